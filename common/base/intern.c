@@ -1,0 +1,32 @@
+#include "base/intern.h"
+
+uint32_t strings_intern_bytes(struct strings *strings, const void *data, size_t length) {
+    hash_index_reserve(&strings->index, strings->all.len);
+    uint32_t hash = hash_bytes(data, length);
+    for (size_t at = hash;; at++) {
+        uint64_t *slot = &strings->index.slots[at & strings->index.mask];
+        if (*slot == 0) {
+            *slot = hash_slot_make(hash, strings->all.len);
+            vec_push(&strings->all,
+                     (struct string){arena_copy_text(&strings->arena, data, length), length});
+            return (uint32_t)hash_slot_id(*slot);
+        }
+        if (*slot >> 32 != hash)
+            continue;
+        const struct string *known = &strings->all.items[hash_slot_id(*slot)];
+        if (known->length == length && memcmp(known->text, data, length) == 0)
+            return (uint32_t)hash_slot_id(*slot);
+    }
+}
+
+size_t strings_memory_bytes(const struct strings *strings) {
+    return strings->all.cap * sizeof(struct string) + strings->index.mask * sizeof(uint64_t) +
+           strings->arena.total_bytes;
+}
+
+void strings_free(struct strings *strings) {
+    vec_free(&strings->all);
+    free(strings->index.slots);
+    arena_free(&strings->arena);
+    *strings = (struct strings){};
+}

@@ -1,0 +1,31 @@
+common_sources = []
+common_deps = [
+  dependency('threads'),
+  cc.find_library('m'),
+  dependency('json-c'),
+  dependency('libzstd'),
+  dependency('libxxhash'),
+]
+
+# A folder may use only the folders above it.
+subdir('base')
+subdir('perf')
+subdir('image')
+subdir('timeline')
+subdir('unwind')
+subdir('store')
+subdir('query')
+subdir('export')
+subdir('protocol')
+
+common_include = include_directories('.')
+common_dep = declare_dependency(
+  link_with: static_library(
+    'common',
+    common_sources,
+    include_directories: common_include,
+    dependencies: common_deps,
+  ),
+  include_directories: common_include,
+  dependencies: common_deps,
+)

@@ -1,0 +1,20 @@
+daemon_sources = []
+daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd')]
+
+subdir('inspect')
+subdir('watch')
+subdir('capture')
+subdir('session')
+subdir('control')
+
+daemon_include = include_directories('.')
+daemon_dep = declare_dependency(
+  link_with: static_library(
+    'daemon',
+    daemon_sources,
+    include_directories: daemon_include,
+    dependencies: daemon_deps,
+  ),
+  include_directories: daemon_include,
+  dependencies: daemon_deps,
+)

@@ -1,0 +1,50 @@
+project(
+  'perfd',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+fs = import('fs')
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPERFD_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wvla',
+    '-Wformat=2',
+    '-Wno-format-nonliteral',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wno-unused-parameter',
+    '-Wno-missing-field-initializers',
+    '-fno-strict-aliasing',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+
+subdir('common')
+subdir('daemon')
+subdir('client')
+
+# Both programs are declared here so that they land at the top of the build directory.
+if fs.exists('daemon/main.c')
+  perfd = executable(
+    'perfd',
+    'daemon/main.c',
+    dependencies: daemon_dep,
+    install: true,
+    install_dir: get_option('sbindir'),
+  )
+endif
+if fs.exists('client/main.c')
+  perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
+endif
+
+subdir('man')
+subdir('systemd')
+subdir('tests')

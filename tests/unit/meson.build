@@ -1,0 +1,13 @@
+# Each row: the name in test_NAME.c, what it links with, and any helper sources.
+unit_tests = [
+  ['base', common_dep, []],
+]
+
+foreach row : unit_tests
+  test(
+    row[0],
+    executable('test_' + row[0], 'test_@0@.c'.format(row[0]), row[2], dependencies: [row[1], cmocka]),
+    suite: 'unit',
+    timeout: 300,
+  )
+endforeach
