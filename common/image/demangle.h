@@ -1,0 +1,8 @@
+/* C++ and Rust symbol names, as people write them. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Appends the readable form of `symbol`, or `symbol` itself if it is not mangled. As in perf, a
+ * C++ function is given without its parameter list, and a Rust one without its hash. Thread-safe. */
+void demangle_append(struct buffer *out, const char *symbol);

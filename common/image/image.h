@@ -1,0 +1,58 @@
+/* What naming and unwinding need from one file of code: load segments, functions and unwind rules.
+ *
+ * Code is addressed by its offset in the file, which is the same in every process. Kernel images
+ * are addressed by kernel address. An image is reference-counted, gives the same answer for as long
+ * as it lives, and may be used from any number of threads at once.
+ *
+ * A table is the stored form of an image. The daemon only ever opens tables, which its inspector
+ * has made; a perf.data report reads ELF files itself, and works out only what it is asked. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define BUILD_ID_MAX_BYTES 32
+
+/* `size_bytes` is 0 for a file without one. Unused bytes are zero. */
+struct build_id {
+    uint8_t bytes[BUILD_ID_MAX_BYTES];
+    uint32_t size_bytes;
+};
+
+struct image_function {
+    const char *name;   /* as in the file, so mangled; NULL if only an unwind rule marks it out */
+    const char *module; /* in a kernel image, such as "ext4"; NULL for the kernel itself */
+    uint64_t start;     /* its address in the file's own layout, as nm and objdump show it */
+};
+
+struct image;
+
+/* Each appends a table to `out`. `debug_fd` is a separate debug file for the same build, or -1. */
+int image_build_table(int elf_fd, int debug_fd, struct buffer *out, struct error *err);
+int image_build_kernel_table(int kallsyms_fd, struct buffer *out, struct error *err);
+
+/* A table is checked like any other input. None of these keeps a descriptor that it is given. */
+int image_open_table(int fd, struct image **ret, struct error *err);
+int image_borrow_table(const void *data, size_t size_bytes, struct image **ret, struct error *err);
+
+/* Reads the headers now. Symbols and rules are read when they are first needed. */
+int image_open_elf(int elf_fd, int debug_fd, struct image **ret, struct error *err);
+
+/* -EPERM if the list hides its addresses. */
+int image_open_kallsyms(int kallsyms_fd, struct image **ret, struct error *err);
+
+struct image *image_ref(struct image *image);
+void image_unref(struct image *image);
+DEFINE_AUTO(struct image *, image_unref)
+
+const struct build_id *image_build_id(const struct image *image);
+
+/* False if neither a symbol nor an unwind rule covers `offset`: a neighbour is never offered. The
+ * strings live as long as the image. */
+bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret);
+
+/* The address of `offset` in the file's own layout; `offset` itself if no segment holds it. */
+uint64_t image_address(const struct image *image, uint64_t offset);
+
+/* The address of a kernel image's symbol, such as "_text"; 0 if it has none of that name. */
+uint64_t image_kernel_symbol(const struct image *image, const char *name);

@@ -1,0 +1,66 @@
+/* Turns a sample's registers and stack bytes into frames. An unwinder belongs to one thread, and
+ * caches the rules it has met, so that a frame costs a probe and a few loads. */
+#pragma once
+
+#include "image/image.h"
+
+#define UNWIND_MAX_FRAMES 4096
+
+enum unwind_arch { UNWIND_ARCH_NONE, UNWIND_ARCH_X86_64, UNWIND_ARCH_AARCH64 };
+
+/* A run of executable addresses in the sampled process. */
+struct unwind_region {
+    uint64_t start, end;
+    uint64_t offset;     /* in the file, of `start` */
+    struct image *image; /* NULL if it has no rules to offer, as with JIT code */
+    uint32_t module;     /* the caller's own name for it, copied to the frames */
+};
+
+/* Returns 0; -ENOENT if nothing executable is mapped at `address`; or -EAGAIN if the region's image
+ * is not ready. The image must stay alive until unwind_stack() returns. */
+typedef int (*unwind_locate_fn)(void *context, uint64_t address, struct unwind_region *ret);
+
+struct unwind_input {
+    enum unwind_arch arch;
+    bool is_32bit;
+    uint64_t register_mask; /* the event's sample_regs_user */
+    const void *registers;  /* one 64-bit word for each bit of the mask, of any alignment */
+    const void *stack;      /* the bytes from the stack pointer up */
+    size_t stack_bytes;
+    unwind_locate_fn locate;
+    void *context;
+    /* Equal values, other than 0, promise that `locate` gives the same regions and the same live
+     * images as before, which lets the unwinder remember them from one sample to the next. */
+    uint64_t layout_id;
+};
+
+#define UNWIND_NO_MODULE UINT32_MAX
+
+/* A caller's frame lies one byte before its return address, and so within the call. */
+struct unwind_frame {
+    uint64_t offset; /* address - region.start + region.offset; with no module, the address */
+    uint32_t module;
+};
+
+enum unwind_end {
+    UNWIND_ROOT,      /* the stack is whole */
+    UNWIND_TRUNCATED, /* the frames are right, but there were more */
+    UNWIND_PENDING,   /* as truncated, and `locate` said -EAGAIN: worth trying again */
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_new(void);
+void unwinder_free(struct unwinder *unwinder);
+DEFINE_AUTO(struct unwinder *, unwinder_free)
+
+/* Writes the frames, leaf first. `frames` has room for UNWIND_MAX_FRAMES. */
+enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_input *input,
+                             struct unwind_frame *frames, size_t *ret_count);
+
+/* This machine's architecture, and one by its name in uname(2). */
+enum unwind_arch unwind_arch_native(void);
+enum unwind_arch unwind_arch_from_name(const char *machine);
+
+/* The sample_regs_user to ask the kernel for. */
+uint64_t unwind_register_mask(enum unwind_arch arch);

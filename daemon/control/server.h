@@ -1,0 +1,56 @@
+/* The Varlink server: the socket, its connections, framing, introspection, and the check of each
+ * call against the interface. It knows nothing of what the methods do.
+ *
+ * Everything here belongs to the event loop's thread, except the work function of a job. */
+#pragma once
+
+#include <sys/socket.h>
+#include <uv.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "query/observer.h"
+
+struct server;
+struct call;
+
+/* Gets each valid call to a method of io.perfd. It must end the call, at once or later, with one of
+ * call_reply(), call_fail() and call_start_job(). A call stays valid until then, even if its client
+ * has gone. One connection's calls are dispatched one at a time, in order. */
+typedef void (*server_dispatch_fn)(void *context, struct call *call);
+
+/* Binds `path` with mode 0660, taking the place of a dead daemon's socket but not of a live one's. */
+int server_new(uv_loop_t *loop, const char *path, server_dispatch_fn dispatch, void *context,
+               struct server **ret, struct error *err);
+
+/* Removes the socket, cancels the jobs and closes the connections. The server is freed as the loop
+ * runs out. */
+void server_close(struct server *server);
+
+struct server_load {
+    unsigned connections, running_jobs, waiting_jobs;
+};
+
+struct server_load server_load(const struct server *server);
+
+const char *call_method(const struct call *call);      /* such as "Start" */
+json_object *call_parameters(const struct call *call); /* an object, perhaps empty */
+const struct ucred *call_peer(const struct call *call);
+
+/* Takes over `reply`, which may be NULL for an empty one. */
+void call_reply(struct call *call, json_object *reply);
+void call_fail(struct call *call, const struct error *err);
+
+/* Work that is too long for the event loop. */
+struct job {
+    /* Runs on a thread of its own, with the use of the call's method and parameters. The observer
+     * sends progress and export data to the client, and says when the client has gone. */
+    int (*work)(void *context, struct call *call, const struct observer *observer,
+                json_object **ret_reply, struct error *err);
+    /* Runs on the loop afterwards, or instead if the job never started. May be NULL. */
+    void (*release)(void *context);
+    void *context;
+};
+
+/* Ends the call with the result of the job. Jobs beyond the limit wait for their turn. */
+void call_start_job(struct call *call, const struct job *job);
