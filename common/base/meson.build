@@ -11,3 +11,10 @@ common_sources += files(
   'table.c',
   'text.c',
 )
+
+# `common_sources += embed.process('page.html')` defines `const char embedded_page_html[]`.
+embed = generator(
+  find_program('embed.sh'),
+  output: '@PLAINNAME@.c',
+  arguments: ['@INPUT@', '@OUTPUT@'],
+)
