@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/clock.h"
 #include "image/image.h"
 
 #define LIBRARY_KEY_BYTES 128
@@ -21,20 +22,36 @@ struct mapped_file {
     const char *path;
 };
 
-enum ticket_state { TICKET_PENDING, TICKET_READY, TICKET_FAILED };
+enum ticket_state {
+    TICKET_PENDING,
+    TICKET_READY,
+    TICKET_FAILED
+};
+
+struct library_limits {
+    int64_t open_ns;    /* to find one file */
+    int64_t inspect_ns; /* to make one table, by the wall clock */
+    size_t pending;     /* tickets; further requests fail */
+};
+
+#define LIBRARY_DEFAULT_LIMITS ((struct library_limits){10 * NS_PER_SEC, 120 * NS_PER_SEC, 65536})
 
 struct library;
 struct ticket;
 
 /* Tables are files in `dir_fd`, which the library duplicates. `settled` is called, on a thread of
- * the library's, after any ticket has left TICKET_PENDING. Every ticket does, within a time limit. */
+ * the library's, after any ticket has left TICKET_PENDING. Every ticket does, within a time limit.
+ */
 int library_new(int dir_fd, void (*settled)(void *context), void *context, struct library **ret,
                 struct error *err);
+int library_new_limited(int dir_fd, struct library_limits limits, void (*settled)(void *context),
+                        void *context, struct library **ret, struct error *err);
 
-/* Does not wait for a hung file. Tickets may outlive the library. */
+/* Does not wait for a hung file. Tickets may outlive the library: those still pending fail. */
 void library_free(struct library *library);
 
-/* Each returns a new reference, and never waits for the disk. */
+/* Each returns a new reference, and never waits for the disk. When the answer is known already, the
+ * ticket is born ready or failed, and `settled` is not called for it. */
 struct ticket *library_request(struct library *library, const struct mapped_file *file);
 struct ticket *library_request_kernel(struct library *library);
 
@@ -44,7 +61,8 @@ void library_urge(struct library *library, struct ticket *ticket);
 /* Links the table of a ready ticket into `dir_fd` under its key. Already there is no error. */
 int library_link(struct library *library, const struct ticket *ticket, int dir_fd);
 
-/* Deletes the tables that no ticket holds and nothing links to, and returns the bytes of the rest. */
+/* Deletes the tables that no ticket holds and nothing links to, and returns the bytes of the rest.
+ */
 uint64_t library_collect(struct library *library);
 
 struct ticket *ticket_ref(struct ticket *ticket);

@@ -1,0 +1,13 @@
+daemon_deps += [dependency('libcap'), dependency('libseccomp')]
+daemon_sources += files(
+  'identity.c',
+  'inspector.c',
+  'launch.c',
+  'library.c',
+  'locate.c',
+  'makers.c',
+  'openers.c',
+  'sandbox.c',
+  'shelf.c',
+  'ticket.c',
+)

@@ -1,0 +1,63 @@
+/* What tells one file, and one state of it, from every other; and the table keys made of that. */
+#pragma once
+
+#include "inspect/inspector.h"
+#include "inspect/library.h"
+
+#define BOOT_ID_BYTES 40
+
+/* What may be assumed about a kind of file system. */
+enum filesystem_trait {
+    FS_LOCAL = 1 << 0,         /* answers without the help of a server or a user's program */
+    FS_OWN_TIMES = 1 << 1,     /* the kernel sets the ctime: it does not come with an image */
+    FS_OTHER_NUMBERS = 1 << 2, /* stat() and a mapping may disagree on device and inode */
+    FS_SUBVOLUMES = 1 << 3,    /* a mapping's device and inode may fit several files */
+    FS_STACKED = 1 << 4,       /* a mapping may be described by the file underneath */
+};
+
+struct file_id {
+    uint64_t device, inode;
+};
+
+/* Times are by the wall clock. */
+struct identity {
+    struct file_id id;
+    uint64_t size_bytes, mount_id, filesystem;
+    int64_t mtime_ns, ctime_ns, birth_ns; /* birth_ns is 0 if it is not recorded */
+    uint32_t owner, links, mode, traits;
+};
+
+struct table_key {
+    char text[LIBRARY_KEY_BYTES]; /* padded with NULs */
+};
+
+/* Something to make a table of. */
+struct subject {
+    enum inspector_source source;
+    struct table_key key;
+    int fd;                   /* O_PATH, for SOURCE_FILE; otherwise -1 */
+    struct identity identity; /* for SOURCE_FILE */
+};
+
+struct own_mapping {
+    struct file_id id;
+    size_t size_bytes;
+};
+
+/* A file can claim any time at all, so this saturates, at about the years 1843 and 2096. */
+int64_t file_time_ns(int64_t seconds, int64_t nanoseconds);
+
+int identify_file(int fd, struct identity *ret);
+
+/* How the kernel describes the mapping of this process that starts at `start`. */
+int identify_own_mapping(const void *start, struct own_mapping *ret);
+
+/* Files are stamped by a coarse clock. This is the latest instant at which the change that set the
+ * ctime can really have happened, and after which any change sets another. */
+int64_t identity_quiet_since_ns(const struct identity *identity);
+
+struct table_key key_of_file(const struct identity *identity, const char *boot_id);
+struct table_key key_of_vdso(const char *boot_id);
+
+/* Changes whenever a module is loaded or unloaded. */
+struct table_key key_of_kernel(const char *boot_id);

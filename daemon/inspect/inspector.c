@@ -1,0 +1,132 @@
+/* The input is opened here and not in the daemon, since opening, reading and even closing a file
+ * can hang. Nothing is read from it before the sandbox is shut. */
+#include "inspect/inspector.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "image/image.h"
+#include "inspect/identity.h"
+#include "inspect/sandbox.h"
+
+struct order {
+    const struct source *source;
+    uint64_t parent, size_bytes, mtime_ns;
+};
+
+struct source {
+    const char *name;
+    int (*open)(struct error *err);
+    int (*build)(int fd, const struct order *order, struct buffer *out, struct error *err);
+};
+
+static int open_file(struct error *err) {
+    int fd = open("/proc/self/fd/0", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == EACCES)
+        return error_set(err, ERROR_DENIED,
+                         "perfd may not read the file: it needs CAP_DAC_READ_SEARCH");
+    return fd < 0 ? error_errno(err, errno, "the file cannot be opened") : fd;
+}
+
+/* Every 64-bit process has the same vDSO, so this process's own will do. */
+static int open_vdso(struct error *err) {
+    const void *start = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-no-int-to-ptr)
+    struct own_mapping mapping;
+    int r = identify_own_mapping(start, &mapping);
+    if (r < 0)
+        return error_errno(err, r, "perfd cannot find its own vDSO");
+    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+    r = fd < 0 ? -errno : file_write_all(fd, start, mapping.size_bytes);
+    return r < 0 ? error_errno(err, r, "the vDSO cannot be copied") : TAKE_FD(fd);
+}
+
+/* The kernel decides whether to show addresses when the list is opened. */
+static int open_kernel(struct error *err) {
+    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, errno, "/proc/kallsyms cannot be opened") : fd;
+}
+
+static int build_file(int fd, const struct order *order, struct buffer *out, struct error *err) {
+    int r = image_build_table(fd, -1, out, err);
+    /* The ctime is no guide here: an upgrade that unlinks the file changes it too. */
+    struct stat st;
+    if (fstat(fd, &st) < 0)
+        return error_errno(err, errno, "the file cannot be read");
+    if ((uint64_t)st.st_size != order->size_bytes ||
+        (uint64_t)file_time_ns(st.st_mtim.tv_sec, st.st_mtim.tv_nsec) != order->mtime_ns)
+        return error_set(err, ERROR_FAILED, "the file was overwritten before it could be read");
+    return r;
+}
+
+static int build_vdso(int fd, const struct order *order, struct buffer *out, struct error *err) {
+    return image_build_table(fd, -1, out, err);
+}
+
+static int build_kernel(int fd, const struct order *order, struct buffer *out, struct error *err) {
+    int r = image_build_kernel_table(fd, out, err);
+    if (r == -EPERM)
+        return error_set(err, ERROR_DENIED,
+                         "the kernel hides its addresses: perfd needs CAP_SYSLOG, and "
+                         "kernel.kptr_restrict must be 0 or 1");
+    return r;
+}
+
+static const struct source sources[] = {
+    [SOURCE_FILE] = {"file", open_file, build_file},
+    [SOURCE_VDSO] = {"vdso", open_vdso, build_vdso},
+    [SOURCE_KERNEL] = {"kernel", open_kernel, build_kernel},
+};
+
+const char *inspector_source_name(enum inspector_source source) {
+    return sources[source].name;
+}
+
+static bool parse_order(int argc, char **argv, struct order *order) {
+    if (argc != 6)
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(sources); i++)
+        if (streq(argv[2], sources[i].name))
+            order->source = &sources[i];
+    return order->source && text_to_u64(argv[3], 10, INT32_MAX, &order->parent) == 0 &&
+           text_to_u64(argv[4], 10, INT64_MAX, &order->size_bytes) == 0 &&
+           text_to_u64(argv[5], 10, UINT64_MAX, &order->mtime_ns) == 0;
+}
+
+static int inspect(const struct order *order, struct error *err) {
+    (void)prctl(PR_SET_NAME, "perfd-inspect", 0, 0, 0);
+    /* The sandbox asks for this again, but the open before it may hang. */
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    AUTO_CLOSE int fd = order->source->open(err);
+    if (fd < 0)
+        return fd;
+    int r = sandbox_enter((pid_t)order->parent, order->size_bytes, err);
+    if (r < 0)
+        return r;
+    AUTO(buffer_free) struct buffer table = {};
+    r = order->source->build(fd, order, &table, err);
+    if (r < 0)
+        return r;
+    r = file_write_all(STDOUT_FILENO, table.data, table.len);
+    return r < 0 ? error_errno(err, r, "the file's table cannot be stored") : 0;
+}
+
+int inspector_main(int argc, char **argv) {
+    struct order order = {};
+    if (!parse_order(argc, argv, &order)) {
+        fprintf(stderr, "perfd: %s is for perfd's own use\n", INSPECTOR_FLAG);
+        return 2;
+    }
+    struct error err = {};
+    int r = inspect(&order, &err);
+    if (r < 0)
+        (void)file_write_all(STDERR_FILENO, err.message, strlen(err.message));
+    /* Exit handlers, such as a leak checker's, cannot work in the sandbox. */
+    _exit(r < 0);
+}
