@@ -6,7 +6,11 @@
 
 #define UNWIND_MAX_FRAMES 4096
 
-enum unwind_arch { UNWIND_ARCH_NONE, UNWIND_ARCH_X86_64, UNWIND_ARCH_AARCH64 };
+enum unwind_arch {
+    UNWIND_ARCH_NONE,
+    UNWIND_ARCH_X86_64,
+    UNWIND_ARCH_AARCH64
+};
 
 /* A run of executable addresses in the sampled process. */
 struct unwind_region {

@@ -1,0 +1,240 @@
+#include "image/elf_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+
+#define NOTES_MAX_BYTES MIB
+
+Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *ret_header) {
+    size_t names;
+    if (!elf || elf_getshdrstrndx(elf, &names) < 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+        const char *found = elf_strptr(elf, names, header.sh_name);
+        if (found && streq(found, name)) {
+            *ret_header = header;
+            return section;
+        }
+    }
+    return NULL;
+}
+
+Elf_Data *section_data(Elf_Scn *section) {
+    GElf_Shdr header;
+    if (!section || !gelf_getshdr(section, &header) || header.sh_size > SECTION_MAX_BYTES)
+        return NULL;
+    Elf_Data *data = elf_getdata(section, NULL);
+    return data && data->d_buf && data->d_size ? data : NULL;
+}
+
+struct cursor section_cursor(Elf_Scn *section) {
+    const Elf_Data *data = section_data(section);
+    return data ? cursor_over(data->d_buf, data->d_size) : (struct cursor){};
+}
+
+bool elf_file_holds_code(const struct elf_file *file, uint64_t address, uint64_t size_bytes) {
+    for (uint32_t i = 0; i < file->code_segment_count; i++) {
+        const struct load_segment *segment = &file->layout->segments[i];
+        uint64_t within = address - segment->address;
+        if (within < segment->size_bytes && size_bytes <= segment->size_bytes - within)
+            return size_bytes > 0 && size_bytes <= UINT32_MAX;
+    }
+    return false;
+}
+
+static bool find_build_id(Elf_Data *notes, struct build_id *ret) {
+    GElf_Nhdr note;
+    size_t name, value;
+    for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &value));) {
+        const char *bytes = notes->d_buf;
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+            memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0) {
+            ret->size_bytes = MIN(note.n_descsz, BUILD_ID_MAX_BYTES);
+            memcpy(ret->bytes, bytes + value, ret->size_bytes);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Sections come first, because a debug file's program headers describe another file's offsets. */
+static struct build_id read_build_id(Elf *elf) {
+    struct build_id id = {};
+    GElf_Shdr section;
+    if (find_build_id(section_data(section_find(elf, ".note.gnu.build-id", &section)), &id))
+        return id;
+    GElf_Phdr segment;
+    for (int i = 0; i < IMAGE_MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_NOTE && segment.p_filesz <= NOTES_MAX_BYTES &&
+            find_build_id(elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz,
+                                               segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR),
+                          &id))
+            break;
+    return id;
+}
+
+static void read_segments(struct elf_file *file, struct layout *layout, bool executable) {
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(file->sources[ELF_MAIN], i, &segment); i++) {
+        file->has_interpreter |= segment.p_type == PT_INTERP;
+        if (segment.p_type == PT_LOAD && !!(segment.p_flags & PF_X) == executable &&
+            segment.p_filesz < UINT64_MAX - segment.p_vaddr &&
+            layout->segment_count < IMAGE_MAX_SEGMENTS)
+            layout->segments[layout->segment_count++] =
+                (struct load_segment){segment.p_offset, segment.p_vaddr, segment.p_filesz};
+    }
+}
+
+static int open_source(struct elf_file *file, int source, int fd) {
+    file->fds[source] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (file->fds[source] < 0)
+        return -errno;
+    file->sources[source] = elf_begin(file->fds[source], ELF_C_READ, NULL);
+    return 0;
+}
+
+static int64_t modified_ns(const struct stat *status) {
+    return (int64_t)((uint64_t)status->st_mtim.tv_sec * NS_PER_SEC +
+                     (uint64_t)status->st_mtim.tv_nsec);
+}
+
+static int refuse(struct error *err, const char *why) {
+    error_set(err, ERROR_FAILED, "%s", why);
+    return -ENOEXEC;
+}
+
+int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
+                  struct error *err) {
+    AUTO(elf_file_freep) struct elf_file *file = xnew(struct elf_file, 1);
+    *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct stat status;
+    if (fstat(elf_fd, &status) < 0)
+        return error_errno(err, errno, "cannot read the file");
+    if (!S_ISREG(status.st_mode))
+        return refuse(err, "it is not a regular file");
+    file->size_bytes = status.st_size;
+    file->modified_ns = modified_ns(&status);
+
+    elf_version(EV_CURRENT);
+    int r = open_source(file, ELF_MAIN, elf_fd);
+    if (r == 0 && debug_fd >= 0)
+        r = open_source(file, ELF_DEBUG, debug_fd);
+    if (r < 0)
+        return error_errno(err, r, "cannot read the file");
+    if (!gelf_getehdr(file->sources[ELF_MAIN], &file->header))
+        return refuse(err, "it is not an ELF file");
+
+    read_segments(file, layout, true);
+    file->code_segment_count = layout->segment_count;
+    read_segments(file, layout, false);
+    if (layout->segment_count == 0)
+        return refuse(err, "it is an ELF file with nothing to load");
+    layout->build_id = read_build_id(file->sources[ELF_MAIN]);
+
+    if (file->sources[ELF_DEBUG]) {
+        struct build_id debug_id = read_build_id(file->sources[ELF_DEBUG]);
+        if (memcmp(&debug_id, &layout->build_id, sizeof(debug_id)) != 0)
+            elf_end(TAKE_PTR(file->sources[ELF_DEBUG]));
+    }
+    *ret = TAKE_PTR(file);
+    return 0;
+}
+
+static void close_descriptors(struct elf_file *file) {
+    for (size_t i = 0; i < ARRAY_LEN(file->fds); i++) {
+        elf_cntl(file->sources[i], ELF_C_FDDONE);
+        closep(&file->fds[i]);
+        file->fds[i] = -1;
+    }
+}
+
+void elf_file_free(struct elf_file *file) {
+    close_descriptors(file);
+    if (file->eh_frame)
+        dwarf_cfi_end(file->eh_frame);
+    dwarf_end(file->dwarf);
+    for (size_t i = 0; i < ELF_SOURCES; i++)
+        elf_end(file->sources[i]);
+    buffer_free(&file->mini_debug);
+    vec_free(&file->names);
+    arena_free(&file->made_names);
+    vec_free(&file->functions);
+    vec_free(&file->resolvers);
+    vec_free(&file->spans);
+    strings_free(&file->rules);
+    table_free(&file->known_rules);
+    pthread_mutex_destroy(&file->lock);
+    free(file);
+}
+
+/* Each source of spans fills only the gaps that those before it leave. */
+static void read_contents(struct elf_file *file) {
+    vec_push(&file->names, NULL);
+    symbols_read(file);
+    go_read(file, &file->spans);
+    frames_read(file);
+    AUTO(vec_free) range_list plt_spans = {};
+    plt_read(file, &plt_spans);
+    symbols_choose(file, &file->functions);
+    symbols_finish(file);
+    ranges_underlay(&file->spans, &plt_spans);
+    stubs_read(file);
+
+    struct stat status;
+    file->changed = fstat(file->fds[ELF_MAIN], &status) < 0 || status.st_size != file->size_bytes ||
+                    modified_ns(&status) != file->modified_ns;
+    if (file->changed)
+        file->functions.len = file->spans.len = 0;
+    close_descriptors(file);
+}
+
+void elf_file_load(struct elf_file *file) {
+    /* Acquire pairs with the release below, and so sees all that was loaded. */
+    if (likely(atomic_load_explicit(&file->loaded, memory_order_acquire)))
+        return;
+    pthread_mutex_lock(&file->lock);
+    if (!atomic_load_explicit(&file->loaded, memory_order_relaxed)) {
+        read_contents(file);
+        atomic_store_explicit(&file->loaded, true, memory_order_release);
+    }
+    pthread_mutex_unlock(&file->lock);
+}
+
+bool elf_file_find_function(struct elf_file *file, uint64_t address, struct image_function *ret) {
+    elf_file_load(file);
+    const struct range *found = ranges_find(file->functions.items, file->functions.len, address);
+    if (!found)
+        return false;
+    *ret = (struct image_function){
+        .name = file->names.items[found->name],
+        .start = found->address - found->lead_bytes,
+    };
+    return true;
+}
+
+const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address) {
+    elf_file_load(file);
+    const struct range *span = ranges_find(file->spans.items, file->spans.len, address);
+    if (!span)
+        return NULL;
+
+    pthread_mutex_lock(&file->lock);
+    bool added;
+    struct known_rule *known = table_put(&file->known_rules, &address, &added);
+    if (added) {
+        struct rule rule;
+        rules_read(file, span, address, &rule);
+        if (rule.count) {
+            uint32_t id = strings_intern_bytes(&file->rules, rule.ops, rule_bytes(&rule));
+            known->rule = (const void *)strings_text(&file->rules, id);
+        }
+    }
+    const struct rule_op *found = known->rule;
+    pthread_mutex_unlock(&file->lock);
+    return found;
+}

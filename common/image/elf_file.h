@@ -1,0 +1,133 @@
+/* An ELF file and its debug file, as the readers in this folder share them. For this folder only.
+ *
+ * Files are read with pread(2), never mapped, so one that shrinks gives an error and not SIGBUS. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <pthread.h>
+
+#include "base/cursor.h"
+#include "base/intern.h"
+#include "image/contents.h"
+
+/* A larger section is treated as missing. */
+#define SECTION_MAX_BYTES GIB
+
+enum {
+    ELF_MAIN,
+    ELF_DEBUG,
+    ELF_MINI_DEBUG,
+    ELF_SOURCES
+};
+
+/* The tag of a span: where the rules for its addresses come from. */
+enum span_source {
+    SPAN_EH_FRAME,
+    SPAN_DEBUG_FRAME,
+    SPAN_GO,
+    SPAN_STUB,
+    SPAN_LAZY_PLT,
+    SPAN_ROOT
+};
+
+/* The tag of a symbol is the sum of its faults. The lowest names an address. */
+enum {
+    SYMBOL_WEAK = 1,
+    SYMBOL_LOCAL = 2,
+    SYMBOL_VERSIONED = 4,
+    SYMBOL_SIZELESS = 8, /* its size is only the distance to the end of its section */
+    SYMBOL_SPARSE = 16,  /* sizeless, and from a list that leaves out local functions */
+};
+
+struct go_table {
+    struct cursor names, programs, functions;
+    size_t flag_position; /* within a function's record */
+    uint32_t instruction_bytes;
+};
+
+struct known_rule {
+    uint64_t key; /* the address */
+    const struct rule_op *rule;
+};
+
+struct elf_file {
+    const struct layout *layout;
+    GElf_Ehdr header;
+    uint32_t code_segment_count;
+    bool has_interpreter;
+    int fds[2]; /* by source; closed by loading */
+    int64_t size_bytes, modified_ns;
+    Elf *sources[ELF_SOURCES];
+
+    /* Written once, under the lock, and read without it after `loaded`. */
+    atomic_bool loaded;
+    bool changed; /* since it was opened; nothing is then believed */
+    struct buffer mini_debug;
+    VEC(const char *) names; /* what a range's name indexes */
+    struct arena made_names;
+    range_list functions; /* symbols in any order at first; in the end, sorted and disjoint */
+    range_list resolvers; /* the symbols of indirect functions */
+    range_list spans;     /* sorted and disjoint; in a Go span, the name is its record's position */
+    struct go_table go;
+
+    /* libdw is not thread-safe, so all that follows is used under the lock. */
+    pthread_mutex_t lock;
+    Dwarf *dwarf;
+    Dwarf_CFI *eh_frame, *debug_frame;
+    struct strings rules;
+    TABLE(struct known_rule) known_rules;
+};
+
+/* A rule being put together. With a count of 0 it stands for no rule. */
+struct rule {
+    size_t count;
+    struct rule_op ops[RULE_MAX_OPS];
+};
+
+static inline size_t rule_bytes(const struct rule *rule) {
+    return rule->count * sizeof(struct rule_op);
+}
+
+/* elf_file.c. `layout` is filled in, and must outlive the file. */
+int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
+                  struct error *err);
+void elf_file_free(struct elf_file *file);
+DEFINE_AUTO(struct elf_file *, elf_file_free)
+void elf_file_load(struct elf_file *file);
+bool elf_file_find_function(struct elf_file *file, uint64_t address, struct image_function *ret);
+const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address);
+
+/* Whether all of a range, which must not be empty, lies in one executable segment. */
+bool elf_file_holds_code(const struct elf_file *file, uint64_t address, uint64_t size_bytes);
+
+/* Only a section with contents is found. `elf` may be NULL, and so may `section`. */
+Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *ret_header);
+Elf_Data *section_data(Elf_Scn *section);
+struct cursor section_cursor(Elf_Scn *section);
+
+/* symbols.c. `name` may be NULL, and must live as long as the file. */
+void symbols_add(struct elf_file *file, const char *name, uint64_t address, uint64_t size_bytes,
+                 uint32_t faults);
+void symbols_read(struct elf_file *file);
+/* Sorts symbols, and keeps the best at each address. */
+void symbols_choose(const struct elf_file *file, range_list *symbols);
+/* Turns the chosen symbols and the spans into functions. */
+void symbols_finish(struct elf_file *file);
+
+/* These add symbols, and sorted spans to `spans`. */
+void plt_read(struct elf_file *file, range_list *spans);
+void go_read(struct elf_file *file, range_list *spans);
+
+/* frames.c. Lays the spans of the call-frame information under those that the file has. */
+void frames_read(struct elf_file *file);
+
+/* stubs.c. Adds spans for start-up code that has no call-frame information. */
+void stubs_read(struct elf_file *file);
+
+/* rules.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
+uint64_t rules_read(struct elf_file *file, const struct range *span, uint64_t address,
+                    struct rule *ret);
+void rule_add(struct rule *rule, enum rule_code code, unsigned reg, int64_t value);
+uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
+                      struct rule *rule);

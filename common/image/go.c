@@ -1,0 +1,169 @@
+/* Go's own function table (pclntab), in the layout of Go 1.18 and later. Stripping leaves it, since
+ * the runtime needs it. Besides names it holds the stack depth at every instruction, which makes
+ * exact unwind rules, and says which functions begin a stack or switch to another. */
+#include "image/elf_file.h"
+
+#define GO_1_18_MAGIC 0xfffffff0
+#define GO_1_20_MAGIC 0xfffffff1
+
+/* Positions in a function's record. */
+enum {
+    RECORD_NAME = 4,
+    RECORD_DEPTH_PROGRAM = 16,
+    RECORD_FLAG_1_18 = 37,
+    RECORD_FLAG_1_20 = 41
+};
+enum {
+    FLAG_TOP_FRAME = 1,
+    FLAG_WRITES_SP = 2
+};
+
+static struct cursor cursor_from(struct cursor whole, uint64_t position) {
+    cursor_take(&whole, position);
+    return whole;
+}
+
+static uint32_t u32_at(struct cursor whole, uint64_t position) {
+    cursor_take(&whole, position);
+    return cursor_u32(&whole);
+}
+
+static const char *record_name(const struct go_table *go, uint64_t record) {
+    struct cursor name = cursor_from(go->names, u32_at(go->functions, record + RECORD_NAME));
+    return cursor_string(&name);
+}
+
+static bool is_table(struct cursor in) {
+    uint32_t magic = cursor_u32(&in);
+    uint16_t padding = cursor_u16(&in);
+    uint8_t instruction_bytes = cursor_u8(&in), word_bytes = cursor_u8(&in);
+    return (magic == GO_1_18_MAGIC || magic == GO_1_20_MAGIC) && padding == 0 &&
+           instruction_bytes >= 1 && instruction_bytes <= 4 && (word_bytes == 4 || word_bytes == 8);
+}
+
+static struct cursor find_table(Elf *elf) {
+    GElf_Shdr header;
+    Elf_Scn *section = section_find(elf, ".gopclntab", &header);
+    if (!section)
+        section = section_find(elf, ".data.rel.ro.gopclntab", &header);
+    if (section || !section_find(elf, ".go.buildinfo", &header))
+        return section_cursor(section);
+    /* An external linker merges it into the other relocated data. */
+    struct cursor data = section_cursor(section_find(elf, ".data.rel.ro", &header));
+    while (data.left && !is_table(data))
+        cursor_take(&data, 8);
+    return data;
+}
+
+/* For a header that leaves the start of the text to a relocation; 0 if it cannot be told. */
+static uint64_t find_text(const struct elf_file *file, uint32_t text_bytes) {
+    vec_foreach(symbol, &file->functions) {
+        if (streq(file->names.items[symbol->name], "runtime.text"))
+            return symbol->address;
+    }
+    GElf_Shdr text;
+    bool is_all_go = section_find(file->sources[ELF_MAIN], ".text", &text) &&
+                     text.sh_size - text_bytes < 64; /* but for alignment */
+    return is_all_go ? text.sh_addr : 0;
+}
+
+void go_read(struct elf_file *file, range_list *spans) {
+    struct cursor table = find_table(file->sources[ELF_MAIN]), in = table;
+    if (!is_table(table))
+        return;
+    struct go_table *go = &file->go;
+    go->flag_position = cursor_u32(&in) == GO_1_18_MAGIC ? RECORD_FLAG_1_18 : RECORD_FLAG_1_20;
+    cursor_u16(&in);
+    go->instruction_bytes = cursor_u8(&in);
+    uint8_t word_bytes = cursor_u8(&in);
+    enum {
+        COUNT,
+        FILE_COUNT,
+        TEXT,
+        NAMES,
+        UNITS,
+        FILES,
+        PROGRAMS,
+        FUNCTIONS,
+        WORDS
+    };
+    uint64_t words[WORDS] = {};
+    for (size_t i = 0; i < WORDS; i++)
+        cursor_read(&in, &words[i], word_bytes);
+    go->names = cursor_from(table, words[NAMES]);
+    go->programs = cursor_from(table, words[PROGRAMS]);
+    go->functions = cursor_from(table, words[FUNCTIONS]);
+    if (words[COUNT] >= go->functions.left / 8)
+        return;
+    uint64_t text = words[TEXT] ?: find_text(file, u32_at(go->functions, words[COUNT] * 8));
+    if (!text)
+        return;
+
+    struct cursor index = go->functions;
+    uint32_t start = cursor_u32(&index);
+    for (uint64_t i = 0; i < words[COUNT]; i++) {
+        uint32_t record = cursor_u32(&index), end = cursor_u32(&index);
+        if (end < start)
+            break;
+        const char *name = record_name(go, record);
+        /* With an external linker, C functions are listed too, but have no depths. */
+        if (*name && u32_at(go->functions, (uint64_t)record + RECORD_DEPTH_PROGRAM) &&
+            elf_file_holds_code(file, text + start, end - start)) {
+            symbols_add(file, name, text + start, end - start, SYMBOL_LOCAL | SYMBOL_WEAK);
+            vec_push(spans, (struct range){text + start, end - start, 0, record, SPAN_GO});
+        }
+        start = end;
+    }
+}
+
+static void add_frame(struct rule *rule, GElf_Half machine, int64_t depth_bytes) {
+    if (machine == EM_X86_64) {
+        rule_add(rule, RULE_CFA, X86_64_SP, depth_bytes + 8);
+        if (depth_bytes)
+            rule_add(rule, RULE_SAVED, X86_64_FP, -16);
+        rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
+    } else {
+        rule_add(rule, RULE_CFA, AARCH64_SP, depth_bytes);
+        if (depth_bytes)
+            rule_add(rule, RULE_SAVED, AARCH64_RETURN, -depth_bytes);
+    }
+}
+
+uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
+                      struct rule *rule) {
+    const struct go_table *go = &file->go;
+    uint64_t record = span->name;
+    const char *name = record_name(go, record);
+    struct cursor flag = cursor_from(go->functions, record + go->flag_position);
+    uint8_t flags = cursor_u8(&flag);
+    /* mcall starts the scheduler afresh on the thread's own stack, and never returns. sigtramp is
+     * marked as a top frame, but the code that the signal interrupted lies beyond it. */
+    if ((flags & FLAG_TOP_FRAME && !streq(name, "runtime.sigtramp")) ||
+        streq(name, "runtime.mcall") || streq(name, "runtime.clone")) {
+        rule_add(rule, RULE_ROOT, 0, 0);
+        return range_end(span);
+    }
+    if (flags & FLAG_WRITES_SP) {
+        rule_add(rule, RULE_UNUSABLE, 0, 0);
+        return range_end(span);
+    }
+
+    /* Pairs of a change in depth and the number of instructions for which it holds. */
+    struct cursor program =
+        cursor_from(go->programs, u32_at(go->functions, record + RECORD_DEPTH_PROGRAM));
+    uint32_t depth_bytes = UINT32_MAX;
+    for (uint64_t end = span->address; end <= address;) {
+        int64_t change = cursor_zigzag(&program);
+        if (change == 0)
+            break;
+        depth_bytes += (uint32_t)change;
+        end += (uint64_t)(uint32_t)cursor_varint(&program) * go->instruction_bytes;
+        if (end > address) {
+            if (streq(name, "runtime.asyncPreempt"))
+                rule_add(rule, RULE_SIGNAL, 0, 0);
+            add_frame(rule, file->header.e_machine, depth_bytes);
+            return end;
+        }
+    }
+    return range_end(span);
+}

@@ -1,0 +1,111 @@
+#include "image/ranges.h"
+
+#define RADIX_BITS 11
+#define RADIX_MASK ((1U << RADIX_BITS) - 1)
+
+void ranges_sort(range_list *list) {
+    uint64_t varying = 0;
+    bool sorted = true;
+    for (size_t i = 1; i < list->len; i++) {
+        varying |= list->items[i].address ^ list->items[0].address;
+        sorted &= list->items[i].address >= list->items[i - 1].address;
+    }
+    if (sorted)
+        return;
+
+    struct range *from = list->items, *to = xreallocarray(NULL, list->len, sizeof(*to));
+    while (varying) {
+        int shift = __builtin_ctzll(varying);
+        varying &= ~((uint64_t)RADIX_MASK << shift);
+        uint32_t next[RADIX_MASK + 2] = {};
+        for (size_t i = 0; i < list->len; i++)
+            next[(from[i].address >> shift & RADIX_MASK) + 1]++;
+        for (size_t digit = 0; digit < RADIX_MASK; digit++)
+            next[digit + 1] += next[digit];
+        for (size_t i = 0; i < list->len; i++)
+            to[next[from[i].address >> shift & RADIX_MASK]++] = from[i];
+        struct range *spare = from;
+        from = to;
+        to = spare;
+    }
+    free(to);
+    list->items = from;
+    list->cap = list->len;
+}
+
+size_t ranges_after(const struct range *ranges, size_t count, uint64_t address) {
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct range *ranges_find(const struct range *ranges, size_t count, uint64_t address) {
+    size_t after = ranges_after(ranges, count, address);
+    if (after == 0 || address - ranges[after - 1].address >= ranges[after - 1].size_bytes)
+        return NULL;
+    return &ranges[after - 1];
+}
+
+/* Appends the part of `range` that lies between `from` and `to`, if there is one. */
+static void push_part(range_list *out, const struct range *range, uint64_t from, uint64_t to) {
+    from = MAX(from, range->address);
+    to = MIN(to, range_end(range));
+    if (from >= to)
+        return;
+    struct range *part = vec_push(out, *range);
+    part->lead_bytes += (uint32_t)(from - range->address);
+    part->address = from;
+    part->size_bytes = (uint32_t)(to - from);
+}
+
+void ranges_flatten(range_list *list) {
+    bool disjoint = true;
+    for (size_t i = 1; i < list->len; i++)
+        disjoint &= list->items[i].address >= range_end(&list->items[i - 1]);
+    if (disjoint)
+        return;
+
+    range_list out = {};
+    AUTO(vec_free) VEC(size_t) unfinished = {};
+    vec_reserve(&out, list->len);
+    for (size_t i = 0; i < list->len; i++) {
+        uint64_t done = list->items[i].address;
+        uint64_t next = i + 1 < list->len ? list->items[i + 1].address : UINT64_MAX;
+        vec_push(&unfinished, i);
+        for (; unfinished.len; unfinished.len--) {
+            const struct range *inner = &list->items[*vec_last(&unfinished)];
+            push_part(&out, inner, done, next);
+            if (range_end(inner) > next)
+                break;
+            done = MAX(done, range_end(inner));
+        }
+    }
+    vec_free(list);
+    *list = out;
+}
+
+void ranges_underlay(range_list *list, const range_list *below) {
+    if (below->len == 0)
+        return;
+    range_list out = {};
+    vec_reserve(&out, MAX(list->len, below->len));
+    uint64_t done = 0;
+    for (size_t i = 0, j = 0; i <= list->len; i++) {
+        uint64_t next = i < list->len ? list->items[i].address : UINT64_MAX;
+        for (; j < below->len; j++) {
+            push_part(&out, &below->items[j], done, next);
+            if (range_end(&below->items[j]) > next)
+                break;
+        }
+        if (i < list->len)
+            done = range_end(vec_push(&out, list->items[i]));
+    }
+    vec_free(list);
+    *list = out;
+}

@@ -1,0 +1,84 @@
+/* What the unwinder knows of an architecture, and of the frame it has reached. For this folder. */
+#pragma once
+
+#include "image/rule.h"
+#include "unwind/unwind.h"
+
+struct stack_copy {
+    const uint8_t *bytes;
+    uint64_t address;
+    size_t size_bytes;
+};
+
+/* By DWARF number. A register that could not be recovered has its bit in `known` clear. */
+struct registers {
+    uint64_t values[RULE_REGISTERS];
+    uint32_t known;
+};
+
+/* One frame: where it runs, and its registers there. */
+struct frame_state {
+    struct registers registers;
+    uint64_t pc;
+    bool interrupted;   /* `pc` is the next instruction, not a return address */
+    bool sp_is_a_bound; /* the stack pointer is only known to be no lower than its value */
+};
+
+/* What stepping over code without rules may ask about the process. */
+struct code_probe {
+    bool (*has_rule)(void *context, uint64_t address);
+    void *context;
+    bool in_file; /* the frame's code is in an image, and so not generated at run time */
+};
+
+struct arch {
+    uint64_t sample_mask;
+    /* By the kernel's number for a register: its DWARF number plus one, or 0. */
+    uint8_t dwarf_numbers[64];
+    uint8_t sample_pc; /* the kernel's number */
+    uint8_t sp, fp, return_address;
+    bool has_link_register;
+    uint64_t code_mask; /* the bits of a return address that are address */
+    /* Moves `frame` to its caller. Returns false if that cannot be done with confidence. */
+    bool (*step_without_rule)(struct frame_state *frame, const struct stack_copy *stack,
+                              const struct code_probe *probe);
+};
+
+extern const struct arch arch_x86_64, arch_aarch64;
+
+static inline bool stack_load(const struct stack_copy *stack, uint64_t address, size_t size_bytes,
+                              uint64_t *ret) {
+    uint64_t position = address - stack->address;
+    if (unlikely(position > stack->size_bytes || stack->size_bytes - position < size_bytes))
+        return false;
+    *ret = 0;
+    memcpy(ret, stack->bytes + position, size_bytes);
+    return true;
+}
+
+static inline bool register_is_known(const struct registers *registers, unsigned reg) {
+    return reg < RULE_REGISTERS && registers->known >> reg & 1;
+}
+
+static inline void register_set(struct registers *registers, unsigned reg, uint64_t value) {
+    registers->values[reg] = value;
+    registers->known |= 1U << reg;
+}
+
+/* evaluate.c. Both move `frame` to its caller, or return false. */
+bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct frame_state *frame,
+                  const struct stack_copy *stack);
+bool step_by_frame_pointer(const struct arch *arch, struct frame_state *frame,
+                           const struct stack_copy *stack);
+
+/* Carries out a RULE_SAVED whose register is in range. */
+static inline void restore_saved(struct registers *registers, const struct rule_op *op,
+                                 uint64_t cfa, const struct stack_copy *stack) {
+    /* In an epilogue, a rule still names the slots that have been popped. They lie below the copy,
+     * and the register itself holds the value again. */
+    uint64_t address = cfa + (uint64_t)op->value, value;
+    if (stack_load(stack, address, 8, &value))
+        register_set(registers, op->reg, value);
+    else if (address >= stack->address)
+        registers->known &= ~(1U << op->reg);
+}

@@ -1,0 +1,355 @@
+/* The walk up a stack.
+ *
+ * Nearly every rule is plain: the CFA is the stack or frame pointer plus a constant, and registers
+ * are saved at constant distances from it. The cache holds such a rule as three numbers, and the
+ * walk follows only the return address and those two pointers. It notes each rule that it passes,
+ * and restores the other registers from the notes only when it meets a rule that is not plain.
+ *
+ * The cache is keyed by an image's random serial plus the offset. So processes share entries, and
+ * the entries of a freed image, whose rules are gone, are never matched again. */
+#include "unwind/unwind.h"
+
+#include "base/cursor.h"
+#include "unwind/arch.h"
+
+#define CACHE_SET_BITS 15 /* two rules each: 2 MiB in all */
+#define LAYOUT_BITS 6
+#define LAYOUT_REGIONS 16
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+enum shape {
+    SHAPE_NO_RULE,
+    SHAPE_FROM_SP,
+    SHAPE_FROM_FP,
+    SHAPE_ROOT,
+    SHAPE_GENERAL
+};
+
+struct cached_rule {
+    uint64_t key;
+    const struct rule_op *ops;
+    int32_t cfa_offset;
+    int32_t return_offset, fp_offset; /* from the CFA; 0 if not saved */
+    enum shape shape;
+};
+
+struct cache_set {
+    _Alignas(64) struct cached_rule ways[2]; /* the newer first */
+};
+
+struct known_region {
+    uint64_t start, size_bytes;
+    uint64_t bias; /* offset less address */
+    uint64_t serial;
+    struct image *image;
+    uint32_t module;
+};
+
+struct known_layout {
+    uint64_t id;
+    size_t added; /* when it is full, the oldest region makes room */
+    struct known_region regions[LAYOUT_REGIONS];
+};
+
+struct passed_rule {
+    const struct rule_op *ops;
+    uint64_t cfa;
+};
+
+struct unwinder {
+    void *allocation;
+    enum unwind_arch cached_arch;
+    struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
+    struct passed_rule passed[UNWIND_MAX_FRAMES];
+    struct cache_set cache[1 << CACHE_SET_BITS];
+};
+
+struct walk {
+    struct unwinder *unwinder;
+    const struct unwind_input *input;
+    const struct arch *arch;
+    struct known_layout *layout;
+    struct stack_copy stack;
+    struct frame_state frame;
+    bool pending;
+};
+
+static const struct arch *const arches[] = {
+    [UNWIND_ARCH_X86_64] = &arch_x86_64,
+    [UNWIND_ARCH_AARCH64] = &arch_aarch64,
+};
+
+enum unwind_arch unwind_arch_native(void) {
+#if defined(__x86_64__)
+    return UNWIND_ARCH_X86_64;
+#elif defined(__aarch64__)
+    return UNWIND_ARCH_AARCH64;
+#else
+    return UNWIND_ARCH_NONE;
+#endif
+}
+
+enum unwind_arch unwind_arch_from_name(const char *machine) {
+    static const struct {
+        const char *name;
+        enum unwind_arch arch;
+    } names[] = {
+        {"x86_64", UNWIND_ARCH_X86_64},
+        {"amd64", UNWIND_ARCH_X86_64},
+        {"aarch64", UNWIND_ARCH_AARCH64},
+        {"arm64", UNWIND_ARCH_AARCH64},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (streq(machine, names[i].name))
+            return names[i].arch;
+    return UNWIND_ARCH_NONE;
+}
+
+uint64_t unwind_register_mask(enum unwind_arch arch) {
+    return arches[arch] ? arches[arch]->sample_mask : 0;
+}
+
+struct unwinder *unwinder_new(void) {
+    /* Aligned by hand, because calloc() leaves the pages untouched until they are used. */
+    size_t alignment = _Alignof(struct unwinder);
+    char *allocation = xcalloc(1, sizeof(struct unwinder) + alignment);
+    struct unwinder *unwinder = (void *)(allocation + -(uintptr_t)allocation % alignment);
+    unwinder->allocation = allocation;
+    return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder) {
+    if (unwinder)
+        free(unwinder->allocation);
+}
+
+static struct known_layout *recall_layout(struct unwinder *unwinder, uint64_t id) {
+    struct known_layout *layout = id ? &unwinder->layouts[id * GOLDEN_RATIO >> (64 - LAYOUT_BITS)]
+                                     : &unwinder->unnamed_layout;
+    if (id == 0 || layout->id != id) {
+        layout->id = id;
+        layout->added = 0;
+    }
+    return layout;
+}
+
+static __attribute__((noinline)) int locate_region(struct walk *walk, uint64_t address,
+                                                   struct known_region *ret) {
+    struct unwind_region region = {.module = UNWIND_NO_MODULE};
+    int r = walk->input->locate(walk->input->context, address, &region);
+    walk->pending |= r == -EAGAIN;
+    if (r < 0 && (r != -EAGAIN || address < region.start || address >= region.end))
+        return -ENOENT;
+    *ret = (struct known_region){
+        .start = region.start,
+        .size_bytes = region.end - region.start,
+        .bias = region.module == UNWIND_NO_MODULE ? 0 : region.offset - region.start,
+        .module = region.module,
+    };
+    if (r == 0 && region.image) {
+        ret->bias = region.offset - region.start;
+        ret->image = region.image;
+        ret->serial = image_serial(region.image);
+    }
+    if (r == 0)
+        walk->layout->regions[walk->layout->added++ % LAYOUT_REGIONS] = *ret;
+    return r;
+}
+
+/* With -EAGAIN, `ret` is set too, but has no image. */
+static inline int find_region(struct walk *walk, uint64_t address, struct known_region *ret) {
+    const struct known_layout *layout = walk->layout;
+    for (size_t i = 0; i < MIN(layout->added, LAYOUT_REGIONS); i++)
+        if (address - layout->regions[i].start < layout->regions[i].size_bytes) {
+            *ret = layout->regions[i];
+            return 0;
+        }
+    return locate_region(walk, address, ret);
+}
+
+static enum shape digest(const struct arch *arch, struct cached_rule *rule) {
+    const struct rule_op *op = rule->ops;
+    if (!op)
+        return SHAPE_NO_RULE;
+    if (op->code == RULE_ROOT)
+        return SHAPE_ROOT;
+    if (op->code != RULE_CFA || (op->reg != arch->sp && op->reg != arch->fp))
+        return SHAPE_GENERAL;
+    rule->cfa_offset = op->value;
+    while ((++op)->code != RULE_END) {
+        if (op->code != RULE_SAVED || op->reg >= RULE_REGISTERS || op->reg == arch->sp ||
+            op->value == 0)
+            return SHAPE_GENERAL;
+        if (op->reg == arch->fp)
+            rule->fp_offset = op->value;
+        if (op->reg == arch->return_address)
+            rule->return_offset = op->value;
+    }
+    if (rule->return_offset == 0)
+        return SHAPE_GENERAL;
+    return rule->ops->reg == arch->sp ? SHAPE_FROM_SP : SHAPE_FROM_FP;
+}
+
+static __attribute__((noinline)) void fill_cache(const struct arch *arch, struct cache_set *set,
+                                                 struct image *image, uint64_t offset) {
+    set->ways[1] = set->ways[0];
+    set->ways[0] = (struct cached_rule){
+        .key = image_serial(image) + offset,
+        .ops = image_find_rule(image, offset),
+    };
+    set->ways[0].shape = digest(arch, &set->ways[0]);
+}
+
+/* Valid until the next call. */
+static inline const struct cached_rule *
+find_rule(struct walk *walk, const struct known_region *region, uint64_t address) {
+    static const struct cached_rule no_rule = {.shape = SHAPE_NO_RULE};
+    if (unlikely(!region->image))
+        return &no_rule;
+    uint64_t offset = address + region->bias, key = region->serial + offset;
+    struct cache_set *set = &walk->unwinder->cache[key * GOLDEN_RATIO >> (64 - CACHE_SET_BITS)];
+    if (likely(set->ways[0].key == key))
+        return &set->ways[0];
+    if (set->ways[1].key == key)
+        return &set->ways[1];
+    fill_cache(walk->arch, set, region->image, offset);
+    return &set->ways[0];
+}
+
+static bool probe_has_rule(void *context, uint64_t address) {
+    struct known_region region;
+    return find_region(context, address, &region) == 0 && find_rule(context, &region, address)->ops;
+}
+
+/* Returns false if the sample lacks the program counter. */
+static bool read_registers(struct walk *walk) {
+    const struct unwind_input *input = walk->input;
+    bool has_pc = false;
+    size_t index = 0;
+    for (uint64_t mask = input->register_mask; mask; mask &= mask - 1) {
+        int number = __builtin_ctzll(mask);
+        uint64_t value = load_u64(input->registers, index++);
+        if (walk->arch->dwarf_numbers[number]) {
+            register_set(&walk->frame.registers, walk->arch->dwarf_numbers[number] - 1U, value);
+        } else if (number == walk->arch->sample_pc) {
+            walk->frame.pc = value;
+            has_pc = true;
+        }
+    }
+    return has_pc;
+}
+
+/* Restores the registers that the plain steps did not follow. */
+static void catch_up(struct walk *walk, size_t passed_count) {
+    for (size_t i = 0; i < passed_count; i++) {
+        const struct passed_rule *passed = &walk->unwinder->passed[i];
+        for (const struct rule_op *op = passed->ops + 1; op->code != RULE_END; op++)
+            restore_saved(&walk->frame.registers, op, passed->cfa, &walk->stack);
+    }
+}
+
+static inline struct unwind_frame frame_at(const struct known_region *region, uint64_t address) {
+    return (struct unwind_frame){
+        .offset = region->module == UNWIND_NO_MODULE ? address : address + region->bias,
+        .module = region->module,
+    };
+}
+
+/* Takes the step that a plain rule could not. `written` is the frame being left. */
+static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_file,
+                        struct unwind_frame *written) {
+    bool was_interrupted = walk->frame.interrupted;
+    struct code_probe probe = {.has_rule = probe_has_rule, .context = walk, .in_file = in_file};
+    if (!(ops ? step_by_rule(walk->arch, ops, &walk->frame, &walk->stack)
+              : walk->arch->step_without_rule(&walk->frame, &walk->stack, &probe)))
+        return false;
+    /* A signal trampoline is returned to without having called, so the byte before is not its. */
+    if (walk->frame.interrupted && !was_interrupted)
+        written->offset++;
+    return !walk->pending;
+}
+
+/* Returns true on reaching the root. */
+static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *count) {
+    const struct arch *arch = walk->arch;
+    const struct stack_copy stack = walk->stack;
+    struct frame_state *frame = &walk->frame;
+    struct registers *registers = &frame->registers;
+    struct known_region region = {};
+    size_t passed_count = 0;
+    uint64_t address = frame->pc, sp = stack.address, fp = registers->values[arch->fp];
+
+    for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
+        if (address - region.start >= region.size_bytes &&
+            find_region(walk, address, &region) == -ENOENT)
+            return false;
+        frames[depth] = frame_at(&region, address);
+        *count = depth + 1;
+        const struct cached_rule *rule = find_rule(walk, &region, address);
+
+        if (likely(rule->shape == SHAPE_FROM_SP || rule->shape == SHAPE_FROM_FP) &&
+            likely(!frame->sp_is_a_bound)) {
+            uint64_t cfa = (rule->shape == SHAPE_FROM_SP ? sp : fp) + (uint64_t)rule->cfa_offset;
+            uint64_t pc, fp_slot = cfa + (uint64_t)rule->fp_offset;
+            if (likely(cfa > sp &&
+                       stack_load(&stack, cfa + (uint64_t)rule->return_offset, 8, &pc))) {
+                if (rule->fp_offset && !stack_load(&stack, fp_slot, 8, &fp) &&
+                    fp_slot >= stack.address)
+                    fp = 0;
+                walk->unwinder->passed[passed_count++] = (struct passed_rule){rule->ops, cfa};
+                sp = cfa;
+                address = (pc & arch->code_mask) - 1;
+                continue;
+            }
+        }
+        if (rule->shape == SHAPE_ROOT)
+            return true;
+        if (walk->pending)
+            return false;
+
+        if (passed_count) {
+            catch_up(walk, TAKE(passed_count, 0));
+            registers->values[arch->sp] = sp;
+            frame->pc = address + 1;
+            frame->interrupted = false;
+        }
+        if (!step_slowly(walk, rule->ops, region.image, &frames[depth]))
+            return false;
+        address = frame->pc - !frame->interrupted;
+        sp = registers->values[arch->sp];
+        fp = register_is_known(registers, arch->fp) ? registers->values[arch->fp] : 0;
+    }
+    return false;
+}
+
+enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_input *input,
+                             struct unwind_frame *frames, size_t *ret_count) {
+    struct walk walk = {
+        .unwinder = unwinder,
+        .input = input,
+        .arch = arches[input->arch],
+        .layout = recall_layout(unwinder, input->layout_id),
+        .frame.interrupted = true,
+    };
+    *ret_count = 0;
+    if (!walk.arch || !read_registers(&walk))
+        return UNWIND_TRUNCATED;
+    if (unwinder->cached_arch != input->arch && unwinder->cached_arch != UNWIND_ARCH_NONE)
+        memset(unwinder->cache, 0, sizeof(unwinder->cache));
+    unwinder->cached_arch = input->arch;
+
+    uint64_t leaf = walk.frame.pc;
+    walk.stack = (struct stack_copy){input->stack, walk.frame.registers.values[walk.arch->sp],
+                                     input->stack_bytes};
+    if (!input->is_32bit && register_is_known(&walk.frame.registers, walk.arch->sp) &&
+        walk_frames(&walk, frames, ret_count))
+        return UNWIND_ROOT;
+
+    /* The leaf is certain even where nothing is known to be mapped. A caller there is not. */
+    if (*ret_count == 0) {
+        struct known_region region = {.module = UNWIND_NO_MODULE};
+        find_region(&walk, leaf, &region);
+        frames[(*ret_count)++] = frame_at(&region, leaf);
+    }
+    return walk.pending ? UNWIND_PENDING : UNWIND_TRUNCATED;
+}
