@@ -3,7 +3,8 @@
 
 #include "base/buffer.h"
 
-/* A symbol whose readable form would be longer is left as it is. */
+/* A symbol that is longer, or whose readable form would be, is left as it is. */
+#define DEMANGLE_MAX_SYMBOL_BYTES (256 * KIB)
 #define DEMANGLE_MAX_NAME_BYTES MIB
 
 /* Appends the readable form of `symbol`, or `symbol` itself if it is not mangled. As in perf, a
