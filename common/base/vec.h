@@ -56,7 +56,7 @@ static inline void vec_free(void *vec) {
 
 /* Declares `item`, a pointer to each item in turn. */
 #define vec_foreach(item, vec)                                                                     \
-    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items;                                         \
          (item) && (item) < (vec)->items + (vec)->len; (item)++)
 
 /* `compare` is as for qsort_r(3). */
