@@ -10,7 +10,6 @@
 #include "base/file.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
-#define MAX_LIST_BYTES (64 * MIB)
 
 /* Since Linux 6.8. Older kernels ignore it, and give an id that is reused after an unmount. */
 #ifndef STATX_MNT_ID_UNIQUE
@@ -68,22 +67,38 @@ int identify_file(int fd, struct identity *ret) {
     return 0;
 }
 
-int identify_own_mapping(const void *start, struct own_mapping *ret) {
+struct fd_path path_of_fd(int fd) {
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+bool maps_next(char **rest, struct maps_line *ret) {
+    char *at = strsep(rest, "\n");
+    if (!at || !*at)
+        return false;
+    ret->start = strtoull(at, &at, 16);
+    ret->end = strtoull(at + 1, &at, 16);
+    ret->writable = at[2] == 'w';
+    ret->offset = strtoull(at + strlen(" r-xp"), &at, 16);
+    unsigned device_major = (unsigned)strtoul(at, &at, 16);
+    unsigned device_minor = (unsigned)strtoul(at + 1, &at, 16);
+    ret->id = (struct file_id){makedev(device_major, device_minor), strtoull(at, NULL, 10)};
+    return true;
+}
+
+int identify_own_mapping(const void *start, struct maps_line *ret) {
     AUTO(buffer_free) struct buffer maps = {};
-    int r = file_read(AT_FDCWD, "/proc/self/maps", MAX_LIST_BYTES, &maps);
+    int r = file_read(AT_FDCWD, "/proc/self/maps", MAX_PROC_FILE_BYTES, &maps);
     if (r < 0)
         return r;
-    /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-    for (char *rest = buffer_text(&maps), *at; (at = strsep(&rest, "\n"));) {
-        if (strtoull(at, &at, 16) != (uintptr_t)start || *at != '-')
-            continue;
-        uint64_t end = strtoull(at + 1, &at, 16);
-        (void)strtoull(at + strlen(" r-xp"), &at, 16);
-        unsigned device_major = (unsigned)strtoul(at, &at, 16);
-        unsigned device_minor = (unsigned)strtoul(at + 1, &at, 16);
-        *ret = (struct own_mapping){{makedev(device_major, device_minor), strtoull(at, NULL, 10)},
-                                    end - (uintptr_t)start};
-        return 0;
+    struct maps_line line;
+    for (char *rest = buffer_text(&maps); maps_next(&rest, &line);) {
+        if (line.start <= (uintptr_t)start && (uintptr_t)start < line.end) {
+            *ret = line;
+            return 0;
+        }
     }
     return -ENOENT;
 }
@@ -128,7 +143,7 @@ struct table_key key_of_kernel(const char *boot_id) {
     AUTO(buffer_free) struct buffer modules = {};
     AUTO(buffer_free) struct buffer layout = {};
     /* A kernel without modules has no such file. */
-    (void)file_read(AT_FDCWD, "/proc/modules", MAX_LIST_BYTES, &modules);
+    (void)file_read(AT_FDCWD, "/proc/modules", MAX_PROC_FILE_BYTES, &modules);
     /* NAME SIZE USE_COUNT USERS STATE ADDRESS: the third and fourth change all the time. */
     for (char *rest = buffer_text(&modules), *line; (line = strsep(&rest, "\n"));) {
         const char *field;

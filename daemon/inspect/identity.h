@@ -5,6 +5,7 @@
 #include "inspect/library.h"
 
 #define BOOT_ID_BYTES 40
+#define MAX_PROC_FILE_BYTES (64 * MIB)
 
 /* What may be assumed about a kind of file system. */
 enum filesystem_trait {
@@ -39,10 +40,22 @@ struct subject {
     struct identity identity; /* for SOURCE_FILE */
 };
 
-struct own_mapping {
+/* A line of /proc/PID/maps, less its path. */
+struct maps_line {
+    uint64_t start, end, offset;
     struct file_id id;
-    size_t size_bytes;
+    bool writable;
 };
+
+struct fd_path {
+    char text[32];
+};
+
+/* A path by which a descriptor's file can be opened again. */
+struct fd_path path_of_fd(int fd);
+
+/* Takes a line off the front of `*rest`, which is the text of a maps file. */
+bool maps_next(char **rest, struct maps_line *ret);
 
 /* A file can claim any time at all, so this saturates, at about the years 1843 and 2096. */
 int64_t file_time_ns(int64_t seconds, int64_t nanoseconds);
@@ -50,7 +63,7 @@ int64_t file_time_ns(int64_t seconds, int64_t nanoseconds);
 int identify_file(int fd, struct identity *ret);
 
 /* How the kernel describes the mapping of this process that starts at `start`. */
-int identify_own_mapping(const void *start, struct own_mapping *ret);
+int identify_own_mapping(const void *start, struct maps_line *ret);
 
 /* Files are stamped by a coarse clock. This is the latest instant at which the change that set the
  * ctime can really have happened, and after which any change sets another. */

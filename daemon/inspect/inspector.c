@@ -38,12 +38,12 @@ static int open_file(struct error *err) {
 /* Every 64-bit process has the same vDSO, so this process's own will do. */
 static int open_vdso(struct error *err) {
     const void *start = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-no-int-to-ptr)
-    struct own_mapping mapping;
+    struct maps_line mapping;
     int r = identify_own_mapping(start, &mapping);
     if (r < 0)
         return error_errno(err, r, "perfd cannot find its own vDSO");
     AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    r = fd < 0 ? -errno : file_write_all(fd, start, mapping.size_bytes);
+    r = fd < 0 ? -errno : file_write_all(fd, start, mapping.end - mapping.start);
     return r < 0 ? error_errno(err, r, "the vDSO cannot be copied") : TAKE_FD(fd);
 }
 

@@ -20,6 +20,7 @@ struct mapped_file {
     uint64_t inode;
     int64_t mapped_ns; /* CLOCK_MONOTONIC; when it was seen, if it comes from /proc */
     const char *path;
+    bool from_proc; /* so it may be much older than `mapped_ns` */
 };
 
 enum ticket_state {

@@ -24,6 +24,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "inspect/copyup.h"
 
 #define MAX_PROBED 1024
 #define MAX_THREADS_TRIED 64
@@ -98,16 +99,6 @@ static bool same_id(struct file_id a, struct file_id b) {
     return a.device == b.device && a.inode == b.inode;
 }
 
-struct fd_path {
-    char text[32];
-};
-
-static struct fd_path path_of_fd(int fd) {
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
 /* The device and inode that a mapping of the file has. */
 static int probe(struct locator *locator, const struct subject *subject, struct file_id *ret) {
     const struct mapped_as *known = table_find(&locator->probed, &subject->key);
@@ -119,7 +110,7 @@ static int probe(struct locator *locator, const struct subject *subject, struct 
     void *start = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (start == MAP_FAILED)
         return -errno;
-    struct own_mapping mapping;
+    struct maps_line mapping;
     int r = identify_own_mapping(start, &mapping);
     munmap(start, 1);
     if (r < 0)
@@ -209,6 +200,9 @@ static bool try_file(struct search *search, int dir_fd, const char *path, enum r
     if (!exact && !(named_two_ways && process_vouches(search, &subject, route)))
         return missed(search, MISS_REPLACED);
     if (!has_same_contents(search, identity, route))
+        return missed(search, MISS_CHANGED);
+    if (identity->traits & FS_STACKED && search->file->from_proc && search->still_mapped &&
+        copyup_hides_mapping(search->task_fd, search->root_fd, search->file, &subject))
         return missed(search, MISS_CHANGED);
 
     bool unique = exact && (identity->traits & (FS_LOCAL | FS_SUBVOLUMES)) == FS_LOCAL;

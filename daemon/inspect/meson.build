@@ -1,5 +1,6 @@
 daemon_deps += [dependency('libcap'), dependency('libseccomp')]
 daemon_sources += files(
+  'copyup.c',
   'identity.c',
   'inspector.c',
   'launch.c',

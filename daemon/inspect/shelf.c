@@ -108,7 +108,9 @@ struct entry *shelf_find_sighted(struct library *library, const struct mapped_fi
     const struct sighting *sighting = table_find(&library->sightings, &key);
     if (!sighting || file->mapped_ns < sighting->since_ns || file->mapped_ns > sighting->until_ns)
         return NULL;
-    return shelf_find(library, &sighting->table);
+    struct entry *entry = shelf_find(library, &sighting->table);
+    /* Each such process has to be asked: see copyup.h. */
+    return entry && file->from_proc && entry->subject.identity.traits & FS_STACKED ? NULL : entry;
 }
 
 void shelf_note_sighting(struct library *library, const struct mapped_file *file,

@@ -137,7 +137,8 @@ static struct mapped_file read_mapping(struct fixture *fixture, pid_t pid, uint6
     AUTO_FREE char *name = xasprintf("/proc/%d/maps", pid);
     AUTO(buffer_free) struct buffer maps = {};
     assert_int_equal(file_read(AT_FDCWD, name, 64 * MIB, &maps), 0);
-    struct mapped_file file = {.pid = pid, .tid = pid, .mapped_ns = monotonic_ns()};
+    struct mapped_file file = {
+        .pid = pid, .tid = pid, .mapped_ns = monotonic_ns(), .from_proc = true};
     for (char *rest = buffer_text(&maps), *at; (at = strsep(&rest, "\n")) && *at;) {
         file.start = strtoull(at, &at, 16);
         file.end = strtoull(at + 1, &at, 16);

@@ -219,6 +219,21 @@ static void a_gone_process_is_named_through_another_in_its_container(void **stat
     assert_names(*state, request(*state, helper), "helper");
 }
 
+static void overwrite_server(char *start) {
+    write_elf("root/server", "patched");
+}
+
+static void a_copy_in_an_overlay_never_names_the_original(void **state) {
+    make_container_image();
+    struct mapped_file original =
+        map_in_child_with(*state, "root/server", become_container, overwrite_server);
+    original.mapped_ns = monotonic_ns();
+    struct fixture *fixture = *state;
+    AUTO_FREE char *inside = xasprintf("/proc/%d/root%s/root/server", original.pid, fixture->dir);
+    assert_names(*state, request(*state, map_in_child(*state, inside)), "patched");
+    assert_fails(*state, request(*state, original), "the file was");
+}
+
 /* Capabilities belong to a thread, and the library's threads inherit those of their creator. */
 static void restart_without_capabilities(struct fixture *fixture) {
     cap_t held = cap_get_proc(), none = cap_dup(held);
@@ -313,6 +328,7 @@ int main(int argc, char **argv) {
         FIXTURE_TEST(a_fifo_in_the_files_place_is_never_opened),
         FIXTURE_TEST(names_outlive_a_container),
         FIXTURE_TEST(a_gone_process_is_named_through_another_in_its_container),
+        FIXTURE_TEST(a_copy_in_an_overlay_never_names_the_original),
         FIXTURE_TEST(a_missing_capability_is_named_and_the_path_still_works),
         FIXTURE_TEST(the_c_library_agrees_with_the_loader),
         FIXTURE_TEST(the_vdso_agrees_with_the_loader),
