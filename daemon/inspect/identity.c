@@ -16,6 +16,8 @@
 #define STATX_MNT_ID_UNIQUE 0x4000U
 #endif
 
+DEFINE_AUTO(FILE *, fclose)
+
 static uint32_t traits_of(uint64_t filesystem) {
     static const struct {
         uint32_t magic, traits;
@@ -140,19 +142,16 @@ struct table_key key_of_vdso(const char *boot_id) {
 }
 
 struct table_key key_of_kernel(const char *boot_id) {
-    AUTO(buffer_free) struct buffer modules = {};
-    AUTO(buffer_free) struct buffer layout = {};
-    /* A kernel without modules has no such file. */
-    (void)file_read(AT_FDCWD, "/proc/modules", MAX_PROC_FILE_BYTES, &modules);
-    /* NAME SIZE USE_COUNT USERS STATE ADDRESS: the third and fourth change all the time. */
-    for (char *rest = buffer_text(&modules), *line; (line = strsep(&rest, "\n"));) {
-        const char *field;
-        for (int column = 0; (field = strsep(&line, " ")); column++)
-            if (column != 2 && column != 3)
-                buffer_printf(&layout, "%s ", field);
-    }
+    /* What is not part of the kernel proper ends in its owner, such as [ext4] or [bpf]. If the list
+     * cannot be read, the inspector will say why. */
+    AUTO(fclosep) FILE *list = fopen("/proc/kallsyms", "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    uint64_t loaded = digest("");
+    for (ssize_t length; list && (length = getline(&line, &capacity, list)) > 0;)
+        if (strchr(line, '['))
+            loaded = XXH3_64bits_withSeed(line, (size_t)length, loaded);
     struct table_key key = {};
-    snprintf(key.text, sizeof(key.text), "kernel-%s-%016" PRIx64, boot_id,
-             digest(buffer_text(&layout)));
+    snprintf(key.text, sizeof(key.text), "kernel-%s-%016" PRIx64, boot_id, loaded);
     return key;
 }

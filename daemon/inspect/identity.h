@@ -72,5 +72,5 @@ int64_t identity_quiet_since_ns(const struct identity *identity);
 struct table_key key_of_file(const struct identity *identity, const char *boot_id);
 struct table_key key_of_vdso(const char *boot_id);
 
-/* Changes whenever a module is loaded or unloaded. */
+/* Changes whenever a module or a BPF program is loaded or unloaded. Reads all of kallsyms. */
 struct table_key key_of_kernel(const char *boot_id);

@@ -34,7 +34,7 @@ static void requests_for_one_file_share_one_image(void **state) {
         tickets[i] = request(*state, file);
     }
     for (size_t i = 0; i < ARRAY_LEN(tickets); i++)
-        assert_ptr_equal(assert_ready(*state, tickets[i]), ticket_image(tickets[0]));
+        assert_ptr_equal(assert_ready(*state, tickets[i]), assert_ready(*state, tickets[0]));
     assert_int_equal(count_files("tables"), 1);
 }
 
