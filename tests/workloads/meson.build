@@ -1,0 +1,24 @@
+# Workloads are built alike in every kind of build: optimized and without frame pointers, as
+# distributions ship programs, and with each call left as a frame that tests can look for.
+workload_options = ['optimization=2', 'b_sanitize=none']
+workload_args = ['-fomit-frame-pointer', '-fno-optimize-sibling-calls']
+
+foreach name : ['accounted', 'puppet', 'sample', 'storm']
+  executable(
+    name,
+    name + '.c',
+    c_args: workload_args,
+    dependencies: [dependency('threads'), dependency('dl')],
+    override_options: workload_options,
+  )
+endforeach
+
+foreach name : ['plugin_one', 'plugin_two']
+  shared_module(
+    name,
+    'plugin.c',
+    name_prefix: '',
+    c_args: [workload_args, '-DSPINNER=spin_in_' + name],
+    override_options: workload_options,
+  )
+endforeach

@@ -1,0 +1,54 @@
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "storm")
+
+from harness import Daemon, Workload  # noqa: E402
+
+
+@contextlib.contextmanager
+def short_directory():
+    """pytest's own directories can be too long for the path of a socket."""
+    with tempfile.TemporaryDirectory(prefix="perfd-") as name:
+        yield Path(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def privileges():
+    if os.geteuid() != 0:
+        pytest.skip("recording needs root")
+
+
+@pytest.fixture
+def directory():
+    with short_directory() as path:
+        yield path
+
+
+@pytest.fixture
+def daemon(directory):
+    with Daemon(directory) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def shared_daemon():
+    """For a module whose tests only ask about one recording."""
+    with short_directory() as path, Daemon(path) as started:
+        yield started
+
+
+@pytest.fixture
+def launch():
+    """Starts workloads that last until the end of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda program: stack.enter_context(Workload(program))
+
+
+@pytest.fixture
+def puppet(launch):
+    return launch("puppet")

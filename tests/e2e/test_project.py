@@ -1,0 +1,75 @@
+"""Installing, and the demonstration."""
+
+import json
+import os
+import re
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, PATIENCE_S, ROOT, Daemon, run
+
+
+@pytest.fixture(scope="module")
+def destdir(tmp_path_factory):
+    path = tmp_path_factory.mktemp("destdir")
+    # meson would leave a log that belongs to root in a build directory that may not.
+    log = BUILD / "meson-logs/install-log.txt"
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", path)
+    log.unlink()
+    return path
+
+
+@pytest.fixture(scope="module")
+def prefix(destdir):
+    options = json.loads(run("meson", "introspect", BUILD, "--buildoptions").stdout)
+    return destdir / next(o["value"] for o in options if o["name"] == "prefix").lstrip("/")
+
+
+def test_install_puts_programs_manuals_and_units_under_the_prefix(prefix):
+    run(prefix / "bin/perfctl", "--version")
+    for path in "share/man/man8/perfd.8", "share/man/man1/perfctl.1", "lib/sysusers.d/perfd.conf":
+        assert (prefix / path).stat().st_size > 0
+
+
+def test_the_unit_starts_the_installed_daemon(destdir, prefix):
+    unit = (prefix / "lib/systemd/system/perfd.service").read_text()
+    program = Path(re.search(r"^ExecStart=(\S+)", unit, re.MULTILINE)[1])
+    assert "perfd" in run(destdir / program.relative_to("/"), "--version").stdout
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_understands_every_line_of_the_unit(destdir, prefix, directory):
+    unit = (prefix / "lib/systemd/system/perfd.service").read_text()
+    (directory / "perfd.service").write_text(unit.replace("ExecStart=", f"ExecStart={destdir}"))
+    verify = "systemd-analyze", "verify", "--man=no", "--recursive-errors=no"
+    run(*verify, directory / "perfd.service")
+
+
+def test_the_daemon_tells_its_service_manager_when_it_is_ready(directory):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(directory / "notify"))
+        manager.settimeout(PATIENCE_S)
+        with Daemon(directory, {"NOTIFY_SOCKET": manager.getsockname()}):
+            while b"READY=1" not in manager.recv(4096):
+                pass
+
+
+def demo(directory, *arguments):
+    environment = {"PERFD_BUILD_DIR": str(BUILD), "PERFD_DEMO_SECONDS": "2", "TMPDIR": directory}
+    result = run(ROOT / "dev", "demo", *arguments, env={**os.environ, **environment}, timeout=900)
+    assert not list(directory.iterdir())
+    return result.stdout
+
+
+def test_the_demo_shows_a_snapshot_of_its_sample_workload(directory):
+    screen = demo(directory)
+    assert "responder" in screen and "render_page" in screen
+
+
+def test_the_demo_records_a_given_process_and_leaves_it_running(directory, puppet):
+    puppet.send("first", 10**6)
+    assert "spin_first" in demo(directory, puppet.pid)
+    assert puppet.process.poll() is None
