@@ -1,5 +1,6 @@
 # Each page NAME.SECTION is made from NAME.SECTION.scd.
 man_pages = [
+  'perfd.8',
 ]
 
 scdoc = find_program('scdoc', required: false)

@@ -1,0 +1,22 @@
+capabilities = [
+  'CAP_PERFMON',
+  'CAP_SYS_ADMIN',
+  'CAP_SYS_PTRACE',
+  'CAP_DAC_READ_SEARCH',
+  'CAP_CHECKPOINT_RESTORE',
+  'CAP_SYSLOG',
+  'CAP_IPC_LOCK',
+  'CAP_NET_ADMIN',
+]
+
+# systemd looks under lib/ of both /usr and /usr/local, whatever the libdir is.
+configure_file(
+  input: 'perfd.service.in',
+  output: 'perfd.service',
+  configuration: {
+    'sbindir': get_option('prefix') / get_option('sbindir'),
+    'capabilities': ' '.join(capabilities),
+  },
+  install_dir: 'lib/systemd/system',
+)
+install_data('perfd.sysusers', rename: 'perfd.conf', install_dir: 'lib/sysusers.d')
