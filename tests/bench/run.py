@@ -1,0 +1,74 @@
+"""Runs perfd's benchmarks. Each prints its own figures, and fails if it finds a wrong answer."""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Benchmark(NamedTuple):
+    summary: str
+    # Gets the build directory. Raises CalledProcessError to fail.
+    run: Callable[[Path], None]
+
+
+def build(build_dir: Path, *targets: str) -> None:
+    result = subprocess.run(["ninja", "-C", build_dir, *targets], stdout=subprocess.PIPE, text=True)
+    if result.returncode != 0:
+        print(result.stdout, file=sys.stderr)
+    result.check_returncode()
+
+
+def program(name: str) -> Callable[[Path], None]:
+    """A benchmark that is one C program in this folder."""
+
+    def run(build_dir: Path) -> None:
+        target = f"tests/bench/{name}"
+        build(build_dir, target)
+        subprocess.run([build_dir / target], check=True)
+
+    return run
+
+
+BENCHMARKS = {
+    "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
+    "query": Benchmark("aggregation of stored samples", program("bench_query")),
+}
+
+
+def describe_machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return (
+        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
+        f"Linux {platform.release()}, load {os.getloadavg()[0]:.1f}"
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("--build-dir", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    options = parser.parse_args()
+    for name in options.names:
+        if name not in BENCHMARKS:
+            parser.error(f"unknown benchmark '{name}'; choose from {', '.join(BENCHMARKS)}")
+
+    print(describe_machine())
+    status = 0
+    for name in options.names or BENCHMARKS:
+        print(f"\n{name}: {BENCHMARKS[name].summary}", flush=True)
+        try:
+            BENCHMARKS[name].run(options.build_dir)
+        except subprocess.CalledProcessError as error:
+            print(f"{name} failed: {error}", file=sys.stderr)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
