@@ -1,0 +1,4 @@
+common_sources += files(
+  'space.c',
+  'timeline.c',
+)

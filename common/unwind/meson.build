@@ -4,3 +4,4 @@ common_sources += files(
   'unwind.c',
   'x86_64.c',
 )
+common_sources += files('trace.c')

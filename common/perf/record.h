@@ -1,0 +1,118 @@
+/* The kernel's perf records, as perf_event_open(2) lays them out, whether they come from a ring or
+ * a file. Parsing copies nothing: results point into the record, which may have any alignment. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/cursor.h"
+
+#define RECORD_NO_CPU UINT32_MAX
+#define RECORD_NO_TASK (-1)
+
+/* The part of an event's attributes that decides what its records hold. */
+struct record_layout {
+    uint64_t sample_type, read_format, branch_sample_type;
+    uint64_t user_register_mask, interrupt_register_mask;
+    uint64_t fixed_period; /* for samples that carry none */
+    bool sample_id_all;
+};
+
+struct record_layout record_layout_of(const struct perf_event_attr *attr);
+
+static inline struct perf_event_header record_header(const void *record) {
+    struct perf_event_header header;
+    memcpy(&header, record, sizeof(header));
+    return header;
+}
+
+/* Whose record it is, and from when. A field that the layout lacks is 0 or RECORD_NO_*. */
+struct record_origin {
+    int64_t time_ns;
+    uint64_t id;
+    int32_t pid, tid;
+    uint32_t cpu;
+};
+
+struct sample {
+    struct record_origin origin;
+    uint16_t mode; /* PERF_RECORD_MISC_KERNEL, _USER and so on */
+    uint64_t ip, period, cgroup;
+    struct cursor readings; /* for readings_open() */
+    const void *chain;      /* 64-bit words */
+    uint64_t chain_length;
+    uint64_t register_abi; /* PERF_SAMPLE_REGS_ABI_NONE if there are no user registers */
+    const void *registers;
+    const void *stack;
+    uint64_t stack_bytes; /* those that the kernel really copied */
+};
+
+/* A sample's origin lies within this many bytes of its start. */
+#define SAMPLE_HEAD_BYTES 72
+
+/* Reads no further than the fixed fields at the head of a sample. False if it is too short. */
+bool sample_parse_origin(const struct record_layout *layout, const void *record,
+                         struct record_origin *ret);
+
+/* False if the record is shorter than its fields claim; the origin may still be good. */
+bool sample_parse(const struct record_layout *layout, const void *record, struct sample *ret);
+
+/* The counter values of PERF_SAMPLE_READ or read(2): one, or one for each member of a group. */
+struct readings {
+    struct cursor cursor;
+    uint64_t format, left;
+    uint64_t enabled_ns, running_ns;
+};
+
+struct reading {
+    uint64_t value, id, lost;
+};
+
+struct readings readings_open(uint64_t read_format, struct cursor cursor);
+bool readings_next(struct readings *readings, struct reading *ret);
+
+enum change_kind {
+    CHANGE_OTHER,   /* a record that we know, and have no use for */
+    CHANGE_UNKNOWN, /* a type from a later kernel */
+    CHANGE_FORK,
+    CHANGE_EXIT,
+    CHANGE_RENAME,
+    CHANGE_EXEC,
+    CHANGE_MAP,
+    CHANGE_KERNEL_SYMBOL,
+    CHANGE_CGROUP,
+    CHANGE_LOST,         /* the ring was full */
+    CHANGE_LOST_SAMPLES, /* the hardware or a filter dropped them */
+    CHANGE_THROTTLE,
+};
+
+/* Any record but a sample. The daemon makes the same from /proc, so both travel one road. */
+struct change {
+    enum change_kind kind;
+    int32_t pid, tid;
+    uint32_t cpu;
+    int64_t time_ns;
+    const char *text; /* the task's name, the mapped path, the symbol or the cgroup; never NULL */
+    union {
+        struct {
+            int32_t parent_pid, parent_tid;
+            bool described; /* not a birth: the task was there, and its mappings follow */
+        } fork;
+        struct change_map {
+            uint64_t start, length, offset, inode;
+            uint32_t major, minor;
+            uint16_t mode;
+            bool executable;
+            uint8_t build_id_bytes;
+            uint8_t build_id[20];
+        } map;
+        struct {
+            uint64_t start, length;
+            bool removed;
+        } symbol;
+        uint64_t cgroup_id;
+        uint64_t lost;
+    };
+};
+
+/* False if the record is malformed. */
+bool change_parse(const struct record_layout *layout, const void *record, struct change *ret);

@@ -1,0 +1,41 @@
+/* A sample's whole stack: the kernel's own call chain, then the user's, unwound from the copied
+ * stack if there is one. The daemon and perf.data reports both come here. */
+#pragma once
+
+#include "perf/record.h"
+#include "timeline/timeline.h"
+#include "unwind/unwind.h"
+
+/* Gives the image of a module, or NULL if it has none. Returns 0, or -EAGAIN if it is not ready. */
+typedef int (*trace_image_fn)(void *context, uint32_t module, struct image **ret);
+
+/* One for each thread. The caller sets the first members, and zeroes the rest. */
+struct tracer {
+    enum unwind_arch arch;
+    trace_image_fn image_of;
+    void *context;
+
+    struct unwinder *unwinder;
+    const struct space *space;
+    const struct mapping *recent; /* in `space`; consecutive frames mostly share it */
+
+    /* The last sample's frames, leaf first. */
+    size_t count;
+    size_t kernel_count; /* how many of the first are the kernel's */
+    struct unwind_frame frames[2 * UNWIND_MAX_FRAMES];
+};
+
+enum trace_end {
+    TRACE_WHOLE,
+    TRACE_TRUNCATED,
+    TRACE_PENDING, /* truncated at an image that is not ready */
+    TRACE_INVALID, /* the call chain is corrupt, so there is only the leaf */
+};
+
+/* `process` and `kernel` may be NULL. `max_chain` is the length at which the kernel cuts a chain.
+ */
+enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
+                          uint64_t register_mask, unsigned max_chain,
+                          const struct process_state *process, const struct space *kernel);
+
+void tracer_release(struct tracer *tracer);
