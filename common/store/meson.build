@@ -1,0 +1,10 @@
+common_sources += files(
+  'catalog.c',
+  'columns.c',
+  'layout.c',
+  'model.c',
+  'segment.c',
+  'slice.c',
+  'slice_writer.c',
+  'tree.c',
+)

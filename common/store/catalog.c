@@ -1,0 +1,195 @@
+#include "store/catalog.h"
+
+#include "store/layout.h"
+
+struct loader {
+    struct catalog *catalog;
+    VEC(struct unwind_frame) frames;
+};
+
+static const struct stack_node lost_node = {0, UNWIND_NO_MODULE, STACK_TRUNCATED};
+
+static const char *read_text(struct loader *loader, struct cursor *record) {
+    const char *text = cursor_string(record);
+    return text[0] ? arena_copy_text(&loader->catalog->text, text, strlen(text)) : "";
+}
+
+static int32_t read_id(struct cursor *record) {
+    return (int32_t)cursor_zigzag(record);
+}
+
+/* Instants are kept well inside their type, so that sums and differences of them cannot overflow.
+ */
+static int64_t read_instant(struct cursor *record) {
+    int64_t usec = cursor_zigzag(record);
+    return CLAMP(usec, -INT64_MAX / 4, INT64_MAX / 4);
+}
+
+/* Reads the head of a record of definitions, which must not repeat any of the `known` ones. */
+static size_t read_range(struct cursor *record, size_t known, size_t *ret_end) {
+    uint64_t first = cursor_varint(record), count = cursor_varint(record);
+    if (first < known || first > CATALOG_MAX_IDS || count > record->left ||
+        first + count > CATALOG_MAX_IDS) {
+        cursor_fail(record);
+        return *ret_end = known;
+    }
+    *ret_end = first + count;
+    return first;
+}
+
+static void read_start(struct loader *loader, struct cursor *record) {
+    read_instant(record);
+    cursor_zigzag(record); /* the clock's offset */
+    cursor_string(record); /* the boot id */
+    loader->catalog->gap_cause = read_text(loader, record);
+}
+
+static void read_covered(struct loader *loader, struct cursor *record) {
+    int64_t usec = read_instant(record);
+    loader->catalog->covered_usec = MAX(loader->catalog->covered_usec, usec);
+}
+
+static void read_events(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, loader->catalog->events.len, &end);
+    for (vec_resize(&loader->catalog->events, end); id < end; id++) {
+        struct catalog_event *event = &loader->catalog->events.items[id];
+        event->name = read_text(loader, record);
+        event->unit = read_text(loader, record);
+    }
+}
+
+static void read_modules(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, loader->catalog->modules.len, &end);
+    for (vec_resize(&loader->catalog->modules, end); id < end; id++) {
+        struct module *module = &loader->catalog->modules.items[id];
+        uint64_t kind = cursor_varint(record);
+        module->kind = kind <= MODULE_NAMED ? (enum module_kind)kind : MODULE_UNKNOWN;
+        module->path = read_text(loader, record);
+        module->key = read_text(loader, record);
+        module->failure = read_text(loader, record);
+    }
+}
+
+static void read_tasks(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, loader->catalog->tasks.len, &end);
+    for (vec_resize(&loader->catalog->tasks, end); id < end; id++) {
+        struct task *task = &loader->catalog->tasks.items[id];
+        task->pid = read_id(record);
+        task->tid = read_id(record);
+        task->since_usec = read_instant(record);
+        task->comm = read_text(loader, record);
+        task->cgroup = read_text(loader, record);
+    }
+}
+
+static void read_frames(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, loader->frames.len, &end);
+    while (loader->frames.len < id)
+        vec_push(&loader->frames, {0, UNWIND_NO_MODULE});
+    for (; id < end; id++) {
+        uint64_t module = cursor_varint(record), offset = cursor_varint(record);
+        bool known =
+            module < loader->catalog->modules.len && loader->catalog->modules.items[module].path;
+        vec_push(&loader->frames, {offset, known ? (uint32_t)module : UNWIND_NO_MODULE});
+    }
+}
+
+static void read_stacks(struct loader *loader, struct cursor *record) {
+    struct catalog *catalog = loader->catalog;
+    size_t end, id = read_range(record, catalog->nodes.len, &end);
+    while (catalog->nodes.len < id)
+        vec_push(&catalog->nodes, lost_node);
+    for (uint64_t frame = 0; id < end; id++) {
+        struct stack_node node = lost_node;
+        uint64_t distance = cursor_varint(record);
+        frame += (uint64_t)cursor_zigzag(record);
+        if (distance >= 1 && distance <= id)
+            node.parent = (uint32_t)(id - distance);
+        if (frame < loader->frames.len) {
+            node.offset = loader->frames.items[frame].offset;
+            node.module = loader->frames.items[frame].module;
+        }
+        vec_push(&catalog->nodes, node);
+    }
+}
+
+static void read_exit(struct loader *loader, struct cursor *record) {
+    struct catalog_exit exit = {.time_usec = read_instant(record)};
+    exit.pid = read_id(record);
+    exit.tid = read_id(record);
+    vec_push(&loader->catalog->exits, exit);
+}
+
+static void read_loss(struct loader *loader, struct cursor *record) {
+    struct catalog_loss loss = {.time_usec = read_instant(record)};
+    uint64_t kind = cursor_varint(record);
+    loss.kind = kind < LOSS_KINDS ? (enum loss_kind)kind : LOSS_RECORDS;
+    loss.count = cursor_varint(record);
+    loss.cause = read_text(loader, record);
+    vec_push(&loader->catalog->losses, loss);
+}
+
+static void read_gap(struct loader *loader, struct cursor *record) {
+    struct catalog_gap gap = {.since_usec = read_instant(record)};
+    gap.until_usec = read_instant(record);
+    gap.cause = read_text(loader, record);
+    vec_push(&loader->catalog->gaps, gap);
+}
+
+static void read_mark(struct loader *loader, struct cursor *record) {
+    struct catalog_mark mark = {.time_usec = read_instant(record)};
+    mark.name = read_text(loader, record);
+    vec_push(&loader->catalog->marks, mark);
+}
+
+static void (*const readers[])(struct loader *, struct cursor *) = {
+    [RECORD_START] = read_start,     [RECORD_COVERED] = read_covered, [RECORD_EVENTS] = read_events,
+    [RECORD_MODULES] = read_modules, [RECORD_TASKS] = read_tasks,     [RECORD_FRAMES] = read_frames,
+    [RECORD_STACKS] = read_stacks,   [RECORD_EXIT] = read_exit,       [RECORD_LOSS] = read_loss,
+    [RECORD_GAP] = read_gap,         [RECORD_MARK] = read_mark,
+};
+
+static bool read_block(struct loader *loader, struct cursor block) {
+    bool whole = true;
+    while (block.left) {
+        uint64_t type = cursor_varint(&block);
+        struct cursor record = cursor_split(&block, cursor_varint(&block));
+        if (type < ARRAY_LEN(readers) && readers[type] && !record.failed)
+            readers[type](loader, &record);
+        whole &= !record.failed;
+    }
+    return whole && !block.failed;
+}
+
+int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
+                 struct error *err) {
+    struct segment_index index;
+    int r = segment_list(segment, reader, &index, err);
+    if (r < 0)
+        return r;
+    struct loader loader = {.catalog = catalog};
+    catalog->damaged_blocks = index.damaged;
+    while (catalog->nodes.len < STACK_FIRST)
+        vec_push(&catalog->nodes, lost_node);
+    vec_foreach(entry, &index.blocks) {
+        if (entry->kind == BLOCK_RECORDS &&
+            !read_block(&loader, segment_read(segment, entry, reader)))
+            catalog->damaged_blocks++;
+    }
+    vec_free(&index.blocks);
+    vec_free(&loader.frames);
+    return 0;
+}
+
+void catalog_free(struct catalog *catalog) {
+    vec_free(&catalog->events);
+    vec_free(&catalog->modules);
+    vec_free(&catalog->tasks);
+    vec_free(&catalog->nodes);
+    vec_free(&catalog->exits);
+    vec_free(&catalog->losses);
+    vec_free(&catalog->gaps);
+    vec_free(&catalog->marks);
+    arena_free(&catalog->text);
+    *catalog = (struct catalog){};
+}

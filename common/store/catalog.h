@@ -1,0 +1,60 @@
+/* A slice's task segment, read into memory: what its samples' ids stand for, and what else happened
+ * during it. It does not change afterwards, so workers share it without locks. */
+#pragma once
+
+#include "base/arena.h"
+#include "store/model.h"
+#include "store/segment.h"
+
+/* Of each kind of definition, in one slice. The writer starts a new slice long before. */
+#define CATALOG_MAX_IDS (UINT32_C(1) << 22)
+
+struct catalog_event {
+    const char *name, *unit;
+};
+
+struct catalog_exit {
+    int64_t time_usec;
+    int32_t pid, tid;
+};
+
+struct catalog_loss {
+    int64_t time_usec;
+    uint64_t count;
+    enum loss_kind kind;
+    const char *cause;
+};
+
+struct catalog_gap {
+    int64_t since_usec, until_usec;
+    const char *cause;
+};
+
+struct catalog_mark {
+    int64_t time_usec;
+    const char *name;
+};
+
+/* Where a damaged block has taken a definition, an event, module or task has NULL strings, and a
+ * stack node is a frame of no module below STACK_TRUNCATED. A node's module is always either a
+ * valid index or UNWIND_NO_MODULE. */
+struct catalog {
+    int64_t covered_usec;
+    const char *gap_cause; /* of the time before the slice; may be NULL or empty */
+    VEC(struct catalog_event) events;
+    VEC(struct module) modules;
+    VEC(struct task) tasks;
+    VEC(struct stack_node) nodes;
+    VEC(struct catalog_exit) exits;
+    VEC(struct catalog_loss) losses;
+    VEC(struct catalog_gap) gaps;
+    VEC(struct catalog_mark) marks;
+    unsigned damaged_blocks;
+    struct arena text;
+};
+
+/* Fills a catalog of all zeroes. Fails only for a later format. */
+int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
+                 struct error *err);
+
+void catalog_free(struct catalog *catalog);

@@ -1,0 +1,21 @@
+/* The payload of a sample block, both ways. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+
+#define COLUMNS_MAX_SAMPLES 65536
+
+/* The ids are those of the sample's slice. */
+struct stored_sample {
+    int64_t time_usec;
+    uint64_t period;
+    uint32_t event, task, stack;
+};
+
+/* `first_usec` is the block's first instant. */
+void columns_encode(const struct stored_sample *samples, size_t count, int64_t first_usec,
+                    struct buffer *out);
+
+/* `samples` has room for COLUMNS_MAX_SAMPLES. Returns their number, or -EBADMSG. */
+int columns_decode(struct cursor payload, int64_t first_usec, struct stored_sample *samples);

@@ -1,0 +1,42 @@
+/* The names and numbers of docs/format.md that the writer and the reader share. */
+#pragma once
+
+#include "base/clock.h"
+
+#define SESSION_FILE "session.json"
+#define IMAGES_DIR "images"
+#define SLICES_DIR "slices"
+#define TASKS_FILE "tasks"
+#define CPU_FILE_PREFIX "cpu-"
+
+#define STORE_MAX_CPUS 8192
+
+/* Nothing in a slice is this much later than its start. */
+#define STORE_SLICE_USEC (60 * USEC_PER_SEC)
+
+enum record_type {
+    RECORD_START = 1,
+    RECORD_COVERED,
+    RECORD_EVENTS,
+    RECORD_MODULES,
+    RECORD_TASKS,
+    RECORD_FRAMES,
+    RECORD_STACKS,
+    RECORD_EXIT,
+    RECORD_LOSS,
+    RECORD_GAP,
+    RECORD_MARK,
+};
+
+struct slice_name {
+    uint64_t sequence;
+    int64_t start_usec;
+    int64_t late_usec; /* how much older than its start a sample in it may be */
+};
+
+#define SLICE_PATH_BYTES 96
+
+/* The path from the session's directory to a slice's, or to `file` in it if that is not NULL. */
+void slice_path(struct slice_name name, const char *file, char path[SLICE_PATH_BYTES]);
+
+bool slice_name_parse(const char *text, struct slice_name *ret);

@@ -1,0 +1,44 @@
+#include "store/model.h"
+
+enum module_kind module_kind_of_path(const char *path) {
+    static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                            "[anon",  "[heap]",    "[stack"};
+    for (size_t i = 0; i < ARRAY_LEN(anonymous); i++)
+        if (after_prefix(path, anonymous[i]))
+            return MODULE_ANONYMOUS;
+    return path[0] ? MODULE_FILE : MODULE_ANONYMOUS;
+}
+
+void stacks_init(struct stacks *stacks) {
+    *stacks = (struct stacks){};
+    for (uint64_t root = 0; root < STACK_FIRST; root++) {
+        struct stack_node node = {root, UNWIND_NO_MODULE, UINT32_MAX};
+        table_put(&stacks->nodes, &node, NULL);
+    }
+}
+
+void stacks_free(struct stacks *stacks) {
+    table_free(&stacks->nodes);
+    vec_free(&stacks->recent);
+}
+
+uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
+                    bool truncated) {
+    uint32_t id = truncated ? STACK_TRUNCATED : STACK_WHOLE;
+    size_t depth = 0;
+    for (size_t shared = MIN(count, stacks->recent.len); depth < shared; depth++) {
+        const struct unwind_frame *frame = &frames[count - 1 - depth];
+        const struct stack_node *node = &stacks->nodes.items[stacks->recent.items[depth]].key;
+        if (node->offset != frame->offset || node->module != frame->module || node->parent != id)
+            break;
+        id = stacks->recent.items[depth];
+    }
+    vec_reserve(&stacks->recent, count);
+    for (; depth < count; depth++) {
+        const struct unwind_frame *frame = &frames[count - 1 - depth];
+        id = stacks_child(stacks, id, frame->module, frame->offset);
+        stacks->recent.items[depth] = id;
+    }
+    stacks->recent.len = count;
+    return id;
+}

@@ -1,0 +1,79 @@
+/* What a recording is made of, apart from any format: stacks, modules, tasks and losses. */
+#pragma once
+
+#include "base/table.h"
+#include "unwind/unwind.h"
+
+/* The numbers of both enums are stored. */
+enum module_kind {
+    MODULE_UNKNOWN,
+    MODULE_FILE,
+    MODULE_KERNEL,
+    MODULE_ANONYMOUS, /* executable memory without a file, as a JIT compiler makes */
+    MODULE_NAMED,     /* one function that the kernel announced; `key` is its name */
+};
+
+enum loss_kind {
+    LOSS_SAMPLES,
+    LOSS_RECORDS,
+    LOSS_STACKS,
+    LOSS_THROTTLED,
+    LOSS_INVALID_CHAINS,
+    LOSS_UNKNOWN_RECORDS,
+    LOSS_KINDS,
+};
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+/* Something that frames lie in. No string is NULL. */
+struct module {
+    enum module_kind kind;
+    const char *path;    /* as the process mapped it */
+    const char *key;     /* of its image table; empty if there is none */
+    const char *failure; /* why there is none */
+};
+
+/* What a mapping of `path` is, to judge by its name. */
+enum module_kind module_kind_of_path(const char *path);
+
+/* A thread, for as long as it kept one name. No string is NULL. */
+struct task {
+    int32_t pid, tid;
+    int64_t since_usec;
+    const char *comm, *cgroup;
+};
+
+struct stack_node {
+    uint64_t offset;
+    uint32_t module; /* or UNWIND_NO_MODULE */
+    uint32_t parent; /* always below the node's own id */
+};
+
+/* The two roots. */
+enum {
+    STACK_WHOLE,
+    STACK_TRUNCATED,
+    STACK_FIRST
+};
+
+/* Stacks as a tree of their frames, so that each has a small id. */
+struct stacks {
+    TABLE(struct { struct stack_node key; }) nodes;
+    /* The last stack added, root first. The next mostly begins as it did, and skips those probes.
+     */
+    VEC(uint32_t) recent;
+};
+
+void stacks_init(struct stacks *stacks);
+void stacks_free(struct stacks *stacks);
+
+static inline uint32_t stacks_child(struct stacks *stacks, uint32_t parent, uint32_t module,
+                                    uint64_t offset) {
+    /* An address in no mapping says nothing, and would only make stacks differ. */
+    struct stack_node node = {module == UNWIND_NO_MODULE ? 0 : offset, module, parent};
+    return table_intern(&stacks->nodes, &node);
+}
+
+/* `frames` has the leaf first. */
+uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
+                    bool truncated);

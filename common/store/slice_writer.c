@@ -1,0 +1,293 @@
+#include "store/slice_writer.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/intern.h"
+#include "store/segment.h"
+
+/* Definitions are interned in their stored form, so those beyond `written` are ready to copy. */
+struct definitions {
+    struct strings items;
+    size_t written;
+};
+
+struct frame_key {
+    uint64_t offset, module;
+};
+
+struct cpu_segment {
+    uint32_t key; /* the CPU */
+    struct segment_writer segment;
+    VEC(struct stored_sample) samples;
+};
+
+struct slice_writer {
+    int session_fd;
+    struct slice_name name;
+    ZSTD_CCtx *zstd;
+
+    struct definitions events, modules, tasks;
+    struct stacks stacks;
+    size_t written_nodes;
+    TABLE(struct { struct frame_key key; }) frames;
+
+    struct buffer records; /* for the next block of the task segment */
+    struct buffer scratch, bytes;
+    struct segment_writer task_segment;
+    TABLE(struct cpu_segment) cpus;
+    uint64_t unwritten_samples, written_bytes;
+};
+
+/* Makes a record of the scratch buffer, and empties that. */
+static void end_record(struct slice_writer *writer, enum record_type type) {
+    buffer_put_varint(&writer->records, type);
+    buffer_put_varint(&writer->records, writer->scratch.len);
+    buffer_put(&writer->records, writer->scratch.data, writer->scratch.len);
+    writer->scratch.len = 0;
+}
+
+static uint32_t end_definition(struct slice_writer *writer, struct definitions *definitions) {
+    return strings_intern_bytes(&definitions->items, writer->scratch.data,
+                                TAKE(writer->scratch.len, 0));
+}
+
+struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start) {
+    struct slice_writer *writer = xnew(struct slice_writer, 1);
+    writer->session_fd = session_fd;
+    writer->name = start->name;
+    stacks_init(&writer->stacks);
+    writer->written_nodes = STACK_FIRST;
+
+    buffer_put_zigzag(&writer->scratch, start->name.start_usec);
+    buffer_put_zigzag(&writer->scratch, start->wall_offset_ns);
+    buffer_put_string(&writer->scratch, start->boot_id);
+    buffer_put_string(&writer->scratch, start->gap_cause);
+    end_record(writer, RECORD_START);
+    return writer;
+}
+
+void slice_writer_free(struct slice_writer *writer) {
+    if (!writer)
+        return;
+    vec_foreach(cpu, &writer->cpus) {
+        buffer_free(&cpu->segment.index);
+        vec_free(&cpu->samples);
+    }
+    table_free(&writer->cpus);
+    strings_free(&writer->events.items);
+    strings_free(&writer->modules.items);
+    strings_free(&writer->tasks.items);
+    stacks_free(&writer->stacks);
+    table_free(&writer->frames);
+    buffer_free(&writer->records);
+    buffer_free(&writer->scratch);
+    buffer_free(&writer->bytes);
+    buffer_free(&writer->task_segment.index);
+    ZSTD_freeCCtx(writer->zstd);
+    free(writer);
+}
+
+uint32_t slice_writer_event(struct slice_writer *writer, const char *name, const char *unit) {
+    buffer_put_string(&writer->scratch, name);
+    buffer_put_string(&writer->scratch, unit);
+    return end_definition(writer, &writer->events);
+}
+
+uint32_t slice_writer_module(struct slice_writer *writer, const struct module *module) {
+    buffer_put_varint(&writer->scratch, module->kind);
+    buffer_put_string(&writer->scratch, module->path);
+    buffer_put_string(&writer->scratch, module->key);
+    buffer_put_string(&writer->scratch, module->failure);
+    return end_definition(writer, &writer->modules);
+}
+
+uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task) {
+    buffer_put_zigzag(&writer->scratch, task->pid);
+    buffer_put_zigzag(&writer->scratch, task->tid);
+    buffer_put_zigzag(&writer->scratch, task->since_usec);
+    buffer_put_string(&writer->scratch, task->comm);
+    buffer_put_string(&writer->scratch, task->cgroup);
+    return end_definition(writer, &writer->tasks);
+}
+
+uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_frame *frames,
+                            size_t count, bool truncated) {
+    return stacks_add(&writer->stacks, frames, count, truncated);
+}
+
+void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
+                         const struct stored_sample *sample) {
+    struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
+    vec_push(&segment->samples, *sample);
+    writer->unwritten_samples++;
+}
+
+void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid) {
+    buffer_put_zigzag(&writer->scratch, time_usec);
+    buffer_put_zigzag(&writer->scratch, pid);
+    buffer_put_zigzag(&writer->scratch, tid);
+    end_record(writer, RECORD_EXIT);
+}
+
+void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss_kind kind,
+                       uint64_t count, const char *cause) {
+    buffer_put_zigzag(&writer->scratch, time_usec);
+    buffer_put_varint(&writer->scratch, kind);
+    buffer_put_varint(&writer->scratch, count);
+    buffer_put_string(&writer->scratch, cause);
+    end_record(writer, RECORD_LOSS);
+}
+
+void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
+                      const char *cause) {
+    buffer_put_zigzag(&writer->scratch, since_usec);
+    buffer_put_zigzag(&writer->scratch, until_usec);
+    buffer_put_string(&writer->scratch, cause);
+    end_record(writer, RECORD_GAP);
+}
+
+void slice_writer_mark(struct slice_writer *writer, int64_t time_usec, const char *name) {
+    buffer_put_zigzag(&writer->scratch, time_usec);
+    buffer_put_string(&writer->scratch, name);
+    end_record(writer, RECORD_MARK);
+}
+
+struct slice_load slice_writer_load(const struct slice_writer *writer) {
+    return (struct slice_load){
+        .unwritten = writer->unwritten_samples || writer->records.len,
+        .unwritten_samples = writer->unwritten_samples,
+        .definitions =
+            writer->stacks.nodes.len + writer->tasks.items.all.len + writer->modules.items.all.len,
+        .written_bytes = writer->written_bytes,
+    };
+}
+
+static void record_definitions(struct slice_writer *writer, enum record_type type,
+                               struct definitions *definitions) {
+    size_t count = definitions->items.all.len;
+    if (definitions->written == count)
+        return;
+    buffer_put_varint(&writer->scratch, definitions->written);
+    buffer_put_varint(&writer->scratch, count - definitions->written);
+    for (; definitions->written < count; definitions->written++) {
+        const struct string *item = &definitions->items.all.items[definitions->written];
+        buffer_put(&writer->scratch, item->text, item->length);
+    }
+    end_record(writer, type);
+}
+
+static void record_stacks(struct slice_writer *writer) {
+    size_t count = writer->stacks.nodes.len, first_frame = writer->frames.len;
+    if (writer->written_nodes == count)
+        return;
+    AUTO(buffer_free) struct buffer nodes = {};
+    buffer_put_varint(&nodes, writer->written_nodes);
+    buffer_put_varint(&nodes, count - writer->written_nodes);
+    for (int64_t previous = 0; writer->written_nodes < count; writer->written_nodes++) {
+        const struct stack_node *node = &writer->stacks.nodes.items[writer->written_nodes].key;
+        struct frame_key key = {node->offset, node->module};
+        int64_t frame = table_intern(&writer->frames, &key);
+        buffer_put_varint(&nodes, writer->written_nodes - node->parent);
+        buffer_put_zigzag(&nodes, frame - previous);
+        previous = frame;
+    }
+
+    buffer_put_varint(&writer->scratch, first_frame);
+    buffer_put_varint(&writer->scratch, writer->frames.len - first_frame);
+    for (size_t i = first_frame; i < writer->frames.len; i++) {
+        buffer_put_varint(&writer->scratch, writer->frames.items[i].key.module);
+        buffer_put_varint(&writer->scratch, writer->frames.items[i].key.offset);
+    }
+    end_record(writer, RECORD_FRAMES);
+    buffer_put(&writer->scratch, nodes.data, nodes.len);
+    end_record(writer, RECORD_STACKS);
+}
+
+/* Extends `file` by the gathered bytes, and empties them. */
+static int append(struct slice_writer *writer, const char *file, struct segment_writer *segment,
+                  enum slice_flush how) {
+    if (how == SLICE_CLOSE)
+        segment_close(segment, writer->zstd, &writer->bytes);
+    size_t size_bytes = TAKE(writer->bytes.len, 0);
+    if (size_bytes == 0 && how == SLICE_WRITE)
+        return 0;
+
+    char path[SLICE_PATH_BYTES];
+    slice_path(writer->name, file, path);
+    AUTO_CLOSE int fd =
+        openat(writer->session_fd, path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    int r = file_write_all(fd, writer->bytes.data, size_bytes);
+    if (r < 0)
+        return r;
+    writer->written_bytes += size_bytes;
+    return how != SLICE_WRITE && fdatasync(fd) < 0 ? -errno : 0;
+}
+
+static int flush_tasks(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+    record_definitions(writer, RECORD_EVENTS, &writer->events);
+    record_definitions(writer, RECORD_MODULES, &writer->modules);
+    record_definitions(writer, RECORD_TASKS, &writer->tasks);
+    record_stacks(writer);
+    buffer_put_zigzag(&writer->scratch, covered_usec);
+    end_record(writer, RECORD_COVERED);
+    segment_add_block(&writer->task_segment, writer->zstd, BLOCK_RECORDS, covered_usec,
+                      covered_usec, &writer->records, &writer->bytes);
+    writer->records.len = 0;
+    return append(writer, TASKS_FILE, &writer->task_segment, how);
+}
+
+static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum slice_flush how) {
+    for (size_t done = 0; done < cpu->samples.len; done += COLUMNS_MAX_SAMPLES) {
+        const struct stored_sample *samples = cpu->samples.items + done;
+        size_t count = MIN(cpu->samples.len - done, COLUMNS_MAX_SAMPLES);
+        int64_t first_usec = INT64_MAX, last_usec = INT64_MIN;
+        for (size_t i = 0; i < count; i++) {
+            first_usec = MIN(first_usec, samples[i].time_usec);
+            last_usec = MAX(last_usec, samples[i].time_usec);
+        }
+        columns_encode(samples, count, first_usec, &writer->scratch);
+        segment_add_block(&cpu->segment, writer->zstd, BLOCK_SAMPLES, first_usec, last_usec,
+                          &writer->scratch, &writer->bytes);
+        writer->scratch.len = 0;
+    }
+    char file[sizeof(CPU_FILE_PREFIX) + 10];
+    snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, cpu->key);
+    int r = append(writer, file, &cpu->segment, how);
+    if (r >= 0)
+        writer->unwritten_samples -= TAKE(cpu->samples.len, 0);
+    return r;
+}
+
+static int sync_directory(int session_fd, const char *path) {
+    AUTO_CLOSE int fd = openat(session_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+    char path[SLICE_PATH_BYTES];
+    slice_path(writer->name, NULL, path);
+    if (!writer->zstd) {
+        if ((mkdirat(writer->session_fd, SLICES_DIR, 0700) < 0 && errno != EEXIST) ||
+            mkdirat(writer->session_fd, path, 0700) < 0)
+            return -errno;
+        writer->zstd = ZSTD_createCCtx();
+        if (!writer->zstd)
+            return -ENOMEM;
+    }
+
+    /* Definitions first, so that no sample on the disk refers to one that is not. */
+    int r = flush_tasks(writer, covered_usec, how);
+    vec_foreach(cpu, &writer->cpus) {
+        if (r >= 0)
+            r = flush_cpu(writer, cpu, how);
+    }
+    if (r >= 0 && how != SLICE_WRITE)
+        r = sync_directory(writer->session_fd, path);
+    if (r >= 0 && how != SLICE_WRITE)
+        r = sync_directory(writer->session_fd, SLICES_DIR);
+    return r;
+}

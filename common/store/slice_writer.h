@@ -1,0 +1,62 @@
+/* Writes one slice. Everything is gathered in memory until a flush, which opens, extends and closes
+ * each file in turn, so that a writer holds no descriptors however many CPUs there are. It belongs
+ * to one thread. */
+#pragma once
+
+#include "store/columns.h"
+#include "store/layout.h"
+#include "store/model.h"
+
+struct slice_start {
+    struct slice_name name;
+    int64_t wall_offset_ns;
+    const char *boot_id;
+    const char *gap_cause; /* why the time before it was not recorded; empty if it was */
+};
+
+struct slice_writer;
+
+/* `session_fd` is the session's directory, and must stay open. Nothing is created until a flush. */
+struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start);
+
+/* Leaves the segments as they are, closed or not. */
+void slice_writer_free(struct slice_writer *writer);
+
+/* Each returns the id of its argument in this slice; equal arguments get the same one. Frames name
+ * their modules by these ids. */
+uint32_t slice_writer_event(struct slice_writer *writer, const char *name, const char *unit);
+uint32_t slice_writer_module(struct slice_writer *writer, const struct module *module);
+uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task);
+uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_frame *frames,
+                            size_t count, bool truncated);
+
+/* `cpu` is below STORE_MAX_CPUS. */
+void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
+                         const struct stored_sample *sample);
+
+/* A `tid` of 0 is the whole process. */
+void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid);
+void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss_kind kind,
+                       uint64_t count, const char *cause);
+void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
+                      const char *cause);
+void slice_writer_mark(struct slice_writer *writer, int64_t time_usec, const char *name);
+
+struct slice_load {
+    bool unwritten; /* a flush would have something to write */
+    uint64_t unwritten_samples;
+    size_t definitions; /* what the writer's memory grows with */
+    uint64_t written_bytes;
+};
+
+struct slice_load slice_writer_load(const struct slice_writer *writer);
+
+enum slice_flush {
+    SLICE_WRITE, /* safe from a crash of the daemon */
+    SLICE_SYNC,  /* and from a power cut */
+    SLICE_CLOSE, /* and indexed; the writer can then only be freed */
+};
+
+/* Writes what has been gathered, and that the slice is complete up to `covered_usec`. After a
+ * failure the writer can only be freed. */
+int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how);
