@@ -1,0 +1,8 @@
+common_sources += files(
+  'folded.c',
+  'formats.c',
+  'output.c',
+  'reply_common.c',
+  'reply_report.c',
+  'reply_summary.c',
+)

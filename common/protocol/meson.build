@@ -8,3 +8,4 @@ common_sources += files(
   'interface_check.c',
   'strict.c',
 )
+common_sources += files('answer.c', 'request.c')

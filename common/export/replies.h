@@ -1,0 +1,27 @@
+/* A profile as the JSON of the socket's replies. */
+#pragma once
+
+#include "base/json.h"
+#include "query/histogram.h"
+
+/* Adds what every answer has: its window, its events without rows, and its quality. */
+void reply_add_common(json_object *reply, const struct profile *profile);
+
+/* The entry that reply_add_common() made for an event; NULL if the query left it out. */
+json_object *reply_event(json_object *reply, const struct profile *profile, uint32_t event);
+
+json_object *reply_row(const struct histogram *histogram, const struct row *row, bool children);
+
+struct report_options {
+    struct sort_keys keys;
+    size_t limit; /* 0 for all */
+    bool children, tree, from_leaves;
+    double min_share;
+};
+
+void reply_add_report(json_object *reply, const struct profile *profile,
+                      const struct report_options *options);
+
+#define SUMMARY_NEEDS (NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
+
+void reply_add_summary(json_object *reply, const struct profile *profile, size_t limit);

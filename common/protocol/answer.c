@@ -1,0 +1,134 @@
+#include "protocol/answer.h"
+
+#include "export/formats.h"
+#include "export/replies.h"
+#include "protocol/request.h"
+
+#define SNAPSHOT_DEFAULT_LIMIT 10
+#define TREE_DEFAULT_PERCENT 0.5
+
+struct question {
+    struct source *source;
+    json_object *parameters;
+    struct query query;
+    json_object *reply;
+};
+
+static int answer_snapshot(struct question *question, struct error *err) {
+    AUTO(profile_freep) struct profile *profile = NULL;
+    int64_t limit = SNAPSHOT_DEFAULT_LIMIT;
+    question->query.needs = SUMMARY_NEEDS;
+    int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
+    if (r >= 0)
+        r = profile_build(question->source, &question->query, &profile, err);
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, profile);
+    reply_add_summary(question->reply, profile, (size_t)limit);
+    return 0;
+}
+
+static int read_report_options(json_object *parameters, struct report_options *options,
+                               struct error *err) {
+    static const char *const usual[] = {"comm", "dso", "sym"};
+    json_object *sort = json_get(parameters, "sort");
+    size_t count = json_length(sort);
+    for (size_t i = 0; i < (count ? count : ARRAY_LEN(usual)); i++) {
+        int r = sort_keys_add(&options->keys,
+                              count ? json_object_get_string(json_at(sort, i)) : usual[i], err);
+        if (r < 0)
+            return r;
+    }
+
+    json_object *least = json_get(parameters, "min_percent");
+    double percent = least ? json_object_get_double(least) : TREE_DEFAULT_PERCENT;
+    if (!(percent >= 0 && percent <= 100))
+        return error_parameter(err, "min_percent", "min_percent must be from 0 to 100");
+    const char *direction = json_get_text(parameters, "call_graph", NULL);
+    options->min_share = percent / 100;
+    options->tree = direction != NULL;
+    options->from_leaves = direction && streq(direction, "callers");
+    options->children = json_get_bool(parameters, "children", false);
+
+    int64_t limit = 0;
+    int r = request_int(parameters, "limit", 0, INT64_MAX, &limit, err);
+    options->limit = (size_t)limit;
+    return r;
+}
+
+static int answer_report(struct question *question, struct error *err) {
+    struct report_options options = {};
+    int r = read_report_options(question->parameters, &options, err);
+    if (r < 0)
+        return r;
+    question->query.needs =
+        sort_keys_needs(&options.keys) | (options.children || options.tree ? NEED_CALLERS : 0);
+    question->query.filter_callers = options.children;
+
+    AUTO(profile_freep) struct profile *profile = NULL;
+    r = profile_build(question->source, &question->query, &profile, err);
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, profile);
+    reply_add_report(question->reply, profile, &options);
+    return 0;
+}
+
+static int answer_export(struct question *question, struct error *err) {
+    const struct export_format *format = NULL;
+    int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
+    if (r < 0)
+        return r;
+    question->query.needs = format->needs;
+
+    AUTO(profile_freep) struct profile *profile = NULL;
+    AUTO(output_free) struct output output = {question->query.observer, format->is_text};
+    r = profile_build(question->source, &question->query, &profile, err);
+    if (r >= 0)
+        r = format->write(profile, &output, err);
+    if (r >= 0)
+        r = output_flush(&output, err);
+    if (r >= 0)
+        reply_add_common(question->reply, profile);
+    return r;
+}
+
+static const struct method {
+    const char *name;
+    int (*run)(struct question *question, struct error *err);
+} methods[] = {
+    {"Snapshot", answer_snapshot},
+    {"Report", answer_report},
+    {"Export", answer_export},
+};
+
+static const struct method *find_method(const char *name) {
+    for (size_t i = 0; i < ARRAY_LEN(methods); i++)
+        if (streq(methods[i].name, name))
+            return &methods[i];
+    return NULL;
+}
+
+bool answer_knows(const char *method) {
+    return find_method(method) != NULL;
+}
+
+int answer(struct source *source, const char *method, json_object *parameters,
+           const struct observer *observer, json_object **ret_reply, struct error *err) {
+    const struct method *found = find_method(method);
+    if (!found)
+        return error_set(err, ERROR_INVALID, "%s needs the daemon, and cannot read a file", method);
+    AUTO_JSON json_object *reply = json_object_new_object();
+    if (source->session)
+        json_set_text(reply, "session", source->session);
+
+    struct question question = {source, parameters, QUERY_EVERYTHING, reply};
+    question.query.observer = observer;
+    int r = request_query(parameters, source, &question.query, err);
+    if (r >= 0)
+        r = found->run(&question, err);
+    query_free(&question.query);
+    if (r >= 0)
+        *ret_reply = TAKE_PTR(reply);
+    return r;
+}

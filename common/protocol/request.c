@@ -1,0 +1,82 @@
+#include "protocol/request.h"
+
+#include "base/clock.h"
+
+/* Far beyond any date, and small enough that no difference of two overflows. */
+#define MAX_INSTANT_USEC (INT64_MAX / 4)
+
+int request_int(json_object *parameters, const char *name, int64_t least, int64_t most,
+                int64_t *ret, struct error *err) {
+    if (!json_get(parameters, name))
+        return 0;
+    int64_t value = json_get_int(parameters, name, 0);
+    if (value < least || value > most)
+        return error_parameter(err, name,
+                               "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64, name,
+                               least, most, value);
+    *ret = value;
+    return 0;
+}
+
+static int read_window(json_object *parameters, struct source *source, struct query *query,
+                       struct error *err) {
+    int64_t last_ns = 0;
+    int r = request_int(parameters, "since_usec", -MAX_INSTANT_USEC, MAX_INSTANT_USEC,
+                        &query->since_usec, err);
+    if (r >= 0)
+        r = request_int(parameters, "until_usec", -MAX_INSTANT_USEC, MAX_INSTANT_USEC,
+                        &query->until_usec, err);
+    if (r >= 0)
+        r = request_int(parameters, "last_ns", NS_PER_USEC, INT64_MAX, &last_ns, err);
+    if (r < 0)
+        return r;
+    if (query->since_usec >= query->until_usec)
+        return error_parameter(err, "until_usec", "the window must end after it starts");
+    if (last_ns == 0)
+        return 0;
+    if (query->since_usec != INT64_MIN)
+        return error_parameter(err, "last_ns", "give last_ns or since_usec, not both");
+
+    int64_t start_usec, end_usec = query->until_usec;
+    if (end_usec == INT64_MAX)
+        r = source_span(source, &start_usec, &end_usec, err);
+    if (r >= 0)
+        query->since_usec = end_usec - last_ns / NS_PER_USEC;
+    return r;
+}
+
+static void read_numbers(json_object *list, struct number_filter *filter) {
+    for (size_t i = 0; i < json_length(list); i++)
+        vec_push(&filter->sorted, json_object_get_int64(json_at(list, i)));
+    number_filter_finish(filter);
+}
+
+int request_query(json_object *parameters, struct source *source, struct query *query,
+                  struct error *err) {
+    read_numbers(json_get(parameters, "pids"), &query->pids);
+    read_numbers(json_get(parameters, "tids"), &query->tids);
+    read_numbers(json_get(parameters, "cpus"), &query->cpus);
+
+    const struct {
+        const char *name;
+        struct pattern_filter *filter;
+    } lists[] = {
+        {"comms", &query->comms},
+        {"dsos", &query->dsos},
+        {"syms", &query->syms},
+        {"events", &query->events},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        json_object *list = json_get(parameters, lists[i].name);
+        if (json_length(list) > REQUEST_MAX_PATTERNS)
+            return error_parameter(err, lists[i].name, "%s can have at most %d items",
+                                   lists[i].name, REQUEST_MAX_PATTERNS);
+        for (size_t k = 0; k < json_length(list); k++)
+            vec_push(&lists[i].filter->patterns, json_object_get_string(json_at(list, k)));
+    }
+
+    int64_t jobs = 0;
+    int r = request_int(parameters, "jobs", 0, POOL_MAX_WORKERS, &jobs, err);
+    query->jobs = (unsigned)jobs;
+    return r < 0 ? r : read_window(parameters, source, query, err);
+}

@@ -1,0 +1,91 @@
+#include "query/facts.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void facts_free(struct facts *facts) {
+    strings_free(&facts->text);
+    vec_free(&facts->events);
+    table_free(&facts->losses);
+    vec_free(&facts->gaps);
+    vec_free(&facts->marks);
+    vec_free(&facts->warnings);
+    table_free(&facts->exits);
+}
+
+const char *facts_keep(struct facts *facts, const char *text) {
+    uint32_t id = strings_intern(&facts->text, text);
+    return strings_text(&facts->text, id);
+}
+
+uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit) {
+    uint32_t id = (uint32_t)facts->events.len;
+    vec_push(&facts->events,
+             {.name = facts_keep(facts, name), .unit = facts_keep(facts, unit), .leader = id});
+    return id;
+}
+
+void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause) {
+    if (count == 0)
+        return;
+    struct loss_total total = {.key = {kind, strings_intern(&facts->text, cause)}};
+    table_put(&facts->losses, &total.key, NULL)->count += count;
+}
+
+void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec) {
+    struct exit_key key = {pid, tid};
+    struct exit_time *exit = table_put(&facts->exits, &key, NULL);
+    exit->time_usec = MAX(exit->time_usec, time_usec);
+}
+
+void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, const char *cause) {
+    struct gap gap = {MAX(since_usec, facts->since_usec), MIN(until_usec, facts->until_usec)};
+    if (gap.since_usec < gap.until_usec)
+        vec_push(&facts->gaps, gap)->cause = facts_keep(facts, cause);
+}
+
+void facts_warn(struct facts *facts, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+
+    const char *kept = facts_keep(facts, text);
+    vec_foreach(warning, &facts->warnings) {
+        if (*warning == kept)
+            return;
+    }
+    vec_push(&facts->warnings, kept);
+}
+
+static int compare_gaps(const void *a, const void *b, void *context) {
+    const struct gap *left = a, *right = b;
+    return COMPARE(left->since_usec, right->since_usec) ?: strcmp(left->cause, right->cause);
+}
+
+static int compare_marks(const void *a, const void *b, void *context) {
+    const struct mark *left = a, *right = b;
+    return COMPARE(left->time_usec, right->time_usec) ?: strcmp(left->name, right->name);
+}
+
+void facts_finish(struct facts *facts) {
+    vec_sort(&facts->gaps, compare_gaps, NULL);
+    vec_sort(&facts->marks, compare_marks, NULL);
+    facts->recorded_usec = MAX(facts->until_usec - facts->since_usec, 0);
+    int64_t counted_usec = facts->since_usec;
+    vec_foreach(gap, &facts->gaps) {
+        if (gap->until_usec > counted_usec)
+            facts->recorded_usec -= gap->until_usec - MAX(gap->since_usec, counted_usec);
+        counted_usec = MAX(counted_usec, gap->until_usec);
+    }
+}
+
+uint64_t facts_lost(const struct facts *facts, enum loss_kind kind) {
+    uint64_t count = 0;
+    vec_foreach(loss, &facts->losses) {
+        if (loss->key.kind == kind)
+            count += loss->count;
+    }
+    return count;
+}

@@ -1,0 +1,73 @@
+/* All that a query learns beside its samples: the events, the time covered, and what is missing. */
+#pragma once
+
+#include "base/intern.h"
+#include "store/model.h"
+
+#define FACTS_MAX_EVENTS 65535
+
+struct event_info {
+    const char *name, *unit;
+    uint32_t leader; /* of its group; its own id if it is in none */
+    bool selected;   /* by the query's filter */
+    uint64_t samples, total;
+};
+
+struct loss_total {
+    struct {
+        uint32_t kind, cause;
+    } key;
+    uint64_t count;
+};
+
+struct gap {
+    int64_t since_usec, until_usec;
+    const char *cause;
+};
+
+struct mark {
+    int64_t time_usec;
+    const char *name;
+};
+
+struct exit_time {
+    struct exit_key {
+        int32_t pid, tid; /* a tid of 0 is the whole process */
+    } key;
+    int64_t time_usec; /* the latest in the window */
+};
+
+/* All zeroes is empty. Every string lives in `text`. */
+struct facts {
+    struct strings text;
+    VEC(struct event_info) events;
+    int64_t since_usec, until_usec; /* the window, cut to the recording */
+    int64_t recorded_usec;
+    bool no_wall_clock; /* instants count from an unknown origin */
+    TABLE(struct loss_total) losses;
+    uint64_t damaged_blocks;
+    VEC(struct gap) gaps;
+    VEC(struct mark) marks;
+    VEC(const char *) warnings;
+    TABLE(struct exit_time) exits;
+};
+
+void facts_free(struct facts *facts);
+
+/* A copy that lives as long as the facts. */
+const char *facts_keep(struct facts *facts, const char *text);
+
+uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit);
+void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause);
+void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec);
+
+/* Keeps the part that lies in the window. */
+void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, const char *cause);
+
+/* A repeated warning is kept once. */
+void facts_warn(struct facts *facts, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Orders the gaps and marks, and works out the time recorded. */
+void facts_finish(struct facts *facts);
+
+uint64_t facts_lost(const struct facts *facts, enum loss_kind kind);

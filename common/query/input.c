@@ -1,0 +1,28 @@
+#include "query/input.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "query/stored.h"
+#include "store/layout.h"
+
+int input_open(const char *path, const struct input_options *options, struct source **ret,
+               struct error *err) {
+    AUTO_CLOSE int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                         : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, errno, "cannot open %s", path);
+    if (faccessat(fd, SLICES_DIR, F_OK, 0) == 0)
+        return stored_open(tree_from_directory(TAKE_FD(fd)), &(struct stored_options){}, ret, err);
+    return error_set(err, ERROR_FAILED, "%s is not a session's directory", path);
+}
+
+int source_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
+                struct error *err) {
+    return source->ops->span(source, ret_since_usec, ret_until_usec, err);
+}
+
+void source_free(struct source *source) {
+    if (source)
+        source->ops->free(source);
+}

@@ -1,0 +1,232 @@
+/* The steps that touch every node or read a file run on all workers. Only the distinct addresses
+ * and the distinct functions, which are few, pass through one thread. */
+#include "query/naming.h"
+
+#include "image/demangle.h"
+
+#define UNKNOWN_NAME "[unknown]"
+
+struct address {
+    uint64_t offset, module;
+};
+
+struct addresses {
+    TABLE(struct { struct address key; }) all;
+    VEC(uint32_t) merged; /* in a worker's own: the ids that the same addresses have overall */
+};
+
+/* The strings are offsets into the module's text. */
+struct function {
+    struct function_key {
+        uint64_t start;
+        const char *symbol;
+    } key;
+    size_t dso, sym;
+    uint32_t flags, site;
+};
+
+struct module_job {
+    uint64_t key; /* the module */
+    VEC(uint32_t) addresses;
+    TABLE(struct function) functions;
+    struct buffer text;
+    const char *cause; /* of its unnamed frames */
+};
+
+struct naming {
+    struct source *source;
+    struct scan *scan;
+    struct node_sites *sites;
+    struct addresses *of_worker, overall;
+    VEC(uint32_t) of_address; /* first its function in its module, then its site */
+    TABLE(struct module_job) modules;
+};
+
+static int collect_addresses(void *context, unsigned worker, size_t job, struct error *err) {
+    struct naming *naming = context;
+    const struct stacks *stacks = &naming->scan->tallies[job].stacks;
+    struct addresses addresses = {};
+    struct node_sites sites = {};
+    vec_resize(&sites.of_node, stacks->nodes.len);
+    for (size_t i = STACK_FIRST; i < stacks->nodes.len; i++) {
+        const struct stack_node *node = &stacks->nodes.items[i].key;
+        struct address address = {node->offset, node->module};
+        sites.of_node.items[i] = table_intern(&addresses.all, &address);
+    }
+    naming->of_worker[job] = addresses;
+    naming->sites[job] = sites;
+    return scan_advance(naming->scan, 0, err);
+}
+
+static void merge_addresses(struct naming *naming) {
+    for (unsigned i = 0; i < naming->scan->workers; i++) {
+        struct addresses *own = &naming->of_worker[i];
+        vec_foreach(address, &own->all)
+            vec_push(&own->merged, table_intern(&naming->overall.all, &address->key));
+    }
+    vec_foreach(address, &naming->overall.all) {
+        struct module_job *module = table_put(&naming->modules, &address->key.module, NULL);
+        vec_push(&module->addresses, (uint32_t)(address - naming->overall.all.items));
+    }
+    vec_resize(&naming->of_address, naming->overall.all.len);
+}
+
+static void append_file_name(struct buffer *text, const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    size_t length = strlen(name), suffix = strlen(" (deleted)");
+    if (length > suffix && streq(name + length - suffix, " (deleted)"))
+        length -= suffix;
+    buffer_put(text, name, length);
+}
+
+static void describe(struct module_job *job, const struct code *code,
+                     const struct image_function *found, struct function *function) {
+    const struct module *module = &code->module;
+    struct buffer *text = &job->text;
+    bool kernel = module->kind == MODULE_KERNEL || module->kind == MODULE_NAMED;
+    function->flags = (kernel ? SITE_KERNEL : 0) |
+                      (module->kind == MODULE_ANONYMOUS ? SITE_JIT : 0) |
+                      (found->name ? 0 : SITE_UNNAMED);
+
+    function->dso = text->len;
+    if (found->module)
+        buffer_printf(text, "[%s]", found->module);
+    else
+        buffer_put_text(text, module->path);
+    buffer_put_u8(text, 0);
+
+    function->sym = text->len;
+    if (found->name) {
+        demangle_append(text, found->name);
+    } else if (module->kind == MODULE_FILE) {
+        append_file_name(text, module->path);
+        buffer_printf(text, "+%#" PRIx64, found->start);
+    } else {
+        buffer_put_text(text, kernel                             ? "[kernel]"
+                              : module->kind == MODULE_ANONYMOUS ? "[anonymous code]"
+                                                                 : UNKNOWN_NAME);
+    }
+    buffer_put_u8(text, 0);
+}
+
+static struct image_function find_function(const struct code *code, uint64_t offset) {
+    struct image_function found = {};
+    if (code->module.kind == MODULE_NAMED)
+        found.name = code->module.key;
+    else if (code->image && image_find_function(code->image, offset + code->bias, &found))
+        return found;
+    else if (code->module.kind == MODULE_FILE)
+        found = (struct image_function){.start = code->image ? image_address(code->image, offset)
+                                                             : offset};
+    return found;
+}
+
+static const char *unnamed_cause(const struct module *module) {
+    static const char *const usual[] = {
+        [MODULE_UNKNOWN] = "no known mapping holds these addresses",
+        [MODULE_FILE] = "it has no symbols for this code; install its debug symbols",
+        [MODULE_KERNEL] = "the kernel lists no symbol for this code",
+        [MODULE_ANONYMOUS] = "this code was generated at run time",
+        [MODULE_NAMED] = "",
+    };
+    return module->failure[0] ? module->failure : usual[module->kind];
+}
+
+static int name_module(void *context, unsigned worker, size_t index, struct error *err) {
+    struct naming *naming = context;
+    struct module_job *job = &naming->modules.items[index];
+    struct code code = {.module = {MODULE_UNKNOWN, UNKNOWN_NAME, "", ""}};
+    if (job->key != UNWIND_NO_MODULE)
+        naming->source->ops->load(naming->source, (uint32_t)job->key, &code);
+    job->cause = unnamed_cause(&code.module);
+
+    vec_foreach(id, &job->addresses) {
+        struct image_function found =
+            find_function(&code, naming->overall.all.items[*id].key.offset);
+        struct function_key key = {found.start, found.name};
+        bool added;
+        struct function *function = table_put(&job->functions, &key, &added);
+        if (added)
+            describe(job, &code, &found, function);
+        naming->of_address.items[*id] = (uint32_t)(function - job->functions.items);
+    }
+    return scan_advance(naming->scan, 0, err);
+}
+
+/* Several builds of a file share its path. Of their causes, the same one is kept every time. */
+static void note_cause(struct profile *profile, uint32_t dso, const char *cause) {
+    bool added;
+    struct unnamed_file *file = table_put(&profile->unnamed_files, &dso, &added);
+    if (added || strcmp(cause, profile_text(profile, file->cause)) < 0)
+        file->cause = strings_intern(&profile->strings, cause);
+}
+
+static void make_sites(struct naming *naming, struct profile *profile) {
+    vec_foreach(job, &naming->modules) {
+        const char *text = (const char *)job->text.data;
+        vec_foreach(function, &job->functions) {
+            struct site site = {.flags = function->flags};
+            site.dso = strings_intern(&profile->strings, text + function->dso);
+            site.sym = strings_intern(&profile->strings, text + function->sym);
+            function->site = table_intern(&profile->sites, &site);
+            if (site.flags & SITE_UNNAMED)
+                note_cause(profile, site.dso, job->cause);
+        }
+        vec_foreach(id, &job->addresses)
+            naming->of_address.items[*id] =
+                job->functions.items[naming->of_address.items[*id]].site;
+    }
+
+    struct site marker = {.flags = SITE_MARKER};
+    marker.dso = strings_intern(&profile->strings, UNKNOWN_NAME);
+    marker.sym = strings_intern(&profile->strings, "[truncated]");
+    uint32_t truncated = table_intern(&profile->sites, &marker);
+    for (unsigned i = 0; i < naming->scan->workers; i++)
+        naming->sites[i].of_node.items[STACK_TRUNCATED] = truncated;
+}
+
+static int assign_sites(void *context, unsigned worker, size_t job, struct error *err) {
+    struct naming *naming = context;
+    const uint32_t *merged = naming->of_worker[job].merged.items;
+    uint32_t *of_node = naming->sites[job].of_node.items;
+    for (size_t i = STACK_FIRST, count = naming->sites[job].of_node.len; i < count; i++)
+        of_node[i] = naming->of_address.items[merged[of_node[i]]];
+    return 0;
+}
+
+/* The longest jobs first, so that the workers end together. */
+static int compare_jobs(const void *a, const void *b, void *context) {
+    const struct module_job *left = a, *right = b;
+    return COMPARE(right->addresses.len, left->addresses.len);
+}
+
+int naming_run(struct source *source, struct scan *scan, struct profile *profile,
+               struct node_sites *sites, struct error *err) {
+    unsigned workers = scan->workers;
+    struct naming naming = {source, scan, sites, xnew(struct addresses, workers)};
+    int r = pool_run(workers, workers, collect_addresses, &naming, err);
+    if (r >= 0) {
+        merge_addresses(&naming);
+        vec_sort(&naming.modules, compare_jobs, NULL); /* it is not looked up again */
+        r = pool_run(workers, naming.modules.len, name_module, &naming, err);
+    }
+    if (r >= 0) {
+        make_sites(&naming, profile);
+        r = pool_run(workers, workers, assign_sites, &naming, err);
+    }
+
+    for (unsigned i = 0; i < workers; i++) {
+        table_free(&naming.of_worker[i].all);
+        vec_free(&naming.of_worker[i].merged);
+    }
+    vec_foreach(job, &naming.modules) {
+        vec_free(&job->addresses);
+        table_free(&job->functions);
+        buffer_free(&job->text);
+    }
+    free(naming.of_worker);
+    table_free(&naming.overall.all);
+    vec_free(&naming.of_address);
+    table_free(&naming.modules);
+    return r;
+}

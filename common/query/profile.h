@@ -1,0 +1,73 @@
+/* A query's result: its samples, named and merged. Every report and export is a view of this.
+ *
+ * Ids depend on how the work fell to the workers, so a view must order its output by names. */
+#pragma once
+
+#include "query/source.h"
+
+enum site_flag {
+    SITE_KERNEL = 1 << 0,
+    SITE_JIT = 1 << 1,
+    SITE_UNNAMED = 1 << 2,
+    SITE_MARKER = 1 << 3, /* "[truncated]": no code at all */
+};
+
+/* A frame, by name. The strings are ids. */
+struct site {
+    uint32_t dso, sym, flags;
+};
+
+/* A stack of sites. A parent's id is below its child's, and 0 is the root, which has no site. */
+struct path {
+    uint32_t site, parent;
+};
+
+#define PATH_ROOT 0
+
+struct unnamed_file {
+    uint32_t key; /* the dso */
+    uint32_t cause;
+    uint64_t samples;
+};
+
+struct profile {
+    struct facts facts;
+    struct strings strings;
+    TABLE(struct { struct site key; }) sites;
+    TABLE(struct { struct path key; }) paths;
+    TABLE(struct { struct label key; }) labels;
+    TABLE(struct cell) cells; /* whose stacks are paths */
+
+    uint64_t samples, truncated_stacks, unnamed_samples;
+    TABLE(struct unnamed_file) unnamed_files;
+};
+
+/* Fails with ERROR_NO_DATA if nothing was recorded in the window. */
+int profile_build(struct source *source, const struct query *query, struct profile **ret,
+                  struct error *err);
+
+/* As profile_build(), with exactly `workers` threads however many CPUs there are. */
+int profile_build_with(struct source *source, const struct query *query, unsigned workers,
+                       struct profile **ret, struct error *err);
+
+void profile_free(struct profile *profile);
+DEFINE_AUTO(struct profile *, profile_free)
+
+static inline const char *profile_text(const struct profile *profile, uint32_t id) {
+    return strings_text(&profile->strings, id);
+}
+
+static inline const struct path *profile_path(const struct profile *profile, uint32_t id) {
+    return &profile->paths.items[id].key;
+}
+
+static inline const struct site *profile_site(const struct profile *profile, uint32_t id) {
+    return &profile->sites.items[id].key;
+}
+
+static inline const struct label *profile_label(const struct profile *profile, uint32_t id) {
+    return &profile->labels.items[id].key;
+}
+
+/* For a view of one event: the first selected that has samples, else the first selected. */
+uint32_t profile_main_event(const struct profile *profile);

@@ -1,0 +1,56 @@
+/* What is asked of a recording: a window, filters, and how finely to tell samples apart. */
+#pragma once
+
+#include "base/vec.h"
+#include "query/observer.h"
+#include "store/model.h"
+
+/* What a query tells samples apart by, beyond their event and the function that they hit. Whatever
+ * it leaves out is dropped before counting, which keeps the histograms small. */
+enum query_need {
+    NEED_COMM = 1 << 0,
+    NEED_PID = 1 << 1,
+    NEED_TID = 1 << 2,
+    NEED_CGROUP = 1 << 3,
+    NEED_LIFE = 1 << 4, /* when a thread took its name, and whether it has exited */
+    NEED_CPU = 1 << 5,
+    NEED_CALLERS = 1 << 6,
+};
+
+/* An empty list lets everything through. */
+struct number_filter {
+    VEC(int64_t) sorted;
+};
+
+struct pattern_filter {
+    VEC(const char *) patterns; /* borrowed */
+};
+
+struct query {
+    int64_t since_usec, until_usec; /* INT64_MIN and INT64_MAX if open */
+    struct number_filter pids, tids, cpus;
+    struct pattern_filter comms, dsos, syms, events;
+    bool filter_callers; /* dsos and syms may match any frame, and not only the leaf */
+
+    unsigned needs;
+    unsigned jobs; /* 0 for one a CPU */
+    const struct observer *observer;
+};
+
+#define QUERY_EVERYTHING ((struct query){.since_usec = INT64_MIN, .until_usec = INT64_MAX})
+
+void query_free(struct query *query);
+
+static inline bool query_in_window(const struct query *query, int64_t time_usec) {
+    return time_usec >= query->since_usec && time_usec < query->until_usec;
+}
+
+/* Sorts the numbers that have been added. */
+void number_filter_finish(struct number_filter *filter);
+bool number_filter_passes(const struct number_filter *filter, int64_t number);
+
+/* A pattern matches as a shell's would, or as plain text, since many names hold brackets. */
+bool pattern_filter_passes(const struct pattern_filter *filter, const char *text);
+
+/* How many threads `jobs` stands for. */
+unsigned query_workers(unsigned jobs);

@@ -1,0 +1,69 @@
+#include "query/scan.h"
+
+#include "base/clock.h"
+
+#define PROGRESS_INTERVAL_NS (100 * NS_PER_MSEC)
+
+void scan_init(struct scan *scan, const struct query *query, unsigned workers,
+               struct facts *facts) {
+    *scan = (struct scan){
+        .query = query,
+        .workers = workers,
+        .tallies = aligned_alloc(_Alignof(struct tally), workers * sizeof(struct tally)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .facts = facts,
+        .reported_ns = monotonic_ns(),
+    };
+    if (!scan->tallies)
+        abort();
+    for (struct tally *tally = scan->tallies; tally < scan->tallies + workers; tally++) {
+        *tally = (struct tally){};
+        stacks_init(&tally->stacks);
+    }
+}
+
+void scan_free(struct scan *scan) {
+    for (struct tally *tally = scan->tallies; tally < scan->tallies + scan->workers; tally++) {
+        strings_free(&tally->strings);
+        table_free(&tally->labels);
+        stacks_free(&tally->stacks);
+        table_free(&tally->cells);
+    }
+    free(scan->tallies);
+}
+
+int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
+    const struct observer *observer = scan->query->observer;
+    if (!observer)
+        return 0;
+    if (observer->cancelled && atomic_load(observer->cancelled))
+        return error_set(err, ERROR_CANCELLED, "the query was cancelled");
+    if (!observer->progress || done == 0)
+        return 0;
+
+    pthread_mutex_lock(&scan->lock);
+    scan->done += done;
+    int64_t now_ns = monotonic_ns();
+    if (now_ns - scan->reported_ns >= PROGRESS_INTERVAL_NS) {
+        scan->reported_ns = now_ns;
+        observer->progress(observer->context, scan->done, scan->total);
+    }
+    pthread_mutex_unlock(&scan->lock);
+    return 0;
+}
+
+uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task) {
+    if (!number_filter_passes(&query->pids, task->pid) ||
+        !number_filter_passes(&query->tids, task->tid) ||
+        !pattern_filter_passes(&query->comms, task->comm))
+        return TALLY_FILTERED;
+    unsigned needs = query->needs;
+    struct label label = {
+        .pid = needs & NEED_PID ? task->pid : 0,
+        .tid = needs & NEED_TID ? task->tid : 0,
+        .since_usec = needs & NEED_LIFE ? task->since_usec : 0,
+    };
+    label.comm = strings_intern(&tally->strings, needs & NEED_COMM ? task->comm : "");
+    label.cgroup = strings_intern(&tally->strings, needs & NEED_CGROUP ? task->cgroup : "");
+    return table_intern(&tally->labels, &label);
+}

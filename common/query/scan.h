@@ -1,0 +1,62 @@
+/* One pass over a source's samples. The source spreads its work over the scan's workers, and each
+ * counts into a tally of its own, by ids that mean nothing to the others. Nothing is named yet. */
+#pragma once
+
+#include "base/pool.h"
+#include "query/facts.h"
+#include "query/query.h"
+
+/* A task, less whatever the query does not need. The strings are ids. */
+struct label {
+    int32_t pid, tid;
+    uint32_t comm, cgroup;
+    int64_t since_usec;
+};
+
+#define CELL_NO_CPU UINT16_MAX
+
+/* Samples that the query cannot tell apart. */
+struct cell {
+    struct cell_key {
+        uint32_t label, stack;
+        uint16_t event, cpu;
+    } key;
+    uint64_t samples, period;
+};
+
+/* Aligned so that no two workers write to one cache line. */
+struct __attribute__((aligned(128))) tally {
+    struct strings strings;
+    TABLE(struct { struct label key; }) labels;
+    struct stacks stacks; /* whose modules are the source's */
+    TABLE(struct cell) cells;
+};
+
+struct scan {
+    const struct query *query;
+    unsigned workers;
+    struct tally *tallies;
+
+    pthread_mutex_t lock; /* of all that follows, while workers run */
+    struct facts *facts;
+    uint64_t done, total; /* in whatever unit the source likes */
+    int64_t reported_ns;
+};
+
+void scan_init(struct scan *scan, const struct query *query, unsigned workers, struct facts *facts);
+void scan_free(struct scan *scan);
+
+/* Tells of progress, which may be none. Fails if the query has been cancelled. */
+int scan_advance(struct scan *scan, uint64_t done, struct error *err);
+
+#define TALLY_FILTERED UINT32_MAX
+
+/* The task's label, or TALLY_FILTERED if the query does not want its samples. */
+uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task);
+
+/* `cpu` has passed the filter, and is 0 unless the query needs it. */
+static inline void tally_add(struct tally *tally, struct cell_key key, uint64_t period) {
+    struct cell *cell = table_put(&tally->cells, &key, NULL);
+    cell->samples++;
+    cell->period += period;
+}

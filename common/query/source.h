@@ -1,0 +1,34 @@
+/* A recording that can be asked about: a stored session or a perf.data file. A source serves one
+ * query at a time. */
+#pragma once
+
+#include "query/input.h"
+#include "query/scan.h"
+
+/* A module, ready for naming. All of it lives as long as the source. */
+struct code {
+    struct module module;
+    struct image *image; /* NULL if `module.failure` says why, or if its kind has none */
+    uint64_t bias;       /* to add to a frame's offset before asking the image */
+};
+
+struct source_ops {
+    int (*span)(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
+                struct error *err);
+
+    /* Counts the window's samples into the tallies, and fills in the facts. */
+    int (*scan)(struct source *source, struct scan *scan, struct error *err);
+
+    /* After a scan, from any thread, but never from two for one module. May read files. */
+    void (*load)(struct source *source, uint32_t module, struct code *ret);
+
+    void (*free)(struct source *source);
+};
+
+struct source {
+    const struct source_ops *ops;
+    const char *session; /* its name, if it is a session */
+    const char *warning; /* for every answer; may be NULL */
+};
+
+DEFINE_AUTO(struct source *, source_free)

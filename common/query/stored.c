@@ -1,0 +1,441 @@
+/* Slices are taken in batches, so that memory does not grow with the window. The workers first open
+ * a batch's slices, and then share out runs of its index entries. A worker translates a slice's ids
+ * into its tally's as it first meets them, so a sample costs two array lookups and one probe. */
+#include "query/stored.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "store/columns.h"
+#include "store/slice.h"
+
+#define BATCH_SLICES_PER_WORKER 4
+#define RUNS_PER_WORKER 8
+#define UNTRANSLATED (UINT32_MAX - 1)
+#define UNEXPLAINED_GAP "the recording of this time is missing"
+
+struct stored_module {
+    struct code code;
+    struct tree_file table;
+    char *failure;
+};
+
+struct stored {
+    struct source source;
+    struct tree *tree;
+    struct strings text;
+    struct slice_names slices;
+    int64_t live_until_usec;
+    const char *tail_cause;
+    struct strings module_keys; /* numbers the modules of all slices */
+    VEC(struct stored_module) modules;
+};
+
+struct open_slice {
+    struct slice slice;
+    bool deleted;
+    VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
+    VEC(uint8_t) truncated;        /* for each stack */
+};
+
+struct block_job {
+    const struct open_slice *slice;
+    const struct slice_segment *segment;
+    const struct block_entry *entry;
+};
+
+struct worker {
+    struct block_reader reader;
+    struct stored_sample *samples;
+    const struct open_slice *slice; /* that the translations are for */
+    VEC(uint32_t) labels, stacks, lineage;
+    uint64_t damaged_blocks;
+};
+
+struct pass {
+    struct stored *stored;
+    struct scan *scan;
+    struct worker *workers;
+    VEC(struct open_slice) batch;
+    VEC(struct block_job) jobs;
+    size_t run_length;
+    int64_t covered_usec; /* by the slices so far */
+};
+
+static struct stored *stored_of(struct source *source) {
+    return container_of(source, struct stored, source);
+}
+
+static const char *keep(struct stored *stored, const char *text) {
+    if (!text)
+        return NULL;
+    uint32_t id = strings_intern(&stored->text, text);
+    return strings_text(&stored->text, id);
+}
+
+static uint32_t number_module(struct stored *stored, const struct module *module) {
+    if (!module->path)
+        return UNWIND_NO_MODULE;
+    AUTO(buffer_free) struct buffer key = {};
+    buffer_put_u8(&key, module->kind);
+    buffer_put_string(&key, module->path);
+    buffer_put_string(&key, module->key);
+    buffer_put_string(&key, module->failure);
+    uint32_t id = strings_intern_bytes(&stored->module_keys, key.data, key.len);
+    if (id == stored->modules.len)
+        vec_push(&stored->modules,
+                 {.code.module = {module->kind, keep(stored, module->path),
+                                  keep(stored, module->key), keep(stored, module->failure)}});
+    return id;
+}
+
+static uint32_t number_event(struct facts *facts, const struct catalog_event *event) {
+    const char *name = event->name ? event->name : "[unknown]";
+    vec_foreach(known, &facts->events) {
+        if (streq(known->name, name))
+            return (uint32_t)(known - facts->events.items);
+    }
+    if (facts->events.len == FACTS_MAX_EVENTS)
+        return FACTS_MAX_EVENTS - 1;
+    return facts_add_event(facts, name, event->unit ? event->unit : "events");
+}
+
+static int open_slice(void *context, unsigned worker, size_t job, struct error *err) {
+    struct pass *pass = context;
+    const struct query *query = pass->scan->query;
+    struct open_slice *open = &pass->batch.items[job];
+    int r = slice_open(&open->slice, pass->stored->tree, query->since_usec, query->until_usec,
+                       &pass->workers[worker].reader, err);
+    open->deleted = r == -ENOENT;
+    if (r < 0 && !open->deleted)
+        return r;
+
+    const struct catalog *catalog = &open->slice.catalog;
+    vec_resize(&open->truncated, MAX(catalog->nodes.len, STACK_FIRST));
+    open->truncated.items[STACK_TRUNCATED] = true;
+    for (size_t i = STACK_FIRST; i < catalog->nodes.len; i++)
+        open->truncated.items[i] = open->truncated.items[catalog->nodes.items[i].parent];
+    return scan_advance(pass->scan, 0, err);
+}
+
+static const char *cause_before(const struct slice *slice) {
+    const char *cause = slice->catalog.gap_cause;
+    return cause && cause[0] ? cause : UNEXPLAINED_GAP;
+}
+
+static void gather_facts(struct pass *pass, const struct slice *slice) {
+    const struct query *query = pass->scan->query;
+    const struct catalog *catalog = &slice->catalog;
+    struct facts *facts = pass->scan->facts;
+
+    facts_add_gap(facts, pass->covered_usec, slice->name.start_usec, cause_before(slice));
+    pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
+    facts->damaged_blocks += slice->damaged_blocks;
+    vec_foreach(gap, &catalog->gaps)
+        facts_add_gap(facts, gap->since_usec, gap->until_usec, gap->cause);
+    vec_foreach(loss, &catalog->losses) {
+        if (query_in_window(query, loss->time_usec))
+            facts_add_loss(facts, loss->kind, loss->count, loss->cause);
+    }
+    vec_foreach(exit, &catalog->exits) {
+        if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
+            facts_add_exit(facts, exit->pid, exit->tid, exit->time_usec);
+    }
+    vec_foreach(mark, &catalog->marks) {
+        if (query_in_window(query, mark->time_usec))
+            vec_push(&facts->marks, {mark->time_usec, facts_keep(facts, mark->name)});
+    }
+}
+
+/* In the order of the slices, so that ids do not depend on which worker was first. */
+static void plan_slice(struct pass *pass, struct open_slice *open) {
+    const struct slice *slice = &open->slice;
+    gather_facts(pass, slice);
+    vec_foreach(module, &slice->catalog.modules)
+        vec_push(&open->modules, number_module(pass->stored, module));
+    vec_foreach(event, &slice->catalog.events)
+        vec_push(&open->events, number_event(pass->scan->facts, event));
+    vec_foreach(segment, &slice->segments) {
+        if (!number_filter_passes(&pass->scan->query->cpus, segment->cpu))
+            continue;
+        vec_foreach(entry, &segment->index.blocks) {
+            if (entry->kind == BLOCK_SAMPLES)
+                vec_push(&pass->jobs, {open, segment, entry});
+        }
+    }
+}
+
+static void enter_slice(struct worker *worker, const struct open_slice *open) {
+    const struct catalog *catalog = &open->slice.catalog;
+    worker->slice = open;
+    /* One more of each, for the ids whose definitions were lost. */
+    vec_resize(&worker->labels, catalog->tasks.len + 1);
+    vec_resize(&worker->stacks, catalog->nodes.len + 1);
+    vec_foreach(label, &worker->labels)
+        *label = UNTRANSLATED;
+    vec_foreach(stack, &worker->stacks)
+        *stack = UNTRANSLATED;
+}
+
+static uint32_t translate_task(struct worker *worker, struct tally *tally,
+                               const struct query *query, size_t id) {
+    static const struct task lost = {-1, -1, 0, "[unknown]", ""};
+    const struct catalog *catalog = &worker->slice->slice.catalog;
+    bool known = id < catalog->tasks.len && catalog->tasks.items[id].comm;
+    return worker->labels.items[id] =
+               tally_label(tally, query, known ? &catalog->tasks.items[id] : &lost);
+}
+
+static uint32_t add_node(const struct open_slice *open, struct tally *tally, uint32_t parent,
+                         size_t id) {
+    const struct stack_node *node = &open->slice.catalog.nodes.items[id];
+    uint32_t module =
+        node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE : open->modules.items[node->module];
+    return stacks_child(&tally->stacks, parent, module, node->offset);
+}
+
+static uint32_t translate_stack(struct worker *worker, struct tally *tally,
+                                const struct query *query, uint32_t id) {
+    const struct open_slice *open = worker->slice;
+    const struct catalog *catalog = &open->slice.catalog;
+    uint32_t *known = worker->stacks.items;
+    if (id < STACK_FIRST || id >= catalog->nodes.len)
+        return known[id] = stacks_child(&tally->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
+    if (!(query->needs & NEED_CALLERS))
+        return known[id] = add_node(open, tally,
+                                    open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
+
+    for (; id >= STACK_FIRST && known[id] == UNTRANSLATED; id = catalog->nodes.items[id].parent)
+        vec_push(&worker->lineage, id);
+    uint32_t stack = id < STACK_FIRST ? id : known[id];
+    while (worker->lineage.len) {
+        id = worker->lineage.items[--worker->lineage.len];
+        stack = known[id] = add_node(open, tally, stack, id);
+    }
+    return stack;
+}
+
+static uint32_t lost_event(struct scan *scan) {
+    pthread_mutex_lock(&scan->lock);
+    uint32_t event = number_event(scan->facts, &(struct catalog_event){});
+    pthread_mutex_unlock(&scan->lock);
+    return event;
+}
+
+static void count_block(struct scan *scan, struct worker *worker, struct tally *tally,
+                        const struct block_job *job) {
+    const struct query *query = scan->query;
+    const struct open_slice *open = job->slice;
+    int count = columns_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
+                               job->entry->first_usec, worker->samples);
+    if (count < 0) {
+        worker->damaged_blocks++;
+        return;
+    }
+    if (worker->slice != open)
+        enter_slice(worker, open);
+
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
+         sample++) {
+        if (!query_in_window(query, sample->time_usec))
+            continue;
+        size_t task = MIN(sample->task, worker->labels.len - 1);
+        key.label = worker->labels.items[task];
+        if (unlikely(key.label == UNTRANSLATED))
+            key.label = translate_task(worker, tally, query, task);
+        if (key.label == TALLY_FILTERED)
+            continue;
+        uint32_t stack = MIN(sample->stack, (uint32_t)worker->stacks.len - 1);
+        key.stack = worker->stacks.items[stack];
+        if (unlikely(key.stack == UNTRANSLATED))
+            key.stack = translate_stack(worker, tally, query, stack);
+        key.event =
+            (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
+                                                                : lost_event(scan));
+        tally_add(tally, key, sample->period);
+    }
+}
+
+static int count_run(void *context, unsigned index, size_t run, struct error *err) {
+    struct pass *pass = context;
+    struct worker worker = pass->workers[index]; /* a copy, off the other workers' cache lines */
+    if (!worker.samples)
+        worker.samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(*worker.samples));
+    size_t end = MIN((run + 1) * pass->run_length, pass->jobs.len);
+    for (size_t i = run * pass->run_length; i < end; i++)
+        count_block(pass->scan, &worker, &pass->scan->tallies[index], &pass->jobs.items[i]);
+    pass->workers[index] = worker;
+    return scan_advance(pass->scan, 0, err);
+}
+
+static int run_batch(struct pass *pass, struct error *err) {
+    unsigned workers = pass->scan->workers;
+    int r = pool_run(workers, pass->batch.len, open_slice, pass, err);
+    if (r >= 0) {
+        vec_foreach(open, &pass->batch) {
+            if (!open->deleted)
+                plan_slice(pass, open);
+        }
+        pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
+        r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
+                     pass, err);
+    }
+    if (r >= 0)
+        r = scan_advance(pass->scan, pass->batch.len, err);
+
+    vec_foreach(open, &pass->batch) {
+        slice_free(&open->slice);
+        vec_free(&open->modules);
+        vec_free(&open->events);
+        vec_free(&open->truncated);
+    }
+    for (unsigned i = 0; i < workers; i++)
+        pass->workers[i].slice = NULL;
+    pass->batch.len = pass->jobs.len = 0;
+    return r;
+}
+
+static bool may_meet(const struct slice_name *name, const struct query *query) {
+    return name->start_usec - name->late_usec < query->until_usec &&
+           name->start_usec + STORE_SLICE_USEC > query->since_usec;
+}
+
+static int open_catalog(struct stored *stored, struct slice *slice, struct error *err) {
+    AUTO(block_reader_free) struct block_reader reader = {};
+    return slice_open(slice, stored->tree, INT64_MAX - 1, INT64_MAX, &reader, err);
+}
+
+/* If the window ends in a gap, the slice after it knows the cause. */
+static void explain_tail(struct pass *pass) {
+    struct stored *stored = pass->stored;
+    struct facts *facts = pass->scan->facts;
+    if (pass->covered_usec >= facts->until_usec)
+        return;
+    AUTO(slice_free) struct slice next = {};
+    const char *cause = stored->tail_cause ? stored->tail_cause : UNEXPLAINED_GAP;
+    vec_foreach(name, &stored->slices.all) {
+        if (name->start_usec >= facts->until_usec) {
+            next.name = *name;
+            open_catalog(stored, &next, NULL);
+            cause = cause_before(&next);
+            break;
+        }
+    }
+    facts_add_gap(facts, pass->covered_usec, facts->until_usec, cause);
+}
+
+static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
+                       struct error *err) {
+    struct stored *stored = stored_of(source);
+    int64_t since_usec = INT64_MAX, until_usec = stored->live_until_usec;
+    struct slice_name latest = {};
+    vec_foreach(name, &stored->slices.all) {
+        since_usec = MIN(since_usec, name->start_usec);
+        if (name->start_usec >= latest.start_usec)
+            latest = *name;
+    }
+    if (stored->slices.all.len && until_usec <= latest.start_usec) {
+        AUTO(slice_free) struct slice slice = {.name = latest};
+        int r = open_catalog(stored, &slice, err);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        until_usec = MAX(slice.catalog.covered_usec, latest.start_usec);
+    }
+    *ret_since_usec = MIN(since_usec, until_usec);
+    *ret_until_usec = until_usec;
+    return 0;
+}
+
+static int stored_scan(struct source *source, struct scan *scan, struct error *err) {
+    struct stored *stored = stored_of(source);
+    const struct query *query = scan->query;
+    struct facts *facts = scan->facts;
+    int r = stored_span(source, &facts->since_usec, &facts->until_usec, err);
+    if (r < 0)
+        return r;
+    facts->since_usec = MAX(facts->since_usec, query->since_usec);
+    facts->until_usec = MIN(facts->until_usec, query->until_usec);
+
+    struct pass pass = {stored, scan, xnew(struct worker, scan->workers),
+                        .covered_usec = facts->since_usec};
+    vec_foreach(name, &stored->slices.all)
+        scan->total += may_meet(name, query);
+    vec_foreach(name, &stored->slices.all) {
+        if (r >= 0 && may_meet(name, query))
+            vec_push(&pass.batch, {.slice.name = *name});
+        if (pass.batch.len == (size_t)scan->workers * BATCH_SLICES_PER_WORKER)
+            r = run_batch(&pass, err);
+    }
+    if (r >= 0)
+        r = run_batch(&pass, err);
+    explain_tail(&pass);
+
+    for (struct worker *worker = pass.workers; worker < pass.workers + scan->workers; worker++) {
+        facts->damaged_blocks += worker->damaged_blocks;
+        block_reader_free(&worker->reader);
+        free(worker->samples);
+        vec_free(&worker->labels);
+        vec_free(&worker->stacks);
+        vec_free(&worker->lineage);
+    }
+    free(pass.workers);
+    vec_free(&pass.batch);
+    vec_free(&pass.jobs);
+    return r;
+}
+
+static void stored_load(struct source *source, uint32_t id, struct code *ret) {
+    struct stored *stored = stored_of(source);
+    struct stored_module *entry = &stored->modules.items[id];
+    struct module *module = &entry->code.module;
+    if (module->kind != MODULE_NAMED && module->key[0] && !entry->code.image && !entry->failure) {
+        char path[PATH_MAX];
+        struct error err;
+        snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);
+        int r = strchr(module->key, '/')
+                    ? -EINVAL
+                    : stored->tree->ops->open(stored->tree, path, &entry->table);
+        if (r < 0)
+            error_errno(&err, r, "its stored names cannot be read");
+        else
+            r = image_borrow_table(entry->table.bytes.at, entry->table.bytes.left,
+                                   &entry->code.image, &err);
+        if (r < 0)
+            module->failure = entry->failure = xstrdup(err.message);
+    }
+    *ret = entry->code;
+}
+
+static void stored_free(struct source *source) {
+    struct stored *stored = stored_of(source);
+    vec_foreach(module, &stored->modules) {
+        image_unrefp(&module->code.image);
+        tree_file_release(&module->table);
+        free(module->failure);
+    }
+    vec_free(&stored->modules);
+    strings_free(&stored->module_keys);
+    strings_free(&stored->text);
+    vec_free(&stored->slices.all);
+    stored->tree->ops->free(stored->tree);
+    free(stored);
+}
+
+int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
+                struct error *err) {
+    static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free};
+    struct stored *stored = xnew(struct stored, 1);
+    AUTO(source_freep) struct source *source = &stored->source;
+    stored->source.ops = &ops;
+    stored->source.session = keep(stored, options->session);
+    stored->source.warning = keep(stored, options->warning);
+    stored->tree = tree;
+    stored->live_until_usec = options->until_usec;
+    stored->tail_cause = keep(stored, options->tail_cause);
+    int r = slice_list(tree, &stored->slices, err);
+    if (r >= 0)
+        *ret = TAKE_PTR(source);
+    return r;
+}
