@@ -1,5 +1,6 @@
 common_sources += files(
   'aarch64.c',
+  'cache.c',
   'evaluate.c',
   'unwind.c',
   'x86_64.c',

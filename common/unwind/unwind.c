@@ -1,41 +1,16 @@
 /* The walk up a stack.
  *
- * Nearly every rule is plain: the CFA is the stack or frame pointer plus a constant, and registers
- * are saved at constant distances from it. The cache holds such a rule as three numbers, and the
- * walk follows only the return address and those two pointers. It notes each rule that it passes,
- * and restores the other registers from the notes only when it meets a rule that is not plain.
- *
- * The cache is keyed by an image's random serial plus the offset. So processes share entries, and
- * the entries of a freed image, whose rules are gone, are never matched again. */
+ * Nearly every rule is plain, and for those the walk follows only the return address and the stack
+ * and frame pointers. It notes each rule that it passes, and restores the other registers from the
+ * notes only when it meets a frame that needs more. */
 #include "unwind/unwind.h"
 
 #include "base/cursor.h"
-#include "unwind/arch.h"
+#include "unwind/cache.h"
 
-#define CACHE_SET_BITS 15 /* two rules each: 2 MiB in all */
 #define LAYOUT_BITS 6
 #define LAYOUT_REGIONS 16
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
-
-enum shape {
-    SHAPE_NO_RULE,
-    SHAPE_FROM_SP,
-    SHAPE_FROM_FP,
-    SHAPE_ROOT,
-    SHAPE_GENERAL
-};
-
-struct cached_rule {
-    uint64_t key;
-    const struct rule_op *ops;
-    int32_t cfa_offset;
-    int32_t return_offset, fp_offset; /* from the CFA; 0 if not saved */
-    enum shape shape;
-};
-
-struct cache_set {
-    _Alignas(64) struct cached_rule ways[2]; /* the newer first */
-};
+#define PREFETCH_BYTES 1024
 
 struct known_region {
     uint64_t start, size_bytes;
@@ -57,11 +32,9 @@ struct passed_rule {
 };
 
 struct unwinder {
-    void *allocation;
-    enum unwind_arch cached_arch;
+    struct rule_cache cache;
     struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
     struct passed_rule passed[UNWIND_MAX_FRAMES];
-    struct cache_set cache[1 << CACHE_SET_BITS];
 };
 
 struct walk {
@@ -110,22 +83,18 @@ uint64_t unwind_register_mask(enum unwind_arch arch) {
 }
 
 struct unwinder *unwinder_new(void) {
-    /* Aligned by hand, because calloc() leaves the pages untouched until they are used. */
-    size_t alignment = _Alignof(struct unwinder);
-    char *allocation = xcalloc(1, sizeof(struct unwinder) + alignment);
-    struct unwinder *unwinder = (void *)(allocation + -(uintptr_t)allocation % alignment);
-    unwinder->allocation = allocation;
-    return unwinder;
+    return xnew(struct unwinder, 1);
 }
 
 void unwinder_free(struct unwinder *unwinder) {
     if (unwinder)
-        free(unwinder->allocation);
+        rule_cache_free(&unwinder->cache);
+    free(unwinder);
 }
 
 static struct known_layout *recall_layout(struct unwinder *unwinder, uint64_t id) {
-    struct known_layout *layout = id ? &unwinder->layouts[id * GOLDEN_RATIO >> (64 - LAYOUT_BITS)]
-                                     : &unwinder->unnamed_layout;
+    struct known_layout *layout =
+        id ? &unwinder->layouts[spread(id, LAYOUT_BITS)] : &unwinder->unnamed_layout;
     if (id == 0 || layout->id != id) {
         layout->id = id;
         layout->added = 0;
@@ -167,53 +136,14 @@ static inline int find_region(struct walk *walk, uint64_t address, struct known_
     return locate_region(walk, address, ret);
 }
 
-static enum shape digest(const struct arch *arch, struct cached_rule *rule) {
-    const struct rule_op *op = rule->ops;
-    if (!op)
-        return SHAPE_NO_RULE;
-    if (op->code == RULE_ROOT)
-        return SHAPE_ROOT;
-    if (op->code != RULE_CFA || (op->reg != arch->sp && op->reg != arch->fp))
-        return SHAPE_GENERAL;
-    rule->cfa_offset = op->value;
-    while ((++op)->code != RULE_END) {
-        if (op->code != RULE_SAVED || op->reg >= RULE_REGISTERS || op->reg == arch->sp ||
-            op->value == 0)
-            return SHAPE_GENERAL;
-        if (op->reg == arch->fp)
-            rule->fp_offset = op->value;
-        if (op->reg == arch->return_address)
-            rule->return_offset = op->value;
-    }
-    if (rule->return_offset == 0)
-        return SHAPE_GENERAL;
-    return rule->ops->reg == arch->sp ? SHAPE_FROM_SP : SHAPE_FROM_FP;
-}
-
-static __attribute__((noinline)) void fill_cache(const struct arch *arch, struct cache_set *set,
-                                                 struct image *image, uint64_t offset) {
-    set->ways[1] = set->ways[0];
-    set->ways[0] = (struct cached_rule){
-        .key = image_serial(image) + offset,
-        .ops = image_find_rule(image, offset),
-    };
-    set->ways[0].shape = digest(arch, &set->ways[0]);
-}
-
 /* Valid until the next call. */
 static inline const struct cached_rule *
 find_rule(struct walk *walk, const struct known_region *region, uint64_t address) {
     static const struct cached_rule no_rule = {.shape = SHAPE_NO_RULE};
     if (unlikely(!region->image))
         return &no_rule;
-    uint64_t offset = address + region->bias, key = region->serial + offset;
-    struct cache_set *set = &walk->unwinder->cache[key * GOLDEN_RATIO >> (64 - CACHE_SET_BITS)];
-    if (likely(set->ways[0].key == key))
-        return &set->ways[0];
-    if (set->ways[1].key == key)
-        return &set->ways[1];
-    fill_cache(walk->arch, set, region->image, offset);
-    return &set->ways[0];
+    return rule_cache_get(&walk->unwinder->cache, region->image, region->serial,
+                          address + region->bias);
 }
 
 static bool probe_has_rule(void *context, uint64_t address) {
@@ -269,6 +199,15 @@ static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_fi
     return !walk->pending;
 }
 
+/* The copy is rarely in the CPU's cache, and each frame's load depends on the one before, so the
+ * misses would come one at a time. Returns how far the copy has now been asked for. */
+static inline size_t prefetch_stack(const struct stack_copy *stack, uint64_t sp, size_t done) {
+    size_t position = sp - stack->address, end = MIN(position + PREFETCH_BYTES, stack->size_bytes);
+    for (done = MAX(done, position); done < end; done += CACHE_LINE_BYTES)
+        __builtin_prefetch(stack->bytes + done);
+    return done;
+}
+
 /* Returns true on reaching the root. */
 static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *count) {
     const struct arch *arch = walk->arch;
@@ -276,10 +215,12 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
     struct frame_state *frame = &walk->frame;
     struct registers *registers = &frame->registers;
     struct known_region region = {};
-    size_t passed_count = 0;
+    size_t passed_count = 0, prefetched = 0;
     uint64_t address = frame->pc, sp = stack.address, fp = registers->values[arch->fp];
 
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
+        if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
+            prefetched = prefetch_stack(&stack, sp, prefetched);
         if (address - region.start >= region.size_bytes &&
             find_region(walk, address, &region) == -ENOENT)
             return false;
@@ -287,9 +228,9 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
         *count = depth + 1;
         const struct cached_rule *rule = find_rule(walk, &region, address);
 
-        if (likely(rule->shape == SHAPE_FROM_SP || rule->shape == SHAPE_FROM_FP) &&
+        if (likely(rule->shape == SHAPE_PLAIN_SP || rule->shape == SHAPE_PLAIN_FP) &&
             likely(!frame->sp_is_a_bound)) {
-            uint64_t cfa = (rule->shape == SHAPE_FROM_SP ? sp : fp) + (uint64_t)rule->cfa_offset;
+            uint64_t cfa = (rule->shape == SHAPE_PLAIN_SP ? sp : fp) + (uint64_t)rule->cfa_offset;
             uint64_t pc, fp_slot = cfa + (uint64_t)rule->fp_offset;
             if (likely(cfa > sp &&
                        stack_load(&stack, cfa + (uint64_t)rule->return_offset, 8, &pc))) {
@@ -334,9 +275,8 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
     *ret_count = 0;
     if (!walk.arch || !read_registers(&walk))
         return UNWIND_TRUNCATED;
-    if (unwinder->cached_arch != input->arch && unwinder->cached_arch != UNWIND_ARCH_NONE)
-        memset(unwinder->cache, 0, sizeof(unwinder->cache));
-    unwinder->cached_arch = input->arch;
+    if (unwinder->cache.arch != walk.arch)
+        rule_cache_reset(&unwinder->cache, walk.arch);
 
     uint64_t leaf = walk.frame.pc;
     walk.stack = (struct stack_copy){input->stack, walk.frame.registers.values[walk.arch->sp],

@@ -3,6 +3,10 @@ unit_tests = [
   ['base', common_dep, []],
   ['library', daemon_dep, ['inspect_fixture.c']],
   ['locate', daemon_dep, ['inspect_fixture.c']],
+  ['demangle', common_dep, []],
+  ['image', common_dep, ['self.c']],
+  ['kallsyms', common_dep, ['self.c']],
+  ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],
 ]
 
 foreach row : unit_tests

@@ -8,6 +8,13 @@
 
 #include "base/file.h"
 
+int memory_file(const void *data, size_t size_bytes) {
+    int fd = memfd_create("test", MFD_CLOEXEC);
+    if (fd < 0 || file_write_all(fd, data, size_bytes) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        err(1, "cannot make a file in memory");
+    return fd;
+}
+
 static struct image *open_from(int fd, int debug_fd, enum image_form form) {
     struct image *image = NULL;
     struct error error;
@@ -17,11 +24,9 @@ static struct image *open_from(int fd, int debug_fd, enum image_form form) {
         return image;
     }
     AUTO(buffer_free) struct buffer table = {};
-    AUTO_CLOSE int table_fd = memfd_create("table", MFD_CLOEXEC);
     if (image_build_table(fd, debug_fd, &table, &error) < 0)
         errx(1, "%s", error.message);
-    if (file_write_all(table_fd, table.data, table.len) < 0)
-        errx(1, "cannot write a table");
+    AUTO_CLOSE int table_fd = memory_file(table.data, table.len);
     if (image_open_table(table_fd, &image, &error) < 0)
         errx(1, "%s", error.message);
     return image;
@@ -36,9 +41,7 @@ struct image *open_image(const char *path, const char *debug_path, enum image_fo
 }
 
 static struct image *open_vdso(const struct unwind_region *region, enum image_form form) {
-    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    if (file_write_all(fd, (const void *)region->start, region->end - region->start) < 0)
-        errx(1, "cannot copy the vDSO");
+    AUTO_CLOSE int fd = memory_file((const void *)region->start, region->end - region->start);
     return open_from(fd, -1, form);
 }
 

@@ -5,6 +5,19 @@
 
 #include "unwind/unwind.h"
 
+/* Positions in a sample's registers. */
+#if defined(__x86_64__)
+enum {
+    SELF_FP = 6,
+    SELF_PC = 8
+};
+#else
+enum {
+    SELF_FP = 29,
+    SELF_PC = 32
+};
+#endif
+
 struct self_module {
     struct unwind_region region; /* its `module` is its index */
     char *path;
@@ -21,9 +34,13 @@ struct self_sample {
     size_t stack_bytes;
 };
 
-enum image_form { FORM_ELF, FORM_TABLE };
+enum image_form {
+    FORM_ELF,
+    FORM_TABLE
+};
 
-/* Exits on failure. `debug_path` may be NULL. */
+/* These exit on failure. `debug_path` may be NULL. */
+int memory_file(const void *data, size_t size_bytes);
 struct image *open_image(const char *path, const char *debug_path, enum image_form form);
 
 void self_open(struct self *self, enum image_form form);

@@ -1,0 +1,61 @@
+/* The rules that an unwinder has met, each boiled down to a few numbers. For this folder only.
+ *
+ * A key is an image's random serial plus an offset. So processes share entries, and the entries of
+ * a freed image, whose rules are gone, are never matched again. The cache starts small, since a
+ * probe costs mostly what the TLB makes it cost, and doubles up to 2 MiB; then it forgets. */
+#pragma once
+
+#include "unwind/arch.h"
+
+#define CACHE_LINE_BYTES 64
+
+/* A plain rule has the CFA at a constant distance from the stack or frame pointer, and the return
+ * address and any other registers at constant distances from the CFA. */
+enum shape {
+    SHAPE_PLAIN_SP,
+    SHAPE_PLAIN_FP,
+    SHAPE_GENERAL,
+    SHAPE_ROOT,
+    SHAPE_NO_RULE
+};
+
+struct cached_rule {
+    uint64_t key;
+    const struct rule_op *ops;
+    int32_t cfa_offset;
+    int32_t return_offset, fp_offset; /* from the CFA; 0 if not saved */
+    enum shape shape;
+};
+
+struct cache_set {
+    _Alignas(CACHE_LINE_BYTES) struct cached_rule ways[2]; /* the newer first */
+};
+
+struct rule_cache {
+    const struct arch *arch;
+    struct cache_set *sets;
+    void *allocation;
+    unsigned set_bits;
+    size_t added;
+};
+
+/* The top `bits` of the product depend on all of the key. */
+static inline size_t spread(uint64_t key, unsigned bits) {
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
+/* Empties a cache, which may be all zeroes, and makes it one for `arch`. */
+void rule_cache_reset(struct rule_cache *cache, const struct arch *arch);
+void rule_cache_free(struct rule_cache *cache);
+
+const struct cached_rule *rule_cache_add(struct rule_cache *cache, struct image *image,
+                                         uint64_t offset);
+
+/* `serial` is the image's. The result is valid until the next call. */
+static inline const struct cached_rule *
+rule_cache_get(struct rule_cache *cache, struct image *image, uint64_t serial, uint64_t offset) {
+    uint64_t key = serial + offset;
+    const struct cached_rule *ways = cache->sets[spread(key, cache->set_bits)].ways;
+    const struct cached_rule *rule = &ways[ways[0].key != key];
+    return likely(rule->key == key) ? rule : rule_cache_add(cache, image, offset);
+}
