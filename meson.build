@@ -41,9 +41,7 @@ if fs.exists('daemon/main.c')
     install_dir: get_option('sbindir'),
   )
 endif
-if fs.exists('client/main.c')
-  perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
-endif
+perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
 
 subdir('man')
 subdir('systemd')

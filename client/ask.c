@@ -1,0 +1,205 @@
+#include "ask.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "destination.h"
+#include "monitor.h"
+#include "parse/suggest.h"
+#include "parse/window.h"
+#include "protocol/client.h"
+#include "protocol/data.h"
+
+#define MAX_COLLECTED_BYTES (256 * MIB)
+
+static int ask_connect(struct invocation *invocation, struct error *err) {
+    if (invocation->client)
+        return 0;
+    const char *inherited = getenv("PERFD_SOCKET");
+    const char *path = json_get_text(invocation->settings, "socket",
+                                     inherited && *inherited ? inherited : DEFAULT_SOCKET_PATH);
+    return client_connect(path, &invocation->client, err);
+}
+
+static void suggest_session(struct invocation *invocation, const char *name, struct error *err) {
+    AUTO_JSON json_object *reply = NULL;
+    struct error ignored;
+    if (client_call(invocation->client, "List", NULL, NULL, &reply, &ignored) < 0)
+        return;
+    const json_object *sessions = json_get(reply, "sessions");
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < json_length(sessions); i++)
+        suggestion_offer(&suggestion, json_get_text(json_at(sessions, i), "name", ""));
+    suggestion_append(&suggestion, "", err);
+}
+
+static int call(struct invocation *invocation, const char *method, json_object *parameters,
+                const struct observer *observer, json_object **ret_reply, struct error *err) {
+    int r = ask_connect(invocation, err);
+    if (r < 0)
+        return r;
+    r = client_call(invocation->client, method, parameters, observer, ret_reply, err);
+    const char *name = json_get_text(parameters, "session", NULL);
+    if (r < 0 && err->kind == ERROR_NO_SUCH_SESSION && name)
+        suggest_session(invocation, name, err);
+    return r;
+}
+
+int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
+               json_object **ret_reply, struct error *err) {
+    return call(invocation, method, parameters, NULL, ret_reply, err);
+}
+
+int ask_daemon(struct invocation *invocation, struct error *err) {
+    return ask_method(invocation, invocation->command->method, invocation->parameters,
+                      &invocation->reply, err);
+}
+
+static void name_session(struct invocation *invocation, json_object *parameters) {
+    if (invocation->operands.len)
+        json_set_text(parameters, "session", invocation->operands.items[0]);
+}
+
+int ask_session(struct invocation *invocation, struct error *err) {
+    name_session(invocation, invocation->parameters);
+    return ask_daemon(invocation, err);
+}
+
+static int query_session(struct invocation *invocation, const struct window_request *window,
+                         const struct observer *observer, struct error *err) {
+    json_object *parameters = invocation->parameters;
+    int64_t end_usec = 0;
+    int r = 0;
+    name_session(invocation, parameters);
+    if (window_request_needs_end(window)) {
+        AUTO_JSON json_object *which = json_object_new_object();
+        AUTO_JSON json_object *described = NULL;
+        name_session(invocation, which);
+        r = ask_method(invocation, "Describe", which, &described, err);
+        const json_object *session = json_get(described, "session");
+        end_usec = json_get_int(session, "until_usec", 0);
+        /* The default session may be another by the time of the query. */
+        json_set_text(parameters, "session", json_get_text(session, "name", ""));
+    }
+    if (r >= 0)
+        r = window_request_resolve(window, end_usec, parameters, err);
+    if (r >= 0)
+        r = call(invocation, invocation->command->method, parameters, observer, &invocation->reply,
+                 err);
+    bool failed_to_find =
+        r < 0 && (err->kind == ERROR_NO_SUCH_SESSION || err->kind == ERROR_NO_DAEMON);
+    if (failed_to_find && invocation->operands.len &&
+        access(invocation->operands.items[0], R_OK) == 0)
+        error_set(err, err->kind, "%s (to read the file of that name, put -i before it)",
+                  err->message);
+    return r;
+}
+
+static int check_query(const struct invocation *invocation, struct window_request *ret_window,
+                       struct error *err) {
+    const json_object *settings = invocation->settings;
+    bool has_input = json_get(settings, "input");
+    if (has_input && invocation->operands.len)
+        return error_set(err, ERROR_INVALID, "give either a session ('%s') or -i, not both",
+                         invocation->operands.items[0]);
+    if (!has_input && (json_get(settings, "symfs") || json_get(settings, "kallsyms")))
+        return error_set(err, ERROR_INVALID, "--symfs and --kallsyms apply only with -i FILE");
+    struct window_text text = {
+        .last = json_get_text(settings, "last", NULL),
+        .since = json_get_text(settings, "since", NULL),
+        .until = json_get_text(settings, "until", NULL),
+        .at = json_get_text(settings, "at", NULL),
+        .length = json_get_text(settings, "for", NULL),
+    };
+    return window_request_parse(&text, realtime_usec(), ret_window, err);
+}
+
+/* The observer's context, used by one of the query's threads at a time. */
+struct listener {
+    struct monitor *monitor;
+    struct destination destination;
+    bool shares_terminal; /* the output may end up where the bar is */
+    struct buffer collected;
+    bool is_binary;
+    int write_error;
+};
+
+static void listener_free(struct listener *listener) {
+    destination_close(&listener->destination);
+    monitor_stopp(&listener->monitor);
+    buffer_free(&listener->collected);
+}
+
+static void hear_progress(void *context, uint64_t done, uint64_t total) {
+    struct listener *listener = context;
+    monitor_progress(listener->monitor, done, total);
+}
+
+static int write_data(void *context, const void *data, size_t size_bytes, bool is_text) {
+    struct listener *listener = context;
+    if (listener->shares_terminal)
+        monitor_hide(listener->monitor);
+    listener->write_error = file_write_all(listener->destination.fd, data, size_bytes);
+    return listener->write_error;
+}
+
+static int collect_data(void *context, const void *data, size_t size_bytes, bool is_text) {
+    struct listener *listener = context;
+    if (listener->collected.len + size_bytes > MAX_COLLECTED_BYTES)
+        return listener->write_error = -EFBIG;
+    buffer_put(&listener->collected, data, size_bytes);
+    listener->is_binary |= !is_text;
+    return 0;
+}
+
+static int open_destination(struct listener *listener, const char *path, struct error *err) {
+    int r = destination_open(path, &listener->destination, err);
+    if (r < 0)
+        return r;
+    if (listener->destination.temporary_path)
+        monitor_guard(listener->monitor, listener->destination.temporary_path);
+    int fd = listener->destination.fd;
+    listener->shares_terminal = isatty(fd) || lseek(fd, 0, SEEK_CUR) < 0;
+    return 0;
+}
+
+static int query(struct invocation *invocation, struct listener *listener, const char *path,
+                 struct error *err) {
+    struct observer observer = {
+        .context = listener, .progress = hear_progress, .write = path ? write_data : collect_data};
+    struct window_request window;
+    int r = check_query(invocation, &window, err);
+    if (r >= 0)
+        r = monitor_start(&listener->monitor, err);
+    if (r >= 0 && path)
+        r = open_destination(listener, path, err);
+    if (r < 0)
+        return r;
+    if (json_get(invocation->settings, "input"))
+        return error_set(err, ERROR_UNSUPPORTED, "this build cannot read files");
+    return query_session(invocation, &window, &observer, err);
+}
+
+int ask_query(struct invocation *invocation, struct error *err) {
+    AUTO(listener_free) struct listener listener = {.destination = DESTINATION_NONE};
+    return query(invocation, &listener, NULL, err);
+}
+
+int ask_export(struct invocation *invocation, const char *path, struct error *err) {
+    AUTO(listener_free) struct listener listener = {.destination = DESTINATION_NONE};
+    int r = query(invocation, &listener, path, err);
+    if (listener.write_error && path)
+        return error_errno(err, listener.write_error, "cannot write %s", listener.destination.name);
+    if (listener.write_error)
+        return error_set(err, ERROR_LIMIT,
+                         "the data is over %zu MiB, too much for JSON; add -o FILE",
+                         MAX_COLLECTED_BYTES / MIB);
+    if (r < 0)
+        return r;
+    /* The last part may have come with the answer, and has been dealt with like the others. */
+    json_object_object_del(invocation->reply, "data");
+    json_object_object_del(invocation->reply, "data_base64");
+    if (!path)
+        data_set(invocation->reply, buffer_text(&listener.collected), listener.collected.len,
+                 !listener.is_binary);
+    return destination_commit(&listener.destination, err);
+}

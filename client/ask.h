@@ -1,0 +1,21 @@
+/* Sends an invocation's parameters to its command's method, and keeps the answer as its reply. The
+ * first three can be a command's `run`. */
+#pragma once
+
+#include "command.h"
+
+/* Calls the daemon. */
+int ask_daemon(struct invocation *invocation, struct error *err);
+
+/* The same, with the operand as the session's name if there is one. */
+int ask_session(struct invocation *invocation, struct error *err);
+
+/* Asks about the window of a recording: the session's, or the file's that -i names. */
+int ask_query(struct invocation *invocation, struct error *err);
+
+/* A query whose data goes to `path` ("-" is standard output), or with NULL into the reply. */
+int ask_export(struct invocation *invocation, const char *path, struct error *err);
+
+/* Any call to the daemon. */
+int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
+               json_object **ret_reply, struct error *err);

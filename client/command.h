@@ -1,0 +1,59 @@
+/* A command is one file in commands/ and one row in command_table. Its `run` gets a reply, and its
+ * `show` prints it for people; under --json the reply is printed instead. */
+#pragma once
+
+#include "parse/option.h"
+#include "show/screen.h"
+
+#define COMMAND_MAX_GROUPS 6
+#define COMMAND_MAX_EXAMPLES 4
+
+/* One run of the program. */
+struct invocation {
+    const struct command *command; /* NULL if none was named */
+    VEC(const char *) operands;
+    json_object *parameters; /* of the request */
+    json_object *settings;   /* the other options, by their long names */
+    struct screen out, diagnostics;
+
+    struct client *client; /* connected on first use */
+    struct source *source; /* what -i opened */
+    json_object *reply;
+};
+
+struct command {
+    const char *name, *alias;
+    const char *operands; /* as in the usage line */
+    const char *summary;
+    const struct option_group *groups[COMMAND_MAX_GROUPS]; /* besides general_options */
+    struct {
+        const char *arguments, *purpose;
+    } examples[COMMAND_MAX_EXAMPLES];
+
+    size_t max_operands;
+    const char *method;
+    int (*run)(struct invocation *invocation, struct error *err);
+    void (*show)(struct invocation *invocation, const json_object *reply);
+};
+
+/* In the order of --help, and ending with NULL. */
+extern const struct command *const command_table[];
+
+/* In any letter case. A failure suggests the nearest name. */
+int command_find(const char *name, const struct command **ret, struct error *err);
+
+/* Group `index` of a command, general_options last; then NULL. `command` may be NULL. */
+const struct option_group *command_group(const struct command *command, size_t index);
+
+/* The option of `command` that sets `parameter`, or NULL. */
+const struct option_row *command_option_for(const struct command *command, const char *parameter);
+
+extern const struct option_group general_options, source_options, window_options, filter_options,
+    start_options;
+
+/* The groups of every command that asks about a recording. */
+#define QUERY_GROUPS &source_options, &window_options, &filter_options
+
+extern const struct command attach_command, call_command, export_command, help_command,
+    list_command, remove_command, report_command, snapshot_command, status_command, stop_command,
+    threads_command;

@@ -1,0 +1,64 @@
+#include "ask.h"
+#include "show/human.h"
+#include "show/profile.h"
+#include "show/quality.h"
+#include "show/session.h"
+
+static int run(struct invocation *invocation, struct error *err) {
+    static const struct option_row pids = {
+        .type = OPTION_NUMBERS, .parameter = "pids", .min = 1, .max = INT32_MAX};
+    if (invocation->operands.len == 0)
+        return error_set(err, ERROR_INVALID, "attach needs a process: perfctl attach PID");
+    vec_foreach(operand, &invocation->operands)
+        if (option_store(&pids, *operand, invocation->parameters, err) < 0)
+            return error_set(err, ERROR_INVALID,
+                             "attach takes process ids, which pgrep finds by name: %s",
+                             err->message);
+    return ask_daemon(invocation, err);
+}
+
+static void show(struct invocation *invocation, const json_object *reply) {
+    static const struct {
+        const char *command, *options, *purpose;
+    } steps[] = {
+        {"snapshot", "", "what it has done so far"},
+        {"report", " -g", "where the time went, by caller"},
+        {"stop", "", "end the recording, and keep the data"},
+    };
+    struct screen *out = &invocation->out;
+    const json_object *session = json_get(reply, "session");
+    AUTO_FREE char *name = session_quoted_name(session);
+    AUTO_FREE char *settings = session_settings(session);
+    screen_field(out, "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s)", name,
+                 json_get_text(session, "state", ""));
+    screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN, "%s: now %s, %s",
+                 json_get_text(session, "target", ""),
+                 human_counted(json_get_int(session, "processes", 0), "process").text,
+                 human_counted(json_get_int(session, "threads", 0), "thread").text);
+    screen_field(out, "Records", LABEL_COLUMNS, STYLE_PLAIN, "%s", settings);
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+        screen_print(out, STYLE_BOLD, "%-*s", LABEL_COLUMNS, i ? "" : "Next");
+        screen_print(out, STYLE_PLAIN, "perfctl %s %s%s", steps[i].command, name, steps[i].options);
+        screen_pad(out, strlen("report -g") - strlen(steps[i].command) - strlen(steps[i].options));
+        screen_line(out, STYLE_DIM, "  # %s", steps[i].purpose);
+    }
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
+}
+
+const struct command attach_command = {
+    .name = "attach",
+    .alias = "start",
+    .operands = "PID[,PID]...",
+    .summary = "Start recording processes, with their descendants now and later",
+    .groups = {&start_options},
+    .examples =
+        {
+            {"1234", "Record a process until it ends or is stopped."},
+            {"$(pgrep -o nginx) --name web --keep 24h", "Keep the last day of a server."},
+            {"1234,5678 -F 999 --for 30s", "Take a short, close look at two processes."},
+        },
+    .max_operands = SIZE_MAX,
+    .method = "Start",
+    .run = run,
+    .show = show,
+};

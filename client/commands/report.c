@@ -1,0 +1,103 @@
+#include "ask.h"
+#include "show/human.h"
+#include "show/profile.h"
+#include "show/quality.h"
+
+#define DEFAULT_ROWS 30
+
+static const char *const directions[] = {"callees", "callers", NULL};
+
+static const struct option_row rows[] = {
+    {"sort", 's', OPTION_WORDS, "KEYS", "sort",
+     "one row for each comm, pid, tid, cpu, dso or sym (comm,dso,sym)"},
+    {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
+    {"call-graph", 'g', OPTION_WORD, "WAY", "call_graph",
+     "add a tree from the roots down to their callees (the default), or from the leaves up to "
+     "their callers",
+     directions, "callees"},
+    {"min-percent", 0, OPTION_PERCENT, "N", "min_percent",
+     "leave out of the tree what is under N% (0.5)"},
+    {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows (30); 0 gives all",
+     .max = INT32_MAX},
+    {},
+};
+
+static const struct option_group options = {"Report", rows};
+
+static int run(struct invocation *invocation, struct error *err) {
+    json_object *parameters = invocation->parameters;
+    if (json_get(parameters, "min_percent") && !json_get(parameters, "call_graph"))
+        return error_set(err, ERROR_INVALID, "--min-percent prunes the call tree; add -g");
+    if (!json_get(parameters, "limit"))
+        json_set_int(parameters, "limit", DEFAULT_ROWS);
+    return ask_query(invocation, err);
+}
+
+/* Whether a leader's table has the event beside its own, and had rows to show it in. */
+static bool is_shown_in_group(const json_object *events, const json_object *event) {
+    for (size_t i = 0; i < json_length(events); i++) {
+        const json_object *leader = json_at(events, i), *group = json_get(leader, "group");
+        if (leader == event || json_length(json_get(leader, "rows")) == 0)
+            continue;
+        for (size_t k = 1; k < json_length(group); k++)
+            if (json_object_equal(json_at(group, k), json_get(event, "name")))
+                return true;
+    }
+    return false;
+}
+
+static void print_event(struct invocation *invocation, const json_object *events,
+                        const json_object *event) {
+    struct screen *out = &invocation->out;
+    const char *unit = json_get_text(event, "unit", "");
+    screen_newline(out);
+    screen_print(out, STYLE_BOLD, "%s", json_get_text(event, "name", ""));
+    screen_print(out, STYLE_PLAIN, ": %s%s in %s",
+                 human_amount(json_get_int(event, "total", 0), unit).text,
+                 streq(unit, "ns") ? "" : " events",
+                 human_counted(json_get_int(event, "samples", 0), "sample").text);
+    bool is_beside_leader = is_shown_in_group(events, event);
+    screen_line(out, STYLE_PLAIN, "%s", is_beside_leader ? ", shown with its group" : "");
+
+    if (!is_beside_leader) {
+        const json_object *shown = json_get(event, "rows");
+        profile_print_rows(out, shown, event, events, json_get(invocation->parameters, "sort"));
+        int64_t more = json_get_int(event, "row_count", 0) - (int64_t)json_length(shown);
+        if (more > 0)
+            screen_line(out, STYLE_DIM, "%s; --limit 0 shows all",
+                        human_counted(more, "more row").text);
+    }
+    if (json_length(json_get(event, "tree"))) {
+        screen_newline(out);
+        profile_print_tree(
+            out, event, streq(json_get_text(invocation->parameters, "call_graph", ""), "callers"));
+    }
+}
+
+static void show(struct invocation *invocation, const json_object *reply) {
+    const json_object *events = json_get(reply, "events");
+    profile_print_heading(&invocation->out, reply,
+                          json_get_text(invocation->settings, "input", NULL));
+    for (size_t i = 0; i < json_length(events); i++)
+        print_event(invocation, events, json_at(events, i));
+    screen_newline(&invocation->out);
+    quality_print(&invocation->out, json_get(reply, "quality"), LABEL_COLUMNS);
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operands = "[SESSION]",
+    .summary = "Show where the time went",
+    .groups = {&options, QUERY_GROUPS},
+    .examples =
+        {
+            {"web --at 03:12 --for 30s", "Find out what the session web was doing at 03:12."},
+            {"web --last 10m --sort tid,sym", "Split the last ten minutes by thread and function."},
+            {"web --sym 'malloc*' -g callers", "Find out who calls a function."},
+            {"-i perf.data --children", "Read a file that perf recorded."},
+        },
+    .max_operands = 1,
+    .method = "Report",
+    .run = run,
+    .show = show,
+};

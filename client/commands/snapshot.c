@@ -1,0 +1,123 @@
+#include "ask.h"
+#include "show/human.h"
+#include "show/profile.h"
+#include "show/quality.h"
+
+/* With the functions' ten rows, this keeps the whole to one screen. */
+#define DEFAULT_TASK_ROWS 5
+
+static const struct option_row rows[] = {
+    {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows in each table; 0 gives all",
+     .max = INT32_MAX},
+    {},
+};
+
+static const struct option_group options = {"Snapshot", rows};
+
+static void print_usage(struct screen *out, const json_object *reply, const json_object *event,
+                        bool is_first) {
+    const char *name = json_get_text(event, "name", ""), *unit = json_get_text(event, "unit", "");
+    int64_t total = json_get_int(event, "total", 0);
+    int64_t recorded_ns = json_get_int(reply, "recorded_ns", 0);
+    bool is_time = streq(unit, "ns");
+    AUTO(buffer_free) struct buffer line = {};
+    buffer_printf(&line, "%s of %s", human_amount(total, unit).text, name);
+    if (is_time && recorded_ns > 0) {
+        double cores = (double)total / (double)recorded_ns;
+        buffer_printf(&line, ", %.*f cores on average", cores > 0 && cores < 0.1 ? 3 : 2, cores);
+    }
+    if (is_first && total > 0)
+        buffer_printf(&line, ", %s in the kernel",
+                      human_percent(json_get_int(reply, "kernel", 0), total).text);
+    screen_field(out, is_time ? "CPU" : "Event", LABEL_COLUMNS, STYLE_PLAIN, "%s",
+                 buffer_text(&line));
+}
+
+static void print_title(struct screen *out, const char *title, size_t shown, int64_t count) {
+    screen_newline(out);
+    screen_print(out, STYLE_BOLD, "%s", title);
+    if (count > (int64_t)shown)
+        screen_print(out, STYLE_PLAIN, " (%zu of %s)", shown, human_count(count).text);
+    screen_newline(out);
+}
+
+static void print_tasks(struct screen *out, const json_object *tasks, size_t shown,
+                        const json_object *event, bool are_threads) {
+    AUTO(grid_free) struct grid grid = {};
+    grid_number_column(&grid, "Share");
+    grid_number_column(&grid, profile_amount_title(event));
+    grid_number_column(&grid, "PID");
+    if (are_threads)
+        grid_number_column(&grid, "TID");
+    grid_text_column(&grid, "Command", shorten_end);
+    grid_text_column(&grid, "", NULL);
+    for (size_t i = 0; i < shown; i++) {
+        const json_object *task = json_at(tasks, i);
+        int64_t self = json_get_int(task, "self", 0);
+        profile_add_share(&grid, self, json_get_int(event, "total", 0));
+        grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
+        grid_add_int(&grid, json_get_int(task, "pid", 0));
+        if (are_threads)
+            grid_add_int(&grid, json_get_int(task, "tid", 0));
+        grid_add(&grid, STYLE_PLAIN, json_get_text(task, "comm", ""));
+        grid_add(&grid, STYLE_DIM, json_get_bool(task, "exited", false) ? "exited" : "");
+    }
+    grid_print(&grid, out);
+}
+
+static void print_tables(struct invocation *invocation, const json_object *reply,
+                         const json_object *event) {
+    static const struct {
+        const char *title, *key, *count_key;
+        bool are_threads;
+    } tables[] = {
+        {"Busiest processes", "processes", "process_count", false},
+        {"Busiest threads", "threads", "thread_count", true},
+    };
+    struct screen *out = &invocation->out;
+    size_t most = json_get(invocation->parameters, "limit") ? SIZE_MAX : DEFAULT_TASK_ROWS;
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
+        const json_object *tasks = json_get(reply, tables[i].key);
+        size_t shown = MIN(json_length(tasks), most);
+        print_title(out, tables[i].title, shown, json_get_int(reply, tables[i].count_key, 0));
+        print_tasks(out, tasks, shown, event, tables[i].are_threads);
+    }
+    print_title(out, "Top functions", 0, 0);
+    profile_print_rows(out, json_get(reply, "functions"), event, json_get(reply, "events"), NULL);
+}
+
+static void show(struct invocation *invocation, const json_object *reply) {
+    struct screen *out = &invocation->out;
+    const json_object *events = json_get(reply, "events");
+    const json_object *first = json_length(events) ? json_at(events, 0) : NULL;
+    profile_print_heading(out, reply, json_get_text(invocation->settings, "input", NULL));
+    for (size_t i = 0; i < json_length(events); i++)
+        print_usage(out, reply, json_at(events, i), i == 0);
+    if (json_get_int(first, "samples", 0) > 0) {
+        print_tables(invocation, reply, first);
+    } else {
+        screen_newline(out);
+        screen_field(out, "", 0, STYLE_PLAIN,
+                     "No samples of %s: the target was idle, or no sample matches the filters.",
+                     json_get_text(first, "name", "any event"));
+    }
+    screen_newline(out);
+    quality_print(out, json_get(reply, "quality"), LABEL_COLUMNS);
+}
+
+const struct command snapshot_command = {
+    .name = "snapshot",
+    .operands = "[SESSION]",
+    .summary = "Sum up a recording on one screen, without stopping it",
+    .groups = {&options, QUERY_GROUPS},
+    .examples =
+        {
+            {"", "See the busiest processes, threads and functions so far."},
+            {"web --last 5m", "Look at the last five minutes of the session web."},
+            {"-i perf.data", "Sum up a file that perf recorded."},
+        },
+    .max_operands = 1,
+    .method = "Snapshot",
+    .run = ask_query,
+    .show = show,
+};

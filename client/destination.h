@@ -1,0 +1,22 @@
+/* Where an export goes. A file appears whole or not at all: it is written under another name in
+ * the same directory, and renamed. A device or a pipe is written directly. */
+#pragma once
+
+#include "base/error.h"
+
+struct destination {
+    int fd;
+    char *name;           /* for messages */
+    char *final_path;     /* with links followed */
+    char *temporary_path; /* NULL if it is written directly */
+};
+
+#define DESTINATION_NONE ((struct destination){.fd = -1})
+
+/* "-" is standard output. */
+int destination_open(const char *path, struct destination *ret, struct error *err);
+
+int destination_commit(struct destination *destination, struct error *err);
+
+/* Deletes what was not committed. */
+void destination_close(struct destination *destination);

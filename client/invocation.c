@@ -1,0 +1,89 @@
+#include "invocation.h"
+
+#include "arguments.h"
+#include "protocol/client.h"
+#include "show/help.h"
+
+struct invocation invocation_make(void) {
+    return (struct invocation){
+        .parameters = json_object_new_object(),
+        .settings = json_object_new_object(),
+        .out = screen_open(STDOUT_FILENO),
+        .diagnostics = screen_open(STDERR_FILENO),
+    };
+}
+
+void invocation_free(struct invocation *invocation) {
+    vec_free(&invocation->operands);
+    json_object_put(invocation->parameters);
+    json_object_put(invocation->settings);
+    json_object_put(invocation->reply);
+    screen_free(&invocation->out);
+    screen_free(&invocation->diagnostics);
+    client_free(invocation->client);
+}
+
+static int perform(struct invocation *invocation, struct error *err) {
+    const struct command *command = invocation->command;
+    if (json_get(invocation->settings, "version")) {
+        screen_line(&invocation->out, STYLE_PLAIN, "perfctl %s", PERFD_VERSION);
+        return 0;
+    }
+    if (json_get(invocation->settings, "help")) {
+        help_print(&invocation->out, command);
+        return 0;
+    }
+    if (!command) {
+        help_print(&invocation->diagnostics, NULL);
+        screen_newline(&invocation->diagnostics);
+        return error_set(err, ERROR_INVALID, "a command is needed");
+    }
+    if (invocation->operands.len > command->max_operands)
+        return error_set(err, ERROR_INVALID,
+                         "unexpected '%s' (a value with spaces needs quotes); usage: perfctl %s "
+                         "[OPTIONS]%s%s",
+                         invocation->operands.items[command->max_operands], command->name,
+                         command->operands ? " " : "", command->operands ?: "");
+
+    invocation->out.has_full_names = json_get(invocation->settings, "full-names");
+    int r = command->run(invocation, err);
+    if (r < 0 || !invocation->reply)
+        return r;
+    if (command->show && !json_get(invocation->settings, "json"))
+        command->show(invocation, invocation->reply);
+    else
+        screen_json(&invocation->out, invocation->reply);
+    return 0;
+}
+
+static enum exit_status explain(struct invocation *invocation, const struct error *err) {
+    struct screen *screen = &invocation->diagnostics;
+    const struct option_row *option = command_option_for(invocation->command, err->parameter);
+    screen_print(screen, STYLE_HOT, "perfctl: ");
+    if (option)
+        screen_print(screen, STYLE_PLAIN, "--%s: ", option->name);
+    screen_line(screen, STYLE_PLAIN, "%s", err->message);
+    switch (err->kind) {
+    case ERROR_INVALID:
+        return EXIT_USAGE;
+    case ERROR_NO_DAEMON:
+        return EXIT_NO_DAEMON;
+    case ERROR_NO_DATA:
+        return EXIT_NO_DATA;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+enum exit_status invocation_run(struct invocation *invocation, int argc, char **argv) {
+    struct error err = {};
+    int r = arguments_parse(argc, argv, invocation, &err);
+    if (r >= 0)
+        r = perform(invocation, &err);
+    if (r >= 0)
+        r = screen_flush(&invocation->out, &err);
+    /* A reader that leaves early, as `head` does, has had what it wanted. */
+    enum exit_status status = r >= 0 || r == -EPIPE ? EXIT_ANSWERED : explain(invocation, &err);
+    screen_flush(&invocation->diagnostics, NULL);
+    return status;
+}

@@ -1,0 +1,45 @@
+/* An option is one row, which drives parsing, the JSON member that it sets, and --help. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+enum option_type {
+    OPTION_FLAG,
+    OPTION_TEXT,
+    OPTION_WORD,     /* trimmed and in lower case; one of `choices`, if there are any */
+    OPTION_NUMBER,   /* from `min` to `max` */
+    OPTION_DURATION, /* nanoseconds, above zero */
+    OPTION_SIZE,     /* bytes, above zero */
+    OPTION_PERCENT,
+    /* Lists are separated by commas, and grow when the option is repeated. */
+    OPTION_TEXTS,
+    OPTION_WORDS,
+    OPTION_NUMBERS, /* also separated by spaces */
+    OPTION_RANGES,  /* numbers, and spans such as 0-3 */
+};
+
+struct option_row {
+    const char *name;
+    char letter;
+    enum option_type type;
+    const char *value_name;
+    /* The request's parameter. Without one, the value is a setting of the client, under `name`. */
+    const char *parameter;
+    const char *help;
+    const char *const *choices; /* ends with NULL */
+    const char *implied;        /* the choice that is made when the value is left out */
+    int64_t min, max;
+};
+
+struct option_group {
+    const char *title;
+    const struct option_row *rows; /* ends with a row of zeroes */
+    const char *note;
+};
+
+#define OPTION_MAX_ITEMS 65536
+
+/* Parses `text` and sets or extends the row's member of `object`. */
+int option_store(const struct option_row *row, const char *text, json_object *object,
+                 struct error *err);

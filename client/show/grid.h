@@ -1,0 +1,38 @@
+/* An aligned table. Add the columns, then the cells row by row. All zeroes is an empty one. On a
+ * terminal that is too narrow, the widest of the columns that can be shortened give way. */
+#pragma once
+
+#include "base/arena.h"
+#include "show/screen.h"
+#include "show/shorten.h"
+
+struct grid_column {
+    const char *title;
+    bool is_number;     /* aligned to the right */
+    shorten_fn shorten; /* NULL if its cells are always shown whole */
+    size_t width;
+};
+
+struct grid_cell {
+    const char *lead, *text;
+    enum style style;
+};
+
+struct grid {
+    VEC(struct grid_column) columns;
+    VEC(struct grid_cell) cells;
+    struct arena arena;
+};
+
+void grid_number_column(struct grid *grid, const char *title);
+void grid_text_column(struct grid *grid, const char *title, shorten_fn shorten);
+
+/* The text is copied, and may be untrusted. */
+void grid_add(struct grid *grid, enum style style, const char *text);
+void grid_add_int(struct grid *grid, int64_t value);
+
+/* Puts before the last cell's text something that shortening leaves alone: a tree's branches. */
+void grid_lead(struct grid *grid, const char *lead);
+
+void grid_print(struct grid *grid, struct screen *screen);
+void grid_free(struct grid *grid);

@@ -1,0 +1,139 @@
+#include "show/profile.h"
+
+#include "base/clock.h"
+#include "show/human.h"
+
+#define HOT_SHARE 0.2
+#define WARM_SHARE 0.05
+
+static const struct key {
+    const char *name, *title;
+    shorten_fn shorten; /* NULL for a number */
+    bool is_path;
+} keys[] = {
+    {"pid", "PID"},
+    {"tid", "TID"},
+    {"comm", "Command", shorten_end},
+    {"cpu", "CPU"},
+    {"cgroup", "Cgroup", shorten_end},
+    {"dso", "File", shorten_end, true},
+    {"sym", "Function", shorten_symbol},
+    {"srcline", "Line", shorten_end, true},
+};
+
+void profile_print_heading(struct screen *screen, const json_object *reply, const char *file) {
+    const char *name = file ?: json_get_text(reply, "session", "");
+    screen_field(screen, file ? "File" : "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s",
+                 file && streq(file, "-") ? "standard input" : name);
+
+    const json_object *window = json_get(reply, "window");
+    if (!window)
+        return;
+    int64_t since_usec = json_get_int(window, "since_usec", 0);
+    int64_t until_usec = json_get_int(window, "until_usec", 0);
+    int64_t length_ns = MIN(until_usec - since_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC;
+    struct human length = human_duration(length_ns);
+    struct human recorded = human_duration(json_get_int(reply, "recorded_ns", length_ns));
+    bool is_whole = streq(length.text, recorded.text);
+    screen_field(screen, "Window", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s%s%s)",
+                 human_span(since_usec, until_usec).text, is_whole ? "" : recorded.text,
+                 is_whole ? "" : " recorded of ", length.text);
+}
+
+void profile_add_share(struct grid *grid, int64_t part, int64_t whole) {
+    double share = whole > 0 ? (double)part / (double)whole : 0;
+    enum style style = share >= WARM_SHARE ? STYLE_WARNING : STYLE_PLAIN;
+    grid_add(grid, share >= HOT_SHARE ? STYLE_HOT : style, human_percent(part, whole).text);
+}
+
+const char *profile_amount_title(const json_object *event) {
+    return streq(json_get_text(event, "unit", ""), "ns") ? "Time" : "Count";
+}
+
+const char *profile_file_name(const struct screen *screen, const char *path) {
+    const char *name = basename(path);
+    return screen->has_full_names || path[0] != '/' || path[1] == '/' || !*name ? path : name;
+}
+
+/* The keys that the rows have: those of `sort` in its order, then any others. */
+static size_t choose_keys(const json_object *rows, const json_object *sort,
+                          const struct key *ret_keys[ARRAY_LEN(keys)]) {
+    bool is_wanted[ARRAY_LEN(keys)] = {};
+    for (size_t k = 0; k < ARRAY_LEN(keys); k++)
+        for (size_t i = 0; i < json_length(rows) && !is_wanted[k]; i++)
+            is_wanted[k] = json_get(json_at(rows, i), keys[k].name);
+    size_t count = 0;
+    for (size_t i = 0; i <= json_length(sort); i++)
+        for (size_t k = 0; k < ARRAY_LEN(keys); k++)
+            if (is_wanted[k] && (i == json_length(sort) ||
+                                 streq(json_object_get_string(json_at(sort, i)), keys[k].name))) {
+                is_wanted[k] = false;
+                ret_keys[count++] = &keys[k];
+            }
+    return count;
+}
+
+static int64_t event_total(const json_object *events, const char *name) {
+    for (size_t i = 0; i < json_length(events); i++)
+        if (streq(json_get_text(json_at(events, i), "name", ""), name))
+            return json_get_int(json_at(events, i), "total", 0);
+    return -1;
+}
+
+/* The other events of a group: as shares, or as sums where the answer has no total for them. */
+static void add_group(struct grid *grid, const json_object *row, const json_object *group,
+                      const json_object *events) {
+    const json_object *sums = json_get(row, "group_self");
+    for (size_t i = 1; i < json_length(group); i++) {
+        int64_t sum = i < json_length(sums) ? json_object_get_int64(json_at(sums, i)) : 0;
+        int64_t total = event_total(events, json_object_get_string(json_at(group, i)) ?: "");
+        if (total < 0)
+            grid_add(grid, STYLE_PLAIN, human_count(sum).text);
+        else
+            profile_add_share(grid, sum, total);
+    }
+}
+
+void profile_print_rows(struct screen *screen, const json_object *rows, const json_object *event,
+                        const json_object *events, const json_object *sort) {
+    if (json_length(rows) == 0)
+        return;
+    const struct key *shown[ARRAY_LEN(keys)];
+    size_t key_count = choose_keys(rows, sort, shown);
+    const json_object *group =
+        json_get(json_at(rows, 0), "group_self") ? json_get(event, "group") : NULL;
+    bool has_children = json_get(json_at(rows, 0), "children");
+    int64_t total = json_get_int(event, "total", 0);
+
+    AUTO(grid_free) struct grid grid = {};
+    if (has_children)
+        grid_number_column(&grid, "Children");
+    grid_number_column(&grid, group ? json_get_text(event, "name", "") : "Self");
+    for (size_t i = 1; i < json_length(group); i++)
+        grid_number_column(&grid, json_object_get_string(json_at(group, i)) ?: "");
+    grid_number_column(&grid, profile_amount_title(event));
+    grid_number_column(&grid, "Samples");
+    for (size_t k = 0; k < key_count; k++) {
+        if (shown[k]->shorten)
+            grid_text_column(&grid, shown[k]->title, shown[k]->shorten);
+        else
+            grid_number_column(&grid, shown[k]->title);
+    }
+
+    for (size_t i = 0; i < json_length(rows); i++) {
+        const json_object *row = json_at(rows, i);
+        int64_t self = json_get_int(row, "self", 0);
+        if (has_children)
+            profile_add_share(&grid, json_get_int(row, "children", 0), total);
+        profile_add_share(&grid, self, total);
+        add_group(&grid, row, group, events);
+        grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
+        grid_add(&grid, STYLE_PLAIN, human_count(json_get_int(row, "samples", 0)).text);
+        for (size_t k = 0; k < key_count; k++) {
+            const char *text = json_object_get_string(json_get(row, shown[k]->name)) ?: "";
+            grid_add(&grid, STYLE_PLAIN,
+                     shown[k]->is_path ? profile_file_name(screen, text) : text);
+        }
+    }
+    grid_print(&grid, screen);
+}

@@ -1,0 +1,14 @@
+/* What an answer is missing, and why, in words. */
+#pragma once
+
+#include "base/json.h"
+#include "show/screen.h"
+
+/* One line if all is well; otherwise one for each problem. */
+void quality_print(struct screen *screen, const json_object *quality, size_t indent);
+
+/* The problems alone, as warnings: for standard error, when the answer goes to a program. */
+void quality_warn(struct screen *screen, const json_object *quality);
+
+/* An array of strings from the daemon. */
+void warnings_print(struct screen *screen, const json_object *warnings);
