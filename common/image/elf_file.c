@@ -178,12 +178,14 @@ static void read_contents(struct elf_file *file) {
     symbols_read(file);
     go_read(file, &file->spans);
     frames_read(file);
-    AUTO(vec_free) range_list plt_spans = {};
-    plt_read(file, &plt_spans);
+    AUTO(vec_free) range_list stub_spans = {};
+    plt_read(file, &stub_spans);
     symbols_choose(file, &file->functions);
     symbols_finish(file);
-    ranges_underlay(&file->spans, &plt_spans);
-    stubs_read(file);
+    stubs_read(file, &stub_spans);
+    ranges_sort(&stub_spans);
+    ranges_flatten(&stub_spans);
+    ranges_underlay(&file->spans, &stub_spans);
 
     struct stat status;
     file->changed = fstat(file->fds[ELF_MAIN], &status) < 0 || status.st_size != file->size_bytes ||

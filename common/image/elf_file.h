@@ -25,10 +25,11 @@ enum {
 enum span_source {
     SPAN_EH_FRAME,
     SPAN_DEBUG_FRAME,
-    SPAN_GO,
-    SPAN_STUB,
+    SPAN_STUB,         /* has not touched the stack */
+    SPAN_ALIGNED_STUB, /* has only moved the stack pointer down by a word */
     SPAN_LAZY_PLT,
-    SPAN_ROOT
+    SPAN_ROOT,
+    SPAN_GO, /* plus the position of the function's record */
 };
 
 /* The tag of a symbol is the sum of its faults. The lowest names an address. */
@@ -68,7 +69,7 @@ struct elf_file {
     struct arena made_names;
     range_list functions; /* symbols in any order at first; in the end, sorted and disjoint */
     range_list resolvers; /* the symbols of indirect functions */
-    range_list spans;     /* sorted and disjoint; in a Go span, the name is its record's position */
+    range_list spans;     /* sorted, disjoint and nameless */
     struct go_table go;
 
     /* libdw is not thread-safe, so all that follows is used under the lock. */
@@ -115,7 +116,7 @@ void symbols_choose(const struct elf_file *file, range_list *symbols);
 /* Turns the chosen symbols and the spans into functions. */
 void symbols_finish(struct elf_file *file);
 
-/* These add symbols, and sorted spans to `spans`. */
+/* These add symbols, and spans to `spans`. Go's are in order. */
 void plt_read(struct elf_file *file, range_list *spans);
 void go_read(struct elf_file *file, range_list *spans);
 
@@ -123,7 +124,7 @@ void go_read(struct elf_file *file, range_list *spans);
 void frames_read(struct elf_file *file);
 
 /* stubs.c. Adds spans for start-up code that has no call-frame information. */
-void stubs_read(struct elf_file *file);
+void stubs_read(const struct elf_file *file, range_list *spans);
 
 /* rules.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
 uint64_t rules_read(struct elf_file *file, const struct range *span, uint64_t address,

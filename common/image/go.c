@@ -110,7 +110,7 @@ void go_read(struct elf_file *file, range_list *spans) {
         if (*name && u32_at(go->functions, (uint64_t)record + RECORD_DEPTH_PROGRAM) &&
             elf_file_holds_code(file, text + start, end - start)) {
             symbols_add(file, name, text + start, end - start, SYMBOL_LOCAL | SYMBOL_WEAK);
-            vec_push(spans, (struct range){text + start, end - start, 0, record, SPAN_GO});
+            vec_push(spans, (struct range){text + start, end - start, .tag = SPAN_GO + record});
         }
         start = end;
     }
@@ -132,7 +132,7 @@ static void add_frame(struct rule *rule, GElf_Half machine, int64_t depth_bytes)
 uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
                       struct rule *rule) {
     const struct go_table *go = &file->go;
-    uint64_t record = span->name;
+    uint64_t record = span->tag - SPAN_GO;
     const char *name = record_name(go, record);
     struct cursor flag = cursor_from(go->functions, record + go->flag_position);
     uint8_t flags = cursor_u8(&flag);

@@ -166,10 +166,10 @@ int image_open_kallsyms(int kallsyms_fd, struct image **ret, struct error *err) 
 int image_build_kernel_table(int kallsyms_fd, struct buffer *out, struct error *err) {
     AUTO(image_unrefp) struct image *image = NULL;
     int r = image_open_kallsyms(kallsyms_fd, &image, err);
-    if (r < 0)
+    if (!image)
         return r;
 
-    /* The names alone are a third of the text. */
+    /* Only the names are kept of the text, and each module's just once. */
     struct table_parts parts = image->parts;
     AUTO(vec_free) range_list functions = {};
     AUTO(buffer_free) struct buffer strings = {};

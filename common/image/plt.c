@@ -169,6 +169,4 @@ void plt_read(struct elf_file *file, range_list *spans) {
     for (size_t i = 0; i < ARRAY_LEN(stubs); i++)
         read_stubs(&linkage, stubs[i], spans);
     table_free(&linkage.slots);
-    ranges_sort(spans);
-    ranges_flatten(spans);
 }

@@ -4,6 +4,14 @@
 
 #include "image/elf_file.h"
 
+/* The masks leave out the return address. Outside a signal frame, only the registers that a call
+ * preserves mean anything: rbx, rbp, rsp and r12 to r15; x19 to x29 and sp. */
+static const struct convention {
+    uint32_t all, preserved;
+    uint8_t sp, return_address;
+} x86_64_convention = {0xffff, 0xf0c8, X86_64_SP, X86_64_RETURN},
+  aarch64_convention = {0xbfffffff, 0xbff80000, AARCH64_SP, AARCH64_RETURN};
+
 void rule_add(struct rule *rule, enum rule_code code, unsigned reg, int64_t value) {
     if (rule->count && rule->ops[0].code == RULE_UNUSABLE)
         return;
@@ -81,7 +89,8 @@ static void add_cfa(struct rule *rule, Dwarf_Frame *frame) {
 
 /* Returns false if the column is undefined. Except for the return address, that is taken to mean
  * unchanged: libdw 0.188 says it of an untouched %rbx. */
-static bool add_register(struct rule *rule, Dwarf_Frame *frame, int column, unsigned reg) {
+static bool add_register(struct rule *rule, Dwarf_Frame *frame, int column, unsigned reg,
+                         bool is_sp) {
     Dwarf_Op storage[3], *ops;
     size_t count;
     if (dwarf_frame_register(frame, column, storage, &ops, &count) != 0) {
@@ -97,9 +106,8 @@ static bool add_register(struct rule *rule, Dwarf_Frame *frame, int column, unsi
         rule_add(rule, RULE_SAVED, reg, count == 2 ? (int64_t)ops[1].number : 0);
         return true;
     }
-    if (from_cfa && is_value && count == 2)
-        if (reg == X86_64_SP || reg == AARCH64_SP)
-            return true; /* the default for the stack pointer */
+    if (is_sp && from_cfa && is_value && count == 2)
+        return true; /* the CFA, as by default */
     for (size_t i = 0; i < count; i++)
         add_operation(rule, &ops[i]);
     if (!is_value)
@@ -121,21 +129,22 @@ static uint64_t read_frame(const struct elf_file *file, Dwarf_CFI *cfi, uint64_t
         return UINT64_MAX;
     }
 
-    /* Outside a signal frame, only the registers that a call preserves mean anything. */
-    bool is_x86 = file->header.e_machine == EM_X86_64;
-    unsigned return_reg = is_x86 ? X86_64_RETURN : AARCH64_RETURN;
-    uint32_t wanted =
-        is_x86 ? (is_signal ? 0xffff : 0xf0c8) : (is_signal ? 0xbfffffff : 0xbff80000);
+    const struct convention *convention =
+        file->header.e_machine == EM_X86_64 ? &x86_64_convention : &aarch64_convention;
     if (is_signal)
         rule_add(rule, RULE_SIGNAL, 0, 0);
     add_cfa(rule, frame);
-    for (; wanted; wanted &= wanted - 1)
-        add_register(rule, frame, __builtin_ctz(wanted), (unsigned)__builtin_ctz(wanted));
-    if (!is_x86 && return_column != AARCH64_RETURN && return_column < RULE_REGISTERS) {
-        rule_add(rule, RULE_PUSH_REGISTER, (unsigned)return_column, 0);
-        rule_add(rule, RULE_POP_REGISTER, return_reg, 0);
+    for (uint32_t left = is_signal ? convention->all : convention->preserved; left;
+         left &= left - 1) {
+        unsigned reg = (unsigned)__builtin_ctz(left);
+        add_register(rule, frame, (int)reg, reg, reg == convention->sp);
     }
-    if (!add_register(rule, frame, return_column, return_reg) && return_column == (int)return_reg) {
+    if (return_column != convention->return_address && return_column < RULE_REGISTERS) {
+        /* Assembly code may keep its return address in another register. */
+        rule_add(rule, RULE_PUSH_REGISTER, (unsigned)return_column, 0);
+        rule_add(rule, RULE_POP_REGISTER, convention->return_address, 0);
+        add_register(rule, frame, return_column, convention->return_address, false);
+    } else if (!add_register(rule, frame, return_column, convention->return_address, false)) {
         rule->count = 0;
         rule_add(rule, RULE_ROOT, 0, 0);
     }
@@ -165,7 +174,7 @@ static uint64_t read_lazy_plt(const struct elf_file *file, const struct range *s
 
 static uint64_t read_any(struct elf_file *file, const struct range *span, uint64_t address,
                          struct rule *rule) {
-    switch ((enum span_source)span->tag) {
+    switch ((enum span_source)MIN(span->tag, SPAN_GO)) {
     case SPAN_EH_FRAME:
         return read_frame(file, file->eh_frame, address, rule);
     case SPAN_DEBUG_FRAME:
@@ -175,7 +184,8 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
     case SPAN_LAZY_PLT:
         return read_lazy_plt(file, span, address, rule);
     case SPAN_STUB:
-        add_stub(file, rule, 0);
+    case SPAN_ALIGNED_STUB:
+        add_stub(file, rule, span->tag == SPAN_STUB ? 0 : 8);
         break;
     case SPAN_ROOT:
         rule_add(rule, RULE_ROOT, 0, 0);

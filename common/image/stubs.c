@@ -1,5 +1,5 @@
 /* Start-up code that comes without call-frame information: the entry point of the dynamic loader
- * or of a C library other than glibc. */
+ * or of a C library other than glibc, and _init and _fini. */
 #include "image/elf_file.h"
 
 #define ENTRY_MAX_BYTES 128
@@ -38,12 +38,38 @@ static uint64_t entry_end(const struct elf_file *file, uint64_t entry) {
     return own ? MIN(range_end(own), end) : entry;
 }
 
-void stubs_read(struct elf_file *file) {
+static void add_entry(const struct elf_file *file, range_list *spans) {
     uint64_t entry = file->header.e_entry;
     if (ranges_find(file->spans.items, file->spans.len, entry) || !can_be_started(file))
         return;
     uint64_t size_bytes = entry_end(file, entry) - entry;
-    struct range root = {.address = entry, .size_bytes = (uint32_t)size_bytes, .tag = SPAN_ROOT};
     if (elf_file_holds_code(file, entry, size_bytes))
-        ranges_underlay(&file->spans, &(range_list){.items = &root, .len = 1});
+        vec_push(spans, (struct range){entry, (uint32_t)size_bytes, .tag = SPAN_ROOT});
+}
+
+/* On x86-64 each of the two is "sub $8, %rsp", some calls, "add $8, %rsp" and "ret". */
+static void add_init_or_fini(const struct elf_file *file, const char *name, range_list *spans) {
+    static const char prologue[] = "\x48\x83\xec\x08", epilogue[] = "\x48\x83\xc4\x08\xc3";
+    GElf_Shdr header;
+    struct cursor code = section_cursor(section_find(file->sources[ELF_MAIN], name, &header));
+    if (code.left < strlen(prologue) + strlen(epilogue) ||
+        !elf_file_holds_code(file, header.sh_addr, code.left) ||
+        memcmp(code.at + code.left - strlen(epilogue), epilogue, strlen(epilogue)) != 0)
+        return;
+    const uint8_t *found = memmem(code.at, 8, prologue, strlen(prologue)); /* endbr64 may lead */
+    if (!found)
+        return;
+    uint32_t body = (uint32_t)((size_t)(found - code.at) + strlen(prologue));
+    uint32_t size_bytes = (uint32_t)code.left;
+    vec_push(spans, (struct range){header.sh_addr, size_bytes, .tag = SPAN_STUB});
+    vec_push(spans, (struct range){header.sh_addr + body, size_bytes - body - 1,
+                                   .tag = SPAN_ALIGNED_STUB});
+}
+
+void stubs_read(const struct elf_file *file, range_list *spans) {
+    add_entry(file, spans);
+    if (file->header.e_machine == EM_X86_64) {
+        add_init_or_fini(file, ".init", spans);
+        add_init_or_fini(file, ".fini", spans);
+    }
 }

@@ -39,9 +39,14 @@ static bool is_marker(const char *name) {
 
 static void read_table(struct elf_file *file, Elf *elf, Elf_Scn *section, const GElf_Shdr *header) {
     Elf_Data *symbols = section_data(section);
-    struct cursor strings = section_cursor(elf_getscn(elf, header->sh_link));
-    if (!symbols || !strings.left || strings.at[strings.left - 1] != '\0')
+    if (!symbols)
         return;
+    struct cursor strings = section_cursor(elf_getscn(elf, header->sh_link));
+    if (!strings.left || strings.at[strings.left - 1] != '\0')
+        return;
+    size_t most = file->names.len + symbols->d_size / sizeof(Elf32_Sym);
+    vec_reserve(&file->functions, most);
+    vec_reserve(&file->names, most);
 
     /* Local symbols come first, so this is settled before any global one is met. */
     bool lists_locals = false;
@@ -94,20 +99,29 @@ static void open_mini_debug(struct elf_file *file) {
         buffer_free(out);
 }
 
-static void read_first_table(struct elf_file *file, Elf *elf, GElf_Word type) {
-    GElf_Shdr header;
+static Elf_Scn *find_by_type(Elf *elf, GElf_Word type, GElf_Shdr *ret_header) {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == type) {
-            read_table(file, elf, section, &header);
-            return;
-        }
+        if (gelf_getshdr(section, ret_header) && ret_header->sh_type == type)
+            return section;
+    *ret_header = (GElf_Shdr){};
+    return NULL;
 }
 
 void symbols_read(struct elf_file *file) {
     open_mini_debug(file);
-    read_first_table(file, file->sources[ELF_MAIN], SHT_DYNSYM);
-    for (size_t i = 0; i < ELF_SOURCES; i++)
-        read_first_table(file, file->sources[i], SHT_SYMTAB);
+    GElf_Shdr header, dynamic_header;
+    uint64_t full_bytes = 0;
+    for (size_t i = 0; i < ELF_SOURCES; i++) {
+        Elf_Scn *table = find_by_type(file->sources[i], SHT_SYMTAB, &header);
+        read_table(file, file->sources[i], table, &header);
+        if (i == ELF_MAIN)
+            full_bytes = header.sh_size;
+    }
+    /* The file's own full table repeats the dynamic one, but may add versions to the names. */
+    Elf *elf = file->sources[ELF_MAIN];
+    Elf_Scn *dynamic = find_by_type(elf, SHT_DYNSYM, &dynamic_header);
+    if (full_bytes <= dynamic_header.sh_size || find_by_type(elf, SHT_GNU_verdef, &header))
+        read_table(file, elf, dynamic, &dynamic_header);
 }
 
 static bool is_better(const struct elf_file *file, const struct range *a, const struct range *b) {
@@ -164,10 +178,5 @@ void symbols_finish(struct elf_file *file) {
     functions->len = kept;
     ranges_flatten(functions);
 
-    AUTO(vec_free) range_list nameless = {};
-    vec_foreach(span, &file->spans) {
-        if (span->tag != SPAN_GO)
-            vec_push(&nameless, *span);
-    }
-    ranges_underlay(functions, &nameless);
+    ranges_underlay(functions, &file->spans);
 }

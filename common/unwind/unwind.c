@@ -221,8 +221,10 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
             prefetched = prefetch_stack(&stack, sp, prefetched);
+        /* A signal trampoline may be the first thing in its region, with nothing before it. */
         if (address - region.start >= region.size_bytes &&
-            find_region(walk, address, &region) == -ENOENT)
+            find_region(walk, address, &region) == -ENOENT &&
+            (depth == 0 || find_region(walk, address + 1, &region) == -ENOENT))
             return false;
         frames[depth] = frame_at(&region, address);
         *count = depth + 1;

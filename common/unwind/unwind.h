@@ -21,7 +21,8 @@ struct unwind_region {
 };
 
 /* Returns 0; -ENOENT if nothing executable is mapped at `address`; or -EAGAIN if the region's image
- * is not ready. The image must stay alive until unwind_stack() returns. */
+ * is not ready, in which case a region that is set all the same gives the stack its last frame. The
+ * image must stay alive until unwind_stack() returns. */
 typedef int (*unwind_locate_fn)(void *context, uint64_t address, struct unwind_region *ret);
 
 struct unwind_input {
