@@ -158,6 +158,7 @@ void elf_file_free(struct elf_file *file) {
     if (file->eh_frame)
         dwarf_cfi_end(file->eh_frame);
     dwarf_end(file->dwarf);
+    elf_end(file->whole);
     for (size_t i = 0; i < ELF_SOURCES; i++)
         elf_end(file->sources[i]);
     buffer_free(&file->mini_debug);

@@ -74,6 +74,7 @@ struct elf_file {
 
     /* libdw is not thread-safe, so all that follows is used under the lock. */
     pthread_mutex_t lock;
+    Elf *whole; /* the main file again, if it has no section for `eh_frame` */
     Dwarf *dwarf;
     Dwarf_CFI *eh_frame, *debug_frame;
     struct strings rules;

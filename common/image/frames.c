@@ -123,15 +123,28 @@ static void find_by_segment(const struct elf_file *file, struct frame_section *s
     }
 }
 
+/* For a file without the section, libdw reads all of it into memory. libelf then loses what it had
+ * read before, so that is done first, on a handle of its own. */
+static Elf *read_whole(struct elf_file *file) {
+    if ((uint64_t)file->size_bytes <= SECTION_MAX_BYTES)
+        file->whole = elf_begin(file->fds[ELF_MAIN], ELF_C_READ, NULL);
+    return elf_rawfile(file->whole, NULL) ? file->whole : NULL;
+}
+
 static void read_eh_frame(struct elf_file *file) {
     struct frame_section section = {.source = SPAN_EH_FRAME};
+    Elf *elf = file->sources[ELF_MAIN];
     GElf_Shdr header;
-    section.data = section_data(section_find(file->sources[ELF_MAIN], ".eh_frame", &header));
-    if (section.data)
+    section.data = section_data(section_find(elf, ".eh_frame", &header));
+    if (section.data && (header.sh_type == SHT_PROGBITS || header.sh_type == SHT_X86_64_UNWIND)) {
         section.address = header.sh_addr;
-    else
+    } else {
+        section.data = NULL;
         find_by_segment(file, &section);
-    if (section.data && (file->eh_frame = dwarf_getcfi_elf(file->sources[ELF_MAIN])))
+        elf = section.data ? read_whole(file) : NULL;
+    }
+    file->eh_frame = dwarf_getcfi_elf(elf);
+    if (file->eh_frame && section.data)
         read_spans(file, &section);
 }
 
