@@ -40,6 +40,15 @@ static int compare_tasks(const void *a, const void *b, void *context) {
                ?: COMPARE(left->key.pid, right->key.pid) ?: COMPARE(left->key.tid, right->key.tid);
 }
 
+/* An exit from before the task began was that of an earlier owner of its id. */
+static bool has_exited(const struct facts *facts, const struct task_total *total) {
+    struct exit_key process = {total->key.pid, 0};
+    const struct exit_time *own = table_find(&facts->exits, &total->key);
+    const struct exit_time *whole = table_find(&facts->exits, &process);
+    return (own && own->time_usec >= total->latest_usec) ||
+           (whole && whole->time_usec >= total->latest_usec);
+}
+
 static void add_tasks(json_object *reply, const struct profile *profile, uint32_t event,
                       bool by_thread, size_t limit) {
     AUTO(table_free) struct task_totals totals = {};
@@ -53,13 +62,12 @@ static void add_tasks(json_object *reply, const struct profile *profile, uint32_
 
     json_object *list = json_set_array(reply, by_thread ? "threads" : "processes");
     vec_foreach(total, &totals.all) {
-        const struct exit_time *exit = table_find(&profile->facts.exits, &total->key);
         json_object *entry = json_set_object(list, NULL);
         json_set_int(entry, "pid", total->key.pid);
         if (by_thread)
             json_set_int(entry, "tid", total->key.tid);
         json_set_text(entry, "comm", profile_text(profile, total->named_by->comm));
-        json_set_bool(entry, "exited", exit && exit->time_usec >= total->latest_usec);
+        json_set_bool(entry, "exited", has_exited(&profile->facts, total));
         json_set_uint(entry, "samples", total->samples);
         json_set_uint(entry, "self", total->self);
     }

@@ -1,30 +1,49 @@
 #include "query/histogram.h"
 
+/* The cell's label is a task group. `stamp` is its own among cells, and not 0. */
+static void add_cell(struct histogram *histogram, const struct cell *cell, uint32_t stamp,
+                     bool with_callers) {
+    const struct profile *profile = histogram->grouping.profile;
+    struct row_key key = {cell->key.event, cell->key.label};
+    for (uint32_t id = cell->key.stack; id != PATH_ROOT;) {
+        const struct path *path = profile_path(profile, id);
+        if (path->parent == PATH_ROOT && profile_site(profile, path->site)->flags & SITE_MARKER)
+            break;
+        key.site_group = histogram->grouping.of_site[path->site];
+        struct row *row = table_put(&histogram->rows, &key, NULL);
+        if (id == cell->key.stack) {
+            row->samples += cell->samples;
+            row->self += cell->period;
+        }
+        if (row->last_cell != stamp)
+            row->children += cell->period;
+        row->last_cell = stamp;
+        id = with_callers ? path->parent : PATH_ROOT;
+    }
+}
+
 void histogram_build(struct histogram *histogram, const struct profile *profile,
                      const struct sort_keys *keys, bool children) {
     *histogram = (struct histogram){};
     struct grouping *grouping = &histogram->grouping;
     grouping_init(grouping, profile, keys);
 
+    /* Without task keys, all threads' cells are summed first, and each stack is walked once. */
+    AUTO(table_free) cell_table summed = {};
+    struct cell_queue queue = {&summed};
+    bool with_callers = children && grouping->has_site_keys;
+    uint32_t stamp = 0;
     vec_foreach(cell, &profile->cells) {
-        uint32_t stamp = (uint32_t)(cell - profile->cells.items) + 1;
-        struct row_key key = {cell->key.event, grouping_of_cell(grouping, cell)};
-        for (uint32_t id = cell->key.stack; id != PATH_ROOT;) {
-            const struct path *path = profile_path(profile, id);
-            if (path->parent == PATH_ROOT && profile_site(profile, path->site)->flags & SITE_MARKER)
-                break;
-            key.site_group = grouping->of_site[path->site];
-            struct row *row = table_put(&histogram->rows, &key, NULL);
-            if (id == cell->key.stack) {
-                row->samples += cell->samples;
-                row->self += cell->period;
-            }
-            if (row->last_cell != stamp)
-                row->children += cell->period;
-            row->last_cell = stamp;
-            id = children && grouping->has_site_keys ? path->parent : PATH_ROOT;
-        }
+        struct cell_key key = {grouping_of_cell(grouping, cell), cell->key.stack, cell->key.event};
+        if (with_callers && !grouping->has_task_keys)
+            cell_queue_add(&queue, key, cell->samples, cell->period);
+        else
+            add_cell(histogram, &(struct cell){key, cell->samples, cell->period}, ++stamp,
+                     with_callers);
     }
+    cell_queue_flush(&queue);
+    vec_foreach(cell, &summed)
+        add_cell(histogram, cell, ++stamp, with_callers);
 }
 
 void histogram_free(struct histogram *histogram) {

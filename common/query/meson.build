@@ -1,5 +1,7 @@
 common_sources += files(
+  'blocks.c',
   'call_tree.c',
+  'cells.c',
   'facts.c',
   'histogram.c',
   'input.c',

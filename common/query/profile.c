@@ -8,7 +8,7 @@
 
 struct reduced {
     TABLE(struct { struct path key; }) paths;
-    TABLE(struct cell) cells;
+    cell_table cells;
     uint64_t truncated_stacks;
 };
 
@@ -61,17 +61,17 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
         };
     }
 
+    struct cell_queue queue = {&reduced.cells};
     vec_foreach(cell, &tally->cells) {
         const struct reduced_node *node = &nodes[cell->key.stack];
         if (!node->passes || !build->profile->facts.events.items[cell->key.event].selected)
             continue;
         struct cell_key key = cell->key;
         key.stack = node->path;
-        struct cell *sum = table_put(&reduced.cells, &key, NULL);
-        sum->samples += cell->samples;
-        sum->period += cell->period;
+        cell_queue_add(&queue, key, cell->samples, cell->period);
         reduced.truncated_stacks += node->truncated ? cell->samples : 0;
     }
+    cell_queue_flush(&queue);
     stacks_free(&tally->stacks);
     table_free(&tally->cells);
     build->reduced[job] = reduced;
@@ -92,7 +92,7 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
     /* The first worker's ids become the profile's, so its tables can simply be taken. */
     if (profile->paths.len == 0) {
         memcpy(&profile->paths, &reduced->paths, sizeof(profile->paths));
-        memcpy(&profile->cells, &reduced->cells, sizeof(profile->cells));
+        profile->cells = reduced->cells;
         *reduced = (struct reduced){};
         return;
     }
@@ -102,14 +102,14 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
         path.parent = paths[path.parent];
         paths[i] = table_intern(&profile->paths, &path);
     }
+    struct cell_queue queue = {&profile->cells};
     vec_foreach(cell, &reduced->cells) {
         struct cell_key key = cell->key;
         key.label = labels.items[key.label];
         key.stack = paths[key.stack];
-        struct cell *sum = table_put(&profile->cells, &key, NULL);
-        sum->samples += cell->samples;
-        sum->period += cell->period;
+        cell_queue_add(&queue, key, cell->samples, cell->period);
     }
+    cell_queue_flush(&queue);
 }
 
 static void add_up(struct profile *profile) {

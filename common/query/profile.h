@@ -36,7 +36,7 @@ struct profile {
     TABLE(struct { struct site key; }) sites;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
-    TABLE(struct cell) cells; /* whose stacks are paths */
+    cell_table cells; /* whose stacks are paths */
 
     uint64_t samples, truncated_stacks, unnamed_samples;
     TABLE(struct unnamed_file) unnamed_files;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/pool.h"
+#include "query/cells.h"
 #include "query/facts.h"
 #include "query/query.h"
 
@@ -13,23 +14,12 @@ struct label {
     int64_t since_usec;
 };
 
-#define CELL_NO_CPU UINT16_MAX
-
-/* Samples that the query cannot tell apart. */
-struct cell {
-    struct cell_key {
-        uint32_t label, stack;
-        uint16_t event, cpu;
-    } key;
-    uint64_t samples, period;
-};
-
 /* Aligned so that no two workers write to one cache line. */
 struct __attribute__((aligned(128))) tally {
     struct strings strings;
     TABLE(struct { struct label key; }) labels;
     struct stacks stacks; /* whose modules are the source's */
-    TABLE(struct cell) cells;
+    cell_table cells;
 };
 
 struct scan {

@@ -1,19 +1,17 @@
 /* Slices are taken in batches, so that memory does not grow with the window. The workers first open
- * a batch's slices, and then share out runs of its index entries. A worker translates a slice's ids
- * into its tally's as it first meets them, so a sample costs two array lookups and one probe. */
+ * a batch's slices, and then share out runs of its index entries. */
 #include "query/stored.h"
 
 #include <limits.h>
 #include <stdio.h>
 
 #include "base/buffer.h"
-#include "store/columns.h"
-#include "store/slice.h"
+#include "query/blocks.h"
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
-#define UNTRANSLATED (UINT32_MAX - 1)
 #define UNEXPLAINED_GAP "the recording of this time is missing"
+#define DELETED_GAP "the recording of this time was deleted during the query"
 
 struct stored_module {
     struct code code;
@@ -32,35 +30,15 @@ struct stored {
     VEC(struct stored_module) modules;
 };
 
-struct open_slice {
-    struct slice slice;
-    bool deleted;
-    VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
-    VEC(uint8_t) truncated;        /* for each stack */
-};
-
-struct block_job {
-    const struct open_slice *slice;
-    const struct slice_segment *segment;
-    const struct block_entry *entry;
-};
-
-struct worker {
-    struct block_reader reader;
-    struct stored_sample *samples;
-    const struct open_slice *slice; /* that the translations are for */
-    VEC(uint32_t) labels, stacks, lineage;
-    uint64_t damaged_blocks;
-};
-
 struct pass {
     struct stored *stored;
     struct scan *scan;
-    struct worker *workers;
+    struct block_worker *workers;
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
     size_t run_length;
     int64_t covered_usec; /* by the slices so far */
+    bool after_deleted;   /* the last of them had gone when it was opened */
 };
 
 static struct stored *stored_of(struct source *source) {
@@ -88,17 +66,6 @@ static uint32_t number_module(struct stored *stored, const struct module *module
                  {.code.module = {module->kind, keep(stored, module->path),
                                   keep(stored, module->key), keep(stored, module->failure)}});
     return id;
-}
-
-static uint32_t number_event(struct facts *facts, const struct catalog_event *event) {
-    const char *name = event->name ? event->name : "[unknown]";
-    vec_foreach(known, &facts->events) {
-        if (streq(known->name, name))
-            return (uint32_t)(known - facts->events.items);
-    }
-    if (facts->events.len == FACTS_MAX_EVENTS)
-        return FACTS_MAX_EVENTS - 1;
-    return facts_add_event(facts, name, event->unit ? event->unit : "events");
 }
 
 static int open_slice(void *context, unsigned worker, size_t job, struct error *err) {
@@ -129,7 +96,8 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
     const struct catalog *catalog = &slice->catalog;
     struct facts *facts = pass->scan->facts;
 
-    facts_add_gap(facts, pass->covered_usec, slice->name.start_usec, cause_before(slice));
+    facts_add_gap(facts, pass->covered_usec, slice->name.start_usec,
+                  pass->after_deleted ? DELETED_GAP : cause_before(slice));
     pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
     facts->damaged_blocks += slice->damaged_blocks;
     vec_foreach(gap, &catalog->gaps)
@@ -155,7 +123,7 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     vec_foreach(module, &slice->catalog.modules)
         vec_push(&open->modules, number_module(pass->stored, module));
     vec_foreach(event, &slice->catalog.events)
-        vec_push(&open->events, number_event(pass->scan->facts, event));
+        vec_push(&open->events, block_number_event(pass->scan->facts, event));
     vec_foreach(segment, &slice->segments) {
         if (!number_filter_passes(&pass->scan->query->cpus, segment->cpu))
             continue;
@@ -166,106 +134,13 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     }
 }
 
-static void enter_slice(struct worker *worker, const struct open_slice *open) {
-    const struct catalog *catalog = &open->slice.catalog;
-    worker->slice = open;
-    /* One more of each, for the ids whose definitions were lost. */
-    vec_resize(&worker->labels, catalog->tasks.len + 1);
-    vec_resize(&worker->stacks, catalog->nodes.len + 1);
-    vec_foreach(label, &worker->labels)
-        *label = UNTRANSLATED;
-    vec_foreach(stack, &worker->stacks)
-        *stack = UNTRANSLATED;
-}
-
-static uint32_t translate_task(struct worker *worker, struct tally *tally,
-                               const struct query *query, size_t id) {
-    static const struct task lost = {-1, -1, 0, "[unknown]", ""};
-    const struct catalog *catalog = &worker->slice->slice.catalog;
-    bool known = id < catalog->tasks.len && catalog->tasks.items[id].comm;
-    return worker->labels.items[id] =
-               tally_label(tally, query, known ? &catalog->tasks.items[id] : &lost);
-}
-
-static uint32_t add_node(const struct open_slice *open, struct tally *tally, uint32_t parent,
-                         size_t id) {
-    const struct stack_node *node = &open->slice.catalog.nodes.items[id];
-    uint32_t module =
-        node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE : open->modules.items[node->module];
-    return stacks_child(&tally->stacks, parent, module, node->offset);
-}
-
-static uint32_t translate_stack(struct worker *worker, struct tally *tally,
-                                const struct query *query, uint32_t id) {
-    const struct open_slice *open = worker->slice;
-    const struct catalog *catalog = &open->slice.catalog;
-    uint32_t *known = worker->stacks.items;
-    if (id < STACK_FIRST || id >= catalog->nodes.len)
-        return known[id] = stacks_child(&tally->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
-    if (!(query->needs & NEED_CALLERS))
-        return known[id] = add_node(open, tally,
-                                    open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
-
-    for (; id >= STACK_FIRST && known[id] == UNTRANSLATED; id = catalog->nodes.items[id].parent)
-        vec_push(&worker->lineage, id);
-    uint32_t stack = id < STACK_FIRST ? id : known[id];
-    while (worker->lineage.len) {
-        id = worker->lineage.items[--worker->lineage.len];
-        stack = known[id] = add_node(open, tally, stack, id);
-    }
-    return stack;
-}
-
-static uint32_t lost_event(struct scan *scan) {
-    pthread_mutex_lock(&scan->lock);
-    uint32_t event = number_event(scan->facts, &(struct catalog_event){});
-    pthread_mutex_unlock(&scan->lock);
-    return event;
-}
-
-static void count_block(struct scan *scan, struct worker *worker, struct tally *tally,
-                        const struct block_job *job) {
-    const struct query *query = scan->query;
-    const struct open_slice *open = job->slice;
-    int count = columns_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
-                               job->entry->first_usec, worker->samples);
-    if (count < 0) {
-        worker->damaged_blocks++;
-        return;
-    }
-    if (worker->slice != open)
-        enter_slice(worker, open);
-
-    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
-    for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
-         sample++) {
-        if (!query_in_window(query, sample->time_usec))
-            continue;
-        size_t task = MIN(sample->task, worker->labels.len - 1);
-        key.label = worker->labels.items[task];
-        if (unlikely(key.label == UNTRANSLATED))
-            key.label = translate_task(worker, tally, query, task);
-        if (key.label == TALLY_FILTERED)
-            continue;
-        uint32_t stack = MIN(sample->stack, (uint32_t)worker->stacks.len - 1);
-        key.stack = worker->stacks.items[stack];
-        if (unlikely(key.stack == UNTRANSLATED))
-            key.stack = translate_stack(worker, tally, query, stack);
-        key.event =
-            (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
-                                                                : lost_event(scan));
-        tally_add(tally, key, sample->period);
-    }
-}
-
 static int count_run(void *context, unsigned index, size_t run, struct error *err) {
     struct pass *pass = context;
-    struct worker worker = pass->workers[index]; /* a copy, off the other workers' cache lines */
-    if (!worker.samples)
-        worker.samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(*worker.samples));
+    struct block_worker worker =
+        pass->workers[index]; /* a copy, off the other workers' cache lines */
     size_t end = MIN((run + 1) * pass->run_length, pass->jobs.len);
     for (size_t i = run * pass->run_length; i < end; i++)
-        count_block(pass->scan, &worker, &pass->scan->tallies[index], &pass->jobs.items[i]);
+        block_count(pass->scan, &worker, &pass->scan->tallies[index], &pass->jobs.items[i]);
     pass->workers[index] = worker;
     return scan_advance(pass->scan, 0, err);
 }
@@ -277,6 +152,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         vec_foreach(open, &pass->batch) {
             if (!open->deleted)
                 plan_slice(pass, open);
+            pass->after_deleted = open->deleted;
         }
         pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
         r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
@@ -323,7 +199,8 @@ static void explain_tail(struct pass *pass) {
             break;
         }
     }
-    facts_add_gap(facts, pass->covered_usec, facts->until_usec, cause);
+    facts_add_gap(facts, pass->covered_usec, facts->until_usec,
+                  pass->after_deleted && !stored->tail_cause ? DELETED_GAP : cause);
 }
 
 static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
@@ -358,7 +235,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     facts->since_usec = MAX(facts->since_usec, query->since_usec);
     facts->until_usec = MIN(facts->until_usec, query->until_usec);
 
-    struct pass pass = {stored, scan, xnew(struct worker, scan->workers),
+    struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
                         .covered_usec = facts->since_usec};
     vec_foreach(name, &stored->slices.all)
         scan->total += may_meet(name, query);
@@ -372,13 +249,10 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         r = run_batch(&pass, err);
     explain_tail(&pass);
 
-    for (struct worker *worker = pass.workers; worker < pass.workers + scan->workers; worker++) {
+    for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
+         worker++) {
         facts->damaged_blocks += worker->damaged_blocks;
-        block_reader_free(&worker->reader);
-        free(worker->samples);
-        vec_free(&worker->labels);
-        vec_free(&worker->stacks);
-        vec_free(&worker->lineage);
+        block_worker_free(worker);
     }
     free(pass.workers);
     vec_free(&pass.batch);

@@ -71,6 +71,10 @@ static inline uint32_t stacks_child(struct stacks *stacks, uint32_t parent, uint
                                     uint64_t offset) {
     /* An address in no mapping says nothing, and would only make stacks differ. */
     struct stack_node node = {module == UNWIND_NO_MODULE ? 0 : offset, module, parent};
+    /* A new stack's frames are added in a row, so most nodes directly follow their parents. */
+    uint32_t next = parent + 1;
+    if (next < stacks->nodes.len && memcmp(&stacks->nodes.items[next], &node, sizeof(node)) == 0)
+        return next;
     return table_intern(&stacks->nodes, &node);
 }
 

@@ -167,6 +167,17 @@ static bool read_index(struct cursor segment, uint64_t index_offset, struct bloc
     return !cursor.failed && offset == index_offset;
 }
 
+/* A last block that seems to be incomplete may be all there, with its size damaged. */
+static bool only_size_is_wrong(struct cursor segment, uint64_t offset, struct block_header header) {
+    size_t size_bytes = segment.left - offset;
+    if (size_bytes < sizeof(header))
+        return false;
+    header.stored_bytes = (uint32_t)(size_bytes - sizeof(header));
+    AUTO_FREE uint8_t *mended = xmemdup(segment.at + offset, size_bytes);
+    memcpy(mended, &header, sizeof(header));
+    return block_checksum(mended, size_bytes) == header.checksum;
+}
+
 static void walk_blocks(struct cursor segment, bool closed, struct segment_index *index) {
     bool skipping = false;
     for (uint64_t offset = sizeof(struct segment_header); offset < segment.left;) {
@@ -185,7 +196,8 @@ static void walk_blocks(struct cursor segment, bool closed, struct segment_index
         }
         const uint8_t *next = memmem(segment.at + offset + 1, segment.left - offset - 1,
                                      BLOCK_MAGIC, strlen(BLOCK_MAGIC));
-        bool interrupted = r == -ENODATA && !next && !closed;
+        bool interrupted =
+            r == -ENODATA && !next && !closed && !only_size_is_wrong(segment, offset, header);
         index->damaged += !skipping && !interrupted;
         skipping = true;
         offset = next ? (uint64_t)(next - segment.at) : segment.left;

@@ -34,6 +34,9 @@ static void add_segment(void *context, const char *name) {
         vec_push(&slice->segments, {.cpu = (uint32_t)cpu});
 }
 
+static void ignore_name(void *context, const char *name) {
+}
+
 static int open_file(const struct slice *slice, struct tree *tree, const char *file,
                      struct tree_file *ret, struct error *err) {
     char path[SLICE_PATH_BYTES];
@@ -55,6 +58,8 @@ static int open_segment(struct slice *slice, struct slice_segment *segment, stru
     slice->damaged_blocks += segment->index.damaged;
     size_t kept = 0;
     vec_foreach(entry, &segment->index.blocks) {
+        if (entry->last_usec < INT64_MAX / 4)
+            slice->sampled_usec = MAX(slice->sampled_usec, entry->last_usec + 1);
         if (entry->last_usec >= since_usec && entry->first_usec < until_usec)
             segment->index.blocks.items[kept++] = *entry;
     }
@@ -78,22 +83,18 @@ int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64
     }
     AUTO(tree_file_release) struct tree_file tasks = {};
     r = open_file(slice, tree, TASKS_FILE, &tasks, err);
-    if (r == -ENOENT && slice->segments.len)
-        slice->damaged_blocks++; /* the samples still count, as nobody's */
+    /* If the slice itself is still there, its samples count, as nobody's. */
+    if (r == -ENOENT && slice->segments.len && tree->ops->list(tree, path, ignore_name, NULL) >= 0)
+        slice->damaged_blocks++;
     else if (r < 0)
         return r;
     r = catalog_read(&slice->catalog, tasks.bytes, reader, err);
     slice->damaged_blocks += slice->catalog.damaged_blocks;
 
     /* Samples show that time was recorded, even if the record that says so is lost. */
-    int64_t covered_usec = MAX(slice->catalog.covered_usec, slice->name.start_usec);
-    vec_foreach(segment, &slice->segments) {
-        vec_foreach(entry, &segment->index.blocks) {
-            if (slice->damaged_blocks && entry->last_usec < INT64_MAX / 4)
-                covered_usec = MAX(covered_usec, entry->last_usec + 1);
-        }
-    }
-    slice->catalog.covered_usec = covered_usec;
+    int64_t least_usec =
+        MAX(slice->name.start_usec, slice->damaged_blocks ? slice->sampled_usec : 0);
+    slice->catalog.covered_usec = MAX(slice->catalog.covered_usec, least_usec);
     return r;
 }
 

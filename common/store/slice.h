@@ -22,11 +22,14 @@ struct slice {
     struct slice_name name;
     struct catalog catalog;
     VEC(struct slice_segment) segments;
+    int64_t sampled_usec; /* just after its last sample, in the window or not */
     unsigned damaged_blocks;
 };
 
 /* Fills a slice of all zeroes but for its name; an empty window opens only the catalog. Returns
- * -ENOENT if it has been deleted. The slice must be freed whatever the result. */
+ * -ENOENT if it has been deleted. The slice must be freed whatever the result.
+ *
+ * Whoever deletes a slice must first rename it, or a reader could take a part for the whole. */
 int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64_t until_usec,
                struct block_reader *reader, struct error *err);
 

@@ -227,17 +227,27 @@ static int append(struct slice_writer *writer, const char *file, struct segment_
     return how != SLICE_WRITE && fdatasync(fd) < 0 ? -errno : 0;
 }
 
-static int flush_tasks(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
-    record_definitions(writer, RECORD_EVENTS, &writer->events);
-    record_definitions(writer, RECORD_MODULES, &writer->modules);
-    record_definitions(writer, RECORD_TASKS, &writer->tasks);
-    record_stacks(writer);
-    buffer_put_zigzag(&writer->scratch, covered_usec);
-    end_record(writer, RECORD_COVERED);
+static int flush_records(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+    if (writer->records.len == 0)
+        return 0;
     segment_add_block(&writer->task_segment, writer->zstd, BLOCK_RECORDS, covered_usec,
                       covered_usec, &writer->records, &writer->bytes);
     writer->records.len = 0;
     return append(writer, TASKS_FILE, &writer->task_segment, how);
+}
+
+static int flush_definitions(struct slice_writer *writer, int64_t covered_usec) {
+    record_definitions(writer, RECORD_EVENTS, &writer->events);
+    record_definitions(writer, RECORD_MODULES, &writer->modules);
+    record_definitions(writer, RECORD_TASKS, &writer->tasks);
+    record_stacks(writer);
+    return flush_records(writer, covered_usec, SLICE_WRITE);
+}
+
+static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+    buffer_put_zigzag(&writer->scratch, covered_usec);
+    end_record(writer, RECORD_COVERED);
+    return flush_records(writer, covered_usec, how);
 }
 
 static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum slice_flush how) {
@@ -280,11 +290,14 @@ int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum s
     }
 
     /* Definitions first, so that no sample on the disk refers to one that is not. */
-    int r = flush_tasks(writer, covered_usec, how);
+    int r = flush_definitions(writer, covered_usec);
     vec_foreach(cpu, &writer->cpus) {
         if (r >= 0)
             r = flush_cpu(writer, cpu, how);
     }
+    /* Last, so that a crash or a full disk never leaves time claimed whose samples are missing. */
+    if (r >= 0)
+        r = flush_covered(writer, covered_usec, how);
     if (r >= 0 && how != SLICE_WRITE)
         r = sync_directory(writer->session_fd, path);
     if (r >= 0 && how != SLICE_WRITE)

@@ -1,0 +1,36 @@
+/* Counts the samples of stored blocks into a tally. For this folder only. */
+#pragma once
+
+#include "query/scan.h"
+#include "store/columns.h"
+#include "store/slice.h"
+
+struct open_slice {
+    struct slice slice;
+    bool deleted;
+    VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
+    VEC(uint8_t) truncated;        /* for each stack */
+};
+
+struct block_job {
+    const struct open_slice *slice;
+    const struct slice_segment *segment;
+    const struct block_entry *entry;
+};
+
+/* One thread's. All zeroes is ready for use; `slice` must be cleared when that is freed. */
+struct block_worker {
+    struct block_reader reader;
+    struct stored_sample *samples;
+    const struct open_slice *slice; /* that the translations are for */
+    VEC(uint32_t) labels, stacks, lineage;
+    uint64_t damaged_blocks;
+};
+
+void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
+                 const struct block_job *job);
+
+void block_worker_free(struct block_worker *worker);
+
+/* The facts' id for a slice's event, which is added if it is new. */
+uint32_t block_number_event(struct facts *facts, const struct catalog_event *event);
