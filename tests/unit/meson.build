@@ -7,6 +7,12 @@ unit_tests = [
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],
+  ['quality', common_dep, ['asking.c', 'synthetic.c']],
+  ['query', common_dep, ['asking.c', 'synthetic.c']],
+  ['record', common_dep, []],
+  ['segment', common_dep, []],
+  ['timeline', common_dep, []],
+  ['trace', common_dep, []],
 ]
 
 foreach row : unit_tests

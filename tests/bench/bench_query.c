@@ -1,0 +1,116 @@
+/* Whole queries over a synthetic session, from the directory listing to the reply, with the files
+ * in the page cache. Each time is the best of several runs, and each reply's count is checked. */
+#include <err.h>
+#include <stdio.h>
+
+#include "../unit/synthetic.h"
+#include "base/file.h"
+#include "protocol/answer.h"
+
+#define MINUTE_USEC (60 * USEC_PER_SEC)
+#define DAY_MINUTES 1440
+#define RATE_MINUTES 30
+#define RUNS 5
+
+static const struct synthetic_plan plan = {
+    .seed = 1,
+    .cpus = 16,
+    .threads = 200,
+    .functions = 2000,
+    .stacks = 4000,
+    .depth = 30,
+    .frequency_hz = 99,
+    .slice_usec = MINUTE_USEC,
+};
+
+static int64_t minute_usec(int minute) {
+    return SYNTHETIC_START_USEC + minute * MINUTE_USEC;
+}
+
+static double seconds_of(const struct synthetic *store, const char *method, const char *text,
+                         clockid_t clock, uint64_t samples) {
+    AUTO_JSON json_object *parameters = json_tokener_parse(text);
+    int64_t best_ns = INT64_MAX;
+    for (int run = 0; run < RUNS; run++) {
+        int64_t start_ns = clock_ns(clock);
+        AUTO(source_freep) struct source *source = synthetic_source(synthetic_tree(store));
+        AUTO_JSON json_object *reply = NULL;
+        struct error failure;
+        if (answer(source, method, parameters, NULL, &reply, &failure) < 0)
+            errx(1, "%s", failure.message);
+        int64_t spent_ns = clock_ns(clock) - start_ns;
+        best_ns = MIN(best_ns, spent_ns);
+        if ((uint64_t)json_get_int(json_get(reply, "quality"), "samples", 0) != samples)
+            errx(1, "%s %s did not count %" PRIu64 " samples", method, text, samples);
+    }
+    return (double)best_ns / NS_PER_SEC;
+}
+
+static void measure_rates(void) {
+    static const struct {
+        const char *name, *method, *parameters;
+    } queries[] = {
+        {"report", "Report", "{\"jobs\":1,\"limit\":20}"},
+        {"report --children", "Report", "{\"jobs\":1,\"limit\":20,\"children\":true}"},
+        {"export folded", "Export", "{\"jobs\":1,\"format\":\"folded\"}"},
+        {"snapshot", "Snapshot", "{\"jobs\":1}"},
+    };
+    AUTO(synthetic_free) struct synthetic store;
+    synthetic_init(&store, P_tmpdir, &plan);
+    for (int minute = 0; minute < RATE_MINUTES; minute++)
+        synthetic_slice(&store, minute_usec(minute), "", SLICE_CLOSE);
+    printf("%" PRIu64 " samples: %d minutes of %u CPUs at %u Hz, %u threads, %u stacks %u deep\n",
+           store.samples, RATE_MINUTES, plan.cpus, plan.frequency_hz, plan.threads, plan.stacks,
+           plan.depth);
+    printf("%-20s %5.1f bytes a sample\n", "on disk",
+           (double)store.written_bytes / (double)store.samples);
+    for (size_t i = 0; i < ARRAY_LEN(queries); i++) {
+        double seconds = seconds_of(&store, queries[i].method, queries[i].parameters,
+                                    CLOCK_PROCESS_CPUTIME_ID, store.samples);
+        printf("%-20s %5.1f million samples a CPU second, one worker\n", queries[i].name,
+               (double)store.samples / seconds / 1e6);
+    }
+}
+
+/* A slice of full size that costs only links to make. A query that opened it would pay in full. */
+static void link_slice(struct synthetic *store, struct slice_name original, int64_t start_usec) {
+    char path[SLICE_PATH_BYTES];
+    slice_path(original, NULL, path);
+    AUTO(closedirp) DIR *from = file_open_dir(store->fd, path);
+    slice_path((struct slice_name){store->sequence++, start_usec}, NULL, path);
+    AUTO_CLOSE int to = file_make_dir(store->fd, path);
+    if (!from || to < 0)
+        errx(1, "cannot make %s", path);
+    for (const char *name; (name = file_next_name(from));)
+        if (linkat(dirfd(from), name, to, name, 0) < 0)
+            err(1, "cannot link %s", name);
+}
+
+static void measure_window(void) {
+    const int noon = DAY_MINUTES / 2;
+    AUTO_FREE char *parameters =
+        xasprintf("{\"limit\":20,\"since_usec\":%" PRId64 ",\"until_usec\":%" PRId64 "}",
+                  minute_usec(noon), minute_usec(noon + 1));
+    AUTO(synthetic_free) struct synthetic store;
+    synthetic_init(&store, P_tmpdir, &plan);
+    store.sequence = noon;
+    struct slice_name original = synthetic_slice(&store, minute_usec(noon), "", SLICE_CLOSE);
+    uint64_t samples = store.samples;
+    double alone = seconds_of(&store, "Report", parameters, CLOCK_MONOTONIC, samples);
+
+    for (int minute = 0; minute < DAY_MINUTES - 1; minute++) {
+        store.sequence = (uint64_t)minute;
+        if (minute != noon)
+            link_slice(&store, original, minute_usec(minute));
+    }
+    synthetic_slice(&store, minute_usec(DAY_MINUTES - 1), "", SLICE_CLOSE);
+    double in_day = seconds_of(&store, "Report", parameters, CLOCK_MONOTONIC, samples);
+    printf("%-20s %5.1f ms, against %.1f ms alone: %.2f times\n", "a minute of a day", in_day * 1e3,
+           alone * 1e3, in_day / alone);
+}
+
+int main(void) {
+    measure_rates();
+    measure_window();
+    return 0;
+}
