@@ -52,6 +52,26 @@ static uint32_t place(struct folder *folder, uint32_t comm_node, uint32_t path) 
     return key.parent;
 }
 
+/* One label at a time, so that a path is still placed when the next stack through it comes. */
+static void place_cells(struct folder *folder, uint32_t event, const uint32_t *node_of_label) {
+    const struct profile *profile = folder->profile;
+    /* A list of cells for each label, by id plus one. */
+    AUTO_FREE uint32_t *first = xnew(uint32_t, profile->labels.len);
+    AUTO_FREE uint32_t *next = xnew(uint32_t, profile->cells.len + 1);
+    for (uint32_t id = 0; id < profile->cells.len; id++) {
+        const struct cell_key *key = &profile->cells.items[id].key;
+        if (key->event == event)
+            next[id + 1] = TAKE(first[key->label], id + 1);
+    }
+    for (uint32_t label = 0; label < profile->labels.len; label++) {
+        for (uint32_t at = first[label]; at; at = next[at]) {
+            const struct cell *cell = &profile->cells.items[at - 1];
+            uint32_t node = place(folder, node_of_label[label], cell->key.stack);
+            folder->nodes.items[node].samples += cell->samples;
+        }
+    }
+}
+
 static void grow_tree(struct folder *folder, uint32_t event) {
     const struct profile *profile = folder->profile;
     for (uint32_t id = 0; id < profile->sites.len; id++) {
@@ -65,12 +85,7 @@ static void grow_tree(struct folder *folder, uint32_t event) {
         struct word_key key = {0, intern_word(folder, profile_label(profile, id)->comm, false)};
         node_of_label[id] = table_intern(&folder->nodes, &key);
     }
-    vec_foreach(cell, &profile->cells) {
-        if (cell->key.event != event)
-            continue;
-        uint32_t node = place(folder, node_of_label[cell->key.label], cell->key.stack);
-        folder->nodes.items[node].samples += cell->samples;
-    }
+    place_cells(folder, event, node_of_label);
 }
 
 static int compare_words_backwards(const void *a, const void *b, void *words) {

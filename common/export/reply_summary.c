@@ -52,7 +52,8 @@ static bool has_exited(const struct facts *facts, const struct task_total *total
 static void add_tasks(json_object *reply, const struct profile *profile, uint32_t event,
                       bool by_thread, size_t limit) {
     AUTO(table_free) struct task_totals totals = {};
-    vec_foreach(cell, &profile->cells) {
+    const cell_table *cells = profile->task_cells.len ? &profile->task_cells : &profile->cells;
+    vec_foreach(cell, cells) {
         if (cell->key.event == event)
             add_to_task(&totals, profile, cell, by_thread);
     }

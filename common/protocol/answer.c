@@ -18,6 +18,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     AUTO(profile_freep) struct profile *profile = NULL;
     int64_t limit = SNAPSHOT_DEFAULT_LIMIT;
     question->query.needs = SUMMARY_NEEDS;
+    question->query.tasks_apart = true;
     int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
     if (r >= 0)
         r = profile_build(question->source, &question->query, &profile, err);

@@ -87,7 +87,9 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
     if (worker->slice != open)
         enter_slice(worker, open);
 
-    struct cell_queue queue = {&tally->cells};
+    /* A filter on frames is applied after naming, and needs each task's stacks until then. */
+    bool apart = query->tasks_apart && !query->dsos.patterns.len && !query->syms.patterns.len;
+    struct cell_queue queue = {&tally->cells}, tasks = {&tally->task_cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
          sample++) {
@@ -106,9 +108,13 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         key.event =
             (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
                                                                 : lost_event(scan));
+        if (apart)
+            cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
+                           sample->period);
         cell_queue_add(&queue, key, 1, sample->period);
     }
     cell_queue_flush(&queue);
+    cell_queue_flush(&tasks);
 }
 
 void block_worker_free(struct block_worker *worker) {

@@ -47,6 +47,8 @@ static int compare_nodes(const void *a, const void *b, void *context) {
 }
 
 static void list_nodes(struct builder *builder, double least, struct call_tree *tree) {
+    if (!builder->nodes.items)
+        return;
     AUTO(vec_free) VEC(uint32_t) kept = {};
     for (uint32_t id = 0; id < builder->nodes.len; id++)
         if ((double)builder->nodes.items[id].children >= least)

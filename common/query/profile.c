@@ -79,14 +79,21 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
 }
 
 static void merge(struct profile *profile, const struct tally *tally, struct reduced *reduced) {
-    AUTO(vec_free) VEC(uint32_t) labels = {};
+    AUTO_FREE uint32_t *labels = xnew(uint32_t, tally->labels.len);
     vec_foreach(own, &tally->labels) {
         struct label label = own->key;
         label.comm = strings_intern(&profile->strings, strings_text(&tally->strings, label.comm));
         label.cgroup =
             strings_intern(&profile->strings, strings_text(&tally->strings, label.cgroup));
-        vec_push(&labels, table_intern(&profile->labels, &label));
+        labels[own - tally->labels.items] = table_intern(&profile->labels, &label);
     }
+    struct cell_queue tasks = {&profile->task_cells};
+    vec_foreach(cell, &tally->task_cells) {
+        struct cell_key key = cell->key;
+        key.label = labels[key.label];
+        cell_queue_add(&tasks, key, cell->samples, cell->period);
+    }
+    cell_queue_flush(&tasks);
     profile->truncated_stacks += reduced->truncated_stacks;
 
     /* The first worker's ids become the profile's, so its tables can simply be taken. */
@@ -105,7 +112,7 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
     struct cell_queue queue = {&profile->cells};
     vec_foreach(cell, &reduced->cells) {
         struct cell_key key = cell->key;
-        key.label = labels.items[key.label];
+        key.label = labels[key.label];
         key.stack = paths[key.stack];
         cell_queue_add(&queue, key, cell->samples, cell->period);
     }
@@ -230,6 +237,7 @@ void profile_free(struct profile *profile) {
     table_free(&profile->paths);
     table_free(&profile->labels);
     table_free(&profile->cells);
+    table_free(&profile->task_cells);
     table_free(&profile->unnamed_files);
     free(profile);
 }

@@ -36,7 +36,8 @@ struct profile {
     TABLE(struct { struct site key; }) sites;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
-    cell_table cells; /* whose stacks are paths */
+    cell_table cells;      /* whose stacks are paths */
+    cell_table task_cells; /* if there are any, the labels of `cells` mean nothing; see the tally */
 
     uint64_t samples, truncated_stacks, unnamed_samples;
     TABLE(struct unnamed_file) unnamed_files;

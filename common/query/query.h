@@ -33,7 +33,8 @@ struct query {
     bool filter_callers; /* dsos and syms may match any frame, and not only the leaf */
 
     unsigned needs;
-    unsigned jobs; /* 0 for one a CPU */
+    bool tasks_apart; /* it will not ask which task ran which stack */
+    unsigned jobs;    /* 0 for one a CPU */
     const struct observer *observer;
 };
 

@@ -28,6 +28,7 @@ void scan_free(struct scan *scan) {
         table_free(&tally->labels);
         stacks_free(&tally->stacks);
         table_free(&tally->cells);
+        table_free(&tally->task_cells);
     }
     free(scan->tallies);
 }

@@ -20,6 +20,10 @@ struct __attribute__((aligned(128))) tally {
     TABLE(struct { struct label key; }) labels;
     struct stacks stacks; /* whose modules are the source's */
     cell_table cells;
+    /* For a query with tasks apart, a source may count each sample here too, without its stack, and
+     * give all cells the label 0. There are then tasks plus stacks to sum, not tasks times stacks.
+     */
+    cell_table task_cells;
 };
 
 struct scan {

@@ -36,6 +36,17 @@ static struct cursor next_column(struct cursor *payload) {
     return cursor_split(payload, cursor_varint(payload));
 }
 
+/* A varint of up to three bytes is read without a branch on its length, which for ids is random. */
+static inline uint64_t next_id(struct cursor *column) {
+    struct cursor ahead = *column;
+    uint32_t word = cursor_u32(&ahead), ends = ~word & 0x808080;
+    if (unlikely(ahead.failed || !ends))
+        return cursor_varint(column);
+    cursor_take(column, (unsigned)__builtin_ctz(ends) / 8 + 1);
+    word &= ends ^ (ends - 1);
+    return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000);
+}
+
 int columns_decode(struct cursor payload, int64_t first_usec, struct stored_sample *samples) {
     uint64_t count = cursor_varint(&payload);
     struct cursor times = next_column(&payload), events = next_column(&payload);
@@ -49,12 +60,13 @@ int columns_decode(struct cursor payload, int64_t first_usec, struct stored_samp
     for (struct stored_sample *sample = samples; sample < samples + count; sample++) {
         step += (uint64_t)cursor_zigzag(&times);
         time += step;
-        stack += (uint64_t)cursor_zigzag(&stacks);
+        uint64_t zigzag = next_id(&stacks);
+        stack += (zigzag >> 1) ^ -(zigzag & 1);
         period += (uint64_t)cursor_zigzag(&periods);
         sample->time_usec = (int64_t)time;
         sample->period = period;
         sample->event = (uint32_t)cursor_varint(&events);
-        sample->task = (uint32_t)cursor_varint(&tasks);
+        sample->task = (uint32_t)next_id(&tasks);
         sample->stack = (uint32_t)stack;
     }
     bool failed = payload.failed || times.failed || events.failed || tasks.failed ||

@@ -164,6 +164,18 @@ static void samples_outlive_their_task_segment(void **state) {
     assert_true(json_get_int(reply, "recorded_ns", 0) > 990 * NS_PER_MSEC);
 }
 
+static void a_damaged_block_costs_its_own_samples_and_is_counted(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    start_store(&store);
+    char path[SLICE_PATH_BYTES];
+    slice_path(synthetic_slice(&store, AT(0), "", SLICE_CLOSE), CPU_FILE_PREFIX "1", path);
+    AUTO_CLOSE int fd = openat(store.fd, path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, "oops", 4, 70), 4);
+    AUTO_JSON json_object *reply = ask(&store, "Report", "{}");
+    assert_int_equal(quality(reply, "samples"), 200 - 75); /* those of the first flush */
+    assert_int_equal(quality(reply, "damaged_blocks"), 1);
+}
+
 static void a_failed_flush_claims_no_time(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     start_store(&store);
@@ -288,6 +300,7 @@ int main(void) {
         cmocka_unit_test(hostile_and_missing_names_stay_one_folded_word),
         cmocka_unit_test(exited_tasks_are_listed_and_a_reused_id_is_alive),
         cmocka_unit_test(samples_outlive_their_task_segment),
+        cmocka_unit_test(a_damaged_block_costs_its_own_samples_and_is_counted),
         cmocka_unit_test(a_failed_flush_claims_no_time),
         cmocka_unit_test(one_failed_worker_fails_the_query_with_its_cause),
         cmocka_unit_test(a_running_query_can_be_cancelled),

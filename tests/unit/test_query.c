@@ -124,6 +124,13 @@ static void write_every_view(const struct synthetic *store, unsigned workers, st
     AUTO(output_free) struct output output = {&observer, true};
     assert_int_equal(export_folded(profile, &output, NULL), 0);
     assert_int_equal(output_flush(&output, NULL), 0);
+
+    AUTO(profile_freep) struct profile *apart = NULL;
+    query.tasks_apart = true;
+    assert_int_equal(profile_build_with(source, &query, workers, &apart, NULL), 0);
+    AUTO_JSON json_object *summary = json_object_new_object();
+    reply_add_summary(summary, apart, 0);
+    buffer_put_text(out, json_format(summary));
 }
 
 static void every_view_is_the_same_for_any_number_of_workers(void **state) {
@@ -234,6 +241,37 @@ static void children_count_a_recursive_function_once(void **state) {
         assert_sum(&by_function, shown(json_at(rows, i), "sym"), json_at(rows, i));
 }
 
+static void a_snapshot_sums_each_thread_and_process_with_or_without_a_filter(void **state) {
+    const struct synthetic *store = *state;
+    for (int filtered = 0; filtered < 2; filtered++) {
+        AUTO(sums_free) struct sums sums = {};
+        uint64_t kernel = 0;
+        char key[32];
+        vec_foreach(sample, &store->truth) {
+            unsigned leaf = leaf_of(store, sample);
+            if (filtered && leaf / 10 != 1)
+                continue;
+            kernel += synthetic_in_kernel(leaf) ? sample->period : 0;
+            int length = snprintf(key, sizeof(key), "%d ", synthetic_pid(sample->thread));
+            add_sample(&sums, key, sample, true);
+            snprintf(key + length, sizeof(key) - length, "%d", synthetic_tid(sample->thread));
+            add_sample(&sums, key, sample, true);
+        }
+        AUTO_JSON json_object *reply =
+            ask(store, "Snapshot", "{'limit':0,'syms':[%s]}", filtered ? "'f1?'" : "");
+        json_object *lists[] = {json_get(reply, "processes"), json_get(reply, "threads")};
+        assert_int_equal(json_get_int(reply, "kernel", 0), kernel);
+        assert_int_equal(json_length(lists[0]) + json_length(lists[1]), sums.of.len);
+        for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+            for (size_t k = 0; k < json_length(lists[i]); k++) {
+                json_object *task = json_at(lists[i], k);
+                snprintf(key, sizeof(key), "%s %s", shown(task, "pid"), shown(task, "tid"));
+                assert_sum(&sums, key, task);
+            }
+        }
+    }
+}
+
 /* Sums every prefix of every stack, as "comm;frame;frame". */
 static void sum_paths(const struct synthetic *store, bool from_leaves, const char *kernel_suffix,
                       struct sums *sums) {
@@ -311,6 +349,7 @@ int main(void) {
         cmocka_unit_test(adjacent_windows_add_up),
         cmocka_unit_test(filters_keep_just_what_matches),
         cmocka_unit_test(children_count_a_recursive_function_once),
+        cmocka_unit_test(a_snapshot_sums_each_thread_and_process_with_or_without_a_filter),
         cmocka_unit_test(call_trees_sum_every_path_both_ways),
         cmocka_unit_test(folded_lines_are_the_distinct_stacks),
     };

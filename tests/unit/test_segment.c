@@ -121,7 +121,7 @@ static void columns_hold_any_values_and_refuse_any_cut(void **state) {
     AUTO_FREE struct stored_sample *decoded = xnew(struct stored_sample, COLUMNS_MAX_SAMPLES);
     uint64_t seed = 2;
     for (size_t i = 0; i < ARRAY_LEN(samples); i++) {
-        uint64_t a = test_random(&seed) >> i % 64, b = test_random(&seed);
+        uint64_t a = test_random(&seed) >> i % 64, b = test_random(&seed) >> i % 61;
         samples[i] = (struct stored_sample){(int64_t)(a / 8), b, (uint32_t)a, (uint32_t)b,
                                             (uint32_t)(b >> 32)};
     }
