@@ -1,5 +1,6 @@
 # Each page NAME.SECTION is made from NAME.SECTION.scd.
 man_pages = [
+  'perfctl.1',
   'perfd.8',
 ]
 

@@ -1,6 +1,8 @@
 # Each row: the name in test_NAME.c, what it links with, and any helper sources.
 unit_tests = [
   ['base', common_dep, []],
+  ['client', client_dep, []],
+  ['client_time', client_dep, []],
   ['library', daemon_dep, ['inspect_fixture.c']],
   ['locate', daemon_dep, ['inspect_fixture.c']],
   ['demangle', common_dep, []],

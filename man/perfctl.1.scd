@@ -1,0 +1,240 @@
+perfctl(1)
+
+# NAME
+
+perfctl - record processes with perfd, and ask where their time went
+
+# SYNOPSIS
+
+*perfctl* _COMMAND_ [_OPTIONS_] [_OPERANDS_]
+
+# DESCRIPTION
+
+*perfctl* starts and stops the recordings of *perfd*(8), which are called
+sessions, and answers questions about them. With *-i* it answers the same
+questions about a file, and needs neither the daemon nor root.
+
+Options may stand before or after the command and its operands. Where _SESSION_
+may be left out, it is the session that you started last, or else the only one
+that you can see.
+
+# COMMANDS
+
+*attach* _PID_[,_PID_]...
+	Start recording the processes, their threads, and their descendants now
+	and later, and return at once. PIDs are separated by commas or spaces.
+	Also called *start*. See *RECORDING*.
+
+*snapshot* [_SESSION_] [*-n*, *--limit* _N_]
+	Sum up a recording without stopping it: the window, the CPU used, the
+	busiest processes and threads (exited ones are marked), the top
+	functions, and what is missing. Cores are CPU time divided by the time
+	recorded. *--limit* sets the rows of each table; 0 gives all.
+
+*report* [_SESSION_]
+	Show where the time went, in a table for each event. The events of a
+	group stand side by side. See *REPORTS*.
+
+*export* [_SESSION_] [*-f*, *--format* folded] [*-o*, *--output* _FILE_]
+	Write the samples in another tool's format. A *folded* line is
+	"comm;outermost;...;leaf SAMPLES". _FILE_ appears whole or not at all.
+	What the data is missing is said on standard error. With *--json* and no
+	_FILE_, the output, of at most 256 MiB, is the reply's _data_.
+
+*list*
+	List the sessions. Also called *ls*.
+
+*threads* [_SESSION_]
+	List the threads that are alive in a session.
+
+*stop* [_SESSION_]
+	End a recording and keep its data. Stopping twice is no error.
+
+*remove* _SESSION_
+	Stop a session and delete its data. Also called *rm*.
+
+*status*
+	Show the daemon's health and cost.
+
+*call* _METHOD_ [_JSON_]
+	Call a method on the socket, and print its reply. A _METHOD_ without a
+	dot belongs to io.perfd.
+
+*help* [_COMMAND_]
+	Explain a command, with examples.
+
+# GENERAL OPTIONS
+
+*--json*
+	Print the reply's parameters as one line of JSON. Instants are
+	microseconds since the epoch, and time spent is nanoseconds. Errors stay
+	text on standard error.
+
+*--socket* _PATH_
+	The daemon's socket. The default is *PERFD_SOCKET*, or else
+	_/run/perfd/perfd.sock_.
+
+*--full-names*
+	Show files with their paths, and shorten nothing. Otherwise tables are
+	made to fit a terminal: a function loses its template arguments first,
+	then its parameters, then its outer scopes. Output to a file or a pipe
+	is never cut.
+
+*-h*, *--help*; *-V*, *--version*
+	Show the help or the version.
+
+# RECORDING
+
+*--name* _NAME_
+	The session's name. The default is the target's, made unique.
+
+*-F*, *--frequency* _HZ_
+	Samples a second on each CPU (99).
+
+*-e*, *--event* _EVENT_[,_EVENT_]...
+	What to sample (cpu-clock).
+
+*--stacks* dwarf|fp|none
+	Unwind user stacks from their unwind tables (the default), from frame
+	pointers, or not at all.
+
+*--stack-size* _SIZE_
+	How much of a stack to copy for *dwarf*. A deeper stack is marked
+	as truncated.
+
+*--for* _DURATION_
+	Stop after this long.
+
+*--keep* _DURATION_; *--max-size* _SIZE_
+	Delete the oldest data beyond this age or size.
+
+# QUERIES
+
+These apply to *snapshot*, *report* and *export*. A query that takes over half a
+second shows its progress if standard error is a terminal. Ctrl-C cancels it.
+
+## Source
+
+*-i*, *--input* _FILE_
+	Read perf.data or a session's directory. *-* is standard input.
+
+*--symfs* _DIR_; *--kallsyms* _FILE_
+	With *-i*: the root under which the recorded binaries are, and the
+	recorded kernel's symbols.
+
+*-j*, *--jobs* _N_
+	Use at most _N_ threads, up to 1024. The default is one for each CPU.
+
+## Window
+
+A window includes its start and not its end. The default is everything.
+
+*--last* _DURATION_
+	This much, up to the recording's end, which for a live session is now.
+
+*--since* _TIME_; *--until* _TIME_
+	The start and the end. Either may come alone, or with *--for*.
+
+*--at* _TIME_ *--for* _DURATION_
+	The start and the length.
+
+## Filters
+
+Each takes a list with commas, of at most 65,536 items, and may be repeated. A
+sample must match one item of every filter.
+
+*-p*, *--pid*; *-t*, *--tid*; *-C*, *--cpu*
+	Processes, threads and CPUs by number. CPUs may be spans: 0,4-7.
+
+*--comm*; *--dso*; *--sym*
+	Threads, files and functions by name or shell pattern. A file matches by
+	its path or its name.
+
+*-e*, *--event*
+	Events by name.
+
+# REPORTS
+
+*-s*, *--sort* _KEY_[,_KEY_]...
+	What makes a row: *comm*, *pid*, *tid*, *cpu*, *dso*, *sym*. The default
+	is comm,dso,sym.
+
+*--children*
+	Add each row's share with all that it calls. A recursive function counts
+	once in a sample. The other columns stay those of the row itself.
+
+*-g*, *--call-graph*[=callees|callers]
+	Add a tree from the roots down to their callees (the default), or from
+	the leaves up to their callers. It indents only where it forks: a line
+	without a branch mark continues the line above.
+
+*--min-percent* _N_
+	Leave out of the tree what is under _N_ percent of the total (0.5).
+
+*-n*, *--limit* _N_
+	At most _N_ rows (30, with *--json* too). 0 gives all.
+
+# VALUES
+
+Letter case and extra spaces do not matter.
+
+_DURATION_
+	250ms, 90s, 5m, 5min, 1h30m, 1.5 hours, 2d, 1w. The unit is required.
+
+_SIZE_
+	4096, 64k, 10 MB, 1G, 1GiB. Every unit is a power of 1024.
+
+_TIME_
+	03:12, 03:12:30.5, 3:12pm, 2026-03-01 03:12, 2026-03-01T03:12:00Z,
+	today 03:12, yesterday 23:50, 10m ago, now, or @1772334720.5 for seconds
+	since the epoch. A time without Z or an offset is local.
+
+A clock time without a day is its latest occurrence at or before the
+recording's end. If that would put *--until* before *--since*, it is the next
+one instead, so "--since 03:10 --until 03:20" works at 03:15. A stream on
+standard input has no known end, and needs times with a day.
+
+A local time that a change of the clocks skipped is refused, and so is a day and
+time that it repeated; add an offset.
+
+# ENVIRONMENT
+
+*PERFD_SOCKET*
+	The daemon's socket.
+
+*NO_COLOR*
+	If set and not empty, no colour is used. There is none off a terminal.
+
+*TZ*
+	The zone in which times are read and shown.
+
+# EXIT STATUS
+
+*0*
+	Answered, even if the target was idle or the reader closed the pipe.
+
+*1*
+	Failed.
+
+*2*
+	Wrong usage.
+
+*3*
+	No daemon.
+
+*4*
+	Nothing was recorded in that window.
+
+# EXAMPLES
+
+```
+perfctl attach $(pgrep -o nginx) --name web --keep 24h
+perfctl snapshot web --last 5m
+perfctl report web --at 03:12 --for 30s --sort dso,sym
+perfctl report web --sym 'malloc*' -g callers
+perfctl export -i perf.data --format folded -o cpu.folded
+```
+
+# SEE ALSO
+
+*perfd*(8), *perf-record*(1)

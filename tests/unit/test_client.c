@@ -1,0 +1,225 @@
+/* The command line, and what perfctl prints. */
+#include "unit.h"
+
+#include <locale.h>
+#include <signal.h>
+
+#include "arguments.h"
+#include "base/file.h"
+#include "destination.h"
+#include "invocation.h"
+#include "show/human.h"
+#include "show/profile.h"
+#include "show/quality.h"
+
+/* `line` holds the arguments, separated by bars. Returns the request's parameters or the error. */
+static char *parse(const char *line) {
+    AUTO_FREE char *copy = xasprintf("perfctl|%s", line);
+    AUTO(vec_free) VEC(char *) words = {};
+    for (char *rest = copy; rest;)
+        vec_push(&words, strsep(&rest, "|"));
+    vec_push(&words, NULL);
+    AUTO(invocation_free) struct invocation invocation = invocation_make();
+    struct error err = {};
+    if (arguments_parse((int)words.len - 1, words.items, &invocation, &err) < 0)
+        return xstrdup(err.message);
+    return xasprintf("%s %s %s", invocation.command->name,
+                     invocation.operands.len ? invocation.operands.items[0] : "-",
+                     json_format(invocation.parameters));
+}
+
+static void options_may_stand_anywhere(void **state) {
+    static const char *const lines[] = {
+        "report|web|--sort|dso,sym|-g", "--sort|dso|report|--sort| SYM |-g|web",
+        "-s|dso, sym|-g|Report|--|web", "report|--sort=dso,sym|-g|callees|web"};
+    for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
+        AUTO_FREE char *result = parse(lines[i]);
+        assert_string_equal(result,
+                            "report web {\"sort\":[\"dso\",\"sym\"],\"call_graph\":\"callees\"}");
+    }
+}
+
+static void values_become_parameters_and_mistakes_get_a_cure(void **state) {
+    static const char *const cases[][2] = {
+        {"start|7|--for|1s|--max-size|1k",
+         "attach 7 {\"for_ns\":1000000000,\"max_size_bytes\":1024}"},
+        {"report|--cpu|0,2-4", "report - {\"cpus\":[0,2,3,4]}"},
+        {"report|--sym|map<a, b>::f,operator<,g",
+         "report - {\"syms\":[\"map<a, b>::f\",\"operator<\",\"g\"]}"},
+        {"reprot", "there is no command 'reprot'; did you mean 'report'?"},
+        {"report|--childern", "report has no option --childern; did you mean '--children'?"},
+        {"--keep|1h|list", "list has no option --keep; see 'perfctl help list'"},
+        {"report|--limit", "--limit needs a value: --limit N"},
+        {"report|--pid|,", "--pid: the list is empty"},
+        {"report|--jobs|0", "--jobs: '0' is not a whole number from 1 to 1024"},
+        {"attach|--stacks|dwraf",
+         "--stacks: 'dwraf' is not one of dwarf, fp, none; did you mean 'dwarf'?"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE char *result = parse(cases[i][0]);
+        assert_string_equal(result, cases[i][1]);
+    }
+}
+
+/* The search for the command among the arguments depends on this. */
+static void an_option_takes_a_value_in_every_command_or_in_none(void **state) {
+    AUTO(vec_free) VEC(struct option_row) rows = {};
+    const struct option_group *group;
+    for (const struct command *const *command = command_table; *command; command++)
+        for (size_t i = 0; (group = command_group(*command, i)); i++)
+            for (const struct option_row *row = group->rows; row->name; row++)
+                vec_push(&rows, *row);
+    vec_foreach(a, &rows)
+        vec_foreach(b, &rows)
+            if (streq(a->name, b->name) || (a->letter && a->letter == b->letter)) {
+                assert_int_equal(a->type == OPTION_FLAG, b->type == OPTION_FLAG);
+                assert_int_equal(!a->implied, !b->implied);
+            }
+}
+
+static void units_carry_when_they_round_up(void **state) {
+    assert_string_equal(human_duration(999700000).text, "1.00 s");
+    assert_string_equal(human_duration(3599800000000).text, "1h 00m");
+    assert_string_equal(human_duration(INT64_MAX).text, "106752d 00h");
+    assert_string_equal(human_size(1048575).text, "1.00 MiB");
+    assert_string_equal(human_count(-123456789).text, "-123,456,789");
+    assert_string_equal(human_percent(1, 1000000).text, "<0.1%");
+}
+
+static void symbols_lose_templates_first_and_their_own_name_last(void **state) {
+    static const struct {
+        const char *name;
+        size_t columns;
+        const char *expected;
+    } cases[] = {
+        {"ns::map<pair<int, long>>::find(key const&)", 42,
+         "ns::map<pair<int, long>>::find(key const&)"},
+        {"ns::map<pair<int, long>>::find(key const&)", 41, "ns::map<pair<...>>::find(key const&)"},
+        {"ns::map<pair<int, long>>::find(key const&)", 30, "ns::map<...>::find(key const&)"},
+        {"ns::map<pair<int, long>>::find(key const&)", 23, "ns::map<...>::find(...)"},
+        {"ns::map<pair<int, long>>::find(key const&)", 12, "...find(...)"},
+        {"box<long long>::operator<<(int)", 25, "box<...>::operator<<(int)"},
+        {"<Vec<String> as Drop>::drop", 24, "<Vec<...> as Drop>::drop"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(buffer_free) struct buffer name = {};
+        buffer_put_text(&name, cases[i].name);
+        shorten_symbol(&name, cases[i].columns);
+        assert_string_equal(buffer_text(&name), cases[i].expected);
+    }
+}
+
+static void assert_table(size_t columns, const char *expected) {
+    AUTO(screen_free) struct screen screen = {.columns = columns};
+    AUTO(grid_free) struct grid grid = {};
+    grid_text_column(&grid, "Name", shorten_end);
+    grid_number_column(&grid, "N");
+    grid_add(&grid, STYLE_HOT, "日本語日本語");
+    grid_add_int(&grid, 1);
+    grid_add(&grid, STYLE_PLAIN, "\033c\n");
+    grid_add_int(&grid, 22);
+    grid_print(&grid, &screen);
+    assert_string_equal(buffer_text(&screen.pending), expected);
+}
+
+static void tables_align_wide_and_hostile_names_and_cut_only_on_a_terminal(void **state) {
+    assert_table(0, "Name           N\n日本語日本語   1\n\\x1bc\\n       22\n");
+    assert_table(14, "Name         N\n日本語...    1\n\\x1bc\\n     22\n");
+}
+
+static void a_tree_indents_only_where_it_forks(void **state) {
+    AUTO_JSON json_object *event = json_tokener_parse(
+        "{'tree':[{'depth':0,'sym':'r'},{'depth':1,'sym':'m'},{'depth':2,'sym':'a'},"
+        "{'depth':3,'sym':'x'},{'depth':2,'sym':'b'},{'depth':3,'sym':'y'}]}");
+    static const char *const labels[] = {"r\n",     "  m\n",   "  |-a\n",
+                                         "  | x\n", "  `-b\n", "    y\n"};
+    AUTO(screen_free) struct screen screen = {};
+    profile_print_tree(&screen, event, false);
+    const char *line = buffer_text(&screen.pending);
+    size_t column = (size_t)(strstr(line, "Function") - line);
+    for (size_t i = 0; i < ARRAY_LEN(labels); i++) {
+        line = strchr(line, '\n') + 1;
+        assert_non_null(after_prefix(line + column, labels[i]));
+    }
+}
+
+static void no_kind_of_loss_is_called_complete(void **state) {
+    static const char *const cases[][2] = {
+        {"{'samples':5}", "complete"},
+        {"{'samples':3,'lost_samples':1}", "1 sample lost (25.0%)"},
+        {"{'lost_records':2}", "2 task records lost"},
+        {"{'throttled':1}", "lower -F"},
+        {"{'invalid_chains':1}", "invalid call chain"},
+        {"{'unknown_records':1}", "unknown kind"},
+        {"{'damaged_blocks':1}", "damaged block"},
+        {"{'samples':4,'truncated_stacks':2}", "2 stacks truncated (50.0%)"},
+        {"{'unnamed_samples':1}", "without a function"},
+        {"{'losses':[{'what':'stacks','cause':'queue full','count':3}]}", "queue full (3)"},
+        {"{'gaps':[{'since_usec':0,'until_usec':2000000,'cause':'restart'}]}", "gap of 2.00 s"},
+        {"{'unnamed_files':[{'dso':'/x','samples':1,'cause':'stripped'}]}", "stripped"},
+        {"{'warnings':['cut short']}", "cut short"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_JSON json_object *quality = json_tokener_parse(cases[i][0]);
+        AUTO(screen_free) struct screen screen = {};
+        quality_print(&screen, quality, LABEL_COLUMNS);
+        assert_non_null(strstr(buffer_text(&screen.pending), cases[i][1]));
+        assert_int_equal(strstr(buffer_text(&screen.pending), "complete") != NULL, i == 0);
+    }
+}
+
+static void write_export(const char *path, const char *text, bool finishes) {
+    AUTO(destination_close) struct destination destination = DESTINATION_NONE;
+    assert_int_equal(destination_open(path, &destination, NULL), 0);
+    assert_int_equal(file_write_all(destination.fd, text, strlen(text)), 0);
+    if (finishes)
+        assert_int_equal(destination_commit(&destination, NULL), 0);
+}
+
+static void an_unfinished_export_leaves_the_old_file_and_nothing_else(void **state) {
+    char directory[] = "/tmp/perfctl-test-XXXXXX";
+    assert_non_null(mkdtemp(directory));
+    AUTO_FREE char *path = xasprintf("%s/out", directory);
+    write_export(path, "old", true);
+    write_export(path, "new", false);
+    AUTO(buffer_free) struct buffer contents = {};
+    assert_int_equal(file_read(AT_FDCWD, path, KIB, &contents), 0);
+    assert_string_equal(buffer_text(&contents), "old");
+    assert_int_equal(unlink(path), 0);
+    assert_int_equal(rmdir(directory), 0);
+}
+
+static enum exit_status run_version_into(int fd) {
+    AUTO(invocation_free) struct invocation invocation = invocation_make();
+    invocation.out.fd = fd;
+    invocation.diagnostics.fd = -1;
+    return invocation_run(&invocation, 2, (char *[]){"perfctl", "--version", NULL});
+}
+
+static void a_closed_pipe_is_no_error_but_a_full_disk_is(void **state) {
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    close(ends[0]);
+    AUTO_CLOSE int abandoned = ends[1];
+    AUTO_CLOSE int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
+    assert_int_equal(run_version_into(abandoned), 0);
+    assert_int_equal(run_version_into(full), 1);
+}
+
+int main(void) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    signal(SIGPIPE, SIG_IGN);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(options_may_stand_anywhere),
+        cmocka_unit_test(values_become_parameters_and_mistakes_get_a_cure),
+        cmocka_unit_test(an_option_takes_a_value_in_every_command_or_in_none),
+        cmocka_unit_test(units_carry_when_they_round_up),
+        cmocka_unit_test(symbols_lose_templates_first_and_their_own_name_last),
+        cmocka_unit_test(tables_align_wide_and_hostile_names_and_cut_only_on_a_terminal),
+        cmocka_unit_test(a_tree_indents_only_where_it_forks),
+        cmocka_unit_test(no_kind_of_loss_is_called_complete),
+        cmocka_unit_test(an_unfinished_export_leaves_the_old_file_and_nothing_else),
+        cmocka_unit_test(a_closed_pipe_is_no_error_but_a_full_disk_is),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
