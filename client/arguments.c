@@ -98,6 +98,8 @@ static int next_argument(struct syntax *syntax, const struct command *command, i
     const struct option_row *row = syntax_row(syntax, code);
     if (!row && code != OPERAND_CODE)
         return refuse_option(syntax, command, code, argv[optind - 1], err);
+    if (row && optarg == argv[optind - 1] + 2 && streq(optarg - 1, row->name))
+        return error_set(err, ERROR_INVALID, "-%s needs two dashes: --%s", row->name, row->name);
     *ret_row = row;
     *ret_text = row && row->implied && !optarg ? take_optional_value(row, argc, argv) : optarg;
     return 1;

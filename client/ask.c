@@ -6,8 +6,11 @@
 #include "monitor.h"
 #include "parse/suggest.h"
 #include "parse/window.h"
+#include "protocol/answer.h"
 #include "protocol/client.h"
 #include "protocol/data.h"
+#include "protocol/interface.h"
+#include "query/input.h"
 
 #define MAX_COLLECTED_BYTES (256 * MIB)
 
@@ -94,6 +97,48 @@ static int query_session(struct invocation *invocation, const struct window_requ
     return r;
 }
 
+static int check_parameters(struct invocation *invocation, struct error *err) {
+    AUTO(interface_freep) struct interface *interface = NULL;
+    int r = interface_parse(embedded_io_perfd_varlink, &interface, err);
+    if (r < 0)
+        return r;
+    return interface_check_call(interface, invocation->command->method, invocation->parameters,
+                                err);
+}
+
+static int find_end(struct source *source, int64_t *ret_usec, struct error *err) {
+    int64_t since_usec;
+    int r = source_span(source, &since_usec, ret_usec, err);
+    if (r == -ESPIPE)
+        return error_set(err, ERROR_INVALID,
+                         "a stream's end is not known beforehand, so a clock time needs its day, "
+                         "as in '2026-03-01 03:12' or 'today 03:12'");
+    return r;
+}
+
+static int query_file(struct invocation *invocation, const char *path,
+                      const struct window_request *window, const struct observer *observer,
+                      struct error *err) {
+    struct input_options options = {
+        .symfs = json_get_text(invocation->settings, "symfs", NULL),
+        .kallsyms = json_get_text(invocation->settings, "kallsyms", NULL),
+        .jobs = (unsigned)json_get_int(invocation->parameters, "jobs", 0),
+        .observer = observer,
+    };
+    int64_t end_usec = 0;
+    int r = check_parameters(invocation, err);
+    if (r >= 0)
+        r = input_open(path, &options, &invocation->source, err);
+    if (r >= 0 && window_request_needs_end(window))
+        r = find_end(invocation->source, &end_usec, err);
+    if (r >= 0)
+        r = window_request_resolve(window, end_usec, invocation->parameters, err);
+    if (r < 0)
+        return r;
+    return answer(invocation->source, invocation->command->method, invocation->parameters, observer,
+                  &invocation->reply, err);
+}
+
 static int check_query(const struct invocation *invocation, struct window_request *ret_window,
                        struct error *err) {
     const json_object *settings = invocation->settings;
@@ -174,8 +219,9 @@ static int query(struct invocation *invocation, struct listener *listener, const
         r = open_destination(listener, path, err);
     if (r < 0)
         return r;
-    if (json_get(invocation->settings, "input"))
-        return error_set(err, ERROR_UNSUPPORTED, "this build cannot read files");
+    const char *input = json_get_text(invocation->settings, "input", NULL);
+    if (input)
+        return query_file(invocation, input, &window, &observer, err);
     return query_session(invocation, &window, &observer, err);
 }
 

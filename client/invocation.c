@@ -2,6 +2,7 @@
 
 #include "arguments.h"
 #include "protocol/client.h"
+#include "query/input.h"
 #include "show/help.h"
 
 struct invocation invocation_make(void) {
@@ -21,6 +22,8 @@ void invocation_free(struct invocation *invocation) {
     screen_free(&invocation->out);
     screen_free(&invocation->diagnostics);
     client_free(invocation->client);
+    if (invocation->source)
+        source_free(invocation->source);
 }
 
 static int perform(struct invocation *invocation, struct error *err) {

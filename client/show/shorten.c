@@ -67,7 +67,11 @@ static void collapse(struct buffer *name, const char brackets[2], size_t kept) {
 /* Keeps as many of the innermost scopes as fit, and at least the function's own name. */
 static void drop_scopes(struct buffer *name, size_t columns) {
     const char *text = buffer_text(name), *tail = NULL;
-    for (const char *at = text; (at = strstr(at, "::")); at += 2) {
+    ptrdiff_t depth = 0;
+    for (const char *at = text; *at; at += MAX(false_bracket_length(at), 1)) {
+        depth += (*at == '<') - (*at == '>');
+        if (depth || !after_prefix(at, "::"))
+            continue;
         tail = at + 2;
         if (columns > ELLIPSIS_COLUMNS &&
             !tail[screen_fitting_bytes(tail, columns - ELLIPSIS_COLUMNS)])
