@@ -12,7 +12,7 @@
 #define FIRST_LONG_CODE 256
 
 struct syntax {
-    VEC(const struct option_row *) rows;
+    VEC(struct option_row) rows;
     VEC(struct option) longs;
     struct buffer letters;
 };
@@ -30,7 +30,7 @@ static void syntax_add(struct syntax *syntax, const struct command *command) {
             int has_arg = row->implied ? optional_argument : row->type != OPTION_FLAG;
             vec_push(&syntax->longs, (struct option){row->name, has_arg, NULL,
                                                      FIRST_LONG_CODE + (int)syntax->rows.len});
-            vec_push(&syntax->rows, row);
+            vec_push(&syntax->rows, *row);
             if (row->letter)
                 buffer_printf(&syntax->letters, "%c%s", row->letter,
                               has_arg == required_argument ? ":" : "");
@@ -51,8 +51,8 @@ static struct syntax syntax_begin(const struct command *command) {
 
 static const struct option_row *syntax_row(const struct syntax *syntax, int code) {
     for (size_t i = 0; i < syntax->rows.len; i++)
-        if (code == FIRST_LONG_CODE + (int)i || (code && code == syntax->rows.items[i]->letter))
-            return syntax->rows.items[i];
+        if (code == FIRST_LONG_CODE + (int)i || (code && code == syntax->rows.items[i].letter))
+            return &syntax->rows.items[i];
     return NULL;
 }
 
@@ -69,7 +69,7 @@ static int refuse_option(const struct syntax *syntax, const struct command *comm
         optopt ? xasprintf("-%c", optopt) : xasprintf("%.*s", (int)strcspn(word, "="), word);
     struct suggestion suggestion = {.typed = typed + strspn(typed, "-")};
     vec_foreach(known, &syntax->rows)
-        suggestion_offer(&suggestion, (*known)->name);
+        suggestion_offer(&suggestion, known->name);
     error_set(err, ERROR_INVALID, "%s has no option %s", command ? command->name : "perfctl",
               typed);
     suggestion_append(&suggestion, "--", err);
