@@ -50,9 +50,9 @@ static struct syntax syntax_begin(const struct command *command) {
 }
 
 static const struct option_row *syntax_row(const struct syntax *syntax, int code) {
-    for (size_t i = 0; i < syntax->rows.len; i++)
-        if (code == FIRST_LONG_CODE + (int)i || (code && code == syntax->rows.items[i].letter))
-            return &syntax->rows.items[i];
+    vec_foreach(row, &syntax->rows)
+        if (code == FIRST_LONG_CODE + (row - syntax->rows.items) || (code && code == row->letter))
+            return row;
     return NULL;
 }
 
