@@ -1,0 +1,8 @@
+daemon_sources += files(
+  'server.c',
+  'server_call.c',
+  'server_connection.c',
+  'server_job.c',
+  'server_queue.c',
+  'server_socket.c',
+)

@@ -19,13 +19,29 @@ struct call;
  * has gone. One connection's calls are dispatched one at a time, in order. */
 typedef void (*server_dispatch_fn)(void *context, struct call *call);
 
-/* Binds `path` with mode 0660, taking the place of a dead daemon's socket but not of a live one's. */
+/* Binds `path` with mode 0660, taking the place of a dead daemon's socket but not of a live one's.
+ * A socket that systemd has passed in is used instead, and is never removed. */
 int server_new(uv_loop_t *loop, const char *path, server_dispatch_fn dispatch, void *context,
                struct server **ret, struct error *err);
 
 /* Removes the socket, cancels the jobs and closes the connections. The server is freed as the loop
  * runs out. */
 void server_close(struct server *server);
+
+/* perfd-varlink(7) states the defaults. */
+struct server_limits {
+    size_t request_bytes;
+    size_t gathered_bytes; /* of an export that was asked for without "more" */
+    unsigned connections, connections_per_user;
+    unsigned running_jobs, running_jobs_per_user, waiting_jobs_per_user;
+    /* A job whose client has read nothing for `park_ms` stops counting as running, if fewer than
+     * `parked_jobs` have done so. After `stall_ms` more the client is cut off. */
+    unsigned parked_jobs;
+    uint64_t park_ms, stall_ms;
+};
+
+/* May be changed; new values hold for the connections and jobs that follow. */
+struct server_limits *server_limits(struct server *server);
 
 struct server_load {
     unsigned connections, running_jobs, waiting_jobs;
