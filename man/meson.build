@@ -2,6 +2,7 @@
 man_pages = [
   'perfctl.1',
   'perfd.8',
+  'perfd-varlink.7',
 ]
 
 scdoc = find_program('scdoc', required: false)

@@ -1,6 +1,8 @@
 # Each row: the name in test_NAME.c, what it links with, and any helper sources.
 unit_tests = [
   ['base', common_dep, []],
+  ['protocol', common_dep, []],
+  ['server', daemon_dep, ['server_fixture.c']],
   ['client', client_dep, []],
   ['client_time', client_dep, []],
   ['library', daemon_dep, ['inspect_fixture.c']],
