@@ -2,6 +2,7 @@ daemon_sources = []
 daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd')]
 
 subdir('inspect')
+subdir('record')
 subdir('watch')
 subdir('capture')
 subdir('session')

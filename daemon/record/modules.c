@@ -1,0 +1,111 @@
+#include "record/modules.h"
+
+#define SWEEP_AFTER 1024
+
+static void release(struct live_module *module) {
+    if (module->ticket)
+        ticket_unref(module->ticket);
+    free(module->text);
+    *module = (struct live_module){};
+}
+
+void modules_free(struct modules *modules) {
+    vec_foreach(module, &modules->all)
+        release(module);
+    vec_free(&modules->all);
+    vec_free(&modules->unused);
+}
+
+static uint32_t add(struct modules *modules, enum module_kind kind, const char *text,
+                    struct ticket *ticket) {
+    if (modules->unused.len == 0) {
+        vec_push(&modules->unused, (uint32_t)modules->all.len);
+        vec_push(&modules->all, {});
+    }
+    uint32_t id = modules->unused.items[--modules->unused.len];
+    modules->all.items[id] =
+        (struct live_module){++modules->last_serial, kind, xstrdup(text), ticket};
+    modules->added++;
+    return id;
+}
+
+uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc) {
+    enum module_kind kind = module_kind_of_path(change->text);
+    struct mapped_file file = {
+        .pid = change->pid,
+        .tid = change->tid,
+        .start = change->map.start,
+        .end = change->map.start + change->map.length,
+        .major = change->map.major,
+        .minor = change->map.minor,
+        .inode = change->map.inode,
+        .mapped_ns = change->time_ns,
+        .from_proc = from_proc,
+        .path = change->text,
+    };
+    return add(modules, kind, change->text,
+               kind == MODULE_FILE ? library_request(modules->library, &file) : NULL);
+}
+
+uint32_t modules_add_kernel(struct modules *modules) {
+    return add(modules, MODULE_KERNEL, KERNEL_PATH, library_request_kernel(modules->library));
+}
+
+uint32_t modules_add_named(struct modules *modules, const char *name) {
+    return add(modules, MODULE_NAMED, name, NULL);
+}
+
+bool modules_pending(struct modules *modules, uint32_t id) {
+    struct live_module *module = &modules->all.items[id];
+    if (!module->ticket || ticket_state(module->ticket) != TICKET_PENDING)
+        return false;
+    if (!TAKE(module->urged, true))
+        library_urge(modules->library, module->ticket);
+    return true;
+}
+
+struct image *modules_image(const struct modules *modules, uint32_t id) {
+    const struct ticket *ticket = modules->all.items[id].ticket;
+    return ticket && ticket_state(ticket) == TICKET_READY ? ticket_image(ticket) : NULL;
+}
+
+struct module modules_describe(const struct modules *modules, uint32_t id) {
+    const struct live_module *live = &modules->all.items[id];
+    struct module module = {live->kind, live->text, "", ""};
+    if (live->kind == MODULE_NAMED)
+        return (struct module){MODULE_NAMED, KERNEL_PATH, live->text, ""};
+    if (!live->ticket)
+        return module;
+    enum ticket_state state = ticket_state(live->ticket);
+    if (state == TICKET_READY)
+        module.key = ticket_key(live->ticket);
+    else
+        module.failure =
+            state == TICKET_FAILED ? ticket_failure(live->ticket) : "the file was still being read";
+    return module;
+}
+
+bool modules_want_sweep(const struct modules *modules) {
+    return modules->added > SWEEP_AFTER + modules->visited / 8;
+}
+
+static void mark(void *context, const struct mapping *mapping) {
+    struct modules *modules = context;
+    modules->all.items[mapping->module].marked = true;
+    modules->visited++;
+}
+
+void modules_mark(struct modules *modules, const struct space *space) {
+    if (TAKE(modules->added, 0))
+        modules->visited = 0;
+    space_visit(space, mark, modules);
+}
+
+void modules_sweep(struct modules *modules) {
+    vec_foreach(module, &modules->all) {
+        if (!TAKE(module->marked, false) && module->serial) {
+            release(module);
+            vec_push(&modules->unused, (uint32_t)(module - modules->all.items));
+        }
+    }
+}

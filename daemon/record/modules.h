@@ -1,0 +1,46 @@
+/* The recorder's modules: one for each mapping that it has heard of, with the ticket for its image.
+ * Mappings are shared between processes and outlive them in waiting samples, so unused modules are
+ * found by marking the others. */
+#pragma once
+
+#include "inspect/library.h"
+#include "perf/record.h"
+#include "store/model.h"
+#include "timeline/space.h"
+
+struct live_module {
+    uint64_t serial; /* never reused, unlike its id; 0 in a free entry */
+    enum module_kind kind;
+    char *text;            /* its path, or the name of MODULE_NAMED */
+    struct ticket *ticket; /* NULL for a kind without images */
+    bool marked, urged;
+};
+
+struct modules {
+    struct library *library;
+    VEC(struct live_module) all;
+    VEC(uint32_t) unused;
+    uint64_t last_serial;
+    size_t added, visited; /* since the last sweep, and by it */
+};
+
+void modules_free(struct modules *modules);
+
+/* Each returns the new module's id. */
+uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc);
+uint32_t modules_add_kernel(struct modules *modules);
+uint32_t modules_add_named(struct modules *modules, const char *name);
+
+/* True while its image is being made. Asking makes that urgent. */
+bool modules_pending(struct modules *modules, uint32_t id);
+
+/* NULL unless it is ready. */
+struct image *modules_image(const struct modules *modules, uint32_t id);
+
+/* What to store for it, valid until the next sweep. */
+struct module modules_describe(const struct modules *modules, uint32_t id);
+
+/* True once enough have been added for a sweep to be worth its cost. */
+bool modules_want_sweep(const struct modules *modules);
+void modules_mark(struct modules *modules, const struct space *space);
+void modules_sweep(struct modules *modules);

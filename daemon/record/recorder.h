@@ -1,0 +1,25 @@
+/* The recorder: the thread that empties the feed into the scribe. It alone unwinds and writes, so
+ * neither a slow disk nor a slow file holds up the reading of the rings. */
+#pragma once
+
+#include "base/error.h"
+#include "inspect/library.h"
+#include "record/feed.h"
+
+struct recorder;
+
+/* Image tables are kept in `images_fd`. */
+int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, struct error *err);
+
+/* Every session must have been stopped. */
+void recorder_free(struct recorder *recorder);
+
+struct feed *recorder_feed(struct recorder *recorder);
+struct library *recorder_library(struct recorder *recorder);
+
+/* A serial for a MESSAGE_SYNC or MESSAGE_STOP, which must then be passed to recorder_wait(). */
+uint64_t recorder_next_serial(struct recorder *recorder);
+
+/* Waits until all before that message is on disk. Samples that wait for an image get a few seconds;
+ * then a stop stores them as they are, and a sync returns how many there still are. */
+size_t recorder_wait(struct recorder *recorder, uint64_t serial);

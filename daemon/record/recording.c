@@ -1,0 +1,259 @@
+#include "record/recording.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "store/slice_writer.h"
+
+/* With the reader's tick, this keeps what a crash can take to under a second. */
+#define FLUSH_NS (650 * NS_PER_MSEC)
+#define IDLE_FLUSH_NS (5 * NS_PER_SEC)
+#define SYNC_NS (30 * NS_PER_SEC)
+#define RETRY_NS (2 * NS_PER_SEC)
+#define SLICE_NS (STORE_SLICE_USEC * NS_PER_USEC)
+
+/* Slewing moves both clocks alike, so more than this between them is a step or a suspend. */
+#define CLOCK_STEP_NS (10 * NS_PER_MSEC)
+
+/* No tick for this long means that the daemon was not running. */
+#define SILENCE_NS SLICE_NS
+
+#define SLICE_MAX_DEFINITIONS 250000
+
+struct module_id {
+    uint64_t serial; /* of the module that `id` is for */
+    uint32_t id;
+};
+
+struct recording {
+    struct recording_options options;
+    char boot_id[40];
+    char gap_cause[160]; /* for the next slice */
+
+    struct slice_writer *writer; /* NULL before the start, and after a failed write */
+    struct slice_name name;
+    int64_t start_ns, offset_ns;
+    int64_t present_ns, flushed_ns, synced_ns, retry_ns;
+    bool clock_stepped;
+    VEC(struct module_id) module_ids; /* the slice's, by the recorder's */
+    VEC(struct unwind_frame) frames;
+    uint64_t unstored_samples; /* dropped for want of a writer, and not yet reported */
+
+    _Atomic uint64_t samples, lost_samples, lost_records;
+    _Atomic int64_t covered_usec;
+    atomic_int write_error;
+};
+
+struct recording *recording_new(const struct recording_options *options) {
+    struct recording *recording = xnew(struct recording, 1);
+    recording->options = *options;
+    recording->name.sequence = options->first_sequence - 1;
+    snprintf(recording->boot_id, sizeof(recording->boot_id), "%s", options->boot_id);
+    snprintf(recording->gap_cause, sizeof(recording->gap_cause), "%s", options->gap_cause);
+    return recording;
+}
+
+void recording_free(struct recording *recording) {
+    if (!recording)
+        return;
+    slice_writer_free(recording->writer);
+    vec_free(&recording->module_ids);
+    vec_free(&recording->frames);
+    free(recording);
+}
+
+struct recording_totals recording_totals(const struct recording *recording) {
+    return (struct recording_totals){recording->samples, recording->lost_samples,
+                                     recording->lost_records, recording->covered_usec,
+                                     recording->write_error};
+}
+
+static int64_t wall_usec(const struct recording *recording, int64_t time_ns) {
+    return (time_ns + recording->offset_ns) / NS_PER_USEC;
+}
+
+/* A record can reach its ring just after the reader has passed its time. */
+static int64_t within_slice(const struct recording *recording, int64_t time_ns) {
+    int64_t usec = wall_usec(recording, time_ns), start_usec = recording->name.start_usec;
+    return CLAMP(usec, start_usec - recording->name.late_usec, start_usec + STORE_SLICE_USEC - 1);
+}
+
+static void abandon_slice(struct recording *recording, int code) {
+    char scratch[128], path[SLICE_PATH_BYTES];
+    snprintf(recording->gap_cause, sizeof(recording->gap_cause), "perfd could not write: %s",
+             strerror_r(-code, scratch, sizeof(scratch)));
+    if (atomic_exchange(&recording->write_error, -code) != -code)
+        log_warning("%s", recording->gap_cause);
+
+    struct slice_load load = slice_writer_load(recording->writer);
+    recording->samples -= load.unwritten_samples;
+    recording->lost_samples += load.unwritten_samples;
+    recording->unstored_samples += load.unwritten_samples;
+    slice_path(recording->name, NULL, path);
+    if (load.written_bytes == 0)
+        file_remove_tree(recording->options.dir_fd, path);
+    slice_writer_free(TAKE_PTR(recording->writer));
+    recording->retry_ns = recording->present_ns + RETRY_NS;
+}
+
+static void write_slice(struct recording *recording, int64_t time_ns, enum slice_flush how) {
+    int64_t covered_usec = wall_usec(recording, MIN(time_ns, recording->start_ns + SLICE_NS));
+    int r = slice_writer_flush(recording->writer, covered_usec, how);
+    if (r < 0) {
+        abandon_slice(recording, r);
+        return;
+    }
+    recording->flushed_ns = time_ns;
+    recording->covered_usec = covered_usec;
+    if (how != SLICE_WRITE)
+        recording->synced_ns = time_ns;
+    if (how == SLICE_CLOSE)
+        slice_writer_free(TAKE_PTR(recording->writer));
+}
+
+static void begin_slice(struct recording *recording, int64_t start_ns, int64_t waiting_ns) {
+    int64_t offset_ns = clock_offset_ns(CLOCK_REALTIME);
+    if (llabs(offset_ns - recording->offset_ns) > CLOCK_STEP_NS) {
+        if (recording->offset_ns && !recording->gap_cause[0])
+            snprintf(recording->gap_cause, sizeof(recording->gap_cause),
+                     "the clock was set, or the machine was suspended");
+        recording->offset_ns = offset_ns;
+    }
+    recording->clock_stepped = false;
+    recording->start_ns = recording->synced_ns = start_ns;
+    recording->name.sequence++;
+    recording->name.start_usec = wall_usec(recording, start_ns);
+    recording->name.late_usec =
+        recording->name.start_usec - wall_usec(recording, MIN(waiting_ns, start_ns));
+    recording->module_ids.len = 0;
+
+    struct slice_start start = {recording->name, recording->offset_ns, recording->boot_id,
+                                recording->gap_cause};
+    recording->writer = slice_writer_new(recording->options.dir_fd, &start);
+    for (size_t i = 0; i < recording->options.event_count; i++)
+        slice_writer_event(recording->writer, recording->options.events[i].name,
+                           recording->options.events[i].unit);
+    if (recording->unstored_samples)
+        slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,
+                          recording->unstored_samples, recording->gap_cause);
+
+    write_slice(recording, start_ns, SLICE_WRITE);
+    if (recording->writer) {
+        if (atomic_exchange(&recording->write_error, 0))
+            log_info("writing again");
+        recording->gap_cause[0] = '\0';
+        recording->unstored_samples = 0;
+    }
+}
+
+void recording_advance(struct recording *recording, int64_t time_ns, int64_t waiting_ns) {
+    int64_t before_ns = recording->present_ns, end_ns = recording->start_ns + SLICE_NS;
+    if (time_ns <= before_ns)
+        return;
+    recording->present_ns = time_ns;
+    if (!recording->writer) {
+        if (time_ns >= recording->retry_ns)
+            begin_slice(recording, time_ns, waiting_ns);
+        return;
+    }
+    if (time_ns < end_ns && !recording->clock_stepped &&
+        slice_writer_load(recording->writer).definitions < SLICE_MAX_DEFINITIONS)
+        return;
+
+    bool silent = time_ns - before_ns >= SILENCE_NS;
+    end_ns = silent ? before_ns : MIN(end_ns, time_ns);
+    write_slice(recording, end_ns, SLICE_CLOSE);
+    if (silent)
+        snprintf(recording->gap_cause, sizeof(recording->gap_cause), "perfd was not running");
+    if (time_ns >= recording->retry_ns)
+        begin_slice(recording, silent ? time_ns : end_ns, waiting_ns);
+}
+
+static int link_table(struct recording *recording, const struct modules *modules, uint32_t id) {
+    AUTO_CLOSE int images_fd = file_make_dir(recording->options.dir_fd, IMAGES_DIR);
+    return images_fd < 0 ? images_fd
+                         : library_link(modules->library, modules->all.items[id].ticket, images_fd);
+}
+
+static uint32_t slice_module(struct recording *recording, const struct modules *modules,
+                             uint32_t id) {
+    if (id == UNWIND_NO_MODULE)
+        return id;
+    if (id >= recording->module_ids.len)
+        vec_resize(&recording->module_ids, modules->all.len);
+    struct module_id *known = &recording->module_ids.items[id];
+    const struct live_module *live = &modules->all.items[id];
+    if (likely(known->serial == live->serial))
+        return known->id;
+
+    bool settled = !live->ticket || ticket_state(live->ticket) != TICKET_PENDING;
+    struct module module = modules_describe(modules, id);
+    size_t before = slice_writer_load(recording->writer).definitions;
+    known->id = slice_writer_module(recording->writer, &module);
+    known->serial = settled ? live->serial : 0;
+    /* A failure here is the disk's, and the query that misses the table will say so. */
+    if (live->ticket && module.key[0] && slice_writer_load(recording->writer).definitions > before)
+        link_table(recording, modules, id);
+    return known->id;
+}
+
+void recording_add_sample(struct recording *recording, const struct modules *modules,
+                          const struct traced_sample *sample) {
+    if (!recording->writer) {
+        recording->unstored_samples++;
+        recording->lost_samples++;
+        return;
+    }
+    vec_reserve(&recording->frames, sample->frame_count);
+    for (size_t i = 0; i < sample->frame_count; i++)
+        recording->frames.items[i] = (struct unwind_frame){
+            sample->frames[i].offset, slice_module(recording, modules, sample->frames[i].module)};
+
+    struct task task = {sample->pid, sample->tid, wall_usec(recording, sample->named_ns),
+                        sample->comm, ""};
+    struct stored_sample stored = {
+        .time_usec = within_slice(recording, sample->time_ns),
+        .period = sample->period,
+        .task = slice_writer_task(recording->writer, &task),
+        .stack = slice_writer_stack(recording->writer, recording->frames.items, sample->frame_count,
+                                    sample->truncated),
+    };
+    while (stored.event + 1 < recording->options.event_count &&
+           recording->options.events[stored.event].stream != sample->stream)
+        stored.event++;
+    slice_writer_sample(recording->writer, sample->cpu, &stored);
+    atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
+}
+
+void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {
+    if (recording->writer)
+        slice_writer_exit(recording->writer, within_slice(recording, time_ns), pid, tid);
+}
+
+void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
+                        uint64_t count, const char *cause) {
+    recording->lost_samples += kind == LOSS_SAMPLES ? count : 0;
+    recording->lost_records += kind == LOSS_RECORDS ? count : 0;
+    /* Just before its time, so that a window which ends at that moment has it. */
+    if (recording->writer)
+        slice_writer_loss(recording->writer, within_slice(recording, time_ns - NS_PER_USEC), kind,
+                          count, cause);
+}
+
+void recording_flush(struct recording *recording, int64_t time_ns, bool now) {
+    if (!recording->writer)
+        return;
+    recording->clock_stepped =
+        llabs(clock_offset_ns(CLOCK_REALTIME) - recording->offset_ns) > CLOCK_STEP_NS;
+    int64_t due_ns = slice_writer_load(recording->writer).unwritten ? FLUSH_NS : IDLE_FLUSH_NS;
+    if (now || time_ns - recording->flushed_ns >= due_ns)
+        write_slice(recording, MAX(time_ns, recording->flushed_ns),
+                    time_ns - recording->synced_ns >= SYNC_NS ? SLICE_SYNC : SLICE_WRITE);
+}
+
+void recording_finish(struct recording *recording, int64_t time_ns) {
+    if (recording->writer)
+        write_slice(recording, time_ns, SLICE_CLOSE);
+}

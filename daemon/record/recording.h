@@ -1,0 +1,66 @@
+/* One live session's output: its present slice, and when to flush it or begin the next. Between its
+ * start and its stop it belongs to the recorder's thread, but for recording_totals().
+ *
+ * When a write fails it drops what comes, counts that, and tries a new slice every few seconds. The
+ * time between is a gap with the failure as its cause. */
+#pragma once
+
+#include "record/modules.h"
+
+#define RECORDING_MAX_EVENTS 16
+
+struct recording_event {
+    char *name;
+    const char *unit; /* static */
+    uint32_t stream;  /* set by whoever opens the event */
+};
+
+struct recording_options {
+    int dir_fd; /* the session's directory; must stay open */
+    uint64_t first_sequence;
+    const char *boot_id;
+    const char *gap_cause; /* why the time before the start was not recorded, or "" */
+    const struct recording_event *events; /* must stay valid */
+    size_t event_count;
+};
+
+struct recording;
+
+struct recording *recording_new(const struct recording_options *options);
+void recording_free(struct recording *recording);
+
+struct recording_totals {
+    uint64_t samples, lost_samples, lost_records;
+    int64_t covered_usec; /* the end of what is on disk */
+    int write_error;      /* the errno that keeps it from writing now, or 0 */
+};
+
+struct recording_totals recording_totals(const struct recording *recording);
+
+struct traced_sample {
+    int64_t time_ns;
+    uint64_t period;
+    uint32_t stream, cpu;
+    int32_t pid, tid;
+    int64_t named_ns;
+    const char *comm;
+    const struct unwind_frame *frames; /* whose modules are the recorder's */
+    size_t frame_count;
+    bool truncated;
+};
+
+/* Before anything of `time_ns` is added. `waiting_ns` is the time of the oldest sample that is yet
+ * to be added, or INT64_MAX. */
+void recording_advance(struct recording *recording, int64_t time_ns, int64_t waiting_ns);
+
+void recording_add_sample(struct recording *recording, const struct modules *modules,
+                          const struct traced_sample *sample);
+void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid);
+void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
+                        uint64_t count, const char *cause);
+
+/* Writes if that is due, or with `now`, in any case. */
+void recording_flush(struct recording *recording, int64_t time_ns, bool now);
+
+/* Closes the last slice. */
+void recording_finish(struct recording *recording, int64_t time_ns);

@@ -1,0 +1,297 @@
+#include "record/scribe.h"
+
+/* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
+ */
+#define WAITING_WHOLE_BYTES (24 * MIB)
+#define WAITING_MAX_BYTES (32 * MIB)
+#define WAITING_MAX_NS (30 * NS_PER_SEC)
+#define WAITING_CAUSE "a file took too long to read"
+
+/* The upper half of the address space. Frames there are stored by address. */
+#define KERNEL_START (UINT64_C(1) << 63)
+
+static int image_of(void *context, uint32_t module, struct image **ret) {
+    struct scribe *scribe = context;
+    if (modules_pending(&scribe->modules, module)) {
+        scribe->blocker = module;
+        return -EAGAIN;
+    }
+    *ret = modules_image(&scribe->modules, module);
+    return 0;
+}
+
+struct scribe *scribe_new(struct library *library) {
+    struct scribe *scribe = xnew(struct scribe, 1);
+    scribe->modules.library = library;
+    scribe->tracer.arch = unwind_arch_native();
+    scribe->tracer.image_of = image_of;
+    scribe->tracer.context = scribe;
+    return scribe;
+}
+
+static void release_waiting(struct scribe *scribe, struct waiting_sample *sample) {
+    scribe->waiting_bytes -= sample->message->size_bytes + sizeof(*sample);
+    space_unref(sample->process.space);
+    space_unref(sample->kernel);
+    free(sample->message);
+}
+
+void scribe_free(struct scribe *scribe) {
+    vec_foreach(sample, &scribe->waiting)
+        release_waiting(scribe, sample);
+    vec_free(&scribe->waiting);
+    tracer_release(&scribe->tracer);
+    table_free(&scribe->lives);
+    timeline_free(&scribe->timeline);
+    modules_free(&scribe->modules);
+    free(scribe);
+}
+
+static void add_loss(struct scribe *scribe, session_mask sessions, int64_t time_ns,
+                     enum loss_kind kind, uint64_t count, const char *cause) {
+    mask_foreach(slot, sessions & scribe->live)
+        recording_add_loss(scribe->recordings[slot], time_ns, kind, count, cause);
+}
+
+/* False if the sample has to wait for `scribe->blocker`, and may. */
+static bool store_sample(struct scribe *scribe, const struct waiting_sample *held, bool may_wait) {
+    const struct message *message = held->message;
+    const struct sample *sample = &message->sample.sample;
+    struct tracer *tracer = &scribe->tracer;
+    enum trace_end end = tracer_run(tracer, sample, message->sample.register_mask,
+                                    message->sample.max_chain, &held->process, held->kernel);
+    bool ready = end != TRACE_PENDING;
+    uint32_t checked = UNWIND_NO_MODULE;
+    for (size_t i = 0; ready && i < tracer->count; i++) {
+        uint32_t module = tracer->frames[i].module;
+        if (module == checked || module == UNWIND_NO_MODULE)
+            continue;
+        ready = !modules_pending(&scribe->modules, module);
+        scribe->blocker = checked = module;
+    }
+    if (!ready && may_wait)
+        return false;
+    if (end == TRACE_PENDING)
+        add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
+    if (end == TRACE_INVALID)
+        add_loss(scribe, message->sessions, message->time_ns, LOSS_INVALID_CHAINS, 1, "");
+
+    char spare[COMM_BYTES];
+    struct traced_sample traced = {
+        .time_ns = message->time_ns,
+        .period = sample->period,
+        .stream = message->sample.stream,
+        .cpu = sample->origin.cpu,
+        .pid = sample->origin.pid,
+        .tid = sample->origin.tid,
+        .named_ns = held->thread.since_ns,
+        .comm = timeline_comm(&held->thread, sample->origin.tid, spare),
+        .frames = tracer->frames,
+        .frame_count = tracer->count,
+        .truncated = end != TRACE_WHOLE,
+    };
+    mask_foreach(slot, message->sessions & scribe->live)
+        recording_add_sample(scribe->recordings[slot], &scribe->modules, &traced);
+    return true;
+}
+
+static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
+    struct message *message = held.message;
+    size_t size_bytes = message->size_bytes;
+    bool shed = scribe->waiting_bytes > WAITING_WHOLE_BYTES && message->sample.sample.stack_bytes;
+    if (shed) {
+        size_bytes -= message->sample.sample.stack_bytes;
+        add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
+    }
+    held.message = xmemdup(message, size_bytes);
+    held.message->size_bytes = (uint32_t)size_bytes;
+    if (shed)
+        held.message->sample.sample.stack_bytes = 0;
+    message_open(held.message);
+    held.module = scribe->blocker;
+    space_ref(held.process.space);
+    space_ref(held.kernel);
+    vec_push(&scribe->waiting, held);
+    scribe->waiting_bytes += size_bytes + sizeof(held);
+}
+
+static void store_exit(struct scribe *scribe, const struct life *life, session_mask sessions) {
+    mask_foreach(slot, sessions & scribe->live)
+        recording_add_exit(scribe->recordings[slot], life->exit_ns, life->key.pid, life->key.tid);
+}
+
+static void note_sampled(struct scribe *scribe, struct life_key key, session_mask sessions) {
+    struct life *life = table_put(&scribe->lives, &key, NULL);
+    if (life->exit_ns)
+        store_exit(scribe, life, sessions & ~life->sampled);
+    life->sampled |= sessions;
+}
+
+static void end_life(struct scribe *scribe, struct life_key key) {
+    struct life *life = table_find(&scribe->lives, &key);
+    if (life)
+        table_remove(&scribe->lives, life);
+}
+
+static struct space *kernel_space(const struct scribe *scribe) {
+    const struct process_state *kernel =
+        timeline_process(&scribe->timeline, TIMELINE_KERNEL, INT64_MAX);
+    return kernel ? kernel->space : NULL;
+}
+
+static void take_sample(struct scribe *scribe, struct message *message) {
+    const struct record_origin *origin = &message->sample.sample.origin;
+    const struct thread_state *thread = timeline_thread(&scribe->timeline, origin->tid, INT64_MAX);
+    const struct process_state *process =
+        timeline_process(&scribe->timeline, origin->pid, INT64_MAX);
+    struct waiting_sample held = {.message = message, .kernel = kernel_space(scribe)};
+    if (thread)
+        held.thread = *thread;
+    if (process)
+        held.process = *process;
+
+    note_sampled(scribe, (struct life_key){origin->pid, origin->tid}, message->sessions);
+    note_sampled(scribe, (struct life_key){origin->pid, 0}, message->sessions);
+    if (!store_sample(scribe, &held, scribe->waiting_bytes < WAITING_MAX_BYTES))
+        hold_sample(scribe, held);
+}
+
+static void map_kernel(struct scribe *scribe, uint64_t start, uint64_t end, uint32_t module) {
+    struct mapping mapping = {start, end, module == scribe->kernel_module ? start : 0, module};
+    timeline_map(&scribe->timeline, TIMELINE_KERNEL, scribe->present_ns, &mapping);
+}
+
+static void take_change(struct scribe *scribe, const struct change *change, bool from_proc) {
+    struct life_key thread = {change->pid, change->tid}, process = {change->pid, 0};
+    timeline_apply(&scribe->timeline, change);
+    if (change->kind == CHANGE_MAP) {
+        struct mapping mapping = {change->map.start, change->map.start + change->map.length,
+                                  change->map.offset,
+                                  modules_add_mapping(&scribe->modules, change, from_proc)};
+        timeline_map(&scribe->timeline, change->pid, change->time_ns, &mapping);
+    } else if (change->kind == CHANGE_KERNEL_SYMBOL && scribe->live) {
+        uint64_t start = change->symbol.start, end = start + change->symbol.length;
+        if (change->symbol.removed)
+            timeline_unmap(&scribe->timeline, TIMELINE_KERNEL, scribe->present_ns, start, end);
+        else
+            map_kernel(scribe, start, end, modules_add_named(&scribe->modules, change->text));
+    } else if (change->kind == CHANGE_EXIT) {
+        struct life *life = table_put(&scribe->lives, &thread, NULL);
+        life->exit_ns = change->time_ns;
+        store_exit(scribe, life, life->sampled);
+    } else if ((change->kind == CHANGE_FORK && !from_proc) || change->kind == CHANGE_EXEC) {
+        struct life_key keys[] = {thread, process};
+        for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+            const struct life *life = table_find(&scribe->lives, &keys[i]);
+            if (life && life->exit_ns)
+                end_life(scribe, keys[i]);
+        }
+    }
+}
+
+static void sweep_modules(struct scribe *scribe) {
+    vec_foreach(process, &scribe->timeline.processes)
+        modules_mark(&scribe->modules, vec_last(&process->states)->space);
+    vec_foreach(sample, &scribe->waiting) {
+        modules_mark(&scribe->modules, sample->process.space);
+        modules_mark(&scribe->modules, sample->kernel);
+    }
+    modules_sweep(&scribe->modules);
+}
+
+static void forget(struct scribe *scribe, int32_t pid, int32_t tid) {
+    end_life(scribe, (struct life_key){pid, tid});
+    if (tid)
+        timeline_forget_thread(&scribe->timeline, tid);
+    else
+        timeline_forget_process(&scribe->timeline, pid);
+}
+
+static void start(struct scribe *scribe, const struct message *message) {
+    scribe->recordings[__builtin_ctzll(message->sessions)] = message->start;
+    scribe->live |= message->sessions;
+    recording_advance(message->start, message->time_ns, INT64_MAX);
+    scribe->kernel_module = modules_add_kernel(&scribe->modules);
+    map_kernel(scribe, KERNEL_START, UINT64_MAX, scribe->kernel_module);
+}
+
+void scribe_take(struct scribe *scribe, struct message *message) {
+    int64_t waiting_ns =
+        scribe->waiting.len ? scribe->waiting.items[0].message->time_ns : INT64_MAX;
+    scribe->present_ns = MAX(scribe->present_ns, message->time_ns);
+    mask_foreach(slot, message->sessions & scribe->live)
+        recording_advance(scribe->recordings[slot], message->time_ns, waiting_ns);
+
+    message_open(message);
+    switch (message->type) {
+    case MESSAGE_SAMPLE:
+        take_sample(scribe, message);
+        break;
+    case MESSAGE_CHANGE:
+        take_change(scribe, &message->change, message->from_proc);
+        if (modules_want_sweep(&scribe->modules))
+            sweep_modules(scribe);
+        break;
+    case MESSAGE_FORGET:
+        forget(scribe, message->forget.pid, message->forget.tid);
+        break;
+    case MESSAGE_LOSS:
+        add_loss(scribe, message->sessions, message->time_ns, message->loss.kind,
+                 message->loss.count, message->loss.cause);
+        break;
+    case MESSAGE_START:
+        start(scribe, message);
+        break;
+    case MESSAGE_TICK:
+        if (waiting_ns < message->time_ns - WAITING_MAX_NS)
+            scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
+        scribe_flush(scribe, message->sessions, false);
+        break;
+    case MESSAGE_SYNC:
+    case MESSAGE_STOP:
+        break;
+    }
+}
+
+static bool is_among(const struct waiting_sample *sample, session_mask sessions, int64_t until_ns) {
+    return (sample->message->sessions & sessions) && sample->message->time_ns <= until_ns;
+}
+
+void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns) {
+    size_t kept = 0;
+    vec_foreach(sample, &scribe->waiting) {
+        bool may_wait = !is_among(sample, sessions, until_ns);
+        if (!may_wait || !modules_pending(&scribe->modules, sample->module)) {
+            if (store_sample(scribe, sample, may_wait)) {
+                release_waiting(scribe, sample);
+                continue;
+            }
+            sample->module = scribe->blocker;
+        }
+        scribe->waiting.items[kept++] = *sample;
+    }
+    scribe->waiting.len = kept;
+}
+
+size_t scribe_waiting(const struct scribe *scribe, session_mask sessions, int64_t until_ns) {
+    size_t count = 0;
+    vec_foreach(sample, &scribe->waiting)
+        count += is_among(sample, sessions, until_ns);
+    return count;
+}
+
+void scribe_flush(struct scribe *scribe, session_mask sessions, bool now) {
+    mask_foreach(slot, sessions & scribe->live)
+        recording_flush(scribe->recordings[slot], scribe->present_ns, now);
+}
+
+void scribe_stop(struct scribe *scribe, session_mask sessions, int64_t time_ns) {
+    mask_foreach(slot, sessions & scribe->live)
+        recording_finish(TAKE_PTR(scribe->recordings[slot]), time_ns);
+    scribe->live &= ~sessions;
+    vec_foreach(life, &scribe->lives)
+        life->sampled &= ~sessions;
+    if (!scribe->live)
+        timeline_forget_process(&scribe->timeline, TIMELINE_KERNEL);
+    sweep_modules(scribe);
+}

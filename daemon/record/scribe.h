@@ -1,0 +1,61 @@
+/* Takes the feed's messages in order, keeps the timeline, unwinds each sample and gives it to its
+ * sessions. It has no thread or clock of its own.
+ *
+ * A sample that meets a file whose image is not ready waits, with the name and the mappings of its
+ * own instant, in a queue that is limited in bytes and in time. */
+#pragma once
+
+#include "record/feed.h"
+#include "record/recording.h"
+#include "unwind/trace.h"
+
+struct waiting_sample {
+    struct message *message;
+    struct thread_state thread;
+    struct process_state process;
+    struct space *kernel;
+    uint32_t module; /* that it waits for */
+};
+
+/* Exits are stored only for the tasks that were sampled. */
+struct life {
+    struct life_key {
+        int32_t pid, tid;
+    } key;
+    session_mask sampled;
+    int64_t exit_ns; /* 0 while it lives */
+};
+
+struct scribe {
+    struct recording *recordings[MAX_LIVE_SESSIONS];
+    session_mask live;
+    int64_t present_ns;
+
+    struct timeline timeline;
+    struct modules modules;
+    uint32_t kernel_module;
+    TABLE(struct life) lives;
+    struct tracer tracer;
+    uint32_t blocker; /* the module that the last trace stopped at */
+
+    VEC(struct waiting_sample) waiting; /* oldest first */
+    size_t waiting_bytes;
+};
+
+struct scribe *scribe_new(struct library *library);
+void scribe_free(struct scribe *scribe);
+
+/* Syncs and stops are the caller's to finish; here they only move time on. */
+void scribe_take(struct scribe *scribe, struct message *message);
+
+/* Stores the waiting samples that can now be unwound, and as they are, those of `sessions` from
+ * `until_ns` or before. */
+void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns);
+
+/* How many samples of `sessions`, from `until_ns` or before, still wait. */
+size_t scribe_waiting(const struct scribe *scribe, session_mask sessions, int64_t until_ns);
+
+void scribe_flush(struct scribe *scribe, session_mask sessions, bool now);
+
+/* The session's recording is not touched again. None of its samples may be waiting. */
+void scribe_stop(struct scribe *scribe, session_mask sessions, int64_t time_ns);
