@@ -1,3 +1,5 @@
 common_sources += files(
+  'cpus.c',
+  'events.c',
   'record.c',
 )

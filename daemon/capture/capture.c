@@ -1,0 +1,327 @@
+#include "capture/capture.h"
+
+#include "base/pool.h"
+#include "capture/reader.h"
+
+#define FEED_BYTES (32 * MIB)
+#define FEED_BYTES_PER_CPU (4 * MIB)
+
+/* Repairs take at most a tenth of a CPU, however often they are wanted. */
+#define REPAIR_PAUSE_FACTOR 10
+#define REPAIR_MIN_PAUSE_NS (100 * NS_PER_MSEC)
+
+/* Without the connector nothing would cover for the ring, so /proc is read this often. */
+#define RESCAN_NS (10 * NS_PER_SEC)
+
+struct capture {
+    struct capture_options options;
+    struct recorder *recorder;
+    struct feed *feed;
+    pthread_t repairer;
+    pthread_mutex_t census_lock; /* held throughout a census, and taken before the reader's */
+
+    struct reader reader; /* whose lock guards the rest */
+    pthread_cond_t repair_wanted;
+    bool quitting;
+    session_mask taken; /* the slots of sessions that are starting, live or stopping */
+    session_mask deserted;
+    int64_t rescan_ns;
+    uint64_t rescans;
+};
+
+static void lock(struct capture *capture) {
+    pthread_mutex_lock(&capture->reader.lock);
+}
+
+static void unlock(struct capture *capture) {
+    feed_send(capture->feed);
+    pthread_mutex_unlock(&capture->reader.lock);
+}
+
+void warnings_free(struct warnings *warnings) {
+    vec_foreach(warning, &warnings->all)
+        free(*warning);
+    vec_free(&warnings->all);
+}
+
+static void on_drained(void *context) {
+    struct capture *capture = context;
+    struct reader *reader = &capture->reader;
+    struct tracker *tracker = &reader->tracker;
+    if (reader->live && reader->connector_fd < 0 && reader->tick_ns > capture->rescan_ns) {
+        capture->rescan_ns = reader->tick_ns + RESCAN_NS;
+        tracker_want(tracker, REPAIR_THREADS);
+    }
+    if (tracker->wanted && reader->live)
+        pthread_cond_signal(&capture->repair_wanted);
+
+    mask_foreach(slot, reader->live & ~capture->deserted) {
+        if (tracker->map.population[slot] == 0 && !tracker->census_ns) {
+            capture->deserted |= SLOT_MASK(slot);
+            capture->options.deserted(capture->options.context);
+        }
+    }
+}
+
+/* Needs both locks, and gives up the reader's meanwhile. Returns the time of its end. */
+static int64_t take_census(struct capture *capture, const struct capture_request *request,
+                           session_mask newcomer, int *ret_error, int *ret_map_error) {
+    struct reader *reader = &capture->reader;
+    AUTO(census_free) struct census census = {};
+    int64_t now_ns = reader_drain(reader, false);
+    capture->rescans += reader->tracker.wanted != REPAIR_NONE;
+    tracker_begin_census(&reader->tracker, &census, now_ns);
+    for (size_t i = 0; request && i < request->pid_count; i++) {
+        bool added;
+        struct census_seed *seed = table_put(&census.seeds, &request->pids[i], &added);
+        seed->sessions |= newcomer;
+        seed->known_ns = added ? now_ns : seed->known_ns;
+    }
+
+    unlock(capture);
+    *ret_error = census_take(&census);
+    *ret_map_error = census.map_error;
+    lock(capture);
+    now_ns = reader_drain(reader, false);
+    tracker_end_census(&reader->tracker, *ret_error < 0 ? NULL : &census, reader->live | newcomer,
+                       now_ns);
+    return now_ns;
+}
+
+static void *repair(void *context) {
+    struct capture *capture = context;
+    struct reader *reader = &capture->reader;
+    lock(capture);
+    for (int64_t allowed_ns = 0; !capture->quitting;) {
+        struct timespec allowed = timespec_from_ns(allowed_ns);
+        if (!reader->tracker.wanted || !reader->live) {
+            pthread_cond_wait(&capture->repair_wanted, &reader->lock);
+        } else if (monotonic_ns() < allowed_ns) {
+            pthread_cond_clockwait(&capture->repair_wanted, &reader->lock, CLOCK_MONOTONIC,
+                                   &allowed);
+        } else {
+            unlock(capture);
+            pthread_mutex_lock(&capture->census_lock);
+            lock(capture);
+            int error, map_error;
+            int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+            allowed_ns = take_census(capture, NULL, 0, &error, &map_error) + REPAIR_MIN_PAUSE_NS;
+            allowed_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REPAIR_PAUSE_FACTOR;
+            feed_send(capture->feed);
+            pthread_mutex_unlock(&capture->census_lock);
+        }
+    }
+    unlock(capture);
+    return NULL;
+}
+
+int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
+    AUTO_FREE struct capture *capture = xnew(struct capture, 1);
+    capture->options = *options;
+    pthread_mutex_init(&capture->census_lock, NULL);
+    pthread_cond_init(&capture->repair_wanted, NULL);
+    size_t feed_bytes = FEED_BYTES + FEED_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    int r = recorder_new(options->images_fd, feed_bytes, &capture->recorder, err);
+    if (r < 0)
+        return r;
+
+    capture->feed = capture->reader.tracker.map.feed = recorder_feed(capture->recorder);
+    capture->reader.connector_bytes = options->connector_bytes ?: CONNECTOR_BUFFER_BYTES;
+    capture->reader.drained = on_drained;
+    capture->reader.context = capture;
+    r = reader_start(&capture->reader, err);
+    if (r >= 0) {
+        r = thread_start(&capture->repairer, "perfd-census", repair, capture);
+        if (r < 0) {
+            error_errno(err, r, "cannot start the thread that reads /proc");
+            reader_stop(&capture->reader);
+        }
+    }
+    if (r < 0)
+        recorder_free(capture->recorder);
+    else
+        *ret = TAKE_PTR(capture);
+    return r;
+}
+
+void capture_free(struct capture *capture) {
+    lock(capture);
+    capture->quitting = true;
+    pthread_cond_signal(&capture->repair_wanted);
+    unlock(capture);
+    pthread_join(capture->repairer, NULL);
+    reader_stop(&capture->reader);
+    recorder_free(capture->recorder);
+    free(capture);
+}
+
+struct library *capture_library(struct capture *capture) {
+    return recorder_library(capture->recorder);
+}
+
+static void warn_of_limits(const struct reader *reader, session_mask sessions,
+                           struct warnings *warnings) {
+    if (reader->merge.streams.len && reader->connector_fd < 0)
+        vec_push(&warnings->all,
+                 xasprintf("%s; tasks are followed by the rings' records and by reading /proc",
+                           reader->connector_failure.message));
+    vec_foreach(entry, &reader->merge.streams) {
+        const struct stream *stream = *entry;
+        if (stream->users & sessions && stream->ring_bytes < stream->wanted_ring_bytes)
+            vec_push(&warnings->all,
+                     xasprintf("locked memory is short, so a ring has %zu KiB and not %zu, and may "
+                               "overflow; give perfd CAP_IPC_LOCK",
+                               stream->ring_bytes / KIB, stream->wanted_ring_bytes / KIB));
+    }
+}
+
+static int start_locked(struct capture *capture, const struct capture_request *request,
+                        unsigned slot, struct warnings *warnings, struct error *err) {
+    struct reader *reader = &capture->reader;
+    session_mask session = SLOT_MASK(slot);
+    for (size_t i = 0; i < request->event_count; i++) {
+        struct perf_event_attr attr = sampling_attr(&request->sampling, &request->events[i]);
+        struct stream *stream = NULL;
+        int r = reader_use_stream(reader, &attr, sampling_ring_bytes(&request->sampling),
+                                  request->recorded[i].name, session, &stream, err);
+        if (r < 0)
+            return r;
+        request->recorded[i].stream = stream->id;
+    }
+
+    int error, map_error;
+    int64_t now_ns = take_census(capture, request, session, &error, &map_error);
+    if (error < 0)
+        return error_errno(err, error, "cannot read /proc");
+    if (reader->tracker.map.population[slot] == 0)
+        return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
+    if (map_error)
+        vec_push(&warnings->all, xstrdup("perfd may not read some processes' mappings, so their "
+                                         "code will have no names; it needs CAP_SYS_PTRACE"));
+    warn_of_limits(reader, session, warnings);
+
+    feed_message(capture->feed, &(struct message){.type = MESSAGE_START,
+                                                  .sessions = session,
+                                                  .time_ns = now_ns,
+                                                  .start = request->recording});
+    reader_admit(reader, session);
+    return 0;
+}
+
+static void leave(struct capture *capture, session_mask session, int64_t now_ns) {
+    reader_release(&capture->reader, session);
+    thread_map_leave(&capture->reader.tracker.map, session, now_ns);
+    capture->deserted &= ~session;
+}
+
+int capture_start(struct capture *capture, const struct capture_request *request,
+                  unsigned *ret_slot, struct warnings *warnings, struct error *err) {
+    pthread_mutex_lock(&capture->census_lock);
+    lock(capture);
+    int r;
+    if (~capture->taken == 0) {
+        r = error_set(err, ERROR_LIMIT, "%d sessions are recording, which is the most; stop one",
+                      MAX_LIVE_SESSIONS);
+    } else {
+        unsigned slot = (unsigned)__builtin_ctzll(~capture->taken);
+        capture->taken |= SLOT_MASK(slot);
+        r = start_locked(capture, request, slot, warnings, err);
+        if (r < 0) {
+            leave(capture, SLOT_MASK(slot), monotonic_ns());
+            capture->taken &= ~SLOT_MASK(slot);
+        } else {
+            *ret_slot = slot;
+        }
+    }
+    unlock(capture);
+    pthread_mutex_unlock(&capture->census_lock);
+    return r;
+}
+
+static struct message send_barrier(struct capture *capture, enum message_type type, unsigned slot) {
+    struct message barrier = {.type = type,
+                              .sessions = SLOT_MASK(slot),
+                              .time_ns = reader_drain(&capture->reader, true),
+                              .serial = recorder_next_serial(capture->recorder)};
+    feed_message(capture->feed, &barrier);
+    return barrier;
+}
+
+void capture_stop(struct capture *capture, unsigned slot) {
+    lock(capture);
+    struct message stop = send_barrier(capture, MESSAGE_STOP, slot);
+    leave(capture, stop.sessions, stop.time_ns);
+    unlock(capture);
+    recorder_wait(capture->recorder, stop.serial);
+    lock(capture);
+    capture->taken &= ~stop.sessions;
+    unlock(capture);
+}
+
+bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting) {
+    lock(capture);
+    uint64_t serial = capture->reader.live & SLOT_MASK(slot)
+                          ? send_barrier(capture, MESSAGE_SYNC, slot).serial
+                          : 0;
+    unlock(capture);
+    if (serial)
+        *ret_waiting = recorder_wait(capture->recorder, serial);
+    return serial != 0;
+}
+
+session_mask capture_deserted(struct capture *capture) {
+    lock(capture);
+    session_mask deserted = capture->deserted;
+    unlock(capture);
+    return deserted;
+}
+
+static int compare_members(const void *a, const void *b, void *context) {
+    const struct member *left = a, *right = b;
+    return COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
+}
+
+struct members capture_members(struct capture *capture, unsigned slot) {
+    const struct thread_map *map = &capture->reader.tracker.map;
+    struct members members = {};
+    lock(capture);
+    reader_drain(&capture->reader, false);
+    vec_foreach(thread, &map->threads) {
+        if (!thread->dead && thread_map_process(map, thread->pid)->sessions & SLOT_MASK(slot))
+            memcpy(vec_push(&members.all, {thread->pid, thread->key})->comm, thread->comm,
+                   COMM_BYTES);
+    }
+    unlock(capture);
+    vec_sort(&members.all, compare_members, NULL);
+    return members;
+}
+
+void capture_status(struct capture *capture, struct capture_status *ret,
+                    struct warnings *warnings) {
+    struct reader *reader = &capture->reader;
+    lock(capture);
+    reader_drain(reader, false);
+    *ret = (struct capture_status){
+        .watcher = !reader->merge.streams.len  ? WATCHER_IDLE
+                   : reader->connector_fd >= 0 ? WATCHER_CONNECTOR
+                                               : WATCHER_RESCAN,
+        .cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .rescans = capture->rescans,
+    };
+    vec_foreach(stream, &reader->merge.streams) {
+        vec_foreach(lane, &(*stream)->lanes) {
+            ret->rings += lane->fd >= 0;
+            ret->ring_bytes += lane->ring.size_bytes;
+        }
+    }
+    vec_foreach(process, &reader->tracker.map.processes) {
+        ret->threads += process->live_threads;
+        mask_foreach(slot, process->sessions) {
+            ret->of_slot[slot].processes += process->live_threads > 0;
+            ret->of_slot[slot].threads += process->live_threads;
+        }
+    }
+    if (warnings)
+        warn_of_limits(reader, reader->live, warnings);
+    unlock(capture);
+}

@@ -1,0 +1,86 @@
+/* All of capture, as the sessions see it: start, make readable, stop. It owns the reader, the
+ * recorder and the thread that repairs the thread map. Any thread may call any function, and most
+ * block, so the event loop's should not. */
+#pragma once
+
+#include "capture/sampling.h"
+#include "record/recorder.h"
+#include "record/recording.h"
+#include "timeline/timeline.h"
+
+struct capture_options {
+    int images_fd;
+    size_t connector_bytes;
+    /* Called from any thread when a session has lost its last task. It must not block. */
+    void (*deserted)(void *context);
+    void *context;
+};
+
+struct capture;
+
+int capture_new(const struct capture_options *options, struct capture **ret, struct error *err);
+
+/* Every session must have been stopped. */
+void capture_free(struct capture *capture);
+
+struct library *capture_library(struct capture *capture);
+
+struct capture_request {
+    const int32_t *pids;
+    size_t pid_count;
+    struct sampling sampling;
+    const struct event *events;
+    struct recording_event *recorded; /* one for each event; gets its stream */
+    size_t event_count;
+    struct recording *recording; /* the recorder's from a start until its stop has returned */
+};
+
+struct warnings {
+    VEC(char *) all;
+};
+
+void warnings_free(struct warnings *warnings);
+
+/* Returns once the targets are being sampled. */
+int capture_start(struct capture *capture, const struct capture_request *request,
+                  unsigned *ret_slot, struct warnings *warnings, struct error *err);
+
+/* Returns once all of the session is on disk. */
+void capture_stop(struct capture *capture, unsigned slot);
+
+/* Puts all that has happened by now on disk, but for `*ret_waiting` samples that still wait for an
+ * image. False if the session is stopping. */
+bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting);
+
+/* The sessions that have no task left. */
+session_mask capture_deserted(struct capture *capture);
+
+struct member {
+    int32_t pid, tid;
+    char comm[COMM_BYTES];
+};
+
+struct members {
+    VEC(struct member) all;
+};
+
+/* The session's live threads, by pid and then tid. */
+struct members capture_members(struct capture *capture, unsigned slot);
+
+struct population {
+    size_t processes, threads;
+};
+
+struct capture_status {
+    enum {
+        WATCHER_IDLE,
+        WATCHER_CONNECTOR,
+        WATCHER_RESCAN
+    } watcher;
+    size_t cpus, rings, ring_bytes, threads;
+    uint64_t rescans;
+    struct population of_slot[MAX_LIVE_SESSIONS];
+};
+
+/* `warnings` may be NULL. */
+void capture_status(struct capture *capture, struct capture_status *ret, struct warnings *warnings);

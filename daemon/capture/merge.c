@@ -1,0 +1,180 @@
+#include "capture/merge.h"
+
+#define RING_FULL "a ring was full; this counts those of all tasks"
+
+void merge_free(struct merge *merge) {
+    vec_free(&merge->streams);
+    vec_free(&merge->notices.all);
+    vec_free(&merge->heap);
+    buffer_free(&merge->scratch);
+}
+
+static void report(struct merge *merge, const struct lane *lane, int64_t time_ns,
+                   enum loss_kind kind, uint64_t count, const char *cause) {
+    feed_loss(merge->tracker->map.feed, lane->stream->sessions, time_ns, kind, count, cause);
+    if (kind == LOSS_RECORDS)
+        tracker_want(merge->tracker, REPAIR_MAPPINGS);
+}
+
+static enum loss_kind contents(const struct lane *lane) {
+    return lane->stream->is_tracking ? LOSS_RECORDS : LOSS_SAMPLES;
+}
+
+void merge_report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
+    if (total > lane->lost_reported)
+        report(merge, lane, time_ns, contents(lane), total - TAKE(lane->lost_reported, total),
+               RING_FULL);
+}
+
+/* Finds the time of a lane's next record. False if there is none up to the horizon. */
+static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_ns) {
+    struct ring *ring = &head->lane->ring;
+    const struct record_layout *layout = &head->lane->stream->layout;
+    if (ring->tail == ring->head)
+        return false;
+    struct perf_event_header header = ring_header(ring);
+    if (header.size < sizeof(header) || header.size % 8 || header.size > ring->head - ring->tail ||
+        ring->head - ring->tail > ring->size_bytes) {
+        report(merge, head->lane, horizon_ns, contents(head->lane), 1,
+               "a ring was corrupt, and an unknown part of it was skipped");
+        ring->tail = ring->head;
+        return false;
+    }
+
+    /* A record that does not parse keeps the time of the one before, and is counted in its turn. */
+    struct change change;
+    if (header.type == PERF_RECORD_SAMPLE) {
+        const void *start = ring_peek(ring, MIN(header.size, SAMPLE_HEAD_BYTES), &merge->scratch);
+        if (sample_parse_origin(layout, start, &head->origin))
+            head->time_ns = head->origin.time_ns;
+        else
+            head->origin.pid = RECORD_NO_TASK;
+    } else if (change_parse(layout, ring_peek(ring, header.size, &merge->scratch), &change)) {
+        head->time_ns = change.time_ns;
+    }
+    return head->time_ns <= horizon_ns;
+}
+
+static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
+    const struct lane *lane = head->lane;
+    const struct stream *stream = lane->stream;
+    session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
+    if (!sessions)
+        return;
+    struct feed *feed = merge->tracker->map.feed;
+    struct sample_message message = {stream->id, stream->max_chain,
+                                     stream->layout.user_register_mask};
+    if (!sample_parse(&stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
+                      &message.sample)) {
+        feed_loss(feed, sessions, head->time_ns, LOSS_INVALID_CHAINS, 1, "");
+        return;
+    }
+    message.sample.origin.cpu = lane->cpu;
+    feed_sample(feed, sessions, &message);
+}
+
+static void take_change(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
+    struct lane *lane = head->lane;
+    struct change change;
+    if (!change_parse(&lane->stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
+                      &change))
+        change.kind = CHANGE_UNKNOWN;
+    switch (change.kind) {
+    case CHANGE_FORK:
+    case CHANGE_EXIT:
+    case CHANGE_RENAME:
+    case CHANGE_EXEC:
+    case CHANGE_MAP:
+        tracker_change(merge->tracker, &change);
+        break;
+    case CHANGE_KERNEL_SYMBOL:
+        feed_change(merge->tracker->map.feed, lane->stream->sessions, &change, false);
+        break;
+    case CHANGE_LOST:
+        lane->lost_announced += change.lost;
+        merge_report_lost(merge, lane, lane->lost_announced, head->time_ns);
+        break;
+    case CHANGE_LOST_SAMPLES:
+        report(merge, lane, head->time_ns, LOSS_SAMPLES, change.lost, "the hardware dropped them");
+        break;
+    case CHANGE_THROTTLE:
+        report(merge, lane, head->time_ns, LOSS_THROTTLED, 1, "");
+        break;
+    case CHANGE_UNKNOWN:
+        report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
+        break;
+    case CHANGE_CGROUP:
+    case CHANGE_OTHER:
+        break;
+    }
+}
+
+/* At the same instant, a task record goes before the samples that it may explain. */
+static bool is_before(const struct merge_head *a, const struct merge_head *b) {
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns
+                                    : a->lane->stream->is_tracking > b->lane->stream->is_tracking;
+}
+
+static void sift_down(struct merge *merge, size_t at) {
+    struct merge_head *heap = merge->heap.items, moving = heap[at];
+    for (size_t child; (child = 2 * at + 1) < merge->heap.len; at = child) {
+        child += child + 1 < merge->heap.len && is_before(&heap[child + 1], &heap[child]);
+        if (!is_before(&heap[child], &moving))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moving;
+}
+
+static void fill_heap(struct merge *merge, int64_t horizon_ns) {
+    vec_foreach(stream, &merge->streams) {
+        vec_foreach(lane, &(*stream)->lanes) {
+            if (!lane->ring.control)
+                continue;
+            struct merge_head head = {.lane = lane};
+            ring_refresh(&lane->ring);
+            if (look(merge, &head, horizon_ns))
+                vec_push(&merge->heap, head);
+            else
+                ring_release(&lane->ring);
+        }
+    }
+    for (size_t i = merge->heap.len / 2; i-- > 0;)
+        sift_down(merge, i);
+}
+
+static size_t take_notices(struct merge *merge, size_t next, int64_t until_ns) {
+    const struct change *notices = merge->notices.all.items;
+    for (; next < merge->notices.all.len && notices[next].time_ns <= until_ns; next++)
+        tracker_notice(merge->tracker, &notices[next]);
+    return next;
+}
+
+void merge_run(struct merge *merge, int64_t horizon_ns) {
+    size_t taken = 0;
+    for (fill_heap(merge, horizon_ns); merge->heap.len;) {
+        struct merge_head *first = merge->heap.items;
+        struct ring *ring = &first->lane->ring;
+        struct perf_event_header header = ring_header(ring);
+        taken = take_notices(merge, taken, first->time_ns);
+        (header.type == PERF_RECORD_SAMPLE ? take_sample : take_change)(merge, first, header.size);
+
+        ring->tail += header.size;
+        if (!look(merge, first, horizon_ns))
+            *first = merge->heap.items[--merge->heap.len];
+        ring_release(ring);
+        if (merge->heap.len)
+            sift_down(merge, 0);
+    }
+
+    struct notices *notices = &merge->notices;
+    taken = take_notices(merge, taken, horizon_ns);
+    notices->all.len -= taken;
+    if (taken)
+        memmove(notices->all.items, notices->all.items + taken,
+                notices->all.len * sizeof(struct change));
+    if (TAKE(notices->overflowed, false))
+        tracker_want(merge->tracker, REPAIR_THREADS);
+    if (TAKE(merge->tracker->map.feed->dropped_changes, false))
+        tracker_want(merge->tracker, REPAIR_MAPPINGS);
+}

@@ -1,0 +1,33 @@
+/* Reads all the rings and the connector's notices as one sequence, in order of time, and sends each
+ * record on its way: task records to the tracker, and the samples of members to the feed. Another
+ * task's sample is dropped on its header, with the rest of it unread. */
+#pragma once
+
+#include "capture/stream.h"
+#include "watch/connector.h"
+#include "watch/tracker.h"
+
+struct merge_head {
+    int64_t time_ns;
+    struct lane *lane;
+    struct record_origin origin; /* of a sample */
+};
+
+/* Set `tracker`, and add the streams; the rest starts as zeroes. */
+struct merge {
+    struct tracker *tracker;
+    VEC(struct stream *) streams;
+    struct notices notices;
+    VEC(struct merge_head) heap;
+    struct buffer scratch;
+};
+
+/* Frees neither the tracker nor the streams. */
+void merge_free(struct merge *merge);
+
+/* Takes everything up to `horizon_ns`, which must have been read from the clock before the call.
+ * Whatever caused such a record was then written before it, so is seen too, on whichever CPU. */
+void merge_run(struct merge *merge, int64_t horizon_ns);
+
+/* Tells the sessions of what a lane has lost, given its `total` so far. */
+void merge_report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns);

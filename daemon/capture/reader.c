@@ -1,0 +1,209 @@
+#include "capture/reader.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/pool.h"
+
+#define TICK_NS (250 * NS_PER_MSEC)
+#define CHECK_NS NS_PER_SEC
+#define TRACKING_RING_BYTES MIB
+
+/* A task's files must be opened while it lives, so news of one wakes the reader at once. It then
+ * ignores further news for a while, which bounds the cost of a fork storm; the pause is short when
+ * the news was of a member, whose other mappings are about to follow. */
+#define MEMBER_PAUSE_MS 2
+#define OTHER_PAUSE_MS 10
+
+struct poll_set {
+    VEC(struct pollfd) fds;
+    size_t always; /* how many are watched even during a pause */
+};
+
+static void check_lanes(struct reader *reader, int64_t now_ns) {
+    reader->check_ns = now_ns + CHECK_NS;
+    if (cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus) < 0)
+        return;
+    vec_foreach(entry, &reader->merge.streams) {
+        struct stream *stream = *entry;
+        vec_foreach(lane, &stream->lanes) {
+            if (lane->fd >= 0)
+                merge_report_lost(&reader->merge, lane, lane_check(lane), now_ns);
+        }
+        size_t opened = stream_reopen(stream, &reader->cpus);
+        if (opened && stream->is_tracking) {
+            feed_loss(reader->tracker.map.feed, reader->live, now_ns, LOSS_RECORDS, opened,
+                      "a CPU came online, and up to two seconds of it were missed");
+            tracker_want(&reader->tracker, REPAIR_MAPPINGS);
+        }
+    }
+}
+
+int64_t reader_drain(struct reader *reader, bool check) {
+    int64_t now_ns = monotonic_ns();
+    if (reader->connector_fd >= 0)
+        connector_read(reader->connector_fd, &reader->merge.notices);
+    merge_run(&reader->merge, now_ns);
+    if (reader->merge.streams.len && (check || now_ns >= reader->check_ns))
+        check_lanes(reader, now_ns);
+    if (now_ns >= reader->tick_ns) {
+        reader->tick_ns = now_ns + TICK_NS;
+        thread_map_bury(&reader->tracker.map, now_ns);
+        if (reader->live)
+            feed_message(reader->tracker.map.feed, &(struct message){.type = MESSAGE_TICK,
+                                                                     .sessions = reader->live,
+                                                                     .time_ns = now_ns});
+    }
+    reader->drained(reader->context);
+    return now_ns;
+}
+
+static void add_lanes(const struct reader *reader, struct poll_set *set, bool wakers) {
+    vec_foreach(stream, &reader->merge.streams) {
+        if (((*stream)->wake_bytes != 0) == wakers)
+            vec_foreach(lane, &(*stream)->lanes)
+                vec_push(&set->fds, {lane->fd, POLLIN});
+    }
+}
+
+/* Another thread may close one of these during the wait. It then wakes this one. */
+static void list_descriptors(const struct reader *reader, struct poll_set *set) {
+    set->fds.len = 0;
+    vec_push(&set->fds, {reader->wake_fd, POLLIN});
+    add_lanes(reader, set, false);
+    set->always = set->fds.len;
+    add_lanes(reader, set, true);
+    vec_push(&set->fds, {reader->connector_fd, POLLIN});
+}
+
+static bool heard_news(const struct poll_set *set) {
+    for (size_t i = set->always; i < set->fds.len; i++)
+        if (set->fds.items[i].revents)
+            return true;
+    return false;
+}
+
+static void *run(void *context) {
+    struct reader *reader = context;
+    AUTO(vec_free) struct poll_set set = {};
+    pthread_mutex_lock(&reader->lock);
+    while (!reader->quitting) {
+        bool news = heard_news(&set);
+        int64_t now_ns = reader_drain(reader, false);
+        feed_send(reader->tracker.map.feed);
+
+        int pause_ms = TAKE(reader->tracker.busy, false) ? MEMBER_PAUSE_MS
+                       : news                            ? OTHER_PAUSE_MS
+                                                         : 0;
+        int tick_ms =
+            reader->merge.streams.len ? (int)((reader->tick_ns - now_ns) / NS_PER_MSEC) + 1 : -1;
+        list_descriptors(reader, &set);
+        pthread_mutex_unlock(&reader->lock);
+
+        if (!pause_ms || poll(set.fds.items, set.always, pause_ms) == 0)
+            poll(set.fds.items, set.fds.len, pause_ms == MEMBER_PAUSE_MS ? 0 : tick_ms);
+        eventfd_t wakes;
+        if (set.fds.items[0].revents)
+            eventfd_read(reader->wake_fd, &wakes);
+        pthread_mutex_lock(&reader->lock);
+    }
+    pthread_mutex_unlock(&reader->lock);
+    return NULL;
+}
+
+int reader_start(struct reader *reader, struct error *err) {
+    pthread_mutex_init(&reader->lock, NULL);
+    reader->merge.tracker = &reader->tracker;
+    reader->connector_fd = -1;
+    reader->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int r =
+        reader->wake_fd < 0 ? -errno : thread_start(&reader->thread, "perfd-reader", run, reader);
+    if (r < 0) {
+        closep(&reader->wake_fd);
+        return error_errno(err, r, "cannot start the reader's thread");
+    }
+    return 0;
+}
+
+void reader_stop(struct reader *reader) {
+    pthread_mutex_lock(&reader->lock);
+    reader->quitting = true;
+    reader_release(reader, ~(session_mask)0);
+    pthread_mutex_unlock(&reader->lock);
+    pthread_join(reader->thread, NULL);
+    close(reader->wake_fd);
+    merge_free(&reader->merge);
+    tracker_free(&reader->tracker);
+    vec_free(&reader->cpus.all);
+}
+
+static int add_stream(struct reader *reader, struct stream *stream, const char *name,
+                      struct error *err) {
+    int r = stream_open(stream, &reader->cpus, name, err);
+    if (r < 0) {
+        stream_free(stream);
+        return r;
+    }
+    stream->id = ++reader->last_stream_id;
+    vec_push(&reader->merge.streams, stream);
+    eventfd_write(reader->wake_fd, 1);
+    return 0;
+}
+
+static int start_watching(struct reader *reader, struct error *err) {
+    int r = cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus);
+    if (r < 0)
+        return error_errno(err, r, "cannot read " CPUS_ONLINE_PATH);
+    r = connector_open(reader->connector_bytes, &reader->connector_failure);
+    reader->connector_fd = MAX(r, -1);
+
+    struct perf_event_attr attr = stream_tracking_attr();
+    struct stream *tracking = stream_new(&attr, TRACKING_RING_BYTES);
+    tracking->wake_bytes = reader->connector_fd < 0;
+    return add_stream(reader, tracking, "task records", err);
+}
+
+int reader_use_stream(struct reader *reader, const struct perf_event_attr *attr, size_t ring_bytes,
+                      const char *name, session_mask user, struct stream **ret, struct error *err) {
+    int r = reader->merge.streams.len ? 0 : start_watching(reader, err);
+    if (r < 0)
+        return r;
+    reader->merge.streams.items[0]->users |= user;
+
+    size_t at = 0;
+    while (at < reader->merge.streams.len &&
+           memcmp(&reader->merge.streams.items[at]->attr, attr, sizeof(*attr)) != 0) // NOLINT
+        at++;
+    if (at == reader->merge.streams.len)
+        r = add_stream(reader, stream_new(attr, ring_bytes), name, err);
+    if (r < 0)
+        return r;
+    *ret = reader->merge.streams.items[at];
+    (*ret)->users |= user;
+    return 0;
+}
+
+void reader_admit(struct reader *reader, session_mask user) {
+    reader->live |= user;
+    vec_foreach(stream, &reader->merge.streams)
+        (*stream)->sessions |= (*stream)->users & user;
+}
+
+void reader_release(struct reader *reader, session_mask user) {
+    size_t kept = 0;
+    reader->live &= ~user;
+    vec_foreach(stream, &reader->merge.streams) {
+        (*stream)->sessions &= ~user;
+        (*stream)->users &= ~user;
+        if ((*stream)->users)
+            reader->merge.streams.items[kept++] = *stream;
+        else
+            stream_free(*stream);
+    }
+    reader->merge.streams.len = kept;
+    if (kept == 0 && reader->connector_fd >= 0) {
+        connector_close(TAKE_FD(reader->connector_fd));
+        vec_free(&reader->merge.notices.all);
+    }
+    eventfd_write(reader->wake_fd, 1);
+}

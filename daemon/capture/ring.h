@@ -1,0 +1,34 @@
+/* The reading end of a perf ring buffer. It reads in place, and copies only what wraps around. */
+#pragma once
+
+#include "base/buffer.h"
+#include "perf/record.h"
+
+struct ring {
+    struct perf_event_mmap_page *control;
+    const uint8_t *data;
+    uint64_t size_bytes; /* a power of two */
+    uint64_t head, tail;
+};
+
+/* `size_bytes` is that of the data. */
+int ring_map(struct ring *ring, int fd, size_t size_bytes);
+void ring_unmap(struct ring *ring);
+
+/* Sees what the kernel has written by now. The acquire pairs with its barrier before data_head. */
+static inline void ring_refresh(struct ring *ring) {
+    ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+/* Gives back the room of the records that were skipped. The release keeps our reads before it. */
+static inline void ring_release(struct ring *ring) {
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
+
+/* The next record's header. Records are aligned, so a header never wraps. */
+static inline struct perf_event_header ring_header(const struct ring *ring) {
+    return record_header(ring->data + (ring->tail & (ring->size_bytes - 1)));
+}
+
+/* The first `size_bytes` of the next record, in one piece. */
+const void *ring_peek(const struct ring *ring, size_t size_bytes, struct buffer *scratch);

@@ -1,0 +1,128 @@
+#include "watch/procfs.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+/* Room for the kernel's largest number of mappings, with long paths. */
+#define MAX_FILE_BYTES (256 * MIB)
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_STARTED = 22
+};
+#define FLAG_EXITING 0x4
+
+static int read_task_file(int32_t pid, int32_t tid, const char *name, struct buffer *out) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%" PRId32 "/task/%" PRId32 "/%s", pid, tid, name);
+    return file_read(AT_FDCWD, path, MAX_FILE_BYTES, out);
+}
+
+int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret) {
+    int r = read_task_file(pid, tid, "stat", scratch);
+    if (r < 0)
+        return r;
+    /* The name may hold anything, brackets included, but nothing after it does. */
+    char *text = buffer_text(scratch), *open = strchr(text, '('), *close = strrchr(text, ')');
+    if (!open || !close || close < open || close[1] != ' ')
+        return -ESRCH;
+    struct proc_stat stat = {};
+    memcpy(stat.comm, open + 1, MIN((size_t)(close - open - 1), COMM_BYTES - 1));
+
+    char *rest = close + 2;
+    for (int field = STAT_STATE; field <= STAT_STARTED; field++) {
+        const char *word = strsep(&rest, " ");
+        if (!word)
+            return -ESRCH;
+        if (field == STAT_PARENT)
+            stat.parent_pid = (int32_t)strtol(word, NULL, 10);
+        else if (field == STAT_FLAGS)
+            stat.dead = strtoul(word, NULL, 10) & FLAG_EXITING;
+        else if (field == STAT_STARTED)
+            stat.started_ns = strtoll(word, NULL, 10) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
+    }
+    *ret = stat;
+    return 0;
+}
+
+int procfs_process_of(int32_t tid, int32_t *ret_pid) {
+    AUTO(buffer_free) struct buffer status = {};
+    int r = read_task_file(tid, tid, "status", &status);
+    if (r < 0)
+        return r;
+    const char *line = strstr(buffer_text(&status), "\nTgid:");
+    if (!line)
+        return -ESRCH;
+    *ret_pid = (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10);
+    return 0;
+}
+
+static int list_ids(const char *path, struct proc_ids *ids) {
+    ids->all.len = 0;
+    AUTO(closedirp) DIR *dir = file_open_dir(AT_FDCWD, path);
+    if (!dir)
+        return -errno;
+    uint64_t id;
+    for (const char *name; (name = file_next_name(dir));)
+        if (text_to_u64(name, 10, INT32_MAX, &id) >= 0)
+            vec_push(&ids->all, (int32_t)id);
+    return 0;
+}
+
+int procfs_processes(struct proc_ids *ids) {
+    return list_ids("/proc", ids);
+}
+
+int procfs_threads(int32_t pid, struct proc_ids *ids) {
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%" PRId32 "/task", pid);
+    return list_ids(path, ids);
+}
+
+/* Reads a number and the one character that ends it. */
+static uint64_t next_number(char **at, int base) {
+    uint64_t value = strtoull(*at, at, base);
+    *at += **at != '\0';
+    return value;
+}
+
+/* "start-end rwxp offset major:minor inode    path" */
+static bool parse_mapping(char *at, struct change *change) {
+    struct change_map *map = &change->map;
+    map->start = next_number(&at, 16);
+    map->length = next_number(&at, 16) - map->start;
+    if (strnlen(at, 5) < 5 || at[2] != 'x')
+        return false;
+    at += 5;
+    map->offset = next_number(&at, 16);
+    map->major = (uint32_t)next_number(&at, 16);
+    map->minor = (uint32_t)next_number(&at, 16);
+    map->inode = next_number(&at, 10);
+    at += strspn(at, " ");
+    change->text = at[0] ? at : "//anon";
+    return !streq(at, "[vsyscall]");
+}
+
+int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
+                    void (*visit)(void *context, const struct change *change), void *context) {
+    int r = read_task_file(pid, tid, "maps", scratch);
+    if (r < 0)
+        return r;
+    struct change change = {
+        .kind = CHANGE_MAP,
+        .pid = pid,
+        .tid = tid,
+        .time_ns = monotonic_ns(),
+        .map = {.mode = PERF_RECORD_MISC_USER, .executable = true},
+    };
+    for (char *rest = buffer_text(scratch); rest;)
+        if (parse_mapping(strsep(&rest, "\n"), &change))
+            visit(context, &change);
+    return 0;
+}

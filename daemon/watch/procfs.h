@@ -1,0 +1,31 @@
+/* Readers of /proc. A task may vanish at any point, which gives -ENOENT or -ESRCH. */
+#pragma once
+
+#include "base/buffer.h"
+#include "timeline/timeline.h"
+
+struct proc_stat {
+    int32_t parent_pid;
+    bool dead;          /* it has begun to exit, or is a zombie */
+    int64_t started_ns; /* CLOCK_BOOTTIME, rounded down to a clock tick */
+    char comm[COMM_BYTES];
+};
+
+struct proc_ids {
+    VEC(int32_t) all;
+};
+
+/* `scratch` is reused from call to call. */
+int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret);
+
+/* The process that a thread belongs to. */
+int procfs_process_of(int32_t tid, int32_t *ret_pid);
+
+/* Replace the contents of `ids`. */
+int procfs_processes(struct proc_ids *ids);
+int procfs_threads(int32_t pid, struct proc_ids *ids);
+
+/* Calls `visit` with a CHANGE_MAP for each executable mapping. `tid` must be a live thread, since a
+ * main thread that has exited shows none. */
+int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
+                    void (*visit)(void *context, const struct change *change), void *context);

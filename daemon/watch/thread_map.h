@@ -1,0 +1,77 @@
+/* Who is in which session. Only members are kept, and each change to them is passed on to the feed.
+ *
+ * A thread runs on in the kernel after its exit is announced, so it stays, as dead, until it has
+ * been silent for a while or its id is reused. A process stays as long as any of its threads. */
+#pragma once
+
+#include "base/clock.h"
+#include "record/feed.h"
+#include "timeline/timeline.h"
+
+#define THREAD_GRACE_NS (200 * NS_PER_MSEC)
+
+struct map_process {
+    int32_t key; /* pid */
+    uint32_t threads, live_threads;
+    int32_t first_tid; /* its threads form a list, 0-terminated */
+    session_mask sessions;
+    int64_t known_ns; /* when it was born, or first seen */
+    uint64_t census;  /* the last that described it or the parent that it was forked from */
+};
+
+struct map_thread {
+    int32_t key; /* tid */
+    int32_t pid;
+    int32_t previous_tid, next_tid;
+    bool dead;
+    uint8_t exits_ahead; /* exits that the ring has told of, and the connector not yet */
+    int64_t known_ns;
+    int64_t heard_ns; /* while dead: its exit, or its last sample */
+    uint64_t census;  /* the last that listed it */
+    char comm[COMM_BYTES];
+};
+
+struct grave {
+    int32_t tid;
+    int64_t due_ns;
+};
+
+struct thread_map {
+    struct feed *feed;
+    TABLE(struct map_process) processes;
+    TABLE(struct map_thread) threads;
+    VEC(struct grave) graves;
+    size_t population[MAX_LIVE_SESSIONS]; /* processes, dead ones included */
+};
+
+void thread_map_free(struct thread_map *map);
+
+static inline struct map_process *thread_map_process(const struct thread_map *map, int32_t pid) {
+    return table_find(&map->processes, &pid);
+}
+
+static inline struct map_thread *thread_map_thread(const struct thread_map *map, int32_t tid) {
+    return table_find(&map->threads, &tid);
+}
+
+/* Adds the process if it is missing, and puts it in `sessions` as well. The caller must give a new
+ * one a thread. */
+struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
+                                    int64_t time_ns);
+
+/* Adds a live thread to a process of the map, or revives it. Moves no process that has threads. */
+struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, int32_t tid,
+                                         int64_t time_ns);
+
+/* Nothing happens if it is dead already. */
+void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns);
+
+/* For an id that has gone to another task. These may move any entry. */
+void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns);
+void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns);
+
+/* Removes the dead threads whose time is up. */
+void thread_map_bury(struct thread_map *map, int64_t time_ns);
+
+/* Takes everybody out of `sessions`. */
+void thread_map_leave(struct thread_map *map, session_mask sessions, int64_t time_ns);

@@ -1,0 +1,49 @@
+/* Keeps the thread map true, from three sources that each may miss things: the ring's task records,
+ * the connector's notices, and censuses of /proc. It has no thread or clock of its own.
+ *
+ * The ring and the connector tell of the same forks and exits, and either alone is enough. A census
+ * takes time, during which tasks come and go; so the changes since its beginning are logged, and
+ * applied again on top of what it found. */
+#pragma once
+
+#include "watch/census.h"
+#include "watch/thread_map.h"
+
+enum repair {
+    REPAIR_NONE,
+    REPAIR_THREADS,
+    REPAIR_MAPPINGS, /* and threads */
+};
+
+/* Set `map.feed`; the rest starts as zeroes. */
+struct tracker {
+    struct thread_map map;
+    enum repair wanted;
+    bool busy; /* set when a member has changed, for the owner to reset */
+
+    uint64_t census;   /* how many have begun */
+    int64_t census_ns; /* when the one that is running began; 0 if none is */
+    VEC(struct change) log;
+    struct arena log_text;
+};
+
+void tracker_free(struct tracker *tracker);
+
+/* Changes come in order of time. Those of other tasks are dropped. */
+void tracker_change(struct tracker *tracker, const struct change *change);
+void tracker_notice(struct tracker *tracker, const struct change *notice);
+
+/* The sessions of a sample's task. */
+session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin);
+
+static inline void tracker_want(struct tracker *tracker, enum repair repair) {
+    tracker->wanted = MAX(tracker->wanted, repair);
+}
+
+/* Seeds a census of all zeroes with the members, and with whatever repair is wanted. Every change
+ * up to `time_ns` must have been applied, and no other census may be running. */
+void tracker_begin_census(struct tracker *tracker, struct census *census, int64_t time_ns);
+
+/* `census` is NULL if it failed. Only `sessions` still exist. */
+void tracker_end_census(struct tracker *tracker, const struct census *census, session_mask sessions,
+                        int64_t time_ns);
