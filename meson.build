@@ -7,7 +7,6 @@ project(
   default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
-fs = import('fs')
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -32,15 +31,13 @@ subdir('daemon')
 subdir('client')
 
 # Both programs are declared here so that they land at the top of the build directory.
-if fs.exists('daemon/main.c')
-  perfd = executable(
-    'perfd',
-    'daemon/main.c',
-    dependencies: daemon_dep,
-    install: true,
-    install_dir: get_option('sbindir'),
-  )
-endif
+perfd = executable(
+  'perfd',
+  'daemon/main.c',
+  dependencies: daemon_dep,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
 perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
 
 subdir('man')

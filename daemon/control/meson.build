@@ -1,8 +1,10 @@
 daemon_sources += files(
+  'methods.c',
   'server.c',
   'server_call.c',
   'server_connection.c',
   'server_job.c',
   'server_queue.c',
   'server_socket.c',
+  'status.c',
 )

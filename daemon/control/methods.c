@@ -1,0 +1,130 @@
+#include "control/methods.h"
+
+#include "protocol/answer.h"
+
+static int method_start(struct request *request, struct error *err) {
+    AUTO(settings_free) struct settings settings = {};
+    int r = settings_parse(request->parameters, &settings, err);
+    return r < 0 ? r
+                 : manager_start(request->manager, &settings, request->caller, request->reply, err);
+}
+
+static int method_stop(struct request *request, struct error *err) {
+    return manager_stop(request->manager, request->session, request->caller, request->reply, err);
+}
+
+static int method_remove(struct request *request, struct error *err) {
+    return manager_remove(request->manager, request->session, request->caller, request->reply, err);
+}
+
+static int method_list(struct request *request, struct error *err) {
+    struct manager *manager = request->manager;
+    struct capture_status status;
+    capture_status(manager->capture, &status, NULL);
+    json_object *list = json_set_array(request->reply, "sessions");
+    pthread_mutex_lock(&manager->lock);
+    vec_foreach(session, &manager->sessions)
+        json_set(list, NULL, manager_describe(*session, &status));
+    pthread_mutex_unlock(&manager->lock);
+    return 0;
+}
+
+static int method_describe(struct request *request, struct error *err) {
+    struct manager *manager = request->manager;
+    struct capture_status status;
+    struct session *session = NULL;
+    capture_status(manager->capture, &status, NULL);
+    pthread_mutex_lock(&manager->lock);
+    int r = manager_find(manager, request->session, request->caller, &session, err);
+    if (r >= 0)
+        json_set(request->reply, "session", manager_describe(session, &status));
+    pthread_mutex_unlock(&manager->lock);
+    return r;
+}
+
+static int method_threads(struct request *request, struct error *err) {
+    struct manager *manager = request->manager;
+    struct session *session = NULL;
+    AUTO(vec_free) struct members members = {};
+    pthread_mutex_lock(&manager->lock);
+    int r = manager_find(manager, request->session, request->caller, &session, err);
+    if (r >= 0)
+        json_set_text(request->reply, "session", session->settings.name);
+    if (r >= 0 && session->state == SESSION_RECORDING)
+        members = capture_members(manager->capture, session->slot);
+    pthread_mutex_unlock(&manager->lock);
+
+    json_object *list = json_set_array(request->reply, "threads");
+    vec_foreach(member, &members.all) {
+        json_object *thread = json_set_object(list, NULL);
+        json_set_int(thread, "pid", member->pid);
+        json_set_int(thread, "tid", member->tid);
+        json_set_text(thread, "comm", member->comm);
+    }
+    return r;
+}
+
+static const struct method {
+    const char *name;
+    int (*run)(struct request *request, struct error *err);
+} method_table[] = {
+    {"Start", method_start},   {"Stop", method_stop},         {"Remove", method_remove},
+    {"List", method_list},     {"Describe", method_describe}, {"Threads", method_threads},
+    {"Status", method_status},
+};
+
+struct work {
+    uv_work_t uv;
+    struct call *call;
+    const struct method *method;
+    struct request request;
+    int result;
+    struct error err;
+};
+
+static void do_work(uv_work_t *uv) {
+    struct work *work = container_of(uv, struct work, uv);
+    work->result = work->method->run(&work->request, &work->err);
+}
+
+static void finish_work(uv_work_t *uv, int status) {
+    AUTO_FREE struct work *work = container_of(uv, struct work, uv);
+    AUTO_JSON json_object *reply = work->request.reply;
+    if (work->result < 0)
+        call_fail(work->call, &work->err);
+    else
+        call_reply(work->call, TAKE_PTR(reply));
+}
+
+static int run_query(void *manager, struct call *call, const struct observer *observer,
+                     json_object **ret_reply, struct error *err) {
+    json_object *parameters = call_parameters(call);
+    AUTO(source_freep) struct source *source = NULL;
+    int r = manager_open(manager, json_get_text(parameters, "session", NULL), call_peer(call),
+                         &source, err);
+    return r < 0 ? r : answer(source, call_method(call), parameters, observer, ret_reply, err);
+}
+
+void methods_dispatch(void *context, struct call *call) {
+    struct methods *methods = context;
+    const struct method *method = method_table, *end = method_table + ARRAY_LEN(method_table);
+    while (method < end && !streq(method->name, call_method(call)))
+        method++;
+    if (method == end) {
+        call_start_job(call, &(struct job){.work = run_query, .context = methods->manager});
+        return;
+    }
+
+    struct work *work = xnew(struct work, 1);
+    work->call = call;
+    work->method = method;
+    work->request = (struct request){
+        .manager = methods->manager,
+        .parameters = call_parameters(call),
+        .reply = json_object_new_object(),
+        .session = json_get_text(call_parameters(call), "session", NULL),
+        .caller = call_peer(call),
+        .load = server_load(methods->server),
+    };
+    uv_queue_work(methods->loop, &work->uv, do_work, finish_work);
+}

@@ -1,0 +1,9 @@
+/* The manager's own thread. It sleeps for good while no session records. */
+#pragma once
+
+#include "session/manager.h"
+
+void *keeper_run(void *manager);
+
+/* Makes it look at the sessions again. Never blocks. */
+void keeper_wake(void *manager);

@@ -1,0 +1,351 @@
+#include "session/manager.h"
+
+#include <stdio.h>
+#include <strings.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "query/stored.h"
+#include "session/keeper.h"
+#include "session/launch.h"
+
+#define LISTED_NAMES 8
+
+static int compare_sessions(const void *a, const void *b, void *context) {
+    return COMPARE((*(struct session *const *)a)->started_usec,
+                   (*(struct session *const *)b)->started_usec);
+}
+
+/* Data whose description is lost is still listed, so that it can be read and removed. */
+static struct session *unreadable_session(const char *name, const struct error *err) {
+    struct session *session = session_new();
+    snprintf(session->settings.name, sizeof(session->settings.name), "%s", name);
+    session->state = SESSION_FAILED;
+    session->reason = xstrdup(err->message);
+    session->target = xstrdup("unknown");
+    log_warning("session %s: %s", name, err->message);
+    return session;
+}
+
+static int load_sessions(struct manager *manager, struct error *err) {
+    AUTO(closedirp) DIR *dir = file_open_dir(manager->state.sessions_fd, ".");
+    if (!dir)
+        return error_errno(err, errno, "cannot list the sessions in %s", manager->state.path);
+    for (const char *name; (name = file_next_name(dir));) {
+        AUTO_CLOSE int fd = state_dir_session(&manager->state, name);
+        if (fd < 0 || !session_name_is_valid(name))
+            continue;
+        struct session *session = NULL;
+        struct error failure;
+        if (session_load(fd, name, &session, &failure) < 0)
+            session = unreadable_session(name, &failure);
+        if (session->state == SESSION_RECORDING) {
+            session->state = SESSION_STOPPED;
+            free(TAKE(session->reason, xstrdup("perfd ended without stopping it")));
+        }
+        session_measure(session, fd);
+        vec_push(&manager->sessions, session);
+    }
+    vec_sort(&manager->sessions, compare_sessions, NULL);
+    return 0;
+}
+
+static void release(struct manager *manager) {
+    if (manager->capture)
+        capture_free(manager->capture);
+    vec_foreach(session, &manager->sessions)
+        session_free(*session);
+    vec_free(&manager->sessions);
+    state_dir_close(&manager->state);
+    closep(&manager->keeper_wake_fd);
+    free(manager);
+}
+
+int manager_new(const struct manager_options *options, struct manager **ret, struct error *err) {
+    struct manager *manager = xnew(struct manager, 1);
+    manager->started_usec = realtime_usec();
+    pthread_mutex_init(&manager->lifecycle, NULL);
+    pthread_mutex_init(&manager->lock, NULL);
+    pthread_cond_init(&manager->session_stopped, NULL);
+    manager->keeper_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    int r = state_dir_open(&manager->state, options->state_dir, err);
+    if (r >= 0)
+        r = load_sessions(manager, err);
+    if (r >= 0)
+        r = capture_new(&(struct capture_options){manager->state.images_fd,
+                                                  options->connector_bytes, keeper_wake, manager},
+                        &manager->capture, err);
+    if (r >= 0) {
+        r = manager->keeper_wake_fd < 0
+                ? -EMFILE
+                : thread_start(&manager->keeper, "perfd-keeper", keeper_run, manager);
+        if (r < 0)
+            error_errno(err, r, "cannot start the keeper's thread");
+    }
+    if (r < 0)
+        release(manager);
+    else
+        *ret = manager;
+    return r;
+}
+
+void manager_free(struct manager *manager) {
+    manager->quitting = true;
+    keeper_wake(manager);
+    pthread_join(manager->keeper, NULL);
+    vec_foreach(session, &manager->sessions) {
+        if ((*session)->state == SESSION_RECORDING)
+            manager_end_recording(manager, *session, "perfd was stopped");
+    }
+    release(manager);
+}
+
+static struct session *find_by_name(const struct manager *manager, const char *name) {
+    vec_foreach(session, &manager->sessions) {
+        if (strcasecmp((*session)->settings.name, name) == 0)
+            return *session;
+    }
+    return NULL;
+}
+
+int manager_find(const struct manager *manager, const char *name, const struct ucred *caller,
+                 struct session **ret, struct error *err) {
+    struct session *found = name                         ? find_by_name(manager, name)
+                            : manager->sessions.len == 1 ? manager->sessions.items[0]
+                                                         : NULL;
+    AUTO(buffer_free) struct buffer names = {};
+    vec_foreach(session, &manager->sessions) {
+        if (!name && (*session)->uid == caller->uid)
+            found = *session;
+        size_t later = manager->sessions.len - (size_t)(session - manager->sessions.items);
+        if (later <= LISTED_NAMES)
+            buffer_printf(&names, "%s%s", names.len ? ", " : "", (*session)->settings.name);
+    }
+    if (found) {
+        *ret = found;
+        return 0;
+    }
+    const char *more = manager->sessions.len > LISTED_NAMES ? " and older ones" : "";
+    if (manager->sessions.len == 0)
+        return error_set(err, ERROR_NO_SUCH_SESSION,
+                         "there is no session%s%.80s; start one with `perfctl attach PID`",
+                         name ? " " : "", name ?: "");
+    if (!name)
+        return error_set(err, ERROR_NO_SUCH_SESSION, "say which session: there are %s%s",
+                         buffer_text(&names), more);
+    return error_set(err, ERROR_NO_SUCH_SESSION, "there is no session %.80s, only %s%s", name,
+                     buffer_text(&names), more);
+}
+
+json_object *manager_describe(struct session *session, const struct capture_status *status) {
+    if (session->state == SESSION_RECORDING)
+        usage_measure(&session->usage, session->dir_fd);
+    return session_describe(session, status);
+}
+
+static void add_session(struct manager *manager, struct session *session, json_object *reply) {
+    struct capture_status status;
+    capture_status(manager->capture, &status, NULL);
+    pthread_mutex_lock(&manager->lock);
+    json_set(reply, "session", manager_describe(session, &status));
+    pthread_mutex_unlock(&manager->lock);
+}
+
+static int choose_name(const struct manager *manager, struct settings *settings,
+                       const char *suggestion, struct error *err) {
+    if (settings->name[0])
+        return !find_by_name(manager, settings->name)
+                   ? 0
+                   : error_set(err, ERROR_SESSION_EXISTS,
+                               "there is a session %s already; choose another name, or delete it "
+                               "with `perfctl remove %s`",
+                               settings->name, settings->name);
+    snprintf(settings->name, sizeof(settings->name), "%s", suggestion);
+    for (unsigned number = 2; find_by_name(manager, settings->name); number++)
+        snprintf(settings->name, sizeof(settings->name), "%.53s-%u", suggestion, number);
+    return 0;
+}
+
+static int start_session(struct manager *manager, struct session *session,
+                         struct warnings *warnings, struct error *err) {
+    char suggestion[SESSION_NAME_BYTES];
+    const char *name = session->settings.name;
+    if (manager->sessions.len >= MAX_SESSIONS)
+        return error_set(err, ERROR_LIMIT,
+                         "there are %d sessions, which is the most; remove some old ones",
+                         MAX_SESSIONS);
+    int r = launch_resolve_target(session, suggestion, warnings, err);
+    if (r >= 0)
+        r = choose_name(manager, &session->settings, suggestion, err);
+    if (r < 0)
+        return r;
+
+    session->dir_fd = file_make_dir(manager->state.sessions_fd, name);
+    r = session->dir_fd < 0 ? session->dir_fd : session_save(session, session->dir_fd);
+    if (r < 0)
+        error_errno(err, r, "cannot create the session in %s", manager->state.path);
+    else
+        r = launch_recording(manager, session, warnings, err);
+    if (r < 0)
+        state_dir_remove_session(&manager->state, name);
+    return r;
+}
+
+int manager_start(struct manager *manager, struct settings *settings, const struct ucred *caller,
+                  json_object *reply, struct error *err) {
+    AUTO(session_freep) struct session *session = session_new();
+    AUTO(warnings_free) struct warnings warnings = {};
+    session->settings = TAKE(*settings, (struct settings){});
+    session->uid = caller->uid;
+
+    pthread_mutex_lock(&manager->lifecycle);
+    session->started_usec = realtime_usec();
+    int r = start_session(manager, session, &warnings, err);
+    if (r >= 0) {
+        log_info("session %s: recording %s", session->settings.name, session->target);
+        pthread_mutex_lock(&manager->lock);
+        vec_push(&manager->sessions, session);
+        pthread_mutex_unlock(&manager->lock);
+        add_session(manager, TAKE_PTR(session), reply);
+        json_object *list = json_set_array(reply, "warnings");
+        vec_foreach(warning, &warnings.all)
+            json_set_text(list, NULL, *warning);
+        keeper_wake(manager);
+    }
+    pthread_mutex_unlock(&manager->lifecycle);
+    return r;
+}
+
+void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
+    capture_stop(manager->capture, session->slot);
+
+    pthread_mutex_lock(&manager->lock);
+    struct recording_totals totals = recording_totals(session->recording);
+    recording_free(TAKE_PTR(session->recording));
+    session->samples += totals.samples;
+    manager->retired.samples += totals.samples;
+    manager->retired.lost_samples += totals.lost_samples;
+    manager->retired.lost_records += totals.lost_records;
+    session->state = SESSION_STOPPED;
+    session->reason = xstrdup(reason);
+    AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
+    session_measure(session, dir_fd);
+    pthread_cond_broadcast(&manager->session_stopped);
+    pthread_mutex_unlock(&manager->lock);
+
+    struct error err;
+    int r = session_save(session, dir_fd);
+    if (r < 0) {
+        error_errno(&err, r, "session %s: cannot save its state", session->settings.name);
+        log_warning("%s", err.message);
+    }
+    log_info("session %s: stopped, since %s", session->settings.name, reason);
+}
+
+static int stop_session(struct manager *manager, const char *name, const struct ucred *caller,
+                        json_object *reply, struct session **ret, struct error *err) {
+    int r = manager_find(manager, name, caller, ret, err);
+    if (r < 0)
+        return r;
+    if ((*ret)->state == SESSION_RECORDING)
+        manager_end_recording(manager, *ret, "it was asked to stop");
+    add_session(manager, *ret, reply);
+    return 0;
+}
+
+int manager_stop(struct manager *manager, const char *name, const struct ucred *caller,
+                 json_object *reply, struct error *err) {
+    struct session *session;
+    pthread_mutex_lock(&manager->lifecycle);
+    int r = stop_session(manager, name, caller, reply, &session, err);
+    pthread_mutex_unlock(&manager->lifecycle);
+    return r;
+}
+
+static int delete_session(struct manager *manager, struct session *session, struct error *err) {
+    int r = state_dir_remove_session(&manager->state, session->settings.name);
+    if (r < 0)
+        return error_errno(err, r, "cannot delete the session %s", session->settings.name);
+    pthread_mutex_lock(&manager->lock);
+    size_t kept = 0;
+    vec_foreach(other, &manager->sessions) {
+        if (*other != session)
+            manager->sessions.items[kept++] = *other;
+    }
+    manager->sessions.len = kept;
+    pthread_mutex_unlock(&manager->lock);
+    session_free(session);
+    library_collect(capture_library(manager->capture));
+    return 0;
+}
+
+int manager_remove(struct manager *manager, const char *name, const struct ucred *caller,
+                   json_object *reply, struct error *err) {
+    struct session *session = NULL;
+    pthread_mutex_lock(&manager->lifecycle);
+    int r = stop_session(manager, name, caller, reply, &session, err);
+    if (r >= 0)
+        r = delete_session(manager, session, err);
+    pthread_mutex_unlock(&manager->lifecycle);
+    return r;
+}
+
+/* Needs `lock`, and gives it up meanwhile, so the session is looked for again afterwards. */
+static int find_synced(struct manager *manager, const char *name, const struct ucred *caller,
+                       struct session **ret, size_t *ret_waiting, struct error *err) {
+    int r = manager_find(manager, name, caller, ret, err);
+    if (r < 0 || (*ret)->state != SESSION_RECORDING)
+        return r;
+    AUTO_FREE char *found = xstrdup((*ret)->settings.name);
+    unsigned slot = (*ret)->slot;
+    pthread_mutex_unlock(&manager->lock);
+    bool synced = capture_sync(manager->capture, slot, ret_waiting);
+    pthread_mutex_lock(&manager->lock);
+
+    const struct session *session;
+    while (!synced && (session = find_by_name(manager, found)) &&
+           session->state == SESSION_RECORDING) {
+        struct timespec soon = timespec_from_ns(monotonic_ns() + NS_PER_SEC);
+        if (pthread_cond_clockwait(&manager->session_stopped, &manager->lock, CLOCK_MONOTONIC,
+                                   &soon))
+            synced = capture_sync(manager->capture, session->slot, ret_waiting); /* a namesake */
+    }
+    return manager_find(manager, found, caller, ret, err);
+}
+
+int manager_open(struct manager *manager, const char *name, const struct ucred *caller,
+                 struct source **ret, struct error *err) {
+    struct session *session = NULL;
+    size_t waiting = 0;
+    char own_name[SESSION_NAME_BYTES] = "";
+    struct recording_totals totals = {};
+    pthread_mutex_lock(&manager->lock);
+    int r = find_synced(manager, name, caller, &session, &waiting, err);
+    if (r >= 0) {
+        memcpy(own_name, session->settings.name, sizeof(own_name));
+        if (session->recording)
+            totals = recording_totals(session->recording);
+    }
+    pthread_mutex_unlock(&manager->lock);
+    if (r < 0)
+        return r;
+
+    int fd = state_dir_session(&manager->state, own_name);
+    if (fd < 0)
+        return error_errno(err, fd, "cannot open the session %s", own_name);
+    struct error cannot_write;
+    error_errno(&cannot_write, totals.write_error, "perfd cannot write");
+    AUTO_FREE char *warning =
+        waiting ? xasprintf("%zu samples wait for a file to be read, and are not included", waiting)
+                : NULL;
+    struct stored_options options = {
+        .session = own_name,
+        .warning = warning,
+        .until_usec = totals.write_error ? realtime_usec() : totals.covered_usec,
+        .tail_cause = totals.write_error ? cannot_write.message : NULL,
+    };
+    return stored_open(tree_from_directory(fd), &options, ret, err);
+}

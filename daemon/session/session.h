@@ -1,0 +1,47 @@
+/* One session: its settings, its state, and its directory's session.json. The manager says which
+ * locks guard it. */
+#pragma once
+
+#include "capture/capture.h"
+#include "session/settings.h"
+#include "session/usage.h"
+
+enum session_state {
+    SESSION_RECORDING,
+    SESSION_STOPPED,
+    SESSION_FAILED
+};
+
+struct session {
+    struct settings settings;
+    char *target; /* in words */
+    uid_t uid;
+    int64_t started_usec;
+
+    enum session_state state;
+    char *reason;       /* why it is not recording, or NULL */
+    int64_t until_usec; /* the end of its data, once it is not */
+    uint64_t samples;   /* apart from those of `recording` */
+    struct usage usage;
+
+    /* While it records. */
+    int dir_fd;
+    unsigned slot;
+    int64_t deadline_ns; /* 0 for none */
+    struct recording *recording;
+    VEC(struct recording_event) recorded;
+};
+
+struct session *session_new(void);
+void session_free(struct session *session);
+DEFINE_AUTO(struct session *, session_free)
+
+/* `dir_fd` is the session's own directory. */
+int session_save(const struct session *session, int dir_fd);
+int session_load(int dir_fd, const char *name, struct session **ret, struct error *err);
+
+/* Looks at the disk for the session's size and, unless it records, its end. */
+void session_measure(struct session *session, int dir_fd);
+
+/* As the interface's Session. */
+json_object *session_describe(const struct session *session, const struct capture_status *status);

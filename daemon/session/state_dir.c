@@ -1,0 +1,55 @@
+#include "session/state_dir.h"
+
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/file.h"
+#include "store/layout.h"
+
+#define TRASH "trash"
+
+int state_dir_open(struct state_dir *state, const char *path, struct error *err) {
+    *state = (struct state_dir){xstrdup(path), -1, -1, -1, -1};
+    state->fd = file_make_dir(AT_FDCWD, path);
+    if (state->fd < 0)
+        return error_errno(err, state->fd, "cannot use %s as the state directory", path);
+    state->lock_fd = openat(state->fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (state->lock_fd < 0 || flock(state->lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(
+                         err, ERROR_FAILED,
+                         "another perfd is using %s; stop it, or give a different --state-dir",
+                         path)
+                   : error_errno(err, errno, "cannot lock %s", path);
+    state->images_fd = file_make_dir(state->fd, IMAGES_DIR);
+    state->sessions_fd = file_make_dir(state->fd, "sessions");
+    if (state->images_fd < 0 || state->sessions_fd < 0)
+        return error_errno(err, MIN(state->images_fd, state->sessions_fd), "cannot write to %s",
+                           path);
+    file_remove_tree(state->fd, TRASH);
+
+    AUTO(buffer_free) struct buffer boot_id = {};
+    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id) >= 0)
+        snprintf(state->boot_id, sizeof(state->boot_id), "%.36s", buffer_text(&boot_id));
+    return 0;
+}
+
+void state_dir_close(struct state_dir *state) {
+    closep(&state->sessions_fd);
+    closep(&state->images_fd);
+    closep(&state->lock_fd);
+    closep(&state->fd);
+    free(state->path);
+}
+
+int state_dir_session(const struct state_dir *state, const char *name) {
+    int fd = openat(state->sessions_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+int state_dir_remove_session(const struct state_dir *state, const char *name) {
+    file_remove_tree(state->fd, TRASH);
+    if (renameat(state->sessions_fd, name, state->fd, TRASH) < 0)
+        return errno == ENOENT ? 0 : file_remove_tree(state->sessions_fd, name);
+    return file_remove_tree(state->fd, TRASH);
+}
