@@ -26,15 +26,22 @@ def test_without_a_daemon_the_error_names_the_socket(directory):
         ("attach", 2, "PID"),
         ("attach 12x", 2, "12x"),
         ("report --frobnicate", 2, "--frobnicate"),
-        ("report --sort colour", 2, "colour"),
         ("report --last soon", 2, "soon"),
         ("report --since 25:61", 2, "25:61"),
-        ("export --format gif", 2, "gif"),
     ],
 )
 def test_a_wrong_command_names_its_cause(shared_daemon, command, status, cause):
     result = shared_daemon.perfctl(*command.split(), status=status)
     assert cause in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize(
+    "command, choice", [("report --sort teapot", "dso"), ("export --format teapot", "folded")]
+)
+def test_an_unknown_choice_is_wrong_usage_and_lists_the_known_ones(daemon, puppet, command, choice):
+    daemon.attach(puppet)
+    message = daemon.perfctl(*command.split(), status=2).stderr
+    assert "teapot" in message and choice in message
 
 
 def test_a_name_in_use_is_refused(daemon, puppet):
