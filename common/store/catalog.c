@@ -1,5 +1,7 @@
 #include "store/catalog.h"
 
+#include <math.h>
+
 #include "store/layout.h"
 
 struct loader {
@@ -56,6 +58,37 @@ static void read_events(struct loader *loader, struct cursor *record) {
         event->name = read_text(loader, record);
         event->unit = read_text(loader, record);
     }
+}
+
+static void read_counters(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, loader->catalog->counters.len, &end);
+    for (vec_resize(&loader->catalog->counters, end); id < end; id++) {
+        struct counter *counter = &loader->catalog->counters.items[id];
+        counter->name = read_text(loader, record);
+        counter->unit = read_text(loader, record);
+        cursor_read(record, &counter->scale, sizeof(counter->scale));
+        counter->flags = (unsigned)cursor_varint(record);
+        if (!isfinite(counter->scale))
+            cursor_fail(record);
+        if (record->failed)
+            *counter = (struct counter){};
+    }
+}
+
+static void read_places(struct loader *loader, struct cursor *record) {
+    for (uint64_t left = cursor_varint(record); left && !record->failed; left--) {
+        struct cpu_place place = {.cpu = (uint32_t)cursor_varint(record)};
+        place.core = read_id(record);
+        place.socket = read_id(record);
+        if (!record->failed && place.cpu < STORE_MAX_CPUS)
+            vec_push(&loader->catalog->places, place);
+    }
+}
+
+static void read_interval(struct loader *loader, struct cursor *record) {
+    int64_t since_usec = read_instant(record), length_usec = read_instant(record);
+    if (!record->failed && length_usec >= 0)
+        vec_push(&loader->catalog->intervals, {since_usec, since_usec + length_usec});
 }
 
 static void read_modules(struct loader *loader, struct cursor *record) {
@@ -143,10 +176,13 @@ static void read_mark(struct loader *loader, struct cursor *record) {
 }
 
 static void (*const readers[])(struct loader *, struct cursor *) = {
-    [RECORD_START] = read_start,     [RECORD_COVERED] = read_covered, [RECORD_EVENTS] = read_events,
-    [RECORD_MODULES] = read_modules, [RECORD_TASKS] = read_tasks,     [RECORD_FRAMES] = read_frames,
-    [RECORD_STACKS] = read_stacks,   [RECORD_EXIT] = read_exit,       [RECORD_LOSS] = read_loss,
-    [RECORD_GAP] = read_gap,         [RECORD_MARK] = read_mark,
+    [RECORD_START] = read_start,   [RECORD_COVERED] = read_covered,
+    [RECORD_EVENTS] = read_events, [RECORD_MODULES] = read_modules,
+    [RECORD_TASKS] = read_tasks,   [RECORD_FRAMES] = read_frames,
+    [RECORD_STACKS] = read_stacks, [RECORD_EXIT] = read_exit,
+    [RECORD_LOSS] = read_loss,     [RECORD_GAP] = read_gap,
+    [RECORD_MARK] = read_mark,     [RECORD_COUNTERS] = read_counters,
+    [RECORD_PLACES] = read_places, [RECORD_INTERVAL] = read_interval,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -183,6 +219,9 @@ int catalog_read(struct catalog *catalog, struct cursor segment, struct block_re
 
 void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->events);
+    vec_free(&catalog->counters);
+    vec_free(&catalog->places);
+    vec_free(&catalog->intervals);
     vec_free(&catalog->modules);
     vec_free(&catalog->tasks);
     vec_free(&catalog->nodes);

@@ -35,13 +35,20 @@ struct catalog_mark {
     const char *name;
 };
 
-/* Where a damaged block has taken a definition, an event, module or task has NULL strings, and a
- * stack node is a frame of no module below STACK_TRUNCATED. A node's module is always either a
- * valid index or UNWIND_NO_MODULE. */
+struct catalog_interval {
+    int64_t since_usec, until_usec;
+};
+
+/* Where a damaged block has taken a definition, an event, counter, module or task has NULL strings,
+ * and a stack node is a frame of no module below STACK_TRUNCATED. A node's module is always either
+ * a valid index or UNWIND_NO_MODULE. */
 struct catalog {
     int64_t covered_usec;
     const char *gap_cause; /* of the time before the slice; may be NULL or empty */
     VEC(struct catalog_event) events;
+    VEC(struct counter) counters;
+    VEC(struct cpu_place) places;
+    VEC(struct catalog_interval) intervals; /* whose counts are all stored */
     VEC(struct module) modules;
     VEC(struct task) tasks;
     VEC(struct stack_node) nodes;

@@ -26,6 +26,9 @@ enum record_type {
     RECORD_LOSS,
     RECORD_GAP,
     RECORD_MARK,
+    RECORD_COUNTERS,
+    RECORD_PLACES,
+    RECORD_INTERVAL,
 };
 
 struct slice_name {

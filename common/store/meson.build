@@ -1,6 +1,7 @@
 common_sources += files(
   'catalog.c',
   'columns.c',
+  'counts.c',
   'layout.c',
   'model.c',
   'segment.c',

@@ -1,4 +1,4 @@
-/* What a recording is made of, apart from any format: stacks, modules, tasks and losses. */
+/* What a recording is made of, apart from any format: stacks, modules, tasks, counts, losses. */
 #pragma once
 
 #include "base/table.h"
@@ -41,6 +41,36 @@ struct task {
     int32_t pid, tid;
     int64_t since_usec;
     const char *comm, *cgroup;
+};
+
+/* The numbers are stored. */
+enum counter_flag {
+    COUNTER_UNSUPPORTED = 1 << 0,
+    COUNTER_PER_PACKAGE = 1 << 1,
+    COUNTER_GAUGE = 1 << 2,
+};
+
+/* An event that is counted. A count times `scale` is in `unit`. No string is NULL. */
+struct counter {
+    const char *name, *unit;
+    double scale;
+    unsigned flags;
+};
+
+struct cpu_place {
+    uint32_t cpu;
+    int32_t core, socket; /* -1 if unknown */
+};
+
+/* Owners of a count that are no task. */
+#define COUNT_NOBODY UINT32_MAX        /* readings were lost, so it is not known whose this was */
+#define COUNT_MACHINE (UINT32_MAX - 1) /* a per-package event */
+
+/* What one event counted for one task on one CPU in one interval: differences, unscaled. An
+ * interval may have several for the same cell, which add up. A gauge's value is its reading. */
+struct stored_count {
+    uint32_t counter, task;
+    uint64_t value, enabled_ns, running_ns;
 };
 
 struct stack_node {

@@ -14,7 +14,8 @@
 enum block_kind {
     BLOCK_INDEX = 1,
     BLOCK_RECORDS,
-    BLOCK_SAMPLES
+    BLOCK_SAMPLES,
+    BLOCK_COUNTS,
 };
 
 struct block_entry {

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/intern.h"
+#include "store/counts.h"
 #include "store/segment.h"
 
 /* Definitions are interned in their stored form, so those beyond `written` are ready to copy. */
@@ -17,10 +18,21 @@ struct frame_key {
     uint64_t offset, module;
 };
 
+struct interval {
+    int64_t since_usec, until_usec;
+};
+
+struct count_block {
+    struct interval interval;
+    struct buffer payload;
+};
+
 struct cpu_segment {
     uint32_t key; /* the CPU */
     struct segment_writer segment;
     VEC(struct stored_sample) samples;
+    struct stored_counts counts; /* of the interval that has not ended */
+    VEC(struct count_block) count_blocks;
 };
 
 struct slice_writer {
@@ -28,7 +40,8 @@ struct slice_writer {
     struct slice_name name;
     ZSTD_CCtx *zstd;
 
-    struct definitions events, modules, tasks;
+    struct definitions events, counters, modules, tasks;
+    VEC(struct interval) intervals; /* that have ended, and are not written */
     struct stacks stacks;
     size_t written_nodes;
     TABLE(struct { struct frame_key key; }) frames;
@@ -74,9 +87,15 @@ void slice_writer_free(struct slice_writer *writer) {
     vec_foreach(cpu, &writer->cpus) {
         buffer_free(&cpu->segment.index);
         vec_free(&cpu->samples);
+        vec_free(&cpu->counts.all);
+        vec_foreach(block, &cpu->count_blocks)
+            buffer_free(&block->payload);
+        vec_free(&cpu->count_blocks);
     }
     table_free(&writer->cpus);
     strings_free(&writer->events.items);
+    vec_free(&writer->intervals);
+    strings_free(&writer->counters.items);
     strings_free(&writer->modules.items);
     strings_free(&writer->tasks.items);
     stacks_free(&writer->stacks);
@@ -93,6 +112,14 @@ uint32_t slice_writer_event(struct slice_writer *writer, const char *name, const
     buffer_put_string(&writer->scratch, name);
     buffer_put_string(&writer->scratch, unit);
     return end_definition(writer, &writer->events);
+}
+
+uint32_t slice_writer_counter(struct slice_writer *writer, const struct counter *counter) {
+    buffer_put_string(&writer->scratch, counter->name);
+    buffer_put_string(&writer->scratch, counter->unit);
+    buffer_put(&writer->scratch, &counter->scale, sizeof(counter->scale));
+    buffer_put_varint(&writer->scratch, counter->flags);
+    return end_definition(writer, &writer->counters);
 }
 
 uint32_t slice_writer_module(struct slice_writer *writer, const struct module *module) {
@@ -122,6 +149,38 @@ void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
     struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
     vec_push(&segment->samples, *sample);
     writer->unwritten_samples++;
+}
+
+void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places,
+                         size_t count) {
+    buffer_put_varint(&writer->scratch, count);
+    for (const struct cpu_place *place = places; place < places + count; place++) {
+        buffer_put_varint(&writer->scratch, place->cpu);
+        buffer_put_zigzag(&writer->scratch, place->core);
+        buffer_put_zigzag(&writer->scratch, place->socket);
+    }
+    end_record(writer, RECORD_PLACES);
+}
+
+void slice_writer_count(struct slice_writer *writer, uint32_t cpu,
+                        const struct stored_count *count) {
+    struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
+    vec_push(&segment->counts.all, *count);
+}
+
+void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec,
+                               int64_t until_usec) {
+    struct interval interval = {since_usec, until_usec};
+    vec_push(&writer->intervals, interval);
+    vec_foreach(cpu, &writer->cpus) {
+        counts_sort(&cpu->counts);
+        size_t count = TAKE(cpu->counts.all.len, 0);
+        for (size_t done = 0; done < count; done += COUNTS_MAX_PER_BLOCK) {
+            struct count_block *block = vec_push(&cpu->count_blocks, {interval});
+            counts_encode(cpu->counts.all.items + done, MIN(count - done, COUNTS_MAX_PER_BLOCK),
+                          &block->payload);
+        }
+    }
 }
 
 void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid) {
@@ -156,7 +215,7 @@ void slice_writer_mark(struct slice_writer *writer, int64_t time_usec, const cha
 
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
     return (struct slice_load){
-        .unwritten = writer->unwritten_samples || writer->records.len,
+        .unwritten = writer->unwritten_samples || writer->records.len || writer->intervals.len,
         .unwritten_samples = writer->unwritten_samples,
         .definitions =
             writer->stacks.nodes.len + writer->tasks.items.all.len + writer->modules.items.all.len,
@@ -238,6 +297,7 @@ static int flush_records(struct slice_writer *writer, int64_t covered_usec, enum
 
 static int flush_definitions(struct slice_writer *writer, int64_t covered_usec) {
     record_definitions(writer, RECORD_EVENTS, &writer->events);
+    record_definitions(writer, RECORD_COUNTERS, &writer->counters);
     record_definitions(writer, RECORD_MODULES, &writer->modules);
     record_definitions(writer, RECORD_TASKS, &writer->tasks);
     record_stacks(writer);
@@ -245,6 +305,12 @@ static int flush_definitions(struct slice_writer *writer, int64_t covered_usec) 
 }
 
 static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+    vec_foreach(interval, &writer->intervals) {
+        buffer_put_zigzag(&writer->scratch, interval->since_usec);
+        buffer_put_zigzag(&writer->scratch, interval->until_usec - interval->since_usec);
+        end_record(writer, RECORD_INTERVAL);
+    }
+    writer->intervals.len = 0;
     buffer_put_zigzag(&writer->scratch, covered_usec);
     end_record(writer, RECORD_COVERED);
     return flush_records(writer, covered_usec, how);
@@ -264,6 +330,12 @@ static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum 
                           &writer->scratch, &writer->bytes);
         writer->scratch.len = 0;
     }
+    vec_foreach(block, &cpu->count_blocks) {
+        segment_add_block(&cpu->segment, writer->zstd, BLOCK_COUNTS, block->interval.since_usec,
+                          block->interval.until_usec, &block->payload, &writer->bytes);
+        buffer_free(&block->payload);
+    }
+    cpu->count_blocks.len = 0;
     char file[sizeof(CPU_FILE_PREFIX) + 10];
     snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, cpu->key);
     int r = append(writer, file, &cpu->segment, how);

@@ -25,6 +25,7 @@ void slice_writer_free(struct slice_writer *writer);
 /* Each returns the id of its argument in this slice; equal arguments get the same one. Frames name
  * their modules by these ids. */
 uint32_t slice_writer_event(struct slice_writer *writer, const char *name, const char *unit);
+uint32_t slice_writer_counter(struct slice_writer *writer, const struct counter *counter);
 uint32_t slice_writer_module(struct slice_writer *writer, const struct module *module);
 uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task);
 uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_frame *frames,
@@ -33,6 +34,15 @@ uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_fra
 /* `cpu` is below STORE_MAX_CPUS. */
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample);
+
+void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places, size_t count);
+void slice_writer_count(struct slice_writer *writer, uint32_t cpu,
+                        const struct stored_count *count);
+
+/* The counts added since the last call are those of this interval, which may have none. It may
+ * begin before the slice does, by no more than the slice's late_usec. A flush leaves out the counts
+ * of an interval that has not ended. */
+void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);
 
 /* A `tid` of 0 is the whole process. */
 void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid);
