@@ -6,7 +6,7 @@
 
 #include <getopt.h>
 
-#include "parse/suggest.h"
+#include "base/suggest.h"
 
 #define OPERAND_CODE 1
 #define FIRST_LONG_CODE 256

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/suggest.h"
 #include "destination.h"
 #include "monitor.h"
-#include "parse/suggest.h"
 #include "parse/window.h"
 #include "protocol/answer.h"
 #include "protocol/client.h"

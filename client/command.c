@@ -1,6 +1,6 @@
 #include "command.h"
 
-#include "parse/suggest.h"
+#include "base/suggest.h"
 
 const struct command *const command_table[] = {
     &attach_command, &snapshot_command, &report_command, &export_command,

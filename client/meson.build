@@ -21,7 +21,6 @@ client_sources = files(
   'parse/option.c',
   'parse/quantity.c',
   'parse/scan.c',
-  'parse/suggest.c',
   'parse/window.c',
   'show/grid.c',
   'show/help.c',

@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
+#include "base/suggest.h"
 #include "base/text.h"
 #include "parse/quantity.h"
 #include "parse/scan.h"
-#include "parse/suggest.h"
 
 #define SPACES " \t\r\n"
 

@@ -8,6 +8,7 @@ common_sources += files(
   'log.c',
   'memory.c',
   'pool.c',
+  'suggest.c',
   'table.c',
   'text.c',
 )

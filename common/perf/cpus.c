@@ -1,6 +1,7 @@
 #include "perf/cpus.h"
 
 #include "base/file.h"
+#include "perf/sysfs.h"
 
 int cpu_list_parse(const char *text, struct cpu_list *list) {
     list->all.len = 0;
@@ -23,4 +24,16 @@ int cpu_list_read(const char *path, struct cpu_list *list) {
     AUTO(buffer_free) struct buffer text = {};
     int r = file_read(AT_FDCWD, path, 64 * KIB, &text);
     return r < 0 ? r : cpu_list_parse(buffer_text(&text), list);
+}
+
+static int32_t read_topology(const char *root, uint32_t cpu, const char *name) {
+    AUTO_FREE char *path =
+        xasprintf("%s/sys/devices/system/cpu/cpu%" PRIu32 "/topology", root, cpu);
+    uint64_t number = 0;
+    return sysfs_number(path, name, INT32_MAX, &number) < 0 ? -1 : (int32_t)number;
+}
+
+void cpu_place_read(const char *root, uint32_t cpu, int32_t *ret_core, int32_t *ret_socket) {
+    *ret_core = read_topology(root, cpu, "core_id");
+    *ret_socket = read_topology(root, cpu, "physical_package_id");
 }

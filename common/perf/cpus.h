@@ -13,3 +13,7 @@ struct cpu_list {
 /* Both replace the contents of `list`. */
 int cpu_list_parse(const char *text, struct cpu_list *list);
 int cpu_list_read(const char *path, struct cpu_list *list);
+
+/* Where a CPU is, each -1 if unknown. A core's number is unique only within its socket. `root`
+ * stands before "/sys". */
+void cpu_place_read(const char *root, uint32_t cpu, int32_t *ret_core, int32_t *ret_socket);

@@ -8,6 +8,8 @@
 
 #define EVENT_NAME_BYTES 256
 #define EVENT_MAX_VARIANTS 4
+#define EVENT_MAX_TYPED_BYTES 200 /* of one event in a list, which leaves room to respell it */
+#define EVENTS_MAX 1024
 
 enum event_class {
     EVENT_SOFTWARE, /* always counting: software events and tracepoints */
@@ -40,6 +42,7 @@ struct events {
 };
 
 /* Appends the events of a list such as "cycles:u,{faults,sched:sched_switch},cpu/event=0x3c/".
+ * A glob of tracepoints, or a family of PMUs, yields an event for each member.
  * `root` stands before "/sys": it is "" but in tests. The error blames no parameter. */
 int events_parse(const char *root, const char *text, struct events *events, struct error *err);
 

@@ -37,10 +37,10 @@ int launch_recording(struct manager *manager, struct session *session, struct wa
     struct settings *settings = &session->settings;
     AUTO(vec_free) VEC(struct event) events = {};
     vec_foreach(name, &settings->events) {
-        struct event event;
-        int r = event_find(*name, &event, err);
-        if (r < 0)
-            return r;
+        AUTO(vec_free) struct events parsed = {};
+        if (events_parse("", *name, &parsed, err) < 0)
+            return error_parameter(err, "events", "%s", err->message);
+        struct event event = parsed.all.items[0];
         free(TAKE(*name, xstrdup(event.name)));
         vec_foreach(earlier, &session->recorded) {
             if (streq(earlier->name, *name))

@@ -1,4 +1,4 @@
-#include "parse/suggest.h"
+#include "base/suggest.h"
 
 #include <ctype.h>
 
