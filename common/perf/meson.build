@@ -1,5 +1,12 @@
 common_sources += files(
   'cpus.c',
+  'data.c',
+  'data_event_name.c',
+  'data_header.c',
+  'data_index.c',
+  'data_map.c',
+  'data_regions.c',
+  'data_stream.c',
   'events.c',
   'generic.c',
   'pmu.c',

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "query/perf_source.h"
 #include "query/stored.h"
 #include "store/layout.h"
 
@@ -14,7 +15,7 @@ int input_open(const char *path, const struct input_options *options, struct sou
         return error_errno(err, errno, "cannot open %s", path);
     if (faccessat(fd, SLICES_DIR, F_OK, 0) == 0)
         return stored_open(tree_from_directory(TAKE_FD(fd)), &(struct stored_options){}, ret, err);
-    return error_set(err, ERROR_FAILED, "%s is not a session's directory", path);
+    return perf_source_open(fd, streq(path, "-") ? "standard input" : path, options, ret, err);
 }
 
 int source_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,

@@ -89,7 +89,7 @@ static void describe(struct module_job *job, const struct code *code,
                       (found->name ? 0 : SITE_UNNAMED);
 
     function->dso = text->len;
-    if (found->module)
+    if (found->module && streq(module->path, KERNEL_PATH))
         buffer_printf(text, "[%s]", found->module);
     else
         buffer_put_text(text, module->path);

@@ -46,6 +46,32 @@ const struct process_state *timeline_process(const struct timeline *timeline, in
                    : NULL;
 }
 
+/* As state_at(), and narrows the view to the time for which that is the answer. */
+static const void *narrow(struct task_view *view, const void *states, size_t count, size_t stride,
+                          int64_t time_ns) {
+    const char *state = state_at(states, count, stride, time_ns);
+    size_t next = state ? (size_t)(state - (const char *)states) + stride : 0;
+    if (state)
+        view->since_ns = MAX(view->since_ns, *(const int64_t *)state);
+    if (next < count * stride)
+        view->until_ns = MIN(view->until_ns, *(const int64_t *)((const char *)states + next));
+    return state;
+}
+
+struct task_view timeline_view(const struct timeline *timeline, int32_t pid, int32_t tid,
+                               int64_t time_ns) {
+    struct task_view view = {.since_ns = INT64_MIN, .until_ns = INT64_MAX};
+    const struct thread_history *thread = table_find(&timeline->threads, &tid);
+    const struct process_history *process = table_find(&timeline->processes, &pid);
+    if (thread)
+        view.thread = narrow(&view, thread->states.items, thread->states.len,
+                             sizeof(struct thread_state), time_ns);
+    if (process)
+        view.process = narrow(&view, process->states.items, process->states.len,
+                              sizeof(struct process_state), time_ns);
+    return view;
+}
+
 const char *timeline_comm(const struct thread_state *thread, int32_t tid, char spare[COMM_BYTES]) {
     if (thread && thread->comm[0])
         return thread->comm;

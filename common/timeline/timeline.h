@@ -64,6 +64,16 @@ const struct thread_state *timeline_thread(const struct timeline *timeline, int3
 const struct process_state *timeline_process(const struct timeline *timeline, int32_t pid,
                                              int64_t time_ns);
 
+/* A thread and its process as they are at one instant, and for how long both stay so. */
+struct task_view {
+    const struct thread_state *thread;   /* may be NULL */
+    const struct process_state *process; /* may be NULL */
+    int64_t since_ns, until_ns;
+};
+
+struct task_view timeline_view(const struct timeline *timeline, int32_t pid, int32_t tid,
+                               int64_t time_ns);
+
 /* The name to show, as perf would: "swapper" for the idle task and ":TID" for one without a name.
  * `thread` may be NULL, and `spare` is room that the result may point to. */
 const char *timeline_comm(const struct thread_state *thread, int32_t tid, char spare[COMM_BYTES]);

@@ -1,0 +1,221 @@
+#include "query/perf_samples.h"
+
+#include "unwind/trace.h"
+
+#define KNOWN_TASKS 256
+
+/* What holds for a thread's samples over a span of time. */
+struct known_task {
+    int32_t pid, tid;
+    uint64_t cgroup;
+    int64_t since_ns, until_ns;
+    const struct process_state *process;
+    const struct space *kernel;
+    uint32_t label;
+};
+
+struct sample_worker {
+    const struct perf_counting *counting;
+    const struct query *query;
+    struct tally *tally;
+    bool apart;
+    uint64_t invalid_chains, unknown_records;
+    data_counters counters;
+    struct cell_queue cells, task_cells;
+    struct known_task tasks[KNOWN_TASKS]; /* by tid; good for one chunk, as the history may grow */
+    struct tracer tracer;
+};
+
+static int image_of(void *context, uint32_t module, struct image **ret) {
+    *ret = perf_modules_load(context, module)->image;
+    return 0;
+}
+
+static struct sample_worker *worker_new(const struct perf_counting *counting, unsigned index) {
+    const struct query *query = counting->scan->query;
+    struct sample_worker *worker = xnew(struct sample_worker, 1);
+    worker->counting = counting;
+    worker->query = query;
+    worker->tally = &counting->scan->tallies[index];
+    /* A filter on frames is applied after naming, and needs each task's stacks until then. */
+    worker->apart = query->tasks_apart && !query->dsos.patterns.len && !query->syms.patterns.len;
+    worker->cells.table = &worker->tally->cells;
+    worker->task_cells.table = &worker->tally->task_cells;
+    worker->tracer.image_of = image_of;
+    worker->tracer.context = counting->modules;
+    return worker;
+}
+
+static void look_up_task(struct sample_worker *worker, const struct sample *sample,
+                         int64_t order_ns, struct known_task *ret) {
+    const struct perf_history *history = worker->counting->history;
+    const struct data_header *header = worker->counting->header;
+    int32_t pid = sample->origin.pid, tid = sample->origin.tid;
+    struct task_view view = timeline_view(&history->timeline, pid, tid, order_ns);
+    struct task_view kernel = timeline_view(&history->timeline, TIMELINE_KERNEL, -1, order_ns);
+    __auto_type cgroup = table_find(&history->cgroups, &sample->cgroup);
+    char spare[COMM_BYTES];
+    struct task task = {pid, tid, 0, timeline_comm(view.thread, tid, spare),
+                        cgroup ? cgroup->path : ""};
+    if (view.thread && view.thread->since_ns && !header->changes_untimed)
+        task.since_usec = perf_time_usec(header, view.thread->since_ns);
+    *ret = (struct known_task){
+        .pid = pid,
+        .tid = tid,
+        .cgroup = sample->cgroup,
+        .since_ns = MAX(view.since_ns, kernel.since_ns),
+        .until_ns = MIN(view.until_ns, kernel.until_ns),
+        .process = pid == TIMELINE_KERNEL ? NULL : view.process,
+        .kernel = kernel.process ? kernel.process->space : NULL,
+        .label = tally_label(worker->tally, worker->query, &task),
+    };
+}
+
+/* NULL if the query does not want the sample. */
+static inline const struct known_task *select_task(struct sample_worker *worker,
+                                                   const struct sample *sample, uint64_t position) {
+    const struct data_header *header = worker->counting->header;
+    const struct record_origin *origin = &sample->origin;
+    const struct query *query = worker->query;
+    if (!query_in_window(query, perf_time_usec(header, origin->time_ns)) ||
+        (query->cpus.sorted.len && !number_filter_passes(&query->cpus, origin->cpu)))
+        return NULL;
+    int64_t order_ns = data_order(header, origin->time_ns, position);
+    struct known_task *task = &worker->tasks[(uint32_t)origin->tid % KNOWN_TASKS];
+    if (unlikely(task->tid != origin->tid || task->pid != origin->pid ||
+                 task->cgroup != sample->cgroup || order_ns < task->since_ns ||
+                 order_ns >= task->until_ns))
+        look_up_task(worker, sample, order_ns, task);
+    return task->label == TALLY_FILTERED ? NULL : task;
+}
+
+static inline struct cell_key key_of(struct sample_worker *worker, const struct data_event *event,
+                                     const struct sample *sample, const struct known_task *task) {
+    struct tracer *tracer = &worker->tracer;
+    unsigned needs = worker->query->needs;
+    enum trace_end end = tracer_run(tracer, sample, event->layout.user_register_mask,
+                                    event->max_chain, task->process, task->kernel);
+    worker->invalid_chains += end == TRACE_INVALID;
+    struct stacks *stacks = &worker->tally->stacks;
+    return (struct cell_key){
+        .label = task->label,
+        .stack = needs & NEED_CALLERS
+                     ? stacks_add(stacks, tracer->frames, tracer->count, end != TRACE_WHOLE)
+                     : stacks_child(stacks, end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED,
+                                    tracer->frames[0].module, tracer->frames[0].offset),
+        .cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
+    };
+}
+
+static inline void add(struct sample_worker *worker, struct cell_key key,
+                       const struct data_event *event, uint64_t period) {
+    if (event->row == DATA_NO_ROW)
+        return;
+    key.event = (uint16_t)event->row;
+    if (worker->apart)
+        cell_queue_add(&worker->task_cells,
+                       (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1, period);
+    cell_queue_add(&worker->cells, key, 1, period);
+}
+
+/* Each counter that has moved since its last reading gets a sample, weighing the difference. A
+ * sample that the query does not want has no `task`, and still moves the counters on. */
+static void add_readings(struct sample_worker *worker, const struct data_event *event,
+                         const struct sample *sample, const struct known_task *task) {
+    struct cell_key cell = task ? key_of(worker, event, sample, task) : (struct cell_key){};
+    uint64_t format = event->layout.read_format;
+    struct readings readings = readings_open(format, sample->readings);
+    for (struct reading reading; readings_next(&readings, &reading);) {
+        struct data_counter_key key = data_counter_key(event, sample, reading.id);
+        uint64_t before = TAKE(table_put(&worker->counters, &key, NULL)->value, reading.value);
+        const struct data_event *member = data_event_by_id(worker->counting->header, reading.id);
+        /* A counter that has gone back is a new thread's, under an old thread's id. */
+        if (task && member && reading.value != before)
+            add(worker, cell, member, reading.value - (reading.value > before ? before : 0));
+    }
+}
+
+static inline void count_sample(struct sample_worker *worker, const uint8_t *record,
+                                struct perf_event_header head, uint64_t position) {
+    const struct data_event *event = data_event_of(worker->counting->header, record, head);
+    if (unlikely(!event || event->time_offset + 8 > head.size))
+        return; /* the index has counted it */
+    struct sample sample;
+    bool whole = sample_parse(&event->layout, record, &sample);
+    if (unlikely(!whole)) {
+        /* Its head is still good, and is counted as a sample whose chain is invalid. */
+        static const uint64_t invalid = UINT64_MAX;
+        if (!sample_parse_origin(&event->layout, record, &sample.origin)) {
+            worker->unknown_records++;
+            return;
+        }
+        sample.chain = &invalid;
+        sample.chain_length = 1;
+    }
+    const struct known_task *task = select_task(worker, &sample, position);
+    if (unlikely(event->layout.sample_type & PERF_SAMPLE_READ) &&
+        event->layout.read_format & PERF_FORMAT_ID && whole)
+        add_readings(worker, event, &sample, task);
+    else if (task)
+        add(worker, key_of(worker, event, &sample, task), event, sample.period);
+}
+
+static bool may_meet(const struct perf_counting *counting, const struct data_chunk *chunk) {
+    const struct query *query = counting->scan->query;
+    return chunk->samples &&
+           perf_time_usec(counting->header, chunk->last_ns) >= query->since_usec &&
+           perf_time_usec(counting->header, chunk->first_ns) < query->until_usec;
+}
+
+void perf_count_chunk(struct perf_counting *counting, unsigned index,
+                      const struct data_chunk *chunk) {
+    if (!may_meet(counting, chunk))
+        return;
+    if (!counting->workers[index])
+        counting->workers[index] = worker_new(counting, index);
+    struct sample_worker *worker = counting->workers[index];
+    const char *arch = counting->header->arch;
+    worker->tracer.arch = arch ? unwind_arch_from_name(arch) : unwind_arch_native();
+    memset(worker->tasks, 0, sizeof(worker->tasks));
+    vec_foreach(counter, &chunk->counters)
+        *table_put(&worker->counters, &counter->key, NULL) = *counter;
+
+    if (chunk->part)
+        data_part_enter(chunk->part);
+    for (size_t at = 0; at < chunk->size_bytes;) {
+        const uint8_t *record = chunk->bytes + at;
+        struct perf_event_header head = record_header(record);
+        if (unlikely(head.size < sizeof(head))) {
+            chunk->part->shrank = true; /* the index saw a record here */
+            break;
+        }
+        data_prefetch(record, head.size);
+        if (likely(head.type == PERF_RECORD_SAMPLE))
+            count_sample(worker, record, head, chunk->position + at);
+        at += head.size;
+    }
+    if (chunk->part) {
+        uint64_t start = (uint64_t)(chunk->bytes - chunk->part->bytes);
+        data_part_leave(chunk->part, start, start + chunk->size_bytes);
+    }
+    cell_queue_flush(&worker->cells);
+    cell_queue_flush(&worker->task_cells);
+}
+
+void perf_counting_start(struct perf_counting *counting) {
+    counting->workers = xnew(struct sample_worker *, counting->scan->workers);
+}
+
+void perf_counting_finish(struct perf_counting *counting) {
+    for (unsigned i = 0; i < counting->scan->workers; i++) {
+        struct sample_worker *worker = counting->workers[i];
+        if (!worker)
+            continue;
+        facts_add_loss(counting->scan->facts, LOSS_INVALID_CHAINS, worker->invalid_chains, "");
+        facts_add_loss(counting->scan->facts, LOSS_UNKNOWN_RECORDS, worker->unknown_records, "");
+        tracer_release(&worker->tracer);
+        table_free(&worker->counters);
+        free(worker);
+    }
+    free(counting->workers);
+}

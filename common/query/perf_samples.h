@@ -1,0 +1,22 @@
+/* Counts the samples of a perf.data file's chunks into a scan's tallies. */
+#pragma once
+
+#include "query/perf_history.h"
+
+struct perf_counting {
+    struct scan *scan;
+    const struct data_header *header;
+    const struct perf_history *history;
+    struct perf_modules *modules;
+    struct sample_worker **workers;
+};
+
+/* The caller has set all but `workers`. */
+void perf_counting_start(struct perf_counting *counting);
+
+/* From the thread that is `worker`. The history must hold all that precedes the chunk's samples. */
+void perf_count_chunk(struct perf_counting *counting, unsigned worker,
+                      const struct data_chunk *chunk);
+
+/* Adds the workers' statistics to the facts, and frees the workers. */
+void perf_counting_finish(struct perf_counting *counting);
