@@ -41,15 +41,15 @@ static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_n
         return false;
     }
 
-    /* A record that does not parse keeps the time of the one before, and is counted in its turn. */
+    /* A record that we cannot read keeps the time of the one before, and is counted in its turn. */
     struct change change;
     if (header.type == PERF_RECORD_SAMPLE) {
         const void *start = ring_peek(ring, MIN(header.size, SAMPLE_HEAD_BYTES), &merge->scratch);
-        if (sample_parse_origin(layout, start, &head->origin))
+        head->has_origin = sample_parse_origin(layout, start, &head->origin);
+        if (head->has_origin)
             head->time_ns = head->origin.time_ns;
-        else
-            head->origin.pid = RECORD_NO_TASK;
-    } else if (change_parse(layout, ring_peek(ring, header.size, &merge->scratch), &change)) {
+    } else if (change_parse(layout, ring_peek(ring, header.size, &merge->scratch), &change) &&
+               change.kind != CHANGE_UNKNOWN) {
         head->time_ns = change.time_ns;
     }
     return head->time_ns <= horizon_ns;
@@ -58,6 +58,10 @@ static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_n
 static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
     const struct lane *lane = head->lane;
     const struct stream *stream = lane->stream;
+    if (!head->has_origin) {
+        report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
+        return;
+    }
     session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
     if (!sessions)
         return;
@@ -131,7 +135,7 @@ static void fill_heap(struct merge *merge, int64_t horizon_ns) {
         vec_foreach(lane, &(*stream)->lanes) {
             if (!lane->ring.control)
                 continue;
-            struct merge_head head = {.lane = lane};
+            struct merge_head head = {.time_ns = merge->horizon_ns, .lane = lane};
             ring_refresh(&lane->ring);
             if (look(merge, &head, horizon_ns))
                 vec_push(&merge->heap, head);
@@ -167,6 +171,7 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
             sift_down(merge, 0);
     }
 
+    merge->horizon_ns = horizon_ns;
     struct notices *notices = &merge->notices;
     taken = take_notices(merge, taken, horizon_ns);
     notices->all.len -= taken;

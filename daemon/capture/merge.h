@@ -11,6 +11,7 @@ struct merge_head {
     int64_t time_ns;
     struct lane *lane;
     struct record_origin origin; /* of a sample */
+    bool has_origin;
 };
 
 /* Set `tracker`, and add the streams; the rest starts as zeroes. */
@@ -18,6 +19,7 @@ struct merge {
     struct tracker *tracker;
     VEC(struct stream *) streams;
     struct notices notices;
+    int64_t horizon_ns; /* of the last run */
     VEC(struct merge_head) heap;
     struct buffer scratch;
 };

@@ -48,7 +48,7 @@ int64_t reader_drain(struct reader *reader, bool check) {
         check_lanes(reader, now_ns);
     if (now_ns >= reader->tick_ns) {
         reader->tick_ns = now_ns + TICK_NS;
-        thread_map_bury(&reader->tracker.map, now_ns);
+        tracker_bury(&reader->tracker, now_ns);
         if (reader->live)
             feed_message(reader->tracker.map.feed, &(struct message){.type = MESSAGE_TICK,
                                                                      .sessions = reader->live,

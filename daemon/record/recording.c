@@ -254,6 +254,9 @@ void recording_flush(struct recording *recording, int64_t time_ns, bool now) {
 }
 
 void recording_finish(struct recording *recording, int64_t time_ns) {
+    /* The last chance to store the gap, and what was lost in it. */
+    if (!recording->writer)
+        begin_slice(recording, time_ns - NS_PER_USEC, INT64_MAX);
     if (recording->writer)
         write_slice(recording, time_ns, SLICE_CLOSE);
 }

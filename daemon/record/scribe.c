@@ -179,7 +179,10 @@ static void take_change(struct scribe *scribe, const struct change *change, bool
         struct life *life = table_put(&scribe->lives, &thread, NULL);
         life->exit_ns = change->time_ns;
         store_exit(scribe, life, life->sampled);
-    } else if ((change->kind == CHANGE_FORK && !from_proc) || change->kind == CHANGE_EXEC) {
+    } else if (change->kind == CHANGE_FORK && from_proc) {
+        /* The main thread may be long gone. If it is not, its name follows. */
+        timeline_forget_thread(&scribe->timeline, change->tid);
+    } else if (change->kind == CHANGE_FORK || change->kind == CHANGE_EXEC) {
         struct life_key keys[] = {thread, process};
         for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
             const struct life *life = table_find(&scribe->lives, &keys[i]);
@@ -201,10 +204,13 @@ static void sweep_modules(struct scribe *scribe) {
 
 static void forget(struct scribe *scribe, int32_t pid, int32_t tid) {
     end_life(scribe, (struct life_key){pid, tid});
-    if (tid)
+    if (tid) {
         timeline_forget_thread(&scribe->timeline, tid);
-    else
-        timeline_forget_process(&scribe->timeline, pid);
+        return;
+    }
+    end_life(scribe,
+             (struct life_key){pid, RECORD_NO_TASK}); /* of threads that had lost their id */
+    timeline_forget_process(&scribe->timeline, pid);
 }
 
 static void start(struct scribe *scribe, const struct message *message) {

@@ -3,7 +3,8 @@
 
 #include "session/manager.h"
 
-void *keeper_run(void *manager);
+/* `context` is the manager. */
+void *keeper_run(void *context);
 
 /* Makes it look at the sessions again. Never blocks. */
 void keeper_wake(void *manager);

@@ -130,14 +130,16 @@ int manager_find(const struct manager *manager, const char *name, const struct u
     }
     const char *more = manager->sessions.len > LISTED_NAMES ? " and older ones" : "";
     if (manager->sessions.len == 0)
-        return error_set(err, ERROR_NO_SUCH_SESSION,
-                         "there is no session%s%.80s; start one with `perfctl attach PID`",
-                         name ? " " : "", name ?: "");
-    if (!name)
-        return error_set(err, ERROR_NO_SUCH_SESSION, "say which session: there are %s%s",
-                         buffer_text(&names), more);
-    return error_set(err, ERROR_NO_SUCH_SESSION, "there is no session %.80s, only %s%s", name,
-                     buffer_text(&names), more);
+        error_set(err, ERROR_NO_SUCH_SESSION,
+                  "there is no session%s%.80s; start one with `perfctl attach PID`",
+                  name ? " " : "", name ?: "");
+    else if (!name)
+        error_set(err, ERROR_NO_SUCH_SESSION, "say which session: there are %s%s",
+                  buffer_text(&names), more);
+    else
+        error_set(err, ERROR_NO_SUCH_SESSION, "there is no session %.80s, only %s%s", name,
+                  buffer_text(&names), more);
+    return -ENOENT;
 }
 
 json_object *manager_describe(struct session *session, const struct capture_status *status) {
@@ -230,13 +232,15 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     manager->retired.lost_samples += totals.lost_samples;
     manager->retired.lost_records += totals.lost_records;
     session->state = SESSION_STOPPED;
-    session->reason = xstrdup(reason);
+    struct error err;
+    error_errno(&err, totals.write_error, "%s; its end is missing, since perfd could not write",
+                reason);
+    session->reason = xstrdup(totals.write_error ? err.message : reason);
     AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
     session_measure(session, dir_fd);
     pthread_cond_broadcast(&manager->session_stopped);
     pthread_mutex_unlock(&manager->lock);
 
-    struct error err;
     int r = session_save(session, dir_fd);
     if (r < 0) {
         error_errno(&err, r, "session %s: cannot save its state", session->settings.name);
@@ -300,20 +304,21 @@ static int find_synced(struct manager *manager, const char *name, const struct u
     if (r < 0 || (*ret)->state != SESSION_RECORDING)
         return r;
     AUTO_FREE char *found = xstrdup((*ret)->settings.name);
-    unsigned slot = (*ret)->slot;
-    pthread_mutex_unlock(&manager->lock);
-    bool synced = capture_sync(manager->capture, slot, ret_waiting);
-    pthread_mutex_lock(&manager->lock);
+    for (bool synced = false; r >= 0 && !synced && (*ret)->state == SESSION_RECORDING;) {
+        unsigned slot = (*ret)->slot;
+        pthread_mutex_unlock(&manager->lock);
+        synced = capture_sync(manager->capture, slot, ret_waiting);
+        pthread_mutex_lock(&manager->lock);
 
-    const struct session *session;
-    while (!synced && (session = find_by_name(manager, found)) &&
-           session->state == SESSION_RECORDING) {
+        /* It is stopping. The wait has a limit, since a namesake may have taken its place. */
+        const struct session *session = find_by_name(manager, found);
         struct timespec soon = timespec_from_ns(monotonic_ns() + NS_PER_SEC);
-        if (pthread_cond_clockwait(&manager->session_stopped, &manager->lock, CLOCK_MONOTONIC,
-                                   &soon))
-            synced = capture_sync(manager->capture, session->slot, ret_waiting); /* a namesake */
+        if (!synced && session && session->state == SESSION_RECORDING)
+            pthread_cond_clockwait(&manager->session_stopped, &manager->lock, CLOCK_MONOTONIC,
+                                   &soon);
+        r = manager_find(manager, found, caller, ret, err);
     }
-    return manager_find(manager, found, caller, ret, err);
+    return r;
 }
 
 int manager_open(struct manager *manager, const char *name, const struct ucred *caller,

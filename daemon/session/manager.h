@@ -20,7 +20,7 @@ struct manager {
     /* Held throughout a start, stop or removal. Only its holder changes the list or a session. */
     pthread_mutex_t lifecycle;
     /* Held briefly to make such a change, and to read without `lifecycle`. It guards each session's
-     * usage too, and is taken last. */
+     * usage too, and only capture's own locks are taken after it. */
     pthread_mutex_t lock;
     pthread_cond_t session_stopped;
     VEC(struct session *) sessions;  /* oldest first */

@@ -97,6 +97,9 @@ static void add_notice(struct notices *notices, const struct proc_event *event) 
         change.kind = CHANGE_EXIT;
         change.pid = event->event_data.exit.process_tgid;
         change.tid = event->event_data.exit.process_pid;
+    } else if (event->what == PROC_EVENT_EXEC) {
+        change.kind = CHANGE_EXEC;
+        change.pid = change.tid = event->event_data.exec.process_tgid;
     } else {
         return;
     }

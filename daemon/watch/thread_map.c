@@ -45,7 +45,7 @@ struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, in
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns) {
     if (TAKE(thread->dead, true))
         return;
-    thread->heard_ns = time_ns;
+    thread->died_ns = thread->heard_ns = time_ns;
     vec_push(&map->graves, {thread->key, time_ns + THREAD_GRACE_NS});
 
     struct map_process *process = thread_map_process(map, thread->pid);

@@ -24,10 +24,11 @@ struct map_thread {
     int32_t pid;
     int32_t previous_tid, next_tid;
     bool dead;
+    bool doubtful;       /* while a census is applied: its name or mappings are only a guess */
     uint8_t exits_ahead; /* exits that the ring has told of, and the connector not yet */
     int64_t known_ns;
-    int64_t heard_ns; /* while dead: its exit, or its last sample */
-    uint64_t census;  /* the last that listed it */
+    int64_t died_ns, heard_ns; /* while dead: its exit; and that, or its last sample */
+    uint64_t census;           /* the last that listed it */
     char comm[COMM_BYTES];
 };
 

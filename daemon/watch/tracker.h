@@ -23,6 +23,7 @@ struct tracker {
 
     uint64_t census;   /* how many have begun */
     int64_t census_ns; /* when the one that is running began; 0 if none is */
+    bool listed_all;   /* it lists the threads of every member */
     VEC(struct change) log;
     struct arena log_text;
 };
@@ -35,6 +36,12 @@ void tracker_notice(struct tracker *tracker, const struct change *notice);
 
 /* The sessions of a sample's task. */
 session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin);
+
+/* The dead stay while a census runs, since their children may yet inherit sessions from them. */
+static inline void tracker_bury(struct tracker *tracker, int64_t time_ns) {
+    if (!tracker->census_ns)
+        thread_map_bury(&tracker->map, time_ns);
+}
 
 static inline void tracker_want(struct tracker *tracker, enum repair repair) {
     tracker->wanted = MAX(tracker->wanted, repair);
