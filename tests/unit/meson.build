@@ -17,6 +17,9 @@ unit_tests = [
   ['segment', common_dep, []],
   ['timeline', common_dep, []],
   ['trace', common_dep, []],
+  ['pipeline', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
+  ['tracker', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
+  ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
 ]
 
 foreach row : unit_tests

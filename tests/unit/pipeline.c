@@ -1,0 +1,171 @@
+#include "pipeline.h"
+
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "capture/sampling.h"
+
+/* So small that records often wrap around. */
+#define RING_BYTES 2048
+
+void empty_store(struct synthetic *store) {
+    synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
+}
+
+struct recording *recording_into(const struct synthetic *store) {
+    static const struct recording_event event = {(char *)"cpu-clock", "ns"};
+    return recording_new(&(struct recording_options){.dir_fd = store->fd,
+                                                     .first_sequence = 1,
+                                                     .boot_id = "boot",
+                                                     .gap_cause = "",
+                                                     .events = &event,
+                                                     .event_count = 1});
+}
+
+static struct stream *add_stream(struct pipeline *pipeline, struct perf_event_attr attr,
+                                 unsigned cpus) {
+    struct stream *stream = stream_new(&attr, RING_BYTES);
+    for (uint32_t cpu = 0; cpu < cpus; cpu++)
+        vec_push(&stream->lanes, {.stream = stream,
+                                  .cpu = cpu,
+                                  .fd = -1,
+                                  .ring = {.control = xnew(struct perf_event_mmap_page, 1),
+                                           .data = xnew(uint8_t, RING_BYTES),
+                                           .size_bytes = RING_BYTES}});
+    vec_push(&pipeline->merge.streams, stream);
+    return stream;
+}
+
+void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
+    *pipeline = (struct pipeline){.now_ns = monotonic_ns()};
+    empty_store(&pipeline->store);
+    AUTO_CLOSE int library_fd = file_make_dir(pipeline->store.fd, "library");
+    struct error err;
+    if (recorder_new(library_fd, GIB, &pipeline->recorder, &err) < 0)
+        fail_msg("%s", err.message);
+    pipeline->tracker.map.feed = recorder_feed(pipeline->recorder);
+    pipeline->merge.tracker = &pipeline->tracker;
+
+    struct event event;
+    assert_int_equal(event_find("cpu-clock", &event, NULL), 0);
+    struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
+    pipeline->tasks = add_stream(pipeline, stream_tracking_attr(), cpus);
+    pipeline->samples = add_stream(pipeline, sampling_attr(&sampling, &event), cpus);
+}
+
+void pipeline_free(struct pipeline *pipeline) {
+    vec_foreach(stream, &pipeline->merge.streams) {
+        vec_foreach(lane, &(*stream)->lanes) {
+            free(TAKE_PTR(lane->ring.control));
+            free((void *)lane->ring.data);
+        }
+        stream_free(*stream);
+    }
+    merge_free(&pipeline->merge);
+    tracker_free(&pipeline->tracker);
+    recorder_free(pipeline->recorder);
+    recording_free(pipeline->recording);
+    synthetic_free(&pipeline->store);
+}
+
+void pipeline_drain(struct pipeline *pipeline) {
+    merge_run(&pipeline->merge, pipeline->now_ns);
+    tracker_bury(&pipeline->tracker, pipeline->now_ns);
+    feed_send(pipeline->tracker.map.feed);
+}
+
+static void announce(struct pipeline *pipeline, struct message message, session_mask sessions) {
+    pipeline->now_ns += NS_PER_MSEC;
+    pipeline_drain(pipeline);
+    message.sessions = RECORDED;
+    message.time_ns = pipeline->now_ns;
+    feed_message(pipeline->tracker.map.feed, &message);
+    feed_send(pipeline->tracker.map.feed);
+    vec_foreach(stream, &pipeline->merge.streams)
+        (*stream)->sessions = sessions;
+}
+
+void pipeline_start(struct pipeline *pipeline) {
+    pipeline->recording = recording_into(&pipeline->store);
+    announce(pipeline, (struct message){.type = MESSAGE_START, .start = pipeline->recording},
+             RECORDED);
+}
+
+void pipeline_stop(struct pipeline *pipeline) {
+    uint64_t serial = recorder_next_serial(pipeline->recorder);
+    announce(pipeline, (struct message){.type = MESSAGE_STOP, .serial = serial}, 0);
+    recorder_wait(pipeline->recorder, serial);
+}
+
+static uint64_t pair(int32_t low, int32_t high) {
+    return (uint64_t)(uint32_t)high << 32 | (uint32_t)low;
+}
+
+static void write_record(struct pipeline *pipeline, struct lane *lane,
+                         struct perf_event_header header, const struct buffer *body) {
+    AUTO(buffer_free) struct buffer record = {};
+    buffer_put(&record, &header, sizeof(header));
+    buffer_put(&record, body->data, body->len);
+    while (record.len % 8)
+        buffer_put_u8(&record, 0);
+    if (header.type != PERF_RECORD_SAMPLE) {
+        buffer_put_u64(&record, pair(FIRST_ID, FIRST_ID));
+        buffer_put_u64(&record, (uint64_t)(pipeline->now_ns + NS_PER_USEC));
+    }
+    header.size = (uint16_t)record.len;
+    memcpy(record.data, &header, sizeof(header));
+
+    struct perf_event_mmap_page *control = lane->ring.control;
+    if (control->data_head + record.len - control->data_tail > RING_BYTES)
+        pipeline_drain(pipeline);
+    assert_true(control->data_head + record.len - control->data_tail <= RING_BYTES);
+    for (size_t i = 0; i < record.len; i++)
+        ((uint8_t *)lane->ring.data)[control->data_head++ % RING_BYTES] = record.data[i];
+    pipeline->now_ns += NS_PER_USEC;
+}
+
+void pipeline_record(struct pipeline *pipeline, struct lane *lane, uint32_t type,
+                     const uint64_t *words, size_t count) {
+    AUTO(buffer_free) struct buffer body = {};
+    buffer_put(&body, words, count * sizeof(*words));
+    write_record(pipeline, lane, (struct perf_event_header){type, PERF_RECORD_MISC_USER}, &body);
+}
+
+void pipeline_change(struct pipeline *pipeline, unsigned cpu, const struct change *change) {
+    AUTO(buffer_free) struct buffer body = {};
+    struct perf_event_header header = {PERF_RECORD_COMM};
+    if (change->kind == CHANGE_FORK || change->kind == CHANGE_EXIT) {
+        header.type = change->kind == CHANGE_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT;
+        buffer_put_u64(&body, pair(change->pid, change->fork.parent_pid));
+        buffer_put_u64(&body, pair(change->tid, change->fork.parent_tid));
+        buffer_put_u64(&body, (uint64_t)pipeline->now_ns);
+    } else {
+        buffer_put_u64(&body, pair(change->pid, change->tid));
+        if (change->kind == CHANGE_MAP) {
+            const struct change_map *map = &change->map;
+            uint64_t words[] = {map->start, map->length, map->offset, 0, map->inode, 0, PROT_EXEC};
+            header = (struct perf_event_header){PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER};
+            buffer_put(&body, words, sizeof(words));
+        }
+        if (change->kind == CHANGE_EXEC)
+            header.misc = PERF_RECORD_MISC_COMM_EXEC;
+        buffer_put_string(&body, change->text);
+    }
+    write_record(pipeline, &pipeline->tasks->lanes.items[cpu], header, &body);
+}
+
+void pipeline_notice(struct pipeline *pipeline, struct change notice) {
+    notice.time_ns = pipeline->now_ns += NS_PER_USEC;
+    notice.text = "";
+    if (notice.kind == CHANGE_FORK && notice.pid != notice.tid)
+        notice.fork.parent_tid = notice.pid; /* the connector does not know the creator */
+    vec_push(&pipeline->merge.notices.all, notice);
+}
+
+void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32_t tid,
+                     uint64_t leaf, uint64_t caller) {
+    uint64_t time_ns = (uint64_t)(pipeline->now_ns + NS_PER_USEC);
+    uint64_t words[] = {leaf, pair(pid, tid), time_ns, 3, PERF_CONTEXT_USER, leaf, caller};
+    pipeline_record(pipeline, &pipeline->samples->lanes.items[cpu], PERF_RECORD_SAMPLE, words,
+                    ARRAY_LEN(words));
+}

@@ -1,0 +1,48 @@
+/* The daemon from its rings to its store, with a test in the kernel's place. It needs no
+ * privileges, and its time moves only when the test says so. */
+#pragma once
+
+#include "asking.h"
+#include "capture/merge.h"
+#include "record/recorder.h"
+#include "record/recording.h"
+
+/* The one session that is stored. Others are only in the thread map. */
+#define RECORDED SLOT_MASK(0)
+
+/* Above any real id, so that nothing looks at a real process. */
+#define FIRST_ID 5000000
+
+struct pipeline {
+    struct synthetic store;
+    struct recorder *recorder;
+    struct recording *recording;
+    struct tracker tracker;
+    struct merge merge;
+    struct stream *tasks, *samples;
+    int64_t now_ns;
+};
+
+void pipeline_init(struct pipeline *pipeline, unsigned cpus);
+void pipeline_free(struct pipeline *pipeline);
+
+/* Begins to give RECORDED its samples; and returns once they are all in the store. */
+void pipeline_start(struct pipeline *pipeline);
+void pipeline_stop(struct pipeline *pipeline);
+
+/* What the reader does in each round. Writing to a full ring does it too. */
+void pipeline_drain(struct pipeline *pipeline);
+
+/* Each of these happens a microsecond after the last. */
+void pipeline_change(struct pipeline *pipeline, unsigned cpu, const struct change *change);
+void pipeline_notice(struct pipeline *pipeline, struct change notice);
+void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32_t tid,
+                     uint64_t leaf, uint64_t caller);
+
+/* A record of any type, with `count` words and then, unless it is a sample, the usual trailer. */
+void pipeline_record(struct pipeline *pipeline, struct lane *lane, uint32_t type,
+                     const uint64_t *words, size_t count);
+
+/* A recording of one event, with stream 0, into the store. */
+struct recording *recording_into(const struct synthetic *store);
+void empty_store(struct synthetic *store);

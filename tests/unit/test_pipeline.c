@@ -1,0 +1,153 @@
+/* From the kernel's records to a query's answer, and what is said of whatever does not arrive. */
+#include "inspect/inspector.h"
+#include "world.h"
+
+static void live_and_sample(struct world *world, unsigned steps) {
+    while (steps--) {
+        world_live(world, 1);
+        world_sample(world, 3);
+    }
+}
+
+static void any_cpus_and_workers_give_the_plain_count(void **state) {
+    static const unsigned cpus[] = {1, 2, 256}, workers[] = {1, 2, 7};
+    for (size_t i = 0; i < 2 * ARRAY_LEN(cpus); i++) {
+        AUTO(world_free) struct world world;
+        world_init(&world, i % 2, cpus[i / 2], i % 2 ? BY_RING : BY_RING | BY_CONNECTOR);
+        world_census(&world, WORLD_TARGET, RECORDED, 20);
+        pipeline_start(&world.pipeline);
+        live_and_sample(&world, 7000); /* more than one slice */
+        pipeline_stop(&world.pipeline);
+        for (size_t j = 0; j < ARRAY_LEN(workers); j++)
+            world_check_samples(&world, workers[j]);
+    }
+}
+
+static void names_and_files_are_right_again_after_a_repair(void **state) {
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        AUTO(world_free) struct world world;
+        world_init(&world, seed, 4, seed % 2 ? BY_RING : BY_RING | BY_CONNECTOR);
+        world_census(&world, WORLD_TARGET, RECORDED, 0);
+        pipeline_start(&world.pipeline);
+        world.keeps_parents = true;
+        for (unsigned round = 0; round < 20; round++) {
+            world.reuse_before_ns = world.pipeline.now_ns;
+            world.loss_percent = round % 2 * 60;
+            world_live(&world, 30);
+            tracker_want(&world.pipeline.tracker,
+                         TAKE(world.loss_percent, 0) ? REPAIR_MAPPINGS : REPAIR_THREADS);
+            world_census(&world, 0, 0, 10);
+            world_sample(&world, 100);
+        }
+        pipeline_stop(&world.pipeline);
+        world_check_samples(&world, 2);
+    }
+}
+
+static void lost_throttled_invalid_and_unknown_records_are_counted(void **state) {
+    AUTO(world_free) struct world world;
+    world_init(&world, 0, 2, BY_RING);
+    struct pipeline *pipeline = &world.pipeline;
+    struct lane *samples = pipeline->samples->lanes.items, *tasks = pipeline->tasks->lanes.items;
+    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    pipeline_start(pipeline);
+
+    pipeline_record(pipeline, samples, PERF_RECORD_LOST, (uint64_t[]){0, 5}, 2);
+    pipeline_record(pipeline, samples + 1, PERF_RECORD_LOST_SAMPLES, (uint64_t[]){20}, 1);
+    pipeline_record(pipeline, samples, PERF_RECORD_THROTTLE, (uint64_t[3]){}, 3);
+    pipeline_record(pipeline, samples, PERF_RECORD_UNTHROTTLE, (uint64_t[3]){}, 3);
+    pipeline_record(pipeline, tasks, 60, (uint64_t[1]){}, 1);
+    pipeline_record(pipeline, samples, PERF_RECORD_SAMPLE, (uint64_t[1]){}, 1);
+    for (uint64_t pid = WORLD_TARGET; pid <= WORLD_BYSTANDER; pid++) {
+        uint64_t overlong[] = {0, pid << 32 | pid, (uint64_t)pipeline->now_ns, 1000};
+        pipeline_record(pipeline, samples, PERF_RECORD_SAMPLE, overlong, ARRAY_LEN(overlong));
+    }
+    pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, PERF_CONTEXT_MAX + 1);
+    pipeline_drain(pipeline);
+    assert_int_equal(pipeline->tracker.wanted, REPAIR_NONE);
+
+    /* The kernel, when asked, tells of 100 more, which a record then announces again. */
+    merge_report_lost(&pipeline->merge, samples, 105, pipeline->now_ns);
+    pipeline_record(pipeline, samples, PERF_RECORD_LOST, (uint64_t[]){0, 100}, 2);
+    pipeline_record(pipeline, tasks + 1, PERF_RECORD_LOST, (uint64_t[]){0, 3}, 2);
+    pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, 0);
+    pipeline_stop(pipeline);
+    assert_int_equal(pipeline->tracker.wanted, REPAIR_MAPPINGS);
+
+    AUTO_JSON json_object *report = ask(&pipeline->store, "Report", "{}");
+    assert_int_equal(quality(report, "samples"), 2);
+    assert_int_equal(quality(report, "lost_samples"), 125);
+    assert_int_equal(quality(report, "lost_records"), 3);
+    assert_int_equal(quality(report, "throttled"), 1);
+    assert_int_equal(quality(report, "invalid_chains"), 2);
+    assert_int_equal(quality(report, "unknown_records"), 2);
+}
+
+static void a_corrupt_ring_is_reported_and_read_on(void **state) {
+    AUTO(world_free) struct world world;
+    world_init(&world, 0, 1, BY_RING);
+    struct pipeline *pipeline = &world.pipeline;
+    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    pipeline_start(pipeline);
+    pipeline->samples->lanes.items[0].ring.control->data_head += 64; /* of zeroes */
+    pipeline_drain(pipeline);
+    world_sample(&world, 50);
+    pipeline_stop(pipeline);
+    world_check_samples(&world, 1);
+    AUTO_JSON json_object *report = ask(&pipeline->store, "Report", "{}");
+    assert_non_null(strstr(shown(json_get(report, "quality"), "losses"), "corrupt"));
+}
+
+static void a_full_feed_sheds_depth_then_samples_then_task_records(void **state) {
+    enum {
+        ROUNDS = 4000
+    };
+    static const uint8_t stack[4096];
+    struct feed feed;
+    feed_init(&feed, MIB);
+    for (int64_t round = 1; round <= ROUNDS; round++) {
+        struct sample_message sample = {
+            .sample = {.origin.time_ns = round, .stack = stack, .stack_bytes = sizeof(stack)}};
+        feed_sample(&feed, RECORDED, &sample);
+        feed_change(&feed, RECORDED, &(struct change){.time_ns = round, .text = ""}, false);
+        feed_send(&feed);
+    }
+    feed_close(&feed);
+
+    uint64_t shallow = 0, samples = 0, changes = 0, lost[LOSS_KINDS] = {};
+    int64_t first_ns[LOSS_KINDS] = {};
+    for (struct buffer batch = {}; feed_receive(&feed, &batch);) {
+        for (size_t at = 0; at < batch.len;) {
+            const struct message *message = (const struct message *)(batch.data + at);
+            at += message->size_bytes;
+            changes += message->type == MESSAGE_CHANGE;
+            if (message->type == MESSAGE_SAMPLE) {
+                samples++;
+                shallow += message->sample.sample.stack_bytes < sizeof(stack);
+            } else if (message->type == MESSAGE_LOSS) {
+                lost[message->loss.kind] += message->loss.count;
+                first_ns[message->loss.kind] = first_ns[message->loss.kind] ?: message->time_ns;
+            }
+        }
+    }
+    assert_in_range(first_ns[LOSS_STACKS], 2, first_ns[LOSS_SAMPLES] - 1);
+    assert_in_range(first_ns[LOSS_SAMPLES], 2, first_ns[LOSS_RECORDS] - 1);
+    assert_true(first_ns[LOSS_RECORDS] > 0 && feed.dropped_changes);
+    assert_int_equal(lost[LOSS_STACKS], shallow);
+    assert_int_equal(lost[LOSS_SAMPLES], ROUNDS - samples);
+    assert_int_equal(lost[LOSS_RECORDS], ROUNDS - changes);
+    feed_free(&feed);
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
+        return inspector_main(argc, argv);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_cpus_and_workers_give_the_plain_count),
+        cmocka_unit_test(names_and_files_are_right_again_after_a_repair),
+        cmocka_unit_test(lost_throttled_invalid_and_unknown_records_are_counted),
+        cmocka_unit_test(a_corrupt_ring_is_reported_and_read_on),
+        cmocka_unit_test(a_full_feed_sheds_depth_then_samples_then_task_records),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
