@@ -4,5 +4,6 @@ common_sources += files(
   'output.c',
   'reply_common.c',
   'reply_report.c',
+  'reply_stat.c',
   'reply_summary.c',
 )

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "query/histogram.h"
+#include "query/stat.h"
 
 /* Adds what every answer has: its window, its events without rows, and its quality. */
 void reply_add_common(json_object *reply, const struct profile *profile);
@@ -21,6 +22,10 @@ struct report_options {
 
 void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options);
+
+/* Both follow reply_add_common(). The totals are a snapshot's, if it has counters. */
+void reply_add_stat(json_object *reply, const struct stat_table *table);
+void reply_add_totals(json_object *reply, const struct stat_table *table);
 
 #define SUMMARY_NEEDS (NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 

@@ -15,17 +15,54 @@ struct question {
 };
 
 static int answer_snapshot(struct question *question, struct error *err) {
-    AUTO(profile_freep) struct profile *profile = NULL;
+    AUTO(stat_free) struct stat_table table = {};
+    struct stat_options options = {.beside_samples = true,
+                                   .workers = query_workers(question->query.jobs)};
     int64_t limit = SNAPSHOT_DEFAULT_LIMIT;
     question->query.needs = SUMMARY_NEEDS;
     question->query.tasks_apart = true;
     int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
     if (r >= 0)
-        r = profile_build(question->source, &question->query, &profile, err);
+        r = stat_build(&table, question->source, &question->query, &options, err);
     if (r < 0)
         return r;
-    reply_add_common(question->reply, profile);
-    reply_add_summary(question->reply, profile, (size_t)limit);
+    reply_add_common(question->reply, table.profile);
+    reply_add_summary(question->reply, table.profile, (size_t)limit);
+    reply_add_totals(question->reply, &table);
+    return 0;
+}
+
+static int read_stat_options(json_object *parameters, struct stat_options *options,
+                             struct error *err) {
+    json_object *by = json_get(parameters, "by");
+    for (size_t i = 0; i < json_length(by); i++) {
+        unsigned keys = 0;
+        int r = stat_keys_add(&keys, json_object_get_string(json_at(by, i)), err);
+        if (r < 0)
+            return r;
+        if (i > 0 && !keys != !options->by)
+            return error_parameter(err, "by", "total cannot be combined with other keys");
+        options->by |= keys;
+    }
+    int64_t interval_ns = 0, limit = 0;
+    int r = request_int(parameters, "interval_ns", NS_PER_MSEC, INT64_MAX, &interval_ns, err);
+    if (r >= 0)
+        r = request_int(parameters, "limit", 0, INT64_MAX, &limit, err);
+    options->interval_usec = interval_ns / NS_PER_USEC;
+    options->limit = (size_t)limit;
+    return r;
+}
+
+static int answer_stat(struct question *question, struct error *err) {
+    AUTO(stat_free) struct stat_table table = {};
+    struct stat_options options = {.workers = query_workers(question->query.jobs)};
+    int r = read_stat_options(question->parameters, &options, err);
+    if (r >= 0)
+        r = stat_build(&table, question->source, &question->query, &options, err);
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, table.profile);
+    reply_add_stat(question->reply, &table);
     return 0;
 }
 
@@ -100,6 +137,7 @@ static const struct method {
 } methods[] = {
     {"Snapshot", answer_snapshot},
     {"Report", answer_report},
+    {"Stat", answer_stat},
     {"Export", answer_export},
 };
 

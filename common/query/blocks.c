@@ -108,6 +108,7 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         key.event =
             (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
                                                                 : lost_event(scan));
+        key.bucket = query_bucket(query, sample->time_usec);
         if (apart)
             cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
                            sample->period);

@@ -1,6 +1,7 @@
 /* Counts the samples of stored blocks into a tally. For this folder only. */
 #pragma once
 
+#include "query/counting.h"
 #include "query/scan.h"
 #include "store/columns.h"
 #include "store/slice.h"
@@ -10,6 +11,7 @@ struct open_slice {
     bool deleted;
     VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
     VEC(uint8_t) truncated;        /* for each stack */
+    struct counted_slice counted;
 };
 
 struct block_job {

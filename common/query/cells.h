@@ -12,6 +12,7 @@ struct cell {
     struct cell_key {
         uint32_t label, stack;
         uint16_t event, cpu;
+        uint32_t bucket; /* see query_bucket() */
     } key;
     uint64_t samples, period;
 };

@@ -8,6 +8,10 @@ static int32_t comm_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->comm;
 }
 
+static int32_t cgroup_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->cgroup;
+}
+
 static int32_t pid_of(const struct label *label, uint16_t cpu) {
     return label->pid;
 }
@@ -33,6 +37,7 @@ static const struct sort_key sort_keys[] = {
     {"pid", "process", NEED_PID, false, .of_task = pid_of},
     {"tid", "thread", NEED_TID, false, .of_task = tid_of},
     {"cpu", "cpu", NEED_CPU, false, .of_task = cpu_of},
+    {"cgroup", "cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
     {"dso", "file", 0, true, .of_site = dso_of},
     {"sym", "symbol", 0, true, .of_site = sym_of},
 };

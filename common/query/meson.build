@@ -2,6 +2,7 @@ common_sources += files(
   'blocks.c',
   'call_tree.c',
   'cells.c',
+  'counting.c',
   'facts.c',
   'histogram.c',
   'input.c',
@@ -17,5 +18,7 @@ common_sources += files(
   'profile.c',
   'query.c',
   'scan.c',
+  'stat.c',
+  'stat_rows.c',
   'stored.c',
 )

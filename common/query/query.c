@@ -36,6 +36,12 @@ bool pattern_filter_passes(const struct pattern_filter *filter, const char *text
     return filter->patterns.len == 0;
 }
 
+bool query_wants_task(const struct query *query, const struct task *task) {
+    return number_filter_passes(&query->pids, task->pid) &&
+           number_filter_passes(&query->tids, task->tid) &&
+           pattern_filter_passes(&query->comms, task->comm);
+}
+
 unsigned query_workers(unsigned jobs) {
     unsigned cpus = MIN(pool_usable_cpus(), POOL_MAX_WORKERS);
     return jobs ? MIN(jobs, cpus) : cpus;

@@ -36,6 +36,9 @@ struct query {
     bool tasks_apart; /* it will not ask which task ran which stack */
     unsigned jobs;    /* 0 for one a CPU */
     const struct observer *observer;
+
+    int64_t bucket_usec, bucket_origin_usec; /* to tell times apart; a length of 0 does not */
+    struct counting *counting;               /* where stored counts go; NULL to skip them */
 };
 
 #define QUERY_EVERYTHING ((struct query){.since_usec = INT64_MIN, .until_usec = INT64_MAX})
@@ -45,6 +48,15 @@ void query_free(struct query *query);
 static inline bool query_in_window(const struct query *query, int64_t time_usec) {
     return time_usec >= query->since_usec && time_usec < query->until_usec;
 }
+
+/* Wraps around, which only buckets 2^32 apart would notice. */
+static inline uint32_t query_bucket(const struct query *query, int64_t time_usec) {
+    if (likely(!query->bucket_usec) || time_usec < query->bucket_origin_usec)
+        return 0;
+    return (uint32_t)((time_usec - query->bucket_origin_usec) / query->bucket_usec);
+}
+
+bool query_wants_task(const struct query *query, const struct task *task);
 
 /* Sorts the numbers that have been added. */
 void number_filter_finish(struct number_filter *filter);

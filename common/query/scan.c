@@ -54,9 +54,7 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
 }
 
 uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task) {
-    if (!number_filter_passes(&query->pids, task->pid) ||
-        !number_filter_passes(&query->tids, task->tid) ||
-        !pattern_filter_passes(&query->comms, task->comm))
+    if (!query_wants_task(query, task))
         return TALLY_FILTERED;
     unsigned needs = query->needs;
     struct label label = {
@@ -65,6 +63,7 @@ uint32_t tally_label(struct tally *tally, const struct query *query, const struc
         .since_usec = needs & NEED_LIFE ? task->since_usec : 0,
     };
     label.comm = strings_intern(&tally->strings, needs & NEED_COMM ? task->comm : "");
-    label.cgroup = strings_intern(&tally->strings, needs & NEED_CGROUP ? task->cgroup : "");
+    const char *cgroup = task->cgroup[0] ? task->cgroup : "[unknown]";
+    label.cgroup = strings_intern(&tally->strings, needs & NEED_CGROUP ? cgroup : "");
     return table_intern(&tally->labels, &label);
 }

@@ -124,14 +124,35 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
         vec_push(&open->modules, number_module(pass->stored, module));
     vec_foreach(event, &slice->catalog.events)
         vec_push(&open->events, block_number_event(pass->scan->facts, event));
+    struct counting *counting = pass->scan->query->counting;
+    bool wants_samples = !counting || counting_plan(counting, &slice->catalog,
+                                                    pass->scan->facts->until_usec, &open->counted);
     vec_foreach(segment, &slice->segments) {
         if (!number_filter_passes(&pass->scan->query->cpus, segment->cpu))
             continue;
         vec_foreach(entry, &segment->index.blocks) {
-            if (entry->kind == BLOCK_SAMPLES)
+            if ((entry->kind == BLOCK_SAMPLES && wants_samples) ||
+                (entry->kind == BLOCK_COUNTS && counting))
                 vec_push(&pass->jobs, {open, segment, entry});
         }
     }
+}
+
+static int run_job(struct scan *scan, struct block_worker *worker, unsigned index,
+                   const struct block_job *job, struct error *err) {
+    if (job->entry->kind == BLOCK_SAMPLES) {
+        block_count(scan, worker, &scan->tallies[index], job);
+        return 0;
+    }
+    int r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
+                               job->entry, &worker->reader);
+    worker->damaged_blocks += r == -EBADMSG;
+    if (r == -E2BIG)
+        return error_set(err, ERROR_LIMIT,
+                         "there are over %zu counts to keep apart; ask for a shorter window, a "
+                         "longer interval or fewer keys",
+                         COUNTING_MAX_CELLS);
+    return 0;
 }
 
 static int count_run(void *context, unsigned index, size_t run, struct error *err) {
@@ -139,10 +160,11 @@ static int count_run(void *context, unsigned index, size_t run, struct error *er
     struct block_worker worker =
         pass->workers[index]; /* a copy, off the other workers' cache lines */
     size_t end = MIN((run + 1) * pass->run_length, pass->jobs.len);
-    for (size_t i = run * pass->run_length; i < end; i++)
-        block_count(pass->scan, &worker, &pass->scan->tallies[index], &pass->jobs.items[i]);
+    int r = 0;
+    for (size_t i = run * pass->run_length; r >= 0 && i < end; i++)
+        r = run_job(pass->scan, &worker, index, &pass->jobs.items[i], err);
     pass->workers[index] = worker;
-    return scan_advance(pass->scan, 0, err);
+    return r < 0 ? r : scan_advance(pass->scan, 0, err);
 }
 
 static int run_batch(struct pass *pass, struct error *err) {
@@ -166,6 +188,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         vec_free(&open->modules);
         vec_free(&open->events);
         vec_free(&open->truncated);
+        counted_slice_free(&open->counted);
     }
     for (unsigned i = 0; i < workers; i++)
         pass->workers[i].slice = NULL;
