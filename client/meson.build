@@ -4,6 +4,7 @@ client_sources = files(
   'command.c',
   'commands/attach.c',
   'commands/call.c',
+  'commands/events.c',
   'commands/export.c',
   'commands/help.c',
   'commands/list.c',

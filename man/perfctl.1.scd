@@ -53,6 +53,13 @@ that you can see.
 *remove* _SESSION_
 	Stop a session and delete its data. Also called *rm*.
 
+*events* [_PATTERN_]
+	List the events that this host has, with their kind, unit and other
+	names. The daemon tries each one, except the tracepoints, which without
+	a _PATTERN_ are only counted by subsystem. _PATTERN_ is part of a name
+	or of a kind (software, hardware, cache, pmu, tracepoint), or a shell
+	pattern for a whole one, in any letter case.
+
 *status*
 	Show the daemon's health and cost.
 

@@ -10,24 +10,24 @@
 #define HARDWARE(id) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id
 
 static const struct generic_event named[] = {
-    {"cpu-clock", "", SOFTWARE(CPU_CLOCK)},
-    {"task-clock", "", SOFTWARE(TASK_CLOCK)},
+    {"cpu-clock", NULL, SOFTWARE(CPU_CLOCK)},
+    {"task-clock", NULL, SOFTWARE(TASK_CLOCK)},
     {"context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES)},
     {"cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS)},
     {"page-faults", "faults", SOFTWARE(PAGE_FAULTS)},
-    {"minor-faults", "", SOFTWARE(PAGE_FAULTS_MIN)},
-    {"major-faults", "", SOFTWARE(PAGE_FAULTS_MAJ)},
-    {"alignment-faults", "", SOFTWARE(ALIGNMENT_FAULTS)},
-    {"emulation-faults", "", SOFTWARE(EMULATION_FAULTS)},
-    {"cgroup-switches", "", SOFTWARE(CGROUP_SWITCHES)},
+    {"minor-faults", NULL, SOFTWARE(PAGE_FAULTS_MIN)},
+    {"major-faults", NULL, SOFTWARE(PAGE_FAULTS_MAJ)},
+    {"alignment-faults", NULL, SOFTWARE(ALIGNMENT_FAULTS)},
+    {"emulation-faults", NULL, SOFTWARE(EMULATION_FAULTS)},
+    {"cgroup-switches", NULL, SOFTWARE(CGROUP_SWITCHES)},
     {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES)},
-    {"instructions", "", HARDWARE(INSTRUCTIONS)},
+    {"instructions", NULL, HARDWARE(INSTRUCTIONS)},
     {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS)},
-    {"branch-misses", "", HARDWARE(BRANCH_MISSES)},
-    {"cache-references", "", HARDWARE(CACHE_REFERENCES)},
-    {"cache-misses", "", HARDWARE(CACHE_MISSES)},
-    {"bus-cycles", "", HARDWARE(BUS_CYCLES)},
-    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES)},
+    {"branch-misses", NULL, HARDWARE(BRANCH_MISSES)},
+    {"cache-references", NULL, HARDWARE(CACHE_REFERENCES)},
+    {"cache-misses", NULL, HARDWARE(CACHE_MISSES)},
+    {"bus-cycles", NULL, HARDWARE(BUS_CYCLES)},
+    {"ref-cycles", NULL, HARDWARE(REF_CPU_CYCLES)},
     {"stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND)},
     {"stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND)},
 };
@@ -81,7 +81,6 @@ static int take_part(const char **text, const char *const *parts, size_t count) 
 
 static struct generic_event cache_event(size_t cache, size_t operation, size_t result) {
     struct generic_event event = {
-        .aliases = "",
         .type = PERF_TYPE_HW_CACHE,
         .config = cache | operation << 8 | result << 16,
     };
@@ -107,22 +106,19 @@ static bool find_cache(const char *typed, struct generic_event *ret) {
 
 static bool find_raw(const char *typed, struct generic_event *ret) {
     uint64_t config = 0;
-    if (tolower((unsigned char)*typed) != 'r' ||
+    if (tolower((unsigned char)*typed) != 'r' || strlen(typed) >= sizeof(ret->name) ||
         text_to_u64(typed + 1, 16, UINT64_MAX, &config) < 0)
         return false;
-    *ret = (struct generic_event){.aliases = "", .type = PERF_TYPE_RAW, .config = config};
-    for (size_t i = 0; typed[i] && i < sizeof(ret->name) - 1; i++)
+    *ret = (struct generic_event){.type = PERF_TYPE_RAW, .config = config};
+    for (size_t i = 0; typed[i]; i++)
         ret->name[i] = (char)tolower((unsigned char)typed[i]);
     return true;
 }
 
-static bool is_one_of(const char *typed, const char *words) {
-    return take_word(&typed, words) && !*typed;
-}
-
 bool generic_find(const char *typed, struct generic_event *ret) {
     for (size_t i = 0; i < ARRAY_LEN(named); i++)
-        if (is_one_of(typed, named[i].name) || is_one_of(typed, named[i].aliases)) {
+        if (strcasecmp(typed, named[i].name) == 0 ||
+            (named[i].alias && strcasecmp(typed, named[i].alias) == 0)) {
             *ret = named[i];
             return true;
         }
@@ -147,7 +143,7 @@ void generic_names(struct sysfs_names *names) {
     struct generic_event event;
     for (size_t i = 0; generic_at(i, &event); i++) {
         vec_push(&names->all, xstrdup(event.name));
-        for (const char *alias = event.aliases; *alias; alias = next_word(alias))
-            vec_push(&names->all, xasprintf("%.*s", (int)strcspn(alias, " "), alias));
+        if (event.alias)
+            vec_push(&names->all, xstrdup(event.alias));
     }
 }

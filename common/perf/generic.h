@@ -4,8 +4,8 @@
 #include "perf/sysfs.h"
 
 struct generic_event {
-    char name[48];       /* the usual spelling */
-    const char *aliases; /* with a space between them */
+    char name[48];     /* the usual spelling */
+    const char *alias; /* or NULL */
     uint32_t type;
     uint64_t config;
 };

@@ -10,6 +10,7 @@ common_sources += files(
   'events.c',
   'generic.c',
   'pmu.c',
+  'survey.c',
   'sysfs.c',
   'tracepoints.c',
   'record.c',

@@ -324,6 +324,10 @@ int pmu_event(const struct pmus *pmus, const struct pmu *pmu, const char *terms,
         int r = 0;
         if (strcasecmp(term->name, "name") == 0 && term->value && *term->value)
             label = term->value;
+        else if (term != whole && variant->type != pmu->type)
+            r = error_set(err, ERROR_INVALID,
+                          "%s/%s/: a generic event takes no terms; give its event= instead",
+                          pmu->name, terms);
         else if (term != whole)
             r = apply_term(pmu, &formats, term, variant, err);
         if (r < 0)

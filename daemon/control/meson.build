@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'events.c',
   'methods.c',
   'server.c',
   'server_call.c',

@@ -23,4 +23,5 @@ struct request {
     struct server_load load;
 };
 
+int method_events(struct request *request, struct error *err);
 int method_status(struct request *request, struct error *err);

@@ -8,6 +8,7 @@ unit_tests = [
   ['library', daemon_dep, ['inspect_fixture.c']],
   ['locate', daemon_dep, ['inspect_fixture.c']],
   ['demangle', common_dep, []],
+  ['events', common_dep, []],
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],

@@ -46,6 +46,8 @@ static void values_become_parameters_and_mistakes_get_a_cure(void **state) {
         {"report|--cpu|0,2-4", "report - {\"cpus\":[0,2,3,4]}"},
         {"report|--sym|map<a, b>::f,operator<,g",
          "report - {\"syms\":[\"map<a, b>::f\",\"operator<\",\"g\"]}"},
+        {"attach|-e|cpu/event=1,umask=2/,{a,b}:u",
+         "attach - {\"events\":[\"cpu/event=1\",\"umask=2/\",\"{a,b}:u\"]}"},
         {"reprot", "there is no command 'reprot'; did you mean 'report'?"},
         {"report|--childern", "report has no option --childern; did you mean '--children'?"},
         {"--keep|1h|list", "list has no option --keep; see 'perfctl help list'"},
