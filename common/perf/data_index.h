@@ -77,7 +77,6 @@ struct data_indexing {
     unsigned workers;
     void *context;
     int (*advance)(void *context, uint64_t done_bytes, struct error *err);
-    void (*meanwhile)(void *context); /* other work, for one of the threads */
 };
 
 int data_index_build(struct data_index *index, struct data *data, const struct data_indexing *how,

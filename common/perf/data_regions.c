@@ -57,11 +57,7 @@ static int walk_to(struct data_index *index, struct data_walk *walk, uint64_t st
 
 static int index_region(void *context, unsigned worker, size_t job, struct error *err) {
     struct survey *survey = context;
-    if (job == 0) {
-        survey->how->meanwhile(survey->how->context);
-        return 0;
-    }
-    struct region region = survey->regions.items[job - 1]; /* off the others' cache lines */
+    struct region region = survey->regions.items[job]; /* off the others' cache lines */
     int r = 0;
     do {
         data_index_free(&region.index);
@@ -74,7 +70,7 @@ static int index_region(void *context, unsigned worker, size_t job, struct error
         r = walk_to(&region.index, &region.walk, region.stop, survey->how, true, err);
     } while (r > 0 && region.walk.guessed);
     region.flaw = (unsigned)MAX(r, 0);
-    survey->regions.items[job - 1] = region;
+    survey->regions.items[job] = region;
     return MIN(r, 0);
 }
 
@@ -141,7 +137,7 @@ int data_index_build(struct data_index *index, struct data *data, const struct d
                      struct error *err) {
     struct survey survey = {how};
     plan_regions(&survey, data);
-    int r = pool_run(how->workers, survey.regions.len + 1, index_region, &survey, err);
+    int r = pool_run(how->workers, survey.regions.len, index_region, &survey, err);
     if (r >= 0)
         r = join_regions(index, &survey, err);
     vec_foreach(region, &survey.regions)

@@ -110,7 +110,7 @@ static void choose_ready(struct batches *batches) {
     int64_t until_ns = 0;
     vec_foreach(chunk, &index->chunks) {
         if (chunk->last_ns > index->settled_ns) {
-            if (index->chunks.len - batches->ready_count <= PERF_HELD_MAX_BYTES / DATA_BLOCK_BYTES)
+            if (batches->position - chunk->position <= PERF_HELD_MAX_BYTES)
                 break;
             batches->forced_ns = MAX(batches->forced_ns, chunk->last_ns);
         }

@@ -20,11 +20,6 @@ static int advance_index(void *context, uint64_t done_bytes, struct error *err) 
     return scan_advance(pass->scan, done_bytes / INDEX_PROGRESS_DIVISOR, err);
 }
 
-static void prepare_kernel(void *context) {
-    const struct pass *pass = context;
-    perf_kernel_prepare(&pass->perf->modules);
-}
-
 static int check_whole(const struct perf_source *perf, struct error *err) {
     vec_foreach(part, &perf->data.parts) {
         if (part->shrank)
@@ -45,7 +40,7 @@ static int survey(struct perf_source *perf, struct scan *scan, struct perf_count
         r = perf_run_batches(perf, scan, counting, err);
     } else {
         struct pass pass = {perf, scan};
-        struct data_indexing how = {scan->workers, &pass, advance_index, prepare_kernel};
+        struct data_indexing how = {scan->workers, &pass, advance_index};
         r = data_index_build(&perf->index, &perf->data, &how, err) ?: check_whole(perf, err);
         if (r >= 0)
             perf_history_advance(&perf->history, &perf->index, &perf->modules, INT64_MAX);
@@ -85,9 +80,14 @@ static int perf_span(struct source *source, int64_t *ret_since_usec, int64_t *re
     return 0;
 }
 
+/* Reading the kernel's symbols is one long step, so it is the first job and overlaps the others. */
 static int count_chunk(void *context, unsigned worker, size_t job, struct error *err) {
     const struct pass *pass = context;
-    const struct data_chunk *chunk = &pass->perf->index.chunks.items[job];
+    if (job == 0) {
+        perf_kernel_prepare(&pass->perf->modules);
+        return 0;
+    }
+    const struct data_chunk *chunk = &pass->perf->index.chunks.items[job - 1];
     perf_count_chunk(pass->counting, worker, chunk);
     return scan_advance(pass->scan, chunk->size_bytes, err);
 }
@@ -108,7 +108,7 @@ static int count(struct perf_source *perf, struct perf_counting *counting, struc
     if (data->streamed)
         return perf_run_batches(perf, scan, counting, err);
     struct pass pass = {perf, scan, counting};
-    return pool_run(scan->workers, perf->index.chunks.len, count_chunk, &pass, err)
+    return pool_run(scan->workers, perf->index.chunks.len + 1, count_chunk, &pass, err)
                ?: check_whole(perf, err);
 }
 
