@@ -215,6 +215,11 @@ static enum change_kind read_change(struct cursor *body, struct perf_event_heade
         change->cgroup_id = cursor_u64(body);
         change->text = cursor_string(body);
         return CHANGE_CGROUP;
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        change->switched.out = header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+        change->switched.other_pid = (int32_t)cursor_u32(body);
+        change->switched.other_tid = (int32_t)cursor_u32(body);
+        return CHANGE_SWITCH;
     case PERF_RECORD_LOST:
         cursor_u64(body); /* the event's id */
         change->lost = cursor_u64(body);

@@ -80,6 +80,8 @@ enum change_kind {
     CHANGE_MAP,
     CHANGE_KERNEL_SYMBOL,
     CHANGE_CGROUP,
+    CHANGE_SWITCH,
+    CHANGE_USER,         /* from the connector: the kernel has no such record */
     CHANGE_LOST,         /* the ring was full */
     CHANGE_LOST_SAMPLES, /* the hardware or a filter dropped them */
     CHANGE_THROTTLE,
@@ -109,6 +111,13 @@ struct change {
             uint64_t start, length;
             bool removed;
         } symbol;
+        struct {
+            bool out; /* the record's task is leaving the CPU, and the other is coming in */
+            int32_t other_pid, other_tid;
+        } switched;
+        struct {
+            uint32_t uid, effective_uid;
+        } user;
         uint64_t cgroup_id;
         uint64_t lost;
     };

@@ -10,7 +10,7 @@
 #define REPAIR_PAUSE_FACTOR 10
 #define REPAIR_MIN_PAUSE_NS (100 * NS_PER_MSEC)
 
-/* Without the connector nothing would cover for the ring, so /proc is read this often. */
+/* How often /proc is read where the connector is silent, or samples do not show cgroups. */
 #define RESCAN_NS (10 * NS_PER_SEC)
 
 struct capture {
@@ -25,6 +25,7 @@ struct capture {
     bool quitting;
     session_mask taken; /* the slots of sessions that are starting, live or stopping */
     session_mask deserted;
+    session_mask by_cgroup; /* those whose targets depend on cgroups */
     int64_t rescan_ns;
     uint64_t rescans;
 };
@@ -48,18 +49,30 @@ static void on_drained(void *context) {
     struct capture *capture = context;
     struct reader *reader = &capture->reader;
     struct tracker *tracker = &reader->tracker;
-    if (reader->live && reader->connector_fd < 0 && reader->tick_ns > capture->rescan_ns) {
+    bool blind = reader->connector_fd < 0 || (capture->by_cgroup && !reader->samples_cgroups);
+    if (reader->live && blind && reader->tick_ns > capture->rescan_ns) {
         capture->rescan_ns = reader->tick_ns + RESCAN_NS;
         tracker_want(tracker, REPAIR_THREADS);
     }
     if (tracker->wanted && reader->live)
         pthread_cond_signal(&capture->repair_wanted);
 
-    mask_foreach(slot, reader->live & ~capture->deserted) {
+    mask_foreach(slot, reader->live & ~capture->deserted & ~tracker->ruled) {
         if (tracker->map.population[slot] == 0 && !tracker->census_ns) {
             capture->deserted |= SLOT_MASK(slot);
             capture->options.deserted(capture->options.context);
         }
+    }
+}
+
+static void add_seeds(struct census *census, const id_list *pids, session_mask whole,
+                      session_mask partial, int64_t now_ns) {
+    vec_foreach(pid, pids) {
+        bool added;
+        struct census_seed *seed = table_put(&census->seeds, pid, &added);
+        seed->sessions |= whole;
+        seed->partial |= partial;
+        seed->known_ns = added ? now_ns : seed->known_ns;
     }
 }
 
@@ -69,13 +82,11 @@ static int64_t take_census(struct capture *capture, const struct capture_request
     struct reader *reader = &capture->reader;
     AUTO(census_free) struct census census = {};
     int64_t now_ns = reader_drain(reader, false);
-    capture->rescans += reader->tracker.wanted != REPAIR_NONE;
+    capture->rescans += !newcomer && reader->tracker.wanted >= REPAIR_THREADS;
     tracker_begin_census(&reader->tracker, &census, now_ns);
-    for (size_t i = 0; request && i < request->pid_count; i++) {
-        bool added;
-        struct census_seed *seed = table_put(&census.seeds, &request->pids[i], &added);
-        seed->sessions |= newcomer;
-        seed->known_ns = added ? now_ns : seed->known_ns;
+    if (request) {
+        add_seeds(&census, &request->target->pids, newcomer, 0, now_ns);
+        add_seeds(&census, &request->tid_owners, 0, newcomer, now_ns);
     }
 
     unlock(capture);
@@ -175,26 +186,51 @@ static void warn_of_limits(const struct reader *reader, session_mask sessions,
     }
 }
 
+static int open_streams(struct reader *reader, const struct capture_request *request,
+                        session_mask session, struct error *err) {
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < request->event_count; i++)
+        r = reader_use_stream(reader, sampling_attr(&request->sampling, &request->events[i]),
+                              &request->events[i], 1, sampling_ring_bytes(&request->sampling),
+                              session, &request->recorded[i].stream, err);
+    for (size_t i = 0; r >= 0 && i < request->plan->places.len; i++) {
+        const struct count_place *place = &request->plan->places.items[i];
+        if (!place->supported)
+            continue;
+        const struct count_group *group = &request->plan->groups.items[place->group];
+        request->counters[i].index = (uint32_t)place->index;
+        r = reader_use_stream(reader, count_group_attr(group), group->events.all.items,
+                              group->events.all.len, COUNTING_RING_BYTES, session,
+                              &request->counters[i].stream, err);
+    }
+    return r;
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
+    struct tracker *tracker = &reader->tracker;
     session_mask session = SLOT_MASK(slot);
-    for (size_t i = 0; i < request->event_count; i++) {
-        struct perf_event_attr attr = sampling_attr(&request->sampling, &request->events[i]);
-        struct stream *stream = NULL;
-        int r = reader_use_stream(reader, &attr, sampling_ring_bytes(&request->sampling),
-                                  request->recorded[i].name, session, &stream, err);
-        if (r < 0)
-            return r;
-        request->recorded[i].stream = stream->id;
-    }
+    tracker_add_target(tracker, slot, request->target);
+    capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
+    int r = open_streams(reader, request, session, err);
+    if (r < 0)
+        return r;
 
+    /* With rules, a first census finds who matches, and a second reads their mappings. */
     int error, map_error;
-    int64_t now_ns = take_census(capture, request, session, &error, &map_error);
+    take_census(capture, request, session, &error, &map_error);
+    if (error >= 0 && tracker->wanted)
+        take_census(capture, NULL, session, &error, &map_error);
     if (error < 0)
         return error_errno(err, error, "cannot read /proc");
-    if (reader->tracker.map.population[slot] == 0)
+    int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
+    tracker_admit(tracker, slot);
+    if (tracker->map.population[slot] == 0 && !(tracker->ruled & session))
         return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
+    if (capture->by_cgroup & session && !reader->samples_cgroups)
+        vec_push(&warnings->all, xstrdup("this kernel's samples do not show cgroups, so a task "
+                                         "that moves is noticed up to ten seconds late"));
     if (map_error)
         vec_push(&warnings->all, xstrdup("perfd may not read some processes' mappings, so their "
                                          "code will have no names; it needs CAP_SYS_PTRACE"));
@@ -208,10 +244,11 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     return 0;
 }
 
-static void leave(struct capture *capture, session_mask session, int64_t now_ns) {
-    reader_release(&capture->reader, session);
-    thread_map_leave(&capture->reader.tracker.map, session, now_ns);
-    capture->deserted &= ~session;
+static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
+    reader_release(&capture->reader, SLOT_MASK(slot));
+    tracker_remove_target(&capture->reader.tracker, slot, now_ns);
+    capture->deserted &= ~SLOT_MASK(slot);
+    capture->by_cgroup &= ~SLOT_MASK(slot);
 }
 
 int capture_start(struct capture *capture, const struct capture_request *request,
@@ -227,7 +264,7 @@ int capture_start(struct capture *capture, const struct capture_request *request
         capture->taken |= SLOT_MASK(slot);
         r = start_locked(capture, request, slot, warnings, err);
         if (r < 0) {
-            leave(capture, SLOT_MASK(slot), monotonic_ns());
+            leave(capture, slot, monotonic_ns());
             capture->taken &= ~SLOT_MASK(slot);
         } else {
             *ret_slot = slot;
@@ -250,7 +287,7 @@ static struct message send_barrier(struct capture *capture, enum message_type ty
 void capture_stop(struct capture *capture, unsigned slot) {
     lock(capture);
     struct message stop = send_barrier(capture, MESSAGE_STOP, slot);
-    leave(capture, stop.sessions, stop.time_ns);
+    leave(capture, slot, stop.time_ns);
     unlock(capture);
     recorder_wait(capture->recorder, stop.serial);
     lock(capture);
@@ -284,16 +321,42 @@ static int compare_members(const void *a, const void *b, void *context) {
 struct members capture_members(struct capture *capture, unsigned slot) {
     const struct thread_map *map = &capture->reader.tracker.map;
     struct members members = {};
+    pthread_mutex_lock(&capture->census_lock);
     lock(capture);
     reader_drain(&capture->reader, false);
+    if (capture->by_cgroup & SLOT_MASK(slot)) { /* a task that sleeps can move unseen */
+        int error, map_error;
+        tracker_want(&capture->reader.tracker, REPAIR_THREADS);
+        take_census(capture, NULL, 0, &error, &map_error);
+    }
+    pthread_mutex_unlock(&capture->census_lock);
     vec_foreach(thread, &map->threads) {
-        if (!thread->dead && thread_map_process(map, thread->pid)->sessions & SLOT_MASK(slot))
-            memcpy(vec_push(&members.all, {thread->pid, thread->key})->comm, thread->comm,
+        if (!thread->dead &&
+            thread_map_sessions(thread_map_process(map, thread->pid), thread) & SLOT_MASK(slot))
+            memcpy(vec_push(&members.all, {thread->pid, thread->key})->comm, thread->traits.comm,
                    COMM_BYTES);
     }
     unlock(capture);
     vec_sort(&members.all, compare_members, NULL);
     return members;
+}
+
+static void count_members(const struct thread_map *map, struct capture_status *status) {
+    vec_foreach(process, &map->processes) {
+        session_mask of_any = 0;
+        for (int32_t tid = process->sessions || process->partial ? process->first_tid : 0; tid;) {
+            const struct map_thread *thread = thread_map_thread(map, tid);
+            session_mask sessions =
+                thread->dead ? 0 : thread_map_sessions(process, thread) | process->dormant;
+            status->threads += sessions != 0;
+            mask_foreach(slot, sessions)
+                status->of_slot[slot].threads++;
+            of_any |= sessions;
+            tid = thread->next_tid;
+        }
+        mask_foreach(slot, of_any)
+            status->of_slot[slot].processes++;
+    }
 }
 
 void capture_status(struct capture *capture, struct capture_status *ret,
@@ -314,13 +377,7 @@ void capture_status(struct capture *capture, struct capture_status *ret,
             ret->ring_bytes += lane->ring.size_bytes;
         }
     }
-    vec_foreach(process, &reader->tracker.map.processes) {
-        ret->threads += process->live_threads;
-        mask_foreach(slot, process->sessions) {
-            ret->of_slot[slot].processes += process->live_threads > 0;
-            ret->of_slot[slot].threads += process->live_threads;
-        }
-    }
+    count_members(&reader->tracker.map, ret);
     if (warnings)
         warn_of_limits(reader, reader->live, warnings);
     unlock(capture);

@@ -3,10 +3,11 @@
  * block, so the event loop's should not. */
 #pragma once
 
+#include "capture/count_plan.h"
 #include "capture/sampling.h"
 #include "record/recorder.h"
 #include "record/recording.h"
-#include "timeline/timeline.h"
+#include "watch/rules.h"
 
 struct capture_options {
     int images_fd;
@@ -26,12 +27,14 @@ void capture_free(struct capture *capture);
 struct library *capture_library(struct capture *capture);
 
 struct capture_request {
-    const int32_t *pids;
-    size_t pid_count;
+    const struct target *target; /* must stay valid until the stop */
+    id_list tid_owners;          /* the processes of its tids */
     struct sampling sampling;
     const struct event *events;
     struct recording_event *recorded; /* one for each event; gets its stream */
     size_t event_count;
+    const struct count_plan *plan;
+    struct recording_counter *counters; /* one for each of its places; gets its stream */
     struct recording *recording; /* the recorder's from a start until its stop has returned */
 };
 

@@ -5,6 +5,7 @@
 void merge_free(struct merge *merge) {
     vec_free(&merge->streams);
     vec_free(&merge->notices.all);
+    vec_free(&merge->sampled);
     vec_free(&merge->heap);
     buffer_free(&merge->scratch);
 }
@@ -20,8 +21,9 @@ static enum loss_kind contents(const struct lane *lane) {
     return lane->stream->is_tracking ? LOSS_RECORDS : LOSS_SAMPLES;
 }
 
-void merge_report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
-    if (total > lane->lost_reported)
+/* Lost readings are reported by the meter, as the time that they covered. */
+static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
+    if (total > lane->lost_reported && !lane->stream->is_counting)
         report(merge, lane, time_ns, contents(lane), total - TAKE(lane->lost_reported, total),
                RING_FULL);
 }
@@ -55,6 +57,17 @@ static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_n
     return head->time_ns <= horizon_ns;
 }
 
+static void take_reading(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
+    struct lane *lane = head->lane;
+    const struct record_layout *layout = &lane->stream->layout;
+    struct sample sample;
+    struct group_reading reading;
+    if (sample_parse(layout, ring_peek(&lane->ring, size_bytes, &merge->scratch), &sample) &&
+        meter_parse(&lane->meter, layout->read_format, sample.readings, &reading))
+        meter_reading(&lane->meter, merge->tracker, lane->stream->sessions, &head->origin,
+                      &reading);
+}
+
 static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
     const struct lane *lane = head->lane;
     const struct stream *stream = lane->stream;
@@ -62,6 +75,17 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
         report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
         return;
     }
+    /* The cgroup decides membership as the ids do, though the kernel puts it last. */
+    if (stream->layout.sample_type & PERF_SAMPLE_CGROUP)
+        tracker_place(merge->tracker, head->origin.tid, ring_last_word(&lane->ring, size_bytes));
+    if (stream->is_counting) {
+        take_reading(merge, head, size_bytes);
+        return;
+    }
+    if (lane->cpu >= merge->sampled.len)
+        vec_resize(&merge->sampled, lane->cpu + 1);
+    merge->sampled.items[lane->cpu] = head->origin;
+
     session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
     if (!sessions)
         return;
@@ -74,6 +98,7 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
         return;
     }
     message.sample.origin.cpu = lane->cpu;
+    tracker_annotate(merge->tracker, &message);
     feed_sample(feed, sessions, &message);
 }
 
@@ -89,14 +114,19 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
     case CHANGE_RENAME:
     case CHANGE_EXEC:
     case CHANGE_MAP:
+    case CHANGE_CGROUP:
         tracker_change(merge->tracker, &change);
+        break;
+    case CHANGE_SWITCH:
+        meter_switch(&lane->meter, merge->tracker, lane->stream->sessions, &change);
         break;
     case CHANGE_KERNEL_SYMBOL:
         feed_change(merge->tracker->map.feed, lane->stream->sessions, &change, false);
         break;
     case CHANGE_LOST:
         lane->lost_announced += change.lost;
-        merge_report_lost(merge, lane, lane->lost_announced, head->time_ns);
+        report_lost(merge, lane, lane->lost_announced, head->time_ns);
+        meter_lost(&lane->meter, head->time_ns);
         break;
     case CHANGE_LOST_SAMPLES:
         report(merge, lane, head->time_ns, LOSS_SAMPLES, change.lost, "the hardware dropped them");
@@ -107,7 +137,7 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
     case CHANGE_UNKNOWN:
         report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
         break;
-    case CHANGE_CGROUP:
+    case CHANGE_USER:
     case CHANGE_OTHER:
         break;
     }
@@ -182,4 +212,24 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
         tracker_want(merge->tracker, REPAIR_THREADS);
     if (TAKE(merge->tracker->map.feed->dropped_changes, false))
         tracker_want(merge->tracker, REPAIR_MAPPINGS);
+}
+
+void merge_settle(struct merge *merge, int64_t time_ns) {
+    session_mask counting = 0;
+    vec_foreach(entry, &merge->streams) {
+        const struct stream *stream = *entry;
+        counting |= stream->is_counting ? stream->sessions : 0;
+        vec_foreach(lane, &stream->lanes) {
+            report_lost(merge, lane, lane->lost_polled, time_ns);
+            if (stream->is_counting)
+                meter_close(&lane->meter, merge->tracker, stream->sessions,
+                            lane->cpu < merge->sampled.len ? &merge->sampled.items[lane->cpu]
+                                                           : NULL,
+                            stream->id, lane->cpu);
+        }
+    }
+    if (counting)
+        feed_message(
+            merge->tracker->map.feed,
+            &(struct message){.type = MESSAGE_INTERVAL, .sessions = counting, .time_ns = time_ns});
 }

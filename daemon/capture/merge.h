@@ -19,7 +19,8 @@ struct merge {
     struct tracker *tracker;
     VEC(struct stream *) streams;
     struct notices notices;
-    int64_t horizon_ns; /* of the last run */
+    int64_t horizon_ns;                /* of the last run */
+    VEC(struct record_origin) sampled; /* by CPU: whose the last sample was */
     VEC(struct merge_head) heap;
     struct buffer scratch;
 };
@@ -31,5 +32,6 @@ void merge_free(struct merge *merge);
  * Whatever caused such a record was then written before it, so is seen too, on whichever CPU. */
 void merge_run(struct merge *merge, int64_t horizon_ns);
 
-/* Tells the sessions of what a lane has lost, given its `total` so far. */
-void merge_report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns);
+/* After the lanes have been polled and then run: reports their losses, and ends the counters'
+ * interval. */
+void merge_settle(struct merge *merge, int64_t time_ns);

@@ -20,16 +20,21 @@ struct poll_set {
     size_t always; /* how many are watched even during a pause */
 };
 
-static void check_lanes(struct reader *reader, int64_t now_ns) {
-    reader->check_ns = now_ns + CHECK_NS;
+static void poll_lanes(struct reader *reader) {
+    vec_foreach(stream, &reader->merge.streams) {
+        vec_foreach(lane, &(*stream)->lanes) {
+            if (lane->fd >= 0)
+                lane_poll(lane);
+        }
+    }
+}
+
+static void reopen_lanes(struct reader *reader, int64_t now_ns) {
     if (cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus) < 0)
         return;
     vec_foreach(entry, &reader->merge.streams) {
         struct stream *stream = *entry;
-        vec_foreach(lane, &stream->lanes) {
-            if (lane->fd >= 0)
-                merge_report_lost(&reader->merge, lane, lane_check(lane), now_ns);
-        }
+
         size_t opened = stream_reopen(stream, &reader->cpus);
         if (opened && stream->is_tracking) {
             feed_loss(reader->tracker.map.feed, reader->live, now_ns, LOSS_RECORDS, opened,
@@ -40,12 +45,19 @@ static void check_lanes(struct reader *reader, int64_t now_ns) {
 }
 
 int64_t reader_drain(struct reader *reader, bool check) {
+    /* First, so that every record from before a reading is within the horizon. */
+    check = reader->merge.streams.len && (check || monotonic_ns() >= reader->check_ns);
+    if (check)
+        poll_lanes(reader);
     int64_t now_ns = monotonic_ns();
     if (reader->connector_fd >= 0)
         connector_read(reader->connector_fd, &reader->merge.notices);
     merge_run(&reader->merge, now_ns);
-    if (reader->merge.streams.len && (check || now_ns >= reader->check_ns))
-        check_lanes(reader, now_ns);
+    if (check) {
+        reader->check_ns = now_ns + CHECK_NS - TICK_NS / 2; /* so it falls on a tick */
+        merge_settle(&reader->merge, now_ns);
+        reopen_lanes(reader, now_ns);
+    }
     if (now_ns >= reader->tick_ns) {
         reader->tick_ns = now_ns + TICK_NS;
         tracker_bury(&reader->tracker, now_ns);
@@ -62,7 +74,7 @@ static void add_lanes(const struct reader *reader, struct poll_set *set, bool wa
     vec_foreach(stream, &reader->merge.streams) {
         if (((*stream)->wake_bytes != 0) == wakers)
             vec_foreach(lane, &(*stream)->lanes)
-                vec_push(&set->fds, {lane->fd, POLLIN});
+                vec_push(&set->fds, {lane->ring.control ? lane->fd : -1, POLLIN});
     }
 }
 
@@ -137,9 +149,8 @@ void reader_stop(struct reader *reader) {
     vec_free(&reader->cpus.all);
 }
 
-static int add_stream(struct reader *reader, struct stream *stream, const char *name,
-                      struct error *err) {
-    int r = stream_open(stream, &reader->cpus, name, err);
+static int add_stream(struct reader *reader, struct stream *stream, struct error *err) {
+    int r = stream_open(stream, &reader->cpus, err);
     if (r < 0) {
         stream_free(stream);
         return r;
@@ -158,28 +169,38 @@ static int start_watching(struct reader *reader, struct error *err) {
     reader->connector_fd = MAX(r, -1);
 
     struct perf_event_attr attr = stream_tracking_attr();
+    attr.cgroup = cgroups_are_sampled();
+    attr.sample_type = attr.cgroup ? PERF_SAMPLE_CGROUP : 0;
     struct stream *tracking = stream_new(&attr, TRACKING_RING_BYTES);
     tracking->wake_bytes = reader->connector_fd < 0;
-    return add_stream(reader, tracking, "task records", err);
+    r = add_stream(reader, tracking, err);
+    reader->samples_cgroups = r >= 0 && tracking->layout.sample_type & PERF_SAMPLE_CGROUP;
+    return r;
 }
 
-int reader_use_stream(struct reader *reader, const struct perf_event_attr *attr, size_t ring_bytes,
-                      const char *name, session_mask user, struct stream **ret, struct error *err) {
+int reader_use_stream(struct reader *reader, struct perf_event_attr attr,
+                      const struct event *events, size_t event_count, size_t ring_bytes,
+                      session_mask user, uint32_t *ret_id, struct error *err) {
     int r = reader->merge.streams.len ? 0 : start_watching(reader, err);
     if (r < 0)
         return r;
     reader->merge.streams.items[0]->users |= user;
 
+    attr.sample_type |= reader->samples_cgroups && attr.sample_period ? PERF_SAMPLE_CGROUP : 0;
+    struct stream *wanted = stream_new(&attr, ring_bytes);
+    for (size_t i = 0; i < event_count; i++)
+        vec_push(&wanted->events.all, events[i]);
     size_t at = 0;
-    while (at < reader->merge.streams.len &&
-           memcmp(&reader->merge.streams.items[at]->attr, attr, sizeof(*attr)) != 0) // NOLINT
+    while (at < reader->merge.streams.len && !stream_same(reader->merge.streams.items[at], wanted))
         at++;
-    if (at == reader->merge.streams.len)
-        r = add_stream(reader, stream_new(attr, ring_bytes), name, err);
+    if (at < reader->merge.streams.len)
+        stream_free(wanted);
+    else
+        r = add_stream(reader, wanted, err);
     if (r < 0)
         return r;
-    *ret = reader->merge.streams.items[at];
-    (*ret)->users |= user;
+    reader->merge.streams.items[at]->users |= user;
+    *ret_id = reader->merge.streams.items[at]->id;
     return 0;
 }
 

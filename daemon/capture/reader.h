@@ -17,6 +17,7 @@ struct reader {
     struct merge merge; /* whose first stream, if there are any, carries the task records */
     uint32_t last_stream_id;
     struct cpu_list cpus;
+    bool samples_cgroups;
     size_t connector_bytes;
     int connector_fd; /* -1 without one */
     struct error connector_failure;
@@ -34,9 +35,10 @@ void reader_stop(struct reader *reader);
 
 /* The rest need the lock. */
 
-/* Finds or opens the stream for `attr`, and the task records with it, on behalf of `user`. */
-int reader_use_stream(struct reader *reader, const struct perf_event_attr *attr, size_t ring_bytes,
-                      const char *name, session_mask user, struct stream **ret, struct error *err);
+/* Finds or opens the stream for these events, and the task records with it, on behalf of `user`. */
+int reader_use_stream(struct reader *reader, struct perf_event_attr attr,
+                      const struct event *events, size_t event_count, size_t ring_bytes,
+                      session_mask user, uint32_t *ret_id, struct error *err);
 
 /* Begins to give `user` the samples of its streams. */
 void reader_admit(struct reader *reader, session_mask user);
@@ -45,5 +47,6 @@ void reader_admit(struct reader *reader, session_mask user);
 void reader_release(struct reader *reader, session_mask user);
 
 /* Passes on all that has happened by now, and returns that time. With `check`, also asks the kernel
- * about losses and CPUs. The caller then adds its own messages, and sends the feed. */
+ * about losses and CPUs, and ends the counters' interval. The caller then adds its own messages,
+ * and sends the feed. */
 int64_t reader_drain(struct reader *reader, bool check);

@@ -30,5 +30,10 @@ static inline struct perf_event_header ring_header(const struct ring *ring) {
     return record_header(ring->data + (ring->tail & (ring->size_bytes - 1)));
 }
 
+/* The last word of the next record, which is `size_bytes` long. */
+static inline uint64_t ring_last_word(const struct ring *ring, size_t size_bytes) {
+    return load_u64(ring->data + ((ring->tail + size_bytes - 8) & (ring->size_bytes - 1)), 0);
+}
+
 /* The first `size_bytes` of the next record, in one piece. */
 const void *ring_peek(const struct ring *ring, size_t size_bytes, struct buffer *scratch);

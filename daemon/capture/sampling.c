@@ -16,7 +16,6 @@ struct perf_event_attr sampling_attr(const struct sampling *sampling, const stru
     struct perf_event_attr attr = {
         .sample_type = PERF_SAMPLE_IP,
     };
-    event_configure(event, 0, &attr);
     if (event->is_clock) {
         attr.sample_period = NS_PER_SEC / sampling->frequency_hz;
         attr.exclude_idle = true;

@@ -1,5 +1,6 @@
 #include "capture/stream.h"
 
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -36,7 +37,8 @@ struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes)
     stream->layout = record_layout_of(attr);
     stream->layout.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     stream->layout.sample_id_all = true;
-    stream->layout.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
+    stream->layout.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
+    stream->is_counting = attr->read_format & PERF_FORMAT_GROUP;
     stream->max_chain = (uint32_t)read_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < ring_bytes;)
         stream->ring_bytes *= 2;
@@ -44,39 +46,87 @@ struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes)
     return stream;
 }
 
+bool stream_same(const struct stream *a, const struct stream *b) {
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): it has no
+    // padding
+    bool same =
+        a->events.all.len == b->events.all.len && memcmp(&a->attr, &b->attr, sizeof(a->attr)) == 0;
+    for (size_t i = 0; same && i < a->events.all.len; i++)
+        same = event_same(&a->events.all.items[i], &b->events.all.items[i]);
+    return same;
+}
+
 static void lane_close(struct lane *lane) {
     ring_unmap(&lane->ring);
     closep(&lane->fd);
+    vec_foreach(fd, &lane->member_fds)
+        closep(fd);
+    vec_free(&lane->member_fds);
+    meter_free(&lane->meter);
     *lane = (struct lane){lane->stream, lane->cpu, .fd = -1};
 }
 
-static int open_event(struct stream *stream, uint32_t cpu) {
-    struct perf_event_attr attr = stream->attr;
+/* -ENODEV for a CPU that is offline or does not have the event. */
+static int open_event(const struct stream *stream, size_t index, uint32_t cpu, int leader_fd) {
+    struct perf_event_attr attr = index == 0 ? stream->attr : (struct perf_event_attr){};
+    if (stream->events.all.len && !event_configure(&stream->events.all.items[index], cpu, &attr))
+        return -ENODEV;
     attr.size = sizeof(attr);
-    attr.sample_type = stream->layout.sample_type;
-    attr.read_format = stream->layout.read_format;
-    attr.sample_id_all = attr.use_clockid = attr.watermark = true;
+    attr.use_clockid = true;
     attr.clockid = CLOCK_MONOTONIC;
-    attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: stream->ring_bytes / 4);
-    long fd = syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (index == 0) {
+        attr.read_format = stream->layout.read_format;
+        attr.disabled = true; /* until its members are there, and its ring */
+    }
+    if (index == 0 && attr.sample_period) {
+        attr.sample_type = stream->layout.sample_type;
+        attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
+        attr.sample_id_all = attr.watermark = true;
+        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: stream->ring_bytes / 4);
+    }
+    long fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
+}
+
+/* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */
+static int open_leader(struct stream *stream, uint32_t cpu) {
+    struct record_layout wanted = stream->layout;
+    int fd = open_event(stream, 0, cpu, -1);
+    for (unsigned without = 1; fd == -EINVAL && without <= 3 && !stream->id; without++) {
+        stream->layout.read_format =
+            wanted.read_format & ~(without & 1 ? (uint64_t)PERF_FORMAT_LOST : 0);
+        stream->layout.sample_type =
+            wanted.sample_type & ~(without & 2 ? (uint64_t)PERF_SAMPLE_CGROUP : 0);
+        fd = open_event(stream, 0, cpu, -1);
+    }
+    if (fd < 0)
+        stream->layout = wanted;
+    return fd;
 }
 
 /* Returns -ENOBUFS if the ring cannot be had. */
 static int lane_open(struct lane *lane) {
     struct stream *stream = lane->stream;
-    int fd = open_event(stream, lane->cpu);
-    if (fd == -EINVAL && stream->layout.read_format & PERF_FORMAT_LOST) { /* before Linux 6.0 */
-        stream->layout.read_format &= ~(uint64_t)PERF_FORMAT_LOST;
-        fd = open_event(stream, lane->cpu);
+    int r = open_leader(stream, lane->cpu);
+    lane->fd = MAX(r, -1);
+    for (size_t i = 1; r >= 0 && i < stream->events.all.len; i++) {
+        r = open_event(stream, i, lane->cpu, lane->fd);
+        vec_push(&lane->member_fds, r);
     }
-    if (fd < 0)
-        return fd;
-    lane->fd = fd;
-    int r = ring_map(&lane->ring, fd, stream->ring_bytes);
-    if (r < 0)
+    if (r >= 0 && stream->attr.sample_period) {
+        r = ring_map(&lane->ring, lane->fd, stream->ring_bytes);
+        r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
+    }
+    if (r >= 0 && ioctl(lane->fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+        r = -errno;
+    if (r < 0) {
         lane_close(lane);
-    return r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
+        return r;
+    }
+    if (stream->is_counting)
+        lane->meter = (struct meter){stream->events.all.len, !stream->attr.sample_period,
+                                     stream->events.all.items[0].is_gauge};
+    return 0;
 }
 
 static void close_lanes(struct stream *stream) {
@@ -85,7 +135,9 @@ static void close_lanes(struct stream *stream) {
     vec_free(&stream->lanes);
 }
 
-static int explain(const struct stream *stream, int code, const char *name, struct error *err) {
+static int explain(const struct stream *stream, int code, struct error *err) {
+    const char *name =
+        stream->events.all.len ? vec_last(&stream->events.all)->name : "task records";
     long paranoid = read_sysctl("perf_event_paranoid", 2);
     long max_hz = read_sysctl("perf_event_max_sample_rate", INT32_MAX);
     if (code == -EACCES || code == -EPERM)
@@ -104,7 +156,8 @@ static int explain(const struct stream *stream, int code, const char *name, stru
                                "the rate is above kernel.perf_event_max_sample_rate, which is %ld",
                                max_hz);
     if (code == -ENOENT || code == -EOPNOTSUPP || code == -ENODEV || code == -ENOSYS)
-        return error_set(err, ERROR_UNSUPPORTED, "this machine cannot sample %s", name);
+        return error_set(err, ERROR_UNSUPPORTED, "this machine cannot %s %s",
+                         stream->is_counting ? "count" : "sample", name);
     return error_errno(err, code, "cannot open %s", name);
 }
 
@@ -113,48 +166,52 @@ static int open_lanes(struct stream *stream, const struct cpu_list *cpus) {
     size_t opened = 0;
     vec_foreach(cpu, &cpus->all) {
         r = lane_open(vec_push(&stream->lanes, {stream, *cpu, .fd = -1}));
-        if (r < 0 && r != -ENODEV) /* which is a CPU that has just gone offline */
+        if (r < 0 && r != -ENODEV)
             return r;
         opened += r >= 0;
     }
     return opened ? 0 : r;
 }
 
-int stream_open(struct stream *stream, const struct cpu_list *cpus, const char *name,
-                struct error *err) {
+int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err) {
     for (;; stream->ring_bytes /= 2) {
         int r = open_lanes(stream, cpus);
         if (r >= 0)
             return 0;
         close_lanes(stream);
         if (r != -ENOBUFS || stream->ring_bytes == MIN_RING_BYTES)
-            return explain(stream, r, name, err);
+            return explain(stream, r, err);
     }
 }
 
 void stream_free(struct stream *stream) {
     close_lanes(stream);
+    vec_free(&stream->events.all);
     free(stream);
 }
 
-uint64_t lane_check(struct lane *lane) {
-    uint64_t words[3];
+void lane_poll(struct lane *lane) {
+    uint64_t words[3 + 2 * GROUP_MAX_EVENTS], format = lane->stream->layout.read_format;
     ssize_t size_bytes = read(lane->fd, words, sizeof(words));
-    struct readings readings = readings_open(lane->stream->layout.read_format,
-                                             cursor_over(words, (size_t)MAX(size_bytes, 0)));
+    struct cursor cursor = cursor_over(words, (size_t)MAX(size_bytes, 0));
+    struct readings readings = readings_open(format, cursor);
     struct reading reading = {};
-    if (!readings_next(&readings, &reading) || readings.enabled_ns == lane->enabled_ns) {
-        uint64_t lost = lane->lost_reported;
-        lane_close(lane);
-        lane->lost_reported = lost;
-        return MAX(reading.lost, lost);
-    }
+    lane->dead = !readings_next(&readings, &reading) || readings.enabled_ns == lane->enabled_ns;
     lane->enabled_ns = readings.enabled_ns;
-    return reading.lost;
+    lane->lost_polled = reading.lost;
+    if (!lane->stream->is_counting || lane->dead)
+        return;
+    /* A group is broken up when its CPU goes offline. */
+    lane->dead = !meter_parse(&lane->meter, format, cursor, &lane->meter.polled);
+    lane->meter.polled_ns = lane->dead ? 0 : monotonic_ns();
 }
 
 size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {
     size_t opened = 0;
+    vec_foreach(lane, &stream->lanes) {
+        if (lane->dead)
+            lane_close(lane);
+    }
     vec_foreach(cpu, &cpus->all) {
         size_t index = (size_t)(cpu - cpus->all.items); /* right unless the set has changed */
         if (index >= stream->lanes.len || stream->lanes.items[index].cpu != *cpu)
@@ -163,10 +220,8 @@ size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {
         if (index == stream->lanes.len)
             vec_push(&stream->lanes, {stream, *cpu, .fd = -1});
         struct lane *lane = &stream->lanes.items[index];
-        if (lane->fd < 0) {
-            lane->lost_reported = 0;
+        if (lane->fd < 0)
             opened += lane_open(lane) >= 0;
-        }
     }
     return opened;
 }

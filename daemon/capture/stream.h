@@ -1,11 +1,11 @@
-/* One kernel event, opened for all tasks on every online CPU, with a ring on each. Sessions whose
- * settings agree share a stream. */
+/* One kernel event, or one group of counters, opened for all tasks on every online CPU, with a ring
+ * on each. Sessions whose settings agree share a stream. */
 #pragma once
 
 #include "base/error.h"
+#include "capture/meter.h"
 #include "capture/ring.h"
-#include "perf/cpus.h"
-#include "record/feed.h"
+#include "perf/events.h"
 
 struct stream;
 
@@ -15,18 +15,22 @@ struct lane {
     int fd; /* -1 while the CPU is offline */
     struct ring ring;
     /* The kernel tells of losses in the ring once there is room, and at any time when asked. */
-    uint64_t lost_announced, lost_reported;
+    uint64_t lost_announced, lost_polled, lost_reported;
     uint64_t enabled_ns;
+    bool dead; /* its CPU has been offline, which ends an event for good and without a word */
+    VEC(int) member_fds;
+    struct meter meter;
 };
 
 struct stream {
     uint32_t id;
     struct perf_event_attr attr; /* as asked for, so that equal requests can be recognised */
+    struct events events;        /* the first is the leader; none for the task records */
     struct record_layout layout;
     uint32_t max_chain;
     size_t ring_bytes, wanted_ring_bytes;
     size_t wake_bytes; /* 0 for a quarter of the ring */
-    bool is_tracking;
+    bool is_tracking, is_counting;
     session_mask users;    /* who keeps it open */
     session_mask sessions; /* who gets its samples */
     VEC(struct lane) lanes;
@@ -38,16 +42,16 @@ struct perf_event_attr stream_tracking_attr(void);
 /* A stream without lanes. `ring_bytes` is rounded up to a power of two. */
 struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes);
 
-/* Opens every lane, with smaller rings if locked memory is short. `name` is for messages. */
-int stream_open(struct stream *stream, const struct cpu_list *cpus, const char *name,
-                struct error *err);
+bool stream_same(const struct stream *a, const struct stream *b);
+
+/* Opens every lane, with smaller rings if locked memory is short. */
+int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err);
 
 void stream_free(struct stream *stream);
 
-/* Asks the kernel about a lane. Returns how many records it has lost in all, and closes the lane if
- * its CPU has been offline, since that leaves the event dead for good. It must have been drained.
- */
-uint64_t lane_check(struct lane *lane);
+/* Asks the kernel for an open lane's losses and counts, and whether it is dead. */
+void lane_poll(struct lane *lane);
 
-/* Opens the lanes that are missing for `cpus`, and returns how many it did. */
+/* Closes the dead lanes, which must have been drained, and opens those that are missing for `cpus`.
+ * Returns how many it opened. */
 size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus);

@@ -46,13 +46,17 @@ static int method_threads(struct request *request, struct error *err) {
     struct manager *manager = request->manager;
     struct session *session = NULL;
     AUTO(vec_free) struct members members = {};
+    pthread_mutex_lock(&manager->lifecycle); /* so that the slot stays the session's */
     pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, request->session, request->caller, &session, err);
     if (r >= 0)
         json_set_text(request->reply, "session", session->settings.name);
-    if (r >= 0 && session->state == SESSION_RECORDING)
-        members = capture_members(manager->capture, session->slot);
+    bool live = r >= 0 && session->state == SESSION_RECORDING;
+    unsigned slot = live ? session->slot : 0;
     pthread_mutex_unlock(&manager->lock);
+    if (live)
+        members = capture_members(manager->capture, slot);
+    pthread_mutex_unlock(&manager->lifecycle);
 
     json_object *list = json_set_array(request->reply, "threads");
     vec_foreach(member, &members.all) {

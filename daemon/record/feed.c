@@ -1,5 +1,7 @@
 #include "record/feed.h"
 
+#include "base/clock.h"
+
 /* A batch goes once it is this large, while it is still in the cache. */
 #define BATCH_BYTES (512 * KIB)
 #define SPARE_BATCHES 2
@@ -23,7 +25,8 @@ void message_open(struct message *message) {
         sample->chain = data;
         data += 8 * sample->chain_length;
         sample->registers = sample->register_abi ? data : NULL;
-        sample->stack = data + register_bytes(&message->sample);
+        message->sample.cgroup = data += register_bytes(&message->sample);
+        sample->stack = data + strlen(data) + 1;
     }
 }
 
@@ -104,9 +107,12 @@ void feed_sample(struct feed *feed, session_mask sessions, const struct sample_m
         shed(feed, sessions, LOSS_STACKS, message.time_ns);
         copy->stack_bytes = SHED_STACK_BYTES;
     }
-    begin(feed, &message, 8 * copy->chain_length + register_bytes(sample) + copy->stack_bytes);
+    const char *cgroup = sample->cgroup ?: "";
+    begin(feed, &message,
+          8 * copy->chain_length + register_bytes(sample) + strlen(cgroup) + 1 + copy->stack_bytes);
     buffer_put(&feed->filling, copy->chain, 8 * copy->chain_length);
     buffer_put(&feed->filling, copy->registers, register_bytes(sample));
+    buffer_put_string(&feed->filling, cgroup);
     buffer_put(&feed->filling, copy->stack, copy->stack_bytes);
     end(feed);
 }
@@ -126,6 +132,19 @@ void feed_change(struct feed *feed, session_mask sessions, const struct change *
                               .from_proc = from_proc};
     begin(feed, &message, strlen(change->text) + 1);
     buffer_put_string(&feed->filling, change->text);
+    end(feed);
+}
+
+void feed_counts(struct feed *feed, session_mask sessions, const struct counts_message *counts,
+                 const struct group_reading *sum, size_t event_count) {
+    struct message message = {.type = MESSAGE_COUNTS, .sessions = sessions, .counts = *counts};
+    if (unlikely(feed->backlog_bytes > feed->limit_bytes) && counts->owner == OWNER_TASK) {
+        shed(feed, sessions, LOSS_RECORDS, monotonic_ns());
+        return;
+    }
+    size_t size_bytes = offsetof(struct group_reading, values) + event_count * sizeof(uint64_t);
+    begin(feed, &message, size_bytes);
+    buffer_put(&feed->filling, sum, size_bytes);
     end(feed);
 }
 

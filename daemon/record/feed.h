@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "perf/record.h"
 #include "store/model.h"
+#include "timeline/timeline.h"
 
 /* A live session has a slot, and a set of them is a mask. */
 #define MAX_LIVE_SESSIONS 64
@@ -21,8 +22,11 @@ typedef uint64_t session_mask;
 
 enum message_type {
     MESSAGE_SAMPLE,
-    MESSAGE_CHANGE, /* an exit with a tid of 0 is that of the whole process */
-    MESSAGE_FORGET, /* no more will be heard of a thread, or with a tid of 0, of a process */
+    MESSAGE_CHANGE,    /* an exit with a tid of 0 is that of the whole process */
+    MESSAGE_FORGET,    /* no more will be heard of a thread, or with a tid of 0, of a process */
+    MESSAGE_DESCRIBED, /* a process's mappings have been sent */
+    MESSAGE_COUNTS,
+    MESSAGE_INTERVAL, /* the counts since the one before are all that there are */
     MESSAGE_LOSS,
     MESSAGE_START,
     MESSAGE_TICK, /* all that came before its time has been sent */
@@ -35,6 +39,30 @@ struct sample_message {
     uint32_t max_chain;
     uint64_t register_mask;
     struct sample sample; /* its pointers are good only after message_open() */
+    const char *cgroup;   /* likewise; may be NULL in what is sent */
+    bool undescribed;     /* its process has just joined, and the mappings are yet to be read */
+};
+
+#define GROUP_MAX_EVENTS 33
+
+/* A reading of a group of counters, or the difference between two. */
+struct group_reading {
+    uint64_t enabled_ns, running_ns;
+    uint64_t values[GROUP_MAX_EVENTS];
+};
+
+enum count_owner {
+    OWNER_TASK,
+    OWNER_NOBODY,
+    OWNER_MACHINE
+};
+
+/* As much of a struct group_reading follows it as the group has events. */
+struct counts_message {
+    uint32_t stream, cpu;
+    enum count_owner owner;
+    int32_t pid, tid;
+    struct thread_state thread;
 };
 
 struct message {
@@ -44,13 +72,14 @@ struct message {
     int64_t time_ns;
     union {
         struct sample_message sample;
+        struct counts_message counts;
         struct {
             struct change change; /* likewise */
             bool from_proc;
         };
         struct {
             int32_t pid, tid;
-        } forget;
+        } task; /* that is forgotten or described */
         struct {
             enum loss_kind kind;
             uint64_t count;
@@ -83,10 +112,12 @@ struct feed {
 void feed_init(struct feed *feed, size_t limit_bytes);
 void feed_free(struct feed *feed);
 
-/* The producer's side. Only samples and changes are ever shed. */
+/* The producer's side. Only samples, counts and changes are ever shed. */
 void feed_sample(struct feed *feed, session_mask sessions, const struct sample_message *sample);
 void feed_change(struct feed *feed, session_mask sessions, const struct change *change,
                  bool from_proc);
+void feed_counts(struct feed *feed, session_mask sessions, const struct counts_message *counts,
+                 const struct group_reading *sum, size_t event_count);
 void feed_loss(struct feed *feed, session_mask sessions, int64_t time_ns, enum loss_kind kind,
                uint64_t count, const char *cause);
 void feed_message(struct feed *feed, const struct message *message);

@@ -6,6 +6,7 @@ static void release(struct live_module *module) {
     if (module->ticket)
         ticket_unref(module->ticket);
     free(module->text);
+    free(module->unopened);
     *module = (struct live_module){};
 }
 
@@ -29,7 +30,8 @@ static uint32_t add(struct modules *modules, enum module_kind kind, const char *
     return id;
 }
 
-uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc) {
+uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc,
+                             bool lazy) {
     enum module_kind kind = module_kind_of_path(change->text);
     struct mapped_file file = {
         .pid = change->pid,
@@ -43,8 +45,14 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
         .from_proc = from_proc,
         .path = change->text,
     };
-    return add(modules, kind, change->text,
-               kind == MODULE_FILE ? library_request(modules->library, &file) : NULL);
+    uint32_t id =
+        add(modules, kind, change->text,
+            kind == MODULE_FILE && !lazy ? library_request(modules->library, &file) : NULL);
+    if (kind == MODULE_FILE && lazy) {
+        file.path = modules->all.items[id].text;
+        modules->all.items[id].unopened = xmemdup(&file, sizeof(file));
+    }
+    return id;
 }
 
 uint32_t modules_add_kernel(struct modules *modules) {
@@ -57,6 +65,10 @@ uint32_t modules_add_named(struct modules *modules, const char *name) {
 
 bool modules_pending(struct modules *modules, uint32_t id) {
     struct live_module *module = &modules->all.items[id];
+    if (unlikely(module->unopened)) {
+        module->ticket = library_request(modules->library, module->unopened);
+        free(TAKE_PTR(module->unopened));
+    }
     if (!module->ticket || ticket_state(module->ticket) != TICKET_PENDING)
         return false;
     if (!TAKE(module->urged, true))

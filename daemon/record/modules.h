@@ -11,8 +11,9 @@
 struct live_module {
     uint64_t serial; /* never reused, unlike its id; 0 in a free entry */
     enum module_kind kind;
-    char *text;            /* its path, or the name of MODULE_NAMED */
-    struct ticket *ticket; /* NULL for a kind without images */
+    char *text;                   /* its path, or the name of MODULE_NAMED */
+    struct ticket *ticket;        /* NULL for a kind without images */
+    struct mapped_file *unopened; /* what to ask for, should a sample ever need it */
     bool marked, urged;
 };
 
@@ -26,8 +27,10 @@ struct modules {
 
 void modules_free(struct modules *modules);
 
-/* Each returns the new module's id. */
-uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc);
+/* Each returns the new module's id. The file of a process that is in no session, `lazy`, is left
+ * unopened until it joins one and is sampled there. */
+uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc,
+                             bool lazy);
 uint32_t modules_add_kernel(struct modules *modules);
 uint32_t modules_add_named(struct modules *modules, const char *name);
 

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "perf/cpus.h"
 #include "store/slice_writer.h"
 
 /* With the reader's tick, this keeps what a crash can take to under a second. */
@@ -27,6 +28,11 @@ struct module_id {
     uint32_t id;
 };
 
+struct held_count {
+    struct counts_message owner;
+    struct stored_count count;
+};
+
 struct recording {
     struct recording_options options;
     char boot_id[40];
@@ -39,6 +45,9 @@ struct recording {
     bool clock_stepped;
     VEC(struct module_id) module_ids; /* the slice's, by the recorder's */
     VEC(struct unwind_frame) frames;
+    VEC(struct held_count) counts;
+    int64_t interval_ns;                         /* when the open interval began */
+    TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
     uint64_t unstored_samples; /* dropped for want of a writer, and not yet reported */
 
     _Atomic uint64_t samples, lost_samples, lost_records;
@@ -61,6 +70,8 @@ void recording_free(struct recording *recording) {
     slice_writer_free(recording->writer);
     vec_free(&recording->module_ids);
     vec_free(&recording->frames);
+    vec_free(&recording->counts);
+    table_free(&recording->placed_cpus);
     free(recording);
 }
 
@@ -121,6 +132,10 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
                      "the clock was set, or the machine was suspended");
         recording->offset_ns = offset_ns;
     }
+    recording->interval_ns = recording->interval_ns ?: start_ns;
+    if (recording->options.counter_count)
+        waiting_ns = MIN(waiting_ns, recording->interval_ns);
+    table_clear(&recording->placed_cpus);
     recording->clock_stepped = false;
     recording->start_ns = recording->synced_ns = start_ns;
     recording->name.sequence++;
@@ -135,6 +150,8 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     for (size_t i = 0; i < recording->options.event_count; i++)
         slice_writer_event(recording->writer, recording->options.events[i].name,
                            recording->options.events[i].unit);
+    for (size_t i = 0; i < recording->options.counter_count; i++)
+        slice_writer_counter(recording->writer, &recording->options.counters[i].counter);
     if (recording->unstored_samples)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,
                           recording->unstored_samples, recording->gap_cause);
@@ -212,7 +229,7 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
             sample->frames[i].offset, slice_module(recording, modules, sample->frames[i].module)};
 
     struct task task = {sample->pid, sample->tid, wall_usec(recording, sample->named_ns),
-                        sample->comm, ""};
+                        sample->comm, sample->cgroup};
     struct stored_sample stored = {
         .time_usec = within_slice(recording, sample->time_ns),
         .period = sample->period,
@@ -225,6 +242,50 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         stored.event++;
     slice_writer_sample(recording->writer, sample->cpu, &stored);
     atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
+}
+
+void recording_add_counts(struct recording *recording, const struct counts_message *counts,
+                          const uint64_t *words) {
+    for (uint32_t i = 0; i < recording->options.counter_count; i++) {
+        const struct recording_counter *counter = &recording->options.counters[i];
+        if (counter->stream == counts->stream)
+            vec_push(&recording->counts, {*counts,
+                                          {.counter = i,
+                                           .value = words[2 + counter->index],
+                                           .enabled_ns = words[0],
+                                           .running_ns = words[1]}});
+    }
+}
+
+static void store_count(struct recording *recording, struct held_count *held) {
+    const struct counts_message *owner = &held->owner;
+    char spare[COMM_BYTES];
+    struct task task = {owner->pid, owner->tid, wall_usec(recording, owner->thread.since_ns),
+                        timeline_comm(&owner->thread, owner->tid, spare), ""};
+    held->count.task = owner->owner == OWNER_NOBODY ? COUNT_NOBODY
+                       : owner->owner == OWNER_MACHINE
+                           ? COUNT_MACHINE
+                           : slice_writer_task(recording->writer, &task);
+    slice_writer_count(recording->writer, owner->cpu, &held->count);
+
+    bool added;
+    struct cpu_place place = {owner->cpu};
+    table_put(&recording->placed_cpus, &place.cpu, &added);
+    if (added) {
+        cpu_place_read("", place.cpu, &place.core, &place.socket);
+        slice_writer_places(recording->writer, &place, 1);
+    }
+}
+
+void recording_end_interval(struct recording *recording, int64_t time_ns) {
+    int64_t since_ns = TAKE(recording->interval_ns, time_ns);
+    if (recording->writer && recording->options.counter_count) {
+        vec_foreach(held, &recording->counts)
+            store_count(recording, held);
+        slice_writer_end_interval(recording->writer, wall_usec(recording, since_ns),
+                                  wall_usec(recording, time_ns));
+    }
+    vec_free(&recording->counts);
 }
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {

@@ -5,14 +5,19 @@
  * time between is a gap with the failure as its cause. */
 #pragma once
 
+#include "record/feed.h"
 #include "record/modules.h"
 
 #define RECORDING_MAX_EVENTS 16
 
 struct recording_event {
-    char *name;
-    const char *unit; /* static */
-    uint32_t stream;  /* set by whoever opens the event */
+    const char *name, *unit;
+    uint32_t stream; /* set by whoever opens the event */
+};
+
+struct recording_counter {
+    struct counter counter;
+    uint32_t stream, index; /* where its values come from; the stream is 0 if it has none */
 };
 
 struct recording_options {
@@ -22,6 +27,8 @@ struct recording_options {
     const char *gap_cause; /* why the time before the start was not recorded, or "" */
     const struct recording_event *events; /* must stay valid */
     size_t event_count;
+    const struct recording_counter *counters; /* likewise */
+    size_t counter_count;
 };
 
 struct recording;
@@ -43,7 +50,7 @@ struct traced_sample {
     uint32_t stream, cpu;
     int32_t pid, tid;
     int64_t named_ns;
-    const char *comm;
+    const char *comm, *cgroup;
     const struct unwind_frame *frames; /* whose modules are the recorder's */
     size_t frame_count;
     bool truncated;
@@ -55,6 +62,11 @@ void recording_advance(struct recording *recording, int64_t time_ns, int64_t wai
 
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct traced_sample *sample);
+/* Counts are held until their interval ends. */
+void recording_add_counts(struct recording *recording, const struct counts_message *counts,
+                          const uint64_t *words);
+void recording_end_interval(struct recording *recording, int64_t time_ns);
+
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid);
 void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
                         uint64_t count, const char *cause);

@@ -86,6 +86,7 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
         .tid = sample->origin.tid,
         .named_ns = held->thread.since_ns,
         .comm = timeline_comm(&held->thread, sample->origin.tid, spare),
+        .cgroup = message->sample.cgroup,
         .frames = tracer->frames,
         .frame_count = tracer->count,
         .truncated = end != TRACE_WHOLE,
@@ -152,8 +153,37 @@ static void take_sample(struct scribe *scribe, struct message *message) {
 
     note_sampled(scribe, (struct life_key){origin->pid, origin->tid}, message->sessions);
     note_sampled(scribe, (struct life_key){origin->pid, 0}, message->sessions);
-    if (!store_sample(scribe, &held, scribe->waiting_bytes < WAITING_MAX_BYTES))
+    bool may_wait = scribe->waiting_bytes < WAITING_MAX_BYTES;
+    if (message->sample.undescribed && may_wait) {
+        scribe->blocker = UNWIND_NO_MODULE;
+        scribe->any_undescribed = true;
         hold_sample(scribe, held);
+    } else if (!store_sample(scribe, &held, may_wait)) {
+        hold_sample(scribe, held);
+    }
+}
+
+/* Ends the wait of a process's samples for its mappings: these have come, or now never will. */
+static void stop_awaiting(struct scribe *scribe, int32_t pid, bool described) {
+    if (!TAKE(scribe->any_undescribed, false))
+        return;
+    const struct process_state *process = timeline_process(&scribe->timeline, pid, INT64_MAX);
+    bool any = false;
+    vec_foreach(sample, &scribe->waiting) {
+        struct sample_message *message = &sample->message->sample;
+        if (message->undescribed && message->sample.origin.pid == pid) {
+            any = true;
+            message->undescribed = false;
+            if (described && process) {
+                space_unref(sample->process.space);
+                sample->process = *process;
+                space_ref(process->space);
+            }
+        }
+        scribe->any_undescribed |= message->undescribed;
+    }
+    if (any)
+        scribe_retry(scribe, 0, 0);
 }
 
 static void map_kernel(struct scribe *scribe, uint64_t start, uint64_t end, uint32_t module) {
@@ -161,13 +191,17 @@ static void map_kernel(struct scribe *scribe, uint64_t start, uint64_t end, uint
     timeline_map(&scribe->timeline, TIMELINE_KERNEL, scribe->present_ns, &mapping);
 }
 
-static void take_change(struct scribe *scribe, const struct change *change, bool from_proc) {
+static void take_change(struct scribe *scribe, const struct message *message) {
+    const struct change *change = &message->change;
+    bool from_proc = message->from_proc, lazy = !from_proc && !message->sessions;
+    if (change->kind == CHANGE_EXEC)
+        stop_awaiting(scribe, change->pid, false);
     struct life_key thread = {change->pid, change->tid}, process = {change->pid, 0};
     timeline_apply(&scribe->timeline, change);
     if (change->kind == CHANGE_MAP) {
         struct mapping mapping = {change->map.start, change->map.start + change->map.length,
                                   change->map.offset,
-                                  modules_add_mapping(&scribe->modules, change, from_proc)};
+                                  modules_add_mapping(&scribe->modules, change, from_proc, lazy)};
         timeline_map(&scribe->timeline, change->pid, change->time_ns, &mapping);
     } else if (change->kind == CHANGE_KERNEL_SYMBOL && scribe->live) {
         uint64_t start = change->symbol.start, end = start + change->symbol.length;
@@ -210,6 +244,7 @@ static void forget(struct scribe *scribe, int32_t pid, int32_t tid) {
     }
     end_life(scribe,
              (struct life_key){pid, RECORD_NO_TASK}); /* of threads that had lost their id */
+    stop_awaiting(scribe, pid, false);
     timeline_forget_process(&scribe->timeline, pid);
 }
 
@@ -234,12 +269,24 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         take_sample(scribe, message);
         break;
     case MESSAGE_CHANGE:
-        take_change(scribe, &message->change, message->from_proc);
+        take_change(scribe, message);
         if (modules_want_sweep(&scribe->modules))
             sweep_modules(scribe);
         break;
     case MESSAGE_FORGET:
-        forget(scribe, message->forget.pid, message->forget.tid);
+        forget(scribe, message->task.pid, message->task.tid);
+        break;
+    case MESSAGE_DESCRIBED:
+        stop_awaiting(scribe, message->task.pid, true);
+        break;
+    case MESSAGE_COUNTS:
+        mask_foreach(slot, message->sessions & scribe->live)
+            recording_add_counts(scribe->recordings[slot], &message->counts,
+                                 (const uint64_t *)(message + 1));
+        break;
+    case MESSAGE_INTERVAL:
+        mask_foreach(slot, message->sessions & scribe->live)
+            recording_end_interval(scribe->recordings[slot], message->time_ns);
         break;
     case MESSAGE_LOSS:
         add_loss(scribe, message->sessions, message->time_ns, message->loss.kind,
@@ -267,7 +314,10 @@ void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns
     size_t kept = 0;
     vec_foreach(sample, &scribe->waiting) {
         bool may_wait = !is_among(sample, sessions, until_ns);
-        if (!may_wait || !modules_pending(&scribe->modules, sample->module)) {
+        bool blocked = sample->module == UNWIND_NO_MODULE
+                           ? sample->message->sample.undescribed
+                           : modules_pending(&scribe->modules, sample->module);
+        if (!may_wait || !blocked) {
             if (store_sample(scribe, sample, may_wait)) {
                 release_waiting(scribe, sample);
                 continue;

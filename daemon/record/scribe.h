@@ -14,7 +14,7 @@ struct waiting_sample {
     struct thread_state thread;
     struct process_state process;
     struct space *kernel;
-    uint32_t module; /* that it waits for */
+    uint32_t module; /* that it waits for; UNWIND_NO_MODULE if for its process's mappings */
 };
 
 /* Exits are stored only for the tasks that were sampled. */
@@ -40,6 +40,7 @@ struct scribe {
 
     VEC(struct waiting_sample) waiting; /* oldest first */
     size_t waiting_bytes;
+    bool any_undescribed; /* among them, perhaps */
 };
 
 struct scribe *scribe_new(struct library *library);

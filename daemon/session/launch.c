@@ -1,54 +1,170 @@
 #include "session/launch.h"
 
+#include "watch/cgroups.h"
 #include "watch/procfs.h"
 
-#define DESCRIBED_PIDS 3
+#define DESCRIBED_IDS 3
+
+#define USUAL_SAMPLED "cpu-clock"
+#define USUAL_COUNTED "task-clock,context-switches,cpu-migrations,page-faults"
+#define USUAL_HARDWARE "cycles,instructions,branches,branch-misses"
+
+struct resolver {
+    struct buffer scratch, words;
+    char *name; /* empty until something suggests one */
+    struct warnings *warnings;
+};
+
+/* Checks the ids, puts them in words, and lists their processes. */
+static int resolve_ids(struct resolver *resolver, const id_list *ids, bool are_threads,
+                       id_list *pids, struct error *err) {
+    const char *noun = are_threads ? "thread" : "process";
+    for (size_t i = 0; i < ids->len; i++) {
+        int32_t id = ids->items[i];
+        struct proc_status status;
+        struct proc_stat stat;
+        if (procfs_status(id, &resolver->scratch, &status) < 0 ||
+            procfs_stat(status.pid, are_threads ? id : status.pid, &resolver->scratch, &stat) < 0)
+            return error_set(err, ERROR_NO_SUCH_PROCESS,
+                             "there is no %s %" PRId32 "; find its id with %s", noun, id,
+                             are_threads ? "ps -eL" : "pgrep or ps");
+        if (!are_threads && status.pid != id)
+            vec_push(&resolver->warnings->all,
+                     xasprintf("%" PRId32 " is a thread of process %" PRId32
+                               ", all of which is recorded; --tid records one thread",
+                               id, status.pid));
+        vec_push(pids, status.pid);
+        if (!resolver->name[0])
+            session_name_from(stat.comm, resolver->name);
+        if (i < DESCRIBED_IDS)
+            buffer_printf(&resolver->words, "%s%s%" PRId32 " (%s)", resolver->words.len ? ", " : "",
+                          i             ? ""
+                          : are_threads ? "TID "
+                                        : "PID ",
+                          are_threads ? id : status.pid, stat.comm);
+    }
+    if (ids->len > DESCRIBED_IDS)
+        buffer_printf(&resolver->words, ", %zu more", ids->len - DESCRIBED_IDS);
+    id_list_sort(pids);
+    return 0;
+}
 
 int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES],
                           struct warnings *warnings, struct error *err) {
-    struct settings *settings = &session->settings;
-    AUTO(buffer_free) struct buffer scratch = {};
-    AUTO(buffer_free) struct buffer words = {};
-    for (size_t i = 0; i < settings->pids.len; i++) {
-        int32_t given = settings->pids.items[i], pid = 0;
-        struct proc_stat stat;
-        if (procfs_process_of(given, &pid) < 0 || procfs_stat(pid, pid, &scratch, &stat) < 0)
-            return error_set(err, ERROR_NO_SUCH_PROCESS,
-                             "there is no process %" PRId32 "; find its PID with pgrep or ps",
-                             given);
-        if (pid != given)
-            vec_push(&warnings->all, xasprintf("%" PRId32 " is a thread of process %" PRId32
-                                               ", all of which is recorded",
-                                               given, pid));
-        settings->pids.items[i] = pid;
-        if (i == 0)
-            session_name_from(stat.comm, name);
-        if (i < DESCRIBED_PIDS)
-            buffer_printf(&words, "%s%" PRId32 " (%s)", i ? ", " : "PID ", pid, stat.comm);
+    struct target *target = &session->settings.target;
+    struct resolver resolver = {.name = name, .warnings = warnings};
+    AUTO(vec_free) id_list given = TAKE(target->pids, (id_list){});
+    name[0] = '\0';
+    int r = resolve_ids(&resolver, &given, false, &target->pids, err);
+    if (given.len && !target->childless)
+        buffer_put_text(&resolver.words, " and descendants");
+    if (r >= 0)
+        r = resolve_ids(&resolver, &target->tids, true, &session->tid_owners, err);
+    vec_foreach(rule, &target->rules) {
+        buffer_put_text(&resolver.words, resolver.words.len ? ", " : "");
+        rule_append_words(rule, &resolver.words);
+        if (!name[0])
+            session_name_from(rule_session_name(rule, &resolver.scratch), name);
     }
-    if (settings->pids.len > DESCRIBED_PIDS)
-        buffer_printf(&words, ", %zu more,", settings->pids.len - DESCRIBED_PIDS);
-    session->target = xasprintf("%s and descendants", buffer_text(&words));
+    session->target = buffer_text(&resolver.words);
+    buffer_free(&resolver.scratch);
+    if (r >= 0 && target_uses_cgroups(target) && !cgroups_mount())
+        return error_set(
+            err, ERROR_UNSUPPORTED,
+            "cgroups and units need the unified hierarchy, and /sys/fs/cgroup has none");
+    return r;
+}
+
+/* The items are joined first, since an event or a group may have commas of its own. */
+static int resolve_names(struct event_names *names, const char *usual, const char *parameter,
+                         struct events *events, struct error *err) {
+    AUTO(buffer_free) struct buffer text = {};
+    vec_foreach(name, &names->all)
+        buffer_printf(&text, "%s%s", text.len ? "," : "", *name);
+    if (events_parse("", names->all.len ? buffer_text(&text) : usual, events, err) < 0)
+        return err->kind == ERROR_INVALID ? error_parameter(err, parameter, "%s", err->message)
+                                          : -EINVAL;
+
+    size_t kept = 0;
+    vec_foreach(event, &events->all) {
+        bool repeated = false;
+        for (size_t i = 0; i < kept; i++)
+            repeated |= event_same(event, &events->all.items[i]) ||
+                        streq(event->name, events->all.items[i].name);
+        if (!repeated)
+            events->all.items[kept++] = *event;
+    }
+    events->all.len = kept;
     return 0;
+}
+
+static void spell_names(struct event_names *names, const struct events *events) {
+    event_names_free(names);
+    for (size_t i = 0; i < events->all.len; i++) {
+        const struct event *event = &events->all.items[i];
+        bool opens = event->group && (i == 0 || event[-1].group != event->group);
+        bool closes = event->group && (i + 1 == events->all.len || event[1].group != event->group);
+        vec_push(&names->all,
+                 xasprintf("%s%s%s", opens ? "{" : "", event->name, closes ? "}" : ""));
+    }
+}
+
+static void add_usual_hardware(struct events *counted) {
+    AUTO(vec_free) struct events hardware = {};
+    events_parse("", USUAL_HARDWARE, &hardware, NULL);
+    vec_foreach(event, &hardware.all) {
+        if (event_probe(event) >= 0)
+            vec_push(&counted->all, *event);
+    }
+}
+
+int launch_resolve_events(struct session *session, struct error *err) {
+    struct settings *settings = &session->settings;
+    int r = resolve_names(&settings->events, USUAL_SAMPLED, "events", &session->sampled, err);
+    if (r >= 0 && settings->counts)
+        r = resolve_names(&settings->counted, USUAL_COUNTED, "count", &session->counted, err);
+    if (r < 0)
+        return r;
+    if (session->sampled.all.len > RECORDING_MAX_EVENTS)
+        return error_parameter(err, "events", "a session can sample at most %d events",
+                               RECORDING_MAX_EVENTS);
+    if (settings->counts && settings->counted.all.len == 0)
+        add_usual_hardware(&session->counted);
+
+    vec_foreach(event, &session->sampled.all) {
+        if (event->class == EVENT_PACKAGE)
+            return error_parameter(err, "events",
+                                   "%s belongs to no thread, so it can be counted but not sampled",
+                                   event->name);
+        vec_push(&session->recorded, {event->name, event->is_clock ? "ns" : "events"});
+    }
+    spell_names(&settings->events, &session->sampled);
+    spell_names(&settings->counted, &session->counted);
+    return 0;
+}
+
+static void define_counters(struct session *session, const struct count_plan *plan,
+                            struct warnings *warnings) {
+    for (size_t i = 0; i < plan->places.len; i++) {
+        const struct event *event = &session->counted.all.items[i];
+        bool supported = plan->places.items[i].supported;
+        unsigned flags = (supported ? 0 : COUNTER_UNSUPPORTED) |
+                         (event->class == EVENT_PACKAGE ? COUNTER_PER_PACKAGE : 0) |
+                         (event->is_gauge ? COUNTER_GAUGE : 0);
+        vec_push(&session->counters, {{event->name, event->unit, event->scale, flags}});
+        if (!supported)
+            vec_push(&warnings->all, xasprintf("this machine cannot count %s", event->name));
+    }
 }
 
 int launch_recording(struct manager *manager, struct session *session, struct warnings *warnings,
                      struct error *err) {
     struct settings *settings = &session->settings;
-    AUTO(vec_free) VEC(struct event) events = {};
-    vec_foreach(name, &settings->events) {
-        AUTO(vec_free) struct events parsed = {};
-        if (events_parse("", *name, &parsed, err) < 0)
-            return error_parameter(err, "events", "%s", err->message);
-        struct event event = parsed.all.items[0];
-        free(TAKE(*name, xstrdup(event.name)));
-        vec_foreach(earlier, &session->recorded) {
-            if (streq(earlier->name, *name))
-                return error_parameter(err, "events", "the event %s is given twice", *name);
-        }
-        vec_push(&events, event);
-        vec_push(&session->recorded, {*name, event.is_clock ? "ns" : "events"});
-    }
+    AUTO(count_plan_free) struct count_plan plan = {};
+    int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
+    if (r < 0)
+        return r;
+    define_counters(session, &plan, warnings);
 
     session->recording = recording_new(&(struct recording_options){
         .dir_fd = session->dir_fd,
@@ -57,17 +173,21 @@ int launch_recording(struct manager *manager, struct session *session, struct wa
         .gap_cause = "",
         .events = session->recorded.items,
         .event_count = session->recorded.len,
+        .counters = session->counters.items,
+        .counter_count = session->counters.len,
     });
     struct capture_request request = {
-        .pids = settings->pids.items,
-        .pid_count = settings->pids.len,
+        .target = &settings->target,
+        .tid_owners = session->tid_owners,
         .sampling = settings->sampling,
-        .events = events.items,
+        .events = session->sampled.all.items,
         .recorded = session->recorded.items,
-        .event_count = events.len,
+        .event_count = session->recorded.len,
+        .plan = &plan,
+        .counters = session->counters.items,
         .recording = session->recording,
     };
-    int r = capture_start(manager->capture, &request, &session->slot, warnings, err);
+    r = capture_start(manager->capture, &request, &session->slot, warnings, err);
     if (r >= 0 && settings->for_ns)
         session->deadline_ns = monotonic_ns() + settings->for_ns;
     return r;

@@ -181,6 +181,8 @@ static int start_session(struct manager *manager, struct session *session,
                          MAX_SESSIONS);
     int r = launch_resolve_target(session, suggestion, warnings, err);
     if (r >= 0)
+        r = launch_resolve_events(session, err);
+    if (r >= 0)
         r = choose_name(manager, &session->settings, suggestion, err);
     if (r < 0)
         return r;

@@ -23,7 +23,11 @@ void session_free(struct session *session) {
     usage_free(&session->usage);
     closep(&session->dir_fd);
     recording_free(session->recording);
+    vec_free(&session->tid_owners);
+    vec_free(&session->sampled.all);
+    vec_free(&session->counted.all);
     vec_free(&session->recorded);
+    vec_free(&session->counters);
     free(session);
 }
 

@@ -29,7 +29,10 @@ struct session {
     unsigned slot;
     int64_t deadline_ns; /* 0 for none */
     struct recording *recording;
+    id_list tid_owners;
+    struct events sampled, counted;
     VEC(struct recording_event) recorded;
+    VEC(struct recording_counter) counters;
 };
 
 struct session *session_new(void);

@@ -4,11 +4,9 @@
 
 #include "base/clock.h"
 #include "protocol/request.h"
-#include "record/recording.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-+@"
 
-#define MAX_PIDS 65536
 #define DEFAULT_HZ 99
 #define MAX_HZ 25000
 
@@ -43,40 +41,20 @@ void session_name_from(const char *text, char name[SESSION_NAME_BYTES]) {
         snprintf(name, SESSION_NAME_BYTES, "session");
 }
 
-static int compare_pids(const void *a, const void *b, void *context) {
-    return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+void event_names_free(struct event_names *names) {
+    vec_foreach(name, &names->all)
+        free(*name);
+    vec_free(&names->all);
 }
 
-static int read_pids(json_object *list, struct settings *settings, struct error *err) {
-    if (json_length(list) == 0)
-        return error_parameter(err, "pids", "say what to record: give at least one PID");
-    if (json_length(list) > MAX_PIDS)
-        return error_parameter(err, "pids", "a session can name at most %d PIDs", MAX_PIDS);
-    for (size_t i = 0; i < json_length(list); i++) {
-        int64_t pid = json_object_get_int64(json_at(list, i));
-        if (pid < 1 || pid > INT32_MAX)
-            return error_parameter(err, "pids", "%" PRId64 " is not a PID", pid);
-        vec_push(&settings->pids, (int32_t)pid);
-    }
-    vec_sort(&settings->pids, compare_pids, NULL);
-    size_t kept = 1;
-    vec_foreach(pid, &settings->pids) {
-        if (*pid != settings->pids.items[kept - 1])
-            settings->pids.items[kept++] = *pid;
-    }
-    settings->pids.len = kept;
-    return 0;
-}
-
-static int read_events(json_object *list, struct settings *settings, struct error *err) {
-    if (json_length(list) > RECORDING_MAX_EVENTS)
-        return error_parameter(err, "events", "a session can sample at most %d events",
-                               RECORDING_MAX_EVENTS);
+static void read_names(json_object *list, struct event_names *names) {
     for (size_t i = 0; i < json_length(list); i++)
-        vec_push(&settings->events, xstrdup(json_object_get_string(json_at(list, i)) ?: ""));
-    if (settings->events.len == 0)
-        vec_push(&settings->events, xstrdup("cpu-clock"));
-    return 0;
+        vec_push(&names->all, xstrdup(json_object_get_string(json_at(list, i)) ?: ""));
+}
+
+static void describe_names(json_object *list, const struct event_names *names) {
+    vec_foreach(name, &names->all)
+        json_set_text(list, NULL, *name);
 }
 
 static int read_numbers(json_object *parameters, struct settings *settings, struct error *err) {
@@ -116,20 +94,19 @@ int settings_parse(json_object *parameters, struct settings *settings, struct er
         if (streq(json_get_text(parameters, "stacks", ""), stack_modes[mode]))
             settings->sampling.stacks = mode;
 
-    int r = read_pids(json_get(parameters, "pids"), settings, err);
-    if (r >= 0)
-        r = read_events(json_get(parameters, "events"), settings, err);
+    read_names(json_get(parameters, "events"), &settings->events);
+    read_names(json_get(parameters, "count"), &settings->counted);
+    settings->counts = json_get(parameters, "count") != NULL;
+    int r = target_parse(parameters, &settings->target, err);
     return r < 0 ? r : read_numbers(parameters, settings, err);
 }
 
 void settings_describe(const struct settings *settings, json_object *object) {
     json_set_text(object, "name", settings->name);
-    json_object *pids = json_set_array(object, "pids");
-    vec_foreach(pid, &settings->pids)
-        json_set_int(pids, NULL, *pid);
-    json_object *events = json_set_array(object, "events");
-    vec_foreach(event, &settings->events)
-        json_set_text(events, NULL, *event);
+    target_describe(&settings->target, object);
+    describe_names(json_set_array(object, "events"), &settings->events);
+    if (settings->counts)
+        describe_names(json_set_array(object, "count"), &settings->counted);
     json_set_int(object, "frequency_hz", settings->sampling.frequency_hz);
     json_set_text(object, "stacks", stack_modes[settings->sampling.stacks]);
     json_set_int(object, "stack_size_bytes", settings->sampling.stack_size_bytes);
@@ -140,8 +117,7 @@ void settings_describe(const struct settings *settings, json_object *object) {
 }
 
 void settings_free(struct settings *settings) {
-    vec_foreach(event, &settings->events)
-        free(*event);
-    vec_free(&settings->events);
-    vec_free(&settings->pids);
+    target_free(&settings->target);
+    event_names_free(&settings->events);
+    event_names_free(&settings->counted);
 }

@@ -4,13 +4,22 @@
 #include "base/json.h"
 #include "base/vec.h"
 #include "capture/sampling.h"
+#include "watch/rules.h"
 
 #define SESSION_NAME_BYTES 65
 
+struct event_names {
+    VEC(char *) all;
+};
+
+void event_names_free(struct event_names *names);
+
 struct settings {
     char name[SESSION_NAME_BYTES]; /* empty if none was given */
-    VEC(int32_t) pids;             /* ascending, each once */
-    VEC(char *) events;
+    struct target target;
+    struct event_names events;
+    bool counts;
+    struct event_names counted; /* none stands for the usual ones */
     struct sampling sampling;
     int64_t for_ns; /* 0 for no end */
     int64_t keep_ns, max_size_bytes;

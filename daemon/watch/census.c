@@ -6,6 +6,7 @@ void census_free(struct census *census) {
     table_free(&census->seeds);
     table_free(&census->processes);
     vec_free(&census->changes);
+    cgroups_free(&census->cgroups);
     arena_free(&census->text);
 }
 
@@ -31,6 +32,7 @@ static int list_processes(struct census *census, struct buffer *scratch) {
         process->parent_pid = stat.parent_pid;
         process->reused = seed && stat.started_ns - suspended_ns > seed->known_ns + NS_PER_MSEC;
         process->sessions = seed && !process->reused ? seed->sessions : 0;
+        process->partial = seed && !process->reused ? seed->partial : 0;
         process->described = !seed || process->reused || !seed->described;
     }
     return r;
@@ -48,7 +50,7 @@ static void inherit(struct census *census) {
             vec_push(&lineage, at);
         }
         for (session_mask sessions = at ? at->sessions : 0; lineage.len;)
-            sessions = lineage.items[--lineage.len]->sessions |= sessions;
+            sessions = lineage.items[--lineage.len]->sessions |= sessions & ~census->childless;
     }
 }
 
@@ -65,6 +67,13 @@ static void describe(struct census *census, struct census_process *process, stru
         add_change(census, &change);
         tids->all.items[live++] = *tid;
     }
+
+    if (live == 0)
+        return;
+    if (procfs_status(tids->all.items[0], scratch, &process->status) < 0)
+        process->status = (struct proc_status){process->key, UINT32_MAX, UINT32_MAX};
+    const char *cgroup = procfs_cgroup(process->key, tids->all.items[0], scratch);
+    process->cgroup = arena_copy_text(&census->text, cgroup, strlen(cgroup));
 
     /* A thread that exits meanwhile shows no mappings, so the next is asked. */
     size_t before = census->changes.len;
@@ -84,9 +93,13 @@ int census_take(struct census *census) {
     if (r < 0)
         return r;
     inherit(census);
+    if (census->wants_cgroups)
+        cgroups_walk(&census->cgroups);
     vec_foreach(process, &census->processes) {
         process->first_change = census->changes.len;
-        if (process->sessions && (process->described || census->threads_of_all))
+        bool member = process->sessions || process->partial;
+        process->described &= member;
+        if (process->described || (census->threads_of_all && (member || census->everyone)))
             describe(census, process, &tids, &scratch);
         process->end_change = census->changes.len;
     }

@@ -97,6 +97,12 @@ static void add_notice(struct notices *notices, const struct proc_event *event) 
         change.kind = CHANGE_EXIT;
         change.pid = event->event_data.exit.process_tgid;
         change.tid = event->event_data.exit.process_pid;
+    } else if (event->what == PROC_EVENT_UID) {
+        change.kind = CHANGE_USER;
+        change.pid = event->event_data.id.process_tgid;
+        change.tid = event->event_data.id.process_pid;
+        change.user.uid = event->event_data.id.r.ruid;
+        change.user.effective_uid = event->event_data.id.e.euid;
     } else if (event->what == PROC_EVENT_EXEC) {
         change.kind = CHANGE_EXEC;
         change.pid = change.tid = event->event_data.exec.process_tgid;

@@ -8,7 +8,7 @@
 #define CONNECTOR_BUFFER_BYTES (16 * MIB)
 
 struct notices {
-    VEC(struct change) all; /* forks, exits and nameless execs, in order of time */
+    VEC(struct change) all; /* forks, exits, nameless execs and new uids, in order of time */
     bool overflowed;        /* some were lost */
 };
 

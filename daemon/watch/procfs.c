@@ -51,16 +51,29 @@ int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_st
     return 0;
 }
 
-int procfs_process_of(int32_t tid, int32_t *ret_pid) {
-    AUTO(buffer_free) struct buffer status = {};
-    int r = read_task_file(tid, tid, "status", &status);
+int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) {
+    int r = read_task_file(tid, tid, "status", scratch);
     if (r < 0)
         return r;
-    const char *line = strstr(buffer_text(&status), "\nTgid:");
-    if (!line)
+    char *pid = strstr(buffer_text(scratch), "\nTgid:"),
+         *uids = strstr(buffer_text(scratch), "\nUid:");
+    if (!pid || !uids)
         return -ESRCH;
-    *ret_pid = (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10);
+    ret->pid = (int32_t)strtol(pid + strlen("\nTgid:"), NULL, 10);
+    ret->uid = (uint32_t)strtoul(uids + strlen("\nUid:"), &uids, 10);
+    ret->effective_uid = (uint32_t)strtoul(uids, NULL, 10);
     return 0;
+}
+
+const char *procfs_cgroup(int32_t pid, int32_t tid, struct buffer *scratch) {
+    if (read_task_file(pid, tid, "cgroup", scratch) < 0)
+        return "";
+    for (char *rest = buffer_text(scratch); rest;) {
+        const char *path = after_prefix(strsep(&rest, "\n"), "0::");
+        if (path)
+            return path;
+    }
+    return "";
 }
 
 static int list_ids(const char *path, struct proc_ids *ids) {

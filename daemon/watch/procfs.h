@@ -18,8 +18,15 @@ struct proc_ids {
 /* `scratch` is reused from call to call. */
 int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret);
 
-/* The process that a thread belongs to. */
-int procfs_process_of(int32_t tid, int32_t *ret_pid);
+struct proc_status {
+    int32_t pid; /* of the process that the thread belongs to */
+    uint32_t uid, effective_uid;
+};
+
+int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret);
+
+/* The path in the unified hierarchy, which lies in `scratch`; empty if there is none. */
+const char *procfs_cgroup(int32_t pid, int32_t tid, struct buffer *scratch);
 
 /* Replace the contents of `ids`. */
 int procfs_processes(struct proc_ids *ids);

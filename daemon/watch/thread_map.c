@@ -29,6 +29,7 @@ struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, in
     thread = table_put(&map->threads, &tid, &added);
     if (added) {
         thread->pid = pid;
+        thread->traits.uid = thread->traits.effective_uid = NO_UID;
         thread->next_tid = TAKE(process->first_tid, tid);
         if (thread->next_tid)
             thread_map_thread(map, thread->next_tid)->previous_tid = tid;
@@ -40,6 +41,13 @@ struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, in
         thread->known_ns = time_ns;
     }
     return thread;
+}
+
+void thread_map_list(struct thread_map *map, struct map_thread *thread, session_mask sessions) {
+    mask_foreach(slot, sessions & ~thread->listed)
+        map->population[slot]++;
+    thread->listed |= sessions;
+    thread_map_process(map, thread->pid)->partial |= sessions;
 }
 
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns) {
@@ -61,7 +69,7 @@ void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t 
 }
 
 static void forget(struct thread_map *map, int32_t pid, int32_t tid) {
-    feed_message(map->feed, &(struct message){.type = MESSAGE_FORGET, .forget = {pid, tid}});
+    feed_message(map->feed, &(struct message){.type = MESSAGE_FORGET, .task = {pid, tid}});
 }
 
 void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns) {
@@ -76,6 +84,8 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
         process->first_tid = thread->next_tid;
     if (thread->next_tid)
         thread_map_thread(map, thread->next_tid)->previous_tid = thread->previous_tid;
+    mask_foreach(slot, thread->listed)
+        map->population[slot]--;
     table_remove(&map->threads, thread);
     forget(map, process->key, tid);
     if (--process->threads > 0)
@@ -109,12 +119,19 @@ void thread_map_bury(struct thread_map *map, int64_t time_ns) {
     map->graves.len = kept;
 }
 
-void thread_map_leave(struct thread_map *map, session_mask sessions, int64_t time_ns) {
+void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,
+                      int64_t time_ns) {
+    vec_foreach(thread, &map->threads) {
+        thread->listed &= ~sessions;
+        thread->ruled &= ~sessions;
+    }
     /* Backwards, since removing moves the last entry into the hole. */
     for (size_t i = map->processes.len; i-- > 0;) {
         struct map_process *process = &map->processes.items[i];
         process->sessions &= ~sessions;
-        if (!process->sessions)
+        process->dormant &= ~sessions;
+        process->partial &= ~sessions;
+        if (!process->sessions && !process->partial && !keep_all)
             thread_map_remove_process(map, process->key, time_ns);
     }
     mask_foreach(slot, sessions)

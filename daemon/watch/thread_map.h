@@ -1,4 +1,5 @@
-/* Who is in which session. Only members are kept, and each change to them is passed on to the feed.
+/* Who is in which session. Only members are kept, unless a session has rules, which any task may
+ * come to match. Each change is passed on to the feed.
  *
  * A thread runs on in the kernel after its exit is announced, so it stays, as dead, until it has
  * been silent for a while or its id is reused. A process stays as long as any of its threads. */
@@ -6,17 +7,30 @@
 
 #include "base/clock.h"
 #include "record/feed.h"
-#include "timeline/timeline.h"
+#include "watch/cgroups.h"
 
 #define THREAD_GRACE_NS (200 * NS_PER_MSEC)
 
 struct map_process {
     int32_t key; /* pid */
     uint32_t threads, live_threads;
-    int32_t first_tid; /* its threads form a list, 0-terminated */
-    session_mask sessions;
-    int64_t known_ns; /* when it was born, or first seen */
-    uint64_t census;  /* the last that described it or the parent that it was forked from */
+    int32_t first_tid;     /* its threads form a list, 0-terminated */
+    session_mask sessions; /* that cover all of it, by its pid or its descent */
+    session_mask dormant;  /* those of them that wait for its next exec */
+    session_mask partial;  /* that cover some of its threads, or once did */
+    bool described;        /* the recorder knows its mappings */
+    bool awaited;          /* and samples wait until it does */
+    int64_t known_ns;      /* when it was born, or first seen */
+    uint64_t census;       /* the last that described it or the parent that it was forked from */
+};
+
+#define NO_UID UINT32_MAX
+
+/* What a new thread takes from its creator. */
+struct thread_traits {
+    char comm[COMM_BYTES];
+    uint32_t uid, effective_uid;
+    cgroup_number cgroup;
 };
 
 struct map_thread {
@@ -29,7 +43,10 @@ struct map_thread {
     int64_t known_ns;
     int64_t died_ns, heard_ns; /* while dead: its exit; and that, or its last sample */
     uint64_t census;           /* the last that listed it */
-    char comm[COMM_BYTES];
+    session_mask listed;       /* the sessions that cover it by its tid */
+    session_mask ruled;        /* and by a rule */
+    int64_t named_ns;
+    struct thread_traits traits;
 };
 
 struct grave {
@@ -42,7 +59,7 @@ struct thread_map {
     TABLE(struct map_process) processes;
     TABLE(struct map_thread) threads;
     VEC(struct grave) graves;
-    size_t population[MAX_LIVE_SESSIONS]; /* processes, dead ones included */
+    size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
 };
 
 void thread_map_free(struct thread_map *map);
@@ -55,6 +72,12 @@ static inline struct map_thread *thread_map_thread(const struct thread_map *map,
     return table_find(&map->threads, &tid);
 }
 
+/* `thread` may be NULL. */
+static inline session_mask thread_map_sessions(const struct map_process *process,
+                                               const struct map_thread *thread) {
+    return (process->sessions & ~process->dormant) | (thread ? thread->listed | thread->ruled : 0);
+}
+
 /* Adds the process if it is missing, and puts it in `sessions` as well. The caller must give a new
  * one a thread. */
 struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
@@ -63,6 +86,9 @@ struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session
 /* Adds a live thread to a process of the map, or revives it. Moves no process that has threads. */
 struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, int32_t tid,
                                          int64_t time_ns);
+
+/* Puts one thread in `sessions`, without its process. */
+void thread_map_list(struct thread_map *map, struct map_thread *thread, session_mask sessions);
 
 /* Nothing happens if it is dead already. */
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns);
@@ -74,5 +100,6 @@ void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time
 /* Removes the dead threads whose time is up. */
 void thread_map_bury(struct thread_map *map, int64_t time_ns);
 
-/* Takes everybody out of `sessions`. */
-void thread_map_leave(struct thread_map *map, session_mask sessions, int64_t time_ns);
+/* Takes everybody out of `sessions`, and unless `keep_all`, forgets those who are in no other. */
+void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,
+                      int64_t time_ns);

@@ -4,14 +4,52 @@
 
 #define LOG_MAX_BYTES (16 * MIB)
 
+/* The end of a cgroup is not announced, so the list is made afresh once it has grown by this. */
+#define CGROUP_GROWTH 4096
+
 void tracker_free(struct tracker *tracker) {
     thread_map_free(&tracker->map);
+    cgroups_free(&tracker->cgroups);
     vec_free(&tracker->log);
     arena_free(&tracker->log_text);
 }
 
-static void set_comm(struct map_thread *thread, const char *comm) {
-    snprintf(thread->comm, sizeof(thread->comm), "%s", comm);
+void tracker_rename(struct map_thread *thread, const char *comm, int64_t time_ns) {
+    snprintf(thread->traits.comm, sizeof(thread->traits.comm), "%s", comm);
+    thread->named_ns = time_ns;
+}
+
+void tracker_judge(struct tracker *tracker, struct map_thread *thread) {
+    if (!tracker->ruled)
+        return;
+    struct map_process *process = thread_map_process(&tracker->map, thread->pid);
+    const struct map_thread *leader = thread_map_thread(&tracker->map, thread->pid);
+    struct traits traits = {
+        .uid = thread->traits.uid,
+        .effective_uid = thread->traits.effective_uid,
+        .comm = thread->traits.comm,
+        .process_comm = (leader ?: thread)->traits.comm,
+        .cgroup = cgroups_path(&tracker->cgroups, thread->traits.cgroup),
+    };
+    thread->ruled = 0;
+    mask_foreach(slot, tracker->ruled)
+        thread->ruled |= target_matches(tracker->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
+    process->partial |= thread->ruled;
+    if (thread->ruled && !process->described)
+        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+}
+
+/* A main thread's name is its whole process's. */
+static void judge_renamed(struct tracker *tracker, struct map_thread *thread) {
+    if (thread->key != thread->pid || !tracker->ruled) {
+        tracker_judge(tracker, thread);
+        return;
+    }
+    for (int32_t tid = thread_map_process(&tracker->map, thread->pid)->first_tid; tid;
+         tid = thread->next_tid) {
+        thread = thread_map_thread(&tracker->map, tid);
+        tracker_judge(tracker, thread);
+    }
 }
 
 /* Whether the map has the very task that a fork began, and not an earlier one with its id. */
@@ -37,14 +75,19 @@ static void apply_fork(struct tracker *tracker, const struct change *change, boo
     const struct map_process *parent = thread_map_process(map, change->fork.parent_pid);
     const struct map_thread *creator = thread_map_thread(map, change->fork.parent_tid);
     struct map_process inherited = parent ? *parent : (struct map_process){};
-    struct map_thread model = creator ? *creator : (struct map_thread){};
+    struct map_thread model =
+        creator ? *creator : (struct map_thread){.traits = {"", NO_UID, NO_UID}};
+    bool is_process = change->pid == change->tid;
+    if (is_process)
+        inherited.sessions &= ~tracker->childless;
+    bool wanted = parent && (inherited.sessions || !is_process || tracker->ruled);
 
-    bool is_process = change->pid == change->tid, known = knows_child(tracker, change, again);
+    bool known = knows_child(tracker, change, again);
     if (!known && is_process)
         thread_map_remove_process(map, change->pid, change->time_ns);
     if (!known)
         thread_map_remove_thread(map, change->tid, change->time_ns);
-    if (!inherited.sessions)
+    if (!wanted)
         return;
 
     struct map_process *process =
@@ -53,17 +96,24 @@ static void apply_fork(struct tracker *tracker, const struct change *change, boo
     if (is_process && !described)
         process->census = inherited.census;
     bool tell = !again || !known || process->census == tracker->census;
-    session_mask sessions = process->sessions;
+    if (is_process && tell)
+        process->described |= inherited.described;
+    if (is_process && !again)
+        process->dormant |= inherited.dormant;
     struct map_thread *thread = thread_map_thread(map, change->tid);
     if (!thread || !thread->dead || thread->died_ns <= change->time_ns)
         thread = thread_map_add_thread(map, change->pid, change->tid, change->time_ns);
 
     bool listed = again && thread->census == tracker->census;
-    thread->doubtful |=
-        again && !listed &&
-        (!known || !thread->comm[0] || (tracker->listed_all && !streq(thread->comm, model.comm)));
-    if (!listed && (tell || tracker->listed_all) && model.comm[0])
-        set_comm(thread, model.comm);
+    thread->doubtful |= again && !listed &&
+                        (!known || !thread->traits.comm[0] ||
+                         (tracker->listed_all && !streq(thread->traits.comm, model.traits.comm)));
+    if (!listed && (tell || tracker->listed_all) && model.traits.comm[0]) {
+        thread->traits = model.traits;
+        thread->named_ns = change->time_ns;
+    }
+    tracker_judge(tracker, thread);
+    session_mask sessions = process->sessions | process->partial;
     if (tell && !described)
         feed_change(map->feed, sessions, change, false);
     if (again)
@@ -72,7 +122,7 @@ static void apply_fork(struct tracker *tracker, const struct change *change, boo
                                      .pid = change->pid,
                                      .tid = change->tid,
                                      .time_ns = change->time_ns,
-                                     .text = thread->comm},
+                                     .text = thread->traits.comm},
                     false);
 }
 
@@ -97,20 +147,40 @@ static void apply_exec(struct thread_map *map, const struct change *change) {
     }
 }
 
+static void apply_cgroup(struct tracker *tracker, const struct change *change) {
+    cgroups_add(&tracker->cgroups, change->cgroup_id, change->text);
+    if (tracker->cgroups.by_id.len > 2 * tracker->walked_cgroups + CGROUP_GROWTH) {
+        tracker->walked_cgroups = 0;
+        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+    }
+}
+
 /* `again` is for the log. The recorder then hears only of the processes that the census described,
  * since it knows the others better than a second telling would leave it; but for their names, where
  * the census may have brought back an old one. */
-static void apply(struct tracker *tracker, const struct change *change, bool again) {
+void tracker_apply(struct tracker *tracker, const struct change *change, bool again) {
     struct thread_map *map = &tracker->map;
+    if (change->kind == CHANGE_CGROUP) {
+        apply_cgroup(tracker, change);
+        return;
+    }
     if (change->kind == CHANGE_FORK) {
         apply_fork(tracker, change, again);
         return;
     }
-    const struct map_process *process = thread_map_process(map, change->pid);
+    struct map_process *process = thread_map_process(map, change->pid);
     if (!process)
         return;
     bool tell = !again || process->census == tracker->census;
-    session_mask sessions = process->sessions;
+    if (change->kind == CHANGE_USER) {
+        struct map_thread *thread = thread_map_thread(map, change->tid);
+        if (thread) {
+            thread->traits.uid = change->user.uid;
+            thread->traits.effective_uid = change->user.effective_uid;
+            tracker_judge(tracker, thread);
+        }
+        return;
+    }
     if (change->kind == CHANGE_EXIT) {
         apply_exit(map, thread_map_thread(map, change->tid), change);
         return;
@@ -119,6 +189,10 @@ static void apply(struct tracker *tracker, const struct change *change, bool aga
         apply_exec(map, change);
         if (!change->text[0])
             return; /* the connector's, which comes after the new program's first mappings */
+        process = thread_map_process(map, change->pid);
+        process->dormant = 0;
+        process->described |= tell;
+        process->awaited &= !tell;
     }
 
     struct change told = *change;
@@ -126,21 +200,23 @@ static void apply(struct tracker *tracker, const struct change *change, bool aga
         struct map_thread *thread = thread_map_thread(map, change->tid);
         if (!thread)
             return;
-        if (!tell && !streq(thread->comm, change->text)) {
+        if (!tell && !streq(thread->traits.comm, change->text)) {
             told.kind = CHANGE_RENAME;
             tell = true;
         }
-        set_comm(thread, change->text);
+        tracker_rename(thread, change->text, change->time_ns);
+        judge_renamed(tracker, thread);
     }
+    session_mask sessions = process->sessions | process->partial;
     if (tell)
         feed_change(map->feed, sessions, &told, false);
-    tracker->busy |= change->kind == CHANGE_EXEC || change->kind == CHANGE_MAP;
+    tracker->busy |= sessions && (change->kind == CHANGE_EXEC || change->kind == CHANGE_MAP);
 }
 
 static void take(struct tracker *tracker, const struct change *change) {
-    if (change->pid <= 0 || change->tid <= 0)
+    if ((change->pid <= 0 || change->tid <= 0) && change->kind != CHANGE_CGROUP)
         return; /* outside our PID namespace */
-    apply(tracker, change, false);
+    tracker_apply(tracker, change, false);
     if (!tracker->census_ns)
         return;
     if (tracker->log.len * sizeof(*change) + tracker->log_text.total_bytes > LOG_MAX_BYTES)
@@ -171,9 +247,11 @@ void tracker_notice(struct tracker *tracker, const struct change *notice) {
 session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin) {
     struct thread_map *map = &tracker->map;
     const struct map_process *process = thread_map_process(map, origin->pid);
-    if (!process)
+    if (!process) {
+        if (tracker->ruled && origin->pid > 0 && !tracker->census_ns)
+            tracker_want(tracker, REPAIR_THREADS); /* every task should be known */
         return 0;
-    session_mask sessions = process->sessions;
+    }
     struct map_thread *thread = thread_map_thread(map, origin->tid);
     if (thread && thread->dead)
         thread->heard_ns = origin->time_ns;
@@ -182,109 +260,64 @@ session_mask tracker_sessions(struct tracker *tracker, const struct record_origi
                            : origin->tid > 0;
     if (doubtful && !tracker->census_ns)
         tracker_want(tracker, REPAIR_THREADS);
-    return sessions;
+    return thread_map_sessions(process, thread);
 }
 
-void tracker_begin_census(struct tracker *tracker, struct census *census, int64_t time_ns) {
-    enum repair repair = TAKE(tracker->wanted, REPAIR_NONE);
-    tracker->census++;
-    tracker->census_ns = time_ns;
-    census->threads_of_all = tracker->listed_all = repair != REPAIR_NONE;
-    vec_foreach(process, &tracker->map.processes) {
-        *table_put(&census->seeds, &process->key, NULL) = (struct census_seed){
-            process->key, process->sessions, process->known_ns, repair != REPAIR_MAPPINGS};
-    }
-}
-
-static void adopt(struct tracker *tracker, const struct census *census,
-                  const struct census_process *found, session_mask sessions, int64_t time_ns) {
-    struct thread_map *map = &tracker->map;
-    const struct map_process *known = thread_map_process(map, found->key);
-    bool describe = found->described && found->first_change < found->end_change;
-    bool forgotten = !known && !describe; /* taken for dead, and its mappings are gone */
-    if (!known && found->first_change == found->end_change) {
-        /* It has gone, but may have forked since it was listed. It stands in until the log ends. */
-        if (!thread_map_thread(map, found->key)) {
-            thread_map_join(map, found->key, sessions, time_ns);
-            thread_map_exit(map,
-                            thread_map_add_thread(map, found->key, found->key, tracker->census_ns),
-                            tracker->census_ns);
-        }
+void tracker_place(struct tracker *tracker, int32_t tid, uint64_t cgroup_id) {
+    struct map_thread *thread = thread_map_thread(&tracker->map, tid);
+    if (!thread)
         return;
-    }
-    struct map_process *process = thread_map_join(map, found->key, sessions, time_ns);
-    sessions = process->sessions;
-    if (describe) {
-        struct change fork = {.kind = CHANGE_FORK,
-                              .pid = found->key,
-                              .tid = found->key,
-                              .time_ns = tracker->census_ns,
-                              .text = "",
-                              .fork.described = true};
-        process->census = tracker->census;
-        feed_change(map->feed, sessions, &fork, true);
-    }
-
-    for (size_t i = found->first_change; i < found->end_change; i++) {
-        struct change change = census->changes.items[i];
-        bool tell = describe;
-        if (change.kind == CHANGE_RENAME) {
-            struct map_thread *thread = thread_map_thread(map, change.tid);
-            if (thread && thread->pid == change.pid && thread->dead &&
-                thread->died_ns > tracker->census_ns)
-                continue;
-            thread = thread_map_add_thread(map, change.pid, change.tid, tracker->census_ns);
-            thread->census = tracker->census;
-            thread->doubtful = forgotten;
-            tell |= !streq(thread->comm, change.text);
-            if (tell)
-                set_comm(thread, change.text);
-            change.time_ns = tracker->census_ns;
-        }
-        if (tell)
-            feed_change(map->feed, 0, &change, true);
+    bool unknown;
+    cgroup_number cgroup = table_put(&tracker->cgroups.by_id, &cgroup_id, &unknown)->number;
+    if (unknown) {
+        tracker->walked_cgroups = 0;
+        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+    } else if (cgroup && cgroup != thread->traits.cgroup) {
+        thread->traits.cgroup = cgroup;
+        tracker_judge(tracker, thread);
     }
 }
 
-static void apply_census(struct tracker *tracker, const struct census *census,
-                         session_mask sessions, int64_t time_ns) {
-    struct thread_map *map = &tracker->map;
-    vec_foreach(found, &census->processes) {
-        const struct map_process *known = thread_map_process(map, found->key);
-        if (found->reused && known && known->known_ns <= tracker->census_ns)
-            thread_map_remove_process(map, found->key, time_ns);
-        if (found->sessions & sessions)
-            adopt(tracker, census, found, found->sessions & sessions, time_ns);
-    }
-    if (census->threads_of_all)
-        vec_foreach(thread, &map->threads) {
-            if (thread->census == tracker->census || thread->known_ns > tracker->census_ns ||
-                thread->dead)
-                continue;
-            /* Dated before the log, where an exec may give its id to another thread. */
-            thread_map_exit(map, thread, tracker->census_ns);
-            thread->heard_ns = time_ns;
-        }
-    vec_foreach(change, &tracker->log)
-        apply(tracker, change, true);
-    vec_foreach(found, &census->processes) {
-        const struct map_process *process = thread_map_process(map, found->key);
-        if (process && !process->live_threads && process->known_ns == time_ns)
-            thread_map_remove_process(map, found->key, time_ns);
-    }
-    vec_foreach(thread, &map->threads) {
-        if (TAKE(thread->doubtful, false) && !thread->dead)
-            tracker_want(tracker, REPAIR_MAPPINGS);
+void tracker_annotate(struct tracker *tracker, struct sample_message *message) {
+    const struct record_origin *origin = &message->sample.origin;
+    struct map_process *process = thread_map_process(&tracker->map, origin->pid);
+    const struct map_thread *thread = thread_map_thread(&tracker->map, origin->tid);
+    message->cgroup = cgroups_path(
+        &tracker->cgroups,
+        thread ? thread->traits.cgroup : cgroups_find(&tracker->cgroups, message->sample.cgroup));
+    message->undescribed = !process->described;
+    if (message->undescribed) {
+        process->awaited = true;
+        tracker_want(tracker, REPAIR_DESCRIPTIONS);
     }
 }
 
-void tracker_end_census(struct tracker *tracker, const struct census *census, session_mask sessions,
-                        int64_t time_ns) {
-    if (census)
-        apply_census(tracker, census, sessions, time_ns);
-    else
-        tracker_want(tracker, REPAIR_MAPPINGS);
-    tracker->census_ns = 0;
-    vec_free(&tracker->log);
-    arena_free(&tracker->log_text);
+void tracker_add_target(struct tracker *tracker, unsigned slot, const struct target *target) {
+    tracker->targets[slot] = target;
+    tracker->childless |= target->childless ? SLOT_MASK(slot) : 0;
+    if (target->rules.len) {
+        tracker->ruled |= SLOT_MASK(slot);
+        tracker_want(tracker, REPAIR_THREADS);
+    }
+}
+
+void tracker_admit(struct tracker *tracker, unsigned slot) {
+    const struct target *target = tracker->targets[slot];
+    vec_foreach(tid, &target->tids) {
+        struct map_thread *thread = thread_map_thread(&tracker->map, *tid);
+        if (thread && !thread->dead)
+            thread_map_list(&tracker->map, thread, SLOT_MASK(slot));
+    }
+    if (target->from_exec)
+        vec_foreach(process, &tracker->map.processes)
+            process->dormant |= process->sessions & SLOT_MASK(slot);
+}
+
+void tracker_remove_target(struct tracker *tracker, unsigned slot, int64_t time_ns) {
+    tracker->targets[slot] = NULL;
+    tracker->ruled &= ~SLOT_MASK(slot);
+    tracker->childless &= ~SLOT_MASK(slot);
+    thread_map_leave(&tracker->map, SLOT_MASK(slot), tracker->ruled != 0, time_ns);
+    if (tracker->map.processes.len == 0)
+        tracker->walked_cgroups = 0; /* new ones will go unseen once the rings are closed */
 }

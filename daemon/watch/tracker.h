@@ -7,10 +7,12 @@
 #pragma once
 
 #include "watch/census.h"
+#include "watch/rules.h"
 #include "watch/thread_map.h"
 
 enum repair {
     REPAIR_NONE,
+    REPAIR_DESCRIPTIONS, /* of processes that have come to match a rule */
     REPAIR_THREADS,
     REPAIR_MAPPINGS, /* and threads */
 };
@@ -18,6 +20,11 @@ enum repair {
 /* Set `map.feed`; the rest starts as zeroes. */
 struct tracker {
     struct thread_map map;
+    const struct target *targets[MAX_LIVE_SESSIONS];
+    session_mask ruled,
+        childless; /* the sessions whose targets have rules, or leave out children */
+    struct cgroups cgroups;
+    size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
     enum repair wanted;
     bool busy; /* set when a member has changed, for the owner to reset */
 
@@ -29,6 +36,11 @@ struct tracker {
 };
 
 void tracker_free(struct tracker *tracker);
+
+/* A target's tasks are found by the next census; tracker_admit() then adds its tids. */
+void tracker_add_target(struct tracker *tracker, unsigned slot, const struct target *target);
+void tracker_admit(struct tracker *tracker, unsigned slot);
+void tracker_remove_target(struct tracker *tracker, unsigned slot, int64_t time_ns);
 
 /* Changes come in order of time. Those of other tasks are dropped. */
 void tracker_change(struct tracker *tracker, const struct change *change);
@@ -43,6 +55,12 @@ static inline void tracker_bury(struct tracker *tracker, int64_t time_ns) {
         thread_map_bury(&tracker->map, time_ns);
 }
 
+/* A sample has shown which cgroup its thread is in. The kernel tells of a move in no other way. */
+void tracker_place(struct tracker *tracker, int32_t tid, uint64_t cgroup_id);
+
+/* Adds what the recorder needs to know of a member's sample. */
+void tracker_annotate(struct tracker *tracker, struct sample_message *message);
+
 static inline void tracker_want(struct tracker *tracker, enum repair repair) {
     tracker->wanted = MAX(tracker->wanted, repair);
 }
@@ -52,5 +70,10 @@ static inline void tracker_want(struct tracker *tracker, enum repair repair) {
 void tracker_begin_census(struct tracker *tracker, struct census *census, int64_t time_ns);
 
 /* `census` is NULL if it failed. Only `sessions` still exist. */
-void tracker_end_census(struct tracker *tracker, const struct census *census, session_mask sessions,
+void tracker_end_census(struct tracker *tracker, struct census *census, session_mask sessions,
                         int64_t time_ns);
+
+/* Shared by tracker.c, which takes changes as they come, and adopt.c, which takes censuses. */
+void tracker_apply(struct tracker *tracker, const struct change *change, bool again);
+void tracker_judge(struct tracker *tracker, struct map_thread *thread);
+void tracker_rename(struct map_thread *thread, const char *comm, int64_t time_ns);

@@ -46,8 +46,7 @@ void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
     pipeline->tracker.map.feed = recorder_feed(pipeline->recorder);
     pipeline->merge.tracker = &pipeline->tracker;
 
-    struct event event;
-    assert_int_equal(event_find("cpu-clock", &event, NULL), 0);
+    struct event event = {.is_clock = true};
     struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
     pipeline->tasks = add_stream(pipeline, stream_tracking_attr(), cpus);
     pipeline->samples = add_stream(pipeline, sampling_attr(&sampling, &event), cpus);

@@ -67,7 +67,8 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
     assert_int_equal(pipeline->tracker.wanted, REPAIR_NONE);
 
     /* The kernel, when asked, tells of 100 more, which a record then announces again. */
-    merge_report_lost(&pipeline->merge, samples, 105, pipeline->now_ns);
+    samples->lost_polled = 105;
+    merge_settle(&pipeline->merge, pipeline->now_ns);
     pipeline_record(pipeline, samples, PERF_RECORD_LOST, (uint64_t[]){0, 100}, 2);
     pipeline_record(pipeline, tasks + 1, PERF_RECORD_LOST, (uint64_t[]){0, 3}, 2);
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, 0);

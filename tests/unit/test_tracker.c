@@ -91,11 +91,11 @@ static void nothing_is_kept_once_the_sessions_have_left(void **state) {
     world_live(&world, 300);
     world_check_map(&world);
 
-    thread_map_leave(map, RECORDED, world.pipeline.now_ns);
+    thread_map_leave(map, RECORDED, false, world.pipeline.now_ns);
     for (size_t i = 0; i < WORLD_IDS; i++)
         world.tasks[i].sessions &= ~RECORDED;
     world_check_map(&world);
-    thread_map_leave(map, OTHER_SESSION, world.pipeline.now_ns);
+    thread_map_leave(map, OTHER_SESSION, false, world.pipeline.now_ns);
     assert_int_equal(map->threads.len + map->processes.len, 0);
 }
 

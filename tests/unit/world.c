@@ -292,7 +292,7 @@ void world_check_map(struct world *world) {
     vec_foreach(thread, &map->threads) {
         if (!thread->dead)
             add_thread(world, &found, thread->pid, thread->key,
-                       thread_map_process(map, thread->pid)->sessions, thread->comm);
+                       thread_map_process(map, thread->pid)->sessions, thread->traits.comm);
     }
     for (int32_t tid = FIRST_ID; tid < END_ID; tid++) {
         const struct world_task *thread = task(world, tid);

@@ -1,0 +1,50 @@
+/* What a session covers. Some tasks are named by their ids; the others are found by rules, each
+ * kind of which is one row of the table in rules.c. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+
+/* What rules can ask about a thread. No string is NULL. */
+struct traits {
+    uint32_t uid, effective_uid;
+    const char *comm, *process_comm, *cgroup;
+};
+
+struct rule {
+    const struct rule_kind *kind;
+    char *text; /* its value, in the usual spelling */
+    uint32_t number;
+};
+
+typedef VEC(int32_t) id_list;
+
+/* It does not change while its session records. */
+struct target {
+    id_list pids, tids; /* ascending, each once */
+    bool childless;     /* the pids do not cover their descendants */
+    bool from_exec;     /* nor anything before their next exec */
+    VEC(struct rule) rules;
+};
+
+/* Fills a target of all zeroes from the parameters of Start. Must be freed whatever the result. */
+int target_parse(json_object *parameters, struct target *target, struct error *err);
+
+/* Adds the members that target_parse() would read back. */
+void target_describe(const struct target *target, json_object *object);
+
+void target_free(struct target *target);
+
+void id_list_sort(id_list *ids);
+
+bool target_matches(const struct target *target, const struct traits *traits);
+
+/* The kernel does not announce moves between cgroups, so such a target needs more looking after. */
+bool target_uses_cgroups(const struct target *target);
+
+/* Appends words such as "unit nginx.service". */
+void rule_append_words(const struct rule *rule, struct buffer *out);
+
+/* What to call a session that has this rule. The text may lie in `scratch`. */
+const char *rule_session_name(const struct rule *rule, struct buffer *scratch);
