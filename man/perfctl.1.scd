@@ -147,8 +147,8 @@ A window includes its start and not its end. The default is everything.
 
 ## Filters
 
-Each takes a list with commas, of at most 65,536 items, and may be repeated. A
-sample must match one item of every filter.
+Each takes a list with commas, of at most 65,536 numbers or 1024 patterns, and
+may be repeated. A sample must match one item of every filter.
 
 *-p*, *--pid*; *-t*, *--tid*; *-C*, *--cpu*
 	Processes, threads and CPUs by number. CPUs may be spans: 0,4-7.

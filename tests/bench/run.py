@@ -10,10 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import perf_data
+
 
 class Benchmark(NamedTuple):
     summary: str
-    # Gets the build directory. Raises CalledProcessError to fail.
+    # Gets the build directory. Raises SubprocessError to fail.
     run: Callable[[Path], None]
 
 
@@ -35,7 +37,13 @@ def program(name: str) -> Callable[[Path], None]:
     return run
 
 
+def read_perf_data(build_dir: Path) -> None:
+    build(build_dir, "perfctl")
+    perf_data.run(build_dir)
+
+
 BENCHMARKS = {
+    "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
     "query": Benchmark("aggregation of stored samples", program("bench_query")),
 }
@@ -64,7 +72,7 @@ def main() -> int:
         print(f"\n{name}: {BENCHMARKS[name].summary}", flush=True)
         try:
             BENCHMARKS[name].run(options.build_dir)
-        except subprocess.CalledProcessError as error:
+        except subprocess.SubprocessError as error:
             print(f"{name} failed: {error}", file=sys.stderr)
             status = 1
     return status

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "storm")
+pytest.register_assert_rewrite("harness", "perf_tool", "storm")
 
 from harness import Daemon, Workload  # noqa: E402
 
