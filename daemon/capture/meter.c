@@ -50,6 +50,7 @@ static void advance(struct meter *meter, struct group_reading *sum,
     meter->last = *reading;
     meter->slice_ns = time_ns;
     meter->missed_turn = false;
+    meter->unread_switches = meter->unread_sessions = 0;
 }
 
 static void add_unmeasured(const struct meter *meter, struct group_reading *sum, int64_t time_ns) {
@@ -62,12 +63,17 @@ static void credit(struct meter *meter, struct tracker *tracker, session_mask se
                    const struct record_origin *task, const struct group_reading *reading,
                    uint64_t switches) {
     struct group_reading *sum = NULL;
-    if (reading->values[0] - meter->last.values[0] != switches)
+    uint64_t missed = reading->values[0] - meter->last.values[0] - switches;
+    if (missed) {
+        /* If all the threads that it spans are known, only their sessions have lost anything. */
+        if (missed == meter->unread_switches && meter->knows_running)
+            sessions &= meter->unread_sessions | tracker_sessions(tracker, task);
         sum = sessions ? cell_of_no_task(meter, sessions, OWNER_NOBODY) : NULL;
-    else if (meter->missed_turn)
+    } else if (meter->missed_turn) {
         add_unmeasured(meter, cell_of(meter, tracker, sessions, task), task->time_ns);
-    else
+    } else {
         sum = cell_of(meter, tracker, sessions, task);
+    }
     advance(meter, sum, reading, task->time_ns);
 }
 
@@ -100,6 +106,9 @@ void meter_switch(struct meter *meter, struct tracker *tracker, session_mask ses
     if (change->switched.out) {
         task.pid = change->switched.other_pid;
         task.tid = change->switched.other_tid;
+    } else if (meter->knows_running && meter->running.tid != task.tid) {
+        meter->unread_switches++;
+        meter->unread_sessions |= tracker_sessions(tracker, &meter->running);
     }
     meter->running = task;
     meter->knows_running = true;

@@ -31,6 +31,11 @@ struct meter {
     bool read_at_switch; /* a reading has come for the switch that is about to be announced */
     bool missed_turn;    /* the next difference spans a switch at which the group was off */
 
+    /* Switches since the last reading that were seen to have none, and whose threads left at them.
+     */
+    uint64_t unread_switches;
+    session_mask unread_sessions;
+
     struct group_reading polled;
     int64_t polled_ns; /* 0 if there is none to use */
 

@@ -21,6 +21,8 @@ unit_tests = [
   ['trace', common_dep, []],
   ['pipeline', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['tracker', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
+  ['meter', daemon_dep, []],
+  ['rules', daemon_dep, []],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
 ]
 
