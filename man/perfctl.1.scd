@@ -155,7 +155,8 @@ may be repeated. A sample must match one item of every filter.
 
 *--comm*; *--dso*; *--sym*
 	Threads, files and functions by name or shell pattern. A file matches by
-	its path or its name.
+	its path or its name. Files and functions are those that were running;
+	with *--children*, their callers match too.
 
 *-e*, *--event*
 	Events by name.

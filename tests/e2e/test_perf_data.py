@@ -148,12 +148,12 @@ def test_kernel_frames_are_those_that_perf_names(tools, alone, alone_samples):
 
 
 def test_children_count_a_function_once_in_each_sample_that_has_it(tools, alone, alone_samples):
-    report = tools.report(alone, "--children", "--sort", "sym", "--sym", "spin_leaf")
-    children = count_rows(report, ["sym"], "children")
+    children = count_rows(tools.report(alone, "--children", "--sort", "sym"), ["sym"], "children")
+    # Without a copy of the vDSO in its cache, perf cannot unwind out of it, and perfctl can.
+    undecided = sum(s.period for s in alone_samples if all(f.sym != "serve" for f in s.frames))
     for function in "main", "recurse", "on_signal":
-        wanted = {function, "spin_leaf"}
-        expected = sum(s.period for s in alone_samples if wanted <= {f.sym for f in s.frames})
-        assert children["cpu-clock", function] == expected > 0
+        known = sum(s.period for s in alone_samples if any(f.sym == function for f in s.frames))
+        assert 0 < known <= children["cpu-clock", function] <= known + undecided
 
 
 def test_a_stack_deeper_than_its_copy_is_marked_and_counted(tools):
@@ -210,6 +210,13 @@ def test_the_pipe_form_is_read_from_a_file_and_from_standard_input(tools, option
     stacks = tools.stacks("-", input=path.read_bytes())
     assert stacks == tools.stacks(path)
     assert_whole(stacks.items(), "main", "run_first", "spin_first")
+
+
+def test_short_processes_in_parallel_agree_with_perf_script(tools):
+    loop = 'for i in $(seq 60); do echo first 3 | "$0" & done; wait'
+    command = "sh", "-c", loop, WORKLOADS / "puppet"
+    path = tools.record("many", *CLOCK, orders=[], command=command)
+    assert_counts_agree(tools, path, tools.script(path))
 
 
 def test_the_file_form_is_read_from_standard_input(tools, dwarf):
@@ -277,9 +284,10 @@ def test_a_window_holds_its_start_and_not_its_end(tools, dwarf, dwarf_leaves):
 
 def test_last_counts_back_from_the_recordings_end(tools, dwarf, dwarf_leaves):
     end = tools.report(dwarf)["window"]["until_usec"]
-    inside = [sample for sample in dwarf_leaves if sample.time_ns // 1000 >= end - 50_000]
+    last_ms = (end - dwarf_leaves[len(dwarf_leaves) // 2].time_ns // 1000) // 1000
+    inside = [sample for sample in dwarf_leaves if sample.time_ns // 1000 >= end - last_ms * 1000]
     assert 0 < len(inside) < len(dwarf_leaves)
-    assert sample_count(tools.report(dwarf, "--last", "50ms")) == len(inside)
+    assert sample_count(tools.report(dwarf, "--last", f"{last_ms}ms")) == len(inside)
 
 
 def test_a_window_outside_the_recording_has_its_own_exit_status(tools, dwarf):
