@@ -81,7 +81,7 @@ static int refuse_option(const struct syntax *syntax, const struct command *comm
 
 /* An optional value may also be the next word, if that is one of the choices. */
 static const char *take_optional_value(const struct option_row *row, int argc, char **argv) {
-    for (const char *const *choice = row->choices; optind < argc && *choice; choice++)
+    for (const char *const *choice = row->choices; optind < argc && choice && *choice; choice++)
         if (strcasecmp(argv[optind], *choice) == 0)
             return argv[optind++];
     return row->implied;
@@ -126,6 +126,10 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation, struct
     const struct option_row *row = NULL;
     const char *text = NULL;
     while ((r = next_argument(&syntax, invocation->command, argc, argv, &row, &text, err)) > 0) {
+        if (!row && words.len && invocation->command->program == PROGRAM_FROM_FIRST_OPERAND) {
+            optind--;
+            break;
+        }
         if (!row)
             vec_push(&words, text);
         else if (option_store(row, text,
@@ -135,8 +139,10 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation, struct
     }
     if (r < 0)
         return r;
-    while (optind < argc)
+    while (optind < argc && !(words.len && invocation->command->program))
         vec_push(&words, argv[optind++]);
+    if (optind < argc)
+        invocation->program = argv + optind;
     for (size_t i = 1; i < words.len; i++)
         vec_push(&invocation->operands, words.items[i]);
     return 0;

@@ -12,6 +12,7 @@
 struct invocation {
     const struct command *command; /* NULL if none was named */
     VEC(const char *) operands;
+    char *const *program;    /* the command to run, with its arguments; or NULL */
     json_object *parameters; /* of the request */
     json_object *settings;   /* the other options, by their long names */
     struct screen out, diagnostics;
@@ -19,6 +20,7 @@ struct invocation {
     struct client *client; /* connected on first use */
     struct source *source; /* what -i opened */
     json_object *reply;
+    int program_status; /* unless 0, it is the exit status */
 };
 
 struct command {
@@ -31,6 +33,11 @@ struct command {
     } examples[COMMAND_MAX_EXAMPLES];
 
     size_t max_operands;
+    enum {
+        PROGRAM_NONE,
+        PROGRAM_AFTER_DASHES,
+        PROGRAM_FROM_FIRST_OPERAND
+    } program;
     const char *method;
     int (*run)(struct invocation *invocation, struct error *err);
     void (*show)(struct invocation *invocation, const json_object *reply);
@@ -49,11 +56,11 @@ const struct option_group *command_group(const struct command *command, size_t i
 const struct option_row *command_option_for(const struct command *command, const char *parameter);
 
 extern const struct option_group general_options, source_options, window_options, filter_options,
-    start_options;
+    target_options, rule_options, start_options;
 
 /* The groups of every command that asks about a recording. */
 #define QUERY_GROUPS &source_options, &window_options, &filter_options
 
 extern const struct command attach_command, call_command, events_command, export_command,
-    help_command, list_command, remove_command, report_command, snapshot_command, status_command,
-    stop_command, threads_command;
+    help_command, list_command, remove_command, report_command, run_command, stat_command,
+    snapshot_command, status_command, stop_command, threads_command;

@@ -50,12 +50,37 @@ static const struct option_row filter_rows[] = {
     {"cpu", 'C', OPTION_RANGES, "CPUS", "cpus", "only these CPUs, as in 0,4-7", .max = UINT16_MAX},
     {"dso", 0, OPTION_TEXTS, "FILES", "dsos", "only code in these files, by path or by name"},
     {"sym", 0, OPTION_TEXTS, "NAMES", "syms", "only these functions"},
-    {"event", 'e', OPTION_TEXTS, "EVENTS", "events", "only these events"},
+    {"event", 'e', OPTION_EVENTS, "EVENTS", "events", "only these events"},
     {},
 };
 
 const struct option_group filter_options = {
     "Filters", filter_rows, "Each takes a list with commas. Names may be patterns: 'ngx_http_*'."};
+
+static const struct option_row target_rows[] = {
+    {"pid", 'p', OPTION_NUMBERS, "PIDS", "pids", "these processes, as the operands do", .min = 1,
+     .max = INT32_MAX},
+    {"tid", 't', OPTION_NUMBERS, "TIDS", "tids", "just these threads", .min = 1, .max = INT32_MAX},
+    {"comm", 0, OPTION_TEXTS, "NAMES", "comms", "whatever has such a name, as in 'php-fpm*'"},
+    {},
+};
+
+const struct option_group target_options = {"Targets", target_rows};
+
+static const struct option_row rule_rows[] = {
+    {"uid", 'u', OPTION_USERS, "USERS", "uids", "all that these users run, by number or name",
+     .max = UINT32_MAX - 1},
+    {"cgroup", 0, OPTION_TEXTS, "PATHS", "cgroups", "all in these cgroups, and below them"},
+    {"unit", 0, OPTION_TEXTS, "UNITS", "units", "these systemd units, across their restarts"},
+    {"all", 'a', OPTION_FLAG, NULL, "all", "the whole machine"},
+    {"no-children", 0, OPTION_FLAG, .help = "leave out the descendants of a process"},
+    {},
+};
+
+const struct option_group rule_options = {
+    "More targets", rule_rows,
+    "Targets add up. Those that are not numbers of processes or threads wait for matches, and "
+    "outlive them."};
 
 static const char *const stack_modes[] = {"dwarf", "fp", "none", NULL};
 
@@ -63,7 +88,11 @@ static const struct option_row start_rows[] = {
     {"name", 0, OPTION_TEXT, "NAME", "name", "the session's name (the target's, made unique)"},
     {"frequency", 'F', OPTION_NUMBER, "HZ", "frequency_hz", "samples a second on each CPU (99)",
      .min = 1, .max = INT32_MAX},
-    {"event", 'e', OPTION_TEXTS, "EVENTS", "events", "what to sample (cpu-clock)"},
+    {"event", 'e', OPTION_EVENTS, "EVENTS", "events", "what to sample (cpu-clock)"},
+    {"count", 0, OPTION_EVENTS, "EVENTS", "count",
+     "also count these events, or the usual ones, exactly, for stat; this adds about 1 us to each "
+     "context switch of every task on the machine",
+     .implied = ""},
     {"stacks", 0, OPTION_WORD, "MODE", "stacks",
      "unwind by dwarf (the default) or by fp, frame pointers; or none", stack_modes},
     {"stack-size", 0, OPTION_SIZE, "SIZE", "stack_size_bytes",

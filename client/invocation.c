@@ -88,5 +88,5 @@ enum exit_status invocation_run(struct invocation *invocation, int argc, char **
     /* A reader that leaves early, as `head` does, has had what it wanted. */
     enum exit_status status = r >= 0 || r == -EPIPE ? EXIT_ANSWERED : explain(invocation, &err);
     screen_flush(&invocation->diagnostics, NULL);
-    return status;
+    return invocation->program_status ? (enum exit_status)invocation->program_status : status;
 }

@@ -3,6 +3,7 @@
 
 #include "command.h"
 
+/* A command that perfctl ran may add any other. */
 enum exit_status {
     EXIT_ANSWERED,
     EXIT_FAILED,

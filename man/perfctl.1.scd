@@ -20,20 +20,33 @@ that you can see.
 
 # COMMANDS
 
-*attach* _PID_[,_PID_]...
+*attach* [_PID_[,_PID_]...]
 	Start recording the processes, their threads, and their descendants now
 	and later, and return at once. PIDs are separated by commas or spaces.
-	Also called *start*. See *RECORDING*.
+	Also called *start*. See *TARGETS* for other things to record, and
+	*RECORDING*.
+
+*run* [*--no-children*] [*--*] _COMMAND_...
+	Record _COMMAND_ from its first instruction, with the options of
+	*RECORDING*. When it ends, stop the session, print its snapshot on
+	standard error, and exit as _COMMAND_ did. The session is kept. All
+	words from _COMMAND_ on are its own. SIGINT and SIGQUIT are left to
+	_COMMAND_, which gets them from the terminal; SIGTERM and SIGHUP are
+	passed on to it.
 
 *snapshot* [_SESSION_] [*-n*, *--limit* _N_]
 	Sum up a recording without stopping it: the window, the CPU used, the
 	busiest processes and threads (exited ones are marked), the top
-	functions, and what is missing. Cores are CPU time divided by the time
-	recorded. *--limit* sets the rows of each table; 0 gives all.
+	functions, the totals of any counters, and what is missing. Cores are
+	CPU time divided by the time recorded.
+	*--limit* sets the rows of each table; 0 gives all.
 
 *report* [_SESSION_]
 	Show where the time went, in a table for each event. The events of a
 	group stand side by side. See *REPORTS*.
+
+*stat* [_SESSION_ | *--* _COMMAND_...]
+	Show exact counts of events, by thread, CPU or time. See *COUNTS*.
 
 *export* [_SESSION_] [*-f*, *--format* folded] [*-o*, *--output* _FILE_]
 	Write the samples in another tool's format. A *folded* line is
@@ -90,6 +103,35 @@ that you can see.
 *-h*, *--help*; *-V*, *--version*
 	Show the help or the version.
 
+# TARGETS
+
+*attach* records every task that any of these covers. Each takes a list with
+commas, and may be repeated. All but the first two are rules: they wait for
+matches, and outlive them.
+
+*-p*, *--pid* _PID_
+	A process with its descendants, as an operand does. With
+	*--no-children*, just its own threads, now and later.
+
+*-t*, *--tid* _TID_
+	Just this thread.
+
+*-u*, *--uid* _USER_
+	All that a user runs, by number or by name. The name is looked up by
+	*perfctl*.
+
+*--comm* _PATTERN_
+	Whatever has a name that matches the shell pattern.
+
+*--cgroup* _PATH_
+	All that is in a cgroup or below it.
+
+*--unit* _UNIT_
+	A systemd unit, across its restarts.
+
+*-a*, *--all*
+	The whole machine.
+
 # RECORDING
 
 *--name* _NAME_
@@ -100,6 +142,13 @@ that you can see.
 
 *-e*, *--event* _EVENT_[,_EVENT_]...
 	What to sample (cpu-clock).
+
+*--count*[=_EVENT_[,_EVENT_]...]
+	Also count events exactly, for each thread and CPU. The default is
+	task-clock, context-switches, cpu-migrations and page-faults, and
+	cycles, instructions, branches and branch-misses if the machine has
+	them. While any session counts, each context switch of every task on
+	the machine takes about 1 µs longer.
 
 *--stacks* dwarf|fp|none
 	Unwind user stacks from their unwind tables (the default), from frame
@@ -117,8 +166,8 @@ that you can see.
 
 # QUERIES
 
-These apply to *snapshot*, *report* and *export*. A query that takes over half a
-second shows its progress if standard error is a terminal. Ctrl-C cancels it.
+These apply to *snapshot*, *report*, *stat* and *export*. A query that takes over
+half a second shows its progress if standard error is a terminal. Ctrl-C cancels it.
 
 ## Source
 
@@ -164,8 +213,8 @@ may be repeated. A sample must match one item of every filter.
 # REPORTS
 
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *comm*, *pid*, *tid*, *cpu*, *dso*, *sym*. The default
-	is comm,dso,sym.
+	What makes a row: *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*.
+	The default is comm,dso,sym. A cgroup that was not recorded is [unknown].
 
 *--children*
 	Add each row's share with all that it calls. A recursive function counts
@@ -181,6 +230,45 @@ may be repeated. A sample must match one item of every filter.
 
 *-n*, *--limit* _N_
 	At most _N_ rows (30, with *--json* too). 0 gives all.
+
+# COUNTS
+
+*stat* answers from what a session with *--count* has stored. For any other
+recording, and with *--dso* or *--sym*, it gives CPU time estimated from the
+samples, and says so. Counts are stored once a second, so the window that is
+shown may be up to half a second off the one that was asked for.
+
+With a _COMMAND_, or with a target but no _SESSION_, *-i* or window, *stat*
+starts a session of its own, waits, prints on standard output, and removes the
+session. It waits until the target ends, *--for* has passed or Ctrl-C is
+pressed; for a _COMMAND_, it waits and exits as *run* does. *-e* then chooses
+the events to count. *--comm* is a target only with *--for* and no other target.
+Otherwise *-p*, *-t*, *--comm* and *-e* are filters.
+
+*-b*, *--by* _KEY_[,_KEY_]...
+	What makes a row: any of *thread*, *process*, *cpu*, *core* and
+	*socket*, or *total* alone (the default). The busiest tasks come first.
+
+*-I*, *--interval* _DURATION_
+	Give each span of this length, at least 1 ms, its own rows. With a
+	window, a file or a stopped session they come from history. Otherwise
+	they are printed live, until the session ends, *--for* has passed or
+	Ctrl-C is pressed; *--json* then prints a line for each.
+
+*-n*, *--limit* _N_
+	At most _N_ rows in each interval. The default, 0, gives all.
+
+*--csv*
+	Print a line for each count and derived figure, under the titles
+	since_usec, until_usec, the keys, event, value, unit, status,
+	measured_percent and per_second. The status is counted, scaled,
+	estimated, derived, not_supported or not_counted; the last two have no
+	value. A name that a spreadsheet would take for a formula gets an
+	apostrophe before it. What is missing is said on standard error.
+
+Rates are for each second of the window. A count that took turns with others is
+scaled up, and marked with the share of the time that was measured. A
+per-package event belongs to no task, and has a row called [machine].
 
 # VALUES
 
@@ -233,6 +321,10 @@ time that it repeated; add an offset.
 *4*
 	Nothing was recorded in that window.
 
+With a _COMMAND_, any status of its own other than 0 comes first: 128 plus the
+number of a signal that ended it, 126 if it cannot be run, and 127 if it is not
+found.
+
 # EXAMPLES
 
 ```
@@ -240,6 +332,10 @@ perfctl attach $(pgrep -o nginx) --name web --keep 24h
 perfctl snapshot web --last 5m
 perfctl report web --at 03:12 --for 30s --sort dso,sym
 perfctl report web --sym 'malloc*' -g callers
+perfctl attach --unit nginx --count
+perfctl stat nginx --by thread --last 5m
+perfctl stat -p 1234 --for 5s
+perfctl run -- make -j8
 perfctl export -i perf.data --format folded -o cpu.folded
 ```
 

@@ -1,4 +1,5 @@
 #include "ask.h"
+#include "launch.h"
 #include "show/human.h"
 #include "show/profile.h"
 #include "show/quality.h"
@@ -7,22 +8,29 @@
 static int run(struct invocation *invocation, struct error *err) {
     static const struct option_row pids = {
         .type = OPTION_NUMBERS, .parameter = "pids", .min = 1, .max = INT32_MAX};
-    if (invocation->operands.len == 0)
-        return error_set(err, ERROR_INVALID, "attach needs a process: perfctl attach PID");
+    json_object *count = json_get(invocation->parameters, "count");
+    const char *hint = count && json_length(count) == 0 ? "; for events, write --count=EVENTS" : "";
     vec_foreach(operand, &invocation->operands)
         if (option_store(&pids, *operand, invocation->parameters, err) < 0)
             return error_set(err, ERROR_INVALID,
-                             "attach takes process ids, which pgrep finds by name: %s",
-                             err->message);
+                             "attach takes process ids, which pgrep finds by name: %s%s",
+                             err->message, hint);
+    if (!launch_has_target(invocation->parameters))
+        return error_set(err, ERROR_INVALID,
+                         "attach needs a process, as in 'perfctl attach PID', or one of --tid, "
+                         "--uid, --comm, --cgroup, --unit and --all");
+    launch_apply_settings(invocation, invocation->parameters);
     return ask_daemon(invocation, err);
 }
 
 static void show(struct invocation *invocation, const json_object *reply) {
     static const struct {
         const char *command, *options, *purpose;
+        bool needs_counts;
     } steps[] = {
         {"snapshot", "", "what it has done so far"},
         {"report", " -g", "where the time went, by caller"},
+        {"stat", "", "what was counted", true},
         {"stop", "", "end the recording, and keep the data"},
     };
     struct screen *out = &invocation->out;
@@ -31,12 +39,25 @@ static void show(struct invocation *invocation, const json_object *reply) {
     AUTO_FREE char *settings = session_settings(session);
     screen_field(out, "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s)", name,
                  json_get_text(session, "state", ""));
-    screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN, "%s: now %s, %s",
-                 json_get_text(session, "target", ""),
-                 human_counted(json_get_int(session, "processes", 0), "process").text,
-                 human_counted(json_get_int(session, "threads", 0), "thread").text);
+    bool counts = json_get(session, "count");
+    if (json_get_int(session, "threads", 0) == 0 &&
+        streq(json_get_text(session, "state", ""), "recording"))
+        screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
+                     "%s: nothing matches yet; whatever does will be recorded",
+                     json_get_text(session, "target", ""));
+    else
+        screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN, "%s: now %s, %s",
+                     json_get_text(session, "target", ""),
+                     human_counted(json_get_int(session, "processes", 0), "process").text,
+                     human_counted(json_get_int(session, "threads", 0), "thread").text);
     screen_field(out, "Records", LABEL_COLUMNS, STYLE_PLAIN, "%s", settings);
+    if (counts)
+        screen_field(
+            out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
+            "counting adds about 1 us to each context switch, of every task on the machine");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+        if (steps[i].needs_counts && !counts)
+            continue;
         screen_print(out, STYLE_BOLD, "%-*s", LABEL_COLUMNS, i ? "" : "Next");
         screen_print(out, STYLE_PLAIN, "perfctl %s %s%s", steps[i].command, name, steps[i].options);
         screen_pad(out, strlen("report -g") - strlen(steps[i].command) - strlen(steps[i].options));
@@ -48,14 +69,15 @@ static void show(struct invocation *invocation, const json_object *reply) {
 const struct command attach_command = {
     .name = "attach",
     .alias = "start",
-    .operands = "PID[,PID]...",
+    .operands = "[PID[,PID]...]",
     .summary = "Start recording processes, with their descendants now and later",
-    .groups = {&start_options},
+    .groups = {&target_options, &rule_options, &start_options},
     .examples =
         {
             {"1234", "Record a process until it ends or is stopped."},
             {"$(pgrep -o nginx) --name web --keep 24h", "Keep the last day of a server."},
             {"1234,5678 -F 999 --for 30s", "Take a short, close look at two processes."},
+            {"--unit nginx --count", "Follow a service across restarts, with exact counts."},
         },
     .max_operands = SIZE_MAX,
     .method = "Start",

@@ -1,4 +1,5 @@
 #include "ask.h"
+#include "show/counts.h"
 #include "show/human.h"
 #include "show/profile.h"
 #include "show/quality.h"
@@ -100,6 +101,10 @@ static void show(struct invocation *invocation, const json_object *reply) {
         screen_field(out, "", 0, STYLE_PLAIN,
                      "No samples of %s: the target was idle, or no sample matches the filters.",
                      json_get_text(first, "name", "any event"));
+    }
+    if (json_get(reply, "totals")) {
+        print_title(out, "Counters", 0, 0);
+        counts_print_list(out, json_get(reply, "counters"), json_get(reply, "totals"));
     }
     screen_newline(out);
     quality_print(out, json_get(reply, "quality"), LABEL_COLUMNS);

@@ -1,6 +1,7 @@
 #include "parse/option.h"
 
 #include <ctype.h>
+#include <pwd.h>
 
 #include "base/suggest.h"
 #include "base/text.h"
@@ -76,6 +77,17 @@ static int add_numbers(const struct option_row *row, const char *text, json_obje
     return 0;
 }
 
+static int add_user(const struct option_row *row, const char *text, json_object *values,
+                    struct error *err) {
+    if (strspn(text, "0123456789") == strlen(text))
+        return add_numbers(row, text, values, err);
+    const struct passwd *user = getpwnam(text);
+    if (!user)
+        return error_set(err, ERROR_INVALID, "there is no user '%s'", text);
+    json_set_int(values, NULL, user->pw_uid);
+    return 0;
+}
+
 static int add_quantity(const struct option_row *row, const char *text, json_object *values,
                         struct error *err) {
     int64_t value;
@@ -113,15 +125,20 @@ static const struct {
     [OPTION_SIZE] = {add_quantity},
     [OPTION_PERCENT] = {add_percent},
     [OPTION_TEXTS] = {add_text, ","},
+    [OPTION_EVENTS] = {add_text, ","},
+    [OPTION_USERS] = {add_user, "," SPACES},
     [OPTION_WORDS] = {add_word, "," SPACES},
     [OPTION_NUMBERS] = {add_numbers, "," SPACES},
     [OPTION_RANGES] = {add_numbers, "," SPACES},
 };
 
 /* A comma between brackets belongs to the item, as in the name `map<int, int>::find`. */
-static size_t item_length(const char *text, const char *separators) {
+static size_t item_length(const char *text, enum option_type type) {
+    const char *separators = types[type].separators;
     size_t length = 0, depth = 0;
-    for (; text[length] && (depth || !strchr(separators, text[length])); length++) {
+    bool in_terms = false;
+    for (; text[length] && (depth || in_terms || !strchr(separators, text[length])); length++) {
+        in_terms ^= type == OPTION_EVENTS && text[length] == '/';
         depth += strchr("<([{", text[length]) != NULL;
         depth -= depth && strchr(">)]}", text[length]);
     }
@@ -132,7 +149,7 @@ static int add_items(const struct option_row *row, const char *text, json_object
                      struct error *err) {
     size_t before = json_length(values);
     for (const char *at = text; *at; at += *at != '\0') {
-        size_t length = item_length(at, types[row->type].separators);
+        size_t length = item_length(at, row->type);
         AUTO_FREE char *item = trimmed(at, length);
         at += length;
         int r = *item ? types[row->type].add(row, item, values, err) : 0;
@@ -141,7 +158,9 @@ static int add_items(const struct option_row *row, const char *text, json_object
         if (json_length(values) > OPTION_MAX_ITEMS)
             return error_set(err, ERROR_INVALID, "a list has at most %d items", OPTION_MAX_ITEMS);
     }
-    return json_length(values) > before ? 0 : error_set(err, ERROR_INVALID, "the list is empty");
+    return json_length(values) > before || text == row->implied
+               ? 0
+               : error_set(err, ERROR_INVALID, "the list is empty");
 }
 
 int option_store(const struct option_row *row, const char *text, json_object *object,

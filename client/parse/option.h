@@ -14,6 +14,8 @@ enum option_type {
     OPTION_PERCENT,
     /* Lists are separated by commas, and grow when the option is repeated. */
     OPTION_TEXTS,
+    OPTION_EVENTS, /* a comma between slashes belongs to the item */
+    OPTION_USERS,  /* numbers or names, as numbers */
     OPTION_WORDS,
     OPTION_NUMBERS, /* also separated by spaces */
     OPTION_RANGES,  /* numbers, and spans such as 0-3 */
@@ -28,7 +30,7 @@ struct option_row {
     const char *parameter;
     const char *help;
     const char *const *choices; /* ends with NULL */
-    const char *implied;        /* the choice that is made when the value is left out */
+    const char *implied;        /* the value if it is left out; "" makes an empty list */
     int64_t min, max;
 };
 

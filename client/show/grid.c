@@ -97,15 +97,34 @@ static void print_cell(struct screen *screen, const struct grid_column *column,
     screen_pad(screen, (column->is_number ? 0 : padding) + GAP_COLUMNS);
 }
 
+/* Returns whether the columns are where they were. */
+static bool keep_widths(struct grid *grid, struct grid_run *run) {
+    bool is_same = run->widths.len == grid->columns.len;
+    vec_resize(&run->widths, grid->columns.len);
+    for (size_t i = 0; i < grid->columns.len; i++) {
+        size_t *own = &grid->columns.items[i].width, *before = &run->widths.items[i];
+        is_same &= *own <= *before;
+        *own = *before = MAX(*own, *before);
+    }
+    return is_same;
+}
+
 void grid_print(struct grid *grid, struct screen *screen) {
+    grid_print_more(grid, screen, NULL);
+}
+
+void grid_print_more(struct grid *grid, struct screen *screen, struct grid_run *run) {
     bool may_shorten = screen->columns && !screen->has_full_names;
     size_t total = measure(grid, may_shorten ? screen->columns : WIDEST_PADDING_COLUMNS);
     if (may_shorten)
         narrow(grid, total, screen->columns);
 
-    vec_foreach(column, &grid->columns)
-        print_cell(screen, column, &(struct grid_cell){"", column->title, STYLE_BOLD}, may_shorten);
-    screen_newline(screen);
+    if (!run || !keep_widths(grid, run)) {
+        vec_foreach(column, &grid->columns)
+            print_cell(screen, column, &(struct grid_cell){"", column->title, STYLE_BOLD},
+                       may_shorten);
+        screen_newline(screen);
+    }
     for (size_t at = 0; at < grid->cells.len;) {
         vec_foreach(column, &grid->columns)
             print_cell(screen, column, &grid->cells.items[at++], may_shorten);

@@ -35,4 +35,14 @@ void grid_add_int(struct grid *grid, int64_t value);
 void grid_lead(struct grid *grid, const char *lead);
 
 void grid_print(struct grid *grid, struct screen *screen);
+
+/* A table that is printed in parts. All zeroes is one that has not begun. */
+struct grid_run {
+    VEC(size_t) widths;
+};
+
+/* Keeps to the columns of the parts before, and repeats the titles only if they have had to move.
+ * Without a `run`, the grid stands alone. */
+void grid_print_more(struct grid *grid, struct screen *screen, struct grid_run *run);
+
 void grid_free(struct grid *grid);

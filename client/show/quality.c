@@ -106,11 +106,20 @@ static struct problems find_problems(const json_object *quality) {
     find_gaps(&problems, json_get(quality, "gaps"));
     for (size_t i = 0; i < ARRAY_LEN(counters); i++)
         find_counted(&problems, quality, &counters[i]);
+    int64_t unattributed_ns = json_get_int(quality, "unattributed_ns", 0);
+    if (unattributed_ns > 0)
+        note(&problems, "Readings were lost for %s of CPU time: its counts are in no row.",
+             human_duration(unattributed_ns).text);
     find_unnamed_files(&problems, json_get(quality, "unnamed_files"));
     const json_object *warnings = json_get(quality, "warnings");
     for (size_t i = 0; i < json_length(warnings); i++)
         note(&problems, "%s", json_object_get_string(json_at(warnings, i)) ?: "");
     return problems;
+}
+
+bool quality_is_complete(const json_object *quality) {
+    AUTO(problems_free) struct problems problems = find_problems(quality);
+    return problems.lines.len == 0;
 }
 
 void quality_print(struct screen *screen, const json_object *quality, size_t indent) {

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "show/screen.h"
 
+bool quality_is_complete(const json_object *quality);
+
 /* One line if all is well; otherwise one for each problem. */
 void quality_print(struct screen *screen, const json_object *quality, size_t indent);
 

@@ -34,6 +34,12 @@ char *session_settings(const json_object *session) {
     const char *stacks = json_get_text(session, "stacks", "none");
     buffer_printf(&text, " at %" PRId64 " Hz, %s stacks", json_get_int(session, "frequency_hz", 0),
                   streq(stacks, "none") ? "no" : stacks);
+    const json_object *counted = json_get(session, "count");
+    if (counted)
+        buffer_printf(&text, "; counts %s", json_length(counted) ? "" : "the usual events");
+    for (size_t i = 0; i < json_length(counted); i++)
+        buffer_printf(&text, "%s%s", i ? ", " : "",
+                      json_object_get_string(json_at(counted, i)) ?: "");
     for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
         int64_t value = json_get_int(session, limits[i].key, 0);
         if (value > 0)

@@ -80,3 +80,23 @@ int request_query(json_object *parameters, struct source *source, struct query *
     query->jobs = (unsigned)jobs;
     return r < 0 ? r : read_window(parameters, source, query, err);
 }
+
+int request_stat_options(json_object *parameters, struct stat_options *options, struct error *err) {
+    json_object *by = json_get(parameters, "by");
+    for (size_t i = 0; i < json_length(by); i++) {
+        unsigned keys = 0;
+        int r = stat_keys_add(&keys, json_object_get_string(json_at(by, i)), err);
+        if (r < 0)
+            return r;
+        if (i > 0 && !keys != !options->by)
+            return error_parameter(err, "by", "total cannot be combined with other keys");
+        options->by |= keys;
+    }
+    int64_t interval_ns = 0, limit = 0;
+    int r = request_int(parameters, "interval_ns", NS_PER_MSEC, INT64_MAX, &interval_ns, err);
+    if (r >= 0)
+        r = request_int(parameters, "limit", 0, INT64_MAX, &limit, err);
+    options->interval_usec = interval_ns / NS_PER_USEC;
+    options->limit = (size_t)limit;
+    return r;
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "query/source.h"
+#include "query/stat.h"
 
 /* The most items in one filter. */
 #define REQUEST_MAX_PATTERNS 1024
@@ -15,3 +15,6 @@ int request_int(json_object *parameters, const char *name, int64_t least, int64_
  * parameters, and must be freed whatever the result. */
 int request_query(json_object *parameters, struct source *source, struct query *query,
                   struct error *err);
+
+/* Sets the keys, the interval and the limit of Stat. */
+int request_stat_options(json_object *parameters, struct stat_options *options, struct error *err);

@@ -1,0 +1,62 @@
+#include "launch.h"
+
+#include "ask.h"
+#include "show/quality.h"
+
+bool launch_has_target(const json_object *parameters) {
+    static const char *const targets[] = {"pids",    "tids",  "uids", "comms",
+                                          "cgroups", "units", "all"};
+    for (size_t i = 0; i < ARRAY_LEN(targets); i++)
+        if (json_get(parameters, targets[i]))
+            return true;
+    return false;
+}
+
+void launch_apply_settings(const struct invocation *invocation, json_object *parameters) {
+    if (json_get(invocation->settings, "no-children"))
+        json_set_bool(parameters, "children", false);
+}
+
+int launch_call(struct launch *launch, struct invocation *invocation, const char *method,
+                json_object **ret_reply, struct error *err) {
+    AUTO_JSON json_object *unwanted = NULL;
+    return ask_method(invocation, method, launch->which, ret_reply ?: &unwanted, err);
+}
+
+int launch_begin(struct launch *launch, struct invocation *invocation, json_object *parameters,
+                 struct error *err) {
+    launch_apply_settings(invocation, parameters);
+    if (invocation->program) {
+        int r = child_hold(invocation->program, &launch->child, err);
+        if (r < 0)
+            return r;
+        json_set_int(json_set_array(parameters, "pids"), NULL, launch->child.pid);
+        json_set_bool(parameters, "from_exec", true);
+    }
+    AUTO_JSON json_object *reply = NULL;
+    int r = ask_method(invocation, "Start", parameters, &reply, err);
+    if (r < 0) {
+        child_finish(&launch->child);
+        launch->child = CHILD_NONE;
+        return r;
+    }
+    child_defer_signals(&launch->saved_mask);
+    launch->which = json_object_new_object();
+    json_set_text(launch->which, "session", json_get_text(json_get(reply, "session"), "name", ""));
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
+    screen_flush(&invocation->diagnostics, NULL);
+
+    r = invocation->program ? child_release(&launch->child, invocation->program[0], err) : 0;
+    if (r < 0)
+        launch_call(launch, invocation, "Remove", NULL, &(struct error){});
+    return r;
+}
+
+void launch_end(struct launch *launch, struct invocation *invocation) {
+    while (launch->child.pid)
+        child_wait(&launch->child, INT64_MAX);
+    invocation->program_status = launch->child.exit_status;
+    if (launch->which)
+        child_restore_signals(&launch->saved_mask);
+    json_object_put(TAKE_PTR(launch->which));
+}
