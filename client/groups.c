@@ -17,7 +17,7 @@ const struct option_group general_options = {"General", general_rows};
 
 static const struct option_row source_rows[] = {
     {"input", 'i', OPTION_TEXT, "FILE",
-     .help = "read perf.data or a session's directory, without a daemon; - is standard input"},
+     .help = "read a snapshot file, a session's directory or perf.data; - is standard input"},
     {"symfs", 0, OPTION_TEXT, "DIR", .help = "with -i: look for the recorded binaries under DIR"},
     {"kallsyms", 0, OPTION_TEXT, "FILE", .help = "with -i: the recorded kernel's symbols"},
     {"jobs", 'j', OPTION_NUMBER, "N", "jobs", "use at most N threads (one a CPU)", .min = 1,

@@ -34,12 +34,15 @@ that you can see.
 	_COMMAND_, which gets them from the terminal; SIGTERM and SIGHUP are
 	passed on to it.
 
-*snapshot* [_SESSION_] [*-n*, *--limit* _N_]
+*snapshot* [_SESSION_] [*-n*, *--limit* _N_] [*-o*, *--output* _FILE_]
 	Sum up a recording without stopping it: the window, the CPU used, the
 	busiest processes and threads (exited ones are marked), the top
 	functions, the totals of any counters, and what is missing. Cores are
 	CPU time divided by the time recorded.
-	*--limit* sets the rows of each table; 0 gives all.
+	*--limit* sets the rows of each table; 0 gives all. *--output* also saves
+	the window, with its counts and names, in a file that *-i* reads on any
+	machine. The file appears whole or not at all, takes no filters, and may
+	hold up to a minute more on either side.
 
 *report* [_SESSION_]
 	Show where the time went, in a table for each event. The events of a
@@ -172,7 +175,7 @@ half a second shows its progress if standard error is a terminal. Ctrl-C cancels
 ## Source
 
 *-i*, *--input* _FILE_
-	Read perf.data or a session's directory. *-* is standard input.
+	Read a snapshot file, a session's directory or perf.data. *-* is standard input.
 
 *--symfs* _DIR_; *--kallsyms* _FILE_
 	With *-i*: the root under which the recorded binaries are, and the

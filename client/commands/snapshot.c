@@ -10,10 +10,23 @@
 static const struct option_row rows[] = {
     {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows in each table; 0 gives all",
      .max = INT32_MAX},
+    {"output", 'o', OPTION_TEXT, "FILE",
+     .help = "also save the window in FILE, which -i reads on any machine"},
     {},
 };
 
 static const struct option_group options = {"Snapshot", rows};
+
+static int run(struct invocation *invocation, struct error *err) {
+    const char *path = json_get_text(invocation->settings, "output", NULL);
+    if (!path)
+        return ask_query(invocation, err);
+    if (streq(path, "-"))
+        return error_set(err, ERROR_INVALID,
+                         "-o needs a file, since the summary goes to standard output");
+    json_set_bool(invocation->parameters, "file", true);
+    return ask_export(invocation, path, err);
+}
 
 static void print_usage(struct screen *out, const json_object *reply, const json_object *event,
                         bool is_first) {
@@ -119,10 +132,11 @@ const struct command snapshot_command = {
         {
             {"", "See the busiest processes, threads and functions so far."},
             {"web --last 5m", "Look at the last five minutes of the session web."},
+            {"web --last 15m -o incident.perfd", "Save them, to be read anywhere with -i."},
             {"-i perf.data", "Sum up a file that perf recorded."},
         },
     .max_operands = 1,
     .method = "Snapshot",
-    .run = ask_query,
+    .run = run,
     .show = show,
 };

@@ -6,4 +6,5 @@ common_sources += files(
   'reply_report.c',
   'reply_stat.c',
   'reply_summary.c',
+  'snapshot_file.c',
 )

@@ -2,6 +2,7 @@
 
 #include "export/formats.h"
 #include "export/replies.h"
+#include "export/snapshot_file.h"
 #include "protocol/request.h"
 
 #define SNAPSHOT_DEFAULT_LIMIT 10
@@ -14,7 +15,23 @@ struct question {
     json_object *reply;
 };
 
+static int check_packable(const struct question *question, struct error *err) {
+    const struct query *query = &question->query;
+    if (!question->source->tree)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "a snapshot file can be made of a session, but not of perf.data");
+    if (query->pids.sorted.len || query->tids.sorted.len || query->cpus.sorted.len ||
+        query->comms.patterns.len || query->dsos.patterns.len || query->syms.patterns.len ||
+        query->events.patterns.len)
+        return error_set(
+            err, ERROR_INVALID,
+            "a snapshot file holds all of its window; give the filters when you read it");
+    return 0;
+}
+
 static int answer_snapshot(struct question *question, struct error *err) {
+    AUTO(output_free) struct output output = {question->query.observer};
+    bool as_file = json_get_bool(question->parameters, "file", false);
     AUTO(stat_free) struct stat_table table = {};
     struct stat_options options = {.beside_samples = true,
                                    .workers = query_workers(question->query.jobs)};
@@ -22,8 +39,12 @@ static int answer_snapshot(struct question *question, struct error *err) {
     question->query.needs = SUMMARY_NEEDS;
     question->query.tasks_apart = true;
     int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
+    if (r >= 0 && as_file)
+        r = check_packable(question, err);
     if (r >= 0)
         r = stat_build(&table, question->source, &question->query, &options, err);
+    if (r >= 0 && as_file)
+        r = export_snapshot_file(question->source, &table.profile->facts, &output, err);
     if (r < 0)
         return r;
     reply_add_common(question->reply, table.profile);

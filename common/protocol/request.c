@@ -78,7 +78,13 @@ int request_query(json_object *parameters, struct source *source, struct query *
     int64_t jobs = 0;
     int r = request_int(parameters, "jobs", 0, POOL_MAX_WORKERS, &jobs, err);
     query->jobs = (unsigned)jobs;
-    return r < 0 ? r : read_window(parameters, source, query, err);
+    if (r >= 0)
+        r = read_window(parameters, source, query, err);
+    if (source->origin) {
+        query->since_usec = MAX(query->since_usec, source->origin->since_usec);
+        query->until_usec = MIN(query->until_usec, source->origin->until_usec);
+    }
+    return r;
 }
 
 int request_stat_options(json_object *parameters, struct stat_options *options, struct error *err) {

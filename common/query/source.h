@@ -4,6 +4,7 @@
 
 #include "query/input.h"
 #include "query/scan.h"
+#include "store/archive.h"
 
 /* A module, ready for naming. All of it lives as long as the source. */
 struct code {
@@ -27,8 +28,10 @@ struct source_ops {
 
 struct source {
     const struct source_ops *ops;
-    const char *session; /* its name, if it is a session */
-    const char *warning; /* for every answer; may be NULL */
+    const char *session;               /* its name, if it is a session */
+    const char *warning;               /* for every answer; may be NULL */
+    struct tree *tree;                 /* the files of a stored session; else NULL */
+    const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */
 };
 
 DEFINE_AUTO(struct source *, source_free)

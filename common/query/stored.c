@@ -22,6 +22,7 @@ struct stored_module {
 struct stored {
     struct source source;
     struct tree *tree;
+    struct archive_info origin;
     struct strings text;
     struct slice_names slices;
     int64_t live_until_usec;
@@ -197,8 +198,7 @@ static int run_batch(struct pass *pass, struct error *err) {
 }
 
 static bool may_meet(const struct slice_name *name, const struct query *query) {
-    return name->start_usec - name->late_usec < query->until_usec &&
-           name->start_usec + STORE_SLICE_USEC > query->since_usec;
+    return slice_may_meet(name, query->since_usec, query->until_usec);
 }
 
 static int open_catalog(struct stored *stored, struct slice *slice, struct error *err) {
@@ -229,6 +229,11 @@ static void explain_tail(struct pass *pass) {
 static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
                        struct error *err) {
     struct stored *stored = stored_of(source);
+    if (source->origin) {
+        *ret_since_usec = source->origin->since_usec;
+        *ret_until_usec = source->origin->until_usec;
+        return 0;
+    }
     int64_t since_usec = INT64_MAX, until_usec = stored->live_until_usec;
     struct slice_name latest = {};
     vec_foreach(name, &stored->slices.all) {
@@ -328,7 +333,11 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
     stored->source.ops = &ops;
     stored->source.session = keep(stored, options->session);
     stored->source.warning = keep(stored, options->warning);
-    stored->tree = tree;
+    stored->source.tree = stored->tree = tree;
+    if (options->origin) {
+        stored->origin = *options->origin;
+        stored->source.origin = &stored->origin;
+    }
     stored->live_until_usec = options->until_usec;
     stored->tail_cause = keep(stored, options->tail_cause);
     int r = slice_list(tree, &stored->slices, err);

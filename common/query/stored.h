@@ -10,6 +10,7 @@ struct stored_options {
      */
     int64_t until_usec;
     const char *tail_cause;
+    const struct archive_info *origin; /* if the tree is a snapshot file; copied */
 };
 
 /* Takes over the tree, even on failure. */

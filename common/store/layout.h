@@ -37,6 +37,13 @@ struct slice_name {
     int64_t late_usec; /* how much older than its start a sample in it may be */
 };
 
+/* Whether the slice can hold anything of a window. */
+static inline bool slice_may_meet(const struct slice_name *name, int64_t since_usec,
+                                  int64_t until_usec) {
+    return name->start_usec - name->late_usec < until_usec &&
+           name->start_usec + STORE_SLICE_USEC > since_usec;
+}
+
 #define SLICE_PATH_BYTES 96
 
 /* The path from the session's directory to a slice's, or to `file` in it if that is not NULL. */

@@ -1,4 +1,5 @@
 common_sources += files(
+  'archive.c',
   'catalog.c',
   'columns.c',
   'counts.c',

@@ -2,7 +2,6 @@
 
 #include <xxhash.h>
 
-#define SEGMENT_MAGIC "PERFDSEG"
 #define TRAILER_MAGIC "PERFDEND"
 #define BLOCK_MAGIC "PFBK"
 
@@ -18,6 +17,8 @@ struct segment_header {
     char magic[8];
     uint32_t version, compatible, incompatible, checksum;
 };
+
+_Static_assert(sizeof(struct segment_header) == SEGMENT_HEADER_BYTES, "it is stored as it is");
 
 struct __attribute__((packed)) block_header {
     char magic[4];

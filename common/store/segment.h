@@ -8,7 +8,9 @@
 #include "base/cursor.h"
 #include "base/error.h"
 
+#define SEGMENT_MAGIC "PERFDSEG"
 #define SEGMENT_VERSION 1
+#define SEGMENT_HEADER_BYTES 24
 #define BLOCK_MAX_BYTES (64 * MIB)
 
 enum block_kind {
@@ -16,6 +18,8 @@ enum block_kind {
     BLOCK_RECORDS,
     BLOCK_SAMPLES,
     BLOCK_COUNTS,
+    BLOCK_PART = 6,
+    BLOCK_DIRECTORY,
 };
 
 struct block_entry {

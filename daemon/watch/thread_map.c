@@ -131,8 +131,12 @@ void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_a
         process->sessions &= ~sessions;
         process->dormant &= ~sessions;
         process->partial &= ~sessions;
-        if (!process->sessions && !process->partial && !keep_all)
-            thread_map_remove_process(map, process->key, time_ns);
+        if (process->sessions || process->partial || keep_all)
+            continue;
+        /* They are only let go, so the recorder must not be told of an exit. */
+        for (int32_t tid = process->first_tid; tid; tid = thread_map_thread(map, tid)->next_tid)
+            thread_map_thread(map, tid)->dead = true;
+        thread_map_remove_process(map, process->key, time_ns);
     }
     mask_foreach(slot, sessions)
         map->population[slot] = 0;

@@ -1,0 +1,92 @@
+#include "export/snapshot_file.h"
+
+#include <sys/utsname.h>
+
+#include "store/archive.h"
+#include "store/slice.h"
+
+struct packer {
+    struct tree *tree;
+    struct archive_writer writer;
+    struct output *output;
+    struct strings image_keys;
+};
+
+static void add_name(void *names, const char *name) {
+    strings_intern(names, name);
+}
+
+static void note_images(struct packer *packer, struct cursor tasks) {
+    AUTO(block_reader_free) struct block_reader reader = {};
+    AUTO(catalog_free) struct catalog catalog = {};
+    catalog_read(&catalog, tasks, &reader, NULL);
+    vec_foreach(module, &catalog.modules) {
+        if (module->path && module->kind != MODULE_NAMED && module->key[0] &&
+            !strchr(module->key, '/'))
+            strings_intern(&packer->image_keys, module->key);
+    }
+}
+
+/* What is missing from the session is missing from the file, and its readers say so. */
+static int pack(struct packer *packer, const char *folder, const char *name, struct error *err) {
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO(tree_file_release) struct tree_file file = {};
+    int r = packer->tree->ops->open(packer->tree, path, &file);
+    if (r < 0)
+        return r == -ENOENT ? 0 : error_errno(err, r, "cannot read %s", path);
+    if (streq(name, TASKS_FILE))
+        note_images(packer, file.bytes);
+    archive_add(&packer->writer, path, file.bytes, &packer->output->pending);
+    return output_pause(packer->output, err);
+}
+
+/* The task segment last, so that it defines all that the samples use, though the slice grows. */
+static int pack_slice(struct packer *packer, struct slice_name slice, struct error *err) {
+    char folder[SLICE_PATH_BYTES];
+    AUTO(strings_free) struct strings names = {};
+    slice_path(slice, NULL, folder);
+    packer->tree->ops->list(packer->tree, folder, add_name, &names);
+    int r = 0;
+    vec_foreach(name, &names.all) {
+        if (r >= 0 && !streq(name->text, TASKS_FILE))
+            r = pack(packer, folder, name->text, err);
+    }
+    return r < 0 ? r : pack(packer, folder, TASKS_FILE, err);
+}
+
+static void finish(struct packer *packer, const struct source *source, const struct facts *facts) {
+    struct utsname system = {};
+    uname(&system);
+    const struct gap *gap = facts->gaps.len ? vec_last(&facts->gaps) : NULL;
+    struct archive_info info = source->origin ? *source->origin
+                                              : (struct archive_info){.host = system.nodename,
+                                                                      .kernel = system.release,
+                                                                      .machine = system.machine};
+    info.since_usec = facts->since_usec;
+    info.until_usec = facts->until_usec;
+    info.session = source->session ?: "";
+    info.tail_cause = gap && gap->until_usec == facts->until_usec ? gap->cause : "";
+    archive_finish(&packer->writer, &info, &packer->output->pending);
+}
+
+int export_snapshot_file(struct source *source, const struct facts *facts, struct output *output,
+                         struct error *err) {
+    struct packer packer = {.tree = source->tree, .output = output};
+    AUTO(vec_free) struct slice_names slices = {};
+    int r = slice_list(source->tree, &slices, err);
+    vec_foreach(slice, &slices.all) {
+        if (r >= 0 && slice_may_meet(slice, facts->since_usec, facts->until_usec))
+            r = pack_slice(&packer, *slice, err);
+    }
+    vec_foreach(key, &packer.image_keys.all) {
+        if (r >= 0)
+            r = pack(&packer, IMAGES_DIR, key->text, err);
+    }
+    if (r >= 0) {
+        finish(&packer, source, facts);
+        r = output_flush(output, err);
+    }
+    archive_writer_free(&packer.writer);
+    strings_free(&packer.image_keys);
+    return r;
+}
