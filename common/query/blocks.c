@@ -49,6 +49,8 @@ static uint32_t translate_stack(struct block_worker *worker, struct tally *tally
     const struct open_slice *open = worker->slice;
     const struct catalog *catalog = &open->slice.catalog;
     uint32_t *known = worker->stacks.items;
+    if (query->ignores_code)
+        return known[id] = stacks_child(&tally->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
     if (id < STACK_FIRST || id >= catalog->nodes.len)
         return known[id] = stacks_child(&tally->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
     if (!(query->needs & NEED_CALLERS))

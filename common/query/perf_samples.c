@@ -104,6 +104,10 @@ static inline struct cell_key key_of(struct sample_worker *worker, const struct 
                      : stacks_child(stacks, end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED,
                                     tracer->frames[0].module, tracer->frames[0].offset),
         .cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
+        .bucket = unlikely(worker->query->bucket_usec)
+                      ? query_bucket(worker->query, perf_time_usec(worker->counting->header,
+                                                                   sample->origin.time_ns))
+                      : 0,
     };
 }
 

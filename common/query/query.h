@@ -33,8 +33,9 @@ struct query {
     bool filter_callers; /* dsos and syms may match any frame, and not only the leaf */
 
     unsigned needs;
-    bool tasks_apart; /* it will not ask which task ran which stack */
-    unsigned jobs;    /* 0 for one a CPU */
+    bool tasks_apart;  /* it will not ask which task ran which stack */
+    bool ignores_code; /* nor what any of them ran, so all samples may have one unnamed stack */
+    unsigned jobs;     /* 0 for one a CPU */
     const struct observer *observer;
 
     int64_t bucket_usec, bucket_origin_usec; /* to tell times apart; a length of 0 does not */

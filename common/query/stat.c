@@ -38,6 +38,7 @@ static void prepare_query(struct stat_table *table, struct source *source) {
         query->counting = &table->counting;
     if (table->options.beside_samples)
         return;
+    query->ignores_code = query->counting != NULL;
     query->events = (struct pattern_filter){};
     query->needs = (by & BY_TASK ? NEED_PID | NEED_TID | NEED_COMM | NEED_LIFE : 0) |
                    (by & BY_PLACE ? NEED_CPU : 0);
@@ -105,6 +106,10 @@ static void estimate(struct stat_table *table) {
     const struct facts *facts = &profile->facts;
     struct counting *counting = &table->counting;
     table->is_estimated = true;
+    if (table->query.ignores_code) {
+        table->profile->unnamed_samples = 0;
+        table_clear(&table->profile->unnamed_files);
+    }
     table_clear(&counting->periods);
     int64_t since_usec = facts->since_usec;
     vec_foreach(gap, &facts->gaps) {

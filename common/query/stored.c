@@ -141,14 +141,15 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
 
 static int run_job(struct scan *scan, struct block_worker *worker, unsigned index,
                    const struct block_job *job, struct error *err) {
-    if (job->entry->kind == BLOCK_SAMPLES) {
+    int r = 0;
+    if (job->entry->kind == BLOCK_SAMPLES)
         block_count(scan, worker, &scan->tallies[index], job);
-        return 0;
-    }
-    int r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
+    else
+        r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
                                job->entry, &worker->reader);
     worker->damaged_blocks += r == -EBADMSG;
-    if (r == -E2BIG)
+    if (r == -E2BIG ||
+        (scan->query->bucket_usec && scan->tallies[index].cells.len > COUNTING_MAX_CELLS))
         return error_set(err, ERROR_LIMIT,
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
