@@ -103,8 +103,12 @@ static bool keep_widths(struct grid *grid, struct grid_run *run) {
     vec_resize(&run->widths, grid->columns.len);
     for (size_t i = 0; i < grid->columns.len; i++) {
         size_t *own = &grid->columns.items[i].width, *before = &run->widths.items[i];
-        is_same &= *own <= *before;
-        *own = *before = MAX(*own, *before);
+        /* With room to spare, since figures vary in length from one part to the next. */
+        if (*own > *before) {
+            is_same = false;
+            *before = *own + GAP_COLUMNS;
+        }
+        *own = *before;
     }
     return is_same;
 }
