@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "perf_tool", "storm")
+pytest.register_assert_rewrite("counting", "harness", "perf_tool", "storm")
 
 from harness import Daemon, Workload  # noqa: E402
 
@@ -52,3 +52,8 @@ def launch():
 @pytest.fixture
 def puppet(launch):
     return launch("puppet")
+
+
+@pytest.fixture
+def counted(launch):
+    return launch("counted")

@@ -3,7 +3,7 @@
 workload_options = ['optimization=2', 'b_sanitize=none']
 workload_args = ['-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 
-foreach name : ['accounted', 'puppet', 'sample', 'storm']
+foreach name : ['accounted', 'counted', 'puppet', 'sample', 'storm']
   executable(
     name,
     name + '.c',
@@ -12,6 +12,14 @@ foreach name : ['accounted', 'puppet', 'sample', 'storm']
     override_options: workload_options,
   )
 endforeach
+
+executable(
+  'instant',
+  'instant.c',
+  c_args: [workload_args, '-fno-stack-protector'],
+  link_args: ['-static', '-nostartfiles', '-Wl,--entry=begin'],
+  override_options: workload_options,
+)
 
 foreach name : ['plugin_one', 'plugin_two']
   shared_module(

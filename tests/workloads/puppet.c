@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "workload.h"
 
@@ -124,6 +125,21 @@ static int64_t run_fork(struct request request) {
     return getpid();
 }
 
+/* A child spins and exits. Answers with its PID. */
+static DISTINCT int64_t run_child(struct request request) {
+    pid_t child = fork_or_die();
+    if (child == 0) {
+        spin_leaf(request.number * MSEC);
+        _exit(EXIT_SUCCESS);
+    }
+    return waitpid(child, NULL, 0);
+}
+
+/* The saved id stays root's, as the way back. */
+static int64_t run_uid(struct request request) {
+    return setresuid((uid_t)request.number, (uid_t)request.number, 0);
+}
+
 static DISTINCT void *take_over(void *unused) {
     reply(gettid());
     serve();
@@ -152,11 +168,14 @@ static const struct command {
     const char *name;
     int64_t (*run)(struct request request);
 } commands[] = {
-    {"first", run_first},         {"second", run_second},    {"mangled", run_mangled},
-    {"recursive", run_recursive}, {"deep", run_deep},        {"handler", run_in_handler},
-    {"vdso", run_in_vdso},        {"kernel", run_in_kernel}, {"plugin", run_plugin},
-    {"rename", run_rename},       {"exec", run_exec},        {"fork", run_fork},
-    {"leave", run_leave},         {"park", run_park},
+    {"first", run_first},     {"second", run_second},
+    {"mangled", run_mangled}, {"recursive", run_recursive},
+    {"deep", run_deep},       {"handler", run_in_handler},
+    {"vdso", run_in_vdso},    {"kernel", run_in_kernel},
+    {"plugin", run_plugin},   {"rename", run_rename},
+    {"exec", run_exec},       {"fork", run_fork},
+    {"leave", run_leave},     {"park", run_park},
+    {"child", run_child},     {"uid", run_uid},
 };
 
 static const struct command *find_command(const char *name) {
