@@ -101,6 +101,24 @@ TABLE_INLINE void *table_put_raw(struct table_raw *table, const void *key, size_
     return memcpy(entry, key, key_bytes);
 }
 
+#define TABLE_PREFETCH_MAX 64
+
+/* A probe misses twice, on its slot and then on its entry. Each loop overlaps one kind of miss. */
+TABLE_INLINE void table_prefetch_raw(const struct table_raw *table, const void *keys, size_t stride,
+                                     size_t count, size_t key_bytes, size_t entry_bytes) {
+    const uint64_t *slots[TABLE_PREFETCH_MAX];
+    count = table->entries.len ? MIN(count, TABLE_PREFETCH_MAX) : 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t hash = hash_bytes((const char *)keys + i * stride, key_bytes);
+        slots[i] = &table->index.slots[hash & table->index.mask];
+        __builtin_prefetch(slots[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        size_t id = *slots[i] ? hash_slot_id(*slots[i]) : 0;
+        __builtin_prefetch((const char *)table->entries.items + id * entry_bytes, 1);
+    }
+}
+
 void table_remove_raw(struct table_raw *table, void *entry, size_t key_bytes, size_t entry_bytes);
 
 /* These two take the address of any TABLE. table_free() is also for AUTO(). */
@@ -126,6 +144,10 @@ void table_clear(void *table);
         __auto_type interned_ = table_put(table, pointer, NULL);                                   \
         (uint32_t)(interned_ - (table)->items);                                                    \
     })
+
+/* Fetches the memory that looking up `count` keys, `stride` bytes apart, will need. */
+#define table_prefetch(table, pointer, stride, count) \
+    table_prefetch_raw((const struct table_raw *)(table), TABLE_KEY(table, pointer), stride, count, TABLE_SIZES(table))
 
 #define table_remove(table, entry)                                                                 \
     table_remove_raw((struct table_raw *)(table), entry, TABLE_SIZES(table))

@@ -111,7 +111,7 @@ static int refuse(struct error *err, const char *why) {
 int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
                   struct error *err) {
     AUTO(elf_file_freep) struct elf_file *file = xnew(struct elf_file, 1);
-    *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     struct stat status;
     if (fstat(elf_fd, &status) < 0)
         return error_errno(err, errno, "cannot read the file");

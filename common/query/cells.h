@@ -5,7 +5,7 @@
 #include "base/table.h"
 
 #define CELL_NO_CPU UINT16_MAX
-#define CELL_QUEUE_LENGTH 64
+#define CELL_QUEUE_LENGTH TABLE_PREFETCH_MAX
 
 /* Samples that the query cannot tell apart. */
 struct cell {

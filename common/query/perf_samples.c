@@ -3,6 +3,8 @@
 #include "unwind/trace.h"
 
 #define KNOWN_TASKS 256
+#define PREFETCH_BYTES 1024
+#define LINE_BYTES 64
 
 /* What holds for a thread's samples over a span of time. */
 struct known_task {
@@ -14,6 +16,14 @@ struct known_task {
     uint32_t label;
 };
 
+/* A sample whose callers have their node. Leaves vary the most, and so miss the processor's caches
+ * the most: they wait in a queue, and are looked up together. */
+struct leaf {
+    struct stack_node node;
+    struct cell_key key;
+    uint64_t period;
+};
+
 struct sample_worker {
     const struct perf_counting *counting;
     const struct query *query;
@@ -21,6 +31,8 @@ struct sample_worker {
     bool apart;
     uint64_t invalid_chains, unknown_records;
     data_counters counters;
+    size_t leaf_count;
+    struct leaf leaves[CELL_QUEUE_LENGTH];
     struct cell_queue cells, task_cells;
     struct known_task tasks[KNOWN_TASKS]; /* by tid; good for one chunk, as the history may grow */
     struct tracer tracer;
@@ -89,44 +101,55 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
     return task->label == TALLY_FILTERED ? NULL : task;
 }
 
-static inline struct cell_key key_of(struct sample_worker *worker, const struct data_event *event,
-                                     const struct sample *sample, const struct known_task *task) {
+static inline struct leaf trace(struct sample_worker *worker, const struct data_event *event,
+                         const struct sample *sample, const struct known_task *task) {
     struct tracer *tracer = &worker->tracer;
     unsigned needs = worker->query->needs;
     enum trace_end end = tracer_run(tracer, sample, event->layout.user_register_mask,
                                     event->max_chain, task->process, task->kernel);
     worker->invalid_chains += end == TRACE_INVALID;
-    struct stacks *stacks = &worker->tally->stacks;
-    return (struct cell_key){
-        .label = task->label,
-        .stack = needs & NEED_CALLERS
-                     ? stacks_add(stacks, tracer->frames, tracer->count, end != TRACE_WHOLE)
-                     : stacks_child(stacks, end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED,
-                                    tracer->frames[0].module, tracer->frames[0].offset),
-        .cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
-        .bucket = unlikely(worker->query->bucket_usec)
-                      ? query_bucket(worker->query, perf_time_usec(worker->counting->header,
-                                                                   sample->origin.time_ns))
-                      : 0,
+    uint32_t parent = end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED;
+    if (needs & NEED_CALLERS && tracer->count > 1)
+        parent = stacks_add(&worker->tally->stacks, tracer->frames + 1, tracer->count - 1,
+                            end != TRACE_WHOLE);
+    return (struct leaf){
+        .node = stack_node_make(parent, tracer->frames[0].module, tracer->frames[0].offset),
+        .key.label = task->label,
+        .key.cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
     };
 }
 
-static inline void add(struct sample_worker *worker, struct cell_key key,
+static void flush_leaves(struct sample_worker *worker) {
+    struct stacks *stacks = &worker->tally->stacks;
+    size_t count = TAKE(worker->leaf_count, 0);
+    table_prefetch(&stacks->nodes, &worker->leaves[0].node, sizeof(struct leaf), count);
+    for (const struct leaf *leaf = worker->leaves; leaf < worker->leaves + count; leaf++) {
+        struct cell_key key = leaf->key;
+        if (worker->apart)
+            cell_queue_add(&worker->task_cells,
+                           (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
+                           leaf->period);
+        key.stack = table_intern(&stacks->nodes, &leaf->node);
+        cell_queue_add(&worker->cells, key, 1, leaf->period);
+    }
+}
+
+static inline void add(struct sample_worker *worker, struct leaf leaf,
                        const struct data_event *event, uint64_t period) {
     if (event->row == DATA_NO_ROW)
         return;
-    key.event = (uint16_t)event->row;
-    if (worker->apart)
-        cell_queue_add(&worker->task_cells,
-                       (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1, period);
-    cell_queue_add(&worker->cells, key, 1, period);
+    leaf.key.event = (uint16_t)event->row;
+    leaf.period = period;
+    worker->leaves[worker->leaf_count++] = leaf;
+    if (worker->leaf_count == ARRAY_LEN(worker->leaves))
+        flush_leaves(worker);
 }
 
 /* Each counter that has moved since its last reading gets a sample, weighing the difference. A
  * sample that the query does not want has no `task`, and still moves the counters on. */
 static void add_readings(struct sample_worker *worker, const struct data_event *event,
                          const struct sample *sample, const struct known_task *task) {
-    struct cell_key cell = task ? key_of(worker, event, sample, task) : (struct cell_key){};
+    struct leaf leaf = task ? trace(worker, event, sample, task) : (struct leaf){};
     uint64_t format = event->layout.read_format;
     struct readings readings = readings_open(format, sample->readings);
     for (struct reading reading; readings_next(&readings, &reading);) {
@@ -135,7 +158,7 @@ static void add_readings(struct sample_worker *worker, const struct data_event *
         const struct data_event *member = data_event_by_id(worker->counting->header, reading.id);
         /* A counter that has gone back is a new thread's, under an old thread's id. */
         if (task && member && reading.value != before)
-            add(worker, cell, member, reading.value - (reading.value > before ? before : 0));
+            add(worker, leaf, member, reading.value - (reading.value > before ? before : 0));
     }
 }
 
@@ -161,7 +184,19 @@ static inline void count_sample(struct sample_worker *worker, const uint8_t *rec
         event->layout.read_format & PERF_FORMAT_ID && whole)
         add_readings(worker, event, &sample, task);
     else if (task)
-        add(worker, key_of(worker, event, &sample, task), event, sample.period);
+        add(worker, trace(worker, event, &sample, task), event, sample.period);
+}
+
+/* Of a record with a copied stack, only the start and the last word are sure to be read. The next
+ * record is mostly about as long as this one. */
+static inline void prefetch_next(const uint8_t *record, size_t size_bytes) {
+    if (size_bytes <= PREFETCH_BYTES)
+        return data_prefetch(record, size_bytes);
+    const uint8_t *next = record + size_bytes;
+    for (size_t at = 0; at < PREFETCH_BYTES; at += LINE_BYTES)
+        __builtin_prefetch(next + at);
+    for (int line = -2; line <= 2; line++)
+        __builtin_prefetch(next + size_bytes + (ptrdiff_t)line * LINE_BYTES);
 }
 
 static bool may_meet(const struct perf_counting *counting, const struct data_chunk *chunk) {
@@ -193,7 +228,7 @@ void perf_count_chunk(struct perf_counting *counting, unsigned index,
             chunk->part->shrank = true; /* the index saw a record here */
             break;
         }
-        data_prefetch(record, head.size);
+        prefetch_next(record, head.size);
         if (likely(head.type == PERF_RECORD_SAMPLE))
             count_sample(worker, record, head, chunk->position + at);
         at += head.size;
@@ -202,6 +237,7 @@ void perf_count_chunk(struct perf_counting *counting, unsigned index,
         uint64_t start = (uint64_t)(chunk->bytes - chunk->part->bytes);
         data_part_leave(chunk->part, start, start + chunk->size_bytes);
     }
+    flush_leaves(worker);
     cell_queue_flush(&worker->cells);
     cell_queue_flush(&worker->task_cells);
 }

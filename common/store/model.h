@@ -97,10 +97,14 @@ struct stacks {
 void stacks_init(struct stacks *stacks);
 void stacks_free(struct stacks *stacks);
 
+static inline struct stack_node stack_node_make(uint32_t parent, uint32_t module, uint64_t offset) {
+    /* An address in no mapping says nothing, and would only make stacks differ. */
+    return (struct stack_node){module == UNWIND_NO_MODULE ? 0 : offset, module, parent};
+}
+
 static inline uint32_t stacks_child(struct stacks *stacks, uint32_t parent, uint32_t module,
                                     uint64_t offset) {
-    /* An address in no mapping says nothing, and would only make stacks differ. */
-    struct stack_node node = {module == UNWIND_NO_MODULE ? 0 : offset, module, parent};
+    struct stack_node node = stack_node_make(parent, module, offset);
     /* A new stack's frames are added in a row, so most nodes directly follow their parents. */
     uint32_t next = parent + 1;
     if (next < stacks->nodes.len && memcmp(&stacks->nodes.items[next], &node, sizeof(node)) == 0)
