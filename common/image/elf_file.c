@@ -111,7 +111,9 @@ static int refuse(struct error *err, const char *why) {
 int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
                   struct error *err) {
     AUTO(elf_file_freep) struct elf_file *file = xnew(struct elf_file, 1);
-    *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+    *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < RULE_SHARDS; i++)
+        pthread_mutex_init(&file->shards[i].lock, NULL);
     struct stat status;
     if (fstat(elf_fd, &status) < 0)
         return error_errno(err, errno, "cannot read the file");
@@ -155,8 +157,14 @@ static void close_descriptors(struct elf_file *file) {
 
 void elf_file_free(struct elf_file *file) {
     close_descriptors(file);
-    if (file->eh_frame)
-        dwarf_cfi_end(file->eh_frame);
+    for (struct rule_shard *shard = file->shards; shard < file->shards + RULE_SHARDS; shard++) {
+        if (shard->eh_frame)
+            dwarf_cfi_end(shard->eh_frame);
+        strings_free(&shard->rules);
+        vec_free(&shard->rows);
+        table_free(&shard->spans);
+        pthread_mutex_destroy(&shard->lock);
+    }
     dwarf_end(file->dwarf);
     elf_end(file->whole);
     for (size_t i = 0; i < ELF_SOURCES; i++)
@@ -167,8 +175,6 @@ void elf_file_free(struct elf_file *file) {
     vec_free(&file->functions);
     vec_free(&file->resolvers);
     vec_free(&file->spans);
-    strings_free(&file->rules);
-    table_free(&file->known_rules);
     pthread_mutex_destroy(&file->lock);
     free(file);
 }
@@ -220,24 +226,43 @@ bool elf_file_find_function(struct elf_file *file, uint64_t address, struct imag
     return true;
 }
 
+/* libdw runs a function's program from its start for each address, so the list is the shorter way
+ * however long it is. */
+static const struct rule_op *find_in_shard(struct elf_file *file, struct rule_shard *shard,
+                                           const struct range *span, uint64_t address) {
+    __auto_type known = table_put(&shard->spans, &span->address, NULL);
+    struct known_row *row = NULL;
+    for (uint32_t at = known->first_row; at; at = shard->rows.items[at - 1].next) {
+        struct known_row *other = &shard->rows.items[at - 1];
+        if (address < other->end && (!row || other->end < row->end))
+            row = other;
+    }
+    if (row && row->from <= address)
+        return row->rule;
+
+    struct rule rule;
+    uint64_t end = rules_read(file, span, address, &rule);
+    if (!row || row->end != end) {
+        row = vec_push(&shard->rows, {.end = end, .next = known->first_row});
+        known->first_row = (uint32_t)shard->rows.len;
+    }
+    row->from = address;
+    row->rule = NULL;
+    if (rule.count) {
+        uint32_t id = strings_intern_bytes(&shard->rules, rule.ops, rule_bytes(&rule));
+        row->rule = (const void *)strings_text(&shard->rules, id);
+    }
+    return row->rule;
+}
+
 const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address) {
     elf_file_load(file);
     const struct range *span = ranges_find(file->spans.items, file->spans.len, address);
     if (!span)
         return NULL;
-
-    pthread_mutex_lock(&file->lock);
-    bool added;
-    struct known_rule *known = table_put(&file->known_rules, &address, &added);
-    if (added) {
-        struct rule rule;
-        rules_read(file, span, address, &rule);
-        if (rule.count) {
-            uint32_t id = strings_intern_bytes(&file->rules, rule.ops, rule_bytes(&rule));
-            known->rule = (const void *)strings_text(&file->rules, id);
-        }
-    }
-    const struct rule_op *found = known->rule;
-    pthread_mutex_unlock(&file->lock);
+    struct rule_shard *shard = shard_of(file, span);
+    pthread_mutex_lock(&shard->lock);
+    const struct rule_op *found = find_in_shard(file, shard, span, address);
+    pthread_mutex_unlock(&shard->lock);
     return found;
 }

@@ -47,9 +47,27 @@ struct go_table {
     uint32_t instruction_bytes;
 };
 
-struct known_rule {
-    uint64_t key; /* the address */
+/* A run of addresses that have one rule. The rows that are known of a span form a list. */
+struct known_row {
+    uint64_t from, end;
     const struct rule_op *rule;
+    uint32_t next; /* its position plus one, or 0 */
+};
+
+/* libdw is not thread-safe, so a handle is used only under a lock. The spans are dealt among
+ * several handles, so that threads seldom wait for each other. */
+#define RULE_SHARDS 16
+
+struct rule_shard {
+    pthread_mutex_t lock;
+    Dwarf_CFI *eh_frame;
+    struct strings rules;
+    VEC(struct known_row) rows;
+    TABLE(struct {
+        uint64_t key; /* the span's address */
+        uint32_t first_row;
+    })
+    spans;
 };
 
 struct elf_file {
@@ -72,14 +90,17 @@ struct elf_file {
     range_list spans;     /* sorted, disjoint and nameless */
     struct go_table go;
 
-    /* libdw is not thread-safe, so all that follows is used under the lock. */
-    pthread_mutex_t lock;
     Elf *whole; /* the main file again, if it has no section for `eh_frame` */
     Dwarf *dwarf;
-    Dwarf_CFI *eh_frame, *debug_frame;
-    struct strings rules;
-    TABLE(struct known_rule) known_rules;
+    Dwarf_CFI *debug_frame; /* used under the first shard's lock */
+
+    pthread_mutex_t lock;
+    struct rule_shard shards[RULE_SHARDS];
 };
+
+static inline struct rule_shard *shard_of(struct elf_file *file, const struct range *span) {
+    return &file->shards[span->tag == SPAN_DEBUG_FRAME ? 0 : hash_mix(0, span->address) % RULE_SHARDS];
+}
 
 /* A rule being put together. With a count of 0 it stands for no rule. */
 struct rule {

@@ -176,7 +176,7 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
                          struct rule *rule) {
     switch ((enum span_source)MIN(span->tag, SPAN_GO)) {
     case SPAN_EH_FRAME:
-        return read_frame(file, file->eh_frame, address, rule);
+        return read_frame(file, shard_of(file, span)->eh_frame, address, rule);
     case SPAN_DEBUG_FRAME:
         return read_frame(file, file->debug_frame, address, rule);
     case SPAN_GO:

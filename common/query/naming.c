@@ -42,16 +42,29 @@ struct naming {
     TABLE(struct module_job) modules;
 };
 
+static void intern_all(struct addresses *addresses, const struct address *all, size_t count,
+                       uint32_t *ret_ids) {
+    for (size_t i = 0; i < count; i++) {
+        if (i % TABLE_PREFETCH_MAX == 0)
+            table_prefetch(&addresses->all, &all[i], sizeof(*all), count - i);
+        ret_ids[i] = table_intern(&addresses->all, &all[i]);
+    }
+}
+
 static int collect_addresses(void *context, unsigned worker, size_t job, struct error *err) {
     struct naming *naming = context;
     const struct stacks *stacks = &naming->scan->tallies[job].stacks;
     struct addresses addresses = {};
     struct node_sites sites = {};
     vec_resize(&sites.of_node, stacks->nodes.len);
-    for (size_t i = STACK_FIRST; i < stacks->nodes.len; i++) {
-        const struct stack_node *node = &stacks->nodes.items[i].key;
-        struct address address = {node->offset, node->module};
-        sites.of_node.items[i] = table_intern(&addresses.all, &address);
+    for (size_t first = STACK_FIRST; first < stacks->nodes.len; first += TABLE_PREFETCH_MAX) {
+        struct address batch[TABLE_PREFETCH_MAX];
+        size_t count = MIN(stacks->nodes.len - first, TABLE_PREFETCH_MAX);
+        for (size_t i = 0; i < count; i++) {
+            const struct stack_node *node = &stacks->nodes.items[first + i].key;
+            batch[i] = (struct address){node->offset, node->module};
+        }
+        intern_all(&addresses, batch, count, &sites.of_node.items[first]);
     }
     naming->of_worker[job] = addresses;
     naming->sites[job] = sites;
@@ -59,10 +72,12 @@ static int collect_addresses(void *context, unsigned worker, size_t job, struct 
 }
 
 static void merge_addresses(struct naming *naming) {
-    for (unsigned i = 0; i < naming->scan->workers; i++) {
+    /* The first worker's ids serve as the overall ones. */
+    naming->overall = TAKE(naming->of_worker[0], (struct addresses){});
+    for (unsigned i = 1; i < naming->scan->workers; i++) {
         struct addresses *own = &naming->of_worker[i];
-        vec_foreach(address, &own->all)
-            vec_push(&own->merged, table_intern(&naming->overall.all, &address->key));
+        vec_resize(&own->merged, own->all.len);
+        intern_all(&naming->overall, (const struct address *)own->all.items, own->all.len, own->merged.items);
     }
     vec_foreach(address, &naming->overall.all) {
         struct module_job *module = table_put(&naming->modules, &address->key.module, NULL);
@@ -190,7 +205,7 @@ static int assign_sites(void *context, unsigned worker, size_t job, struct error
     const uint32_t *merged = naming->of_worker[job].merged.items;
     uint32_t *of_node = naming->sites[job].of_node.items;
     for (size_t i = STACK_FIRST, count = naming->sites[job].of_node.len; i < count; i++)
-        of_node[i] = naming->of_address.items[merged[of_node[i]]];
+        of_node[i] = naming->of_address.items[merged ? merged[of_node[i]] : of_node[i]];
     return 0;
 }
 
