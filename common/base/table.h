@@ -146,8 +146,9 @@ void table_clear(void *table);
     })
 
 /* Fetches the memory that looking up `count` keys, `stride` bytes apart, will need. */
-#define table_prefetch(table, pointer, stride, count) \
-    table_prefetch_raw((const struct table_raw *)(table), TABLE_KEY(table, pointer), stride, count, TABLE_SIZES(table))
+#define table_prefetch(table, pointer, stride, count)                                              \
+    table_prefetch_raw((const struct table_raw *)(table), TABLE_KEY(table, pointer), stride,       \
+                       count, TABLE_SIZES(table))
 
 #define table_remove(table, entry)                                                                 \
     table_remove_raw((struct table_raw *)(table), entry, TABLE_SIZES(table))

@@ -161,8 +161,6 @@ void elf_file_free(struct elf_file *file) {
         if (shard->eh_frame)
             dwarf_cfi_end(shard->eh_frame);
         strings_free(&shard->rules);
-        vec_free(&shard->rows);
-        table_free(&shard->spans);
         pthread_mutex_destroy(&shard->lock);
     }
     dwarf_end(file->dwarf);
@@ -174,6 +172,9 @@ void elf_file_free(struct elf_file *file) {
     arena_free(&file->made_names);
     vec_free(&file->functions);
     vec_free(&file->resolvers);
+    for (size_t i = 0; file->rows && i < file->spans.len; i++)
+        free(file->rows[i].items);
+    free(file->rows);
     vec_free(&file->spans);
     pthread_mutex_destroy(&file->lock);
     free(file);
@@ -199,6 +200,7 @@ static void read_contents(struct elf_file *file) {
                     modified_ns(&status) != file->modified_ns;
     if (file->changed)
         file->functions.len = file->spans.len = 0;
+    file->rows = xnew(known_rows, file->spans.len);
     close_descriptors(file);
 }
 
@@ -230,22 +232,22 @@ bool elf_file_find_function(struct elf_file *file, uint64_t address, struct imag
  * however long it is. */
 static const struct rule_op *find_in_shard(struct elf_file *file, struct rule_shard *shard,
                                            const struct range *span, uint64_t address) {
-    __auto_type known = table_put(&shard->spans, &span->address, NULL);
-    struct known_row *row = NULL;
-    for (uint32_t at = known->first_row; at; at = shard->rows.items[at - 1].next) {
-        struct known_row *other = &shard->rows.items[at - 1];
-        if (address < other->end && (!row || other->end < row->end))
-            row = other;
-    }
-    if (row && row->from <= address)
-        return row->rule;
+    known_rows *rows = &file->rows[span - file->spans.items];
+    size_t at = 0;
+    while (at < rows->len && rows->items[at].end <= address)
+        at++;
+    if (at < rows->len && rows->items[at].from <= address)
+        return rows->items[at].rule;
 
     struct rule rule;
     uint64_t end = rules_read(file, span, address, &rule);
-    if (!row || row->end != end) {
-        row = vec_push(&shard->rows, {.end = end, .next = known->first_row});
-        known->first_row = (uint32_t)shard->rows.len;
+    if (at == rows->len || rows->items[at].end != end) {
+        vec_push(rows, {});
+        memmove(rows->items + at + 1, rows->items + at,
+                (rows->len - 1 - at) * vec_item_bytes(rows));
     }
+    struct known_row *row = &rows->items[at];
+    row->end = end;
     row->from = address;
     row->rule = NULL;
     if (rule.count) {

@@ -47,12 +47,14 @@ struct go_table {
     uint32_t instruction_bytes;
 };
 
-/* A run of addresses that have one rule. The rows that are known of a span form a list. */
+/* A run of addresses that have one rule. */
 struct known_row {
     uint64_t from, end;
     const struct rule_op *rule;
-    uint32_t next; /* its position plus one, or 0 */
 };
+
+/* Those of one span that have been asked for, in order. */
+typedef VEC(struct known_row) known_rows;
 
 /* libdw is not thread-safe, so a handle is used only under a lock. The spans are dealt among
  * several handles, so that threads seldom wait for each other. */
@@ -62,12 +64,6 @@ struct rule_shard {
     pthread_mutex_t lock;
     Dwarf_CFI *eh_frame;
     struct strings rules;
-    VEC(struct known_row) rows;
-    TABLE(struct {
-        uint64_t key; /* the span's address */
-        uint32_t first_row;
-    })
-    spans;
 };
 
 struct elf_file {
@@ -96,10 +92,12 @@ struct elf_file {
 
     pthread_mutex_t lock;
     struct rule_shard shards[RULE_SHARDS];
+    known_rows *rows; /* by span, each under its shard's lock */
 };
 
 static inline struct rule_shard *shard_of(struct elf_file *file, const struct range *span) {
-    return &file->shards[span->tag == SPAN_DEBUG_FRAME ? 0 : hash_mix(0, span->address) % RULE_SHARDS];
+    return &file->shards[span->tag == SPAN_DEBUG_FRAME ? 0
+                                                       : hash_mix(0, span->address) % RULE_SHARDS];
 }
 
 /* A rule being put together. With a count of 0 it stands for no rule. */

@@ -34,15 +34,16 @@ void ranges_sort(range_list *list) {
 }
 
 size_t ranges_after(const struct range *ranges, size_t count, uint64_t address) {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
+    /* Without a branch to mispredict, and with both of the next candidates on their way. */
+    size_t low = 0;
+    while (count > 1) {
+        size_t half = count / 2;
+        count -= half;
+        __builtin_prefetch(&ranges[low + count / 2]);
+        __builtin_prefetch(&ranges[low + half + count / 2]);
+        low += ranges[low + half].address <= address ? half : 0;
     }
-    return low;
+    return low + (count && ranges[low].address <= address);
 }
 
 const struct range *ranges_find(const struct range *ranges, size_t count, uint64_t address) {

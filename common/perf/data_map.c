@@ -1,5 +1,6 @@
-/* Files are mapped, since most of a sample with a copied stack is never looked at: stepping through
- * such records costs a sixth of what reading only their headers with pread(2) does. */
+/* Files are mapped, since most of a sample with a copied stack is never looked at. Where the page
+ * cache holds a file in large folios, stepping through such records costs a sixth of what reading
+ * only their headers with pread(2) does; in single pages the two cost the same. */
 #include <signal.h>
 #include <sys/mman.h>
 

@@ -77,7 +77,8 @@ static void merge_addresses(struct naming *naming) {
     for (unsigned i = 1; i < naming->scan->workers; i++) {
         struct addresses *own = &naming->of_worker[i];
         vec_resize(&own->merged, own->all.len);
-        intern_all(&naming->overall, (const struct address *)own->all.items, own->all.len, own->merged.items);
+        intern_all(&naming->overall, (const struct address *)own->all.items, own->all.len,
+                   own->merged.items);
     }
     vec_foreach(address, &naming->overall.all) {
         struct module_job *module = table_put(&naming->modules, &address->key.module, NULL);

@@ -74,7 +74,9 @@ static struct image *cached_list(struct perf_modules *modules) {
 }
 
 static struct image *running_list(struct perf_modules *modules) {
-    if (modules->running.tried || !perf_kernel_is_running(modules))
+    if (!perf_kernel_is_running(modules))
+        return NULL;
+    if (modules->running.tried)
         return modules->running.image;
     return read_list(&modules->running, perf_open_regular("/proc/kallsyms"));
 }

@@ -102,7 +102,7 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
 }
 
 static inline struct leaf trace(struct sample_worker *worker, const struct data_event *event,
-                         const struct sample *sample, const struct known_task *task) {
+                                const struct sample *sample, const struct known_task *task) {
     struct tracer *tracer = &worker->tracer;
     unsigned needs = worker->query->needs;
     enum trace_end end = tracer_run(tracer, sample, event->layout.user_register_mask,
@@ -115,6 +115,8 @@ static inline struct leaf trace(struct sample_worker *worker, const struct data_
     return (struct leaf){
         .node = stack_node_make(parent, tracer->frames[0].module, tracer->frames[0].offset),
         .key.label = task->label,
+        .key.bucket = query_bucket(
+            worker->query, perf_time_usec(worker->counting->header, sample->origin.time_ns)),
         .key.cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
     };
 }

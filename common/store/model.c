@@ -22,6 +22,17 @@ void stacks_free(struct stacks *stacks) {
     vec_free(&stacks->recent);
 }
 
+/* Below a new node all are new, so their ids are known and their slots can be fetched together. */
+static inline __attribute__((always_inline)) void
+prefetch_new(const struct stacks *stacks, const struct unwind_frame *frames, size_t count) {
+    const struct hash_index *index = &stacks->nodes.index;
+    for (uint32_t parent = (uint32_t)stacks->nodes.len - 1; count--; parent++) {
+        struct stack_node node =
+            stack_node_make(parent, frames[count].module, frames[count].offset);
+        __builtin_prefetch(&index->slots[hash_bytes(&node, sizeof(node)) & index->mask], 1);
+    }
+}
+
 uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
                     bool truncated) {
     uint32_t id = truncated ? STACK_TRUNCATED : STACK_WHOLE;
@@ -34,9 +45,13 @@ uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, si
         id = stacks->recent.items[depth];
     }
     vec_reserve(&stacks->recent, count);
+    bool is_new = false;
     for (; depth < count; depth++) {
         const struct unwind_frame *frame = &frames[count - 1 - depth];
+        size_t before = stacks->nodes.len;
         id = stacks_child(stacks, id, frame->module, frame->offset);
+        if (stacks->nodes.len > before && !TAKE(is_new, true))
+            prefetch_new(stacks, frames, count - 1 - depth);
         stacks->recent.items[depth] = id;
     }
     stacks->recent.len = count;
