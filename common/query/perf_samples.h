@@ -14,8 +14,9 @@ struct perf_counting {
 /* The caller has set all but `workers`. */
 void perf_counting_start(struct perf_counting *counting);
 
-/* From the thread that is `worker`. The history must hold all that precedes the chunk's samples. */
-void perf_count_chunk(struct perf_counting *counting, unsigned worker,
+/* From the worker with that `index`. The history must hold all that precedes the chunk's samples.
+ */
+void perf_count_chunk(struct perf_counting *counting, unsigned index,
                       const struct data_chunk *chunk);
 
 /* Adds the workers' statistics to the facts, and frees the workers. */
