@@ -226,7 +226,7 @@ void perf_count_chunk(struct perf_counting *counting, unsigned index,
     for (size_t at = 0; at < chunk->size_bytes;) {
         const uint8_t *record = chunk->bytes + at;
         struct perf_event_header head = record_header(record);
-        if (unlikely(head.size < sizeof(head))) {
+        if (unlikely(head.size < sizeof(head)) && chunk->part) {
             chunk->part->shrank = true; /* the index saw a record here */
             break;
         }
