@@ -24,8 +24,6 @@ client_sources = files(
   'monitor.c',
   'parse/instant.c',
   'parse/option.c',
-  'parse/quantity.c',
-  'parse/scan.c',
   'parse/window.c',
   'show/counts.c',
   'show/counts_csv.c',

@@ -14,28 +14,46 @@
 
 #define DEFAULT_SOCKET "/run/perfd/perfd.sock"
 #define DEFAULT_STATE_DIR "/var/lib/perfd"
+#define DEFAULT_CONFIG "/etc/perfd/perfd.conf"
 
-static const char usage[] = "Usage: perfd [--socket PATH] [--state-dir DIR]\n"
-                            "\n"
-                            "Records what processes do with the CPU, for perfctl to ask about.\n"
-                            "It stays in the foreground, and stops on SIGTERM.\n"
-                            "\n"
-                            "  --socket PATH     where to listen (" DEFAULT_SOCKET ")\n"
-                            "  --state-dir DIR   where to keep recordings (" DEFAULT_STATE_DIR ")\n"
-                            "  --version         print the version\n"
-                            "  --help            print this\n";
+static const char usage[] =
+    "Usage: perfd [--socket PATH] [--state-dir DIR] [--config FILE]\n"
+    "\n"
+    "Records what processes do with the CPU, for perfctl to ask about.\n"
+    "It stays in the foreground, reloads on SIGHUP and stops on SIGTERM.\n"
+    "\n"
+    "  --socket PATH     where to listen (" DEFAULT_SOCKET ")\n"
+    "  --state-dir DIR   where to keep recordings (" DEFAULT_STATE_DIR ")\n"
+    "  --config FILE     limits and standing sessions (" DEFAULT_CONFIG ")\n"
+    "  --check-config    only say whether that file is right\n"
+    "  --version         print the version\n"
+    "  --help            print this\n";
 
 struct daemon {
     const char *socket_path;
     struct manager_options options;
     struct methods methods;
-    uv_signal_t signals[2];
+    const char *config_path; /* NULL for the usual one, which may be missing */
+    bool only_checks;
+    uv_signal_t signals[3];
+    uv_timer_t watchdog;
+    uv_work_t reload;
+    unsigned reloads_wanted; /* the first of which is running */
 };
+
+static int read_config(const struct daemon *daemon, struct config *config, struct error *err) {
+    config_init(config);
+    if (!daemon->config_path && access(DEFAULT_CONFIG, F_OK) < 0 && errno == ENOENT)
+        return 0;
+    return config_read(config, daemon->config_path ?: DEFAULT_CONFIG, err);
+}
 
 static int read_arguments(int argc, char **argv, struct daemon *daemon) {
     static const struct option options[] = {
         {"socket", required_argument, NULL, 's'},
         {"state-dir", required_argument, NULL, 'd'},
+        {"config", required_argument, NULL, 'c'},
+        {"check-config", no_argument, NULL, 'C'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {},
@@ -43,6 +61,10 @@ static int read_arguments(int argc, char **argv, struct daemon *daemon) {
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 's') {
             daemon->socket_path = optarg;
+        } else if (option == 'c') {
+            daemon->config_path = optarg;
+        } else if (option == 'C') {
+            daemon->only_checks = true;
         } else if (option == 'd') {
             daemon->options.state_dir = optarg;
         } else {
@@ -77,18 +99,49 @@ static void set_up_process(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* The loop ends once the calls in progress have. */
+static void reload(uv_work_t *work) {
+    struct daemon *daemon = container_of(work, struct daemon, reload);
+    AUTO(config_free) struct config config;
+    struct error err;
+    if (read_config(daemon, &config, &err) < 0) {
+        log_error("%s; the settings stay as they were", err.message);
+        return;
+    }
+    manager_configure(daemon->methods.manager, &config);
+    log_info("reloaded the configuration");
+}
+
+/* A signal that came during a reload may mean a newer file. */
+static void after_reload(uv_work_t *work, int status) {
+    struct daemon *daemon = container_of(work, struct daemon, reload);
+    daemon->reloads_wanted = daemon->reloads_wanted > 1;
+    if (daemon->reloads_wanted)
+        uv_queue_work(daemon->methods.loop, work, reload, after_reload);
+}
+
+static void on_watchdog(uv_timer_t *timer) {
+    if (capture_is_alive(container_of(timer, struct daemon, watchdog)->methods.manager->capture))
+        sd_notify(false, "WATCHDOG=1");
+}
+
+/* After a signal to stop, the loop ends once the calls in progress have. */
 static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
+    if (number == SIGHUP) {
+        if (daemon->reloads_wanted++ == 0)
+            uv_queue_work(daemon->methods.loop, &daemon->reload, reload, after_reload);
+        return;
+    }
+    uv_close((uv_handle_t *)&daemon->watchdog, NULL);
     sd_notify(false, "STOPPING=1");
     server_close(daemon->methods.server);
     for (size_t i = 0; i < ARRAY_LEN(daemon->signals); i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
 }
 
-static int serve(struct daemon *daemon, struct error *err) {
+static int serve(struct daemon *daemon, const struct config *config, struct error *err) {
     struct methods *methods = &daemon->methods;
-    static const int numbers[] = {SIGTERM, SIGINT};
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
         uv_signal_init(methods->loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
@@ -98,6 +151,12 @@ static int serve(struct daemon *daemon, struct error *err) {
                        &methods->server, err);
     if (r < 0)
         return r;
+    manager_configure(methods->manager, config); /* before the loop takes the first call */
+
+    uint64_t watchdog_usec;
+    uv_timer_init(methods->loop, &daemon->watchdog);
+    if (sd_watchdog_enabled(true, &watchdog_usec) > 0)
+        uv_timer_start(&daemon->watchdog, on_watchdog, 0, MAX(watchdog_usec / 3000, 1));
     sd_notify(false, "READY=1");
     uv_run(methods->loop, UV_RUN_DEFAULT);
     uv_loop_close(methods->loop);
@@ -115,9 +174,14 @@ int main(int argc, char **argv) {
 
     struct error err;
     daemon.methods.loop = uv_default_loop();
-    int r = manager_new(&daemon.options, &daemon.methods.manager, &err);
-    if (r >= 0) {
-        r = serve(&daemon, &err);
+    AUTO(config_free) struct config config;
+    int r = read_config(&daemon, &config, &err);
+    if (r >= 0 && daemon.only_checks)
+        printf("the configuration is valid, and declares %zu sessions\n", config.standing.len);
+    else if (r >= 0)
+        r = manager_new(&daemon.options, &daemon.methods.manager, &err);
+    if (daemon.methods.manager) {
+        r = serve(&daemon, &config, &err);
         manager_free(daemon.methods.manager);
     }
     if (r < 0)

@@ -1,5 +1,5 @@
 daemon_sources = []
-daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd')]
+daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd'), dependency('inih')]
 
 subdir('inspect')
 subdir('record')

@@ -1,6 +1,7 @@
 # Each page NAME.SECTION is made from NAME.SECTION.scd.
 man_pages = [
   'perfctl.1',
+  'perfd.conf.5',
   'perfd.8',
   'perfd-varlink.7',
 ]

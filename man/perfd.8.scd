@@ -6,7 +6,7 @@ perfd - flight recorder for CPU profiles
 
 # SYNOPSIS
 
-*perfd* [*--socket* _PATH_] [*--state-dir* _DIR_]
+*perfd* [*--socket* _PATH_] [*--state-dir* _DIR_] [*--config* _FILE_]
 
 # DESCRIPTION
 
@@ -14,10 +14,10 @@ perfd - flight recorder for CPU profiles
 them, and answers questions about any window of the recording. *perfctl*(1) is
 its client; scripts can use the socket directly, see *perfd-varlink*(7).
 
-A _session_ covers some processes with their threads and descendants, those
-already running and those born later. It ends when it is stopped or when its
-last task has gone, and its data stays until it is removed. Several sessions can
-record at once.
+A _session_ covers some processes with their descendants, some threads, or
+whatever matches a rule such as a user or a unit. It ends when it is stopped or,
+unless it has a rule, when its last task has gone. It keeps the last day, up to
+1 GiB, unless told otherwise. At most 64 sessions record at once, out of 1000.
 
 *perfd* samples each CPU, and drops the samples of tasks outside every session
 without reading their stacks. A user stack is copied, unwound from the
@@ -42,8 +42,26 @@ systemctl enable --now perfd
 *--state-dir* _DIR_
 	Keep recordings in _DIR_. The default is _/var/lib/perfd_.
 
+*--config* _FILE_
+	Read _FILE_ in place of _/etc/perfd/perfd.conf_; see *perfd.conf*(5).
+
+*--check-config*
+	Check the configuration, and exit.
+
 *--help*, *--version*
 	Print the usage or the version, and exit.
+
+# RESTARTS AND FAILURES
+
+After a crash all but the last second is readable, and after a power cut all
+but the last 30 seconds. Sessions resume when the daemon does, and answers show
+the hole as a gap. A process is taken up again only if it is the very one that
+was recorded; a child that was born and orphaned during the hole, or in the
+minute before a crash, is missed. After a reboot only rules go on.
+
+When it cannot write, the daemon stays up, says so in its log and status, tries
+again every two seconds, and reports the time between as a gap. Under a
+watchdog, it stops reporting in if the reading of the rings is stuck.
 
 # PRIVILEGES
 
@@ -73,14 +91,24 @@ Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
 
 # SECURITY
 
-The socket has mode 0660. Under the service it belongs to the group *perfd*;
-give that group only to administrators.
+The socket has mode 0660. Under the service it belongs to the group *perfd*.
+
+Root, the daemon's own user and the *admin-group* of *perfd.conf*(5) may do
+everything. Any other user has a quota, sees and controls only their own
+sessions, and may use neither tracepoints nor per-package events. Whatever their
+target, only processes that they could *ptrace*(2) are recorded. A process is
+dropped at once when it changes its user or gains privileges by exec, and within
+ten seconds when it makes itself undumpable. Their samples show the kernel as
+one frame without an address.
 
 Any user can run any file, so *perfd* does not parse the files of recorded
 processes itself. A helper process does, without capabilities, under seccomp and
 limits of time and memory. If it fails, only that file's names are lost.
 
 # SIGNALS
+
+*SIGHUP*
+	Read the configuration again.
 
 *SIGTERM*, *SIGINT*
 	Write out what has been recorded, remove the socket and exit.
@@ -105,4 +133,4 @@ _/var/lib/perfd_
 
 # SEE ALSO
 
-*perfctl*(1), *perfd-varlink*(7), *perf_event_open*(2), *capabilities*(7)
+*perfctl*(1), *perfd.conf*(5), *perfd-varlink*(7), *perf_event_open*(2), *capabilities*(7)

@@ -2,8 +2,8 @@
  * from where the last answer ended; and either of them on a session of its own. */
 #include "ask.h"
 #include "base/clock.h"
+#include "base/quantity.h"
 #include "launch.h"
-#include "parse/quantity.h"
 #include "protocol/request.h"
 #include "show/counts.h"
 #include "show/profile.h"

@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "parse/quantity.h"
-#include "parse/scan.h"
+#include "base/quantity.h"
+#include "base/words.h"
 
 #define SEC_PER_DAY INT64_C(86400)
 #define USEC_PER_DAY (SEC_PER_DAY * USEC_PER_SEC)

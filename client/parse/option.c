@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <pwd.h>
 
+#include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "parse/quantity.h"
-#include "parse/scan.h"
+#include "base/words.h"
 
 #define SPACES " \t\r\n"
 

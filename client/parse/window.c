@@ -1,7 +1,7 @@
 #include "parse/window.h"
 
 #include "base/clock.h"
-#include "parse/quantity.h"
+#include "base/quantity.h"
 #include "show/human.h"
 
 #define HALF_DAY_USEC (USEC_PER_SEC * 12 * 3600)

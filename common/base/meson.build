@@ -19,3 +19,4 @@ embed = generator(
   output: '@PLAINNAME@.c',
   arguments: ['@INPUT@', '@OUTPUT@'],
 )
+common_sources += files('quantity.c', 'words.c')

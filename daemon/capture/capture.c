@@ -10,8 +10,11 @@
 #define REPAIR_PAUSE_FACTOR 10
 #define REPAIR_MIN_PAUSE_NS (100 * NS_PER_MSEC)
 
-/* How often /proc is read where the connector is silent, or samples do not show cgroups. */
+/* How often /proc is read for what nothing announces: everything, where the connector is silent;
+ * moves, where samples do not show cgroups; and a user's process that stops being dumpable. */
 #define RESCAN_NS (10 * NS_PER_SEC)
+
+#define STUCK_NS (5 * NS_PER_SEC)
 
 struct capture {
     struct capture_options options;
@@ -49,7 +52,8 @@ static void on_drained(void *context) {
     struct capture *capture = context;
     struct reader *reader = &capture->reader;
     struct tracker *tracker = &reader->tracker;
-    bool blind = reader->connector_fd < 0 || (capture->by_cgroup && !reader->samples_cgroups);
+    bool blind = reader->connector_fd < 0 || tracker->map.restricted ||
+                 (capture->by_cgroup && !reader->samples_cgroups);
     if (reader->live && blind && reader->tick_ns > capture->rescan_ns) {
         capture->rescan_ns = reader->tick_ns + RESCAN_NS;
         tracker_want(tracker, REPAIR_THREADS);
@@ -85,7 +89,7 @@ static int64_t take_census(struct capture *capture, const struct capture_request
     capture->rescans += !newcomer && reader->tracker.wanted >= REPAIR_THREADS;
     tracker_begin_census(&reader->tracker, &census, now_ns);
     if (request) {
-        add_seeds(&census, &request->target->pids, newcomer, 0, now_ns);
+        add_seeds(&census, &request->roots, newcomer, 0, now_ns);
         add_seeds(&census, &request->tid_owners, 0, newcomer, now_ns);
     }
 
@@ -339,6 +343,23 @@ struct members capture_members(struct capture *capture, unsigned slot) {
     unlock(capture);
     vec_sort(&members.all, compare_members, NULL);
     return members;
+}
+
+id_list capture_roots(struct capture *capture, unsigned slot) {
+    id_list roots = {};
+    lock(capture);
+    reader_drain(&capture->reader, false);
+    vec_foreach(process, &capture->reader.tracker.map.processes) {
+        if (process->live_threads && process->sessions & SLOT_MASK(slot))
+            vec_push(&roots, process->key);
+    }
+    unlock(capture);
+    return roots;
+}
+
+bool capture_is_alive(struct capture *capture) {
+    int64_t round_ns = capture->reader.round_ns;
+    return round_ns == 0 || monotonic_ns() - round_ns < STUCK_NS;
 }
 
 static void count_members(const struct thread_map *map, struct capture_status *status) {

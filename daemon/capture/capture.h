@@ -28,7 +28,8 @@ struct library *capture_library(struct capture *capture);
 
 struct capture_request {
     const struct target *target; /* must stay valid until the stop */
-    id_list tid_owners;          /* the processes of its tids */
+    id_list roots;      /* in place of its pids: those, or what is left of their families */
+    id_list tid_owners; /* the processes of its tids */
     struct sampling sampling;
     const struct event *events;
     struct recording_event *recorded; /* one for each event; gets its stream */
@@ -69,6 +70,12 @@ struct members {
 
 /* The session's live threads, by pid and then tid. */
 struct members capture_members(struct capture *capture, unsigned slot);
+
+/* The live processes that the session covers by their pids or their descent. */
+id_list capture_roots(struct capture *capture, unsigned slot);
+
+/* Whether the reader has come round lately, or has nothing to read. Never blocks. */
+bool capture_is_alive(struct capture *capture);
 
 struct population {
     size_t processes, threads;

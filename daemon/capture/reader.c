@@ -110,10 +110,12 @@ static void *run(void *context) {
         int tick_ms =
             reader->merge.streams.len ? (int)((reader->tick_ns - now_ns) / NS_PER_MSEC) + 1 : -1;
         list_descriptors(reader, &set);
+        reader->round_ns = tick_ms < 0 ? 0 : now_ns;
         pthread_mutex_unlock(&reader->lock);
 
         if (!pause_ms || poll(set.fds.items, set.always, pause_ms) == 0)
             poll(set.fds.items, set.fds.len, pause_ms == MEMBER_PAUSE_MS ? 0 : tick_ms);
+        reader->round_ns = monotonic_ns();
         eventfd_t wakes;
         if (set.fds.items[0].revents)
             eventfd_read(reader->wake_fd, &wakes);

@@ -23,6 +23,8 @@ struct reader {
     struct error connector_failure;
     session_mask live; /* the sessions that get samples */
     int64_t tick_ns, check_ns;
+    _Atomic int64_t
+        round_ns; /* when the thread last woke, or 0 while it has no rings; needs no lock */
 
     /* Called with the lock held, after each drain. */
     void (*drained)(void *context);

@@ -23,8 +23,10 @@ static int method_list(struct request *request, struct error *err) {
     capture_status(manager->capture, &status, NULL);
     json_object *list = json_set_array(request->reply, "sessions");
     pthread_mutex_lock(&manager->lock);
-    vec_foreach(session, &manager->sessions)
-        json_set(list, NULL, manager_describe(*session, &status));
+    vec_foreach(session, &manager->sessions) {
+        if (access_may_see(request->caller, *session))
+            json_set(list, NULL, manager_describe(*session, &status));
+    }
     pthread_mutex_unlock(&manager->lock);
     return 0;
 }
@@ -81,6 +83,7 @@ struct work {
     uv_work_t uv;
     struct call *call;
     const struct method *method;
+    struct ucred peer;
     struct request request;
     int result;
     struct error err;
@@ -88,7 +91,10 @@ struct work {
 
 static void do_work(uv_work_t *uv) {
     struct work *work = container_of(uv, struct work, uv);
+    struct caller caller = manager_identify(work->request.manager, &work->peer);
+    work->request.caller = &caller;
     work->result = work->method->run(&work->request, &work->err);
+    work->request.caller = NULL;
 }
 
 static void finish_work(uv_work_t *uv, int status) {
@@ -104,8 +110,9 @@ static int run_query(void *manager, struct call *call, const struct observer *ob
                      json_object **ret_reply, struct error *err) {
     json_object *parameters = call_parameters(call);
     AUTO(source_freep) struct source *source = NULL;
-    int r = manager_open(manager, json_get_text(parameters, "session", NULL), call_peer(call),
-                         &source, err);
+    struct caller caller = manager_identify(manager, call_peer(call));
+    int r =
+        manager_open(manager, json_get_text(parameters, "session", NULL), &caller, &source, err);
     return r < 0 ? r : answer(source, call_method(call), parameters, observer, ret_reply, err);
 }
 
@@ -122,12 +129,13 @@ void methods_dispatch(void *context, struct call *call) {
     struct work *work = xnew(struct work, 1);
     work->call = call;
     work->method = method;
+    work->peer = *call_peer(call);
     work->request = (struct request){
         .manager = methods->manager,
         .parameters = call_parameters(call),
         .reply = json_object_new_object(),
         .session = json_get_text(call_parameters(call), "session", NULL),
-        .caller = call_peer(call),
+
         .load = server_load(methods->server),
     };
     uv_queue_work(methods->loop, &work->uv, do_work, finish_work);

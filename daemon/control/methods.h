@@ -19,7 +19,7 @@ struct request {
     struct manager *manager;
     json_object *parameters, *reply;
     const char *session; /* the parameter, or NULL */
-    const struct ucred *caller;
+    const struct caller *caller;
     struct server_load load;
 };
 

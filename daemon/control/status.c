@@ -17,7 +17,8 @@ static void add_cost(json_object *reply) {
     json_set_uint(reply, "descriptors", count_descriptors());
 }
 
-static void add_sessions(json_object *reply, struct manager *manager, struct warnings *warnings) {
+static void add_sessions(json_object *reply, struct manager *manager, const struct caller *caller,
+                         struct warnings *warnings) {
     pthread_mutex_lock(&manager->lock);
     struct recording_totals all = manager->retired;
     uint64_t disk_bytes = usage_directory_bytes(manager->state.images_fd, "."), recording = 0;
@@ -33,7 +34,7 @@ static void add_sessions(json_object *reply, struct manager *manager, struct war
             usage_measure(&session->usage, session->dir_fd);
             error_errno(&err, totals.write_error, "session %s cannot write",
                         session->settings.name);
-            if (totals.write_error)
+            if (totals.write_error && access_may_see(caller, session))
                 vec_push(&warnings->all, xstrdup(err.message));
         }
         disk_bytes += session->usage.slice_bytes;
@@ -62,7 +63,7 @@ int method_status(struct request *request, struct error *err) {
     json_set_int(reply, "started_usec", manager->started_usec);
     json_set_text(reply, "state_dir", manager->state.path);
     add_cost(reply);
-    add_sessions(reply, manager, &warnings);
+    add_sessions(reply, manager, request->caller, &warnings);
     json_set_uint(reply, "threads", status.threads);
     json_set_uint(reply, "cpus", status.cpus);
     json_set_uint(reply, "rings", status.rings);

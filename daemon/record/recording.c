@@ -223,10 +223,15 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         recording->lost_samples++;
         return;
     }
-    vec_reserve(&recording->frames, sample->frame_count);
-    for (size_t i = 0; i < sample->frame_count; i++)
-        recording->frames.items[i] = (struct unwind_frame){
-            sample->frames[i].offset, slice_module(recording, modules, sample->frames[i].module)};
+    static const struct module hidden = {MODULE_KERNEL, KERNEL_PATH, "",
+                                         "only administrators see into the kernel"};
+    size_t first = recording->options.hides_kernel ? sample->kernel_count : 0;
+    recording->frames.len = 0;
+    if (first)
+        vec_push(&recording->frames, {0, slice_writer_module(recording->writer, &hidden)});
+    for (size_t i = first; i < sample->frame_count; i++)
+        vec_push(&recording->frames, {sample->frames[i].offset,
+                                      slice_module(recording, modules, sample->frames[i].module)});
 
     struct task task = {sample->pid, sample->tid, wall_usec(recording, sample->named_ns),
                         sample->comm, sample->cgroup};
@@ -234,8 +239,8 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         .time_usec = within_slice(recording, sample->time_ns),
         .period = sample->period,
         .task = slice_writer_task(recording->writer, &task),
-        .stack = slice_writer_stack(recording->writer, recording->frames.items, sample->frame_count,
-                                    sample->truncated),
+        .stack = slice_writer_stack(recording->writer, recording->frames.items,
+                                    recording->frames.len, sample->truncated),
     };
     while (stored.event + 1 < recording->options.event_count &&
            recording->options.events[stored.event].stream != sample->stream)

@@ -29,6 +29,7 @@ struct recording_options {
     size_t event_count;
     const struct recording_counter *counters; /* likewise */
     size_t counter_count;
+    bool hides_kernel; /* its frames become one, without an address */
 };
 
 struct recording;
@@ -52,7 +53,7 @@ struct traced_sample {
     int64_t named_ns;
     const char *comm, *cgroup;
     const struct unwind_frame *frames; /* whose modules are the recorder's */
-    size_t frame_count;
+    size_t frame_count, kernel_count;  /* the kernel's come first */
     bool truncated;
 };
 

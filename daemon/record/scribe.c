@@ -89,6 +89,7 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
         .cgroup = message->sample.cgroup,
         .frames = tracer->frames,
         .frame_count = tracer->count,
+        .kernel_count = tracer->kernel_count,
         .truncated = end != TRACE_WHOLE,
     };
     mask_foreach(slot, message->sessions & scribe->live)

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #define TRIM_NS (10 * NS_PER_SEC)
+#define CHECKPOINT_NS (60 * NS_PER_SEC)
 
 void keeper_wake(void *manager) {
     eventfd_write(((struct manager *)manager)->keeper_wake_fd, 1);
@@ -18,13 +19,50 @@ static void trim(struct manager *manager, struct session *session) {
     pthread_mutex_unlock(&manager->lock);
 }
 
+/* Deletes the oldest slices of one user's sessions, or with a NULL `user` of all, down to a size.
+ */
+static void trim_together(struct manager *manager, const struct session *user, uint64_t max_bytes) {
+    for (;;) {
+        struct session *oldest = NULL;
+        uint64_t total_bytes = 0;
+        vec_foreach(entry, &manager->sessions) {
+            const struct usage *usage = &(*entry)->usage;
+            if (user && (*entry)->uid != user->uid)
+                continue;
+            total_bytes += usage->slice_bytes;
+            if (usage->slices.len > 1 &&
+                (!oldest || usage->slices.items[0].name.start_usec <
+                                oldest->usage.slices.items[0].name.start_usec))
+                oldest = *entry;
+        }
+        if (!oldest || total_bytes <= max_bytes)
+            return;
+        uint64_t before_bytes = oldest->usage.slice_bytes;
+        AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, oldest->settings.name);
+        usage_trim(&oldest->usage, dir_fd, INT64_MIN, before_bytes - 1);
+        if (oldest->usage.slice_bytes == before_bytes)
+            return;
+    }
+}
+
+static void trim_all(struct manager *manager) {
+    pthread_mutex_lock(&manager->lock);
+    vec_foreach(session, &manager->sessions) {
+        if ((*session)->recording && (*session)->settings.target.restricted)
+            trim_together(manager, *session, (uint64_t)manager->limits.user_bytes);
+    }
+    trim_together(manager, NULL, (uint64_t)manager->limits.total_bytes);
+    pthread_mutex_unlock(&manager->lock);
+    library_collect(capture_library(manager->capture));
+}
+
 /* Returns when there is next something to do, or INT64_MAX. */
 static int64_t tend(struct manager *manager, int64_t trim_ns) {
     session_mask deserted = capture_deserted(manager->capture);
     int64_t now_ns = monotonic_ns(), next_ns = INT64_MAX;
     vec_foreach(entry, &manager->sessions) {
         struct session *session = *entry;
-        if (session->state != SESSION_RECORDING)
+        if (!session->recording)
             continue;
         if (deserted & SLOT_MASK(session->slot)) {
             manager_end_recording(manager, session, "its last task exited");
@@ -33,11 +71,17 @@ static int64_t tend(struct manager *manager, int64_t trim_ns) {
         } else {
             if (now_ns >= trim_ns)
                 trim(manager, session);
+            if (now_ns - session->saved_ns >= CHECKPOINT_NS) {
+                if (TAKE(session->saved_ns, now_ns))
+                    manager_checkpoint(manager, session);
+            }
             next_ns = MIN(next_ns, now_ns + TRIM_NS);
             if (session->deadline_ns)
                 next_ns = MIN(next_ns, session->deadline_ns);
         }
     }
+    if (now_ns >= trim_ns)
+        trim_all(manager);
     return next_ns;
 }
 

@@ -1,5 +1,6 @@
 #include "session/launch.h"
 
+#include "base/file.h"
 #include "watch/cgroups.h"
 #include "watch/procfs.h"
 
@@ -66,6 +67,8 @@ int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES]
         if (!name[0])
             session_name_from(rule_session_name(rule, &resolver.scratch), name);
     }
+    vec_foreach(pid, &target->pids)
+        vec_push(&session->roots, *pid);
     session->target = buffer_text(&resolver.words);
     buffer_free(&resolver.scratch);
     if (r >= 0 && target_uses_cgroups(target) && !cgroups_mount())
@@ -73,6 +76,15 @@ int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES]
             err, ERROR_UNSUPPORTED,
             "cgroups and units need the unified hierarchy, and /sys/fs/cgroup has none");
     return r;
+}
+
+void launch_find_tid_owners(struct session *session) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    struct proc_status status;
+    vec_foreach(tid, &session->settings.target.tids) {
+        if (procfs_status(*tid, &scratch, &status) >= 0)
+            vec_push(&session->tid_owners, status.pid);
+    }
 }
 
 /* The items are joined first, since an event or a group may have commas of its own. */
@@ -157,27 +169,54 @@ static void define_counters(struct session *session, const struct count_plan *pl
     }
 }
 
-int launch_recording(struct manager *manager, struct session *session, struct warnings *warnings,
-                     struct error *err) {
+static int open_directory(struct manager *manager, struct session *session, struct error *err) {
+    session->known_ns = monotonic_ns();
+    memcpy(session->boot_id, manager->state.boot_id, sizeof(session->boot_id));
+    int r = file_make_dir(manager->state.sessions_fd, session->settings.name);
+    session->dir_fd = MAX(r, -1);
+    if (r >= 0)
+        usage_measure(&session->usage, session->dir_fd);
+    /* One that has data is resumed even on a full disk, and goes on when there is room. */
+    if (r >= 0)
+        r = session_save(session, session->dir_fd);
+    return r < 0 && !session->usage.slices.len
+               ? error_errno(err, r, "cannot create the session in %s", manager->state.path)
+               : 0;
+}
+
+void launch_abandon(struct session *session) {
+    recording_free(TAKE_PTR(session->recording));
+    AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
+    if (dir_fd >= 0)
+        session_save(session, dir_fd);
+}
+
+int launch_recording(struct manager *manager, struct session *session, const char *gap_cause,
+                     struct warnings *warnings, struct error *err) {
     struct settings *settings = &session->settings;
     AUTO(count_plan_free) struct count_plan plan = {};
     int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
+    if (r >= 0)
+        r = open_directory(manager, session, err);
     if (r < 0)
         return r;
     define_counters(session, &plan, warnings);
 
     session->recording = recording_new(&(struct recording_options){
         .dir_fd = session->dir_fd,
-        .first_sequence = 1,
+        .first_sequence =
+            session->usage.slices.len ? vec_last(&session->usage.slices)->name.sequence + 1 : 1,
         .boot_id = manager->state.boot_id,
-        .gap_cause = "",
+        .gap_cause = gap_cause,
         .events = session->recorded.items,
         .event_count = session->recorded.len,
         .counters = session->counters.items,
         .counter_count = session->counters.len,
+        .hides_kernel = settings->target.restricted,
     });
     struct capture_request request = {
         .target = &settings->target,
+        .roots = session->roots,
         .tid_owners = session->tid_owners,
         .sampling = settings->sampling,
         .events = session->sampled.all.items,
@@ -188,7 +227,8 @@ int launch_recording(struct manager *manager, struct session *session, struct wa
         .recording = session->recording,
     };
     r = capture_start(manager->capture, &request, &session->slot, warnings, err);
+    int64_t spent_ns = gap_cause[0] ? (realtime_usec() - session->started_usec) * NS_PER_USEC : 0;
     if (r >= 0 && settings->for_ns)
-        session->deadline_ns = monotonic_ns() + settings->for_ns;
+        session->deadline_ns = monotonic_ns() + settings->for_ns - spent_ns;
     return r;
 }

@@ -10,6 +10,14 @@ int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES]
 /* Looks the events up, and gives the settings their usual spellings. */
 int launch_resolve_events(struct session *session, struct error *err);
 
-/* Begins to record into the session's directory, which is open. */
-int launch_recording(struct manager *manager, struct session *session, struct warnings *warnings,
-                     struct error *err);
+/* For a session that is resumed, whose target was resolved long ago. */
+void launch_find_tid_owners(struct session *session);
+
+/* Begins to record into the session's directory, after whatever is there already. `gap_cause` says
+ * why the time since then is missing. */
+int launch_recording(struct manager *manager, struct session *session, const char *gap_cause,
+                     struct warnings *warnings, struct error *err);
+
+/* After a failure, for a session that stays listed: saves its state, and lets go of its directory.
+ */
+void launch_abandon(struct session *session);

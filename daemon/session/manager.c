@@ -41,10 +41,7 @@ static int load_sessions(struct manager *manager, struct error *err) {
         struct error failure;
         if (session_load(fd, name, &session, &failure) < 0)
             session = unreadable_session(name, &failure);
-        if (session->state == SESSION_RECORDING) {
-            session->state = SESSION_STOPPED;
-            free(TAKE(session->reason, xstrdup("perfd ended without stopping it")));
-        }
+
         session_measure(session, fd);
         vec_push(&manager->sessions, session);
     }
@@ -66,6 +63,7 @@ static void release(struct manager *manager) {
 int manager_new(const struct manager_options *options, struct manager **ret, struct error *err) {
     struct manager *manager = xnew(struct manager, 1);
     manager->started_usec = realtime_usec();
+    manager->limits = (struct limits){.total_bytes = INT64_MAX}; /* until it is configured */
     pthread_mutex_init(&manager->lifecycle, NULL);
     pthread_mutex_init(&manager->lock, NULL);
     pthread_cond_init(&manager->session_stopped, NULL);
@@ -97,13 +95,15 @@ void manager_free(struct manager *manager) {
     keeper_wake(manager);
     pthread_join(manager->keeper, NULL);
     vec_foreach(session, &manager->sessions) {
-        if ((*session)->state == SESSION_RECORDING)
-            manager_end_recording(manager, *session, "perfd was stopped");
+        if (!(*session)->recording)
+            continue;
+        manager_checkpoint(manager, *session);
+        manager_end_recording(manager, *session, NULL);
     }
     release(manager);
 }
 
-static struct session *find_by_name(const struct manager *manager, const char *name) {
+struct session *manager_named(const struct manager *manager, const char *name) {
     vec_foreach(session, &manager->sessions) {
         if (strcasecmp((*session)->settings.name, name) == 0)
             return *session;
@@ -111,25 +111,30 @@ static struct session *find_by_name(const struct manager *manager, const char *n
     return NULL;
 }
 
-int manager_find(const struct manager *manager, const char *name, const struct ucred *caller,
+int manager_find(const struct manager *manager, const char *name, const struct caller *caller,
                  struct session **ret, struct error *err) {
-    struct session *found = name                         ? find_by_name(manager, name)
-                            : manager->sessions.len == 1 ? manager->sessions.items[0]
-                                                         : NULL;
+    struct session *found = NULL, *newest = NULL;
     AUTO(buffer_free) struct buffer names = {};
-    vec_foreach(session, &manager->sessions) {
-        if (!name && (*session)->uid == caller->uid)
-            found = *session;
-        size_t later = manager->sessions.len - (size_t)(session - manager->sessions.items);
-        if (later <= LISTED_NAMES)
-            buffer_printf(&names, "%s%s", names.len ? ", " : "", (*session)->settings.name);
+    size_t visible = 0;
+    for (size_t i = manager->sessions.len; i-- > 0 && !found;) {
+        struct session *session = manager->sessions.items[i];
+        if (!access_may_see(caller, session))
+            continue;
+        if (name ? strcasecmp(session->settings.name, name) == 0
+                 : session->uid == caller->uid && !session->declaration)
+            found = session;
+        if (visible++ < LISTED_NAMES)
+            buffer_printf(&names, "%s%s", names.len ? ", " : "", session->settings.name);
+        newest = newest ?: session;
     }
+    if (!name && visible == 1)
+        found = newest;
     if (found) {
         *ret = found;
         return 0;
     }
-    const char *more = manager->sessions.len > LISTED_NAMES ? " and older ones" : "";
-    if (manager->sessions.len == 0)
+    const char *more = visible > LISTED_NAMES ? " and older ones" : "";
+    if (visible == 0)
         error_set(err, ERROR_NO_SUCH_SESSION,
                   "there is no session%s%.80s; start one with `perfctl attach PID`",
                   name ? " " : "", name ?: "");
@@ -140,6 +145,36 @@ int manager_find(const struct manager *manager, const char *name, const struct u
         error_set(err, ERROR_NO_SUCH_SESSION, "there is no session %.80s, only %s%s", name,
                   buffer_text(&names), more);
     return -ENOENT;
+}
+
+struct caller manager_identify(struct manager *manager, const struct ucred *peer) {
+    pthread_mutex_lock(&manager->lock);
+    int64_t admin_gid = manager->limits.admin_gid;
+    pthread_mutex_unlock(&manager->lock);
+    return access_identify(peer, admin_gid);
+}
+
+void manager_replace(struct manager *manager, struct session *old, struct session *session) {
+    AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, session->settings.name);
+    pthread_mutex_lock(&manager->lock);
+    session_measure(session, dir_fd);
+    vec_foreach(entry, &manager->sessions) {
+        if (*entry == old)
+            *entry = session;
+    }
+    if (!old)
+        vec_push(&manager->sessions, session);
+    pthread_mutex_unlock(&manager->lock);
+    if (old && old != session)
+        session_free(old);
+}
+
+void manager_checkpoint(struct manager *manager, struct session *session) {
+    vec_free(&session->roots);
+    session->roots = capture_roots(manager->capture, session->slot);
+    if (session->settings.target.tids.len == 0) /* which were last seen alive at the start */
+        session->known_ns = monotonic_ns();
+    session_save(session, session->dir_fd);
 }
 
 json_object *manager_describe(struct session *session, const struct capture_status *status) {
@@ -159,14 +194,14 @@ static void add_session(struct manager *manager, struct session *session, json_o
 static int choose_name(const struct manager *manager, struct settings *settings,
                        const char *suggestion, struct error *err) {
     if (settings->name[0])
-        return !find_by_name(manager, settings->name)
+        return !manager_named(manager, settings->name)
                    ? 0
                    : error_set(err, ERROR_SESSION_EXISTS,
                                "there is a session %s already; choose another name, or delete it "
                                "with `perfctl remove %s`",
                                settings->name, settings->name);
     snprintf(settings->name, sizeof(settings->name), "%s", suggestion);
-    for (unsigned number = 2; find_by_name(manager, settings->name); number++)
+    for (unsigned number = 2; manager_named(manager, settings->name); number++)
         snprintf(settings->name, sizeof(settings->name), "%.53s-%u", suggestion, number);
     return 0;
 }
@@ -184,35 +219,35 @@ static int start_session(struct manager *manager, struct session *session,
         r = launch_resolve_events(session, err);
     if (r >= 0)
         r = choose_name(manager, &session->settings, suggestion, err);
+    size_t others = 0;
+    vec_foreach(other, &manager->sessions)
+        others += (*other)->uid == session->uid;
+    if (r >= 0)
+        r = access_check_session(session, &manager->limits, others, err);
     if (r < 0)
         return r;
 
-    session->dir_fd = file_make_dir(manager->state.sessions_fd, name);
-    r = session->dir_fd < 0 ? session->dir_fd : session_save(session, session->dir_fd);
-    if (r < 0)
-        error_errno(err, r, "cannot create the session in %s", manager->state.path);
-    else
-        r = launch_recording(manager, session, warnings, err);
+    r = launch_recording(manager, session, "", warnings, err);
     if (r < 0)
         state_dir_remove_session(&manager->state, name);
     return r;
 }
 
-int manager_start(struct manager *manager, struct settings *settings, const struct ucred *caller,
+int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
                   json_object *reply, struct error *err) {
     AUTO(session_freep) struct session *session = session_new();
     AUTO(warnings_free) struct warnings warnings = {};
     session->settings = TAKE(*settings, (struct settings){});
     session->uid = caller->uid;
+    session->settings.target.restricted = !caller->is_admin;
+    session->settings.target.owner = (struct proc_owner){caller->uid, caller->gid};
 
     pthread_mutex_lock(&manager->lifecycle);
     session->started_usec = realtime_usec();
     int r = start_session(manager, session, &warnings, err);
     if (r >= 0) {
         log_info("session %s: recording %s", session->settings.name, session->target);
-        pthread_mutex_lock(&manager->lock);
-        vec_push(&manager->sessions, session);
-        pthread_mutex_unlock(&manager->lock);
+        manager_replace(manager, NULL, session);
         add_session(manager, TAKE_PTR(session), reply);
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)
@@ -233,11 +268,13 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     manager->retired.samples += totals.samples;
     manager->retired.lost_samples += totals.lost_samples;
     manager->retired.lost_records += totals.lost_records;
-    session->state = SESSION_STOPPED;
     struct error err;
-    error_errno(&err, totals.write_error, "%s; its end is missing, since perfd could not write",
-                reason);
-    session->reason = xstrdup(totals.write_error ? err.message : reason);
+    if (reason) {
+        error_errno(&err, totals.write_error, "%s; its end is missing, since perfd could not write",
+                    reason);
+        session->state = SESSION_STOPPED;
+        session->reason = xstrdup(totals.write_error ? err.message : reason);
+    }
     AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
     session_measure(session, dir_fd);
     pthread_cond_broadcast(&manager->session_stopped);
@@ -248,10 +285,11 @@ void manager_end_recording(struct manager *manager, struct session *session, con
         error_errno(&err, r, "session %s: cannot save its state", session->settings.name);
         log_warning("%s", err.message);
     }
-    log_info("session %s: stopped, since %s", session->settings.name, reason);
+    if (reason)
+        log_info("session %s: stopped, since %s", session->settings.name, reason);
 }
 
-static int stop_session(struct manager *manager, const char *name, const struct ucred *caller,
+static int stop_session(struct manager *manager, const char *name, const struct caller *caller,
                         json_object *reply, struct session **ret, struct error *err) {
     int r = manager_find(manager, name, caller, ret, err);
     if (r < 0)
@@ -262,7 +300,7 @@ static int stop_session(struct manager *manager, const char *name, const struct 
     return 0;
 }
 
-int manager_stop(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
                  json_object *reply, struct error *err) {
     struct session *session;
     pthread_mutex_lock(&manager->lifecycle);
@@ -288,7 +326,7 @@ static int delete_session(struct manager *manager, struct session *session, stru
     return 0;
 }
 
-int manager_remove(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
                    json_object *reply, struct error *err) {
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lifecycle);
@@ -300,7 +338,7 @@ int manager_remove(struct manager *manager, const char *name, const struct ucred
 }
 
 /* Needs `lock`, and gives it up meanwhile, so the session is looked for again afterwards. */
-static int find_synced(struct manager *manager, const char *name, const struct ucred *caller,
+static int find_synced(struct manager *manager, const char *name, const struct caller *caller,
                        struct session **ret, size_t *ret_waiting, struct error *err) {
     int r = manager_find(manager, name, caller, ret, err);
     if (r < 0 || (*ret)->state != SESSION_RECORDING)
@@ -313,7 +351,7 @@ static int find_synced(struct manager *manager, const char *name, const struct u
         pthread_mutex_lock(&manager->lock);
 
         /* It is stopping. The wait has a limit, since a namesake may have taken its place. */
-        const struct session *session = find_by_name(manager, found);
+        const struct session *session = manager_named(manager, found);
         struct timespec soon = timespec_from_ns(monotonic_ns() + NS_PER_SEC);
         if (!synced && session && session->state == SESSION_RECORDING)
             pthread_cond_clockwait(&manager->session_stopped, &manager->lock, CLOCK_MONOTONIC,
@@ -323,7 +361,7 @@ static int find_synced(struct manager *manager, const char *name, const struct u
     return r;
 }
 
-int manager_open(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_open(struct manager *manager, const char *name, const struct caller *caller,
                  struct source **ret, struct error *err) {
     struct session *session = NULL;
     size_t waiting = 0;

@@ -4,10 +4,8 @@
  * one. Replies are the interface's. */
 #pragma once
 
-#include <sys/socket.h>
-
 #include "query/source.h"
-#include "session/session.h"
+#include "session/access.h"
 #include "session/state_dir.h"
 
 #define MAX_SESSIONS 1000
@@ -23,7 +21,8 @@ struct manager {
      * usage too, and only capture's own locks are taken after it. */
     pthread_mutex_t lock;
     pthread_cond_t session_stopped;
-    VEC(struct session *) sessions;  /* oldest first */
+    VEC(struct session *) sessions; /* oldest first */
+    struct limits limits;
     struct recording_totals retired; /* of the recordings that have ended */
 
     /* The keeper: stops sessions whose time or tasks have run out, and trims the others. */
@@ -39,27 +38,43 @@ struct manager_options {
 
 int manager_new(const struct manager_options *options, struct manager **ret, struct error *err);
 
-/* Writes out what the live sessions have recorded. */
+/* Takes the limits, and starts, changes or stops standing sessions to match, leaving the others
+ * alone. The first call also resumes what a restart interrupted, and must come before any other. */
+void manager_configure(struct manager *manager, const struct config *config);
+
+struct caller manager_identify(struct manager *manager, const struct ucred *peer);
+
+/* Writes out what the live sessions have recorded. The next daemon resumes them. */
 void manager_free(struct manager *manager);
 
 /* Takes over the settings. */
-int manager_start(struct manager *manager, struct settings *settings, const struct ucred *caller,
+int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
                   json_object *reply, struct error *err);
-int manager_stop(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
                  json_object *reply, struct error *err);
-int manager_remove(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
                    json_object *reply, struct error *err);
 
 /* Needs either lock. */
-int manager_find(const struct manager *manager, const char *name, const struct ucred *caller,
+int manager_find(const struct manager *manager, const char *name, const struct caller *caller,
                  struct session **ret, struct error *err);
 
 /* Needs `lock`. */
 json_object *manager_describe(struct session *session, const struct capture_status *status);
 
 /* Everything that the session has recorded up to this moment. */
-int manager_open(struct manager *manager, const char *name, const struct ucred *caller,
+int manager_open(struct manager *manager, const char *name, const struct caller *caller,
                  struct source **ret, struct error *err);
 
-/* For the keeper, with `lifecycle` held. */
+/* The rest are for this folder, with `lifecycle` held. */
+
+struct session *manager_named(const struct manager *manager, const char *name);
+
+/* Lists `session` in place of `old`, which may be NULL or the same. */
+void manager_replace(struct manager *manager, struct session *old, struct session *session);
+
+/* Saves what a later daemon needs to resume the session. */
+void manager_checkpoint(struct manager *manager, struct session *session);
+
+/* Without a `reason`, it stays on disk as recording. */
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason);

@@ -19,6 +19,8 @@ struct session *session_new(void) {
 void session_free(struct session *session) {
     settings_free(&session->settings);
     free(session->target);
+    free(session->declaration);
+    vec_free(&session->roots);
     free(session->reason);
     usage_free(&session->usage);
     closep(&session->dir_fd);
@@ -48,6 +50,15 @@ static json_object *describe_lasting(const struct session *session) {
 
 int session_save(const struct session *session, int dir_fd) {
     AUTO_JSON json_object *object = describe_lasting(session);
+    json_object *roots = json_set_array(object, "roots");
+    vec_foreach(pid, &session->roots)
+        json_set_int(roots, NULL, *pid);
+    json_set_int(object, "known_ns", session->known_ns);
+    json_set_text(object, "boot_id", session->boot_id);
+    if (session->declaration)
+        json_set_text(object, "declaration", session->declaration);
+    if (session->settings.target.restricted)
+        json_set_int(object, "restricted_to_gid", session->settings.target.owner.gid);
     const char *text = json_format(object);
     return file_replace(dir_fd, SESSION_FILE, text, strlen(text));
 }
@@ -76,6 +87,17 @@ int session_load(int dir_fd, const char *name, struct session **ret, struct erro
     session->uid = (uid_t)json_get_int(object, "uid", 0);
     session->started_usec = json_get_int(object, "started_usec", 0);
     session->samples = (uint64_t)json_get_int(object, "samples", 0);
+    json_object *roots = json_get(object, "roots");
+    for (size_t i = 0; i < json_length(roots); i++)
+        vec_push(&session->roots, json_object_get_int(json_at(roots, i)));
+    session->known_ns = json_get_int(object, "known_ns", 0);
+    snprintf(session->boot_id, sizeof(session->boot_id), "%s",
+             json_get_text(object, "boot_id", ""));
+    const char *declaration = json_get_text(object, "declaration", NULL);
+    session->declaration = declaration ? xstrdup(declaration) : NULL;
+    int64_t gid = json_get_int(object, "restricted_to_gid", -1);
+    session->settings.target.restricted = gid >= 0;
+    session->settings.target.owner = (struct proc_owner){session->uid, (uint32_t)gid};
     *ret = TAKE_PTR(session);
     return 0;
 }

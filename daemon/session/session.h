@@ -18,6 +18,13 @@ struct session {
     uid_t uid;
     int64_t started_usec;
 
+    char *declaration; /* of a standing session: its part of the configuration */
+
+    /* For resuming: these processes were its own, and alive, at that time of that boot. */
+    id_list roots;
+    int64_t known_ns;
+    char boot_id[40];
+
     enum session_state state;
     char *reason;       /* why it is not recording, or NULL */
     int64_t until_usec; /* the end of its data, once it is not */
@@ -27,6 +34,7 @@ struct session {
     /* While it records. */
     int dir_fd;
     unsigned slot;
+    int64_t saved_ns;    /* by the keeper */
     int64_t deadline_ns; /* 0 for none */
     struct recording *recording;
     id_list tid_owners;

@@ -1,6 +1,7 @@
 #include "session/settings.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "protocol/request.h"
@@ -8,7 +9,6 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-+@"
 
 #define DEFAULT_HZ 99
-#define MAX_HZ 25000
 
 /* The kernel copies only as much as is in use, so a generous size costs only room in the ring. */
 #define DEFAULT_STACK_BYTES 49152
@@ -65,7 +65,7 @@ static int read_numbers(json_object *parameters, struct settings *settings, stru
         const char *name;
         int64_t least, most, *value;
     } numbers[] = {
-        {"frequency_hz", 1, MAX_HZ, &frequency_hz},
+        {"frequency_hz", 1, SETTINGS_MAX_HZ, &frequency_hz},
         {"stack_size_bytes", MIN_STACK_BYTES, 64 * KIB, &stack_bytes},
         {"for_ns", NS_PER_MSEC, MAX_SPAN_NS, &settings->for_ns},
         {"keep_ns", NS_PER_SEC, MAX_SPAN_NS, &settings->keep_ns},
@@ -90,9 +90,11 @@ int settings_parse(json_object *parameters, struct settings *settings, struct er
                                "_.-+@, and start with neither a dot nor a dash",
                                name, SESSION_NAME_BYTES - 1);
     snprintf(settings->name, sizeof(settings->name), "%s", name ?: "");
-    for (enum stack_mode mode = 0; mode < ARRAY_LEN(stack_modes); mode++)
-        if (streq(json_get_text(parameters, "stacks", ""), stack_modes[mode]))
-            settings->sampling.stacks = mode;
+    while (strcasecmp(json_get_text(parameters, "stacks", "dwarf"),
+                      stack_modes[settings->sampling.stacks]) != 0) {
+        if (settings->sampling.stacks++ == STACKS_NONE)
+            return error_parameter(err, "stacks", "stacks must be dwarf, fp or none");
+    }
 
     read_names(json_get(parameters, "events"), &settings->events);
     read_names(json_get(parameters, "count"), &settings->counted);

@@ -7,6 +7,7 @@
 #include "watch/rules.h"
 
 #define SESSION_NAME_BYTES 65
+#define SETTINGS_MAX_HZ 25000
 
 struct event_names {
     VEC(char *) all;

@@ -40,6 +40,10 @@ static void adopt(struct tracker *tracker, const struct census *census,
     struct map_process *process =
         thread_map_join(map, found->key, found->sessions & sessions, time_ns);
     process->partial |= found->partial & sessions;
+    mask_foreach(slot, found->cgroup ? map->restricted : 0) {
+        bool visible = target_may_see(tracker->targets[slot], &found->status.owner);
+        process->barred = (process->barred & ~SLOT_MASK(slot)) | (visible ? 0 : SLOT_MASK(slot));
+    }
     sessions = process->sessions | process->partial;
     if (describe) {
         struct change fork = {.kind = CHANGE_FORK,

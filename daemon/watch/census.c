@@ -71,7 +71,8 @@ static void describe(struct census *census, struct census_process *process, stru
     if (live == 0)
         return;
     if (procfs_status(tids->all.items[0], scratch, &process->status) < 0)
-        process->status = (struct proc_status){process->key, UINT32_MAX, UINT32_MAX};
+        process->status =
+            (struct proc_status){process->key, UINT32_MAX, UINT32_MAX, {UINT32_MAX, UINT32_MAX}};
     const char *cgroup = procfs_cgroup(process->key, tids->all.items[0], scratch);
     process->cgroup = arena_copy_text(&census->text, cgroup, strlen(cgroup));
 

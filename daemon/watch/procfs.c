@@ -1,6 +1,7 @@
 #include "watch/procfs.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -51,17 +52,42 @@ int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_st
     return 0;
 }
 
+/* Reads the real, effective and saved ids that follow `label`. True if they are all the same. */
+static bool read_ids(char *status, const char *label, uint32_t ids[3]) {
+    char *at = strstr(status, label);
+    at = at ? at + strlen(label) : NULL;
+    for (size_t i = 0; i < 3; i++)
+        ids[i] = at ? (uint32_t)strtoul(at, &at, 10) : UINT32_MAX;
+    return ids[0] == ids[1] && ids[0] == ids[2];
+}
+
+/* The files of a process that is not dumpable belong to root. */
+static bool is_dumpable(int32_t tid, uint32_t uid) {
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof(path), "/proc/%" PRId32 "/status", tid);
+    return stat(path, &status) == 0 && status.st_uid == uid;
+}
+
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) {
     int r = read_task_file(tid, tid, "status", scratch);
     if (r < 0)
         return r;
-    char *pid = strstr(buffer_text(scratch), "\nTgid:"),
-         *uids = strstr(buffer_text(scratch), "\nUid:");
-    if (!pid || !uids)
+    char *text = buffer_text(scratch), *pid = strstr(text, "\nTgid:"),
+         *capabilities = strstr(text, "\nCapPrm:");
+    if (!pid || !capabilities)
         return -ESRCH;
-    ret->pid = (int32_t)strtol(pid + strlen("\nTgid:"), NULL, 10);
-    ret->uid = (uint32_t)strtoul(uids + strlen("\nUid:"), &uids, 10);
-    ret->effective_uid = (uint32_t)strtoul(uids, NULL, 10);
+    uint32_t uids[3], gids[3];
+    bool one_user = read_ids(text, "\nUid:", uids), one_group = read_ids(text, "\nGid:", gids);
+    bool is_plain = one_user && one_group &&
+                    strtoull(capabilities + strlen("\nCapPrm:"), NULL, 16) == 0 &&
+                    is_dumpable(tid, uids[0]);
+    *ret = (struct proc_status){
+        .pid = (int32_t)strtol(pid + strlen("\nTgid:"), NULL, 10),
+        .uid = uids[0],
+        .effective_uid = uids[1],
+        .owner = {is_plain ? uids[0] : UINT32_MAX, is_plain ? gids[0] : UINT32_MAX},
+    };
     return 0;
 }
 

@@ -18,9 +18,15 @@ struct proc_ids {
 /* `scratch` is reused from call to call. */
 int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret);
 
+/* The ordinary user who may ptrace a process. Both are UINT32_MAX if there is none. */
+struct proc_owner {
+    uint32_t uid, gid;
+};
+
 struct proc_status {
     int32_t pid; /* of the process that the thread belongs to */
     uint32_t uid, effective_uid;
+    struct proc_owner owner;
 };
 
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret);

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "watch/procfs.h"
 
 /* What rules can ask about a thread. No string is NULL. */
 struct traits {
@@ -26,7 +27,16 @@ struct target {
     bool childless;     /* the pids do not cover their descendants */
     bool from_exec;     /* nor anything before their next exec */
     VEC(struct rule) rules;
+
+    /* An ordinary user's: whatever the rest says, only the processes of `owner`. */
+    bool restricted;
+    struct proc_owner owner;
 };
+
+static inline bool target_may_see(const struct target *target, const struct proc_owner *owner) {
+    return !target->restricted ||
+           (owner->uid == target->owner.uid && owner->gid == target->owner.gid);
+}
 
 /* Fills a target of all zeroes from the parameters of Start. Must be freed whatever the result. */
 int target_parse(json_object *parameters, struct target *target, struct error *err);

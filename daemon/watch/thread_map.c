@@ -10,8 +10,10 @@ struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session
                                     int64_t time_ns) {
     bool added;
     struct map_process *process = table_put(&map->processes, &pid, &added);
-    if (added)
+    if (added) {
         process->known_ns = time_ns;
+        process->barred = map->restricted;
+    }
     mask_foreach(slot, sessions & ~process->sessions)
         map->population[slot]++;
     process->sessions |= sessions;
@@ -131,6 +133,7 @@ void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_a
         process->sessions &= ~sessions;
         process->dormant &= ~sessions;
         process->partial &= ~sessions;
+        process->barred &= ~sessions;
         if (process->sessions || process->partial || keep_all)
             continue;
         /* They are only let go, so the recorder must not be told of an exit. */

@@ -18,6 +18,7 @@ struct map_process {
     session_mask sessions; /* that cover all of it, by its pid or its descent */
     session_mask dormant;  /* those of them that wait for its next exec */
     session_mask partial;  /* that cover some of its threads, or once did */
+    session_mask barred;   /* whose users may not see it, or are not yet known to */
     bool described;        /* the recorder knows its mappings */
     bool awaited;          /* and samples wait until it does */
     int64_t known_ns;      /* when it was born, or first seen */
@@ -56,6 +57,7 @@ struct grave {
 
 struct thread_map {
     struct feed *feed;
+    session_mask restricted; /* the sessions that a process is barred from at first */
     TABLE(struct map_process) processes;
     TABLE(struct map_thread) threads;
     VEC(struct grave) graves;
@@ -75,7 +77,8 @@ static inline struct map_thread *thread_map_thread(const struct thread_map *map,
 /* `thread` may be NULL. */
 static inline session_mask thread_map_sessions(const struct map_process *process,
                                                const struct map_thread *thread) {
-    return (process->sessions & ~process->dormant) | (thread ? thread->listed | thread->ruled : 0);
+    session_mask own = thread ? thread->listed | thread->ruled : 0;
+    return ((process->sessions & ~process->dormant) | own) & ~process->barred;
 }
 
 /* Adds the process if it is missing, and puts it in `sessions` as well. The caller must give a new

@@ -100,6 +100,8 @@ static void apply_fork(struct tracker *tracker, const struct change *change, boo
         process->described |= inherited.described;
     if (is_process && !again)
         process->dormant |= inherited.dormant;
+    if (is_process && !known)
+        process->barred = inherited.barred;
     struct map_thread *thread = thread_map_thread(map, change->tid);
     if (!thread || !thread->dead || thread->died_ns <= change->time_ns)
         thread = thread_map_add_thread(map, change->pid, change->tid, change->time_ns);
@@ -147,6 +149,14 @@ static void apply_exec(struct thread_map *map, const struct change *change) {
     }
 }
 
+/* A process whose credentials have changed is hidden from ordinary users until a census has seen
+ * what they are now. */
+static void doubt_owner(struct tracker *tracker, struct map_process *process) {
+    if ((process->sessions | process->partial) & tracker->map.restricted)
+        tracker_want(tracker, REPAIR_THREADS);
+    process->barred = tracker->map.restricted;
+}
+
 static void apply_cgroup(struct tracker *tracker, const struct change *change) {
     cgroups_add(&tracker->cgroups, change->cgroup_id, change->text);
     if (tracker->cgroups.by_id.len > 2 * tracker->walked_cgroups + CGROUP_GROWTH) {
@@ -179,6 +189,7 @@ void tracker_apply(struct tracker *tracker, const struct change *change, bool ag
             thread->traits.effective_uid = change->user.effective_uid;
             tracker_judge(tracker, thread);
         }
+        doubt_owner(tracker, process);
         return;
     }
     if (change->kind == CHANGE_EXIT) {
@@ -186,6 +197,10 @@ void tracker_apply(struct tracker *tracker, const struct change *change, bool ag
         return;
     }
     if (change->kind == CHANGE_EXEC) {
+        /* The kernel announces an exit just before an exec that gains privileges. */
+        const struct map_thread *leader = thread_map_thread(map, change->pid);
+        if (!leader || leader->dead)
+            doubt_owner(tracker, process);
         apply_exec(map, change);
         if (!change->text[0])
             return; /* the connector's, which comes after the new program's first mappings */
@@ -295,6 +310,12 @@ void tracker_annotate(struct tracker *tracker, struct sample_message *message) {
 void tracker_add_target(struct tracker *tracker, unsigned slot, const struct target *target) {
     tracker->targets[slot] = target;
     tracker->childless |= target->childless ? SLOT_MASK(slot) : 0;
+    if (target->restricted) {
+        tracker->map.restricted |= SLOT_MASK(slot);
+        vec_foreach(process, &tracker->map.processes)
+            process->barred |= SLOT_MASK(slot);
+        tracker_want(tracker, REPAIR_THREADS);
+    }
     if (target->rules.len) {
         tracker->ruled |= SLOT_MASK(slot);
         tracker_want(tracker, REPAIR_THREADS);
@@ -316,6 +337,7 @@ void tracker_admit(struct tracker *tracker, unsigned slot) {
 void tracker_remove_target(struct tracker *tracker, unsigned slot, int64_t time_ns) {
     tracker->targets[slot] = NULL;
     tracker->ruled &= ~SLOT_MASK(slot);
+    tracker->map.restricted &= ~SLOT_MASK(slot);
     tracker->childless &= ~SLOT_MASK(slot);
     thread_map_leave(&tracker->map, SLOT_MASK(slot), tracker->ruled != 0, time_ns);
     if (tracker->map.processes.len == 0)

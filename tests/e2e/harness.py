@@ -53,7 +53,9 @@ class VarlinkError(Exception):
 class Daemon:
     """perfd with its socket and state in `directory`. It must exit cleanly when the block ends."""
 
-    def __init__(self, directory, environment=(), wrapper=()):
+    def __init__(self, directory, environment=(), wrapper=(), config=""):
+        self.config = directory / "perfd.conf"
+        self.config.write_text(config)
         self.wrapper = wrapper
         self.socket = directory / "perfd.sock"
         self.state_dir = directory / "state"
@@ -69,7 +71,7 @@ class Daemon:
             self.stop()
 
     def start(self):
-        options = "--socket", self.socket, "--state-dir", self.state_dir
+        options = "--socket", self.socket, "--state-dir", self.state_dir, "--config", self.config
         command = [*self.wrapper, BUILD / "perfd", *options]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=self.environment)
         wait_until(self._accepts, "perfd accepts connections")
@@ -156,13 +158,14 @@ class Workload:
     """A program of tests/workloads, or a copy of one, in a session of its own. Whatever is left of
     that session is killed when the block ends."""
 
-    def __init__(self, program):
+    def __init__(self, program, *arguments, **options):
         self.process = subprocess.Popen(
-            [WORKLOADS / program],
+            [WORKLOADS / program, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
+            **options,
         )
         self.pid = self.process.pid
         assert self.receive() == "ready"

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "parse/quantity.h"
+#include "base/quantity.h"
 #include "parse/window.h"
 
 /* Central Europe, by rule, so that no zone files are needed. In 2026 its clocks go forward on 29

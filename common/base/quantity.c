@@ -1,7 +1,7 @@
-#include "parse/quantity.h"
+#include "base/quantity.h"
 
 #include "base/clock.h"
-#include "parse/scan.h"
+#include "base/words.h"
 
 struct unit {
     int64_t scale;

@@ -1,4 +1,4 @@
-#include "parse/scan.h"
+#include "base/words.h"
 
 #include <ctype.h>
 

@@ -1,0 +1,79 @@
+#include "session/access.h"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include "watch/procfs.h"
+
+static bool is_in_group(const struct ucred *peer, gid_t group) {
+    char scratch[16384];
+    struct passwd user, *found = NULL;
+    if (peer->gid == group)
+        return true;
+    if (getpwuid_r(peer->uid, &user, scratch, sizeof(scratch), &found) != 0 || !found)
+        return false;
+    int count = (int)sysconf(_SC_NGROUPS_MAX);
+    AUTO_FREE gid_t *groups = xnew(gid_t, (size_t)count);
+    count = getgrouplist(user.pw_name, user.pw_gid, groups, &count);
+    for (int i = 0; i < count; i++)
+        if (groups[i] == group)
+            return true;
+    return false;
+}
+
+struct caller access_identify(const struct ucred *peer, int64_t admin_gid) {
+    return (struct caller){
+        .uid = peer->uid,
+        .gid = peer->gid,
+        .is_admin = peer->uid == 0 || peer->uid == geteuid() ||
+                    (admin_gid >= 0 && is_in_group(peer, (gid_t)admin_gid)),
+    };
+}
+
+/* Only for a clear answer. It is the tracker that keeps others' tasks out, now and later. */
+static int check_owner(const id_list *ids, const struct target *target, struct error *err) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    vec_foreach(id, ids) {
+        struct proc_status status;
+        if (procfs_status(*id, &scratch, &status) >= 0 && !target_may_see(target, &status.owner))
+            return error_set(err, ERROR_DENIED,
+                             "you may record only what you could ptrace, and %" PRId32
+                             " is another user's or has privileges; use sudo, or ask to join the "
+                             "admin-group of perfd.conf",
+                             *id);
+    }
+    return 0;
+}
+
+/* A tracepoint or a package's counter tells of more than the user's own tasks. */
+static int check_events(const struct events *events, struct error *err) {
+    vec_foreach(event, &events->all) {
+        if (event->class == EVENT_PACKAGE || event->variants[0].type == PERF_TYPE_TRACEPOINT)
+            return error_set(err, ERROR_DENIED, "only an administrator may use %s", event->name);
+    }
+    return 0;
+}
+
+int access_check_session(const struct session *session, const struct limits *limits, size_t others,
+                         struct error *err) {
+    const struct target *target = &session->settings.target;
+    bool is_user = target->restricted && limits->user_frequency_hz < limits->frequency_hz;
+    int64_t max_hz = is_user ? limits->user_frequency_hz : limits->frequency_hz;
+    if (session->settings.sampling.frequency_hz > max_hz)
+        return error_set(err, ERROR_LIMIT,
+                         "the most is %" PRId64 " Hz, by %smax-frequency in perfd.conf", max_hz,
+                         is_user ? "user-" : "");
+    if (!target->restricted)
+        return 0;
+    if (others >= (size_t)limits->user_sessions)
+        return error_set(err, ERROR_LIMIT,
+                         "a user may have %" PRId64 " sessions, by user-sessions in perfd.conf; "
+                         "delete one with `perfctl remove`",
+                         limits->user_sessions);
+    int r = check_owner(&target->pids, target, err);
+    if (r >= 0)
+        r = check_owner(&target->tids, target, err);
+    if (r >= 0)
+        r = check_events(&session->sampled, err);
+    return r < 0 ? r : check_events(&session->counted, err);
+}

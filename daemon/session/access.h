@@ -1,0 +1,25 @@
+/* Who may do what, by the credentials of the socket's peer. An administrator may do everything.
+ * Anyone else sees only their own sessions, and those record only what they could ptrace. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "session/config.h"
+#include "session/session.h"
+
+struct caller {
+    uid_t uid;
+    gid_t gid;
+    bool is_admin;
+};
+
+/* May ask the name service, and so block. */
+struct caller access_identify(const struct ucred *peer, int64_t admin_gid);
+
+static inline bool access_may_see(const struct caller *caller, const struct session *session) {
+    return caller->is_admin || (session->uid == caller->uid && session->settings.target.restricted);
+}
+
+/* For a new session whose target and events are resolved. `others` is how many its user has. */
+int access_check_session(const struct session *session, const struct limits *limits, size_t others,
+                         struct error *err);

@@ -1,0 +1,296 @@
+#include "session/config.h"
+
+#include <ctype.h>
+#include <grp.h>
+#include <ini.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/quantity.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "session/settings.h"
+
+#define MAX_LINE_BYTES 8192
+#define MAX_STANDING 64
+
+enum value_type {
+    NUMBER,
+    SIZE,
+    DURATION,
+    GROUP,
+    SWITCH,
+    WORD,
+    WORDS,
+    USERS,
+    EVENTS
+};
+
+struct key {
+    const char *name;
+    enum value_type type;
+    const char *parameter; /* of Start, for a session's key */
+    size_t offset;         /* in struct limits, for the daemon's */
+};
+
+#define LIMIT(member) .offset = offsetof(struct limits, member)
+
+static const struct key daemon_keys[] = {
+    {"max-size", SIZE, LIMIT(total_bytes)},
+    {"max-frequency", NUMBER, LIMIT(frequency_hz)},
+    {"user-sessions", NUMBER, LIMIT(user_sessions)},
+    {"user-max-size", SIZE, LIMIT(user_bytes)},
+    {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz)},
+    {"admin-group", GROUP, LIMIT(admin_gid)},
+    {},
+};
+
+static const struct key session_keys[] = {
+    {"unit", WORDS, "units"},
+    {"cgroup", WORDS, "cgroups"},
+    {"comm", WORDS, "comms"},
+    {"uid", USERS, "uids"},
+    {"all", SWITCH, "all"},
+    {"frequency", NUMBER, "frequency_hz"},
+    {"event", EVENTS, "events"},
+    {"count", EVENTS, "count"},
+    {"stacks", WORD, "stacks"},
+    {"stack-size", SIZE, "stack_size_bytes"},
+    {"keep", DURATION, "keep_ns"},
+    {"max-size", SIZE, "max_size_bytes"},
+    {},
+};
+
+struct parser {
+    struct config *config;
+    FILE *file;
+    int line, failed_line;
+    struct error *err;
+    int section_line;     /* 0 before the first */
+    json_object *session; /* whose section this is, or NULL */
+};
+
+void config_init(struct config *config) {
+    *config = (struct config){.limits = {
+                                  .total_bytes = 10 * (int64_t)GIB,
+                                  .frequency_hz = SETTINGS_MAX_HZ,
+                                  .user_sessions = 8,
+                                  .user_bytes = GIB,
+                                  .user_frequency_hz = 1000,
+                                  .admin_gid = -1,
+                              }};
+}
+
+void config_free(struct config *config) {
+    vec_foreach(parameters, &config->standing)
+        json_object_put(*parameters);
+    vec_free(&config->standing);
+}
+
+static char *trim(char *text) {
+    text += strspn(text, " \t");
+    for (char *end = strchr(text, '\0'); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+static char *unquote(char *text) {
+    size_t length = strlen(text);
+    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
+/* 1, 0, or -1 for text that is neither. */
+static int read_switch(const char *text) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < ARRAY_LEN(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return (int)i % 2;
+    return -1;
+}
+
+static int read_number(enum value_type type, const char *text, int64_t *ret, struct error *err) {
+    uint64_t number;
+    if (type == SIZE || type == DURATION)
+        return (type == SIZE ? size_parse : duration_parse)(text, ret, err);
+    if (text_to_u64(text, 10, UINT32_MAX - 1, &number) >= 0) {
+        *ret = (int64_t)number;
+        return 0;
+    }
+    char scratch[65536];
+    struct group group, *found_group = NULL;
+    struct passwd user, *found_user = NULL;
+    if (type == GROUP)
+        getgrnam_r(text, &group, scratch, sizeof(scratch), &found_group);
+    if (type == USERS)
+        getpwnam_r(text, &user, scratch, sizeof(scratch), &found_user);
+    if (!found_group && !found_user)
+        return error_set(err, ERROR_INVALID, "\"%.80s\" is not a %s", text,
+                         type == GROUP   ? "group"
+                         : type == USERS ? "user"
+                                         : "whole number");
+    *ret = found_group ? group.gr_gid : user.pw_uid;
+    return 0;
+}
+
+static int add_items(json_object *list, enum value_type type, char *text, struct error *err) {
+    while (text) {
+        char *item = unquote(trim(strsep(&text, ",")));
+        int64_t uid = 0;
+        if (type == USERS && read_number(type, item, &uid, err) < 0)
+            return -EINVAL;
+        json_set(list, NULL, type == USERS ? json_object_new_int64(uid) : json_text(item));
+    }
+    return 0;
+}
+
+static int set_parameter(json_object *parameters, const struct key *key, char *text,
+                         struct error *err) {
+    int64_t number = 0;
+    int on = read_switch(text);
+    if (key->type == SWITCH) {
+        json_set_bool(parameters, key->parameter, on == 1);
+        return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
+    }
+    if (key->type == WORD) {
+        json_set_text(parameters, key->parameter, text);
+        return 0;
+    }
+    if (key->type < WORD) {
+        int r = read_number(key->type, text, &number, err);
+        json_set_int(parameters, key->parameter, number);
+        return r;
+    }
+    /* "count = yes" stands for the usual events. */
+    bool is_switch = streq(key->name, "count") && on >= 0;
+    if (is_switch && !on)
+        return 0;
+    json_object *list =
+        json_get(parameters, key->parameter) ?: json_set_array(parameters, key->parameter);
+    return is_switch ? 0 : add_items(list, key->type, text, err);
+}
+
+static int find_key(const struct key *keys, char *name, const struct key **ret, struct error *err) {
+    struct suggestion suggestion = {.typed = name};
+    for (char *at = name; (at = strpbrk(at, "_ "));)
+        *at = '-';
+    for (; keys->name; keys++) {
+        if (strcasecmp(name, keys->name) == 0) {
+            *ret = keys;
+            return 0;
+        }
+        suggestion_offer(&suggestion, keys->name);
+    }
+    error_set(err, ERROR_INVALID, "this section has no setting \"%.80s\"", name);
+    suggestion_append(&suggestion, "", err);
+    return -EINVAL;
+}
+
+/* Whether a Start would accept them. A target may still come on a later line. */
+static int check_session(json_object *parameters, bool finished, struct error *err) {
+    AUTO_JSON json_object *copy = NULL;
+    json_object_deep_copy(parameters, &copy, NULL);
+    if (!finished)
+        json_set_bool(copy, "all", true);
+    AUTO(settings_free) struct settings settings = {};
+    return settings_parse(copy, &settings, err);
+}
+
+static int end_section(struct parser *parser) {
+    json_object *session = TAKE_PTR(parser->session);
+    if (!session || check_session(session, true, parser->err) >= 0)
+        return 0;
+    parser->line = parser->section_line;
+    return error_set(parser->err, ERROR_INVALID,
+                     "say what the session records, with unit, cgroup, comm, uid or all");
+}
+
+static int begin_section(struct parser *parser, char *title) {
+    struct config *config = parser->config;
+    if (end_section(parser) < 0)
+        return -EINVAL;
+    parser->section_line = parser->line;
+    if (strcasecmp(title, "daemon") == 0)
+        return 0;
+    if (strncasecmp(title, "session", strlen("session")) != 0 ||
+        !isblank((unsigned char)title[strlen("session")]))
+        return error_set(parser->err, ERROR_INVALID, "a section is [daemon] or [session NAME]");
+    const char *name = unquote(trim(title + strlen("session")));
+    vec_foreach(other, &config->standing) {
+        if (strcasecmp(json_get_text(*other, "name", ""), name) == 0)
+            return error_set(parser->err, ERROR_INVALID, "the session %s is declared twice", name);
+    }
+    if (config->standing.len == MAX_STANDING)
+        return error_set(parser->err, ERROR_LIMIT, "at most %d sessions can record", MAX_STANDING);
+    parser->session = *vec_push(&config->standing, json_object_new_object());
+    json_set_text(parser->session, "name", name);
+    return check_session(parser->session, false, parser->err);
+}
+
+static int take_setting(struct parser *parser, char *name, char *text) {
+    const struct key *key = NULL;
+    if (!parser->section_line)
+        return error_set(parser->err, ERROR_INVALID, "put [daemon] or [session NAME] above this");
+    int r = find_key(parser->session ? session_keys : daemon_keys, name, &key, parser->err);
+    if (r < 0)
+        return r;
+    if (!parser->session)
+        return read_number(key->type, text,
+                           (int64_t *)((char *)&parser->config->limits + key->offset), parser->err);
+    r = set_parameter(parser->session, key, text, parser->err);
+    return r < 0 ? r : check_session(parser->session, false, parser->err);
+}
+
+static int on_setting(void *context, const char *section, const char *name, const char *value) {
+    struct parser *parser = context;
+    AUTO_FREE char *own_name = xstrdup(name);
+    AUTO_FREE char *own_value = xstrdup(value);
+    if (take_setting(parser, own_name, unquote(own_value)) < 0)
+        parser->failed_line = parser->line;
+    return !parser->failed_line;
+}
+
+/* inih tells of neither line numbers nor empty sections, and cuts long titles, so those are read
+ * here as the lines go by. */
+static char *next_line(char *line, int size_bytes, void *context) {
+    struct parser *parser = context;
+    if (parser->failed_line || !fgets(line, size_bytes, parser->file))
+        return NULL;
+    parser->line++;
+    AUTO_FREE char *copy = xstrdup(after_prefix(line, "\xef\xbb\xbf") ?: line);
+    char *text = trim(copy), *close = strchr(text, ']');
+    int r = 0;
+    if (!strchr(line, '\n') && !feof(parser->file)) {
+        r = error_set(parser->err, ERROR_LIMIT, "a line must be UTF-8 text of under %d bytes",
+                      size_bytes);
+    } else if (text[0] == '[' && close) {
+        *close = '\0';
+        r = begin_section(parser, trim(text + 1));
+    }
+    if (r < 0)
+        parser->failed_line = parser->line;
+    return r < 0 ? NULL : line;
+}
+
+int config_read(struct config *config, const char *path, struct error *err) {
+    struct parser parser = {config, fopen(path, "re"), .err = err};
+    if (!parser.file)
+        return error_errno(err, errno, "cannot open %s", path);
+    ini_allow_multiline = false; /* so that a setting may be indented */
+    ini_inline_comment_prefixes = "#;";
+    ini_max_line = MAX_LINE_BYTES;
+    int bad_line = ini_parse_stream(next_line, &parser, on_setting, &parser);
+    int read_error = ferror(parser.file) ? errno : 0;
+    fclose(parser.file);
+    if (read_error)
+        return error_errno(err, read_error, "cannot read %s", path);
+    if (bad_line > 0 && bad_line != parser.failed_line)
+        return error_set(err, ERROR_INVALID, "%s:%d: expected NAME = VALUE, or a [section]", path,
+                         bad_line);
+    if (!parser.failed_line && end_section(&parser) >= 0)
+        return 0;
+    return error_set(err, ERROR_INVALID, "%s:%d: %s", path, parser.line, err->message);
+}

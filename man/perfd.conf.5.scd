@@ -1,0 +1,67 @@
+perfd.conf(5)
+
+# NAME
+
+perfd.conf - limits and standing sessions for perfd
+
+# DESCRIPTION
+
+*perfd*(8) reads _/etc/perfd/perfd.conf_, if it exists, when it starts and on
+SIGHUP. A file with a mistake is refused whole, with the line at fault; after a
+reload the earlier settings then stay. *perfd --check-config* only checks.
+
+The file has sections of _NAME_ = _VALUE_ lines, in UTF-8, of under 8192 bytes
+each. Comments start with *#* or *;*. Names may be in any letter case. Sizes and
+durations are spelt as in *perfctl*(1).
+
+# [daemon]
+
+*max-size* = _SIZE_
+	For the recordings of all sessions together (10G). Beyond it the oldest
+	minutes go first, whichever session they belong to; each keeps its newest.
+	The names of recorded files are not counted.
+
+*max-frequency* = _HZ_
+	The highest rate that a session may ask for (25000, which is also the most).
+
+*admin-group* = _GROUP_
+	Members of this group may do all that root may.
+
+*user-sessions* = _N_, *user-max-size* = _SIZE_, *user-max-frequency* = _HZ_
+	For each other user: how many sessions they may have, stopped ones included
+	(8); how much those may hold together (1G); and their highest rate (1000).
+
+# [session NAME]
+
+A session that records whenever the daemon runs. It needs at least one target.
+
+*unit*, *cgroup*, *comm*, *uid* = _LIST_, *all* = yes
+	Its targets, as for *perfctl attach*. Items are separated by commas, and a
+	line may be repeated.
+
+*frequency*, *event*, *stacks*, *stack-size*, *keep*, *max-size*
+	As the options of *perfctl attach*.
+
+*count* = yes | _EVENTS_
+	Also count the usual events, or these.
+
+A reload leaves alone the sessions whose sections are unchanged. A changed one
+goes on in the same history after a short gap. One that is no longer declared
+stops, and keeps its data. One that cannot start is listed as failed, with the
+reason. A standing session that was stopped, removed or failed starts again at
+the next reload.
+
+# EXAMPLE
+
+```
+[daemon]
+admin-group = adm
+
+[session web]
+unit = nginx
+keep = 24h
+```
+
+# SEE ALSO
+
+*perfd*(8), *perfctl*(1)
