@@ -29,7 +29,6 @@ client_sources = files(
   'show/counts_csv.c',
   'show/grid.c',
   'show/help.c',
-  'show/human.c',
   'show/profile.c',
   'show/quality.c',
   'show/screen.c',

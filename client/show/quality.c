@@ -1,129 +1,15 @@
 #include "show/quality.h"
 
-#include "base/clock.h"
-#include "show/human.h"
-
-#define MAX_LISTED 3
-
-struct problems {
-    VEC(char *) lines;
-};
-
-static void problems_free(struct problems *problems) {
-    vec_foreach(line, &problems->lines)
-        free(*line);
-    vec_free(&problems->lines);
-}
-
-#define note(problems, ...) vec_push(&(problems)->lines, xasprintf(__VA_ARGS__))
-
-static const struct counter {
-    const char *key;
-    const char *noun, *fate;
-    const char *loss; /* the `what` of the losses that give its causes */
-    enum {
-        NO_SHARE,
-        SHARE_OF_KEPT,
-        SHARE_OF_ALL
-    } share;
-    const char *effect;
-} counters[] = {
-    {"lost_samples", "sample", "lost", "samples", SHARE_OF_ALL, "totals are too low"},
-    {"lost_records", "task record", "lost", "records", NO_SHARE, "some names may be wrong"},
-    {"throttled", "pause", "in sampling, forced by the kernel", NULL, NO_SHARE,
-     "totals are too low; record with a lower -F"},
-    {"damaged_blocks", "damaged block", "skipped", NULL, NO_SHARE, "totals are too low"},
-    {"unknown_records", "record", "of an unknown kind skipped"},
-    {"invalid_chains", "invalid call chain", "skipped", NULL, SHARE_OF_KEPT},
-    {"truncated_stacks", "stack", "truncated", "stacks", SHARE_OF_KEPT,
-     "the outer callers are missing"},
-    {"unnamed_samples", "sample", "without a function's name", NULL, SHARE_OF_KEPT},
-};
-
-static void find_counted(struct problems *problems, const json_object *quality,
-                         const struct counter *counter) {
-    int64_t count = json_get_int(quality, counter->key, 0), explained = 0;
-    const json_object *losses = json_get(quality, "losses");
-    AUTO(buffer_free) struct buffer causes = {};
-    for (size_t i = 0; counter->loss && i < json_length(losses); i++) {
-        const json_object *loss = json_at(losses, i);
-        if (!streq(json_get_text(loss, "what", ""), counter->loss))
-            continue;
-        explained += json_get_int(loss, "count", 0);
-        buffer_printf(&causes, "%s %s (%s)",
-                      causes.len ? "," : " Cause:", json_get_text(loss, "cause", ""),
-                      human_count(json_get_int(loss, "count", 0)).text);
-    }
-    count = MAX(count, explained);
-    if (count <= 0)
-        return;
-
-    AUTO(buffer_free) struct buffer line = {};
-    int64_t samples = json_get_int(quality, "samples", 0);
-    buffer_printf(&line, "%s %s", human_counted(count, counter->noun).text, counter->fate);
-    if (counter->share == SHARE_OF_ALL && __builtin_add_overflow(samples, count, &samples))
-        samples = 0;
-    if (counter->share != NO_SHARE && samples >= count)
-        buffer_printf(&line, " (%s)", human_percent(count, samples).text);
-    if (counter->effect)
-        buffer_printf(&line, ": %s", counter->effect);
-    note(problems, "%s.%s%s", buffer_text(&line), buffer_text(&causes), causes.len ? "." : "");
-}
-
-static void find_unnamed_files(struct problems *problems, const json_object *files) {
-    for (size_t i = 0; i < MIN(json_length(files), MAX_LISTED); i++) {
-        const json_object *file = json_at(files, i);
-        note(problems, "%s (%s): %s", json_get_text(file, "dso", ""),
-             human_counted(json_get_int(file, "samples", 0), "unnamed sample").text,
-             json_get_text(file, "cause", ""));
-    }
-    if (json_length(files) > MAX_LISTED)
-        note(problems, "Names are missing in %s; --json lists them.",
-             human_counted((int64_t)json_length(files) - MAX_LISTED, "more file").text);
-}
-
-static void find_gaps(struct problems *problems, const json_object *gaps) {
-    int64_t unlisted_ns = 0;
-    for (size_t i = 0; i < json_length(gaps); i++) {
-        const json_object *gap = json_at(gaps, i);
-        int64_t since_usec = json_get_int(gap, "since_usec", 0);
-        int64_t until_usec = json_get_int(gap, "until_usec", 0);
-        int64_t length_ns = (until_usec - since_usec) * NS_PER_USEC;
-        if (i < MAX_LISTED)
-            note(problems, "A gap of %s, %s: %s", human_duration(length_ns).text,
-                 human_span(since_usec, until_usec).text, json_get_text(gap, "cause", ""));
-        else
-            unlisted_ns += length_ns;
-    }
-    if (json_length(gaps) > MAX_LISTED)
-        note(problems, "%s, of %s in all; --json lists them.",
-             human_counted((int64_t)json_length(gaps) - MAX_LISTED, "more gap").text,
-             human_duration(unlisted_ns).text);
-}
-
-static struct problems find_problems(const json_object *quality) {
-    struct problems problems = {};
-    find_gaps(&problems, json_get(quality, "gaps"));
-    for (size_t i = 0; i < ARRAY_LEN(counters); i++)
-        find_counted(&problems, quality, &counters[i]);
-    int64_t unattributed_ns = json_get_int(quality, "unattributed_ns", 0);
-    if (unattributed_ns > 0)
-        note(&problems, "Readings were lost for %s of CPU time: its counts are in no row.",
-             human_duration(unattributed_ns).text);
-    find_unnamed_files(&problems, json_get(quality, "unnamed_files"));
-    const json_object *warnings = json_get(quality, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++)
-        note(&problems, "%s", json_object_get_string(json_at(warnings, i)) ?: "");
-    return problems;
-}
+#include "base/human.h"
+#include "export/problems.h"
 
 bool quality_is_complete(const json_object *quality) {
-    AUTO(problems_free) struct problems problems = find_problems(quality);
+    AUTO(problems_free) struct problems problems = problems_find(quality);
     return problems.lines.len == 0;
 }
 
 void quality_print(struct screen *screen, const json_object *quality, size_t indent) {
-    AUTO(problems_free) struct problems problems = find_problems(quality);
+    AUTO(problems_free) struct problems problems = problems_find(quality);
     if (problems.lines.len == 0)
         screen_field(screen, "Quality", indent, STYLE_GOOD,
                      "complete: nothing lost, truncated or unnamed in %s",
@@ -139,7 +25,7 @@ static void warn(struct screen *screen, const char *text) {
 }
 
 void quality_warn(struct screen *screen, const json_object *quality) {
-    AUTO(problems_free) struct problems problems = find_problems(quality);
+    AUTO(problems_free) struct problems problems = problems_find(quality);
     vec_foreach(line, &problems.lines)
         warn(screen, *line);
 }

@@ -2,6 +2,7 @@ common_sources += files(
   'folded.c',
   'formats.c',
   'output.c',
+  'problems.c',
   'reply_common.c',
   'reply_report.c',
   'reply_stat.c',

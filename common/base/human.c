@@ -1,4 +1,4 @@
-#include "show/human.h"
+#include "base/human.h"
 
 #include <stdarg.h>
 #include <stdio.h>
