@@ -67,24 +67,70 @@ int ask_session(struct invocation *invocation, struct error *err) {
     return ask_daemon(invocation, err);
 }
 
+static int find_end(struct source *source, int64_t *ret_usec, struct error *err) {
+    int64_t since_usec;
+    int r = source_span(source, &since_usec, ret_usec, err);
+    if (r == -ESPIPE)
+        return error_set(err, ERROR_INVALID,
+                         "a stream's end is not known beforehand, so a clock time needs its day, "
+                         "as in '2026-03-01 03:12' or 'today 03:12'");
+    return r;
+}
+
+/* Asks the open file, or else the session of `parameters`. That is named in them afterwards, since
+ * the default session may be another by the time of the query. */
+static int look_up(struct invocation *invocation, const char *method, json_object *parameters,
+                   json_object **ret_reply, struct error *err) {
+    AUTO_JSON json_object *which = json_object_new_object();
+    if (invocation->source)
+        return answer(invocation->source, method, which, NULL, ret_reply, err);
+    json_set(which, "session", json_object_get(json_get(parameters, "session")));
+    int r = ask_method(invocation, method, which, ret_reply, err);
+    if (r >= 0)
+        json_set_text(parameters, "session",
+                      json_get_text(json_get(*ret_reply, "session"), "name",
+                                    json_get_text(*ret_reply, "session", "")));
+    return r;
+}
+
+static int resolve_window(struct invocation *invocation, const struct window_request *request,
+                          json_object *parameters, struct error *err) {
+    struct window_request window = *request;
+    int64_t end_usec = 0;
+    int r = 0;
+    if (window_request_needs_marks(&window)) {
+        AUTO_JSON json_object *listed = NULL;
+        r = look_up(invocation, "Marks", parameters, &listed, err);
+        if (r >= 0)
+            r = window_request_find_marks(&window, json_get(listed, "marks"), err);
+    }
+    if (r >= 0 && window_request_needs_end(&window) && invocation->source) {
+        r = find_end(invocation->source, &end_usec, err);
+    } else if (r >= 0 && window_request_needs_end(&window)) {
+        AUTO_JSON json_object *described = NULL;
+        r = look_up(invocation, "Describe", parameters, &described, err);
+        end_usec = json_get_int(json_get(described, "session"), "until_usec", 0);
+    }
+    return r < 0 ? r : window_request_resolve(&window, end_usec, parameters, err);
+}
+
+int ask_instant(struct invocation *invocation, json_object *parameters, const char *option,
+                const char *text, int64_t *ret_usec, struct error *err) {
+    struct window_request window;
+    int r = window_request_of_instant(option, text, realtime_usec(), &window, err);
+    if (r >= 0)
+        r = resolve_window(invocation, &window, parameters, err);
+    if (r >= 0)
+        *ret_usec = json_get_int(parameters, "since_usec", 0);
+    json_object_object_del(parameters, "since_usec");
+    return r;
+}
+
 static int query_session(struct invocation *invocation, const struct window_request *window,
                          const struct observer *observer, struct error *err) {
     json_object *parameters = invocation->parameters;
-    int64_t end_usec = 0;
-    int r = 0;
     name_session(invocation, parameters);
-    if (window_request_needs_end(window)) {
-        AUTO_JSON json_object *which = json_object_new_object();
-        AUTO_JSON json_object *described = NULL;
-        name_session(invocation, which);
-        r = ask_method(invocation, "Describe", which, &described, err);
-        const json_object *session = json_get(described, "session");
-        end_usec = json_get_int(session, "until_usec", 0);
-        /* The default session may be another by the time of the query. */
-        json_set_text(parameters, "session", json_get_text(session, "name", ""));
-    }
-    if (r >= 0)
-        r = window_request_resolve(window, end_usec, parameters, err);
+    int r = resolve_window(invocation, window, parameters, err);
     if (r >= 0)
         r = call(invocation, invocation->command->method, parameters, observer, &invocation->reply,
                  err);
@@ -106,16 +152,6 @@ static int check_parameters(struct invocation *invocation, struct error *err) {
                                 err);
 }
 
-static int find_end(struct source *source, int64_t *ret_usec, struct error *err) {
-    int64_t since_usec;
-    int r = source_span(source, &since_usec, ret_usec, err);
-    if (r == -ESPIPE)
-        return error_set(err, ERROR_INVALID,
-                         "a stream's end is not known beforehand, so a clock time needs its day, "
-                         "as in '2026-03-01 03:12' or 'today 03:12'");
-    return r;
-}
-
 static int query_file(struct invocation *invocation, const char *path,
                       const struct window_request *window, const struct observer *observer,
                       struct error *err) {
@@ -125,14 +161,11 @@ static int query_file(struct invocation *invocation, const char *path,
         .jobs = (unsigned)json_get_int(invocation->parameters, "jobs", 0),
         .observer = observer,
     };
-    int64_t end_usec = 0;
     int r = check_parameters(invocation, err);
     if (r >= 0)
         r = input_open(path, &options, &invocation->source, err);
-    if (r >= 0 && window_request_needs_end(window))
-        r = find_end(invocation->source, &end_usec, err);
     if (r >= 0)
-        r = window_request_resolve(window, end_usec, invocation->parameters, err);
+        r = resolve_window(invocation, window, invocation->parameters, err);
     if (r < 0)
         return r;
     return answer(invocation->source, invocation->command->method, invocation->parameters, observer,

@@ -16,6 +16,11 @@ int ask_query(struct invocation *invocation, struct error *err);
 /* A query whose data goes to `path` ("-" is standard output), or with NULL into the reply. */
 int ask_export(struct invocation *invocation, const char *path, struct error *err);
 
+/* The time or the mark that `option` was given, in the invocation's open file, or else in the
+ * session that `parameters` name; if they name none, they may afterwards. */
+int ask_instant(struct invocation *invocation, json_object *parameters, const char *option,
+                const char *text, int64_t *ret_usec, struct error *err);
+
 /* Any call to the daemon. */
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err);

@@ -40,8 +40,8 @@ static const struct option_row window_rows[] = {
 
 const struct option_group window_options = {
     "Window", window_rows,
-    "TIME is 03:12, 3:12:30pm, '2026-03-01 03:12', RFC 3339, 'yesterday 23:50', '10m ago' or "
-    "@1772334720. DURATION is 250ms, 90s, 5m, 1h30m or 2d."};
+    "TIME is 03:12, 3:12:30pm, '2026-03-01 03:12', RFC 3339, 'yesterday 23:50', '10m ago', "
+    "@1772334720 or a mark's name. DURATION is 250ms, 90s, 5m, 1h30m or 2d."};
 
 static const struct option_row filter_rows[] = {
     {"pid", 'p', OPTION_NUMBERS, "PIDS", "pids", "only these processes", .max = INT32_MAX},

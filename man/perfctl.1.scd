@@ -57,6 +57,12 @@ that you can see.
 	What the data is missing is said on standard error. With *--json* and no
 	_FILE_, the output, of at most 256 MiB, is the reply's _data_.
 
+*mark* _NAME_ [_SESSION_] [*--at* _TIME_]
+	Give a name to this moment, or to an earlier one. See *MARKS*.
+
+*marks* [_SESSION_]
+	List the marks of a session or a file, in a window if one is given.
+
 *list*
 	List the sessions. Also called *ls*.
 
@@ -273,6 +279,24 @@ Rates are for each second of the window. A count that took turns with others is
 scaled up, and marked with the share of the time that was measured. A
 per-package event belongs to no task, and has a row called [machine].
 
+# MARKS
+
+A mark's name stands for its time wherever a _TIME_ is taken: "--since deploy",
+"--at deploy --for 30s". Whoever can see a session can mark it. Marks outlast
+restarts, expire with the data around them, and go into a snapshot file if they
+are in its window or at its very end. perf.data has none.
+
+A name is at most 128 bytes of UTF-8, without control characters or a ~. The
+case of the letters A to Z and spaces at either end do not matter. *mark* refuses a
+name that reads as a time, such as now, or starts as @1 or 03:12 do. If a
+script gives the first kind over the socket, the time wins.
+
+A name may be given again. It then means the latest of its marks, _NAME_~1 the
+one before, and so on. A session keeps at most 10,000 marks.
+
+A mark must lie in the recording, so a session that has stopped needs *--at*.
+Otherwise the exit status is 4.
+
 # VALUES
 
 Letter case and extra spaces do not matter.
@@ -286,7 +310,7 @@ _SIZE_
 _TIME_
 	03:12, 03:12:30.5, 3:12pm, 2026-03-01 03:12, 2026-03-01T03:12:00Z,
 	today 03:12, yesterday 23:50, 10m ago, now, or @1772334720.5 for seconds
-	since the epoch. A time without Z or an offset is local.
+	since the epoch; or a mark. A time without Z or an offset is local.
 
 A clock time without a day is its latest occurrence at or before the
 recording's end. If that would put *--until* before *--since*, it is the next

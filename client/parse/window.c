@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "parse/mark.h"
 #include "show/human.h"
 
 #define HALF_DAY_USEC (USEC_PER_SEC * 12 * 3600)
@@ -17,6 +18,16 @@ static int parse_length(const char *option, const char *text, int64_t *ret_ns, s
         return blame(option, err);
     if (*ret_ns < NS_PER_USEC)
         return error_set(err, ERROR_INVALID, "--%s: a window is at least 1us long", option);
+    return 0;
+}
+
+static int parse_instant(struct window_mark given, int64_t now_usec, struct instant *ret,
+                         struct window_mark *ret_mark, struct error *err) {
+    if (!given.text || instant_parse(given.text, now_usec, ret, err) >= 0)
+        return 0;
+    if (!mark_may_be(given.text))
+        return blame(given.option, err);
+    *ret_mark = given;
     return 0;
 }
 
@@ -47,16 +58,40 @@ int window_request_parse(const struct window_text *text, int64_t now_usec,
                          struct window_request *ret, struct error *err) {
     const char *start = text->at ? text->at : text->since;
     struct window_request request = {.has_since = start != NULL, .has_until = text->until != NULL};
-    if (start && instant_parse(start, now_usec, &request.since, err) < 0)
-        return blame(text->at ? "at" : "since", err);
-    if (text->until && instant_parse(text->until, now_usec, &request.until, err) < 0)
-        return blame("until", err);
-    if (parse_length("last", text->last, &request.last_ns, err) < 0 ||
+    if (parse_instant((struct window_mark){text->at ? "at" : "since", start}, now_usec,
+                      &request.since, &request.since_mark, err) < 0 ||
+        parse_instant((struct window_mark){"until", text->until}, now_usec, &request.until,
+                      &request.until_mark, err) < 0 ||
+        parse_length("last", text->last, &request.last_ns, err) < 0 ||
         parse_length("for", text->length, &request.length_ns, err) < 0 ||
         check_combination(text, err) < 0)
         return -EINVAL;
     *ret = request;
     return 0;
+}
+
+int window_request_of_instant(const char *option, const char *text, int64_t now_usec,
+                              struct window_request *ret, struct error *err) {
+    *ret = (struct window_request){.has_since = true};
+    return parse_instant((struct window_mark){option, text}, now_usec, &ret->since,
+                         &ret->since_mark, err);
+}
+
+bool window_request_needs_marks(const struct window_request *request) {
+    return request->since_mark.text || request->until_mark.text;
+}
+
+static int find_mark(const struct window_mark *mark, const json_object *marks, struct instant *ret,
+                     struct error *err) {
+    if (mark->text && mark_find(marks, mark->text, &ret->usec, err) < 0)
+        return blame(mark->option, err);
+    return 0;
+}
+
+int window_request_find_marks(struct window_request *request, const json_object *marks,
+                              struct error *err) {
+    int r = find_mark(&request->since_mark, marks, &request->since, err);
+    return r < 0 ? r : find_mark(&request->until_mark, marks, &request->until, err);
 }
 
 bool window_request_needs_end(const struct window_request *request) {

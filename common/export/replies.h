@@ -13,6 +13,10 @@ json_object *reply_event(json_object *reply, const struct profile *profile, uint
 
 json_object *reply_row(const struct histogram *histogram, const struct row *row, bool children);
 
+/* Adds the source's marks from `since_usec` up to and including `until_usec`. */
+int reply_add_marks(json_object *reply, struct source *source, int64_t since_usec,
+                    int64_t until_usec, struct error *err);
+
 struct report_options {
     struct sort_keys keys;
     size_t limit; /* 0 for all */

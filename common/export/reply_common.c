@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "export/replies.h"
+#include "store/marks.h"
 
 #define MAX_UNNAMED_FILES 10
 
@@ -103,6 +104,26 @@ void reply_add_common(json_object *reply, const struct profile *profile) {
         json_set_uint(entry, "total", event->total);
     }
     add_quality(json_set_object(reply, "quality"), profile);
+}
+
+int reply_add_marks(json_object *reply, struct source *source, int64_t since_usec,
+                    int64_t until_usec, struct error *err) {
+    json_object *list = json_set_array(reply, "marks");
+    if (!source->tree)
+        return 0;
+    AUTO(catalog_free) struct catalog marks = {};
+    int64_t start_usec, end_usec;
+    int r = source_span(source, &start_usec, &end_usec, err);
+    if (r >= 0)
+        r = marks_read(source->tree, MAX(since_usec, start_usec), until_usec, &marks, err);
+    vec_foreach(mark, &marks.marks) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "name", mark->name);
+        json_set_int(entry, "time_usec", mark->time_usec);
+    }
+    if (marks.damaged_blocks)
+        json_set_bool(reply, "marks_damaged", true);
+    return r;
 }
 
 json_object *reply_event(json_object *reply, const struct profile *profile, uint32_t event) {

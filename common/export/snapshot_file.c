@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "store/archive.h"
+#include "store/marks.h"
 #include "store/slice.h"
 
 struct packer {
@@ -54,6 +55,18 @@ static int pack_slice(struct packer *packer, struct slice_name slice, struct err
     return r < 0 ? r : pack(packer, folder, TASKS_FILE, err);
 }
 
+static int pack_marks(struct packer *packer, const struct facts *facts, struct error *err) {
+    AUTO(catalog_free) struct catalog marks = {};
+    AUTO(buffer_free) struct buffer file = {};
+    int r = marks_read(packer->tree, facts->since_usec, facts->until_usec, &marks, err);
+    if (r < 0 || marks.marks.len == 0)
+        return r;
+    marks_encode(&marks, &file);
+    archive_add(&packer->writer, MARKS_FILE, cursor_over(file.data, file.len),
+                &packer->output->pending);
+    return 0;
+}
+
 static void finish(struct packer *packer, const struct source *source, const struct facts *facts) {
     struct utsname system = {};
     uname(&system);
@@ -82,6 +95,8 @@ int export_snapshot_file(struct source *source, const struct facts *facts, struc
         if (r >= 0)
             r = pack(&packer, IMAGES_DIR, key->text, err);
     }
+    if (r >= 0)
+        r = pack_marks(&packer, facts, err);
     if (r >= 0) {
         finish(&packer, source, facts);
         r = output_flush(output, err);

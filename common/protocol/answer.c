@@ -131,14 +131,17 @@ static int answer_export(struct question *question, struct error *err) {
     return r;
 }
 
+static int answer_marks(struct question *question, struct error *err) {
+    return reply_add_marks(question->reply, question->source, question->query.since_usec,
+                           question->query.until_usec, err);
+}
+
 static const struct method {
     const char *name;
     int (*run)(struct question *question, struct error *err);
 } methods[] = {
-    {"Snapshot", answer_snapshot},
-    {"Report", answer_report},
-    {"Stat", answer_stat},
-    {"Export", answer_export},
+    {"Snapshot", answer_snapshot}, {"Report", answer_report}, {"Stat", answer_stat},
+    {"Marks", answer_marks},       {"Export", answer_export},
 };
 
 static const struct method *find_method(const char *name) {

@@ -8,7 +8,6 @@ void facts_free(struct facts *facts) {
     vec_free(&facts->events);
     table_free(&facts->losses);
     vec_free(&facts->gaps);
-    vec_free(&facts->marks);
     vec_free(&facts->warnings);
     table_free(&facts->exits);
 }
@@ -64,14 +63,8 @@ static int compare_gaps(const void *a, const void *b, void *context) {
     return COMPARE(left->since_usec, right->since_usec) ?: strcmp(left->cause, right->cause);
 }
 
-static int compare_marks(const void *a, const void *b, void *context) {
-    const struct mark *left = a, *right = b;
-    return COMPARE(left->time_usec, right->time_usec) ?: strcmp(left->name, right->name);
-}
-
 void facts_finish(struct facts *facts) {
     vec_sort(&facts->gaps, compare_gaps, NULL);
-    vec_sort(&facts->marks, compare_marks, NULL);
     facts->recorded_usec = MAX(facts->until_usec - facts->since_usec, 0);
     int64_t counted_usec = facts->since_usec;
     vec_foreach(gap, &facts->gaps) {

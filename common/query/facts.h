@@ -25,11 +25,6 @@ struct gap {
     const char *cause;
 };
 
-struct mark {
-    int64_t time_usec;
-    const char *name;
-};
-
 struct exit_time {
     struct exit_key {
         int32_t pid, tid; /* a tid of 0 is the whole process */
@@ -47,7 +42,6 @@ struct facts {
     TABLE(struct loss_total) losses;
     uint64_t damaged_blocks;
     VEC(struct gap) gaps;
-    VEC(struct mark) marks;
     VEC(const char *) warnings;
     TABLE(struct exit_time) exits;
 };
@@ -67,7 +61,7 @@ void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, 
 /* A repeated warning is kept once. */
 void facts_warn(struct facts *facts, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Orders the gaps and marks, and works out the time recorded. */
+/* Orders the gaps, and works out the time recorded. */
 void facts_finish(struct facts *facts);
 
 uint64_t facts_lost(const struct facts *facts, enum loss_kind kind);

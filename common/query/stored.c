@@ -111,10 +111,6 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
         if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
             facts_add_exit(facts, exit->pid, exit->tid, exit->time_usec);
     }
-    vec_foreach(mark, &catalog->marks) {
-        if (query_in_window(query, mark->time_usec))
-            vec_push(&facts->marks, {mark->time_usec, facts_keep(facts, mark->name)});
-    }
 }
 
 /* In the order of the slices, so that ids do not depend on which worker was first. */

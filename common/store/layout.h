@@ -4,6 +4,7 @@
 #include "base/clock.h"
 
 #define SESSION_FILE "session.json"
+#define MARKS_FILE "marks"
 #define IMAGES_DIR "images"
 #define SLICES_DIR "slices"
 #define TASKS_FILE "tasks"

@@ -207,12 +207,6 @@ void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t u
     end_record(writer, RECORD_GAP);
 }
 
-void slice_writer_mark(struct slice_writer *writer, int64_t time_usec, const char *name) {
-    buffer_put_zigzag(&writer->scratch, time_usec);
-    buffer_put_string(&writer->scratch, name);
-    end_record(writer, RECORD_MARK);
-}
-
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
     return (struct slice_load){
         .unwritten = writer->unwritten_samples || writer->records.len || writer->intervals.len,

@@ -50,7 +50,6 @@ void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss
                        uint64_t count, const char *cause);
 void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
                       const char *cause);
-void slice_writer_mark(struct slice_writer *writer, int64_t time_usec, const char *name);
 
 struct slice_load {
     bool unwritten; /* a flush would have something to write */

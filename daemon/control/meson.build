@@ -1,5 +1,6 @@
 daemon_sources += files(
   'events.c',
+  'mark.c',
   'methods.c',
   'server.c',
   'server_call.c',

@@ -76,7 +76,7 @@ static const struct method {
 } method_table[] = {
     {"Start", method_start},   {"Stop", method_stop},         {"Remove", method_remove},
     {"List", method_list},     {"Describe", method_describe}, {"Threads", method_threads},
-    {"Status", method_status}, {"Events", method_events},
+    {"Status", method_status}, {"Events", method_events},     {"Mark", method_mark},
 };
 
 struct work {

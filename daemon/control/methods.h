@@ -24,4 +24,5 @@ struct request {
 };
 
 int method_events(struct request *request, struct error *err);
+int method_mark(struct request *request, struct error *err);
 int method_status(struct request *request, struct error *err);

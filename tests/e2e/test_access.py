@@ -102,3 +102,12 @@ def test_a_process_that_gains_privilege_is_no_longer_seen(daemon, directory, mod
         shell.ask("second", 100)
         assert {"spin_first", "spin_second"} <= set(daemon.samples_by(roots, "sym"))
         assert not [name for name in daemon.samples_by("hers", "sym") if "spin_" in name]
+
+
+def test_only_those_who_see_a_session_mark_it(daemon, alices):
+    perfctl(daemon, ALICE, "attach", alices.pid, "--name", "mine")
+    for command in ("mark", "intruder", "mine"), ("marks", "mine"):
+        assert "no session" in perfctl(daemon, BOB, *command, status=1)
+    for uid in ALICE, ADMIN:
+        perfctl(daemon, uid, "mark", f"by {uid}", "mine")
+    assert len(perfctl(daemon, ALICE, "marks")["marks"]) == 2
