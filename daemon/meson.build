@@ -2,6 +2,7 @@ daemon_sources = []
 daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd'), dependency('inih')]
 
 subdir('inspect')
+subdir('jit')
 subdir('record')
 subdir('watch')
 subdir('capture')

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "image/jit_log.h"
 #include "store/archive.h"
 #include "store/marks.h"
 #include "store/slice.h"
@@ -28,6 +29,15 @@ static void note_images(struct packer *packer, struct cursor tasks) {
     }
 }
 
+/* Code that a process inherited is named in its parent's log. */
+static void note_parent(struct packer *packer, struct cursor log) {
+    for (struct jit_record record; jit_record_take(&log, &record);) {
+        const char *key = record.type == JIT_PARENT ? cursor_string(&record.body) : "";
+        if (key[0] && !strchr(key, '/'))
+            strings_intern(&packer->image_keys, key);
+    }
+}
+
 /* What is missing from the session is missing from the file, and its readers say so. */
 static int pack(struct packer *packer, const char *folder, const char *name, struct error *err) {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
@@ -37,6 +47,8 @@ static int pack(struct packer *packer, const char *folder, const char *name, str
         return r == -ENOENT ? 0 : error_errno(err, r, "cannot read %s", path);
     if (streq(name, TASKS_FILE))
         note_images(packer, file.bytes);
+    else if (after_prefix(name, JIT_KEY_PREFIX))
+        note_parent(packer, file.bytes);
     archive_add(&packer->writer, path, file.bytes, &packer->output->pending);
     return output_pause(packer->output, err);
 }
@@ -91,10 +103,8 @@ int export_snapshot_file(struct source *source, const struct facts *facts, struc
         if (r >= 0 && slice_may_meet(slice, facts->since_usec, facts->until_usec))
             r = pack_slice(&packer, *slice, err);
     }
-    vec_foreach(key, &packer.image_keys.all) {
-        if (r >= 0)
-            r = pack(&packer, IMAGES_DIR, key->text, err);
-    }
+    for (uint32_t i = 0; r >= 0 && i < packer.image_keys.all.len; i++) /* the list may grow */
+        r = pack(&packer, IMAGES_DIR, strings_text(&packer.image_keys, i), err);
     if (r >= 0)
         r = pack_marks(&packer, facts, err);
     if (r >= 0) {

@@ -4,6 +4,8 @@ common_sources += files(
   'frames.c',
   'go.c',
   'image.c',
+  'jit_log.c',
+  'jit_names.c',
   'kallsyms.c',
   'plt.c',
   'ranges.c',

@@ -3,6 +3,7 @@
 #include "query/naming.h"
 
 #include "image/demangle.h"
+#include "image/jit_names.h"
 
 #define UNKNOWN_NAME "[unknown]"
 
@@ -129,6 +130,8 @@ static struct image_function find_function(const struct code *code, uint64_t off
     struct image_function found = {};
     if (code->module.kind == MODULE_NAMED)
         found.name = code->module.key;
+    else if (code->jit)
+        found.name = jit_names_find(code->jit, offset, code->module.epoch_ns);
     else if (code->image && image_find_function(code->image, offset + code->bias, &found))
         return found;
     else if (code->module.kind == MODULE_FILE)
@@ -142,7 +145,7 @@ static const char *unnamed_cause(const struct module *module) {
         [MODULE_UNKNOWN] = "no known mapping holds these addresses",
         [MODULE_FILE] = "it has no symbols for this code; install its debug symbols",
         [MODULE_KERNEL] = "the kernel lists no symbol for this code",
-        [MODULE_ANONYMOUS] = "this code was generated at run time",
+        [MODULE_ANONYMOUS] = "the map has no line for this code, or several that it could be",
         [MODULE_NAMED] = "",
     };
     return module->failure[0] ? module->failure : usual[module->kind];

@@ -19,6 +19,8 @@ static void apply_map(struct perf_history *history, struct perf_modules *modules
         return; /* a guest's */
     struct mapping mapping = {map->start, end_of(map->start, map->length), map->offset};
     bool in_kernel = map->mode == PERF_RECORD_MISC_KERNEL;
+    if (module_kind_of_path(change->text) == MODULE_ANONYMOUS)
+        mapping.offset = mapping.start; /* a JIT map goes by address */
     if (in_kernel) {
         mapping.offset = mapping.start; /* kernel symbols go by address */
         /* perf writes zeroes if the kernel hides its addresses. */

@@ -42,6 +42,8 @@ int perf_modules_init(struct perf_modules *modules, const struct data *data,
 void perf_modules_free(struct perf_modules *modules) {
     vec_foreach(module, &modules->all) {
         image_unref((*module)->code.image);
+        jit_names_free(&(*module)->jit);
+        buffer_free(&(*module)->jit_log);
         free((*module)->failure);
         free(*module);
     }
@@ -83,7 +85,7 @@ uint32_t perf_modules_add(struct perf_modules *modules, const struct change *cha
     } else if (change->map.mode == PERF_RECORD_MISC_KERNEL) {
         describe_kernel(&found, change);
     } else if (module->kind == MODULE_ANONYMOUS) {
-        snprintf(map_name, sizeof(map_name), "/tmp/perf-%" PRId32 ".map", change->pid);
+        snprintf(map_name, sizeof(map_name), JIT_PATH_FORMAT, change->pid);
         module->path = map_name;
     } else {
         found.inode = change->map.inode;
@@ -122,6 +124,7 @@ const struct code *perf_modules_load(struct perf_modules *modules, uint32_t id) 
         enum module_kind kind = module->code.module.kind;
         struct error err;
         if ((kind == MODULE_FILE && perf_find_file(modules, module, &err) < 0) ||
+            (kind == MODULE_ANONYMOUS && perf_find_jit(modules, module, &err) < 0) ||
             (kind == MODULE_KERNEL && perf_find_kernel(modules, module, &err) < 0))
             module->code.module.failure = module->failure = xstrdup(err.message);
         atomic_store_explicit(&module->loaded, true, memory_order_release);

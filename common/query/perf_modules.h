@@ -4,6 +4,7 @@
  * One thread adds modules while no other runs. Any number may load them. */
 #pragma once
 
+#include "image/jit_names.h"
 #include "perf/data_index.h"
 #include "query/source.h"
 
@@ -16,6 +17,8 @@ struct perf_module {
     uint64_t address;  /* of a kernel's `reference`, or of the start of a kernel module */
     int64_t mapped_ns; /* when it was first mapped */
     const char *reference;
+    struct buffer jit_log;
+    struct jit_names jit;
 
     pthread_mutex_t lock; /* held while it is being looked for */
     atomic_bool loaded;
@@ -71,6 +74,9 @@ int perf_open_by_id(const char *root, const uint8_t *id, const char *suffix);
 /* perf_files.c and perf_kernel.c. Each sets the module's image, or fails with the reason. */
 int perf_find_file(struct perf_modules *modules, struct perf_module *module, struct error *err);
 int perf_find_kernel(struct perf_modules *modules, struct perf_module *module, struct error *err);
+
+/* perf_jit.c: the same for the names of generated code. */
+int perf_find_jit(struct perf_modules *modules, struct perf_module *module, struct error *err);
 
 /* Whether the running kernel is the recording's, as far as that can be told. */
 bool perf_kernel_is_running(const struct perf_modules *modules);

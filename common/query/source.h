@@ -9,8 +9,9 @@
 /* A module, ready for naming. All of it lives as long as the source. */
 struct code {
     struct module module;
-    struct image *image; /* NULL if `module.failure` says why, or if its kind has none */
-    uint64_t bias;       /* to add to a frame's offset before asking the image */
+    struct image *image;         /* NULL if `module.failure` says why, or if its kind has none */
+    uint64_t bias;               /* to add to a frame's offset before asking the image */
+    const struct jit_names *jit; /* in place of an image, for generated code */
 };
 
 struct source_ops {

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "query/blocks.h"
+#include "query/jit_logs.h"
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
@@ -29,6 +30,7 @@ struct stored {
     const char *tail_cause;
     struct strings module_keys; /* numbers the modules of all slices */
     VEC(struct stored_module) modules;
+    struct jit_logs jit_logs;
 };
 
 struct pass {
@@ -61,11 +63,13 @@ static uint32_t number_module(struct stored *stored, const struct module *module
     buffer_put_string(&key, module->path);
     buffer_put_string(&key, module->key);
     buffer_put_string(&key, module->failure);
+    buffer_put_u64(&key, (uint64_t)module->epoch_ns);
     uint32_t id = strings_intern_bytes(&stored->module_keys, key.data, key.len);
     if (id == stored->modules.len)
-        vec_push(&stored->modules,
-                 {.code.module = {module->kind, keep(stored, module->path),
-                                  keep(stored, module->key), keep(stored, module->failure)}});
+        vec_push(
+            &stored->modules,
+            {.code.module = {module->kind, keep(stored, module->path), keep(stored, module->key),
+                             keep(stored, module->failure), module->epoch_ns}});
     return id;
 }
 
@@ -289,7 +293,10 @@ static void stored_load(struct source *source, uint32_t id, struct code *ret) {
     struct stored *stored = stored_of(source);
     struct stored_module *entry = &stored->modules.items[id];
     struct module *module = &entry->code.module;
-    if (module->kind != MODULE_NAMED && module->key[0] && !entry->code.image && !entry->failure) {
+    if (module->kind == MODULE_ANONYMOUS && module->key[0]) {
+        jit_logs_load(&stored->jit_logs, stored->tree, &entry->code);
+    } else if (module->kind != MODULE_NAMED && module->key[0] && !entry->code.image &&
+               !entry->failure) {
         char path[PATH_MAX];
         struct error err;
         snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);
@@ -315,6 +322,7 @@ static void stored_free(struct source *source) {
         free(module->failure);
     }
     vec_free(&stored->modules);
+    jit_logs_free(&stored->jit_logs);
     strings_free(&stored->module_keys);
     strings_free(&stored->text);
     vec_free(&stored->slices.all);

@@ -100,6 +100,7 @@ static void read_modules(struct loader *loader, struct cursor *record) {
         module->path = read_text(loader, record);
         module->key = read_text(loader, record);
         module->failure = read_text(loader, record);
+        module->epoch_ns = kind == MODULE_ANONYMOUS ? cursor_zigzag(record) : 0;
     }
 }
 

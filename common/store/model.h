@@ -29,8 +29,9 @@ enum loss_kind {
 struct module {
     enum module_kind kind;
     const char *path;    /* as the process mapped it */
-    const char *key;     /* of its image table; empty if there is none */
+    const char *key;     /* of its image table or JIT log; empty if there is none */
     const char *failure; /* why there is none */
+    int64_t epoch_ns;    /* of MODULE_ANONYMOUS: the instant at which to look names up in the log */
 };
 
 /* What a mapping of `path` is, to judge by its name. */

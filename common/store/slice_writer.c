@@ -127,6 +127,8 @@ uint32_t slice_writer_module(struct slice_writer *writer, const struct module *m
     buffer_put_string(&writer->scratch, module->path);
     buffer_put_string(&writer->scratch, module->key);
     buffer_put_string(&writer->scratch, module->failure);
+    if (module->kind == MODULE_ANONYMOUS)
+        buffer_put_zigzag(&writer->scratch, module->epoch_ns);
     return end_definition(writer, &writer->modules);
 }
 

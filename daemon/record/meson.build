@@ -1,6 +1,8 @@
 daemon_sources += files(
   'feed.c',
+  'kernel_code.c',
   'modules.c',
+  'programs.c',
   'recorder.c',
   'recording.c',
   'scribe.c',

@@ -1,10 +1,13 @@
 #include "record/modules.h"
 
+#include "image/jit_log.h"
+
 #define SWEEP_AFTER 1024
 
 static void release(struct live_module *module) {
     if (module->ticket)
         ticket_unref(module->ticket);
+    followed_unref(module->map);
     free(module->text);
     free(module->unopened);
     *module = (struct live_module){};
@@ -48,6 +51,7 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
     uint32_t id =
         add(modules, kind, change->text,
             kind == MODULE_FILE && !lazy ? library_request(modules->library, &file) : NULL);
+    modules->all.items[id].bias = change->map.start - change->map.offset;
     if (kind == MODULE_FILE && lazy) {
         file.path = modules->all.items[id].text;
         modules->all.items[id].unopened = xmemdup(&file, sizeof(file));
@@ -61,6 +65,35 @@ uint32_t modules_add_kernel(struct modules *modules) {
 
 uint32_t modules_add_named(struct modules *modules, const char *name) {
     return add(modules, MODULE_NAMED, name, NULL);
+}
+
+uint32_t modules_add_nameless(struct modules *modules, const char *why) {
+    uint32_t id = add(modules, MODULE_KERNEL, KERNEL_PATH, NULL);
+    modules->all.items[id].failure = why;
+    return id;
+}
+
+uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct followed *map,
+                               int64_t epoch_ns, const char *failure) {
+    AUTO_FREE char *path = xasprintf(JIT_PATH_FORMAT, pid);
+    uint32_t id = add(modules, MODULE_ANONYMOUS, path, NULL);
+    struct live_module *module = &modules->all.items[id];
+    module->map = followed_ref(map);
+    module->epoch_ns = epoch_ns;
+    module->failure = failure;
+    return id;
+}
+
+bool modules_is_generated(const struct modules *modules, uint32_t id) {
+    const struct live_module *module = &modules->all.items[id];
+    if (module->kind != MODULE_FILE || !module->ticket ||
+        ticket_state(module->ticket) != TICKET_FAILED)
+        return module->kind == MODULE_ANONYMOUS;
+    /* Memory that is written to while it is mapped is turned down before its contents are seen. */
+    const char *failure = ticket_failure(module->ticket);
+    return strstr(failure, "not an ELF file") ||
+           ((after_prefix(module->text, "/memfd:") || after_prefix(module->text, "/dev/shm/")) &&
+            strstr(failure, "changed"));
 }
 
 bool modules_pending(struct modules *modules, uint32_t id) {
@@ -83,7 +116,8 @@ struct image *modules_image(const struct modules *modules, uint32_t id) {
 
 struct module modules_describe(const struct modules *modules, uint32_t id) {
     const struct live_module *live = &modules->all.items[id];
-    struct module module = {live->kind, live->text, "", ""};
+    struct module module = {live->kind, live->text, live->map ? followed_key(live->map) : "",
+                            live->failure ?: "", live->epoch_ns};
     if (live->kind == MODULE_NAMED)
         return (struct module){MODULE_NAMED, KERNEL_PATH, live->text, ""};
     if (!live->ticket)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "inspect/library.h"
+#include "jit/follower.h"
 #include "perf/record.h"
 #include "store/model.h"
 #include "timeline/space.h"
@@ -14,6 +15,10 @@ struct live_module {
     char *text;                   /* its path, or the name of MODULE_NAMED */
     struct ticket *ticket;        /* NULL for a kind without images */
     struct mapped_file *unopened; /* what to ask for, should a sample ever need it */
+    uint64_t bias;                /* of a mapping: an address in it less its offset */
+    struct followed *map;         /* that names generated code, as it stood at `epoch_ns` */
+    int64_t epoch_ns;
+    const char *failure; /* static; why it has neither a ticket nor a map, or NULL */
     bool marked, urged;
 };
 
@@ -33,6 +38,16 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
                              bool lazy);
 uint32_t modules_add_kernel(struct modules *modules);
 uint32_t modules_add_named(struct modules *modules, const char *name);
+
+/* Kernel code that must not be named; `why` is static. */
+uint32_t modules_add_nameless(struct modules *modules, const char *why);
+
+/* All of a process's generated code. With no `map`, `failure` says why. */
+uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct followed *map,
+                               int64_t epoch_ns, const char *failure);
+
+/* Whether a mapping holds generated code: it is anonymous, or its file has proved to be no ELF. */
+bool modules_is_generated(const struct modules *modules, uint32_t id);
 
 /* True while its image is being made. Asking makes that urgent. */
 bool modules_pending(struct modules *modules, uint32_t id);

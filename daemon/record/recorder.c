@@ -15,6 +15,7 @@ struct outcome {
 struct recorder {
     struct feed feed;
     struct library *library;
+    struct follower *follower;
     pthread_t thread;
     atomic_bool tickets_settled;
     _Atomic uint64_t last_serial;
@@ -37,7 +38,8 @@ static void on_settled(void *context) {
 static bool finish_barrier(struct recorder *recorder, const struct message *barrier) {
     struct scribe *scribe = recorder->scribe;
     size_t waiting = scribe_waiting(scribe, barrier->sessions, barrier->time_ns);
-    if (waiting && monotonic_ns() - barrier->time_ns < PATIENCE_NS)
+    bool unread_maps = programs_await(&scribe->programs, barrier->sessions, barrier->time_ns);
+    if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < PATIENCE_NS)
         return false;
     if (barrier->type == MESSAGE_STOP) {
         scribe_retry(scribe, barrier->sessions, INT64_MAX);
@@ -79,6 +81,7 @@ static void *run(void *context) {
 static void release(struct recorder *recorder) {
     if (recorder->scribe)
         scribe_free(recorder->scribe);
+    follower_free(recorder->follower);
     if (recorder->library)
         library_free(recorder->library);
     feed_free(&recorder->feed);
@@ -92,9 +95,10 @@ int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, 
     feed_init(&recorder->feed, feed_limit_bytes);
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_cond_init(&recorder->finished, NULL);
+    recorder->follower = follower_new(on_settled, recorder);
     int r = library_new(images_fd, on_settled, recorder, &recorder->library, err);
     if (r >= 0) {
-        recorder->scribe = scribe_new(recorder->library);
+        recorder->scribe = scribe_new(recorder->library, recorder->follower);
         r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
         if (r < 0)
             error_errno(err, r, "cannot start the recorder's thread");

@@ -188,8 +188,12 @@ void recording_advance(struct recording *recording, int64_t time_ns, int64_t wai
         begin_slice(recording, silent ? time_ns : end_ns, waiting_ns);
 }
 
+int recording_open_images(const struct recording *recording) {
+    return file_make_dir(recording->options.dir_fd, IMAGES_DIR);
+}
+
 static int link_table(struct recording *recording, const struct modules *modules, uint32_t id) {
-    AUTO_CLOSE int images_fd = file_make_dir(recording->options.dir_fd, IMAGES_DIR);
+    AUTO_CLOSE int images_fd = recording_open_images(recording);
     return images_fd < 0 ? images_fd
                          : library_link(modules->library, modules->all.items[id].ticket, images_fd);
 }

@@ -45,6 +45,9 @@ struct recording_totals {
 
 struct recording_totals recording_totals(const struct recording *recording);
 
+/* A descriptor for the session's directory of image tables, or a negative errno. */
+int recording_open_images(const struct recording *recording);
+
 struct traced_sample {
     int64_t time_ns;
     uint64_t period;

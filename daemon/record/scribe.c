@@ -7,8 +7,8 @@
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define WAITING_CAUSE "a file took too long to read"
 
-/* The upper half of the address space. Frames there are stored by address. */
-#define KERNEL_START (UINT64_C(1) << 63)
+/* A sample can be stored before its JIT map is read, so it does not crowd out those that cannot. */
+#define WAITING_FOR_MAPS_BYTES (16 * MIB)
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
     struct scribe *scribe = context;
@@ -20,9 +20,11 @@ static int image_of(void *context, uint32_t module, struct image **ret) {
     return 0;
 }
 
-struct scribe *scribe_new(struct library *library) {
+struct scribe *scribe_new(struct library *library, struct follower *follower) {
     struct scribe *scribe = xnew(struct scribe, 1);
     scribe->modules.library = library;
+    scribe->kernel = (struct kernel_code){&scribe->timeline, &scribe->modules, "/proc/modules"};
+    scribe->programs = (struct programs){follower, scribe->recordings};
     scribe->tracer.arch = unwind_arch_native();
     scribe->tracer.image_of = image_of;
     scribe->tracer.context = scribe;
@@ -33,6 +35,7 @@ static void release_waiting(struct scribe *scribe, struct waiting_sample *sample
     scribe->waiting_bytes -= sample->message->size_bytes + sizeof(*sample);
     space_unref(sample->process.space);
     space_unref(sample->kernel);
+    program_unref(sample->program);
     free(sample->message);
 }
 
@@ -42,6 +45,8 @@ void scribe_free(struct scribe *scribe) {
     vec_free(&scribe->waiting);
     tracer_release(&scribe->tracer);
     table_free(&scribe->lives);
+    programs_free(&scribe->programs);
+    kernel_code_stop(&scribe->kernel);
     timeline_free(&scribe->timeline);
     modules_free(&scribe->modules);
     free(scribe);
@@ -70,6 +75,12 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
         scribe->blocker = checked = module;
     }
     if (!ready && may_wait)
+        return false;
+    struct program_sample placed = {held->program, message->sessions & scribe->live,
+                                    message->time_ns, tracer->frames, tracer->count};
+    scribe->blocker = AWAITS_JIT_MAP;
+    if (!programs_place(&scribe->programs, &scribe->modules, &placed,
+                        may_wait && scribe->waiting_bytes < WAITING_FOR_MAPS_BYTES))
         return false;
     if (end == TRACE_PENDING)
         add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
@@ -113,6 +124,7 @@ static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
     held.module = scribe->blocker;
     space_ref(held.process.space);
     space_ref(held.kernel);
+    held.program->refs++;
     vec_push(&scribe->waiting, held);
     scribe->waiting_bytes += size_bytes + sizeof(held);
 }
@@ -143,10 +155,15 @@ static struct space *kernel_space(const struct scribe *scribe) {
 
 static void take_sample(struct scribe *scribe, struct message *message) {
     const struct record_origin *origin = &message->sample.sample.origin;
+    if (message->sample.sample.mode == PERF_RECORD_MISC_KERNEL && scribe->live)
+        kernel_code_update(&scribe->kernel, scribe->present_ns, monotonic_ns());
     const struct thread_state *thread = timeline_thread(&scribe->timeline, origin->tid, INT64_MAX);
     const struct process_state *process =
         timeline_process(&scribe->timeline, origin->pid, INT64_MAX);
-    struct waiting_sample held = {.message = message, .kernel = kernel_space(scribe)};
+    struct waiting_sample held = {
+        .message = message,
+        .kernel = kernel_space(scribe),
+        .program = programs_find(&scribe->programs, origin->pid, message->time_ns)};
     if (thread)
         held.thread = *thread;
     if (process)
@@ -156,7 +173,7 @@ static void take_sample(struct scribe *scribe, struct message *message) {
     note_sampled(scribe, (struct life_key){origin->pid, 0}, message->sessions);
     bool may_wait = scribe->waiting_bytes < WAITING_MAX_BYTES;
     if (message->sample.undescribed && may_wait) {
-        scribe->blocker = UNWIND_NO_MODULE;
+        scribe->blocker = AWAITS_MAPPINGS;
         scribe->any_undescribed = true;
         hold_sample(scribe, held);
     } else if (!store_sample(scribe, &held, may_wait)) {
@@ -187,11 +204,6 @@ static void stop_awaiting(struct scribe *scribe, int32_t pid, bool described) {
         scribe_retry(scribe, 0, 0);
 }
 
-static void map_kernel(struct scribe *scribe, uint64_t start, uint64_t end, uint32_t module) {
-    struct mapping mapping = {start, end, module == scribe->kernel_module ? start : 0, module};
-    timeline_map(&scribe->timeline, TIMELINE_KERNEL, scribe->present_ns, &mapping);
-}
-
 static void take_change(struct scribe *scribe, const struct message *message) {
     const struct change *change = &message->change;
     bool from_proc = message->from_proc, lazy = !from_proc && !message->sessions;
@@ -199,17 +211,14 @@ static void take_change(struct scribe *scribe, const struct message *message) {
         stop_awaiting(scribe, change->pid, false);
     struct life_key thread = {change->pid, change->tid}, process = {change->pid, 0};
     timeline_apply(&scribe->timeline, change);
+    programs_apply(&scribe->programs, change, from_proc, message->sessions & scribe->live);
     if (change->kind == CHANGE_MAP) {
         struct mapping mapping = {change->map.start, change->map.start + change->map.length,
                                   change->map.offset,
                                   modules_add_mapping(&scribe->modules, change, from_proc, lazy)};
         timeline_map(&scribe->timeline, change->pid, change->time_ns, &mapping);
     } else if (change->kind == CHANGE_KERNEL_SYMBOL && scribe->live) {
-        uint64_t start = change->symbol.start, end = start + change->symbol.length;
-        if (change->symbol.removed)
-            timeline_unmap(&scribe->timeline, TIMELINE_KERNEL, scribe->present_ns, start, end);
-        else
-            map_kernel(scribe, start, end, modules_add_named(&scribe->modules, change->text));
+        kernel_code_announce(&scribe->kernel, change, scribe->present_ns);
     } else if (change->kind == CHANGE_EXIT) {
         struct life *life = table_put(&scribe->lives, &thread, NULL);
         life->exit_ns = change->time_ns;
@@ -234,6 +243,7 @@ static void sweep_modules(struct scribe *scribe) {
         modules_mark(&scribe->modules, sample->process.space);
         modules_mark(&scribe->modules, sample->kernel);
     }
+    kernel_code_mark(&scribe->kernel);
     modules_sweep(&scribe->modules);
 }
 
@@ -246,6 +256,7 @@ static void forget(struct scribe *scribe, int32_t pid, int32_t tid) {
     end_life(scribe,
              (struct life_key){pid, RECORD_NO_TASK}); /* of threads that had lost their id */
     stop_awaiting(scribe, pid, false);
+    programs_forget(&scribe->programs, pid);
     timeline_forget_process(&scribe->timeline, pid);
 }
 
@@ -253,8 +264,7 @@ static void start(struct scribe *scribe, const struct message *message) {
     scribe->recordings[__builtin_ctzll(message->sessions)] = message->start;
     scribe->live |= message->sessions;
     recording_advance(message->start, message->time_ns, INT64_MAX);
-    scribe->kernel_module = modules_add_kernel(&scribe->modules);
-    map_kernel(scribe, KERNEL_START, UINT64_MAX, scribe->kernel_module);
+    kernel_code_start(&scribe->kernel, scribe->present_ns);
 }
 
 void scribe_take(struct scribe *scribe, struct message *message) {
@@ -271,8 +281,6 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         break;
     case MESSAGE_CHANGE:
         take_change(scribe, message);
-        if (modules_want_sweep(&scribe->modules))
-            sweep_modules(scribe);
         break;
     case MESSAGE_FORGET:
         forget(scribe, message->task.pid, message->task.tid);
@@ -297,28 +305,34 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         start(scribe, message);
         break;
     case MESSAGE_TICK:
-        if (waiting_ns < message->time_ns - WAITING_MAX_NS)
-            scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
+        scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
         scribe_flush(scribe, message->sessions, false);
         break;
     case MESSAGE_SYNC:
     case MESSAGE_STOP:
         break;
     }
+    if (modules_want_sweep(&scribe->modules))
+        sweep_modules(scribe);
 }
 
 static bool is_among(const struct waiting_sample *sample, session_mask sessions, int64_t until_ns) {
     return (sample->message->sessions & sessions) && sample->message->time_ns <= until_ns;
 }
 
+static bool is_blocked(struct scribe *scribe, const struct waiting_sample *sample) {
+    if (sample->module == AWAITS_MAPPINGS)
+        return sample->message->sample.undescribed;
+    if (sample->module == AWAITS_JIT_MAP)
+        return program_awaits(sample->program, sample->message->time_ns);
+    return modules_pending(&scribe->modules, sample->module);
+}
+
 void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns) {
     size_t kept = 0;
     vec_foreach(sample, &scribe->waiting) {
         bool may_wait = !is_among(sample, sessions, until_ns);
-        bool blocked = sample->module == UNWIND_NO_MODULE
-                           ? sample->message->sample.undescribed
-                           : modules_pending(&scribe->modules, sample->module);
-        if (!may_wait || !blocked) {
+        if (!may_wait || !is_blocked(scribe, sample)) {
             if (store_sample(scribe, sample, may_wait)) {
                 release_waiting(scribe, sample);
                 continue;
@@ -348,7 +362,8 @@ void scribe_stop(struct scribe *scribe, session_mask sessions, int64_t time_ns) 
     scribe->live &= ~sessions;
     vec_foreach(life, &scribe->lives)
         life->sampled &= ~sessions;
+    programs_stop(&scribe->programs, sessions);
     if (!scribe->live)
-        timeline_forget_process(&scribe->timeline, TIMELINE_KERNEL);
+        kernel_code_stop(&scribe->kernel);
     sweep_modules(scribe);
 }

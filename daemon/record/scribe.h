@@ -1,11 +1,14 @@
 /* Takes the feed's messages in order, keeps the timeline, unwinds each sample and gives it to its
  * sessions. It has no thread or clock of its own.
  *
- * A sample that meets a file whose image is not ready waits, with the name and the mappings of its
- * own instant, in a queue that is limited in bytes and in time. */
+ * A sample that meets a file whose image is not ready, or a JIT map that has not been read up to
+ * its time, waits, with the name and the mappings of its own instant, in a queue that is limited in
+ * bytes and in time. */
 #pragma once
 
 #include "record/feed.h"
+#include "record/kernel_code.h"
+#include "record/programs.h"
 #include "record/recording.h"
 #include "unwind/trace.h"
 
@@ -14,8 +17,12 @@ struct waiting_sample {
     struct thread_state thread;
     struct process_state process;
     struct space *kernel;
-    uint32_t module; /* that it waits for; UNWIND_NO_MODULE if for its process's mappings */
+    struct program *program;
+    uint32_t module; /* that it waits for, or one of the two below */
 };
+
+#define AWAITS_MAPPINGS UNWIND_NO_MODULE
+#define AWAITS_JIT_MAP (UNWIND_NO_MODULE - 1)
 
 /* Exits are stored only for the tasks that were sampled. */
 struct life {
@@ -33,7 +40,8 @@ struct scribe {
 
     struct timeline timeline;
     struct modules modules;
-    uint32_t kernel_module;
+    struct kernel_code kernel;
+    struct programs programs;
     TABLE(struct life) lives;
     struct tracer tracer;
     uint32_t blocker; /* the module that the last trace stopped at */
@@ -43,7 +51,7 @@ struct scribe {
     bool any_undescribed; /* among them, perhaps */
 };
 
-struct scribe *scribe_new(struct library *library);
+struct scribe *scribe_new(struct library *library, struct follower *follower);
 void scribe_free(struct scribe *scribe);
 
 /* Syncs and stops are the caller's to finish; here they only move time on. */

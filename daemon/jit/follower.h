@@ -1,0 +1,50 @@
+/* Follows the JIT maps of processes on threads of its own. A map is looked at only when that is
+ * asked for, and each look has a thread to itself, so one that hangs holds up no other.
+ *
+ * Every function is for one thread, the recorder's, and none waits for a process's files. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#define JIT_KEY_BYTES 64
+
+struct follower;
+struct followed;
+
+/* `looked` is called on one of the follower's threads after each look. */
+struct follower *follower_new(void (*looked)(void *context), void *context);
+
+/* Does not wait for a hung file. */
+void follower_free(struct follower *follower);
+
+struct followed_process {
+    int32_t pid;
+    int64_t alive_ns, exec_ns; /* as for jit_tail_of() */
+    struct followed *parent;   /* whose code it inherited; may be NULL */
+    int64_t forked_ns;
+};
+
+/* Creates the process's log in `dir_fd`, and asks for a first look. -EMFILE if too many are
+ * followed already. */
+int follower_add(struct follower *follower, const struct followed_process *process, int dir_fd,
+                 struct followed **ret);
+
+struct followed *followed_ref(struct followed *followed);
+void followed_unref(struct followed *followed);
+
+/* The name of its log. */
+const char *followed_key(const struct followed *followed);
+
+/* Links its log, and those of its ancestors, into `dir_fd`. Already there is no error. */
+int followed_link(const struct followed *followed, int dir_fd);
+
+/* Asks for all that was written until `time_ns` to be read. True while that is still to be done,
+ * unless the present look was asked for more than `patience_ns` ago. */
+bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patience_ns);
+
+/* Asks for a last look, after which nothing of the process's is held open. `ended_ns` is as for
+ * jit_tail_look(). */
+void followed_end(struct followed *followed, int64_t ended_ns);
+
+/* The earliest instant at which every address had the name that it had at `time_ns`. */
+int64_t followed_epoch(struct followed *followed, int64_t time_ns);

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'follower.c',
+  'place.c',
+  'tail.c',
+)

@@ -1,0 +1,134 @@
+#include "jit/place.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "watch/procfs.h"
+
+#define MAX_STEPS 64
+#define STATUS_MAX_BYTES MIB
+#define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
+
+struct jit_place jit_place_of(int32_t pid, int64_t alive_ns) {
+    return (struct jit_place){.pid = pid, .alive_ns = alive_ns, .proc_fd = -1, .tmp_fd = -1};
+}
+
+static void replace_fd(int *fd, int by) {
+    closep(fd);
+    *fd = by;
+}
+
+void jit_place_close(struct jit_place *place) {
+    replace_fd(&place->proc_fd, -1);
+    replace_fd(&place->tmp_fd, -1);
+}
+
+/* openat2() would do this, but systemd's RestrictSUIDSGID= forbids it. The directories passed are
+ * kept open, so that ".." goes back to one of them and never above the root. */
+static int open_tmp(int root_fd) {
+    int fds[MAX_STEPS + 1] = {root_fd}, r = 0;
+    size_t depth = 0;
+    AUTO_FREE char *path = xstrdup("tmp");
+    char *rest = path, target[PATH_MAX];
+    for (int steps = 0; rest && r == 0; steps++) {
+        const char *name = strsep(&rest, "/");
+        ssize_t length;
+        if (steps == MAX_STEPS) {
+            r = -ELOOP;
+        } else if (streq(name, "..")) {
+            if (depth)
+                close(fds[depth--]);
+        } else if (!name[0] || streq(name, ".")) {
+            continue;
+        } else if ((length = readlinkat(fds[depth], name, target, sizeof(target))) > 0) {
+            while (target[0] == '/' && depth)
+                close(fds[depth--]);
+            rest = xasprintf("%.*s/%s", (int)length, target, rest ?: "");
+            free(TAKE(path, rest));
+        } else {
+            int fd = openat(fds[depth], name, DIRECTORY_FLAGS | O_NOFOLLOW);
+            if (fd < 0)
+                r = -errno;
+            else
+                fds[++depth] = fd;
+        }
+    }
+    if (r == 0 && (r = fcntl(fds[depth], F_DUPFD_CLOEXEC, 0)) < 0)
+        r = -errno;
+    while (depth)
+        close(fds[depth--]);
+    return r;
+}
+
+static int open_process(struct jit_place *place, struct buffer *scratch) {
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%" PRId32, place->pid);
+    AUTO_CLOSE int fd = open(path, DIRECTORY_FLAGS);
+    struct proc_stat stat;
+    if (fd < 0 || procfs_stat(place->pid, place->pid, scratch, &stat) < 0)
+        return -ESRCH;
+    place->started_ns = stat.started_ns - clock_offset_ns(CLOCK_BOOTTIME);
+    if (place->started_ns > place->alive_ns)
+        return -ESRCH;
+    place->proc_fd = TAKE_FD(fd);
+    return 0;
+}
+
+static int read_ids(struct jit_place *place, struct buffer *scratch) {
+    if (file_read(place->proc_fd, "status", STATUS_MAX_BYTES, scratch) < 0)
+        return -ESRCH;
+    char *uids = strstr(buffer_text(scratch), "\nUid:");
+    char *pids = strstr(buffer_text(scratch), "\nNStgid:");
+    if (!uids)
+        return -ESRCH;
+    if (pids)
+        *strchrnul(pids + 1, '\n') = '\0';
+    const char *innermost = pids ? strrchr(pids, '\t') : NULL;
+    int32_t own_pid = innermost ? (int32_t)strtol(innermost, NULL, 10) : place->pid;
+    if (own_pid <= 0)
+        return -ESRCH; /* it is being reaped */
+    place->own_pid = own_pid;
+    place->uid = (uint32_t)strtoul(uids + strlen("\nUid:"), &uids, 10);
+    place->effective_uid = (uint32_t)strtoul(uids, NULL, 10);
+    return 0;
+}
+
+/* A main thread that has exited has no root, though the other threads do. */
+static int open_root(const struct jit_place *place) {
+    int fd = openat(place->proc_fd, "root", DIRECTORY_FLAGS);
+    if (fd >= 0 || errno != ENOENT)
+        return fd >= 0 ? fd : -errno;
+    AUTO(closedirp) DIR *threads = file_open_dir(place->proc_fd, "task");
+    for (const char *name; fd < 0 && threads && (name = file_next_name(threads));) {
+        AUTO_FREE char *path = xasprintf("%s/root", name);
+        fd = openat(dirfd(threads), path, DIRECTORY_FLAGS);
+    }
+    return fd < 0 ? -ESRCH : fd;
+}
+
+/* Done at every look, since a process may change its user and its root. */
+static int refresh(struct jit_place *place) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    int r = place->proc_fd < 0 ? open_process(place, &scratch) : 0;
+    if (r >= 0)
+        r = read_ids(place, &scratch);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int root_fd = open_root(place);
+    r = root_fd < 0 ? root_fd : open_tmp(root_fd);
+    if (r >= 0)
+        replace_fd(&place->tmp_fd, r);
+    return r;
+}
+
+int jit_place_find(struct jit_place *place, struct stat *ret_status) {
+    int r = refresh(place);
+    if (place->tmp_fd < 0)
+        return r;
+    char name[32];
+    snprintf(name, sizeof(name), "perf-%" PRId32 ".map", place->own_pid);
+    AUTO_CLOSE int fd = openat(place->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 || fstat(fd, ret_status) < 0 ? -errno : TAKE_FD(fd);
+}

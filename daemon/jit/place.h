@@ -1,0 +1,25 @@
+/* Where a process keeps its JIT map: in its own /tmp, under the id that it knows itself by. Every
+ * call may wait for a file system. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+
+struct jit_place {
+    int32_t pid;
+    int64_t alive_ns; /* an instant at which the process that is meant had that id */
+
+    int proc_fd;
+    int tmp_fd; /* as last seen, so that the map can be found just after the exit */
+    int32_t own_pid;
+    uint32_t uid, effective_uid;
+    int64_t started_ns; /* CLOCK_MONOTONIC, and up to a clock tick early */
+};
+
+struct jit_place jit_place_of(int32_t pid, int64_t alive_ns);
+void jit_place_close(struct jit_place *place);
+
+/* An O_PATH descriptor for whatever has the map's name, or a negative errno: -ESRCH if the process
+ * had gone before it was first looked at. No link leads out of the process's root. */
+int jit_place_find(struct jit_place *place, struct stat *ret_status);

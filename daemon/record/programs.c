@@ -1,0 +1,165 @@
+#include "record/programs.h"
+
+#define SAMPLE_PATIENCE_NS NS_PER_SEC
+#define QUERY_PATIENCE_NS (5 * NS_PER_SEC)
+
+void program_unref(struct program *program) {
+    if (!program || --program->refs > 0)
+        return;
+    if (program->followed)
+        followed_end(program->followed, INT64_MAX);
+    followed_unref(program->followed);
+    followed_unref(program->process.parent);
+    free(program);
+}
+
+void programs_free(struct programs *programs) {
+    vec_foreach(entry, &programs->all)
+        program_unref(entry->program);
+    table_free(&programs->all);
+}
+
+struct program *programs_find(struct programs *programs, int32_t pid, int64_t time_ns) {
+    __auto_type entry = table_put(&programs->all, &pid, NULL);
+    if (!entry->program) {
+        entry->program = xnew(struct program, 1);
+        *entry->program = (struct program){.refs = 1, .process = {pid, time_ns}};
+    }
+    return entry->program;
+}
+
+static void end(struct programs *programs, int32_t pid, int64_t time_ns) {
+    __auto_type entry = table_find(&programs->all, &pid);
+    if (!entry || entry->program->ended_ns)
+        return;
+    entry->program->ended_ns = time_ns;
+    if (entry->program->followed)
+        followed_end(entry->program->followed, time_ns);
+}
+
+void programs_forget(struct programs *programs, int32_t pid) {
+    __auto_type entry = table_find(&programs->all, &pid);
+    if (entry) {
+        program_unref(entry->program);
+        table_remove(&programs->all, entry);
+    }
+}
+
+static void unfollow(struct program *program) {
+    if (program->followed)
+        followed_end(program->followed, INT64_MAX);
+    followed_unref(TAKE_PTR(program->followed));
+    program->failure = NULL;
+    program->module_serial = 0;
+}
+
+static void follow(struct programs *programs, struct program *program, session_mask sessions) {
+    mask_foreach(slot, sessions & ~program->sessions) {
+        AUTO_CLOSE int dir_fd = recording_open_images(programs->recordings[slot]);
+        /* A log whose every link has been deleted cannot be linked again. */
+        if (program->followed && dir_fd >= 0 && followed_link(program->followed, dir_fd) == -ENOENT)
+            unfollow(program);
+        if (program->followed)
+            continue;
+        int r = dir_fd < 0 ? dir_fd
+                           : follower_add(programs->follower, &program->process, dir_fd,
+                                          &program->followed);
+        program->module_serial = 0;
+        program->failure = r >= 0         ? NULL
+                           : r == -EMFILE ? "perfd was following too many maps of generated code"
+                                          : "perfd could not store the map";
+        if (r >= 0 && program->ended_ns)
+            followed_end(program->followed, program->ended_ns);
+    }
+    program->sessions |= sessions;
+}
+
+static void inherit(struct programs *programs, const struct change *fork) {
+    __auto_type entry = table_find(&programs->all, &fork->fork.parent_pid);
+    const struct program *parent = entry ? entry->program : NULL;
+    if (!parent || (!parent->followed && !parent->process.parent))
+        return;
+    struct followed_process *child = &programs_find(programs, fork->pid, fork->time_ns)->process;
+    child->parent = followed_ref(parent->followed ?: parent->process.parent);
+    child->forked_ns = parent->followed ? fork->time_ns : parent->process.forked_ns;
+    followed_awaits(child->parent, child->forked_ns, 0);
+}
+
+void programs_apply(struct programs *programs, const struct change *change, bool from_proc,
+                    session_mask sessions) {
+    bool forks = change->kind == CHANGE_FORK && change->pid == change->tid;
+    if (forks && from_proc) {
+        programs->described = sessions;
+        __auto_type entry = table_find(&programs->all, &change->pid);
+        if (entry && entry->program->ended_ns)
+            programs_forget(programs, change->pid);
+    } else if (forks || change->kind == CHANGE_EXEC) {
+        end(programs, change->pid, change->time_ns);
+        programs_forget(programs, change->pid);
+        if (forks)
+            inherit(programs, change);
+        else
+            programs_find(programs, change->pid, change->time_ns)->process.exec_ns =
+                change->time_ns;
+    } else if (change->kind == CHANGE_EXIT && change->tid == 0) {
+        end(programs, change->pid, change->time_ns);
+    } else if (change->kind == CHANGE_MAP &&
+               module_kind_of_path(change->text) == MODULE_ANONYMOUS) {
+        follow(programs, programs_find(programs, change->pid, change->time_ns),
+               from_proc ? programs->described : sessions);
+    }
+}
+
+void programs_stop(struct programs *programs, session_mask sessions) {
+    programs->described &= ~sessions;
+    vec_foreach(entry, &programs->all) {
+        entry->program->sessions &= ~sessions;
+        if (!entry->program->sessions)
+            unfollow(entry->program);
+    }
+}
+
+bool program_awaits(const struct program *program, int64_t time_ns) {
+    return program->followed && followed_awaits(program->followed, time_ns, SAMPLE_PATIENCE_NS);
+}
+
+bool programs_await(const struct programs *programs, session_mask sessions, int64_t time_ns) {
+    bool any = false;
+    vec_foreach(entry, &programs->all) {
+        const struct program *program = entry->program;
+        if (program->followed && program->sessions & sessions)
+            any |= followed_awaits(program->followed, time_ns, QUERY_PATIENCE_NS);
+    }
+    return any;
+}
+
+static uint32_t module_at(struct modules *modules, struct program *program, int64_t time_ns) {
+    int64_t epoch_ns = program->followed ? followed_epoch(program->followed, time_ns) : 0;
+    const struct live_module *last = &modules->all.items[program->module];
+    if (!program->module_serial || last->serial != program->module_serial ||
+        last->epoch_ns != epoch_ns) {
+        program->module = modules_add_generated(modules, program->process.pid, program->followed,
+                                                epoch_ns, program->failure);
+        program->module_serial = modules->all.items[program->module].serial;
+    }
+    return program->module;
+}
+
+bool programs_place(struct programs *programs, struct modules *modules,
+                    const struct program_sample *sample, bool may_wait) {
+    uint32_t module = UNWIND_NO_MODULE;
+    for (size_t i = 0; i < sample->frame_count; i++) {
+        struct unwind_frame *frame = &sample->frames[i];
+        if (frame->module == UNWIND_NO_MODULE || !modules_is_generated(modules, frame->module))
+            continue;
+        if (module == UNWIND_NO_MODULE) {
+            follow(programs, sample->program, sample->sessions);
+            if (program_awaits(sample->program, sample->time_ns) && may_wait)
+                return false;
+            module = module_at(modules, sample->program, sample->time_ns);
+        }
+        *frame =
+            (struct unwind_frame){frame->offset + modules->all.items[frame->module].bias, module};
+    }
+    return true;
+}

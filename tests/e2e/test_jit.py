@@ -1,0 +1,214 @@
+"""Generated code is named from the process's own map, as that stood at the time."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import WORKLOADS, run, samples_through, wait_until
+
+SPIN_MS = 120
+UNNAMED = "[anonymous code]"
+
+
+@pytest.fixture
+def generator(launch):
+    workload = launch("generator")
+    workload.map = Path(f"/tmp/perf-{workload.pid}.map")
+    workload.map.unlink(missing_ok=True)
+    yield workload
+    workload.map.unlink(missing_ok=True)
+
+
+def announce(path, address, name, mode="a"):
+    with open(path, mode) as file:
+        file.write(f"{int(address):x} 40 {name}\n")
+
+
+def generated(daemon, session, *options):
+    """The names of the generated code that was sampled."""
+    rows = daemon.rows(session, "--sort", "dso,sym", *options)
+    return {row["sym"] for row in rows if row["dso"].startswith("/tmp/perf-")}
+
+
+def open_files(daemon):
+    fds = Path(f"/proc/{daemon.process.pid}/fd")
+    return {os.path.realpath(fd) for fd in fds.iterdir()}
+
+
+@pytest.mark.parametrize("memory", ["anonymous", "memfd"])
+@pytest.mark.parametrize("before_attach", [True, False])
+def test_generated_code_is_named_and_unwound_through(daemon, generator, memory, before_attach):
+    session = None if before_attach else daemon.attach(generator)
+    announce(generator.map, generator.ask(memory), "JS:*hot /srv/a b.js:1")
+    session = session or daemon.attach(generator)
+    generator.ask("run", SPIN_MS)
+
+    assert generated(daemon, session) == {"JS:*hot /srv/a b.js:1"}
+    assert str(generator.map) in daemon.samples_by(session, "dso")
+    stacks = daemon.stacks(session)
+    whole = samples_through(stacks, "_start", "main", "run_generated", "JS:*hot /srv/a b.js:1")
+    assert whole >= 0.9 * samples_through(stacks, "JS:*hot /srv/a b.js:1") > 0
+
+
+def test_a_reused_address_has_the_name_of_its_time(daemon, generator):
+    session = daemon.attach(generator)
+    address = generator.ask("anonymous")
+    ends_usec = []
+    for name in "first", "second", "third":
+        announce(generator.map, address, name)
+        generator.ask("run", SPIN_MS)
+        ends_usec.append(time.time_ns() // 1000)
+        daemon.rows(session)  # has the map read, so that no two lines are seen together
+
+    for name, since_usec, until_usec in zip(("first", "second", "third"), [0, *ends_usec], ends_usec):
+        # File times are coarse, so the last moments before a write may count as after it.
+        window = "--since", f"@{max(since_usec, 10**6) / 1e6}", "--until", f"@{until_usec / 1e6 - 0.02:.6f}"
+        assert generated(daemon, session, *window) == {name}
+
+
+def test_a_map_written_after_the_fact_names_what_ran_before(daemon, generator):
+    session = daemon.attach(generator)
+    address = generator.ask("anonymous")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {UNNAMED}
+    assert "--perf-basic-prof" in daemon.perfctl("report", session).stdout
+
+    announce(generator.map, address, "late")
+    assert generated(daemon, session) == {"late"}
+    announce(generator.map, generator.ask("anonymous"), "another", "w")
+    announce(generator.map, address, "late")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {"late", "another"}
+
+
+def test_a_line_counts_once_it_is_whole_and_never_for_a_neighbour(daemon, generator):
+    session = daemon.attach(generator)
+    address = int(generator.ask("anonymous"))
+    text = f"{address - 64:x} 40 below\n{address + 64:x} 40 above\n{'f' * 2**20}\n"
+    generator.map.write_text(f"{text}{address:#x} 0x40 half")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {UNNAMED}
+    with open(generator.map, "ab") as file:
+        file.write(b" and half\r\n")
+    assert generated(daemon, session) == {"half and half"}
+
+
+def make_link(path, directory):
+    path.symlink_to(shutil.move(path, directory / "elsewhere"))
+
+
+def make_fifo(path, directory):
+    path.unlink()
+    os.mkfifo(path)
+
+
+@pytest.mark.parametrize(
+    "spoil, cause",
+    [
+        (lambda path, _: os.chown(path, 54321, 54321), "not owned by the process's user"),
+        (lambda path, _: os.utime(path, (time.time() - 60,) * 2), "older than the process"),
+        (lambda path, _: os.truncate(path, 2**30), "over 512 MiB"),
+        (make_link, "not a regular file"),
+        (make_fifo, "not a regular file"),
+    ],
+)
+def test_a_map_that_cannot_be_trusted_names_nothing(daemon, generator, directory, spoil, cause):
+    announce(generator.map, generator.ask("anonymous"), "wrong")
+    spoil(generator.map, directory)
+    session = daemon.attach(generator)
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {UNNAMED}
+    assert cause in " ".join(daemon.perfctl("report", session).stdout.split())
+
+
+def test_lines_left_by_an_earlier_process_stay_unused_when_more_follow(daemon, generator):
+    announce(generator.map, generator.ask("anonymous"), "stale")
+    os.utime(generator.map, (time.time() - 60,) * 2)
+    session = daemon.attach(generator)
+    generator.ask("run", SPIN_MS)
+    daemon.rows(session)
+    announce(generator.map, generator.ask("anonymous"), "fresh")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {UNNAMED, "fresh"}
+
+
+def test_a_child_inherits_names_and_an_exec_starts_afresh(daemon, generator, directory):
+    session = daemon.attach(generator)
+    announce(generator.map, generator.ask("anonymous"), "inherited")
+    child = generator.ask("child", SPIN_MS)
+    assert generated(daemon, session, "--pid", child) == {"inherited"}
+
+    assert generator.ask("exec") == "ready"
+    announce(generator.map, generator.ask("anonymous"), "successor", "w")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {"inherited", "successor"}
+
+    daemon.perfctl("snapshot", session, "-o", directory / "saved")
+    assert generated(daemon, f"--input={directory}/saved", "--pid", child) == {"inherited"}
+
+
+def test_names_outlive_the_process_its_map_and_other_sessions(daemon, generator):
+    first = daemon.attach(generator, "--name", "first")
+    address = generator.ask("anonymous")
+    generator.ask("run", SPIN_MS)
+    second = daemon.attach(generator, "--name", "second")
+    generator.ask("run", SPIN_MS)
+    daemon.perfctl("stop", first)
+    daemon.perfctl("remove", first)
+    announce(generator.map, address, "at_exit")
+    generator.finish()
+    daemon.wait_until_stopped(second)
+    wait_until(lambda: not {"/tmp", str(generator.map)} & open_files(daemon), "the map is closed")
+    generator.map.unlink()
+    daemon.stop()
+    daemon.start()
+    assert generated(daemon, second) == {"at_exit"}
+
+
+def test_a_perf_data_file_is_named_from_the_local_map(daemon, directory):
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed")
+    data = directory / "perf.data"
+    command = "perf", "record", "-N", "-e", "cpu-clock", "-o", data, WORKLOADS / "generator"
+    address = run(*command, input=f"anonymous\nrun {SPIN_MS}\n".encode()).stdout.split()[1]
+    source = f"--input={data}"
+    assert generated(daemon, source) == {UNNAMED}
+
+    (path,) = (Path(dso) for dso in daemon.samples_by(source, "dso") if dso.endswith(".map"))
+    try:
+        announce(path, address, "from_the_map", "w")
+        assert "from_the_map" in run("perf", "script", "-i", data).stdout
+        assert generated(daemon, source) == {"from_the_map"}
+        os.chown(path, 54321, 54321)
+        assert generated(daemon, source) == {UNNAMED}
+        (directory / "tmp").mkdir()
+        announce(directory / path.relative_to("/"), address, "from_the_tree")
+        assert generated(daemon, source, "--symfs", directory) == {"from_the_tree"}
+    finally:
+        path.unlink()
+
+
+def filters(daemon, session):
+    names = daemon.samples_by(session, "sym")
+    return {name.split("_", 3)[3] for name in names if name.startswith("bpf_prog_")}
+
+
+def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator):
+    if int(generator.ask("load", 1)) < 0:
+        pytest.skip("this kernel does not load BPF programs")
+    if "_filter_1\t" not in Path("/proc/kallsyms").read_text():
+        pytest.skip("this kernel does not compile BPF programs, or does not list them")
+    session = daemon.attach(generator, "--name", "first")
+    generator.ask("filter", SPIN_MS)
+    assert filters(daemon, session) == {"filter_1"}
+    for number in 2, 3:
+        generator.ask("load", number)
+        generator.ask("filter", SPIN_MS)
+    assert filters(daemon, session) == {"filter_1", "filter_2", "filter_3"}
+
+    later = daemon.attach(generator, "--name", "later")
+    generator.ask("filter", SPIN_MS)
+    assert filters(daemon, later) == {"filter_3"}
