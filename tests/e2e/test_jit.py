@@ -196,11 +196,12 @@ def filters(daemon, session):
     return {name.split("_", 3)[3] for name in names if name.startswith("bpf_prog_")}
 
 
-def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator):
+def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator, launch):
     if int(generator.ask("load", 1)) < 0:
         pytest.skip("this kernel does not load BPF programs")
     if "_filter_1\t" not in Path("/proc/kallsyms").read_text():
         pytest.skip("this kernel does not compile BPF programs, or does not list them")
+    launch("generator").ask("load", 9)  # kallsyms shows where a program ends only by the next
     session = daemon.attach(generator, "--name", "first")
     generator.ask("filter", SPIN_MS)
     assert filters(daemon, session) == {"filter_1"}

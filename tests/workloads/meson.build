@@ -3,8 +3,15 @@
 workload_options = ['optimization=2', 'b_sanitize=none']
 workload_args = ['-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 
-foreach name : ['accounted', 'counted', 'puppet', 'sample', 'shop', 'storm']
-foreach name : ['accounted', 'counted', 'generator', 'puppet', 'sample', 'storm']
+foreach name : [
+  'accounted',
+  'counted',
+  'generator',
+  'puppet',
+  'sample',
+  'shop',
+  'storm',
+]
   executable(
     name,
     name + '.c',
