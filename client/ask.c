@@ -158,6 +158,7 @@ static int query_file(struct invocation *invocation, const char *path,
     struct input_options options = {
         .symfs = json_get_text(invocation->settings, "symfs", NULL),
         .kallsyms = json_get_text(invocation->settings, "kallsyms", NULL),
+        .debuginfod = json_get(invocation->settings, "debuginfod"),
         .jobs = (unsigned)json_get_int(invocation->parameters, "jobs", 0),
         .observer = observer,
     };
@@ -181,6 +182,10 @@ static int check_query(const struct invocation *invocation, struct window_reques
                          invocation->operands.items[0]);
     if (!has_input && (json_get(settings, "symfs") || json_get(settings, "kallsyms")))
         return error_set(err, ERROR_INVALID, "--symfs and --kallsyms apply only with -i FILE");
+    if (!has_input && json_get(settings, "debuginfod"))
+        return error_set(
+            err, ERROR_INVALID,
+            "--debuginfod applies only with -i FILE; for sessions, set it in perfd.conf");
     struct window_text text = {
         .last = json_get_text(settings, "last", NULL),
         .since = json_get_text(settings, "since", NULL),

@@ -20,6 +20,8 @@ static const struct option_row source_rows[] = {
      .help = "read a snapshot file, a session's directory or perf.data; - is standard input"},
     {"symfs", 0, OPTION_TEXT, "DIR", .help = "with -i: look for the recorded binaries under DIR"},
     {"kallsyms", 0, OPTION_TEXT, "FILE", .help = "with -i: the recorded kernel's symbols"},
+    {"debuginfod", 0, OPTION_FLAG,
+     .help = "with -i: fetch debug files from the servers in DEBUGINFOD_URLS"},
     {"jobs", 'j', OPTION_NUMBER, "N", "jobs", "use at most N threads (one a CPU)", .min = 1,
      .max = POOL_MAX_WORKERS},
     {},

@@ -171,6 +171,8 @@ int main(int argc, char **argv) {
     if (status != KEEP_GOING)
         return status;
     set_up_process();
+    AUTO_FREE char *cache = xasprintf("%s/debuginfod", daemon.options.state_dir);
+    setenv("DEBUGINFOD_CACHE_PATH", cache, false); /* the service has no home */
 
     struct error err;
     daemon.methods.loop = uv_default_loop();
@@ -183,6 +185,7 @@ int main(int argc, char **argv) {
     if (daemon.methods.manager) {
         r = serve(&daemon, &config, &err);
         manager_free(daemon.methods.manager);
+        inquirer_free(&daemon.methods.inquirer);
     }
     if (r < 0)
         log_error("%s", err.message);

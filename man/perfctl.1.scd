@@ -187,6 +187,11 @@ half a second shows its progress if standard error is a terminal. Ctrl-C cancels
 	With *-i*: the root under which the recorded binaries are, and the
 	recorded kernel's symbols.
 
+*--debuginfod*
+	With *-i*: fetch missing debug files from the servers in *DEBUGINFOD_URLS*,
+	by *debuginfod-find*(1). Without it no server is asked. For sessions, see
+	*perfd*(8).
+
 *-j*, *--jobs* _N_
 	Use at most _N_ threads, up to 1024. The default is one for each CPU.
 

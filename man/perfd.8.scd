@@ -63,6 +63,31 @@ When it cannot write, the daemon stays up, says so in its log and status, tries
 again every two seconds, and reports the time between as a gap. Under a
 watchdog, it stops reporting in if the reading of the rings is stuck.
 
+# DEBUG FILES
+
+When a file is first seen, *perfd* looks for its debug file by build id under
+_/usr/lib/debug/.build-id_, and by *.gnu_debuglink* beside it, in _.debug_ and
+under _/usr/lib/debug_: first in the process's root, then in its own. The names
+are stored with the recording. Queries look again, in *perfd*'s own root, so
+debug symbols that are installed later improve earlier recordings. Lines and
+inlined calls are always read at the time of the query.
+
+A debug file must belong to root, to *perfd*'s user or to the owner of the file
+that it describes, and nobody else may be able to write it.
+
+With *debuginfod = yes* in *perfd.conf*(5), a query runs *debuginfod-find*(1) for what is still
+missing, without capabilities and for at most 60 s a file. That tells the
+servers which build ids were recorded. *perfd* itself opens no network socket,
+and recording never waits for a server. The service is cut off from the
+network, so it needs a drop-in:
+
+```
+[Service]
+Environment=DEBUGINFOD_URLS=https://debuginfod.example.org
+IPAddressAllow=any
+RestrictAddressFamilies=AF_INET AF_INET6
+```
+
 # PRIVILEGES
 
 Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
@@ -114,6 +139,11 @@ limits of time and memory. If it fails, only that file's names are lost.
 	Write out what has been recorded, remove the socket and exit.
 
 # ENVIRONMENT
+
+*DEBUGINFOD_URLS*, *DEBUGINFOD_CACHE_PATH*
+	With *--debuginfod*: the servers, and where fetched files are kept. That is
+	_debuginfod_ in the state directory by default, and counts towards no
+	session's size.
 
 *PERFD_CONNECTOR_BUFFER_BYTES*
 	The size of the buffer for the kernel's notices of forks and exits. After an

@@ -27,6 +27,10 @@ durations are spelt as in *perfctl*(1).
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.
 
+*debuginfod* = yes | no
+	Let queries, every user's, fetch debug files from the servers in perfd's
+	*DEBUGINFOD_URLS* (no). See *DEBUG FILES* in *perfd*(8).
+
 *user-sessions* = _N_, *user-max-size* = _SIZE_, *user-max-frequency* = _HZ_
 	For each other user: how many sessions they may have, stopped ones included
 	(8); how much those may hold together (1G); and their highest rate (1000).

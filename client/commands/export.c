@@ -4,6 +4,7 @@
 static const struct option_row rows[] = {
     {"format", 'f', OPTION_WORD, "FORMAT", "format",
      "folded (the default): a stack and its samples on each line, for flame graphs"},
+    {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"output", 'o', OPTION_TEXT, "FILE",
      .help = "write FILE, whole or not at all, instead of standard output"},
     {},

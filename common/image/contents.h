@@ -15,6 +15,8 @@ struct load_segment {
 /* The executable segments come first, since a linker may load the same bytes twice. */
 struct layout {
     struct build_id build_id;
+    struct debug_link link;
+    bool has_debug_symbols;
     uint32_t segment_count;
     struct load_segment segments[IMAGE_MAX_SEGMENTS];
 };

@@ -63,7 +63,7 @@ static bool find_build_id(Elf_Data *notes, struct build_id *ret) {
 }
 
 /* Sections come first, because a debug file's program headers describe another file's offsets. */
-static struct build_id read_build_id(Elf *elf) {
+struct build_id elf_read_build_id(Elf *elf) {
     struct build_id id = {};
     GElf_Shdr section;
     if (find_build_id(section_data(section_find(elf, ".note.gnu.build-id", &section)), &id))
@@ -76,6 +76,22 @@ static struct build_id read_build_id(Elf *elf) {
                           &id))
             break;
     return id;
+}
+
+/* A name, padding, and a CRC in the file's byte order. */
+struct debug_link elf_read_link(Elf *elf) {
+    GElf_Shdr header;
+    struct cursor in = section_cursor(section_find(elf, ".gnu_debuglink", &header));
+    const char *name = cursor_string(&in), *ident = elf_getident(elf, NULL);
+    size_t size_bytes = strlen(name) + 1;
+    cursor_take(&in, -size_bytes % sizeof(uint32_t));
+    struct debug_link link = {cursor_u32(&in)};
+    if (in.failed || !ident || size_bytes > sizeof(link.name))
+        return (struct debug_link){};
+    if (ident[EI_DATA] == ELFDATA2MSB)
+        link.crc = __builtin_bswap32(link.crc);
+    memcpy(link.name, name, size_bytes);
+    return link;
 }
 
 static void read_segments(struct elf_file *file, struct layout *layout, bool executable) {
@@ -136,13 +152,15 @@ int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_fi
     read_segments(file, layout, false);
     if (layout->segment_count == 0)
         return refuse(err, "it is an ELF file with nothing to load");
-    layout->build_id = read_build_id(file->sources[ELF_MAIN]);
+    layout->build_id = elf_read_build_id(file->sources[ELF_MAIN]);
+    layout->link = elf_read_link(file->sources[ELF_MAIN]);
 
     if (file->sources[ELF_DEBUG]) {
-        struct build_id debug_id = read_build_id(file->sources[ELF_DEBUG]);
+        struct build_id debug_id = elf_read_build_id(file->sources[ELF_DEBUG]);
         if (memcmp(&debug_id, &layout->build_id, sizeof(debug_id)) != 0)
             elf_end(TAKE_PTR(file->sources[ELF_DEBUG]));
     }
+    layout->has_debug_symbols = file->sources[ELF_DEBUG];
     *ret = TAKE_PTR(file);
     return 0;
 }

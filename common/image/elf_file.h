@@ -119,6 +119,9 @@ void elf_file_load(struct elf_file *file);
 bool elf_file_find_function(struct elf_file *file, uint64_t address, struct image_function *ret);
 const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address);
 
+struct build_id elf_read_build_id(Elf *elf);
+struct debug_link elf_read_link(Elf *elf);
+
 /* Whether all of a range, which must not be empty, lies in one executable segment. */
 bool elf_file_holds_code(const struct elf_file *file, uint64_t address, uint64_t size_bytes);
 

@@ -48,6 +48,14 @@ const struct build_id *image_build_id(const struct image *image) {
     return &image->layout.build_id;
 }
 
+const struct debug_link *image_debug_link(const struct image *image) {
+    return &image->layout.link;
+}
+
+bool image_has_debug_symbols(const struct image *image) {
+    return image->layout.has_debug_symbols;
+}
+
 uint64_t image_serial(const struct image *image) {
     return image->serial;
 }

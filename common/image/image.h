@@ -19,6 +19,12 @@ struct build_id {
     uint32_t size_bytes;
 };
 
+/* What .gnu_debuglink says. The name is empty if there is none, and unused bytes are zero. */
+struct debug_link {
+    uint32_t crc;
+    char name[256];
+};
+
 struct image_function {
     const char *name;   /* as in the file, so mangled; NULL if only an unwind rule marks it out */
     const char *module; /* in a kernel image, such as "ext4"; NULL for the kernel itself */
@@ -46,6 +52,10 @@ void image_unref(struct image *image);
 DEFINE_AUTO(struct image *, image_unref)
 
 const struct build_id *image_build_id(const struct image *image);
+const struct debug_link *image_debug_link(const struct image *image);
+
+/* Whether it was made with a separate debug file. */
+bool image_has_debug_symbols(const struct image *image);
 
 /* False if neither a symbol nor an unwind rule covers `offset`: a neighbour is never offered. The
  * strings live as long as the image. */

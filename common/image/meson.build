@@ -1,4 +1,7 @@
 common_sources += files(
+  'debug_read.c',
+  'debug_search.c',
+  'debuginfod.c',
   'demangle.c',
   'elf_file.c',
   'frames.c',
@@ -7,6 +10,7 @@ common_sources += files(
   'jit_log.c',
   'jit_names.c',
   'kallsyms.c',
+  'lines.c',
   'plt.c',
   'ranges.c',
   'rules.c',

@@ -11,6 +11,11 @@
 #define TABLE_VERSION 1
 #define TABLE_MAX_BYTES (2 * GIB)
 
+enum {
+    TABLE_HAS_LINK = 1 << 0,
+    TABLE_HAS_DEBUG_SYMBOLS = 1 << 1,
+};
+
 struct table_header {
     char magic[8];
     uint64_t checksum; /* of all that follows it */
@@ -27,8 +32,11 @@ static uint64_t checksum(const uint8_t *table, size_t size_bytes) {
 
 int table_write(const struct layout *layout, const struct table_parts *parts, struct buffer *out,
                 struct error *err) {
+    bool has_link = layout->link.name[0];
     struct table_header header = {
         .version = TABLE_VERSION,
+        .compatible_flags = (has_link ? TABLE_HAS_LINK : 0) |
+                            (layout->has_debug_symbols ? TABLE_HAS_DEBUG_SYMBOLS : 0),
         .build_id = layout->build_id,
         .segment_count = layout->segment_count,
         .function_count = (uint32_t)parts->function_count,
@@ -49,6 +57,7 @@ int table_write(const struct layout *layout, const struct table_parts *parts, st
         {parts->ops, parts->op_count * sizeof(struct rule_op)},
         {parts->rows, parts->row_bytes},
         {parts->strings, parts->string_bytes},
+        {&layout->link, has_link ? sizeof(layout->link) : 0},
     };
     size_t size_bytes = 0;
     for (size_t i = 0; i < ARRAY_LEN(pieces); i++)
@@ -132,6 +141,10 @@ static int table_parse(struct image *image, const void *data, size_t size_bytes,
     parts->ops = cursor_take_array(&in, parts->op_count, sizeof(struct rule_op));
     parts->rows = cursor_take(&in, parts->row_bytes);
     parts->strings = cursor_take(&in, parts->string_bytes);
+    if (header.compatible_flags & TABLE_HAS_LINK)
+        cursor_read(&in, &layout->link, sizeof(layout->link));
+    layout->link.name[sizeof(layout->link.name) - 1] = '\0';
+    layout->has_debug_symbols = header.compatible_flags & TABLE_HAS_DEBUG_SYMBOLS;
     if (in.failed)
         return refuse(err, "it is shorter than its header says");
     if (!functions_are_sound(parts))

@@ -94,6 +94,10 @@ static int read_report_options(json_object *parameters, struct report_options *o
     return r;
 }
 
+static unsigned inline_need(const struct question *question) {
+    return json_get_bool(question->parameters, "inline", false) ? NEED_INLINE : 0;
+}
+
 static int answer_report(struct question *question, struct error *err) {
     struct report_options options = {};
     int r = read_report_options(question->parameters, &options, err);
@@ -101,6 +105,7 @@ static int answer_report(struct question *question, struct error *err) {
         return r;
     question->query.needs =
         sort_keys_needs(&options.keys) | (options.children || options.tree ? NEED_CALLERS : 0);
+    question->query.needs |= inline_need(question);
     question->query.filter_callers = options.children;
 
     AUTO(profile_freep) struct profile *profile = NULL;
@@ -117,7 +122,7 @@ static int answer_export(struct question *question, struct error *err) {
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
     if (r < 0)
         return r;
-    question->query.needs = format->needs;
+    question->query.needs = format->needs | inline_need(question);
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};

@@ -21,8 +21,8 @@ static int open_snapshot_file(int fd, const char *name, struct source **ret, str
     return stored_open(tree, &options, ret, err);
 }
 
-int input_open(const char *path, const struct input_options *options, struct source **ret,
-               struct error *err) {
+static int open_any(const char *path, const struct input_options *options, struct source **ret,
+                    struct error *err) {
     AUTO_CLOSE int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                          : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -33,6 +33,21 @@ int input_open(const char *path, const struct input_options *options, struct sou
     if (archive_recognise(fd))
         return open_snapshot_file(fd, name, ret, err);
     return perf_source_open(fd, name, options, ret, err);
+}
+
+int input_open(const char *path, const struct input_options *options, struct source **ret,
+               struct error *err) {
+    struct source *source = NULL;
+    int r = options->debuginfod ? debuginfod_check(err) : 0;
+    if (r >= 0)
+        r = open_any(path, options, &source, err);
+    if (!source)
+        return r;
+    source->resolver.resolve = resolve_in_process;
+    source->resolver.symfs = options->symfs;
+    source->resolver.debuginfod = options->debuginfod;
+    *ret = source;
+    return 0;
 }
 
 int source_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,

@@ -9,11 +9,12 @@ struct source;
 struct input_options {
     const char *symfs;    /* the root under which to look for the recording's files, or NULL */
     const char *kallsyms; /* the recorded kernel's symbols, or NULL */
+    bool debuginfod;      /* whether the servers in DEBUGINFOD_URLS may be asked */
     unsigned jobs;        /* the most threads to use; 0 for one a CPU */
     const struct observer *observer;
 };
 
-/* "-" is standard input. */
+/* "-" is standard input. `options->symfs` must outlive the source. */
 int input_open(const char *path, const struct input_options *options, struct source **ret,
                struct error *err);
 

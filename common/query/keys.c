@@ -32,6 +32,10 @@ static int32_t sym_of(const struct site *site) {
     return (int32_t)site->sym;
 }
 
+static int32_t srcline_of(const struct site *site) {
+    return (int32_t)(site->srcline ? site->srcline - 1 : site->sym);
+}
+
 static const struct sort_key sort_keys[] = {
     {"comm", "command", NEED_COMM, true, .of_task = comm_of},
     {"pid", "process", NEED_PID, false, .of_task = pid_of},
@@ -40,6 +44,7 @@ static const struct sort_key sort_keys[] = {
     {"cgroup", "cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
     {"dso", "file", 0, true, .of_site = dso_of},
     {"sym", "symbol", 0, true, .of_site = sym_of},
+    {"srcline", "line", NEED_LINES, true, .of_site = srcline_of},
 };
 
 _Static_assert(ARRAY_LEN(sort_keys) <= SORT_MAX_KEYS, "a report may use every key at once");

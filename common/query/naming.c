@@ -4,6 +4,7 @@
 
 #include "image/demangle.h"
 #include "image/jit_names.h"
+#include "query/details.h"
 
 #define UNKNOWN_NAME "[unknown]"
 
@@ -204,6 +205,15 @@ static void make_sites(struct naming *naming, struct profile *profile) {
         naming->sites[i].of_node.items[STACK_TRUNCATED] = truncated;
 }
 
+static int add_details(struct naming *naming, struct profile *profile, struct error *err) {
+    AUTO(details_free) struct details details = {naming->source, naming->scan, profile};
+    for (size_t i = 0; i < naming->overall.all.len; i++) {
+        const struct address *address = &naming->overall.all.items[i].key;
+        details_offer(&details, address->module, address->offset, &naming->of_address.items[i]);
+    }
+    return details_run(&details, err);
+}
+
 static int assign_sites(void *context, unsigned worker, size_t job, struct error *err) {
     struct naming *naming = context;
     const uint32_t *merged = naming->of_worker[job].merged.items;
@@ -231,8 +241,10 @@ int naming_run(struct source *source, struct scan *scan, struct profile *profile
     }
     if (r >= 0) {
         make_sites(&naming, profile);
-        r = pool_run(workers, workers, assign_sites, &naming, err);
+        r = add_details(&naming, profile, err);
     }
+    if (r >= 0)
+        r = pool_run(workers, workers, assign_sites, &naming, err);
 
     for (unsigned i = 0; i < workers; i++) {
         table_free(&naming.of_worker[i].all);

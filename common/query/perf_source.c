@@ -199,6 +199,7 @@ int perf_source_open(int fd, const char *name, const struct input_options *optio
     int r = data_open(&perf->data, fd, name, err);
     if (r >= 0)
         r = perf_modules_init(&perf->modules, &perf->data, &perf->index, options, err);
+    perf->source.resolver.cache = perf->modules.cache;
     if (r >= 0)
         *ret = TAKE_PTR(source);
     return r;

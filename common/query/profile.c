@@ -52,13 +52,19 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     nodes[STACK_TRUNCATED] = (struct reduced_node){table_intern(&reduced.paths, &cut),
                                                    build->site_passes.items[cut.site], true};
     for (size_t i = STACK_FIRST; i < tally->stacks.nodes.len; i++) {
-        const struct reduced_node *parent = &nodes[tally->stacks.nodes.items[i].key.parent];
-        struct path path = {sites[i], parent->path};
-        nodes[i] = (struct reduced_node){
-            .path = table_intern(&reduced.paths, &path),
-            .passes = build->site_passes.items[path.site] || (filter_callers && parent->passes),
-            .truncated = parent->truncated,
-        };
+        struct reduced_node node = nodes[tally->stacks.nodes.items[i].key.parent];
+        const uint32_t *site = &sites[i];
+        uint32_t count = 1;
+        if (*site & SITE_ID_IS_CHAIN) {
+            site = &build->profile->chains.items[*site & ~SITE_ID_IS_CHAIN];
+            count = *site++;
+        }
+        for (; count; count--, site++) {
+            struct path path = {*site, node.path};
+            node.path = table_intern(&reduced.paths, &path);
+            node.passes = build->site_passes.items[*site] || (filter_callers && node.passes);
+        }
+        nodes[i] = node;
     }
 
     struct cell_queue queue = {&reduced.cells};
@@ -234,6 +240,7 @@ void profile_free(struct profile *profile) {
     facts_free(&profile->facts);
     strings_free(&profile->strings);
     table_free(&profile->sites);
+    vec_free(&profile->chains);
     table_free(&profile->paths);
     table_free(&profile->labels);
     table_free(&profile->cells);

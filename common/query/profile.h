@@ -15,7 +15,11 @@ enum site_flag {
 /* A frame, by name. The strings are ids. */
 struct site {
     uint32_t dso, sym, flags;
+    uint32_t srcline; /* an id plus one; 0 without NEED_LINES, and for code that is in no file */
 };
+
+/* While a profile is built, marks a position in its `chains` that stands in for a site's id. */
+#define SITE_ID_IS_CHAIN (UINT32_C(1) << 31)
 
 /* A stack of sites. A parent's id is below its child's, and 0 is the root, which has no site. */
 struct path {
@@ -34,6 +38,8 @@ struct profile {
     struct facts facts;
     struct strings strings;
     TABLE(struct { struct site key; }) sites;
+    /* For each address in inlined code: a count, then sites, outermost first. */
+    VEC(uint32_t) chains;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
     cell_table cells;      /* whose stacks are paths */

@@ -15,6 +15,8 @@ enum query_need {
     NEED_LIFE = 1 << 4, /* when a thread took its name, and whether it has exited */
     NEED_CPU = 1 << 5,
     NEED_CALLERS = 1 << 6,
+    NEED_INLINE = 1 << 7, /* a frame for each inlined call */
+    NEED_LINES = 1 << 8,
 };
 
 /* An empty list lets everything through. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "query/input.h"
+#include "query/resolver.h"
 #include "query/scan.h"
 #include "store/archive.h"
 
@@ -33,6 +34,7 @@ struct source {
     const char *warning;               /* for every answer; may be NULL */
     struct tree *tree;                 /* the files of a stored session; else NULL */
     const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */
+    struct debug_resolver resolver;
 };
 
 DEFINE_AUTO(struct source *, source_free)

@@ -106,14 +106,22 @@ static void finish_work(uv_work_t *uv, int status) {
         call_reply(work->call, TAKE_PTR(reply));
 }
 
-static int run_query(void *manager, struct call *call, const struct observer *observer,
+static int run_query(void *context, struct call *call, const struct observer *observer,
                      json_object **ret_reply, struct error *err) {
+    struct methods *methods = context;
     json_object *parameters = call_parameters(call);
     AUTO(source_freep) struct source *source = NULL;
+    struct manager *manager = methods->manager;
     struct caller caller = manager_identify(manager, call_peer(call));
     int r =
         manager_open(manager, json_get_text(parameters, "session", NULL), &caller, &source, err);
-    return r < 0 ? r : answer(source, call_method(call), parameters, observer, ret_reply, err);
+    if (!source)
+        return r;
+    source->resolver = inquirer_resolver(&methods->inquirer);
+    pthread_mutex_lock(&manager->lock);
+    source->resolver.debuginfod = manager->limits.debuginfod;
+    pthread_mutex_unlock(&manager->lock);
+    return answer(source, call_method(call), parameters, observer, ret_reply, err);
 }
 
 void methods_dispatch(void *context, struct call *call) {
@@ -122,7 +130,7 @@ void methods_dispatch(void *context, struct call *call) {
     while (method < end && !streq(method->name, call_method(call)))
         method++;
     if (method == end) {
-        call_start_job(call, &(struct job){.work = run_query, .context = methods->manager});
+        call_start_job(call, &(struct job){.work = run_query, .context = methods});
         return;
     }
 

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "control/server.h"
+#include "inspect/inquiry.h"
 #include "session/manager.h"
 
 struct methods {
     uv_loop_t *loop;
     struct manager *manager;
     struct server *server;
+    struct inquirer inquirer;
 };
 
 /* A server_dispatch_fn, whose context is the methods. */

@@ -69,6 +69,14 @@ int identify_file(int fd, struct identity *ret) {
     return 0;
 }
 
+void subject_close(struct subject *subject) {
+    closep(&subject->fd);
+    if (subject->path)
+        closep(&subject->root_fd);
+    subject->fd = -1;
+    free(TAKE_PTR(subject->path));
+}
+
 struct fd_path path_of_fd(int fd) {
     struct fd_path path;
     snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);

@@ -38,7 +38,13 @@ struct subject {
     struct table_key key;
     int fd;                   /* O_PATH, for SOURCE_FILE; otherwise -1 */
     struct identity identity; /* for SOURCE_FILE */
+    /* For SOURCE_FILE, where its debug file may be. Without a path, `root_fd` means nothing. */
+    char *path;
+    int root_fd; /* O_PATH, or -1 */
 };
+
+/* Releases the descriptors and the path. May wait for a file system. */
+void subject_close(struct subject *subject);
 
 /* A line of /proc/PID/maps, less its path. */
 struct maps_line {
@@ -69,6 +75,7 @@ int identify_own_mapping(const void *start, struct maps_line *ret);
  * ctime can really have happened, and after which any change sets another. */
 int64_t identity_quiet_since_ns(const struct identity *identity);
 
+/* debug_find() knows a file again by the five numbers that this starts with. */
 struct table_key key_of_file(const struct identity *identity, const char *boot_id);
 struct table_key key_of_vdso(const char *boot_id);
 

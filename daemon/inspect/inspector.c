@@ -1,5 +1,5 @@
 /* The input is opened here and not in the daemon, since opening, reading and even closing a file
- * can hang. Nothing is read from it before the sandbox is shut. */
+ * can hang. Nothing is read from it outside a sandbox. */
 #include "inspect/inspector.h"
 
 #include <signal.h>
@@ -14,11 +14,13 @@
 #include "base/text.h"
 #include "image/image.h"
 #include "inspect/identity.h"
+#include "inspect/inquiry.h"
 #include "inspect/sandbox.h"
 
 struct order {
     const struct source *source;
     uint64_t parent, size_bytes, mtime_ns;
+    int debug_fd;
 };
 
 struct source {
@@ -54,7 +56,7 @@ static int open_kernel(struct error *err) {
 }
 
 static int build_file(int fd, const struct order *order, struct buffer *out, struct error *err) {
-    int r = image_build_table(fd, -1, out, err);
+    int r = image_build_table(fd, order->debug_fd, out, err);
     /* The ctime is no guide here: an upgrade that unlinks the file changes it too. */
     struct stat st;
     if (fstat(fd, &st) < 0)
@@ -82,6 +84,7 @@ static const struct source sources[] = {
     [SOURCE_FILE] = {"file", open_file, build_file},
     [SOURCE_VDSO] = {"vdso", open_vdso, build_vdso},
     [SOURCE_KERNEL] = {"kernel", open_kernel, build_kernel},
+    [SOURCE_DEBUG] = {"debug"},
 };
 
 const char *inspector_source_name(enum inspector_source source) {
@@ -99,18 +102,42 @@ static bool parse_order(int argc, char **argv, struct order *order) {
            text_to_u64(argv[5], 10, UINT64_MAX, &order->mtime_ns) == 0;
 }
 
-static int inspect(const struct order *order, struct error *err) {
-    (void)prctl(PR_SET_NAME, "perfd-inspect", 0, 0, 0);
-    /* The sandbox asks for this again, but the open before it may hang. */
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+static int find_debug_file(int fd) {
+    const char *path = getenv(INSPECTOR_PATH_VARIABLE);
+    struct debug_traits traits;
+    if (!path || inquiry_probe(fd, PROBE_LINKS, &traits) < 0)
+        return -1;
+    struct debug_search search = {
+        .path = path,
+        .build_id = traits.build_id,
+        .link = traits.link,
+        .code_fd = fd,
+        .root_fd = INSPECTOR_ROOT_FD,
+        .probe = inquiry_probe,
+    };
+    struct debug_files files;
+    debug_find(&search, &files);
+    return files.fd;
+}
+
+static int make_table(struct order *order, struct buffer *out, struct error *err) {
     AUTO_CLOSE int fd = order->source->open(err);
     if (fd < 0)
         return fd;
+    order->debug_fd = find_debug_file(fd);
+    close(INSPECTOR_ROOT_FD);
     int r = sandbox_enter((pid_t)order->parent, order->size_bytes, err);
-    if (r < 0)
-        return r;
+    return r < 0 ? r : order->source->build(fd, order, out, err);
+}
+
+static int inspect(struct order *order, struct error *err) {
+    (void)prctl(PR_SET_NAME, "perfd-inspect", 0, 0, 0);
+    /* The sandbox asks for this again, but the opens before it may hang. */
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     AUTO(buffer_free) struct buffer table = {};
-    r = order->source->build(fd, order, &table, err);
+    int r = order->source == &sources[SOURCE_DEBUG]
+                ? inquiry_answer((pid_t)order->parent, &table, err)
+                : make_table(order, &table, err);
     if (r < 0)
         return r;
     r = file_write_all(STDOUT_FILENO, table.data, table.len);

@@ -21,7 +21,7 @@
 #define MAKERS 2
 #define MAX_WITNESSES 64
 
-/* Files that wait for an inspector. Each holds a descriptor. */
+/* Files that wait for an inspector. Each holds two descriptors. */
 #define MAX_JOBS 128
 
 TAILQ_HEAD(ticket_list, ticket);

@@ -12,15 +12,20 @@
 
 #define MAX_UNREAPED 16
 #define DYING_NS NS_PER_SEC
+#define GLANCE_NS (50 * NS_PER_MSEC)
 #define MAX_CAUSE_BYTES 400
 
-static int spawn(const struct subject *subject, int table_fd, int cause_fd, pid_t *ret) {
+static int spawn(const struct launcher *launcher, const struct subject *subject, int table_fd,
+                 int cause_fd, pid_t *ret) {
     char program[] = "perfd", flag[] = INSPECTOR_FLAG, source[16], parent[16], size[24], mtime[24];
     snprintf(source, sizeof(source), "%s", inspector_source_name(subject->source));
     snprintf(parent, sizeof(parent), "%d", getpid());
     snprintf(size, sizeof(size), "%" PRIu64, subject->identity.size_bytes);
     snprintf(mtime, sizeof(mtime), "%" PRIu64, (uint64_t)subject->identity.mtime_ns);
-    char *argv[] = {program, flag, source, parent, size, mtime, NULL}, *environment[] = {NULL};
+    char *argv[] = {program, flag, source, parent, size, mtime, NULL};
+    AUTO_FREE char *path =
+        subject->path ? xasprintf(INSPECTOR_PATH_VARIABLE "=%s", subject->path) : NULL;
+    char *own[] = {path, NULL}, **environment = launcher->passes_environment ? environ : own;
 
     sigset_t none, all;
     sigemptyset(&none);
@@ -40,7 +45,11 @@ static int spawn(const struct subject *subject, int table_fd, int cause_fd, pid_
                                                                 O_RDONLY, 0);
     r = r ?: posix_spawn_file_actions_adddup2(&actions, table_fd, STDOUT_FILENO);
     r = r ?: posix_spawn_file_actions_adddup2(&actions, cause_fd, STDERR_FILENO);
-    r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    r = r
+            ?: subject->path && subject->root_fd >= 0
+               ? posix_spawn_file_actions_adddup2(&actions, subject->root_fd, INSPECTOR_ROOT_FD)
+               : posix_spawn_file_actions_addopen(&actions, INSPECTOR_ROOT_FD, "/", O_PATH, 0);
+    r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, INSPECTOR_ROOT_FD + 1);
     r = r ?: posix_spawn(ret, "/proc/self/exe", &actions, &attributes, argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -59,6 +68,17 @@ static int await(int fd, int cancel_fd, int64_t limit_ns) {
     return -ETIMEDOUT;
 }
 
+static int await_exit(const struct launcher *launcher, int pid_fd) {
+    if (!launcher->cancelled)
+        return await(pid_fd, launcher->cancel_fd, launcher->limit_ns);
+    int r = -ETIMEDOUT;
+    for (int64_t end_ns = monotonic_ns() + launcher->limit_ns;
+         r == -ETIMEDOUT && monotonic_ns() < end_ns;)
+        r = atomic_load(launcher->cancelled) ? -ECANCELED
+                                             : await(pid_fd, launcher->cancel_fd, GLANCE_NS);
+    return r;
+}
+
 static void reap_stragglers(struct launcher *launcher) {
     size_t kept = 0;
     vec_foreach(pid, &launcher->unreaped)
@@ -69,7 +89,7 @@ static void reap_stragglers(struct launcher *launcher) {
 
 static int finish(struct launcher *launcher, pid_t pid, int *ret_status) {
     AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    int r = pid_fd < 0 ? -errno : await(pid_fd, launcher->cancel_fd, launcher->limit_ns);
+    int r = pid_fd < 0 ? -errno : await_exit(launcher, pid_fd);
     if (r == 0)
         return waitpid(pid, ret_status, 0) < 0 ? -errno : 0;
     kill(pid, SIGKILL);
@@ -106,14 +126,20 @@ static int explain(int status, int cause_fd, struct error *err) {
     }
 }
 
-static int run(struct launcher *launcher, const struct subject *subject, int table_fd,
-               struct error *err) {
+int launcher_run(struct launcher *launcher, const struct subject *subject, int out_fd,
+                 struct error *err) {
+    reap_stragglers(launcher);
+    if (launcher->unreaped.len >= MAX_UNREAPED &&
+        (subject->source == SOURCE_DEBUG ||
+         (subject->source == SOURCE_FILE && !(subject->identity.traits & FS_LOCAL))))
+        return error_set(err, ERROR_LIMIT,
+                         "too many inspectors are stuck on file systems that do not answer");
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_errno(err, errno, "the inspector cannot be started");
     AUTO_CLOSE int cause_fd = ends[0];
     pid_t pid = 0;
-    int r = spawn(subject, table_fd, ends[1], &pid);
+    int r = spawn(launcher, subject, out_fd, ends[1], &pid);
     close(ends[1]);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot be started");
@@ -140,7 +166,7 @@ static int make_and_publish(struct launcher *launcher, const struct subject *sub
     AUTO_CLOSE int fd = openat(dir_fd, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, errno, "the file's table cannot be stored");
-    int r = run(launcher, subject, fd, err);
+    int r = launcher_run(launcher, subject, fd, err);
     if (r < 0)
         return r;
     /* The inspector is dead by now, so what is checked here stays as it is. */
@@ -156,11 +182,6 @@ static int make_and_publish(struct launcher *launcher, const struct subject *sub
 
 int launcher_make_table(struct launcher *launcher, const struct subject *subject,
                         struct image **ret, struct error *err) {
-    reap_stragglers(launcher);
-    if (launcher->unreaped.len >= MAX_UNREAPED && subject->source == SOURCE_FILE &&
-        !(subject->identity.traits & FS_LOCAL))
-        return error_set(err, ERROR_LIMIT,
-                         "too many inspectors are stuck on file systems that do not answer");
     await_quiet(launcher, subject);
     AUTO_FREE char *draft = xasprintf(DRAFT_PREFIX "%d", gettid());
     int r = make_and_publish(launcher, subject, draft, ret, err);

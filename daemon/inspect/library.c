@@ -145,8 +145,7 @@ void library_free(struct library *library) {
         r = pthread_cond_timedwait(&library->wake_foreman, &library->lock, &until);
     /* A ticket may keep its entry for long, and must not keep a file open with it. */
     vec_foreach(job, &library->jobs) {
-        closep(&(*job)->subject.fd);
-        (*job)->subject.fd = -1;
+        subject_close(&(*job)->subject);
     }
     library_release(library);
 }

@@ -208,6 +208,9 @@ static bool try_file(struct search *search, int dir_fd, const char *path, enum r
     bool unique = exact && (identity->traits & (FS_LOCAL | FS_SUBVOLUMES)) == FS_LOCAL;
     int64_t quiet_ns = identity_quiet_since_ns(identity) - search->wall_offset_ns;
     subject.fd = TAKE_FD(fd);
+    subject.path = xasprintf("%.*s", (int)length_undeleted(search->file->path), search->file->path);
+    int root_fd = route == BY_MAPPING ? search->root_fd : dir_fd;
+    subject.root_fd = root_fd < 0 ? -1 : fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
     search->found = (struct location){
         .subject = subject,
         .through_process = route != BY_OTHER_ROOT,

@@ -32,7 +32,7 @@ static void make(struct library *library, struct launcher *launcher, struct entr
     struct image *image = NULL;
     struct error err = {};
     (void)launcher_make_table(launcher, &entry->subject, &image, &err);
-    closep(&entry->subject.fd);
+    subject_close(&entry->subject);
 
     pthread_mutex_lock(&library->lock);
     entry_settle(library, entry, image, err.message);

@@ -2,6 +2,7 @@ daemon_deps += [dependency('libcap'), dependency('libseccomp')]
 daemon_sources += files(
   'copyup.c',
   'identity.c',
+  'inquiry.c',
   'inspector.c',
   'launch.c',
   'library.c',

@@ -91,7 +91,7 @@ static void load_or_queue(struct library *library, struct entry *entry) {
     pthread_mutex_unlock(&library->lock);
     struct image *image = shelf_load(library, &entry->subject.key);
     if (image)
-        closep(&entry->subject.fd);
+        subject_close(&entry->subject);
     pthread_mutex_lock(&library->lock);
     if (image) {
         entry_settle(library, entry, image, NULL);
@@ -114,6 +114,7 @@ static void place(struct library *library, struct ticket *ticket, struct locatio
     } else {
         entry = shelf_add(library, &location->subject);
         location->subject.fd = -1;
+        location->subject.path = NULL;
         entry_attach(library, entry, ticket);
         load_or_queue(library, entry);
     }
@@ -144,7 +145,7 @@ static void look_for(struct opener *opener, struct locator *locator, struct tick
         place(library, ticket, &location);
 
     pthread_mutex_unlock(&library->lock);
-    closep(&location.subject.fd);
+    subject_close(&location.subject);
     ticket_unref(ticket);
     pthread_mutex_lock(&library->lock);
     opener->busy_since_ns = 0;

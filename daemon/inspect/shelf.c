@@ -22,7 +22,7 @@ static bool is_idle(const struct entry *entry) {
 void entry_unref(struct entry *entry) {
     if (atomic_fetch_sub(&entry->refs, 1) > 1)
         return;
-    closep(&entry->subject.fd);
+    subject_close(&entry->subject);
     image_unrefp(&entry->image);
     free(entry->failure);
     free(entry);
@@ -41,7 +41,6 @@ void entry_attach(struct library *library, struct entry *entry, struct ticket *t
 
 void entry_settle(struct library *library, struct entry *entry, struct image *image,
                   const char *failure) {
-    entry->subject.fd = -1;
     entry->image = image;
     if (!image) {
         entry->failure = xstrdup(failure);

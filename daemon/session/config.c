@@ -43,6 +43,7 @@ static const struct key daemon_keys[] = {
     {"user-max-size", SIZE, LIMIT(user_bytes)},
     {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz)},
     {"admin-group", GROUP, LIMIT(admin_gid)},
+    {"debuginfod", SWITCH, LIMIT(debuginfod)},
     {},
 };
 
@@ -173,6 +174,14 @@ static int set_parameter(json_object *parameters, const struct key *key, char *t
     return is_switch ? 0 : add_items(list, key->type, text, err);
 }
 
+static int set_limit(void *member, const struct key *key, const char *text, struct error *err) {
+    if (key->type != SWITCH)
+        return read_number(key->type, text, member, err);
+    int on = read_switch(text);
+    *(bool *)member = on == 1;
+    return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
+}
+
 static int find_key(const struct key *keys, char *name, const struct key **ret, struct error *err) {
     struct suggestion suggestion = {.typed = name};
     for (char *at = name; (at = strpbrk(at, "_ "));)
@@ -238,8 +247,7 @@ static int take_setting(struct parser *parser, char *name, char *text) {
     if (r < 0)
         return r;
     if (!parser->session)
-        return read_number(key->type, text,
-                           (int64_t *)((char *)&parser->config->limits + key->offset), parser->err);
+        return set_limit((char *)&parser->config->limits + key->offset, key, text, parser->err);
     r = set_parameter(parser->session, key, text, parser->err);
     return r < 0 ? r : check_session(parser->session, false, parser->err);
 }

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import inlined
 import perf_data
 
 
@@ -42,8 +43,14 @@ def read_perf_data(build_dir: Path) -> None:
     perf_data.run(build_dir)
 
 
+def expand_inlined_calls(build_dir: Path) -> None:
+    build(build_dir, "perfctl", inlined.PROGRAM)
+    inlined.run(build_dir)
+
+
 BENCHMARKS = {
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
+    "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
     "query": Benchmark("aggregation of stored samples", program("bench_query")),
 }

@@ -5,9 +5,13 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("counting", "harness", "perf_tool", "storm")
+pytest.register_assert_rewrite("counting", "debug_files", "harness", "perf_tool", "storm")
 
 from harness import Daemon, Workload  # noqa: E402
+
+
+# No test may reach the servers that this machine is set up to use.
+os.environ.pop("DEBUGINFOD_URLS", None)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ unit_tests = [
   ['client_time', client_dep, []],
   ['library', daemon_dep, ['inspect_fixture.c']],
   ['locate', daemon_dep, ['inspect_fixture.c']],
+  ['debug', common_dep, []],
   ['demangle', common_dep, []],
   ['events', common_dep, []],
   ['image', common_dep, ['self.c']],

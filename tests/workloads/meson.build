@@ -38,3 +38,6 @@ foreach name : ['plugin_one', 'plugin_two']
     override_options: workload_options,
   )
 endforeach
+
+# Tests build their own copies. This one keeps it under the compiler's warnings and the linter.
+executable('inlined', 'inlined.c', override_options: workload_options)

@@ -1,0 +1,252 @@
+/* Anyone can copy a build id or forge a CRC, and in a mount namespace of their own can put any file
+ * at any path. So those only tell builds apart. What makes a debug file believable is its owner,
+ * who must be able to change the code itself. */
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "image/debug.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+struct hunt {
+    const struct debug_search *search;
+    bool knows_code;
+    struct stat code;
+    struct debug_traits traits; /* of `found->fd` */
+    struct debug_files *found;
+};
+
+static int open_path(int root_fd, const char *path, uint64_t resolve) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_MAGICLINKS};
+    if (root_fd != AT_FDCWD)
+        how.resolve |= RESOLVE_IN_ROOT;
+    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    return fd < 0 ? -errno : fd;
+}
+
+static int reopen(int fd) {
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static void add_path(struct strings *paths, char *path) {
+    strings_intern(paths, path);
+    free(path);
+}
+
+static void add_by_id(struct strings *paths, const char *root, const char *below,
+                      const struct build_id *id, const char *suffix) {
+    if (!root || id->size_bytes < 2)
+        return;
+    AUTO(buffer_free) struct buffer rest = {};
+    text_append_hex(&rest, id->bytes + 1, id->size_bytes - 1);
+    add_path(paths, xasprintf("%s%s/.build-id/%02x/%s%s", root, below, id->bytes[0],
+                              buffer_text(&rest), suffix));
+}
+
+static void add_under(struct strings *paths, const struct debug_search *search, const char *root) {
+    const char *path = search->path, *name = search->link.name;
+    add_by_id(paths, root, DEBUG_ROOT, &search->build_id, ".debug");
+    if (!root || path[0] != '/' || !name[0] || strchr(name, '/'))
+        return;
+    int length = (int)(strrchr(path, '/') - path);
+    if (!streq(path + length + 1, name))
+        add_path(paths, xasprintf("%s%.*s/%s", root, length, path, name));
+    add_path(paths, xasprintf("%s%.*s/.debug/%s", root, length, path, name));
+    add_path(paths, xasprintf("%s" DEBUG_ROOT "%.*s/%s", root, length, path, name));
+}
+
+static void list_places(struct strings *paths, const struct debug_search *search) {
+    add_under(paths, search, search->symfs);
+    add_under(paths, search, "");
+    add_by_id(paths, search->cache, "", &search->build_id, "/debug");
+    if (search->wants_lines)
+        add_by_id(paths, search->cache, "", &search->build_id, "/elf");
+}
+
+bool debug_may_find(const struct debug_search *search) {
+    if (search->wants_lines || (search->debuginfod && search->build_id.size_bytes))
+        return true;
+    AUTO(strings_free) struct strings paths = {};
+    list_places(&paths, search);
+    vec_foreach(path, &paths.all) {
+        AUTO_CLOSE int fd = open_path(AT_FDCWD, path->text, RESOLVE_CACHED);
+        if (fd != -ENOENT)
+            return true;
+    }
+    return false;
+}
+
+static bool is_believable(const struct hunt *hunt, int fd, const struct stat *status) {
+    if (hunt->search->trusts_anyone)
+        return true;
+    /* A user's own file system can claim any owner. */
+    struct statfs fs;
+    if (fstatfs(fd, &fs) < 0 || (fs.f_type == FUSE_SUPER_MAGIC &&
+                                 !(hunt->knows_code && status->st_dev == hunt->code.st_dev)))
+        return false;
+    return !(status->st_mode & (S_IWGRP | S_IWOTH)) &&
+           (status->st_uid == 0 || status->st_uid == geteuid() ||
+            (hunt->knows_code && status->st_uid == hunt->code.st_uid));
+}
+
+static int ignore(struct hunt *hunt, const char *path, const char *why) {
+    if (!hunt->found->obstacle.message[0])
+        error_set(&hunt->found->obstacle, ERROR_FAILED, "%s was ignored, as %s", path, why);
+    return -1;
+}
+
+/* A descriptor to read from, or -1. */
+static int open_believable(struct hunt *hunt, int root_fd, const char *path) {
+    AUTO_CLOSE int held = open_path(root_fd, path, 0);
+    struct stat status;
+    if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
+        return -1;
+    if (!is_believable(hunt, held, &status))
+        return ignore(hunt, path,
+                      "another user could have written it; give it to root, with mode 644");
+    int fd = reopen(held);
+    return fd < 0 ? ignore(hunt, path, "it may not be read") : fd;
+}
+
+static bool same_build(const struct build_id *a, const struct build_id *b) {
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static bool is_satisfied(const struct hunt *hunt) {
+    return hunt->search->wants_lines ? hunt->found->has_lines : hunt->found->fd >= 0;
+}
+
+/* Takes over `given_fd`, which may be negative. */
+static void consider(struct hunt *hunt, int given_fd, const char *path, bool is_the_code) {
+    const struct debug_search *search = hunt->search;
+    AUTO_CLOSE int fd = given_fd;
+    if (fd < 0)
+        return;
+    bool by_crc = !is_the_code && search->build_id.size_bytes == 0;
+    struct debug_traits traits;
+    if (search->probe(fd, by_crc ? PROBE_CRC : PROBE_CONTENTS, &traits) < 0) {
+        ignore(hunt, path, "it is damaged; install it again");
+    } else if (!same_build(&traits.build_id, &search->build_id) ||
+               (by_crc && traits.crc != search->link.crc)) {
+        ignore(hunt, path, "it is of another build than the one recorded");
+    } else if ((traits.has_lines && search->wants_lines) ||
+               (traits.has_symbols && hunt->found->fd < 0)) {
+        closep(&hunt->found->fd);
+        hunt->found->fd = TAKE_FD(fd);
+        hunt->found->has_lines = traits.has_lines && search->wants_lines;
+        hunt->traits = traits;
+    }
+}
+
+static uint64_t stamp_ns(struct timespec time) {
+    return (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_nsec;
+}
+
+/* A table's key starts with these numbers. */
+static bool has_key(const struct stat *status, const char *key) {
+    AUTO_FREE char *start =
+        xasprintf("%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-",
+                  (uint64_t)status->st_dev, (uint64_t)status->st_ino, (uint64_t)status->st_size,
+                  stamp_ns(status->st_mtim), stamp_ns(status->st_ctim));
+    return key && after_prefix(key, start);
+}
+
+/* The file at the recorded path may have the lines itself. If it is not the very file that ran, it
+ * is judged as a debug file is. */
+static void consider_code(struct hunt *hunt) {
+    const struct debug_search *search = hunt->search;
+    if (search->path[0] != '/')
+        return;
+    AUTO_FREE char *path = xasprintf("%s%s", search->symfs ?: "", search->path);
+    AUTO_CLOSE int held = open_path(AT_FDCWD, path, 0);
+    if (held < 0 || fstat(held, &hunt->code) < 0 || !S_ISREG(hunt->code.st_mode))
+        return;
+    hunt->knows_code = has_key(&hunt->code, search->table_key);
+    if (search->wants_lines && hunt->knows_code)
+        consider(hunt, reopen(held), path, true);
+    else if (search->wants_lines && (search->trusts_anyone || search->build_id.size_bytes))
+        consider(hunt, open_believable(hunt, AT_FDCWD, path), path, true);
+}
+
+static int fetch(struct hunt *hunt, const struct build_id *id) {
+    if (!hunt->search->debuginfod || id->size_bytes == 0)
+        return -1;
+    struct error err;
+    int fd = debuginfod_fetch(id, &err);
+    if (fd < 0 && fd != -ENOENT)
+        hunt->found->obstacle = err;
+    return fd;
+}
+
+static void consider_alt(struct hunt *hunt, int given_fd) {
+    AUTO_CLOSE int fd = given_fd;
+    struct debug_traits traits;
+    if (fd >= 0 && hunt->search->probe(fd, PROBE_LINKS, &traits) == 0 &&
+        same_build(&traits.build_id, &hunt->traits.alt_id))
+        hunt->found->alt_fd = TAKE_FD(fd);
+}
+
+static void find_alt(struct hunt *hunt) {
+    const struct debug_traits *traits = &hunt->traits;
+    struct debug_files *found = hunt->found;
+    AUTO(strings_free) struct strings paths = {};
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", found->fd);
+    AUTO_FREE char *real = realpath(link, NULL);
+    const char *roots[] = {hunt->search->symfs ?: "", ""};
+    for (size_t i = 0; i < ARRAY_LEN(roots); i++) {
+        add_by_id(&paths, roots[i], DEBUG_ROOT, &traits->alt_id, ".debug");
+        if (traits->alt_path[0] == '/')
+            add_path(&paths, xasprintf("%s%s", roots[i], traits->alt_path));
+    }
+    if (traits->alt_path[0] != '/' && real)
+        add_path(&paths,
+                 xasprintf("%.*s/%s", (int)(strrchr(real, '/') - real), real, traits->alt_path));
+    vec_foreach(path, &paths.all)
+        if (found->alt_fd < 0)
+            consider_alt(hunt, open_believable(hunt, AT_FDCWD, path->text));
+    if (found->alt_fd < 0)
+        consider_alt(hunt, fetch(hunt, &traits->alt_id));
+    if (found->alt_fd < 0) {
+        found->has_lines = false;
+        error_set(&found->obstacle, ERROR_FAILED,
+                  "part of the debug information is in %s; install that of the same build",
+                  traits->alt_path);
+    }
+}
+
+void debug_find(const struct debug_search *search, struct debug_files *ret) {
+    *ret = (struct debug_files){.fd = -1, .alt_fd = -1};
+    struct hunt hunt = {.search = search, .found = ret};
+    if (search->code_fd >= 0)
+        hunt.knows_code = fstat(search->code_fd, &hunt.code) == 0;
+    else
+        consider_code(&hunt);
+
+    AUTO(strings_free) struct strings paths = {};
+    list_places(&paths, search);
+    const int roots[] = {search->root_fd, AT_FDCWD};
+    for (size_t i = search->root_fd < 0; i < ARRAY_LEN(roots); i++)
+        vec_foreach(path, &paths.all)
+            if (!is_satisfied(&hunt))
+                consider(&hunt, open_believable(&hunt, roots[i], path->text), path->text, false);
+    if (!is_satisfied(&hunt))
+        consider(&hunt, fetch(&hunt, &search->build_id), "the file from debuginfod", false);
+    if (ret->has_lines && hunt.traits.alt_id.size_bytes)
+        find_alt(&hunt);
+    if (is_satisfied(&hunt))
+        ret->obstacle.message[0] = '\0';
+}
+
+void debug_files_close(struct debug_files *files) {
+    closep(&files->fd);
+    closep(&files->alt_fd);
+}

@@ -1,0 +1,225 @@
+#include "query/details.h"
+
+#include "image/demangle.h"
+
+/* Each may hold a whole debug file in memory. */
+#define MAX_READERS 4
+#define MAX_FILES_LISTED 3
+
+#define NO_DEBUG_FILE                                                                              \
+    "no debug information was found; install the debug symbols, build with -g, or use debuginfod"
+
+static bool wants_lines(const struct details *details) {
+    return details->scan->query->needs & (NEED_INLINE | NEED_LINES);
+}
+
+void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *site) {
+    uint32_t flags = profile_site(details->profile, *site)->flags, key = (uint32_t)module;
+    details->met_kernel |= flags & SITE_KERNEL;
+    if (module == UNWIND_NO_MODULE || flags & (SITE_KERNEL | SITE_JIT) ||
+        !(flags & SITE_UNNAMED || wants_lines(details)))
+        return;
+    struct detail_module *entry = table_put(&details->modules, &key, NULL);
+    vec_push(&entry->addresses, {offset, site});
+}
+
+static uint64_t address_of(const struct detail_module *module, uint64_t offset) {
+    return module->code.image ? image_address(module->code.image, offset) : offset;
+}
+
+static int compare_addresses(const void *a, const void *b, void *module) {
+    const struct detail_address *left = a, *right = b;
+    return COMPARE(address_of(module, left->offset), address_of(module, right->offset));
+}
+
+static size_t length_undeleted(const char *path) {
+    size_t length = strlen(path), suffix = strlen(" (deleted)");
+    return length > suffix && streq(path + length - suffix, " (deleted)") ? length - suffix
+                                                                          : length;
+}
+
+static void consult(const struct details *details, struct detail_module *module) {
+    const struct debug_resolver *resolver = &details->source->resolver;
+    const struct module *about = &module->code.module;
+    const struct image *image = module->code.image;
+    AUTO_FREE char *path = xasprintf("%.*s", (int)length_undeleted(about->path), about->path);
+    struct debug_search search = {
+        .path = path,
+        .build_id = *image_build_id(image),
+        .link = *image_debug_link(image),
+        .wants_lines = wants_lines(details),
+        .code_fd = -1,
+        .table_key = about->key,
+        /* Without a table, the image itself came from whatever file of that build was found. */
+        .trusts_anyone = !about->key[0],
+        .root_fd = -1,
+        .symfs = resolver->symfs,
+        .cache = resolver->cache,
+        .debuginfod = resolver->debuginfod,
+    };
+    if ((!search.wants_lines && image_has_debug_symbols(image)) || !debug_may_find(&search))
+        return;
+
+    vec_sort(&module->addresses, compare_addresses, module);
+    AUTO(vec_free) VEC(uint64_t) addresses = {};
+    vec_foreach(address, &module->addresses)
+        vec_push(&addresses, address_of(module, address->offset));
+    struct resolver_batch batch = {search, addresses.items, addresses.len,
+                                   details->scan->query->observer};
+    struct debug_answer *answer = &module->answer;
+    struct error err;
+    if (resolver->resolve(resolver->context, &batch, &module->reply, &err) < 0 ||
+        debug_answer_parse(answer, module->reply.data, module->reply.len, batch.count, &err) < 0) {
+        debug_answer_free(answer);
+        module->obstacle = xstrdup(err.message);
+    } else if (answer->obstacle[0] || (search.wants_lines && !answer->has_lines)) {
+        module->obstacle = xstrdup(answer->obstacle[0] ? answer->obstacle : NO_DEBUG_FILE);
+    }
+}
+
+static int ask_about_module(void *context, unsigned worker, size_t job, struct error *err) {
+    struct details *details = context;
+    struct detail_module *module = &details->modules.items[job];
+    details->source->ops->load(details->source, module->key, &module->code);
+    if (module->code.module.kind != MODULE_FILE)
+        module->addresses.len = 0;
+    else if (module->code.image && details->source->resolver.resolve)
+        consult(details, module);
+    else if (wants_lines(details))
+        module->obstacle =
+            xstrdup(module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE);
+    return scan_advance(details->scan, 0, err);
+}
+
+/* For one module. */
+struct refiner {
+    struct profile *profile;
+    const struct detail_module *module;
+    unsigned needs;
+    uint32_t *names; /* for each text of the answer: its demangled form's id plus one, or 0 */
+    struct buffer text;
+};
+
+static void rename_site(struct refiner *refiner, struct site *site, uint32_t text) {
+    if (!refiner->names[text]) {
+        refiner->text.len = 0;
+        demangle_append(&refiner->text, refiner->module->answer.texts.items[text]);
+        refiner->names[text] =
+            strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
+    }
+    site->sym = refiner->names[text] - 1;
+    site->flags &= ~(uint32_t)SITE_UNNAMED;
+}
+
+/* `frame` may be NULL. */
+static uint32_t place_site(struct refiner *refiner, struct site site,
+                           const struct debug_frame *frame, uint64_t offset) {
+    const struct detail_module *module = refiner->module;
+    if (refiner->needs & NEED_LINES) {
+        const char *name = basename(module->code.module.path);
+        refiner->text.len = 0;
+        if (frame && frame->file && frame->line)
+            buffer_printf(&refiner->text, "%s:%" PRIu32, module->answer.texts.items[frame->file],
+                          frame->line);
+        else
+            buffer_printf(&refiner->text, "%.*s+%#" PRIx64, (int)length_undeleted(name), name,
+                          address_of(module, offset));
+        site.srcline = strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
+    }
+    return table_intern(&refiner->profile->sites, &site);
+}
+
+/* The outermost frame keeps its symbol, so that a function is called the same in every report. */
+static uint32_t refine(struct refiner *refiner, const struct detail_address *address,
+                       const struct debug_place *place) {
+    struct profile *profile = refiner->profile;
+    struct site site = *profile_site(profile, *address->site);
+    size_t count = place->frame_count;
+    const struct debug_frame *frames =
+        count ? &refiner->module->answer.frames.items[place->first_frame] : NULL;
+    uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
+    if (site.flags & SITE_UNNAMED && name)
+        rename_site(refiner, &site, name);
+    if (count <= 1 || !(refiner->needs & NEED_INLINE))
+        return place_site(refiner, site, frames ? &frames[count - 1] : NULL, address->offset);
+
+    uint32_t chain = (uint32_t)profile->chains.len;
+    vec_push(&profile->chains, 0);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && !frames[i].function)
+            continue;
+        if (i > 0)
+            rename_site(refiner, &site, frames[i].function);
+        vec_push(&profile->chains, place_site(refiner, site, &frames[i], address->offset));
+        profile->chains.items[chain]++;
+    }
+    return SITE_ID_IS_CHAIN | chain;
+}
+
+static void refine_module(struct details *details, const struct detail_module *module) {
+    const struct debug_answer *answer = &module->answer;
+    struct refiner refiner = {details->profile, module, details->scan->query->needs,
+                              xnew(uint32_t, answer->texts.len + 1)};
+    static const struct debug_place nowhere;
+    for (size_t i = 0; i < module->addresses.len; i++) {
+        const struct detail_address *address = &module->addresses.items[i];
+        *address->site =
+            refine(&refiner, address, answer->places.len ? &answer->places.items[i] : &nowhere);
+    }
+    free(refiner.names);
+    buffer_free(&refiner.text);
+}
+
+/* By obstacle, and then those with most addresses first. */
+static int compare_obstacles(const void *a, const void *b, void *context) {
+    const struct detail_module *left = a, *right = b;
+    return strcmp(left->obstacle ?: "", right->obstacle ?: "")
+               ?: COMPARE(right->addresses.len, left->addresses.len)
+                      ?: strcmp(left->code.module.path, right->code.module.path);
+}
+
+/* One warning for all the files that have the same obstacle. */
+static void warn(struct details *details) {
+    const char *what = wants_lines(details) ? "Lines and inlined calls" : "Debug symbols";
+    AUTO(buffer_free) struct buffer files = {};
+    size_t count = 0;
+    vec_sort(&details->modules, compare_obstacles, NULL); /* it is not looked up again */
+    vec_foreach(module, &details->modules) {
+        if (!module->obstacle)
+            continue;
+        if (count++ < MAX_FILES_LISTED)
+            buffer_printf(&files, "%s%s", files.len ? ", " : "", module->code.module.path);
+        if (module < vec_last(&details->modules) && streq(module->obstacle, module[1].obstacle))
+            continue;
+        if (count > MAX_FILES_LISTED)
+            buffer_printf(&files, " and %zu more", count - MAX_FILES_LISTED);
+        facts_warn(&details->profile->facts, "%s are missing for %s: %s", what, buffer_text(&files),
+                   module->obstacle);
+        files.len = count = 0;
+    }
+    if (details->met_kernel && wants_lines(details))
+        facts_warn(&details->profile->facts,
+                   "%s are missing for the kernel, whose debug information is not read", what);
+}
+
+int details_run(struct details *details, struct error *err) {
+    int r = pool_run(MIN(details->scan->workers, MAX_READERS), details->modules.len,
+                     ask_about_module, details, err);
+    if (r < 0)
+        return r;
+    vec_foreach(module, &details->modules)
+        if (module->answer.places.len || details->scan->query->needs & NEED_LINES)
+            refine_module(details, module);
+    warn(details);
+    return 0;
+}
+
+void details_free(struct details *details) {
+    vec_foreach(module, &details->modules) {
+        vec_free(&module->addresses);
+        buffer_free(&module->reply);
+        debug_answer_free(&module->answer);
+        free(module->obstacle);
+    }
+    table_free(&details->modules);
+}
