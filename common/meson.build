@@ -3,6 +3,7 @@ common_deps = [
   dependency('threads'),
   cc.find_library('m'),
   dependency('json-c'),
+  dependency('libsystemd'),
   dependency('libzstd'),
   dependency('libxxhash'),
 ]

@@ -1,5 +1,5 @@
 daemon_sources = []
-daemon_deps = [common_dep, dependency('libuv'), dependency('libsystemd'), dependency('inih')]
+daemon_deps = [common_dep, dependency('libuv'), dependency('inih')]
 
 subdir('inspect')
 subdir('jit')

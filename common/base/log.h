@@ -1,13 +1,16 @@
-/* One line to standard error, from any thread. Under systemd the line carries its priority. Control
- * characters are escaped, since messages quote the names of tasks and files. */
+/* One line to standard error, from any thread. If that is the journal, the line is sent as an entry
+ * with fields instead. Control characters are escaped, since messages quote the names of tasks and
+ * files. */
 #pragma once
 
 #include <syslog.h>
 
 #include "base/macro.h"
 
-void log_line(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
+/* About the session of that name, which goes before the message and in the field PERFD_SESSION;
+ * with NULL, about none. */
+void log_session(int priority, const char *session, const char *format, ...) PRINTF_LIKE(3, 4);
 
-#define log_info(...) log_line(LOG_INFO, __VA_ARGS__)
-#define log_warning(...) log_line(LOG_WARNING, __VA_ARGS__)
-#define log_error(...) log_line(LOG_ERR, __VA_ARGS__)
+#define log_info(...) log_session(LOG_INFO, NULL, __VA_ARGS__)
+#define log_warning(...) log_session(LOG_WARNING, NULL, __VA_ARGS__)
+#define log_error(...) log_session(LOG_ERR, NULL, __VA_ARGS__)

@@ -25,7 +25,7 @@ static struct session *unreadable_session(const char *name, const struct error *
     session->state = SESSION_FAILED;
     session->reason = xstrdup(err->message);
     session->target = xstrdup("unknown");
-    log_warning("session %s: %s", name, err->message);
+    log_session(LOG_WARNING, name, "%s", err->message);
     return session;
 }
 
@@ -246,7 +246,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
     session->started_usec = realtime_usec();
     int r = start_session(manager, session, &warnings, err);
     if (r >= 0) {
-        log_info("session %s: recording %s", session->settings.name, session->target);
+        log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
         manager_replace(manager, NULL, session);
         add_session(manager, TAKE_PTR(session), reply);
         json_object *list = json_set_array(reply, "warnings");
@@ -282,11 +282,11 @@ void manager_end_recording(struct manager *manager, struct session *session, con
 
     int r = session_save(session, dir_fd);
     if (r < 0) {
-        error_errno(&err, r, "session %s: cannot save its state", session->settings.name);
-        log_warning("%s", err.message);
+        error_errno(&err, r, "cannot save its state");
+        log_session(LOG_WARNING, session->settings.name, "%s", err.message);
     }
     if (reason)
-        log_info("session %s: stopped, since %s", session->settings.name, reason);
+        log_session(LOG_INFO, session->settings.name, "stopped, since %s", reason);
 }
 
 static int stop_session(struct manager *manager, const char *name, const struct caller *caller,

@@ -40,12 +40,12 @@ static void begin(struct manager *manager, struct session *session, struct sessi
     if (r < 0) {
         session->state = SESSION_FAILED;
         session->reason = xstrdup(err->message);
-        log_error("session %s: cannot record: %s", name, err->message);
+        log_session(LOG_ERR, name, "cannot record: %s", err->message);
     } else {
-        log_info("session %s: recording %s", name, session->target);
+        log_session(LOG_INFO, name, "recording %s", session->target);
     }
     vec_foreach(warning, &warnings.all)
-        log_warning("session %s: %s", name, *warning);
+        log_session(LOG_WARNING, name, "%s", *warning);
     if (r < 0)
         launch_abandon(session);
     manager_replace(manager, old, session);
@@ -135,7 +135,7 @@ void manager_configure(struct manager *manager, const struct config *config) {
         const char *name = json_get_text(*parameters, "name", "");
         struct session *old = manager_named(manager, name);
         if (old && !old->declaration)
-            log_error("session %s: not started, since somebody has made one of that name", name);
+            log_session(LOG_ERR, name, "not started, since somebody has made one of that name");
         else
             stand_up(manager, *parameters, old);
     }
