@@ -1,6 +1,7 @@
 #include "invocation.h"
 
 #include "arguments.h"
+#include "complete.h"
 #include "protocol/client.h"
 #include "query/input.h"
 #include "show/help.h"
@@ -80,6 +81,10 @@ static enum exit_status explain(struct invocation *invocation, const struct erro
 
 enum exit_status invocation_run(struct invocation *invocation, int argc, char **argv) {
     struct error err = {};
+    if (argc > 2 && streq(argv[1], COMPLETE_WORD)) {
+        complete(invocation, argv + 2, (size_t)argc - 2);
+        return screen_flush(&invocation->out, &err) < 0 ? EXIT_FAILED : EXIT_ANSWERED;
+    }
     int r = arguments_parse(argc, argv, invocation, &err);
     if (r >= 0)
         r = perform(invocation, &err);

@@ -85,6 +85,15 @@ that you can see.
 *status*
 	Show the daemon's health and cost.
 
+*doctor*
+	Check what this host lets *perfd* record, and give the cure for each lack:
+	the kernel's version, capabilities, *kernel.perf_event_paranoid*, locked
+	memory, the proc connector, kernel symbols, hardware counters, tracefs
+	and offline CPUs. The daemon checks itself. If it cannot be reached,
+	*perfctl* says why, and checks what a daemon started by the same user
+	would find. A check is *ok*, *limited* (recording works with less) or
+	*failed* (it does not work); the exit status is 1 if any failed.
+
 *call* _METHOD_ [_JSON_]
 	Call a method on the socket, and print its reply. A _METHOD_ without a
 	dot belongs to io.perfd.

@@ -18,3 +18,7 @@ int export_format_find(const char *name, const struct export_format **ret, struc
     return error_parameter(err, "format", "there is no format \"%.64s\"; the formats are %s", name,
                            buffer_text(&known));
 }
+
+const char *export_format_name(size_t index) {
+    return index < ARRAY_LEN(formats) ? formats[index].name : NULL;
+}

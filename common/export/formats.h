@@ -12,6 +12,9 @@ struct export_format {
     int (*write)(struct profile *profile, struct output *output, struct error *err);
 };
 
+/* NULL after the last. */
+const char *export_format_name(size_t index);
+
 /* By name, in any letter case. */
 int export_format_find(const char *name, const struct export_format **ret, struct error *err);
 

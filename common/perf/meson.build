@@ -1,4 +1,6 @@
 common_sources += files(
+  'checkup.c',
+  'connector.c',
   'cpus.c',
   'data.c',
   'data_event_name.c',

@@ -69,3 +69,8 @@ int sysfs_number(const char *dir, const char *name, uint64_t max, uint64_t *ret)
     AUTO_FREE char *line = sysfs_line("%s/%s", dir, name);
     return line ? text_to_u64(line, 10, max, ret) : -errno;
 }
+
+long sysfs_sysctl(const char *name, long fallback) {
+    AUTO_FREE char *line = sysfs_line("/proc/sys/kernel/%s", name);
+    return line ? strtol(line, NULL, 10) : fallback;
+}

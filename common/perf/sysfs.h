@@ -26,3 +26,6 @@ void sysfs_suggest(const struct sysfs_names *names, const char *typed, struct er
 char *sysfs_line(const char *path_format, ...) PRINTF_LIKE(1, 2);
 
 int sysfs_number(const char *dir, const char *name, uint64_t max, uint64_t *ret);
+
+/* The setting kernel.`name`, or `fallback` if it cannot be read. */
+long sysfs_sysctl(const char *name, long fallback);

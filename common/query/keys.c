@@ -49,6 +49,10 @@ static const struct sort_key sort_keys[] = {
 
 _Static_assert(ARRAY_LEN(sort_keys) <= SORT_MAX_KEYS, "a report may use every key at once");
 
+const char *sort_key_name(size_t index) {
+    return index < ARRAY_LEN(sort_keys) ? sort_keys[index].name : NULL;
+}
+
 int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err) {
     AUTO(buffer_free) struct buffer known = {};
     for (const struct sort_key *key = sort_keys; key < sort_keys + ARRAY_LEN(sort_keys); key++) {

@@ -19,6 +19,9 @@ struct sort_keys {
     size_t count;
 };
 
+/* NULL after the last. */
+const char *sort_key_name(size_t index);
+
 /* Adds a key by its name or alias, in any letter case. A repeated key is ignored. */
 int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err);
 

@@ -6,18 +6,20 @@
 
 #define BY_CELL (BY_THREAD | BY_CPU)
 
+static const struct {
+    const char *name, *alias;
+    unsigned by;
+} keys[] = {
+    {"thread", "tid", BY_THREAD},          {"process", "pid", BY_PROCESS}, {"cpu", "cpu", BY_CPU},
+    {"core", "core", BY_CORE | BY_SOCKET}, /* each socket numbers its own cores */
+    {"socket", "package", BY_SOCKET},      {"total", "total", 0},
+};
+
+const char *stat_key_name(size_t index) {
+    return index < ARRAY_LEN(keys) ? keys[index].name : NULL;
+}
+
 int stat_keys_add(unsigned *by, const char *name, struct error *err) {
-    static const struct {
-        const char *name, *alias;
-        unsigned by;
-    } keys[] = {
-        {"thread", "tid", BY_THREAD},
-        {"process", "pid", BY_PROCESS},
-        {"cpu", "cpu", BY_CPU},
-        {"core", "core", BY_CORE | BY_SOCKET}, /* each socket numbers its own cores */
-        {"socket", "package", BY_SOCKET},
-        {"total", "total", 0},
-    };
     AUTO(buffer_free) struct buffer known = {};
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
         if (strcasecmp(name, keys[i].name) == 0 || strcasecmp(name, keys[i].alias) == 0) {

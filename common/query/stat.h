@@ -48,6 +48,9 @@ struct stat_table {
 /* Adds a key by its name, in any letter case; "total" adds none. */
 int stat_keys_add(unsigned *by, const char *name, struct error *err);
 
+/* NULL after the last. */
+const char *stat_key_name(size_t index);
+
 /* Fills a table of all zeroes, which must not move, and must be freed whatever the result. */
 int stat_build(struct stat_table *table, struct source *source, const struct query *query,
                const struct stat_options *options, struct error *err);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "capture/stream.h"
-#include "watch/connector.h"
+#include "perf/connector.h"
 #include "watch/tracker.h"
 
 struct merge_head {

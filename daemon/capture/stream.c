@@ -5,16 +5,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "perf/sysfs.h"
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)
-
-static long read_sysctl(const char *name, long fallback) {
-    AUTO_FREE char *path = xasprintf("/proc/sys/kernel/%s", name);
-    AUTO(buffer_free) struct buffer text = {};
-    return file_read(AT_FDCWD, path, KIB, &text) < 0 ? fallback
-                                                     : strtol(buffer_text(&text), NULL, 10);
-}
 
 struct perf_event_attr stream_tracking_attr(void) {
     return (struct perf_event_attr){
@@ -39,7 +33,7 @@ struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes)
     stream->layout.sample_id_all = true;
     stream->layout.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
     stream->is_counting = attr->read_format & PERF_FORMAT_GROUP;
-    stream->max_chain = (uint32_t)read_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+    stream->max_chain = (uint32_t)sysfs_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < ring_bytes;)
         stream->ring_bytes *= 2;
     stream->wanted_ring_bytes = stream->ring_bytes;
@@ -138,8 +132,8 @@ static void close_lanes(struct stream *stream) {
 static int explain(const struct stream *stream, int code, struct error *err) {
     const char *name =
         stream->events.all.len ? vec_last(&stream->events.all)->name : "task records";
-    long paranoid = read_sysctl("perf_event_paranoid", 2);
-    long max_hz = read_sysctl("perf_event_max_sample_rate", INT32_MAX);
+    long paranoid = sysfs_sysctl("perf_event_paranoid", 2);
+    long max_hz = sysfs_sysctl("perf_event_max_sample_rate", INT32_MAX);
     if (code == -EACCES || code == -EPERM)
         return error_set(
             err, ERROR_DENIED,

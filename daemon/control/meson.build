@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'doctor.c',
   'events.c',
   'mark.c',
   'methods.c',

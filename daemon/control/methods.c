@@ -77,6 +77,7 @@ static const struct method {
     {"Start", method_start},   {"Stop", method_stop},         {"Remove", method_remove},
     {"List", method_list},     {"Describe", method_describe}, {"Threads", method_threads},
     {"Status", method_status}, {"Events", method_events},     {"Mark", method_mark},
+    {"Doctor", method_doctor},
 };
 
 struct work {

@@ -25,6 +25,7 @@ struct request {
     struct server_load load;
 };
 
+int method_doctor(struct request *request, struct error *err);
 int method_events(struct request *request, struct error *err);
 int method_mark(struct request *request, struct error *err);
 int method_status(struct request *request, struct error *err);

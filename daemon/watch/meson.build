@@ -2,7 +2,6 @@ daemon_sources += files(
   'adopt.c',
   'census.c',
   'cgroups.c',
-  'connector.c',
   'procfs.c',
   'rules.c',
   'thread_map.c',

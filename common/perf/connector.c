@@ -1,4 +1,4 @@
-#include "watch/connector.h"
+#include "perf/connector.h"
 
 #include <linux/cn_proc.h>
 #include <linux/connector.h>
