@@ -42,4 +42,7 @@ perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, insta
 
 subdir('man')
 subdir('systemd')
-subdir('tests')
+subdir('completion')
+if get_option('tests')
+  subdir('tests')
+endif

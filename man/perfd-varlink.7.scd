@@ -103,12 +103,12 @@ for any time.
 
 # EXAMPLES
 
-Record a process, ask where its time went, and stop. With *-t*, socat waits that
-many seconds for the reply.
+Record the process _$PID_, ask where its time went, and stop. With *-t*, socat
+waits that many seconds for the reply.
 
 ```
 call() { echo "$1" | socat -t 60 - "UNIX:$PERFD_SOCKET"; }
-call '{"method":"io.perfd.Start","parameters":{"pids":[1234],"name":"web"}}'
+call '{"method":"io.perfd.Start","parameters":{"pids":['"$PID"'],"name":"web"}}'
 sleep 1
 call '{"method":"io.perfd.Report","parameters":{"session":"web","limit":5}}'
 call '{"method":"io.perfd.Stop","parameters":{"session":"web"}}'

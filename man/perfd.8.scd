@@ -25,14 +25,24 @@ without reading their stacks. A user stack is copied, unwound from the
 frames are stored. While no session records, nothing is sampled.
 
 The daemon stays in the foreground and logs to standard error. It is ready once
-its socket accepts connections, and tells *systemd*(1) so. To run it as a
-service after installing:
+its socket accepts connections. *perfctl doctor* says what the host lets it do.
+
+# THE SERVICE
+
+_perfd.service_ runs the daemon as the user *perfd*, in a sandbox, under a
+watchdog of 60 seconds. _perfd.socket_ keeps the socket open across restarts, and
+starts the daemon when a client comes; to keep the daemon stopped, stop both.
+The Debian package enables both. After *meson install*, run:
 
 ```
 systemd-sysusers
 systemctl daemon-reload
 systemctl enable --now perfd
 ```
+
+*systemctl reload perfd* checks the configuration first, and fails if it is
+wrong. Entries in the journal have a priority, and those about a session have
+its name in a field: *journalctl PERFD_SESSION=web*.
 
 # OPTIONS
 
@@ -151,11 +161,16 @@ limits of time and memory. If it fails, only that file's names are lost.
 
 # FILES
 
+_/etc/perfd/perfd.conf_
+	The configuration, whatever the prefix. A commented sample is in
+	_share/doc/perfd/examples_ under the prefix.
+
 _/run/perfd/perfd.sock_
 	The socket.
 
 _/var/lib/perfd_
 	The recordings, and the names and unwind rules of the files that they ran.
+	Purging the Debian package deletes them.
 
 # EXIT STATUS
 

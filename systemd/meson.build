@@ -19,4 +19,7 @@ configure_file(
   },
   install_dir: 'lib/systemd/system',
 )
+install_data('perfd.socket', install_dir: 'lib/systemd/system')
+# Not in /etc, where installing again would overwrite the operator's own.
+install_data('perfd.conf', install_dir: get_option('datadir') / 'doc/perfd/examples')
 install_data('perfd.sysusers', rename: 'perfd.conf', install_dir: 'lib/sysusers.d')

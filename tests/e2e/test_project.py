@@ -11,6 +11,10 @@ import pytest
 
 from harness import BUILD, PATIENCE_S, ROOT, Daemon, run
 
+needs_systemd = pytest.mark.skipif(
+    not shutil.which("systemd-analyze"), reason="systemd is not installed"
+)
+
 
 @pytest.fixture(scope="module")
 def destdir(tmp_path_factory):
@@ -40,12 +44,27 @@ def test_the_unit_starts_the_installed_daemon(destdir, prefix):
     assert "perfd" in run(destdir / program.relative_to("/"), "--version").stdout
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_understands_every_line_of_the_unit(destdir, prefix, directory):
-    unit = (prefix / "lib/systemd/system/perfd.service").read_text()
-    (directory / "perfd.service").write_text(unit.replace("ExecStart=", f"ExecStart={destdir}"))
-    verify = "systemd-analyze", "verify", "--man=no", "--recursive-errors=no"
-    run(*verify, directory / "perfd.service")
+def test_another_prefix_holds_everything(directory):
+    prefix, build = directory / "opt", directory / "build"
+    run("meson", "setup", build, ROOT, f"--prefix={prefix}", "-Dtests=false")
+    installed = json.loads(run("meson", "introspect", build, "--installed").stdout).values()
+    assert {f"{prefix}/sbin/perfd", f"{prefix}/share/zsh/site-functions/_perfctl"} < set(installed)
+    assert all(Path(path).is_relative_to(prefix) for path in installed)
+    assert f"ExecStart={prefix}/sbin/perfd\n" in (build / "systemd/perfd.service").read_text()
+
+
+@needs_systemd
+def test_systemd_understands_every_line_of_the_units(destdir, prefix, directory):
+    for unit in (prefix / "lib/systemd/system").iterdir():
+        text = re.sub(r"=(?=/\S*bin/perf(d|ctl)\b)", f"={destdir}", unit.read_text())
+        (directory / unit.name).write_text(text)
+    run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *directory.iterdir())
+
+
+@needs_systemd
+def test_the_service_is_exposed_no_more_than_3_5(prefix):
+    unit = prefix / "lib/systemd/system/perfd.service"
+    run("systemd-analyze", "security", "--offline=yes", "--threshold=35", unit)
 
 
 def test_the_daemon_tells_its_service_manager_when_it_is_ready(directory):
