@@ -48,11 +48,17 @@ def expand_inlined_calls(build_dir: Path) -> None:
     inlined.run(build_dir)
 
 
+def switches(build_dir: Path) -> None:
+    build(build_dir, "perfd", "perfctl", "tests/workloads/counted")
+    subprocess.run([sys.executable, Path(__file__).with_name("switches.py"), build_dir], check=True)
+
+
 BENCHMARKS = {
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
     "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
     "query": Benchmark("aggregation of stored samples", program("bench_query")),
+    "switches": Benchmark("context switches with and without --count", switches),
 }
 
 
