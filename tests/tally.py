@@ -1,7 +1,8 @@
 """Counts the test cases of one `dev test`, from the directory that its steps left results in.
 
 NAME.meson.json is a log of cmocka programs, NAME.junit.xml is pytest's, and NAME.failed marks a
-step that failed. A unit test runs in several builds, but counts once, by its worst outcome.
+step that failed. A unit test runs in several builds, but counts once for each architecture, by
+its worst outcome.
 """
 
 import json
@@ -43,6 +44,8 @@ def meson_cases(path: Path) -> Iterator[Case]:
     for line in path.read_text(errors="replace").splitlines():
         run = json.loads(line)
         program = run["name"].split(" / ")[-1]
+        if path.name.startswith("aarch64."):
+            program += " on aarch64"
         cases = list(cmocka_cases(program, run.get("stdout", "")))
         yield from cases
         # A program can fail outside its cases, as when a leak is found at its exit.

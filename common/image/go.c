@@ -18,6 +18,16 @@ enum {
     FLAG_WRITES_SP = 2
 };
 
+/* On x86-64: the most that a prologue runs on after the depth has changed and before %rbp is set,
+ * and an epilogue after %rbp is restored; and positions in the frame of a signal. */
+#define PROLOGUE_BYTES 16
+#define EPILOGUE_BYTES 7
+enum {
+    SIGNAL_FP = 120,
+    SIGNAL_SP = 160,
+    SIGNAL_PC = 168
+};
+
 static struct cursor cursor_from(struct cursor whole, uint64_t position) {
     cursor_take(&whole, position);
     return whole;
@@ -67,6 +77,20 @@ static uint64_t find_text(const struct elf_file *file, uint32_t text_bytes) {
     return is_all_go ? text.sh_addr : 0;
 }
 
+static bool returns_from_signal(const char *name) {
+    return after_prefix(name, "runtime.sigreturn");
+}
+
+/* A return address is looked up by the byte before it, which for this trampoline is padding. */
+static void start_a_byte_early(range_list *spans) {
+    struct range *span = &spans->items[spans->len - 1];
+    if (spans->len > 1 && range_end(span - 1) == span->address && span[-1].size_bytes > 1) {
+        span[-1].size_bytes--;
+        span->address--;
+        span->size_bytes++;
+    }
+}
+
 void go_read(struct elf_file *file, range_list *spans) {
     struct cursor table = find_table(file->sources[ELF_MAIN]), in = table;
     if (!is_table(table))
@@ -111,22 +135,83 @@ void go_read(struct elf_file *file, range_list *spans) {
             elf_file_holds_code(file, text + start, end - start)) {
             symbols_add(file, name, text + start, end - start, SYMBOL_LOCAL | SYMBOL_WEAK);
             vec_push(spans, (struct range){text + start, end - start, .tag = SPAN_GO + record});
+            if (returns_from_signal(name))
+                start_a_byte_early(spans);
         }
         start = end;
     }
 }
 
-static void add_frame(struct rule *rule, GElf_Half machine, int64_t depth_bytes) {
-    if (machine == EM_X86_64) {
+/* The code, from `start` to `end`, at one depth of stack. */
+struct stretch {
+    uint64_t start, end;
+    uint32_t depth_bytes;
+};
+
+/* The program is pairs of a change in depth and the number of instructions for which it holds. */
+static bool find_stretch(const struct go_table *go, const struct range *span, uint64_t address,
+                         struct stretch *ret) {
+    struct cursor program = cursor_from(
+        go->programs, u32_at(go->functions, span->tag - SPAN_GO + RECORD_DEPTH_PROGRAM));
+    struct stretch stretch = {.end = span->address, .depth_bytes = UINT32_MAX};
+    while (stretch.end <= address) {
+        int64_t change = cursor_zigzag(&program);
+        if (change == 0)
+            return false;
+        stretch.depth_bytes += (uint32_t)change;
+        stretch.start = stretch.end;
+        stretch.end += (uint64_t)(uint32_t)cursor_varint(&program) * go->instruction_bytes;
+    }
+    *ret = stretch;
+    return true;
+}
+
+static void add_frame(struct rule *rule, bool is_x86, int64_t depth_bytes) {
+    if (is_x86) {
         rule_add(rule, RULE_CFA, X86_64_SP, depth_bytes + 8);
+        rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
         if (depth_bytes)
             rule_add(rule, RULE_SAVED, X86_64_FP, -16);
-        rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
+        rule_add(rule, depth_bytes ? RULE_OWN_RECORD : RULE_CALLERS_RECORD, 0, 0);
     } else {
         rule_add(rule, RULE_CFA, AARCH64_SP, depth_bytes);
         if (depth_bytes)
             rule_add(rule, RULE_SAVED, AARCH64_RETURN, -depth_bytes);
     }
+}
+
+static void add_signal_frame(struct rule *rule) {
+    rule_add(rule, RULE_SIGNAL, 0, 0);
+    rule_add(rule, RULE_CFA, X86_64_SP, 0);
+    rule_add(rule, RULE_SAVED, X86_64_FP, SIGNAL_FP);
+    rule_add(rule, RULE_SAVED, X86_64_SP, SIGNAL_SP);
+    rule_add(rule, RULE_SAVED, X86_64_RETURN, SIGNAL_PC);
+}
+
+/* For a function that moves to another stack, where only %rbp leads back. Returns the rule's end.
+ */
+static uint64_t add_switch(struct rule *rule, const struct stretch *stretch, uint64_t address) {
+    if (stretch->depth_bytes == 0) {
+        rule_add(rule, RULE_CALLERS_RECORD, 0, 0);
+        return stretch->end;
+    }
+    uint64_t body = stretch->start + PROLOGUE_BYTES, body_end = stretch->end - EPILOGUE_BYTES;
+    if (address < body || address >= body_end) {
+        rule_add(rule, RULE_UNUSABLE, 0, 0);
+        return address < body ? MIN(body, stretch->end) : stretch->end;
+    }
+    rule_add(rule, RULE_CFA, X86_64_FP, 16);
+    rule_add(rule, RULE_SAVED, X86_64_FP, -16);
+    rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
+    return body_end;
+}
+
+/* mcall and morestack start afresh on the thread's own stack, and never return. sigtramp is marked
+ * as a top frame, but the code that the signal interrupted lies beyond it. */
+static bool is_root(const char *name, uint8_t flags) {
+    return (flags & FLAG_TOP_FRAME && !streq(name, "runtime.sigtramp")) ||
+           streq(name, "runtime.mcall") || streq(name, "runtime.morestack") ||
+           streq(name, "runtime.clone");
 }
 
 uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
@@ -136,34 +221,21 @@ uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uin
     const char *name = record_name(go, record);
     struct cursor flag = cursor_from(go->functions, record + go->flag_position);
     uint8_t flags = cursor_u8(&flag);
-    /* mcall starts the scheduler afresh on the thread's own stack, and never returns. sigtramp is
-     * marked as a top frame, but the code that the signal interrupted lies beyond it. */
-    if ((flags & FLAG_TOP_FRAME && !streq(name, "runtime.sigtramp")) ||
-        streq(name, "runtime.mcall") || streq(name, "runtime.clone")) {
+    bool is_x86 = file->header.e_machine == EM_X86_64;
+    struct stretch stretch;
+    if (is_root(name, flags)) {
         rule_add(rule, RULE_ROOT, 0, 0);
-        return range_end(span);
-    }
-    if (flags & FLAG_WRITES_SP) {
+    } else if (is_x86 && returns_from_signal(name)) {
+        add_signal_frame(rule);
+    } else if (!is_x86 && flags & FLAG_WRITES_SP) {
         rule_add(rule, RULE_UNUSABLE, 0, 0);
-        return range_end(span);
-    }
-
-    /* Pairs of a change in depth and the number of instructions for which it holds. */
-    struct cursor program =
-        cursor_from(go->programs, u32_at(go->functions, record + RECORD_DEPTH_PROGRAM));
-    uint32_t depth_bytes = UINT32_MAX;
-    for (uint64_t end = span->address; end <= address;) {
-        int64_t change = cursor_zigzag(&program);
-        if (change == 0)
-            break;
-        depth_bytes += (uint32_t)change;
-        end += (uint64_t)(uint32_t)cursor_varint(&program) * go->instruction_bytes;
-        if (end > address) {
-            if (streq(name, "runtime.asyncPreempt"))
-                rule_add(rule, RULE_SIGNAL, 0, 0);
-            add_frame(rule, file->header.e_machine, depth_bytes);
-            return end;
-        }
+    } else if (find_stretch(go, span, address, &stretch)) {
+        if (flags & FLAG_WRITES_SP)
+            return add_switch(rule, &stretch, address);
+        if (streq(name, "runtime.asyncPreempt"))
+            rule_add(rule, RULE_SIGNAL, 0, 0);
+        add_frame(rule, is_x86, stretch.depth_bytes);
+        return stretch.end;
     }
     return range_end(span);
 }

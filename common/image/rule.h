@@ -48,6 +48,9 @@ enum rule_code {
     RULE_SHIFT_LEFT,
     RULE_SHIFT_RIGHT,
     RULE_COMPARE, /* signed; 1 if the outcome is among the RULE_IF bits of `value`, else 0 */
+    /* These come last in a rule, and say where the frame pointer points during a call. */
+    RULE_OWN_RECORD,     /* to this frame's record of its caller */
+    RULE_CALLERS_RECORD, /* to its caller's, as it has made none */
 };
 
 enum {

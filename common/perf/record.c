@@ -118,7 +118,8 @@ bool sample_parse(const struct record_layout *layout, const void *record, struct
                          ? cursor_take_array(&cursor, bits_set(layout->user_register_mask), 8)
                          : NULL;
     uint64_t reserved_bytes = optional_u64(&cursor, type & PERF_SAMPLE_STACK_USER);
-    ret->stack = cursor_take(&cursor, reserved_bytes);
+    const void *stack = cursor_take(&cursor, reserved_bytes);
+    ret->stack = type & PERF_SAMPLE_STACK_USER ? stack : NULL;
     ret->stack_bytes = optional_u64(&cursor, reserved_bytes);
     ret->cgroup = type & PERF_SAMPLE_CGROUP ? read_cgroup(&cursor, layout) : 0;
     return !cursor.failed && ret->stack_bytes <= reserved_bytes;

@@ -42,7 +42,7 @@ struct sample {
     uint64_t chain_length;
     uint64_t register_abi; /* PERF_SAMPLE_REGS_ABI_NONE if there are no user registers */
     const void *registers;
-    const void *stack;
+    const void *stack;    /* NULL unless the event copies stacks */
     uint64_t stack_bytes; /* those that the kernel really copied */
 };
 

@@ -48,6 +48,8 @@ static enum shape digest(const struct arch *arch, struct cached_rule *rule) {
         return SHAPE_GENERAL;
     rule->cfa_offset = op->value;
     while ((++op)->code != RULE_END) {
+        if (op->code == RULE_OWN_RECORD || op->code == RULE_CALLERS_RECORD)
+            break;
         if (op->code != RULE_SAVED || op->reg >= RULE_REGISTERS || op->reg == arch->sp ||
             op->value == 0)
             return SHAPE_GENERAL;

@@ -74,6 +74,9 @@ static bool execute(struct machine *machine, const struct rule_op *op) {
     case RULE_SIGNAL:
         machine->is_signal = true;
         return true;
+    case RULE_OWN_RECORD:
+    case RULE_CALLERS_RECORD:
+        return true;
     case RULE_CFA:
     case RULE_POP_CFA:
         machine->cfa = op->code == RULE_CFA ? read_register(machine, op) : pop(machine);
@@ -153,6 +156,9 @@ bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct fr
         register_set(callee, arch->return_address, frame->pc); /* as PLT rules read it */
 
     struct machine machine = {.callee = callee, .stack = stack, .caller = *callee};
+    /* Or a slot on another stack, below the copy, would make the frame its own caller. */
+    if (!arch->has_link_register)
+        machine.caller.known &= ~(1U << arch->return_address);
     for (const struct rule_op *op = rule; op->code != RULE_END; op++)
         if (!execute(&machine, op))
             return false;

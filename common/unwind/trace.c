@@ -34,8 +34,19 @@ static int locate(void *context, uint64_t address, struct unwind_region *ret) {
     return tracer->image_of(tracer->context, mapping->module, &ret->image);
 }
 
+/* Beside a copied stack, the user part of a chain is only an aid to the unwinder. Returns the
+ * length of what comes before it. */
+static size_t trusted_length(const struct sample *sample) {
+    if (sample->registers && sample->stack)
+        for (size_t i = 0; i < sample->chain_length; i++)
+            if (load_u64(sample->chain, i) == PERF_CONTEXT_USER)
+                return i;
+    return sample->chain_length;
+}
+
 static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sample,
-                                  uint64_t register_mask, const struct process_state *process) {
+                                  size_t trusted, uint64_t register_mask,
+                                  const struct process_state *process) {
     if (!tracer->unwinder)
         tracer->unwinder = unwinder_new();
     enter_space(tracer, process ? process->space : NULL);
@@ -50,6 +61,10 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .context = tracer,
         .layout_id = process ? process->layout_id : 0,
     };
+    if (trusted < sample->chain_length) {
+        input.chain = (const char *)sample->chain + 8 * (trusted + 1);
+        input.chain_length = sample->chain_length - (trusted + 1);
+    }
     size_t count = 0;
     enum unwind_end end =
         unwind_stack(tracer->unwinder, &input, tracer->frames + tracer->count, &count);
@@ -85,12 +100,12 @@ static int mode_of_marker(uint64_t marker) {
 
 /* A chain of frame pointers that runs into unmapped memory has lost its way, so it ends there. */
 static enum trace_end follow_chain(struct tracer *tracer, const struct sample *sample,
-                                   unsigned max_chain, const struct space *user,
+                                   size_t length, unsigned max_chain, const struct space *user,
                                    const struct space *kernel) {
     int mode = sample->mode;
     bool interrupted = true; /* the next address is where it stopped, not one to return to */
     enum trace_end end = TRACE_WHOLE;
-    for (size_t i = 0; i < sample->chain_length; i++) {
+    for (size_t i = 0; i < length; i++) {
         uint64_t address = load_u64(sample->chain, i);
         if (address >= PERF_CONTEXT_MAX) {
             mode = mode_of_marker(address);
@@ -122,7 +137,8 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
     tracer->count = tracer->kernel_count = 0;
 
     enter_space(tracer, own);
-    enum trace_end end = follow_chain(tracer, sample, max_chain, user, kernel);
+    size_t trusted = trusted_length(sample);
+    enum trace_end end = follow_chain(tracer, sample, trusted, max_chain, user, kernel);
     if (end == TRACE_INVALID)
         tracer->count = 0;
 
@@ -134,7 +150,7 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
         tracer->kernel_count = in_kernel;
     }
     if (copied) {
-        enum trace_end user_end = unwind_user(tracer, sample, register_mask, process);
+        enum trace_end user_end = unwind_user(tracer, sample, trusted, register_mask, process);
         end = MAX(end, user_end);
     }
 

@@ -2,11 +2,13 @@
  *
  * Nearly every rule is plain, and for those the walk follows only the return address and the stack
  * and frame pointers. It notes each rule that it passes, and restores the other registers from the
- * notes only when it meets a frame that needs more. */
+ * notes only when it meets a frame that needs more. Where the copy of the stack gives out, it goes
+ * on along the kernel's chain of frame pointers for as long as the rules vouch for that. */
 #include "unwind/unwind.h"
 
 #include "base/cursor.h"
 #include "unwind/cache.h"
+#include "unwind/chain.h"
 
 #define LAYOUT_BITS 6
 #define LAYOUT_REGIONS 16
@@ -173,7 +175,7 @@ static bool read_registers(struct walk *walk) {
 static void catch_up(struct walk *walk, size_t passed_count) {
     for (size_t i = 0; i < passed_count; i++) {
         const struct passed_rule *passed = &walk->unwinder->passed[i];
-        for (const struct rule_op *op = passed->ops + 1; op->code != RULE_END; op++)
+        for (const struct rule_op *op = passed->ops + 1; op->code == RULE_SAVED; op++)
             restore_saved(&walk->frame.registers, op, passed->cfa, &walk->stack);
     }
 }
@@ -199,6 +201,34 @@ static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_fi
     return !walk->pending;
 }
 
+/* Goes on from `walk->frame`, which is the last of `frames`. Returns true on reaching the root. */
+static bool walk_chain(struct walk *walk, uint64_t first_fp, struct unwind_frame *frames,
+                       size_t *count) {
+    const struct unwind_input *input = walk->input;
+    const struct frame_state *frame = &walk->frame;
+    uint64_t address = frame->pc - !frame->interrupted;
+    size_t next = chain_join(walk->arch, input, &walk->stack, first_fp, frame);
+    struct known_region region;
+    if (!next || find_region(walk, address, &region) != 0)
+        return false;
+
+    for (;; next++, frame = NULL) {
+        const struct cached_rule *rule = find_rule(walk, &region, address);
+        if (rule->shape == SHAPE_ROOT)
+            return true;
+        enum chain_link link = chain_link_of(walk->arch, rule->ops, region.image, frame);
+        if (link == LINK_BROKEN || walk->pending || next >= input->chain_length ||
+            *count + 2 > UNWIND_MAX_FRAMES)
+            return false;
+        address = (load_u64(input->chain, next) & walk->arch->code_mask) - 1;
+        if (find_region(walk, address, &region) == -ENOENT)
+            return false;
+        if (link == LINK_SKIPS_CALLER)
+            frames[(*count)++] = (struct unwind_frame){.module = UNWIND_NO_MODULE};
+        frames[(*count)++] = frame_at(&region, address);
+    }
+}
+
 /* The copy is rarely in the CPU's cache, and each frame's load depends on the one before, so the
  * misses would come one at a time. Returns how far the copy has now been asked for. */
 static inline size_t prefetch_stack(const struct stack_copy *stack, uint64_t sp, size_t done) {
@@ -217,6 +247,7 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
     struct known_region region = {};
     size_t passed_count = 0, prefetched = 0;
     uint64_t address = frame->pc, sp = stack.address, fp = registers->values[arch->fp];
+    const uint64_t first_fp = fp;
 
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
@@ -257,7 +288,7 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
             frame->interrupted = false;
         }
         if (!step_slowly(walk, rule->ops, region.image, &frames[depth]))
-            return false;
+            return !walk->pending && walk_chain(walk, first_fp, frames, count);
         address = frame->pc - !frame->interrupted;
         sp = registers->values[arch->sp];
         fp = register_is_known(registers, arch->fp) ? registers->values[arch->fp] : 0;

@@ -32,6 +32,9 @@ struct unwind_input {
     const void *registers;  /* one 64-bit word for each bit of the mask, of any alignment */
     const void *stack;      /* the bytes from the stack pointer up */
     size_t stack_bytes;
+    /* The kernel's own walk by frame pointers, if any: 64-bit words, the first being the leaf. */
+    const void *chain;
+    size_t chain_length;
     unwind_locate_fn locate;
     void *context;
     /* Equal values, other than 0, promise that `locate` gives the same regions and the same live
@@ -41,7 +44,8 @@ struct unwind_input {
 
 #define UNWIND_NO_MODULE UINT32_MAX
 
-/* A caller's frame lies one byte before its return address, and so within the call. */
+/* A caller's frame lies one byte before its return address, and so within the call. One that is
+ * known to exist, and no more, has no module and the address 0. */
 struct unwind_frame {
     uint64_t offset; /* address - region.start + region.offset; with no module, the address */
     uint32_t module;

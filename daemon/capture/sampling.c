@@ -30,7 +30,6 @@ struct perf_event_attr sampling_attr(const struct sampling *sampling, const stru
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.sample_regs_user = unwind_register_mask(unwind_arch_native());
         attr.sample_stack_user = sampling->stack_size_bytes;
-        attr.exclude_callchain_user = true;
     }
     return attr;
 }

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import inlined
 import perf_data
+import stacks
 
 
 class Benchmark(NamedTuple):
@@ -51,9 +52,13 @@ def expand_inlined_calls(build_dir: Path) -> None:
 def switches(build_dir: Path) -> None:
     build(build_dir, "perfd", "perfctl", "tests/workloads/counted")
     subprocess.run([sys.executable, Path(__file__).with_name("switches.py"), build_dir], check=True)
+def record_real_programs(build_dir: Path) -> None:
+    build(build_dir, "perfd", "perfctl")
+    stacks.run(build_dir)
 
 
 BENCHMARKS = {
+    "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
     "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("counting", "debug_files", "harness", "perf_tool", "storm")
+pytest.register_assert_rewrite(
+    "counting", "debug_files", "harness", "perf_tool", "programs", "storm"
+)
 
 from harness import Daemon, Workload  # noqa: E402
 

@@ -216,6 +216,9 @@ static void a_gone_process_is_named_through_another_in_its_container(void **stat
     AUTO_FREE char *inside = xasprintf("/proc/%d/root%s/root/helper", server.pid, fixture->dir);
     struct mapped_file helper = map_in_child(*state, inside);
     end_child(*state, helper.pid);
+    /* As a record has it. /proc gives a path in another namespace from the top, above any chroot.
+     */
+    helper.path = strstr(inside, fixture->dir);
     assert_names(*state, request(*state, helper), "helper");
 }
 

@@ -41,3 +41,10 @@ endforeach
 
 # Tests build their own copies. This one keeps it under the compiler's warnings and the linter.
 executable('inlined', 'inlined.c', override_options: workload_options)
+executable(
+  'edges',
+  'edges.c',
+  c_args: [workload_args, cc.get_supported_arguments('-fno-stack-clash-protection')],
+  dependencies: dependency('threads'),
+  override_options: workload_options,
+)

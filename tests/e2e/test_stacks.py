@@ -1,0 +1,58 @@
+"""A stack reaches its root, or is marked and counted as truncated."""
+
+import pytest
+
+from harness import WORKLOADS, assert_whole, samples_through, wait_until
+from programs import SHELL, SOURCES, SPIN_MS, ask_shell, gcc, need
+
+EDGES = WORKLOADS / "edges"
+
+
+def record(daemon, shell, place):
+    session = daemon.attach(shell)
+    ask_shell(shell, EDGES, place, SPIN_MS)
+    daemon.perfctl("stop", session)
+    return session
+
+
+@pytest.mark.parametrize(
+    "place, frames",
+    [("noreturn", ["run_noreturn", "never_returns"]), ("realigned", ["run_realigned"])],
+)
+def test_unusual_frames_lead_to_the_root(daemon, launch, place, frames):
+    session = record(daemon, launch(SHELL), place)
+    assert_whole(daemon.stacks(session), "_start", "main", *frames, "spin_leaf")
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_a_plt_stub_is_named_and_leads_to_the_root(daemon, launch, directory, linker):
+    need(f"ld.{linker}")
+    program = gcc(SOURCES / "edges.c", directory / "edges", f"-fuse-ld={linker}")
+    shell, stub = launch(SHELL), "pthread_testcancel@plt"
+    session = daemon.attach(shell)
+
+    def sampled_in_stub():
+        ask_shell(shell, program, "plt", SPIN_MS)
+        return stub in daemon.samples_by(session, "sym")
+
+    wait_until(sampled_in_stub, "a sample falls in the stub")
+    assert_whole(daemon.stacks(session), "_start", "main", "run_plt", stub)
+
+
+@pytest.mark.parametrize(
+    "place, caller", [("untouched", "below_untouched"), ("altstack", "on_signal")]
+)
+def test_a_stack_that_the_kernel_cannot_copy_is_marked_and_counted(daemon, launch, place, caller):
+    session = record(daemon, launch(SHELL), place)
+    stacks = daemon.stacks(session)
+    assert_whole(stacks, "[truncated]", caller, "spin_leaf")
+    assert all(stack.count("pthread_sigqueue") <= 1 for stack, _ in stacks)
+    quality = daemon.json("report", session)["quality"]
+    assert quality["truncated_stacks"] == samples_through(stacks, "[truncated]")
+
+
+def test_frame_pointers_lead_beyond_the_copy(daemon, launch, directory):
+    server = launch(gcc(SOURCES / "puppet.c", directory / "puppet", "-fno-omit-frame-pointer"))
+    session = daemon.attach(server, "--stack-size", 8192)
+    server.ask("deep", SPIN_MS)
+    assert_whole(daemon.stacks(session), "main", "serve", "run_deep", "spin_leaf")
