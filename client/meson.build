@@ -8,6 +8,7 @@ client_sources = files(
   'commands/doctor.c',
   'commands/events.c',
   'commands/export.c',
+  'commands/flame.c',
   'commands/help.c',
   'commands/list.c',
   'commands/mark.c',

@@ -4,6 +4,8 @@
 
 static const struct export_format formats[] = {
     {"folded", NEED_COMM | NEED_CALLERS, true, export_folded},
+    {"html", NEED_COMM | NEED_CALLERS, true, .draw = flame_write_html},
+    {"svg", NEED_COMM | NEED_CALLERS, true, .draw = flame_write_svg},
 };
 
 int export_format_find(const char *name, const struct export_format **ret, struct error *err) {

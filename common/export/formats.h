@@ -1,6 +1,7 @@
 /* The export formats. Each is one row of the table in formats.c, and one file. */
 #pragma once
 
+#include "export/flame/graph.h"
 #include "export/output.h"
 #include "query/profile.h"
 
@@ -10,6 +11,7 @@ struct export_format {
     bool is_text;
     /* May add warnings to the profile. */
     int (*write)(struct profile *profile, struct output *output, struct error *err);
+    flame_writer *draw; /* instead of `write`, for export_flame() */
 };
 
 /* NULL after the last. */

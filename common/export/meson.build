@@ -8,4 +8,6 @@ common_sources += files(
   'reply_stat.c',
   'reply_summary.c',
   'snapshot_file.c',
+  'stack_tree.c',
 )
+subdir('flame')

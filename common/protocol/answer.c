@@ -1,5 +1,6 @@
 #include "protocol/answer.h"
 
+#include "export/flame/flame.h"
 #include "export/formats.h"
 #include "export/replies.h"
 #include "export/snapshot_file.h"
@@ -117,12 +118,24 @@ static int answer_report(struct question *question, struct error *err) {
     return 0;
 }
 
+static int answer_flame(struct question *question, flame_writer *draw, struct error *err) {
+    const char *title =
+        json_get_text(question->parameters, "title", question->source->session ?: "Flame graph");
+    AUTO(profile_freep) struct profile *profile = NULL;
+    int r = export_flame(question->source, &question->query, title, draw, &profile, err);
+    if (r >= 0)
+        reply_add_common(question->reply, profile);
+    return r;
+}
+
 static int answer_export(struct question *question, struct error *err) {
     const struct export_format *format = NULL;
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
     if (r < 0)
         return r;
     question->query.needs = format->needs | inline_need(question);
+    if (format->draw)
+        return answer_flame(question, format->draw, err);
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};

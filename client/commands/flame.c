@@ -1,0 +1,73 @@
+#include "ask.h"
+#include "base/human.h"
+#include "show/quality.h"
+
+static const char *const formats[] = {"html", "svg", NULL};
+
+static const struct option_row rows[] = {
+    {"output", 'o', OPTION_TEXT, "FILE",
+     .help = "a page to explore (.html) or a still picture (.svg); - is standard output"},
+    {"format", 'f', OPTION_WORD, "FORMAT", "format", "html or svg, whatever FILE ends in", formats},
+    {"title", 0, OPTION_TEXT, "TEXT", "title", "the heading (the session's or the file's name)"},
+    {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
+    {},
+};
+
+static const struct option_group options = {"Flame graph", rows};
+
+static int choose_format(const char *path, json_object *parameters, struct error *err) {
+    if (json_get(parameters, "format"))
+        return 0;
+    const char *extension = strrchr(basename(path), '.') ?: ".html";
+    bool is_svg = strcasecmp(extension, ".svg") == 0;
+    if (!is_svg && strcasecmp(extension, ".html") != 0 && strcasecmp(extension, ".htm") != 0)
+        return error_set(err, ERROR_INVALID,
+                         "a flame graph is .html or .svg, not %s; rename it, or add --format",
+                         extension);
+    json_set_text(parameters, "format", is_svg ? "svg" : "html");
+    return 0;
+}
+
+static int run(struct invocation *invocation, struct error *err) {
+    const char *path = json_get_text(invocation->settings, "output", NULL);
+    const char *input = json_get_text(invocation->settings, "input", NULL);
+    bool as_json = json_get(invocation->settings, "json");
+    if (!path && !as_json && isatty(STDOUT_FILENO))
+        return error_set(err, ERROR_INVALID, "say where the graph goes, as in -o cpu.html");
+    path = path ?: "-";
+    int r = choose_format(path, invocation->parameters, err);
+    if (r < 0)
+        return r;
+    if (input && !json_get(invocation->parameters, "title"))
+        json_set_text(invocation->parameters, "title",
+                      streq(input, "-") ? "standard input" : input);
+    return ask_export(invocation, as_json && streq(path, "-") ? NULL : path, err);
+}
+
+static void show(struct invocation *invocation, const json_object *reply) {
+    const char *path = json_get_text(invocation->settings, "output", "-");
+    const json_object *quality = json_get(reply, "quality");
+    quality_warn(&invocation->diagnostics, quality);
+    if (!streq(path, "-"))
+        screen_line(&invocation->diagnostics, STYLE_PLAIN, "Wrote %s: %s in %s recorded.", path,
+                    human_counted(json_get_int(quality, "samples", 0), "sample").text,
+                    human_duration(json_get_int(reply, "recorded_ns", 0)).text);
+}
+
+const struct command flame_command = {
+    .name = "flame",
+    .alias = "flamegraph",
+    .operands = "[SESSION]",
+    .summary = "Draw a flame graph, as one HTML or SVG file",
+    .groups = {&options, QUERY_GROUPS},
+    .examples =
+        {
+            {"web --last 1h -o web.html", "Explore the last hour in a browser."},
+            {"web --at 03:12 --for 30s -o spike.svg", "Make a picture for a ticket."},
+            {"-i perf.data -o cpu.html", "Draw a file that perf recorded."},
+        },
+    .max_operands = 1,
+    .method = "Export",
+    .run = run,
+    .show = show,
+};

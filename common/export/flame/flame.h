@@ -1,0 +1,8 @@
+/* The flame graph of one window of a recording, with the slices of time that its strip needs. */
+#pragma once
+
+#include "export/flame/graph.h"
+
+/* Asks `source`, by the window, filters and needs of `query`, and hands the graph to `write`. */
+int export_flame(struct source *source, const struct query *query, const char *title,
+                 flame_writer *write, struct profile **ret, struct error *err);

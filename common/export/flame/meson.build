@@ -1,0 +1,13 @@
+common_sources += files('flame.c', 'graph.c', 'html.c', 'svg.c')
+common_sources += embed.process(
+  'page/colours.js',
+  'page/data.js',
+  'page/graph.js',
+  'page/main.js',
+  'page/page.css',
+  'page/page.html',
+  'page/panels.js',
+  'page/strip.js',
+  'page/units.js',
+  'page/views.js',
+)
