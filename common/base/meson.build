@@ -8,6 +8,7 @@ common_sources += files(
   'json.c',
   'log.c',
   'memory.c',
+  'path.c',
   'pool.c',
   'suggest.c',
   'table.c',

@@ -7,6 +7,7 @@ common_sources += files(
   'reply_report.c',
   'reply_stat.c',
   'reply_summary.c',
+  'snapshot_debug.c',
   'snapshot_file.c',
   'stack_tree.c',
 )

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "export/snapshot_debug.h"
 #include "image/jit_log.h"
 #include "store/archive.h"
 #include "store/marks.h"
@@ -12,6 +13,7 @@ struct packer {
     struct archive_writer writer;
     struct output *output;
     struct strings image_keys;
+    struct snapshot_debug debug;
 };
 
 static void add_name(void *names, const char *name) {
@@ -22,6 +24,7 @@ static void note_images(struct packer *packer, struct cursor tasks) {
     AUTO(block_reader_free) struct block_reader reader = {};
     AUTO(catalog_free) struct catalog catalog = {};
     catalog_read(&catalog, tasks, &reader, NULL);
+    snapshot_debug_note(&packer->debug, &catalog);
     vec_foreach(module, &catalog.modules) {
         if (module->path && module->kind != MODULE_NAMED && module->key[0] &&
             !strchr(module->key, '/'))
@@ -106,6 +109,8 @@ int export_snapshot_file(struct source *source, const struct facts *facts, struc
     for (uint32_t i = 0; r >= 0 && i < packer.image_keys.all.len; i++) /* the list may grow */
         r = pack(&packer, IMAGES_DIR, strings_text(&packer.image_keys, i), err);
     if (r >= 0)
+        r = snapshot_debug_pack(&packer.debug, source, &packer.writer, output, err);
+    if (r >= 0)
         r = pack_marks(&packer, facts, err);
     if (r >= 0) {
         finish(&packer, source, facts);
@@ -113,5 +118,6 @@ int export_snapshot_file(struct source *source, const struct facts *facts, struc
     }
     archive_writer_free(&packer.writer);
     strings_free(&packer.image_keys);
+    snapshot_debug_free(&packer.debug);
     return r;
 }

@@ -45,6 +45,9 @@ struct debug_search {
     const char *table_key; /* or NULL */
     bool trusts_anyone;
 
+    bool is_restricted; /* to the files that the user `uid` could read; see audience.h */
+    uid_t uid;
+
     int root_fd;               /* a process's root to look under before this one's, or -1 */
     const char *symfs, *cache; /* a tree to look in first, and perf's build-id cache; or NULL */
     bool debuginfod;
@@ -98,4 +101,5 @@ struct debug_answer {
  * freed whatever the result. */
 int debug_answer_parse(struct debug_answer *answer, const void *data, size_t size_bytes,
                        size_t count, struct error *err);
+void debug_answer_put(const struct debug_answer *answer, struct buffer *out);
 void debug_answer_free(struct debug_answer *answer);

@@ -1,4 +1,4 @@
-/* All that parses a debug file, and the form of its answer. That never reaches the disk:
+/* All that parses a debug file, and the form of its answer, which snapshot files keep too:
  *
  *     obstacle, has_lines, count of texts, the texts
  *     for each address: symbol, count of frames, and for each frame: function, file, line
@@ -8,6 +8,8 @@
 
 #include "image/elf_file.h"
 #include "image/lines.h"
+
+#define SPARE_TEXTS 1000000
 
 DEFINE_AUTO(Elf *, elf_end)
 
@@ -91,24 +93,36 @@ void debug_read(const struct debug_files *files, const uint64_t *addresses, size
     name_places(&lines, files->fd);
     bool has_lines = files->has_lines && lines_read(&lines, files->fd, files->alt_fd);
 
-    buffer_put_string(out, lines.obstacle ?: files->obstacle.message);
-    buffer_put_varint(out, has_lines);
-    buffer_put_varint(out, lines.texts.all.len);
+    AUTO(debug_answer_free)
+    struct debug_answer answer = {lines.obstacle ?: files->obstacle.message, has_lines};
     vec_foreach(text, &lines.texts.all)
-        buffer_put_string(out, text->text);
-    for (const struct debug_place *place = lines.places; place < lines.places + count; place++) {
+        vec_push(&answer.texts, text->text);
+    for (size_t i = 0; i < count; i++)
+        vec_push(&answer.places, lines.places[i]);
+    vec_foreach(frame, &lines.frames)
+        vec_push(&answer.frames, *frame);
+    debug_answer_put(&answer, out);
+    strings_free(&lines.texts);
+    free(lines.places);
+    vec_free(&lines.frames);
+}
+
+void debug_answer_put(const struct debug_answer *answer, struct buffer *out) {
+    buffer_put_string(out, answer->obstacle);
+    buffer_put_varint(out, answer->has_lines);
+    buffer_put_varint(out, answer->texts.len);
+    vec_foreach(text, &answer->texts)
+        buffer_put_string(out, *text);
+    vec_foreach(place, &answer->places) {
         buffer_put_varint(out, place->symbol);
         buffer_put_varint(out, place->frame_count);
         for (size_t i = 0; i < place->frame_count; i++) {
-            const struct debug_frame *frame = &lines.frames.items[place->first_frame + i];
+            const struct debug_frame *frame = &answer->frames.items[place->first_frame + i];
             buffer_put_varint(out, frame->function);
             buffer_put_varint(out, frame->file);
             buffer_put_varint(out, frame->line);
         }
     }
-    strings_free(&lines.texts);
-    free(lines.places);
-    vec_free(&lines.frames);
 }
 
 static uint32_t read_below(struct cursor *in, uint64_t bound) {
@@ -123,8 +137,9 @@ int debug_answer_parse(struct debug_answer *answer, const void *data, size_t siz
     struct cursor in = cursor_over(data, size_bytes);
     answer->obstacle = cursor_string(&in);
     answer->has_lines = cursor_varint(&in);
-    /* A symbol for each address, and a function and a file for each frame. */
-    uint32_t texts = read_below(&in, MIN(count * (2 * DEBUG_MAX_DEPTH + 1) + 2, UINT32_MAX));
+    /* A symbol for each address, and a function and a file for each frame. A snapshot of part of
+     * a snapshot keeps the texts of the addresses that it left out. */
+    uint32_t texts = read_below(&in, MIN(count * (2 * DEBUG_MAX_DEPTH + 1) + SPARE_TEXTS, UINT32_MAX));
     while (answer->texts.len < texts && !in.failed)
         vec_push(&answer->texts, cursor_string(&in));
     while (answer->places.len < count && !in.failed) {

@@ -11,25 +11,34 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/intern.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "image/audience.h"
 #include "image/debug.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
 struct hunt {
     const struct debug_search *search;
-    bool knows_code;
-    struct stat code;
+    int own_root_fd;
+    struct audience audience;   /* knows the code, if it was found */
     struct debug_traits traits; /* of `found->fd` */
     struct debug_files *found;
 };
 
-static int open_path(int root_fd, const char *path, uint64_t resolve) {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_MAGICLINKS};
-    if (root_fd != AT_FDCWD)
-        how.resolve |= RESOLVE_IN_ROOT;
-    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-    return fd < 0 ? -errno : fd;
+/* An O_PATH descriptor, or a negative number. */
+static int open_path(struct hunt *hunt, int root_fd, const char *path) {
+    if (hunt->search->is_restricted)
+        return audience_open(&hunt->audience, root_fd, path);
+    return root_fd == hunt->own_root_fd ? open(path, O_PATH | O_CLOEXEC)
+                                        : path_open(&(struct path_walk){root_fd}, path);
+}
+
+/* Where openat2() is forbidden, nothing is known. */
+static bool is_known_missing(const char *path) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return fd < 0 && errno == ENOENT;
 }
 
 static int reopen(int fd) {
@@ -78,8 +87,7 @@ bool debug_may_find(const struct debug_search *search) {
     AUTO(strings_free) struct strings paths = {};
     list_places(&paths, search);
     vec_foreach(path, &paths.all) {
-        AUTO_CLOSE int fd = open_path(AT_FDCWD, path->text, RESOLVE_CACHED);
-        if (fd != -ENOENT)
+        if (!is_known_missing(path->text))
             return true;
     }
     return false;
@@ -90,12 +98,13 @@ static bool is_believable(const struct hunt *hunt, int fd, const struct stat *st
         return true;
     /* A user's own file system can claim any owner. */
     struct statfs fs;
-    if (fstatfs(fd, &fs) < 0 || (fs.f_type == FUSE_SUPER_MAGIC &&
-                                 !(hunt->knows_code && status->st_dev == hunt->code.st_dev)))
+    if (fstatfs(fd, &fs) < 0 ||
+        (fs.f_type == FUSE_SUPER_MAGIC &&
+         !(hunt->audience.knows_code && status->st_dev == hunt->audience.code.st_dev)))
         return false;
     return !(status->st_mode & (S_IWGRP | S_IWOTH)) &&
            (status->st_uid == 0 || status->st_uid == geteuid() ||
-            (hunt->knows_code && status->st_uid == hunt->code.st_uid));
+            (hunt->audience.knows_code && status->st_uid == hunt->audience.code.st_uid));
 }
 
 static int ignore(struct hunt *hunt, const char *path, const char *why) {
@@ -106,10 +115,12 @@ static int ignore(struct hunt *hunt, const char *path, const char *why) {
 
 /* A descriptor to read from, or -1. */
 static int open_believable(struct hunt *hunt, int root_fd, const char *path) {
-    AUTO_CLOSE int held = open_path(root_fd, path, 0);
+    AUTO_CLOSE int held = open_path(hunt, root_fd, path);
     struct stat status;
     if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
         return -1;
+    if (hunt->search->is_restricted && !audience_may_read(&hunt->audience, &status))
+        return ignore(hunt, path, "you may not read it; give it mode 644");
     if (!is_believable(hunt, held, &status))
         return ignore(hunt, path,
                       "another user could have written it; give it to root, with mode 644");
@@ -167,14 +178,16 @@ static void consider_code(struct hunt *hunt) {
     if (search->path[0] != '/')
         return;
     AUTO_FREE char *path = xasprintf("%s%s", search->symfs ?: "", search->path);
-    AUTO_CLOSE int held = open_path(AT_FDCWD, path, 0);
-    if (held < 0 || fstat(held, &hunt->code) < 0 || !S_ISREG(hunt->code.st_mode))
+    AUTO_CLOSE int held = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    hunt->knows_code = has_key(&hunt->code, search->table_key);
-    if (search->wants_lines && hunt->knows_code)
+    if (has_key(&status, search->table_key))
+        audience_admit(&hunt->audience, hunt->own_root_fd, path, &status);
+    if (search->wants_lines && hunt->audience.knows_code)
         consider(hunt, reopen(held), path, true);
     else if (search->wants_lines && (search->trusts_anyone || search->build_id.size_bytes))
-        consider(hunt, open_believable(hunt, AT_FDCWD, path), path, true);
+        consider(hunt, open_believable(hunt, hunt->own_root_fd, path), path, true);
 }
 
 static int fetch(struct hunt *hunt, const struct build_id *id) {
@@ -212,7 +225,7 @@ static void find_alt(struct hunt *hunt) {
                  xasprintf("%.*s/%s", (int)(strrchr(real, '/') - real), real, traits->alt_path));
     vec_foreach(path, &paths.all)
         if (found->alt_fd < 0)
-            consider_alt(hunt, open_believable(hunt, AT_FDCWD, path->text));
+            consider_alt(hunt, open_believable(hunt, hunt->own_root_fd, path->text));
     if (found->alt_fd < 0)
         consider_alt(hunt, fetch(hunt, &traits->alt_id));
     if (found->alt_fd < 0) {
@@ -225,15 +238,17 @@ static void find_alt(struct hunt *hunt) {
 
 void debug_find(const struct debug_search *search, struct debug_files *ret) {
     *ret = (struct debug_files){.fd = -1, .alt_fd = -1};
-    struct hunt hunt = {.search = search, .found = ret};
-    if (search->code_fd >= 0)
-        hunt.knows_code = fstat(search->code_fd, &hunt.code) == 0;
-    else
+    AUTO_CLOSE int own_root_fd = open("/", O_PATH | O_CLOEXEC);
+    struct hunt hunt = {search, own_root_fd, {search->uid}, .found = ret};
+    struct stat code;
+    if (search->code_fd < 0)
         consider_code(&hunt);
+    else if (fstat(search->code_fd, &code) == 0)
+        audience_admit(&hunt.audience, search->root_fd, search->path, &code);
 
     AUTO(strings_free) struct strings paths = {};
     list_places(&paths, search);
-    const int roots[] = {search->root_fd, AT_FDCWD};
+    const int roots[] = {search->root_fd, own_root_fd};
     for (size_t i = search->root_fd < 0; i < ARRAY_LEN(roots); i++)
         vec_foreach(path, &paths.all)
             if (!is_satisfied(&hunt))
@@ -244,6 +259,7 @@ void debug_find(const struct debug_search *search, struct debug_files *ret) {
         find_alt(&hunt);
     if (is_satisfied(&hunt))
         ret->obstacle.message[0] = '\0';
+    audience_free(&hunt.audience);
 }
 
 void debug_files_close(struct debug_files *files) {

@@ -1,4 +1,5 @@
 common_sources += files(
+  'audience.c',
   'debug_read.c',
   'debug_search.c',
   'debuginfod.c',

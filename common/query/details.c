@@ -1,5 +1,6 @@
 #include "query/details.h"
 
+#include "base/path.h"
 #include "image/demangle.h"
 
 /* Each may hold a whole debug file in memory. */
@@ -32,49 +33,20 @@ static int compare_addresses(const void *a, const void *b, void *module) {
     return COMPARE(address_of(module, left->offset), address_of(module, right->offset));
 }
 
-static size_t length_undeleted(const char *path) {
-    size_t length = strlen(path), suffix = strlen(" (deleted)");
-    return length > suffix && streq(path + length - suffix, " (deleted)") ? length - suffix
-                                                                          : length;
-}
-
-static void consult(const struct details *details, struct detail_module *module) {
-    const struct debug_resolver *resolver = &details->source->resolver;
-    const struct module *about = &module->code.module;
-    const struct image *image = module->code.image;
-    AUTO_FREE char *path = xasprintf("%.*s", (int)length_undeleted(about->path), about->path);
-    struct debug_search search = {
-        .path = path,
-        .build_id = *image_build_id(image),
-        .link = *image_debug_link(image),
-        .wants_lines = wants_lines(details),
-        .code_fd = -1,
-        .table_key = about->key,
-        /* Without a table, the image itself came from whatever file of that build was found. */
-        .trusts_anyone = !about->key[0],
-        .root_fd = -1,
-        .symfs = resolver->symfs,
-        .cache = resolver->cache,
-        .debuginfod = resolver->debuginfod,
-    };
-    if ((!search.wants_lines && image_has_debug_symbols(image)) || !debug_may_find(&search))
-        return;
-
+static void ask_debug_files(const struct details *details, struct detail_module *module) {
     vec_sort(&module->addresses, compare_addresses, module);
     AUTO(vec_free) VEC(uint64_t) addresses = {};
     vec_foreach(address, &module->addresses)
         vec_push(&addresses, address_of(module, address->offset));
-    struct resolver_batch batch = {search, addresses.items, addresses.len,
-                                   details->scan->query->observer};
-    struct debug_answer *answer = &module->answer;
-    struct error err;
-    if (resolver->resolve(resolver->context, &batch, &module->reply, &err) < 0 ||
-        debug_answer_parse(answer, module->reply.data, module->reply.len, batch.count, &err) < 0) {
-        debug_answer_free(answer);
-        module->obstacle = xstrdup(err.message);
-    } else if (answer->obstacle[0] || (search.wants_lines && !answer->has_lines)) {
-        module->obstacle = xstrdup(answer->obstacle[0] ? answer->obstacle : NO_DEBUG_FILE);
-    }
+    struct consult_request request = {&module->code.module, module->code.image,
+                                      wants_lines(details), addresses.items,
+                                      addresses.len,        details->scan->query->observer};
+    consult(details->source, &request, &module->said);
+    const struct debug_answer *answer = &module->said.answer;
+    if (answer->places.len && answer->obstacle[0])
+        module->obstacle = answer->obstacle;
+    else if (request.wants_lines && !answer->has_lines)
+        module->obstacle = NO_DEBUG_FILE;
 }
 
 static int ask_about_module(void *context, unsigned worker, size_t job, struct error *err) {
@@ -83,11 +55,11 @@ static int ask_about_module(void *context, unsigned worker, size_t job, struct e
     details->source->ops->load(details->source, module->key, &module->code);
     if (module->code.module.kind != MODULE_FILE)
         module->addresses.len = 0;
-    else if (module->code.image && details->source->resolver.resolve)
-        consult(details, module);
+    else if (module->code.image)
+        ask_debug_files(details, module);
     else if (wants_lines(details))
         module->obstacle =
-            xstrdup(module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE);
+            module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE;
     return scan_advance(details->scan, 0, err);
 }
 
@@ -103,7 +75,7 @@ struct refiner {
 static void rename_site(struct refiner *refiner, struct site *site, uint32_t text) {
     if (!refiner->names[text]) {
         refiner->text.len = 0;
-        demangle_append(&refiner->text, refiner->module->answer.texts.items[text]);
+        demangle_append(&refiner->text, refiner->module->said.answer.texts.items[text]);
         refiner->names[text] =
             strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
     }
@@ -119,10 +91,10 @@ static uint32_t place_site(struct refiner *refiner, struct site site,
         const char *name = basename(module->code.module.path);
         refiner->text.len = 0;
         if (frame && frame->file && frame->line)
-            buffer_printf(&refiner->text, "%s:%" PRIu32, module->answer.texts.items[frame->file],
-                          frame->line);
+            buffer_printf(&refiner->text, "%s:%" PRIu32,
+                          module->said.answer.texts.items[frame->file], frame->line);
         else
-            buffer_printf(&refiner->text, "%.*s+%#" PRIx64, (int)length_undeleted(name), name,
+            buffer_printf(&refiner->text, "%.*s+%#" PRIx64, (int)path_length_undeleted(name), name,
                           address_of(module, offset));
         site.srcline = strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
     }
@@ -136,7 +108,7 @@ static uint32_t refine(struct refiner *refiner, const struct detail_address *add
     struct site site = *profile_site(profile, *address->site);
     size_t count = place->frame_count;
     const struct debug_frame *frames =
-        count ? &refiner->module->answer.frames.items[place->first_frame] : NULL;
+        count ? &refiner->module->said.answer.frames.items[place->first_frame] : NULL;
     uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
     if (site.flags & SITE_UNNAMED && name)
         rename_site(refiner, &site, name);
@@ -157,7 +129,7 @@ static uint32_t refine(struct refiner *refiner, const struct detail_address *add
 }
 
 static void refine_module(struct details *details, const struct detail_module *module) {
-    const struct debug_answer *answer = &module->answer;
+    const struct debug_answer *answer = &module->said.answer;
     struct refiner refiner = {details->profile, module, details->scan->query->needs,
                               xnew(uint32_t, answer->texts.len + 1)};
     static const struct debug_place nowhere;
@@ -208,7 +180,7 @@ int details_run(struct details *details, struct error *err) {
     if (r < 0)
         return r;
     vec_foreach(module, &details->modules)
-        if (module->answer.places.len || details->scan->query->needs & NEED_LINES)
+        if (module->said.answer.places.len || details->scan->query->needs & NEED_LINES)
             refine_module(details, module);
     warn(details);
     return 0;
@@ -217,9 +189,7 @@ int details_run(struct details *details, struct error *err) {
 void details_free(struct details *details) {
     vec_foreach(module, &details->modules) {
         vec_free(&module->addresses);
-        buffer_free(&module->reply);
-        debug_answer_free(&module->answer);
-        free(module->obstacle);
+        consultation_free(&module->said);
     }
     table_free(&details->modules);
 }

@@ -2,6 +2,7 @@
  * where there was none, and if the query needs them, lines and inlined calls. */
 #pragma once
 
+#include "query/consult.h"
 #include "query/profile.h"
 
 struct detail_address {
@@ -13,9 +14,8 @@ struct detail_module {
     uint32_t key; /* the source's module */
     VEC(struct detail_address) addresses;
     struct code code;
-    struct buffer reply;
-    struct debug_answer answer; /* without places, if there is none */
-    char *obstacle;
+    struct consultation said;
+    const char *obstacle;
 };
 
 /* The caller sets the first three, and leaves the rest zero. */

@@ -3,6 +3,7 @@ common_sources += files(
   'call_tree.c',
   'cells.c',
   'counting.c',
+  'consult.c',
   'details.c',
   'facts.c',
   'histogram.c',

@@ -2,6 +2,7 @@
  * and the distinct functions, which are few, pass through one thread. */
 #include "query/naming.h"
 
+#include "base/path.h"
 #include "image/demangle.h"
 #include "image/jit_names.h"
 #include "query/details.h"
@@ -91,10 +92,7 @@ static void merge_addresses(struct naming *naming) {
 
 static void append_file_name(struct buffer *text, const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    size_t length = strlen(name), suffix = strlen(" (deleted)");
-    if (length > suffix && streq(name + length - suffix, " (deleted)"))
-        length -= suffix;
-    buffer_put(text, name, length);
+    buffer_put(text, name, path_length_undeleted(name));
 }
 
 static void describe(struct module_job *job, const struct code *code,

@@ -18,8 +18,9 @@ struct debug_resolver {
     int (*resolve)(void *context, const struct resolver_batch *batch, struct buffer *out,
                    struct error *err);
     void *context;
-    const char *symfs, *cache; /* these three are as in a search */
-    bool debuginfod;
+    const char *symfs, *cache; /* the rest are as in a search */
+    bool debuginfod, is_restricted;
+    uid_t uid;
 };
 
 int resolve_in_process(void *context, const struct resolver_batch *batch, struct buffer *out,

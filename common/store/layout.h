@@ -6,6 +6,7 @@
 #define SESSION_FILE "session.json"
 #define MARKS_FILE "marks"
 #define IMAGES_DIR "images"
+#define DEBUG_DIR "debug" /* only in snapshot files */
 #define SLICES_DIR "slices"
 #define TASKS_FILE "tasks"
 #define CPU_FILE_PREFIX "cpu-"

@@ -119,8 +119,10 @@ static int run_query(void *context, struct call *call, const struct observer *ob
     if (!source)
         return r;
     source->resolver = inquirer_resolver(&methods->inquirer);
+    source->resolver.is_restricted = !caller.is_admin;
+    source->resolver.uid = caller.uid;
     pthread_mutex_lock(&manager->lock);
-    source->resolver.debuginfod = manager->limits.debuginfod;
+    source->resolver.debuginfod = manager->limits.debuginfod && caller.is_admin;
     pthread_mutex_unlock(&manager->lock);
     return answer(source, call_method(call), parameters, observer, ret_reply, err);
 }

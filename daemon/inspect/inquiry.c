@@ -17,13 +17,15 @@ struct batch_header {
     uint64_t count;
     struct build_id build_id;
     struct debug_link link;
-    uint8_t wants_lines, debuginfod;
+    uint32_t uid;
+    uint8_t wants_lines, debuginfod, is_restricted;
 };
 
 static int write_batch(int fd, const struct resolver_batch *batch) {
     const struct debug_search *search = &batch->search;
-    struct batch_header header = {batch->count, search->build_id, search->link, search->wants_lines,
-                                  search->debuginfod};
+    struct batch_header header = {batch->count,         search->build_id,    search->link,
+                                  search->uid,          search->wants_lines, search->debuginfod,
+                                  search->is_restricted};
     AUTO(buffer_free) struct buffer bytes = {};
     buffer_put(&bytes, &header, sizeof(header));
     buffer_put(&bytes, batch->addresses, batch->count * sizeof(uint64_t));
@@ -133,6 +135,8 @@ int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
         .link = header.link,
         .wants_lines = header.wants_lines,
         .code_fd = -1,
+        .is_restricted = header.is_restricted,
+        .uid = header.uid,
         .root_fd = -1,
         .debuginfod = header.debuginfod,
         .probe = inquiry_probe,

@@ -16,6 +16,7 @@
 #include "inspect/identity.h"
 #include "inspect/inquiry.h"
 #include "inspect/sandbox.h"
+#include "inspect/scout.h"
 
 struct order {
     const struct source *source;
@@ -102,29 +103,12 @@ static bool parse_order(int argc, char **argv, struct order *order) {
            text_to_u64(argv[5], 10, UINT64_MAX, &order->mtime_ns) == 0;
 }
 
-static int find_debug_file(int fd) {
-    const char *path = getenv(INSPECTOR_PATH_VARIABLE);
-    struct debug_traits traits;
-    if (!path || inquiry_probe(fd, PROBE_LINKS, &traits) < 0)
-        return -1;
-    struct debug_search search = {
-        .path = path,
-        .build_id = traits.build_id,
-        .link = traits.link,
-        .code_fd = fd,
-        .root_fd = INSPECTOR_ROOT_FD,
-        .probe = inquiry_probe,
-    };
-    struct debug_files files;
-    debug_find(&search, &files);
-    return files.fd;
-}
-
 static int make_table(struct order *order, struct buffer *out, struct error *err) {
     AUTO_CLOSE int fd = order->source->open(err);
     if (fd < 0)
         return fd;
-    order->debug_fd = find_debug_file(fd);
+    const char *path = getenv(INSPECTOR_PATH_VARIABLE);
+    order->debug_fd = path ? scout_debug_file(fd, INSPECTOR_ROOT_FD, path) : -1;
     close(INSPECTOR_ROOT_FD);
     int r = sandbox_enter((pid_t)order->parent, order->size_bytes, err);
     return r < 0 ? r : order->source->build(fd, order, out, err);

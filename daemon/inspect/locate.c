@@ -24,6 +24,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "inspect/copyup.h"
 
 #define MAX_PROBED 1024
@@ -121,18 +122,12 @@ static int probe(struct locator *locator, const struct subject *subject, struct 
     return 0;
 }
 
-static size_t length_undeleted(const char *path) {
-    static const char suffix[] = " (deleted)";
-    size_t length = strlen(path), cut = strlen(suffix);
-    return length > cut && streq(path + length - cut, suffix) ? length - cut : length;
-}
-
 /* Only the end is compared, as a record's path starts at the process's own root. */
 static bool has_path(int fd, const char *path) {
     char actual[PATH_MAX] = {};
     if (readlink(path_of_fd(fd).text, actual, sizeof(actual) - 1) < 0)
         return false;
-    size_t have = length_undeleted(actual), want = length_undeleted(path);
+    size_t have = path_length_undeleted(actual), want = path_length_undeleted(path);
     return have >= want && memcmp(actual + have - want, path, want) == 0;
 }
 
@@ -208,7 +203,8 @@ static bool try_file(struct search *search, int dir_fd, const char *path, enum r
     bool unique = exact && (identity->traits & (FS_LOCAL | FS_SUBVOLUMES)) == FS_LOCAL;
     int64_t quiet_ns = identity_quiet_since_ns(identity) - search->wall_offset_ns;
     subject.fd = TAKE_FD(fd);
-    subject.path = xasprintf("%.*s", (int)length_undeleted(search->file->path), search->file->path);
+    subject.path =
+        xasprintf("%.*s", (int)path_length_undeleted(search->file->path), search->file->path);
     int root_fd = route == BY_MAPPING ? search->root_fd : dir_fd;
     subject.root_fd = root_fd < 0 ? -1 : fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
     search->found = (struct location){

@@ -10,6 +10,7 @@ daemon_sources += files(
   'makers.c',
   'openers.c',
   'sandbox.c',
+  'scout.c',
   'shelf.c',
   'ticket.c',
 )

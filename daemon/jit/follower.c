@@ -250,8 +250,6 @@ const char *followed_key(const struct followed *followed) {
 }
 
 int followed_link(const struct followed *followed, int dir_fd) {
-    if (followed->parent)
-        followed_link(followed->parent, dir_fd); /* without it, only inherited code is unnamed */
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", followed->tail.log_fd);
     int r = linkat(AT_FDCWD, path, dir_fd, followed->key, AT_SYMLINK_FOLLOW);

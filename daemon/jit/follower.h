@@ -35,7 +35,8 @@ void followed_unref(struct followed *followed);
 /* The name of its log. */
 const char *followed_key(const struct followed *followed);
 
-/* Links its log, and those of its ancestors, into `dir_fd`. Already there is no error. */
+/* Links its log into `dir_fd`; already there is no error. Its parent's is there only if that
+ * session records the parent too, which may be another user's. */
 int followed_link(const struct followed *followed, int dir_fd);
 
 /* Asks for all that was written until `time_ns` to be read. True while that is still to be done,

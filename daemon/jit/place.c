@@ -1,13 +1,12 @@
 #include "jit/place.h"
 
-#include <limits.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "watch/procfs.h"
 
-#define MAX_STEPS 64
 #define STATUS_MAX_BYTES MIB
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
@@ -23,43 +22,6 @@ static void replace_fd(int *fd, int by) {
 void jit_place_close(struct jit_place *place) {
     replace_fd(&place->proc_fd, -1);
     replace_fd(&place->tmp_fd, -1);
-}
-
-/* openat2() would do this, but systemd's RestrictSUIDSGID= forbids it. The directories passed are
- * kept open, so that ".." goes back to one of them and never above the root. */
-static int open_tmp(int root_fd) {
-    int fds[MAX_STEPS + 1] = {root_fd}, r = 0;
-    size_t depth = 0;
-    AUTO_FREE char *path = xstrdup("tmp");
-    char *rest = path, target[PATH_MAX];
-    for (int steps = 0; rest && r == 0; steps++) {
-        const char *name = strsep(&rest, "/");
-        ssize_t length;
-        if (steps == MAX_STEPS) {
-            r = -ELOOP;
-        } else if (streq(name, "..")) {
-            if (depth)
-                close(fds[depth--]);
-        } else if (!name[0] || streq(name, ".")) {
-            continue;
-        } else if ((length = readlinkat(fds[depth], name, target, sizeof(target))) > 0) {
-            while (target[0] == '/' && depth)
-                close(fds[depth--]);
-            rest = xasprintf("%.*s/%s", (int)length, target, rest ?: "");
-            free(TAKE(path, rest));
-        } else {
-            int fd = openat(fds[depth], name, DIRECTORY_FLAGS | O_NOFOLLOW);
-            if (fd < 0)
-                r = -errno;
-            else
-                fds[++depth] = fd;
-        }
-    }
-    if (r == 0 && (r = fcntl(fds[depth], F_DUPFD_CLOEXEC, 0)) < 0)
-        r = -errno;
-    while (depth)
-        close(fds[depth--]);
-    return r;
 }
 
 static int open_process(struct jit_place *place, struct buffer *scratch) {
@@ -117,7 +79,7 @@ static int refresh(struct jit_place *place) {
     if (r < 0)
         return r;
     AUTO_CLOSE int root_fd = open_root(place);
-    r = root_fd < 0 ? root_fd : open_tmp(root_fd);
+    r = root_fd < 0 ? root_fd : path_open(&(struct path_walk){root_fd}, "tmp");
     if (r >= 0)
         replace_fd(&place->tmp_fd, r);
     return r;

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from debug_files import (
+    DEBUG_ROOT,
     Program,
     hottest,
     need,
@@ -132,6 +133,17 @@ def test_a_debug_file_that_is_cut_short_costs_only_its_own_names(daemon, program
 def test_a_fifo_in_the_place_of_a_debug_file_holds_nothing_up(daemon, program):
     os.mkfifo(program.beside)
     assert hottest(daemon, record(daemon, program.path)).startswith(UNNAMED)
+
+
+@needs_debug_root
+def test_a_debug_tree_that_never_answers_costs_only_its_own_names(daemon, directory):
+    if not os.access("/dev/fuse", os.W_OK):
+        pytest.skip("there is no FUSE")
+    program = Program(directory, "-static", split=False)
+    options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
+    inside = f"exec 3<>/dev/fuse; mount -i -t fuse -o {options} none {DEBUG_ROOT}; exec {program.path}"
+    session = record(daemon, script(directory / "start", f"exec unshare -m sh -ec '{inside}'"))
+    assert hottest(daemon, session) == "churn"
 
 
 @contextlib.contextmanager

@@ -125,3 +125,29 @@ def test_perf_data_gets_inlined_calls_too(directory, split):
     path = tools.record("perf.data", *options, orders=[SPIN_MS], command=[program.path])
     assert_whole(tools.stacks(path).items(), "main", "churn")
     assert_whole(tools.stacks(path, "--inline").items(), "main", "serve", "churn", "blend", "stir")
+
+
+@pytest.mark.parametrize("installed", ["before", "after", "never"])
+def test_a_snapshot_file_carries_what_debug_files_said(daemon, directory, installed):
+    program, saved, again = Program(directory), directory / "saved", directory / "again"
+    if installed == "before":
+        program.install(program.beside)
+    session = record(daemon, program.path)
+    if installed == "after":
+        program.install(program.beside)
+    questions = [
+        ("report", "--children", "--limit", 0),
+        ("report", "--sort", "sym,srcline", "--limit", 0),
+        ("report", "--inline", "-g", "--sort", "sym,srcline", "--limit", 0),
+        ("export", "--format", "folded", "--inline"),
+    ]
+    answers = [daemon.json(*question, session) for question in questions]
+    assert ("churn;blend;stir" in answers[-1]["data"]) == (installed != "never")
+    daemon.perfctl("snapshot", session, "-o", saved)
+    shutil.rmtree(program.path.parent)
+    daemon.perfctl("snapshot", "-i", saved, "-o", again)
+    for path in saved, again:
+        assert [daemon.json(*question, "-i", path) for question in questions] == answers
+
+    program.install(program.beside)
+    assert hottest(daemon, "-i", saved, "--inline") in ("stir", "blend")

@@ -1,0 +1,23 @@
+/* Paths that someone else controls. openat2() would walk them, but it cannot walk on another user's
+ * behalf, and systemd's RestrictSUIDSGID= forbids it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+
+#define PATH_MAX_STEPS 256
+
+struct path_walk {
+    int root_fd; /* neither a link nor ".." leads above it */
+    bool refuses_links;
+    /* Asked about each directory before a name is looked up in it. May be NULL. */
+    bool (*may_search)(void *context, const struct stat *directory);
+    void *context;
+};
+
+/* An O_PATH descriptor, or a negative errno. `path` starts at the root, with or without a slash. */
+int path_open(const struct path_walk *walk, const char *path);
+
+/* The length of a mapping's path, less the kernel's " (deleted)". */
+size_t path_length_undeleted(const char *path);
