@@ -139,7 +139,8 @@ int debug_answer_parse(struct debug_answer *answer, const void *data, size_t siz
     answer->has_lines = cursor_varint(&in);
     /* A symbol for each address, and a function and a file for each frame. A snapshot of part of
      * a snapshot keeps the texts of the addresses that it left out. */
-    uint32_t texts = read_below(&in, MIN(count * (2 * DEBUG_MAX_DEPTH + 1) + SPARE_TEXTS, UINT32_MAX));
+    uint32_t texts =
+        read_below(&in, MIN(count * (2 * DEBUG_MAX_DEPTH + 1) + SPARE_TEXTS, UINT32_MAX));
     while (answer->texts.len < texts && !in.failed)
         vec_push(&answer->texts, cursor_string(&in));
     while (answer->places.len < count && !in.failed) {

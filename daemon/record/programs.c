@@ -19,7 +19,7 @@ void programs_free(struct programs *programs) {
     table_free(&programs->all);
 }
 
-struct program *programs_find(struct programs *programs, int32_t pid, int64_t time_ns) {
+static struct program *find(struct programs *programs, int32_t pid, int64_t time_ns) {
     __auto_type entry = table_put(&programs->all, &pid, NULL);
     if (!entry->program) {
         entry->program = xnew(struct program, 1);
@@ -54,6 +54,7 @@ static void unfollow(struct program *program) {
 }
 
 static void follow(struct programs *programs, struct program *program, session_mask sessions) {
+    sessions &= programs->live;
     mask_foreach(slot, sessions & ~program->sessions) {
         AUTO_CLOSE int dir_fd = recording_open_images(programs->recordings[slot]);
         /* A log whose every link has been deleted cannot be linked again. */
@@ -79,10 +80,14 @@ static void inherit(struct programs *programs, const struct change *fork) {
     const struct program *parent = entry ? entry->program : NULL;
     if (!parent || (!parent->followed && !parent->process.parent))
         return;
-    struct followed_process *child = &programs_find(programs, fork->pid, fork->time_ns)->process;
+    struct followed_process *child = &find(programs, fork->pid, fork->time_ns)->process;
     child->parent = followed_ref(parent->followed ?: parent->process.parent);
     child->forked_ns = parent->followed ? fork->time_ns : parent->process.forked_ns;
     followed_awaits(child->parent, child->forked_ns, 0);
+}
+
+static bool may_be_generated(const char *path) {
+    return module_kind_of_path(path) == MODULE_ANONYMOUS || after_prefix(path, "/memfd:");
 }
 
 void programs_apply(struct programs *programs, const struct change *change, bool from_proc,
@@ -99,21 +104,37 @@ void programs_apply(struct programs *programs, const struct change *change, bool
         if (forks)
             inherit(programs, change);
         else
-            programs_find(programs, change->pid, change->time_ns)->process.exec_ns =
-                change->time_ns;
+            find(programs, change->pid, change->time_ns)->process.exec_ns = change->time_ns;
     } else if (change->kind == CHANGE_EXIT && change->tid == 0) {
         end(programs, change->pid, change->time_ns);
-    } else if (change->kind == CHANGE_MAP &&
-               module_kind_of_path(change->text) == MODULE_ANONYMOUS) {
-        follow(programs, programs_find(programs, change->pid, change->time_ns),
-               from_proc ? programs->described : sessions);
+    } else if (change->kind == CHANGE_MAP && may_be_generated(change->text)) {
+        struct program *program = find(programs, change->pid, change->time_ns);
+        program->generates = true;
+        program->expected |= from_proc ? programs->described : sessions;
+        follow(programs, program, program->expected);
     }
 }
 
+void programs_start(struct programs *programs, session_mask sessions) {
+    programs->live |= sessions;
+    vec_foreach(entry, &programs->all)
+        follow(programs, entry->program, entry->program->expected & sessions);
+}
+
+struct program *programs_sampled(struct programs *programs, int32_t pid, int64_t time_ns,
+                                 session_mask sessions) {
+    struct program *program = find(programs, pid, time_ns);
+    if (program->generates)
+        follow(programs, program, sessions);
+    return program;
+}
+
 void programs_stop(struct programs *programs, session_mask sessions) {
+    programs->live &= ~sessions;
     programs->described &= ~sessions;
     vec_foreach(entry, &programs->all) {
         entry->program->sessions &= ~sessions;
+        entry->program->expected &= ~sessions;
         if (!entry->program->sessions)
             unfollow(entry->program);
     }

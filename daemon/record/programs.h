@@ -16,6 +16,8 @@ struct program {
     struct followed *followed;
     const char *failure;   /* why it is not followed, if that was tried */
     session_mask sessions; /* that it is followed for */
+    session_mask expected; /* that it is to be, as soon as they are live */
+    bool generates;
 
     uint32_t module;        /* the last that was made for it, */
     uint64_t module_serial; /* unless that has been swept */
@@ -28,19 +30,23 @@ struct programs {
         int32_t key; /* pid */
         struct program *program;
     }) all;
+    session_mask live;
     session_mask described; /* the sessions of the process whose mappings are coming from /proc */
 };
 
 void programs_free(struct programs *programs);
 
-/* `sessions` are live ones, here and below. */
+/* A session's processes are described before it starts. */
+void programs_start(struct programs *programs, session_mask sessions);
 void programs_apply(struct programs *programs, const struct change *change, bool from_proc,
                     session_mask sessions);
 void programs_forget(struct programs *programs, int32_t pid);
 void programs_stop(struct programs *programs, session_mask sessions);
 
-/* The present program of a process that was alive at `time_ns`. The reference is borrowed. */
-struct program *programs_find(struct programs *programs, int32_t pid, int64_t time_ns);
+/* The present program of a process, for a sample that has just come: its map is opened now, as the
+ * process may be gone when the sample has waited for images. The reference is borrowed. */
+struct program *programs_sampled(struct programs *programs, int32_t pid, int64_t time_ns,
+                                 session_mask sessions);
 void program_unref(struct program *program);
 
 /* True while a sample from `time_ns` should wait for the map to be read. */

@@ -160,10 +160,10 @@ static void take_sample(struct scribe *scribe, struct message *message) {
     const struct thread_state *thread = timeline_thread(&scribe->timeline, origin->tid, INT64_MAX);
     const struct process_state *process =
         timeline_process(&scribe->timeline, origin->pid, INT64_MAX);
-    struct waiting_sample held = {
-        .message = message,
-        .kernel = kernel_space(scribe),
-        .program = programs_find(&scribe->programs, origin->pid, message->time_ns)};
+    struct waiting_sample held = {.message = message,
+                                  .kernel = kernel_space(scribe),
+                                  .program = programs_sampled(&scribe->programs, origin->pid,
+                                                              message->time_ns, message->sessions)};
     if (thread)
         held.thread = *thread;
     if (process)
@@ -211,7 +211,7 @@ static void take_change(struct scribe *scribe, const struct message *message) {
         stop_awaiting(scribe, change->pid, false);
     struct life_key thread = {change->pid, change->tid}, process = {change->pid, 0};
     timeline_apply(&scribe->timeline, change);
-    programs_apply(&scribe->programs, change, from_proc, message->sessions & scribe->live);
+    programs_apply(&scribe->programs, change, from_proc, message->sessions);
     if (change->kind == CHANGE_MAP) {
         struct mapping mapping = {change->map.start, change->map.start + change->map.length,
                                   change->map.offset,
@@ -264,6 +264,7 @@ static void start(struct scribe *scribe, const struct message *message) {
     scribe->recordings[__builtin_ctzll(message->sessions)] = message->start;
     scribe->live |= message->sessions;
     recording_advance(message->start, message->time_ns, INT64_MAX);
+    programs_start(&scribe->programs, message->sessions);
     kernel_code_start(&scribe->kernel, scribe->present_ns);
 }
 

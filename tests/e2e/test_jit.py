@@ -193,7 +193,7 @@ def test_a_perf_data_file_is_named_from_the_local_map(daemon, directory):
 
 def filters(daemon, session):
     names = daemon.samples_by(session, "sym")
-    return {name.split("_", 3)[3] for name in names if name.startswith("bpf_prog_")}
+    return {name.split("_", 3)[3] for name in names if name.startswith("bpf_prog_") and "_filter_" in name}
 
 
 def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator, launch):
