@@ -255,6 +255,9 @@ static int query(struct invocation *invocation, struct listener *listener, const
         r = monitor_start(&listener->monitor, err);
     if (r >= 0 && path)
         r = open_destination(listener, path, err);
+    if (r >= 0 && path && invocation->writes_binary && isatty(listener->destination.fd))
+        r = error_set(err, ERROR_INVALID,
+                      "this format is binary, and is not written to a terminal; give -o FILE");
     if (r < 0)
         return r;
     const char *input = json_get_text(invocation->settings, "input", NULL);

@@ -19,6 +19,7 @@ struct invocation {
 
     struct client *client; /* connected on first use */
     struct source *source; /* what -i opened */
+    bool writes_binary;    /* so a terminal is no place for its export */
     json_object *reply;
     int program_status; /* unless 0, it is the exit status */
 };

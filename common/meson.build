@@ -6,6 +6,7 @@ common_deps = [
   dependency('libsystemd'),
   dependency('libzstd'),
   dependency('libxxhash'),
+  dependency('zlib'),
 ]
 
 # A folder may use only the folders above it.

@@ -1,9 +1,13 @@
 #include "ask.h"
+#include "export/formats.h"
 #include "show/quality.h"
 
 static const struct option_row rows[] = {
     {"format", 'f', OPTION_WORD, "FORMAT", "format",
-     "folded (the default): a stack and its samples on each line, for flame graphs"},
+     "folded, for flame graphs; pprof; script, the text of perf script; or jsonl, a sample a line "
+     "(by the extension of -o, or else folded)"},
+    {"labels", 0, OPTION_WORDS, "KEYS", "labels",
+     "label pprof's samples by any of host, comm, pid, tid, cpu, cgroup (comm,pid,tid)"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"output", 'o', OPTION_TEXT, "FILE",
      .help = "write FILE, whole or not at all, instead of standard output"},
@@ -12,11 +16,27 @@ static const struct option_row rows[] = {
 
 static const struct option_group options = {"Export", rows};
 
+static int choose_format(json_object *parameters, const char *path,
+                         const struct export_format **ret, struct error *err) {
+    const struct export_format *implied = export_format_of_path(path);
+    const char *extension = strrchr(basename(path), '.') ?: "";
+    if (!json_get(parameters, "format")) {
+        if (!implied && (strcasecmp(extension, ".json") == 0 || strcasecmp(extension, ".gz") == 0))
+            return error_set(err, ERROR_INVALID, "%s does not tell the format; add --format",
+                             extension);
+        json_set_text(parameters, "format", implied ? implied->name : "folded");
+    }
+    return export_format_find(json_get_text(parameters, "format", ""), ret, err);
+}
+
 static int run(struct invocation *invocation, struct error *err) {
     const char *path = json_get_text(invocation->settings, "output", "-");
-    if (!json_get(invocation->parameters, "format"))
-        json_set_text(invocation->parameters, "format", "folded");
+    const struct export_format *format = NULL;
+    int r = choose_format(invocation->parameters, path, &format, err);
+    if (r < 0)
+        return r;
     bool goes_in_reply = json_get(invocation->settings, "json") && streq(path, "-");
+    invocation->writes_binary = !format->is_text;
     return ask_export(invocation, goes_in_reply ? NULL : path, err);
 }
 
@@ -31,7 +51,9 @@ const struct command export_command = {
     .groups = {&options, QUERY_GROUPS},
     .examples =
         {
-            {"web --format folded --last 1h -o web.folded", "Save the stacks of the last hour."},
+            {"web --last 1h -o web.pb.gz", "Save the last hour for go tool pprof."},
+            {"web --format script -o web.txt", "For speedscope or the Firefox Profiler."},
+            {"web --format jsonl --last 1s | jq .", "Look at single samples."},
             {"-i perf.data | flamegraph.pl > cpu.svg", "Draw a file that perf recorded."},
         },
     .max_operands = 1,

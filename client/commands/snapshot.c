@@ -25,6 +25,7 @@ static int run(struct invocation *invocation, struct error *err) {
         return error_set(err, ERROR_INVALID,
                          "-o needs a file, since the summary goes to standard output");
     json_set_bool(invocation->parameters, "file", true);
+    invocation->writes_binary = true;
     return ask_export(invocation, path, err);
 }
 

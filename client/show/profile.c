@@ -11,6 +11,7 @@ static const struct key {
     shorten_fn shorten; /* NULL for a number */
     bool is_path;
 } keys[] = {
+    {"host", "Host", shorten_end},
     {"pid", "PID"},
     {"tid", "TID"},
     {"comm", "Command", shorten_end},

@@ -45,6 +45,14 @@ static inline void buffer_put_zigzag(struct buffer *buffer, int64_t value) {
     buffer_put_varint(buffer, ((uint64_t)value << 1) ^ -(uint64_t)(value < 0));
 }
 
+/* With zeroes before it, up to `least_digits`, which is at most 20. */
+static inline void buffer_put_decimal(struct buffer *buffer, uint64_t value, int least_digits) {
+    char digits[20], *end = digits + sizeof(digits), *at = end;
+    for (; value || end - at < least_digits; value /= 10)
+        *--at = (char)('0' + value % 10);
+    buffer_put(buffer, at, (size_t)(end - at));
+}
+
 /* Text without its NUL. */
 static inline void buffer_put_text(struct buffer *buffer, const char *text) {
     buffer_put(buffer, text, strlen(text));

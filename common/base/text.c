@@ -39,13 +39,19 @@ bool text_is_utf8(const char *text) {
     return true;
 }
 
-static bool spell_out(struct buffer *out, uint32_t point) {
+enum spelling {
+    SPELL_NOTHING,
+    SPELL_FOR_PEOPLE,
+    SPELL_FOR_JSON
+};
+
+static bool spell_out(struct buffer *out, uint32_t point, enum spelling how) {
     if (point == '\n')
         buffer_put_text(out, "\\n");
     else if (point == '\t')
         buffer_put_text(out, "\\t");
     else if (point < 0x20 || (point >= 0x7f && point < 0xa0))
-        buffer_printf(out, "\\x%02x", point);
+        buffer_printf(out, how == SPELL_FOR_JSON ? "\\u%04x" : "\\x%02x", point);
     else if ((point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069))
         buffer_printf(out, "\\u%04x", point);
     else
@@ -53,7 +59,7 @@ static bool spell_out(struct buffer *out, uint32_t point) {
     return true;
 }
 
-static void append(struct buffer *out, const char *text, bool printable) {
+static void append(struct buffer *out, const char *text, enum spelling how) {
     for (const uint8_t *at = (const uint8_t *)text;;) {
         size_t length = plain_ascii_length(at);
         buffer_put(out, at, length);
@@ -64,18 +70,22 @@ static void append(struct buffer *out, const char *text, bool printable) {
         length = decode(at, &point);
         if (length == 0)
             buffer_put_text(out, "\xef\xbf\xbd");
-        else if (!printable || !spell_out(out, point))
+        else if (how == SPELL_NOTHING || !spell_out(out, point, how))
             buffer_put(out, at, length);
         at += MAX(length, 1);
     }
 }
 
 void text_append_utf8(struct buffer *out, const char *text) {
-    append(out, text, false);
+    append(out, text, SPELL_NOTHING);
 }
 
 void text_append_printable(struct buffer *out, const char *text) {
-    append(out, text, true);
+    append(out, text, SPELL_FOR_PEOPLE);
+}
+
+void text_append_printable_json(struct buffer *out, const char *json) {
+    append(out, json, SPELL_FOR_JSON);
 }
 
 void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t count) {

@@ -12,6 +12,9 @@ void text_append_utf8(struct buffer *out, const char *text);
  * characters as \n, \t or \x1b; line separators and changes of writing direction as \u202e. */
 void text_append_printable(struct buffer *out, const char *text);
 
+/* The same for one line of JSON, which keeps its meaning. */
+void text_append_printable_json(struct buffer *out, const char *json);
+
 void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t count);
 
 /* All of `text` as a number without sign or spaces. Returns -EINVAL, or -ERANGE above `max`. */

@@ -41,14 +41,6 @@ static void grow_tree(struct folder *folder, uint32_t event) {
         folder->samples[of_cell[id]] += profile->cells.items[id].samples;
 }
 
-static void put_count(struct buffer *out, uint64_t count) {
-    char digits[24], *end = digits + sizeof(digits), *at = end;
-    for (*--at = '\n'; count; count /= 10)
-        *--at = (char)('0' + count % 10);
-    *--at = ' ';
-    buffer_put(out, at, (size_t)(end - at));
-}
-
 static int write_lines(struct folder *folder, struct output *output, struct error *err) {
     const struct word_node *nodes = folder->tree.nodes.items;
     const struct string *words = folder->tree.words.all.items;
@@ -58,7 +50,9 @@ static int write_lines(struct folder *folder, struct output *output, struct erro
         buffer_put(line, words[nodes[id].key.word].text, words[nodes[id].key.word].length);
         if (folder->samples[id]) {
             buffer_put(&output->pending, line->data, line->len);
-            put_count(&output->pending, folder->samples[id]);
+            buffer_put_u8(&output->pending, ' ');
+            buffer_put_decimal(&output->pending, folder->samples[id], 1);
+            buffer_put_u8(&output->pending, '\n');
             int r = output_pause(output, err);
             if (r < 0)
                 return r;

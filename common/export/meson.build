@@ -1,13 +1,18 @@
 common_sources += files(
   'folded.c',
   'formats.c',
+  'jsonl.c',
+  'listing.c',
   'output.c',
+  'pprof.c',
+  'protobuf.c',
   'problems.c',
   'reply_common.c',
   'reply_report.c',
   'reply_stat.c',
   'reply_summary.c',
   'snapshot_debug.c',
+  'script.c',
   'snapshot_file.c',
   'stack_tree.c',
 )

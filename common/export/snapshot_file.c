@@ -1,7 +1,5 @@
 #include "export/snapshot_file.h"
 
-#include <sys/utsname.h>
-
 #include "export/snapshot_debug.h"
 #include "image/jit_log.h"
 #include "store/archive.h"
@@ -83,17 +81,16 @@ static int pack_marks(struct packer *packer, const struct facts *facts, struct e
 }
 
 static void finish(struct packer *packer, const struct source *source, const struct facts *facts) {
-    struct utsname system = {};
-    uname(&system);
     const struct gap *gap = facts->gaps.len ? vec_last(&facts->gaps) : NULL;
-    struct archive_info info = source->origin ? *source->origin
-                                              : (struct archive_info){.host = system.nodename,
-                                                                      .kernel = system.release,
-                                                                      .machine = system.machine};
-    info.since_usec = facts->since_usec;
-    info.until_usec = facts->until_usec;
-    info.session = source->session ?: "";
-    info.tail_cause = gap && gap->until_usec == facts->until_usec ? gap->cause : "";
+    struct archive_info info = {
+        .since_usec = facts->since_usec,
+        .until_usec = facts->until_usec,
+        .session = source->session ?: "",
+        .tail_cause = gap && gap->until_usec == facts->until_usec ? gap->cause : "",
+        .host = facts->host ?: "",
+        .kernel = facts->kernel ?: "",
+        .machine = facts->machine ?: "",
+    };
     archive_finish(&packer->writer, &info, &packer->output->pending);
 }
 

@@ -128,6 +128,30 @@ static int answer_flame(struct question *question, flame_writer *draw, struct er
     return r;
 }
 
+static int read_pprof_options(struct question *question, const struct export_format *format,
+                              struct error *err) {
+    json_object *labels = json_get(question->parameters, "labels");
+    unsigned *needs = &question->query.needs;
+    bool has_addresses = json_get_bool(question->parameters, "addresses", true);
+    if ((labels || !has_addresses) && format->write != export_pprof)
+        return error_parameter(err, labels ? "labels" : "addresses", "this applies only to pprof");
+    if (labels)
+        *needs &= ~(unsigned)(NEED_HOST | NEED_COMM | NEED_PID | NEED_TID);
+    if (!has_addresses)
+        *needs &= ~(unsigned)NEED_ADDRESSES;
+    for (size_t i = 0; i < json_length(labels); i++) {
+        const char *name = json_object_get_string(json_at(labels, i));
+        struct sort_keys keys = {};
+        if (sort_keys_add(&keys, name, NULL) < 0 || !keys.all[0]->of_task)
+            return error_parameter(
+                err, "labels",
+                "there is no label \"%.64s\"; the labels are host, comm, pid, tid, cpu, cgroup",
+                name);
+        *needs |= keys.all[0]->needs;
+    }
+    return 0;
+}
+
 static int answer_export(struct question *question, struct error *err) {
     const struct export_format *format = NULL;
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
@@ -139,14 +163,19 @@ static int answer_export(struct question *question, struct error *err) {
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};
-    r = profile_build(question->source, &question->query, &profile, err);
+    r = read_pprof_options(question, format, err);
+    if (r >= 0)
+        r = profile_build(question->source, &question->query, &profile, err);
     if (r >= 0)
         r = format->write(profile, &output, err);
     if (r >= 0)
         r = output_flush(&output, err);
-    if (r >= 0)
-        reply_add_common(question->reply, profile);
-    return r;
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, profile);
+    if (format->write == export_pprof)
+        json_set_uint(question->reply, "stacks", profile->cells.len);
+    return 0;
 }
 
 static int answer_marks(struct question *question, struct error *err) {

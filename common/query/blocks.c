@@ -114,7 +114,13 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         if (apart)
             cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
                            sample->period);
-        cell_queue_add(&queue, key, 1, sample->period);
+        if (unlikely(scan->spool)) {
+            uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (sample - worker->samples);
+            struct spooled kept = {sample->time_usec, order, sample->period, key};
+            cell_queue_add(&queue, scan_keep(scan, tally, &kept), 1, sample->period);
+        } else {
+            cell_queue_add(&queue, key, 1, sample->period);
+        }
     }
     cell_queue_flush(&queue);
     cell_queue_flush(&tasks);

@@ -5,6 +5,7 @@
 
 void facts_free(struct facts *facts) {
     strings_free(&facts->text);
+    vec_free(&facts->hosts);
     vec_free(&facts->events);
     table_free(&facts->losses);
     vec_free(&facts->gaps);
@@ -15,6 +16,17 @@ void facts_free(struct facts *facts) {
 const char *facts_keep(struct facts *facts, const char *text) {
     uint32_t id = strings_intern(&facts->text, text);
     return strings_text(&facts->text, id);
+}
+
+static const char *keep_if_known(struct facts *facts, const char *text) {
+    return text && text[0] ? facts_keep(facts, text) : NULL;
+}
+
+void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
+                       const char *machine) {
+    facts->host = keep_if_known(facts, host);
+    facts->kernel = keep_if_known(facts, kernel);
+    facts->machine = keep_if_known(facts, machine);
 }
 
 uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit) {

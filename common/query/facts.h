@@ -23,18 +23,28 @@ struct loss_total {
 struct gap {
     int64_t since_usec, until_usec;
     const char *cause;
+    const char *host; /* of merged recordings, the one that it concerns; else NULL */
 };
 
 struct exit_time {
     struct exit_key {
         int32_t pid, tid; /* a tid of 0 is the whole process */
+        uint32_t host_number;
     } key;
     int64_t time_usec; /* the latest in the window */
+};
+
+/* One host's part of what several recordings are missing. */
+struct host_quality {
+    const char *name;
+    uint64_t inputs, samples, lost[LOSS_KINDS], damaged_blocks, truncated_stacks, unnamed_samples;
 };
 
 /* All zeroes is empty. Every string lives in `text`. */
 struct facts {
     struct strings text;
+    const char *host, *kernel, *machine; /* each NULL if the recording does not say */
+    VEC(struct host_quality) hosts;      /* empty unless several recordings were merged */
     VEC(struct event_info) events;
     int64_t since_usec, until_usec; /* the window, cut to the recording */
     int64_t recorded_usec;
@@ -50,6 +60,10 @@ void facts_free(struct facts *facts);
 
 /* A copy that lives as long as the facts. */
 const char *facts_keep(struct facts *facts, const char *text);
+
+/* Each may be NULL or empty. */
+void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
+                       const char *machine);
 
 uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit);
 void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause);

@@ -12,6 +12,10 @@ static int32_t cgroup_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->cgroup;
 }
 
+static int32_t host_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->host;
+}
+
 static int32_t pid_of(const struct label *label, uint16_t cpu) {
     return label->pid;
 }
@@ -37,6 +41,7 @@ static int32_t srcline_of(const struct site *site) {
 }
 
 static const struct sort_key sort_keys[] = {
+    {"host", "hostname", NEED_HOST, true, .of_task = host_of},
     {"comm", "command", NEED_COMM, true, .of_task = comm_of},
     {"pid", "process", NEED_PID, false, .of_task = pid_of},
     {"tid", "thread", NEED_TID, false, .of_task = tid_of},
@@ -74,6 +79,14 @@ unsigned sort_keys_needs(const struct sort_keys *keys) {
     for (size_t i = 0; i < keys->count; i++)
         needs |= keys->all[i]->needs;
     return needs;
+}
+
+struct sort_keys sort_keys_of_tasks(unsigned needs) {
+    struct sort_keys keys = {};
+    for (const struct sort_key *key = sort_keys; key < sort_keys + ARRAY_LEN(sort_keys); key++)
+        if (key->of_task && key->needs & needs)
+            keys.all[keys.count++] = key;
+    return keys;
 }
 
 void grouping_init(struct grouping *grouping, const struct profile *profile,

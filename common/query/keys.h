@@ -3,7 +3,7 @@
 
 #include "query/profile.h"
 
-#define SORT_MAX_KEYS 8
+#define SORT_MAX_KEYS 10
 
 /* A key belongs to a sample's task or to a frame, and has one of the two functions. */
 struct sort_key {
@@ -26,6 +26,9 @@ const char *sort_key_name(size_t index);
 int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err);
 
 unsigned sort_keys_needs(const struct sort_keys *keys);
+
+/* The keys of a task that a query with these needs can tell. */
+struct sort_keys sort_keys_of_tasks(unsigned needs);
 
 /* A value for each key. Those that do not apply are 0. */
 struct key_values {

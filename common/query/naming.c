@@ -3,6 +3,7 @@
 #include "query/naming.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "image/demangle.h"
 #include "image/jit_names.h"
 #include "query/details.h"
@@ -34,6 +35,7 @@ struct module_job {
     TABLE(struct function) functions;
     struct buffer text;
     const char *cause; /* of its unnamed frames */
+    struct code code;
 };
 
 struct naming {
@@ -157,6 +159,7 @@ static int name_module(void *context, unsigned worker, size_t index, struct erro
     if (job->key != UNWIND_NO_MODULE)
         naming->source->ops->load(naming->source, (uint32_t)job->key, &code);
     job->cause = unnamed_cause(&code.module);
+    job->code = code;
 
     vec_foreach(id, &job->addresses) {
         struct image_function found =
@@ -179,6 +182,32 @@ static void note_cause(struct profile *profile, uint32_t dso, const char *cause)
         file->cause = strings_intern(&profile->strings, cause);
 }
 
+static uint32_t intern_build_id(struct profile *profile, const struct code *code) {
+    const struct build_id *own = code->image ? image_build_id(code->image) : NULL;
+    const struct build_id *id = own && own->size_bytes ? own : &code->build_id;
+    AUTO(buffer_free) struct buffer text = {};
+    text_append_hex(&text, id->bytes, id->size_bytes);
+    return strings_intern(&profile->strings, buffer_text(&text));
+}
+
+/* Gives each of the module's addresses a site of its own. */
+static void place_addresses(struct naming *naming, const struct module_job *job,
+                            struct profile *profile) {
+    const struct code *code = &job->code;
+    struct place place = {.module = (uint32_t)job->key, .build_id = intern_build_id(profile, code)};
+    vec_foreach(id, &job->addresses) {
+        const struct function *function = &job->functions.items[naming->of_address.items[*id]];
+        uint64_t start = function->key.start;
+        place.offset = naming->overall.all.items[*id].key.offset;
+        place.into = code->image && start
+                         ? image_address(code->image, place.offset + code->bias) - start
+                         : 0;
+        struct site site = *profile_site(profile, function->site);
+        site.place = table_intern(&profile->places, &place) + 1;
+        naming->of_address.items[*id] = table_intern(&profile->sites, &site);
+    }
+}
+
 static void make_sites(struct naming *naming, struct profile *profile) {
     vec_foreach(job, &naming->modules) {
         const char *text = (const char *)job->text.data;
@@ -189,6 +218,10 @@ static void make_sites(struct naming *naming, struct profile *profile) {
             function->site = table_intern(&profile->sites, &site);
             if (site.flags & SITE_UNNAMED)
                 note_cause(profile, site.dso, job->cause);
+        }
+        if (profile->needs & NEED_ADDRESSES) {
+            place_addresses(naming, job, profile);
+            continue;
         }
         vec_foreach(id, &job->addresses)
             naming->of_address.items[*id] =

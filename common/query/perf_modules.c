@@ -169,6 +169,17 @@ int perf_open_regular(const char *format, ...) {
 }
 
 /* A shorter id is recorded with zeroes after it. Linkers make ids of 20, 16 and 8 bytes. */
+struct build_id perf_build_id(const uint8_t *recorded) {
+    static const uint8_t zeroes[DATA_BUILD_ID_BYTES];
+    struct build_id id = {.size_bytes = DATA_BUILD_ID_BYTES};
+    memcpy(id.bytes, recorded, DATA_BUILD_ID_BYTES);
+    for (uint32_t size = 16; size >= 8; size /= 2)
+        if (memcmp(recorded + size, zeroes, DATA_BUILD_ID_BYTES - size) == 0)
+            id.size_bytes = size;
+    return id;
+}
+
+/* A long id may end in zeroes too, so each size that it could have is tried. */
 int perf_open_by_id(const char *root, const uint8_t *id, const char *suffix) {
     static const uint8_t zeroes[DATA_BUILD_ID_BYTES], sizes[] = {20, 16, 8};
     int fd = -ENOENT;

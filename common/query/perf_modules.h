@@ -61,6 +61,8 @@ const struct code *perf_modules_load(struct perf_modules *modules, uint32_t id);
 const uint8_t *perf_module_build_id(const struct perf_modules *modules,
                                     const struct perf_module *module);
 
+struct build_id perf_build_id(const uint8_t *recorded);
+
 /* Whether the recording says that it was made on another host or architecture. */
 bool perf_is_foreign(const struct data_header *header);
 

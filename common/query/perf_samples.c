@@ -29,6 +29,7 @@ struct sample_worker {
     const struct query *query;
     struct tally *tally;
     bool apart;
+    struct spooled present; /* for a spool: the time and the place of the record being read */
     uint64_t invalid_chains, unknown_records;
     data_counters counters;
     size_t leaf_count;
@@ -142,6 +143,13 @@ static inline void add(struct sample_worker *worker, struct leaf leaf,
         return;
     leaf.key.event = (uint16_t)event->row;
     leaf.period = period;
+    struct scan *scan = worker->counting->scan;
+    if (unlikely(scan->spool)) {
+        worker->present.period = period;
+        worker->present.key = leaf.key;
+        worker->present.key.stack = table_intern(&worker->tally->stacks.nodes, &leaf.node);
+        leaf.key = scan_keep(scan, worker->tally, &worker->present);
+    }
     worker->leaves[worker->leaf_count++] = leaf;
     if (worker->leaf_count == ARRAY_LEN(worker->leaves))
         flush_leaves(worker);
@@ -182,6 +190,9 @@ static inline void count_sample(struct sample_worker *worker, const uint8_t *rec
         sample.chain_length = 1;
     }
     const struct known_task *task = select_task(worker, &sample, position);
+    if (unlikely(worker->counting->scan->spool))
+        worker->present = (struct spooled){
+            perf_time_usec(worker->counting->header, sample.origin.time_ns), position};
     if (unlikely(event->layout.sample_type & PERF_SAMPLE_READ) &&
         event->layout.read_format & PERF_FORMAT_ID && whole)
         add_readings(worker, event, &sample, task);

@@ -168,6 +168,7 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
     facts->since_usec = MAX(facts->since_usec, query->since_usec);
     facts->until_usec = MIN(facts->until_usec, query->until_usec);
     facts->no_wall_clock = !header->has_wall_clock;
+    facts_set_machine(facts, header->hostname, header->release, header->arch);
     add_events(header, facts);
     add_warnings(perf, facts);
     perf_history_add_facts(&perf->history, header, query, facts);
@@ -176,7 +177,11 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
 }
 
 static void perf_load(struct source *source, uint32_t module, struct code *ret) {
-    *ret = *perf_modules_load(&perf_of(source)->modules, module);
+    struct perf_modules *modules = &perf_of(source)->modules;
+    *ret = *perf_modules_load(modules, module);
+    const uint8_t *id = perf_module_build_id(modules, modules->all.items[module]);
+    if (id)
+        ret->build_id = perf_build_id(id);
 }
 
 static void perf_free(struct source *source) {

@@ -78,20 +78,29 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
         reduced.truncated_stacks += node->truncated ? cell->samples : 0;
     }
     cell_queue_flush(&queue);
+    for (size_t i = 0; build->scan.spool && i < tally->stacks.nodes.len; i++)
+        vec_push(&build->scan.spool->lanes[job].stacks,
+                 nodes[i].passes ? nodes[i].path : SPOOL_DROPPED);
     stacks_free(&tally->stacks);
     table_free(&tally->cells);
     build->reduced[job] = reduced;
     return scan_advance(&build->scan, 0, err);
 }
 
-static void merge(struct profile *profile, const struct tally *tally, struct reduced *reduced) {
+/* `lane` is the tally's in the spool, or NULL. */
+static void merge(struct profile *profile, const struct tally *tally, struct reduced *reduced,
+                  struct spool_lane *lane) {
+    uint32_t host = strings_intern(&profile->strings, profile->facts.host ?: "[unknown]");
     AUTO_FREE uint32_t *labels = xnew(uint32_t, tally->labels.len);
     vec_foreach(own, &tally->labels) {
         struct label label = own->key;
         label.comm = strings_intern(&profile->strings, strings_text(&tally->strings, label.comm));
         label.cgroup =
             strings_intern(&profile->strings, strings_text(&tally->strings, label.cgroup));
+        label.host = host;
         labels[own - tally->labels.items] = table_intern(&profile->labels, &label);
+        if (lane)
+            vec_push(&lane->labels, labels[own - tally->labels.items]);
     }
     struct cell_queue tasks = {&profile->task_cells};
     vec_foreach(cell, &tally->task_cells) {
@@ -115,6 +124,9 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
         path.parent = paths[path.parent];
         paths[i] = table_intern(&profile->paths, &path);
     }
+    for (size_t i = 0; lane && i < lane->stacks.len; i++)
+        if (lane->stacks.items[i] != SPOOL_DROPPED)
+            lane->stacks.items[i] = paths[lane->stacks.items[i]];
     struct cell_queue queue = {&profile->cells};
     vec_foreach(cell, &reduced->cells) {
         struct cell_key key = cell->key;
@@ -182,7 +194,12 @@ static int run(struct build *build, struct source *source, struct error *err) {
     struct scan *scan = &build->scan;
     if (source->warning)
         facts_warn(&profile->facts, "%s", source->warning);
-    int r = source->ops->scan(source, scan, err);
+    int r = profile->needs & NEED_EACH_SAMPLE
+                ? spool_open(source->scratch_dir, scan->workers, &profile->spool, err)
+                : 0;
+    scan->spool = profile->spool;
+    if (r >= 0)
+        r = source->ops->scan(source, scan, err);
     if (r < 0)
         return r;
     facts_finish(&profile->facts);
@@ -201,7 +218,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
     if (r < 0)
         return r;
     for (unsigned i = 0; i < scan->workers; i++)
-        merge(profile, &scan->tallies[i], &build->reduced[i]);
+        merge(profile, &scan->tallies[i], &build->reduced[i],
+              scan->spool ? &scan->spool->lanes[i] : NULL);
     add_up(profile);
     return 0;
 }
@@ -209,6 +227,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err) {
     AUTO(profile_freep) struct profile *profile = xnew(struct profile, 1);
+    profile->needs = query->needs;
     struct build build = {
         .profile = profile,
         .sites = xnew(struct node_sites, workers),
@@ -236,7 +255,28 @@ int profile_build(struct source *source, const struct query *query, struct profi
     return profile_build_with(source, query, query_workers(query->jobs), ret, err);
 }
 
+struct replay {
+    const struct profile *profile;
+    spool_visit_fn visit;
+    void *context;
+};
+
+static int visit_if_selected(void *context, const struct spooled *sample, struct error *err) {
+    const struct replay *replay = context;
+    return replay->profile->facts.events.items[sample->key.event].selected
+               ? replay->visit(replay->context, sample, err)
+               : 0;
+}
+
+int profile_each_sample(const struct profile *profile, spool_visit_fn visit, void *context,
+                        struct error *err) {
+    struct replay replay = {profile, visit, context};
+    return spool_replay(profile->spool, visit_if_selected, &replay, err);
+}
+
 void profile_free(struct profile *profile) {
+    spool_free(profile->spool);
+    table_free(&profile->places);
     facts_free(&profile->facts);
     strings_free(&profile->strings);
     table_free(&profile->sites);

@@ -16,6 +16,15 @@ enum site_flag {
 struct site {
     uint32_t dso, sym, flags;
     uint32_t srcline; /* an id plus one; 0 without NEED_LINES, and for code that is in no file */
+    uint32_t place; /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
+};
+
+/* Where a site is. */
+struct place {
+    uint64_t offset;   /* in its file; an address for the kernel and for generated code */
+    uint64_t into;     /* how far that is from the start of its function, if that is known */
+    uint32_t module;   /* the source's; meaningless if several were merged */
+    uint32_t build_id; /* a string, in hexadecimal; empty if there is none */
 };
 
 /* While a profile is built, marks a position in its `chains` that stands in for a site's id. */
@@ -35,15 +44,18 @@ struct unnamed_file {
 };
 
 struct profile {
+    unsigned needs; /* of its query */
     struct facts facts;
     struct strings strings;
     TABLE(struct { struct site key; }) sites;
     /* For each address in inlined code: a count, then sites, outermost first. */
     VEC(uint32_t) chains;
+    TABLE(struct { struct place key; }) places;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
     cell_table cells;      /* whose stacks are paths */
     cell_table task_cells; /* if there are any, the labels of `cells` mean nothing; see the tally */
+    struct spool *spool;   /* with NEED_EACH_SAMPLE */
 
     uint64_t samples, truncated_stacks, unnamed_samples;
     TABLE(struct unnamed_file) unnamed_files;
@@ -56,6 +68,10 @@ int profile_build(struct source *source, const struct query *query, struct profi
 /* As profile_build(), with exactly `workers` threads however many CPUs there are. */
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err);
+
+/* With NEED_EACH_SAMPLE: visits the samples in order of time, under the profile's ids. */
+int profile_each_sample(const struct profile *profile, spool_visit_fn visit, void *context,
+                        struct error *err);
 
 void profile_free(struct profile *profile);
 DEFINE_AUTO(struct profile *, profile_free)
@@ -70,6 +86,11 @@ static inline const struct path *profile_path(const struct profile *profile, uin
 
 static inline const struct site *profile_site(const struct profile *profile, uint32_t id) {
     return &profile->sites.items[id].key;
+}
+
+/* All zeroes for a site without one. */
+static inline struct place profile_place(const struct profile *profile, const struct site *site) {
+    return site->place ? profile->places.items[site->place - 1].key : (struct place){};
 }
 
 static inline const struct label *profile_label(const struct profile *profile, uint32_t id) {

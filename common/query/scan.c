@@ -35,8 +35,9 @@ void scan_free(struct scan *scan) {
 
 int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
     const struct observer *observer = scan->query->observer;
-    if (!observer)
-        return 0;
+    int r = scan->spool ? spool_check(scan->spool, err) : 0;
+    if (r < 0 || !observer)
+        return r;
     if (observer->cancelled && atomic_load(observer->cancelled))
         return error_set(err, ERROR_CANCELLED, "the query was cancelled");
     if (!observer->progress || done == 0)

@@ -6,11 +6,13 @@
 #include "query/cells.h"
 #include "query/facts.h"
 #include "query/query.h"
+#include "query/spool.h"
 
 /* A task, less whatever the query does not need. The strings are ids. */
 struct label {
     int32_t pid, tid;
     uint32_t comm, cgroup;
+    uint32_t host, host_number; /* set in a profile; the number is a position in `facts.hosts` */
     int64_t since_usec;
 };
 
@@ -30,6 +32,7 @@ struct scan {
     const struct query *query;
     unsigned workers;
     struct tally *tallies;
+    struct spool *spool; /* with NEED_EACH_SAMPLE; it has a lane for each tally */
 
     pthread_mutex_t lock; /* of all that follows, while workers run */
     struct facts *facts;
@@ -47,6 +50,13 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err);
 
 /* The task's label, or TALLY_FILTERED if the query does not want its samples. */
 uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task);
+
+/* For a scan with a spool: keeps one sample, and returns the key to count it under. */
+static inline struct cell_key scan_keep(struct scan *scan, const struct tally *tally,
+                                        const struct spooled *sample) {
+    spool_add(scan->spool, (unsigned)(tally - scan->tallies), sample);
+    return (struct cell_key){.stack = sample->key.stack, .event = sample->key.event};
+}
 
 /* `cpu` has passed the filter, and is 0 unless the query needs it. */
 static inline void tally_add(struct tally *tally, struct cell_key key, uint64_t period) {

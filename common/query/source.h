@@ -11,6 +11,7 @@
 struct code {
     struct module module;
     struct image *image;         /* NULL if `module.failure` says why, or if its kind has none */
+    struct build_id build_id; /* as recorded, if there is no image to ask */
     uint64_t bias;               /* to add to a frame's offset before asking the image */
     const struct jit_names *jit; /* in place of an image, for generated code */
 };
@@ -31,6 +32,7 @@ struct source_ops {
 struct source {
     const struct source_ops *ops;
     const char *session;               /* its name, if it is a session */
+    const char *scratch_dir;           /* for temporary files; NULL for the usual place */
     const char *warning;               /* for every answer; may be NULL */
     struct tree *tree;                 /* the files of a stored session; else NULL */
     const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/utsname.h>
 
 #include "base/buffer.h"
 #include "query/blocks.h"
@@ -254,6 +255,16 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
     return 0;
 }
 
+/* A session is this machine's. A copy of its directory does not say whose it is. */
+static void describe_machine(const struct source *source, struct facts *facts) {
+    const struct archive_info *origin = source->origin;
+    struct utsname own;
+    if (origin)
+        facts_set_machine(facts, origin->host, origin->kernel, origin->machine);
+    else if (source->session && uname(&own) == 0)
+        facts_set_machine(facts, own.nodename, own.release, own.machine);
+}
+
 static int stored_scan(struct source *source, struct scan *scan, struct error *err) {
     struct stored *stored = stored_of(source);
     const struct query *query = scan->query;
@@ -263,6 +274,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         return r;
     facts->since_usec = MAX(facts->since_usec, query->since_usec);
     facts->until_usec = MIN(facts->until_usec, query->until_usec);
+    describe_machine(source, facts);
 
     struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
                         .covered_usec = facts->since_usec};

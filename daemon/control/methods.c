@@ -118,6 +118,7 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         manager_open(manager, json_get_text(parameters, "session", NULL), &caller, &source, err);
     if (!source)
         return r;
+    source->scratch_dir = manager->state.path;
     source->resolver = inquirer_resolver(&methods->inquirer);
     source->resolver.is_restricted = !caller.is_admin;
     source->resolver.uid = caller.uid;

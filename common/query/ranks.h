@@ -1,0 +1,12 @@
+/* An order for a profile's sites and paths that depends on their names alone, and not on how the
+ * work fell to the workers. */
+#pragma once
+
+#include "query/profile.h"
+
+/* For each site, by file, build id, offset and name. Sites that differ in none share a rank. The
+ * caller frees the result. */
+uint32_t *rank_sites(const struct profile *profile);
+
+/* For each path, as a dictionary would order them from their roots. */
+uint32_t *rank_paths(const struct profile *profile, const uint32_t *site_ranks);
