@@ -18,6 +18,7 @@ unit_tests = [
   ['perf_data', common_dep, ['perf_file.c']],
   ['record', common_dep, []],
   ['segment', common_dep, []],
+  ['spool', common_dep, []],
   ['stat', common_dep, ['asking.c', 'synthetic.c']],
   ['timeline', common_dep, []],
   ['trace', common_dep, []],
