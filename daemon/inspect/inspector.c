@@ -1,5 +1,5 @@
 /* The input is opened here and not in the daemon, since opening, reading and even closing a file
- * can hang. Nothing is read from it outside a sandbox. */
+ * can hang. No user's file is parsed outside a sandbox. */
 #include "inspect/inspector.h"
 
 #include <signal.h>
@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "image/image.h"
+#include "inspect/bpf_ends.h"
 #include "inspect/identity.h"
 #include "inspect/inquiry.h"
 #include "inspect/sandbox.h"
@@ -38,6 +39,12 @@ static int open_file(struct error *err) {
     return fd < 0 ? error_errno(err, errno, "the file cannot be opened") : fd;
 }
 
+static int copy_to_memory(const void *data, size_t size_bytes) {
+    AUTO_CLOSE int fd = memfd_create("copy", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : file_write_all(fd, data, size_bytes);
+    return r < 0 ? r : lseek(fd, 0, SEEK_SET) < 0 ? -errno : TAKE_FD(fd);
+}
+
 /* Every 64-bit process has the same vDSO, so this process's own will do. */
 static int open_vdso(struct error *err) {
     const void *start = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-no-int-to-ptr)
@@ -45,15 +52,19 @@ static int open_vdso(struct error *err) {
     int r = identify_own_mapping(start, &mapping);
     if (r < 0)
         return error_errno(err, r, "perfd cannot find its own vDSO");
-    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    r = fd < 0 ? -errno : file_write_all(fd, start, mapping.end - mapping.start);
-    return r < 0 ? error_errno(err, r, "the vDSO cannot be copied") : TAKE_FD(fd);
+    int fd = copy_to_memory(start, mapping.end - mapping.start);
+    return fd < 0 ? error_errno(err, fd, "the vDSO cannot be copied") : fd;
 }
 
-/* The kernel decides whether to show addresses when the list is opened. */
+/* The kernel decides whether to show addresses by who opens the list. */
 static int open_kernel(struct error *err) {
-    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? error_errno(err, errno, "/proc/kallsyms cannot be opened") : fd;
+    AUTO(buffer_free) struct buffer list = {};
+    int r = file_read(AT_FDCWD, "/proc/kallsyms", SANDBOX_OUTPUT_BYTES, &list);
+    if (r < 0)
+        return error_errno(err, r, "/proc/kallsyms cannot be opened");
+    bpf_ends_append(&list);
+    int fd = copy_to_memory(list.data, list.len);
+    return fd < 0 ? error_errno(err, fd, "the kernel's symbols cannot be copied") : fd;
 }
 
 static int build_file(int fd, const struct order *order, struct buffer *out, struct error *err) {

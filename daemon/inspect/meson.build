@@ -1,5 +1,6 @@
 daemon_deps += [dependency('libcap'), dependency('libseccomp')]
 daemon_sources += files(
+  'bpf_ends.c',
   'copyup.c',
   'identity.c',
   'inquiry.c',

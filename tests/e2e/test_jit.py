@@ -1,6 +1,7 @@
 """Generated code is named from the process's own map, as that stood at the time."""
 
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -63,9 +64,10 @@ def test_a_reused_address_has_the_name_of_its_time(daemon, generator):
         ends_usec.append(time.time_ns() // 1000)
         daemon.rows(session)  # has the map read, so that no two lines are seen together
 
-    for name, since_usec, until_usec in zip(("first", "second", "third"), [0, *ends_usec], ends_usec):
+    spans = zip([10**6, *ends_usec], ends_usec)
+    for name, (since_usec, until_usec) in zip(("first", "second", "third"), spans):
         # File times are coarse, so the last moments before a write may count as after it.
-        window = "--since", f"@{max(since_usec, 10**6) / 1e6}", "--until", f"@{until_usec / 1e6 - 0.02:.6f}"
+        window = "--since", f"@{since_usec / 1e6}", "--until", f"@{until_usec / 1e6 - 0.02:.6f}"
         assert generated(daemon, session, *window) == {name}
 
 
@@ -193,18 +195,19 @@ def test_a_perf_data_file_is_named_from_the_local_map(daemon, directory):
 
 def filters(daemon, session):
     names = daemon.samples_by(session, "sym")
-    return {name.split("_", 3)[3] for name in names if name.startswith("bpf_prog_") and "_filter_" in name}
+    return {name.split("_", 3)[3] for name in names if re.match(r"bpf_prog_\w{16}_filter", name)}
 
 
-def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator, launch):
+def test_bpf_programs_are_named_as_they_come_and_go(daemon, generator):
     if int(generator.ask("load", 1)) < 0:
         pytest.skip("this kernel does not load BPF programs")
     if "_filter_1\t" not in Path("/proc/kallsyms").read_text():
         pytest.skip("this kernel does not compile BPF programs, or does not list them")
-    launch("generator").ask("load", 9)  # kallsyms shows where a program ends only by the next
     session = daemon.attach(generator, "--name", "first")
     generator.ask("filter", SPIN_MS)
     assert filters(daemon, session) == {"filter_1"}
+    hottest = daemon.rows(session, "--sort", "sym")[0]["sym"]
+    assert hottest.endswith("_filter_1"), "all of it is named, and not just its first page"
     for number in 2, 3:
         generator.ask("load", number)
         generator.ask("filter", SPIN_MS)
