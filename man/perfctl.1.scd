@@ -40,8 +40,8 @@ that you can see.
 	functions, the totals of any counters, and what is missing. Cores are
 	CPU time divided by the time recorded.
 	*--limit* sets the rows of each table; 0 gives all. *--output* also saves
-	the window, with its counts and names, in a file that *-i* reads on any
-	machine. The file appears whole or not at all, takes no filters, and may
+	the window, with its counts, names, lines and inlined calls, in a file
+	that *-i* reads on any machine. The file appears whole or not at all, takes no filters, and may
 	hold up to a minute more on either side.
 
 *report* [_SESSION_]
@@ -239,8 +239,14 @@ may be repeated. A sample must match one item of every filter.
 # REPORTS
 
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*.
-	The default is comm,dso,sym. A cgroup that was not recorded is [unknown].
+	What makes a row: *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*,
+	*srcline*. The default is comm,dso,sym. A cgroup that was not recorded
+	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
+	is the file and address, and for the kernel and generated code the function.
+
+*--inline*
+	Give each inlined call a frame of its own, where there is debug information.
+	*export* takes it too. See *DEBUG FILES* in *perfd*(8).
 
 *--children*
 	Add each row's share with all that it calls. A recursive function counts

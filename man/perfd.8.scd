@@ -83,11 +83,13 @@ debug symbols that are installed later improve earlier recordings. Lines and
 inlined calls are always read at the time of the query.
 
 A debug file must belong to root, to *perfd*'s user or to the owner of the file
-that it describes, and nobody else may be able to write it.
+that it describes, and nobody else may be able to write it. An ordinary user
+learns only of debug files that they could read themselves.
 
-With *debuginfod = yes* in *perfd.conf*(5), a query runs *debuginfod-find*(1) for what is still
-missing, without capabilities and for at most 60 s a file. That tells the
-servers which build ids were recorded. *perfd* itself opens no network socket,
+With *debuginfod = yes* in *perfd.conf*(5), an administrator's query runs
+*debuginfod-find*(1) for what is still missing, without capabilities and for at
+most 60 s a file. That tells the servers which build ids were recorded.
+*perfd* itself opens no network socket,
 and recording never waits for a server. The service is cut off from the
 network, so it needs a drop-in:
 
@@ -97,6 +99,21 @@ Environment=DEBUGINFOD_URLS=https://debuginfod.example.org
 IPAddressAllow=any
 RestrictAddressFamilies=AF_INET AF_INET6
 ```
+
+# GENERATED CODE
+
+Code that a runtime generates is named from _/tmp/perf-PID.map_, as the process
+sees that path and its own id. It must be a regular file that the process's
+user owns. It is read as it grows and kept with the recording, and an address
+that is reused has the name of its time.
+
+node
+	Start it with *--perf-basic-prof*. To name interpreted functions too, add
+	*--interpreted-frames-native-stack*.
+
+Java
+	Start it with *-XX:+PreserveFramePointer*, and run *jcmd* _PID_
+	*Compiler.perfmap* before the query, while the session still records.
 
 # PRIVILEGES
 

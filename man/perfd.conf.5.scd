@@ -28,7 +28,7 @@ durations are spelt as in *perfctl*(1).
 	Members of this group may do all that root may.
 
 *debuginfod* = yes | no
-	Let queries, every user's, fetch debug files from the servers in perfd's
+	Let administrators' queries fetch debug files from the servers in perfd's
 	*DEBUGINFOD_URLS* (no). See *DEBUG FILES* in *perfd*(8).
 
 *user-sessions* = _N_, *user-max-size* = _SIZE_, *user-max-frequency* = _HZ_

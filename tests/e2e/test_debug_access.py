@@ -31,7 +31,9 @@ def leave_open(program, directory):
     program.install(program.beside)
 
 
-@pytest.mark.parametrize("place", [close_the_file, close_its_directory, link_to_a_secret, leave_open])
+@pytest.mark.parametrize(
+    "place", [close_the_file, close_its_directory, link_to_a_secret, leave_open]
+)
 def test_a_user_gets_no_names_from_a_file_that_is_closed_to_them(daemon, directory, place):
     program = Program(directory)
     perfctl = shutil.copy(BUILD / "perfctl", directory)
@@ -52,4 +54,4 @@ def test_a_user_gets_no_names_from_a_file_that_is_closed_to_them(daemon, directo
     assert ("churn" in ask("report")) == is_open
     assert ("inlined.c" in ask("report", "--inline", "--sort", "srcline")) == is_open
     shutil.rmtree(program.path.parent)
-    assert hottest(daemon, f"--input={directory}/saved", "--inline").startswith("server+") != is_open
+    assert hottest(daemon, "-i", directory / "saved", "--inline").startswith("server+") != is_open

@@ -99,7 +99,7 @@ def test_a_debug_file_of_another_build_is_refused(daemon, directory, build_id):
     [(0, 0o644, True), (OWNER, 0o600, True), (STRANGER, 0o644, False), (0, 0o664, False)],
 )
 @pytest.mark.parametrize("afterwards", [False, True])
-def test_only_root_and_the_owner_may_name_a_file(daemon, program, owner, mode, believed, afterwards):
+def test_only_root_and_the_owner_name_a_file(daemon, program, owner, mode, believed, afterwards):
     os.chown(program.path, OWNER, OWNER)
     session = afterwards and record(daemon, program.path)
     os.chown(program.install(program.beside), owner, owner)
@@ -141,7 +141,8 @@ def test_a_debug_tree_that_never_answers_costs_only_its_own_names(daemon, direct
         pytest.skip("there is no FUSE")
     program = Program(directory, "-static", split=False)
     options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
-    inside = f"exec 3<>/dev/fuse; mount -i -t fuse -o {options} none {DEBUG_ROOT}; exec {program.path}"
+    mount = f"mount -i -t fuse -o {options} none {DEBUG_ROOT}"
+    inside = f"exec 3<>/dev/fuse; {mount}; exec {program.path}"
     session = record(daemon, script(directory / "start", f"exec unshare -m sh -ec '{inside}'"))
     assert hottest(daemon, session) == "churn"
 

@@ -62,7 +62,7 @@ def test_calls_and_lines_agree_with_addr2line(daemon, directory, compiler, flags
     for source in session, f"--input={session_directory(daemon)}":
         assert daemon.samples_by(source, "srcline", "--sym", "churn") == lines
         stacks = [pair for pair in daemon.stacks(source, "--inline", *own) if "churn" in pair[0]]
-        assert {stack[stack.index("churn") :]: samples for stack, samples in stacks} == calls
+        assert {stack[stack.index("churn"):]: samples for stack, samples in stacks} == calls
         assert_whole(stacks, "main", "serve", "churn")
         rows = daemon.rows(source, "--inline", "--sort", "sym,srcline", *own)
         assert pairs.items() <= {((r["sym"], r["srcline"]), r["samples"]) for r in rows}

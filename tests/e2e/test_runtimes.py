@@ -1,0 +1,96 @@
+"""The JIT maps of real runtimes."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from debug_files import need
+from harness import Workload, run, samples_through
+
+# Each says "ready", and then spins in `churn` for as many milliseconds as a line asks.
+JAVASCRIPT = """
+function churn(x) { for (let i = 0; i < 100000; i++) x = (x * 31 + i) | 0; return x; }
+function serve(ms) {
+    let x = 1;
+    for (const end = Date.now() + ms; Date.now() < end;) x = churn(x);
+    return x;
+}
+const input = require("readline").createInterface({input: process.stdin});
+input.on("line", ms => console.log(serve(+ms)));
+console.log("ready");
+"""
+JAVA = """
+public class Server {
+    static int churn(int x) { for (int i = 0; i < 100000; i++) x = x * 31 + i; return x; }
+    static int serve(long ms) {
+        int x = 1;
+        long end = System.currentTimeMillis() + ms;
+        while (System.currentTimeMillis() < end) x = churn(x);
+        return x;
+    }
+    public static void main(String[] arguments) {
+        System.out.println("ready");
+        var in = new java.util.Scanner(System.in);
+        while (in.hasNextLong()) System.out.println(serve(in.nextLong()));
+    }
+}
+"""
+OWN_TMP = 'mount -t tmpfs none /tmp; exec "$@"'
+CONTAINED = "unshare", "-mpf", "--mount-proc", "sh", "-ec", OWN_TMP, "sh"
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    with Workload("/usr/bin/env", *command, **options) as workload:
+        try:
+            yield workload
+        finally:
+            Path(f"/tmp/perf-{workload.pid}.map").unlink(missing_ok=True)
+
+
+def generated(daemon, source):
+    rows = daemon.rows(source, "--sort", "dso,sym")
+    return {row["sym"]: row["samples"] for row in rows if row["dso"].startswith("/tmp/perf-")}
+
+
+@pytest.mark.parametrize("wrapper", [(), CONTAINED], ids=["plain", "contained"])
+def test_node_is_named_after_it_has_gone(daemon, directory, wrapper):
+    need("node")
+    flags = "--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining"
+    with started(*wrapper, "node", *flags, "-e", JAVASCRIPT, cwd=directory) as node:
+        node.ask(100)  # so that code is there before the attach
+        session = daemon.attach(node)
+        node.ask(500)
+        node.finish()
+        daemon.wait_until_stopped(session)
+    names = generated(daemon, session)
+    hottest = max(names, key=names.get)
+    assert "churn" in hottest and names[hottest] > 0.8 * sum(names.values())
+    stacks = [pair for pair in daemon.stacks(session) if pair[0][-1] == hottest]
+    served = [pair for pair in stacks if any("serve" in frame for frame in pair[0])]
+    assert samples_through(served, "_start") > 0.9 * names[hottest]
+
+    daemon.perfctl("snapshot", session, "-o", directory / "saved")
+    assert generated(daemon, f"--input={directory}/saved") == names
+
+
+def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
+    need("java", "javac", "jcmd")
+    (directory / "Server.java").write_text(JAVA)
+    run("javac", directory / "Server.java")
+    flags = "-XX:+PreserveFramePointer", "-XX:-Inline", "-cp", directory
+    with started("java", *flags, "Server") as java:
+        java.ask(300)
+        session = daemon.attach(java)
+        java.ask(500)
+        assert "Compiler.perfmap" in " ".join(daemon.perfctl("report", session).stdout.split())
+        run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
+        java.finish()
+        daemon.wait_until_stopped(session)
+    names = generated(daemon, session)
+    hottest = max(names, key=names.get)
+    assert "Server.churn" in hottest
+    stacks = [pair for pair in daemon.stacks(session) if pair[0][-1] == hottest]
+    assert samples_through(stacks, "JavaMain") > 0.9 * names[hottest]
