@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import cost
 import inlined
 import perf_data
 import stacks
@@ -59,6 +60,13 @@ def record_real_programs(build_dir: Path) -> None:
 
 BENCHMARKS = {
     "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
+def measure_cost(build_dir: Path) -> None:
+    build(build_dir, "perfd", "perfctl", "tests/workloads/puppet", "tests/workloads/stopwatch")
+    cost.run(build_dir)
+
+
+BENCHMARKS = {
+    "cost": Benchmark("the daemon's CPU, memory and disk, beside perf record", measure_cost),
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
     "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),

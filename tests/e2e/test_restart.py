@@ -6,9 +6,9 @@ import signal
 import socket
 import time
 
-from harness import PATIENCE_S, Daemon, assert_whole, now_usec
+from harness import PATIENCE_S, Daemon, assert_whole, now_usec, wait_until
 
-KILLS = 20
+KILLS = 100
 
 
 def gaps(daemon, session):
@@ -60,7 +60,7 @@ def test_kills_at_random_moments_each_leave_a_readable_store(daemon, puppet):
     puppet.send("first", PATIENCE_S * 1000)
     moments, answered = random.Random(1), 0
     for _ in range(KILLS):
-        time.sleep(moments.random() ** 3)  # when to kill, not a wait for anything
+        time.sleep(moments.random() ** 6)  # when to kill, not a wait for anything
         daemon.kill()
         daemon.start()
         report = daemon.json("report", session)
@@ -68,6 +68,29 @@ def test_kills_at_random_moments_each_leave_a_readable_store(daemon, puppet):
         assert report["quality"]["samples"] >= answered
         answered = report["quality"]["samples"]
     assert answered > 0
+
+
+def test_a_kill_costs_at_most_the_last_second(daemon, puppet):
+    session = daemon.attach(puppet)
+    puppet.ask("first", 100)
+    daemon.rows(session)
+    slices = daemon.state_dir / "sessions" / session / "slices"
+    puppet.ask("second", 100)
+    done_usec = now_usec()
+    puppet.send("recursive", PATIENCE_S * 1000)
+
+    def on_disk_until_usec():
+        report = daemon.json("report", "-i", slices.parent)
+        return report["window"]["until_usec"]
+
+    # Nobody asks the daemon, so this is its own pace. Its steps are read off the stored times.
+    steps = {on_disk_until_usec()}
+    wait_until(lambda: steps.add(on_disk_until_usec()) or len(steps) > 5, "perfd has written")
+    daemon.kill()
+    ordered = sorted(steps)
+    assert min(b - a for a, b in zip(ordered[1:], ordered[2:])) < 10**6 and ordered[-1] > done_usec
+    daemon.start()
+    assert_whole(daemon.stacks(session), "main", "spin_second")
 
 
 def test_the_watchdog_hears_from_a_daemon_that_records(directory, puppet):

@@ -12,6 +12,7 @@ foreach name : [
   'shop',
   'storm',
 ]
+foreach name : ['accounted', 'counted', 'puppet', 'sample', 'stopwatch', 'storm']
   executable(
     name,
     name + '.c',

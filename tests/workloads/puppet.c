@@ -135,6 +135,17 @@ static DISTINCT int64_t run_child(struct request request) {
     return waitpid(child, NULL, 0);
 }
 
+/* The number is how many children, each of which exits at once. */
+static int64_t run_churn(struct request request) {
+    for (int64_t i = 0; i < request.number; i++) {
+        pid_t child = fork_or_die();
+        if (child == 0)
+            _exit(EXIT_SUCCESS);
+        waitpid(child, NULL, 0);
+    }
+    return request.number;
+}
+
 /* The saved id stays root's, as the way back. */
 static int64_t run_uid(struct request request) {
     return setresuid((uid_t)request.number, (uid_t)request.number, 0);
@@ -176,6 +187,7 @@ static const struct command {
     {"exec", run_exec},       {"fork", run_fork},
     {"leave", run_leave},     {"park", run_park},
     {"child", run_child},     {"uid", run_uid},
+    {"churn", run_churn},
 };
 
 static const struct command *find_command(const char *name) {
