@@ -16,8 +16,8 @@ its client; scripts can use the socket directly, see *perfd-varlink*(7).
 
 A _session_ covers some processes with their descendants, some threads, or
 whatever matches a rule such as a user or a unit. It ends when it is stopped or,
-unless it has a rule, when its last task has gone. It keeps the last day, up to
-1 GiB, unless told otherwise. At most 64 sessions record at once, out of 1000.
+unless it has a rule, when its last task has gone. While it records it keeps the last day, up to
+1 GiB, unless told otherwise; afterwards only the limit on all sessions applies. At most 64 sessions record at once, out of 1000.
 
 *perfd* samples each CPU, and drops the samples of tasks outside every session
 without reading their stacks. A user stack is copied, unwound from the

@@ -19,10 +19,16 @@ durations are spelt as in *perfctl*(1).
 *max-size* = _SIZE_
 	For the recordings of all sessions together (10G). Beyond it the oldest
 	minutes go first, whichever session they belong to; each keeps its newest.
-	The names of recorded files are not counted.
+	The tables with the names of recorded files count too, and go with the last
+	minute that needs them.
 
 *max-frequency* = _HZ_
 	The highest rate that a session may ask for (25000, which is also the most).
+
+*query-memory* = _SIZE_
+	How much one query may take for the distinct stacks and threads that it
+	counts (1G). Naming and merging them takes about as much again. A query that
+	needs more is refused.
 
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.

@@ -54,6 +54,21 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
     return 0;
 }
 
+int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
+    size_t limit_bytes = scan->query->observer ? scan->query->observer->memory_bytes : 0;
+    size_t bytes = table_memory_bytes(&tally->labels) + table_memory_bytes(&tally->stacks.nodes) +
+                   table_memory_bytes(&tally->cells) + table_memory_bytes(&tally->task_cells);
+    if (bytes == tally->charged_bytes)
+        return 0;
+    size_t all_bytes = scan->charged_bytes += bytes - TAKE(tally->charged_bytes, bytes);
+    if (limit_bytes && all_bytes > limit_bytes)
+        return error_set(err, ERROR_LIMIT,
+                         "the query needs more than the %zu MiB that query-memory in perfd.conf "
+                         "allows; ask for a shorter window, fewer keys or fewer --jobs",
+                         limit_bytes / MIB);
+    return 0;
+}
+
 uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task) {
     if (!query_wants_task(query, task))
         return TALLY_FILTERED;

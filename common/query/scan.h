@@ -26,6 +26,7 @@ struct __attribute__((aligned(128))) tally {
      * give all cells the label 0. There are then tasks plus stacks to sum, not tasks times stacks.
      */
     cell_table task_cells;
+    size_t charged_bytes;
 };
 
 struct scan {
@@ -33,6 +34,7 @@ struct scan {
     unsigned workers;
     struct tally *tallies;
     struct spool *spool; /* with NEED_EACH_SAMPLE; it has a lane for each tally */
+    atomic_size_t charged_bytes;
 
     pthread_mutex_t lock; /* of all that follows, while workers run */
     struct facts *facts;
@@ -45,6 +47,9 @@ void scan_free(struct scan *scan);
 
 /* Tells of progress, which may be none. Fails if the query has been cancelled. */
 int scan_advance(struct scan *scan, uint64_t done, struct error *err);
+
+/* From the tally's worker. Fails once all tallies together have outgrown the query's limit. */
+int scan_charge(struct scan *scan, struct tally *tally, struct error *err);
 
 #define TALLY_FILTERED UINT32_MAX
 

@@ -155,7 +155,7 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
                          COUNTING_MAX_CELLS);
-    return 0;
+    return scan_charge(scan, &scan->tallies[index], err);
 }
 
 static int count_run(void *context, unsigned index, size_t run, struct error *err) {

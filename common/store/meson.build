@@ -4,6 +4,7 @@ common_sources += files(
   'columns.c',
   'counts.c',
   'layout.c',
+  'lease.c',
   'marks.c',
   'model.c',
   'segment.c',

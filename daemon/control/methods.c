@@ -120,12 +120,13 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         return r;
     source->scratch_dir = manager->state.path;
     source->resolver = inquirer_resolver(&methods->inquirer);
+    struct limits limits = manager_limits(manager);
+    struct observer limited = *observer;
+    limited.memory_bytes = (size_t)limits.query_bytes;
     source->resolver.is_restricted = !caller.is_admin;
     source->resolver.uid = caller.uid;
-    pthread_mutex_lock(&manager->lock);
-    source->resolver.debuginfod = manager->limits.debuginfod && caller.is_admin;
-    pthread_mutex_unlock(&manager->lock);
-    return answer(source, call_method(call), parameters, observer, ret_reply, err);
+    source->resolver.debuginfod = limits.debuginfod && caller.is_admin;
+    return answer(source, call_method(call), parameters, &limited, ret_reply, err);
 }
 
 void methods_dispatch(void *context, struct call *call) {

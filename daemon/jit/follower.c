@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "jit/tail.h"
+#include "store/lease.h"
 
 #define MAX_FOLLOWED 4096
 #define MAX_THREADS 256
@@ -226,6 +227,7 @@ int follower_add(struct follower *follower, const struct followed_process *proce
         openat(dir_fd, followed->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (followed->tail.log_fd < 0)
         return -errno;
+    lease_hold(followed->tail.log_fd);
     followed->follower = follower;
     followed->refs = 1;
     followed->ended_ns = INT64_MAX;
@@ -247,6 +249,11 @@ int follower_add(struct follower *follower, const struct followed_process *proce
 
 const char *followed_key(const struct followed *followed) {
     return followed->key;
+}
+
+void followed_extend_lease(const struct followed *followed, int64_t start_usec) {
+    for (; followed; followed = followed->parent)
+        lease_extend(followed->tail.log_fd, start_usec);
 }
 
 int followed_link(const struct followed *followed, int dir_fd) {

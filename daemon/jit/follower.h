@@ -35,6 +35,9 @@ void followed_unref(struct followed *followed);
 /* The name of its log. */
 const char *followed_key(const struct followed *followed);
 
+/* A slice that starts then needs its log, and those of its ancestors. */
+void followed_extend_lease(const struct followed *followed, int64_t start_usec);
+
 /* Links its log into `dir_fd`; already there is no error. Its parent's is there only if that
  * session records the parent too, which may be another user's. */
 int followed_link(const struct followed *followed, int dir_fd);

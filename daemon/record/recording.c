@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "perf/cpus.h"
+#include "store/lease.h"
 #include "store/slice_writer.h"
 
 /* With the reader's tick, this keeps what a crash can take to under a second. */
@@ -192,10 +193,20 @@ int recording_open_images(const struct recording *recording) {
     return file_make_dir(recording->options.dir_fd, IMAGES_DIR);
 }
 
-static int link_table(struct recording *recording, const struct modules *modules, uint32_t id) {
+/* A failure here is the disk's, and the query that misses the file will say so. */
+static void keep_names(struct recording *recording, const struct modules *modules,
+                       const struct live_module *module) {
+    int64_t start_usec = recording->name.start_usec;
+    if (module->map)
+        followed_extend_lease(module->map, start_usec);
+    if (!module->ticket)
+        return;
+    const char *key = ticket_key(module->ticket);
     AUTO_CLOSE int images_fd = recording_open_images(recording);
-    return images_fd < 0 ? images_fd
-                         : library_link(modules->library, modules->all.items[id].ticket, images_fd);
+    if (images_fd >= 0 && lease_renew(images_fd, key, start_usec) == -ENOENT) {
+        library_link(modules->library, module->ticket, images_fd);
+        lease_renew(images_fd, key, start_usec);
+    }
 }
 
 static uint32_t slice_module(struct recording *recording, const struct modules *modules,
@@ -214,9 +225,8 @@ static uint32_t slice_module(struct recording *recording, const struct modules *
     size_t before = slice_writer_load(recording->writer).definitions;
     known->id = slice_writer_module(recording->writer, &module);
     known->serial = settled ? live->serial : 0;
-    /* A failure here is the disk's, and the query that misses the table will say so. */
-    if (live->ticket && module.key[0] && slice_writer_load(recording->writer).definitions > before)
-        link_table(recording, modules, id);
+    if (module.key[0] && slice_writer_load(recording->writer).definitions > before)
+        keep_names(recording, modules, live);
     return known->id;
 }
 

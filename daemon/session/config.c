@@ -39,6 +39,7 @@ struct key {
 static const struct key daemon_keys[] = {
     {"max-size", SIZE, LIMIT(total_bytes)},
     {"max-frequency", NUMBER, LIMIT(frequency_hz)},
+    {"query-memory", SIZE, LIMIT(query_bytes)},
     {"user-sessions", NUMBER, LIMIT(user_sessions)},
     {"user-max-size", SIZE, LIMIT(user_bytes)},
     {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz)},
@@ -76,6 +77,7 @@ void config_init(struct config *config) {
     *config = (struct config){.limits = {
                                   .total_bytes = 10 * (int64_t)GIB,
                                   .frequency_hz = SETTINGS_MAX_HZ,
+                                  .query_bytes = GIB,
                                   .user_sessions = 8,
                                   .user_bytes = GIB,
                                   .user_frequency_hz = 1000,
@@ -274,6 +276,8 @@ static char *next_line(char *line, int size_bytes, void *context) {
     if (!strchr(line, '\n') && !feof(parser->file)) {
         r = error_set(parser->err, ERROR_LIMIT, "a line must be UTF-8 text of under %d bytes",
                       size_bytes);
+    } else if (strchr(text, '\r')) {
+        r = error_set(parser->err, ERROR_INVALID, "a line must end in LF or CRLF, not in CR alone");
     } else if (text[0] == '[' && close) {
         *close = '\0';
         r = begin_section(parser, trim(text + 1));

@@ -8,7 +8,7 @@
 #include "base/vec.h"
 
 struct limits {
-    int64_t total_bytes, frequency_hz;
+    int64_t total_bytes, frequency_hz, query_bytes;
     int64_t user_sessions, user_bytes, user_frequency_hz; /* for each ordinary user */
     int64_t admin_gid;                                    /* -1 for no such group */
     bool debuginfod;

@@ -29,7 +29,7 @@ static void trim_together(struct manager *manager, const struct session *user, u
             const struct usage *usage = &(*entry)->usage;
             if (user && (*entry)->uid != user->uid)
                 continue;
-            total_bytes += usage->slice_bytes;
+            total_bytes += usage->slice_bytes + usage->image_bytes;
             if (usage->slices.len > 1 &&
                 (!oldest || usage->slices.items[0].name.start_usec <
                                 oldest->usage.slices.items[0].name.start_usec))
@@ -52,6 +52,12 @@ static void trim_all(struct manager *manager) {
             trim_together(manager, *session, (uint64_t)manager->limits.user_bytes);
     }
     trim_together(manager, NULL, (uint64_t)manager->limits.total_bytes);
+    vec_foreach(session, &manager->sessions) {
+        if (!(*session)->usage.trimmed)
+            continue;
+        AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, (*session)->settings.name);
+        usage_collect(&(*session)->usage, dir_fd);
+    }
     pthread_mutex_unlock(&manager->lock);
     library_collect(capture_library(manager->capture));
 }

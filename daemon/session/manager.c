@@ -147,11 +147,15 @@ int manager_find(const struct manager *manager, const char *name, const struct c
     return -ENOENT;
 }
 
-struct caller manager_identify(struct manager *manager, const struct ucred *peer) {
+struct limits manager_limits(struct manager *manager) {
     pthread_mutex_lock(&manager->lock);
-    int64_t admin_gid = manager->limits.admin_gid;
+    struct limits limits = manager->limits;
     pthread_mutex_unlock(&manager->lock);
-    return access_identify(peer, admin_gid);
+    return limits;
+}
+
+struct caller manager_identify(struct manager *manager, const struct ucred *peer) {
+    return access_identify(peer, manager_limits(manager).admin_gid);
 }
 
 void manager_replace(struct manager *manager, struct session *old, struct session *session) {

@@ -42,6 +42,8 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
  * alone. The first call also resumes what a restart interrupted, and must come before any other. */
 void manager_configure(struct manager *manager, const struct config *config);
 
+struct limits manager_limits(struct manager *manager);
+
 struct caller manager_identify(struct manager *manager, const struct ucred *peer);
 
 /* Writes out what the live sessions have recorded. The next daemon resumes them. */

@@ -4,16 +4,22 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "store/lease.h"
 #include "store/slice.h"
 
-uint64_t usage_directory_bytes(int dir_fd, const char *path) {
+/* With `shares`, a file counts in equal parts for each of its links but the library's. */
+static uint64_t directory_bytes(int dir_fd, const char *path, bool shares) {
     AUTO(closedirp) DIR *dir = file_open_dir(dir_fd, path);
     uint64_t total = 0;
     struct stat status;
     for (const char *name; dir && (name = file_next_name(dir));)
         if (fstatat(dirfd(dir), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            total += (uint64_t)status.st_blocks * 512;
+            total += (uint64_t)status.st_blocks * 512 / (shares ? MAX(status.st_nlink, 2) - 1 : 1);
     return total;
+}
+
+uint64_t usage_directory_bytes(int dir_fd, const char *path) {
+    return directory_bytes(dir_fd, path, false);
 }
 
 void usage_measure(struct usage *usage, int session_fd) {
@@ -37,7 +43,17 @@ void usage_measure(struct usage *usage, int session_fd) {
                                                         usage_directory_bytes(session_fd, path)})
                                   ->size_bytes;
     }
-    usage->image_bytes = usage_directory_bytes(session_fd, IMAGES_DIR);
+    usage->image_bytes = directory_bytes(session_fd, IMAGES_DIR, true);
+}
+
+void usage_collect(struct usage *usage, int session_fd) {
+    if (!TAKE(usage->trimmed, false))
+        return;
+    int64_t oldest_usec = INT64_MAX; /* not always the first's, if the clock has been set back */
+    vec_foreach(slice, &usage->slices)
+        oldest_usec = MIN(oldest_usec, slice->name.start_usec);
+    lease_collect(session_fd, oldest_usec);
+    usage->image_bytes = directory_bytes(session_fd, IMAGES_DIR, true);
 }
 
 void usage_trim(struct usage *usage, int session_fd, int64_t keep_from_usec, uint64_t max_bytes) {
@@ -56,10 +72,12 @@ void usage_trim(struct usage *usage, int session_fd, int64_t keep_from_usec, uin
         file_remove_tree(session_fd, "expired");
         usage->slice_bytes -= slice->size_bytes;
     }
+    if (gone == 0)
+        return;
     usage->slices.len -= gone;
-    if (gone)
-        memmove(usage->slices.items, usage->slices.items + gone,
-                usage->slices.len * sizeof(*usage->slices.items));
+    memmove(usage->slices.items, usage->slices.items + gone,
+            usage->slices.len * sizeof(*usage->slices.items));
+    usage->trimmed = true;
 }
 
 void usage_free(struct usage *usage) {

@@ -44,9 +44,10 @@ def share_of_each_cpu(pid: int) -> float:
 @contextlib.contextmanager
 def busy_cpus(build_dir: Path) -> Iterator[int]:
     """One Python process for each CPU, below one shell whose id is given."""
-    script = 'for _ in $(seq "$0"); do "$@" <&3 & done 3<&0; wait'
+    script = 'exec 3<&0; for _ in $(seq "$0"); do "$@" <&3 & done; wait'
     program = [sys.executable, str(Path(__file__).with_name("busy.py")), "python", str(build_dir)]
-    with subprocess.Popen(["sh", "-c", script, str(CPUS), *program], stdin=subprocess.PIPE) as shell:
+    command = ["sh", "-c", script, str(CPUS), *program]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as shell:
         time.sleep(1)
         yield shell.pid
 
@@ -90,7 +91,7 @@ def measure_recording(build_dir: Path) -> None:
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         with perf_record(list(map(int, children)), 999) as perf:
             ratio = shares[999] / (theirs := share_of_each_cpu(perf))
-    show("at 999 Hz: CPU beside perf record", f"{ratio:.2f}x of {theirs:.3f}%", "0.5x", ratio <= 0.5)
+    show("at 999 Hz: CPU beside perf", f"{ratio:.2f}x of {theirs:.3f}%", "0.5x", ratio <= 0.5)
 
 
 def measure_idling(daemon: rig.Daemon) -> None:

@@ -60,6 +60,8 @@ def record_real_programs(build_dir: Path) -> None:
 
 BENCHMARKS = {
     "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
+
+
 def measure_cost(build_dir: Path) -> None:
     build(build_dir, "perfd", "perfctl", "tests/workloads/puppet", "tests/workloads/stopwatch")
     cost.run(build_dir)

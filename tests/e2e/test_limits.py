@@ -91,6 +91,13 @@ def test_a_full_disk_is_reported_and_recording_goes_on_when_there_is_room(direct
         assert "No space" in json.dumps(quality["gaps"]) and quality["damaged_blocks"] == 0
 
 
+def test_a_query_beyond_its_memory_is_refused_with_the_cure(directory, puppet):
+    with Daemon(directory, config="[daemon]\nquery-memory = 100\n") as daemon:
+        daemon.attach(puppet)
+        puppet.ask("first", 100)
+        assert "query-memory" in daemon.perfctl("report", status=1).stderr
+
+
 def restart_into_new_slices(daemon, puppet, command, count):
     for _ in range(count):
         puppet.ask(command, 50)

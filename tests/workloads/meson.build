@@ -10,9 +10,9 @@ foreach name : [
   'puppet',
   'sample',
   'shop',
+  'stopwatch',
   'storm',
 ]
-foreach name : ['accounted', 'counted', 'puppet', 'sample', 'stopwatch', 'storm']
   executable(
     name,
     name + '.c',

@@ -1,6 +1,7 @@
 /* A process that does what a test tells it, one "COMMAND [NUMBER [TEXT]]" a line. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 
 #define RECURSION_DEPTH 20
 #define PAGE_BYTES 4096
+#define CHURN_BATCH 100
 
 struct request {
     int64_t number;
@@ -135,13 +137,23 @@ static DISTINCT int64_t run_child(struct request request) {
     return waitpid(child, NULL, 0);
 }
 
-/* The number is how many children, each of which exits at once. */
+static int exit_at_once(void *unused) {
+    return EXIT_SUCCESS;
+}
+
+/* The number is how many child processes. They borrow our memory, which makes them cheap. */
 static int64_t run_churn(struct request request) {
-    for (int64_t i = 0; i < request.number; i++) {
-        pid_t child = fork_or_die();
-        if (child == 0)
-            _exit(EXIT_SUCCESS);
-        waitpid(child, NULL, 0);
+    static _Alignas(16) char stacks[CHURN_BATCH][PAGE_BYTES];
+    for (int64_t left = request.number; left > 0; left -= CHURN_BATCH) {
+        pid_t children[CHURN_BATCH];
+        int count = left < CHURN_BATCH ? (int)left : CHURN_BATCH;
+        for (int i = 0; i < count; i++) {
+            children[i] = clone(exit_at_once, stacks[i] + PAGE_BYTES, CLONE_VM | SIGCHLD, NULL);
+            if (children[i] < 0)
+                err(EXIT_FAILURE, "clone");
+        }
+        for (int i = 0; i < count; i++)
+            waitpid(children[i], NULL, 0);
     }
     return request.number;
 }
