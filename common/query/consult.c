@@ -56,13 +56,15 @@ static void read_saved(struct tree *tree, const struct consult_request *request,
         return;
     struct cursor in = ret->saved.bytes;
     uint32_t checksum = cursor_u32(&in);
-    bool is_sound = (uint32_t)XXH3_64bits(in.at, in.left) == checksum;
+    if (!in.at || (uint32_t)XXH3_64bits(in.at, in.left) != checksum) {
+        refuse(ret, request->count, DAMAGED);
+        return;
+    }
     uint64_t count = cursor_varint(&in);
     struct cursor addresses = in;
     for (uint64_t i = 0; i < count && !in.failed; i++)
         cursor_varint(&in);
-    if (!is_sound || in.failed ||
-        debug_answer_parse(&ret->answer, in.at, in.left, count, NULL) < 0 ||
+    if (in.failed || debug_answer_parse(&ret->answer, in.at, in.left, count, NULL) < 0 ||
         !narrow(&ret->answer, addresses, request))
         refuse(ret, request->count, DAMAGED);
 }

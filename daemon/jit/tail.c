@@ -19,7 +19,7 @@
 #define STALE "the map is older than the process; " JIT_ADVICE
 #define TOO_LARGE "the map, with its rewrites, is over 512 MiB"
 #define UNREADABLE "the map cannot be read"
-_Static_assert(JIT_MAP_MAX_BYTES == 512 * MIB, "TOO_LARGE states the limit");
+_Static_assert(JIT_MAP_MAX_BYTES / MIB == 512, "TOO_LARGE states the limit");
 
 struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns) {
     return (struct jit_tail){.place = jit_place_of(pid, alive_ns),

@@ -35,9 +35,10 @@ def check_calls(bench: Bench, recording: Recording, program: Path) -> None:
     found: Counter[str] = Counter()
     for line in bench.run(bench.perfctl(recording, query)).splitlines():
         stack, weight = line.rsplit(" ", 1)
-        endings = [calls for calls in expected if stack.endswith(f";{calls}")]
-        if endings:
-            found[max(endings, key=len)] += int(weight)
+        # A function may be inlined in one place and called in another, so several can fit.
+        for calls in expected:
+            if stack.endswith(f";{calls}"):
+                found[calls] += int(weight)
     missing = expected - found
     if missing or not expected:
         raise subprocess.SubprocessError(f"perfctl and addr2line disagree on {dict(missing)}")

@@ -53,6 +53,8 @@ def expand_inlined_calls(build_dir: Path) -> None:
 def switches(build_dir: Path) -> None:
     build(build_dir, "perfd", "perfctl", "tests/workloads/counted")
     subprocess.run([sys.executable, Path(__file__).with_name("switches.py"), build_dir], check=True)
+
+
 def record_real_programs(build_dir: Path) -> None:
     build(build_dir, "perfd", "perfctl")
     stacks.run(build_dir)
