@@ -132,6 +132,8 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation, struct
         }
         if (!row)
             vec_push(&words, text);
+        else if (invocation->command && invocation->command->ask && streq(row->name, "input"))
+            vec_push(&invocation->inputs, {text, MAX(words.len, 1) - 1});
         else if (option_store(row, text,
                               row->parameter ? invocation->parameters : invocation->settings,
                               err) < 0)

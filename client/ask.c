@@ -35,8 +35,8 @@ static void suggest_session(struct invocation *invocation, const char *name, str
     suggestion_append(&suggestion, "", err);
 }
 
-static int call(struct invocation *invocation, const char *method, json_object *parameters,
-                const struct observer *observer, json_object **ret_reply, struct error *err) {
+int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,
+                 const struct observer *observer, json_object **ret_reply, struct error *err) {
     int r = ask_connect(invocation, err);
     if (r < 0)
         return r;
@@ -49,7 +49,7 @@ static int call(struct invocation *invocation, const char *method, json_object *
 
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err) {
-    return call(invocation, method, parameters, NULL, ret_reply, err);
+    return ask_observed(invocation, method, parameters, NULL, ret_reply, err);
 }
 
 int ask_daemon(struct invocation *invocation, struct error *err) {
@@ -93,8 +93,8 @@ static int look_up(struct invocation *invocation, const char *method, json_objec
     return r;
 }
 
-static int resolve_window(struct invocation *invocation, const struct window_request *request,
-                          json_object *parameters, struct error *err) {
+int ask_window(struct invocation *invocation, const struct window_request *request,
+               json_object *parameters, struct error *err) {
     struct window_request window = *request;
     int64_t end_usec = 0;
     int r = 0;
@@ -119,7 +119,7 @@ int ask_instant(struct invocation *invocation, json_object *parameters, const ch
     struct window_request window;
     int r = window_request_of_instant(option, text, realtime_usec(), &window, err);
     if (r >= 0)
-        r = resolve_window(invocation, &window, parameters, err);
+        r = ask_window(invocation, &window, parameters, err);
     if (r >= 0)
         *ret_usec = json_get_int(parameters, "since_usec", 0);
     json_object_object_del(parameters, "since_usec");
@@ -130,10 +130,10 @@ static int query_session(struct invocation *invocation, const struct window_requ
                          const struct observer *observer, struct error *err) {
     json_object *parameters = invocation->parameters;
     name_session(invocation, parameters);
-    int r = resolve_window(invocation, window, parameters, err);
+    int r = ask_window(invocation, window, parameters, err);
     if (r >= 0)
-        r = call(invocation, invocation->command->method, parameters, observer, &invocation->reply,
-                 err);
+        r = ask_observed(invocation, invocation->command->method, parameters, observer,
+                         &invocation->reply, err);
     bool failed_to_find =
         r < 0 && (err->kind == ERROR_NO_SUCH_SESSION || err->kind == ERROR_NO_DAEMON);
     if (failed_to_find && invocation->operands.len &&
@@ -152,9 +152,8 @@ static int check_parameters(struct invocation *invocation, struct error *err) {
                                 err);
 }
 
-static int query_file(struct invocation *invocation, const char *path,
-                      const struct window_request *window, const struct observer *observer,
-                      struct error *err) {
+int ask_open(struct invocation *invocation, const char *path, const struct observer *observer,
+             struct source **ret, struct error *err) {
     struct input_options options = {
         .symfs = json_get_text(invocation->settings, "symfs", NULL),
         .kallsyms = json_get_text(invocation->settings, "kallsyms", NULL),
@@ -163,14 +162,30 @@ static int query_file(struct invocation *invocation, const char *path,
         .observer = observer,
     };
     int r = check_parameters(invocation, err);
+    return r < 0 ? r : input_open(path, &options, ret, err);
+}
+
+static int query_file(struct invocation *invocation, const char *path,
+                      const struct window_request *window, const struct observer *observer,
+                      struct error *err) {
+    int r = ask_open(invocation, path, observer, &invocation->source, err);
     if (r >= 0)
-        r = input_open(path, &options, &invocation->source, err);
-    if (r >= 0)
-        r = resolve_window(invocation, window, invocation->parameters, err);
+        r = ask_window(invocation, window, invocation->parameters, err);
     if (r < 0)
         return r;
     return answer(invocation->source, invocation->command->method, invocation->parameters, observer,
                   &invocation->reply, err);
+}
+
+struct window_text ask_window_text(const struct invocation *invocation) {
+    const json_object *settings = invocation->settings;
+    return (struct window_text){
+        .last = json_get_text(settings, "last", NULL),
+        .since = json_get_text(settings, "since", NULL),
+        .until = json_get_text(settings, "until", NULL),
+        .at = json_get_text(settings, "at", NULL),
+        .length = json_get_text(settings, "for", NULL),
+    };
 }
 
 static int check_query(const struct invocation *invocation, struct window_request *ret_window,
@@ -186,13 +201,7 @@ static int check_query(const struct invocation *invocation, struct window_reques
         return error_set(
             err, ERROR_INVALID,
             "--debuginfod applies only with -i FILE; for sessions, set it in perfd.conf");
-    struct window_text text = {
-        .last = json_get_text(settings, "last", NULL),
-        .since = json_get_text(settings, "since", NULL),
-        .until = json_get_text(settings, "until", NULL),
-        .at = json_get_text(settings, "at", NULL),
-        .length = json_get_text(settings, "for", NULL),
-    };
+    struct window_text text = ask_window_text(invocation);
     return window_request_parse(&text, realtime_usec(), ret_window, err);
 }
 
@@ -250,7 +259,7 @@ static int query(struct invocation *invocation, struct listener *listener, const
     struct observer observer = {
         .context = listener, .progress = hear_progress, .write = path ? write_data : collect_data};
     struct window_request window;
-    int r = check_query(invocation, &window, err);
+    int r = invocation->command->ask ? 0 : check_query(invocation, &window, err);
     if (r >= 0)
         r = monitor_start(&listener->monitor, err);
     if (r >= 0 && path)
@@ -260,6 +269,8 @@ static int query(struct invocation *invocation, struct listener *listener, const
                       "this format is binary, and is not written to a terminal; give -o FILE");
     if (r < 0)
         return r;
+    if (invocation->command->ask)
+        return invocation->command->ask(invocation, &observer, err);
     const char *input = json_get_text(invocation->settings, "input", NULL);
     if (input)
         return query_file(invocation, input, &window, &observer, err);

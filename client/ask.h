@@ -3,6 +3,7 @@
 #pragma once
 
 #include "command.h"
+#include "parse/window.h"
 
 /* Calls the daemon. */
 int ask_daemon(struct invocation *invocation, struct error *err);
@@ -24,3 +25,15 @@ int ask_instant(struct invocation *invocation, json_object *parameters, const ch
 /* Any call to the daemon. */
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err);
+
+/* The steps of a query, for a command that has an `ask` of its own. */
+
+int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,
+                 const struct observer *observer, json_object **ret_reply, struct error *err);
+int ask_open(struct invocation *invocation, const char *path, const struct observer *observer,
+             struct source **ret, struct error *err);
+struct window_text ask_window_text(const struct invocation *invocation);
+
+/* Sets the window in `parameters`, with the recording chosen as for ask_instant(). */
+int ask_window(struct invocation *invocation, const struct window_request *request,
+               json_object *parameters, struct error *err);

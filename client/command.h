@@ -3,18 +3,25 @@
 #pragma once
 
 #include "parse/option.h"
+#include "query/observer.h"
 #include "show/screen.h"
 
 #define COMMAND_MAX_GROUPS 6
 #define COMMAND_MAX_EXAMPLES 4
 
+struct placed_input {
+    const char *path;
+    size_t operands_before;
+};
+
 /* One run of the program. */
 struct invocation {
     const struct command *command; /* NULL if none was named */
     VEC(const char *) operands;
-    char *const *program;    /* the command to run, with its arguments; or NULL */
-    json_object *parameters; /* of the request */
-    json_object *settings;   /* the other options, by their long names */
+    VEC(struct placed_input) inputs; /* each -i, for a command with an `ask` */
+    char *const *program;            /* the command to run, with its arguments; or NULL */
+    json_object *parameters;         /* of the request */
+    json_object *settings;           /* the other options, by their long names */
     struct screen out, diagnostics;
 
     struct client *client; /* connected on first use */
@@ -40,6 +47,8 @@ struct command {
         PROGRAM_FROM_FIRST_OPERAND
     } program;
     const char *method;
+    /* For a query that is not about one window of one recording: finds its own, and asks. */
+    int (*ask)(struct invocation *invocation, const struct observer *observer, struct error *err);
     int (*run)(struct invocation *invocation, struct error *err);
     void (*show)(struct invocation *invocation, const json_object *reply);
 };
@@ -62,7 +71,7 @@ extern const struct option_group general_options, source_options, window_options
 /* The groups of every command that asks about a recording. */
 #define QUERY_GROUPS &source_options, &window_options, &filter_options
 
-extern const struct command attach_command, call_command, doctor_command, events_command,
-    export_command, flame_command, help_command, list_command, mark_command, marks_command,
-    remove_command, report_command, run_command, stat_command, snapshot_command, status_command,
-    stop_command, threads_command;
+extern const struct command attach_command, call_command, diff_command, doctor_command,
+    events_command, export_command, flame_command, help_command, list_command, mark_command,
+    marks_command, remove_command, report_command, run_command, stat_command, snapshot_command,
+    status_command, stop_command, threads_command;

@@ -17,6 +17,7 @@ struct invocation invocation_make(void) {
 
 void invocation_free(struct invocation *invocation) {
     vec_free(&invocation->operands);
+    vec_free(&invocation->inputs);
     json_object_put(invocation->parameters);
     json_object_put(invocation->settings);
     json_object_put(invocation->reply);

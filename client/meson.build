@@ -8,6 +8,7 @@ client_sources = files(
   'commands/doctor.c',
   'commands/events.c',
   'commands/export.c',
+  'commands/diff.c',
   'commands/flame.c',
   'commands/help.c',
   'commands/list.c',
@@ -31,6 +32,7 @@ client_sources = files(
   'parse/mark.c',
   'parse/option.c',
   'parse/window.c',
+  'show/changes.c',
   'show/counts.c',
   'show/counts_csv.c',
   'show/grid.c',
@@ -41,6 +43,7 @@ client_sources = files(
   'show/session.c',
   'show/shorten.c',
   'show/tree.c',
+  'sides.c',
 )
 
 client_include = include_directories('.')

@@ -54,6 +54,9 @@ that you can see.
 *flame* [_SESSION_] [*-o*, *--output* _FILE_]
 	Draw a flame graph, as one HTML or SVG file. See *FLAME GRAPHS*.
 
+*diff* [_BEFORE_ [_AFTER_]]
+	Compare two windows, sessions or files. See *COMPARING*.
+
 *export* [_SESSION_] [*-f*, *--format* folded] [*-o*, *--output* _FILE_]
 	Write the samples in another tool's format. A *folded* line is
 	"comm;outermost;...;leaf SAMPLES". _FILE_ appears whole or not at all.
@@ -293,6 +296,58 @@ the browser's time zone. Drag across it to see only that span, and click it to
 see all again. It has at most 720 slices, and fewer if there would be over
 2,000,000 pairs of a stack and a slice.
 
+# COMPARING
+
+*diff* compares time, and not shares of it, so 52% more work reads +52% and
+leaves the other rows as they were. Rows that grew come first, the largest
+growth at the top; then those that shrank; then, set apart, those whose change
+is within noise.
+
+_BEFORE_ and _AFTER_ are each a session or a file, and *-i* may stand for either.
+An operand is a file if it has a slash, or if there is such a file and no such
+session. A window and the filters apply to both. With one recording, its window
+is compared with the one of equal length just before it.
+
+*--around* _TIME_ [*--for* _DURATION_]
+	Compare what came before a mark or a time with what came after it.
+
+*--against* _TIME_ [*--against-for* _DURATION_]
+	Start the earlier window at _TIME_. It is as long as the later one,
+	unless a length is given.
+
+*--basis* auto|rate|total
+	A *rate* is time for each second recorded, without the gaps, and suits a
+	service. The *total* suits two runs of a job, whose busy thread has the
+	same rate however long it takes. The default is the total if there is no
+	window and 90% of each side is in processes that exited during the
+	recording, and else the rate. Both are shown, with the one that was used.
+
+*-s*, *--sort* _KEYS_, *--children*, *--inline*, *-n*, *--limit* _N_
+	As in *REPORTS*, but the defaults are sym and 20 rows.
+
+*--min-change* _N_
+	Take a change of under _N_ percent of a row for noise, however many
+	samples show it. The default is 5, or *--fail-above* if that is less.
+
+*--fail-above* _N_
+	Exit with status 1 if the whole, or any one row, has grown beyond noise
+	by more than _N_ percent of the earlier whole. To watch one function, add
+	*--sym*.
+
+*-o*, *--output* _FILE_.html
+	Also write a flame graph in which red grew, blue shrank and grey is within
+	noise. Its widths are those of either side. It tells threads and files
+	apart only if *--sort* has comm or dso.
+
+Functions are matched by name, without a compiler's suffix such as .isra.0.
+Files are matched without their folder and a library's version. Functions that
+have only an address become "[unnamed in _FILE_]" if most addresses in the file
+differ, as they do between builds.
+
+The test for noise takes samples for Poisson counts, and allows for the number
+of rows: sampling alone makes a change appear in fewer than 1 comparison in 100.
+It knows nothing of a machine that was slower or busier in one of the runs.
+
 # COUNTS
 
 *stat* answers from what a session with *--count* has stored. For any other
@@ -390,7 +445,7 @@ time that it repeated; add an offset.
 	Answered, even if the target was idle or the reader closed the pipe.
 
 *1*
-	Failed.
+	Failed, or *diff --fail-above* found a regression.
 
 *2*
 	Wrong usage.

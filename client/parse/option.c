@@ -107,8 +107,9 @@ static int add_percent(const struct option_row *row, const char *text, json_obje
     bool is_number = scan_decimal(&at, &number);
     double percent = (double)number.whole + number.billionths / 1e9;
     scan_char(&at, '%');
-    if (!is_number || !scan_end(&at) || percent > 100)
-        return error_set(err, ERROR_INVALID, "'%s' is not a percentage from 0 to 100", text);
+    double most = row->max ? (double)row->max : 100;
+    if (!is_number || !scan_end(&at) || percent > most)
+        return error_set(err, ERROR_INVALID, "'%s' is not a percentage from 0 to %.0f", text, most);
     json_set_double(values, NULL, percent);
     return 0;
 }

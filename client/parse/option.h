@@ -11,7 +11,7 @@ enum option_type {
     OPTION_NUMBER,   /* from `min` to `max` */
     OPTION_DURATION, /* nanoseconds, above zero */
     OPTION_SIZE,     /* bytes, above zero */
-    OPTION_PERCENT,
+    OPTION_PERCENT,  /* up to `max`, or else 100 */
     /* Lists are separated by commas, and grow when the option is repeated. */
     OPTION_TEXTS,
     OPTION_EVENTS, /* a comma between slashes belongs to the item */

@@ -74,6 +74,29 @@ static size_t choose_keys(const json_object *rows, const json_object *sort,
     return count;
 }
 
+struct key_columns profile_add_key_columns(struct grid *grid, const json_object *rows,
+                                           const json_object *sort) {
+    _Static_assert(ARRAY_LEN(keys) <= SORT_MAX_KEYS, "each key may have a column");
+    struct key_columns shown = {};
+    shown.count = choose_keys(rows, sort, shown.all);
+    for (size_t k = 0; k < shown.count; k++) {
+        if (shown.all[k]->shorten)
+            grid_text_column(grid, shown.all[k]->title, shown.all[k]->shorten);
+        else
+            grid_number_column(grid, shown.all[k]->title);
+    }
+    return shown;
+}
+
+void profile_add_keys(struct grid *grid, const struct screen *screen,
+                      const struct key_columns *shown, const json_object *row) {
+    for (size_t k = 0; k < shown->count; k++) {
+        const char *text = json_object_get_string(json_get(row, shown->all[k]->name)) ?: "";
+        grid_add(grid, STYLE_PLAIN,
+                 shown->all[k]->is_path ? profile_file_name(screen, text) : text);
+    }
+}
+
 static int64_t event_total(const json_object *events, const char *name) {
     for (size_t i = 0; i < json_length(events); i++)
         if (streq(json_get_text(json_at(events, i), "name", ""), name))
@@ -99,8 +122,6 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
                         const json_object *events, const json_object *sort) {
     if (json_length(rows) == 0)
         return;
-    const struct key *shown[ARRAY_LEN(keys)];
-    size_t key_count = choose_keys(rows, sort, shown);
     const json_object *group =
         json_get(json_at(rows, 0), "group_self") ? json_get(event, "group") : NULL;
     bool has_children = json_get(json_at(rows, 0), "children");
@@ -114,12 +135,7 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
         grid_number_column(&grid, json_object_get_string(json_at(group, i)) ?: "");
     grid_number_column(&grid, profile_amount_title(event));
     grid_number_column(&grid, "Samples");
-    for (size_t k = 0; k < key_count; k++) {
-        if (shown[k]->shorten)
-            grid_text_column(&grid, shown[k]->title, shown[k]->shorten);
-        else
-            grid_number_column(&grid, shown[k]->title);
-    }
+    struct key_columns shown = profile_add_key_columns(&grid, rows, sort);
 
     for (size_t i = 0; i < json_length(rows); i++) {
         const json_object *row = json_at(rows, i);
@@ -130,11 +146,7 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
         add_group(&grid, row, group, events);
         grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
         grid_add(&grid, STYLE_PLAIN, human_count(json_get_int(row, "samples", 0)).text);
-        for (size_t k = 0; k < key_count; k++) {
-            const char *text = json_object_get_string(json_get(row, shown[k]->name)) ?: "";
-            grid_add(&grid, STYLE_PLAIN,
-                     shown[k]->is_path ? profile_file_name(screen, text) : text);
-        }
+        profile_add_keys(&grid, screen, &shown, row);
     }
     grid_print(&grid, screen);
 }

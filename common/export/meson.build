@@ -17,3 +17,4 @@ common_sources += files(
   'stack_tree.c',
 )
 subdir('flame')
+common_sources += files('reply_diff.c')

@@ -9,3 +9,4 @@ common_sources += files(
   'strict.c',
 )
 common_sources += files('answer.c', 'request.c')
+common_sources += files('answer_diff.c')

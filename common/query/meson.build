@@ -29,3 +29,4 @@ common_sources += files(
   'stat_rows.c',
   'stored.c',
 )
+common_sources += files('diff.c', 'matching.c', 'noise.c')

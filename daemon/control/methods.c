@@ -1,6 +1,7 @@
 #include "control/methods.h"
 
 #include "protocol/answer.h"
+#include "protocol/answer_diff.h"
 
 static int method_start(struct request *request, struct error *err) {
     AUTO(settings_free) struct settings settings = {};
@@ -107,11 +108,10 @@ static void finish_work(uv_work_t *uv, int status) {
         call_reply(work->call, TAKE_PTR(reply));
 }
 
-static int run_query(void *context, struct call *call, const struct observer *observer,
-                     json_object **ret_reply, struct error *err) {
-    struct methods *methods = context;
-    json_object *parameters = call_parameters(call);
-    AUTO(source_freep) struct source *source = NULL;
+/* The session that `parameters` name, as the caller may see it. */
+static int open_source(struct methods *methods, struct call *call, json_object *parameters,
+                       struct source **ret, struct error *err) {
+    struct source *source = NULL;
     struct manager *manager = methods->manager;
     struct caller caller = manager_identify(manager, call_peer(call));
     int r =
@@ -120,13 +120,41 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         return r;
     source->scratch_dir = manager->state.path;
     source->resolver = inquirer_resolver(&methods->inquirer);
-    struct limits limits = manager_limits(manager);
-    struct observer limited = *observer;
-    limited.memory_bytes = (size_t)limits.query_bytes;
     source->resolver.is_restricted = !caller.is_admin;
     source->resolver.uid = caller.uid;
-    source->resolver.debuginfod = limits.debuginfod && caller.is_admin;
-    return answer(source, call_method(call), parameters, &limited, ret_reply, err);
+    source->resolver.debuginfod = manager_limits(manager).debuginfod && caller.is_admin;
+    *ret = source;
+    return 0;
+}
+
+static struct observer with_limits(const struct methods *methods, struct observer observer) {
+    observer.memory_bytes = (size_t)manager_limits(methods->manager).query_bytes;
+    return observer;
+}
+
+static int run_query(void *context, struct call *call, const struct observer *observer,
+                     json_object **ret_reply, struct error *err) {
+    json_object *parameters = call_parameters(call);
+    AUTO(source_freep) struct source *source = NULL;
+    int r = open_source(context, call, parameters, &source, err);
+    struct observer limited = with_limits(context, *observer);
+    return source ? answer(source, call_method(call), parameters, &limited, ret_reply, err) : r;
+}
+
+static int run_diff(void *context, struct call *call, const struct observer *observer,
+                    json_object **ret_reply, struct error *err) {
+    json_object *parameters = call_parameters(call), *later = json_get(parameters, "after");
+    json_object *earlier = json_get(parameters, "before");
+    AUTO(source_freep) struct source *before = NULL;
+    AUTO(source_freep) struct source *after = NULL;
+    int r = open_source(context, call, later, &after, err);
+    if (r >= 0 && json_get(earlier, "session"))
+        r = open_source(context, call, earlier, &before, err);
+    if (r < 0)
+        return r;
+    struct observer limited = with_limits(context, *observer);
+    return answer_diff((struct source *[]){before ?: after, after}, parameters, &limited, ret_reply,
+                       err);
 }
 
 void methods_dispatch(void *context, struct call *call) {
@@ -135,7 +163,9 @@ void methods_dispatch(void *context, struct call *call) {
     while (method < end && !streq(method->name, call_method(call)))
         method++;
     if (method == end) {
-        call_start_job(call, &(struct job){.work = run_query, .context = methods});
+        bool is_diff = streq(call_method(call), "Diff");
+        call_start_job(call,
+                       &(struct job){.work = is_diff ? run_diff : run_query, .context = methods});
         return;
     }
 

@@ -9,6 +9,7 @@ unit_tests = [
   ['locate', daemon_dep, ['inspect_fixture.c']],
   ['debug', common_dep, []],
   ['demangle', common_dep, []],
+  ['diff', common_dep, []],
   ['events', common_dep, []],
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],

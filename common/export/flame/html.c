@@ -10,8 +10,8 @@
 #define NODES_PER_LINE 256
 
 extern const char embedded_page_html[], embedded_page_css[], embedded_data_js[],
-    embedded_units_js[], embedded_views_js[], embedded_colours_js[], embedded_graph_js[],
-    embedded_strip_js[], embedded_panels_js[], embedded_main_js[];
+    embedded_units_js[], embedded_views_js[], embedded_changes_js[], embedded_colours_js[],
+    embedded_graph_js[], embedded_strip_js[], embedded_panels_js[], embedded_main_js[];
 
 static void put_number(struct buffer *out, uint64_t value) {
     for (; value >= DIGIT_MORE; value >>= DIGIT_BITS)
@@ -114,8 +114,9 @@ static int put_style(const struct flame_graph *graph, struct output *output, str
 
 static int put_script(const struct flame_graph *graph, struct output *output, struct error *err) {
     static const char *const files[] = {
-        embedded_data_js,  embedded_units_js, embedded_views_js,  embedded_colours_js,
-        embedded_graph_js, embedded_strip_js, embedded_panels_js, embedded_main_js,
+        embedded_data_js,    embedded_units_js,   embedded_views_js,
+        embedded_changes_js, embedded_colours_js, embedded_graph_js,
+        embedded_strip_js,   embedded_panels_js,  embedded_main_js,
     };
     for (size_t i = 0; i < ARRAY_LEN(files); i++)
         buffer_put_text(&output->pending, files[i]);

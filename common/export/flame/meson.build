@@ -1,5 +1,6 @@
-common_sources += files('flame.c', 'graph.c', 'html.c', 'svg.c')
+common_sources += files('differential.c', 'flame.c', 'graph.c', 'html.c', 'svg.c')
 common_sources += embed.process(
+  'page/changes.js',
   'page/colours.js',
   'page/data.js',
   'page/graph.js',

@@ -64,20 +64,3 @@ class Palette {
       : `hsl(${hue} 88% ${88 - 22 * depth}%)`;
   }
 }
-
-/**
- * Whether a box differs between the sides by more than sampling would make it. The evidence is that
- * of common/query/noise.h.
- * @param {About} about @param {TopDownView} view @param {Box} box
- */
-function hasChanged(about, view, box) {
-  if (!about.comparison) return false;
-  const samples = [0, 1].map(side => view.samples(box, side));
-  const amounts = about.sides.map((side, index) => view.amount(box, index) * (side.scale || 0));
-  const worths = about.sides.map(side => side.total / side.samples * (side.scale || 0));
-  const [before, after] = worths.map((worth, side) => worth || worths[1 - side]);
-  const expected = [after, before].map(other => (samples[0] + samples[1]) * other / (before + after));
-  const terms = samples.map((count, side) => count && count * Math.log(count / expected[side]));
-  return 2 * (terms[0] + terms[1]) > about.comparison.noise_limit &&
-    Math.abs(amounts[1] - amounts[0]) >= about.comparison.min_change * amounts[0];
-}

@@ -15,6 +15,7 @@
  * @property {number} total
  * @property {number} recorded_ns
  * @property {number} [scale]  In a comparison: what makes its amounts comparable.
+ * @property {number} [worth]  And what one sample is worth, so scaled.
  * @property {{since_usec: number, until_usec: number, wall_clock?: boolean}} window
  * @property {{gaps: {since_usec: number, until_usec: number, cause: string}[]}} quality
  * @property {string[]} problems

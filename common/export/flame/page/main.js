@@ -64,9 +64,8 @@ class Page {
     const {palette, view} = this, {about} = this.profile;
     if (this.matches && this.matches.frames[box.frame]) return palette.match;
     if (!about.comparison) return palette.ofFrame(box.frame);
-    if (!hasChanged(about, view, box)) return palette.unchanged;
-    const [before, after] = about.sides.map((side, index) => view.amount(box, index) * (side.scale || 0));
-    return palette.ofChange(before, after);
+    const amounts = scaledAmounts(about, view, box);
+    return hasChanged(about, amounts) ? palette.ofChange(amounts[0], amounts[1]) : palette.unchanged;
   }
 
   hasSpan() {

@@ -77,13 +77,13 @@ function showLegend({about, frames}, palette) {
 /** @param {Page} page @param {Box} box */
 function sideRows({profile: {about}, view}, box) {
   const amounts = [0, 1].map(side => view.amount(box, side));
-  const [before, after] = amounts.map((amount, side) => amount * (about.sides[side].scale || 0));
+  const [before, after] = scaledAmounts(about, view, box);
   return [
     ...amounts.map((amount, side) => [
       SIDE_NAMES[side], formatScaled(about, side, amount),
       formatCounted(view.samples(box, side), "sample"),
     ]),
-    ["Change", formatChange(before, after), hasChanged(about, view, box) ? "" : "within noise"],
+    ["Change", formatChange(before, after), hasChanged(about, [before, after]) ? "" : "within noise"],
   ];
 }
 
