@@ -1,6 +1,7 @@
 """perfctl beside perf and samply on the same perf.data files; docs/performance.md has the method.
 
-PERFD_BENCH_SCALE multiplies the numbers of samples. The targets are for a scale of 1."""
+PERFD_BENCH_SCALE multiplies the numbers of samples. The targets are for a scale of 1.
+PERFD_BENCH_DATA_DIR is where the recordings are kept, and found again."""
 
 import json
 import os
@@ -91,8 +92,8 @@ def count_new_samples(path: Path, offset: int) -> tuple[int, int]:
 class Bench:
     def __init__(self, build_dir: Path) -> None:
         self.build_dir = build_dir.resolve()
-        self.directory = self.build_dir / "perf-data"
-        self.directory.mkdir(exist_ok=True)
+        self.directory = Path(os.environ.get("PERFD_BENCH_DATA_DIR", self.build_dir / "perf-data"))
+        self.directory.mkdir(parents=True, exist_ok=True)
         self.scale = float(os.environ.get("PERFD_BENCH_SCALE", 1))
 
     def run(self, command: Command, output: int = subprocess.PIPE) -> str:

@@ -52,7 +52,7 @@ def shared_daemon():
 def launch():
     """Starts workloads that last until the end of the test."""
     with contextlib.ExitStack() as stack:
-        yield lambda program: stack.enter_context(Workload(program))
+        yield lambda program, **options: stack.enter_context(Workload(program, **options))
 
 
 @pytest.fixture

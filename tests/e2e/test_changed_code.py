@@ -88,6 +88,16 @@ def test_two_builds_at_one_path_each_keep_their_names(daemon, launch, directory,
     assert daemon.samples_by(session, "pid", "--sym", "never_ran").keys() == {new}
 
 
+def test_a_copied_build_id_does_not_name_another_users_process(daemon, launch, puppet, impostor):
+    with open(impostor, "rb") as file:
+        path, fds = f"/proc/self/fd/{file.fileno()}", [file.fileno()]
+        forger = launch(path, pass_fds=fds, user="nobody", cwd="/")
+    for workload, name in (forger, "never_ran"), (puppet, "spin_first"):
+        session = daemon.attach(workload)
+        workload.ask("first", SPIN_MS)
+        assert_mostly_in(daemon.stacks(session), "_start", "main", name)
+
+
 def test_a_library_overwritten_before_it_is_opened_gets_no_names(daemon, puppet, directory):
     library = shutil.copy(WORKLOADS / "plugin_one.so", directory / "plugin.so")
     session = daemon.attach(puppet)

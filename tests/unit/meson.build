@@ -33,7 +33,14 @@ unit_tests = [
 foreach row : unit_tests
   test(
     row[0],
-    executable('test_' + row[0], 'test_@0@.c'.format(row[0]), row[2], dependencies: [row[1], cmocka]),
+    executable(
+      'test_' + row[0],
+      'test_@0@.c'.format(row[0]),
+      row[2],
+      dependencies: [row[1], cmocka],
+      # It unwinds itself, and optimized code is the harder case.
+      override_options: row[0] == 'unwind' ? ['optimization=2'] : [],
+    ),
     suite: 'unit',
     timeout: 300,
   )

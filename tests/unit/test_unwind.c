@@ -231,6 +231,13 @@ static void sample_interrupted(int number, siginfo_t *info, void *context) {
     fixture->sampled = true;
 }
 
+static void print_time(void) {
+    char text[64];
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    snprintf(text, sizeof(text), "%ld %s", now.tv_nsec, "ns");
+}
+
 /* Lands in prologues, epilogues, PLT stubs, the vDSO and libc's assembly code. */
 static void any_instruction_can_be_the_leaf(void **state) {
     struct fixture *fixture = *state;
@@ -239,15 +246,14 @@ static void any_instruction_can_be_the_leaf(void **state) {
     struct sigevent event = {.sigev_signo = SIGPROF, .sigev_value.sival_ptr = fixture};
     timer_t timer;
     assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    /* Binds the symbols, as libgcc crashes on the rules of aarch64's lazy binding. */
+    timer_settime(timer, 0, &(struct itimerspec){}, NULL);
+    print_time();
     for (long i = 0; i < 2000; i++) {
         fixture->sampled = false;
         timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 50000 + i}, NULL);
-        while (!fixture->sampled) {
-            char text[64];
-            struct timespec now;
-            clock_gettime(CLOCK_MONOTONIC, &now);
-            snprintf(text, sizeof(text), "%ld %s", now.tv_nsec, "ns");
-        }
+        while (!fixture->sampled)
+            print_time();
         assert_int_equal(unwind(fixture), UNWIND_ROOT);
         /* libgcc stops at a PLT stub that has no call-frame information. */
         if (fixture->expected_count > 1) {
