@@ -23,6 +23,7 @@ client_sources = files(
   'commands/stop.c',
   'commands/threads.c',
   'complete.c',
+  'commands/timeline.c',
   'destination.c',
   'groups.c',
   'invocation.c',
@@ -33,6 +34,7 @@ client_sources = files(
   'parse/option.c',
   'parse/window.c',
   'show/changes.c',
+  'show/chart.c',
   'show/counts.c',
   'show/counts_csv.c',
   'show/grid.c',
@@ -44,6 +46,7 @@ client_sources = files(
   'show/shorten.c',
   'show/tree.c',
   'sides.c',
+  'show/zoom.c',
 )
 
 client_include = include_directories('.')

@@ -43,7 +43,7 @@ static int run(struct invocation *invocation, struct error *err) {
 
 static void show(struct invocation *invocation, const json_object *reply) {
     const json_object *mark = json_get(reply, "mark");
-    AUTO_FREE char *name = session_quoted_name(mark);
+    AUTO_FREE char *name = shell_quoted(json_get_text(mark, "name", ""));
     screen_line(&invocation->out, STYLE_PLAIN, "Marked %s in %s as %s.",
                 human_instant(json_get_int(mark, "time_usec", 0)).text,
                 json_get_text(reply, "session", ""), name);

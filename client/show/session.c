@@ -4,17 +4,20 @@
 
 #include "show/human.h"
 
-char *session_quoted_name(const json_object *session) {
-    const char *name = json_get_text(session, "name", "");
+char *shell_quoted(const char *name) {
     AUTO(buffer_free) struct buffer escaped = {};
     bool is_plain = true;
     for (const char *at = name; *at; at++) {
-        is_plain &= isalnum((unsigned char)*at) || strchr("-_.:@+", *at);
+        is_plain &= isalnum((unsigned char)*at) || strchr("-_.,:@+/", *at);
         if (*at == '\'')
             buffer_put_text(&escaped, "'\\'");
         buffer_put(&escaped, at, 1);
     }
     return is_plain ? xstrdup(name) : xasprintf("'%s'", buffer_text(&escaped));
+}
+
+char *session_quoted_name(const json_object *session) {
+    return shell_quoted(json_get_text(session, "name", ""));
 }
 
 char *session_settings(const json_object *session) {

@@ -13,6 +13,7 @@ common_sources += files(
   'reply_summary.c',
   'snapshot_debug.c',
   'script.c',
+  'reply_timeline.c',
   'snapshot_file.c',
   'stack_tree.c',
 )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "query/activity.h"
 #include "query/histogram.h"
 #include "query/stat.h"
 
@@ -30,6 +31,8 @@ void reply_add_report(json_object *reply, const struct profile *profile,
 /* Both follow reply_add_common(). The totals are a snapshot's, if it has counters. */
 void reply_add_stat(json_object *reply, const struct stat_table *table);
 void reply_add_totals(json_object *reply, const struct stat_table *table);
+
+void reply_add_timeline(json_object *reply, const struct activity *activity);
 
 #define SUMMARY_NEEDS (NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 

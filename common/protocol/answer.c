@@ -183,12 +183,25 @@ static int answer_marks(struct question *question, struct error *err) {
                            question->query.until_usec, err);
 }
 
+static int answer_timeline(struct question *question, struct error *err) {
+    AUTO(activity_free) struct activity activity = {};
+    struct activity_options options;
+    int r = request_activity_options(question->parameters, &options, err);
+    if (r >= 0)
+        r = activity_build(&activity, question->source, &question->query, &options, err);
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, activity.profile);
+    reply_add_timeline(question->reply, &activity);
+    return answer_marks(question, err);
+}
+
 static const struct method {
     const char *name;
     int (*run)(struct question *question, struct error *err);
 } methods[] = {
-    {"Snapshot", answer_snapshot}, {"Report", answer_report}, {"Stat", answer_stat},
-    {"Marks", answer_marks},       {"Export", answer_export},
+    {"Snapshot", answer_snapshot}, {"Report", answer_report},     {"Stat", answer_stat},
+    {"Marks", answer_marks},       {"Timeline", answer_timeline}, {"Export", answer_export},
 };
 
 static const struct method *find_method(const char *name) {

@@ -4,6 +4,8 @@
 
 /* Far beyond any date, and small enough that no difference of two overflows. */
 #define MAX_INSTANT_USEC (INT64_MAX / 4)
+#define DEFAULT_COLUMNS 100
+#define DEFAULT_PEAKS 5
 
 int request_int(json_object *parameters, const char *name, int64_t least, int64_t most,
                 int64_t *ret, struct error *err) {
@@ -104,5 +106,20 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
         r = request_int(parameters, "limit", 0, INT64_MAX, &limit, err);
     options->interval_usec = interval_ns / NS_PER_USEC;
     options->limit = (size_t)limit;
+    return r;
+}
+
+int request_activity_options(json_object *parameters, struct activity_options *options,
+                             struct error *err) {
+    int64_t interval_ns = 0, columns = DEFAULT_COLUMNS, peaks = DEFAULT_PEAKS;
+    int r = request_int(parameters, "interval_ns", 1, INT64_MAX, &interval_ns, err);
+    if (r >= 0)
+        r = request_int(parameters, "columns", 2, ACTIVITY_MAX_COLUMNS, &columns, err);
+    if (r >= 0)
+        r = request_int(parameters, "peaks", 0, ACTIVITY_MAX_PEAKS, &peaks, err);
+    if (r >= 0 && interval_ns % (ACTIVITY_GRAIN_USEC * NS_PER_USEC))
+        return error_parameter(err, "interval_ns", "a column's length is a multiple of %d ms",
+                               ACTIVITY_GRAIN_USEC / 1000);
+    *options = (struct activity_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks};
     return r;
 }

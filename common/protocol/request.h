@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "query/activity.h"
 #include "query/stat.h"
 
 /* The most items in one filter. */
@@ -18,3 +19,7 @@ int request_query(json_object *parameters, struct source *source, struct query *
 
 /* Sets the keys, the interval and the limit of Stat. */
 int request_stat_options(json_object *parameters, struct stat_options *options, struct error *err);
+
+/* Sets all the options of Timeline. */
+int request_activity_options(json_object *parameters, struct activity_options *options,
+                             struct error *err);

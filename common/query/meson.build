@@ -1,4 +1,5 @@
 common_sources += files(
+  'activity.c',
   'blocks.c',
   'call_tree.c',
   'cells.c',
@@ -11,6 +12,7 @@ common_sources += files(
   'jit_logs.c',
   'keys.c',
   'naming.c',
+  'peaks.c',
   'perf_batches.c',
   'perf_files.c',
   'perf_history.c',

@@ -36,6 +36,18 @@ bool pattern_filter_passes(const struct pattern_filter *filter, const char *text
     return filter->patterns.len == 0;
 }
 
+uint32_t query_edges_passed(const struct query *query, int64_t time_usec) {
+    size_t low = 0, high = query->bucket_edge_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (query->bucket_edges[middle] <= time_usec)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (uint32_t)low;
+}
+
 bool query_wants_task(const struct query *query, const struct task *task) {
     return number_filter_passes(&query->pids, task->pid) &&
            number_filter_passes(&query->tids, task->tid) &&

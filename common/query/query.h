@@ -44,7 +44,9 @@ struct query {
     const struct observer *observer;
 
     int64_t bucket_usec, bucket_origin_usec; /* to tell times apart; a length of 0 does not */
-    struct counting *counting;               /* where stored counts go; NULL to skip them */
+    const int64_t *bucket_edges; /* or else sorted instants, each of which starts a bucket */
+    size_t bucket_edge_count;
+    struct counting *counting; /* where stored counts go; NULL to skip them */
 };
 
 #define QUERY_EVERYTHING ((struct query){.since_usec = INT64_MIN, .until_usec = INT64_MAX})
@@ -55,9 +57,14 @@ static inline bool query_in_window(const struct query *query, int64_t time_usec)
     return time_usec >= query->since_usec && time_usec < query->until_usec;
 }
 
+/* How many of the edges are not after the time. */
+uint32_t query_edges_passed(const struct query *query, int64_t time_usec);
+
 /* Wraps around, which only buckets 2^32 apart would notice. */
 static inline uint32_t query_bucket(const struct query *query, int64_t time_usec) {
-    if (likely(!query->bucket_usec) || time_usec < query->bucket_origin_usec)
+    if (likely(!query->bucket_usec))
+        return query->bucket_edges ? query_edges_passed(query, time_usec) : 0;
+    if (time_usec < query->bucket_origin_usec)
         return 0;
     return (uint32_t)((time_usec - query->bucket_origin_usec) / query->bucket_usec);
 }

@@ -1,0 +1,29 @@
+/* Finds the spans of a series that are busier than the time on both sides of them, by more than
+ * chance explains. A span may have any length, and may lie within a longer peak. */
+#pragma once
+
+#include "base/vec.h"
+
+/* One of the equal steps into which a window is cut. */
+struct step {
+    uint64_t samples, total;
+    int64_t recorded_usec;
+};
+
+/* Indexes of steps. The peak is from `start` up to `end`, and was compared with the steps from
+ * `before` up to its start and from its end up to `after`. */
+struct peak_span {
+    size_t before, start, end, after;
+    double score; /* in standard deviations */
+};
+
+struct peak_spans {
+    VEC(struct peak_span) all; /* in order of their starts */
+    bool has_more;
+};
+
+/* The `most` that stand out furthest. */
+struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most);
+
+/* The sums of the steps from `start` up to `end`. */
+struct step steps_sum(const struct step *steps, size_t start, size_t end);
