@@ -74,4 +74,4 @@ extern const struct option_group general_options, source_options, window_options
 extern const struct command attach_command, call_command, diff_command, doctor_command,
     events_command, export_command, flame_command, help_command, list_command, mark_command,
     marks_command, remove_command, report_command, run_command, stat_command, snapshot_command,
-    status_command, stop_command, threads_command, timeline_command;
+    status_command, stop_command, threads_command, top_command, timeline_command;

@@ -12,6 +12,12 @@ bool launch_has_target(const json_object *parameters) {
     return false;
 }
 
+void launch_move_member(json_object *from, const char *name, json_object *to, const char *as) {
+    if (json_get(from, name))
+        json_set(to, as, json_object_get(json_get(from, name)));
+    json_object_object_del(from, name);
+}
+
 void launch_apply_settings(const struct invocation *invocation, json_object *parameters) {
     if (json_get(invocation->settings, "no-children"))
         json_set_bool(parameters, "children", false);

@@ -7,6 +7,9 @@
 /* Whether Start's parameters name anything to record. */
 bool launch_has_target(const json_object *parameters);
 
+/* Makes what was parsed as a filter one of Start's parameters, if it is there. */
+void launch_move_member(json_object *from, const char *name, json_object *to, const char *as);
+
 /* Adds to Start's parameters what the settings imply. */
 void launch_apply_settings(const struct invocation *invocation, json_object *parameters);
 

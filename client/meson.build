@@ -24,6 +24,7 @@ client_sources = files(
   'commands/threads.c',
   'complete.c',
   'commands/timeline.c',
+  'commands/top.c',
   'destination.c',
   'groups.c',
   'invocation.c',
@@ -47,16 +48,22 @@ client_sources = files(
   'show/tree.c',
   'sides.c',
   'show/zoom.c',
+  'top/fetch.c',
+  'top/keys.c',
+  'top/page.c',
+  'top/state.c',
+  'top/terminal.c',
 )
 
+ncurses = dependency('ncursesw')
 client_include = include_directories('.')
 client_dep = declare_dependency(
   link_with: static_library(
     'client',
     client_sources,
     include_directories: client_include,
-    dependencies: common_dep,
+    dependencies: [common_dep, ncurses],
   ),
   include_directories: client_include,
-  dependencies: common_dep,
+  dependencies: [common_dep, ncurses],
 )

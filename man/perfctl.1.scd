@@ -44,6 +44,9 @@ that you can see.
 	that *-i* reads on any machine. The file appears whole or not at all, takes no filters, and may
 	hold up to a minute more on either side.
 
+*top* [_SESSION_]
+	Watch the busiest functions and threads, live or in the past. See *TOP*.
+
 *timeline* [_SESSION_]
 	Chart CPU use over time, and name what caused each peak. See *TIMELINES*.
 
@@ -193,7 +196,7 @@ matches, and outlive them.
 
 # QUERIES
 
-These apply to *snapshot*, *report*, *stat* and *export*. A query that takes over
+These apply to every command that asks about a recording. A query that takes over
 half a second shows its progress if standard error is a terminal. Ctrl-C cancels it.
 
 ## Source
@@ -241,6 +244,59 @@ may be repeated. A sample must match one item of every filter.
 
 *-e*, *--event*
 	Events by name.
+
+# TOP
+
+On a live session *top* shows the last 5 seconds, or what *--last* says, and
+follows the present. With *--since*, *--until* or *--at* it starts paused on that
+window. A file or a stopped session starts whole. Filters apply as for *report
+--children*. If the daemon goes away, *top* keeps its last answer and tries again.
+
+With *-p* or *-t* but no _SESSION_, *-i* or window other than *--last*, *top* starts a
+session of its own that keeps the last hour, and removes it at the end. *-e* then
+chooses what to sample.
+
+*Up*, *Down*, *k*, *j*, *PgUp*, *PgDn*, *Home*, *End*
+	Choose a row.
+
+*Enter*
+	Open a thread's functions, or a function's callers and callees. A "from"
+	row has the function's time when called from there, and a "calls" row
+	the callee's time when called from the function.
+
+*Esc*, *Backspace*
+	Drop the filter, or go back.
+
+*t*, *Tab*; *s*; */*
+	Switch between functions and threads; sort by self, children or name;
+	show only rows whose name, file or id has some text, in any case.
+
+*p*, *Space*; *Left*, *[*; *Right*, *]*; *n*
+	Pause or go on; step back by the window's length; step forward; return
+	to now.
+
+*-*; *+*
+	Make the window shorter or longer.
+
+*?*, *h*; *q*
+	Show the keys; quit.
+
+Unless input and output are both a terminal that can move its cursor, *top* prints
+one plain table after another until the session ends or Ctrl-C is pressed; or
+just one, if the window does not follow the present. *--json* prints a line for
+each, with the reply of Report. The status is then 3 if the daemon goes away.
+
+*--threads*; *-s*, *--sort* self|children|name
+	What to start with.
+
+*-I*, *--interval* _DURATION_
+	The time between refreshes (1s), from 100 ms to a day.
+
+*-n*, *--limit* _N_
+	At most _N_ rows in a plain table (20). 0 gives all.
+
+*--refreshes* _N_
+	Print at most _N_ plain tables, even on a terminal.
 
 # TIMELINES
 

@@ -127,25 +127,19 @@ static int follow(struct follower *follower, int64_t for_ns, struct error *err) 
     }
 }
 
-static void move_member(json_object *from, const char *name, json_object *to, const char *as) {
-    if (json_get(from, name))
-        json_set(to, as, json_object_get(json_get(from, name)));
-    json_object_object_del(from, name);
-}
-
 static int count_own_session(struct follower *follower, int64_t for_ns, struct error *err) {
     static const char *const targets[] = {"pids", "tids", "uids", "cgroups", "units", "all"};
     struct invocation *invocation = follower->invocation;
     json_object *parameters = invocation->parameters;
     AUTO_JSON json_object *start = json_object_new_object();
     for (size_t i = 0; i < ARRAY_LEN(targets); i++)
-        move_member(parameters, targets[i], start, targets[i]);
+        launch_move_member(parameters, targets[i], start, targets[i]);
     if (invocation->program && launch_has_target(start))
         return error_set(err, ERROR_INVALID, "give either a command or another target, not both");
     if (!invocation->program && !launch_has_target(start))
-        move_member(parameters, "comms", start, "comms");
+        launch_move_member(parameters, "comms", start, "comms");
     json_set_array(start, "count");
-    move_member(parameters, "events", start, "count");
+    launch_move_member(parameters, "events", start, "count");
     json_set_text(start, "stacks", "none");
     /* So that it ends even if perfctl is killed. */
     if (for_ns)

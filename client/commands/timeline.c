@@ -41,13 +41,13 @@ static void print_overall(struct screen *out, const json_object *reply) {
     for (size_t i = 0; i < json_length(columns); i++)
         total += json_get_int(json_at(columns, i), "total", 0);
     AUTO(buffer_free) struct buffer line = {};
-    buffer_printf(&line, "%s %s on average",
+    buffer_printf(&line, "%s %s of %s on average",
                   chart_rate((double)total * NS_PER_SEC / (double)MAX(recorded_ns, 1),
                              json_get_text(reply, "unit", ""))
                       .text,
-                  is_time(reply) ? "cores" : "a second");
+                  is_time(reply) ? "cores" : "a second", json_get_text(reply, "event", ""));
     if (json_length(leader))
-        buffer_printf(&line, " of %s; %s in %s", json_get_text(reply, "event", ""),
+        buffer_printf(&line, ", %s in %s",
                       human_percent(json_get_int(json_at(leader, 0), "self", 0), total).text,
                       json_get_text(json_at(leader, 0), "sym", ""));
     screen_field(out, is_time(reply) ? "CPU" : "Event", LABEL_COLUMNS, STYLE_PLAIN, "%s",

@@ -7,6 +7,7 @@ common_sources += files(
   'pprof.c',
   'protobuf.c',
   'problems.c',
+  'reply_calls.c',
   'reply_common.c',
   'reply_report.c',
   'reply_stat.c',

@@ -23,10 +23,15 @@ struct report_options {
     size_t limit; /* 0 for all */
     bool children, tree, from_leaves;
     double min_share;
+    const char *calls_dso, *calls_sym; /* the function whose calls to add; or NULL */
 };
 
 void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options);
+
+/* Adds to an event's entry the callers and callees of one function. */
+void reply_add_calls(json_object *entry, const struct profile *profile, uint32_t event,
+                     const char *dso, const char *sym);
 
 /* Both follow reply_add_common(). The totals are a snapshot's, if it has counters. */
 void reply_add_stat(json_object *reply, const struct stat_table *table);

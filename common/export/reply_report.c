@@ -80,6 +80,8 @@ void reply_add_report(json_object *reply, const struct profile *profile,
         json_object *entry = reply_event(reply, profile, event);
         if (entry)
             add_rows(entry, &histogram, event, options);
+        if (entry && options->calls_sym)
+            reply_add_calls(entry, profile, event, options->calls_dso, options->calls_sym);
         if (entry && options->tree)
             add_tree(json_set_array(entry, "tree"), profile, event, options);
     }

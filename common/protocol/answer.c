@@ -87,6 +87,8 @@ static int read_report_options(json_object *parameters, struct report_options *o
     options->min_share = percent / 100;
     options->tree = direction != NULL;
     options->from_leaves = direction && streq(direction, "callers");
+    options->calls_dso = json_get_text(json_get(parameters, "calls_of"), "dso", NULL);
+    options->calls_sym = json_get_text(json_get(parameters, "calls_of"), "sym", NULL);
     options->children = json_get_bool(parameters, "children", false);
 
     int64_t limit = 0;
@@ -105,7 +107,8 @@ static int answer_report(struct question *question, struct error *err) {
     if (r < 0)
         return r;
     question->query.needs =
-        sort_keys_needs(&options.keys) | (options.children || options.tree ? NEED_CALLERS : 0);
+        sort_keys_needs(&options.keys) |
+        (options.children || options.tree || options.calls_sym ? NEED_CALLERS : 0);
     question->query.needs |= inline_need(question);
     question->query.filter_callers = options.children;
 

@@ -245,12 +245,8 @@ int activity_build(struct activity *activity, struct source *source, const struc
 
 static int compare_risers(const void *a, const void *b, void *context) {
     const struct riser *left = a, *right = b;
-    const struct profile *profile = context;
-    const struct site *one = profile_site(profile, left->key);
-    const struct site *other = profile_site(profile, right->key);
     return COMPARE(right->rise, left->rise)
-               ?: strcmp(profile_text(profile, one->sym), profile_text(profile, other->sym))
-                      ?: strcmp(profile_text(profile, one->dso), profile_text(profile, other->dso));
+               ?: profile_compare_sites(context, left->key, right->key);
 }
 
 struct risers activity_risers(const struct activity *activity, const struct peak_span *peak) {

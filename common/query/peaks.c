@@ -10,6 +10,8 @@
 /* With enough samples any ripple is significant, and still of no interest. */
 #define LEAST_RATIO 1.1
 #define SHORTEST_FLANK_STEPS 30
+/* A peak within a peak is at most a quarter as long, or it would be just its top. */
+#define INNER_DIVISOR 4
 /* The median of a squared normal deviate. */
 #define MEDIAN_SQUARE 0.455
 
@@ -26,6 +28,10 @@ struct series {
 /* Steps that are searched together, and their best span. */
 struct part {
     size_t start, end;
+    /* An open side is the series' own, or that of a peak around the part, and a flank may cross it.
+     * Beyond any other lies a peak, whose foot must not pass for one more. */
+    bool is_open_before, is_open_after;
+    size_t widest;
     struct peak_span best;
 };
 
@@ -55,12 +61,13 @@ static double contrast(struct sums inside, struct sums flank) {
 /* Only at the series' own ends, or beside a gap, will one flank do. */
 static struct peak_span judge(const struct series *series, const struct part *part, size_t start,
                               size_t end) {
-    if (start < part->start + (part->start > 0) || start >= end ||
-        end > part->end - (part->end < series->count))
+    if (start < part->start + !part->is_open_before || start >= end ||
+        end + !part->is_open_after > part->end || end - start > part->widest)
         return (struct peak_span){};
     size_t reach = MAX(2 * (end - start), SHORTEST_FLANK_STEPS);
-    struct peak_span span = {start - MIN(reach, start - part->start), start, end,
-                             MIN(end + reach, part->end)};
+    size_t first = part->is_open_before ? 0 : part->start;
+    size_t last = part->is_open_after ? series->count : part->end;
+    struct peak_span span = {start - MIN(reach, start - first), start, end, MIN(end + reach, last)};
     struct sums inside = between(series, start, end);
     struct sums flanks[] = {between(series, span.before, start), between(series, end, span.after)};
     if (inside.usec == 0 || flanks[0].usec + flanks[1].usec == 0)
@@ -95,8 +102,8 @@ static void refine(const struct series *series, struct part *part) {
         best->end--;
 }
 
-static struct part search(const struct series *series, size_t start, size_t end) {
-    struct part part = {start, end};
+static struct part search(const struct series *series, struct part part) {
+    size_t start = part.start, end = part.end;
     for (size_t width = 1; width < end - start; width += width / 2 ?: 1) {
         for (size_t at = start; at + width < end; at += width / 4 ?: 1)
             improve(series, &part, at, at + width);
@@ -144,7 +151,7 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
     series.dispersion = measure_dispersion(&series);
 
     AUTO(vec_free) VEC(struct part) parts = {};
-    vec_push(&parts, search(&series, 0, count));
+    vec_push(&parts, search(&series, (struct part){0, count, true, true, count}));
     for (;;) {
         struct part *best = parts.items;
         vec_foreach(part, &parts)
@@ -153,10 +160,14 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
         if (!found.has_more || found.all.len == most)
             break;
         struct part cut = *best;
+        size_t start = cut.best.start, end = cut.best.end;
         vec_push(&found.all, cut.best);
-        *best = search(&series, cut.best.start, cut.best.end);
-        vec_push(&parts, search(&series, cut.start, cut.best.start));
-        vec_push(&parts, search(&series, cut.best.end, cut.end));
+        *best =
+            search(&series, (struct part){start, end, true, true, (end - start) / INNER_DIVISOR});
+        vec_push(&parts, search(&series, (struct part){cut.start, start, cut.is_open_before, false,
+                                                       cut.widest}));
+        vec_push(&parts, search(&series,
+                                (struct part){end, cut.end, false, cut.is_open_after, cut.widest}));
     }
     vec_sort(&found.all, compare_spans, NULL);
     return found;

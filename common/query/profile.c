@@ -297,3 +297,9 @@ uint32_t profile_main_event(const struct profile *profile) {
                 return i;
     return 0;
 }
+
+int profile_compare_sites(const struct profile *profile, uint32_t one, uint32_t other) {
+    const struct site *left = profile_site(profile, one), *right = profile_site(profile, other);
+    return strcmp(profile_text(profile, left->sym), profile_text(profile, right->sym))
+               ?: strcmp(profile_text(profile, left->dso), profile_text(profile, right->dso));
+}

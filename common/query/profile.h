@@ -16,7 +16,7 @@ enum site_flag {
 struct site {
     uint32_t dso, sym, flags;
     uint32_t srcline; /* an id plus one; 0 without NEED_LINES, and for code that is in no file */
-    uint32_t place; /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
+    uint32_t place;   /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
 };
 
 /* Where a site is. */
@@ -99,3 +99,6 @@ static inline const struct label *profile_label(const struct profile *profile, u
 
 /* For a view of one event: the first selected that has samples, else the first selected. */
 uint32_t profile_main_event(const struct profile *profile);
+
+/* By the function's name, then the file's. */
+int profile_compare_sites(const struct profile *profile, uint32_t one, uint32_t other);

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "counting", "debug_files", "harness", "perf_tool", "programs", "readers", "storm"
+    "counting", "debug_files", "harness", "perf_tool", "programs", "readers", "storm", "terminal"
 )
 
 from harness import Daemon, Workload  # noqa: E402
