@@ -23,7 +23,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
         screen_line(&invocation->out, STYLE_PLAIN, "No sessions. Start one: perfctl attach PID");
         return;
     }
-    AUTO(grid_free) struct grid grid = {};
+    AUTO(grid_free) struct grid grid = {.key_columns = 1};
     grid_text_column(&grid, "Session", NULL);
     grid_text_column(&grid, "State", NULL);
     grid_text_column(&grid, "Since", NULL);

@@ -95,7 +95,7 @@ static void add_leader(struct grid *grid, const json_object *peak) {
 
 static void print_peaks(struct screen *out, const json_object *reply) {
     const json_object *peaks = json_get(reply, "peaks");
-    AUTO(grid_free) struct grid grid = {};
+    AUTO(grid_free) struct grid grid = {.key_columns = 1};
     grid_number_column(&grid, "Peak");
     grid_text_column(&grid, "At", NULL);
     grid_number_column(&grid, "For");

@@ -182,6 +182,7 @@ static void print_table(struct screen *screen, const json_object *counters, cons
         else if (has_key[k])
             grid_number_column(&grid, keys[k].title);
     }
+    grid.key_columns = grid.columns.len;
     for (size_t k = 0; k < json_length(counters); k++)
         grid_number_column(&grid, json_get_text(json_at(counters, k), "name", ""));
     for (size_t i = 0; i < json_length(rows); i++)

@@ -62,16 +62,18 @@ static size_t claim(const struct grid_column *column) {
     return column->shorten == shorten_symbol ? column->width / 2 : column->width;
 }
 
-static void narrow(struct grid *grid, size_t total, size_t columns) {
+/* Returns the width that is left. */
+static size_t narrow(struct grid *grid, size_t total, size_t columns) {
     for (; total > columns; total--) {
         struct grid_column *widest = grid->columns.items;
         vec_foreach(column, &grid->columns)
             if (claim(column) > claim(widest))
                 widest = column;
         if (!claim(widest))
-            return;
+            break;
         widest->width--;
     }
+    return total;
 }
 
 static void print_cell(struct screen *screen, const struct grid_column *column,
@@ -98,19 +100,59 @@ static void print_cell(struct screen *screen, const struct grid_column *column,
 }
 
 /* Returns whether the columns are where they were. */
-static bool keep_widths(struct grid *grid, struct grid_run *run) {
+static bool keep_widths(struct grid *grid, struct grid_run *run, size_t most_columns) {
     bool is_same = run->widths.len == grid->columns.len;
+    size_t total = 0;
     vec_resize(&run->widths, grid->columns.len);
+    for (size_t i = 0; i < grid->columns.len; i++)
+        total += MAX(grid->columns.items[i].width, run->widths.items[i]) + (i ? GAP_COLUMNS : 0);
+    bool starts_afresh = total > most_columns;
     for (size_t i = 0; i < grid->columns.len; i++) {
         size_t *own = &grid->columns.items[i].width, *before = &run->widths.items[i];
         /* With room to spare, since figures vary in length from one part to the next. */
-        if (*own > *before) {
+        if (*own > *before || starts_afresh) {
+            size_t spare = total + GAP_COLUMNS <= most_columns ? GAP_COLUMNS : 0;
             is_same = false;
-            *before = *own + GAP_COLUMNS;
+            *before = *own + spare;
+            total += spare;
         }
         *own = *before;
     }
     return is_same;
+}
+
+/* The key columns, and those from `first` up to `end`. */
+static void print_rows(const struct grid *grid, struct screen *screen, size_t first, size_t end,
+                       bool has_titles) {
+    bool may_shorten = screen->columns && !screen->has_full_names;
+    for (size_t row = !has_titles; row * grid->columns.len <= grid->cells.len; row++) {
+        for (size_t i = 0; i < end; i++) {
+            const struct grid_column *column = &grid->columns.items[i];
+            struct grid_cell title = {"", column->title, STYLE_BOLD};
+            if (i < grid->key_columns || i >= first)
+                print_cell(screen, column,
+                           row ? &grid->cells.items[(row - 1) * grid->columns.len + i] : &title,
+                           may_shorten);
+        }
+        screen_newline(screen);
+    }
+}
+
+static void print_panels(const struct grid *grid, struct screen *screen) {
+    size_t keys_width = 0;
+    for (size_t i = 0; i < grid->key_columns; i++)
+        keys_width += grid->columns.items[i].width + GAP_COLUMNS;
+    for (size_t first = grid->key_columns, end; first < grid->columns.len; first = end) {
+        size_t width = keys_width + grid->columns.items[first].width;
+        for (end = first + 1; end < grid->columns.len; end++) {
+            width += GAP_COLUMNS + grid->columns.items[end].width;
+            if (width > screen->columns)
+                break;
+        }
+        if (first > grid->key_columns)
+            screen_newline(screen);
+        print_rows(grid, screen, first, end, true);
+    }
 }
 
 void grid_print(struct grid *grid, struct screen *screen) {
@@ -118,22 +160,21 @@ void grid_print(struct grid *grid, struct screen *screen) {
 }
 
 void grid_print_more(struct grid *grid, struct screen *screen, struct grid_run *run) {
+    if (grid->columns.len == 0)
+        return;
     bool may_shorten = screen->columns && !screen->has_full_names;
     size_t total = measure(grid, may_shorten ? screen->columns : WIDEST_PADDING_COLUMNS);
-    if (may_shorten)
-        narrow(grid, total, screen->columns);
-
-    if (!run || !keep_widths(grid, run)) {
-        vec_foreach(column, &grid->columns)
-            print_cell(screen, column, &(struct grid_cell){"", column->title, STYLE_BOLD},
-                       may_shorten);
+    bool fits = !may_shorten || narrow(grid, total, screen->columns) <= screen->columns;
+    if (fits || !grid->key_columns || grid->key_columns >= grid->columns.len) {
+        print_rows(grid, screen, 0, grid->columns.len,
+                   !run || !keep_widths(grid, run, may_shorten ? screen->columns : SIZE_MAX));
+        return;
+    }
+    if (run) {
+        run->widths.len = 0;
         screen_newline(screen);
     }
-    for (size_t at = 0; at < grid->cells.len;) {
-        vec_foreach(column, &grid->columns)
-            print_cell(screen, column, &grid->cells.items[at++], may_shorten);
-        screen_newline(screen);
-    }
+    print_panels(grid, screen);
 }
 
 void grid_free(struct grid *grid) {

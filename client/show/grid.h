@@ -21,6 +21,9 @@ struct grid_cell {
 struct grid {
     VEC(struct grid_column) columns;
     VEC(struct grid_cell) cells;
+    /* Unless this is 0, a table that is still too wide is printed in panels, one below the other,
+     * each of which starts with this many of the first columns. */
+    size_t key_columns;
     struct arena arena;
 };
 

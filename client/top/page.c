@@ -4,12 +4,14 @@
 
 #include "base/clock.h"
 #include "base/human.h"
+#include "base/text.h"
 #include "export/problems.h"
 #include "show/chart.h"
 #include "show/profile.h"
 
 /* Below this width the columns that matter least are left out. */
 #define WIDE_COLUMNS 60
+#define DATED_COLUMNS 72
 #define KEY_COLUMNS 14
 
 static bool is_wide(const struct screen *screen) {
@@ -40,10 +42,16 @@ static void print_window(struct screen *screen, const struct top *top) {
                         : !top->extent.is_live               ? "not live"
                         : top->end_usec                      ? "paused"
                                                              : "live";
-    screen_line(
-        screen, STYLE_BOLD, "%s  [%s]  %s (%s)", basename(top->source_name), state,
-        human_span(since_usec, until_usec).text,
-        human_duration(MIN(until_usec - since_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC).text);
+    int64_t length_ns = MIN(until_usec - since_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC;
+    AUTO(buffer_free) struct buffer line = {};
+    text_append_printable(&line, basename(top->source_name));
+    struct human span = human_span(since_usec, until_usec);
+    /* The clock times matter more than the day. */
+    bool has_day = !screen->columns || screen->columns >= DATED_COLUMNS || !strchr(span.text, ' ');
+    buffer_printf(&line, "  [%s]  %s (%s)", state, has_day ? span.text : strchr(span.text, ' ') + 1,
+                  human_duration(length_ns).text);
+    shorten_end(&line, screen->columns ?: SIZE_MAX);
+    screen_line(screen, STYLE_BOLD, "%s", buffer_text(&line));
 }
 
 static void print_subject(struct screen *screen, const struct top *top) {

@@ -3,6 +3,7 @@
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <poll.h>
+#include <signal.h>
 
 #include "top/page.h"
 
@@ -22,8 +23,19 @@ struct terminal {
     bool has_colour, has_full_names;
 };
 
+/* ncurses would catch these two and exit by itself, before a session could be removed. */
+static SCREEN *start_curses(void) {
+    struct sigaction interrupt, terminate;
+    sigaction(SIGINT, NULL, &interrupt);
+    sigaction(SIGTERM, NULL, &terminate);
+    SCREEN *curses = newterm(NULL, stdout, stdin);
+    sigaction(SIGINT, &interrupt, NULL);
+    sigaction(SIGTERM, &terminate, NULL);
+    return curses;
+}
+
 struct terminal *terminal_open(const struct screen *out) {
-    SCREEN *curses = out->columns && isatty(STDIN_FILENO) ? newterm(NULL, stdout, stdin) : NULL;
+    SCREEN *curses = out->columns && isatty(STDIN_FILENO) ? start_curses() : NULL;
     if (!curses)
         return NULL;
     struct terminal *terminal = xnew(struct terminal, 1);

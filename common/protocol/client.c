@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "protocol/data.h"
 #include "protocol/errors.h"
 #include "protocol/frame.h"
@@ -90,13 +91,16 @@ int client_send(struct client *client, const char *method, json_object *paramete
     return 0;
 }
 
-/* Signals are let in only by ppoll(), so none is lost between the look at the flag and the wait. */
+/* Signals are let in only by ppoll(), so none is lost between the look at the flag and the wait.
+ * Another thread may set the flag too, and is noticed a little later. */
 static void wait_for_input(int fd, const atomic_bool *cancelled) {
+    static const struct timespec patience = {.tv_nsec = 50 * NS_PER_MSEC};
     sigset_t all, saved;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &saved);
     if (!cancelled || !*cancelled)
-        ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, NULL, &saved);
+        ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, cancelled ? &patience : NULL,
+              &saved);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 

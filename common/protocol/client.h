@@ -21,9 +21,9 @@ DEFINE_AUTO(struct client *, client_free)
  * without a dot belongs to io.perfd. `parameters` stay the caller's, and may be NULL.
  *
  * `observer` may be NULL. If it has a function, the call asks for "more", and progress and data go
- * to it as they come; otherwise an export's data is in the reply. A signal handler that sets
- * `cancelled` ends the wait with ERROR_CANCELLED. After any failure that is not the daemon's own
- * answer, the client is good only for client_free(). */
+ * to it as they come; otherwise an export's data is in the reply. A signal handler or a thread that
+ * sets `cancelled` ends the wait with ERROR_CANCELLED. After any failure that is not the daemon's
+ * own answer, the client is good only for client_free(). */
 int client_call(struct client *client, const char *method, json_object *parameters,
                 const struct observer *observer, json_object **ret_reply, struct error *err);
 

@@ -19,9 +19,10 @@ NAMING_THREADS = [
 ANSWERS = [
     *NAMING_THREADS,
     "top --refreshes 1 --last 1h",
-    "report --children --sort pid,tid,dso,sym",
+    "report --children --sort dso,sym",
     "timeline",
     "stat",
+    "stat --interval 100ms --for 300ms",
     "marks",
     "threads",
     "list",
