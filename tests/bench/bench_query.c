@@ -54,6 +54,7 @@ static void measure_rates(void) {
         {"report --children", "Report", "{\"jobs\":1,\"limit\":20,\"children\":true}"},
         {"export folded", "Export", "{\"jobs\":1,\"format\":\"folded\"}"},
         {"snapshot", "Snapshot", "{\"jobs\":1}"},
+        {"timeline", "Timeline", "{\"jobs\":1}"},
     };
     AUTO(synthetic_free) struct synthetic store;
     synthetic_init(&store, P_tmpdir, &plan);
