@@ -208,8 +208,8 @@ static void an_urged_ticket_goes_first(void **state) {
 
 static void many_files_need_few_descriptors_and_leave_none_open(void **state) {
     enum {
-        FILES = 260,
-        DESCRIPTORS = 200
+        FILES = 350,
+        DESCRIPTORS = 330 /* each waiting file holds two: its own, and its root */
     };
     struct fixture *fixture = *state;
     struct mapped_file files[FILES];
