@@ -176,22 +176,35 @@ static int fetch_session(struct sides *sides, enum diff_side side, struct error 
     return ask_open(sides->invocation, path, sides->observer, &sides->sources[side], err);
 }
 
+static int compare(struct sides *sides, struct error *err) {
+    struct invocation *invocation = sides->invocation;
+    const struct observer *observer = sides->observer;
+    int r = set_windows(sides, err);
+    if (r < 0)
+        return r;
+    if (!sides->sources[DIFF_BEFORE] && !sides->sources[DIFF_AFTER])
+        return ask_observed(invocation, "Diff", invocation->parameters, observer,
+                            &invocation->reply, err);
+    for (enum diff_side side = 0; r >= 0 && side < DIFF_SIDES; side++)
+        if (!sides->sources[side])
+            r = fetch_session(sides, side, err);
+    return r < 0 ? r
+                 : answer_diff(sides->sources, invocation->parameters, observer, &invocation->reply,
+                               err);
+}
+
 int sides_ask(struct invocation *invocation, const struct observer *observer, struct error *err) {
     AUTO(sides_free) struct sides sides = {invocation, observer};
     for (enum diff_side side = 0; side < DIFF_SIDES; side++)
         sides.parameters[side] = json_set_object(invocation->parameters, diff_side_names[side]);
     int r = find_recordings(&sides, err);
     if (r >= 0)
-        r = set_windows(&sides, err);
-    if (r < 0)
-        return r;
-    if (!sides.sources[DIFF_BEFORE] && !sides.sources[DIFF_AFTER])
-        return ask_observed(invocation, "Diff", invocation->parameters, observer,
-                            &invocation->reply, err);
-    for (enum diff_side side = 0; r >= 0 && side < DIFF_SIDES; side++)
-        if (!sides.sources[side])
-            r = fetch_session(&sides, side, err);
-    return r < 0 ? r
-                 : answer_diff(sides.sources, invocation->parameters, observer, &invocation->reply,
-                               err);
+        r = compare(&sides, err);
+    bool found_no_session =
+        r < 0 && (err->kind == ERROR_NO_SUCH_SESSION || err->kind == ERROR_NO_DAEMON);
+    for (size_t side = 0; found_no_session && side < sides.count; side++)
+        if (!sides.sources[side] && strchr(sides.names[side], '.'))
+            error_set(err, err->kind, "%s (there is no file %s either)", err->message,
+                      sides.names[side]);
+    return r;
 }

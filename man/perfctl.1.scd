@@ -371,8 +371,8 @@ header has the source, the window and what the data is missing.
 	The heading, instead of the session's or the file's name.
 
 In the page, a click zooms in on a frame, and a click above it zooms out.
-_Inverted_ starts from the functions in which the time was spent, and goes on to
-their callers. The search takes text in any letter case, or a /pattern/, and
+_Inverted_ starts from the functions in which the time was spent, the widest
+first, and goes on to their callers. The search takes text in any letter case, or a /pattern/, and
 gives the share of the stacks that match; a line under a frame leads to matches
 below it. Frames under a pixel wide are drawn as one grey box. _Keys_ lists the
 keyboard's commands.

@@ -1,4 +1,5 @@
 #include "ask.h"
+#include "export/formats.h"
 #include "invocation.h"
 #include "show/changes.h"
 #include "sides.h"
@@ -38,8 +39,8 @@ static const struct option_group options = {
 
 static int run(struct invocation *invocation, struct error *err) {
     const char *path = json_get_text(invocation->settings, "output", NULL);
-    const char *extension = path ? strrchr(basename(path), '.') ?: "" : ".html";
-    if (strcasecmp(extension, ".html") != 0 && strcasecmp(extension, ".htm") != 0)
+    const struct export_format *format = path ? export_format_of_path(path) : NULL;
+    if (path && !(format && format->draw == flame_write_html))
         return error_set(err, ERROR_INVALID,
                          "a differential flame graph is a page; end its name in .html");
     if (path)

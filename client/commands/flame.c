@@ -1,5 +1,6 @@
 #include "ask.h"
 #include "base/human.h"
+#include "export/formats.h"
 #include "show/quality.h"
 
 static const char *const formats[] = {"html", "svg", NULL};
@@ -18,13 +19,13 @@ static const struct option_group options = {"Flame graph", rows};
 static int choose_format(const char *path, json_object *parameters, struct error *err) {
     if (json_get(parameters, "format"))
         return 0;
-    const char *extension = strrchr(basename(path), '.') ?: ".html";
-    bool is_svg = strcasecmp(extension, ".svg") == 0;
-    if (!is_svg && strcasecmp(extension, ".html") != 0 && strcasecmp(extension, ".htm") != 0)
+    const struct export_format *format = export_format_of_path(path);
+    const char *extension = strrchr(basename(path), '.');
+    if (extension && !(format && format->draw))
         return error_set(err, ERROR_INVALID,
                          "a flame graph is .html or .svg, not %s; rename it, or add --format",
                          extension);
-    json_set_text(parameters, "format", is_svg ? "svg" : "html");
+    json_set_text(parameters, "format", format ? format->name : "html");
     return 0;
 }
 

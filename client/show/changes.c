@@ -43,9 +43,11 @@ static double growth_of(const json_object *row, const char *basis) {
 static struct human amount_text(const struct comparison *comparison, const char *sign, double value,
                                 const char *basis) {
     struct human made;
-    bool is_small_count = value > 0 && value < 10 && !streq(comparison->unit, "ns");
+    bool is_small_count = value < 10 && !streq(comparison->unit, "ns");
     const char *per = streq(basis, "rate") ? "/s" : "";
-    if (is_small_count && *per)
+    if (value <= 0)
+        snprintf(made.text, sizeof(made.text), "0");
+    else if (is_small_count && *per)
         snprintf(made.text, sizeof(made.text), "%s%.2f%s", sign, value, per);
     else
         snprintf(made.text, sizeof(made.text), "%s%.80s%s", sign,
@@ -99,13 +101,19 @@ static void print_whole(struct screen *screen, const struct comparison *comparis
                  is_chosen && !has_changed ? ", within noise" : "");
 }
 
+static bool has_window(const struct comparison *comparison) {
+    const json_object *after = json_get(comparison->parameters, "after");
+    return json_get(after, "since_usec") || json_get(after, "until_usec") ||
+           json_get(after, "last_ns");
+}
+
 static void print_basis(struct screen *screen, const struct comparison *comparison) {
     bool is_rate = streq(comparison->basis, "rate");
     const char *advice = "";
     if (streq(json_get_text(comparison->parameters, "basis", "auto"), "auto")) {
         if (!is_rate)
             advice = ", as for two runs of one job; for a service, use --basis rate";
-        else if (comparison->lengths_differ)
+        else if (comparison->lengths_differ && !has_window(comparison))
             advice = "; if these are two runs of one job, use --basis total";
     }
     screen_field(screen, "Basis", LABEL_COLUMNS, STYLE_PLAIN, "%s%s",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from selenium.webdriver.chrome.options import Options
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.chrome.webdriver import WebDriver
+from selenium.webdriver.remote.command import Command
 
 BROWSER, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 FLAGS = (
@@ -28,3 +29,9 @@ def started() -> Iterator[WebDriver]:
         yield driver
     finally:
         driver.quit()
+
+
+def evaluate(driver: WebDriver, script: str, *arguments: float) -> float:
+    """The number that a script returns."""
+    command = {"script": script, "args": list(arguments)}
+    return float(driver.execute(Command.W3C_EXECUTE_SCRIPT, command)["value"])

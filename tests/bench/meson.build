@@ -1,2 +1,3 @@
 executable('bench_unwind', 'bench_unwind.c', '../unit/self.c', dependencies: common_dep)
 executable('bench_query', 'bench_query.c', '../unit/synthetic.c', dependencies: common_dep)
+executable('many_stacks', 'many_stacks.c', '../unit/synthetic.c', dependencies: common_dep)

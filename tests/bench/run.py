@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cost
+import flame
 import inlined
 import perf_data
 import stacks
@@ -60,8 +61,9 @@ def record_real_programs(build_dir: Path) -> None:
     stacks.run(build_dir)
 
 
-BENCHMARKS = {
-    "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
+def draw_flame_graph(build_dir: Path) -> None:
+    build(build_dir, "perfctl", "tests/bench/many_stacks")
+    flame.run(build_dir)
 
 
 def measure_cost(build_dir: Path) -> None:
@@ -70,10 +72,12 @@ def measure_cost(build_dir: Path) -> None:
 
 
 BENCHMARKS = {
+    "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
     "cost": Benchmark("the daemon's CPU, memory and disk, beside perf record", measure_cost),
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
     "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
     "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
+    "flame": Benchmark("100,000 stacks in Chromium, beside flamegraph.pl", draw_flame_graph),
     "query": Benchmark("aggregation of stored samples", program("bench_query")),
     "switches": Benchmark("context switches with and without --count", switches),
 }

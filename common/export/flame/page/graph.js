@@ -57,16 +57,21 @@ class Graph {
    * @param {Placed} parent @param {number} scale
    */
   placeChildren(parent, scale) {
-    const depth = parent.box.depth + 1;
+    const {page} = this, depth = parent.box.depth + 1;
     let {x} = parent, crowded = 0;
-    for (const box of this.page.view.children(parent.box)) {
-      const width = this.page.amount(box) * scale;
-      if (width < NARROWEST) {
-        crowded += width;
-      } else {
-        this.rows[depth].push({box, x, width});
-        x += width;
-      }
+    /** @type {Placed[]} */
+    const wide = [];
+    for (const box of page.view.children(parent.box)) {
+      const width = page.amount(box) * scale;
+      if (width < NARROWEST) crowded += width;
+      else wide.push({box, x, width});
+    }
+    // Inverted, it is read as a ranking. Top down, the order of the names keeps boxes in place.
+    if (page.isInverted()) wide.sort((a, b) => b.width - a.width);
+    for (const placed of wide) {
+      placed.x = x;
+      x += placed.width;
+      this.rows[depth].push(placed);
     }
     if (crowded >= NARROWEST) this.crowds[depth].push({x, width: crowded});
   }

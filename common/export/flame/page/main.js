@@ -259,6 +259,10 @@ class Page {
       "theme": () => this.setDark(!this.palette.isDark),
     };
     for (const [id, action] of Object.entries(buttons)) element(id).addEventListener("click", action);
+    document.addEventListener("pointerdown", event => {
+      const open = document.querySelector("details[open]");
+      if (open && !event.composedPath().includes(open)) open.removeAttribute("open");
+    });
     this.searchField.addEventListener("input", () => this.search(this.searchField.value));
     document.addEventListener("keydown", event => {
       const action = this.actionFor(event);

@@ -20,7 +20,7 @@ function make(tag, ...content) {
 function formatScaled(about, side, amount) {
   const isRate = about.comparison && about.comparison.basis === "rate";
   const scaled = isRate ? amount * (about.sides[side].scale || 0) : amount;
-  return formatAmount(scaled, about.unit) + (isRate ? "/s" : "");
+  return scaled ? formatAmount(scaled, about.unit) + (isRate ? "/s" : "") : "0";
 }
 
 /** @param {About} about @param {Side} side @param {number} index */

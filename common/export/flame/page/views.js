@@ -89,7 +89,7 @@ class InvertedView extends TopDownView {
 
   /** @param {Box} box */
   expand(box) {
-    const {frameOf, parentOf, frames} = this.profile, {reached, tally} = this;
+    const {frameOf, parentOf} = this.profile, {reached, tally} = this;
     const stacks = this.order.slice(box.first, box.end);
     /** @type {number[]} */
     const met = [];
@@ -97,8 +97,6 @@ class InvertedView extends TopDownView {
     for (const stack of stacks) {
       if (reached[stack] && tally[frameOf[reached[stack]]]++ === 0) met.push(frameOf[reached[stack]]);
     }
-    met.sort((a, b) => Number(frames[a].name > frames[b].name) -
-      Number(frames[a].name < frames[b].name) || a - b);
     const children = met.map(frame => {
       const first = end;
       end += tally[frame];

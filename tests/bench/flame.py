@@ -1,0 +1,80 @@
+"""A flame graph of over 100,000 distinct stacks: the time to make it and to open it, beside
+flamegraph.pl's picture of the same stacks, and the time that the page takes to follow a change."""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
+FEWEST_STACKS = 100_000
+ROUNDS = 21
+
+# Each makes change number `round`. Reading a pixel back makes the browser finish its drawing.
+CHANGES = {
+    "drag the strip": "page.setSpan(round, page.columns - round)",
+    "zoom": "page.setZoom(round % 2 ? page.view.root : page.graph.rows[3][0].box)",
+    "point": "page.setCurrent(page.graph.rows[round % 4][0].box)",
+    "search": "page.search(`f${round}`)",
+    "invert": "page.search(''); page.setInverted(round % 2 === 0)",
+    "drag, inverted": "page.setSpan(round, page.columns - round)",
+}
+TIMED = """
+const round = arguments[0], start = performance.now();
+%s;
+page.update();
+page.graph.canvas.getContext("2d").getImageData(0, 0, 1, 1);
+return performance.now() - start;
+"""
+
+
+def write(path: Path, *command: str | Path) -> float:
+    """Returns the seconds that the command took."""
+    start = time.monotonic()
+    with open(path, "wb") as output:
+        subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, check=True)
+    return time.monotonic() - start
+
+
+def compare(work: str, unit: str, ours: float, theirs: float) -> None:
+    print(f"  {work:<16}{ours:6.2f} {unit:<3} against {theirs:.2f} {unit}: {theirs / ours:.1f}x")
+
+
+def measure_in_browser(page: Path, picture: Path, samples: int) -> None:
+    # The other benchmarks do without selenium.
+    import chromium
+
+    with chromium.started() as driver:
+        seconds = {}
+        for path in picture, page:
+            driver.get("about:blank")
+            start = time.monotonic()
+            driver.get(path.as_uri())
+            driver.get_screenshot_as_png()
+            seconds[path] = time.monotonic() - start
+        compare("open", "s", seconds[page], seconds[picture])
+        if chromium.evaluate(driver, "return page.view.samples(page.view.root, 0)") != samples:
+            raise subprocess.SubprocessError(f"the page does not have {samples} samples")
+        for name, change in CHANGES.items():
+            times = [chromium.evaluate(driver, TIMED % change, round) for round in range(ROUNDS)]
+            print(f"  {name:<16}{statistics.median(times):6.1f} ms, at worst {max(times):.0f} ms")
+
+
+def run(build_dir: Path) -> None:
+    perfctl = build_dir / "perfctl"
+    with tempfile.TemporaryDirectory() as name:
+        folded, page, picture = (Path(name, file) for file in ("a.folded", "a.html", "a.svg"))
+        maker = build_dir / "tests/bench/many_stacks"
+        session = subprocess.check_output([maker, name], text=True).strip()
+        write(folded, perfctl, "export", "-i", session)
+        counts = [int(line.rsplit(" ", 1)[1]) for line in folded.read_text().splitlines()]
+        if len(counts) < FEWEST_STACKS:
+            raise subprocess.SubprocessError(f"there are only {len(counts)} stacks")
+        print(f"  {len(counts):,} stacks, {sum(counts):,} samples")
+        ours = write(page, perfctl, "flame", "-i", session)
+        # By default it leaves out narrow frames, which zooming then cannot bring back.
+        theirs = write(picture, "perl", FLAMEGRAPH, "--minwidth", "0.01", folded)
+        compare("make", "s", ours, theirs)
+        compare("size", "MB", page.stat().st_size / 1e6, picture.stat().st_size / 1e6)
+        measure_in_browser(page, picture, sum(counts))

@@ -1,0 +1,30 @@
+/* Usage: many_stacks DIRECTORY
+ * Leaves a synthetic session of over 100,000 distinct stacks below DIRECTORY, and prints its path.
+ */
+#include <stdio.h>
+
+#include "../unit/synthetic.h"
+
+#define MINUTE_USEC (60 * USEC_PER_SEC)
+#define MINUTES 10
+
+int main(int argc, char **argv) {
+    static const struct synthetic_plan plan = {
+        .seed = 1,
+        .cpus = 8,
+        .threads = 1,
+        .functions = 10000,
+        .stacks = 250000,
+        .depth = 30,
+        .frequency_hz = 99,
+        .slice_usec = MINUTE_USEC,
+    };
+    if (argc != 2)
+        return EXIT_FAILURE;
+    static struct synthetic store;
+    synthetic_init(&store, argv[1], &plan);
+    for (int minute = 0; minute < MINUTES; minute++)
+        synthetic_slice(&store, SYNTHETIC_START_USEC + minute * MINUTE_USEC, "", SLICE_CLOSE);
+    puts(store.path);
+    return EXIT_SUCCESS;
+}
