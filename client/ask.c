@@ -103,6 +103,8 @@ int ask_window(struct invocation *invocation, const struct window_request *reque
         r = look_up(invocation, "Marks", parameters, &listed, err);
         if (r >= 0)
             r = window_request_find_marks(&window, json_get(listed, "marks"), err);
+        if (r < 0 && json_get_bool(listed, "marks_damaged", false))
+            error_set(err, ERROR_FAILED, "the recording's file of marks is damaged; give a time");
     }
     if (r >= 0 && window_request_needs_end(&window) && invocation->source) {
         r = find_end(invocation->source, &end_usec, err);

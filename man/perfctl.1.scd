@@ -127,7 +127,8 @@ that you can see.
 *--full-names*
 	Show files with their paths, and shorten nothing. Otherwise tables are
 	made to fit a terminal: a function loses its template arguments first,
-	then its parameters, then its outer scopes. Output to a file or a pipe
+	then its parameters, then its outer scopes. Counts and sessions that are
+	still too wide are printed in several tables. Output to a file or a pipe
 	is never cut.
 
 *-h*, *--help*; *-V*, *--version*

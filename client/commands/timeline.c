@@ -125,6 +125,8 @@ static void print_peaks(struct screen *out, const json_object *reply) {
 static void print_marks(struct screen *out, const json_object *reply) {
     const json_object *marks = json_get(reply, "marks");
     size_t count = json_length(marks), first = count - MIN(count, CHART_LETTERED_MARKS);
+    if (json_get_bool(reply, "marks_damaged", false))
+        screen_field(out, "", 0, STYLE_WARNING, "The file of marks is damaged.");
     if (count == 0)
         return;
     AUTO(grid_free) struct grid grid = {};

@@ -206,14 +206,15 @@ static void print_axis(const struct band *band) {
 
 static void print_marks(const struct band *band) {
     const json_object *marks = json_get(band->reply, "marks");
-    AUTO_FREE char *line = blank_line(band);
+    /* One cell more, which chart_columns() leaves for the last mark's letter. */
+    AUTO_FREE char *line = xasprintf("%*s", (int)band->cells + 1, "");
     for (size_t i = 0; i < json_length(marks); i++) {
         size_t cell = cell_at(band, json_get_int(json_at(marks, i), "time_usec", 0));
         char letter = chart_mark_letter(i, json_length(marks));
         if (cell == SIZE_MAX)
             continue;
         line[cell] = '^';
-        if (letter && cell + 1 < band->cells)
+        if (letter)
             line[cell + 1] = letter;
     }
     print_labels(band, STYLE_GOOD, line);

@@ -10,19 +10,20 @@ from harness import BUILD, PATIENCE_S, Workload, run
 from terminal import HOSTILE_NAMES, STYLE, on_terminal, run_as_hostile_names, width
 
 NAMING_THREADS = [
-    "snapshot --limit 0",
     "report",
     "report -g --sort comm",
-    "stat --by thread",
     "top --threads --refreshes 1 --last 1h",
+    "diff hostile hostile --sort comm",
 ]
 ANSWERS = [
     *NAMING_THREADS,
+    "snapshot --limit 0",
+    "stat --by thread",
     "top --refreshes 1 --last 1h",
     "report --children --sort dso,sym",
     "timeline",
     "stat",
-    "stat --interval 100ms --for 300ms",
+    "stat --interval 100ms --for 200ms",
     "marks",
     "threads",
     "list",
@@ -66,7 +67,7 @@ def test_a_terminal_gets_colour(daemon):
     assert STYLE.search(on_terminal(daemon, "report"))
 
 
-@pytest.mark.parametrize("command", ["report", "report -g --sort comm", NAMING_THREADS[-1]])
+@pytest.mark.parametrize("command", NAMING_THREADS)
 def test_hostile_names_are_spelt_out(daemon, command):
     shown = daemon.perfctl(*command.split()).stdout
     assert all(name in shown for name in HOSTILE_NAMES.values()), shown

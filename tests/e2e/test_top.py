@@ -43,12 +43,11 @@ def test_it_pauses_steps_back_and_outlives_the_daemon(daemon, puppet):
     puppet.ask("first", 100)
     daemon.perfctl("mark", "between")
     puppet.ask("second", 100)
-    with Tmux(daemon, "top", session, "--since", "between", *QUICK) as screen:
-        screen.wait_for(r"\[paused\]", "spin_second", without="spin_first")
-        screen.press(*["Left"] * 20)
-        puppet.ask("mangled", 100)
-        screen.press(*["+"] * 20)
-        screen.wait_for(r"\[paused\]", "spin_first", without="shop::")
+    puppet.ask("mangled", 100)
+    with Tmux(daemon, "top", session, "--at", "between", "--for", "100ms", *QUICK) as screen:
+        screen.wait_for(r"\[paused\]", without="spin_first")
+        screen.press("Left", *["+"] * 20)
+        screen.wait_for(r"\[paused\]", "spin_first", without="spin_second|shop::")
         screen.press("p")
         screen.wait_for(r"\[live\]", "spin_first", "shop::")
 

@@ -1,6 +1,7 @@
 # Each row: the name in test_NAME.c, what it links with, and any helper sources.
 unit_tests = [
   ['activity', common_dep, ['asking.c', 'synthetic.c']],
+  ['marks', common_dep, ['asking.c', 'synthetic.c']],
   ['base', common_dep, []],
   ['protocol', common_dep, []],
   ['server', daemon_dep, ['server_fixture.c']],
