@@ -95,6 +95,8 @@ static const struct option_row start_rows[] = {
      "also count these events, or the usual ones, exactly, for stat; this adds about 1 us to each "
      "context switch of every task on the machine",
      .implied = ""},
+    {"off-cpu", 0, OPTION_FLAG, NULL, "off_cpu",
+     "also record where threads wait, for --wall; this slows each context switch a little"},
     {"stacks", 0, OPTION_WORD, "MODE", "stacks",
      "unwind by dwarf (the default) or by fp, frame pointers; or none", stack_modes},
     {"stack-size", 0, OPTION_SIZE, "SIZE", "stack_size_bytes",

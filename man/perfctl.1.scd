@@ -174,6 +174,10 @@ matches, and outlive them.
 *-e*, *--event* _EVENT_[,_EVENT_]...
 	What to sample (cpu-clock).
 
+*--off-cpu*
+	Also record each thread's wall time, for *--wall*. This slows each context
+	switch of every task on the machine a little, and *attach* says by how much.
+
 *--count*[=_EVENT_[,_EVENT_]...]
 	Also count events exactly, for each thread and CPU. The default is
 	task-clock, context-switches, cpu-migrations and page-faults, and
@@ -333,6 +337,13 @@ steps beyond that, and column by column if those are shorter than a second.
 	*srcline*. The default is comm,dso,sym. A cgroup that was not recorded
 	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
 	is the file and address, and for the kernel and generated code the function.
+
+*--wall*
+	In a session with *--off-cpu*, count all of each thread's time, split into
+	running, runnable (preempted) and blocked. The time between a wake-up and
+	running counts as blocked. A wait that has not ended counts up to now. *flame*
+	and *export* take it too; there a wait's stack ends in *[blocked]* or
+	*[runnable]*, and folded stacks are in microseconds.
 
 *--inline*
 	Give each inlined call a frame of its own, where there is debug information.

@@ -52,6 +52,9 @@ A session that records whenever the daemon runs. It needs at least one target.
 *frequency*, *event*, *stacks*, *stack-size*, *keep*, *max-size*
 	As the options of *perfctl attach*.
 
+*off-cpu* = yes
+	Also record wall time.
+
 *count* = yes | _EVENTS_
 	Also count the usual events, or these.
 

@@ -26,11 +26,12 @@ static int run(struct invocation *invocation, struct error *err) {
 static void show(struct invocation *invocation, const json_object *reply) {
     static const struct {
         const char *command, *options, *purpose;
-        bool needs_counts;
+        const char *setting; /* that the session must have, or NULL */
     } steps[] = {
         {"snapshot", "", "what it has done so far"},
         {"report", " -g", "where the time went, by caller"},
-        {"stat", "", "what was counted", true},
+        {"report", " --wall", "where threads waited", "off_cpu"},
+        {"stat", "", "what was counted", "count"},
         {"stop", "", "end the recording, and keep the data"},
     };
     struct screen *out = &invocation->out;
@@ -39,7 +40,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     AUTO_FREE char *settings = session_settings(session);
     screen_field(out, "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s)", name,
                  json_get_text(session, "state", ""));
-    bool counts = json_get(session, "count");
+    bool counts = json_get(session, "count"), waits = json_get(session, "off_cpu");
     if (json_get_int(session, "threads", 0) == 0 &&
         streq(json_get_text(session, "state", ""), "recording"))
         screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
@@ -55,12 +56,17 @@ static void show(struct invocation *invocation, const json_object *reply) {
         screen_field(
             out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
             "counting adds about 1 us to each context switch, of every task on the machine");
+    if (waits)
+        screen_field(out, counts ? "" : "Cost", LABEL_COLUMNS, STYLE_PLAIN,
+                     "wall time adds about 0.3 us to each context switch, of every task on the "
+                     "machine, and copies up to 500 more stacks a second on each CPU");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
-        if (steps[i].needs_counts && !counts)
+        if (steps[i].setting && !json_get(session, steps[i].setting))
             continue;
         screen_print(out, STYLE_BOLD, "%-*s", LABEL_COLUMNS, i ? "" : "Next");
         screen_print(out, STYLE_PLAIN, "perfctl %s %s%s", steps[i].command, name, steps[i].options);
-        screen_pad(out, strlen("report -g") - strlen(steps[i].command) - strlen(steps[i].options));
+        screen_pad(out, strlen(waits ? "report --wall" : "report -g") - strlen(steps[i].command) -
+                            strlen(steps[i].options));
         screen_line(out, STYLE_DIM, "  # %s", steps[i].purpose);
     }
     warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));

@@ -8,6 +8,7 @@ static const struct option_row rows[] = {
      "(by the extension of -o, or else folded)"},
     {"labels", 0, OPTION_WORDS, "KEYS", "labels",
      "label pprof's samples by any of host, comm, pid, tid, cpu, cgroup (comm,pid,tid)"},
+    {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"output", 'o', OPTION_TEXT, "FILE",
      .help = "write FILE, whole or not at all, instead of standard output"},

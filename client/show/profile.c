@@ -118,6 +118,18 @@ static void add_group(struct grid *grid, const json_object *row, const json_obje
     }
 }
 
+static const struct {
+    const char *name, *title;
+} states[] = {{"running", "Running"}, {"runnable", "Runnable"}, {"blocked", "Blocked"}};
+
+static void add_states(struct grid *grid, const json_object *row) {
+    for (size_t i = 0; i < ARRAY_LEN(states); i++) {
+        int64_t time_ns = json_get_int(row, states[i].name, 0);
+        grid_add(grid, time_ns ? STYLE_PLAIN : STYLE_DIM,
+                 time_ns ? human_duration(time_ns).text : "-");
+    }
+}
+
 void profile_print_rows(struct screen *screen, const json_object *rows, const json_object *event,
                         const json_object *events, const json_object *sort) {
     if (json_length(rows) == 0)
@@ -133,8 +145,13 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
     grid_number_column(&grid, group ? json_get_text(event, "name", "") : "Self");
     for (size_t i = 1; i < json_length(group); i++)
         grid_number_column(&grid, json_object_get_string(json_at(group, i)) ?: "");
-    grid_number_column(&grid, profile_amount_title(event));
-    grid_number_column(&grid, "Samples");
+    bool is_wall = json_get(json_at(rows, 0), "blocked");
+    for (size_t i = 0; is_wall && i < ARRAY_LEN(states); i++)
+        grid_number_column(&grid, states[i].title);
+    if (!is_wall) {
+        grid_number_column(&grid, profile_amount_title(event));
+        grid_number_column(&grid, "Samples");
+    }
     struct key_columns shown = profile_add_key_columns(&grid, rows, sort);
 
     for (size_t i = 0; i < json_length(rows); i++) {
@@ -144,8 +161,12 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
             profile_add_share(&grid, json_get_int(row, "children", 0), total);
         profile_add_share(&grid, self, total);
         add_group(&grid, row, group, events);
-        grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
-        grid_add(&grid, STYLE_PLAIN, human_count(json_get_int(row, "samples", 0)).text);
+        if (is_wall) {
+            add_states(&grid, row);
+        } else {
+            grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
+            grid_add(&grid, STYLE_PLAIN, human_count(json_get_int(row, "samples", 0)).text);
+        }
         profile_add_keys(&grid, screen, &shown, row);
     }
     grid_print(&grid, screen);

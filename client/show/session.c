@@ -37,6 +37,8 @@ char *session_settings(const json_object *session) {
     const char *stacks = json_get_text(session, "stacks", "none");
     buffer_printf(&text, " at %" PRId64 " Hz, %s stacks", json_get_int(session, "frequency_hz", 0),
                   streq(stacks, "none") ? "no" : stacks);
+    if (json_get(session, "off_cpu"))
+        buffer_put_text(&text, "; wall time");
     const json_object *counted = json_get(session, "count");
     if (counted)
         buffer_printf(&text, "; counts %s", json_length(counted) ? "" : "the usual events");

@@ -1,5 +1,6 @@
 /* Folded stacks: `comm;outermost;...;leaf SAMPLES`. The lines are the walk of a tree of words whose
  * siblings are in order, so they come out sorted and merged without ever being compared. */
+#include "base/clock.h"
 #include "base/text.h"
 #include "export/formats.h"
 #include "export/stack_tree.h"
@@ -37,8 +38,13 @@ static void grow_tree(struct folder *folder, uint32_t event) {
     AUTO_FREE uint32_t *of_cell = stack_tree_add(&folder->tree, profile, event, of_site, of_label);
     stack_tree_link(&folder->tree);
     folder->samples = xnew(uint64_t, folder->tree.nodes.len);
-    for (size_t id = 0; id < profile->cells.len; id++)
-        folder->samples[of_cell[id]] += profile->cells.items[id].samples;
+    bool wall =
+        profile->needs & NEED_WALL; /* whose spans differ in length, so it is in microseconds */
+    vec_foreach(cell, &profile->cells)
+        folder->samples[of_cell[cell - profile->cells.items]] +=
+            wall ? cell->period : cell->samples;
+    for (size_t id = 0; wall && id < folder->tree.nodes.len; id++)
+        folder->samples[id] = (folder->samples[id] + NS_PER_USEC / 2) / NS_PER_USEC;
 }
 
 static int write_lines(struct folder *folder, struct output *output, struct error *err) {

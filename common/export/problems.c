@@ -107,6 +107,12 @@ struct problems problems_find(const json_object *quality) {
     if (unattributed_ns > 0)
         note(&problems, "Readings were lost for %s of CPU time: its counts are in no row.",
              human_duration(unattributed_ns).text);
+    int64_t borrowed_ns = json_get_int(quality, "borrowed_ns", 0);
+    if (borrowed_ns > 0)
+        note(&problems,
+             "Switches were too frequent to copy every stack: %s of waits are under those of "
+             "similar ones. The totals are exact.",
+             human_duration(borrowed_ns).text);
     find_unnamed_files(&problems, json_get(quality, "unnamed_files"));
     const json_object *warnings = json_get(quality, "warnings");
     for (size_t i = 0; i < json_length(warnings); i++)

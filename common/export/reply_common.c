@@ -78,6 +78,8 @@ static void add_quality(json_object *quality, const struct profile *profile) {
         json_set_text(set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec),
                       "cause", gap->cause);
     json_set_uint(quality, "samples", profile->samples);
+    if (profile->needs & NEED_WALL)
+        json_set_uint(quality, "borrowed_ns", facts->borrowed_ns);
     add_losses(json_set_array(quality, "losses"), facts);
     add_unnamed_files(json_set_array(quality, "unnamed_files"), profile);
     json_object *warnings = json_set_array(quality, "warnings");

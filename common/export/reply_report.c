@@ -21,6 +21,11 @@ json_object *reply_row(const struct histogram *histogram, const struct row *row,
     json_set_uint(object, "self", row->self);
     if (children)
         json_set_uint(object, "children", row->children);
+    if (histogram->grouping.profile->needs & NEED_WALL) {
+        json_set_uint(object, "running", row->children - row->runnable - row->blocked);
+        json_set_uint(object, "runnable", row->runnable);
+        json_set_uint(object, "blocked", row->blocked);
+    }
     return object;
 }
 

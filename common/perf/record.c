@@ -218,6 +218,7 @@ static enum change_kind read_change(struct cursor *body, struct perf_event_heade
         return CHANGE_CGROUP;
     case PERF_RECORD_SWITCH_CPU_WIDE:
         change->switched.out = header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+        change->switched.preempted = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
         change->switched.other_pid = (int32_t)cursor_u32(body);
         change->switched.other_tid = (int32_t)cursor_u32(body);
         return CHANGE_SWITCH;

@@ -112,7 +112,8 @@ struct change {
             bool removed;
         } symbol;
         struct {
-            bool out; /* the record's task is leaving the CPU, and the other is coming in */
+            bool out;       /* the record's task is leaving the CPU, and the other is coming in */
+            bool preempted; /* and could have gone on */
             int32_t other_pid, other_tid;
         } switched;
         struct {

@@ -97,8 +97,9 @@ static int read_report_options(json_object *parameters, struct report_options *o
     return r;
 }
 
-static unsigned inline_need(const struct question *question) {
-    return json_get_bool(question->parameters, "inline", false) ? NEED_INLINE : 0;
+static unsigned asked_needs(const struct question *question) {
+    return (json_get_bool(question->parameters, "inline", false) ? NEED_INLINE : 0) |
+           (json_get_bool(question->parameters, "wall", false) ? NEED_WALL | NEED_CALLERS : 0);
 }
 
 static int answer_report(struct question *question, struct error *err) {
@@ -109,7 +110,7 @@ static int answer_report(struct question *question, struct error *err) {
     question->query.needs =
         sort_keys_needs(&options.keys) |
         (options.children || options.tree || options.calls_sym ? NEED_CALLERS : 0);
-    question->query.needs |= inline_need(question);
+    question->query.needs |= asked_needs(question);
     question->query.filter_callers = options.children;
 
     AUTO(profile_freep) struct profile *profile = NULL;
@@ -160,7 +161,7 @@ static int answer_export(struct question *question, struct error *err) {
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
     if (r < 0)
         return r;
-    question->query.needs = format->needs | inline_need(question);
+    question->query.needs = format->needs | asked_needs(question);
     if (format->draw)
         return answer_flame(question, format->draw, err);
 

@@ -74,6 +74,31 @@ static uint32_t lost_event(struct scan *scan) {
     return event;
 }
 
+/* `position` is the item's in its block. Returns the key to count it under. */
+static struct cell_key keep(struct scan *scan, struct tally *tally, const struct block_job *job,
+                            ptrdiff_t position, int64_t time_usec, uint64_t period,
+                            struct cell_key key) {
+    uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (uint64_t)position;
+    return scan_keep(scan, tally, &(struct spooled){time_usec, order, period, key});
+}
+
+/* False if the query does not want the task. */
+static inline bool translate(struct block_worker *worker, struct tally *tally,
+                             const struct query *query, uint32_t task_id, uint32_t stack_id,
+                             struct cell_key *key) {
+    size_t task = MIN(task_id, worker->labels.len - 1);
+    key->label = worker->labels.items[task];
+    if (unlikely(key->label == UNTRANSLATED))
+        key->label = translate_task(worker, tally, query, task);
+    if (key->label == TALLY_FILTERED)
+        return false;
+    uint32_t stack = MIN(stack_id, (uint32_t)worker->stacks.len - 1);
+    key->stack = worker->stacks.items[stack];
+    if (unlikely(key->stack == UNTRANSLATED))
+        key->stack = translate_stack(worker, tally, query, stack);
+    return true;
+}
+
 void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
                  const struct block_job *job) {
     const struct query *query = scan->query;
@@ -95,18 +120,9 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
          sample++) {
-        if (!query_in_window(query, sample->time_usec))
+        if (!query_in_window(query, sample->time_usec) ||
+            !translate(worker, tally, query, sample->task, sample->stack, &key))
             continue;
-        size_t task = MIN(sample->task, worker->labels.len - 1);
-        key.label = worker->labels.items[task];
-        if (unlikely(key.label == UNTRANSLATED))
-            key.label = translate_task(worker, tally, query, task);
-        if (key.label == TALLY_FILTERED)
-            continue;
-        uint32_t stack = MIN(sample->stack, (uint32_t)worker->stacks.len - 1);
-        key.stack = worker->stacks.items[stack];
-        if (unlikely(key.stack == UNTRANSLATED))
-            key.stack = translate_stack(worker, tally, query, stack);
         key.event =
             (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
                                                                 : lost_event(scan));
@@ -114,21 +130,65 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         if (apart)
             cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
                            sample->period);
-        if (unlikely(scan->spool)) {
-            uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (sample - worker->samples);
-            struct spooled kept = {sample->time_usec, order, sample->period, key};
-            cell_queue_add(&queue, scan_keep(scan, tally, &kept), 1, sample->period);
-        } else {
-            cell_queue_add(&queue, key, 1, sample->period);
-        }
+        struct cell_key counted = key;
+        if (unlikely(scan->spool))
+            counted = keep(scan, tally, job, sample - worker->samples, sample->time_usec,
+                           sample->period, key);
+        cell_queue_add(&queue, counted, 1, sample->period);
     }
     cell_queue_flush(&queue);
     cell_queue_flush(&tasks);
 }
 
+/* Where the bucket that holds an instant ends. */
+static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
+    if (!query->bucket_usec)
+        return INT64_MAX;
+    int64_t passed_usec = MAX(time_usec - query->bucket_origin_usec, 0);
+    return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
+}
+
+void block_count_spans(struct scan *scan, struct block_worker *worker, struct tally *tally,
+                       const struct block_job *job) {
+    const struct query *query = scan->query;
+    if (spans_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
+                     job->entry->first_usec, &worker->spans) < 0) {
+        worker->damaged_blocks++;
+        return;
+    }
+    if (worker->slice != job->slice)
+        enter_slice(worker, job->slice);
+
+    struct cell_queue queue = {&tally->cells};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    vec_foreach(span, &worker->spans.all) {
+        int64_t since_usec = MAX(span->since_usec, scan->facts->since_usec);
+        int64_t end_usec = MIN(span->until_usec, scan->facts->until_usec);
+        if (since_usec >= end_usec ||
+            !translate(worker, tally, query, span->task, span->stack, &key))
+            continue;
+        if (span->state != WALL_RUNNING)
+            key.stack =
+                stacks_child(&tally->stacks, key.stack, job->slice->state_module, span->state);
+        for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
+            until_usec = MIN(bucket_end_usec(query, since_usec), end_usec);
+            uint64_t part_ns = span_ns_before(span, until_usec) - span_ns_before(span, since_usec);
+            key.bucket = query_bucket(query, since_usec);
+            struct cell_key counted = key;
+            if (scan->spool)
+                counted = keep(scan, tally, job, span - worker->spans.all.items, since_usec,
+                               part_ns, key);
+            cell_queue_add(&queue, counted, 1, part_ns);
+            worker->borrowed_ns += span->borrowed ? part_ns : 0;
+        }
+    }
+    cell_queue_flush(&queue);
+}
+
 void block_worker_free(struct block_worker *worker) {
     block_reader_free(&worker->reader);
     free(worker->samples);
+    vec_free(&worker->spans.all);
     vec_free(&worker->labels);
     vec_free(&worker->stacks);
     vec_free(&worker->lineage);

@@ -5,6 +5,7 @@
 #include "query/scan.h"
 #include "store/columns.h"
 #include "store/slice.h"
+#include "store/spans.h"
 
 struct open_slice {
     struct slice slice;
@@ -12,6 +13,7 @@ struct open_slice {
     VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
     VEC(uint8_t) truncated;        /* for each stack */
     struct counted_slice counted;
+    uint32_t state_module; /* for wall time: the source's id for MODULE_STATE */
 };
 
 struct block_job {
@@ -24,13 +26,18 @@ struct block_job {
 struct block_worker {
     struct block_reader reader;
     struct stored_sample *samples;
+    struct stored_spans spans;
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels, stacks, lineage;
-    uint64_t damaged_blocks;
+    uint64_t damaged_blocks, borrowed_ns;
 };
 
 void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
                  const struct block_job *job);
+
+/* The same for a block of wall time, whose one event has the id 0. */
+void block_count_spans(struct scan *scan, struct block_worker *worker, struct tally *tally,
+                       const struct block_job *job);
 
 void block_worker_free(struct block_worker *worker);
 

@@ -5,6 +5,7 @@
 #include "store/model.h"
 
 #define FACTS_MAX_EVENTS 65535
+#define WALL_EVENT "wall"
 
 struct event_info {
     const char *name, *unit;
@@ -48,7 +49,8 @@ struct facts {
     VEC(struct event_info) events;
     int64_t since_usec, until_usec; /* the window, cut to the recording */
     int64_t recorded_usec;
-    bool no_wall_clock; /* instants count from an unknown origin */
+    uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
+    bool no_wall_clock;   /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;
     uint64_t damaged_blocks;
     VEC(struct gap) gaps;

@@ -5,18 +5,23 @@ static void add_cell(struct histogram *histogram, const struct cell *cell, uint3
                      bool with_callers) {
     const struct profile *profile = histogram->grouping.profile;
     struct row_key key = {cell->key.event, cell->key.label};
-    for (uint32_t id = cell->key.stack; id != PATH_ROOT;) {
+    uint32_t leaf = cell->key.stack;
+    enum wall_state state = profile_strip_state(profile, &leaf);
+    for (uint32_t id = leaf; id != PATH_ROOT;) {
         const struct path *path = profile_path(profile, id);
         if (path->parent == PATH_ROOT && profile_site(profile, path->site)->flags & SITE_MARKER)
             break;
         key.site_group = histogram->grouping.of_site[path->site];
         struct row *row = table_put(&histogram->rows, &key, NULL);
-        if (id == cell->key.stack) {
+        if (id == leaf) {
             row->samples += cell->samples;
             row->self += cell->period;
         }
-        if (row->last_cell != stamp)
+        if (row->last_cell != stamp) {
             row->children += cell->period;
+            row->runnable += state == WALL_RUNNABLE ? cell->period : 0;
+            row->blocked += state == WALL_BLOCKED ? cell->period : 0;
+        }
         row->last_cell = stamp;
         id = with_callers ? path->parent : PATH_ROOT;
     }

@@ -9,6 +9,7 @@ struct row {
     } key;
     uint32_t last_cell; /* plus one; so that a recursive function counts once for a sample */
     uint64_t samples, self, children;
+    uint64_t runnable, blocked; /* in wall time: parts of `children` */
 };
 
 struct histogram {

@@ -106,6 +106,10 @@ static void describe(struct module_job *job, const struct code *code,
                       (module->kind == MODULE_ANONYMOUS ? SITE_JIT : 0) |
                       (found->name ? 0 : SITE_UNNAMED);
 
+    if (module->kind == MODULE_STATE)
+        function->flags =
+            SITE_MARKER | (found->start == WALL_BLOCKED ? SITE_BLOCKED : SITE_RUNNABLE);
+
     function->dso = text->len;
     if (found->module && streq(module->path, KERNEL_PATH))
         buffer_printf(text, "[%s]", found->module);
@@ -131,6 +135,9 @@ static struct image_function find_function(const struct code *code, uint64_t off
     struct image_function found = {};
     if (code->module.kind == MODULE_NAMED)
         found.name = code->module.key;
+    else if (code->module.kind == MODULE_STATE)
+        found = (struct image_function){.name = offset == WALL_BLOCKED ? "[blocked]" : "[runnable]",
+                                        .start = offset};
     else if (code->jit)
         found.name = jit_names_find(code->jit, offset, code->module.epoch_ns);
     else if (code->image && image_find_function(code->image, offset + code->bias, &found))
@@ -148,6 +155,7 @@ static const char *unnamed_cause(const struct module *module) {
         [MODULE_KERNEL] = "the kernel lists no symbol for this code",
         [MODULE_ANONYMOUS] = "the map has no line for this code, or several that it could be",
         [MODULE_NAMED] = "",
+        [MODULE_STATE] = "",
     };
     return module->failure[0] ? module->failure : usual[module->kind];
 }

@@ -18,6 +18,7 @@ struct build {
     struct node_sites *sites;
     struct reduced *reduced;
     VEC(uint8_t) site_passes;
+    VEC(uint8_t) site_is_left_out;
 };
 
 /* What a stack node has become. */
@@ -26,6 +27,12 @@ struct reduced_node {
     bool passes, truncated;
 };
 
+/* Every wait ends in these, so without them its leaf says what it waited for. */
+static bool is_scheduler(const struct profile *profile, const struct site *site) {
+    const char *name = profile_text(profile, site->sym);
+    return site->flags & SITE_KERNEL && (streq(name, "schedule") || streq(name, "__schedule"));
+}
+
 static void filter_sites(struct build *build) {
     const struct query *query = build->scan.query;
     const struct profile *profile = build->profile;
@@ -33,6 +40,8 @@ static void filter_sites(struct build *build) {
         const char *dso = profile_text(profile, site->key.dso), *slash = strrchr(dso, '/');
         bool dso_passes = pattern_filter_passes(&query->dsos, dso) ||
                           (slash && pattern_filter_passes(&query->dsos, slash + 1));
+        vec_push(&build->site_is_left_out,
+                 query->needs & NEED_WALL && is_scheduler(profile, &site->key));
         vec_push(&build->site_passes,
                  dso_passes &&
                      pattern_filter_passes(&query->syms, profile_text(profile, site->key.sym)));
@@ -60,9 +69,12 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
             count = *site++;
         }
         for (; count; count--, site++) {
+            if (build->site_is_left_out.items[*site] && node.path != PATH_ROOT)
+                continue;
             struct path path = {*site, node.path};
             node.path = table_intern(&reduced.paths, &path);
-            node.passes = build->site_passes.items[*site] || (filter_callers && node.passes);
+            if (!(profile_site(build->profile, *site)->flags & SITE_MARKER))
+                node.passes = build->site_passes.items[*site] || (filter_callers && node.passes);
         }
         nodes[i] = node;
     }
@@ -140,8 +152,9 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
 static void add_up(struct profile *profile) {
     vec_foreach(cell, &profile->cells) {
         struct event_info *event = &profile->facts.events.items[cell->key.event];
-        const struct site *site =
-            profile_site(profile, profile_path(profile, cell->key.stack)->site);
+        uint32_t leaf = cell->key.stack;
+        profile_strip_state(profile, &leaf);
+        const struct site *site = profile_site(profile, profile_path(profile, leaf)->site);
         event->samples += cell->samples;
         event->total += cell->period;
         profile->samples += cell->samples;
@@ -192,6 +205,10 @@ static int no_data(struct source *source, const struct facts *facts, struct erro
 static int run(struct build *build, struct source *source, struct error *err) {
     struct profile *profile = build->profile;
     struct scan *scan = &build->scan;
+    if (profile->needs & NEED_WALL && !source->tree)
+        return error_set(
+            err, ERROR_UNSUPPORTED,
+            "wall time needs a session that was started with --off-cpu, or its snapshot file");
     if (source->warning)
         facts_warn(&profile->facts, "%s", source->warning);
     int r = profile->needs & NEED_EACH_SAMPLE
@@ -244,6 +261,7 @@ int profile_build_with(struct source *source, const struct query *query, unsigne
     free(build.sites);
     free(build.reduced);
     vec_free(&build.site_passes);
+    vec_free(&build.site_is_left_out);
     scan_free(&build.scan);
     if (r >= 0)
         *ret = TAKE_PTR(profile);

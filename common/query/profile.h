@@ -9,7 +9,9 @@ enum site_flag {
     SITE_KERNEL = 1 << 0,
     SITE_JIT = 1 << 1,
     SITE_UNNAMED = 1 << 2,
-    SITE_MARKER = 1 << 3, /* "[truncated]": no code at all */
+    SITE_MARKER = 1 << 3,   /* "[truncated]": no code at all */
+    SITE_RUNNABLE = 1 << 4, /* markers too: the leaves of waits, in wall time */
+    SITE_BLOCKED = 1 << 5,
 };
 
 /* A frame, by name. The strings are ids. */
@@ -95,6 +97,16 @@ static inline struct place profile_place(const struct profile *profile, const st
 
 static inline const struct label *profile_label(const struct profile *profile, uint32_t id) {
     return &profile->labels.items[id].key;
+}
+
+/* The state that a cell's stack stands for. A wait's `*path` becomes that of its code. */
+static inline enum wall_state profile_strip_state(const struct profile *profile, uint32_t *path) {
+    const struct path *leaf = profile_path(profile, *path);
+    uint32_t flags = profile->needs & NEED_WALL ? profile_site(profile, leaf->site)->flags : 0;
+    if (!(flags & (SITE_RUNNABLE | SITE_BLOCKED)))
+        return WALL_RUNNING;
+    *path = leaf->parent;
+    return flags & SITE_BLOCKED ? WALL_BLOCKED : WALL_RUNNABLE;
 }
 
 /* For a view of one event: the first selected that has samples, else the first selected. */

@@ -13,6 +13,7 @@
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
 #define UNEXPLAINED_GAP "the recording of this time is missing"
+#define NO_WALL_GAP "no wall time was recorded then"
 #define DELETED_GAP "the recording of this time was deleted during the query"
 
 struct stored_module {
@@ -42,6 +43,7 @@ struct pass {
     VEC(struct block_job) jobs;
     size_t run_length;
     int64_t covered_usec; /* by the slices so far */
+    bool lacks_wall_time; /* that was asked for, in some of them */
     bool after_deleted;   /* the last of them had gone when it was opened */
 };
 
@@ -118,14 +120,30 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
     }
 }
 
+static void plan_wall_time(struct pass *pass, struct open_slice *open) {
+    const struct slice *slice = &open->slice;
+    struct facts *facts = pass->scan->facts;
+    open->state_module =
+        number_module(pass->stored, &(struct module){MODULE_STATE, "[state]", "", ""});
+    if (slice->catalog.has_wall_time)
+        block_number_event(facts, &(struct catalog_event){WALL_EVENT, "ns"});
+    else
+        facts_add_gap(facts, slice->name.start_usec, slice->catalog.covered_usec, NO_WALL_GAP);
+    pass->lacks_wall_time |= !slice->catalog.has_wall_time;
+}
+
 /* In the order of the slices, so that ids do not depend on which worker was first. */
 static void plan_slice(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
     gather_facts(pass, slice);
     vec_foreach(module, &slice->catalog.modules)
         vec_push(&open->modules, number_module(pass->stored, module));
-    vec_foreach(event, &slice->catalog.events)
-        vec_push(&open->events, block_number_event(pass->scan->facts, event));
+    bool wall = pass->scan->query->needs & NEED_WALL;
+    if (wall)
+        plan_wall_time(pass, open);
+    else
+        vec_foreach(event, &slice->catalog.events)
+            vec_push(&open->events, block_number_event(pass->scan->facts, event));
     struct counting *counting = pass->scan->query->counting;
     bool wants_samples = !counting || counting_plan(counting, &slice->catalog,
                                                     pass->scan->facts->until_usec, &open->counted);
@@ -133,7 +151,8 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
         if (!number_filter_passes(&pass->scan->query->cpus, segment->cpu))
             continue;
         vec_foreach(entry, &segment->index.blocks) {
-            if ((entry->kind == BLOCK_SAMPLES && wants_samples) ||
+            if ((entry->kind == BLOCK_SAMPLES && wants_samples && !wall) ||
+                (entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) ||
                 (entry->kind == BLOCK_COUNTS && counting))
                 vec_push(&pass->jobs, {open, segment, entry});
         }
@@ -145,6 +164,8 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
     int r = 0;
     if (job->entry->kind == BLOCK_SAMPLES)
         block_count(scan, worker, &scan->tallies[index], job);
+    else if (job->entry->kind == BLOCK_SPANS)
+        block_count_spans(scan, worker, &scan->tallies[index], job);
     else
         r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
                                job->entry, &worker->reader);
@@ -289,10 +310,14 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     if (r >= 0)
         r = run_batch(&pass, err);
     explain_tail(&pass);
+    if (r >= 0 && pass.lacks_wall_time && facts->events.len == 0)
+        r = error_set(err, ERROR_FAILED,
+                      "no wall time was recorded; attach with --off-cpu for that");
 
     for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
          worker++) {
         facts->damaged_blocks += worker->damaged_blocks;
+        facts->borrowed_ns += worker->borrowed_ns;
         block_worker_free(worker);
     }
     free(pass.workers);

@@ -85,6 +85,10 @@ static void read_places(struct loader *loader, struct cursor *record) {
     }
 }
 
+static void read_wall(struct loader *loader, struct cursor *record) {
+    loader->catalog->has_wall_time = true;
+}
+
 static void read_interval(struct loader *loader, struct cursor *record) {
     int64_t since_usec = read_instant(record), length_usec = read_instant(record);
     if (!record->failed && length_usec >= 0)
@@ -184,6 +188,7 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_LOSS] = read_loss,     [RECORD_GAP] = read_gap,
     [RECORD_MARK] = read_mark,     [RECORD_COUNTERS] = read_counters,
     [RECORD_PLACES] = read_places, [RECORD_INTERVAL] = read_interval,
+    [RECORD_WALL] = read_wall,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {

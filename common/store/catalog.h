@@ -56,6 +56,7 @@ struct catalog {
     VEC(struct catalog_loss) losses;
     VEC(struct catalog_gap) gaps;
     VEC(struct catalog_mark) marks;
+    bool has_wall_time;
     unsigned damaged_blocks;
     struct arena text;
 };

@@ -31,6 +31,7 @@ enum record_type {
     RECORD_COUNTERS,
     RECORD_PLACES,
     RECORD_INTERVAL,
+    RECORD_WALL,
 };
 
 struct slice_name {

@@ -10,5 +10,6 @@ common_sources += files(
   'segment.c',
   'slice.c',
   'slice_writer.c',
+  'spans.c',
   'tree.c',
 )

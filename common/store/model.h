@@ -4,13 +4,15 @@
 #include "base/table.h"
 #include "unwind/unwind.h"
 
-/* The numbers of both enums are stored. */
+/* The numbers of these enums are stored. */
 enum module_kind {
     MODULE_UNKNOWN,
     MODULE_FILE,
     MODULE_KERNEL,
     MODULE_ANONYMOUS, /* executable memory without a file, as a JIT compiler makes */
     MODULE_NAMED,     /* one function that the kernel announced; `key` is its name */
+    MODULE_STATE,     /* never stored: of the leaf that a query adds to a wait, whose offset is its
+                         state */
 };
 
 enum loss_kind {
@@ -21,6 +23,13 @@ enum loss_kind {
     LOSS_INVALID_CHAINS,
     LOSS_UNKNOWN_RECORDS,
     LOSS_KINDS,
+};
+
+enum wall_state {
+    WALL_RUNNING,
+    WALL_RUNNABLE,
+    WALL_BLOCKED,
+    WALL_STATES,
 };
 
 #define KERNEL_PATH "[kernel.kallsyms]"

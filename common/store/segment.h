@@ -18,7 +18,8 @@ enum block_kind {
     BLOCK_RECORDS,
     BLOCK_SAMPLES,
     BLOCK_COUNTS,
-    BLOCK_PART = 6,
+    BLOCK_SPANS,
+    BLOCK_PART,
     BLOCK_DIRECTORY,
 };
 

@@ -31,6 +31,7 @@ struct cpu_segment {
     uint32_t key; /* the CPU */
     struct segment_writer segment;
     VEC(struct stored_sample) samples;
+    struct stored_spans spans;
     struct stored_counts counts; /* of the interval that has not ended */
     VEC(struct count_block) count_blocks;
 };
@@ -51,6 +52,7 @@ struct slice_writer {
     struct segment_writer task_segment;
     TABLE(struct cpu_segment) cpus;
     uint64_t unwritten_samples, written_bytes;
+    bool has_unwritten_spans;
 };
 
 /* Makes a record of the scratch buffer, and empties that. */
@@ -87,6 +89,7 @@ void slice_writer_free(struct slice_writer *writer) {
     vec_foreach(cpu, &writer->cpus) {
         buffer_free(&cpu->segment.index);
         vec_free(&cpu->samples);
+        vec_free(&cpu->spans.all);
         vec_free(&cpu->counts.all);
         vec_foreach(block, &cpu->count_blocks)
             buffer_free(&block->payload);
@@ -153,6 +156,16 @@ void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
     writer->unwritten_samples++;
 }
 
+void slice_writer_begin_wall(struct slice_writer *writer) {
+    end_record(writer, RECORD_WALL);
+}
+
+void slice_writer_span(struct slice_writer *writer, uint32_t cpu, const struct stored_span *span) {
+    struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
+    vec_push(&segment->spans.all, *span);
+    writer->has_unwritten_spans = true;
+}
+
 void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places,
                          size_t count) {
     buffer_put_varint(&writer->scratch, count);
@@ -211,7 +224,8 @@ void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t u
 
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
     return (struct slice_load){
-        .unwritten = writer->unwritten_samples || writer->records.len || writer->intervals.len,
+        .unwritten = writer->unwritten_samples || writer->has_unwritten_spans ||
+                     writer->records.len || writer->intervals.len,
         .unwritten_samples = writer->unwritten_samples,
         .definitions =
             writer->stacks.nodes.len + writer->tasks.items.all.len + writer->modules.items.all.len,
@@ -312,6 +326,24 @@ static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum
     return flush_records(writer, covered_usec, how);
 }
 
+static void encode_spans(struct slice_writer *writer, struct cpu_segment *cpu) {
+    size_t all = TAKE(cpu->spans.all.len, 0);
+    for (size_t done = 0; done < all; done += SPANS_MAX_PER_BLOCK) {
+        const struct stored_span *spans = cpu->spans.all.items + done;
+        size_t count = MIN(all - done, SPANS_MAX_PER_BLOCK);
+        int64_t first_usec = INT64_MAX, last_usec = INT64_MIN;
+        for (size_t i = 0; i < count; i++) {
+            first_usec = MIN(first_usec, spans[i].since_usec);
+            last_usec = MAX(last_usec, spans[i].until_usec);
+        }
+        spans_encode(spans, count, first_usec, &writer->scratch);
+        segment_add_block(&cpu->segment, writer->zstd, BLOCK_SPANS, first_usec, last_usec,
+                          &writer->scratch, &writer->bytes);
+        writer->scratch.len = 0;
+    }
+    writer->has_unwritten_spans = false;
+}
+
 static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum slice_flush how) {
     for (size_t done = 0; done < cpu->samples.len; done += COLUMNS_MAX_SAMPLES) {
         const struct stored_sample *samples = cpu->samples.items + done;
@@ -332,6 +364,7 @@ static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum 
         buffer_free(&block->payload);
     }
     cpu->count_blocks.len = 0;
+    encode_spans(writer, cpu);
     char file[sizeof(CPU_FILE_PREFIX) + 10];
     snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, cpu->key);
     int r = append(writer, file, &cpu->segment, how);

@@ -6,6 +6,7 @@
 #include "store/columns.h"
 #include "store/layout.h"
 #include "store/model.h"
+#include "store/spans.h"
 
 struct slice_start {
     struct slice_name name;
@@ -34,6 +35,10 @@ uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_fra
 /* `cpu` is below STORE_MAX_CPUS. */
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample);
+
+/* Says that the slice has wall time, even if it comes to have no span. */
+void slice_writer_begin_wall(struct slice_writer *writer);
+void slice_writer_span(struct slice_writer *writer, uint32_t cpu, const struct stored_span *span);
 
 void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places, size_t count);
 void slice_writer_count(struct slice_writer *writer, uint32_t cpu,

@@ -84,6 +84,10 @@ uint64_t unwind_register_mask(enum unwind_arch arch) {
     return arches[arch] ? arches[arch]->sample_mask : 0;
 }
 
+uint64_t unwind_least_register_mask(enum unwind_arch arch) {
+    return arches[arch] ? UINT64_C(3) << (arches[arch]->sample_pc - 1) : 0;
+}
+
 struct unwinder *unwinder_new(void) {
     return xnew(struct unwinder, 1);
 }

@@ -73,3 +73,6 @@ enum unwind_arch unwind_arch_from_name(const char *machine);
 
 /* The sample_regs_user to ask the kernel for. */
 uint64_t unwind_register_mask(enum unwind_arch arch);
+
+/* That of the stack pointer and the program counter alone, which come in this order. */
+uint64_t unwind_least_register_mask(enum unwind_arch arch);

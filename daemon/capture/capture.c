@@ -1,7 +1,7 @@
 #include "capture/capture.h"
 
 #include "base/pool.h"
-#include "capture/reader.h"
+#include "capture/peeker.h"
 
 #define FEED_BYTES (32 * MIB)
 #define FEED_BYTES_PER_CPU (4 * MIB)
@@ -13,6 +13,8 @@
 /* How often /proc is read for what nothing announces: everything, where the connector is silent;
  * moves, where samples do not show cgroups; and a user's process that stops being dumpable. */
 #define RESCAN_NS (10 * NS_PER_SEC)
+
+#define SWITCHES_RING_BYTES (4 * MIB)
 
 #define STUCK_NS (5 * NS_PER_SEC)
 
@@ -26,7 +28,8 @@ struct capture {
     struct reader reader; /* whose lock guards the rest */
     pthread_cond_t repair_wanted;
     bool quitting;
-    session_mask taken; /* the slots of sessions that are starting, live or stopping */
+    struct peeker *peeker; /* once a session has wanted wall time */
+    session_mask taken;    /* the slots of sessions that are starting, live or stopping */
     session_mask deserted;
     session_mask by_cgroup; /* those whose targets depend on cgroups */
     int64_t rescan_ns;
@@ -58,6 +61,8 @@ static void on_drained(void *context) {
         capture->rescan_ns = reader->tick_ns + RESCAN_NS;
         tracker_want(tracker, REPAIR_THREADS);
     }
+    if (reader->merge.wall.wanted.all.len)
+        peeker_take(capture->peeker, &reader->merge.wall.wanted);
     if (tracker->wanted && reader->live)
         pthread_cond_signal(&capture->repair_wanted);
 
@@ -165,6 +170,8 @@ void capture_free(struct capture *capture) {
     pthread_cond_signal(&capture->repair_wanted);
     unlock(capture);
     pthread_join(capture->repairer, NULL);
+    if (capture->peeker)
+        peeker_stop(capture->peeker);
     reader_stop(&capture->reader);
     recorder_free(capture->recorder);
     free(capture);
@@ -210,6 +217,21 @@ static int open_streams(struct reader *reader, const struct capture_request *req
     return r;
 }
 
+static int open_wall_streams(struct capture *capture, struct sampling sampling,
+                             session_mask session, struct error *err) {
+    struct reader *reader = &capture->reader;
+    capture->peeker = capture->peeker ?: peeker_start(reader);
+    if (!capture->peeker)
+        return error_set(err, ERROR_LIMIT, "cannot start the thread that reads sleepers' stacks");
+    uint32_t id;
+    sampling.frequency_hz = PACE_STACKS_PER_SEC;
+    int r = reader_use_stream(reader, stream_switches_attr(), NULL, 0, SWITCHES_RING_BYTES, session,
+                              &id, err);
+    return r < 0 ? r
+                 : reader_use_stream(reader, sampling_wait_attr(&sampling), NULL, 0,
+                                     sampling_ring_bytes(&sampling), session, &id, err);
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -218,6 +240,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     tracker_add_target(tracker, slot, request->target);
     capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
     int r = open_streams(reader, request, session, err);
+    if (r >= 0 && request->off_cpu)
+        r = open_wall_streams(capture, request->sampling, session, err);
     if (r < 0)
         return r;
 
@@ -245,10 +269,17 @@ static int start_locked(struct capture *capture, const struct capture_request *r
                                                   .time_ns = now_ns,
                                                   .start = request->recording});
     reader_admit(reader, session);
+    if (request->off_cpu) {
+        wall_settle(&reader->merge.wall, reader->merge.wall.sessions | session, now_ns);
+        reader_drain(reader, false); /* which has the sleepers' stacks read at once */
+    }
     return 0;
 }
 
 static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
+    struct wall *wall = &capture->reader.merge.wall;
+    if (wall->sessions & SLOT_MASK(slot))
+        wall_settle(wall, wall->sessions & ~SLOT_MASK(slot), now_ns);
     reader_release(&capture->reader, SLOT_MASK(slot));
     tracker_remove_target(&capture->reader.tracker, slot, now_ns);
     capture->deserted &= ~SLOT_MASK(slot);

@@ -7,6 +7,7 @@ void merge_free(struct merge *merge) {
     vec_free(&merge->notices.all);
     vec_free(&merge->sampled);
     vec_free(&merge->heap);
+    wall_free(&merge->wall);
     buffer_free(&merge->scratch);
 }
 
@@ -18,14 +19,25 @@ static void report(struct merge *merge, const struct lane *lane, int64_t time_ns
 }
 
 static enum loss_kind contents(const struct lane *lane) {
-    return lane->stream->is_tracking ? LOSS_RECORDS : LOSS_SAMPLES;
+    return lane->stream->role == ROLE_TASKS ? LOSS_RECORDS : LOSS_SAMPLES;
 }
 
-/* Lost readings are reported by the meter, as the time that they covered. */
+/* Lost readings are reported by the meter, as the time that they covered. A wait whose stack was
+ * lost is like any other that has none. */
 static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
-    if (total > lane->lost_reported && !lane->stream->is_counting)
-        report(merge, lane, time_ns, contents(lane), total - TAKE(lane->lost_reported, total),
-               RING_FULL);
+    enum stream_role role = lane->stream->role;
+    if (total <= lane->lost_reported || role == ROLE_COUNTS)
+        return;
+    uint64_t count = total - TAKE(lane->lost_reported, total);
+    if (role == ROLE_WAIT_STACKS) {
+        lane->pace.samples += count;
+    } else if (role == ROLE_SWITCHES) {
+        feed_loss(merge->tracker->map.feed, lane->stream->sessions, time_ns, LOSS_RECORDS, count,
+                  "a ring of context switches was full, so some wall time is in the wrong state");
+        wall_lost(&merge->wall, time_ns);
+    } else {
+        report(merge, lane, time_ns, contents(lane), count, RING_FULL);
+    }
 }
 
 /* Finds the time of a lane's next record. False if there is none up to the horizon. */
@@ -69,8 +81,10 @@ static void take_reading(struct merge *merge, const struct merge_head *head, siz
 }
 
 static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
-    const struct lane *lane = head->lane;
+    struct lane *lane = head->lane;
     const struct stream *stream = lane->stream;
+    bool is_wait = stream->role == ROLE_WAIT_STACKS;
+    lane->pace.samples += is_wait;
     if (!head->has_origin) {
         report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
         return;
@@ -78,26 +92,31 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     /* The cgroup decides membership as the ids do, though the kernel puts it last. */
     if (stream->layout.sample_type & PERF_SAMPLE_CGROUP)
         tracker_place(merge->tracker, head->origin.tid, ring_last_word(&lane->ring, size_bytes));
-    if (stream->is_counting) {
+    if (stream->role == ROLE_COUNTS) {
         take_reading(merge, head, size_bytes);
         return;
     }
     if (lane->cpu >= merge->sampled.len)
         vec_resize(&merge->sampled, lane->cpu + 1);
-    merge->sampled.items[lane->cpu] = head->origin;
+    if (!is_wait)
+        merge->sampled.items[lane->cpu] = head->origin;
 
     session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
     if (!sessions)
         return;
     struct feed *feed = merge->tracker->map.feed;
     struct sample_message message = {stream->id, stream->max_chain,
-                                     stream->layout.user_register_mask};
+                                     stream->layout.user_register_mask, .is_wait = is_wait};
     if (!sample_parse(&stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
                       &message.sample)) {
         feed_loss(feed, sessions, head->time_ns, LOSS_INVALID_CHAINS, 1, "");
         return;
     }
     message.sample.origin.cpu = lane->cpu;
+    if (sessions & merge->wall.sessions && (is_wait || stream->attr.exclude_idle))
+        message.stack = wall_sample(&merge->wall, &message.sample, is_wait);
+    if (is_wait && !message.stack)
+        return;
     tracker_annotate(merge->tracker, &message);
     feed_sample(feed, sessions, &message);
 }
@@ -109,8 +128,11 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
                       &change))
         change.kind = CHANGE_UNKNOWN;
     switch (change.kind) {
-    case CHANGE_FORK:
     case CHANGE_EXIT:
+        wall_exit(&merge->wall, &change);
+        tracker_change(merge->tracker, &change);
+        break;
+    case CHANGE_FORK:
     case CHANGE_RENAME:
     case CHANGE_EXEC:
     case CHANGE_MAP:
@@ -118,7 +140,10 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
         tracker_change(merge->tracker, &change);
         break;
     case CHANGE_SWITCH:
-        meter_switch(&lane->meter, merge->tracker, lane->stream->sessions, &change);
+        if (lane->stream->role == ROLE_COUNTS)
+            meter_switch(&lane->meter, merge->tracker, lane->stream->sessions, &change);
+        else
+            wall_switch(&merge->wall, &change, lane->cpu);
         break;
     case CHANGE_KERNEL_SYMBOL:
         feed_change(merge->tracker->map.feed, lane->stream->sessions, &change, false);
@@ -145,8 +170,9 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
 
 /* At the same instant, a task record goes before the samples that it may explain. */
 static bool is_before(const struct merge_head *a, const struct merge_head *b) {
-    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns
-                                    : a->lane->stream->is_tracking > b->lane->stream->is_tracking;
+    return a->time_ns != b->time_ns
+               ? a->time_ns < b->time_ns
+               : (a->lane->stream->role == ROLE_TASKS) > (b->lane->stream->role == ROLE_TASKS);
 }
 
 static void sift_down(struct merge *merge, size_t at) {
@@ -215,19 +241,21 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
 }
 
 void merge_settle(struct merge *merge, int64_t time_ns) {
-    session_mask counting = 0;
+    session_mask counting = merge->wall.sessions;
     vec_foreach(entry, &merge->streams) {
         const struct stream *stream = *entry;
-        counting |= stream->is_counting ? stream->sessions : 0;
+        counting |= stream->role == ROLE_COUNTS ? stream->sessions : 0;
         vec_foreach(lane, &stream->lanes) {
             report_lost(merge, lane, lane->lost_polled, time_ns);
-            if (stream->is_counting)
+            if (stream->role == ROLE_COUNTS)
                 meter_close(&lane->meter, merge->tracker, stream->sessions,
                             lane->cpu < merge->sampled.len ? &merge->sampled.items[lane->cpu]
                                                            : NULL,
                             stream->id, lane->cpu);
         }
     }
+    if (merge->wall.sessions)
+        wall_settle(&merge->wall, merge->wall.sessions, time_ns);
     if (counting)
         feed_message(
             merge->tracker->map.feed,

@@ -5,7 +5,7 @@
 
 #include "capture/stream.h"
 #include "perf/connector.h"
-#include "watch/tracker.h"
+#include "wall/wall.h"
 
 struct merge_head {
     int64_t time_ns;
@@ -14,11 +14,12 @@ struct merge_head {
     bool has_origin;
 };
 
-/* Set `tracker`, and add the streams; the rest starts as zeroes. */
+/* Set `tracker`, in `wall` too, and add the streams; the rest starts as zeroes. */
 struct merge {
     struct tracker *tracker;
     VEC(struct stream *) streams;
     struct notices notices;
+    struct wall wall;
     int64_t horizon_ns;                /* of the last run */
     VEC(struct record_origin) sampled; /* by CPU: whose the last sample was */
     VEC(struct merge_head) heap;
@@ -32,6 +33,6 @@ void merge_free(struct merge *merge);
  * Whatever caused such a record was then written before it, so is seen too, on whichever CPU. */
 void merge_run(struct merge *merge, int64_t horizon_ns);
 
-/* After the lanes have been polled and then run: reports their losses, and ends the counters'
- * interval. */
+/* After the lanes have been polled and then run: reports their losses, and ends the interval of the
+ * counters and of wall time. */
 void merge_settle(struct merge *merge, int64_t time_ns);

@@ -3,6 +3,8 @@ daemon_sources += files(
   'count_plan.c',
   'merge.c',
   'meter.c',
+  'pace.c',
+  'peeker.c',
   'reader.c',
   'ring.c',
   'sampling.c',

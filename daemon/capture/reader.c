@@ -36,7 +36,7 @@ static void reopen_lanes(struct reader *reader, int64_t now_ns) {
         struct stream *stream = *entry;
 
         size_t opened = stream_reopen(stream, &reader->cpus);
-        if (opened && stream->is_tracking) {
+        if (opened && stream->role == ROLE_TASKS) {
             feed_loss(reader->tracker.map.feed, reader->live, now_ns, LOSS_RECORDS, opened,
                       "a CPU came online, and up to two seconds of it were missed");
             tracker_want(&reader->tracker, REPAIR_MAPPINGS);
@@ -53,6 +53,11 @@ int64_t reader_drain(struct reader *reader, bool check) {
     if (reader->connector_fd >= 0)
         connector_read(reader->connector_fd, &reader->merge.notices);
     merge_run(&reader->merge, now_ns);
+    wall_search(&reader->merge.wall, now_ns);
+    vec_foreach(stream, &reader->merge.streams) {
+        if ((*stream)->role == ROLE_WAIT_STACKS)
+            stream_pace(*stream, now_ns);
+    }
     if (check) {
         reader->check_ns = now_ns + CHECK_NS - TICK_NS / 2; /* so it falls on a tick */
         merge_settle(&reader->merge, now_ns);
@@ -127,7 +132,7 @@ static void *run(void *context) {
 
 int reader_start(struct reader *reader, struct error *err) {
     pthread_mutex_init(&reader->lock, NULL);
-    reader->merge.tracker = &reader->tracker;
+    reader->merge.tracker = reader->merge.wall.tracker = &reader->tracker;
     reader->connector_fd = -1;
     reader->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int r =

@@ -17,4 +17,7 @@ struct sampling {
 
 struct perf_event_attr sampling_attr(const struct sampling *sampling, const struct event *event);
 
+/* For the stacks at which threads leave a CPU. */
+struct perf_event_attr sampling_wait_attr(const struct sampling *sampling);
+
 size_t sampling_ring_bytes(const struct sampling *sampling);

@@ -24,15 +24,33 @@ struct perf_event_attr stream_tracking_attr(void) {
     };
 }
 
+struct perf_event_attr stream_switches_attr(void) {
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_period = 1,
+        .context_switch = true,
+    };
+}
+
+/* The events of a stream of samples are set later, so only that of wait stacks has one here. */
+static enum stream_role role_of(const struct perf_event_attr *attr) {
+    return attr->task                                       ? ROLE_TASKS
+           : attr->read_format & PERF_FORMAT_GROUP          ? ROLE_COUNTS
+           : attr->context_switch                           ? ROLE_SWITCHES
+           : attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ? ROLE_WAIT_STACKS
+                                                            : ROLE_SAMPLES;
+}
+
 struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes) {
     struct stream *stream = xnew(struct stream, 1);
     stream->attr = *attr;
-    stream->is_tracking = attr->task;
+    stream->role = role_of(attr);
     stream->layout = record_layout_of(attr);
     stream->layout.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     stream->layout.sample_id_all = true;
     stream->layout.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
-    stream->is_counting = attr->read_format & PERF_FORMAT_GROUP;
+
     stream->max_chain = (uint32_t)sysfs_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < ring_bytes;)
         stream->ring_bytes *= 2;
@@ -117,7 +135,7 @@ static int lane_open(struct lane *lane) {
         lane_close(lane);
         return r;
     }
-    if (stream->is_counting)
+    if (stream->role == ROLE_COUNTS)
         lane->meter = (struct meter){stream->events.all.len, !stream->attr.sample_period,
                                      stream->events.all.items[0].is_gauge};
     return 0;
@@ -151,7 +169,7 @@ static int explain(const struct stream *stream, int code, struct error *err) {
                                max_hz);
     if (code == -ENOENT || code == -EOPNOTSUPP || code == -ENODEV || code == -ENOSYS)
         return error_set(err, ERROR_UNSUPPORTED, "this machine cannot %s %s",
-                         stream->is_counting ? "count" : "sample", name);
+                         stream->role == ROLE_COUNTS ? "count" : "sample", name);
     return error_errno(err, code, "cannot open %s", name);
 }
 
@@ -193,11 +211,19 @@ void lane_poll(struct lane *lane) {
     lane->dead = !readings_next(&readings, &reading) || readings.enabled_ns == lane->enabled_ns;
     lane->enabled_ns = readings.enabled_ns;
     lane->lost_polled = reading.lost;
-    if (!lane->stream->is_counting || lane->dead)
+    if (lane->stream->role != ROLE_COUNTS || lane->dead)
         return;
     /* A group is broken up when its CPU goes offline. */
     lane->dead = !meter_parse(&lane->meter, format, cursor, &lane->meter.polled);
     lane->meter.polled_ns = lane->dead ? 0 : monotonic_ns();
+}
+
+void stream_pace(struct stream *stream, int64_t time_ns) {
+    vec_foreach(lane, &stream->lanes) {
+        uint64_t period = lane->fd >= 0 ? pace_review(&lane->pace, time_ns) : 0;
+        if (period)
+            ioctl(lane->fd, PERF_EVENT_IOC_PERIOD, &period);
+    }
 }
 
 size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {

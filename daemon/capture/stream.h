@@ -4,8 +4,17 @@
 
 #include "base/error.h"
 #include "capture/meter.h"
+#include "capture/pace.h"
 #include "capture/ring.h"
 #include "perf/events.h"
+
+enum stream_role {
+    ROLE_SAMPLES,
+    ROLE_TASKS,
+    ROLE_COUNTS,
+    ROLE_SWITCHES,    /* their records, for wall time */
+    ROLE_WAIT_STACKS, /* and the stacks at some of them */
+};
 
 struct stream;
 
@@ -20,6 +29,7 @@ struct lane {
     bool dead; /* its CPU has been offline, which ends an event for good and without a word */
     VEC(int) member_fds;
     struct meter meter;
+    struct pace pace;
 };
 
 struct stream {
@@ -30,7 +40,7 @@ struct stream {
     uint32_t max_chain;
     size_t ring_bytes, wanted_ring_bytes;
     size_t wake_bytes; /* 0 for a quarter of the ring */
-    bool is_tracking, is_counting;
+    enum stream_role role;
     session_mask users;    /* who keeps it open */
     session_mask sessions; /* who gets its samples */
     VEC(struct lane) lanes;
@@ -38,6 +48,9 @@ struct stream {
 
 /* The event that carries task records, and no samples. */
 struct perf_event_attr stream_tracking_attr(void);
+
+/* The event that carries a record of each context switch. */
+struct perf_event_attr stream_switches_attr(void);
 
 /* A stream without lanes. `ring_bytes` is rounded up to a power of two. */
 struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes);
@@ -51,6 +64,9 @@ void stream_free(struct stream *stream);
 
 /* Asks the kernel for an open lane's losses and counts, and whether it is dead. */
 void lane_poll(struct lane *lane);
+
+/* For ROLE_WAIT_STACKS: keeps each lane within its budget. */
+void stream_pace(struct stream *stream, int64_t time_ns);
 
 /* Closes the dead lanes, which must have been drained, and opens those that are missing for `cpus`.
  * Returns how many it opened. */

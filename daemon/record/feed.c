@@ -20,6 +20,8 @@ void message_open(struct message *message) {
     const char *data = (const char *)(message + 1);
     if (message->type == MESSAGE_CHANGE)
         message->change.text = data;
+    if (message->type == MESSAGE_SPAN)
+        message->span.cgroup = data;
     if (message->type == MESSAGE_SAMPLE) {
         struct sample *sample = &message->sample.sample;
         sample->chain = data;
@@ -98,8 +100,9 @@ void feed_sample(struct feed *feed, session_mask sessions, const struct sample_m
                               .time_ns = sample->sample.origin.time_ns,
                               .sample = *sample};
     struct sample *copy = &message.sample.sample;
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes / 4 * 3)) {
-        shed(feed, sessions, LOSS_SAMPLES, message.time_ns);
+    if (unlikely(feed->backlog_bytes > feed->limit_bytes / 4 * (sample->is_wait ? 1 : 3))) {
+        shed(feed, sample->is_wait ? 0 : sessions, LOSS_SAMPLES, message.time_ns);
+        shared_stack_abandon(sample->stack);
         return;
     }
     if (unlikely(feed->backlog_bytes > feed->limit_bytes / 2) &&
@@ -145,6 +148,19 @@ void feed_counts(struct feed *feed, session_mask sessions, const struct counts_m
     size_t size_bytes = offsetof(struct group_reading, values) + event_count * sizeof(uint64_t);
     begin(feed, &message, size_bytes);
     buffer_put(&feed->filling, sum, size_bytes);
+    end(feed);
+}
+
+void feed_span(struct feed *feed, session_mask sessions, const struct span_message *span) {
+    if (unlikely(feed->backlog_bytes > feed->limit_bytes) || !sessions) {
+        shed(feed, sessions, LOSS_RECORDS, span->until_ns);
+        shared_stack_unref(span->stack);
+        return;
+    }
+    struct message message = {
+        .type = MESSAGE_SPAN, .sessions = sessions, .time_ns = span->until_ns, .span = *span};
+    begin(feed, &message, strlen(span->cgroup) + 1);
+    buffer_put_string(&feed->filling, span->cgroup);
     end(feed);
 }
 

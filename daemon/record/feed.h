@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "perf/record.h"
+#include "record/shared_stack.h"
 #include "store/model.h"
 #include "timeline/timeline.h"
 
@@ -26,7 +27,8 @@ enum message_type {
     MESSAGE_FORGET,    /* no more will be heard of a thread, or with a tid of 0, of a process */
     MESSAGE_DESCRIBED, /* a process's mappings have been sent */
     MESSAGE_COUNTS,
-    MESSAGE_INTERVAL, /* the counts since the one before are all that there are */
+    MESSAGE_SPAN,
+    MESSAGE_INTERVAL, /* the counts and spans since the one before are all that there are */
     MESSAGE_LOSS,
     MESSAGE_START,
     MESSAGE_TICK, /* all that came before its time has been sent */
@@ -41,6 +43,21 @@ struct sample_message {
     struct sample sample; /* its pointers are good only after message_open() */
     const char *cgroup;   /* likewise; may be NULL in what is sent */
     bool undescribed;     /* its process has just joined, and the mappings are yet to be read */
+    struct shared_stack *stack; /* a reference to one that gets its frames, or NULL */
+    bool is_wait;               /* so it is wanted only for that, and is the first to be shed */
+};
+
+/* Time that a thread spent in one state under one stack, between two instants. */
+struct span_message {
+    int64_t since_ns, until_ns, total_ns;
+    int64_t interval_ns; /* no span that follows it starts earlier */
+    enum wall_state state;
+    struct shared_stack *stack; /* a reference, or NULL */
+    bool borrowed;
+    uint32_t cpu;
+    int32_t pid, tid;
+    struct thread_state thread;
+    const char *cgroup; /* good only after message_open() */
 };
 
 #define GROUP_MAX_EVENTS 33
@@ -73,6 +90,7 @@ struct message {
     union {
         struct sample_message sample;
         struct counts_message counts;
+        struct span_message span;
         struct {
             struct change change; /* likewise */
             bool from_proc;
@@ -112,12 +130,13 @@ struct feed {
 void feed_init(struct feed *feed, size_t limit_bytes);
 void feed_free(struct feed *feed);
 
-/* The producer's side. Only samples, counts and changes are ever shed. */
+/* The producer's side. Only samples, counts, spans and changes are ever shed. */
 void feed_sample(struct feed *feed, session_mask sessions, const struct sample_message *sample);
 void feed_change(struct feed *feed, session_mask sessions, const struct change *change,
                  bool from_proc);
 void feed_counts(struct feed *feed, session_mask sessions, const struct counts_message *counts,
                  const struct group_reading *sum, size_t event_count);
+void feed_span(struct feed *feed, session_mask sessions, const struct span_message *span);
 void feed_loss(struct feed *feed, session_mask sessions, int64_t time_ns, enum loss_kind kind,
                uint64_t count, const char *cause);
 void feed_message(struct feed *feed, const struct message *message);

@@ -6,4 +6,5 @@ daemon_sources += files(
   'recorder.c',
   'recording.c',
   'scribe.c',
+  'wall_spans.c',
 )

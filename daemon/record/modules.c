@@ -147,6 +147,13 @@ void modules_mark(struct modules *modules, const struct space *space) {
     space_visit(space, mark, modules);
 }
 
+void modules_mark_frames(struct modules *modules, const struct unwind_frame *frames, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (frames[i].module != UNWIND_NO_MODULE)
+            modules->all.items[frames[i].module].marked = true;
+    modules->visited += count;
+}
+
 void modules_sweep(struct modules *modules) {
     vec_foreach(module, &modules->all) {
         if (!TAKE(module->marked, false) && module->serial) {

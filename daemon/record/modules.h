@@ -61,4 +61,5 @@ struct module modules_describe(const struct modules *modules, uint32_t id);
 /* True once enough have been added for a sweep to be worth its cost. */
 bool modules_want_sweep(const struct modules *modules);
 void modules_mark(struct modules *modules, const struct space *space);
+void modules_mark_frames(struct modules *modules, const struct unwind_frame *frames, size_t count);
 void modules_sweep(struct modules *modules);

@@ -37,6 +37,7 @@ static void on_settled(void *context) {
 
 static bool finish_barrier(struct recorder *recorder, const struct message *barrier) {
     struct scribe *scribe = recorder->scribe;
+    wall_spans_retry(&scribe->spans, 0, 0);
     size_t waiting = scribe_waiting(scribe, barrier->sessions, barrier->time_ns);
     bool unread_maps = programs_await(&scribe->programs, barrier->sessions, barrier->time_ns);
     if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < PATIENCE_NS)

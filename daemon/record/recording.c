@@ -112,6 +112,8 @@ static void abandon_slice(struct recording *recording, int code) {
 
 static void write_slice(struct recording *recording, int64_t time_ns, enum slice_flush how) {
     int64_t covered_usec = wall_usec(recording, MIN(time_ns, recording->start_ns + SLICE_NS));
+    if (recording->options.has_wall_time && how != SLICE_CLOSE) /* it comes an interval at a time */
+        covered_usec = MIN(covered_usec, wall_usec(recording, recording->interval_ns));
     int r = slice_writer_flush(recording->writer, covered_usec, how);
     if (r < 0) {
         abandon_slice(recording, r);
@@ -134,7 +136,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
         recording->offset_ns = offset_ns;
     }
     recording->interval_ns = recording->interval_ns ?: start_ns;
-    if (recording->options.counter_count)
+    if (recording->options.counter_count || recording->options.has_wall_time)
         waiting_ns = MIN(waiting_ns, recording->interval_ns);
     table_clear(&recording->placed_cpus);
     recording->clock_stepped = false;
@@ -153,6 +155,8 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
                            recording->options.events[i].unit);
     for (size_t i = 0; i < recording->options.counter_count; i++)
         slice_writer_counter(recording->writer, &recording->options.counters[i].counter);
+    if (recording->options.has_wall_time)
+        slice_writer_begin_wall(recording->writer);
     if (recording->unstored_samples)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,
                           recording->unstored_samples, recording->gap_cause);
@@ -230,6 +234,21 @@ static uint32_t slice_module(struct recording *recording, const struct modules *
     return known->id;
 }
 
+static uint32_t slice_stack(struct recording *recording, const struct modules *modules,
+                            const struct traced_stack *stack) {
+    static const struct module hidden = {MODULE_KERNEL, KERNEL_PATH, "",
+                                         "only administrators see into the kernel"};
+    size_t first = recording->options.hides_kernel ? stack->kernel_count : 0;
+    recording->frames.len = 0;
+    if (first)
+        vec_push(&recording->frames, {0, slice_writer_module(recording->writer, &hidden)});
+    for (size_t i = first; i < stack->frame_count; i++)
+        vec_push(&recording->frames, {stack->frames[i].offset,
+                                      slice_module(recording, modules, stack->frames[i].module)});
+    return slice_writer_stack(recording->writer, recording->frames.items, recording->frames.len,
+                              stack->truncated);
+}
+
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct traced_sample *sample) {
     if (!recording->writer) {
@@ -237,30 +256,50 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         recording->lost_samples++;
         return;
     }
-    static const struct module hidden = {MODULE_KERNEL, KERNEL_PATH, "",
-                                         "only administrators see into the kernel"};
-    size_t first = recording->options.hides_kernel ? sample->kernel_count : 0;
-    recording->frames.len = 0;
-    if (first)
-        vec_push(&recording->frames, {0, slice_writer_module(recording->writer, &hidden)});
-    for (size_t i = first; i < sample->frame_count; i++)
-        vec_push(&recording->frames, {sample->frames[i].offset,
-                                      slice_module(recording, modules, sample->frames[i].module)});
-
     struct task task = {sample->pid, sample->tid, wall_usec(recording, sample->named_ns),
                         sample->comm, sample->cgroup};
     struct stored_sample stored = {
         .time_usec = within_slice(recording, sample->time_ns),
         .period = sample->period,
         .task = slice_writer_task(recording->writer, &task),
-        .stack = slice_writer_stack(recording->writer, recording->frames.items,
-                                    recording->frames.len, sample->truncated),
+        .stack = slice_stack(recording, modules, &sample->stack),
     };
     while (stored.event + 1 < recording->options.event_count &&
            recording->options.events[stored.event].stream != sample->stream)
         stored.event++;
     slice_writer_sample(recording->writer, sample->cpu, &stored);
     atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
+}
+
+static uint32_t slice_no_stack(struct recording *recording) {
+    static const struct module none = {MODULE_UNKNOWN, "[no stack]", "",
+                                       "no stack was sampled during that wall time"};
+    struct unwind_frame frame = {0, slice_writer_module(recording->writer, &none)};
+    return slice_writer_stack(recording->writer, &frame, 1, true);
+}
+
+void recording_add_span(struct recording *recording, const struct modules *modules,
+                        const struct span_message *span) {
+    if (!recording->writer)
+        return;
+    char spare[COMM_BYTES];
+    struct task task = {span->pid, span->tid, wall_usec(recording, span->thread.since_ns),
+                        timeline_comm(&span->thread, span->tid, spare), span->cgroup};
+    const struct traced_stack *stack = span->stack ? &span->stack->traced : NULL;
+    struct stored_span stored = {
+        .since_usec = wall_usec(recording, span->since_ns),
+        .until_usec = wall_usec(recording, span->until_ns),
+        .total_ns = (uint64_t)span->total_ns,
+        .task = slice_writer_task(recording->writer, &task),
+        .stack = stack && stack->frames ? slice_stack(recording, modules, stack)
+                                        : slice_no_stack(recording),
+        .state = span->state,
+        .borrowed = span->borrowed,
+    };
+    if (span->total_ns == span->until_ns - span->since_ns) /* so that sleepers compress well */
+        stored.total_ns = (uint64_t)(stored.until_usec - stored.since_usec) * NS_PER_USEC;
+    if (stored.until_usec > stored.since_usec)
+        slice_writer_span(recording->writer, span->cpu, &stored);
 }
 
 void recording_add_counts(struct recording *recording, const struct counts_message *counts,
@@ -305,6 +344,8 @@ void recording_end_interval(struct recording *recording, int64_t time_ns) {
                                   wall_usec(recording, time_ns));
     }
     vec_free(&recording->counts);
+    if (recording->options.has_wall_time)
+        recording_flush(recording, time_ns, true);
 }
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {

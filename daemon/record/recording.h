@@ -29,6 +29,7 @@ struct recording_options {
     size_t event_count;
     const struct recording_counter *counters; /* likewise */
     size_t counter_count;
+    bool has_wall_time;
     bool hides_kernel; /* its frames become one, without an address */
 };
 
@@ -55,9 +56,7 @@ struct traced_sample {
     int32_t pid, tid;
     int64_t named_ns;
     const char *comm, *cgroup;
-    const struct unwind_frame *frames; /* whose modules are the recorder's */
-    size_t frame_count, kernel_count;  /* the kernel's come first */
-    bool truncated;
+    struct traced_stack stack;
 };
 
 /* Before anything of `time_ns` is added. `waiting_ns` is the time of the oldest sample that is yet
@@ -66,6 +65,9 @@ void recording_advance(struct recording *recording, int64_t time_ns, int64_t wai
 
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct traced_sample *sample);
+void recording_add_span(struct recording *recording, const struct modules *modules,
+                        const struct span_message *span);
+
 /* Counts are held until their interval ends. */
 void recording_add_counts(struct recording *recording, const struct counts_message *counts,
                           const uint64_t *words);

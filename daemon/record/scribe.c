@@ -25,6 +25,7 @@ struct scribe *scribe_new(struct library *library, struct follower *follower) {
     scribe->modules.library = library;
     scribe->kernel = (struct kernel_code){&scribe->timeline, &scribe->modules, "/proc/modules"};
     scribe->programs = (struct programs){follower, scribe->recordings};
+    scribe->spans = (struct wall_spans){scribe->recordings, &scribe->modules};
     scribe->tracer.arch = unwind_arch_native();
     scribe->tracer.image_of = image_of;
     scribe->tracer.context = scribe;
@@ -40,9 +41,12 @@ static void release_waiting(struct scribe *scribe, struct waiting_sample *sample
 }
 
 void scribe_free(struct scribe *scribe) {
-    vec_foreach(sample, &scribe->waiting)
+    vec_foreach(sample, &scribe->waiting) {
+        shared_stack_abandon(sample->message->sample.stack);
         release_waiting(scribe, sample);
+    }
     vec_free(&scribe->waiting);
+    wall_spans_free(&scribe->spans);
     tracer_release(&scribe->tracer);
     table_free(&scribe->lives);
     programs_free(&scribe->programs);
@@ -82,6 +86,12 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
     if (!programs_place(&scribe->programs, &scribe->modules, &placed,
                         may_wait && scribe->waiting_bytes < WAITING_FOR_MAPS_BYTES))
         return false;
+    struct traced_stack stack = {tracer->frames, tracer->count, tracer->kernel_count,
+                                 end != TRACE_WHOLE};
+    if (message->sample.stack)
+        wall_spans_fill(&scribe->spans, message->sample.stack, &stack);
+    if (message->sample.is_wait)
+        return true;
     if (end == TRACE_PENDING)
         add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
     if (end == TRACE_INVALID)
@@ -98,10 +108,7 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
         .named_ns = held->thread.since_ns,
         .comm = timeline_comm(&held->thread, sample->origin.tid, spare),
         .cgroup = message->sample.cgroup,
-        .frames = tracer->frames,
-        .frame_count = tracer->count,
-        .kernel_count = tracer->kernel_count,
-        .truncated = end != TRACE_WHOLE,
+        .stack = stack,
     };
     mask_foreach(slot, message->sessions & scribe->live)
         recording_add_sample(scribe->recordings[slot], &scribe->modules, &traced);
@@ -114,7 +121,8 @@ static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
     bool shed = scribe->waiting_bytes > WAITING_WHOLE_BYTES && message->sample.sample.stack_bytes;
     if (shed) {
         size_bytes -= message->sample.sample.stack_bytes;
-        add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
+        add_loss(scribe, message->sample.is_wait ? 0 : message->sessions, message->time_ns,
+                 LOSS_STACKS, 1, WAITING_CAUSE);
     }
     held.message = xmemdup(message, size_bytes);
     held.message->size_bytes = (uint32_t)size_bytes;
@@ -244,6 +252,7 @@ static void sweep_modules(struct scribe *scribe) {
         modules_mark(&scribe->modules, sample->kernel);
     }
     kernel_code_mark(&scribe->kernel);
+    wall_spans_mark(&scribe->spans);
     modules_sweep(&scribe->modules);
 }
 
@@ -271,6 +280,7 @@ static void start(struct scribe *scribe, const struct message *message) {
 void scribe_take(struct scribe *scribe, struct message *message) {
     int64_t waiting_ns =
         scribe->waiting.len ? scribe->waiting.items[0].message->time_ns : INT64_MAX;
+    waiting_ns = MIN(waiting_ns, wall_spans_oldest_ns(&scribe->spans));
     scribe->present_ns = MAX(scribe->present_ns, message->time_ns);
     mask_foreach(slot, message->sessions & scribe->live)
         recording_advance(scribe->recordings[slot], message->time_ns, waiting_ns);
@@ -293,6 +303,9 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         mask_foreach(slot, message->sessions & scribe->live)
             recording_add_counts(scribe->recordings[slot], &message->counts,
                                  (const uint64_t *)(message + 1));
+        break;
+    case MESSAGE_SPAN:
+        wall_spans_take(&scribe->spans, message);
         break;
     case MESSAGE_INTERVAL:
         mask_foreach(slot, message->sessions & scribe->live)
@@ -343,10 +356,11 @@ void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns
         scribe->waiting.items[kept++] = *sample;
     }
     scribe->waiting.len = kept;
+    wall_spans_retry(&scribe->spans, sessions, until_ns);
 }
 
 size_t scribe_waiting(const struct scribe *scribe, session_mask sessions, int64_t until_ns) {
-    size_t count = 0;
+    size_t count = wall_spans_waiting(&scribe->spans, sessions, until_ns);
     vec_foreach(sample, &scribe->waiting)
         count += is_among(sample, sessions, until_ns);
     return count;

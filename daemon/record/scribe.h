@@ -10,6 +10,7 @@
 #include "record/kernel_code.h"
 #include "record/programs.h"
 #include "record/recording.h"
+#include "record/wall_spans.h"
 #include "unwind/trace.h"
 
 struct waiting_sample {
@@ -42,6 +43,7 @@ struct scribe {
     struct modules modules;
     struct kernel_code kernel;
     struct programs programs;
+    struct wall_spans spans;
     TABLE(struct life) lives;
     struct tracer tracer;
     uint32_t blocker; /* the module that the last trace stopped at */

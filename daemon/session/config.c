@@ -57,6 +57,7 @@ static const struct key session_keys[] = {
     {"frequency", NUMBER, "frequency_hz"},
     {"event", EVENTS, "events"},
     {"count", EVENTS, "count"},
+    {"off-cpu", SWITCH, "off_cpu"},
     {"stacks", WORD, "stacks"},
     {"stack-size", SIZE, "stack_size_bytes"},
     {"keep", DURATION, "keep_ns"},

@@ -212,6 +212,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .event_count = session->recorded.len,
         .counters = session->counters.items,
         .counter_count = session->counters.len,
+        .has_wall_time = settings->off_cpu,
         .hides_kernel = settings->target.restricted,
     });
     struct capture_request request = {
@@ -219,6 +220,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .roots = session->roots,
         .tid_owners = session->tid_owners,
         .sampling = settings->sampling,
+        .off_cpu = settings->off_cpu,
         .events = session->sampled.all.items,
         .recorded = session->recorded.items,
         .event_count = session->recorded.len,

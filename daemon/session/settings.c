@@ -99,6 +99,7 @@ int settings_parse(json_object *parameters, struct settings *settings, struct er
     read_names(json_get(parameters, "events"), &settings->events);
     read_names(json_get(parameters, "count"), &settings->counted);
     settings->counts = json_get(parameters, "count") != NULL;
+    settings->off_cpu = json_get_bool(parameters, "off_cpu", false);
     int r = target_parse(parameters, &settings->target, err);
     return r < 0 ? r : read_numbers(parameters, settings, err);
 }
@@ -109,6 +110,8 @@ void settings_describe(const struct settings *settings, json_object *object) {
     describe_names(json_set_array(object, "events"), &settings->events);
     if (settings->counts)
         describe_names(json_set_array(object, "count"), &settings->counted);
+    if (settings->off_cpu)
+        json_set_bool(object, "off_cpu", true);
     json_set_int(object, "frequency_hz", settings->sampling.frequency_hz);
     json_set_text(object, "stacks", stack_modes[settings->sampling.stacks]);
     json_set_int(object, "stack_size_bytes", settings->sampling.stack_size_bytes);

@@ -15,12 +15,16 @@ import flame
 import inlined
 import perf_data
 import stacks
+import switches
+import wall
 
 
 class Benchmark(NamedTuple):
     summary: str
     # Gets the build directory. Raises SubprocessError to fail.
     run: Callable[[Path], None]
+    # What to build first, besides perfd and perfctl.
+    targets: tuple[str, ...] = ()
 
 
 def build(build_dir: Path, *targets: str) -> None:
@@ -30,56 +34,32 @@ def build(build_dir: Path, *targets: str) -> None:
     result.check_returncode()
 
 
-def program(name: str) -> Callable[[Path], None]:
+def program(summary: str, name: str) -> Benchmark:
     """A benchmark that is one C program in this folder."""
+    target = f"tests/bench/{name}"
 
     def run(build_dir: Path) -> None:
-        target = f"tests/bench/{name}"
-        build(build_dir, target)
         subprocess.run([build_dir / target], check=True)
 
-    return run
+    return Benchmark(summary, run, (target,))
 
 
-def read_perf_data(build_dir: Path) -> None:
-    build(build_dir, "perfctl")
-    perf_data.run(build_dir)
-
-
-def expand_inlined_calls(build_dir: Path) -> None:
-    build(build_dir, "perfctl", inlined.PROGRAM)
-    inlined.run(build_dir)
-
-
-def switches(build_dir: Path) -> None:
-    build(build_dir, "perfd", "perfctl", "tests/workloads/counted")
-    subprocess.run([sys.executable, Path(__file__).with_name("switches.py"), build_dir], check=True)
-
-
-def record_real_programs(build_dir: Path) -> None:
-    build(build_dir, "perfd", "perfctl")
-    stacks.run(build_dir)
-
-
-def draw_flame_graph(build_dir: Path) -> None:
-    build(build_dir, "perfctl", "tests/bench/many_stacks")
-    flame.run(build_dir)
-
-
-def measure_cost(build_dir: Path) -> None:
-    build(build_dir, "perfd", "perfctl", "tests/workloads/puppet", "tests/workloads/stopwatch")
-    cost.run(build_dir)
+def workloads(*names: str) -> tuple[str, ...]:
+    return tuple(f"tests/workloads/{name}" for name in names)
 
 
 BENCHMARKS = {
-    "stacks": Benchmark("whole stacks and right names, beside perf", record_real_programs),
-    "cost": Benchmark("the daemon's CPU, memory and disk, beside perf record", measure_cost),
-    "perf-data": Benchmark("reports from perf.data, beside perf and samply", read_perf_data),
-    "inline": Benchmark("stacks with inlined calls, beside perf script", expand_inlined_calls),
-    "unwind": Benchmark("the unwinder against libdw on the same stacks", program("bench_unwind")),
-    "flame": Benchmark("100,000 stacks in Chromium, beside flamegraph.pl", draw_flame_graph),
-    "query": Benchmark("aggregation of stored samples", program("bench_query")),
-    "switches": Benchmark("context switches with and without --count", switches),
+    "perf-data": Benchmark("reports from perf.data, beside perf and samply", perf_data.run),
+    "inline": Benchmark("inlined calls, beside perf script", inlined.run, (inlined.PROGRAM,)),
+    "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
+    "query": program("aggregation of stored samples", "bench_query"),
+    "flame": Benchmark(
+        "100,000 stacks in Chromium, beside flamegraph.pl", flame.run, ("tests/bench/many_stacks",)
+    ),
+    "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
+    "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
+    "switches": Benchmark("context switches with --count", switches.run, workloads("counted")),
+    "wall": Benchmark("context switches with --off-cpu", wall.run, workloads("puppet", "waiter")),
 }
 
 
@@ -105,6 +85,7 @@ def main() -> int:
     for name in options.names or BENCHMARKS:
         print(f"\n{name}: {BENCHMARKS[name].summary}", flush=True)
         try:
+            build(options.build_dir, "perfd", "perfctl", *BENCHMARKS[name].targets)
             BENCHMARKS[name].run(options.build_dir)
         except subprocess.SubprocessError as error:
             print(f"{name} failed: {error}", file=sys.stderr)

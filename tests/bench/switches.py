@@ -9,12 +9,11 @@ import json
 import os
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import rig
 
 ROUNDS = 7
 ROUND_S = 0.4
@@ -34,46 +33,26 @@ class Storm(NamedTuple):
     elapsed_s: float
 
 
-class Bench:
-    def __init__(self, build: Path, socket: str, workload: subprocess.Popen[str]) -> None:
-        self.client = [str(build / "perfctl"), "--socket", socket, "--json"]
-        self.workload = workload
-
-    def perfctl(self, *arguments: str) -> Any:
-        return json.loads(subprocess.check_output([*self.client, *arguments]))
-
-    def ask(self, line: str) -> str:
-        assert self.workload.stdin and self.workload.stdout
-        self.workload.stdin.write(line)
-        return self.workload.stdout.readline()
-
-    def storm(self, period_ns: int, duration_s: float) -> Storm:
-        start_s = time.monotonic()
-        self.ask(f"storm {period_ns}\n")
-        time.sleep(duration_s)
-        threads = json.loads(self.ask("calm\n"))
-        return Storm(
-            {thread["tid"] for thread in threads},
-            sum(thread["switches"] for thread in threads),
-            sum(thread["cpu_ns"] for thread in threads),
-            time.monotonic() - start_s,
-        )
-
-    @contextlib.contextmanager
-    def session(self, options: list[str] | None) -> Iterator[None]:
-        if options is not None:
-            self.perfctl("attach", str(self.workload.pid), "--name", "bench", *options)
-        yield
-        if options is not None:
-            self.perfctl("remove", "bench")
+def make_storm(counted: rig.Workload, period_ns: int, duration_s: float) -> Storm:
+    start_s = time.monotonic()
+    counted.ask(f"storm {period_ns}")
+    time.sleep(duration_s)
+    threads = json.loads(counted.ask("calm"))
+    return Storm(
+        {thread["tid"] for thread in threads},
+        sum(thread["switches"] for thread in threads),
+        sum(thread["cpu_ns"] for thread in threads),
+        time.monotonic() - start_s,
+    )
 
 
-def measure_cost(bench: Bench) -> None:
+def measure_cost(daemon: rig.Daemon, workload: rig.Workload) -> None:
     costs_us: dict[str, list[float]] = {name: [] for name in SETTINGS}
     for _ in range(ROUNDS):
         for name, options in SETTINGS.items():
-            with bench.session(options):
-                storm = bench.storm(0, ROUND_S)
+            session = daemon.session(workload.pid, *options or [])
+            with contextlib.nullcontext() if options is None else session:
+                storm = make_storm(workload, 0, ROUND_S)
             costs_us[name].append(storm.cpu_ns / storm.switches / 1000)
     medians_us = {name: statistics.median(costs) for name, costs in costs_us.items()}
     alone_us = medians_us["no session"]
@@ -84,13 +63,12 @@ def measure_cost(bench: Bench) -> None:
         )
 
 
-def measure_loss(bench: Bench) -> bool:
-    """False if switches are missing from the answer and it does not say so."""
-    with bench.session(["--count"]):
-        daemon_ns = -bench.perfctl("status")["cpu_ns"]
-        storm = bench.storm(10**9 // STORM_HZ, STORM_S)
-        daemon_ns += bench.perfctl("status")["cpu_ns"]
-        stat = bench.perfctl("stat", "bench", "--by", "thread")
+def measure_loss(daemon: rig.Daemon, workload: rig.Workload) -> None:
+    with daemon.session(workload.pid, "--count"):
+        daemon_ns = -daemon.perfctl("status")["cpu_ns"]
+        storm = make_storm(workload, 10**9 // STORM_HZ, STORM_S)
+        daemon_ns += daemon.perfctl("status")["cpu_ns"]
+        stat = daemon.perfctl("stat", "bench", "--by", "thread")
     rows = (row for row in stat["rows"] if row["tid"] in storm.tids)
     counted = sum(row["counts"]["context-switches"]["value"] for row in rows)
     unattributed_ns = stat["quality"]["unattributed_ns"]
@@ -99,38 +77,12 @@ def measure_loss(bench: Bench) -> bool:
         f"{counted:,} counted, {unattributed_ns / 1e6:.1f} ms charged to no thread; "
         f"the daemon took {daemon_ns / storm.switches / 1000:.2f} us for each"
     )
-    return bool(counted >= storm.switches or unattributed_ns > 0)
+    if counted < storm.switches and unattributed_ns == 0:
+        raise subprocess.SubprocessError("switches are missing, and the answer does not say so")
 
 
-def main(build: Path) -> int:
-    if os.geteuid() != 0:
-        print("skipped: recording needs root")
-        return 0
-    with contextlib.ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="perfd-"))
-        socket = f"{directory}/perfd.sock"
-        options = "--socket", socket, "--state-dir", f"{directory}/state"
-        daemon = stack.enter_context(
-            subprocess.Popen([build / "perfd", *options], stderr=subprocess.DEVNULL)
-        )
-        stack.callback(daemon.terminate)
-        pipe = subprocess.PIPE
-        workload = stack.enter_context(
-            subprocess.Popen(
-                build / "tests/workloads/counted", stdin=pipe, stdout=pipe, text=True, bufsize=1
-            )
-        )
+def run(build_dir: Path) -> None:
+    with rig.daemon(build_dir) as daemon, rig.workload(build_dir, "counted") as workload:
         os.sched_setaffinity(workload.pid, {max(os.sched_getaffinity(0))})
-        bench = Bench(build, socket, workload)
-        bench.ask("")  # for its "ready"
-        while subprocess.run([*bench.client, "status"], capture_output=True).returncode != 0:
-            if daemon.poll() is not None:
-                sys.exit("perfd did not start")
-            time.sleep(0.05)
-        measure_cost(bench)
-        honest = measure_loss(bench)
-    return 0 if honest else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+        measure_cost(daemon, workload)
+        measure_loss(daemon, workload)

@@ -28,6 +28,7 @@ unit_tests = [
   ['pipeline', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['tracker', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['meter', daemon_dep, []],
+  ['ledger', daemon_dep, []],
   ['rules', daemon_dep, []],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
 ]

@@ -40,8 +40,7 @@ static void add_sample(struct bench *bench, int64_t time_ns) {
                                    .named_ns = bench->start_ns,
                                    .comm = "app",
                                    .cgroup = "",
-                                   .frames = &frame,
-                                   .frame_count = 1};
+                                   .stack = {&frame, 1}};
     recording_add_sample(bench->recording, &(struct modules){}, &sample);
 }
 

@@ -12,6 +12,7 @@ foreach name : [
   'shop',
   'stopwatch',
   'storm',
+  'waiter',
 ]
   executable(
     name,

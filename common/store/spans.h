@@ -1,0 +1,32 @@
+/* The payload of a block of wall time, both ways. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "store/model.h"
+
+#define SPANS_MAX_PER_BLOCK 65536
+
+/* `total_ns` that one thread spent in one state under one stack, taken to be spread evenly from
+ * `since_usec` to `until_usec`. The ids are those of its slice. */
+struct stored_span {
+    int64_t since_usec, until_usec;
+    uint64_t total_ns;
+    uint32_t task, stack;
+    enum wall_state state;
+    bool borrowed; /* the stack is that of a similar wait of the thread */
+};
+
+struct stored_spans {
+    VEC(struct stored_span) all;
+};
+
+/* `first_usec` is the block's first instant. */
+void spans_encode(const struct stored_span *spans, size_t count, int64_t first_usec,
+                  struct buffer *out);
+
+/* Replaces the contents of `spans`. Returns 0 or -EBADMSG. */
+int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans *spans);
+
+/* The part of a span's time that lies before an instant. Differences of this add up exactly. */
+uint64_t span_ns_before(const struct stored_span *span, int64_t time_usec);

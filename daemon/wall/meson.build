@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'ledger.c',
+  'sleeper.c',
+  'wall.c',
+)
