@@ -40,6 +40,7 @@ durations are spelt as in *perfctl*(1).
 *user-sessions* = _N_, *user-max-size* = _SIZE_, *user-max-frequency* = _HZ_
 	For each other user: how many sessions they may have, stopped ones included
 	(8); how much those may hold together (1G); and their highest rate (1000).
+	A session of theirs stops if the names of its code alone exceed that size.
 
 # [session NAME]
 

@@ -59,7 +59,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     if (waits)
         screen_field(out, counts ? "" : "Cost", LABEL_COLUMNS, STYLE_PLAIN,
                      "wall time adds about 0.3 us to each context switch, of every task on the "
-                     "machine, and copies up to 500 more stacks a second on each CPU");
+                     "machine; copying stacks takes up to 2%% of a thread that waits often");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i].setting && !json_get(session, steps[i].setting))
             continue;

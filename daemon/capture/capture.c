@@ -224,7 +224,7 @@ static int open_wall_streams(struct capture *capture, struct sampling sampling,
     if (!capture->peeker)
         return error_set(err, ERROR_LIMIT, "cannot start the thread that reads sleepers' stacks");
     uint32_t id;
-    sampling.frequency_hz = PACE_STACKS_PER_SEC;
+    sampling.frequency_hz = PACE_CPU_STACKS_PER_SEC;
     int r = reader_use_stream(reader, stream_switches_attr(), NULL, 0, SWITCHES_RING_BYTES, session,
                               &id, err);
     return r < 0 ? r

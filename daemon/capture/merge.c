@@ -96,10 +96,10 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
         take_reading(merge, head, size_bytes);
         return;
     }
-    if (lane->cpu >= merge->sampled.len)
-        vec_resize(&merge->sampled, lane->cpu + 1);
-    if (!is_wait)
+    if (!is_wait) {
+        vec_resize(&merge->sampled, MAX(merge->sampled.len, lane->cpu + 1));
         merge->sampled.items[lane->cpu] = head->origin;
+    }
 
     session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
     if (!sessions)

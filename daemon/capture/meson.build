@@ -8,5 +8,6 @@ daemon_sources += files(
   'reader.c',
   'ring.c',
   'sampling.c',
+  'scope.c',
   'stream.c',
 )

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 
 #define REVIEW_NS (200 * NS_PER_MSEC)
-#define SAMPLES_PER_REVIEW (PACE_STACKS_PER_SEC * REVIEW_NS / NS_PER_SEC)
 #define MAX_PERIOD 10000
 
 static bool is_odd_prime(uint64_t number) {
@@ -14,12 +13,13 @@ static bool is_odd_prime(uint64_t number) {
     return number > 2;
 }
 
-uint64_t pace_review(struct pace *pace, int64_t time_ns) {
+uint64_t pace_review(struct pace *pace, uint64_t stacks_per_sec, int64_t time_ns) {
     int64_t elapsed_ns = time_ns - pace->reviewed_ns;
-    if (elapsed_ns <= 0 || (elapsed_ns < REVIEW_NS && pace->samples < 2 * SAMPLES_PER_REVIEW))
+    uint64_t allowed = stacks_per_sec * REVIEW_NS / NS_PER_SEC;
+    if (elapsed_ns <= 0 || (elapsed_ns < REVIEW_NS && pace->samples < 2 * allowed))
         return 0;
     uint64_t before = MAX(pace->period, 1), switches = TAKE(pace->samples, 0) * before;
-    uint64_t period = 1 + switches * (NS_PER_SEC / PACE_STACKS_PER_SEC) / (uint64_t)elapsed_ns;
+    uint64_t period = 1 + switches * (NS_PER_SEC / stacks_per_sec) / (uint64_t)elapsed_ns;
     period = MIN(period, MAX_PERIOD);
 
     /* Threads often take turns in a cycle, and a period that shared a factor with its length would

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define PACE_STACKS_PER_SEC 500
+#define PACE_CPU_STACKS_PER_SEC 500
 
 /* All zeroes stands for a period of 1. */
 struct pace {
@@ -15,4 +15,4 @@ struct pace {
 };
 
 /* Returns the period to set, or 0 if it stays. */
-uint64_t pace_review(struct pace *pace, int64_t time_ns);
+uint64_t pace_review(struct pace *pace, uint64_t stacks_per_sec, int64_t time_ns);

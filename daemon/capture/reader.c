@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/pool.h"
+#include "capture/scope.h"
 
 #define TICK_NS (250 * NS_PER_MSEC)
 #define CHECK_NS NS_PER_SEC
@@ -23,7 +24,7 @@ struct poll_set {
 static void poll_lanes(struct reader *reader) {
     vec_foreach(stream, &reader->merge.streams) {
         vec_foreach(lane, &(*stream)->lanes) {
-            if (lane->fd >= 0)
+            if (lane->fd >= 0 && !lane->tid)
                 lane_poll(lane);
         }
     }
@@ -54,10 +55,7 @@ int64_t reader_drain(struct reader *reader, bool check) {
         connector_read(reader->connector_fd, &reader->merge.notices);
     merge_run(&reader->merge, now_ns);
     wall_search(&reader->merge.wall, now_ns);
-    vec_foreach(stream, &reader->merge.streams) {
-        if ((*stream)->role == ROLE_WAIT_STACKS)
-            stream_pace(*stream, now_ns);
-    }
+    scope_review(&reader->merge, now_ns);
     if (check) {
         reader->check_ns = now_ns + CHECK_NS - TICK_NS / 2; /* so it falls on a tick */
         merge_settle(&reader->merge, now_ns);

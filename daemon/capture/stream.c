@@ -9,6 +9,7 @@
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)
+#define THREAD_RING_BYTES (2 * MIB)
 
 struct perf_event_attr stream_tracking_attr(void) {
     return (struct perf_event_attr){
@@ -78,10 +79,16 @@ static void lane_close(struct lane *lane) {
     *lane = (struct lane){lane->stream, lane->cpu, .fd = -1};
 }
 
+static size_t ring_bytes_of(const struct lane *lane) {
+    return MIN(lane->stream->ring_bytes, lane->tid ? THREAD_RING_BYTES : SIZE_MAX);
+}
+
 /* -ENODEV for a CPU that is offline or does not have the event. */
-static int open_event(const struct stream *stream, size_t index, uint32_t cpu, int leader_fd) {
+static int open_event(const struct lane *lane, size_t index, int leader_fd) {
+    const struct stream *stream = lane->stream;
     struct perf_event_attr attr = index == 0 ? stream->attr : (struct perf_event_attr){};
-    if (stream->events.all.len && !event_configure(&stream->events.all.items[index], cpu, &attr))
+    if (stream->events.all.len &&
+        !event_configure(&stream->events.all.items[index], lane->cpu, &attr))
         return -ENODEV;
     attr.size = sizeof(attr);
     attr.use_clockid = true;
@@ -94,22 +101,24 @@ static int open_event(const struct stream *stream, size_t index, uint32_t cpu, i
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: stream->ring_bytes / 4);
+        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: ring_bytes_of(lane) / 4);
     }
-    long fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+    long fd = syscall(SYS_perf_event_open, &attr, lane->tid ?: -1, (int)lane->cpu, leader_fd,
+                      PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
 }
 
 /* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */
-static int open_leader(struct stream *stream, uint32_t cpu) {
+static int open_leader(const struct lane *lane) {
+    struct stream *stream = lane->stream;
     struct record_layout wanted = stream->layout;
-    int fd = open_event(stream, 0, cpu, -1);
+    int fd = open_event(lane, 0, -1);
     for (unsigned without = 1; fd == -EINVAL && without <= 3 && !stream->id; without++) {
         stream->layout.read_format =
             wanted.read_format & ~(without & 1 ? (uint64_t)PERF_FORMAT_LOST : 0);
         stream->layout.sample_type =
             wanted.sample_type & ~(without & 2 ? (uint64_t)PERF_SAMPLE_CGROUP : 0);
-        fd = open_event(stream, 0, cpu, -1);
+        fd = open_event(lane, 0, -1);
     }
     if (fd < 0)
         stream->layout = wanted;
@@ -119,14 +128,14 @@ static int open_leader(struct stream *stream, uint32_t cpu) {
 /* Returns -ENOBUFS if the ring cannot be had. */
 static int lane_open(struct lane *lane) {
     struct stream *stream = lane->stream;
-    int r = open_leader(stream, lane->cpu);
+    int r = open_leader(lane);
     lane->fd = MAX(r, -1);
     for (size_t i = 1; r >= 0 && i < stream->events.all.len; i++) {
-        r = open_event(stream, i, lane->cpu, lane->fd);
+        r = open_event(lane, i, lane->fd);
         vec_push(&lane->member_fds, r);
     }
     if (r >= 0 && stream->attr.sample_period) {
-        r = ring_map(&lane->ring, lane->fd, stream->ring_bytes);
+        r = ring_map(&lane->ring, lane->fd, ring_bytes_of(lane));
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
     if (r >= 0 && ioctl(lane->fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
@@ -218,12 +227,24 @@ void lane_poll(struct lane *lane) {
     lane->meter.polled_ns = lane->dead ? 0 : monotonic_ns();
 }
 
-void stream_pace(struct stream *stream, int64_t time_ns) {
-    vec_foreach(lane, &stream->lanes) {
-        uint64_t period = lane->fd >= 0 ? pace_review(&lane->pace, time_ns) : 0;
-        if (period)
-            ioctl(lane->fd, PERF_EVENT_IOC_PERIOD, &period);
-    }
+int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns) {
+    struct lane lane = {stream,     RECORD_NO_CPU,       .fd = -1, .pace.reviewed_ns = time_ns,
+                        .tid = tid, .opened_ns = time_ns};
+    int r = lane_open(&lane);
+    if (r >= 0)
+        vec_push(&stream->lanes, lane);
+    return r;
+}
+
+void stream_remove_lane(struct stream *stream, struct lane *lane) {
+    lane_close(lane);
+    *lane = stream->lanes.items[--stream->lanes.len];
+}
+
+void lane_pace(struct lane *lane, uint64_t stacks_per_sec, int64_t time_ns) {
+    uint64_t period = pace_review(&lane->pace, stacks_per_sec, time_ns);
+    if (period)
+        ioctl(lane->fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
 size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {

@@ -30,6 +30,8 @@ struct lane {
     VEC(int) member_fds;
     struct meter meter;
     struct pace pace;
+    int32_t tid;       /* the one thread that it follows over all CPUs, or 0 */
+    int64_t opened_ns; /* for that thread */
 };
 
 struct stream {
@@ -65,8 +67,14 @@ void stream_free(struct stream *stream);
 /* Asks the kernel for an open lane's losses and counts, and whether it is dead. */
 void lane_poll(struct lane *lane);
 
-/* For ROLE_WAIT_STACKS: keeps each lane within its budget. */
-void stream_pace(struct stream *stream, int64_t time_ns);
+/* Opens a lane for one thread. */
+int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns);
+
+/* Moves the last lane into its place. */
+void stream_remove_lane(struct stream *stream, struct lane *lane);
+
+/* For ROLE_WAIT_STACKS: keeps an open lane within a budget. */
+void lane_pace(struct lane *lane, uint64_t stacks_per_sec, int64_t time_ns);
 
 /* Closes the dead lanes, which must have been drained, and opens those that are missing for `cpus`.
  * Returns how many it opened. */

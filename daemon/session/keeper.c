@@ -62,6 +62,15 @@ static void trim_all(struct manager *manager) {
     library_collect(capture_library(manager->capture));
 }
 
+/* No trimming frees the tables and JIT logs of code that still runs. */
+static bool is_over_quota(struct manager *manager, const struct session *session) {
+    pthread_mutex_lock(&manager->lock);
+    bool over = session->settings.target.restricted &&
+                session->usage.image_bytes > (uint64_t)manager->limits.user_bytes;
+    pthread_mutex_unlock(&manager->lock);
+    return over;
+}
+
 /* Returns when there is next something to do, or INT64_MAX. */
 static int64_t tend(struct manager *manager, int64_t trim_ns) {
     session_mask deserted = capture_deserted(manager->capture);
@@ -72,6 +81,8 @@ static int64_t tend(struct manager *manager, int64_t trim_ns) {
             continue;
         if (deserted & SLOT_MASK(session->slot)) {
             manager_end_recording(manager, session, "its last task exited");
+        } else if (is_over_quota(manager, session)) {
+            manager_end_recording(manager, session, "the names of its code filled user-max-size");
         } else if (session->deadline_ns && now_ns >= session->deadline_ns) {
             manager_end_recording(manager, session, "its time was up");
         } else {

@@ -2,6 +2,10 @@
 
 #define PEEK_AFTER_NS (50 * NS_PER_MSEC)
 
+/* Copying a stack takes a few microseconds, which a wait this long does not notice. */
+#define DESERVING_WAIT_NS (100 * NS_PER_USEC)
+#define STARVED_NS (2 * NS_PER_MSEC)
+
 /* A running thread is sampled at least once a second. Without that, a record has gone missing. */
 #define SILENCE_NS (1500 * NS_PER_MSEC)
 
@@ -43,6 +47,14 @@ static void want_search(struct wall *wall, int64_t time_ns) {
 
 static void enter(struct wall *wall, struct wall_thread *thread, enum wall_state state,
                   struct shared_stack *stack, int64_t time_ns) {
+    const struct ledger *ledger = &thread->ledger;
+    int64_t length_ns = time_ns - ledger->entered_ns;
+    if (ledger->state == WALL_BLOCKED && !ledger->stack && length_ns >= DESERVING_WAIT_NS)
+        thread->missed_ns += length_ns;
+    if (thread->missed_ns >= STARVED_NS) {
+        thread->missed_ns = 0;
+        vec_push(&wall->starved, thread->key);
+    }
     ledger_enter(&thread->ledger, state, stack, time_ns, SINK(wall, thread));
     thread->is_presumed = false;
     thread->heard_ns = time_ns;
@@ -103,6 +115,7 @@ void wall_free(struct wall *wall) {
     vec_foreach(peek, &wall->wanted.all)
         shared_stack_abandon(peek->stack);
     vec_free(&wall->wanted.all);
+    vec_free(&wall->starved);
 }
 
 static void call_roll(struct wall *wall, int64_t time_ns) {
@@ -180,7 +193,8 @@ struct shared_stack *wall_sample(struct wall *wall, const struct sample *sample,
     if (!thread || (is_leaving && thread->leaving && !sample->stack_bytes))
         return NULL;
     see_running(wall, thread, time_ns);
-    thread->cpu = sample->origin.cpu;
+    if (!is_leaving)
+        thread->cpu = sample->origin.cpu;
     struct shared_stack *stack = shared_stack_new(time_ns);
     if (is_leaving)
         shared_stack_replace(&thread->leaving, stack);

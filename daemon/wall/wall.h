@@ -12,6 +12,8 @@ struct wall_thread {
     uint32_t cpu;     /* that it last ran on */
     bool is_presumed; /* to be blocked, as nothing has been heard of it */
     int64_t heard_ns;
+    int64_t missed_ns; /* of waits that deserved a stack and had none, since it last asked */
+    int64_t scoped_ns; /* when it was given an event of its own, or 0 */
     struct shared_stack *leaving; /* sampled at a switch whose record is about to come */
     struct ledger ledger;
 };
@@ -34,6 +36,7 @@ struct wall {
     TABLE(struct wall_thread) threads;
     int64_t search_ns; /* when next to look for waits without a stack; 0 if there are none */
     struct peeks wanted;
+    VEC(int32_t) starved; /* threads that ask for an event of their own, for the owner to empty */
 };
 
 void wall_free(struct wall *wall);

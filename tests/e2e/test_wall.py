@@ -44,6 +44,23 @@ def test_planted_waits_show_under_their_callers(daemon, waiter, rounds, unit_use
         assert sum(row[state] for state in STATES) == row["children"]
 
 
+def test_a_bystanders_switches_do_not_take_the_stacks_of_a_target(daemon, waiter, launch):
+    session = daemon.attach(waiter, "--off-cpu", frequency_hz=99)
+    launch("waiter").send("turns", 10**9, 1000)
+
+    def is_mostly_exact():
+        since_usec = now_usec()
+        truth_ns = json.loads(waiter.ask("rounds", 50, 3000))
+        reply = daemon.call(
+            "Report", session=session, wall=True, children=True, since_usec=since_usec
+        )
+        rows, quality = {row["sym"]: row for row in reply["events"][0]["rows"]}, reply["quality"]
+        shown_ns = {caller: rows.get(caller, {}).get("children", 0) for caller in truth_ns}
+        return shown_ns == pytest.approx(truth_ns, rel=0.05) and quality["borrowed_ns"] < 10**8
+
+    wait_until(is_mostly_exact, "the waits have their own stacks")
+
+
 def test_a_threads_states_sum_to_the_window(daemon, waiter):
     session = daemon.attach(waiter, "--off-cpu", frequency_hz=99)
     since_usec = now_usec()

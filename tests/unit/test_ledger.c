@@ -77,11 +77,11 @@ static void the_pace_keeps_to_its_budget_and_returns_to_every_switch(void **stat
             pace.samples++;
             stacks++;
         }
-        period = pace_review(&pace, now_ns) ?: period;
+        period = pace_review(&pace, PACE_CPU_STACKS_PER_SEC, now_ns) ?: period;
     }
-    assert_in_range(stacks, 10 * PACE_STACKS_PER_SEC / 2, 11 * PACE_STACKS_PER_SEC);
+    assert_in_range(stacks, 10 * PACE_CPU_STACKS_PER_SEC / 2, 11 * PACE_CPU_STACKS_PER_SEC);
     for (; now_ns < 11 * NS_PER_SEC; now_ns += 250 * NS_PER_MSEC)
-        period = pace_review(&pace, now_ns) ?: period;
+        period = pace_review(&pace, PACE_CPU_STACKS_PER_SEC, now_ns) ?: period;
     assert_int_equal(period, 1);
 }
 
