@@ -444,7 +444,8 @@ differ, as they do between builds.
 
 The test for noise takes samples for Poisson counts, and allows for the number
 of rows: sampling alone makes a change appear in fewer than 1 comparison in 100.
-It knows nothing of a machine that was slower or busier in one of the runs.
+It knows nothing of a machine that was slower or busier in one of the runs, and
+does not make up for lost samples, which are listed for each side.
 
 # COUNTS
 

@@ -73,8 +73,8 @@ def run(build_dir: Path) -> None:
             raise subprocess.SubprocessError(f"there are only {len(counts)} stacks")
         print(f"  {len(counts):,} stacks, {sum(counts):,} samples")
         ours = write(page, perfctl, "flame", "-i", session)
-        # By default it leaves out narrow frames, which zooming then cannot bring back.
-        theirs = write(picture, "perl", FLAMEGRAPH, "--minwidth", "0.01", folded)
+        # It leaves out the narrow frames, which the page keeps for zooming.
+        theirs = write(picture, "perl", FLAMEGRAPH, folded)
         compare("make", "s", ours, theirs)
         compare("size", "MB", page.stat().st_size / 1e6, picture.stat().st_size / 1e6)
         measure_in_browser(page, picture, sum(counts))

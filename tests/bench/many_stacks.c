@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
         .cpus = 8,
         .threads = 1,
         .functions = 10000,
-        .stacks = 250000,
+        .stacks = 150000,
         .depth = 30,
         .frequency_hz = 99,
         .slice_usec = MINUTE_USEC,

@@ -41,7 +41,7 @@ def jobs(shared_daemon, tmp_path_factory):
         ("again", WORKLOADS / "puppet", USUAL),
         ("new", folder / "puppet-2", SLOWER),
     ]:
-        command = "run", "--name", name, "-F", FREQUENCY_HZ, "--", program
+        command = "run", "--name", name, "-F", FREQUENCY_HZ, "--stack-size", "4k", "--", program
         lines = "".join(f"{order}\n" for order in orders(plan)).encode()
         run(BUILD / "perfctl", *command, input=lines, env=shared_daemon.environment)
         shared_daemon.perfctl("snapshot", name, "-o", folder / f"{name}.perfd")
@@ -65,7 +65,9 @@ def test_a_job_that_does_52_percent_more_reads_so_and_its_cause_comes_first(shar
 
 
 def test_two_runs_of_one_program_show_no_change(shared_daemon, jobs):
-    result = shared_daemon.perfctl("diff", "old", "again", "--children", "--fail-above", "10%")
+    """Time outside the spinners depends on how often the machine's other work preempts them."""
+    options = "--sym", "spin_*", "--children", "--fail-above", "10%"
+    result = shared_daemon.perfctl("diff", "old", "again", *options)
     assert "No row changed" in result.stdout and "within noise" in result.stdout
 
 

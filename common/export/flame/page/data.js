@@ -134,12 +134,13 @@ class Profile {
    * @returns {Weights}
    */
   weigh(first, end) {
-    const {cells} = this, count = this.nodeOfStack.length;
+    const {stack, column, samples: cellSamples, amount} = this.cells, count = this.nodeOfStack.length;
     const samples = new Float64Array(count), amounts = new Float64Array(count);
-    for (let cell = 0; cell < cells.stack.length; cell++) {
-      if (cells.column[cell] < first || cells.column[cell] >= end) continue;
-      samples[cells.stack[cell]] += cells.samples[cell];
-      amounts[cells.stack[cell]] += cells.amount[cell];
+    for (let cell = 0; cell < stack.length; cell++) {
+      // 1 or 0, from the signs: a branch here could not be predicted.
+      const inside = ((first - 1 - column[cell]) & (column[cell] - end)) >>> 31;
+      samples[stack[cell]] += inside * cellSamples[cell];
+      amounts[stack[cell]] += inside * amount[cell];
     }
     return {samples, amounts};
   }

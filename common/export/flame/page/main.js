@@ -88,8 +88,9 @@ class Page {
     const sides = this.strip ? [profile.weigh(span.first, span.end)]
       : profile.about.sides.map((_, side) => profile.weigh(side, side + 1));
     if (!matches) return sides;
-    const {samples, amounts} = sides[this.side];
-    return [...sides, {samples, amounts: amounts.map((amount, stack) => amount * matches.stacks[stack])}];
+    const {samples} = sides[this.side], amounts = sides[this.side].amounts.slice();
+    for (let stack = 0; stack < amounts.length; stack++) amounts[stack] *= matches.stacks[stack];
+    return [...sides, {samples, amounts}];
   }
 
   update() {

@@ -170,22 +170,22 @@ class Strip {
 
   /** @param {CanvasRenderingContext2D} context @param {number} floor @param {number} scale */
   drawBars(context, floor, scale) {
-    const {palette} = this.page;
-    for (let slice = 0; slice < this.slices.count; slice++) {
-      const x = this.xOf(this.startUsec(slice));
-      const width = Math.max(this.xOf(this.startUsec(slice + 1)) - x, 1);
-      /** @type {(y: number, amount: number, colour: string) => number} */
-      const pile = (y, amount, colour) => {
+    const {palette} = this.page, {count} = this.slices;
+    const edges = Array.from({length: count + 1}, (_, slice) => this.xOf(this.startUsec(slice)));
+    const tops = new Float64Array(count).fill(floor);
+    /** @type {(amounts: Float64Array, colour: string) => void} */
+    const pile = (amounts, colour) => {
+      context.fillStyle = colour;
+      amounts.forEach((amount, slice) => {
+        if (!amount) return;
         const height = this.rate(amount, slice) * scale;
-        context.fillStyle = colour;
-        context.fillRect(x, y - height, width > 5 ? width - 1 : width, height);
-        return y - height;
-      };
-      this.byKind.reduce(
-        (y, amounts, kind) => amounts[slice] ? pile(y, amounts[slice], palette.ofKind(kind)) : y,
-        floor);
-      if (this.matched) pile(floor, this.matched[slice], palette.match);
-    }
+        const width = Math.max(edges[slice + 1] - edges[slice], 1);
+        context.fillRect(edges[slice], tops[slice] -= height, width > 5 ? width - 1 : width, height);
+      });
+    };
+    this.byKind.forEach((amounts, kind) => pile(amounts, palette.ofKind(kind)));
+    tops.fill(floor);
+    if (this.matched) pile(this.matched, palette.match);
   }
 
   /** @param {CanvasRenderingContext2D} context @param {number} floor */

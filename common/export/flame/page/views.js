@@ -38,16 +38,16 @@ class TopDownView {
   /** @param {Weights[]} sides */
   setWeights(sides) {
     this.weights = sides.flatMap(side => [side.amounts, side.samples]);
-    this.sums = this.weights.map(() => new Float64Array(this.order.length + 1));
+    this.sums = this.weights.map((_, index) => this.sums[index] || new Float64Array(this.order.length + 1));
     this.addUp(this.root);
   }
 
   /** @param {Box} box */
   addUp(box) {
-    const {order} = this;
+    const {order} = this, {first, end} = box;
     this.weights.forEach((weights, index) => {
       const sums = this.sums[index];
-      for (let at = box.first; at < box.end; at++) sums[at + 1] = sums[at] + weights[order[at]];
+      for (let at = first, sum = sums[at]; at < end; at++) sums[at + 1] = sum += weights[order[at]];
     });
   }
 
