@@ -318,8 +318,8 @@ short peak may lie within a long one. Its function is the one whose own time
 rose most above its rate on both sides, and "Of rise" is its part of the whole
 rise. The commands under the chart look into the clearest peak.
 
-Peaks are looked for second by second in a window of up to 11 days, in longer
-steps beyond that, and column by column if those are shorter than a second.
+Peaks are looked for second by second if the columns span up to 10 days, in
+longer steps beyond that, and column by column if those are shorter than a second.
 
 *-I*, *--interval* _DURATION_
 	The length of a column: a multiple of 10 ms that gives at most 100,000.
