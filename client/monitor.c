@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/human.h"
 #include "base/pool.h"
-#include "show/human.h"
 #include "show/screen.h"
 
 #define QUIET_NS (500 * NS_PER_MSEC)

@@ -420,7 +420,7 @@ is compared with the one of equal length just before it.
 	window and 90% of each side is in processes that exited during the
 	recording, and else the rate. Both are shown, with the one that was used.
 
-*-s*, *--sort* _KEYS_, *--children*, *--inline*, *-n*, *--limit* _N_
+*-s*, *--sort* _KEYS_, *--children*, *--inline*, *--wall*, *-n*, *--limit* _N_
 	As in *REPORTS*, but the defaults are sym and 20 rows.
 
 *--min-change* _N_

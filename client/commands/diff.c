@@ -21,6 +21,7 @@ static const struct option_row rows[] = {
     {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row, as for report (sym)"},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
+    {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in sessions with --off-cpu"},
     {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows (20); 0 gives all",
      .max = INT32_MAX},
     {"min-change", 0, OPTION_PERCENT, "N", "min_change_percent",

@@ -1,7 +1,7 @@
 #include "ask.h"
 #include "base/clock.h"
+#include "base/human.h"
 #include "show/grid.h"
-#include "show/human.h"
 
 static void add_session(struct grid *grid, const json_object *session) {
     const char *state = json_get_text(session, "state", "");

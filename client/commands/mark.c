@@ -1,7 +1,7 @@
 #include "ask.h"
 #include "base/clock.h"
+#include "base/human.h"
 #include "parse/instant.h"
-#include "show/human.h"
 #include "show/session.h"
 
 static const struct option_row rows[] = {

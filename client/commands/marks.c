@@ -1,9 +1,9 @@
 #include <ctype.h>
 
 #include "ask.h"
+#include "base/human.h"
 #include "base/intern.h"
 #include "show/grid.h"
-#include "show/human.h"
 
 /* For each mark, how many later ones have its name. To be freed. */
 static size_t *count_later(const json_object *marks) {

@@ -1,5 +1,5 @@
 #include "ask.h"
-#include "show/human.h"
+#include "base/human.h"
 #include "show/profile.h"
 #include "show/quality.h"
 

@@ -1,6 +1,6 @@
 #include "ask.h"
+#include "base/human.h"
 #include "show/counts.h"
-#include "show/human.h"
 #include "show/profile.h"
 #include "show/quality.h"
 

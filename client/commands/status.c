@@ -1,6 +1,6 @@
 #include "ask.h"
 #include "base/clock.h"
-#include "show/human.h"
+#include "base/human.h"
 
 #define INDENT 10
 

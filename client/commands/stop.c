@@ -1,5 +1,5 @@
 #include "ask.h"
-#include "show/human.h"
+#include "base/human.h"
 #include "show/session.h"
 
 static void show(struct invocation *invocation, const json_object *reply) {

@@ -1,9 +1,9 @@
 #include "parse/window.h"
 
 #include "base/clock.h"
+#include "base/human.h"
 #include "base/quantity.h"
 #include "parse/mark.h"
-#include "show/human.h"
 
 #define HALF_DAY_USEC (USEC_PER_SEC * 12 * 3600)
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/human.h"
 #include "base/intern.h"
-#include "show/human.h"
 #include "show/quality.h"
 
 #define RATE_ENDING "_per_second"

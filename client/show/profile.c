@@ -1,7 +1,7 @@
 #include "show/profile.h"
 
 #include "base/clock.h"
-#include "show/human.h"
+#include "base/human.h"
 
 #define HOT_SHARE 0.2
 #define WARM_SHARE 0.05

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "show/human.h"
+#include "base/human.h"
 
 char *shell_quoted(const char *name) {
     AUTO(buffer_free) struct buffer escaped = {};

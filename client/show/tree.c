@@ -1,6 +1,6 @@
 /* Call trees. Stacks are deep and mostly unbranched, so only a fork indents: a node's only child
  * stands directly below it. */
-#include "show/human.h"
+#include "base/human.h"
 #include "show/profile.h"
 
 struct shape {

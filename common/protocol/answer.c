@@ -97,11 +97,6 @@ static int read_report_options(json_object *parameters, struct report_options *o
     return r;
 }
 
-static unsigned asked_needs(const struct question *question) {
-    return (json_get_bool(question->parameters, "inline", false) ? NEED_INLINE : 0) |
-           (json_get_bool(question->parameters, "wall", false) ? NEED_WALL | NEED_CALLERS : 0);
-}
-
 static int answer_report(struct question *question, struct error *err) {
     struct report_options options = {};
     int r = read_report_options(question->parameters, &options, err);
@@ -110,7 +105,7 @@ static int answer_report(struct question *question, struct error *err) {
     question->query.needs =
         sort_keys_needs(&options.keys) |
         (options.children || options.tree || options.calls_sym ? NEED_CALLERS : 0);
-    question->query.needs |= asked_needs(question);
+    question->query.needs |= request_needs(question->parameters);
     question->query.filter_callers = options.children;
 
     AUTO(profile_freep) struct profile *profile = NULL;
@@ -161,7 +156,7 @@ static int answer_export(struct question *question, struct error *err) {
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
     if (r < 0)
         return r;
-    question->query.needs = format->needs | asked_needs(question);
+    question->query.needs = format->needs | request_needs(question->parameters);
     if (format->draw)
         return answer_flame(question, format->draw, err);
 

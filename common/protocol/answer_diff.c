@@ -75,7 +75,7 @@ static int build_side(const struct diff_request *request, struct diff *diff, enu
     query.needs = sort_keys_needs(&diff->options.keys) |
                   (diff->options.children || request->draws ? NEED_CALLERS : 0) |
                   (diff->options.basis || diff->options.has_windows ? 0 : DIFF_NEEDS) |
-                  (json_get_bool(own, "inline", false) ? NEED_INLINE : 0);
+                  request_needs(own);
     int r = request_query(own, source, &query, err);
     if (r >= 0)
         r = profile_build(source, &query, &diff->profiles[side], err);

@@ -123,3 +123,8 @@ int request_activity_options(json_object *parameters, struct activity_options *o
     *options = (struct activity_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks};
     return r;
 }
+
+unsigned request_needs(json_object *parameters) {
+    return (json_get_bool(parameters, "inline", false) ? NEED_INLINE : 0) |
+           (json_get_bool(parameters, "wall", false) ? NEED_WALL | NEED_CALLERS : 0);
+}

@@ -23,3 +23,6 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
 /* Sets all the options of Timeline. */
 int request_activity_options(json_object *parameters, struct activity_options *options,
                              struct error *err);
+
+/* What inline and wall ask of a query. */
+unsigned request_needs(json_object *parameters);

@@ -170,6 +170,21 @@ def test_colours_tell_kernel_from_user_code_in_light_and_dark(page):
     assert len(backgrounds) == 2
 
 
+def test_time_spent_waiting_has_a_colour_of_its_own(driver, daemon, puppet, directory):
+    session = daemon.attach(puppet, "--off-cpu")
+    for _ in range(2):
+        puppet.ask("first", 50)
+        daemon.rows(session)
+    puppet.ask("first", 50)
+    daemon.perfctl("stop")
+    daemon.perfctl("flame", "--wall", "-o", directory / "wall.html")
+    page = Page(driver, directory / "wall.html")
+    page.press("i")
+    assert page.box("all")["amount"] == daemon.json("report", "--wall")["events"][0]["total"]
+    red, green, blue = page.colour("[blocked]")
+    assert green < red < blue and "Blocked" in page.text("legend")
+
+
 def svg_titles(path):
     return [title.text for title in ElementTree.parse(path).iter(f"{SVG}title")]
 

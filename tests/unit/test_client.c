@@ -6,9 +6,9 @@
 
 #include "arguments.h"
 #include "base/file.h"
+#include "base/human.h"
 #include "destination.h"
 #include "invocation.h"
-#include "show/human.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
