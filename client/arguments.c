@@ -123,9 +123,14 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation, struct
 
     AUTO(syntax_free) struct syntax syntax = syntax_begin(invocation->command);
     AUTO(vec_free) VEC(const char *) words = {};
-    const struct option_row *row = NULL;
+    const struct option_row *row = NULL, *previous = NULL;
     const char *text = NULL;
     while ((r = next_argument(&syntax, invocation->command, argc, argv, &row, &text, err)) > 0) {
+        /* A shell makes `-i *.perfd` one option and many operands. */
+        if (!row && words.len && previous && previous->type == OPTION_INPUT &&
+            access(text, F_OK) == 0)
+            row = previous;
+        previous = row;
         if (!row && words.len && invocation->command->program == PROGRAM_FROM_FIRST_OPERAND) {
             optind--;
             break;

@@ -10,7 +10,7 @@
 #include "protocol/client.h"
 #include "protocol/data.h"
 #include "protocol/interface.h"
-#include "query/input.h"
+#include "query/merged.h"
 
 #define MAX_COLLECTED_BYTES (256 * MIB)
 
@@ -164,13 +164,20 @@ int ask_open(struct invocation *invocation, const char *path, const struct obser
         .observer = observer,
     };
     int r = check_parameters(invocation, err);
-    return r < 0 ? r : input_open(path, &options, ret, err);
+    if (r < 0 || path)
+        return r < 0 ? r : input_open(path, &options, ret, err);
+    const json_object *inputs = json_get(invocation->settings, "inputs");
+    AUTO(vec_free) VEC(const char *) paths = {};
+    for (size_t i = 0; i < json_length(inputs); i++)
+        vec_push(&paths, json_object_get_string(json_at(inputs, i)));
+    return merged_open(paths.items, paths.len, &options, ret, err);
 }
 
 static int query_file(struct invocation *invocation, const char *path,
                       const struct window_request *window, const struct observer *observer,
                       struct error *err) {
-    int r = ask_open(invocation, path, observer, &invocation->source, err);
+    bool has_several = json_length(json_get(invocation->settings, "inputs")) > 1;
+    int r = ask_open(invocation, has_several ? NULL : path, observer, &invocation->source, err);
     if (r >= 0)
         r = ask_window(invocation, window, invocation->parameters, err);
     if (r < 0)

@@ -16,8 +16,9 @@ static const struct option_row general_rows[] = {
 const struct option_group general_options = {"General", general_rows};
 
 static const struct option_row source_rows[] = {
-    {"input", 'i', OPTION_TEXT, "FILE",
-     .help = "read a snapshot file, a session's directory or perf.data; - is standard input"},
+    {"input", 'i', OPTION_INPUT, "FILE",
+     .help = "read a snapshot file, a session's directory or perf.data; - is standard input. "
+             "Several are merged"},
     {"symfs", 0, OPTION_TEXT, "DIR", .help = "with -i: look for the recorded binaries under DIR"},
     {"kallsyms", 0, OPTION_TEXT, "FILE", .help = "with -i: the recorded kernel's symbols"},
     {"debuginfod", 0, OPTION_FLAG,

@@ -40,9 +40,12 @@ static int run(struct invocation *invocation, struct error *err) {
     int r = choose_format(path, invocation->parameters, err);
     if (r < 0)
         return r;
+    bool is_merged = json_length(json_get(invocation->settings, "inputs")) > 1;
     if (input && !json_get(invocation->parameters, "title"))
         json_set_text(invocation->parameters, "title",
-                      streq(input, "-") ? "standard input" : input);
+                      is_merged           ? "Merged recordings"
+                      : streq(input, "-") ? "standard input"
+                                          : input);
     return ask_export(invocation, as_json && streq(path, "-") ? NULL : path, err);
 }
 

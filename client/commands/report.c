@@ -9,7 +9,7 @@ static const char *const directions[] = {"callees", "callers", NULL};
 
 static const struct option_row rows[] = {
     {"sort", 's', OPTION_WORDS, "KEYS", "sort",
-     "one row for each comm, pid, tid, cpu, cgroup, dso, sym or srcline (comm,dso,sym)"},
+     "one row for each host, comm, pid, tid, cpu, cgroup, dso, sym or srcline (comm,dso,sym)"},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},

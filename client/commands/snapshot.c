@@ -61,6 +61,9 @@ static void print_tasks(struct screen *out, const json_object *tasks, size_t sho
     AUTO(grid_free) struct grid grid = {};
     grid_number_column(&grid, "Share");
     grid_number_column(&grid, profile_amount_title(event));
+    bool has_hosts = shown && json_get(json_at(tasks, 0), "host");
+    if (has_hosts)
+        grid_text_column(&grid, "Host", shorten_end);
     grid_number_column(&grid, "PID");
     if (are_threads)
         grid_number_column(&grid, "TID");
@@ -71,6 +74,8 @@ static void print_tasks(struct screen *out, const json_object *tasks, size_t sho
         int64_t self = json_get_int(task, "self", 0);
         profile_add_share(&grid, self, json_get_int(event, "total", 0));
         grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
+        if (has_hosts)
+            grid_add(&grid, STYLE_PLAIN, json_get_text(task, "host", ""));
         grid_add_int(&grid, json_get_int(task, "pid", 0));
         if (are_threads)
             grid_add_int(&grid, json_get_int(task, "tid", 0));

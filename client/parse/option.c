@@ -120,6 +120,7 @@ static const struct {
 } types[] = {
     [OPTION_FLAG] = {add_flag},
     [OPTION_TEXT] = {add_text},
+    [OPTION_INPUT] = {add_text},
     [OPTION_WORD] = {add_word},
     [OPTION_NUMBER] = {add_numbers},
     [OPTION_DURATION] = {add_quantity},
@@ -175,5 +176,8 @@ int option_store(const struct option_row *row, const char *text, json_object *ob
     int r = types[row->type].add(row, text, values, err);
     if (r >= 0)
         json_set(object, key, json_object_get(json_at(values, 0)));
+    if (r >= 0 && row->type == OPTION_INPUT)
+        json_set(json_get(object, "inputs") ?: json_set_array(object, "inputs"), NULL,
+                 json_object_get(json_at(values, 0)));
     return r;
 }

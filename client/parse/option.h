@@ -7,6 +7,7 @@
 enum option_type {
     OPTION_FLAG,
     OPTION_TEXT,
+    OPTION_INPUT,    /* a text; each that is given is also listed in "inputs" */
     OPTION_WORD,     /* trimmed and in lower case; one of `choices`, if there are any */
     OPTION_NUMBER,   /* from `min` to `max` */
     OPTION_DURATION, /* nanoseconds, above zero */

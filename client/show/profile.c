@@ -22,11 +22,24 @@ static const struct key {
     {"srcline", "Line", shorten_end, true},
 };
 
-void profile_print_heading(struct screen *screen, const json_object *reply, const char *file) {
+static void print_source(struct screen *screen, const json_object *reply, const char *file) {
+    const json_object *hosts = json_get(json_get(reply, "quality"), "hosts");
+    int64_t inputs = 0;
+    for (size_t i = 0; i < json_length(hosts); i++)
+        inputs += json_get_int(json_at(hosts, i), "inputs", 0);
+    if (inputs) {
+        screen_field(screen, "Files", LABEL_COLUMNS, STYLE_PLAIN, "%s from %s",
+                     human_counted(inputs, "recording").text,
+                     human_counted((int64_t)json_length(hosts), "host").text);
+        return;
+    }
     const char *name = file ?: json_get_text(reply, "session", "");
     screen_field(screen, file ? "File" : "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s",
                  file && streq(file, "-") ? "standard input" : name);
+}
 
+void profile_print_heading(struct screen *screen, const json_object *reply, const char *file) {
+    print_source(screen, reply, file);
     const json_object *window = json_get(reply, "window");
     if (!window)
         return;

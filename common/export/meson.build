@@ -16,6 +16,7 @@ common_sources += files(
   'script.c',
   'reply_timeline.c',
   'snapshot_file.c',
+  'snapshot_import.c',
   'stack_tree.c',
 )
 subdir('flame')

@@ -37,6 +37,28 @@ static const struct counter {
     {"unnamed_samples", "sample", "without a function's name", NULL, SHARE_OF_KEPT},
 };
 
+static int compare_hosts(const void *a, const void *b, void *key) {
+    const json_object *left = *(json_object *const *)a, *right = *(json_object *const *)b;
+    return COMPARE(json_get_int(right, key, 0), json_get_int(left, key, 0))
+               ?: strcmp(json_get_text(left, "host", ""), json_get_text(right, "host", ""));
+}
+
+/* Of merged recordings: the hosts that have most of `key`. */
+static void name_hosts(struct buffer *out, const json_object *hosts, const char *key) {
+    AUTO(vec_free) VEC(json_object *) concerned = {};
+    for (size_t i = 0; i < json_length(hosts); i++)
+        if (json_get_int(json_at(hosts, i), key, 0) > 0)
+            vec_push(&concerned, json_at(hosts, i));
+    vec_sort(&concerned, compare_hosts, (void *)key);
+    for (size_t i = 0; i < MIN(concerned.len, MAX_LISTED); i++)
+        buffer_printf(out, "%s %s (%s)", i ? "," : ". On",
+                      json_get_text(concerned.items[i], "host", ""),
+                      human_count(json_get_int(concerned.items[i], key, 0)).text);
+    if (concerned.len > MAX_LISTED)
+        buffer_printf(out, " and %s",
+                      human_counted((int64_t)concerned.len - MAX_LISTED, "more host").text);
+}
+
 static void find_counted(struct problems *problems, const json_object *quality,
                          const struct counter *counter) {
     int64_t count = json_get_int(quality, counter->key, 0), explained = 0;
@@ -64,6 +86,7 @@ static void find_counted(struct problems *problems, const json_object *quality,
         buffer_printf(&line, " (%s)", human_percent(count, samples).text);
     if (counter->effect)
         buffer_printf(&line, ": %s", counter->effect);
+    name_hosts(&line, json_get(quality, "hosts"), counter->key);
     note(problems, "%s.%s%s", buffer_text(&line), buffer_text(&causes), causes.len ? "." : "");
 }
 
@@ -87,7 +110,8 @@ static void find_gaps(struct problems *problems, const json_object *gaps) {
         int64_t until_usec = json_get_int(gap, "until_usec", 0);
         int64_t length_ns = (until_usec - since_usec) * NS_PER_USEC;
         if (i < MAX_LISTED)
-            note(problems, "A gap of %s, %s: %s", human_duration(length_ns).text,
+            note(problems, "A gap of %s%s%s, %s: %s", human_duration(length_ns).text,
+                 json_get(gap, "host") ? " on " : "", json_get_text(gap, "host", ""),
                  human_span(since_usec, until_usec).text, json_get_text(gap, "cause", ""));
         else
             unlisted_ns += length_ns;

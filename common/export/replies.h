@@ -39,6 +39,6 @@ void reply_add_totals(json_object *reply, const struct stat_table *table);
 
 void reply_add_timeline(json_object *reply, const struct activity *activity);
 
-#define SUMMARY_NEEDS (NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
+#define SUMMARY_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 
 void reply_add_summary(json_object *reply, const struct profile *profile, size_t limit);

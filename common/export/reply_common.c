@@ -65,6 +65,21 @@ static json_object *set_span(json_object *object, int64_t since_usec, int64_t un
     return object;
 }
 
+static void add_hosts(json_object *list, const struct facts *facts) {
+    vec_foreach(host, &facts->hosts) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "host", host->name);
+        json_set_uint(entry, "inputs", host->inputs);
+        json_set_uint(entry, "samples", host->samples);
+        for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
+            if (loss_names[kind].field)
+                json_set_uint(entry, loss_names[kind].field, host->lost[kind]);
+        json_set_uint(entry, "damaged_blocks", host->damaged_blocks);
+        json_set_uint(entry, "truncated_stacks", host->truncated_stacks);
+        json_set_uint(entry, "unnamed_samples", host->unnamed_samples);
+    }
+}
+
 static void add_quality(json_object *quality, const struct profile *profile) {
     const struct facts *facts = &profile->facts;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
@@ -74,9 +89,15 @@ static void add_quality(json_object *quality, const struct profile *profile) {
     json_set_uint(quality, "truncated_stacks", profile->truncated_stacks);
     json_set_uint(quality, "unnamed_samples", profile->unnamed_samples);
     json_object *gaps = json_set_array(quality, "gaps");
-    vec_foreach(gap, &facts->gaps)
-        json_set_text(set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec),
-                      "cause", gap->cause);
+    vec_foreach(gap, &facts->gaps) {
+        json_object *entry =
+            set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec);
+        json_set_text(entry, "cause", gap->cause);
+        if (gap->host)
+            json_set_text(entry, "host", gap->host);
+    }
+    if (facts->hosts.len)
+        add_hosts(json_set_array(quality, "hosts"), facts);
     json_set_uint(quality, "samples", profile->samples);
     if (profile->needs & NEED_WALL)
         json_set_uint(quality, "borrowed_ns", facts->borrowed_ns);

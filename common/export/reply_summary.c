@@ -25,7 +25,7 @@ static bool names_better(const struct profile *profile, const struct label *labe
 static void add_to_task(struct task_totals *totals, const struct profile *profile,
                         const struct cell *cell, bool by_thread) {
     const struct label *label = profile_label(profile, cell->key.label);
-    struct exit_key key = {label->pid, by_thread ? label->tid : 0};
+    struct exit_key key = {label->pid, by_thread ? label->tid : 0, label->host_number};
     struct task_total *total = table_put(&totals->all, &key, NULL);
     if (!total->named_by || names_better(profile, label, total->named_by))
         total->named_by = label;
@@ -37,12 +37,12 @@ static void add_to_task(struct task_totals *totals, const struct profile *profil
 static int compare_tasks(const void *a, const void *b, void *context) {
     const struct task_total *left = a, *right = b;
     return COMPARE(right->self, left->self)
-               ?: COMPARE(left->key.pid, right->key.pid) ?: COMPARE(left->key.tid, right->key.tid);
+               ?: COMPARE(left->key.host_number, right->key.host_number) ?: COMPARE(left->key.pid, right->key.pid) ?: COMPARE(left->key.tid, right->key.tid);
 }
 
 /* An exit from before the task began was that of an earlier owner of its id. */
 static bool has_exited(const struct facts *facts, const struct task_total *total) {
-    struct exit_key process = {total->key.pid, 0};
+    struct exit_key process = {total->key.pid, 0, total->key.host_number};
     const struct exit_time *own = table_find(&facts->exits, &total->key);
     const struct exit_time *whole = table_find(&facts->exits, &process);
     return (own && own->time_usec >= total->latest_usec) ||
@@ -64,6 +64,8 @@ static void add_tasks(json_object *reply, const struct profile *profile, uint32_
     json_object *list = json_set_array(reply, by_thread ? "threads" : "processes");
     vec_foreach(total, &totals.all) {
         json_object *entry = json_set_object(list, NULL);
+        if (profile->facts.hosts.len)
+            json_set_text(entry, "host", profile_text(profile, total->named_by->host));
         json_set_int(entry, "pid", total->key.pid);
         if (by_thread)
             json_set_int(entry, "tid", total->key.tid);

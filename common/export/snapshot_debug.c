@@ -29,15 +29,32 @@ static int compare_addresses(const void *a, const void *b, void *context) {
 }
 
 static void pack_answer(struct source *source, const struct consult_request *request,
-                        struct archive_writer *writer, struct buffer *out) {
+                        const char *key, struct archive_writer *writer, struct buffer *out) {
     AUTO(consultation_free) struct consultation said = {};
     consult(source, request, &said);
     if (said.answer.places.len == 0)
         return;
     AUTO(buffer_free) struct buffer file = {};
-    AUTO_FREE char *path = consult_saved_path(request);
+    struct module packed = *request->module;
+    packed.key = key;
+    AUTO_FREE char *path =
+        consult_saved_path(&(struct consult_request){&packed, .wants_lines = request->wants_lines});
     consult_save(request, &said.answer, &file);
     archive_add(writer, path, cursor_over(file.data, file.len), out);
+}
+
+void snapshot_debug_pack_code(struct source *source, const struct code *code, const char *key,
+                              const uint64_t *offsets, size_t count, struct archive_writer *writer,
+                              struct output *output) {
+    AUTO(vec_free) VEC(uint64_t) addresses = {};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&addresses, image_address(code->image, offsets[i]));
+    vec_sort(&addresses, compare_addresses, NULL);
+    struct consult_request request = {&code->module,   code->image,   false,
+                                      addresses.items, addresses.len, output->observer};
+    pack_answer(source, &request, key, writer, &output->pending);
+    request.wants_lines = true;
+    pack_answer(source, &request, key, writer, &output->pending);
 }
 
 /* Without a table there is nothing to ask by, and the file's readers say why. */
@@ -50,16 +67,8 @@ static void pack_module(struct source *source, const struct module *module,
     if (frames->offsets.len == 0 || source->tree->ops->open(source->tree, path, &table) < 0 ||
         image_borrow_table(table.bytes.at, table.bytes.left, &image, NULL) < 0)
         return;
-
-    AUTO(vec_free) VEC(uint64_t) addresses = {};
-    vec_foreach(offset, &frames->offsets)
-        vec_push(&addresses, image_address(image, offset->key));
-    vec_sort(&addresses, compare_addresses, NULL);
-    struct consult_request request = {module,          image,         false,
-                                      addresses.items, addresses.len, output->observer};
-    pack_answer(source, &request, writer, &output->pending);
-    request.wants_lines = true;
-    pack_answer(source, &request, writer, &output->pending);
+    snapshot_debug_pack_code(source, &(struct code){*module, image}, module->key,
+                             &frames->offsets.items->key, frames->offsets.len, writer, output);
 }
 
 int snapshot_debug_pack(const struct snapshot_debug *debug, struct source *source,

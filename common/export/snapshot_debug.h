@@ -24,3 +24,8 @@ void snapshot_debug_note(struct snapshot_debug *debug, const struct catalog *cat
 int snapshot_debug_pack(const struct snapshot_debug *debug, struct source *source,
                         struct archive_writer *writer, struct output *output, struct error *err);
 void snapshot_debug_free(struct snapshot_debug *debug);
+
+/* For one file's frames. `key` is that of its table in the snapshot. */
+void snapshot_debug_pack_code(struct source *source, const struct code *code, const char *key,
+                              const uint64_t *offsets, size_t count, struct archive_writer *writer,
+                              struct output *output);

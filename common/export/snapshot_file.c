@@ -1,6 +1,7 @@
 #include "export/snapshot_file.h"
 
 #include "export/snapshot_debug.h"
+#include "export/snapshot_import.h"
 #include "image/jit_log.h"
 #include "store/archive.h"
 #include "store/marks.h"
@@ -41,7 +42,7 @@ static void note_parent(struct packer *packer, struct cursor log) {
 
 /* What is missing from the session is missing from the file, and its readers say so. */
 static int pack(struct packer *packer, const char *folder, const char *name, struct error *err) {
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO_FREE char *path = folder ? xasprintf("%s/%s", folder, name) : xstrdup(name);
     AUTO(tree_file_release) struct tree_file file = {};
     int r = packer->tree->ops->open(packer->tree, path, &file);
     if (r < 0)
@@ -94,23 +95,30 @@ static void finish(struct packer *packer, const struct source *source, const str
     archive_finish(&packer->writer, &info, &packer->output->pending);
 }
 
-int export_snapshot_file(struct source *source, const struct facts *facts, struct output *output,
-                         struct error *err) {
-    struct packer packer = {.tree = source->tree, .output = output};
+static int pack_session(struct packer *packer, struct source *source, const struct facts *facts,
+                        struct error *err) {
     AUTO(vec_free) struct slice_names slices = {};
     int r = slice_list(source->tree, &slices, err);
     vec_foreach(slice, &slices.all) {
         if (r >= 0 && slice_may_meet(slice, facts->since_usec, facts->until_usec))
-            r = pack_slice(&packer, *slice, err);
+            r = pack_slice(packer, *slice, err);
     }
-    for (uint32_t i = 0; r >= 0 && i < packer.image_keys.all.len; i++) /* the list may grow */
-        r = pack(&packer, IMAGES_DIR, strings_text(&packer.image_keys, i), err);
+    for (uint32_t i = 0; r >= 0 && i < packer->image_keys.all.len; i++) /* the list may grow */
+        r = pack(packer, IMAGES_DIR, strings_text(&packer->image_keys, i), err);
     if (r >= 0)
-        r = snapshot_debug_pack(&packer.debug, source, &packer.writer, output, err);
+        r = snapshot_debug_pack(&packer->debug, source, &packer->writer, packer->output, err);
     if (r >= 0)
-        r = pack_marks(&packer, facts, err);
+        r = pack(packer, NULL, IMPORT_FILE, err);
+    return r < 0 ? r : pack_marks(packer, facts, err);
+}
+
+int export_snapshot_file(struct source *source, const struct profile *profile,
+                         struct output *output, struct error *err) {
+    struct packer packer = {.tree = source->tree, .output = output};
+    int r = source->tree ? pack_session(&packer, source, &profile->facts, err)
+                         : snapshot_import(source, profile, &packer.writer, output, err);
     if (r >= 0) {
-        finish(&packer, source, facts);
+        finish(&packer, source, &profile->facts);
         r = output_flush(output, err);
     }
     archive_writer_free(&packer.writer);

@@ -1,9 +1,9 @@
-/* Packs a window of a stored session into one file that needs nothing else to be read. */
+/* Packs a window of a recording into one file that needs nothing else to be read. */
 #pragma once
 
 #include "export/output.h"
-#include "query/source.h"
+#include "query/profile.h"
 
-/* `facts` are those of a query of that window. */
-int export_snapshot_file(struct source *source, const struct facts *facts, struct output *output,
-                         struct error *err);
+/* `profile` is of that window; if the source has no tree, it has IMPORT_NEEDS. */
+int export_snapshot_file(struct source *source, const struct profile *profile,
+                         struct output *output, struct error *err);

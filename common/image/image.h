@@ -37,6 +37,11 @@ struct image;
 int image_build_table(int elf_fd, int debug_fd, struct buffer *out, struct error *err);
 int image_build_kernel_table(int kallsyms_fd, struct buffer *out, struct error *err);
 
+/* Appends a table that names each of `offsets` as `image` names it with `bias` added, and no more.
+ */
+int image_build_excerpt(struct image *image, uint64_t bias, const uint64_t *offsets, size_t count,
+                        struct buffer *out, struct error *err);
+
 /* A table is checked like any other input. None of these keeps a descriptor that it is given. */
 int image_open_table(int fd, struct image **ret, struct error *err);
 int image_borrow_table(const void *data, size_t size_bytes, struct image **ret, struct error *err);

@@ -5,6 +5,7 @@ common_sources += files(
   'debuginfod.c',
   'demangle.c',
   'elf_file.c',
+  'excerpt.c',
   'frames.c',
   'go.c',
   'image.c',

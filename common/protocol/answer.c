@@ -4,6 +4,7 @@
 #include "export/formats.h"
 #include "export/replies.h"
 #include "export/snapshot_file.h"
+#include "export/snapshot_import.h"
 #include "protocol/request.h"
 
 #define SNAPSHOT_DEFAULT_LIMIT 10
@@ -18,9 +19,8 @@ struct question {
 
 static int check_packable(const struct question *question, struct error *err) {
     const struct query *query = &question->query;
-    if (!question->source->tree)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "a snapshot file can be made of a session, but not of perf.data");
+    if (source_is_merged(question->source))
+        return error_set(err, ERROR_INVALID, "a snapshot file holds one recording; give one -i");
     if (query->pids.sorted.len || query->tids.sorted.len || query->cpus.sorted.len ||
         query->comms.patterns.len || query->dsos.patterns.len || query->syms.patterns.len ||
         query->events.patterns.len)
@@ -37,7 +37,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     struct stat_options options = {.beside_samples = true,
                                    .workers = query_workers(question->query.jobs)};
     int64_t limit = SNAPSHOT_DEFAULT_LIMIT;
-    question->query.needs = SUMMARY_NEEDS;
+    question->query.needs = SUMMARY_NEEDS | (as_file && !question->source->tree ? IMPORT_NEEDS : 0);
     question->query.tasks_apart = true;
     int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
     if (r >= 0 && as_file)
@@ -45,7 +45,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     if (r >= 0)
         r = stat_build(&table, question->source, &question->query, &options, err);
     if (r >= 0 && as_file)
-        r = export_snapshot_file(question->source, &table.profile->facts, &output, err);
+        r = export_snapshot_file(question->source, table.profile, &output, err);
     if (r < 0)
         return r;
     reply_add_common(question->reply, table.profile);
@@ -57,6 +57,9 @@ static int answer_snapshot(struct question *question, struct error *err) {
 static int answer_stat(struct question *question, struct error *err) {
     AUTO(stat_free) struct stat_table table = {};
     struct stat_options options = {.workers = query_workers(question->query.jobs)};
+    if (source_is_merged(question->source))
+        return error_set(err, ERROR_INVALID,
+                         "counts are not merged across recordings; give one -i");
     int r = request_stat_options(question->parameters, &options, err);
     if (r >= 0)
         r = stat_build(&table, question->source, &question->query, &options, err);

@@ -82,10 +82,7 @@ int request_query(json_object *parameters, struct source *source, struct query *
     query->jobs = (unsigned)jobs;
     if (r >= 0)
         r = read_window(parameters, source, query, err);
-    if (source->origin) {
-        query->since_usec = MAX(query->since_usec, source->origin->since_usec);
-        query->until_usec = MIN(query->until_usec, source->origin->until_usec);
-    }
+    source_bound_query(source, query);
     return r;
 }
 

@@ -127,13 +127,13 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
             (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
                                                                 : lost_event(scan));
         key.bucket = query_bucket(query, sample->time_usec);
-        if (apart)
-            cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
-                           sample->period);
         struct cell_key counted = key;
         if (unlikely(scan->spool))
             counted = keep(scan, tally, job, sample - worker->samples, sample->time_usec,
                            sample->period, key);
+        if (apart)
+            cell_queue_add(&tasks, (struct cell_key){TAKE(counted.label, 0), 0, key.event, key.cpu},
+                           1, sample->period);
         cell_queue_add(&queue, counted, 1, sample->period);
     }
     cell_queue_flush(&queue);

@@ -8,6 +8,7 @@ void facts_free(struct facts *facts) {
     vec_free(&facts->hosts);
     vec_free(&facts->events);
     table_free(&facts->losses);
+    vec_free(&facts->timed_losses);
     vec_free(&facts->gaps);
     vec_free(&facts->warnings);
     table_free(&facts->exits);
@@ -41,6 +42,13 @@ void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, co
         return;
     struct loss_total total = {.key = {kind, strings_intern(&facts->text, cause)}};
     table_put(&facts->losses, &total.key, NULL)->count += count;
+}
+
+void facts_add_timed_loss(struct facts *facts, int64_t time_usec, enum loss_kind kind,
+                          uint64_t count, const char *cause) {
+    facts_add_loss(facts, kind, count, cause);
+    vec_push(&facts->timed_losses,
+             {time_usec, {{kind, strings_intern(&facts->text, cause)}, count}});
 }
 
 void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec) {

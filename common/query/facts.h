@@ -21,6 +21,11 @@ struct loss_total {
     uint64_t count;
 };
 
+struct timed_loss {
+    int64_t time_usec;
+    struct loss_total loss;
+};
+
 struct gap {
     int64_t since_usec, until_usec;
     const char *cause;
@@ -52,6 +57,7 @@ struct facts {
     uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
     bool no_wall_clock;   /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;
+    VEC(struct timed_loss) timed_losses; /* of perf.data: those among them that have a time */
     uint64_t damaged_blocks;
     VEC(struct gap) gaps;
     VEC(const char *) warnings;
@@ -69,6 +75,8 @@ void facts_set_machine(struct facts *facts, const char *host, const char *kernel
 
 uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit);
 void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause);
+void facts_add_timed_loss(struct facts *facts, int64_t time_usec, enum loss_kind kind,
+                          uint64_t count, const char *cause);
 void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec);
 
 /* Keeps the part that lies in the window. */

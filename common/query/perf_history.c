@@ -124,11 +124,12 @@ void perf_history_add_facts(const struct perf_history *history, const struct dat
         if (!query_in_window(query, time_usec))
             continue;
         if (incident->kind == CHANGE_LOST)
-            facts_add_loss(facts, LOSS_SAMPLES, incident->count, ring_full);
+            facts_add_timed_loss(facts, time_usec, LOSS_SAMPLES, incident->count, ring_full);
         else if (incident->kind == CHANGE_LOST_SAMPLES)
-            facts_add_loss(facts, LOSS_SAMPLES, incident->count, "the processor dropped them");
+            facts_add_timed_loss(facts, time_usec, LOSS_SAMPLES, incident->count,
+                                 "the processor dropped them");
         else if (incident->kind == CHANGE_THROTTLE)
-            facts_add_loss(facts, LOSS_THROTTLED, incident->count, "");
+            facts_add_timed_loss(facts, time_usec, LOSS_THROTTLED, incident->count, "");
         else if (query->needs & NEED_LIFE)
             facts_add_exit(facts, incident->pid, incident->tid, time_usec);
     }

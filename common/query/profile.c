@@ -243,6 +243,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
 
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err) {
+    if (source_is_merged(source))
+        return source->ops->build(source, query, workers, ret, err);
     AUTO(profile_freep) struct profile *profile = xnew(struct profile, 1);
     profile->needs = query->needs;
     struct build build = {

@@ -60,7 +60,8 @@ uint32_t tally_label(struct tally *tally, const struct query *query, const struc
 static inline struct cell_key scan_keep(struct scan *scan, const struct tally *tally,
                                         const struct spooled *sample) {
     spool_add(scan->spool, (unsigned)(tally - scan->tallies), sample);
-    return (struct cell_key){.stack = sample->key.stack, .event = sample->key.event};
+    return (struct cell_key){scan->query->tasks_apart ? sample->key.label : 0, sample->key.stack,
+                             sample->key.event};
 }
 
 /* `cpu` has passed the filter, and is 0 unless the query needs it. */

@@ -11,10 +11,12 @@
 struct code {
     struct module module;
     struct image *image;         /* NULL if `module.failure` says why, or if its kind has none */
-    struct build_id build_id; /* as recorded, if there is no image to ask */
+    struct build_id build_id;    /* as recorded, if there is no image to ask */
     uint64_t bias;               /* to add to a frame's offset before asking the image */
     const struct jit_names *jit; /* in place of an image, for generated code */
 };
+
+struct profile;
 
 struct source_ops {
     int (*span)(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
@@ -27,6 +29,10 @@ struct source_ops {
     void (*load)(struct source *source, uint32_t module, struct code *ret);
 
     void (*free)(struct source *source);
+
+    /* A source that is several has this, as profile_build_with(), in place of `scan` and `load`. */
+    int (*build)(struct source *source, const struct query *query, unsigned workers,
+                 struct profile **ret, struct error *err);
 };
 
 struct source {
@@ -40,3 +46,15 @@ struct source {
 };
 
 DEFINE_AUTO(struct source *, source_free)
+
+static inline bool source_is_merged(const struct source *source) {
+    return source->ops->build != NULL;
+}
+
+/* Cuts the query's window to that of a snapshot file. */
+static inline void source_bound_query(const struct source *source, struct query *query) {
+    if (source->origin) {
+        query->since_usec = MAX(query->since_usec, source->origin->since_usec);
+        query->until_usec = MIN(query->until_usec, source->origin->until_usec);
+    }
+}

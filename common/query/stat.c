@@ -109,7 +109,7 @@ static void estimate(struct stat_table *table) {
     struct counting *counting = &table->counting;
     table->is_estimated = true;
     if (table->query.ignores_code) {
-        table->profile->unnamed_samples = 0;
+        table->profile->unnamed_samples = table->profile->truncated_stacks = 0;
         table_clear(&table->profile->unnamed_files);
     }
     table_clear(&counting->periods);

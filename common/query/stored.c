@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "query/blocks.h"
+#include "query/imported.h"
 #include "query/jit_logs.h"
 
 #define BATCH_SLICES_PER_WORKER 4
@@ -42,9 +43,10 @@ struct pass {
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
     size_t run_length;
-    int64_t covered_usec; /* by the slices so far */
-    bool lacks_wall_time; /* that was asked for, in some of them */
-    bool after_deleted;   /* the last of them had gone when it was opened */
+    uint32_t imported_events; /* if there are any, they are every slice's */
+    int64_t covered_usec;     /* by the slices so far */
+    bool lacks_wall_time;     /* that was asked for, in some of them */
+    bool after_deleted;       /* the last of them had gone when it was opened */
 };
 
 static struct stored *stored_of(struct source *source) {
@@ -138,6 +140,8 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     gather_facts(pass, slice);
     vec_foreach(module, &slice->catalog.modules)
         vec_push(&open->modules, number_module(pass->stored, module));
+    for (uint32_t event = 0; event < pass->imported_events; event++)
+        vec_push(&open->events, event);
     bool wall = pass->scan->query->needs & NEED_WALL;
     if (wall)
         plan_wall_time(pass, open);
@@ -296,8 +300,11 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     facts->since_usec = MAX(facts->since_usec, query->since_usec);
     facts->until_usec = MIN(facts->until_usec, query->until_usec);
     describe_machine(source, facts);
+    if (source->origin && !(query->needs & NEED_WALL))
+        imported_read(stored->tree, facts);
 
     struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
+                        .imported_events = (uint32_t)facts->events.len,
                         .covered_usec = facts->since_usec};
     vec_foreach(name, &stored->slices.all)
         scan->total += may_meet(name, query);

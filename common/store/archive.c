@@ -150,7 +150,7 @@ static bool read_directory(struct archive *archive, struct cursor cursor,
         vec_push(&archive->entries, entry);
     }
     vec_sort(&archive->entries, compare_entries, NULL);
-    return !cursor.failed && info->since_usec > 0 && info->since_usec < info->until_usec &&
+    return !cursor.failed && info->since_usec >= 0 && info->since_usec < info->until_usec &&
            info->until_usec < INT64_MAX / 4;
 }
 

@@ -5,6 +5,7 @@
 
 #define SESSION_FILE "session.json"
 #define MARKS_FILE "marks"
+#define IMPORT_FILE "import.json"
 #define IMAGES_DIR "images"
 #define DEBUG_DIR "debug" /* only in snapshot files */
 #define SLICES_DIR "slices"
@@ -12,6 +13,8 @@
 #define CPU_FILE_PREFIX "cpu-"
 
 #define STORE_MAX_CPUS 8192
+/* The segment of imported samples that do not say which CPU they ran on. */
+#define STORE_NO_CPU UINT16_MAX
 
 /* Nothing in a slice is this much later than its start. */
 #define STORE_SLICE_USEC (60 * USEC_PER_SEC)

@@ -30,7 +30,7 @@ static void add_segment(void *context, const char *name) {
     struct slice *slice = context;
     const char *number = after_prefix(name, CPU_FILE_PREFIX);
     uint64_t cpu;
-    if (number && text_to_u64(number, 10, STORE_MAX_CPUS - 1, &cpu) >= 0)
+    if (number && text_to_u64(number, 10, STORE_NO_CPU, &cpu) >= 0)
         vec_push(&slice->segments, {.cpu = (uint32_t)cpu});
 }
 

@@ -40,6 +40,8 @@ struct slice_writer {
     int session_fd;
     struct slice_name name;
     ZSTD_CCtx *zstd;
+    slice_sink_fn sink; /* in place of the disk */
+    void *sink_context;
 
     struct definitions events, counters, modules, tasks;
     VEC(struct interval) intervals; /* that have ended, and are not written */
@@ -279,12 +281,14 @@ static int append(struct slice_writer *writer, const char *file, struct segment_
                   enum slice_flush how) {
     if (how == SLICE_CLOSE)
         segment_close(segment, writer->zstd, &writer->bytes);
-    size_t size_bytes = TAKE(writer->bytes.len, 0);
-    if (size_bytes == 0 && how == SLICE_WRITE)
-        return 0;
-
     char path[SLICE_PATH_BYTES];
     slice_path(writer->name, file, path);
+    if (writer->sink)
+        writer->sink(writer->sink_context, path, &writer->bytes);
+    size_t size_bytes = TAKE(writer->bytes.len, 0);
+    if (writer->sink || (size_bytes == 0 && how == SLICE_WRITE))
+        return 0;
+
     AUTO_CLOSE int fd =
         openat(writer->session_fd, path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -305,13 +309,12 @@ static int flush_records(struct slice_writer *writer, int64_t covered_usec, enum
     return append(writer, TASKS_FILE, &writer->task_segment, how);
 }
 
-static int flush_definitions(struct slice_writer *writer, int64_t covered_usec) {
+static void record_all_definitions(struct slice_writer *writer) {
     record_definitions(writer, RECORD_EVENTS, &writer->events);
     record_definitions(writer, RECORD_COUNTERS, &writer->counters);
     record_definitions(writer, RECORD_MODULES, &writer->modules);
     record_definitions(writer, RECORD_TASKS, &writer->tasks);
     record_stacks(writer);
-    return flush_records(writer, covered_usec, SLICE_WRITE);
 }
 
 static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
@@ -391,7 +394,8 @@ int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum s
     }
 
     /* Definitions first, so that no sample on the disk refers to one that is not. */
-    int r = flush_definitions(writer, covered_usec);
+    record_all_definitions(writer);
+    int r = flush_records(writer, covered_usec, SLICE_WRITE);
     vec_foreach(cpu, &writer->cpus) {
         if (r >= 0)
             r = flush_cpu(writer, cpu, how);
@@ -404,4 +408,17 @@ int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum s
     if (r >= 0 && how != SLICE_WRITE)
         r = sync_directory(writer->session_fd, SLICES_DIR);
     return r;
+}
+
+void slice_writer_deliver(struct slice_writer *writer, int64_t covered_usec, slice_sink_fn sink,
+                          void *context) {
+    writer->sink = sink;
+    writer->sink_context = context;
+    writer->zstd = ZSTD_createCCtx();
+    if (!writer->zstd)
+        abort();
+    vec_foreach(cpu, &writer->cpus)
+        flush_cpu(writer, cpu, SLICE_CLOSE);
+    record_all_definitions(writer);
+    flush_covered(writer, covered_usec, SLICE_CLOSE);
 }

@@ -32,7 +32,7 @@ uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task)
 uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_frame *frames,
                             size_t count, bool truncated);
 
-/* `cpu` is below STORE_MAX_CPUS. */
+/* `cpu` is at most STORE_NO_CPU. */
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample);
 
@@ -74,3 +74,10 @@ enum slice_flush {
 /* Writes what has been gathered, and that the slice is complete up to `covered_usec`. After a
  * failure the writer can only be freed. */
 int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how);
+
+typedef void (*slice_sink_fn)(void *context, const char *path, const struct buffer *bytes);
+
+/* Closes a slice that was never flushed, and hands each of its files to `sink` and not to the disk.
+ * The writer can then only be freed. */
+void slice_writer_deliver(struct slice_writer *writer, int64_t covered_usec, slice_sink_fn sink,
+                          void *context);

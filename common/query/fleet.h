@@ -1,0 +1,41 @@
+/* Adds up the profiles of several recordings, by name. For merged.c. */
+#pragma once
+
+#include "query/profile.h"
+
+struct recorded_span {
+    int64_t since_usec, until_usec;
+    const char *host, *session; /* in the facts' text, and so comparable by address */
+    bool has_wall_clock;
+};
+
+/* A warning, and whom it concerns. */
+struct fleet_warning {
+    uint32_t key; /* its text, in the facts' */
+    VEC(const char *) names;
+};
+
+struct fleet {
+    struct profile *profile;
+    struct strings host_names;
+    VEC(struct recorded_span) windows, recorded;
+    TABLE(struct fleet_warning) warnings;
+    uint64_t spooled;
+};
+
+/* Fills a fleet of all zeroes, which must be freed whatever the result. */
+int fleet_init(struct fleet *fleet, unsigned needs, struct error *err);
+void fleet_free(struct fleet *fleet);
+
+/* `name` stands for the host, if the recording does not say which it is from. */
+int fleet_add(struct fleet *fleet, const struct profile *part, const char *name,
+              const char *session, struct error *err);
+void fleet_warn(struct fleet *fleet, const char *name, const char *text);
+
+/* After at least one addition. The profile becomes the caller's. */
+struct profile *fleet_finish(struct fleet *fleet);
+
+/* fleet_facts.c, for fleet_add(): adds all but the samples, and returns the host's number.
+ * `ret_events` gets the fleet's id for each of the part's. */
+uint32_t fleet_add_facts(struct fleet *fleet, const struct profile *part, const char *name,
+                         const char *session, uint16_t *ret_events);

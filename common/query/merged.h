@@ -1,0 +1,12 @@
+/* Several recordings, of any kinds and from any hosts, as one source. Each is opened only while it
+ * is read, so neither descriptors nor memory are spent on those that wait. */
+#pragma once
+
+#include "base/macro.h"
+#include "query/input.h"
+
+#define MERGED_MAX_INPUTS 65536
+
+/* The paths, and the strings of `options`, must outlive the source. */
+int merged_open(const char *const *paths, size_t count, const struct input_options *options,
+                struct source **ret, struct error *err);
