@@ -30,7 +30,7 @@ subdir('common')
 subdir('daemon')
 subdir('client')
 
-# Both programs are declared here so that they land at the top of the build directory.
+# The programs are declared here so that they land at the top of the build directory.
 perfd = executable(
   'perfd',
   'daemon/main.c',
@@ -39,6 +39,14 @@ perfd = executable(
   install_dir: get_option('sbindir'),
 )
 perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
+executable(
+  'perfctl-push',
+  'client/main.c',
+  push_sources,
+  dependencies: [client_dep, dependency('libcurl')],
+  install: true,
+  install_dir: helper_dir,
+)
 
 subdir('man')
 subdir('systemd')

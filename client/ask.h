@@ -30,6 +30,7 @@ int ask_method(struct invocation *invocation, const char *method, json_object *p
 
 int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,
                  const struct observer *observer, json_object **ret_reply, struct error *err);
+/* A NULL `path` stands for all that -i named, merged. */
 int ask_open(struct invocation *invocation, const char *path, const struct observer *observer,
              struct source **ret, struct error *err);
 struct window_text ask_window_text(const struct invocation *invocation);

@@ -17,6 +17,7 @@ struct placed_input {
 /* One run of the program. */
 struct invocation {
     const struct command *command; /* NULL if none was named */
+    char *const *argv;
     VEC(const char *) operands;
     VEC(struct placed_input) inputs; /* each -i, for a command with an `ask` */
     char *const *program;            /* the command to run, with its arguments; or NULL */
@@ -72,6 +73,7 @@ extern const struct option_group general_options, source_options, window_options
 #define QUERY_GROUPS &source_options, &window_options, &filter_options
 
 extern const struct command attach_command, call_command, diff_command, doctor_command,
-    events_command, export_command, flame_command, help_command, list_command, mark_command,
-    marks_command, remove_command, report_command, run_command, stat_command, snapshot_command,
-    status_command, stop_command, threads_command, top_command, timeline_command;
+    events_command, export_command, flame_command, help_command, list_command, metrics_command,
+    push_command, mark_command, marks_command, remove_command, report_command, run_command,
+    stat_command, snapshot_command, status_command, stop_command, threads_command, top_command,
+    timeline_command;

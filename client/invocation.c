@@ -86,6 +86,7 @@ enum exit_status invocation_run(struct invocation *invocation, int argc, char **
         complete(invocation, argv + 2, (size_t)argc - 2);
         return screen_flush(&invocation->out, &err) < 0 ? EXIT_FAILED : EXIT_ANSWERED;
     }
+    invocation->argv = argv;
     int r = arguments_parse(argc, argv, invocation, &err);
     if (r >= 0)
         r = perform(invocation, &err);

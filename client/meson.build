@@ -14,6 +14,8 @@ client_sources = files(
   'commands/list.c',
   'commands/mark.c',
   'commands/marks.c',
+  'commands/metrics.c',
+  'commands/push.c',
   'commands/remove.c',
   'commands/report.c',
   'commands/run.c',
@@ -34,6 +36,7 @@ client_sources = files(
   'parse/mark.c',
   'parse/option.c',
   'parse/window.c',
+  'push/handoff.c',
   'show/changes.c',
   'show/chart.c',
   'show/counts.c',
@@ -41,6 +44,7 @@ client_sources = files(
   'show/grid.c',
   'show/help.c',
   'show/profile.c',
+  'show/prometheus.c',
   'show/quality.c',
   'show/screen.c',
   'show/session.c',
@@ -56,11 +60,25 @@ client_sources = files(
 )
 
 ncurses = dependency('ncursesw')
+# These take the place of push/handoff.c in perfctl-push.
+push_sources = files('push/ingest.c', 'push/ledger.c', 'push/pusher.c', 'push/series.c')
+helper_dir = get_option('libexecdir') / 'perfd'
+helper_dir_from_bindir = run_command(
+  'realpath',
+  '--canonicalize-missing',
+  '--no-symlinks',
+  '--relative-to',
+  get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / helper_dir,
+  check: true,
+).stdout().strip()
+
 client_include = include_directories('.')
 client_dep = declare_dependency(
   link_with: static_library(
     'client',
     client_sources,
+    c_args: '-DHELPER_DIR_FROM_BINDIR="@0@"'.format(helper_dir_from_bindir),
     include_directories: client_include,
     dependencies: [common_dep, ncurses],
   ),

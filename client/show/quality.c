@@ -34,3 +34,9 @@ void warnings_print(struct screen *screen, const json_object *warnings) {
     for (size_t i = 0; i < json_length(warnings); i++)
         warn(screen, json_object_get_string(json_at(warnings, i)) ?: "");
 }
+
+void quality_warn_of_hidden_sessions(struct screen *screen, const json_object *status,
+                                     const json_object *sessions) {
+    if (geteuid() != 0 && json_get_int(status, "sessions", 0) > (int64_t)json_length(sessions))
+        warn(screen, "other users' sessions are left out; the admin-group of perfd.conf sees them");
+}

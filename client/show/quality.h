@@ -14,3 +14,7 @@ void quality_warn(struct screen *screen, const json_object *quality);
 
 /* An array of strings from the daemon. */
 void warnings_print(struct screen *screen, const json_object *warnings);
+
+/* From the replies of Status and List: says so if the caller cannot see every session. */
+void quality_warn_of_hidden_sessions(struct screen *screen, const json_object *status,
+                                     const json_object *sessions);

@@ -66,6 +66,7 @@ uint32_t fleet_add_facts(struct fleet *fleet, const struct profile *part, const 
     host->unnamed_samples += part->unnamed_samples;
     host->damaged_blocks += own->damaged_blocks;
     whole->damaged_blocks += own->damaged_blocks;
+    whole->borrowed_ns += own->borrowed_ns;
     vec_foreach(loss, &own->losses) {
         host->lost[loss->key.kind] += loss->count;
         facts_add_loss(whole, loss->key.kind, loss->count,

@@ -52,6 +52,8 @@ struct recording {
     uint64_t unstored_samples; /* dropped for want of a writer, and not yet reported */
 
     _Atomic uint64_t samples, lost_samples, lost_records;
+    _Atomic uint64_t event_samples[RECORDING_MAX_EVENTS], event_periods[RECORDING_MAX_EVENTS];
+    _Atomic uint64_t *counted; /* for each counter, scaled if it had to take turns */
     _Atomic int64_t covered_usec;
     atomic_int write_error;
 };
@@ -59,6 +61,7 @@ struct recording {
 struct recording *recording_new(const struct recording_options *options) {
     struct recording *recording = xnew(struct recording, 1);
     recording->options = *options;
+    recording->counted = xcalloc(options->counter_count, sizeof(*recording->counted));
     recording->name.sequence = options->first_sequence - 1;
     snprintf(recording->boot_id, sizeof(recording->boot_id), "%s", options->boot_id);
     snprintf(recording->gap_cause, sizeof(recording->gap_cause), "%s", options->gap_cause);
@@ -73,6 +76,7 @@ void recording_free(struct recording *recording) {
     vec_free(&recording->frames);
     vec_free(&recording->counts);
     table_free(&recording->placed_cpus);
+    free((void *)recording->counted);
     free(recording);
 }
 
@@ -80,6 +84,32 @@ struct recording_totals recording_totals(const struct recording *recording) {
     return (struct recording_totals){recording->samples, recording->lost_samples,
                                      recording->lost_records, recording->covered_usec,
                                      recording->write_error};
+}
+
+json_object *recording_describe_totals(const struct recording *recording) {
+    const struct recording_options *options = &recording->options;
+    json_object *totals = json_object_new_object();
+    json_set_uint(totals, "lost_samples", recording->lost_samples);
+    json_set_uint(totals, "lost_records", recording->lost_records);
+    json_object *events = json_set_array(totals, "events");
+    for (size_t i = 0; i < options->event_count; i++) {
+        json_object *entry = json_set_object(events, NULL);
+        json_set_text(entry, "name", options->events[i].name);
+        json_set_text(entry, "unit", options->events[i].unit);
+        json_set_uint(entry, "samples", recording->event_samples[i]);
+        json_set_uint(entry, "total", recording->event_periods[i]);
+    }
+    json_object *counters = json_set_array(totals, "counters");
+    for (size_t i = 0; i < options->counter_count; i++) {
+        const struct counter *counter = &options->counters[i].counter;
+        if (counter->flags & (COUNTER_UNSUPPORTED | COUNTER_GAUGE))
+            continue;
+        json_object *entry = json_set_object(counters, NULL);
+        json_set_text(entry, "name", counter->name);
+        json_set_text(entry, "unit", counter->unit);
+        json_set_double(entry, "value", (double)recording->counted[i] * counter->scale);
+    }
+    return totals;
 }
 
 static int64_t wall_usec(const struct recording *recording, int64_t time_ns) {
@@ -268,6 +298,8 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
            recording->options.events[stored.event].stream != sample->stream)
         stored.event++;
     slice_writer_sample(recording->writer, sample->cpu, &stored);
+    recording->event_samples[stored.event]++;
+    recording->event_periods[stored.event] += stored.period;
     atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
 }
 
@@ -335,8 +367,20 @@ static void store_count(struct recording *recording, struct held_count *held) {
     }
 }
 
+static void add_to_totals(struct recording *recording, const struct held_count *held) {
+    const struct stored_count *count = &held->count;
+    bool took_turns = count->running_ns && count->running_ns < count->enabled_ns;
+    if (held->owner.owner != OWNER_NOBODY)
+        recording->counted[count->counter] +=
+            took_turns
+                ? (uint64_t)((__uint128_t)count->value * count->enabled_ns / count->running_ns)
+                : count->value;
+}
+
 void recording_end_interval(struct recording *recording, int64_t time_ns) {
     int64_t since_ns = TAKE(recording->interval_ns, time_ns);
+    vec_foreach(held, &recording->counts)
+        add_to_totals(recording, held);
     if (recording->writer && recording->options.counter_count) {
         vec_foreach(held, &recording->counts)
             store_count(recording, held);

@@ -5,6 +5,7 @@
  * time between is a gap with the failure as its cause. */
 #pragma once
 
+#include "base/json.h"
 #include "record/feed.h"
 #include "record/modules.h"
 
@@ -45,6 +46,9 @@ struct recording_totals {
 };
 
 struct recording_totals recording_totals(const struct recording *recording);
+
+/* From any thread: the interface's Totals, which only ever grow. */
+json_object *recording_describe_totals(const struct recording *recording);
 
 /* A descriptor for the session's directory of image tables, or a negative errno. */
 int recording_open_images(const struct recording *recording);

@@ -267,6 +267,8 @@ void manager_end_recording(struct manager *manager, struct session *session, con
 
     pthread_mutex_lock(&manager->lock);
     struct recording_totals totals = recording_totals(session->recording);
+    AUTO_JSON json_object *last = recording_describe_totals(session->recording);
+    free(TAKE(session->last_totals, xstrdup(json_format(last))));
     recording_free(TAKE_PTR(session->recording));
     session->samples += totals.samples;
     manager->retired.samples += totals.samples;

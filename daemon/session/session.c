@@ -22,6 +22,7 @@ void session_free(struct session *session) {
     free(session->declaration);
     vec_free(&session->roots);
     free(session->reason);
+    free(session->last_totals);
     usage_free(&session->usage);
     closep(&session->dir_fd);
     recording_free(session->recording);
@@ -124,6 +125,10 @@ json_object *session_describe(const struct session *session, const struct captur
     json_set_int(object, "since_usec", since_usec);
     json_set_int(object, "until_usec",
                  live ? realtime_usec() : MAX(session->until_usec, since_usec));
+    if (session->recording)
+        json_set(object, "totals", recording_describe_totals(session->recording));
+    else if (session->last_totals)
+        json_set(object, "totals", json_tokener_parse(session->last_totals));
     json_set_uint(object, "processes", population.processes);
     json_set_uint(object, "threads", population.threads);
     json_set_uint(object, "size_bytes", usage->slice_bytes + usage->image_bytes);

@@ -29,6 +29,7 @@ struct session {
     char *reason;       /* why it is not recording, or NULL */
     int64_t until_usec; /* the end of its data, once it is not */
     uint64_t samples;   /* apart from those of `recording` */
+    char *last_totals;  /* in JSON, if it has recorded since the daemon started; else NULL */
     struct usage usage;
 
     /* While it records. */
