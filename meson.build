@@ -38,14 +38,20 @@ perfd = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
-perfctl = executable('perfctl', 'client/main.c', dependencies: client_dep, install: true)
-executable(
+perfctl_push = executable(
   'perfctl-push',
   'client/main.c',
   push_sources,
   dependencies: [client_dep, dependency('libcurl')],
   install: true,
   install_dir: helper_dir,
+)
+perfctl = executable(
+  'perfctl',
+  'client/main.c',
+  dependencies: client_dep,
+  link_depends: perfctl_push, # so that whoever builds one has both
+  install: true,
 )
 
 subdir('man')

@@ -63,11 +63,20 @@ that you can see.
 *diff* [_BEFORE_ [_AFTER_]]
 	Compare two windows, sessions or files. See *COMPARING*.
 
-*export* [_SESSION_] [*-f*, *--format* folded] [*-o*, *--output* _FILE_]
-	Write the samples in another tool's format. A *folded* line is
-	"comm;outermost;...;leaf SAMPLES". _FILE_ appears whole or not at all.
+*export* [_SESSION_] [*-f*, *--format* _FORMAT_] [*--labels* _KEYS_] [*-o*, *--output* _FILE_]
+	Write the samples in another tool's format; see *EXPORTS*. _FILE_ appears
+	whole or not at all.
 	What the data is missing is said on standard error. With *--json* and no
 	_FILE_, the output, of at most 256 MiB, is the reply's _data_.
+
+*metrics* [*-o*, *--output* _FILE_]
+	Print each session's CPU time, counters and losses, and the daemon's cost,
+	as Prometheus text. _FILE_ is replaced in one step, for node_exporter's
+	textfile collector; perfd-metrics.timer does that every 15 seconds. Without
+	a daemon the text is "perfd_up 0", and the exit status is 3.
+
+*push* [_SESSION_]... *--url* _URL_
+	Send profiles to Grafana Pyroscope. See *PUSHING*.
 
 *mark* _NAME_ [_SESSION_] [*--at* _TIME_]
 	Give a name to this moment, or to an earlier one. See *MARKS*.
@@ -208,6 +217,8 @@ half a second shows its progress if standard error is a terminal. Ctrl-C cancels
 
 *-i*, *--input* _FILE_
 	Read a snapshot file, a session's directory or perf.data. *-* is standard input.
+	Several are merged, with *host* as a key to sort by; files that directly
+	follow count too, as in *-i \*.perfd*. *stat* and *snapshot -o* take one.
 
 *--symfs* _DIR_; *--kallsyms* _FILE_
 	With *-i*: the root under which the recorded binaries are, and the
@@ -333,7 +344,7 @@ longer steps beyond that, and column by column if those are shorter than a secon
 # REPORTS
 
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*,
+	What makes a row: *host*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*,
 	*srcline*. The default is comm,dso,sym. A cgroup that was not recorded
 	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
 	is the file and address, and for the kernel and generated code the function.
@@ -446,6 +457,60 @@ The test for noise takes samples for Poisson counts, and allows for the number
 of rows: sampling alone makes a change appear in fewer than 1 comparison in 100.
 It knows nothing of a machine that was slower or busier in one of the runs, and
 does not make up for lost samples, which are listed for each side.
+
+# EXPORTS
+
+Without *--format*, the extension of _FILE_ chooses it, or else it is *folded*.
+
+*folded* (.folded, .collapsed)
+	For flamegraph.pl: "comm;outermost;...;leaf SAMPLES", of one event.
+
+*pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
+	For go tool pprof, with mappings and build ids. *--labels* takes any of
+	host, comm, pid, tid, cpu and cgroup; the default is comm,pid,tid. It is
+	binary, and is not written to a terminal.
+
+*script* (.script, .perf)
+	The text of perf script, for speedscope and the Firefox Profiler.
+
+*jsonl* (.jsonl, .ndjson)
+	One JSON object a line, with the stack from its leaf on.
+
+The last two list each sample in order of time, up to 250 million. With *-i*,
+they are sorted in a file of 40 bytes a sample, in *TMPDIR* or else /var/tmp.
+
+# PUSHING
+
+*push* sends what it has not sent yet, of the sessions named or of all that you
+can see. It waits and tries again while the server is busy or away, four times
+or with *--follow* for ever. perfd-push.service runs it with PUSH_URL and
+PUSH_OPTIONS from /etc/perfd/push.env, as the user perfd-push, who must be in the
+*admin-group* of *perfd.conf*(5).
+
+*--url* _URL_
+	The server, to which /ingest is added.
+
+*--follow*
+	Keep sending as time passes, until SIGTERM or SIGINT.
+
+*--interval* _DURATION_; *--max-age* _DURATION_
+	The length of one profile, from 1s to 10m (10s); and the age beyond which
+	data is skipped, with a warning (55m).
+
+*--name* _NAME_; *--label* _KEY_=_VALUE_; *--thread-names*
+	The service's name (the session's); up to 16 labels beside, or in place of,
+	host, session and unit; and a label comm on each sample.
+
+*--basic-auth-file* _FILE_; *--bearer-token-file* _FILE_; *--tenant* _ID_
+	A file with USER:PASSWORD, or with a token, read for each request; and the
+	X-Scope-OrgID header.
+
+*--ca-file* _FILE_
+	Trust these certificates, and not the system's.
+
+*--state-dir* _DIR_
+	Where it remembers how far it got. The default is *STATE_DIRECTORY*, or
+	perfd in *XDG_STATE_HOME* or ~/.local/state.
 
 # COUNTS
 

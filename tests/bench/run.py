@@ -13,6 +13,7 @@ from typing import NamedTuple
 import cost
 import flame
 import inlined
+import listing
 import perf_data
 import stacks
 import switches
@@ -51,6 +52,7 @@ def workloads(*names: str) -> tuple[str, ...]:
 BENCHMARKS = {
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", perf_data.run),
     "inline": Benchmark("inlined calls, beside perf script", inlined.run, (inlined.PROGRAM,)),
+    "listing": Benchmark("script and jsonl, beside perf script", listing.run, (listing.PROGRAM,)),
     "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
     "query": program("aggregation of stored samples", "bench_query"),
     "flame": Benchmark(
