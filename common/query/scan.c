@@ -60,8 +60,8 @@ int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
                    table_memory_bytes(&tally->cells) + table_memory_bytes(&tally->task_cells);
     if (bytes == tally->charged_bytes)
         return 0;
-    size_t all_bytes = scan->charged_bytes += bytes - TAKE(tally->charged_bytes, bytes);
-    if (limit_bytes && all_bytes > limit_bytes)
+    scan->charged_bytes += bytes - TAKE(tally->charged_bytes, bytes);
+    if (limit_bytes && scan->charged_bytes > limit_bytes)
         return error_set(err, ERROR_LIMIT,
                          "the query needs more than the %zu MiB that query-memory in perfd.conf "
                          "allows; ask for a shorter window, fewer keys or fewer --jobs",
