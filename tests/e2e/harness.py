@@ -17,6 +17,7 @@ WORKLOADS = BUILD / "tests/workloads"
 
 # Only a hang should take this long, however busy the machine is.
 PATIENCE_S = 60
+POLL_S = 0.02
 # Fast enough that a tenth of a second of CPU gives dozens of samples.
 FREQUENCY_HZ = 499
 
@@ -26,7 +27,7 @@ def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE_S
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
+        time.sleep(POLL_S)
     return value
 
 

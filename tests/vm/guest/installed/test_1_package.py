@@ -1,0 +1,46 @@
+"""What installing the package leaves running, on a kernel at Debian's defaults."""
+
+import grp
+import json
+import os
+import pwd
+import stat
+from pathlib import Path
+
+from harness import run
+from machine import checks, systemctl, unit_property
+
+
+def test_only_the_socket_and_the_service_are_enabled():
+    units = json.loads(systemctl("list-unit-files", "--output=json", "perfd*"))
+    enabled = {unit["unit_file"] for unit in units if unit["state"] == "enabled"}
+    assert enabled == {"perfd.service", "perfd.socket"}
+    assert systemctl("is-active", *enabled).split() == ["active", "active"]
+
+
+def test_the_daemon_has_its_own_user_and_private_data(service):
+    assert os.stat(f"/proc/{service.call('Status')['pid']}").st_uid == pwd.getpwnam("perfd").pw_uid
+    assert stat.S_IMODE(os.stat("/var/lib/perfd").st_mode) == 0o700
+    socket = service.socket.stat()
+    assert (socket.st_gid, stat.S_IMODE(socket.st_mode)) == (grp.getgrnam("perfd").gr_gid, 0o660)
+
+
+def test_a_client_starts_the_daemon_through_its_socket(service):
+    systemctl("stop", "perfd.service")
+    assert unit_property("perfd", "Result") == "success"
+    assert unit_property("perfd", "MainPID") == "0"
+    assert service.json("status")["pid"] == int(unit_property("perfd", "MainPID"))
+
+
+def test_doctor_misses_only_hardware_counters(service):
+    assert Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "3\n"
+    found = checks(service.json("doctor"))
+    assert [name for name in found if found[name]["verdict"] != "ok"] == ["counters"]
+
+
+def test_doctor_knows_that_debian_wants_more_than_cap_perfmon():
+    without = "setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"
+    result = run(*without, "perfctl", "doctor", "--json", "--socket", "/nowhere", status=1)
+    found = checks(json.loads(result.stdout))
+    assert found["paranoid"]["verdict"] == "failed" and "CAP_SYS_ADMIN" in found["paranoid"]["cure"]
+    assert "CAP_SYS_ADMIN" in found["capabilities"]["finding"]

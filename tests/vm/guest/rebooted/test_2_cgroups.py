@@ -1,0 +1,70 @@
+"""Cgroups as a target and as a sort key."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+
+ROOT = Path("/sys/fs/cgroup")
+# The last begins with the letters of the first, and is not inside it.
+GROUPS = "shop", "shop/cart", "shopping"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def groups():
+    for group in GROUPS:
+        (ROOT / group).mkdir()
+
+
+def move(workload, group):
+    (ROOT / group / "cgroup.procs").write_text(str(workload.pid))
+
+
+def attach(service, *target):
+    return service.json("attach", *target)["session"]["name"]
+
+
+@pytest.mark.parametrize("spelling", ["/shop", "/sys/fs/cgroup/shop/"])
+def test_a_cgroup_covers_its_subtree_and_nothing_else(service, launch, spelling):
+    puppets = {group: launch("puppet") for group in GROUPS}
+    for group, puppet in puppets.items():
+        move(puppet, group)
+    session = attach(service, "--cgroup", spelling)
+    for puppet in puppets.values():
+        puppet.ask("first", 200)
+    child = int(puppets["shop/cart"].ask("child", 200))
+
+    expected = {puppets["shop"].pid, puppets["shop/cart"].pid, child}
+    assert service.samples_by(session, "pid").keys() == expected
+
+
+def test_a_task_is_recorded_only_while_it_is_in_the_cgroup(service, puppet):
+    session = attach(service, "--cgroup", "/shop")
+    puppet.ask("first", 200)
+    move(puppet, "shop/cart")
+    puppet.ask("recursive", 300)
+    move(puppet, "shopping")
+    puppet.ask("second", 200)
+
+    service.assert_whole(session, "_start", "main", "run_recursive", "spin_leaf")
+    assert not service.samples_by(session, "sym").keys() & {"spin_first", "spin_second"}
+    wait_until(lambda: not service.json("threads", session)["threads"], "it has left the map")
+    assert service.session(session)["state"] == "recording"
+
+
+def test_samples_carry_the_cgroup_that_their_task_was_in(service, puppet):
+    move(puppet, "shop")
+    session = attach(service, puppet.pid)
+    puppet.ask("first", 200)
+    (ROOT / "shop/made later").mkdir()
+    move(puppet, "shop/made later")
+    puppet.ask("second", 200)
+    move(puppet, "")
+    (ROOT / "shop/made later").rmdir()
+
+    rows = service.rows(session, "--sort", "cgroup,sym", "--sym", "spin_*")
+    assert {(row["cgroup"], row["sym"]) for row in rows if row["sym"].startswith("spin_")} == {
+        ("/shop", "spin_first"),
+        ("/shop/made later", "spin_second"),
+    }

@@ -1,0 +1,78 @@
+"""CPUs that go offline and return."""
+
+from pathlib import Path
+
+import pytest
+
+from counting import accounts, bind, counts_by
+from harness import wait_until
+from machine import checks
+
+# Not the last one, so that the online set has a hole.
+CPU = 2
+
+
+def set_online(online):
+    Path(f"/sys/devices/system/cpu/cpu{CPU}/online").write_text(str(int(online)))
+
+
+@pytest.fixture(autouse=True)
+def restore_cpu():
+    yield
+    set_online(True)
+
+
+def attach(service, *workloads):
+    pids = ",".join(str(workload.pid) for workload in workloads)
+    return service.json("attach", pids, "--count")["session"]["name"]
+
+
+def assert_cpu_is_recorded(service, session, puppet, counted, cpu):
+    """Neither workload has worked on that CPU before."""
+    bind(puppet, cpu)
+    bind(counted, cpu)
+
+    def is_recorded():
+        puppet.ask("second", 100)
+        sampled = "spin_second" in service.samples_by(session, "sym", "--cpu", cpu)
+        return sampled and counts_by(service, session, "cpu", "cpu").get(cpu, {}).get("task-clock")
+
+    wait_until(is_recorded, f"CPU {cpu} is sampled and counted")
+    service.assert_whole(session, "main", "spin_second", options=("--cpu", cpu))
+    ((tid, account),) = accounts(counted, "faults", 500).items()
+    faults = counts_by(service, session, "thread", "tid", "--cpu", cpu)[tid]["page-faults"]
+    assert abs(faults - account["faults"]) <= 3
+
+
+def assert_return_is_reported(service, session):
+    for query in "report", "stat":
+        losses = service.json(query, session)["quality"]["losses"]
+        assert any("online" in loss["cause"] for loss in losses), query
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_a_cpu_that_returns_is_sampled_and_counted_again(service, puppet, counted, noticed):
+    bind(puppet, 0)
+    bind(counted, 0)
+    session = attach(service, puppet, counted)
+    if noticed:
+        set_online(False)
+        assert_cpu_is_recorded(service, session, puppet, counted, CPU + 1)
+        set_online(True)
+    else:
+        with service.paused():
+            set_online(False)
+            set_online(True)
+    assert_cpu_is_recorded(service, session, puppet, counted, CPU)
+    assert_return_is_reported(service, session)
+
+
+def test_attach_works_with_a_cpu_offline_and_takes_it_up_later(service, puppet, counted):
+    set_online(False)
+    session = attach(service, puppet, counted)
+    assert service.call("Status")["cpus"] == 3
+    assert f"offline: {CPU}" in checks(service.json("doctor"))["cpus"]["finding"]
+    assert_cpu_is_recorded(service, session, puppet, counted, CPU + 1)
+    set_online(True)
+    assert_cpu_is_recorded(service, session, puppet, counted, CPU)
+    assert_return_is_reported(service, session)

@@ -1,0 +1,143 @@
+"""Installs the Debian package in a virtual machine, and runs the tests of tests/vm/guest there.
+
+The machine is emulated, has no network, and boots three times from one copy of the cached root
+disk. A second disk takes the package and the tests in, and brings pytest's results out.
+"""
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import package
+from system import ROOT_DEVICE, Failure, make_disk, obtain, run
+
+TESTS = Path(__file__).resolve().parents[1]
+# Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
+# Each has no more CPUs than it needs, since they spin while waiting for one that the host holds up.
+BOOTS = {"installed": 2, "rebooted": 4, "repowered": 1}
+BOOT_TIMEOUT_S = 900
+# What the tests run from the build directory. perfd and perfctl come from the package.
+PROGRAMS = "tests/workloads/puppet", "tests/workloads/counted", "tests/unit/test_locate"
+KERNEL_OPTIONS = (
+    *(f"root={ROOT_DEVICE}", "rootwait", "rw", "console=ttyS0", "quiet", "panic=-1"),
+    # An emulated machine stalls whenever the host is busy, and must not distrust its clocks for it.
+    *("no_timer_check", "tsc=reliable", "mitigations=off", "cryptomgr.notests"),
+)
+
+
+def find_obstacle() -> str | None:
+    if platform.machine() != "x86_64":
+        return "the virtual machine needs an x86-64 host"
+    if platform.freedesktop_os_release()["ID"] != "debian":
+        return "the virtual machine needs a Debian host"
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
+        return "building the virtual machine needs the right to mount"
+    return None
+
+
+def add_case(results: ElementTree.Element, name: str) -> ElementTree.Element:
+    return ElementTree.SubElement(results, "testcase", classname="vm", name=name)
+
+
+def copy(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, destination)
+
+
+def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[str]) -> None:
+    copy(deb, payload / "perfd.deb")
+    for program in PROGRAMS:
+        copy(build / program, payload / "build" / program)
+        for library in re.findall(r"=> (/\S+/libcmocka\S+)", run("ldd", build / program)):
+            copy(Path(library), payload / "lib" / Path(library).name)
+    (payload / "build/perfd").symlink_to("/usr/sbin/perfd")
+    (payload / "build/perfctl").symlink_to("/usr/bin/perfctl")
+    shutil.copytree(TESTS / "vm/guest", payload / "tests/guest")
+    for shared in "conftest.py", "harness.py", "counting.py", "pytest.ini":
+        copy(TESTS / "e2e" / shared, payload / "tests" / shared)
+    (payload / "arguments").write_text("".join(f"{word}\n" for word in pytest_arguments))
+
+
+def boot(name: str, kernel: Path, disks: list[Path]) -> None:
+    """Returns when the machine powers off, reboots or panics."""
+    print(f"boot: {name}", flush=True)
+    command = [
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-accel", "tcg,thread=multi"),
+        *("-smp", str(BOOTS[name]), "-m", "1G", "-nic", "none"),
+        *("-display", "none", "-serial", "stdio"),
+        *("-kernel", str(kernel), "-device", "nvme,serial=disks"),
+        *("-append", " ".join([*KERNEL_OPTIONS, f"systemd.setenv=BOOT={name}"])),
+    ]
+    for number, disk in enumerate(disks, 1):
+        file = str(disk).replace(",", ",,")
+        command += ["-drive", f"id=d{number},if=none,format=raw,cache=unsafe,file={file}"]
+        command += ["-device", f"nvme-ns,drive=d{number},nsid={number}"]
+    try:
+        subprocess.run(command, stdin=subprocess.DEVNULL, timeout=BOOT_TIMEOUT_S, check=True)
+    except subprocess.SubprocessError as error:
+        raise Failure(f"the virtual machine did not finish: {error}") from None
+
+
+def fetch_results(name: str, disk: Path) -> ElementTree.Element:
+    text = run("debugfs", "-R", f"cat {name}.xml", disk)
+    if not text:
+        raise Failure("the virtual machine stopped before its tests had ended")
+    return ElementTree.fromstring(text)
+
+
+def add_lintian(results: ElementTree.Element, lintian: Future[None]) -> None:
+    case = add_case(results, "test_lintian_accepts_the_package")
+    if failure := lintian.exception():
+        print(failure)
+        ElementTree.SubElement(case, "failure", message=str(failure))
+
+
+def run_tests(options: argparse.Namespace, rest: list[str], results: ElementTree.Element) -> None:
+    cache = options.cache_dir.resolve()
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch, ThreadPoolExecutor() as aside:
+        packaging = aside.submit(package.build, cache / "package")
+        system = obtain(cache)
+        lintian = aside.submit(package.lint, packaging.result())
+        payload, root_disk, disk = (Path(scratch, name) for name in ("payload", "root", "disk"))
+        fill_payload(payload, options.build_dir, packaging.result(), rest)
+        make_disk(payload, disk)
+        run("cp", "--sparse=always", system.root_disk, root_disk)
+        for name in options.boot or BOOTS:
+            boot(name, system.kernel, [root_disk, disk])
+            results.extend(fetch_results(name, disk))
+        add_lintian(results, lintian)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to pytest.")
+    parser.add_argument("--build-dir", type=Path, default="build")
+    parser.add_argument("--cache-dir", type=Path, default="build-dev/vm")
+    parser.add_argument("--junitxml", type=Path, default=os.devnull)
+    parser.add_argument("--boot", choices=BOOTS, action="append", help="only these boots")
+    options, pytest_arguments = parser.parse_known_args()
+    results = ElementTree.Element("testsuites")
+    try:
+        if obstacle := find_obstacle():
+            print(f"skipped: {obstacle}")
+            ElementTree.SubElement(add_case(results, "all"), "skipped", message=obstacle)
+        else:
+            run_tests(options, pytest_arguments, results)
+    except Failure as failure:
+        print(failure, file=sys.stderr)
+        return 1
+    finally:
+        ElementTree.ElementTree(results).write(options.junitxml)
+    return 1 if results.findall(".//failure") or results.findall(".//error") else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

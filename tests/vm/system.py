@@ -1,0 +1,118 @@
+"""Makes the virtual machine's kernel and root disk, of the host's own Debian release.
+
+Programs built on the host therefore run in it. The result is kept as a disk image and not as a
+tree, whose owners, devices and set-id programs would not be safe in a user's build directory.
+"""
+
+import hashlib
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+PACKAGES = "systemd", "systemd-sysv", "kmod", "python3-pytest"
+# What the package depends on beyond those, since the machine has no network.
+LIBRARIES = (
+    "libcurl4", "libdw1", "libinih1", "libjson-c5", "libncursesw6", "libuv1", "libxxhash0",
+)
+KERNEL_PACKAGE = "linux-image-cloud-amd64"
+# The cloud kernel has the NVMe driver and ext4 built in, so it needs no initrd.
+ROOT_DEVICE = "/dev/nvme0n1"
+COMMAND_TIMEOUT_S = 900
+TESTS_UNIT = """\
+[Unit]
+After=multi-user.target
+FailureAction=poweroff-force
+
+[Service]
+ExecStartPre=mount --mkdir /dev/nvme0n2 /payload
+ExecStart=/payload/tests/guest/boot.sh
+StandardOutput=file:/dev/ttyS0
+"""
+# There is no udev, whose start is slow under emulation, so a getty would wait for its terminal.
+MASKED_UNITS = "getty.target", "timers.target", "e2scrub_reap.service"
+
+
+class Failure(Exception):
+    pass
+
+
+class System(NamedTuple):
+    kernel: Path
+    root_disk: Path
+
+
+def run(*command: str | Path, cwd: Path | None = None) -> str:
+    result = subprocess.run(
+        command,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=COMMAND_TIMEOUT_S,
+    )
+    if result.returncode != 0:
+        raise Failure(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def make_disk(tree: Path, disk: Path) -> None:
+    """The file is sparse, so its size costs nothing."""
+    run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", tree, disk, "2G")
+
+
+def find_mirror(release: str) -> str:
+    query = "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {release}", "Component: main"
+    mirrors = run("apt-get", "indextargets", *query).split()
+    if not mirrors:
+        raise Failure(f"apt has no source for Debian {release}; add one and run apt-get update")
+    return mirrors[0]
+
+
+def add_kernel(tree: Path, scratch: Path) -> Path:
+    """Unpacks the package, since installing it would want an initrd and a boot loader."""
+    dependencies = run("apt-cache", "depends", KERNEL_PACKAGE)
+    package = re.search(r"Depends: (linux-image-(\S+))", dependencies)
+    if not package:
+        raise Failure(f"apt does not say which kernel {KERNEL_PACKAGE} stands for")
+    run("apt-get", "download", package[1], cwd=scratch)
+    unpacked = scratch / "kernel"
+    run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), unpacked)
+    shutil.move(next(unpacked.glob("**/lib/modules")), tree / "usr/lib")
+    run("chroot", tree, "depmod", package[2])
+    return unpacked / f"boot/vmlinuz-{package[2]}"
+
+
+def build(release: str, system: System, scratch: Path) -> None:
+    # Old lists can name a kernel that the mirror has dropped. Some other source may well fail.
+    subprocess.run(["apt-get", "update", "-qq"], capture_output=True, timeout=COMMAND_TIMEOUT_S)
+    tree = scratch / "tree"
+    options = "--mode=root", "--variant=essential", f"--include={','.join(PACKAGES + LIBRARIES)}"
+    # It takes a third of debootstrap's CPU time. In a namespace, its mounts cannot outlive it.
+    run("unshare", "--mount", "mmdebstrap", *options, release, tree, find_mirror(release))
+    (tree / "etc/systemd/system/tests.service").write_text(TESTS_UNIT)
+    run("chroot", tree, "systemctl", "add-wants", "multi-user.target", "tests.service")
+    run("chroot", tree, "systemctl", "mask", *MASKED_UNITS)
+    run("chroot", tree, "systemd-machine-id-setup")
+    (tree / "etc/hostname").write_text("guest\n")
+    add_kernel(tree, scratch).rename(system.kernel)
+    make_disk(tree, scratch / "disk")
+    (scratch / "disk").rename(system.root_disk)
+
+
+def obtain(cache: Path) -> System:
+    """Builds the system, unless `cache` has one that this very recipe made."""
+    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+    system = System(cache / "vmlinuz", cache / f"{release}-{recipe}.ext4")
+    if not system.root_disk.exists():
+        print(f"building a Debian {release} system in {cache}", flush=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        for stale in cache.glob("*.ext4"):
+            stale.unlink()
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            build(release, system, Path(scratch))
+    return system
