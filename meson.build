@@ -56,7 +56,6 @@ perfctl = executable(
 
 subdir('man')
 subdir('systemd')
-subdir('completion')
 if get_option('tests')
   subdir('tests')
 endif

@@ -85,3 +85,5 @@ client_dep = declare_dependency(
   include_directories: client_include,
   dependencies: [common_dep, ncurses],
 )
+
+subdir('completion')

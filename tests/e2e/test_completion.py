@@ -13,10 +13,10 @@ from harness import BUILD, PATIENCE_S, ROOT, run
 
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
 SHELLS = {
-    "bash": (["bash", "--norc"], f". {BASH_COMPLETION}; . {ROOT}/completion/perfctl.bash"),
+    "bash": (["bash", "--norc"], f". {BASH_COMPLETION}; . {ROOT}/client/completion/perfctl.bash"),
     "zsh": (
         ["zsh", "-f"],
-        f"cp {ROOT}/completion/perfctl.zsh _perfctl; fpath=($PWD $fpath); bindkey -e; "
+        f"cp {ROOT}/client/completion/perfctl.zsh _perfctl; fpath=($PWD $fpath); bindkey -e; "
         "autoload compinit; compinit -u -D",
     ),
 }
