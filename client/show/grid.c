@@ -11,10 +11,10 @@
 #define WIDEST_PADDING_COLUMNS 100
 
 static const char *keep(struct grid *grid, const char *text) {
-    AUTO(buffer_free) struct buffer printable = {};
-    text_append_printable(&printable, text);
-    const char *start = buffer_text(&printable);
-    return arena_copy_text(&grid->arena, start, printable.len);
+    grid->scratch.len = 0;
+    text_append_printable(&grid->scratch, text);
+    const char *start = buffer_text(&grid->scratch);
+    return arena_copy_text(&grid->arena, start, grid->scratch.len);
 }
 
 void grid_number_column(struct grid *grid, const char *title) {
@@ -78,9 +78,8 @@ static size_t narrow(struct grid *grid, size_t total, size_t columns) {
 
 static void print_cell(struct screen *screen, const struct grid_column *column,
                        const struct grid_cell *cell, bool may_shorten) {
-    AUTO(buffer_free) struct buffer text = {};
-    buffer_put_text(&text, cell->text);
-    const char *lead = cell->lead;
+    AUTO(buffer_free) struct buffer shortened = {};
+    const char *lead = cell->lead, *text = cell->text;
     size_t lead_width = screen_width(lead);
     if (may_shorten && column->shorten) {
         size_t name_width = MIN(screen_width(cell->text), column->width / 2);
@@ -88,14 +87,15 @@ static void print_cell(struct screen *screen, const struct grid_column *column,
             lead += screen_fitting_bytes(lead, lead_width - (column->width - name_width));
             lead_width = screen_width(lead);
         }
-        column->shorten(&text, column->width - MIN(lead_width, column->width));
+        buffer_put_text(&shortened, text);
+        column->shorten(&shortened, column->width - MIN(lead_width, column->width));
+        text = buffer_text(&shortened);
     }
-    size_t width = lead_width + screen_width(buffer_text(&text));
+    size_t width = lead_width + screen_width(text);
     size_t padding = column->width - MIN(width, column->width);
     screen_pad(screen, column->is_number ? padding : 0);
-    if (*lead)
-        screen_print(screen, STYLE_DIM, "%s", lead);
-    screen_print(screen, cell->style, "%s", buffer_text(&text));
+    screen_put(screen, STYLE_DIM, lead);
+    screen_put(screen, cell->style, text);
     screen_pad(screen, (column->is_number ? 0 : padding) + GAP_COLUMNS);
 }
 
@@ -181,4 +181,5 @@ void grid_free(struct grid *grid) {
     vec_free(&grid->columns);
     vec_free(&grid->cells);
     arena_free(&grid->arena);
+    buffer_free(&grid->scratch);
 }

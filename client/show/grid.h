@@ -25,6 +25,7 @@ struct grid {
      * each of which starts with this many of the first columns. */
     size_t key_columns;
     struct arena arena;
+    struct buffer scratch;
 };
 
 void grid_number_column(struct grid *grid, const char *title);

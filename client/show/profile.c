@@ -69,13 +69,12 @@ const char *profile_file_name(const struct screen *screen, const char *path) {
     return screen->has_full_names || path[0] != '/' || path[1] == '/' || !*name ? path : name;
 }
 
-/* The keys that the rows have: those of `sort` in its order, then any others. */
+/* The keys that the rows all have: those of `sort` in its order, then any others. */
 static size_t choose_keys(const json_object *rows, const json_object *sort,
                           const struct key *ret_keys[ARRAY_LEN(keys)]) {
     bool is_wanted[ARRAY_LEN(keys)] = {};
     for (size_t k = 0; k < ARRAY_LEN(keys); k++)
-        for (size_t i = 0; i < json_length(rows) && !is_wanted[k]; i++)
-            is_wanted[k] = json_get(json_at(rows, i), keys[k].name);
+        is_wanted[k] = json_length(rows) && json_get(json_at(rows, 0), keys[k].name);
     size_t count = 0;
     for (size_t i = 0; i <= json_length(sort); i++)
         for (size_t k = 0; k < ARRAY_LEN(keys); k++)

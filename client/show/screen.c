@@ -77,6 +77,10 @@ static void put_styled(struct screen *screen, enum style style, const void *text
         buffer_put_text(&screen->pending, "\033[0m");
 }
 
+void screen_put(struct screen *screen, enum style style, const char *printable) {
+    put_styled(screen, style, printable, strlen(printable));
+}
+
 static struct buffer format_printable(const char *format, va_list args) {
     AUTO_FREE char *raw = NULL;
     if (vasprintf(&raw, format, args) < 0)

@@ -29,6 +29,9 @@ void screen_free(struct screen *screen);
 /* Writes out what is pending. -EPIPE means that the reader has gone. */
 int screen_flush(struct screen *screen, struct error *err);
 
+/* Part of a line, from text that text_append_printable() made. */
+void screen_put(struct screen *screen, enum style style, const char *printable);
+
 /* Part of a line. A newline in the text is spelt out; only screen_newline() ends a line. */
 void screen_print(struct screen *screen, enum style style, const char *format, ...)
     PRINTF_LIKE(3, 4);

@@ -44,6 +44,7 @@ struct image {
     struct layout layout;
     struct elf_file *elf; /* if set, it answers instead of `parts` */
     struct table_parts parts;
+    struct range_guide guide; /* to the functions of `parts`, if it is worth its memory */
     /* What `parts` point into, unless they are borrowed. */
     void *allocations[2];
     void *mapping;

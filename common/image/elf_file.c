@@ -194,6 +194,8 @@ void elf_file_free(struct elf_file *file) {
         free(file->rows[i].items);
     free(file->rows);
     vec_free(&file->spans);
+    vec_free(&file->function_guide.before);
+    vec_free(&file->span_guide.before);
     pthread_mutex_destroy(&file->lock);
     free(file);
 }
@@ -218,6 +220,8 @@ static void read_contents(struct elf_file *file) {
                     modified_ns(&status) != file->modified_ns;
     if (file->changed)
         file->functions.len = file->spans.len = 0;
+    file->function_guide = ranges_guide(&file->functions);
+    file->span_guide = ranges_guide(&file->spans);
     file->rows = xnew(known_rows, file->spans.len);
     close_descriptors(file);
 }
@@ -234,16 +238,10 @@ void elf_file_load(struct elf_file *file) {
     pthread_mutex_unlock(&file->lock);
 }
 
-bool elf_file_find_function(struct elf_file *file, uint64_t address, struct image_function *ret) {
+const struct range *elf_file_find_function(struct elf_file *file, uint64_t address) {
     elf_file_load(file);
-    const struct range *found = ranges_find(file->functions.items, file->functions.len, address);
-    if (!found)
-        return false;
-    *ret = (struct image_function){
-        .name = file->names.items[found->name],
-        .start = found->address - found->lead_bytes,
-    };
-    return true;
+    return ranges_find_guided(&file->function_guide, file->functions.items, file->functions.len,
+                              address);
 }
 
 /* libdw runs a function's program from its start for each address, so the list is the shorter way
@@ -277,7 +275,8 @@ static const struct rule_op *find_in_shard(struct elf_file *file, struct rule_sh
 
 const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address) {
     elf_file_load(file);
-    const struct range *span = ranges_find(file->spans.items, file->spans.len, address);
+    const struct range *span =
+        ranges_find_guided(&file->span_guide, file->spans.items, file->spans.len, address);
     if (!span)
         return NULL;
     struct rule_shard *shard = shard_of(file, span);

@@ -84,6 +84,7 @@ struct elf_file {
     range_list functions; /* symbols in any order at first; in the end, sorted and disjoint */
     range_list resolvers; /* the symbols of indirect functions */
     range_list spans;     /* sorted, disjoint and nameless */
+    struct range_guide function_guide, span_guide;
     struct go_table go;
 
     Elf *whole; /* the main file again, if it has no section for `eh_frame` */
@@ -116,7 +117,7 @@ int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_fi
 void elf_file_free(struct elf_file *file);
 DEFINE_AUTO(struct elf_file *, elf_file_free)
 void elf_file_load(struct elf_file *file);
-bool elf_file_find_function(struct elf_file *file, uint64_t address, struct image_function *ret);
+const struct range *elf_file_find_function(struct elf_file *file, uint64_t address);
 const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address);
 
 struct build_id elf_read_build_id(Elf *elf);

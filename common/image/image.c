@@ -32,6 +32,7 @@ void image_unref(struct image *image) {
         munmap(image->mapping, image->mapping_bytes);
     for (size_t i = 0; i < ARRAY_LEN(image->allocations); i++)
         free(image->allocations[i]);
+    vec_free(&image->guide.before);
     free(image);
 }
 
@@ -76,23 +77,40 @@ uint64_t image_address(const struct image *image, uint64_t offset) {
     return layout_address(&image->layout, offset, &address) ? address : offset;
 }
 
+void image_load(struct image *image) {
+    if (image->elf)
+        elf_file_load(image->elf);
+}
+
+static const struct range *function_at(struct image *image, uint64_t address) {
+    return image->elf ? elf_file_find_function(image->elf, address)
+                      : ranges_find_guided(&image->guide, image->parts.functions,
+                                           image->parts.function_count, address);
+}
+
 bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret) {
     uint64_t address;
-    if (!layout_address(&image->layout, offset, &address))
-        return false;
-    if (image->elf)
-        return elf_file_find_function(image->elf, address, ret);
-
-    const struct table_parts *parts = &image->parts;
-    const struct range *found = ranges_find(parts->functions, parts->function_count, address);
+    const struct range *found =
+        layout_address(&image->layout, offset, &address) ? function_at(image, address) : NULL;
     if (!found)
         return false;
-    *ret = (struct image_function){
-        .name = found->name ? parts->strings + found->name : NULL,
-        .module = found->tag ? parts->strings + found->tag : NULL,
-        .start = found->address - found->lead_bytes,
-    };
+    *ret = (struct image_function){.start = found->address - found->lead_bytes};
+    if (image->elf) {
+        ret->name = image->elf->names.items[found->name];
+    } else {
+        ret->name = found->name ? image->parts.strings + found->name : NULL;
+        ret->module = found->tag ? image->parts.strings + found->tag : NULL;
+    }
     return true;
+}
+
+bool image_find_extent(struct image *image, uint64_t offset, struct image_extent *ret) {
+    uint64_t address;
+    const struct range *found =
+        layout_address(&image->layout, offset, &address) ? function_at(image, address) : NULL;
+    if (found)
+        *ret = (struct image_extent){offset - (address - found->address), found->name};
+    return found;
 }
 
 const struct rule_op *image_find_rule(struct image *image, uint64_t offset) {

@@ -31,6 +31,12 @@ struct image_function {
     uint64_t start;     /* its address in the file's own layout, as nm and objdump show it */
 };
 
+/* The start of a run of code for all of which image_find_function() gives one answer. */
+struct image_extent {
+    uint64_t offset;
+    bool is_named;
+};
+
 struct image;
 
 /* Each appends a table to `out`. `debug_fd` is a separate debug file for the same build, or -1. */
@@ -65,6 +71,11 @@ bool image_has_debug_symbols(const struct image *image);
 /* False if neither a symbol nor an unwind rule covers `offset`: a neighbour is never offered. The
  * strings live as long as the image. */
 bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret);
+
+bool image_find_extent(struct image *image, uint64_t offset, struct image_extent *ret);
+
+/* Reads now what would otherwise be read when it is first needed. */
+void image_load(struct image *image);
 
 /* The address of `offset` in the file's own layout; `offset` itself if no segment holds it. */
 uint64_t image_address(const struct image *image, uint64_t offset);

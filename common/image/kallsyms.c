@@ -157,6 +157,7 @@ int image_open_kallsyms(int kallsyms_fd, struct image **ret, struct error *err) 
         .strings = text,
         .string_bytes = contents.len + 1,
     };
+    image->guide = ranges_guide(&symbols);
     image->allocations[0] = TAKE_PTR(symbols.items);
     image->allocations[1] = TAKE_PTR(contents.data);
     *ret = image;

@@ -53,6 +53,30 @@ const struct range *ranges_find(const struct range *ranges, size_t count, uint64
     return &ranges[after - 1];
 }
 
+struct range_guide ranges_guide(const range_list *list) {
+    if (list->len < 2)
+        return (struct range_guide){};
+    struct range_guide guide = {list->items[0].address};
+    uint64_t width = vec_last(list)->address - guide.base;
+    while (width >> guide.shift >= list->len)
+        guide.shift++;
+    vec_resize(&guide.before, (width >> guide.shift) + 2);
+    vec_foreach(range, list)
+        guide.before.items[((range->address - guide.base) >> guide.shift) + 1]++;
+    for (size_t i = 1; i < guide.before.len; i++)
+        guide.before.items[i] += guide.before.items[i - 1];
+    return guide;
+}
+
+const struct range *ranges_find_guided(const struct range_guide *guide, const struct range *ranges,
+                                       size_t count, uint64_t address) {
+    uint64_t step = (address - guide->base) >> guide->shift;
+    if (guide->before.len == 0 || address < guide->base || step >= guide->before.len - 1)
+        return ranges_find(ranges, count, address);
+    size_t first = MAX(guide->before.items[step], 1) - 1;
+    return ranges_find(ranges + first, guide->before.items[step + 1] - first, address);
+}
+
 /* Appends the part of `range` that lies between `from` and `to`, if there is one. */
 static void push_part(range_list *out, const struct range *range, uint64_t from, uint64_t to) {
     from = MAX(from, range->address);

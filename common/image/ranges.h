@@ -27,6 +27,19 @@ size_t ranges_after(const struct range *ranges, size_t count, uint64_t address);
 /* The one of the sorted, disjoint ranges that holds `address`, or NULL. */
 const struct range *ranges_find(const struct range *ranges, size_t count, uint64_t address);
 
+/* Takes a search most of its way in one step. All zeroes is one that knows nothing. */
+struct range_guide {
+    uint64_t base;
+    unsigned shift;
+    VEC(uint32_t) before; /* how many ranges start below each `1 << shift` bytes from `base` */
+};
+
+struct range_guide ranges_guide(const range_list *list);
+
+/* As ranges_find(), for the list that the guide was made from. */
+const struct range *ranges_find_guided(const struct range_guide *guide, const struct range *ranges,
+                                       size_t count, uint64_t address);
+
 /* Makes a sorted list disjoint: where ranges overlap, the one that starts later wins. */
 void ranges_flatten(range_list *list);
 

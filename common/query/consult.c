@@ -69,12 +69,14 @@ static void read_saved(struct tree *tree, const struct consult_request *request,
         refuse(ret, request->count, DAMAGED);
 }
 
-static void ask_resolver(const struct debug_resolver *resolver,
-                         const struct consult_request *request, struct consultation *ret) {
+static char *undeleted_path(const struct module *module) {
+    return xasprintf("%.*s", (int)path_length_undeleted(module->path), module->path);
+}
+
+static struct debug_search search_for(const struct debug_resolver *resolver,
+                                      const struct consult_request *request, const char *path) {
     const struct module *module = request->module;
-    AUTO_FREE char *path =
-        xasprintf("%.*s", (int)path_length_undeleted(module->path), module->path);
-    struct debug_search search = {
+    return (struct debug_search){
         .path = path,
         .build_id = *image_build_id(request->image),
         .link = *image_debug_link(request->image),
@@ -90,6 +92,12 @@ static void ask_resolver(const struct debug_resolver *resolver,
         .cache = resolver->cache,
         .debuginfod = resolver->debuginfod,
     };
+}
+
+static void ask_resolver(const struct debug_resolver *resolver,
+                         const struct consult_request *request, struct consultation *ret) {
+    AUTO_FREE char *path = undeleted_path(request->module);
+    struct debug_search search = search_for(resolver, request, path);
     if (!resolver->resolve || !debug_may_find(&search))
         return;
     struct resolver_batch batch = {search, request->addresses, request->count, request->observer};
@@ -112,9 +120,21 @@ static enum worth worth_of(const struct debug_answer *answer) {
     return answer->has_lines ? LINES : answer->texts.len > 1 ? NAMES : NOTHING_FOUND;
 }
 
+static bool image_says_all(const struct consult_request *request) {
+    return !request->wants_lines && image_has_debug_symbols(request->image);
+}
+
+bool consult_may_help(const struct source *source, const struct consult_request *request) {
+    if (image_says_all(request))
+        return false;
+    AUTO_FREE char *path = undeleted_path(request->module);
+    struct debug_search search = search_for(&source->resolver, request, path);
+    return source->origin || (source->resolver.resolve && debug_may_find(&search));
+}
+
 void consult(struct source *source, const struct consult_request *request,
              struct consultation *ret) {
-    if (!request->wants_lines && image_has_debug_symbols(request->image))
+    if (image_says_all(request))
         return;
     if (source->origin)
         read_saved(source->tree, request, ret);

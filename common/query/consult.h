@@ -19,6 +19,9 @@ struct consult_request {
     const struct observer *observer; /* may be NULL */
 };
 
+/* False if consult() would have nothing to say of any address. The request needs none. */
+bool consult_may_help(const struct source *source, const struct consult_request *request);
+
 /* From any thread. `ret` starts as all zeroes. A failure becomes the answer's obstacle. */
 void consult(struct source *source, const struct consult_request *request,
              struct consultation *ret);

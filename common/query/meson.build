@@ -22,6 +22,7 @@ common_sources += files(
   'perf_history.c',
   'perf_jit.c',
   'perf_kernel.c',
+  'perf_leaves.c',
   'perf_modules.c',
   'perf_samples.c',
   'perf_source.c',

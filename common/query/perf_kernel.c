@@ -91,6 +91,7 @@ void perf_kernel_prepare(struct perf_modules *modules) {
     if (modules->data->header.samples_kernel)
         best_list(modules);
     pthread_mutex_unlock(&modules->lists_lock);
+    modules->kernel_prepared = true;
 }
 
 /* "[snd_pcm]" and "/lib/modules/6.1/snd-pcm.ko.xz" are both snd_pcm. */

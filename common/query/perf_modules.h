@@ -8,6 +8,14 @@
 #include "perf/data_index.h"
 #include "query/source.h"
 
+/* Which of a module's leaves may be moved; see perf_leaves.h. */
+enum rounding {
+    ROUND_UNDECIDED,
+    ROUND_NOTHING,
+    ROUND_NAMED,
+    ROUND_ALL
+};
+
 struct perf_module {
     struct code code;
     uint64_t inode;                        /* 0 if it was not recorded */
@@ -22,6 +30,7 @@ struct perf_module {
 
     pthread_mutex_t lock; /* held while it is being looked for */
     atomic_bool loaded;
+    _Atomic enum rounding rounding;
     char *failure;
 };
 
@@ -42,6 +51,7 @@ struct perf_modules {
 
     pthread_mutex_t lists_lock;
     struct symbol_list given, cached, running;
+    atomic_bool kernel_prepared;
 };
 
 /* `modules` must be freed whatever the result. */

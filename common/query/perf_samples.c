@@ -1,5 +1,6 @@
 #include "query/perf_samples.h"
 
+#include "query/perf_leaves.h"
 #include "unwind/trace.h"
 
 #define KNOWN_TASKS 256
@@ -125,6 +126,10 @@ static inline struct leaf trace(struct sample_worker *worker, const struct data_
 static void flush_leaves(struct sample_worker *worker) {
     struct stacks *stacks = &worker->tally->stacks;
     size_t count = TAKE(worker->leaf_count, 0);
+    if (!(worker->query->needs & (NEED_INLINE | NEED_LINES)))
+        for (size_t i = 0; i < count; i++)
+            perf_leaf_round(worker->counting->source, worker->counting->modules,
+                            &worker->leaves[i].node);
     table_prefetch(&stacks->nodes, &worker->leaves[0].node, sizeof(struct leaf), count);
     for (const struct leaf *leaf = worker->leaves; leaf < worker->leaves + count; leaf++) {
         struct cell_key key = leaf->key;

@@ -8,6 +8,7 @@ struct perf_counting {
     const struct data_header *header;
     const struct perf_history *history;
     struct perf_modules *modules;
+    struct source *source;
     struct sample_worker **workers;
 };
 

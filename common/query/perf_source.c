@@ -153,7 +153,7 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
     const struct data_header *header = &perf->data.header;
     const struct query *query = scan->query;
     struct facts *facts = scan->facts;
-    struct perf_counting counting = {scan, header, &perf->history, &perf->modules};
+    struct perf_counting counting = {scan, header, &perf->history, &perf->modules, source};
     perf_counting_start(&counting);
     int r = count(perf, &counting, err);
     perf_counting_finish(&counting);

@@ -7,14 +7,19 @@ void tracer_release(struct tracer *tracer) {
 
 static void enter_space(struct tracer *tracer, const struct space *space) {
     tracer->space = space;
-    tracer->recent = NULL;
+    tracer->recent = &tracer->recents[space == tracer->user];
+    if (space != tracer->user)
+        *tracer->recent = (struct mapping){};
 }
 
 static inline const struct mapping *mapping_at(struct tracer *tracer, uint64_t address) {
-    const struct mapping *recent = tracer->recent;
-    if (!recent || address < recent->start || address >= recent->end)
-        tracer->recent = space_find(tracer->space, address);
-    return tracer->recent;
+    struct mapping *recent = tracer->recent;
+    if (address - recent->start < recent->end - recent->start)
+        return recent;
+    const struct mapping *found = space_find(tracer->space, address);
+    if (found)
+        *recent = *found;
+    return found;
 }
 
 static inline void add_frame(struct tracer *tracer, uint64_t address) {
@@ -135,6 +140,11 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
     const struct space *own = space_of_mode(sample->mode, user, kernel);
     bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
     tracer->count = tracer->kernel_count = 0;
+    uint64_t layout_id = process ? process->layout_id : 0;
+    if (layout_id != tracer->layout_id)
+        tracer->recents[true] = (struct mapping){};
+    tracer->layout_id = layout_id;
+    tracer->user = user;
 
     enter_space(tracer, own);
     size_t trusted = trusted_length(sample);

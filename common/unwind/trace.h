@@ -16,8 +16,11 @@ struct tracer {
     void *context;
 
     struct unwinder *unwinder;
-    const struct space *space;
-    const struct mapping *recent; /* in `space`; consecutive frames mostly share it */
+    const struct space *space, *user;
+    /* Consecutive frames mostly share a mapping, and so do the samples of one layout. The second is
+     * the last one found in `user`, the first in any other space, and `recent` that of `space`. */
+    struct mapping recents[2], *recent;
+    uint64_t layout_id;
 
     /* The last sample's frames, leaf first. */
     size_t count;
