@@ -265,8 +265,8 @@ may be repeated. A sample must match one item of every filter.
 
 On a live session *top* shows the last 5 seconds, or what *--last* says, and
 follows the present. With *--since*, *--until* or *--at* it starts paused on that
-window. A file or a stopped session starts whole. Filters apply as for *report
---children*. If the daemon goes away, *top* keeps its last answer and tries again.
+window. A file or a stopped session starts whole. Filters apply as for
+*report --children*. If the daemon goes away, *top* keeps its last answer and tries again.
 
 With *-p* or *-t* but no _SESSION_, *-i* or window other than *--last*, *top* starts a
 session of its own that keeps the last hour, and removes it at the end. *-e* then
