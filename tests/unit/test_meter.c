@@ -71,9 +71,9 @@ static void switch_to(struct rig *rig, int32_t next, enum telling telling) {
     if (telling <= REAPED)
         meter_reading(&rig->meter, &rig->tracker, SESSION, &out, &rig->truth);
     struct change leaving = {CHANGE_SWITCH, out.pid, out.tid, .time_ns = rig->now_ns,
-                             .switched = {true, in.pid, in.tid}};
+                             .switched = {.out = true, .other_pid = in.pid, .other_tid = in.tid}};
     struct change arriving = {CHANGE_SWITCH, in.pid, in.tid, .time_ns = rig->now_ns,
-                              .switched = {false, out.pid, out.tid}};
+                              .switched = {.other_pid = out.pid, .other_tid = out.tid}};
     if (telling <= GROUP_OFF)
         meter_switch(&rig->meter, &rig->tracker, SESSION, &leaving);
     if (telling != UNTOLD)
