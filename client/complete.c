@@ -2,7 +2,7 @@
 
 #include "ask.h"
 #include "base/text.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "query/keys.h"
 #include "query/stat.h"
 

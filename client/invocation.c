@@ -2,9 +2,9 @@
 
 #include "arguments.h"
 #include "complete.h"
+#include "help.h"
 #include "protocol/client.h"
 #include "query/input.h"
-#include "show/help.h"
 
 struct invocation invocation_make(void) {
     return (struct invocation){

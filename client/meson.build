@@ -29,6 +29,7 @@ client_sources = files(
   'commands/top.c',
   'destination.c',
   'groups.c',
+  'help.c',
   'invocation.c',
   'launch.c',
   'monitor.c',
@@ -42,7 +43,6 @@ client_sources = files(
   'show/counts.c',
   'show/counts_csv.c',
   'show/grid.c',
-  'show/help.c',
   'show/profile.c',
   'show/prometheus.c',
   'show/quality.c',
@@ -51,12 +51,12 @@ client_sources = files(
   'show/shorten.c',
   'show/tree.c',
   'sides.c',
-  'show/zoom.c',
   'top/fetch.c',
   'top/keys.c',
   'top/page.c',
   'top/state.c',
   'top/terminal.c',
+  'zoom.c',
 )
 
 ncurses = dependency('ncursesw')

@@ -1,5 +1,5 @@
 #include "ask.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "invocation.h"
 #include "show/changes.h"
 #include "sides.h"

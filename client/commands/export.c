@@ -1,5 +1,5 @@
 #include "ask.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "show/quality.h"
 
 static const struct option_row rows[] = {

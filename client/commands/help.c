@@ -1,4 +1,4 @@
-#include "show/help.h"
+#include "help.h"
 
 static int run(struct invocation *invocation, struct error *err) {
     const struct command *command = NULL;

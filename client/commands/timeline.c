@@ -4,7 +4,7 @@
 #include "show/chart.h"
 #include "show/profile.h"
 #include "show/quality.h"
-#include "show/zoom.h"
+#include "zoom.h"
 
 /* A closer look shows this many of the peak's lengths on either side. */
 #define ZOOM_MARGINS 2

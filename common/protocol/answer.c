@@ -1,7 +1,7 @@
 #include "protocol/answer.h"
 
 #include "export/flame/flame.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "export/replies.h"
 #include "export/snapshot_file.h"
 #include "export/snapshot_import.h"

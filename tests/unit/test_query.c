@@ -3,7 +3,7 @@
 
 #include "asking.h"
 #include "base/intern.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "export/replies.h"
 
 #define SLICES 6

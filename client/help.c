@@ -1,4 +1,4 @@
-#include "show/help.h"
+#include "help.h"
 
 #define COMMAND_COLUMNS 12
 #define OPTION_COLUMNS 26

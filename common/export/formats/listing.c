@@ -1,4 +1,4 @@
-#include "export/listing.h"
+#include "export/formats/listing.h"
 
 struct lister {
     const struct profile *profile;

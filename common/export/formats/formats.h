@@ -12,7 +12,7 @@ struct export_format {
     /* May add warnings to the profile. */
     int (*write)(struct profile *profile, struct output *output, struct error *err);
     const char *extensions; /* of its files, with spaces between them; may be NULL */
-    flame_writer *draw; /* instead of `write`, for export_flame() */
+    flame_writer *draw;     /* instead of `write`, for export_flame() */
 };
 
 /* NULL after the last. */

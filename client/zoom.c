@@ -1,4 +1,4 @@
-#include "show/zoom.h"
+#include "zoom.h"
 
 #include "base/clock.h"
 #include "parse/instant.h"

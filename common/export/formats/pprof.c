@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "export/formats.h"
-#include "export/protobuf.h"
+#include "export/formats/formats.h"
+#include "export/formats/protobuf.h"
 #include "query/keys.h"
 #include "query/ranks.h"
 

@@ -1,4 +1,4 @@
-#include "export/formats.h"
+#include "export/formats/formats.h"
 
 #include <strings.h>
 

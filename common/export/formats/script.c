@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "export/formats.h"
-#include "export/listing.h"
+#include "export/formats/formats.h"
+#include "export/formats/listing.h"
 
 static void put_task(struct buffer *out, const struct profile *profile, const struct label *label) {
     AUTO(buffer_free) struct buffer name = {};

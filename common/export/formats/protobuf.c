@@ -1,4 +1,4 @@
-#include "export/protobuf.h"
+#include "export/formats/protobuf.h"
 
 #define PART_BYTES (64 * KIB)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)

@@ -2,7 +2,7 @@
  * siblings are in order, so they come out sorted and merged without ever being compared. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "export/formats.h"
+#include "export/formats/formats.h"
 #include "export/stack_tree.h"
 
 struct folder {

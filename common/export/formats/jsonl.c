@@ -1,8 +1,8 @@
 /* JSON Lines: one object for each sample, with its stack from the leaf on. */
 #include "base/json.h"
 #include "base/text.h"
-#include "export/formats.h"
-#include "export/listing.h"
+#include "export/formats/formats.h"
+#include "export/formats/listing.h"
 
 /* Fit for a terminal and for a page's script too, so a slash is escaped if it could end a tag. */
 static void put_string(struct buffer *out, const char *text) {
