@@ -2,9 +2,6 @@
 
 #include "ask.h"
 #include "base/text.h"
-#include "export/formats/formats.h"
-#include "query/keys.h"
-#include "query/stat.h"
 
 /* A daemon that hangs must not hang the shell. */
 #define PATIENCE_S 3
@@ -146,22 +143,14 @@ static void complete_by_name(const struct line *line, const char *name) {
 }
 
 static void complete_value(struct line *line, const struct option_row *row) {
-    /* Parameters whose words are checked by the query, against its own tables. */
-    static const struct {
-        const char *parameter;
-        const char *(*name_at)(size_t index);
-    } tables[] = {{"sort", sort_key_name}, {"by", stat_key_name}, {"format", export_format_name}};
-
     const char *comma = strrchr(line->typed, ',');
     if (comma && row->type >= OPTION_TEXTS)
         line->kept_bytes = (size_t)(comma + 1 - line->typed);
     complete_by_name(line, row->value_name ?: "");
     for (const char *const *choice = row->choices; choice && *choice; choice++)
         offer(line, *choice, NULL);
-    for (size_t i = 0; i < ARRAY_LEN(tables) && row->parameter && !row->choices; i++)
-        for (size_t at = 0; streq(row->parameter, tables[i].parameter) && tables[i].name_at(at);
-             at++)
-            offer(line, tables[i].name_at(at), NULL);
+    for (size_t i = 0; row->name_at && row->name_at(i); i++)
+        offer(line, row->name_at(i), NULL);
 }
 
 void complete(struct invocation *invocation, char *const *words, size_t count) {

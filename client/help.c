@@ -18,7 +18,11 @@ static void print_group(struct screen *screen, const struct option_group *group)
             buffer_printf(&label, "      --%s", row->name);
         if (row->value_name)
             buffer_printf(&label, row->implied ? "[=%s]" : " %s", row->value_name);
-        screen_field(screen, buffer_text(&label), OPTION_COLUMNS, STYLE_PLAIN, "%s", row->help);
+        AUTO(buffer_free) struct buffer names = {};
+        for (size_t i = 0; row->name_at && row->name_at(i); i++)
+            buffer_printf(&names, "%s%s", i ? ", " : ": ", row->name_at(i));
+        screen_field(screen, buffer_text(&label), OPTION_COLUMNS, STYLE_PLAIN, "%s%s", row->help,
+                     buffer_text(&names));
     }
     if (group->note)
         screen_field(screen, "", 2, STYLE_PLAIN, "%s", group->note);

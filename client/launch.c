@@ -3,13 +3,22 @@
 #include "ask.h"
 #include "show/quality.h"
 
-bool launch_has_target(const json_object *parameters) {
-    static const char *const targets[] = {"pids",    "tids",  "uids", "comms",
-                                          "cgroups", "units", "all"};
-    for (size_t i = 0; i < ARRAY_LEN(targets); i++)
-        if (json_get(parameters, targets[i]))
+bool launch_sets_any(const struct option_group *group, const json_object *parameters) {
+    for (const struct option_row *row = group->rows; row->name; row++)
+        if (row->parameter && json_get(parameters, row->parameter))
             return true;
     return false;
+}
+
+bool launch_has_target(const json_object *parameters) {
+    return launch_sets_any(&target_options, parameters) ||
+           launch_sets_any(&rule_options, parameters);
+}
+
+void launch_append_flags(const struct option_group *group, struct buffer *out) {
+    for (const struct option_row *row = group->rows; row->name; row++)
+        if (row->parameter)
+            buffer_printf(out, "%s--%s", out->len ? ", " : "", row->name);
 }
 
 void launch_move_member(json_object *from, const char *name, json_object *to, const char *as) {

@@ -4,6 +4,12 @@
 #include "child.h"
 #include "command.h"
 
+/* Whether any option of `group` has set its parameter. */
+bool launch_sets_any(const struct option_group *group, const json_object *parameters);
+
+/* Adds to a list with commas the options of `group` that set one. */
+void launch_append_flags(const struct option_group *group, struct buffer *out);
+
 /* Whether Start's parameters name anything to record. */
 bool launch_has_target(const json_object *parameters);
 

@@ -15,10 +15,14 @@ static int run(struct invocation *invocation, struct error *err) {
             return error_set(err, ERROR_INVALID,
                              "attach takes process ids, which pgrep finds by name: %s%s",
                              err->message, hint);
-    if (!launch_has_target(invocation->parameters))
+    if (!launch_has_target(invocation->parameters)) {
+        AUTO(buffer_free) struct buffer flags = {};
+        launch_append_flags(&target_options, &flags);
+        launch_append_flags(&rule_options, &flags);
         return error_set(err, ERROR_INVALID,
-                         "attach needs a process, as in 'perfctl attach PID', or one of --tid, "
-                         "--uid, --comm, --cgroup, --unit and --all");
+                         "attach needs a process, as in 'perfctl attach PID', or one of %s",
+                         buffer_text(&flags));
+    }
     launch_apply_settings(invocation, invocation->parameters);
     return ask_daemon(invocation, err);
 }

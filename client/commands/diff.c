@@ -1,6 +1,7 @@
 #include "ask.h"
 #include "export/formats/formats.h"
 #include "invocation.h"
+#include "query/keys.h"
 #include "show/changes.h"
 #include "sides.h"
 
@@ -18,7 +19,7 @@ static const struct option_row rows[] = {
      "rate, for each second recorded, or total; the default is total for two runs of a job that "
      "has ended, and else rate",
      bases},
-    {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row, as for report (sym)"},
+    {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row (sym)", .name_at = sort_key_name},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in sessions with --off-cpu"},

@@ -1,13 +1,13 @@
 #include "ask.h"
 #include "export/formats/formats.h"
+#include "query/keys.h"
 #include "show/quality.h"
 
 static const struct option_row rows[] = {
     {"format", 'f', OPTION_WORD, "FORMAT", "format",
-     "folded, for flame graphs; pprof; script, the text of perf script; or jsonl, a sample a line "
-     "(by the extension of -o, or else folded)"},
-    {"labels", 0, OPTION_WORDS, "KEYS", "labels",
-     "label pprof's samples by any of host, comm, pid, tid, cpu, cgroup (comm,pid,tid)"},
+     "what to write (by the extension of -o, or else folded)", .name_at = export_format_name},
+    {"labels", 0, OPTION_WORDS, "KEYS", "labels", "what to label pprof's samples by (comm,pid,tid)",
+     .name_at = sort_task_key_name},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"output", 'o', OPTION_TEXT, "FILE",

@@ -1,5 +1,6 @@
 #include "ask.h"
 #include "base/human.h"
+#include "query/keys.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
@@ -8,8 +9,8 @@
 static const char *const directions[] = {"callees", "callers", NULL};
 
 static const struct option_row rows[] = {
-    {"sort", 's', OPTION_WORDS, "KEYS", "sort",
-     "one row for each host, comm, pid, tid, cpu, cgroup, dso, sym or srcline (comm,dso,sym)"},
+    {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row (comm,dso,sym)",
+     .name_at = sort_key_name},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},

@@ -1,5 +1,6 @@
 /* Three ways to one table: a question about the past; the same question again and again, each time
  * from where the last answer ended; and either of them on a session of its own. */
+#include "query/stat.h"
 #include "ask.h"
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -15,8 +16,7 @@
 #define RECENT_NS (5 * NS_PER_SEC)
 
 static const struct option_row rows[] = {
-    {"by", 'b', OPTION_WORDS, "KEYS", "by",
-     "one row for each thread, process, cpu, core or socket; or one total (the default)"},
+    {"by", 'b', OPTION_WORDS, "KEYS", "by", "what makes a row (total)", .name_at = stat_key_name},
     {"interval", 'I', OPTION_DURATION, "DURATION", "interval_ns",
      "rows for each span of this length; live, if the session records and no window is given"},
     {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows in each interval (all)",
@@ -128,12 +128,14 @@ static int follow(struct follower *follower, int64_t for_ns, struct error *err) 
 }
 
 static int count_own_session(struct follower *follower, int64_t for_ns, struct error *err) {
-    static const char *const targets[] = {"pids", "tids", "uids", "cgroups", "units", "all"};
     struct invocation *invocation = follower->invocation;
     json_object *parameters = invocation->parameters;
     AUTO_JSON json_object *start = json_object_new_object();
-    for (size_t i = 0; i < ARRAY_LEN(targets); i++)
-        launch_move_member(parameters, targets[i], start, targets[i]);
+    launch_move_member(parameters, "pids", start, "pids");
+    launch_move_member(parameters, "tids", start, "tids");
+    for (const struct option_row *row = rule_options.rows; row->name; row++)
+        if (row->parameter)
+            launch_move_member(parameters, row->parameter, start, row->parameter);
     if (invocation->program && launch_has_target(start))
         return error_set(err, ERROR_INVALID, "give either a command or another target, not both");
     if (!invocation->program && !launch_has_target(start))
@@ -184,22 +186,24 @@ static bool has_any(const json_object *object, const char *const *names) {
 
 static int run(struct invocation *invocation, struct error *err) {
     static const char *const past[] = {"input", "last", "since", "until", "at", NULL};
-    static const char *const rules[] = {"uids", "cgroups", "units", "all", NULL};
     static const char *const tasks[] = {"pids", "tids", NULL};
     json_object *parameters = invocation->parameters, *settings = invocation->settings;
     const char *length = json_get_text(settings, "for", NULL);
     bool is_past = has_any(settings, past), has_source = is_past || invocation->operands.len;
-    bool needs_own = invocation->program || has_any(parameters, rules);
+    bool needs_own = invocation->program || launch_sets_any(&rule_options, parameters);
     bool is_own =
         needs_own ||
         (!has_source && (has_any(parameters, tasks) || (length && json_get(parameters, "comms"))));
     if (json_get(settings, "csv") && json_get(settings, "json"))
         return error_set(err, ERROR_INVALID, "give either --csv or --json, not both");
-    if ((needs_own && has_source) || (!is_own && json_get(settings, "no-children")))
-        return error_set(
-            err, ERROR_INVALID,
-            "a command, --uid, --cgroup, --unit, --all and --no-children say what a new "
-            "session counts, so they take no SESSION, -i or window other than --for");
+    if ((needs_own && has_source) || (!is_own && json_get(settings, "no-children"))) {
+        AUTO(buffer_free) struct buffer flags = {};
+        launch_append_flags(&rule_options, &flags);
+        return error_set(err, ERROR_INVALID,
+                         "a command, %s and --no-children say what a new session counts, so they "
+                         "take no SESSION, -i or window other than --for",
+                         buffer_text(&flags));
+    }
 
     struct stat_options checked = {};
     int r = request_stat_options(parameters, &checked, err);

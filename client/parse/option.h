@@ -33,6 +33,8 @@ struct option_row {
     const char *const *choices; /* ends with NULL */
     const char *implied;        /* the value if it is left out; "" makes an empty list */
     int64_t min, max;
+    /* The values that the query knows, for --help and completion. NULL after the last. */
+    const char *(*name_at)(size_t index);
 };
 
 struct option_group {

@@ -143,7 +143,7 @@ static void print_rows(struct screen *screen, const struct comparison *compariso
         grid_number_column(&grid, titles[i]);
     if (comparison->lengths_differ)
         grid_number_column(&grid, streq(comparison->other_basis, "rate") ? "Rate" : "Total");
-    struct key_columns keys =
+    struct sort_keys keys =
         profile_add_key_columns(&grid, rows, json_get(comparison->parameters, "sort"));
     for (size_t i = first; i < end; i++) {
         add_figures(&grid, comparison, json_at(rows, i));

@@ -6,22 +6,6 @@
 #define HOT_SHARE 0.2
 #define WARM_SHARE 0.05
 
-static const struct key {
-    const char *name, *title;
-    shorten_fn shorten; /* NULL for a number */
-    bool is_path;
-} keys[] = {
-    {"host", "Host", shorten_end},
-    {"pid", "PID"},
-    {"tid", "TID"},
-    {"comm", "Command", shorten_end},
-    {"cpu", "CPU"},
-    {"cgroup", "Cgroup", shorten_end},
-    {"dso", "File", shorten_end, true},
-    {"sym", "Function", shorten_symbol},
-    {"srcline", "Line", shorten_end, true},
-};
-
 static void print_source(struct screen *screen, const json_object *reply, const char *file) {
     const json_object *hosts = json_get(json_get(reply, "quality"), "hosts");
     int64_t inputs = 0;
@@ -70,38 +54,37 @@ const char *profile_file_name(const struct screen *screen, const char *path) {
 }
 
 /* The keys that the rows all have: those of `sort` in its order, then any others. */
-static size_t choose_keys(const json_object *rows, const json_object *sort,
-                          const struct key *ret_keys[ARRAY_LEN(keys)]) {
-    bool is_wanted[ARRAY_LEN(keys)] = {};
-    for (size_t k = 0; k < ARRAY_LEN(keys); k++)
-        is_wanted[k] = json_length(rows) && json_get(json_at(rows, 0), keys[k].name);
-    size_t count = 0;
-    for (size_t i = 0; i <= json_length(sort); i++)
-        for (size_t k = 0; k < ARRAY_LEN(keys); k++)
-            if (is_wanted[k] && (i == json_length(sort) ||
-                                 streq(json_object_get_string(json_at(sort, i)), keys[k].name))) {
-                is_wanted[k] = false;
-                ret_keys[count++] = &keys[k];
-            }
-    return count;
-}
-
-struct key_columns profile_add_key_columns(struct grid *grid, const json_object *rows,
-                                           const json_object *sort) {
-    _Static_assert(ARRAY_LEN(keys) <= SORT_MAX_KEYS, "each key may have a column");
-    struct key_columns shown = {};
-    shown.count = choose_keys(rows, sort, shown.all);
-    for (size_t k = 0; k < shown.count; k++) {
-        if (shown.all[k]->shorten)
-            grid_text_column(grid, shown.all[k]->title, shown.all[k]->shorten);
-        else
-            grid_number_column(grid, shown.all[k]->title);
+static struct sort_keys choose_keys(const json_object *rows, const json_object *sort) {
+    struct sort_keys ordered = {}, shown = {};
+    for (size_t i = 0; i < json_length(sort); i++)
+        sort_keys_add(&ordered, json_object_get_string(json_at(sort, i)), NULL);
+    for (size_t k = 0; sort_key_name(k); k++)
+        sort_keys_add(&ordered, sort_key_name(k), NULL);
+    for (size_t k = 0; k < ordered.count; k++) {
+        size_t i = 0;
+        while (i < json_length(rows) && !json_get(json_at(rows, i), ordered.all[k]->name))
+            i++;
+        if (i < json_length(rows))
+            shown.all[shown.count++] = ordered.all[k];
     }
     return shown;
 }
 
-void profile_add_keys(struct grid *grid, const struct screen *screen,
-                      const struct key_columns *shown, const json_object *row) {
+struct sort_keys profile_add_key_columns(struct grid *grid, const json_object *rows,
+                                         const json_object *sort) {
+    struct sort_keys shown = choose_keys(rows, sort);
+    for (size_t k = 0; k < shown.count; k++) {
+        const struct sort_key *key = shown.all[k];
+        if (key->is_text)
+            grid_text_column(grid, key->title, key->is_symbol ? shorten_symbol : shorten_end);
+        else
+            grid_number_column(grid, key->title);
+    }
+    return shown;
+}
+
+void profile_add_keys(struct grid *grid, const struct screen *screen, const struct sort_keys *shown,
+                      const json_object *row) {
     for (size_t k = 0; k < shown->count; k++) {
         const char *text = json_object_get_string(json_get(row, shown->all[k]->name)) ?: "";
         grid_add(grid, STYLE_PLAIN,
@@ -164,7 +147,7 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
         grid_number_column(&grid, profile_amount_title(event));
         grid_number_column(&grid, "Samples");
     }
-    struct key_columns shown = profile_add_key_columns(&grid, rows, sort);
+    struct sort_keys shown = profile_add_key_columns(&grid, rows, sort);
 
     for (size_t i = 0; i < json_length(rows); i++) {
         const json_object *row = json_at(rows, i);

@@ -17,17 +17,12 @@ void profile_add_share(struct grid *grid, int64_t part, int64_t whole);
 /* The title of a column of the event's sums: "Time" or "Count". */
 const char *profile_amount_title(const json_object *event);
 
-struct key_columns {
-    const struct key *all[SORT_MAX_KEYS];
-    size_t count;
-};
-
 /* A column for each key that the rows have, in the order of `sort`; then one row's cells in them.
  */
-struct key_columns profile_add_key_columns(struct grid *grid, const json_object *rows,
-                                           const json_object *sort);
-void profile_add_keys(struct grid *grid, const struct screen *screen,
-                      const struct key_columns *shown, const json_object *row);
+struct sort_keys profile_add_key_columns(struct grid *grid, const json_object *rows,
+                                         const json_object *sort);
+void profile_add_keys(struct grid *grid, const struct screen *screen, const struct sort_keys *shown,
+                      const json_object *row);
 
 /* `event` is one of `events`. The columns follow `sort`, which may be NULL. */
 void profile_print_rows(struct screen *screen, const json_object *rows, const json_object *event,

@@ -26,15 +26,16 @@ static struct shape *find_shapes(const json_object *tree) {
 }
 
 static void add_label(struct grid *grid, const json_object *node) {
-    static const struct {
-        const char *key, *prefix;
-    } parts[] = {{"comm", ""},    {"pid", "pid "}, {"tid", "tid "},
-                 {"cpu", "cpu "}, {"cgroup", ""},  {"sym", ""}};
     AUTO(buffer_free) struct buffer label = {};
-    for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-        const char *text = json_object_get_string(json_get(node, parts[i].key));
-        if (text)
-            buffer_printf(&label, "%s%s%s", label.len ? ", " : "", parts[i].prefix, text);
+    const struct sort_key *key;
+    for (size_t i = 0; (key = sort_key_at(i)); i++) {
+        const char *text = json_object_get_string(json_get(node, key->name));
+        if (!text || key->is_path)
+            continue;
+        buffer_put_text(&label, label.len ? ", " : "");
+        if (!key->is_text)
+            buffer_printf(&label, "%s ", key->name);
+        buffer_put_text(&label, text);
     }
     bool is_root = json_get_int(node, "depth", 0) == 0;
     grid_add(grid, is_root ? STYLE_BOLD : STYLE_PLAIN, buffer_text(&label));

@@ -130,6 +130,14 @@ static int answer_flame(struct question *question, flame_writer *draw, struct er
     return r;
 }
 
+static int refuse_label(const char *name, struct error *err) {
+    AUTO(buffer_free) struct buffer known = {};
+    for (size_t i = 0; sort_task_key_name(i); i++)
+        buffer_printf(&known, "%s%s", i ? ", " : "", sort_task_key_name(i));
+    return error_parameter(err, "labels", "there is no label \"%.64s\"; the labels are %s", name,
+                           buffer_text(&known));
+}
+
 static int read_pprof_options(struct question *question, const struct export_format *format,
                               struct error *err) {
     json_object *labels = json_get(question->parameters, "labels");
@@ -145,10 +153,7 @@ static int read_pprof_options(struct question *question, const struct export_for
         const char *name = json_object_get_string(json_at(labels, i));
         struct sort_keys keys = {};
         if (sort_keys_add(&keys, name, NULL) < 0 || !keys.all[0]->of_task)
-            return error_parameter(
-                err, "labels",
-                "there is no label \"%.64s\"; the labels are host, comm, pid, tid, cpu, cgroup",
-                name);
+            return refuse_label(name, err);
         *needs |= keys.all[0]->needs;
     }
     return 0;

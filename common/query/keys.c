@@ -41,18 +41,27 @@ static int32_t srcline_of(const struct site *site) {
 }
 
 static const struct sort_key sort_keys[] = {
-    {"host", "hostname", NEED_HOST, true, .of_task = host_of},
-    {"comm", "command", NEED_COMM, true, .of_task = comm_of},
-    {"pid", "process", NEED_PID, false, .of_task = pid_of},
-    {"tid", "thread", NEED_TID, false, .of_task = tid_of},
-    {"cpu", "cpu", NEED_CPU, false, .of_task = cpu_of},
-    {"cgroup", "cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
-    {"dso", "file", 0, true, .of_site = dso_of},
-    {"sym", "symbol", 0, true, .of_site = sym_of},
-    {"srcline", "line", NEED_LINES, true, .of_site = srcline_of},
+    {"host", "hostname", "Host", NEED_HOST, true, .of_task = host_of},
+    {"comm", "command", "Command", NEED_COMM, true, .of_task = comm_of},
+    {"pid", "process", "PID", NEED_PID, false, .of_task = pid_of},
+    {"tid", "thread", "TID", NEED_TID, false, .of_task = tid_of},
+    {"cpu", "cpu", "CPU", NEED_CPU, false, .of_task = cpu_of},
+    {"cgroup", "cgroup", "Cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
+    {"dso", "file", "File", 0, true, .of_site = dso_of, .is_path = true},
+    {"sym", "symbol", "Function", 0, true, .of_site = sym_of, .is_symbol = true},
+    {"srcline", "line", "Line", NEED_LINES, true, .of_site = srcline_of, .is_path = true},
 };
 
 _Static_assert(ARRAY_LEN(sort_keys) <= SORT_MAX_KEYS, "a report may use every key at once");
+
+const struct sort_key *sort_key_at(size_t index) {
+    return index < ARRAY_LEN(sort_keys) ? &sort_keys[index] : NULL;
+}
+
+const char *sort_task_key_name(size_t index) {
+    struct sort_keys keys = sort_keys_of_tasks(~0U);
+    return index < keys.count ? keys.all[index]->name : NULL;
+}
 
 const char *sort_key_name(size_t index) {
     return index < ARRAY_LEN(sort_keys) ? sort_keys[index].name : NULL;

@@ -8,10 +8,12 @@
 /* A key belongs to a sample's task or to a frame, and has one of the two functions. */
 struct sort_key {
     const char *name, *alias;
+    const char *title; /* of its column */
     unsigned needs;
     bool is_text; /* its value is the id of a string, and not a number */
     int32_t (*of_task)(const struct label *label, uint16_t cpu);
     int32_t (*of_site)(const struct site *site);
+    bool is_path, is_symbol; /* which a screen shortens in ways of their own */
 };
 
 struct sort_keys {
@@ -19,8 +21,10 @@ struct sort_keys {
     size_t count;
 };
 
-/* NULL after the last. */
+/* Each gives NULL after the last. The third has only the keys of a task. */
+const struct sort_key *sort_key_at(size_t index);
 const char *sort_key_name(size_t index);
+const char *sort_task_key_name(size_t index);
 
 /* Adds a key by its name or alias, in any letter case. A repeated key is ignored. */
 int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err);

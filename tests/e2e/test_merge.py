@@ -48,6 +48,12 @@ def test_rows_are_the_sums_of_each_input_and_can_be_split_by_host(fleet):
     assert reports[0] == reports[1]
 
 
+def test_a_call_tree_names_the_host_at_each_root(fleet):
+    options = "-i", fleet.web1, "-i", fleet.web2, "-g", "--sort", "hostname,command"
+    screen = fleet.tools.perfctl("report", *options).stdout
+    assert "web1, puppet" in screen and "web2, puppet" in screen
+
+
 def test_quality_is_summed_and_names_its_hosts(fleet):
     tools = fleet.tools
     alone = [tools.report(path) for path in (fleet.web1, fleet.web2)]
