@@ -5,6 +5,7 @@
 #include "ask.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "export/reply_diff.h"
 #include "protocol/answer_diff.h"
 
@@ -172,8 +173,8 @@ static int fetch_session(struct sides *sides, enum diff_side side, struct error 
     int r = ask_observed(sides->invocation, "Snapshot", request, &observer, &reply, err);
     if (r < 0)
         return r;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-    return ask_open(sides->invocation, path, sides->observer, &sides->sources[side], err);
+    return ask_open(sides->invocation, path_of_fd(fd).text, sides->observer, &sides->sources[side],
+                    err);
 }
 
 static int compare(struct sides *sides, struct error *err) {

@@ -56,6 +56,15 @@ int file_replace(int dir_fd, const char *name, const void *data, size_t size_byt
     return r;
 }
 
+/* Not every file system has O_TMPFILE. */
+int file_open_scratch(const char **directory) {
+    const char *chosen = secure_getenv("TMPDIR");
+    *directory = *directory ?: chosen && chosen[0] ? chosen : "/var/tmp";
+    AUTO_FREE char *path = xasprintf("%s/.perfd-spool-XXXXXX", *directory);
+    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+    return fd < 0 || unlink(path) < 0 ? -errno : TAKE_FD(fd);
+}
+
 int file_remove_tree(int dir_fd, const char *path) {
     if (unlinkat(dir_fd, path, 0) == 0 || errno == ENOENT)
         return 0;

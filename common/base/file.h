@@ -20,6 +20,10 @@ int file_read_at(int fd, void *data, size_t size_bytes, uint64_t offset);
 /* Gives `name` new contents, mode 0600. After a crash or a power cut it has the old or the new. */
 int file_replace(int dir_fd, const char *name, const void *data, size_t size_bytes);
 
+/* Returns a descriptor for a new file without a name. A NULL `*directory` is set to TMPDIR, or else
+ * to /var/tmp, whatever the result. */
+int file_open_scratch(const char **directory);
+
 /* Removes a file or a directory with all below it, following no links. Missing is no error. */
 int file_remove_tree(int dir_fd, const char *path);
 

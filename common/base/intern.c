@@ -33,11 +33,6 @@ uint32_t strings_find(const struct strings *strings, const char *text) {
     return slot ? (uint32_t)hash_slot_id(slot) : UINT32_MAX;
 }
 
-size_t strings_memory_bytes(const struct strings *strings) {
-    return strings->all.cap * sizeof(struct string) + strings->index.mask * sizeof(uint64_t) +
-           strings->arena.total_bytes;
-}
-
 void strings_free(struct strings *strings) {
     vec_free(&strings->all);
     free(strings->index.slots);

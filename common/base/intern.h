@@ -29,5 +29,9 @@ static inline const char *strings_text(const struct strings *strings, uint32_t i
     return strings->all.items[id].text;
 }
 
-size_t strings_memory_bytes(const struct strings *strings);
+/* The set's own copy of `text`. */
+static inline const char *strings_keep(struct strings *strings, const char *text) {
+    return strings_text(strings, strings_intern(strings, text));
+}
+
 void strings_free(struct strings *strings);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/memory.h"
+#include <stdio.h>
 
 static int open_name(const struct path_walk *walk, int dir_fd, const char *name) {
     struct stat status;
@@ -50,4 +51,10 @@ size_t path_length_undeleted(const char *path) {
     static const char suffix[] = " (deleted)";
     size_t length = strlen(path), cut = strlen(suffix);
     return length > cut && streq(path + length - cut, suffix) ? length - cut : length;
+}
+
+struct fd_path path_of_fd(int fd) {
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
 }

@@ -21,3 +21,10 @@ int path_open(const struct path_walk *walk, const char *path);
 
 /* The length of a mapping's path, less the kernel's " (deleted)". */
 size_t path_length_undeleted(const char *path);
+
+struct fd_path {
+    char text[32];
+};
+
+/* A path by which a descriptor's file can be opened again. */
+struct fd_path path_of_fd(int fd);

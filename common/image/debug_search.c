@@ -42,8 +42,7 @@ static bool is_known_missing(const char *path) {
 }
 
 static int reopen(int fd) {
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return open(path_of_fd(fd).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 static void add_path(struct strings *paths, char *path) {
@@ -212,8 +211,7 @@ static void find_alt(struct hunt *hunt) {
     const struct debug_traits *traits = &hunt->traits;
     struct debug_files *found = hunt->found;
     AUTO(strings_free) struct strings paths = {};
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", found->fd);
-    AUTO_FREE char *real = realpath(link, NULL);
+    AUTO_FREE char *real = realpath(path_of_fd(found->fd).text, NULL);
     const char *roots[] = {hunt->search->symfs ?: "", ""};
     for (size_t i = 0; i < ARRAY_LEN(roots); i++) {
         add_by_id(&paths, roots[i], DEBUG_ROOT, &traits->alt_id, ".debug");

@@ -1,13 +1,11 @@
 /* The network is left to a child, so that neither program ever opens a socket to it. */
 #include <linux/capability.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "image/debug.h"
@@ -29,6 +27,8 @@ static _Noreturn void become_client(const char *id, int path_fd, int cause_fd) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGALRM, SIG_DFL);
+    alarm(DEBUGINFOD_LIMIT_SECONDS); /* which outlasts the exec */
     if (dup2(path_fd, STDOUT_FILENO) >= 0 && dup2(cause_fd, STDERR_FILENO) >= 0 &&
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && syscall(SYS_capset, &header, nothing) == 0 &&
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0)
@@ -38,15 +38,12 @@ static _Noreturn void become_client(const char *id, int path_fd, int cause_fd) {
 
 /* The exit status, or -ETIMEDOUT. */
 static int await_client(pid_t pid) {
-    AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    int64_t deadline_ns = monotonic_ns() + DEBUGINFOD_LIMIT_SECONDS * NS_PER_SEC;
-    struct pollfd exited = {.fd = pid_fd, .events = POLLIN};
-    for (int64_t left_ns; !exited.revents && (left_ns = deadline_ns - monotonic_ns()) > 0;)
-        (void)poll(&exited, 1, (int)(left_ns / NS_PER_MSEC) + 1);
-    kill(pid, SIGKILL);
     int status = 0;
-    waitpid(pid, &status, 0);
-    return !exited.revents ? -ETIMEDOUT : WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return EXIT_FAILURE;
+    if (WIFSIGNALED(status))
+        return WTERMSIG(status) == SIGALRM ? -ETIMEDOUT : EXIT_FAILURE;
+    return WEXITSTATUS(status);
 }
 
 static const char *last_line(int fd, struct buffer *text) {

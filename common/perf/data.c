@@ -48,10 +48,10 @@ static ssize_t read_up_to(int fd, uint8_t *out, size_t size_bytes) {
  * pipe is first copied to a file without a name. */
 static int spool(struct data *data, struct data_part *part, const uint8_t *start,
                  struct error *err) {
-    const char *directory = secure_getenv("TMPDIR") ?: "/var/tmp";
-    AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    const char *directory = NULL;
+    AUTO_CLOSE int fd = file_open_scratch(&directory);
     AUTO_FREE uint8_t *bytes = xmalloc(SPOOL_BYTES);
-    int r = fd < 0 ? -errno : file_write_all(fd, start, DATA_PIPE_HEADER_BYTES);
+    int r = fd < 0 ? fd : file_write_all(fd, start, DATA_PIPE_HEADER_BYTES);
     part->end = DATA_PIPE_HEADER_BYTES;
     for (ssize_t count; r >= 0 && (count = read_up_to(part->fd, bytes, SPOOL_BYTES));) {
         r = count < 0 ? (int)count : file_write_all(fd, bytes, (size_t)count);

@@ -11,11 +11,6 @@ struct section {
     uint64_t offset, size_bytes;
 };
 
-static const char *keep(struct data_header *header, const char *text) {
-    uint32_t id = strings_intern(&header->text, text);
-    return strings_text(&header->text, id);
-}
-
 static uint8_t bytes_of_fields(uint64_t sample_type, uint64_t fields) {
     return (uint8_t)(8 * __builtin_popcountll(sample_type & fields));
 }
@@ -50,7 +45,7 @@ static bool add_event(struct data_header *header, struct cursor bytes, struct cu
     uint32_t index = (uint32_t)header->events.len;
     struct data_event event = {
         .layout = record_layout_of(&attr),
-        .name = keep(header, buffer_text(&name)),
+        .name = strings_keep(&header->text, buffer_text(&name)),
         .row = dummy ? DATA_NO_ROW : header->rows++,
         .leader = index,
         .max_chain = attr.sample_max_stack ?: USUAL_MAX_CHAIN,
@@ -79,7 +74,7 @@ static bool add_event(struct data_header *header, struct cursor bytes, struct cu
 static const char *read_text(struct data_header *header, struct cursor *cursor) {
     struct cursor field = cursor_split(cursor, cursor_u32(cursor));
     const char *text = cursor_string(&field);
-    return text[0] ? keep(header, text) : NULL;
+    return text[0] ? strings_keep(&header->text, text) : NULL;
 }
 
 static void read_build_ids(struct data_header *header, struct cursor *cursor) {
@@ -182,7 +177,8 @@ bool data_header_absorb(struct data_header *header, const void *record) {
         const struct data_event *event = data_event_by_id(header, cursor_u64(&body));
         const char *name = cursor_string(&body);
         if (event && name[0])
-            header->events.items[event - header->events.items].name = keep(header, name);
+            header->events.items[event - header->events.items].name =
+                strings_keep(&header->text, name);
     }
     return !body.failed;
 }

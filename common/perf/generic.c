@@ -139,6 +139,16 @@ bool generic_at(size_t index, struct generic_event *ret) {
     return true;
 }
 
+bool generic_by_number(uint32_t type, uint64_t config, struct generic_event *ret) {
+    struct generic_event event;
+    for (size_t i = 0; generic_at(i, &event); i++)
+        if (event.type == type && event.config == config) {
+            *ret = event;
+            return true;
+        }
+    return false;
+}
+
 void generic_names(struct sysfs_names *names) {
     struct generic_event event;
     for (size_t i = 0; generic_at(i, &event); i++) {

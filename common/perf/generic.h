@@ -16,5 +16,8 @@ bool generic_find(const char *typed, struct generic_event *ret);
 /* Each in turn, the raw ones apart, with `index` from 0. False after the last. */
 bool generic_at(size_t index, struct generic_event *ret);
 
+/* One of those, by the kernel's numbers. */
+bool generic_by_number(uint32_t type, uint64_t config, struct generic_event *ret);
+
 /* Appends the names and aliases of all that generic_at() yields. */
 void generic_names(struct sysfs_names *names);

@@ -32,14 +32,10 @@ void counting_free(struct counting *counting) {
     *counting = (struct counting){};
 }
 
-static const char *keep(struct counting *counting, const char *text) {
-    uint32_t id = strings_intern(&counting->text, text);
-    return strings_text(&counting->text, id);
-}
-
 uint32_t counting_counter(struct counting *counting, const struct counter *counter) {
-    struct counter kept = {keep(counting, counter->name), keep(counting, counter->unit),
-                           counter->scale, counter->flags};
+    struct counter kept = {strings_keep(&counting->text, counter->name),
+                           strings_keep(&counting->text, counter->unit), counter->scale,
+                           counter->flags};
     vec_foreach(known, &counting->counters) {
         if (known->name != kept.name)
             continue;
@@ -63,7 +59,8 @@ static uint32_t name_owner(struct counting *counting, struct owner_key key,
     if (!owner->comm ||
         (COMPARE(is_leader, owner->named_by_leader)
              ?: COMPARE(named_usec, owner->named_usec) ?: strcmp(owner->comm, task->comm)) > 0)
-        *owner = (struct owner){key, keep(counting, task->comm), is_leader, named_usec};
+        *owner =
+            (struct owner){key, strings_keep(&counting->text, task->comm), is_leader, named_usec};
     return (uint32_t)(owner - counting->owners.items);
 }
 

@@ -14,13 +14,8 @@ void facts_free(struct facts *facts) {
     table_free(&facts->exits);
 }
 
-const char *facts_keep(struct facts *facts, const char *text) {
-    uint32_t id = strings_intern(&facts->text, text);
-    return strings_text(&facts->text, id);
-}
-
 static const char *keep_if_known(struct facts *facts, const char *text) {
-    return text && text[0] ? facts_keep(facts, text) : NULL;
+    return text && text[0] ? strings_keep(&facts->text, text) : NULL;
 }
 
 void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
@@ -32,8 +27,9 @@ void facts_set_machine(struct facts *facts, const char *host, const char *kernel
 
 uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit) {
     uint32_t id = (uint32_t)facts->events.len;
-    vec_push(&facts->events,
-             {.name = facts_keep(facts, name), .unit = facts_keep(facts, unit), .leader = id});
+    vec_push(&facts->events, {.name = strings_keep(&facts->text, name),
+                              .unit = strings_keep(&facts->text, unit),
+                              .leader = id});
     return id;
 }
 
@@ -60,7 +56,7 @@ void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_
 void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, const char *cause) {
     struct gap gap = {MAX(since_usec, facts->since_usec), MIN(until_usec, facts->until_usec)};
     if (gap.since_usec < gap.until_usec)
-        vec_push(&facts->gaps, gap)->cause = facts_keep(facts, cause);
+        vec_push(&facts->gaps, gap)->cause = strings_keep(&facts->text, cause);
 }
 
 void facts_warn(struct facts *facts, const char *format, ...) {
@@ -70,7 +66,7 @@ void facts_warn(struct facts *facts, const char *format, ...) {
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
 
-    const char *kept = facts_keep(facts, text);
+    const char *kept = strings_keep(&facts->text, text);
     vec_foreach(warning, &facts->warnings) {
         if (*warning == kept)
             return;

@@ -66,9 +66,6 @@ struct facts {
 
 void facts_free(struct facts *facts);
 
-/* A copy that lives as long as the facts. */
-const char *facts_keep(struct facts *facts, const char *text);
-
 /* Each may be NULL or empty. */
 void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
                        const char *machine);

@@ -9,7 +9,7 @@ void fleet_warn(struct fleet *fleet, const char *name, const char *text) {
     struct facts *facts = &fleet->profile->facts;
     uint32_t key = strings_intern(&facts->text, text);
     struct fleet_warning *warning = table_put(&fleet->warnings, &key, NULL);
-    const char *kept = facts_keep(facts, name);
+    const char *kept = strings_keep(&facts->text, name);
     if (warning->names.len == 0 || *vec_last(&warning->names) != kept)
         vec_push(&warning->names, kept);
 }
@@ -41,11 +41,11 @@ static void add_times(struct fleet *fleet, const struct facts *part, const char 
                       const char *session) {
     struct facts *whole = &fleet->profile->facts;
     struct recorded_span span = {part->since_usec, part->until_usec, host,
-                                 facts_keep(whole, session), !part->no_wall_clock};
+                                 strings_keep(&whole->text, session), !part->no_wall_clock};
     vec_push(&fleet->windows, span);
     vec_foreach(gap, &part->gaps) {
         vec_push(&whole->gaps,
-                 {gap->since_usec, gap->until_usec, facts_keep(whole, gap->cause), host});
+                 {gap->since_usec, gap->until_usec, strings_keep(&whole->text, gap->cause), host});
         vec_push(&fleet->recorded, span)->until_usec = gap->since_usec;
         span.since_usec = MAX(span.since_usec, gap->until_usec);
     }
@@ -58,7 +58,7 @@ uint32_t fleet_add_facts(struct fleet *fleet, const struct profile *part, const 
     const struct facts *own = &part->facts;
     uint32_t number = strings_intern(&fleet->host_names, own->host ?: name);
     if (number == whole->hosts.len)
-        vec_push(&whole->hosts, {facts_keep(whole, own->host ?: name)});
+        vec_push(&whole->hosts, {strings_keep(&whole->text, own->host ?: name)});
     struct host_quality *host = &whole->hosts.items[number];
     host->inputs++;
     host->samples += part->samples;

@@ -57,11 +57,6 @@ void perf_modules_free(struct perf_modules *modules) {
     free(modules->cache);
 }
 
-static const char *keep(struct perf_modules *modules, const char *text) {
-    uint32_t id = strings_intern(&modules->text, text);
-    return strings_text(&modules->text, id);
-}
-
 /* The kernel's own mapping is called by its name and then a symbol, whose address is the offset. */
 static void describe_kernel(struct perf_module *module, const struct change *change) {
     const char *symbol = after_prefix(change->text, KERNEL_PATH);
@@ -104,9 +99,9 @@ uint32_t perf_modules_add(struct perf_modules *modules, const struct change *cha
     buffer_put_string(&key, module->path);
     uint32_t id = strings_intern_bytes(&modules->keys, key.data, key.len);
     if (id == modules->all.len) {
-        module->path = keep(modules, module->path);
-        module->key = keep(modules, module->key);
-        found.reference = found.reference ? keep(modules, found.reference) : NULL;
+        module->path = strings_keep(&modules->text, module->path);
+        module->key = strings_keep(&modules->text, module->key);
+        found.reference = found.reference ? strings_keep(&modules->text, found.reference) : NULL;
         vec_push(&modules->all, xmemdup(&found, sizeof(found)));
         if (found.reference)
             modules->kernel = *vec_last(&modules->all);

@@ -63,10 +63,3 @@ static inline struct cell_key scan_keep(struct scan *scan, const struct tally *t
     return (struct cell_key){scan->query->tasks_apart ? sample->key.label : 0, sample->key.stack,
                              sample->key.event};
 }
-
-/* `cpu` has passed the filter, and is 0 unless the query needs it. */
-static inline void tally_add(struct tally *tally, struct cell_key key, uint64_t period) {
-    struct cell *cell = table_put(&tally->cells, &key, NULL);
-    cell->samples++;
-    cell->period += period;
-}

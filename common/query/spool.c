@@ -8,12 +8,9 @@
 #define READ_SAMPLES 256
 
 int spool_open(const char *directory, unsigned lanes, struct spool **ret, struct error *err) {
-    const char *chosen = secure_getenv("TMPDIR");
-    directory = directory ?: chosen && chosen[0] ? chosen : "/var/tmp";
-    AUTO_FREE char *path = xasprintf("%s/.perfd-spool-XXXXXX", directory);
-    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0 || unlink(path) < 0)
-        return error_errno(err, errno, "cannot make a temporary file in %s to sort the samples",
+    AUTO_CLOSE int fd = file_open_scratch(&directory);
+    if (fd < 0)
+        return error_errno(err, fd, "cannot make a temporary file in %s to sort the samples",
                            directory);
     struct spool *spool = xnew(struct spool, 1);
     spool->fd = TAKE_FD(fd);

@@ -54,10 +54,7 @@ static struct stored *stored_of(struct source *source) {
 }
 
 static const char *keep(struct stored *stored, const char *text) {
-    if (!text)
-        return NULL;
-    uint32_t id = strings_intern(&stored->text, text);
-    return strings_text(&stored->text, id);
+    return text ? strings_keep(&stored->text, text) : NULL;
 }
 
 static uint32_t number_module(struct stored *stored, const struct module *module) {

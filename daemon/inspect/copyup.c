@@ -3,6 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/path.h"
 
 #define COMPARED_BYTES (4 * KIB)
 

@@ -77,12 +77,6 @@ void subject_close(struct subject *subject) {
     free(TAKE_PTR(subject->path));
 }
 
-struct fd_path path_of_fd(int fd) {
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
 bool maps_next(char **rest, struct maps_line *ret) {
     char *at = strsep(rest, "\n");

@@ -53,13 +53,6 @@ struct maps_line {
     bool writable;
 };
 
-struct fd_path {
-    char text[32];
-};
-
-/* A path by which a descriptor's file can be opened again. */
-struct fd_path path_of_fd(int fd);
-
 /* Takes a line off the front of `*rest`, which is the text of a maps file. */
 bool maps_next(char **rest, struct maps_line *ret);
 

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/pool.h"
 #include "jit/tail.h"
 #include "store/lease.h"
@@ -257,8 +258,7 @@ void followed_extend_lease(const struct followed *followed, int64_t start_usec) 
 }
 
 int followed_link(const struct followed *followed, int dir_fd) {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", followed->tail.log_fd);
-    int r = linkat(AT_FDCWD, path, dir_fd, followed->key, AT_SYMLINK_FOLLOW);
+    int r = linkat(AT_FDCWD, path_of_fd(followed->tail.log_fd).text, dir_fd, followed->key,
+                   AT_SYMLINK_FOLLOW);
     return r < 0 && errno != EEXIST ? -errno : 0;
 }

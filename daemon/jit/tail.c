@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 
 #define CHUNK_BYTES (2 * JIT_LINE_MAX_BYTES)
 #define OVERLAP_BYTES (4 * KIB)
@@ -227,9 +228,7 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
     if (status.st_uid != tail->place.uid && status.st_uid != tail->place.effective_uid)
         return "the map is not owned by the process's user";
 
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(path_of_fd(found).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return explain(-errno);
     closep(&tail->map_fd);
