@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "perf/connector.h"
 #include "perf/events.h"
+#include "perf/kernel.h"
 #include "perf/tracepoints.h"
 
 /* The rings of one session with the default settings: 4 MiB of samples and 1 MiB of task records.
@@ -27,6 +28,7 @@ struct host {
 struct outcome {
     struct buffer finding;
     const char *cure;
+    struct error refusal; /* room for a cure that is not constant */
 };
 
 static bool has(const struct host *host, unsigned capability) {
@@ -48,13 +50,13 @@ static enum verdict check_kernel(const struct host *host, struct outcome *out) {
         out->cure = "use a kernel built with CONFIG_PERF_EVENTS, and mount /proc";
         return VERDICT_FAILED;
     }
-    out->cure = "use Linux 6.0 or later";
-    if (strverscmp(name.release, "6.0") >= 0)
-        return VERDICT_OK;
-    buffer_put_text(&out->finding, ", which does not report every lost sample");
-    if (strverscmp(name.release, "5.9") < 0)
-        buffer_put_text(&out->finding, ", and lacks capabilities that perfd.service asks for");
-    return VERDICT_LIMITED;
+    if (kernel_check(&out->refusal) < 0) {
+        buffer_put_text(&out->finding, ", where perfd cannot record");
+        out->cure = out->refusal.message;
+        return VERDICT_FAILED;
+    }
+    out->cure = "use Linux 6.0 or later, built with CONFIG_CGROUP_PERF";
+    return kernel_append_losses(&out->finding) ? VERDICT_LIMITED : VERDICT_OK;
 }
 
 static enum verdict check_capabilities(const struct host *host, struct outcome *out) {

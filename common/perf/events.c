@@ -10,9 +10,9 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "base/buffer.h"
+#include "perf/kernel.h"
 #include "perf/pmu.h"
 #include "perf/tracepoints.h"
 
@@ -356,12 +356,12 @@ bool event_same(const struct event *a, const struct event *b) {
 static int probe_on(const struct event *event, uint32_t cpu) {
     struct perf_event_attr attr = {.size = sizeof(attr), .disabled = true};
     event_configure(event, cpu, &attr);
-    AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    AUTO_CLOSE int fd = kernel_open_event(&attr, -1, (int)cpu, -1);
     if (fd >= 0)
         return 0;
     /* Drivers differ in how they say that they have no such event. */
-    bool lacking = errno == ENOENT || errno == EINVAL || errno == ENODEV || errno == ENXIO;
-    return lacking ? -EOPNOTSUPP : -errno;
+    bool lacking = fd == -ENOENT || fd == -EINVAL || fd == -ENODEV || fd == -ENXIO;
+    return lacking ? -EOPNOTSUPP : fd;
 }
 
 /* Every core type must have it, or a count would silently leave out some of a thread's time. */

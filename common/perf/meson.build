@@ -11,6 +11,7 @@ common_sources += files(
   'data_stream.c',
   'events.c',
   'generic.c',
+  'kernel.c',
   'pmu.c',
   'survey.c',
   'sysfs.c',

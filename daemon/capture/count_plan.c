@@ -1,7 +1,6 @@
 #include "capture/count_plan.h"
 
-#include <sys/syscall.h>
-
+#include "perf/kernel.h"
 #include "record/feed.h"
 
 /* Every current core has room for this many beside the NMI watchdog. A larger group could pass the
@@ -43,8 +42,7 @@ int count_group_probe(const struct event *events, size_t count) {
         attr.disabled = opened == 0;
         if (!event_configure(&events[opened], cpus.all.items[at], &attr))
             break;
-        fds[opened] = (int)syscall(SYS_perf_event_open, &attr, -1, cpus.all.items[at],
-                                   opened ? fds[0] : -1, PERF_FLAG_FD_CLOEXEC);
+        fds[opened] = kernel_open_event(&attr, -1, (int)cpus.all.items[at], opened ? fds[0] : -1);
         if (fds[opened] < 0)
             break;
     }

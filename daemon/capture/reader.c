@@ -5,6 +5,7 @@
 
 #include "base/pool.h"
 #include "capture/scope.h"
+#include "perf/kernel.h"
 
 #define TICK_NS (250 * NS_PER_MSEC)
 #define CHECK_NS NS_PER_SEC
@@ -167,7 +168,10 @@ static int add_stream(struct reader *reader, struct stream *stream, struct error
 }
 
 static int start_watching(struct reader *reader, struct error *err) {
-    int r = cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus);
+    int r = kernel_check(err);
+    if (r < 0)
+        return r;
+    r = cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus);
     if (r < 0)
         return error_errno(err, r, "cannot read " CPUS_ONLINE_PATH);
     r = connector_open(reader->connector_bytes, &reader->connector_failure);

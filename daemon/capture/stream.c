@@ -1,10 +1,10 @@
 #include "capture/stream.h"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "perf/kernel.h"
 #include "perf/sysfs.h"
 
 /* Holds two of the largest records. */
@@ -103,9 +103,7 @@ static int open_event(const struct lane *lane, size_t index, int leader_fd) {
         attr.sample_id_all = attr.watermark = true;
         attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: ring_bytes_of(lane) / 4);
     }
-    long fd = syscall(SYS_perf_event_open, &attr, lane->tid ?: -1, (int)lane->cpu, leader_fd,
-                      PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? -errno : (int)fd;
+    return kernel_open_event(&attr, lane->tid ?: -1, (int)lane->cpu, leader_fd);
 }
 
 /* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */

@@ -10,7 +10,7 @@
 /* The root of an overlay is as old as its upper layer, so nothing older is a copy. */
 static bool is_older_than_overlay(int root_fd, const struct identity *identity) {
     struct identity root;
-    return identify_file(root_fd, &root) == 0 && root.mount_id == identity->mount_id &&
+    return identify_file(root_fd, &root) == 0 && identity_same_mount(&root, identity) &&
            identity_quiet_since_ns(identity) < root.birth_ns;
 }
 

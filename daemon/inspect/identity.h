@@ -28,6 +28,11 @@ struct identity {
     uint32_t owner, links, mode, traits;
 };
 
+/* False too where the kernel tells of no mounts, as before Linux 5.8. */
+static inline bool identity_same_mount(const struct identity *a, const struct identity *b) {
+    return a->mount_id && a->mount_id == b->mount_id;
+}
+
 struct table_key {
     char text[LIBRARY_KEY_BYTES]; /* padded with NULs */
 };

@@ -92,9 +92,10 @@ static uint64_t size_of(int fd) {
 /* The child is left nothing but the file and the pipe. */
 static _Noreturn void probe_in_child(pid_t parent, int fd, int pipe_fd, enum probe_depth depth) {
     struct debug_traits traits;
-    _exit(dup2(fd, STDIN_FILENO) < 0 || dup2(pipe_fd, STDOUT_FILENO) < 0 ||
-          close_range(STDERR_FILENO, ~0U, 0) < 0 ||
-          sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
+    if (dup2(fd, STDIN_FILENO) < 0 || dup2(pipe_fd, STDOUT_FILENO) < 0)
+        _exit(EXIT_FAILURE);
+    closefrom(STDERR_FILENO); /* which, unlike close_range(), works before Linux 5.9 */
+    _exit(sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
           debug_probe(STDIN_FILENO, depth, &traits) < 0 ||
           file_write_all(STDOUT_FILENO, &traits, sizeof(traits)) < 0);
 }

@@ -140,7 +140,7 @@ static bool process_vouches(const struct search *search, const struct subject *s
         return same_inode || has_path(subject->fd, search->file->path);
     struct identity root;
     return same_inode && identify_file(search->root_fd, &root) == 0 &&
-           root.mount_id == subject->identity.mount_id;
+           identity_same_mount(&root, &subject->identity);
 }
 
 static bool is_running_program(const struct search *search, const struct identity *identity) {

@@ -41,6 +41,14 @@ foreach name : ['plugin_one', 'plugin_two']
   )
 endforeach
 
+shared_module(
+  'old_kernel',
+  'old_kernel.c',
+  name_prefix: '',
+  dependencies: dependency('dl'),
+  override_options: workload_options,
+)
+
 # Tests build their own copies. This one keeps it under the compiler's warnings and the linter.
 executable('inlined', 'inlined.c', override_options: workload_options)
 executable(
