@@ -64,7 +64,8 @@ static bool note_change(struct tour *tour, const uint8_t *record, struct perf_ev
     if (!event || !change_parse(&event->layout, record, &change) || change.kind == CHANGE_UNKNOWN)
         return false;
     note_time(&tour->chunk, change.time_ns);
-    if (change.kind == CHANGE_OTHER || (change.kind == CHANGE_MAP && !change.map.executable))
+    if (change.kind == CHANGE_OTHER || change.kind == CHANGE_SWITCH ||
+        (change.kind == CHANGE_MAP && !change.map.executable))
         return true;
     uint32_t text = strings_intern(&tour->index->text, change.text);
     change.text = strings_text(&tour->index->text, text);

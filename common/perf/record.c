@@ -5,6 +5,9 @@
 /* Newer than the oldest kernel headers that we build with. */
 #define BRANCH_COUNTERS (UINT64_C(1) << 19)
 
+/* How perf marks its count of the samples that its own --filter left out. */
+#define MISC_FILTERED (1U << 15)
+
 #define ORIGIN_FIELDS                                                                              \
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
@@ -228,7 +231,7 @@ static enum change_kind read_change(struct cursor *body, struct perf_event_heade
         return CHANGE_LOST;
     case PERF_RECORD_LOST_SAMPLES:
         change->lost = cursor_u64(body);
-        return CHANGE_LOST_SAMPLES;
+        return header.misc & MISC_FILTERED ? CHANGE_OTHER : CHANGE_LOST_SAMPLES;
     case PERF_RECORD_THROTTLE:
         return CHANGE_THROTTLE;
     default:

@@ -83,7 +83,7 @@ enum change_kind {
     CHANGE_SWITCH,
     CHANGE_USER,         /* from the connector: the kernel has no such record */
     CHANGE_LOST,         /* the ring was full */
-    CHANGE_LOST_SAMPLES, /* the hardware or a filter dropped them */
+    CHANGE_LOST_SAMPLES, /* the hardware dropped them */
     CHANGE_THROTTLE,
 };
 

@@ -199,6 +199,7 @@ static const struct change_case {
     {PERF_RECORD_CGROUP, 0, 2, {3, TEXT}, {CHANGE_CGROUP, .text = "abc", .cgroup_id = 3}},
     {PERF_RECORD_LOST, 0, 2, {NOISE, 3}, {CHANGE_LOST, .lost = 3}},
     {PERF_RECORD_LOST_SAMPLES, 0, 1, {3}, {CHANGE_LOST_SAMPLES, .lost = 3}},
+    {PERF_RECORD_LOST_SAMPLES, 1 << 15, 1, {3}, {CHANGE_OTHER, .lost = 3}},
     {PERF_RECORD_THROTTLE, 0, 3, {}, {CHANGE_THROTTLE}},
     {PERF_RECORD_SWITCH, 0, 0, {}, {CHANGE_OTHER}},
     {60, 0, 1, {NOISE}, {CHANGE_UNKNOWN}},
