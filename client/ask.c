@@ -9,6 +9,7 @@
 #include "protocol/answer.h"
 #include "protocol/client.h"
 #include "protocol/data.h"
+#include "protocol/errors.h"
 #include "protocol/interface.h"
 #include "query/merged.h"
 
@@ -65,6 +66,29 @@ static void name_session(struct invocation *invocation, json_object *parameters)
 int ask_session(struct invocation *invocation, struct error *err) {
     name_session(invocation, invocation->parameters);
     return ask_daemon(invocation, err);
+}
+
+int ask_stream(struct invocation *invocation,
+               int (*take)(struct invocation *invocation, json_object *reply, struct error *err),
+               struct error *err) {
+    name_session(invocation, invocation->parameters);
+    int r = ask_connect(invocation, err);
+    if (r >= 0)
+        r = client_send(invocation->client, invocation->command->method, invocation->parameters,
+                        true, err);
+    while (r == 0) {
+        AUTO_JSON json_object *message = NULL;
+        r = client_receive(invocation->client, NULL, &message, err);
+        if (r < 0 && err->kind == ERROR_NO_DAEMON)
+            return error_set(err, ERROR_NO_DAEMON, "the daemon has stopped");
+        if (r >= 0)
+            r = error_from_reply(message, err);
+        if (r >= 0)
+            r = take(invocation, json_get(message, "parameters"), err);
+    }
+    if (r < 0 && err->kind == ERROR_NO_SUCH_SESSION && invocation->operands.len)
+        suggest_session(invocation, invocation->operands.items[0], err);
+    return r;
 }
 
 static int find_end(struct source *source, int64_t *ret_usec, struct error *err) {

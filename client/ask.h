@@ -26,6 +26,12 @@ int ask_instant(struct invocation *invocation, json_object *parameters, const ch
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err);
 
+/* For a method that answers without end: gives each reply to `take`, until that returns other than
+ * 0, which is then the result. */
+int ask_stream(struct invocation *invocation,
+               int (*take)(struct invocation *invocation, json_object *reply, struct error *err),
+               struct error *err);
+
 /* The steps of a query, for a command that has an `ask` of its own. */
 
 int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,

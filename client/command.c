@@ -3,12 +3,19 @@
 #include "base/suggest.h"
 
 const struct command *const command_table[] = {
-    &attach_command, &run_command,     &snapshot_command, &timeline_command,
-    &top_command,    &report_command,  &stat_command,     &flame_command,
-    &diff_command,   &export_command,  &mark_command,     &marks_command,
-    &list_command,   &threads_command, &stop_command,     &remove_command,
-    &events_command, &status_command,  &doctor_command,   &metrics_command,
-    &push_command,   &call_command,    &help_command,     NULL,
+    &attach_command,   &run_command,
+    &snapshot_command, &timeline_command,
+    &top_command,      &report_command,
+    &stat_command,     &flame_command,
+    &diff_command,     &export_command,
+    &mark_command,     &marks_command,
+    &trigger_command,  &watch_command,
+    &list_command,     &threads_command,
+    &stop_command,     &remove_command,
+    &events_command,   &status_command,
+    &doctor_command,   &metrics_command,
+    &push_command,     &call_command,
+    &help_command,     NULL,
 };
 
 int command_find(const char *name, const struct command **ret, struct error *err) {
@@ -26,6 +33,14 @@ int command_find(const char *name, const struct command **ret, struct error *err
               suggestion.best ? "" : "; 'perfctl help' lists them");
     suggestion_append(&suggestion, "", err);
     return -EINVAL;
+}
+
+const struct action *command_action(const struct command *command, const char *word) {
+    for (const struct action *action = command->actions; action && action->name; action++)
+        if (strcasecmp(word, action->name) == 0 ||
+            strcasecmp(word, action->alias ?: action->name) == 0)
+            return action;
+    return NULL;
 }
 
 const struct option_group *command_group(const struct command *command, size_t index) {

@@ -32,10 +32,20 @@ struct invocation {
     int program_status; /* unless 0, it is the exit status */
 };
 
+/* One of several things that a command does, chosen by its first operand. */
+struct action {
+    const char *name, *alias;
+    const char *operand; /* as in the usage line */
+    const char *summary;
+    int (*run)(struct invocation *invocation, const char *operand, struct error *err);
+    void (*show)(struct invocation *invocation, const json_object *reply);
+};
+
 struct command {
     const char *name, *alias;
     const char *operands; /* as in the usage line */
     const char *summary;
+    const struct action *actions; /* NULL, or ending with a row of zeroes */
     const struct option_group *groups[COMMAND_MAX_GROUPS]; /* besides general_options */
     struct {
         const char *arguments, *purpose;
@@ -60,6 +70,9 @@ extern const struct command *const command_table[];
 /* In any letter case. A failure suggests the nearest name. */
 int command_find(const char *name, const struct command **ret, struct error *err);
 
+/* In any letter case; NULL if the word is none of the command's. */
+const struct action *command_action(const struct command *command, const char *word);
+
 /* Group `index` of a command, general_options last; then NULL. `command` may be NULL. */
 const struct option_group *command_group(const struct command *command, size_t index);
 
@@ -76,4 +89,4 @@ extern const struct command attach_command, call_command, diff_command, doctor_c
     events_command, export_command, flame_command, help_command, list_command, metrics_command,
     push_command, mark_command, marks_command, remove_command, report_command, run_command,
     stat_command, snapshot_command, status_command, stop_command, threads_command, top_command,
-    timeline_command;
+    timeline_command, trigger_command, watch_command;

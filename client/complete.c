@@ -11,6 +11,7 @@ struct line {
     struct invocation *invocation;
     const struct option_row *pending; /* whose value comes next */
     size_t operands;
+    const struct action *action;
     bool after_dashes;
     size_t program; /* the number of its first word, or 0 */
     const char *typed;
@@ -90,8 +91,8 @@ static void read_word(struct line *line, const char *word, size_t number) {
         command_find(word, &line->invocation->command, &ignored);
     else if (starts_program(line))
         line->program = number;
-    else
-        line->operands++;
+    else if (line->operands++ == 0)
+        line->action = command_action(line->invocation->command, word);
 }
 
 static void offer_commands(const struct line *line) {
@@ -108,16 +109,16 @@ static void offer_options(const struct line *line) {
         }
 }
 
-/* The names in one array of a method's reply. */
+/* One member of each item in one array of a method's reply. */
 static void offer_from_daemon(const struct line *line, const char *method, const char *array,
-                              const char *description) {
+                              const char *member, const char *description) {
     AUTO_JSON json_object *reply = NULL;
     struct error ignored;
     alarm(PATIENCE_S);
     ask_method(line->invocation, method, NULL, &reply, &ignored);
     const json_object *items = json_get(reply, array);
     for (size_t i = 0; i < json_length(items); i++)
-        offer(line, json_get_text(json_at(items, i), "name", ""),
+        offer(line, json_object_get_string(json_get(json_at(items, i), member)) ?: "",
               json_get_text(json_at(items, i), description, NULL));
 }
 
@@ -137,9 +138,13 @@ static void complete_by_name(const struct line *line, const char *name) {
     if (streq(noun, "COMMAND"))
         offer_commands(line);
     else if (streq(noun, "EVENTS"))
-        offer_from_daemon(line, "Events", "events", "kind");
+        offer_from_daemon(line, "Events", "events", "name", "kind");
+    else if (streq(noun, "TRIGGER"))
+        offer_from_daemon(line, "Triggers", "triggers", "name", "when");
+    else if (streq(noun, "SNAPSHOT"))
+        offer_from_daemon(line, "KeptSnapshots", "snapshots", "id", "cause");
     else if (strstr(name, "SESSION"))
-        offer_from_daemon(line, "List", "sessions", "target");
+        offer_from_daemon(line, "List", "sessions", "name", "target");
 }
 
 static void complete_value(struct line *line, const struct option_row *row) {
@@ -151,6 +156,16 @@ static void complete_value(struct line *line, const struct option_row *row) {
         offer(line, *choice, NULL);
     for (size_t i = 0; row->name_at && row->name_at(i); i++)
         offer(line, row->name_at(i), NULL);
+}
+
+static void complete_action(const struct line *line, const struct action *actions) {
+    if (line->operands > 0) {
+        complete_by_name(line, line->action && line->operands == 1 ? line->action->operand : "");
+        return;
+    }
+    complete_by_name(line, actions->operand);
+    for (const struct action *action = actions; action->name; action++)
+        offer(line, action->name, action->summary);
 }
 
 void complete(struct invocation *invocation, char *const *words, size_t count) {
@@ -173,6 +188,8 @@ void complete(struct invocation *invocation, char *const *words, size_t count) {
         offer_options(&line);
     } else if (!command) {
         complete_by_name(&line, "COMMAND");
+    } else if (command->actions) {
+        complete_action(&line, command->actions);
     } else {
         complete_by_name(&line, line.operands < command->max_operands ? command->operands : "");
     }

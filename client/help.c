@@ -28,6 +28,14 @@ static void print_group(struct screen *screen, const struct option_group *group)
         screen_field(screen, "", 2, STYLE_PLAIN, "%s", group->note);
 }
 
+static void print_actions(struct screen *screen, const struct action *actions) {
+    print_heading(screen, "Actions");
+    for (const struct action *action = actions; action->name; action++) {
+        AUTO_FREE char *label = xasprintf("  %s %s", action->name, action->operand);
+        screen_field(screen, label, OPTION_COLUMNS, STYLE_PLAIN, "%s", action->summary);
+    }
+}
+
 static void print_examples(struct screen *screen, const struct command *command, size_t most) {
     for (size_t i = 0; i < most && command->examples[i].arguments; i++) {
         const char *arguments = command->examples[i].arguments;
@@ -63,6 +71,8 @@ void help_print(struct screen *screen, const struct command *command) {
     screen_field(screen, "", 0, STYLE_PLAIN, "%s.", command->summary);
     if (command->alias)
         screen_line(screen, STYLE_PLAIN, "Also called '%s'.", command->alias);
+    if (command->actions)
+        print_actions(screen, command->actions);
     const struct option_group *group;
     for (size_t i = 0; (group = command_group(command, i)); i++)
         print_group(screen, group);

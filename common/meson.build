@@ -11,6 +11,7 @@ common_deps = [
 
 # A folder may use only the folders above it.
 subdir('base')
+subdir('condition')
 subdir('perf')
 subdir('image')
 subdir('timeline')

@@ -24,7 +24,7 @@ static const char usage[] =
     "\n"
     "  --socket PATH     where to listen (" DEFAULT_SOCKET ")\n"
     "  --state-dir DIR   where to keep recordings (" DEFAULT_STATE_DIR ")\n"
-    "  --config FILE     limits and standing sessions (" DEFAULT_CONFIG ")\n"
+    "  --config FILE     limits, standing sessions and triggers (" DEFAULT_CONFIG ")\n"
     "  --check-config    only say whether that file is right\n"
     "  --version         print the version\n"
     "  --help            print this\n";
@@ -108,6 +108,7 @@ static void reload(uv_work_t *work) {
         return;
     }
     manager_configure(daemon->methods.manager, &config);
+    triggers_configure(daemon->methods.triggers, &config);
     log_info("reloaded the configuration");
 }
 
@@ -152,6 +153,7 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
     if (r < 0)
         return r;
     manager_configure(methods->manager, config); /* before the loop takes the first call */
+    triggers_configure(methods->triggers, config);
 
     uint64_t watchdog_usec;
     uv_timer_init(methods->loop, &daemon->watchdog);
@@ -179,11 +181,19 @@ int main(int argc, char **argv) {
     AUTO(config_free) struct config config;
     int r = read_config(&daemon, &config, &err);
     if (r >= 0 && daemon.only_checks)
-        printf("the configuration is valid, and declares %zu sessions\n", config.standing.len);
+        printf("the configuration is valid, and declares %zu sessions and %zu triggers\n",
+               config.standing.len, config.triggers.len);
     else if (r >= 0)
         r = manager_new(&daemon.options, &daemon.methods.manager, &err);
     if (daemon.methods.manager) {
-        r = serve(&daemon, &config, &err);
+        r = triggers_new(
+            &(struct triggers_options){daemon.methods.manager, methods_open, &daemon.methods},
+            &daemon.methods.triggers, &err);
+        if (r >= 0) {
+            r = serve(&daemon, &config, &err);
+            triggers_free(daemon.methods.triggers);
+        }
+        vec_free(&daemon.methods.watchers);
         manager_free(daemon.methods.manager);
         inquirer_free(&daemon.methods.inquirer);
     }

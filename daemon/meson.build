@@ -1,6 +1,7 @@
 daemon_sources = []
 daemon_deps = [common_dep, dependency('libuv'), dependency('inih')]
 
+subdir('bus')
 subdir('inspect')
 subdir('jit')
 subdir('record')
@@ -8,6 +9,7 @@ subdir('watch')
 subdir('wall')
 subdir('capture')
 subdir('session')
+subdir('trigger')
 subdir('control')
 
 daemon_include = include_directories('.')

@@ -94,7 +94,7 @@ static int add_quantity(const struct option_row *row, const char *text, json_obj
     int r = (row->type == OPTION_SIZE ? size_parse : duration_parse)(text, &value, err);
     if (r < 0)
         return r;
-    if (value == 0)
+    if (value == 0 && !row->may_be_zero)
         return error_set(err, ERROR_INVALID, "it must be more than zero");
     json_set_int(values, NULL, value);
     return 0;

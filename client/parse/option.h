@@ -35,6 +35,7 @@ struct option_row {
     int64_t min, max;
     /* The values that the query knows, for --help and completion. NULL after the last. */
     const char *(*name_at)(size_t index);
+    bool may_be_zero; /* of a duration or a size */
 };
 
 struct option_group {

@@ -19,6 +19,7 @@ int error_set(struct error *err, enum error_kind kind, const char *format, ...) 
         [ERROR_NO_SUCH_SESSION] = ENOENT,
         [ERROR_SESSION_EXISTS] = EEXIST,
         [ERROR_NO_SUCH_PROCESS] = ESRCH,
+        [ERROR_NOT_FOUND] = ENOENT,
         [ERROR_DENIED] = EPERM,
         [ERROR_UNSUPPORTED] = EOPNOTSUPP,
         [ERROR_LIMIT] = E2BIG,

@@ -12,6 +12,7 @@ enum error_kind {
     ERROR_NO_SUCH_SESSION,
     ERROR_SESSION_EXISTS,
     ERROR_NO_SUCH_PROCESS,
+    ERROR_NOT_FOUND, /* a trigger, or a snapshot that one kept */
     ERROR_DENIED,
     ERROR_UNSUPPORTED,
     ERROR_LIMIT,

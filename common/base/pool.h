@@ -20,3 +20,7 @@ int pool_run(unsigned workers, size_t jobs, pool_job_fn run, void *context, stru
 /* Starts a named thread with the asynchronous signals blocked, which leaves them to the main one.
  */
 int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Sleeps until the eventfd is written, and resets it; or until `deadline_ns` of CLOCK_MONOTONIC,
+ * unless that is INT64_MAX. */
+void wait_for_wake(int event_fd, int64_t deadline_ns);

@@ -42,3 +42,6 @@ void reply_add_timeline(json_object *reply, const struct activity *activity);
 #define SUMMARY_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 
 void reply_add_summary(json_object *reply, const struct profile *profile, size_t limit);
+
+/* As the `what` of the interface's Loss; NULL for a kind that has no causes. */
+const char *reply_loss_name(enum loss_kind kind);

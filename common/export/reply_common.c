@@ -16,6 +16,10 @@ static const struct {
     [LOSS_UNKNOWN_RECORDS] = {"unknown_records", NULL},
 };
 
+const char *reply_loss_name(enum loss_kind kind) {
+    return loss_names[kind].what;
+}
+
 static int compare_losses(const void *a, const void *b, void *text) {
     const struct loss_total *left = a, *right = b;
     return COMPARE(left->key.kind, right->key.kind)

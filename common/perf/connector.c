@@ -97,6 +97,7 @@ static void add_notice(struct notices *notices, const struct proc_event *event) 
         change.kind = CHANGE_EXIT;
         change.pid = event->event_data.exit.process_tgid;
         change.tid = event->event_data.exit.process_pid;
+        change.exit_status = (int32_t)event->event_data.exit.exit_code;
     } else if (event->what == PROC_EVENT_UID) {
         change.kind = CHANGE_USER;
         change.pid = event->event_data.id.process_tgid;

@@ -119,6 +119,7 @@ struct change {
         struct {
             uint32_t uid, effective_uid;
         } user;
+        int32_t exit_status; /* as from wait(2), in the connector's notice only */
         uint64_t cgroup_id;
         uint64_t lost;
     };

@@ -14,6 +14,7 @@ static const struct {
     {ERROR_NO_SUCH_SESSION, "io.perfd.NoSuchSession"},
     {ERROR_SESSION_EXISTS, "io.perfd.SessionExists"},
     {ERROR_NO_SUCH_PROCESS, "io.perfd.NoSuchProcess"},
+    {ERROR_NOT_FOUND, "io.perfd.NotFound"},
     {ERROR_DENIED, "io.perfd.PermissionDenied"},
     {ERROR_UNSUPPORTED, "io.perfd.NotSupported"},
     {ERROR_LIMIT, "io.perfd.LimitExceeded"},

@@ -18,6 +18,8 @@
 
 #define STUCK_NS (5 * NS_PER_SEC)
 
+_Static_assert(MAX_LIVE_SESSIONS <= BUS_SLOTS, "the bus names every slot");
+
 struct capture {
     struct capture_options options;
     struct recorder *recorder;
@@ -147,6 +149,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
 
     capture->feed = capture->reader.tracker.map.feed = recorder_feed(capture->recorder);
     capture->reader.connector_bytes = options->connector_bytes ?: CONNECTOR_BUFFER_BYTES;
+    capture->reader.tracker.map.bus = options->bus;
     capture->reader.drained = on_drained;
     capture->reader.context = capture;
     r = reader_start(&capture->reader, err);
@@ -386,6 +389,16 @@ id_list capture_roots(struct capture *capture, unsigned slot) {
     }
     unlock(capture);
     return roots;
+}
+
+int capture_check_connector(struct capture *capture, struct error *err) {
+    const struct reader *reader = &capture->reader;
+    lock(capture);
+    int r = reader->merge.streams.len && reader->connector_fd < 0
+                ? error_set(err, ERROR_UNSUPPORTED, "%s", reader->connector_failure.message)
+                : 0;
+    unlock(capture);
+    return r;
 }
 
 bool capture_is_alive(struct capture *capture) {

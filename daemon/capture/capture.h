@@ -3,6 +3,7 @@
  * block, so the event loop's should not. */
 #pragma once
 
+#include "bus/bus.h"
 #include "capture/count_plan.h"
 #include "capture/sampling.h"
 #include "record/recorder.h"
@@ -15,6 +16,7 @@ struct capture_options {
     /* Called from any thread when a session has lost its last task. It must not block. */
     void (*deserted)(void *context);
     void *context;
+    struct bus *bus; /* hears of recorded processes */
 };
 
 struct capture;
@@ -74,6 +76,9 @@ struct members capture_members(struct capture *capture, unsigned slot);
 
 /* The live processes that the session covers by their pids or their descent. */
 id_list capture_roots(struct capture *capture, unsigned slot);
+
+/* While a session records: fails, with the reason, if the proc connector is silent. */
+int capture_check_connector(struct capture *capture, struct error *err);
 
 /* Whether the reader has come round lately, or has nothing to read. Never blocks. */
 bool capture_is_alive(struct capture *capture);

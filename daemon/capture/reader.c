@@ -176,6 +176,7 @@ static int start_watching(struct reader *reader, struct error *err) {
         return error_errno(err, r, "cannot read " CPUS_ONLINE_PATH);
     r = connector_open(reader->connector_bytes, &reader->connector_failure);
     reader->connector_fd = MAX(r, -1);
+    reader->tracker.map.hears_notices = r >= 0;
 
     struct perf_event_attr attr = stream_tracking_attr();
     attr.cgroup = cgroups_are_sampled();

@@ -9,5 +9,8 @@ daemon_sources += files(
   'server_job.c',
   'server_queue.c',
   'server_socket.c',
+  'server_stream.c',
   'status.c',
+  'trigger.c',
+  'watch.c',
 )

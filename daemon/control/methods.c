@@ -74,18 +74,34 @@ static int method_threads(struct request *request, struct error *err) {
 static const struct method {
     const char *name;
     int (*run)(struct request *request, struct error *err);
+    int (*stream)(struct methods *methods, struct call *call, const struct request *request,
+                  struct error *err);
 } method_table[] = {
-    {"Start", method_start},   {"Stop", method_stop},         {"Remove", method_remove},
-    {"List", method_list},     {"Describe", method_describe}, {"Threads", method_threads},
-    {"Status", method_status}, {"Events", method_events},     {"Mark", method_mark},
+    {"Start", method_start},
+    {"Stop", method_stop},
+    {"Remove", method_remove},
+    {"List", method_list},
+    {"Describe", method_describe},
+    {"Threads", method_threads},
+    {"Status", method_status},
+    {"Events", method_events},
+    {"Mark", method_mark},
     {"Doctor", method_doctor},
+    {"Trigger", method_trigger},
+    {"Triggers", method_triggers},
+    {"RemoveTrigger", method_remove_trigger},
+    {"KeptSnapshots", method_kept_snapshots},
+    {"DeleteSnapshot", method_delete_snapshot},
+    {"Watch", method_watch, stream_watch},
 };
 
 struct work {
     uv_work_t uv;
     struct call *call;
     const struct method *method;
+    struct methods *methods;
     struct ucred peer;
+    struct caller caller;
     struct request request;
     int result;
     struct error err;
@@ -93,38 +109,42 @@ struct work {
 
 static void do_work(uv_work_t *uv) {
     struct work *work = container_of(uv, struct work, uv);
-    struct caller caller = manager_identify(work->request.manager, &work->peer);
-    work->request.caller = &caller;
+    work->caller = manager_identify(work->request.manager, &work->peer);
     work->result = work->method->run(&work->request, &work->err);
-    work->request.caller = NULL;
 }
 
 static void finish_work(uv_work_t *uv, int status) {
     AUTO_FREE struct work *work = container_of(uv, struct work, uv);
     AUTO_JSON json_object *reply = work->request.reply;
+    if (work->result >= 0 && work->method->stream)
+        work->result = work->method->stream(work->methods, work->call, &work->request, &work->err);
     if (work->result < 0)
         call_fail(work->call, &work->err);
-    else
+    else if (!work->method->stream)
         call_reply(work->call, TAKE_PTR(reply));
 }
 
-/* The session that `parameters` name, as the caller may see it. */
-static int open_source(struct methods *methods, struct call *call, json_object *parameters,
-                       struct source **ret, struct error *err) {
+int methods_open(void *context, const char *session, const struct caller *caller,
+                 struct source **ret, struct error *err) {
+    struct methods *methods = context;
     struct source *source = NULL;
     struct manager *manager = methods->manager;
-    struct caller caller = manager_identify(manager, call_peer(call));
-    int r =
-        manager_open(manager, json_get_text(parameters, "session", NULL), &caller, &source, err);
+    int r = manager_open(manager, session, caller, &source, err);
     if (!source)
         return r;
     source->scratch_dir = manager->state.path;
     source->resolver = inquirer_resolver(&methods->inquirer);
-    source->resolver.is_restricted = !caller.is_admin;
-    source->resolver.uid = caller.uid;
-    source->resolver.debuginfod = manager_limits(manager).debuginfod && caller.is_admin;
+    source->resolver.is_restricted = !caller->is_admin;
+    source->resolver.uid = caller->uid;
+    source->resolver.debuginfod = manager_limits(manager).debuginfod && caller->is_admin;
     *ret = source;
     return 0;
+}
+
+static int open_source(struct methods *methods, struct call *call, json_object *parameters,
+                       struct source **ret, struct error *err) {
+    struct caller caller = manager_identify(methods->manager, call_peer(call));
+    return methods_open(methods, json_get_text(parameters, "session", NULL), &caller, ret, err);
 }
 
 static struct observer with_limits(const struct methods *methods, struct observer observer) {
@@ -163,18 +183,24 @@ void methods_dispatch(void *context, struct call *call) {
     while (method < end && !streq(method->name, call_method(call)))
         method++;
     if (method == end) {
-        bool is_diff = streq(call_method(call), "Diff");
-        call_start_job(call,
-                       &(struct job){.work = is_diff ? run_diff : run_query, .context = methods});
+        struct job job = {.work = run_query, .context = methods};
+        if (streq(call_method(call), "Diff"))
+            job.work = run_diff;
+        else if (streq(call_method(call), "FetchSnapshot"))
+            job.work = job_fetch_snapshot;
+        call_start_job(call, &job);
         return;
     }
 
     struct work *work = xnew(struct work, 1);
     work->call = call;
     work->method = method;
+    work->methods = methods;
     work->peer = *call_peer(call);
     work->request = (struct request){
         .manager = methods->manager,
+        .triggers = methods->triggers,
+        .caller = &work->caller,
         .parameters = call_parameters(call),
         .reply = json_object_new_object(),
         .session = json_get_text(call_parameters(call), "session", NULL),

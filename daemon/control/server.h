@@ -15,8 +15,9 @@ struct server;
 struct call;
 
 /* Gets each valid call to a method of io.perfd. It must end the call, at once or later, with one of
- * call_reply(), call_fail() and call_start_job(). A call stays valid until then, even if its client
- * has gone. One connection's calls are dispatched one at a time, in order. */
+ * call_reply(), call_fail(), call_start_job() and call_start_stream(). A call stays valid until
+ * then, even if its client has gone. One connection's calls are dispatched one at a time, in order.
+ */
 typedef void (*server_dispatch_fn)(void *context, struct call *call);
 
 /* Binds `path` with mode 0660, taking the place of a dead daemon's socket but not of a live one's.
@@ -70,3 +71,21 @@ struct job {
 
 /* Ends the call with the result of the job. Jobs beyond the limit wait for their turn. */
 void call_start_job(struct call *call, const struct job *job);
+
+/* Replies without end. They take neither a thread nor a turn, and are asked for only while the
+ * client keeps up; one that does not is never cut off. */
+struct reply_stream {
+    /* The parameters of the next reply; or NULL, until call_wake(). */
+    json_object *(*next)(void *context);
+    /* The client has gone, or the server is closing. The call must not be woken afterwards. */
+    void (*release)(void *context);
+    void *context;
+};
+
+bool call_wants_more(const struct call *call);
+
+/* For a call that does. */
+void call_start_stream(struct call *call, const struct reply_stream *stream);
+
+/* From any thread. */
+void call_wake(struct call *call);

@@ -134,6 +134,8 @@ static void on_stalled(uv_timer_t *timer) {
 
 static void on_slow(uv_timer_t *timer) {
     struct connection *connection = timer->data;
+    if (connection->call && connection->call->stream.next)
+        return;
     if (connection->call)
         queue_park(connection->call);
     uv_timer_start(timer, on_stalled, connection->server->limits.stall_ms, 0);

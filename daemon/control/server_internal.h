@@ -52,6 +52,8 @@ struct call {
     enum job_state job_state;
     struct job job;
     struct job_thread *thread;
+
+    struct reply_stream stream; /* in place of a job, if it has a `next` */
 };
 
 struct connection {
@@ -117,6 +119,11 @@ void queue_park(struct call *call);
 
 /* A job that waits ends here, and its call with it; one that runs ends as soon as it notices. */
 void queue_cancel(struct call *call);
+
+/* server_stream.c */
+
+void reply_stream_collect(struct call *call);
+void reply_stream_end(struct call *call);
 
 /* server_job.c */
 

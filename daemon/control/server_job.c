@@ -144,7 +144,7 @@ static void *run(void *argument) {
 int job_thread_start(struct call *call, struct job_thread **ret) {
     AUTO_FREE struct job_thread *self = xnew(struct job_thread, 1);
     self->call = call;
-    self->streaming = call->more && !call->oneway;
+    self->streaming = call_wants_more(call);
     self->gathered_max_bytes = call->connection->server->limits.gathered_bytes;
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->emptied, NULL);

@@ -97,6 +97,8 @@ void call_start_job(struct call *call, const struct job *job) {
 }
 
 void queue_collect(struct call *call, bool has_room) {
+    if (call->stream.next && has_room)
+        reply_stream_collect(call);
     if (!call->thread)
         return;
     struct buffer part, last;
@@ -127,6 +129,8 @@ void queue_park(struct call *call) {
 void queue_cancel(struct call *call) {
     if (call->thread) {
         job_thread_cancel(call->thread);
+    } else if (call->stream.next) {
+        reply_stream_end(call);
     } else if (call->job_state == JOB_WAITING) {
         leave_queue(call);
         refuse_cancelled(call);

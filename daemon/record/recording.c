@@ -34,6 +34,12 @@ struct held_count {
     struct stored_count count;
 };
 
+struct untold_loss {
+    enum loss_kind kind;
+    const char *cause;
+    uint64_t count;
+};
+
 struct recording {
     struct recording_options options;
     char boot_id[40];
@@ -49,7 +55,13 @@ struct recording {
     VEC(struct held_count) counts;
     int64_t interval_ns;                         /* when the open interval began */
     TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
-    uint64_t unstored_samples; /* dropped for want of a writer, and not yet reported */
+    uint64_t unstored_samples;      /* dropped for want of a writer, and not yet reported */
+    VEC(struct untold_loss) untold; /* the bus hears of each cause once in a tick */
+    uint64_t expected_periods[RECORDING_MAX_EVENTS];
+
+    pthread_mutex_t lock; /* of these, and held while `counted` grows */
+    int64_t born_ns, ticked_ns, counted_ns;
+    uint64_t ticked_periods[RECORDING_MAX_EVENTS];
 
     _Atomic uint64_t samples, lost_samples, lost_records;
     _Atomic uint64_t event_samples[RECORDING_MAX_EVENTS], event_periods[RECORDING_MAX_EVENTS];
@@ -61,6 +73,8 @@ struct recording {
 struct recording *recording_new(const struct recording_options *options) {
     struct recording *recording = xnew(struct recording, 1);
     recording->options = *options;
+    pthread_mutex_init(&recording->lock, NULL);
+    recording->born_ns = monotonic_ns();
     recording->counted = xcalloc(options->counter_count, sizeof(*recording->counted));
     recording->name.sequence = options->first_sequence - 1;
     snprintf(recording->boot_id, sizeof(recording->boot_id), "%s", options->boot_id);
@@ -75,6 +89,7 @@ void recording_free(struct recording *recording) {
     vec_free(&recording->module_ids);
     vec_free(&recording->frames);
     vec_free(&recording->counts);
+    vec_free(&recording->untold);
     table_free(&recording->placed_cpus);
     free((void *)recording->counted);
     free(recording);
@@ -112,6 +127,52 @@ json_object *recording_describe_totals(const struct recording *recording) {
     return totals;
 }
 
+struct running_total recording_sampled(struct recording *recording, size_t event) {
+    pthread_mutex_lock(&recording->lock);
+    struct running_total total = {recording->born_ns, recording->ticked_ns,
+                                  (double)recording->ticked_periods[event]};
+    pthread_mutex_unlock(&recording->lock);
+    return total;
+}
+
+struct running_total recording_counted(struct recording *recording, size_t counter) {
+    pthread_mutex_lock(&recording->lock);
+    struct running_total total = {recording->born_ns, recording->counted_ns,
+                                  (double)recording->counted[counter]};
+    pthread_mutex_unlock(&recording->lock);
+    return total;
+}
+
+static void note_untold(struct recording *recording, struct untold_loss loss) {
+    if (!loss.count || !bus_wants(recording->options.bus, NEWS_LOSS))
+        return;
+    vec_foreach(known, &recording->untold) {
+        if (known->kind == loss.kind && streq(known->cause, loss.cause)) {
+            known->count += loss.count;
+            return;
+        }
+    }
+    vec_push(&recording->untold, loss);
+}
+
+static void tell_losses(struct recording *recording) {
+    vec_foreach(loss, &recording->untold)
+        bus_publish(recording->options.bus, &(struct news){
+                                                .kind = NEWS_LOSS,
+                                                .time_usec = realtime_usec(),
+                                                .subject = recording->options.subject,
+                                                .loss = {loss->kind, loss->count},
+                                                .text = loss->cause,
+                                            });
+    recording->untold.len = 0;
+}
+
+static void drop_unstored(struct recording *recording, uint64_t samples) {
+    recording->lost_samples += samples;
+    recording->unstored_samples += samples;
+    note_untold(recording, (struct untold_loss){LOSS_SAMPLES, recording->gap_cause, samples});
+}
+
 static int64_t wall_usec(const struct recording *recording, int64_t time_ns) {
     return (time_ns + recording->offset_ns) / NS_PER_USEC;
 }
@@ -131,8 +192,7 @@ static void abandon_slice(struct recording *recording, int code) {
 
     struct slice_load load = slice_writer_load(recording->writer);
     recording->samples -= load.unwritten_samples;
-    recording->lost_samples += load.unwritten_samples;
-    recording->unstored_samples += load.unwritten_samples;
+    drop_unstored(recording, load.unwritten_samples);
     slice_path(recording->name, NULL, path);
     if (load.written_bytes == 0)
         file_remove_tree(recording->options.dir_fd, path);
@@ -195,6 +255,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     if (recording->writer) {
         if (atomic_exchange(&recording->write_error, 0))
             log_info("writing again");
+        tell_losses(recording); /* some have the gap's cause as theirs */
         recording->gap_cause[0] = '\0';
         recording->unstored_samples = 0;
     }
@@ -279,11 +340,31 @@ static uint32_t slice_stack(struct recording *recording, const struct modules *m
                               stack->truncated);
 }
 
+static uint32_t event_of_stream(const struct recording *recording, uint32_t stream) {
+    uint32_t event = 0;
+    while (event + 1 < recording->options.event_count &&
+           recording->options.events[event].stream != stream)
+        event++;
+    return event;
+}
+
+void recording_expect_sample(struct recording *recording, uint32_t stream, uint64_t period) {
+    recording->expected_periods[event_of_stream(recording, stream)] += period;
+}
+
+void recording_tick(struct recording *recording, int64_t time_ns) {
+    pthread_mutex_lock(&recording->lock);
+    recording->ticked_ns = time_ns;
+    memcpy(recording->ticked_periods, recording->expected_periods,
+           sizeof(recording->ticked_periods));
+    pthread_mutex_unlock(&recording->lock);
+    tell_losses(recording);
+}
+
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct traced_sample *sample) {
     if (!recording->writer) {
-        recording->unstored_samples++;
-        recording->lost_samples++;
+        drop_unstored(recording, 1);
         return;
     }
     struct task task = {sample->pid, sample->tid, wall_usec(recording, sample->named_ns),
@@ -293,10 +374,8 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         .period = sample->period,
         .task = slice_writer_task(recording->writer, &task),
         .stack = slice_stack(recording, modules, &sample->stack),
+        .event = event_of_stream(recording, sample->stream),
     };
-    while (stored.event + 1 < recording->options.event_count &&
-           recording->options.events[stored.event].stream != sample->stream)
-        stored.event++;
     slice_writer_sample(recording->writer, sample->cpu, &stored);
     recording->event_samples[stored.event]++;
     recording->event_periods[stored.event] += stored.period;
@@ -379,8 +458,11 @@ static void add_to_totals(struct recording *recording, const struct held_count *
 
 void recording_end_interval(struct recording *recording, int64_t time_ns) {
     int64_t since_ns = TAKE(recording->interval_ns, time_ns);
+    pthread_mutex_lock(&recording->lock);
     vec_foreach(held, &recording->counts)
         add_to_totals(recording, held);
+    recording->counted_ns = time_ns;
+    pthread_mutex_unlock(&recording->lock);
     if (recording->writer && recording->options.counter_count) {
         vec_foreach(held, &recording->counts)
             store_count(recording, held);
@@ -401,6 +483,8 @@ void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_
                         uint64_t count, const char *cause) {
     recording->lost_samples += kind == LOSS_SAMPLES ? count : 0;
     recording->lost_records += kind == LOSS_RECORDS ? count : 0;
+    if (kind == LOSS_SAMPLES || kind == LOSS_RECORDS || kind == LOSS_STACKS)
+        note_untold(recording, (struct untold_loss){kind, cause, count});
     /* Just before its time, so that a window which ends at that moment has it. */
     if (recording->writer)
         slice_writer_loss(recording->writer, within_slice(recording, time_ns - NS_PER_USEC), kind,
@@ -424,4 +508,5 @@ void recording_finish(struct recording *recording, int64_t time_ns) {
         begin_slice(recording, time_ns - NS_PER_USEC, INT64_MAX);
     if (recording->writer)
         write_slice(recording, time_ns, SLICE_CLOSE);
+    tell_losses(recording);
 }

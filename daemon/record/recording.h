@@ -1,11 +1,12 @@
 /* One live session's output: its present slice, and when to flush it or begin the next. Between its
- * start and its stop it belongs to the recorder's thread, but for recording_totals().
+ * start and its stop it belongs to the recorder's thread, but for its totals.
  *
  * When a write fails it drops what comes, counts that, and tries a new slice every few seconds. The
  * time between is a gap with the failure as its cause. */
 #pragma once
 
 #include "base/json.h"
+#include "bus/bus.h"
 #include "record/feed.h"
 #include "record/modules.h"
 
@@ -32,6 +33,8 @@ struct recording_options {
     size_t counter_count;
     bool has_wall_time;
     bool hides_kernel; /* its frames become one, without an address */
+    struct bus *bus;   /* hears of its losses; may be NULL */
+    struct news_subject subject;
 };
 
 struct recording;
@@ -50,6 +53,17 @@ struct recording_totals recording_totals(const struct recording *recording);
 /* From any thread: the interface's Totals, which only ever grow. */
 json_object *recording_describe_totals(const struct recording *recording);
 
+/* A sum with the span that it covers, so that two of them give a rate. */
+struct running_total {
+    int64_t since_ns; /* differs between recordings */
+    int64_t until_ns; /* 0 before the first tick or interval has ended */
+    double sum;
+};
+
+/* From any thread: the periods of an event's samples, and a counter's count. */
+struct running_total recording_sampled(struct recording *recording, size_t event);
+struct running_total recording_counted(struct recording *recording, size_t counter);
+
 /* A descriptor for the session's directory of image tables, or a negative errno. */
 int recording_open_images(const struct recording *recording);
 
@@ -67,6 +81,12 @@ struct traced_sample {
  * to be added, or INT64_MAX. */
 void recording_advance(struct recording *recording, int64_t time_ns, int64_t waiting_ns);
 
+/* As each sample comes. Those that wait are added in a burst, which would pass for a spike. */
+void recording_expect_sample(struct recording *recording, uint32_t stream, uint64_t period);
+
+/* Every sample up to `time_ns` has come. */
+void recording_tick(struct recording *recording, int64_t time_ns);
+
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct traced_sample *sample);
 void recording_add_span(struct recording *recording, const struct modules *modules,
@@ -78,6 +98,8 @@ void recording_add_counts(struct recording *recording, const struct counts_messa
 void recording_end_interval(struct recording *recording, int64_t time_ns);
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid);
+
+/* `cause` must be static. */
 void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
                         uint64_t count, const char *cause);
 

@@ -177,6 +177,9 @@ static void take_sample(struct scribe *scribe, struct message *message) {
     if (process)
         held.process = *process;
 
+    mask_foreach(slot, message->sample.is_wait ? 0 : message->sessions & scribe->live)
+        recording_expect_sample(scribe->recordings[slot], message->sample.stream,
+                                message->sample.sample.period);
     note_sampled(scribe, (struct life_key){origin->pid, origin->tid}, message->sessions);
     note_sampled(scribe, (struct life_key){origin->pid, 0}, message->sessions);
     bool may_wait = scribe->waiting_bytes < WAITING_MAX_BYTES;
@@ -321,6 +324,8 @@ void scribe_take(struct scribe *scribe, struct message *message) {
     case MESSAGE_TICK:
         scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
         scribe_flush(scribe, message->sessions, false);
+        mask_foreach(slot, message->sessions & scribe->live)
+            recording_tick(scribe->recordings[slot], message->time_ns);
         break;
     case MESSAGE_SYNC:
     case MESSAGE_STOP:

@@ -16,8 +16,12 @@ struct caller {
 /* May ask the name service, and so block. */
 struct caller access_identify(const struct ucred *peer, int64_t admin_gid);
 
+static inline struct principal access_owner(const struct caller *caller) {
+    return (struct principal){caller->uid, !caller->is_admin};
+}
+
 static inline bool access_may_see(const struct caller *caller, const struct session *session) {
-    return caller->is_admin || (session->uid == caller->uid && session->settings.target.restricted);
+    return owner_may_see(access_owner(caller), session_owner(session));
 }
 
 /* For a new session whose target and events are resolved. `others` is how many its user has. */

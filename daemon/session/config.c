@@ -10,7 +10,7 @@
 #include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "session/settings.h"
+#include "session/trigger_settings.h"
 
 #define MAX_LINE_BYTES 8192
 #define MAX_STANDING 64
@@ -30,7 +30,7 @@ enum value_type {
 struct key {
     const char *name;
     enum value_type type;
-    const char *parameter; /* of Start, for a session's key */
+    const char *parameter; /* of Start or Trigger, for their sections' keys */
     size_t offset;         /* in struct limits, for the daemon's */
 };
 
@@ -43,6 +43,11 @@ static const struct key daemon_keys[] = {
     {"user-sessions", NUMBER, LIMIT(user_sessions)},
     {"user-max-size", SIZE, LIMIT(user_bytes)},
     {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz)},
+    {"snapshots", NUMBER, LIMIT(kept.count)},
+    {"snapshots-max-size", SIZE, LIMIT(kept.size_bytes)},
+    {"user-triggers", NUMBER, LIMIT(user_triggers)},
+    {"user-snapshots", NUMBER, LIMIT(user_kept.count)},
+    {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes)},
     {"admin-group", GROUP, LIMIT(admin_gid)},
     {"debuginfod", SWITCH, LIMIT(debuginfod)},
     {},
@@ -65,13 +70,24 @@ static const struct key session_keys[] = {
     {},
 };
 
+static const struct key trigger_keys[] = {
+    {"session", WORD, "session"},
+    {"when", WORD, "when"},
+    {"before", DURATION, "before_ns"},
+    {"after", DURATION, "after_ns"},
+    {"cooldown", DURATION, "cooldown_ns"},
+    {"cool-down", DURATION, "cooldown_ns"},
+    {},
+};
+
 struct parser {
     struct config *config;
     FILE *file;
     int line, failed_line;
     struct error *err;
-    int section_line;     /* 0 before the first */
-    json_object *session; /* whose section this is, or NULL */
+    int section_line;                /* 0 before the first */
+    const struct section_kind *kind; /* NULL in [daemon] */
+    json_object *section;
 };
 
 void config_init(struct config *config) {
@@ -83,6 +99,9 @@ void config_init(struct config *config) {
                                   .user_bytes = GIB,
                                   .user_frequency_hz = 1000,
                                   .admin_gid = -1,
+                                  .user_triggers = 8,
+                                  .kept = {100, 2 * (int64_t)GIB},
+                                  .user_kept = {20, 256 * (int64_t)MIB},
                               }};
 }
 
@@ -90,6 +109,17 @@ void config_free(struct config *config) {
     vec_foreach(parameters, &config->standing)
         json_object_put(*parameters);
     vec_free(&config->standing);
+    vec_foreach(parameters, &config->triggers)
+        json_object_put(*parameters);
+    vec_free(&config->triggers);
+}
+
+json_object *config_find(const section_list *sections, const char *name) {
+    vec_foreach(parameters, sections) {
+        if (strcasecmp(json_get_text(*parameters, "name", ""), name) == 0)
+            return *parameters;
+    }
+    return NULL;
 }
 
 static char *trim(char *text) {
@@ -160,6 +190,8 @@ static int set_parameter(json_object *parameters, const struct key *key, char *t
         return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
     }
     if (key->type == WORD) {
+        if (streq(key->name, "when") && json_get(parameters, key->parameter))
+            return error_set(err, ERROR_INVALID, "a trigger has one condition; declare another");
         json_set_text(parameters, key->parameter, text);
         return 0;
     }
@@ -208,51 +240,101 @@ static int check_session(json_object *parameters, bool finished, struct error *e
     if (!finished)
         json_set_bool(copy, "all", true);
     AUTO(settings_free) struct settings settings = {};
-    return settings_parse(copy, &settings, err);
+    int r = settings_parse(copy, &settings, err);
+    if (r < 0 && finished)
+        return error_set(err, ERROR_INVALID,
+                         "say what the session records, with unit, cgroup, comm, uid or all");
+    return r;
 }
 
+/* Likewise for a Trigger, as far as can be told without its session. */
+static int check_trigger(json_object *parameters, bool finished, struct error *err) {
+    if (finished && (!json_get(parameters, "session") || !json_get(parameters, "when")))
+        return error_set(err, ERROR_INVALID, "a trigger needs session = NAME and when = CONDITION");
+    AUTO_JSON json_object *copy = NULL;
+    json_object_deep_copy(parameters, &copy, NULL);
+    if (!json_get(copy, "when"))
+        json_set_text(copy, "when", "signal");
+    struct trigger_settings settings;
+    return trigger_settings_parse(copy, &settings, err);
+}
+
+/* The sections that have a name. */
+static const struct section_kind {
+    const char *word;
+    const struct key *keys;
+    int (*check)(json_object *parameters, bool finished, struct error *err);
+    size_t offset, most; /* of its list in struct config */
+} section_kinds[] = {
+    {"session", session_keys, check_session, offsetof(struct config, standing), MAX_STANDING},
+    {"trigger", trigger_keys, check_trigger, offsetof(struct config, triggers), MAX_TRIGGERS},
+};
+
 static int end_section(struct parser *parser) {
-    json_object *session = TAKE_PTR(parser->session);
-    if (!session || check_session(session, true, parser->err) >= 0)
-        return 0;
-    parser->line = parser->section_line;
-    return error_set(parser->err, ERROR_INVALID,
-                     "say what the session records, with unit, cgroup, comm, uid or all");
+    const struct section_kind *kind = TAKE_PTR(parser->kind);
+    int r = kind ? kind->check(parser->section, true, parser->err) : 0;
+    if (r < 0)
+        parser->line = parser->section_line;
+    return r;
+}
+
+static int begin_named(struct parser *parser, const struct section_kind *kind, const char *name) {
+    section_list *list = (section_list *)((char *)parser->config + kind->offset);
+    if (config_find(list, name))
+        return error_set(parser->err, ERROR_INVALID, "the %s %s is declared twice", kind->word,
+                         name);
+    if (list->len == kind->most)
+        return error_set(parser->err, ERROR_LIMIT, "at most %zu %ss can be declared", kind->most,
+                         kind->word);
+    parser->kind = kind;
+    parser->section = *vec_push(list, json_object_new_object());
+    json_set_text(parser->section, "name", name);
+    return kind->check(parser->section, false, parser->err);
 }
 
 static int begin_section(struct parser *parser, char *title) {
-    struct config *config = parser->config;
     if (end_section(parser) < 0)
         return -EINVAL;
     parser->section_line = parser->line;
     if (strcasecmp(title, "daemon") == 0)
         return 0;
-    if (strncasecmp(title, "session", strlen("session")) != 0 ||
-        !isblank((unsigned char)title[strlen("session")]))
-        return error_set(parser->err, ERROR_INVALID, "a section is [daemon] or [session NAME]");
-    const char *name = unquote(trim(title + strlen("session")));
-    vec_foreach(other, &config->standing) {
-        if (strcasecmp(json_get_text(*other, "name", ""), name) == 0)
-            return error_set(parser->err, ERROR_INVALID, "the session %s is declared twice", name);
+    for (size_t i = 0; i < ARRAY_LEN(section_kinds); i++) {
+        size_t length = strlen(section_kinds[i].word);
+        if (strncasecmp(title, section_kinds[i].word, length) == 0 &&
+            isblank((unsigned char)title[length]))
+            return begin_named(parser, &section_kinds[i], unquote(trim(title + length)));
     }
-    if (config->standing.len == MAX_STANDING)
-        return error_set(parser->err, ERROR_LIMIT, "at most %d sessions can record", MAX_STANDING);
-    parser->session = *vec_push(&config->standing, json_object_new_object());
-    json_set_text(parser->session, "name", name);
-    return check_session(parser->session, false, parser->err);
+    return error_set(parser->err, ERROR_INVALID,
+                     "a section is [daemon], [session NAME] or [trigger NAME]");
 }
 
 static int take_setting(struct parser *parser, char *name, char *text) {
+    const struct section_kind *kind = parser->kind;
     const struct key *key = NULL;
     if (!parser->section_line)
-        return error_set(parser->err, ERROR_INVALID, "put [daemon] or [session NAME] above this");
-    int r = find_key(parser->session ? session_keys : daemon_keys, name, &key, parser->err);
+        return error_set(parser->err, ERROR_INVALID,
+                         "put [daemon], [session NAME] or [trigger NAME] above this");
+    int r = find_key(kind ? kind->keys : daemon_keys, name, &key, parser->err);
     if (r < 0)
         return r;
-    if (!parser->session)
+    if (!kind)
         return set_limit((char *)&parser->config->limits + key->offset, key, text, parser->err);
-    r = set_parameter(parser->session, key, text, parser->err);
-    return r < 0 ? r : check_session(parser->session, false, parser->err);
+    r = set_parameter(parser->section, key, text, parser->err);
+    return r < 0 ? r : kind->check(parser->section, false, parser->err);
+}
+
+/* A trigger may name a session that is started later by hand, so only these can be known wrong. */
+static int check_counted(const struct config *config, const char *path, struct error *err) {
+    vec_foreach(parameters, &config->triggers) {
+        struct trigger_settings trigger;
+        trigger_settings_parse(*parameters, &trigger, err);
+        const json_object *session = config_find(&config->standing, trigger.session);
+        if (session && trigger.condition.kind == CONDITION_COUNTER && !json_get(session, "count"))
+            return error_set(err, ERROR_INVALID,
+                             "%s: the trigger %s needs \"count = %s\" in [session %s]", path,
+                             trigger.name, trigger.condition.subject, trigger.session);
+    }
+    return 0;
 }
 
 static int on_setting(void *context, const char *section, const char *name, const char *value) {
@@ -304,6 +386,6 @@ int config_read(struct config *config, const char *path, struct error *err) {
         return error_set(err, ERROR_INVALID, "%s:%d: expected NAME = VALUE, or a [section]", path,
                          bad_line);
     if (!parser.failed_line && end_section(&parser) >= 0)
-        return 0;
+        return check_counted(config, path, err);
     return error_set(err, ERROR_INVALID, "%s:%d: %s", path, parser.line, err->message);
 }

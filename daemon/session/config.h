@@ -7,16 +7,26 @@
 #include "base/json.h"
 #include "base/vec.h"
 
+/* On the snapshots that triggers keep. */
+struct kept_cap {
+    int64_t count, size_bytes;
+};
+
 struct limits {
     int64_t total_bytes, frequency_hz, query_bytes;
     int64_t user_sessions, user_bytes, user_frequency_hz; /* for each ordinary user */
     int64_t admin_gid;                                    /* -1 for no such group */
+    int64_t user_triggers;
+    struct kept_cap kept, user_kept;
     bool debuginfod;
 };
 
+typedef VEC(json_object *) section_list;
+
 struct config {
     struct limits limits;
-    VEC(json_object *) standing; /* for each session, the parameters of a Start */
+    section_list standing; /* for each session, the parameters of a Start */
+    section_list triggers; /* and for each trigger, those of a Trigger */
 };
 
 /* The defaults. */
@@ -25,3 +35,6 @@ void config_free(struct config *config);
 
 /* Reads a file over the defaults. An error names its line. */
 int config_read(struct config *config, const char *path, struct error *err);
+
+/* The section of that name, in any letter case, or NULL. */
+json_object *config_find(const section_list *sections, const char *name);

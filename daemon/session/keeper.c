@@ -1,7 +1,8 @@
 #include "session/keeper.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
+
+#include "base/pool.h"
 
 #define TRIM_NS (10 * NS_PER_SEC)
 #define CHECKPOINT_NS (60 * NS_PER_SEC)
@@ -109,15 +110,9 @@ void *keeper_run(void *context) {
         pthread_mutex_lock(&manager->lifecycle);
         int64_t next_ns = tend(manager, trims ? 0 : INT64_MAX);
         pthread_mutex_unlock(&manager->lifecycle);
-        int64_t now_ns = monotonic_ns();
         if (trims)
-            trim_ns = now_ns + TRIM_NS / 2;
-
-        struct pollfd wake = {manager->keeper_wake_fd, POLLIN};
-        struct timespec wait = timespec_from_ns(MAX(next_ns - now_ns, 0));
-        eventfd_t count;
-        if (ppoll(&wake, 1, next_ns == INT64_MAX ? NULL : &wait, NULL) > 0)
-            eventfd_read(wake.fd, &count);
+            trim_ns = monotonic_ns() + TRIM_NS / 2;
+        wait_for_wake(manager->keeper_wake_fd, next_ns);
     }
     return NULL;
 }

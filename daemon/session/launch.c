@@ -214,6 +214,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counter_count = session->counters.len,
         .has_wall_time = settings->off_cpu,
         .hides_kernel = settings->target.restricted,
+        .bus = &manager->bus,
+        .subject = session_subject(session),
     });
     struct capture_request request = {
         .target = &settings->target,

@@ -55,6 +55,7 @@ static void release(struct manager *manager) {
     vec_foreach(session, &manager->sessions)
         session_free(*session);
     vec_free(&manager->sessions);
+    bus_free(&manager->bus);
     state_dir_close(&manager->state);
     closep(&manager->keeper_wake_fd);
     free(manager);
@@ -74,7 +75,8 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
         r = load_sessions(manager, err);
     if (r >= 0)
         r = capture_new(&(struct capture_options){manager->state.images_fd,
-                                                  options->connector_bytes, keeper_wake, manager},
+                                                  options->connector_bytes, keeper_wake, manager,
+                                                  &manager->bus},
                         &manager->capture, err);
     if (r >= 0) {
         r = manager->keeper_wake_fd < 0
@@ -169,6 +171,7 @@ void manager_replace(struct manager *manager, struct session *old, struct sessio
     if (!old)
         vec_push(&manager->sessions, session);
     pthread_mutex_unlock(&manager->lock);
+    session_announce(session, false, &manager->bus);
     if (old && old != session)
         session_free(old);
 }
@@ -264,6 +267,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
     capture_stop(manager->capture, session->slot);
+    bus_name_slot(&manager->bus, session->slot, NULL);
 
     pthread_mutex_lock(&manager->lock);
     struct recording_totals totals = recording_totals(session->recording);
@@ -291,8 +295,10 @@ void manager_end_recording(struct manager *manager, struct session *session, con
         error_errno(&err, r, "cannot save its state");
         log_session(LOG_WARNING, session->settings.name, "%s", err.message);
     }
-    if (reason)
+    if (reason) {
         log_session(LOG_INFO, session->settings.name, "stopped, since %s", reason);
+        session_announce(session, false, &manager->bus);
+    }
 }
 
 static int stop_session(struct manager *manager, const char *name, const struct caller *caller,
@@ -327,6 +333,7 @@ static int delete_session(struct manager *manager, struct session *session, stru
     }
     manager->sessions.len = kept;
     pthread_mutex_unlock(&manager->lock);
+    session_announce(session, true, &manager->bus);
     session_free(session);
     library_collect(capture_library(manager->capture));
     return 0;
@@ -337,6 +344,13 @@ int manager_remove(struct manager *manager, const char *name, const struct calle
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lifecycle);
     int r = stop_session(manager, name, caller, reply, &session, err);
+    if (r >= 0 && manager->before_removal) {
+        AUTO_FREE char *found = xstrdup(session->settings.name);
+        pthread_mutex_unlock(&manager->lifecycle);
+        manager->before_removal(manager->removal_context, found);
+        pthread_mutex_lock(&manager->lifecycle);
+        r = stop_session(manager, found, caller, reply, &session, err);
+    }
     if (r >= 0)
         r = delete_session(manager, session, err);
     pthread_mutex_unlock(&manager->lifecycle);

@@ -14,6 +14,11 @@ struct manager {
     struct state_dir state;
     struct capture *capture;
     int64_t started_usec;
+    struct bus bus;
+
+    /* Called without a lock between a session's stop and its deletion. May be NULL. */
+    void (*before_removal)(void *context, const char *session);
+    void *removal_context;
 
     /* Held throughout a start, stop or removal. Only its holder changes the list or a session. */
     pthread_mutex_t lifecycle;
@@ -56,6 +61,11 @@ int manager_stop(struct manager *manager, const char *name, const struct caller 
                  json_object *reply, struct error *err);
 int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
                    json_object *reply, struct error *err);
+
+/* With a NULL `time_usec`, marks now. */
+int manager_mark(struct manager *manager, const char *name, const struct caller *caller,
+                 const char *mark_name, const int64_t *time_usec, json_object *reply,
+                 struct error *err);
 
 /* Needs either lock. */
 int manager_find(const struct manager *manager, const char *name, const struct caller *caller,

@@ -4,9 +4,11 @@ daemon_sources += files(
   'keeper.c',
   'launch.c',
   'manager.c',
+  'mark.c',
   'revive.c',
   'session.c',
   'settings.c',
   'state_dir.c',
+  'trigger_settings.c',
   'usage.c',
 )

@@ -1,7 +1,5 @@
 /* Sessions that begin without being asked: those that a restart interrupted, and the standing ones
  * of the configuration. Each carries on in the directory of its earlier self. */
-#include <strings.h>
-
 #include "base/log.h"
 #include "session/keeper.h"
 #include "session/launch.h"
@@ -104,14 +102,6 @@ static void stand_up(struct manager *manager, json_object *parameters, struct se
           &err);
 }
 
-static bool is_declared(const struct config *config, const struct session *session) {
-    vec_foreach(parameters, &config->standing) {
-        if (strcasecmp(json_get_text(*parameters, "name", ""), session->settings.name) == 0)
-            return true;
-    }
-    return false;
-}
-
 void manager_configure(struct manager *manager, const struct config *config) {
     pthread_mutex_lock(&manager->lifecycle);
     pthread_mutex_lock(&manager->lock);
@@ -122,7 +112,7 @@ void manager_configure(struct manager *manager, const struct config *config) {
         struct session *session = *entry;
         const char *reason = "perfd.conf no longer declares it";
         if (session->state != SESSION_RECORDING ||
-            (session->declaration && is_declared(config, session)))
+            (session->declaration && config_find(&config->standing, session->settings.name)))
             continue;
         if (session->declaration && session->recording)
             manager_end_recording(manager, session, reason);

@@ -48,6 +48,15 @@ struct session *session_new(void);
 void session_free(struct session *session);
 DEFINE_AUTO(struct session *, session_free)
 
+static inline struct principal session_owner(const struct session *session) {
+    return (struct principal){session->uid, session->settings.target.restricted};
+}
+
+struct news_subject session_subject(const struct session *session);
+
+/* Tells the bus of its state, after which its processes are heard of; or that it has gone. */
+void session_announce(const struct session *session, bool is_removed, struct bus *bus);
+
 /* `dir_fd` is the session's own directory. */
 int session_save(const struct session *session, int dir_fd);
 int session_load(int dir_fd, const char *name, struct session **ret, struct error *err);

@@ -3,10 +3,10 @@
 
 #include "base/json.h"
 #include "base/vec.h"
+#include "bus/bus.h"
 #include "capture/sampling.h"
 #include "watch/rules.h"
 
-#define SESSION_NAME_BYTES 65
 #define SETTINGS_MAX_HZ 25000
 
 struct event_names {

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'adopt.c',
+  'announce.c',
   'census.c',
   'cgroups.c',
   'procfs.c',

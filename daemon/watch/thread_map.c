@@ -1,5 +1,10 @@
 #include "watch/thread_map.h"
 
+#include "watch/announce.h"
+
+/* A large process may free its memory between the ring's record of its exit and the notice. */
+#define NOTICE_PATIENCE_NS (5 * NS_PER_SEC)
+
 void thread_map_free(struct thread_map *map) {
     table_free(&map->processes);
     table_free(&map->threads);
@@ -66,8 +71,10 @@ void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t 
                           .text = ""};
     feed_change(map->feed, process->sessions, &exit, false);
     exit.tid = 0;
-    if (--process->live_threads == 0)
+    if (--process->live_threads == 0) {
+        process->last_tid = thread->key;
         feed_change(map->feed, process->sessions, &exit, false);
+    }
 }
 
 static void forget(struct thread_map *map, int32_t pid, int32_t tid) {
@@ -79,6 +86,7 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
     if (!thread)
         return;
     thread_map_exit(map, thread, time_ns);
+    announce_burial(map, thread);
     struct map_process *process = thread_map_process(map, thread->pid);
     if (thread->previous_tid)
         thread_map_thread(map, thread->previous_tid)->next_tid = thread->next_tid;
@@ -112,6 +120,9 @@ void thread_map_bury(struct thread_map *map, int64_t time_ns) {
             if (!thread || !thread->dead)
                 continue;
             grave.due_ns = thread->heard_ns + THREAD_GRACE_NS;
+            if (thread->exits_ahead && announce_awaits(map, thread) &&
+                time_ns < thread->died_ns + NOTICE_PATIENCE_NS)
+                grave.due_ns = time_ns + THREAD_GRACE_NS;
         }
         if (grave.due_ns <= time_ns)
             thread_map_remove_thread(map, grave.tid, time_ns);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "bus/bus.h"
 #include "record/feed.h"
 #include "watch/cgroups.h"
 
@@ -15,6 +16,8 @@ struct map_process {
     int32_t key; /* pid */
     uint32_t threads, live_threads;
     int32_t first_tid;     /* its threads form a list, 0-terminated */
+    int32_t last_tid;      /* whose exit ended it, until that has been announced */
+    int32_t fatal_status;  /* of a thread that a signal killed */
     session_mask sessions; /* that cover all of it, by its pid or its descent */
     session_mask dormant;  /* those of them that wait for its next exec */
     session_mask partial;  /* that cover some of its threads, or once did */
@@ -57,6 +60,8 @@ struct grave {
 
 struct thread_map {
     struct feed *feed;
+    struct bus *bus;         /* may be NULL */
+    bool hears_notices;      /* the connector is open */
     session_mask restricted; /* the sessions that a process is barred from at first */
     TABLE(struct map_process) processes;
     TABLE(struct map_thread) threads;

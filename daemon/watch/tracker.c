@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "watch/announce.h"
+
 #define LOG_MAX_BYTES (16 * MIB)
 
 /* The end of a cgroup is not announced, so the list is made afresh once it has grown by this. */
@@ -115,6 +117,8 @@ static void apply_fork(struct tracker *tracker, const struct change *change, boo
         thread->named_ns = change->time_ns;
     }
     tracker_judge(tracker, thread);
+    if (is_process && !known && !again)
+        announce_change(map, change);
     session_mask sessions = process->sessions | process->partial;
     if (tell && !described)
         feed_change(map->feed, sessions, change, false);
@@ -221,6 +225,8 @@ void tracker_apply(struct tracker *tracker, const struct change *change, bool ag
         }
         tracker_rename(thread, change->text, change->time_ns);
         judge_renamed(tracker, thread);
+        if (change->kind == CHANGE_EXEC && !again)
+            announce_change(map, change);
     }
     session_mask sessions = process->sessions | process->partial;
     if (tell)
@@ -257,6 +263,8 @@ void tracker_notice(struct tracker *tracker, const struct change *notice) {
         thread->exits_ahead--;
     else
         take(tracker, notice);
+    if (notice->kind == CHANGE_EXIT)
+        announce_exit_notice(&tracker->map, notice);
 }
 
 session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin) {

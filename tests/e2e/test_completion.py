@@ -37,6 +37,11 @@ COMPLETIONS = {
     "report --input=incid": "report --input=incident.perfd",
     "run -F 99 sha256su": "run -F 99 sha256sum",
     "stat -- cat incid": "stat -- cat incident.perfd",
+    "trigger snaps": "trigger snapshots",
+    "trigger webs": "trigger webshop",
+    "trigger list webs": "trigger list webshop",
+    "trigger remove webs": "trigger remove webshop-cpu",
+    "watch --topic lo": "watch --topic loss",
     "list webs": "list webs",
 }
 
@@ -73,6 +78,7 @@ def press_tab(request, daemon, directory):
 
 def test_tab_completes_every_kind_of_word(press_tab, daemon, directory, puppet):
     daemon.attach(puppet, "--name", "webshop")
+    daemon.call("Trigger", when="cpu > 150%")
     (directory / "incident.perfd").touch()
     assert {typed: press_tab(typed) for typed in COMPLETIONS} == COMPLETIONS
 

@@ -29,6 +29,8 @@ unit_tests = [
   ['tracker', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['meter', daemon_dep, []],
   ['ledger', daemon_dep, []],
+  ['condition', common_dep, []],
+  ['trigger', daemon_dep, []],
   ['rules', daemon_dep, []],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
 ]

@@ -1,0 +1,198 @@
+/* Watches the conditions. It sleeps for good while no trigger's session records. */
+#include "trigger/internal.h"
+
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/wait.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "base/pool.h"
+#include "condition/signals.h"
+
+/* Twice for each rate, since the totals are not brought up to date in step with this. */
+#define POLL_NS (500 * NS_PER_MSEC)
+
+void lookout_wake(void *context) {
+    eventfd_write(((struct triggers *)context)->lookout_wake_fd, 1);
+}
+
+/* A trigger has one snapshot pending at most. Removing it does not end that one, so its owner's
+ * are limited too. */
+static bool is_busy(struct triggers *triggers, const struct trigger *trigger) {
+    int64_t pending = 0;
+    vec_foreach(kept, &triggers->store.all) {
+        if (kept->state != KEPT_PENDING || !kept_same_pool(kept->subject.owner, trigger->owner))
+            continue;
+        if (strcasecmp(kept->trigger, trigger->settings.name) == 0)
+            return true;
+        pending++;
+    }
+    return pending >= (trigger->owner.is_ordinary
+                           ? manager_limits(triggers->options.manager).user_triggers
+                           : MAX_TRIGGERS);
+}
+
+static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fired_usec,
+                 const char *cause) {
+    const struct trigger_settings *settings = &trigger->settings;
+    struct kept kept = {
+        .id = ++triggers->last_id,
+        .subject.owner = trigger->owner,
+        .fired_usec = fired_usec,
+        .since_usec = fired_usec - settings->before_ns / NS_PER_USEC,
+        .until_usec = fired_usec + settings->after_ns / NS_PER_USEC,
+        .due_ns = instant_ns(fired_usec) + settings->after_ns,
+    };
+    memcpy(kept.subject.session, settings->session, sizeof(kept.subject.session));
+    memcpy(kept.trigger, settings->name, sizeof(kept.trigger));
+    memcpy(kept.when, settings->condition.text, sizeof(kept.when));
+    snprintf(kept.cause, sizeof(kept.cause), "%s", cause);
+    trigger->firings++;
+    trigger->fired_usec = fired_usec;
+    trigger->alarm.ready_ns = instant_ns(fired_usec) + settings->cooldown_ns;
+
+    log_session(LOG_NOTICE, settings->session, "the trigger %s (%s) fired: %s", settings->name,
+                kept.when, cause);
+    kept_put(&triggers->store, &kept);
+    roster_save(triggers);
+    saver_announce(triggers, NEWS_FIRING, &kept);
+}
+
+static void take_kill(struct triggers *triggers, const struct news *news) {
+    const struct news_process *process = &news->process;
+    int number = WTERMSIG(process->status);
+    vec_foreach(entry, &triggers->roster) {
+        struct trigger *trigger = *entry;
+        if (trigger->settings.condition.kind != CONDITION_SIGNAL ||
+            strcasecmp(trigger->settings.session, news->subject.session) != 0 ||
+            !owner_may_see(trigger->owner, news->subject.owner) ||
+            !alarm_signal(&trigger->alarm, &trigger->settings.condition, number,
+                          instant_ns(news->time_usec), is_busy(triggers, trigger)))
+            continue;
+        AUTO_FREE char *cause = xasprintf("process %" PRId32 " (%s) was killed by signal %s",
+                                          process->pid, process->comm, signal_name(number).text);
+        fire(triggers, trigger, news->time_usec, cause);
+    }
+}
+
+/* Returns whether a session has changed. */
+static bool take_news(struct triggers *triggers) {
+    struct bus *bus = &triggers->options.manager->bus;
+    uint64_t missed = 0;
+    bool changed = false;
+    while (bus_next(bus, &triggers->sessions, &missed) || missed)
+        changed = true;
+    for (bool more = triggers->hears_kills; more;) {
+        const struct news *news = bus_next(bus, &triggers->kills, &missed);
+        if (missed)
+            log_warning("%" PRIu64 " processes were killed too fast for triggers to see", missed);
+        if (news)
+            take_kill(triggers, news);
+        more = news != NULL;
+    }
+    return changed;
+}
+
+int lookout_probe(struct triggers *triggers, struct trigger *trigger, struct tally_reading *ret,
+                  struct error *err) {
+    struct caller caller = owner_as_caller(trigger->owner);
+    int r = sensor_read(&trigger->sensor, triggers->options.manager, &trigger->settings, &caller,
+                        ret, err);
+    trigger->state = r < 0 ? TRIGGER_FAILED : r == SENSING_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
+    free(TAKE(trigger->reason, r == SENSING_READY ? NULL : xstrdup(err->message)));
+    return r;
+}
+
+static char *describe_rate(const struct trigger *trigger) {
+    const struct condition *condition = &trigger->settings.condition;
+    double rate = trigger->alarm.spell.rate;
+    if (condition->kind == CONDITION_CPU)
+        return xasprintf("CPU use was %.0f%%", rate);
+    if (condition->kind == CONDITION_COUNTER)
+        return xasprintf("%s ran at %s/s", trigger->sensor.event->name,
+                         human_count((int64_t)MIN(rate + 0.5, 1e18)).text);
+    return xasprintf("%s pressure of the %s was %.1f%%", condition->subject,
+                     pressure_is_of_host(&trigger->sensor.pressure) ? "host" : "cgroup", rate);
+}
+
+/* Returns whether it is worth reading again before its session changes. */
+static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
+    const struct condition *condition = &trigger->settings.condition;
+    struct tally_reading reading = {};
+    struct error err;
+    bool had_failed = trigger->state == TRIGGER_FAILED;
+    int r = lookout_probe(triggers, trigger, &reading, &err);
+    if (r < 0 && !had_failed)
+        log_session(LOG_ERR, trigger->settings.session, "the trigger %s cannot fire: %s",
+                    trigger->settings.name, err.message);
+    if (condition->kind == CONDITION_SIGNAL)
+        return false;
+    if (r != SENSING_READY) {
+        alarm_interrupt(&trigger->alarm);
+        return r == SENSING_WAITING || (r < 0 && condition->kind == CONDITION_PRESSURE);
+    }
+    if (alarm_read(&trigger->alarm, condition, reading, is_busy(triggers, trigger))) {
+        AUTO_FREE char *cause = describe_rate(trigger);
+        fire(triggers, trigger, (reading.time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC,
+             cause);
+    }
+    return true;
+}
+
+static void hurry(struct triggers *triggers, struct kept *kept) {
+    struct manager *manager = triggers->options.manager;
+    struct caller caller = owner_as_caller(kept->subject.owner);
+    struct session *session = NULL;
+    struct error err;
+    pthread_mutex_lock(&manager->lock);
+    bool records = manager_find(manager, kept->subject.session, &caller, &session, &err) >= 0 &&
+                   session->state == SESSION_RECORDING;
+    pthread_mutex_unlock(&manager->lock);
+    if (records && !triggers->is_quitting)
+        return;
+    kept->due_ns = 0;
+    snprintf(kept->reason, sizeof(kept->reason), "it ends early, since %s",
+             records ? "perfd was stopped" : "the session ended");
+    pthread_cond_broadcast(&triggers->kept_changed);
+}
+
+void lookout_round(struct triggers *triggers) {
+    int64_t now_ns = monotonic_ns();
+    if (take_news(triggers) || now_ns >= triggers->poll_ns) {
+        bool again = false;
+        vec_foreach(trigger, &triggers->roster)
+            again |= poll_trigger(triggers, *trigger);
+        triggers->poll_ns = again ? now_ns + POLL_NS : INT64_MAX;
+    }
+    vec_foreach(kept, &triggers->store.all) {
+        if (kept->state == KEPT_PENDING && kept->due_ns > now_ns)
+            hurry(triggers, kept);
+    }
+}
+
+void lookout_refresh(struct triggers *triggers) {
+    bool wanted = false;
+    vec_foreach(trigger, &triggers->roster)
+        wanted |= (*trigger)->settings.condition.kind == CONDITION_SIGNAL;
+    if (wanted != TAKE(triggers->hears_kills, wanted))
+        (wanted ? bus_subscribe : bus_unsubscribe)(&triggers->options.manager->bus,
+                                                   &triggers->kills);
+    triggers->poll_ns = 0;
+    lookout_wake(triggers);
+}
+
+void *lookout_run(void *context) {
+    struct triggers *triggers = context;
+    pthread_mutex_lock(&triggers->lock);
+    while (!triggers->is_quitting) {
+        if (triggers->is_configured)
+            lookout_round(triggers);
+        int64_t poll_ns = triggers->is_configured ? triggers->poll_ns : INT64_MAX;
+        pthread_mutex_unlock(&triggers->lock);
+        wait_for_wake(triggers->lookout_wake_fd, poll_ns);
+        pthread_mutex_lock(&triggers->lock);
+    }
+    pthread_mutex_unlock(&triggers->lock);
+    return NULL;
+}

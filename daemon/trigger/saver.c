@@ -1,0 +1,164 @@
+/* What follows a firing: the mark at once, and the snapshot file when its window has passed. */
+#include "trigger/internal.h"
+
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/human.h"
+#include "base/log.h"
+#include "protocol/answer.h"
+
+struct draft {
+    int fd;
+    int64_t size_bytes, max_bytes;
+};
+
+void saver_announce(struct triggers *triggers, enum news_kind kind, const struct kept *kept) {
+    AUTO_JSON json_object *described = kept_describe(kept);
+    bus_publish(
+        &triggers->options.manager->bus,
+        &(struct news){.kind = kind,
+                       .time_usec = kind == NEWS_FIRING ? kept->fired_usec : realtime_usec(),
+                       .subject = kept->subject,
+                       .text = json_format(described)});
+    pthread_cond_broadcast(&triggers->kept_changed);
+}
+
+static void put_mark(struct manager *manager, const struct kept *kept) {
+    struct caller caller = owner_as_caller(kept->subject.owner);
+    AUTO_JSON json_object *reply = json_object_new_object();
+    struct error err;
+    if (manager_mark(manager, kept->subject.session, &caller, kept->trigger, &kept->fired_usec,
+                     reply, &err) < 0)
+        log_session(LOG_WARNING, kept->subject.session, "cannot mark the firing of %s: %s",
+                    kept->trigger, err.message);
+}
+
+static int write_draft(void *context, const void *data, size_t size_bytes, bool is_text) {
+    struct draft *draft = context;
+    draft->size_bytes += (int64_t)size_bytes;
+    return draft->size_bytes > draft->max_bytes ? -EFBIG
+                                                : file_write_all(draft->fd, data, size_bytes);
+}
+
+/* Cuts the window to what the session has. One worker, since the machine may be in trouble. */
+static int export_window(struct triggers *triggers, struct kept *kept,
+                         const struct observer *observer, struct error *err) {
+    struct caller caller = owner_as_caller(kept->subject.owner);
+    AUTO(source_freep) struct source *source = NULL;
+    int64_t since_usec = 0, until_usec = 0;
+    int r = triggers->options.open(triggers->options.context, kept->subject.session, &caller,
+                                   &source, err);
+    if (r >= 0)
+        r = source_span(source, &since_usec, &until_usec, err);
+    if (r < 0)
+        return r;
+    if (until_usec >= kept->until_usec)
+        kept->reason[0] = '\0';
+    else if (!kept->reason[0])
+        strcpy(kept->reason, "it ends early, as the recording does");
+    if (since_usec >= kept->until_usec || until_usec <= kept->since_usec)
+        return error_set(err, ERROR_NO_DATA, "the session has nothing of that time");
+    kept->since_usec = MAX(kept->since_usec, since_usec);
+    kept->until_usec = MIN(kept->until_usec, until_usec);
+
+    AUTO_JSON json_object *parameters = json_object_new_object();
+    AUTO_JSON json_object *reply = NULL;
+    json_set_int(parameters, "since_usec", kept->since_usec);
+    json_set_int(parameters, "until_usec", kept->until_usec);
+    json_set_bool(parameters, "file", true);
+    json_set_int(parameters, "jobs", 1);
+    return answer(source, "Snapshot", parameters, observer, &reply, err);
+}
+
+static int write_file(struct triggers *triggers, struct kept *kept, struct error *err) {
+    struct limits limits = manager_limits(triggers->options.manager);
+    const struct kept_cap *cap = kept_cap(&limits, kept->subject.owner);
+    const char *prefix = kept->subject.owner.is_ordinary ? "user-" : "";
+    if (cap->count == 0)
+        return error_set(err, ERROR_LIMIT, "%ssnapshots is 0 in perfd.conf", prefix);
+    AUTO_CLOSE int fd = kept_begin_draft(&triggers->store, kept->id);
+    if (fd < 0)
+        return error_errno(err, fd, "cannot create its file");
+
+    struct draft draft = {.fd = fd, .max_bytes = cap->size_bytes};
+    struct observer observer = {
+        .context = &draft, .memory_bytes = (size_t)limits.query_bytes, .write = write_draft};
+    int r = export_window(triggers, kept, &observer, err);
+    int ended = kept_end_draft(&triggers->store, kept->id, r < 0 ? -1 : fd);
+    if (draft.size_bytes > draft.max_bytes)
+        return error_set(err, ERROR_LIMIT,
+                         "it is over %s, which is %ssnapshots-max-size in perfd.conf; raise that, "
+                         "or shorten the trigger's window",
+                         human_size(draft.max_bytes).text, prefix);
+    if (r >= 0 && ended < 0)
+        return error_errno(err, ended, "cannot write its file");
+    kept->size_bytes = r < 0 ? 0 : draft.size_bytes;
+    return r;
+}
+
+/* Gives up the lock meanwhile. Only this thread ends a pending record, so it stays. */
+static void keep(struct triggers *triggers, struct kept kept) {
+    struct error err;
+    pthread_mutex_unlock(&triggers->lock);
+    kept.state = write_file(triggers, &kept, &err) < 0 ? KEPT_FAILED : KEPT_WHOLE;
+    if (kept.state == KEPT_FAILED) {
+        snprintf(kept.reason, sizeof(kept.reason), "%.399s", err.message);
+        log_session(LOG_ERR, kept.subject.session,
+                    "cannot keep snapshot %" PRId64 " of the trigger %s: %s", kept.id, kept.trigger,
+                    err.message);
+    } else {
+        log_session(LOG_NOTICE, kept.subject.session,
+                    "kept snapshot %" PRId64 " of the trigger %s (%s)%s%s", kept.id, kept.trigger,
+                    human_size(kept.size_bytes).text, kept.reason[0] ? "; " : "", kept.reason);
+    }
+    pthread_mutex_lock(&triggers->lock);
+    struct limits limits = manager_limits(triggers->options.manager);
+    kept_put(&triggers->store, &kept);
+    kept_trim(&triggers->store, &limits);
+    saver_announce(triggers, NEWS_SNAPSHOT, &kept);
+}
+
+/* Likewise, but the record may have been hurried meanwhile. */
+static void mark(struct triggers *triggers, struct kept kept) {
+    pthread_mutex_unlock(&triggers->lock);
+    put_mark(triggers->options.manager, &kept);
+    pthread_mutex_lock(&triggers->lock);
+    kept = *kept_find(&triggers->store, kept.id);
+    kept.is_marked = true;
+    kept_put(&triggers->store, &kept);
+}
+
+/* One that lacks its mark, or else the one that is due first. */
+static const struct kept *choose(const struct triggers *triggers) {
+    const struct kept *first = NULL;
+    vec_foreach(kept, &triggers->store.all) {
+        if (kept->state == KEPT_PENDING && !kept->is_marked)
+            return kept;
+        if (kept->state == KEPT_PENDING && (!first || kept->due_ns < first->due_ns))
+            first = kept;
+    }
+    return first;
+}
+
+void *saver_run(void *context) {
+    struct triggers *triggers = context;
+    pthread_mutex_lock(&triggers->lock);
+    for (;;) {
+        const struct kept *kept = triggers->is_configured ? choose(triggers) : NULL;
+        if (!kept && triggers->is_quitting)
+            break;
+        if (!kept) {
+            pthread_cond_wait(&triggers->kept_changed, &triggers->lock);
+        } else if (!kept->is_marked) {
+            mark(triggers, *kept);
+        } else if (monotonic_ns() >= kept->due_ns) {
+            keep(triggers, *kept);
+        } else {
+            struct timespec due = timespec_from_ns(kept->due_ns);
+            pthread_cond_clockwait(&triggers->kept_changed, &triggers->lock, CLOCK_MONOTONIC, &due);
+        }
+    }
+    pthread_mutex_unlock(&triggers->lock);
+    return NULL;
+}

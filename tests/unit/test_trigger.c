@@ -1,0 +1,136 @@
+/* When triggers fire, on a clock of the test's own; and the bus that tells of it. */
+#include <signal.h>
+
+#include "bus/bus.h"
+#include "trigger/alarm.h"
+#include "unit.h"
+
+struct bench {
+    struct condition condition;
+    struct alarm alarm;
+    struct tally_reading reading;
+    int64_t cooldown_s;
+};
+
+static struct bench bench_for(const char *when, int64_t cooldown_s) {
+    struct bench bench = {.reading = {1, NS_PER_SEC}, .cooldown_s = cooldown_s};
+    struct error err;
+    assert_int_equal(condition_parse(when, &bench.condition, &err), 0);
+    assert_false(alarm_read(&bench.alarm, &bench.condition, bench.reading, false));
+    return bench;
+}
+
+static bool step(struct bench *bench, int64_t length_ns, double rate) {
+    bench->reading.time_ns += length_ns;
+    bench->reading.total += rate * (double)length_ns / NS_PER_SEC;
+    bool fires = alarm_read(&bench->alarm, &bench->condition, bench->reading, false);
+    if (fires)
+        bench->alarm.ready_ns = bench->reading.time_ns + bench->cooldown_s * NS_PER_SEC;
+    return fires;
+}
+
+/* Each digit is a second's use, in cores. A ^ under it is a firing. */
+static void play(struct bench *bench, const char *load, const char *expected) {
+    char firings[64] = {};
+    for (size_t i = 0; load[i]; i++)
+        firings[i] = step(bench, NS_PER_SEC, (load[i] - '0') * 100) ? '^' : ' ';
+    assert_string_equal(firings, expected);
+}
+
+static void a_condition_must_hold_for_each_second_of_its_length(void **state) {
+    struct bench bench = bench_for("cpu > 200% for 3s", 1);
+    play(&bench, "9909923330", //
+         "        ^ ");
+}
+
+static void it_fires_once_for_a_spell_however_long(void **state) {
+    struct bench bench = bench_for("cpu > 200%", 1);
+    play(&bench, "0333333303", //
+         " ^       ^");
+    assert_int_equal(bench.alarm.skipped, 0);
+}
+
+static void a_spell_in_the_cool_down_is_counted_or_fires_when_that_ends(void **state) {
+    struct bench bench = bench_for("cpu > 200%", 6);
+    play(&bench, "3030333330", //
+         "^     ^   ");
+    assert_int_equal(bench.alarm.skipped, 1);
+}
+
+static void a_fall_can_be_waited_for(void **state) {
+    struct bench bench = bench_for("cpu < 50% for 2s", 1);
+    play(&bench, "101000", //
+         "    ^ ");
+}
+
+static void a_burst_is_averaged_over_about_a_second(void **state) {
+    struct bench bench = bench_for("cpu > 200%", 1);
+    assert_false(step(&bench, NS_PER_SEC / 4, 400));
+    assert_false(step(&bench, NS_PER_SEC * 3 / 4, 0));
+    assert_true(bench.alarm.spell.has_rate && bench.alarm.spell.rate == 100);
+}
+
+static void no_rate_is_taken_across_a_restart_or_a_silence(void **state) {
+    struct bench bench = bench_for("cpu < 50%", 1);
+    play(&bench, "11", "  ");
+    bench.reading = (struct tally_reading){.series = 2};
+    assert_false(step(&bench, 0, 0));
+    assert_false(step(&bench, 5 * NS_PER_SEC, 0));
+    assert_false(step(&bench, 60 * NS_PER_SEC, 0));
+    play(&bench, "10", " ^");
+}
+
+static void only_the_named_signals_fire_and_not_during_the_cool_down(void **state) {
+    struct condition condition;
+    struct error err;
+    struct alarm alarm = {.ready_ns = 10};
+    assert_int_equal(condition_parse("signal SEGV", &condition, &err), 0);
+    assert_false(alarm_signal(&alarm, &condition, SIGTERM, 10, false));
+    assert_int_equal(alarm.skipped, 0);
+    assert_false(alarm_signal(&alarm, &condition, SIGSEGV, 9, false));
+    assert_false(alarm_signal(&alarm, &condition, SIGSEGV, 10, true));
+    assert_true(alarm_signal(&alarm, &condition, SIGSEGV, 10, false));
+    assert_int_equal(alarm.skipped, 2);
+}
+
+static void count_wake(void *context) {
+    ++*(unsigned *)context;
+}
+
+static void a_full_queue_counts_what_it_drops_and_keeps_room_for_a_firing(void **state) {
+    struct bus bus = {};
+    unsigned wakes = 0;
+    struct subscription slow = {
+        .kinds = ~0U, .limit_bytes = 4 * KIB, .wake = count_wake, .context = &wakes};
+    bus_subscribe(&bus, &slow);
+    for (int pid = 0; pid < 1000; pid++)
+        bus_publish(&bus, &(struct news){.kind = NEWS_START, .process.pid = pid});
+    bus_publish(&bus, &(struct news){.kind = NEWS_FIRING, .text = "fired"});
+    bus_publish(&bus, &(struct news){.kind = NEWS_EXIT});
+    assert_int_equal(wakes, 1);
+
+    uint64_t missed = 0, heard = 0;
+    const struct news *news;
+    while ((news = bus_next(&bus, &slow, &missed))->kind == NEWS_START)
+        assert_int_equal(news->process.pid, heard++);
+    assert_string_equal(news->text, "fired");
+    assert_true(missed > 0 && heard + missed == 1000);
+    assert_null(bus_next(&bus, &slow, &missed));
+    assert_int_equal(missed, 1);
+    bus_unsubscribe(&bus, &slow);
+    bus_free(&bus);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_condition_must_hold_for_each_second_of_its_length),
+        cmocka_unit_test(it_fires_once_for_a_spell_however_long),
+        cmocka_unit_test(a_spell_in_the_cool_down_is_counted_or_fires_when_that_ends),
+        cmocka_unit_test(a_fall_can_be_waited_for),
+        cmocka_unit_test(a_burst_is_averaged_over_about_a_second),
+        cmocka_unit_test(no_rate_is_taken_across_a_restart_or_a_silence),
+        cmocka_unit_test(only_the_named_signals_fire_and_not_during_the_cool_down),
+        cmocka_unit_test(a_full_queue_counts_what_it_drops_and_keeps_room_for_a_firing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
