@@ -84,6 +84,13 @@ that you can see.
 *marks* [_SESSION_]
 	List the marks of a session or a file, in a window if one is given.
 
+*trigger* [_SESSION_] *--when* _CONDITION_
+	Have a snapshot kept whenever the condition comes true. *trigger* also
+	lists and removes triggers, and fetches their snapshots. See *TRIGGERS*.
+
+*watch* [_SESSION_]
+	Print events as they happen. See *WATCHING*.
+
 *list*
 	List the sessions. Also called *ls*.
 
@@ -569,6 +576,83 @@ one before, and so on. A session keeps at most 10,000 marks.
 A mark must lie in the recording, so a session that has stopped needs *--at*.
 Otherwise the exit status is 4.
 
+# TRIGGERS
+
+When a trigger fires, *perfd* logs it, announces it to *watch*, and marks the
+session with the trigger's name. Once the time after it has passed, or the session
+or the daemon stops, it keeps a snapshot file. That outlasts the session, within
+the caps of *perfd.conf*(5).
+
+Triggers outlast restarts, and go when their session is removed. They and their
+snapshots are seen only by whoever added them, and by administrators.
+
+*trigger* [*add*] [_SESSION_] *--when* _CONDITION_
+	Add one to a session that is recording.
+
+*trigger* [*list* [_SESSION_]]
+	Show each with its present value and its state: armed, cooling, waiting
+	(for its session or cgroup) or failed.
+
+*trigger remove* _TRIGGER_
+	Its snapshots stay.
+
+*trigger snapshots* [_SESSION_]
+	List the snapshots by number, with what caused each.
+
+*trigger fetch* [_SNAPSHOT_] *-o* _FILE_; *trigger delete* _SNAPSHOT_
+	Save one for *-i*, by default the newest, with *-* as standard output; or
+	delete one.
+
+*--before* _DURATION_; *--after* _DURATION_
+	How much to keep before the firing (2m), from 1s to 24h; and after it (30s),
+	from 0s to 1h. The session must still have it then.
+
+*--cooldown* _DURATION_
+	The least time between two firings (10m), from 1s to 30d. Nor does a trigger
+	fire while its last snapshot is pending.
+
+*--name* _NAME_
+	The default is like web-cpu.
+
+## Conditions
+
+One of these, in quotes, of under 400 bytes. A comparison is >, >=, < or <=.
+
+cpu > 200%, cpu > 2 cores
+	The session's CPU use: exact if it counts task-clock, and otherwise from its
+	samples of cpu-clock, without those that were lost.
+
+page-faults > 10k/s, cpu-migrations > 600/min
+	The rate of an event that the session counts; see *--count*.
+
+psi.memory > 10%, psi.io full > 5%, psi.cpu some > 20%
+	The share of the time in which some tasks (the default) or all were stalled.
+	It is the worst of the session's units and cgroups, or without any the host's.
+
+signal, signal SEGV, signal ABRT,KILL
+	A recorded process is killed by any signal, or by one of these. This needs
+	the proc connector; see *doctor*.
+
+The first three are measured over each second or so, and may end in a length of up
+to 24h, such as "for 5s": the comparison must then hold in every one of those
+seconds. They fire once for each spell in which they hold. A spell that begins in
+the cool-down fires when that ends, if it lasts.
+
+# WATCHING
+
+*watch* prints a line for each event of one session, or of all that you can see,
+now and later. With *--json* it is a reply of Watch; see *perfd-varlink*(7). If the
+output is read too slowly, a line says how many events were missed at that point.
+When the daemon stops, the exit status is 3.
+
+*--topic* _TOPIC_[,_TOPIC_]...
+	Only these: *session* (recording, stopped, failed or removed), *process*
+	(start, exec and exit), *loss* (of samples, records or stacks) and *trigger*
+	(a firing, and later its snapshot).
+
+*-n*, *--limit* _N_
+	Exit after _N_ events.
+
 # VALUES
 
 Letter case and extra spaces do not matter.
@@ -634,6 +718,7 @@ perfctl report web --sym 'malloc*' -g callers
 perfctl attach --unit nginx --count
 perfctl stat nginx --by thread --last 5m
 perfctl stat -p 1234 --for 5s
+perfctl trigger nginx --when 'cpu > 200% for 5s' --before 2m --after 30s
 perfctl run -- make -j8
 perfctl export -i perf.data --format folded -o cpu.folded
 ```

@@ -48,6 +48,14 @@ Calls on one connection are answered one at a time, in order, and may be sent
 without waiting. A client that has closed only its sending side still gets its
 replies. Closing the whole connection cancels its queries, except oneway ones.
 
+# WATCHING
+
+*Watch* needs *more*, and has no last reply, so give it a connection of its own.
+Each reply is one event, with a *kind* and a *time_usec*. The first is *watching*.
+Whatever happens after it is either sent, or counted in a *missed* that stands where
+it would have. A slow watcher holds up nothing and is never cut off; the last
+quarter of its queue is kept for session changes, firings and snapshots.
+
 # ERRORS
 
 A failure is a reply with *error*, and with a *message* for people among its
@@ -65,6 +73,9 @@ A failure is a reply with *error*, and with a *message* for people among its
 
 *io.perfd.NoSuchSession*, *io.perfd.SessionExists*, *io.perfd.NoSuchProcess*
 	A name or a process id does not fit the state of the machine.
+
+*io.perfd.NotFound*
+	There is no such trigger or kept snapshot.
 
 *io.perfd.NoData*
 	Nothing was recorded in the window.
@@ -91,6 +102,10 @@ A failure is a reply with *error*, and with a *message* for people among its
 :  4, of which 3 for one user
 |  Waiting queries
 :  128 for a user
+|  Watchers
+:  64 for administrators; 64 for all other users, of which 16 for one
+|  A watcher's queue
+:  512 KiB, or some 2,500 events
 
 A free turn goes to the user with the fewest queries running. A connection over
 the limit gets *io.perfd.LimitExceeded*, ended by a newline and a NUL, and is

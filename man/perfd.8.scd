@@ -147,7 +147,7 @@ The socket has mode 0660. Under the service it belongs to the group *perfd*.
 
 Root, the daemon's own user and the *admin-group* of *perfd.conf*(5) may do
 everything. Any other user has a quota, sees and controls only their own
-sessions, and may use neither tracepoints nor per-package events. Whatever their
+sessions, triggers and snapshots, and may use neither tracepoints nor per-package events. Whatever their
 target, only processes that they could *ptrace*(2) are recorded. A process is
 dropped at once when it changes its user or gains privileges by exec, and within
 ten seconds when it makes itself undumpable. Their samples show the kernel as
@@ -163,7 +163,7 @@ limits of time and memory. If it fails, only that file's names are lost.
 	Read the configuration again.
 
 *SIGTERM*, *SIGINT*
-	Write out what has been recorded, remove the socket and exit.
+	Write out what has been recorded and any pending snapshots, remove the socket and exit.
 
 # ENVIRONMENT
 
@@ -187,6 +187,7 @@ _/run/perfd/perfd.sock_
 
 _/var/lib/perfd_
 	The recordings, and the names and unwind rules of the files that they ran.
+	Triggers, and the snapshots that they kept, are there too.
 	Purging the Debian package deletes them.
 
 # EXIT STATUS

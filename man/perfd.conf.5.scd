@@ -2,7 +2,7 @@ perfd.conf(5)
 
 # NAME
 
-perfd.conf - limits and standing sessions for perfd
+perfd.conf - limits, standing sessions and triggers for perfd
 
 # DESCRIPTION
 
@@ -42,6 +42,16 @@ durations are spelt as in *perfctl*(1).
 	(8); how much those may hold together (1G); and their highest rate (1000).
 	A session of theirs stops if the names of its code alone exceed that size.
 
+*snapshots* = _N_, *snapshots-max-size* = _SIZE_
+	How many snapshots the administrators' triggers keep (100), and how much those
+	may hold together (2G), apart from *max-size*. Beyond either the oldest go.
+	One that is alone over the size is listed as failed.
+
+*user-triggers* = _N_, *user-snapshots* = _N_, *user-snapshots-max-size* = _SIZE_
+	For each other user: how many triggers they may have (8); how many snapshots
+	those keep (20); and in how much space (256M). The administrators may have
+	256 triggers together.
+
 # [session NAME]
 
 A session that records whenever the daemon runs. It needs at least one target.
@@ -65,6 +75,22 @@ stops, and keeps its data. One that cannot start is listed as failed, with the
 reason. A standing session that was stopped, removed or failed starts again at
 the next reload.
 
+# [trigger NAME]
+
+A trigger of the administrators; see *TRIGGERS* in *perfctl*(1).
+
+*session* = _NAME_
+	It waits whenever no session of that name records.
+
+*when* = _CONDITION_
+	Just one.
+
+*before*, *after*, *cooldown*
+	As the options of *perfctl trigger*.
+
+A reload adds, changes and removes these triggers, and their cool-downs go on. One
+that was removed with *perfctl* comes back then.
+
 # EXAMPLE
 
 ```
@@ -74,6 +100,10 @@ admin-group = adm
 [session web]
 unit = nginx
 keep = 24h
+
+[trigger web-busy]
+session = web
+when = cpu > 200% for 5s
 ```
 
 # SEE ALSO

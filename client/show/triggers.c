@@ -15,6 +15,15 @@ static struct human duration_of(const json_object *object, const char *key) {
     return human_duration(json_get_int(object, key, 0));
 }
 
+/* A name that matches nothing is no error, since both outlast their sessions. */
+static void print_none(struct invocation *invocation, const char *what, const char *hint) {
+    const char *session = json_get_text(invocation->parameters, "session", NULL);
+    if (session)
+        screen_line(&invocation->out, STYLE_PLAIN, "No %s of a session called %s.", what, session);
+    else
+        screen_line(&invocation->out, STYLE_PLAIN, "No %s. %s", what, hint);
+}
+
 void triggers_show_added(struct invocation *invocation, const json_object *reply) {
     const json_object *trigger = json_get(reply, "trigger");
     struct screen *out = &invocation->out;
@@ -62,8 +71,8 @@ void triggers_show_list(struct invocation *invocation, const json_object *reply)
     const json_object *triggers = json_get(reply, "triggers");
     struct screen *out = &invocation->out;
     if (json_length(triggers) == 0) {
-        screen_line(out, STYLE_PLAIN,
-                    "No triggers. Add one: perfctl trigger SESSION --when 'cpu > 200%% for 5s'");
+        print_none(invocation, "triggers",
+                   "Add one: perfctl trigger SESSION --when 'cpu > 200% for 5s'");
         return;
     }
     AUTO(grid_free) struct grid grid = {.key_columns = 1};
@@ -126,7 +135,8 @@ void triggers_show_snapshots(struct invocation *invocation, const json_object *r
     const json_object *snapshots = json_get(reply, "snapshots");
     struct screen *out = &invocation->out;
     if (json_length(snapshots) == 0) {
-        screen_line(out, STYLE_PLAIN, "No snapshots are kept.");
+        print_none(invocation, "snapshots",
+                   "A trigger keeps one when it fires; see perfctl trigger list");
         return;
     }
     AUTO(grid_free) struct grid grid = {.key_columns = 1};

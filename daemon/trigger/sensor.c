@@ -7,17 +7,19 @@ void sensor_free(struct sensor *sensor) {
     pressure_free(&sensor->pressure);
 }
 
-static int resolve_event(struct sensor *sensor, const char *name, struct error *err) {
+/* On failure it leaves the sensor without one. */
+static void resolve_event(struct sensor *sensor, const char *name, struct error *err) {
     AUTO(vec_free) struct events events = {};
-    if (events_parse("", name, &events, err) < 0)
-        return err->kind == ERROR_INVALID ? error_parameter(err, "when", "%s", err->message)
-                                          : -EINVAL;
-    if (events.all.len != 1)
-        return error_parameter(err, "when", "%s is %zu events; name one", name, events.all.len);
-    if (events.all.items->is_gauge)
-        return error_parameter(err, "when", "%s is a level, so it has no rate", name);
-    sensor->event = xmemdup(events.all.items, sizeof(struct event));
-    return 0;
+    if (events_parse("", name, &events, err) < 0) {
+        if (err->kind == ERROR_INVALID)
+            error_parameter(err, "when", "%s", err->message);
+    } else if (events.all.len != 1) {
+        error_parameter(err, "when", "%s is %zu events; name one", name, events.all.len);
+    } else if (events.all.items->is_gauge) {
+        error_parameter(err, "when", "%s is a level, so it has no rate", name);
+    } else {
+        sensor->event = xmemdup(events.all.items, sizeof(struct event));
+    }
 }
 
 static struct tally_reading from_total(struct running_total total, double scale) {
@@ -95,17 +97,17 @@ int sensor_read(struct sensor *sensor, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
                 struct tally_reading *ret, struct error *err) {
     const struct condition *condition = &settings->condition;
-    int r = condition->kind == CONDITION_COUNTER && !sensor->event
-                ? resolve_event(sensor, condition->subject, err)
-                : 0;
-    if (r < 0)
-        return r;
+    if (condition->kind == CONDITION_COUNTER && !sensor->event) {
+        resolve_event(sensor, condition->subject, err);
+        if (!sensor->event)
+            return -EINVAL;
+    }
 
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lock);
-    r = manager_find(manager, settings->session, caller, &session, err) < 0
-            ? SENSING_STOPPED
-            : read_session(sensor, condition, session, ret, err);
+    int r = manager_find(manager, settings->session, caller, &session, err) < 0
+                ? SENSING_STOPPED
+                : read_session(sensor, condition, session, ret, err);
     pthread_mutex_unlock(&manager->lock);
     if (r != SENSING_READY)
         return r;

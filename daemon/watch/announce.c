@@ -7,11 +7,10 @@ static void publish(struct thread_map *map, const struct map_process *process, e
     if (!(process->sessions | process->partial) || !bus_wants(map->bus, kind))
         return;
     session_mask sessions = 0;
-    const struct map_thread *thread = NULL;
-    for (int32_t tid = process->first_tid; tid; tid = thread->next_tid) {
-        thread = thread_map_thread(map, tid);
+    for (const struct map_thread *thread = thread_map_thread(map, process->first_tid); thread;
+         thread = thread->next_tid ? thread_map_thread(map, thread->next_tid) : NULL) {
         sessions |= thread_map_sessions(process, thread);
-        if (tid == process->key || !details.comm[0])
+        if (thread->key == process->key || !details.comm[0])
             memcpy(details.comm, thread->traits.comm, sizeof(details.comm));
     }
     details.pid = process->key;

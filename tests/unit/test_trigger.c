@@ -1,8 +1,10 @@
 /* When triggers fire, on a clock of the test's own; and the bus that tells of it. */
 #include <signal.h>
 
+#include "base/file.h"
 #include "bus/bus.h"
 #include "trigger/alarm.h"
+#include "trigger/pressure.h"
 #include "unit.h"
 
 struct bench {
@@ -93,6 +95,24 @@ static void only_the_named_signals_fire_and_not_during_the_cool_down(void **stat
     assert_int_equal(alarm.skipped, 2);
 }
 
+static void pressure_is_the_growth_of_the_chosen_line(void **state) {
+    char dir[] = "/tmp/perfd-test-XXXXXX";
+    AUTO_CLOSE int dir_fd = open(mkdtemp(dir), O_DIRECTORY | O_CLOEXEC);
+    AUTO(pressure_free) struct pressure pressure = {.host_dir = dir};
+    struct condition condition = bench_for("psi.io full > 1%", 1).condition;
+    struct error err;
+    assert_true(pressure_read(&pressure, &condition, 1, &err) < 0);
+    assert_non_null(strstr(err.message, "CONFIG_PSI"));
+    for (int i = 1; i <= 3; i++) {
+        AUTO_FREE char *text = xasprintf("some avg10=9.00 total=%d\nfull avg10=1.00 total=%d\n",
+                                         i * 900, 5000 + i * 100);
+        assert_int_equal(file_replace(dir_fd, "io", text, strlen(text)), 0);
+        assert_int_equal(pressure_read(&pressure, &condition, i, &err), 1);
+    }
+    assert_int_equal(pressure.stalled_usec, 200);
+    file_remove_tree(AT_FDCWD, dir);
+}
+
 static void count_wake(void *context) {
     ++*(unsigned *)context;
 }
@@ -130,6 +150,7 @@ int main(void) {
         cmocka_unit_test(a_burst_is_averaged_over_about_a_second),
         cmocka_unit_test(no_rate_is_taken_across_a_restart_or_a_silence),
         cmocka_unit_test(only_the_named_signals_fire_and_not_during_the_cool_down),
+        cmocka_unit_test(pressure_is_the_growth_of_the_chosen_line),
         cmocka_unit_test(a_full_queue_counts_what_it_drops_and_keeps_room_for_a_firing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
