@@ -98,6 +98,12 @@ static int next_argument(struct syntax *syntax, const struct command *command, i
     const struct option_row *row = syntax_row(syntax, code);
     if (!row && code != OPERAND_CODE)
         return refuse_option(syntax, command, code, argv[optind - 1], err);
+    /* getopt takes abbreviations, which a later option could make ambiguous under a script. */
+    const char *word = argv[optind - 1 - (row && optarg == argv[optind - 1])];
+    if (code >= FIRST_LONG_CODE && !after_prefix(word + 2, row->name)) {
+        optopt = 0;
+        return refuse_option(syntax, command, code, word, err);
+    }
     if (row && optarg == argv[optind - 1] + 2 && streq(optarg - 1, row->name))
         return error_set(err, ERROR_INVALID, "-%s needs two dashes: --%s", row->name, row->name);
     *ret_row = row;
