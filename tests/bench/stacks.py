@@ -1,7 +1,6 @@
 """Whole stacks and right names on real programs, which the daemon and perf record at the same time.
 docs/performance.md has the method."""
 
-import contextlib
 import functools
 import json
 import os
@@ -19,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import rig
 from witness import Witness, output, plain
 
 HERE = Path(__file__).resolve().parent
@@ -131,21 +131,7 @@ def retry(*command: str | Path) -> None:
         time.sleep(0.1)
 
 
-@contextlib.contextmanager
-def private_daemon(build_dir: Path, scratch: Path) -> Iterator[Command]:
-    """Yields the start of a perfctl command."""
-    path = scratch / "perfd.sock"
-    command: Command = [build_dir / "perfd", "--socket", path, "--state-dir", scratch / "state"]
-    perfctl: Command = ["env", f"PERFD_SOCKET={path}", build_dir / "perfctl"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as daemon:
-        try:
-            retry(*perfctl, "status")
-            yield perfctl
-        finally:
-            daemon.terminate()
-
-
-def record(workload: Workload, perfctl: Command, perf_data: Path) -> None:
+def record(workload: Workload, daemon: rig.Daemon, perf_data: Path) -> None:
     """The workload is perf's child, and waits in a process group of its own for the daemon."""
     command: Command = ["perf", "record", "-qNB", "-ecpu-clock", f"-F{FREQUENCY_HZ}", "-m8M"]
     command += ["--call-graph=dwarf", "-o", perf_data, "setsid", "sh", "-c"]
@@ -154,7 +140,7 @@ def record(workload: Workload, perfctl: Command, perf_data: Path) -> None:
         assert perf.stdin and perf.stdout
         pid = int(perf.stdout.readline())
         try:
-            call(*perfctl, "attach", str(pid), f"-F{FREQUENCY_HZ}")
+            daemon.perfctl("attach", str(pid), f"-F{FREQUENCY_HZ}")
             os.write(perf.stdin.fileno(), b"\n")
             if workload.client:
                 retry(*workload.client)
@@ -162,7 +148,7 @@ def record(workload: Workload, perfctl: Command, perf_data: Path) -> None:
                 time.sleep(SECONDS)
         finally:
             os.killpg(pid, signal.SIGTERM)
-    call(*perfctl, "stop")
+    daemon.perfctl("stop")
 
 
 def perf_stacks(perf_data: Path) -> list[list[Frame]]:
@@ -201,9 +187,9 @@ def named_rows(report: Any) -> Iterator[tuple[str, str, int]]:
 def measure(workload: Workload, build_dir: Path, scratch: Path) -> Result:
     perf_data, witness = scratch / "perf.data", functools.cache(Witness)
     query = "report", "--json", "--limit=0", "--sort=dso,sym"
-    with private_daemon(build_dir, scratch) as perfctl:
-        record(workload, perfctl, perf_data)
-        live = json.loads(call(*perfctl, *query, "--children"))
+    with rig.daemon(build_dir) as daemon:
+        record(workload, daemon, perf_data)
+        live = daemon.perfctl(*query, "--children")
     from_file = json.loads(call(build_dir / "perfctl", *query, "-i", perf_data))
 
     stacks = perf_stacks(perf_data)

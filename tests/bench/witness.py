@@ -20,7 +20,7 @@ def output(*command: str | Path, text: str = "") -> str:
 
 def plain(name: str) -> str:
     """Without what tools print differently: a version, the compiler's suffixes and Go's ABI."""
-    return re.sub(r"@.*| \[clone .*|(\.(abi0|cold|part|isra|constprop|lto_priv|llvm)\b.*)", "", name)
+    return re.sub(r"@.*| \[clone .*|\.(abi0|cold|part|isra|constprop|lto_priv|llvm)\b.*", "", name)
 
 
 class Witness:

@@ -1,6 +1,12 @@
 """Tasks that live for less than one sampling period, against their own clocks."""
 
-from harness import WORKLOADS, assert_whole, assert_within_sampling_error, samples_through, stolen_ns
+from harness import (
+    WORKLOADS,
+    assert_whole,
+    assert_within_sampling_error,
+    samples_through,
+    stolen_ns,
+)
 from programs import SHELL, ask_shell
 
 EDGES = WORKLOADS / "edges"
