@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "counting", "debug_files", "harness", "perf_tool", "programs", "pyroscope", "readers",
-    "storm", "terminal",
+    "counting", "debug_files", "harness", "perf_tool", "programs", "promises", "pyroscope",
+    "readers", "storm", "terminal",
 )
 
 from harness import Daemon, Workload  # noqa: E402

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, Workload, run
+from harness import BUILD, PATIENCE_S, Workload
+from promises import commands
 from terminal import HOSTILE_NAMES, STYLE, on_terminal, run_as_hostile_names, width
 
 NAMING_THREADS = [
@@ -42,11 +43,6 @@ def daemon(shared_daemon):
         run_as_hostile_names(puppet, 50)
         shared_daemon.perfctl("mark", "a mark with a long name " * 5)
         yield shared_daemon
-
-
-def commands():
-    overview = run(BUILD / "perfctl", "help").stdout
-    return re.findall(r"^  (\w+)", overview.split("Commands:")[1].split("\n\n")[0], re.M)
 
 
 @pytest.mark.parametrize("command", ANSWERS)
