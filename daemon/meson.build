@@ -2,6 +2,7 @@ daemon_sources = []
 daemon_deps = [common_dep, dependency('libuv'), dependency('inih')]
 
 subdir('bus')
+subdir('proc')
 subdir('inspect')
 subdir('jit')
 subdir('record')

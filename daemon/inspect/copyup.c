@@ -17,7 +17,7 @@ static bool is_older_than_overlay(int root_fd, const struct identity *identity) 
 /* Where the file's first page is mapped, at or before the given mapping; or 0. */
 static uint64_t find_first_page(int task_fd, const struct mapped_file *file) {
     AUTO(buffer_free) struct buffer maps = {};
-    if (file_read(task_fd, "maps", MAX_PROC_FILE_BYTES, &maps) < 0)
+    if (file_read(task_fd, "maps", MAPS_MAX_BYTES, &maps) < 0)
         return 0;
     uint64_t address = 0;
     struct maps_line line;

@@ -77,36 +77,6 @@ void subject_close(struct subject *subject) {
     free(TAKE_PTR(subject->path));
 }
 
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-bool maps_next(char **rest, struct maps_line *ret) {
-    char *at = strsep(rest, "\n");
-    if (!at || !*at)
-        return false;
-    ret->start = strtoull(at, &at, 16);
-    ret->end = strtoull(at + 1, &at, 16);
-    ret->writable = at[2] == 'w';
-    ret->offset = strtoull(at + strlen(" r-xp"), &at, 16);
-    unsigned device_major = (unsigned)strtoul(at, &at, 16);
-    unsigned device_minor = (unsigned)strtoul(at + 1, &at, 16);
-    ret->id = (struct file_id){makedev(device_major, device_minor), strtoull(at, NULL, 10)};
-    return true;
-}
-
-int identify_own_mapping(const void *start, struct maps_line *ret) {
-    AUTO(buffer_free) struct buffer maps = {};
-    int r = file_read(AT_FDCWD, "/proc/self/maps", MAX_PROC_FILE_BYTES, &maps);
-    if (r < 0)
-        return r;
-    struct maps_line line;
-    for (char *rest = buffer_text(&maps); maps_next(&rest, &line);) {
-        if (line.start <= (uintptr_t)start && (uintptr_t)start < line.end) {
-            *ret = line;
-            return 0;
-        }
-    }
-    return -ENOENT;
-}
-
 int64_t identity_quiet_since_ns(const struct identity *identity) {
     struct timespec tick;
     clock_getres(CLOCK_REALTIME_COARSE, &tick);

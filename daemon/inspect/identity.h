@@ -3,9 +3,7 @@
 
 #include "inspect/inspector.h"
 #include "inspect/library.h"
-
-#define BOOT_ID_BYTES 40
-#define MAX_PROC_FILE_BYTES (64 * MIB)
+#include "proc/maps.h"
 
 /* What may be assumed about a kind of file system. */
 enum filesystem_trait {
@@ -14,10 +12,6 @@ enum filesystem_trait {
     FS_OTHER_NUMBERS = 1 << 2, /* stat() and a mapping may disagree on device and inode */
     FS_SUBVOLUMES = 1 << 3,    /* a mapping's device and inode may fit several files */
     FS_STACKED = 1 << 4,       /* a mapping may be described by the file underneath */
-};
-
-struct file_id {
-    uint64_t device, inode;
 };
 
 /* Times are by the wall clock. */
@@ -51,23 +45,10 @@ struct subject {
 /* Releases the descriptors and the path. May wait for a file system. */
 void subject_close(struct subject *subject);
 
-/* A line of /proc/PID/maps, less its path. */
-struct maps_line {
-    uint64_t start, end, offset;
-    struct file_id id;
-    bool writable;
-};
-
-/* Takes a line off the front of `*rest`, which is the text of a maps file. */
-bool maps_next(char **rest, struct maps_line *ret);
-
 /* A file can claim any time at all, so this saturates, at about the years 1843 and 2096. */
 int64_t file_time_ns(int64_t seconds, int64_t nanoseconds);
 
 int identify_file(int fd, struct identity *ret);
-
-/* How the kernel describes the mapping of this process that starts at `start`. */
-int identify_own_mapping(const void *start, struct maps_line *ret);
 
 /* Files are stamped by a coarse clock. This is the latest instant at which the change that set the
  * ctime can really have happened, and after which any change sets another. */

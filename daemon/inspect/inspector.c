@@ -49,7 +49,7 @@ static int copy_to_memory(const void *data, size_t size_bytes) {
 static int open_vdso(struct error *err) {
     const void *start = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-no-int-to-ptr)
     struct maps_line mapping;
-    int r = identify_own_mapping(start, &mapping);
+    int r = maps_find_own(start, &mapping);
     if (r < 0)
         return error_errno(err, r, "perfd cannot find its own vDSO");
     int fd = copy_to_memory(start, mapping.end - mapping.start);

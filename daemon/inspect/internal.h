@@ -16,6 +16,7 @@
 #include <sys/queue.h>
 
 #include "inspect/locate.h"
+#include "proc/procfs.h"
 
 #define MAX_OPENERS 32
 #define MAKERS 2

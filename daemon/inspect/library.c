@@ -18,14 +18,6 @@ int library_start_thread(void *(*run)(void *), void *argument, pthread_t *ret) {
     return -r;
 }
 
-static int read_boot_id(struct library *library) {
-    AUTO(buffer_free) struct buffer id = {};
-    int r = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", BOOT_ID_BYTES - 1, &id);
-    if (r == 0)
-        memcpy(library->boot_id, id.data, strcspn(buffer_text(&id), "\n"));
-    return r;
-}
-
 /* What a crash left half written. */
 static void remove_drafts(int dir_fd) {
     AUTO(closedirp) DIR *dir = file_open_dir(dir_fd, ".");
@@ -40,9 +32,9 @@ static int start(struct library *library, int dir_fd, struct error *err) {
     if (library->dir_fd < 0)
         return error_errno(err, errno, "cannot open the directory of image tables");
     remove_drafts(library->dir_fd);
-    int r = read_boot_id(library);
+    int r = procfs_boot_id(library->boot_id, err);
     if (r < 0)
-        return error_errno(err, r, "cannot read /proc/sys/kernel/random/boot_id");
+        return r;
     library->vdso_key = key_of_vdso(library->boot_id);
     library->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (library->stop_fd < 0)

@@ -112,7 +112,7 @@ static int probe(struct locator *locator, const struct subject *subject, struct 
     if (start == MAP_FAILED)
         return -errno;
     struct maps_line mapping;
-    int r = identify_own_mapping(start, &mapping);
+    int r = maps_find_own(start, &mapping);
     munmap(start, 1);
     if (r < 0)
         return r;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "watch/procfs.h"
+#include "proc/procfs.h"
 
 #define STATUS_MAX_BYTES MIB
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)

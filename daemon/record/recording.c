@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "perf/cpus.h"
+#include "proc/procfs.h"
 #include "store/lease.h"
 #include "store/slice_writer.h"
 
@@ -42,7 +43,7 @@ struct untold_loss {
 
 struct recording {
     struct recording_options options;
-    char boot_id[40];
+    char boot_id[BOOT_ID_BYTES];
     char gap_cause[160]; /* for the next slice */
 
     struct slice_writer *writer; /* NULL before the start, and after a failed write */

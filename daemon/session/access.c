@@ -3,7 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "watch/procfs.h"
+#include "proc/procfs.h"
 
 static bool is_in_group(const struct ucred *peer, gid_t group) {
     char scratch[16384];

@@ -1,8 +1,8 @@
 #include "session/launch.h"
 
 #include "base/file.h"
+#include "proc/procfs.h"
 #include "watch/cgroups.h"
-#include "watch/procfs.h"
 
 #define DESCRIBED_IDS 3
 

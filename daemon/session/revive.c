@@ -1,9 +1,9 @@
 /* Sessions that begin without being asked: those that a restart interrupted, and the standing ones
  * of the configuration. Each carries on in the directory of its earlier self. */
 #include "base/log.h"
+#include "proc/procfs.h"
 #include "session/keeper.h"
 #include "session/launch.h"
-#include "watch/procfs.h"
 
 /* Keeps the tasks that were running at `known_ns`, and so are not later ones with the same ids. */
 static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {

@@ -23,7 +23,7 @@ struct session {
     /* For resuming: these processes were its own, and alive, at that time of that boot. */
     id_list roots;
     int64_t known_ns;
-    char boot_id[40];
+    char boot_id[BOOT_ID_BYTES];
 
     enum session_state state;
     char *reason;       /* why it is not recording, or NULL */

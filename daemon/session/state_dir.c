@@ -27,11 +27,7 @@ int state_dir_open(struct state_dir *state, const char *path, struct error *err)
         return error_errno(err, MIN(state->images_fd, state->sessions_fd), "cannot write to %s",
                            path);
     file_remove_tree(state->fd, TRASH);
-
-    AUTO(buffer_free) struct buffer boot_id = {};
-    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id) >= 0)
-        snprintf(state->boot_id, sizeof(state->boot_id), "%.36s", buffer_text(&boot_id));
-    return 0;
+    return procfs_boot_id(state->boot_id, err);
 }
 
 void state_dir_close(struct state_dir *state) {

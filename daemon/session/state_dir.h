@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "proc/procfs.h"
 
 struct state_dir {
     char *path;
     int fd, lock_fd, images_fd, sessions_fd;
-    char boot_id[40];
+    char boot_id[BOOT_ID_BYTES];
 };
 
 /* Creates what is missing. Must be closed whatever the result. */

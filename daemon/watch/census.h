@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/arena.h"
+#include "proc/procfs.h"
 #include "record/feed.h"
 #include "watch/cgroups.h"
-#include "watch/procfs.h"
 
 /* A process that is in some sessions, if it is still the one that was running at `known_ns`. */
 struct census_seed {

@@ -3,7 +3,6 @@ daemon_sources += files(
   'announce.c',
   'census.c',
   'cgroups.c',
-  'procfs.c',
   'rules.c',
   'thread_map.c',
   'tracker.c',

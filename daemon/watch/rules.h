@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "watch/procfs.h"
+#include "proc/procfs.h"
 
 /* What rules can ask about a thread. No string is NULL. */
 struct traits {

@@ -1,14 +1,13 @@
-#include "watch/procfs.h"
+#include "proc/procfs.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-
-/* Room for the kernel's largest number of mappings, with long paths. */
-#define MAX_FILE_BYTES (256 * MIB)
+#include "proc/maps.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -22,7 +21,7 @@ enum {
 static int read_task_file(int32_t pid, int32_t tid, const char *name, struct buffer *out) {
     char path[64];
     snprintf(path, sizeof(path), "/proc/%" PRId32 "/task/%" PRId32 "/%s", pid, tid, name);
-    return file_read(AT_FDCWD, path, MAX_FILE_BYTES, out);
+    return file_read(AT_FDCWD, path, MAPS_MAX_BYTES, out);
 }
 
 int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret) {
@@ -124,30 +123,6 @@ int procfs_threads(int32_t pid, struct proc_ids *ids) {
     return list_ids(path, ids);
 }
 
-/* Reads a number and the one character that ends it. */
-static uint64_t next_number(char **at, int base) {
-    uint64_t value = strtoull(*at, at, base);
-    *at += **at != '\0';
-    return value;
-}
-
-/* "start-end rwxp offset major:minor inode    path" */
-static bool parse_mapping(char *at, struct change *change) {
-    struct change_map *map = &change->map;
-    map->start = next_number(&at, 16);
-    map->length = next_number(&at, 16) - map->start;
-    if (strnlen(at, 5) < 5 || at[2] != 'x')
-        return false;
-    at += 5;
-    map->offset = next_number(&at, 16);
-    map->major = (uint32_t)next_number(&at, 16);
-    map->minor = (uint32_t)next_number(&at, 16);
-    map->inode = next_number(&at, 10);
-    at += strspn(at, " ");
-    change->text = at[0] ? at : "//anon";
-    return !streq(at, "[vsyscall]");
-}
-
 int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
                     void (*visit)(void *context, const struct change *change), void *context) {
     int r = read_task_file(pid, tid, "maps", scratch);
@@ -160,8 +135,28 @@ int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
         .time_ns = monotonic_ns(),
         .map = {.mode = PERF_RECORD_MISC_USER, .executable = true},
     };
-    for (char *rest = buffer_text(scratch); rest;)
-        if (parse_mapping(strsep(&rest, "\n"), &change))
-            visit(context, &change);
+    struct maps_line line;
+    for (char *rest = buffer_text(scratch); maps_next(&rest, &line);) {
+        if (!line.executable || streq(line.path, "[vsyscall]"))
+            continue;
+        change.map.start = line.start;
+        change.map.length = line.end - line.start;
+        change.map.offset = line.offset;
+        change.map.major = major(line.id.device);
+        change.map.minor = minor(line.id.device);
+        change.map.inode = line.id.inode;
+        change.text = line.path[0] ? line.path : "//anon";
+        visit(context, &change);
+    }
+    return 0;
+}
+
+int procfs_boot_id(char ret[BOOT_ID_BYTES], struct error *err) {
+    static const char path[] = "/proc/sys/kernel/random/boot_id";
+    AUTO(buffer_free) struct buffer id = {};
+    int r = file_read(AT_FDCWD, path, KIB, &id);
+    if (r < 0)
+        return error_errno(err, r, "cannot read %s", path);
+    snprintf(ret, BOOT_ID_BYTES, "%.36s", buffer_text(&id));
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/error.h"
 #include "timeline/timeline.h"
 
 struct proc_stat {
@@ -42,3 +43,7 @@ int procfs_threads(int32_t pid, struct proc_ids *ids);
  * main thread that has exited shows none. */
 int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
                     void (*visit)(void *context, const struct change *change), void *context);
+
+#define BOOT_ID_BYTES 40
+
+int procfs_boot_id(char ret[BOOT_ID_BYTES], struct error *err);
