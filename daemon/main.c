@@ -8,11 +8,12 @@
 #include "base/text.h"
 #include "control/methods.h"
 #include "inspect/inspector.h"
+#include "protocol/address.h"
+#include <fcntl.h>
 
 #define EXIT_USAGE 2
 #define KEEP_GOING (-1)
 
-#define DEFAULT_SOCKET "/run/perfd/perfd.sock"
 #define DEFAULT_STATE_DIR "/var/lib/perfd"
 #define DEFAULT_CONFIG "/etc/perfd/perfd.conf"
 
@@ -22,7 +23,7 @@ static const char usage[] =
     "Records what processes do with the CPU, for perfctl to ask about.\n"
     "It stays in the foreground, reloads on SIGHUP and stops on SIGTERM.\n"
     "\n"
-    "  --socket PATH     where to listen (" DEFAULT_SOCKET ")\n"
+    "  --socket PATH     where to listen (" DEFAULT_SOCKET_PATH ")\n"
     "  --state-dir DIR   where to keep recordings (" DEFAULT_STATE_DIR ")\n"
     "  --config FILE     limits, standing sessions and triggers (" DEFAULT_CONFIG ")\n"
     "  --check-config    only say whether that file is right\n"
@@ -88,6 +89,11 @@ static int read_arguments(int argc, char **argv, struct daemon *daemon) {
 }
 
 static void set_up_process(void) {
+    /* Otherwise one of our files would take the log's place, and libuv aborts on closing one. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+
     /* Our memory holds copies of other processes' stacks, which must never reach the disk. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){});
     struct rlimit files;
@@ -97,6 +103,7 @@ static void set_up_process(void) {
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL); /* if it came ignored, no inspector could be waited for */
 }
 
 static void reload(uv_work_t *work) {
@@ -138,6 +145,7 @@ static void on_signal(uv_signal_t *handle, int number) {
     server_close(daemon->methods.server);
     for (size_t i = 0; i < ARRAY_LEN(daemon->signals); i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+    signal(SIGHUP, SIG_IGN); /* libuv has made it fatal again, and the sessions are yet to end */
 }
 
 static int serve(struct daemon *daemon, const struct config *config, struct error *err) {
@@ -157,7 +165,7 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
 
     uint64_t watchdog_usec;
     uv_timer_init(methods->loop, &daemon->watchdog);
-    if (sd_watchdog_enabled(true, &watchdog_usec) > 0)
+    if (sd_watchdog_enabled(false, &watchdog_usec) > 0)
         uv_timer_start(&daemon->watchdog, on_watchdog, 0, MAX(watchdog_usec / 3000, 1));
     sd_notify(false, "READY=1");
     uv_run(methods->loop, UV_RUN_DEFAULT);
@@ -168,7 +176,7 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
-    struct daemon daemon = {DEFAULT_SOCKET, {.state_dir = DEFAULT_STATE_DIR}};
+    struct daemon daemon = {DEFAULT_SOCKET_PATH, {.state_dir = DEFAULT_STATE_DIR}};
     int status = read_arguments(argc, argv, &daemon);
     if (status != KEEP_GOING)
         return status;

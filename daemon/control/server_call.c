@@ -121,6 +121,8 @@ static int check_member(const char *key, json_object *value, struct error *err) 
             return error_parameter(err, key, "\"%s\" must be %s", key, members[i].expected);
         return 0;
     }
+    if (strchr(key, '.') && json_object_is_type(value, json_type_object))
+        return 0; /* a vendor's extension, under its reversed domain */
     return error_set(err, ERROR_INVALID,
                      "a call has no member \"%.100s\"; it has method, parameters, more and oneway",
                      key);

@@ -76,6 +76,15 @@ def test_the_daemon_tells_its_service_manager_when_it_is_ready(directory):
                 pass
 
 
+def test_the_daemon_works_without_standard_streams_and_with_sigchld_ignored(directory, puppet):
+    careless = "sh", "-c", 'exec env --ignore-signal=CHLD "$@" <&- >&- 2>&-', "sh"
+    with Daemon(directory, wrapper=careless) as daemon:
+        session = daemon.attach(puppet)
+        puppet.ask("first", 100)
+        assert "spin_first" in daemon.samples_by(session, "sym")
+        assert (daemon.state_dir / "lock").read_text() == ""
+
+
 def demo(directory, *arguments):
     environment = {"PERFD_BUILD_DIR": str(BUILD), "PERFD_DEMO_SECONDS": "2", "TMPDIR": directory}
     result = run(ROOT / "dev", "demo", *arguments, env={**os.environ, **environment}, timeout=900)

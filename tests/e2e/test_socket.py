@@ -55,6 +55,12 @@ def test_a_wrong_call_gets_a_named_error(daemon, method, parameters, error):
     assert raised.value.name == error
 
 
+def test_a_call_may_carry_a_vendors_extension(daemon):
+    with daemon.connect() as connection:
+        connection.sendall(b'{"method": "io.perfd.List", "org.example": {"trace": 1}}\n')
+        assert json.loads(connection.makefile().readline()) == {"parameters": {"sessions": []}}
+
+
 def test_a_session_name_cannot_be_a_path(daemon, puppet):
     with pytest.raises(VarlinkError):
         daemon.call("Start", pids=[puppet.pid], name="../escape")
