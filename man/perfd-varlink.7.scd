@@ -44,6 +44,8 @@ A call has these members:
 *oneway*
 	If true, no reply is sent.
 
+An object under a name with a dot is a vendor's extension, and is ignored.
+
 Calls on one connection are answered one at a time, in order, and may be sent
 without waiting. A client that has closed only its sending side still gets its
 replies. Closing the whole connection cancels its queries, except oneway ones.

@@ -1,6 +1,6 @@
 #include "ask.h"
 #include "base/suggest.h"
-#include "show/triggers.h"
+#include "commands/trigger_show.h"
 
 static const struct option_row add_rows[] = {
     {"when", 0, OPTION_TEXT, "CONDITION", "when", "what to wait for, in quotes"},

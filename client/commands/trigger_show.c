@@ -1,4 +1,4 @@
-#include "show/triggers.h"
+#include "commands/trigger_show.h"
 
 #include "base/clock.h"
 #include "base/human.h"
