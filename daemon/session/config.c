@@ -53,12 +53,8 @@ static const struct key daemon_keys[] = {
     {},
 };
 
+/* And one for each kind of rule. */
 static const struct key session_keys[] = {
-    {"unit", WORDS, "units"},
-    {"cgroup", WORDS, "cgroups"},
-    {"comm", WORDS, "comms"},
-    {"uid", USERS, "uids"},
-    {"all", SWITCH, "all"},
     {"frequency", NUMBER, "frequency_hz"},
     {"event", EVENTS, "events"},
     {"count", EVENTS, "count"},
@@ -217,16 +213,30 @@ static int set_limit(void *member, const struct key *key, const char *text, stru
     return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
 }
 
-static int find_key(const struct key *keys, char *name, const struct key **ret, struct error *err) {
+/* The key without a name follows the last. */
+static struct key key_at(const struct key *keys, size_t index) {
+    size_t rules = 0;
+    while (keys == session_keys && rule_names_at(rules))
+        rules++;
+    if (index >= rules)
+        return keys[index - rules];
+    const struct rule_names *rule = rule_names_at(index);
+    enum value_type list = rule->type == json_type_int ? USERS : WORDS;
+    return (struct key){rule->setting, rule->type == json_type_boolean ? SWITCH : list,
+                        rule->parameter};
+}
+
+static int find_key(const struct key *keys, char *name, struct key *ret, struct error *err) {
     struct suggestion suggestion = {.typed = name};
     for (char *at = name; (at = strpbrk(at, "_ "));)
         *at = '-';
-    for (; keys->name; keys++) {
-        if (strcasecmp(name, keys->name) == 0) {
-            *ret = keys;
+    struct key key;
+    for (size_t i = 0; (key = key_at(keys, i)).name; i++) {
+        if (strcasecmp(name, key.name) == 0) {
+            *ret = key;
             return 0;
         }
-        suggestion_offer(&suggestion, keys->name);
+        suggestion_offer(&suggestion, key.name);
     }
     error_set(err, ERROR_INVALID, "this section has no setting \"%.80s\"", name);
     suggestion_append(&suggestion, "", err);
@@ -241,10 +251,13 @@ static int check_session(json_object *parameters, bool finished, struct error *e
         json_set_bool(copy, "all", true);
     AUTO(settings_free) struct settings settings = {};
     int r = settings_parse(copy, &settings, err);
-    if (r < 0 && finished)
-        return error_set(err, ERROR_INVALID,
-                         "say what the session records, with unit, cgroup, comm, uid or all");
-    return r;
+    if (r >= 0 || !finished)
+        return r;
+    AUTO(buffer_free) struct buffer list = {};
+    for (size_t i = 0; rule_names_at(i); i++)
+        buffer_printf(&list, "%s%s", i ? ", " : "", rule_names_at(i)->setting);
+    return error_set(err, ERROR_INVALID, "say what the session records, with any of %s",
+                     buffer_text(&list));
 }
 
 /* Likewise for a Trigger, as far as can be told without its session. */
@@ -310,7 +323,7 @@ static int begin_section(struct parser *parser, char *title) {
 
 static int take_setting(struct parser *parser, char *name, char *text) {
     const struct section_kind *kind = parser->kind;
-    const struct key *key = NULL;
+    struct key key = {};
     if (!parser->section_line)
         return error_set(parser->err, ERROR_INVALID,
                          "put [daemon], [session NAME] or [trigger NAME] above this");
@@ -318,8 +331,8 @@ static int take_setting(struct parser *parser, char *name, char *text) {
     if (r < 0)
         return r;
     if (!kind)
-        return set_limit((char *)&parser->config->limits + key->offset, key, text, parser->err);
-    r = set_parameter(parser->section, key, text, parser->err);
+        return set_limit((char *)&parser->config->limits + key.offset, &key, text, parser->err);
+    r = set_parameter(parser->section, &key, text, parser->err);
     return r < 0 ? r : kind->check(parser->section, false, parser->err);
 }
 

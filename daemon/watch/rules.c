@@ -10,8 +10,8 @@
 #define KERNEL_COMM_LENGTH 15
 
 struct rule_kind {
-    const char *parameter, *noun;
-    json_type type; /* of an item; a boolean stands alone, not in a list */
+    struct rule_names names;
+    const char *noun;
     bool uses_cgroups;
     /* Puts the text into its usual spelling, or says what is wrong with it. */
     const char *(*normalise)(struct rule *rule);
@@ -106,12 +106,16 @@ static bool everything_matches(const struct rule *rule, const struct traits *tra
 }
 
 static const struct rule_kind kinds[] = {
-    {"uids", "uid", json_type_int, false, normalise_uid, uid_matches},
-    {"comms", "tasks named", json_type_string, false, NULL, comm_matches},
-    {"cgroups", "cgroup", json_type_string, true, normalise_cgroup, cgroup_matches},
-    {"units", "unit", json_type_string, true, normalise_unit, unit_matches},
-    {"all", "every task", json_type_boolean, false, NULL, everything_matches},
+    {{"uids", "uid", json_type_int}, "uid", false, normalise_uid, uid_matches},
+    {{"comms", "comm", json_type_string}, "tasks named", false, NULL, comm_matches},
+    {{"cgroups", "cgroup", json_type_string}, "cgroup", true, normalise_cgroup, cgroup_matches},
+    {{"units", "unit", json_type_string}, "unit", true, normalise_unit, unit_matches},
+    {{"all", "all", json_type_boolean}, "every task", false, NULL, everything_matches},
 };
+
+const struct rule_names *rule_names_at(size_t index) {
+    return index < ARRAY_LEN(kinds) ? &kinds[index].names : NULL;
+}
 
 static int compare_ids(const void *a, const void *b, void *context) {
     return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
@@ -144,7 +148,7 @@ static int read_ids(json_object *parameters, const char *name, id_list *ids, str
 static int add_rule(struct target *target, const struct rule_kind *kind, const char *text,
                     struct error *err) {
     if (target->rules.len == MAX_RULES)
-        return error_parameter(err, kind->parameter, "a session can have at most %d rules",
+        return error_parameter(err, kind->names.parameter, "a session can have at most %d rules",
                                MAX_RULES);
     struct rule *rule = vec_push(&target->rules, {kind, xstrdup(text)});
     const char *fault = !text[0]                        ? "is empty"
@@ -152,7 +156,7 @@ static int add_rule(struct target *target, const struct rule_kind *kind, const c
                         : kind->normalise               ? kind->normalise(rule)
                                                         : NULL;
     if (fault)
-        return error_parameter(err, kind->parameter, "\"%.100s\" %s", text, fault);
+        return error_parameter(err, kind->names.parameter, "\"%.100s\" %s", text, fault);
     for (const struct rule *other = target->rules.items; other < rule; other++) {
         if (other->kind == kind && streq(other->text, rule->text)) {
             free(target->rules.items[--target->rules.len].text);
@@ -162,6 +166,14 @@ static int add_rule(struct target *target, const struct rule_kind *kind, const c
     return 0;
 }
 
+static int refuse_empty(struct error *err) {
+    AUTO(buffer_free) struct buffer list = {};
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+        buffer_printf(&list, ", %s", kinds[i].names.parameter);
+    return error_parameter(err, "pids", "say what to record, with any of pids, tids%s",
+                           buffer_text(&list));
+}
+
 int target_parse(json_object *parameters, struct target *target, struct error *err) {
     target->childless = !json_get_bool(parameters, "children", true);
     target->from_exec = json_get_bool(parameters, "from_exec", false);
@@ -169,15 +181,14 @@ int target_parse(json_object *parameters, struct target *target, struct error *e
     if (r >= 0)
         r = read_ids(parameters, "tids", &target->tids, err);
     for (const struct rule_kind *kind = kinds; kind < kinds + ARRAY_LEN(kinds); kind++) {
-        json_object *list = json_get(parameters, kind->parameter);
-        if (r >= 0 && json_get_bool(parameters, kind->parameter, false))
-            r = add_rule(target, kind, kind->parameter, err);
+        json_object *list = json_get(parameters, kind->names.parameter);
+        if (r >= 0 && json_get_bool(parameters, kind->names.parameter, false))
+            r = add_rule(target, kind, kind->names.parameter, err);
         for (size_t i = 0; r >= 0 && i < json_length(list); i++)
             r = add_rule(target, kind, json_object_get_string(json_at(list, i)) ?: "", err);
     }
     if (r >= 0 && target->pids.len + target->tids.len + target->rules.len == 0)
-        return error_parameter(
-            err, "pids", "say what to record: pids, tids, uids, comms, cgroups, units or all");
+        return refuse_empty(err);
     return r;
 }
 
@@ -195,13 +206,13 @@ void target_describe(const struct target *target, json_object *object) {
     if (target->from_exec)
         json_set_bool(object, "from_exec", true);
     vec_foreach(rule, &target->rules) {
-        const char *name = rule->kind->parameter;
-        if (rule->kind->type == json_type_boolean)
+        const char *name = rule->kind->names.parameter;
+        if (rule->kind->names.type == json_type_boolean)
             json_set_bool(object, name, true);
         else
             json_set(json_get(object, name) ?: json_set_array(object, name), NULL,
-                     rule->kind->type == json_type_int ? json_object_new_int64(rule->number)
-                                                       : json_text(rule->text));
+                     rule->kind->names.type == json_type_int ? json_object_new_int64(rule->number)
+                                                             : json_text(rule->text));
     }
 }
 
@@ -231,14 +242,14 @@ bool target_uses_cgroups(const struct target *target) {
 
 void rule_append_words(const struct rule *rule, struct buffer *out) {
     buffer_put_text(out, rule->kind->noun);
-    if (rule->kind->type != json_type_boolean)
+    if (rule->kind->names.type != json_type_boolean)
         buffer_printf(out, " %s", rule->text);
 }
 
 const char *rule_session_name(const struct rule *rule, struct buffer *scratch) {
     const char *slash = strrchr(rule->text, '/');
     scratch->len = 0;
-    if (rule->kind->type == json_type_int)
+    if (rule->kind->names.type == json_type_int)
         buffer_printf(scratch, "%s-", rule->kind->noun);
     buffer_put_text(scratch, slash ? slash + 1 : rule->text);
     if (has_suffix(buffer_text(scratch), scratch->len, ".service"))

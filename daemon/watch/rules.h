@@ -13,6 +13,15 @@ struct traits {
     const char *comm, *process_comm, *cgroup;
 };
 
+/* What a kind of rule is called in Start and in perfd.conf. */
+struct rule_names {
+    const char *parameter, *setting;
+    json_type type; /* of an item; a boolean stands alone, not in a list, and a number is a user */
+};
+
+/* NULL after the last kind. */
+const struct rule_names *rule_names_at(size_t index);
+
 struct rule {
     const struct rule_kind *kind;
     char *text; /* its value, in the usual spelling */
