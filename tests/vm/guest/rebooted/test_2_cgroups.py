@@ -1,5 +1,6 @@
-"""Cgroups as a target and as a sort key."""
+"""Cgroups as a target, as a sort key and as the source of a trigger's pressure."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,22 @@ def test_samples_carry_the_cgroup_that_their_task_was_in(service, puppet):
         ("/shop", "spin_first"),
         ("/shop/made later", "spin_second"),
     }
+
+
+def test_a_trigger_reads_the_pressure_of_its_own_sessions_cgroup(service, launch):
+    def snapshots():
+        return service.call("KeptSnapshots")["snapshots"]
+
+    for group in "shop", "shopping":
+        session = attach(service, "--cgroup", f"/{group}", "--stacks", "none", "-F", 1)
+        service.perfctl("trigger", session, "--when", "psi.cpu > 20%", "--name", group)
+    for rival in launch("puppet"), launch("puppet"):
+        move(rival, "shop/cart")
+        os.sched_setaffinity(rival.pid, {0})
+        rival.send("first", 10**6)
+
+    (firing,) = wait_until(snapshots, "one fires")
+    assert firing["trigger"] == "shop" and "pressure of the cgroup" in firing["cause"]
+    service.call("Stop", session=firing["session"])
+    wait_until(lambda: snapshots()[0]["state"] == "kept", "its snapshot is kept")
+    assert [trigger["firings"] for trigger in service.call("Triggers")["triggers"]] == [1, 0]
