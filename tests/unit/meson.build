@@ -18,6 +18,7 @@ unit_tests = [
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],
   ['quality', common_dep, ['asking.c', 'synthetic.c']],
   ['query', common_dep, ['asking.c', 'synthetic.c']],
+  ['order', common_dep, ['asking.c', 'synthetic.c']],
   ['perf_data', common_dep, ['perf_file.c']],
   ['record', common_dep, []],
   ['segment', common_dep, []],

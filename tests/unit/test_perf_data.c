@@ -91,6 +91,37 @@ static void every_form_gives_each_sample_the_name_and_mapping_of_its_time(void *
     }
 }
 
+/* Within a round, perf writes the CPUs' records in any order. */
+static void the_order_of_records_in_a_round_changes_nothing(void **state) {
+    static const char *const names[] = {"/missing/a", "/missing/b", "/missing/c"};
+    for (uint64_t seed = 0; seed < 4 * FORM_COUNT; seed++) {
+        /* Every tenth instant has a new name and mapping, and the others a sample. */
+        uint64_t instants[300], random = seed;
+        for (size_t i = 0; i < ARRAY_LEN(instants); i++) {
+            size_t other = i - test_random(&random) % (i % 100 + 1);
+            instants[i] = i;
+            instants[i] = TAKE(instants[other], i);
+        }
+        AUTO(perf_file_free) struct perf_file file = {};
+        for (size_t i = 0; i < ARRAY_LEN(instants); i++) {
+            uint64_t time_ns = (1 + instants[i]) * USEC;
+            if (instants[i] % 10) {
+                perf_file_sample(&file, time_ns, PID, CODE);
+            } else {
+                perf_file_comm(&file, time_ns, PID, names[instants[i] / 10 % 3]);
+                perf_file_map(&file, time_ns, PID, CODE, names[instants[i] / 10 % 3]);
+            }
+            if (i % 100 == 99)
+                perf_file_round(&file);
+        }
+        AUTO(profile_freep)
+        struct profile *profile =
+            read_form(&file, seed % FORM_COUNT, QUERY_EVERYTHING, 1 + seed % 3);
+        for (size_t i = 0; i < ARRAY_LEN(names); i++)
+            assert_int_equal(samples_of(profile, names[i], names[i]), 90);
+    }
+}
+
 static void a_pipe_takes_every_form(void **state) {
     AUTO(perf_file_free) struct perf_file file = {};
     fill(&file, 10);
@@ -301,6 +332,7 @@ static void a_cancelled_query_ends_in_every_form(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_form_gives_each_sample_the_name_and_mapping_of_its_time),
+        cmocka_unit_test(the_order_of_records_in_a_round_changes_nothing),
         cmocka_unit_test(a_pipe_takes_every_form),
         cmocka_unit_test(a_stream_that_was_surveyed_for_its_span_is_still_counted),
         cmocka_unit_test(a_file_cut_at_any_length_gives_its_whole_samples_or_an_error),

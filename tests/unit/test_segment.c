@@ -3,6 +3,7 @@
 
 #include "store/catalog.h"
 #include "store/columns.h"
+#include "store/counts.h"
 #include "store/layout.h"
 #include "unit.h"
 
@@ -135,6 +136,23 @@ static void columns_hold_any_values_and_refuse_any_cut(void **state) {
         assert_memory_equal(&decoded[i], &samples[i], offsetof(struct stored_sample, stack) + 4);
 }
 
+static void counts_hold_any_values_and_refuse_any_cut(void **state) {
+    struct stored_count counts[100];
+    uint64_t seed = 4;
+    for (size_t i = 0; i < ARRAY_LEN(counts); i++) {
+        uint64_t a = test_random(&seed) >> i % 64, b = test_random(&seed) >> i % 61;
+        counts[i] = (struct stored_count){(uint32_t)a, (uint32_t)b, a ^ b, a, b};
+    }
+    AUTO(buffer_free) struct buffer payload = {};
+    AUTO(vec_free) struct stored_counts decoded = {};
+    counts_encode(counts, ARRAY_LEN(counts), &payload);
+    for (size_t size = 0; size < payload.len; size++)
+        assert_int_equal(counts_decode(cursor_over(payload.data, size), &decoded), -EBADMSG);
+    assert_int_equal(counts_decode(cursor_over(payload.data, payload.len), &decoded), 0);
+    assert_int_equal(decoded.all.len, ARRAY_LEN(counts));
+    assert_memory_equal(decoded.all.items, counts, sizeof(counts));
+}
+
 /* Small random bytes under a good checksum look enough like records to reach every reader. */
 static void a_catalog_of_nonsense_still_keeps_its_promises(void **state) {
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
@@ -168,6 +186,7 @@ int main(void) {
         cmocka_unit_test(a_flipped_bit_costs_its_own_block_and_is_reported),
         cmocka_unit_test(a_later_format_is_refused_unless_it_is_compatible),
         cmocka_unit_test(columns_hold_any_values_and_refuse_any_cut),
+        cmocka_unit_test(counts_hold_any_values_and_refuse_any_cut),
         cmocka_unit_test(a_catalog_of_nonsense_still_keeps_its_promises),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

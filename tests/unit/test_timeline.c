@@ -133,6 +133,25 @@ static void assert_world(const struct timeline *timeline, const struct world *wo
     }
 }
 
+static bool view_holds(const struct timeline *timeline, const struct task_view *view, int32_t pid,
+                       int32_t tid, int64_t time_ns) {
+    return view->thread == timeline_thread(timeline, tid, time_ns) &&
+           view->process == timeline_process(timeline, pid, time_ns);
+}
+
+/* A view lasts for just as long as it is true. */
+static void assert_view(const struct timeline *timeline, int32_t pid, int32_t tid,
+                        int64_t time_ns) {
+    struct task_view view = timeline_view(timeline, pid, tid, time_ns);
+    assert_true(view.since_ns <= time_ns && time_ns < view.until_ns);
+    assert_true(view_holds(timeline, &view, pid, tid, view.since_ns));
+    assert_true(view_holds(timeline, &view, pid, tid, view.until_ns - 1));
+    assert_true(view.since_ns == INT64_MIN ||
+                !view_holds(timeline, &view, pid, tid, view.since_ns - 1));
+    assert_true(view.until_ns == INT64_MAX ||
+                !view_holds(timeline, &view, pid, tid, view.until_ns));
+}
+
 static void a_history_gives_each_instant_its_own_state(void **state) {
     AUTO(timeline_free) struct timeline timeline = {.keeps_history = true};
     AUTO_FREE struct world *worlds = xnew(struct world, STEPS);
@@ -145,6 +164,8 @@ static void a_history_gives_each_instant_its_own_state(void **state) {
     for (int64_t step = 0; step < STEPS; step++) {
         assert_world(&timeline, &worlds[step], step * 10);
         assert_world(&timeline, &worlds[step], step * 10 + 9);
+        for (int32_t id = 0; id < IDS; id++)
+            assert_view(&timeline, id, (int32_t)(step % IDS), step * 10 + step % 2);
     }
 }
 
