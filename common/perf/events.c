@@ -197,13 +197,20 @@ static int parse_modifiers(struct parser *parser, const char *text, size_t lengt
     return 0;
 }
 
+static void spell_mode(char text[EVENT_NAME_BYTES], char mode) {
+    size_t length = strlen(text);
+    if (length)
+        snprintf(text + length, EVENT_NAME_BYTES - length, "%s%c",
+                 text[length - 1] == '/' ? "" : ":", mode);
+}
+
 static void apply_modes(struct event *event, unsigned modes) {
     event->exclude_user = modes == IN_KERNEL;
     event->exclude_kernel = modes == IN_USER;
-    size_t length = strlen(event->name);
-    if (event->exclude_user || event->exclude_kernel)
-        snprintf(event->name + length, sizeof(event->name) - length, "%s%c",
-                 event->name[length - 1] == '/' ? "" : ":", modes == IN_USER ? 'u' : 'k');
+    if (event->exclude_user || event->exclude_kernel) {
+        spell_mode(event->name, modes == IN_USER ? 'u' : 'k');
+        spell_mode(event->terms, modes == IN_USER ? 'u' : 'k');
+    }
 }
 
 /* Adds what `text` names, cutting it up, and points to its modifiers if it has any. */
@@ -239,6 +246,11 @@ static size_t event_length(const char *text) {
     return length;
 }
 
+static int refuse_length(struct parser *parser, const char *text) {
+    return error_set(parser->err, ERROR_LIMIT, "the event \"%.40s...\" is longer than %d bytes",
+                     text, EVENT_MAX_TYPED_BYTES);
+}
+
 static int parse_event(struct parser *parser, unsigned group, unsigned modes) {
     size_t length = event_length(parser->at), first = parser->events->all.len;
     if (!length)
@@ -246,8 +258,7 @@ static int parse_event(struct parser *parser, unsigned group, unsigned modes) {
                          *parser->at == '{' ? "a group of events cannot hold another group"
                                             : "the name of an event is missing from the list");
     if (length > EVENT_MAX_TYPED_BYTES)
-        return error_set(parser->err, ERROR_LIMIT, "the event \"%.40s...\" is longer than %d bytes",
-                         parser->at, EVENT_MAX_TYPED_BYTES);
+        return refuse_length(parser, parser->at);
     AUTO_FREE char *text = xasprintf("%.*s", (int)length, parser->at);
     parser->at += length;
     if (strchr(text, ' '))
@@ -258,8 +269,11 @@ static int parse_event(struct parser *parser, unsigned group, unsigned modes) {
     if (r >= 0 && modifiers)
         r = parse_modifiers(parser, modifiers, strlen(modifiers), &modes);
     for (size_t i = first; i < parser->events->all.len && r >= 0; i++) {
-        parser->events->all.items[i].group = group;
-        apply_modes(&parser->events->all.items[i], modes);
+        struct event *event = &parser->events->all.items[i];
+        event->group = group;
+        apply_modes(event, modes);
+        if (strlen(event_spelling(event)) > EVENT_MAX_TYPED_BYTES)
+            r = refuse_length(parser, event_spelling(event));
     }
     return r;
 }

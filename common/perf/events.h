@@ -8,7 +8,7 @@
 
 #define EVENT_NAME_BYTES 256
 #define EVENT_MAX_VARIANTS 4
-#define EVENT_MAX_TYPED_BYTES 200 /* of one event in a list, which leaves room to respell it */
+#define EVENT_MAX_TYPED_BYTES 200 /* of one event in a list, as typed and as spelled */
 #define EVENTS_MAX 1024
 
 enum event_class {
@@ -25,9 +25,10 @@ struct event_variant {
 
 /* A plain value, whose unused bytes are zero. */
 struct event {
-    char name[EVENT_NAME_BYTES]; /* in its usual spelling, with its modifiers */
-    char unit[32];               /* "ns", "events", or what sysfs says, such as "Joules" */
-    double scale;                /* of a count, to get that unit */
+    char name[EVENT_NAME_BYTES];  /* in its usual spelling, with its modifiers */
+    char terms[EVENT_NAME_BYTES]; /* likewise, if a "name=" term has taken the name; else empty */
+    char unit[32];                /* "ns", "events", or what sysfs says, such as "Joules" */
+    double scale;                 /* of a count, to get that unit */
     enum event_class class;
     unsigned group; /* events that were in the same braces have the same, counted from 1; else 0 */
     bool is_clock;  /* cpu-clock or task-clock */
@@ -45,6 +46,11 @@ struct events {
  * A glob of tracepoints, or a family of PMUs, yields an event for each member.
  * `root` stands before "/sys": it is "" but in tests. The error blames no parameter. */
 int events_parse(const char *root, const char *text, struct events *events, struct error *err);
+
+/* What events_parse() reads as this event again. */
+static inline const char *event_spelling(const struct event *event) {
+    return event->terms[0] ? event->terms : event->name;
+}
 
 /* Sets the members of `attr` that say which event it is. False if `cpu` does not count it. */
 bool event_configure(const struct event *event, uint32_t cpu, struct perf_event_attr *attr);

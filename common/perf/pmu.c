@@ -288,7 +288,7 @@ static void spell(const struct pmu *pmu, const struct terms *terms, const struct
         buffer_put_text(out, term == terms->all ? "" : ",");
         (term == whole ? buffer_put_text : put_lower)(out, term->name);
         buffer_put_text(out, term->value ? "=" : "");
-        put_lower(out, term->value ? term->value : "");
+        (strcasecmp(term->name, "name") == 0 ? buffer_put_text : put_lower)(out, term->value ?: "");
     }
     buffer_put_text(out, "/");
 }
@@ -337,6 +337,8 @@ int pmu_event(const struct pmus *pmus, const struct pmu *pmu, const char *terms,
     AUTO(buffer_free) struct buffer name = {};
     spell(pmu, &typed, whole, &name);
     strncpy(event.name, label ? label : buffer_text(&name), sizeof(event.name) - 1);
+    if (label)
+        strncpy(event.terms, buffer_text(&name), sizeof(event.terms) - 1);
     *ret = event;
     return 0;
 }

@@ -117,7 +117,7 @@ static void spell_names(struct event_names *names, const struct events *events) 
         bool opens = event->group && (i == 0 || event[-1].group != event->group);
         bool closes = event->group && (i + 1 == events->all.len || event[1].group != event->group);
         vec_push(&names->all,
-                 xasprintf("%s%s%s", opens ? "{" : "", event->name, closes ? "}" : ""));
+                 xasprintf("%s%s%s", opens ? "{" : "", event_spelling(event), closes ? "}" : ""));
     }
 }
 

@@ -158,6 +158,20 @@ static void check_refusal(const char *root, const char *text, const char *cause)
         fail_msg("%.80s: \"%s\" does not say \"%s\"", text, err.message, cause);
 }
 
+/* A session is resumed from these spellings. */
+static void an_events_spelling_stands_for_the_same_event(void **state) {
+    static const char *const texts[] = {"CS:u", "cpu/event=0x3C,name=Bus/k",
+                                        "cpu/event=1,name=cycles/"};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
+        struct event event = parse_one(*state, texts[i]);
+        struct event again = parse_one(*state, event_spelling(&event));
+        assert_true(event_same(&event, &again));
+        assert_string_equal(event.name, again.name);
+    }
+    AUTO_FREE char *grows = xasprintf("imc/config=%0*d/", EVENT_MAX_TYPED_BYTES - 12, 4);
+    check_refusal(*state, grows, "uncore_imc_2");
+}
+
 static void mistakes_are_named_and_add_nothing(void **state) {
     static const char *const cases[][2] = {
         {"cs,cylces", "mean 'cycles'"},
@@ -358,6 +372,7 @@ static void the_probe_tells_what_the_kernel_lacks(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON(server, every_form_of_name_gives_the_kernels_numbers),
+        ON(server, an_events_spelling_stands_for_the_same_event),
         ON(server, mistakes_are_named_and_add_nothing),
         ON(server, limits_are_stated),
         ON(server, any_text_is_refused_or_gives_names_that_mean_the_same),
