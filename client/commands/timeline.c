@@ -108,7 +108,7 @@ static void print_peaks(struct screen *out, const json_object *reply) {
         grid_add_int(&grid, (int64_t)i + 1);
         grid_add(&grid, STYLE_PLAIN,
                  short_instant(reply, json_get_int(peak, "since_usec", 0)).text);
-        grid_add(&grid, STYLE_PLAIN, human_duration(length_usec(peak) * NS_PER_USEC).text);
+        grid_add(&grid, STYLE_PLAIN, human_duration(usec_to_ns(length_usec(peak))).text);
         grid_add(&grid, STYLE_HOT, rate_of(reply, peak, "average").text);
         grid_add(&grid, STYLE_PLAIN, rate_of(reply, peak, "usual").text);
         add_leader(&grid, peak);

@@ -153,8 +153,7 @@ static void add_window(struct grid *grid, const json_object *row) {
     AUTO_FREE char *start = xasprintf("%s.%03d", space ? space + 1 : instant.text,
                                       (int)(since_usec % USEC_PER_SEC / 1000));
     grid_add(grid, STYLE_PLAIN, start);
-    grid_add(grid, STYLE_PLAIN,
-             human_duration(MIN(length_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC).text);
+    grid_add(grid, STYLE_PLAIN, human_duration(usec_to_ns(length_usec)).text);
 }
 
 static void add_key(struct grid *grid, const json_object *row, const char *key) {

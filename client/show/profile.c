@@ -29,7 +29,7 @@ void profile_print_heading(struct screen *screen, const json_object *reply, cons
         return;
     int64_t since_usec = json_get_int(window, "since_usec", 0);
     int64_t until_usec = json_get_int(window, "until_usec", 0);
-    int64_t length_ns = MIN(until_usec - since_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC;
+    int64_t length_ns = usec_to_ns(until_usec - since_usec);
     struct human length = human_duration(length_ns);
     struct human recorded = human_duration(json_get_int(reply, "recorded_ns", length_ns));
     bool is_whole = streq(length.text, recorded.text);

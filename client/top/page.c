@@ -42,7 +42,7 @@ static void print_window(struct screen *screen, const struct top *top) {
                         : !top->extent.is_live               ? "not live"
                         : top->end_usec                      ? "paused"
                                                              : "live";
-    int64_t length_ns = MIN(until_usec - since_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC;
+    int64_t length_ns = usec_to_ns(until_usec - since_usec);
     AUTO(buffer_free) struct buffer line = {};
     text_append_printable(&line, basename(top->source_name));
     struct human span = human_span(since_usec, until_usec);

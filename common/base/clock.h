@@ -10,6 +10,11 @@
 #define NS_PER_SEC INT64_C(1000000000)
 #define USEC_PER_SEC INT64_C(1000000)
 
+/* A length of over 292 years, which a window may have, stops there. */
+static inline int64_t usec_to_ns(int64_t length_usec) {
+    return CLAMP(length_usec, -INT64_MAX / NS_PER_USEC, INT64_MAX / NS_PER_USEC) * NS_PER_USEC;
+}
+
 static inline int64_t clock_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);

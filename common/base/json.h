@@ -11,12 +11,17 @@ DEFINE_AUTO(json_object *, json_object_put)
 
 json_object *json_text(const char *text);
 
+/* The interface's integers are signed, so a count stops at INT64_MAX. */
+static inline json_object *json_count(uint64_t count) {
+    return json_object_new_int64((int64_t)MIN(count, INT64_MAX));
+}
+
 /* Takes over `value`, and returns it. With a NULL `key`, `parent` is an array to append to. */
 json_object *json_set(json_object *parent, const char *key, json_object *value);
 
 #define json_set_text(parent, key, text) json_set(parent, key, json_text(text))
 #define json_set_int(parent, key, n) json_set(parent, key, json_object_new_int64((int64_t)(n)))
-#define json_set_uint(parent, key, n) json_set(parent, key, json_object_new_uint64(n))
+#define json_set_uint(parent, key, n) json_set(parent, key, json_count(n))
 #define json_set_double(parent, key, x) json_set(parent, key, json_object_new_double(x))
 #define json_set_bool(parent, key, flag) json_set(parent, key, json_object_new_boolean(flag))
 #define json_set_object(parent, key) json_set(parent, key, json_object_new_object())

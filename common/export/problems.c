@@ -103,23 +103,23 @@ static void find_unnamed_files(struct problems *problems, const json_object *fil
 }
 
 static void find_gaps(struct problems *problems, const json_object *gaps) {
-    int64_t unlisted_ns = 0;
+    int64_t unlisted_usec = 0;
     for (size_t i = 0; i < json_length(gaps); i++) {
         const json_object *gap = json_at(gaps, i);
         int64_t since_usec = json_get_int(gap, "since_usec", 0);
         int64_t until_usec = json_get_int(gap, "until_usec", 0);
-        int64_t length_ns = (until_usec - since_usec) * NS_PER_USEC;
+        int64_t length_ns = usec_to_ns(until_usec - since_usec);
         if (i < MAX_LISTED)
             note(problems, "A gap of %s%s%s, %s: %s", human_duration(length_ns).text,
                  json_get(gap, "host") ? " on " : "", json_get_text(gap, "host", ""),
                  human_span(since_usec, until_usec).text, json_get_text(gap, "cause", ""));
         else
-            unlisted_ns += length_ns;
+            unlisted_usec = MIN(unlisted_usec + length_ns / NS_PER_USEC, INT64_MAX / 2);
     }
     if (json_length(gaps) > MAX_LISTED)
         note(problems, "%s, of %s in all; --json lists them.",
              human_counted((int64_t)json_length(gaps) - MAX_LISTED, "more gap").text,
-             human_duration(unlisted_ns).text);
+             human_duration(usec_to_ns(unlisted_usec)).text);
 }
 
 struct problems problems_find(const json_object *quality) {

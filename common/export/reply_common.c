@@ -118,8 +118,7 @@ void reply_add_common(json_object *reply, const struct profile *profile) {
         set_span(json_set_object(reply, "window"), facts->since_usec, facts->until_usec);
     if (facts->no_wall_clock)
         json_set_bool(window, "wall_clock", false);
-    json_set_int(reply, "recorded_ns",
-                 MIN(facts->recorded_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC);
+    json_set_int(reply, "recorded_ns", usec_to_ns(facts->recorded_usec));
     json_object *events = json_set_array(reply, "events");
     vec_foreach(event, &facts->events) {
         if (!event->selected)

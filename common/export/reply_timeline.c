@@ -1,6 +1,4 @@
 /* The body of a timeline: its columns, and its peaks with the functions that explain them. */
-#include <math.h>
-
 #include "base/clock.h"
 #include "export/replies.h"
 
@@ -21,8 +19,7 @@ static json_object *add_span(json_object *list, const struct activity *activity,
         highest = MAX(highest, per_second(activity, activity->steps.items[i]));
     json_set_int(entry, "since_usec", activity_time(activity, start));
     json_set_int(entry, "until_usec", activity_time(activity, end));
-    json_set_int(entry, "recorded_ns",
-                 MIN(sum.recorded_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC);
+    json_set_int(entry, "recorded_ns", usec_to_ns(sum.recorded_usec));
     json_set_uint(entry, "samples", sum.samples);
     json_set_uint(entry, "total", sum.total);
     json_set_double(entry, "average", average);
@@ -55,8 +52,7 @@ static void add_peak(json_object *list, const struct activity *activity,
     double usual =
         (double)(all.total - inside.total) / (double)(all.recorded_usec - inside.recorded_usec);
     json_set_double(entry, "usual", usual * USEC_PER_SEC);
-    json_set_int(entry, "rise",
-                 llround((double)inside.total - usual * (double)inside.recorded_usec));
+    json_set_int(entry, "rise", activity_rise(inside.total, usual * (double)inside.recorded_usec));
     json_set_double(entry, "score", peak->score);
     add_functions(entry, activity, peak);
 }
@@ -67,9 +63,8 @@ void reply_add_timeline(json_object *reply, const struct activity *activity) {
         json_set_text(reply, "event", facts->events.items[activity->event].name);
         json_set_text(reply, "unit", facts->events.items[activity->event].unit);
     }
-    json_set_int(reply, "interval_ns",
-                 MIN(activity->column_usec, INT64_MAX / NS_PER_USEC) * NS_PER_USEC);
-    json_set_int(reply, "step_ns", activity->step_usec * NS_PER_USEC);
+    json_set_int(reply, "interval_ns", usec_to_ns(activity->column_usec));
+    json_set_int(reply, "step_ns", usec_to_ns(activity->step_usec));
     json_object *columns = json_set_array(reply, "columns");
     size_t stride = (size_t)(activity->column_usec / activity->step_usec);
     for (size_t i = 0; i < activity->steps.len; i += stride)

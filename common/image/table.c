@@ -81,7 +81,8 @@ static bool functions_are_sound(const struct table_parts *parts) {
     for (size_t i = 0; i < parts->function_count; i++) {
         const struct range *function = &parts->functions[i];
         if (function->address < done || range_end(function) < function->address ||
-            function->name >= parts->string_bytes || function->tag >= parts->string_bytes)
+            function->lead_bytes > function->address || function->name >= parts->string_bytes ||
+            function->tag >= parts->string_bytes)
             return false;
         done = range_end(function);
     }

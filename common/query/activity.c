@@ -243,6 +243,10 @@ int activity_build(struct activity *activity, struct source *source, const struc
     return (source->tree ? read_twice : read_once)(activity, source, options, err);
 }
 
+int64_t activity_rise(uint64_t total, double expected) {
+    return llround(CLAMP((double)total - expected, -0x1p62, 0x1p62));
+}
+
 static int compare_risers(const void *a, const void *b, void *context) {
     const struct riser *left = a, *right = b;
     return COMPARE(right->rise, left->rise)
@@ -272,7 +276,7 @@ struct risers activity_risers(const struct activity *activity, const struct peak
         scale = (double)inside / (double)(all - inside);
     }
     vec_foreach(riser, &risers.all)
-        riser->rise = llround((double)riser->self - (double)riser->beside * scale);
+        riser->rise = activity_rise(riser->self, (double)riser->beside * scale);
     vec_sort(&risers.all, compare_risers, (void *)profile);
     return risers;
 }

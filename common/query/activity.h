@@ -47,3 +47,6 @@ struct risers {
 
 /* The functions that ran in one of the peaks, or with NULL in the window; the most risen first. */
 struct risers activity_risers(const struct activity *activity, const struct peak_span *peak);
+
+/* How much `total` is above what was expected, rounded. */
+int64_t activity_rise(uint64_t total, double expected);

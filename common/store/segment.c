@@ -80,8 +80,9 @@ void segment_add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, enum bloc
 
     buffer_put_varint(&writer->index, kind);
     buffer_put_varint(&writer->index, size_bytes);
-    buffer_put_zigzag(&writer->index, first_usec - writer->previous_usec);
-    buffer_put_varint(&writer->index, (uint64_t)(last_usec - first_usec));
+    buffer_put_zigzag(&writer->index,
+                      (int64_t)((uint64_t)first_usec - (uint64_t)writer->previous_usec));
+    buffer_put_varint(&writer->index, (uint64_t)last_usec - (uint64_t)first_usec);
     writer->previous_usec = first_usec;
 }
 

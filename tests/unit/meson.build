@@ -13,6 +13,7 @@ unit_tests = [
   ['demangle', common_dep, []],
   ['diff', common_dep, []],
   ['events', common_dep, []],
+  ['forged', common_dep, ['asking.c', 'synthetic.c']],
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],

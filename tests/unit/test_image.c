@@ -268,9 +268,10 @@ static void the_loader_s_entry_is_a_root(void **state) {
 
 static void ask_everything(struct image *image) {
     for (uint64_t offset = 0; offset < 8 * KIB; offset += 5) {
-        struct image_function function;
+        struct image_function function = {};
         if (image_find_function(image, offset, &function) && function.name)
             assert_in_range(strlen(function.name), 0, MIB);
+        assert_true(function.start <= image_address(image, offset));
         const struct rule_op *rule = image_find_rule(image, offset);
         for (size_t i = 0; rule && rule[i].code != RULE_END; i++)
             assert_in_range(i, 0, RULE_MAX_OPS - 2);
