@@ -5,3 +5,4 @@ if cmocka.found()
   subdir('unit')
 endif
 subdir('bench')
+subdir('fuzz')

@@ -1,0 +1,69 @@
+#include "questions.h"
+
+#include "protocol/answer.h"
+#include "protocol/answer_diff.h"
+
+/* The windows lie within the seeds' sessions. */
+const struct question questions[] = {
+    {"Snapshot", "{}"},
+    {"Snapshot", "{'file':true}"},
+    {"Report", "{'sort':['pid','tid','cpu','cgroup','sym'],'last_ns':50000000}"},
+    {"Report", "{'children':true,'inline':true,'call_graph':'callers'}"},
+    {"Report", "{'wall':true,'call_graph':'callees','since_usec':1772334720020000}"},
+    {"Report", "{'comms':['t*'],'syms':['f*'],'calls_of':{'dso':'app','sym':'f1'}}"},
+    {"Stat", "{'by':['tid','cpu']}"},
+    {"Stat", "{'by':['core'],'interval_ns':1000000000,'until_usec':1772334723000000}"},
+    {"Timeline", "{}"},
+    {"Marks", "{}"},
+    {"Export", "{'format':'folded','wall':true}"},
+    {"Export", "{'format':'pprof','inline':true}"},
+    {"Export", "{'format':'script'}"},
+    {"Export", "{'format':'jsonl','inline':true}"},
+    {"Export", "{'format':'html'}"},
+    {"Export", "{'format':'svg'}"},
+    {"Diff", "{'before':{'until_usec':1772334720050000},'after':{'last_ns':50000000}}"},
+    {"Diff", "{'children':true,'format':'html'}"},
+};
+const size_t question_count = ARRAY_LEN(questions);
+
+const struct interface *perfd_interface(void) {
+    static struct interface *interface;
+    struct error err;
+    if (!interface)
+        require(interface_parse(embedded_io_perfd_varlink, &interface, &err) >= 0, "%s",
+                err.message);
+    return interface;
+}
+
+static int collect(void *exported, const void *data, size_t size_bytes, bool is_text) {
+    touch(data, size_bytes);
+    if (exported)
+        buffer_put(exported, data, size_bytes);
+    return 0;
+}
+
+void put_call(struct source *source, const char *method, json_object *parameters,
+              struct buffer *exported) {
+    struct observer observer = {.context = exported, .write = collect};
+    AUTO_JSON json_object *reply = NULL;
+    struct error err = {};
+    int r = streq(method, "Diff") ? answer_diff((struct source *[]){source, source}, parameters,
+                                                &observer, &reply, &err)
+                                  : answer(source, method, parameters, &observer, &reply, &err);
+    if (r < 0)
+        require(err.message[0], "%s failed with %d", method, r);
+    else
+        require(interface_check_reply(perfd_interface(), method, reply, &err) >= 0, "%s: %s",
+                method, err.message);
+}
+
+void put_question(struct source *source, size_t number) {
+    const struct question *question = &questions[number % question_count];
+    AUTO_JSON json_object *parameters = json_tokener_parse(question->parameters);
+    struct error err;
+    /* With one worker, an input takes the same path each time. */
+    json_set_int(parameters, "jobs", 1);
+    require(interface_check_call(perfd_interface(), question->method, parameters, &err) >= 0, "%s",
+            err.message);
+    put_call(source, question->method, parameters, NULL);
+}

@@ -1,0 +1,135 @@
+/* Stored sessions as seeds: each as a bundle, and as the snapshot file that is made of it. */
+#include "../unit/synthetic.h"
+#include "base/file.h"
+#include "questions.h"
+#include "seeds.h"
+#include "store/marks.h"
+
+#define AT(usec) (SYNTHETIC_START_USEC + (usec))
+#define JIT_KEY "jit-1000-1"
+
+struct walk {
+    struct tree *tree;
+    const char *path;
+    struct buffer *bundle;
+};
+
+static void put_entry(void *context, const char *name) {
+    const struct walk *walk = context;
+    AUTO_FREE char *path = xasprintf("%s%s%s", walk->path, walk->path[0] ? "/" : "", name);
+    AUTO(tree_file_release) struct tree_file file = {};
+    struct walk below = {walk->tree, path, walk->bundle};
+    if (walk->tree->ops->open(walk->tree, path, &file) >= 0)
+        bundle_put(walk->bundle, path, file.bytes);
+    else
+        walk->tree->ops->list(walk->tree, path, put_entry, &below);
+}
+
+static void put_window(struct buffer *bundle, const struct archive_info *info) {
+    AUTO(buffer_free) struct buffer window = {};
+    buffer_put(&window, (int64_t[]){info->since_usec, info->until_usec}, 16);
+    static const char *const texts[] = {"web", "it was paused", "host", "6.1", "x86_64"};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        buffer_put_string(&window, texts[i]);
+    bundle_put(bundle, "window", bytes_of(&window));
+}
+
+static void seed_source(struct source *source) {
+    AUTO(buffer_free) struct buffer file = {}, bundle = {};
+    AUTO_JSON json_object *parameters = json_tokener_parse("{'file':true}");
+    put_call(source, "Snapshot", parameters, &file);
+    seed_after("snapshot", 0, bytes_of(&file));
+
+    AUTO_CLOSE int fd = file_of(bytes_of(&file));
+    struct walk walk = {NULL, "", &bundle};
+    struct archive_info info;
+    struct error err;
+    require(archive_open(fd, "a seed", &walk.tree, &info, &err) >= 0, "%s", err.message);
+    const char *names[] = {IMAGES_DIR, DEBUG_DIR, IMPORT_FILE, MARKS_FILE, SLICES_DIR};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        put_entry(&walk, names[i]);
+    walk.tree->ops->free(walk.tree);
+
+    for (uint8_t question = 0; question < question_count; question++)
+        seed_after("segments", question, bytes_of(&bundle));
+    put_window(&bundle, &info);
+    for (uint8_t question = 0; question < question_count; question++)
+        seed_after("snapshot", question, bytes_of(&bundle));
+}
+
+static uint32_t define_stack(struct slice_writer *writer) {
+    static const struct module modules[] = {
+        {MODULE_ANONYMOUS, "/tmp/perf-1000.map", JIT_KEY, "", 35},
+        {MODULE_NAMED, "[bpf]", "bpf_prog_1", ""},
+        {MODULE_FILE, "/lib/gone.so", "", "the file was not found"},
+    };
+    struct unwind_frame frames[ARRAY_LEN(modules) + 1] = {{0, UNWIND_NO_MODULE}};
+    for (size_t i = 0; i < ARRAY_LEN(modules); i++)
+        frames[i + 1] =
+            (struct unwind_frame){JIT_ADDRESS, slice_writer_module(writer, &modules[i])};
+    return slice_writer_stack(writer, frames, ARRAY_LEN(frames), true);
+}
+
+/* What the plan of a synthetic session has none of. */
+static void write_the_rest(struct synthetic *store, int64_t start_usec) {
+    struct slice_writer *writer = synthetic_writer(store, start_usec, 1000, "it was stopped");
+    uint32_t task = slice_writer_task(writer, &(struct task){1000, 1001, AT(0), "t1", "/web"});
+    uint32_t stack = define_stack(writer), event = slice_writer_event(writer, "faults", "events");
+    slice_writer_sample(writer, 1, &(struct stored_sample){start_usec - 5, 9, event, task, stack});
+    slice_writer_begin_wall(writer);
+    for (enum wall_state state = 0; state < WALL_STATES; state++)
+        slice_writer_span(writer, 1,
+                          &(struct stored_span){start_usec, start_usec + 900, 250000, task, stack,
+                                                state, state == WALL_BLOCKED});
+    static const struct counter counters[] = {
+        {"task-clock", "ns", 1},
+        {"cycles", "events", 1},
+        {"instructions", "events", 1},
+        {"power/energy-pkg/", "Joules", 0.25, COUNTER_PER_PACKAGE | COUNTER_GAUGE},
+    };
+    slice_writer_places(writer, (struct cpu_place[]){{0, 0, 0}, {1, 1, -1}}, 2);
+    for (size_t i = 0; i < ARRAY_LEN(counters); i++) {
+        uint32_t owner = counters[i].flags ? COUNT_MACHINE : i == 1 ? COUNT_NOBODY : task;
+        slice_writer_count(writer, 1,
+                           &(struct stored_count){slice_writer_counter(writer, &counters[i]), owner,
+                                                  500, 100, 100 - i});
+    }
+    slice_writer_end_interval(writer, start_usec, start_usec + USEC_PER_SEC);
+    slice_writer_exit(writer, start_usec + 950, 1000, 0);
+    slice_writer_loss(writer, start_usec + 10, LOSS_SAMPLES, 3, "a ring was full");
+    slice_writer_gap(writer, start_usec + 20, start_usec + 30, "the disk was full");
+    synthetic_finish(store, writer, start_usec + USEC_PER_SEC, SLICE_WRITE);
+
+    AUTO(buffer_free) struct buffer log = {};
+    AUTO_CLOSE int images = file_make_dir(store->fd, IMAGES_DIR);
+    put_jit_log(&log, "jit-999-1");
+    require(file_replace(images, JIT_KEY, log.data, log.len) >= 0 &&
+                marks_add(store->fd, (struct catalog_mark){AT(10), "deploy"}, 0, NULL) >= 0,
+            "cannot write to %s", store->path);
+}
+
+void seed_sessions(void) {
+    struct synthetic_plan plan = {.seed = 1,
+                                  .cpus = 2,
+                                  .threads = 5,
+                                  .functions = 10,
+                                  .stacks = 4,
+                                  .depth = 3,
+                                  .frequency_hz = 100,
+                                  .slice_usec = 100000};
+    struct synthetic store;
+    synthetic_init(&store, ".", &plan);
+    synthetic_slice(&store, AT(0), "", SLICE_CLOSE);
+    write_the_rest(&store, AT(USEC_PER_SEC));
+    AUTO(source_freep) struct source *source = synthetic_source(synthetic_tree(&store));
+    seed_source(source);
+    require(rename(store.path, "session") == 0, "cannot keep %s", store.path);
+    synthetic_free(&store);
+}
+
+void seed_import(const char *path) {
+    AUTO(source_freep) struct source *source = NULL;
+    struct error err;
+    require(input_open(path, &(struct input_options){}, &source, &err) >= 0, "%s", err.message);
+    seed_source(source);
+}
