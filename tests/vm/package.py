@@ -26,7 +26,12 @@ def build(directory: Path) -> Path:
     shutil.rmtree(directory, ignore_errors=True)
     source = clone(directory)
     jobs = len(os.sched_getaffinity(0))
-    options = f"DEB_BUILD_OPTIONS=noautodbgsym parallel={jobs}", "DPKG_DEB_COMPRESSOR_TYPE=gzip"
+    options = (
+        f"DEB_BUILD_OPTIONS=noautodbgsym parallel={jobs}",
+        # Without any optimization, emulation would lose more time than the compiler saves.
+        "DEB_CFLAGS_APPEND=-Og -g0",
+        "DPKG_DEB_COMPRESSOR_TYPE=gzip",
+    )
     run("env", *options, "dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source)
     shutil.rmtree(source)
     shutil.rmtree(directory / "origin.git")

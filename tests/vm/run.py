@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,15 +22,21 @@ from system import ROOT_DEVICE, Failure, make_disk, obtain, run
 
 TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
-# Each has no more CPUs than it needs, since they spin while waiting for one that the host holds up.
-BOOTS = {"installed": 2, "rebooted": 4, "repowered": 1}
+# The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
+BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3}
+# While the machine is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host
+# then makes it slower without its knowing, and no timer runs out early.
+ACCELERATOR = "-accel", "tcg,thread=single", "-icount", "shift=2"
+# That clock may run ahead of the host's, so each boot's begins well after the last one's.
+BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = "tests/workloads/puppet", "tests/workloads/counted", "tests/unit/test_locate"
 KERNEL_OPTIONS = (
     *(f"root={ROOT_DEVICE}", "rootwait", "rw", "console=ttyS0", "quiet", "panic=-1"),
-    # An emulated machine stalls whenever the host is busy, and must not distrust its clocks for it.
+    # These only save time.
     *("no_timer_check", "tsc=reliable", "mitigations=off", "cryptomgr.notests"),
+    *("norandmaps", "init_on_alloc=0"),
 )
 
 
@@ -69,9 +76,11 @@ def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[s
 def boot(name: str, kernel: Path, disks: list[Path]) -> None:
     """Returns when the machine powers off, reboots or panics."""
     print(f"boot: {name}", flush=True)
+    clock = datetime.now(timezone.utc) + list(BOOTS).index(name) * BOOT_INTERVAL
     command = [
-        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-accel", "tcg,thread=multi"),
-        *("-smp", str(BOOTS[name]), "-m", "1G", "-nic", "none"),
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", *ACCELERATOR),
+        *("-rtc", f"base={clock:%Y-%m-%dT%H:%M:%S},clock=vm"),
+        *("-smp", str(BOOTS[name]), "-m", "768M", "-nic", "none"),
         *("-display", "none", "-serial", "stdio"),
         *("-kernel", str(kernel), "-device", "nvme,serial=disks"),
         *("-append", " ".join([*KERNEL_OPTIONS, f"systemd.setenv=BOOT={name}"])),

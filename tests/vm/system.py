@@ -32,8 +32,11 @@ ExecStartPre=mount --mkdir /dev/nvme0n2 /payload
 ExecStart=/payload/tests/guest/boot.sh
 StandardOutput=file:/dev/ttyS0
 """
-# There is no udev, whose start is slow under emulation, so a getty would wait for its terminal.
-MASKED_UNITS = "getty.target", "timers.target", "e2scrub_reap.service"
+# Starting any program is slow under emulation, so the machine boots with little but these.
+BOOT_UNITS = (
+    "sys-kernel-tracing.mount", "systemd-journald.service", "systemd-journald.socket",
+    "systemd-sysctl.service", "systemd-tmpfiles-setup.service",
+)
 
 
 class Failure(Exception):
@@ -86,16 +89,25 @@ def add_kernel(tree: Path, scratch: Path) -> Path:
     return unpacked / f"boot/vmlinuz-{package[2]}"
 
 
+def shorten_boot(tree: Path) -> None:
+    shutil.rmtree(tree / "usr/lib/systemd/system-generators")
+    for units in "etc/systemd/system", "usr/lib/systemd/system":
+        for link in (tree / units).glob("*.target.wants/*"):
+            if link.name not in BOOT_UNITS:
+                link.unlink()
+
+
 def build(release: str, system: System, scratch: Path) -> None:
     # Old lists can name a kernel that the mirror has dropped. Some other source may well fail.
     subprocess.run(["apt-get", "update", "-qq"], capture_output=True, timeout=COMMAND_TIMEOUT_S)
     tree = scratch / "tree"
-    options = "--mode=root", "--variant=essential", f"--include={','.join(PACKAGES + LIBRARIES)}"
+    options = ["--mode=root", "--variant=essential", f"--include={','.join(PACKAGES + LIBRARIES)}"]
+    options += "--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/locale/*"
     # It takes a third of debootstrap's CPU time. In a namespace, its mounts cannot outlive it.
     run("unshare", "--mount", "mmdebstrap", *options, release, tree, find_mirror(release))
+    shorten_boot(tree)
     (tree / "etc/systemd/system/tests.service").write_text(TESTS_UNIT)
     run("chroot", tree, "systemctl", "add-wants", "multi-user.target", "tests.service")
-    run("chroot", tree, "systemctl", "mask", *MASKED_UNITS)
     run("chroot", tree, "systemd-machine-id-setup")
     (tree / "etc/hostname").write_text("guest\n")
     add_kernel(tree, scratch).rename(system.kernel)

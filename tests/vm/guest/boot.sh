@@ -4,7 +4,7 @@ set -euo pipefail
 cd /payload
 export PERFD_IN_VIRTUAL_MACHINE=1 PERFD_BUILD_DIR=$PWD/build
 
-[[ -e /usr/sbin/perfd ]] || dpkg --force-unsafe-io --install perfd.deb | cat
+[[ -e /usr/sbin/perfd ]] || dpkg --install perfd.deb | cat
 
 # So that the power cut spares only what was synced on purpose.
 [[ $BOOT != rebooted ]] || echo 0 >/proc/sys/vm/dirty_writeback_centisecs

@@ -7,8 +7,7 @@ import harness
 if "PERFD_IN_VIRTUAL_MACHINE" not in os.environ:
     raise SystemExit("these tests change the whole machine; run them with tests/vm/run.py")
 
-# Emulation on a busy host is slow, and each look at a condition is dear.
-harness.PATIENCE_S = 180
+# Each look at a condition is dear under emulation.
 harness.POLL_S = 0.4
 
 pytest.register_assert_rewrite("machine")
@@ -25,17 +24,14 @@ def pytest_runtest_logreport(report):
 
 @pytest.fixture(scope="session")
 def known_files():
-    """Has the service read the workloads' files and the kernel's symbols, which is slow here, so
-    that later samples do not wait for them. It keeps them as long as it keeps this session."""
+    """A session that stays, so that the service keeps its tables of the puppet and libc and does
+    not make them again for each test."""
     service = Service()
-    with harness.Workload("puppet") as puppet:
-        session = service.attach(puppet, "--name", os.environ["BOOT"], frequency_hz=29)
-
-        def is_named():
-            puppet.ask("kernel", 100)
-            return harness.samples_through(service.stacks(session), "_start", "vfs_read_[k]")
-
-        harness.wait_until(is_named, "the files have been read")
+    if not service.names():
+        with harness.Workload("puppet") as puppet:
+            session = service.attach(puppet, "--name", "kept", frequency_hz=29)
+            puppet.ask("first", 200)
+            service.wait_for_samples(session, "spin_first")
 
 
 @pytest.fixture

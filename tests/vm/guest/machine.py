@@ -6,7 +6,7 @@ import os
 import signal
 from pathlib import Path
 
-from harness import WORKLOADS, Daemon, run, samples_through, wait_until
+from harness import WORKLOADS, Daemon, assert_whole, run, samples_through, wait_until
 
 NOTES = Path("/payload/notes.json")
 # The standing session that lives through the reboot and the power cut, and its unit.
@@ -43,13 +43,9 @@ class Service(Daemon):
         return self.call("Report", session=session)["quality"]["gaps"]
 
     def assert_whole(self, session, *frames, options=()):
-        """Emulated, a file can take longer to read than a sample may wait. The answer then says how
-        many stacks that cut short, and no more may be."""
+        """Apart from samples of a process that is exiting, whose stack is gone."""
         stacks = self.stacks(session, *options)
-        losses = self.call("Report", session=session)["quality"]["losses"]
-        excused = sum(loss["count"] for loss in losses if "too long to read" in loss["cause"])
-        whole = samples_through(stacks, *frames)
-        assert 0 < whole >= samples_through(stacks, frames[-1]) - excused, f"{losses} {stacks}"
+        assert_whole([pair for pair in stacks if "do_exit_[k]" not in pair[0]], *frames)
 
     def wait_for_samples(self, session, function, *options):
         def is_sampled():

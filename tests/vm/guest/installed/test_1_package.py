@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 
 from harness import run
-from machine import checks, systemctl, unit_property
+from machine import Service, checks, systemctl, unit_property
 
 
 def test_only_the_socket_and_the_service_are_enabled():
@@ -18,18 +18,19 @@ def test_only_the_socket_and_the_service_are_enabled():
     assert systemctl("is-active", *enabled).split() == ["active", "active"]
 
 
-def test_the_daemon_has_its_own_user_and_private_data(service):
+def test_the_daemon_has_its_own_user_and_private_data():
+    service = Service()
     assert os.stat(f"/proc/{service.call('Status')['pid']}").st_uid == pwd.getpwnam("perfd").pw_uid
     assert stat.S_IMODE(os.stat("/var/lib/perfd").st_mode) == 0o700
     socket = service.socket.stat()
     assert (socket.st_gid, stat.S_IMODE(socket.st_mode)) == (grp.getgrnam("perfd").gr_gid, 0o660)
 
 
-def test_a_client_starts_the_daemon_through_its_socket(service):
+def test_a_client_starts_the_daemon_through_its_socket():
     systemctl("stop", "perfd.service")
     assert unit_property("perfd", "Result") == "success"
     assert unit_property("perfd", "MainPID") == "0"
-    assert service.json("status")["pid"] == int(unit_property("perfd", "MainPID"))
+    assert Service().json("status")["pid"] == int(unit_property("perfd", "MainPID"))
 
 
 def test_doctor_misses_only_hardware_counters(service):
@@ -44,3 +45,7 @@ def test_doctor_knows_that_debian_wants_more_than_cap_perfmon():
     found = checks(json.loads(result.stdout))
     assert found["paranoid"]["verdict"] == "failed" and "CAP_SYS_ADMIN" in found["paranoid"]["cure"]
     assert "CAP_SYS_ADMIN" in found["capabilities"]["finding"]
+
+
+def test_the_running_service_is_exposed_no_more_than_3_5():
+    run("systemd-analyze", "security", "--threshold=35", "perfd.service")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from counting import accounts, counts_by
-from harness import assert_whole, samples_through, wait_until
+from harness import assert_whole, samples_through
 from machine import systemctl, unit_property, write_spinner_unit
 
 
@@ -23,22 +23,16 @@ def test_the_service_counts_tracepoints(service, counted):
     event = "syscalls:sys_enter_openat"
     session = service.attach(counted, f"--count={event}", frequency_hz=99)
     (tid,) = accounts(counted, "openat")
-    assert counts_by(service, session, "thread", "tid")[tid][event] == 100 + 101
+    assert counts_by(service, session, "thread", "tid")[tid][event] == 100
 
 
 def test_all_covers_old_and_new_processes_and_kernel_threads(service, launch):
     earlier = launch("puppet")
     session = service.json("attach", "--all", "-F", 29)["session"]["name"]
     later = launch("puppet")
-
-    # Emulated, the daemon can take longer over every file in the system than a sample may wait.
-    def is_recorded(puppet):
+    for puppet in earlier, later:
         puppet.ask("first", 200)
-        stacks = service.stacks(session, "--pid", puppet.pid)
-        return samples_through(stacks, "_start", "main", "run_first", "spin_first")
-
-    wait_until(lambda: is_recorded(earlier), "the earlier process has whole stacks")
-    wait_until(lambda: is_recorded(later), "the later process has whole stacks")
+        service.assert_whole(session, "_start", "main", "spin_first", options=("--pid", puppet.pid))
     threads = {t["tid"]: t["comm"] for t in service.json("threads", session)["threads"]}
     assert (threads[1], threads[2]) == ("systemd", "kthreadd")
 

@@ -11,7 +11,7 @@ def test_history_spans_the_reboot_with_a_gap(service):
     noted_usec = assert_note_holds(service)
     service.wait_for_samples(STANDING, "spin_second")
     for function in "spin_first", "spin_second":
-        service.assert_whole(STANDING,  "_start", "main", function)
+        service.assert_whole(STANDING, "_start", "main", function)
 
     booted_usec = now_usec() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000
     (gap,) = (gap for gap in service.gaps(STANDING) if gap["cause"] == "reboot")

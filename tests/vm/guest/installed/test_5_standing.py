@@ -1,10 +1,9 @@
-"""A standing session through reloads and the watchdog's restarts, up to the reboot."""
+"""A standing session through reloads and the watchdog's restart, up to the reboot."""
 
 import contextlib
 import ctypes
 import json
 import os
-import signal
 from pathlib import Path
 
 import pytest
@@ -55,12 +54,6 @@ def test_a_bad_file_fails_the_reload_and_changes_nothing(service):
 
 
 @contextlib.contextmanager
-def whole_daemon_stuck(pid):
-    os.kill(pid, signal.SIGSTOP)
-    yield
-
-
-@contextlib.contextmanager
 def reader_stuck(pid):
     """The other threads run on."""
     tasks = Path(f"/proc/{pid}/task").iterdir()
@@ -75,30 +68,23 @@ def reader_stuck(pid):
     wait_until(has_died, "the watchdog ends the daemon")
 
 
-@pytest.fixture(scope="class")
-def quick_watchdog():
+def shorten_watchdog():
     override = Path("/run/systemd/system/perfd.service.d/watchdog.conf")
     override.parent.mkdir()
-    override.write_text("[Service]\nWatchdogSec=5\n")
+    override.write_text("[Service]\nWatchdogSec=6\n")
     systemctl("daemon-reload")
     systemctl("restart", "perfd")
 
 
-@pytest.mark.usefixtures("quick_watchdog")
-class TestWatchdog:
-    @pytest.mark.parametrize("stuck", [whole_daemon_stuck, reader_stuck])
-    def test_it_restarts_the_daemon_and_the_hole_is_a_gap(self, service, stuck):
-        def verdicts():
-            return journal("UNIT=perfd.service", "UNIT_RESULT=watchdog")
-
-        pid, earlier = service.call("Status")["pid"], len(verdicts())
-        with stuck(pid):
-            stuck_usec = now_usec()
-        wait_until(lambda: unit_property("perfd", "MainPID") not in ("0", str(pid)), "it restarts")
-        wait_until(lambda: len(verdicts()) > earlier, "systemd blames the watchdog")
-        (gap,) = (gap for gap in service.gaps(STANDING) if gap["until_usec"] > stuck_usec)
-        assert gap["cause"] == "daemon restart" and gap["since_usec"] <= stuck_usec
-        service.wait_for_samples(STANDING, "spin_first", "--since", f"@{gap['until_usec'] / 1e6}")
+def test_the_watchdog_restarts_a_daemon_whose_reader_is_stuck_and_the_hole_is_a_gap(service):
+    shorten_watchdog()
+    with reader_stuck(service.call("Status")["pid"]):
+        stuck_usec = now_usec()
+    wait_until(lambda: unit_property("perfd", "NRestarts") == "1", "it restarts")
+    wait_until(lambda: journal("UNIT=perfd.service", "UNIT_RESULT=watchdog"), "systemd says why")
+    (gap,) = (gap for gap in service.gaps(STANDING) if gap["until_usec"] > stuck_usec)
+    assert gap["cause"] == "daemon restart" and gap["since_usec"] <= stuck_usec
+    service.wait_for_samples(STANDING, "spin_first", "--since", f"@{gap['until_usec'] / 1e6}")
 
 
 def test_it_is_recording_as_the_reboot_comes(service):

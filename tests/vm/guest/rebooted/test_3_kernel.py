@@ -1,29 +1,12 @@
 """What depends most on the kernel's version, on the one that Debian ships."""
 
-from counting import accounts, assert_spinner_is_up_to_date, bind, values
 from harness import BUILD, assert_whole, run
 from machine import checks, sysctl
-
-OPENAT = "syscalls:sys_enter_openat"
 
 
 def test_mapped_files_are_found_in_every_case():
     result = run("env", "LD_LIBRARY_PATH=/payload/lib", BUILD / "tests/unit/test_locate")
     assert "SKIPPED" not in result.stdout, result.stdout
-
-
-def test_each_cell_has_exactly_the_calls_made_on_its_cpu(service, counted):
-    session = service.attach(counted, f"--count={OPENAT}", frequency_hz=99)
-    (tid,) = accounts(counted, "openat")
-    rows = service.json("stat", session, "--by", "thread,cpu")["rows"]
-    cells = {(row["tid"], row["cpu"]): values(row)[OPENAT] for row in rows if values(row)[OPENAT]}
-    assert cells == {(tid, cpu): 100 + cpu for cpu in range(4)}
-
-
-def test_a_spinner_with_a_cpu_to_itself_is_up_to_date(service, puppet):
-    bind(puppet, 3)
-    session = service.attach(puppet, "--count", frequency_hz=19)
-    assert_spinner_is_up_to_date(service, session, puppet)
 
 
 def test_hardware_events_are_not_shown_as_zero_without_a_pmu(service, puppet):

@@ -9,7 +9,7 @@ from harness import wait_until
 from machine import checks
 
 # Not the last one, so that the online set has a hole.
-CPU = 2
+CPU = 1
 
 
 def set_online(online):
@@ -70,7 +70,7 @@ def test_a_cpu_that_returns_is_sampled_and_counted_again(service, puppet, counte
 def test_attach_works_with_a_cpu_offline_and_takes_it_up_later(service, puppet, counted):
     set_online(False)
     session = attach(service, puppet, counted)
-    assert service.call("Status")["cpus"] == 3
+    assert service.call("Status")["cpus"] == 2
     assert f"offline: {CPU}" in checks(service.json("doctor"))["cpus"]["finding"]
     assert_cpu_is_recorded(service, session, puppet, counted, CPU + 1)
     set_online(True)
