@@ -69,6 +69,9 @@ the hole as a gap. A process is taken up again only if it is the very one that
 was recorded; a child that was born and orphaned during the hole, or in the
 minute before a crash, is missed. After a reboot only rules go on.
 
+Samples keep the time that the wall clock showed. A step of the clock is shown as
+a gap, or with a warning where the same times were recorded twice.
+
 When it cannot write, the daemon stays up, says so in its log and status, tries
 again every two seconds, and reports the time between as a gap. Under a
 watchdog, it stops reporting in if the reading of the rings is stuck.

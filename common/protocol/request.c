@@ -40,8 +40,12 @@ static int read_window(json_object *parameters, struct source *source, struct qu
         return error_parameter(err, "last_ns", "give last_ns or since_usec, not both");
 
     int64_t start_usec, end_usec = query->until_usec;
-    if (end_usec == INT64_MAX)
+    if (end_usec == INT64_MAX) {
         r = source_span(source, &start_usec, &end_usec, err);
+        /* Once the clock has been set back, older samples can have times that are yet to come. */
+        if (r >= 0 && source->present_usec && source->present_usec < end_usec)
+            end_usec = query->until_usec = source->present_usec;
+    }
     if (r >= 0)
         query->since_usec = end_usec - last_ns / NS_PER_USEC;
     return r;

@@ -42,6 +42,7 @@ struct source {
     const char *warning;               /* for every answer; may be NULL */
     struct tree *tree;                 /* the files of a stored session; else NULL */
     const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */
+    int64_t present_usec;              /* of a live session; else 0 */
     struct debug_resolver resolver;
 };
 

@@ -15,6 +15,7 @@
 #define RUNS_PER_WORKER 8
 #define UNEXPLAINED_GAP "the recording of this time is missing"
 #define NO_WALL_GAP "no wall time was recorded then"
+#define SET_BACK_GAP "the clock was set back, so what follows was recorded earlier"
 #define DELETED_GAP "the recording of this time was deleted during the query"
 
 struct stored_module {
@@ -28,8 +29,7 @@ struct stored {
     struct tree *tree;
     struct archive_info origin;
     struct strings text;
-    struct slice_names slices;
-    int64_t live_until_usec;
+    struct slice_names slices; /* by their start */
     const char *tail_cause;
     struct strings module_keys; /* numbers the modules of all slices */
     VEC(struct stored_module) modules;
@@ -45,6 +45,7 @@ struct pass {
     size_t run_length;
     uint32_t imported_events; /* if there are any, they are every slice's */
     int64_t covered_usec;     /* by the slices so far */
+    uint64_t sequence;        /* of the last of them */
     bool lacks_wall_time;     /* that was asked for, in some of them */
     bool after_deleted;       /* the last of them had gone when it was opened */
 };
@@ -103,8 +104,13 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
     const struct catalog *catalog = &slice->catalog;
     struct facts *facts = pass->scan->facts;
 
+    const char *cause = slice->name.sequence < pass->sequence ? SET_BACK_GAP : cause_before(slice);
     facts_add_gap(facts, pass->covered_usec, slice->name.start_usec,
-                  pass->after_deleted ? DELETED_GAP : cause_before(slice));
+                  pass->after_deleted ? DELETED_GAP : cause);
+    if (MAX(slice->name.start_usec, facts->since_usec) + USEC_PER_SEC <
+        MIN(MIN(pass->covered_usec, catalog->covered_usec), facts->until_usec))
+        facts_warn(facts, "the clock was set back, so part of this window was recorded twice");
+    pass->sequence = slice->name.sequence;
     pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
     facts->damaged_blocks += slice->damaged_blocks;
     vec_foreach(gap, &catalog->gaps)
@@ -258,12 +264,11 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
         *ret_until_usec = source->origin->until_usec;
         return 0;
     }
-    int64_t since_usec = INT64_MAX, until_usec = stored->live_until_usec;
+    int64_t since_usec = INT64_MAX, until_usec = source->present_usec;
     struct slice_name latest = {};
-    vec_foreach(name, &stored->slices.all) {
-        since_usec = MIN(since_usec, name->start_usec);
-        if (name->start_usec >= latest.start_usec)
-            latest = *name;
+    if (stored->slices.all.len) {
+        since_usec = stored->slices.all.items[0].start_usec;
+        latest = *vec_last(&stored->slices.all);
     }
     if (stored->slices.all.len && until_usec <= latest.start_usec) {
         AUTO(slice_free) struct slice slice = {.name = latest};
@@ -371,6 +376,11 @@ static void stored_free(struct source *source) {
     free(stored);
 }
 
+static int compare_starts(const void *a, const void *b, void *context) {
+    const struct slice_name *left = a, *right = b;
+    return COMPARE(left->start_usec, right->start_usec) ?: COMPARE(left->sequence, right->sequence);
+}
+
 int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
                 struct error *err) {
     static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free};
@@ -384,10 +394,12 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
         stored->origin = *options->origin;
         stored->source.origin = &stored->origin;
     }
-    stored->live_until_usec = options->until_usec;
+    stored->source.present_usec = options->until_usec;
     stored->tail_cause = keep(stored, options->tail_cause);
     int r = slice_list(tree, &stored->slices, err);
-    if (r >= 0)
-        *ret = TAKE_PTR(source);
-    return r;
+    if (r < 0)
+        return r;
+    vec_sort(&stored->slices.all, compare_starts, NULL);
+    *ret = TAKE_PTR(source);
+    return 0;
 }

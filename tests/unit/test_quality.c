@@ -66,6 +66,23 @@ static void a_gap_has_its_cause_and_alone_is_no_data(void **state) {
     assert_refused(synthetic_tree(&store), "{'until_usec':5}", ERROR_NO_DATA, "runs from");
 }
 
+static void a_clock_that_was_set_back_hides_nothing_and_is_reported(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    start_store(&store);
+    synthetic_finish(&store, synthetic_writer(&store, AT(100 * SECOND), 0, ""), AT(110 * SECOND),
+                     SLICE_CLOSE);
+    synthetic_slice(&store, AT(0), "", SLICE_CLOSE);
+    AUTO_JSON json_object *apart = ask(&store, "Report", "{}");
+    assert_one_gap(apart, SECOND, 100 * SECOND, "set back");
+    assert_int_equal(json_get_int(apart, "recorded_ns", 0), 11 * NS_PER_SEC);
+    assert_null(strstr(json_format(apart), "recorded twice"));
+
+    synthetic_finish(&store, synthetic_writer(&store, AT(105 * SECOND), 0, ""), AT(115 * SECOND),
+                     SLICE_CLOSE);
+    AUTO_JSON json_object *overlapping = ask(&store, "Report", "{}");
+    assert_non_null(strstr(json_format(overlapping), "recorded twice"));
+}
+
 static void an_idle_target_is_an_answer(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     start_store(&store);
@@ -295,6 +312,7 @@ static void wrong_parameters_say_what_is_right(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gap_has_its_cause_and_alone_is_no_data),
+        cmocka_unit_test(a_clock_that_was_set_back_hides_nothing_and_is_reported),
         cmocka_unit_test(an_idle_target_is_an_answer),
         cmocka_unit_test(late_samples_and_losses_count_at_their_own_time),
         cmocka_unit_test(hostile_and_missing_names_stay_one_folded_word),

@@ -26,7 +26,7 @@ def test_samples_keep_the_time_that_the_clock_showed(service, puppet, step_s):
     before = spin("first")
     first = spinners()
     time.clock_settime(time.CLOCK_REALTIME, time.time() + step_s)
-    wait_until(lambda: "clock" in str(service.json("report", session)["quality"]), "it says so")
+    wait_until(lambda: "the clock was set" in str(service.gaps(session)), "it says so")
     after = spin("second")
 
     whole = spinners()
