@@ -7,7 +7,6 @@ disk. A second disk takes the package and the tests in, and brings pytest's resu
 import argparse
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -63,8 +62,6 @@ def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[s
     copy(deb, payload / "perfd.deb")
     for program in PROGRAMS:
         copy(build / program, payload / "build" / program)
-        for library in re.findall(r"=> (/\S+/libcmocka\S+)", run("ldd", build / program)):
-            copy(Path(library), payload / "lib" / Path(library).name)
     (payload / "build/perfd").symlink_to("/usr/sbin/perfd")
     (payload / "build/perfctl").symlink_to("/usr/bin/perfctl")
     shutil.copytree(TESTS / "vm/guest", payload / "tests/guest")

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-PACKAGES = "systemd", "systemd-sysv", "kmod", "python3-pytest"
+PACKAGES = "systemd", "systemd-sysv", "kmod", "python3-pytest", "libcmocka0"
 # What the package depends on beyond those, since the machine has no network.
 LIBRARIES = (
     "libcurl4", "libdw1", "libinih1", "libjson-c5", "libncursesw6", "libuv1", "libxxhash0",

@@ -5,7 +5,7 @@ from machine import checks, sysctl
 
 
 def test_mapped_files_are_found_in_every_case():
-    result = run("env", "LD_LIBRARY_PATH=/payload/lib", BUILD / "tests/unit/test_locate")
+    result = run(BUILD / "tests/unit/test_locate")
     assert "SKIPPED" not in result.stdout, result.stdout
 
 
