@@ -1,4 +1,4 @@
-"""Asking for counts, and the checks of them that run both on the host and in tests/vm."""
+"""Asking for counts, and checking them."""
 
 import json
 import os

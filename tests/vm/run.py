@@ -23,19 +23,21 @@ TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
 # The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
 BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3}
-# While the machine is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host
-# then makes it slower without its knowing, and no timer runs out early.
-ACCELERATOR = "-accel", "tcg,thread=single", "-icount", "shift=2"
-# That clock may run ahead of the host's, so each boot's begins well after the last one's.
+# While one CPU is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host then
+# makes it slower without its knowing. QEMU 7.2 cannot start a second CPU with such a clock.
+ONE_CPU = "-accel", "tcg,thread=single", "-icount", "shift=2"
+SEVERAL_CPUS = "-accel", "tcg,thread=multi"
+# A counted clock may run ahead of the host's, so each boot's begins well after the last one's.
 BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = "tests/workloads/puppet", "tests/workloads/counted", "tests/unit/test_locate"
 KERNEL_OPTIONS = (
     *(f"root={ROOT_DEVICE}", "rootwait", "rw", "console=ttyS0", "quiet", "panic=-1"),
+    # An emulated machine stalls whenever the host is busy, and must not distrust its clocks for it.
+    *("no_timer_check", "tsc=reliable", "nosoftlockup"),
     # These only save time.
-    *("no_timer_check", "tsc=reliable", "mitigations=off", "cryptomgr.notests"),
-    *("norandmaps", "init_on_alloc=0"),
+    *("mitigations=off", "cryptomgr.notests", "norandmaps", "init_on_alloc=0"),
 )
 
 
@@ -75,7 +77,8 @@ def boot(name: str, kernel: Path, disks: list[Path]) -> None:
     print(f"boot: {name}", flush=True)
     clock = datetime.now(timezone.utc) + list(BOOTS).index(name) * BOOT_INTERVAL
     command = [
-        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", *ACCELERATOR),
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot"),
+        *(ONE_CPU if BOOTS[name] == 1 else SEVERAL_CPUS),
         *("-rtc", f"base={clock:%Y-%m-%dT%H:%M:%S},clock=vm"),
         *("-smp", str(BOOTS[name]), "-m", "768M", "-nic", "none"),
         *("-display", "none", "-serial", "stdio"),

@@ -7,7 +7,7 @@ import harness
 if "PERFD_IN_VIRTUAL_MACHINE" not in os.environ:
     raise SystemExit("these tests change the whole machine; run them with tests/vm/run.py")
 
-# Each look at a condition is dear under emulation.
+# Emulation on a busy host is slow, and each look at a condition is dear.
 harness.POLL_S = 0.4
 
 pytest.register_assert_rewrite("machine")

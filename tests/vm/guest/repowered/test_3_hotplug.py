@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from counting import accounts, bind, counts_by
-from harness import wait_until
+from harness import samples_through, wait_until
 from machine import checks
 
 # Not the last one, so that the online set has a hole.
@@ -34,11 +34,10 @@ def assert_cpu_is_recorded(service, session, puppet, counted, cpu):
 
     def is_recorded():
         puppet.ask("second", 100)
-        sampled = "spin_second" in service.samples_by(session, "sym", "--cpu", cpu)
+        sampled = samples_through(service.stacks(session, "--cpu", cpu), "main", "spin_second")
         return sampled and counts_by(service, session, "cpu", "cpu").get(cpu, {}).get("task-clock")
 
     wait_until(is_recorded, f"CPU {cpu} is sampled and counted")
-    service.assert_whole(session, "main", "spin_second", options=("--cpu", cpu))
     ((tid, account),) = accounts(counted, "faults", 500).items()
     faults = counts_by(service, session, "thread", "tid", "--cpu", cpu)[tid]["page-faults"]
     assert abs(faults - account["faults"]) <= 3
