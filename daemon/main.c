@@ -169,7 +169,6 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
         uv_timer_start(&daemon->watchdog, on_watchdog, 0, MAX(watchdog_usec / 3000, 1));
     sd_notify(false, "READY=1");
     uv_run(methods->loop, UV_RUN_DEFAULT);
-    uv_loop_close(methods->loop);
     return 0;
 }
 
@@ -204,6 +203,8 @@ int main(int argc, char **argv) {
         vec_free(&daemon.methods.watchers);
         manager_free(daemon.methods.manager);
         inquirer_free(&daemon.methods.inquirer);
+        /* Last, as ThreadSanitizer does not see libuv close, and takes a reuse for a race. */
+        uv_loop_close(daemon.methods.loop);
     }
     if (r < 0)
         log_error("%s", err.message);

@@ -23,7 +23,7 @@ static bool step_without_rule(struct frame_state *frame, const struct stack_copy
     for (uint64_t i = 0; i < (probe->in_file ? PUSHED_WORDS_MAX : 1) && sp + 8 * i != fp; i++) {
         if (!holds_return_address(stack, probe, sp + 8 * i, &pc))
             continue;
-        uint64_t pushed;
+        uint64_t pushed = 0;
         /* Between "push %rbp" and "mov %rsp, %rbp". */
         bool in_prologue = i == 1 && stack_load(stack, sp, 8, &pushed) && pushed == fp;
         if (i > 0 && !in_prologue)

@@ -1,5 +1,8 @@
 #include "capture/capture.h"
 
+#include <semaphore.h>
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "capture/peeker.h"
 
@@ -25,11 +28,12 @@ struct capture {
     struct recorder *recorder;
     struct feed *feed;
     pthread_t repairer;
+    sem_t repair_wanted;
+    atomic_bool quitting;
     pthread_mutex_t census_lock; /* held throughout a census, and taken before the reader's */
 
-    struct reader reader; /* whose lock guards the rest */
-    pthread_cond_t repair_wanted;
-    bool quitting;
+    struct reader reader;  /* whose lock guards the rest */
+    bool is_repairing;     /* or has been asked to */
     struct peeker *peeker; /* once a session has wanted wall time */
     session_mask taken;    /* the slots of sessions that are starting, live or stopping */
     session_mask deserted;
@@ -39,7 +43,7 @@ struct capture {
 };
 
 static void lock(struct capture *capture) {
-    pthread_mutex_lock(&capture->reader.lock);
+    reader_lock(&capture->reader);
 }
 
 static void unlock(struct capture *capture) {
@@ -51,6 +55,12 @@ void warnings_free(struct warnings *warnings) {
     vec_foreach(warning, &warnings->all)
         free(*warning);
     vec_free(&warnings->all);
+}
+
+static void ask_for_repair(struct capture *capture) {
+    const struct reader *reader = &capture->reader;
+    if (reader->tracker.wanted && reader->live && !TAKE(capture->is_repairing, true))
+        sem_post(&capture->repair_wanted);
 }
 
 static void on_drained(void *context) {
@@ -65,8 +75,7 @@ static void on_drained(void *context) {
     }
     if (reader->merge.wall.wanted.all.len)
         peeker_take(capture->peeker, &reader->merge.wall.wanted);
-    if (tracker->wanted && reader->live)
-        pthread_cond_signal(&capture->repair_wanted);
+    ask_for_repair(capture);
 
     mask_foreach(slot, reader->live & ~capture->deserted & ~tracker->ruled) {
         if (tracker->map.population[slot] == 0 && !tracker->census_ns) {
@@ -113,35 +122,34 @@ static int64_t take_census(struct capture *capture, const struct capture_request
 static void *repair(void *context) {
     struct capture *capture = context;
     struct reader *reader = &capture->reader;
-    lock(capture);
-    for (int64_t allowed_ns = 0; !capture->quitting;) {
+    for (int64_t allowed_ns = 0;;) {
         struct timespec allowed = timespec_from_ns(allowed_ns);
-        if (!reader->tracker.wanted || !reader->live) {
-            pthread_cond_wait(&capture->repair_wanted, &reader->lock);
-        } else if (monotonic_ns() < allowed_ns) {
-            pthread_cond_clockwait(&capture->repair_wanted, &reader->lock, CLOCK_MONOTONIC,
-                                   &allowed);
-        } else {
-            unlock(capture);
-            pthread_mutex_lock(&capture->census_lock);
-            lock(capture);
+        TEMP_FAILURE_RETRY(sem_wait(&capture->repair_wanted));
+        if (!capture->quitting) /* only quitting cuts the pause short */
+            sem_clockwait(&capture->repair_wanted, CLOCK_MONOTONIC, &allowed);
+        if (capture->quitting)
+            return NULL;
+
+        pthread_mutex_lock(&capture->census_lock);
+        lock(capture);
+        if (reader->tracker.wanted && reader->live) {
             int error, map_error;
             int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
             allowed_ns = take_census(capture, NULL, 0, &error, &map_error) + REPAIR_MIN_PAUSE_NS;
             allowed_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REPAIR_PAUSE_FACTOR;
-            feed_send(capture->feed);
-            pthread_mutex_unlock(&capture->census_lock);
         }
+        capture->is_repairing = false;
+        ask_for_repair(capture);
+        unlock(capture);
+        pthread_mutex_unlock(&capture->census_lock);
     }
-    unlock(capture);
-    return NULL;
 }
 
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
     AUTO_FREE struct capture *capture = xnew(struct capture, 1);
     capture->options = *options;
     pthread_mutex_init(&capture->census_lock, NULL);
-    pthread_cond_init(&capture->repair_wanted, NULL);
+    sem_init(&capture->repair_wanted, 0, 0);
     size_t feed_bytes = FEED_BYTES + FEED_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     int r = recorder_new(options->images_fd, feed_bytes, &capture->recorder, err);
     if (r < 0)
@@ -168,10 +176,8 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
 }
 
 void capture_free(struct capture *capture) {
-    lock(capture);
     capture->quitting = true;
-    pthread_cond_signal(&capture->repair_wanted);
-    unlock(capture);
+    sem_post(&capture->repair_wanted);
     pthread_join(capture->repairer, NULL);
     if (capture->peeker)
         peeker_stop(capture->peeker);

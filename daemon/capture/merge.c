@@ -1,6 +1,7 @@
 #include "capture/merge.h"
 
 #define RING_FULL "a ring was full; this counts those of all tasks"
+#define RELEASES_A_RING 8
 
 void merge_free(struct merge *merge) {
     vec_free(&merge->streams);
@@ -220,9 +221,13 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
         (header.type == PERF_RECORD_SAMPLE ? take_sample : take_change)(merge, first, header.size);
 
         ring->tail += header.size;
-        if (!look(merge, first, horizon_ns))
+        bool has_more = look(merge, first, horizon_ns);
+        if (!has_more)
             *first = merge->heap.items[--merge->heap.len];
-        ring_release(ring);
+        /* Given room for one record at a time, a full ring would tell of a loss before each. */
+        if (!has_more ||
+            ring->tail - ring->control->data_tail >= ring->size_bytes / RELEASES_A_RING)
+            ring_release(ring);
         if (merge->heap.len)
             sift_down(merge, 0);
     }

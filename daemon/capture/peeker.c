@@ -19,7 +19,7 @@ struct peeker {
 static void deliver(struct reader *reader, struct peek *peek, struct sleeper *sleeper, int result) {
     struct feed *feed = reader->tracker.map.feed;
     struct sample_message *message = &sleeper->message;
-    pthread_mutex_lock(&reader->lock);
+    reader_lock(reader);
     int64_t now_ns = message->sample.origin.time_ns = reader_drain(reader, false);
     bool slept = wall_peeked(&reader->merge.wall, peek, result == -EBUSY, now_ns) && result >= 0;
     session_mask sessions = slept ? tracker_sessions(&reader->tracker, &message->sample.origin) : 0;

@@ -22,6 +22,14 @@ struct poll_set {
     size_t always; /* how many are watched even during a pause */
 };
 
+/* A mutex is not fair: a thread whose rings never empty would take it back before any other woke.
+ * So whoever is next holds the queue, and the last holder has to go behind it. */
+void reader_lock(struct reader *reader) {
+    pthread_mutex_lock(&reader->queue);
+    pthread_mutex_lock(&reader->lock);
+    pthread_mutex_unlock(&reader->queue);
+}
+
 static void poll_lanes(struct reader *reader) {
     vec_foreach(stream, &reader->merge.streams) {
         vec_foreach(lane, &(*stream)->lanes) {
@@ -102,7 +110,7 @@ static bool heard_news(const struct poll_set *set) {
 static void *run(void *context) {
     struct reader *reader = context;
     AUTO(vec_free) struct poll_set set = {};
-    pthread_mutex_lock(&reader->lock);
+    reader_lock(reader);
     while (!reader->quitting) {
         bool news = heard_news(&set);
         int64_t now_ns = reader_drain(reader, false);
@@ -123,7 +131,7 @@ static void *run(void *context) {
         eventfd_t wakes;
         if (set.fds.items[0].revents)
             eventfd_read(reader->wake_fd, &wakes);
-        pthread_mutex_lock(&reader->lock);
+        reader_lock(reader);
     }
     pthread_mutex_unlock(&reader->lock);
     return NULL;
@@ -131,6 +139,7 @@ static void *run(void *context) {
 
 int reader_start(struct reader *reader, struct error *err) {
     pthread_mutex_init(&reader->lock, NULL);
+    pthread_mutex_init(&reader->queue, NULL);
     reader->merge.tracker = reader->merge.wall.tracker = &reader->tracker;
     reader->connector_fd = -1;
     reader->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -144,7 +153,7 @@ int reader_start(struct reader *reader, struct error *err) {
 }
 
 void reader_stop(struct reader *reader) {
-    pthread_mutex_lock(&reader->lock);
+    reader_lock(reader);
     reader->quitting = true;
     reader_release(reader, ~(session_mask)0);
     pthread_mutex_unlock(&reader->lock);

@@ -9,6 +9,7 @@
 
 struct reader {
     pthread_mutex_t lock; /* of everything here, and of the feed's producing side */
+    pthread_mutex_t queue;
     pthread_t thread;
     int wake_fd;
     bool quitting;
@@ -34,6 +35,9 @@ struct reader {
 /* Fills in a reader of all zeroes but for its connector size, feed and callback. */
 int reader_start(struct reader *reader, struct error *err);
 void reader_stop(struct reader *reader);
+
+/* The only way to take the lock. */
+void reader_lock(struct reader *reader);
 
 /* The rest need the lock. */
 
