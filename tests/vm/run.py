@@ -23,10 +23,11 @@ TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
 # The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
 BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3}
-# While one CPU is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host then
+# With a host thread for each CPU, the kernel has hung on enabling a tracepoint.
+ACCELERATOR = "-accel", "tcg,thread=single"
+# While the CPU is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host then
 # makes it slower without its knowing. QEMU 7.2 cannot start a second CPU with such a clock.
-ONE_CPU = "-accel", "tcg,thread=single", "-icount", "shift=2"
-SEVERAL_CPUS = "-accel", "tcg,thread=multi"
+COUNTED_CLOCK = "-icount", "shift=2"
 # A counted clock may run ahead of the host's, so each boot's begins well after the last one's.
 BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
@@ -77,8 +78,8 @@ def boot(name: str, kernel: Path, disks: list[Path]) -> None:
     print(f"boot: {name}", flush=True)
     clock = datetime.now(timezone.utc) + list(BOOTS).index(name) * BOOT_INTERVAL
     command = [
-        *("qemu-system-x86_64", "-nodefaults", "-no-reboot"),
-        *(ONE_CPU if BOOTS[name] == 1 else SEVERAL_CPUS),
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", *ACCELERATOR),
+        *(COUNTED_CLOCK if BOOTS[name] == 1 else ()),
         *("-rtc", f"base={clock:%Y-%m-%dT%H:%M:%S},clock=vm"),
         *("-smp", str(BOOTS[name]), "-m", "768M", "-nic", "none"),
         *("-display", "none", "-serial", "stdio"),

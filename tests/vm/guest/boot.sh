@@ -2,7 +2,7 @@
 # systemd runs this at each boot of the virtual machine. BOOT names the folder of tests.
 set -euo pipefail
 cd /payload
-export PERFD_IN_VIRTUAL_MACHINE=1 PERFD_BUILD_DIR=$PWD/build
+export PERFD_IN_VIRTUAL_MACHINE=1 PERFD_BUILD_DIR=$PWD/build PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 
 [[ -e /usr/sbin/perfd ]] || dpkg --install perfd.deb | cat
 

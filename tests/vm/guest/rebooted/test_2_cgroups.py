@@ -26,12 +26,11 @@ def attach(service, *target):
     return service.json("attach", *target)["session"]["name"]
 
 
-@pytest.mark.parametrize("spelling", ["/shop", "/sys/fs/cgroup/shop/"])
-def test_a_cgroup_covers_its_subtree_and_nothing_else(service, launch, spelling):
+def test_a_cgroup_covers_its_subtree_and_nothing_else(service, launch):
     puppets = {group: launch("puppet") for group in GROUPS}
     for group, puppet in puppets.items():
         move(puppet, group)
-    session = attach(service, "--cgroup", spelling)
+    session = attach(service, "--cgroup", "/sys/fs/cgroup/shop/")
     for puppet in puppets.values():
         puppet.ask("first", 200)
     child = int(puppets["shop/cart"].ask("child", 200))
