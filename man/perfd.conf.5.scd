@@ -77,7 +77,7 @@ the next reload.
 
 # [trigger NAME]
 
-A trigger of the administrators; see *TRIGGERS* in *perfctl*(1).
+A trigger of the administrators; see *perfctl-trigger*(1).
 
 *session* = _NAME_
 	It waits whenever no session of that name records.

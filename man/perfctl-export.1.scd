@@ -1,0 +1,34 @@
+perfctl-export(1)
+
+# NAME
+
+perfctl-export - write the samples in another tool's format
+
+# SYNOPSIS
+
+*perfctl export* [_SESSION_] [*-f* _FORMAT_] [*-o* _FILE_] [_OPTIONS_]
+
+# DESCRIPTION
+
+Without *--format*, the extension of _FILE_ chooses it, or else it is *folded*.
+
+*folded* (.folded, .collapsed)
+	For flamegraph.pl: "comm;outermost;...;leaf SAMPLES", of one event.
+
+*pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
+	For go tool pprof, with mappings and build ids. *--labels* takes any of
+	host, comm, pid, tid, cpu and cgroup; the default is comm,pid,tid. It is
+	binary, and is not written to a terminal.
+
+*script* (.script, .perf)
+	The text of perf script, for speedscope and the Firefox Profiler.
+
+*jsonl* (.jsonl, .ndjson)
+	One JSON object a line, with the stack from its leaf on.
+
+The last two list each sample in order of time, up to 250 million. With *-i*,
+they are sorted in a file of 40 bytes a sample, in *TMPDIR* or else /var/tmp.
+
+# SEE ALSO
+
+*perfctl*(1), for sources, windows and filters.

@@ -1,0 +1,40 @@
+perfctl-timeline(1)
+
+# NAME
+
+perfctl-timeline - chart CPU use over time, and name its peaks
+
+# SYNOPSIS
+
+*perfctl timeline* [_SESSION_] [_OPTIONS_]
+
+# DESCRIPTION
+
+A bar is the average use in its column, in cores, or for an event that is not a
+clock in events a second. The shade above it reaches to the column's busiest
+second, so a short spike shows in a long window. Under the axis, ^ is a mark; on
+it, x is time that was not recorded. Of several events, the first that has
+samples is shown; *-e* chooses another.
+
+A peak is a span of any length that is at least 10% busier than the time on each
+side of it, and by 5.5 standard deviations of the sampling noise, or of the
+load's own unevenness if that is more. At the window's ends one side will do. A
+short peak may lie within a long one. Its function is the one whose own time
+rose most above its rate on both sides, and "Of rise" is its part of the whole
+rise. The commands under the chart look into the clearest peak.
+
+Peaks are looked for second by second if the columns span up to 10 days, in
+longer steps beyond that, and column by column if those are shorter than a second.
+
+*-I*, *--interval* _DURATION_
+	The length of a column: a multiple of 10 ms that gives at most 100,000.
+	What does not fit the width is drawn below. The default is the shortest
+	round length that fits, from 100 ms up. Off a terminal the width is 80;
+	*--json* gives at most 100 columns.
+
+*-n*, *--limit* _N_
+	Name the _N_ clearest peaks (5), up to 100.
+
+# SEE ALSO
+
+*perfctl*(1), for sources, windows and filters.
