@@ -218,10 +218,6 @@ static const struct method *find_method(const char *name) {
     return NULL;
 }
 
-bool answer_knows(const char *method) {
-    return find_method(method) != NULL;
-}
-
 int answer(struct source *source, const char *method, json_object *parameters,
            const struct observer *observer, json_object **ret_reply, struct error *err) {
     const struct method *found = find_method(method);

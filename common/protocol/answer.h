@@ -8,9 +8,7 @@
 
 struct source;
 
-/* `method` is a name without its interface, such as "Report". */
-bool answer_knows(const char *method);
-
-/* `parameters` have been checked against the interface. Blocks until the answer is whole. */
+/* `method` is a name without its interface, such as "Report", and `parameters` have been checked
+ * against that. Blocks until the answer is whole. */
 int answer(struct source *source, const char *method, json_object *parameters,
            const struct observer *observer, json_object **ret_reply, struct error *err);

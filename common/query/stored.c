@@ -113,8 +113,6 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
     pass->sequence = slice->name.sequence;
     pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
     facts->damaged_blocks += slice->damaged_blocks;
-    vec_foreach(gap, &catalog->gaps)
-        facts_add_gap(facts, gap->since_usec, gap->until_usec, gap->cause);
     vec_foreach(loss, &catalog->losses) {
         if (query_in_window(query, loss->time_usec))
             facts_add_loss(facts, loss->kind, loss->count, loss->cause);

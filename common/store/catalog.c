@@ -167,13 +167,6 @@ static void read_loss(struct loader *loader, struct cursor *record) {
     vec_push(&loader->catalog->losses, loss);
 }
 
-static void read_gap(struct loader *loader, struct cursor *record) {
-    struct catalog_gap gap = {.since_usec = read_instant(record)};
-    gap.until_usec = read_instant(record);
-    gap.cause = read_text(loader, record);
-    vec_push(&loader->catalog->gaps, gap);
-}
-
 static void read_mark(struct loader *loader, struct cursor *record) {
     struct catalog_mark mark = {.time_usec = read_instant(record)};
     mark.name = read_text(loader, record);
@@ -181,14 +174,13 @@ static void read_mark(struct loader *loader, struct cursor *record) {
 }
 
 static void (*const readers[])(struct loader *, struct cursor *) = {
-    [RECORD_START] = read_start,   [RECORD_COVERED] = read_covered,
-    [RECORD_EVENTS] = read_events, [RECORD_MODULES] = read_modules,
-    [RECORD_TASKS] = read_tasks,   [RECORD_FRAMES] = read_frames,
-    [RECORD_STACKS] = read_stacks, [RECORD_EXIT] = read_exit,
-    [RECORD_LOSS] = read_loss,     [RECORD_GAP] = read_gap,
-    [RECORD_MARK] = read_mark,     [RECORD_COUNTERS] = read_counters,
-    [RECORD_PLACES] = read_places, [RECORD_INTERVAL] = read_interval,
-    [RECORD_WALL] = read_wall,
+    [RECORD_START] = read_start,       [RECORD_COVERED] = read_covered,
+    [RECORD_EVENTS] = read_events,     [RECORD_MODULES] = read_modules,
+    [RECORD_TASKS] = read_tasks,       [RECORD_FRAMES] = read_frames,
+    [RECORD_STACKS] = read_stacks,     [RECORD_EXIT] = read_exit,
+    [RECORD_LOSS] = read_loss,         [RECORD_MARK] = read_mark,
+    [RECORD_COUNTERS] = read_counters, [RECORD_PLACES] = read_places,
+    [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -233,7 +225,6 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->nodes);
     vec_free(&catalog->exits);
     vec_free(&catalog->losses);
-    vec_free(&catalog->gaps);
     vec_free(&catalog->marks);
     arena_free(&catalog->text);
     *catalog = (struct catalog){};

@@ -25,11 +25,6 @@ struct catalog_loss {
     const char *cause;
 };
 
-struct catalog_gap {
-    int64_t since_usec, until_usec;
-    const char *cause;
-};
-
 struct catalog_mark {
     int64_t time_usec;
     const char *name;
@@ -54,7 +49,6 @@ struct catalog {
     VEC(struct stack_node) nodes;
     VEC(struct catalog_exit) exits;
     VEC(struct catalog_loss) losses;
-    VEC(struct catalog_gap) gaps;
     VEC(struct catalog_mark) marks;
     bool has_wall_time;
     unsigned damaged_blocks;

@@ -216,14 +216,6 @@ void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss
     end_record(writer, RECORD_LOSS);
 }
 
-void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
-                      const char *cause) {
-    buffer_put_zigzag(&writer->scratch, since_usec);
-    buffer_put_zigzag(&writer->scratch, until_usec);
-    buffer_put_string(&writer->scratch, cause);
-    end_record(writer, RECORD_GAP);
-}
-
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
     return (struct slice_load){
         .unwritten = writer->unwritten_samples || writer->has_unwritten_spans ||

@@ -53,8 +53,6 @@ void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec, 
 void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid);
 void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss_kind kind,
                        uint64_t count, const char *cause);
-void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
-                      const char *cause);
 
 struct slice_load {
     bool unwritten; /* a flush would have something to write */

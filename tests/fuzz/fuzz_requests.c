@@ -66,7 +66,7 @@ static void call(json_object *message) {
         read_settings(parameters);
     else if (streq(method, "Trigger"))
         read_trigger(parameters);
-    else if (answer_knows(method) || streq(method, "Diff"))
+    else
         query(method, parameters);
 }
 

@@ -97,7 +97,6 @@ static void write_the_rest(struct synthetic *store, int64_t start_usec) {
     slice_writer_end_interval(writer, start_usec, start_usec + USEC_PER_SEC);
     slice_writer_exit(writer, start_usec + 950, 1000, 0);
     slice_writer_loss(writer, start_usec + 10, LOSS_SAMPLES, 3, "a ring was full");
-    slice_writer_gap(writer, start_usec + 20, start_usec + 30, "the disk was full");
     synthetic_finish(store, writer, start_usec + USEC_PER_SEC, SLICE_WRITE);
 
     AUTO(buffer_free) struct buffer log = {};
