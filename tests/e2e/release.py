@@ -34,6 +34,7 @@ QUESTIONS = [
     f"export --format script {BRIEFLY}",
     f"export --format jsonl {BRIEFLY}",
 ]
+DAEMON_QUESTIONS = ["list", "trigger list", "trigger snapshots"]
 # A store has no lines without its binaries, and a snapshot file has.
 FILE_QUESTIONS = ["report --inline --sort srcline --limit 5"]
 
@@ -70,6 +71,7 @@ def record(daemon):
         jit_map.write_text(f"{int(generator.ask('anonymous')):x} 40 generated\n")
         daemon.perfctl("attach", shop.pid, generator.pid, "--name=shop", "--count", "--off-cpu")
         daemon.perfctl("mark", "start")
+        daemon.perfctl("trigger", "--when", "cpu > 10%", "--before", "1s", "--after", "1s")
         generator.ask("run", 300)
         generator.finish()
         time.sleep(2)
@@ -95,8 +97,10 @@ def main():
         daemon.perfctl("snapshot", "-o", snapshot)
         for name in "shop", "generator":
             (SERVER / name).unlink()
+    with Daemon(SERVER) as daemon:
         tables = {
             "answers": {q: promises.ask(daemon, q, "shop") for q in QUESTIONS},
+            "daemon-answers": {q: promises.ask(daemon, q) for q in DAEMON_QUESTIONS},
             "file-answers": {q: promises.ask(daemon, q, "-i", snapshot) for q in FILE_QUESTIONS},
             "interface": promises.interface(daemon),
             "options": {command: promises.options(command) for command in promises.commands()},

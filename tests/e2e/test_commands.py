@@ -56,6 +56,16 @@ LINES = [
     (0, "Mark", "mark here one"),
     (0, "Mark", "mark later shop --at deploy"),
     (4, None, "mark now-then shop"),
+    (0, "Trigger", "trigger one --when 'cpu > 9 cores' --before 1m --after 1s --cooldown 1h"),
+    (0, "Trigger", "trigger add one --when 'cpu > 9 cores for 1m' --name busy"),
+    (2, None, "trigger one --when never"),
+    (0, "Triggers", "trigger list one"),
+    (0, "RemoveTrigger", "trigger remove busy"),
+    (1, None, "trigger remove busy"),
+    (0, "KeptSnapshots", "trigger snapshots"),
+    (0, "FetchSnapshot", "trigger fetch 1 --output {scratch}/kept.perfd"),
+    (0, "DeleteSnapshot", "trigger delete 1"),
+    (1, None, "watch no-such-session"),
     (0, "Stop", "stop one"),
     (0, "Stop", "stop one"),
     (0, "Remove", "remove one"),
@@ -95,6 +105,8 @@ LINES = [
     (0, None, "push two --url {url} --state-dir {scratch} --label a=b --thread-names --tenant t"),
     (1, None, "push --url {url} --state-dir {scratch} --follow --basic-auth-file absent"),
     (1, None, "push --url {url} --state-dir {scratch} --bearer-token-file absent --ca-file absent"),
+    (0, "Start", "attach {forking} --name forks"),
+    (0, "Watch", "watch forks --topic process --limit 1"),
     (0, None, "help report"),
     (2, None, "no-such-command"),
 ]
@@ -108,19 +120,22 @@ def long_options(command):
 
 
 @pytest.fixture
-def perfctl(directory, puppet):
+def perfctl(directory, puppet, launch):
     """Runs a line with --json, and returns the reply of `method`."""
     shutil.copytree(RELEASE / "state", directory / "state")
     with Daemon(directory) as daemon, Pyroscope(directory) as server:
         places = {"pid": puppet.pid, "shop": daemon.session("shop")["pids"][0], "url": server.url}
         places |= {"release": RELEASE, "scratch": directory, "workloads": WORKLOADS}
+        places["forking"] = (forking := launch("puppet")).pid
 
         def perfctl(status, method, line):
+            if method == "Watch":
+                forking.send("churn", 10**9)
             words = shlex.split(line.format(**places))
             command = BUILD / "perfctl", "--json", "--socket", daemon.socket, *words
             result = run(*command, status=status, cwd=directory, env={"no_proxy": "*"})
             if method:
-                reply = json.loads(result.stdout)
+                reply = json.loads(result.stdout.splitlines()[-1])
                 promises.assert_is_of(PROMISED[f"{method} reply"], reply, PROMISED, line)
                 return reply
             assert status in (0, 7) or result.stderr.startswith("perfctl: "), line
@@ -153,14 +168,14 @@ def test_the_options_that_queries_share(perfctl, query):
 def test_the_options_that_all_share(command, directory):
     assert "Usage:" in run(BUILD / "perfctl", command, "--help").stdout
     assert re.fullmatch(r"perfctl [\d.]+\n", run(BUILD / "perfctl", command, "--version").stdout)
-    assert "did you mean '--socket'" in run(BUILD / "perfctl", command, "--sock", status=2).stderr
+    assert "did you mean '--socket'" in run(BUILD / "perfctl", command, "--sock=x", status=2).stderr
 
 
 @pytest.mark.parametrize(
     "line",
     [f"{query} shop" for query in QUERIES]
     + ["attach 1", "run true", "mark x", "list", "threads", "stop", "remove x", "events", "status"]
-    + ["metrics", "call List"],
+    + ["metrics", "trigger", "watch", "call List"],
 )
 def test_no_daemon_is_status_3(line, directory):
     run(BUILD / "perfctl", "--socket", directory / "absent", *line.split(), status=3)

@@ -28,6 +28,17 @@ def test_stored_data_gives_the_same_answers(release, source, directory):
             promises.assert_holds(expected, actual, question, ignored)
 
 
+def test_sessions_triggers_and_kept_snapshots_are_all_there(release, directory):
+    shutil.copytree(release / "state", directory / "state")
+    with Daemon(directory) as daemon:
+        for question, expected in promises.read_table(release / "daemon-answers.json").items():
+            # The room that a session takes depends on the file system.
+            actual = promises.ask(daemon, question)
+            promises.assert_holds(expected, actual, question, {"size_bytes"})
+        daemon.perfctl("trigger", "fetch", "-o", directory / "kept.perfd")
+        assert daemon.json("report", "-i", directory / "kept.perfd")["quality"]["samples"] > 0
+
+
 def test_the_interface_has_only_grown(release, shared_daemon):
     now = promises.interface(shared_daemon)
     for name, then in promises.read_table(release / "interface.json").items():
