@@ -32,9 +32,9 @@ def test_sessions_triggers_and_kept_snapshots_are_all_there(release, directory):
     shutil.copytree(release / "state", directory / "state")
     with Daemon(directory) as daemon:
         for question, expected in promises.read_table(release / "daemon-answers.json").items():
-            # The room that a session takes depends on the file system.
+            # Sizes depend on the file system, and a last firing is never later than the clock.
             actual = promises.ask(daemon, question)
-            promises.assert_holds(expected, actual, question, {"size_bytes"})
+            promises.assert_holds(expected, actual, question, {"size_bytes", "fired_usec"})
         daemon.perfctl("trigger", "fetch", "-o", directory / "kept.perfd")
         assert daemon.json("report", "-i", directory / "kept.perfd")["quality"]["samples"] > 0
 
