@@ -32,7 +32,7 @@ static void read_settings(json_object *parameters) {
 static void read_trigger(json_object *parameters) {
     struct trigger_settings settings;
     struct error err;
-    if (trigger_settings_parse(parameters, &settings, NULL) < 0)
+    if (trigger_settings_parse(parameters, &settings, &err) < 0)
         return;
     snprintf(settings.name, sizeof(settings.name), "hot");
     snprintf(settings.session, sizeof(settings.session), "web");

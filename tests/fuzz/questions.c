@@ -3,7 +3,8 @@
 #include "protocol/answer.h"
 #include "protocol/answer_diff.h"
 
-/* The windows lie within the seeds' sessions. */
+/* The windows lie within the seeds' sessions. A timeline without one could have a million steps,
+ * and would take most of the fuzzer's time. */
 const struct question questions[] = {
     {"Snapshot", "{}"},
     {"Snapshot", "{'file':true}"},
@@ -13,7 +14,7 @@ const struct question questions[] = {
     {"Report", "{'comms':['t*'],'syms':['f*'],'calls_of':{'dso':'app','sym':'f1'}}"},
     {"Stat", "{'by':['tid','cpu']}"},
     {"Stat", "{'by':['core'],'interval_ns':1000000000,'until_usec':1772334723000000}"},
-    {"Timeline", "{}"},
+    {"Timeline", "{'last_ns':600000000000}"},
     {"Marks", "{}"},
     {"Export", "{'format':'folded','wall':true}"},
     {"Export", "{'format':'pprof','inline':true}"},
@@ -23,6 +24,7 @@ const struct question questions[] = {
     {"Export", "{'format':'svg'}"},
     {"Diff", "{'before':{'until_usec':1772334720050000},'after':{'last_ns':50000000}}"},
     {"Diff", "{'children':true,'format':'html'}"},
+    {"Timeline", "{'until_usec':600000000}"},
 };
 const size_t question_count = ARRAY_LEN(questions);
 

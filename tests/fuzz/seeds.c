@@ -1,4 +1,4 @@
-/* Usage: seeds PROGRAM STREAM [RECORDING...], where the rest are perf's recordings of PROGRAM. */
+/* Usage: seeds PROGRAM STREAM STREAM [FILE...], where the rest are perf's recordings of PROGRAM. */
 #include "seeds.h"
 
 #include "../unit/perf_file.h"
@@ -168,8 +168,9 @@ static void seed_requests(void) {
 }
 
 int main(int argc, char **argv) {
-    require(argc >= 3, "a program and a recording are needed");
+    require(argc >= 4, "a program and two streams are needed");
     seed_code(argv[1], argv[2]);
+    seed_code(argv[1], argv[3]);
     seed_jit();
     seed_go(0xfffffff0, 8, false);
     seed_go(0xfffffff1, 8, true);

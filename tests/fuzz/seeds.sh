@@ -21,9 +21,9 @@ texts() {
     done
 }
 
-# record FILE OPTION...
+# record FILE OPTION... COMMAND...
 record() {
-    echo 30 | perf record --quiet --no-buildid-cache --no-bpf-event -F 199 -o "$@" "$PWD/program"
+    echo 30 | perf record --quiet --no-buildid-cache --no-bpf-event -F 199 -o "$@"
 }
 
 pmus=sys/bus/event_source/devices
@@ -71,7 +71,10 @@ texts requests '~{"method":"Report","parameters":{%s}}\0' \
 
 cc -O2 -g -D_GNU_SOURCE -o program "$source_dir/tests/workloads/inlined.c"
 cp --parents "$PWD/program" .
-record - -e cpu-clock:u --call-graph dwarf,512 --sample-cpu --buildid-mmap >stream.data
-record chains.data -e cpu-clock -g --switch-events --all-cgroups -k monotonic
-record group.data -e '{cpu-clock,faults}:Su' -z
-"$1" program stream.data chains.data group.data
+record - -e cpu-clock:u --call-graph dwarf,512 --sample-cpu --buildid-mmap ./program >stream.data
+# The shell forks, and waits in the kernel.
+record - -e cs --call-graph dwarf,256 sh -c './program; :' >forks.data
+record chains.data -e cpu-clock,cs -g --switch-events --all-cgroups -k monotonic \
+    sh -c './program; :'
+record group.data -e '{cpu-clock,faults}:Su' -z ./program
+"$1" program stream.data forks.data chains.data group.data
