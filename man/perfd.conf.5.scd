@@ -77,7 +77,8 @@ the next reload.
 
 # [trigger NAME]
 
-A trigger of the administrators; see *perfctl-trigger*(1).
+A trigger of the administrators; see *perfctl-trigger*(1). It replaces an
+ordinary user's trigger of the same name.
 
 *session* = _NAME_
 	It waits whenever no session of that name records.

@@ -135,6 +135,11 @@ static void declare(struct triggers *triggers, json_object *parameters) {
     trigger_settings_parse(parameters, &trigger->settings, &err); /* they were checked when read */
     const struct trigger_settings *settings = &trigger->settings;
     struct trigger *old = named(triggers, settings->name);
+    if (old && old->owner.is_ordinary) { /* or any user could keep this one from being armed */
+        log_warning("the trigger %s of user %u is removed, since perfd.conf declares that name",
+                    settings->name, old->owner.uid);
+        drop(triggers, TAKE_PTR(old));
+    }
     if (old && !old->is_declared) {
         log_error("the trigger %s is not added, since somebody has made one of that name",
                   settings->name);

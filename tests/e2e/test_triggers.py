@@ -296,6 +296,10 @@ def test_a_user_sees_only_their_own_triggers_snapshots_and_events(directory, pup
             perfctl(BOB, "attach", "--uid", BOB, "--name", "his")
             assert bobs.next()["session"] == "his"
 
+            daemon.config.write_text("[trigger hers-cpu]\nsession = his\nwhen = cpu > 9 cores\n")
+            daemon.process.send_signal(signal.SIGHUP)
+            wait_until(lambda: triggers(daemon)["hers-cpu"]["declared"], "perfd.conf has the name")
+
 
 def test_nothing_wakes_for_a_trigger_or_a_watcher_while_no_session_records(daemon, puppet):
     session = daemon.attach(puppet)
