@@ -36,6 +36,9 @@ void profile_print_heading(struct screen *screen, const json_object *reply, cons
     screen_field(screen, "Window", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s%s%s)",
                  human_span(since_usec, until_usec).text, is_whole ? "" : recorded.text,
                  is_whole ? "" : " recorded of ", length.text);
+    if (!json_get_bool(json_get(reply, "window"), "wall_clock", true))
+        screen_field(screen, "Clock", LABEL_COLUMNS, STYLE_PLAIN, "%s",
+                     "not the time of day, which perf record stores only with -k");
 }
 
 void profile_add_share(struct grid *grid, int64_t part, int64_t whole) {

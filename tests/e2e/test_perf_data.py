@@ -296,6 +296,7 @@ def test_a_window_outside_the_recording_has_its_own_exit_status(tools, dwarf):
 
 def test_a_recording_that_names_its_clock_is_placed_in_calendar_time(tools, dwarf):
     assert tools.report(dwarf)["window"]["wall_clock"] is False
+    assert "not the time of day" in run(BUILD / "perfctl", "report", "-i", dwarf).stdout
     (tools.home / "before").touch()
     path = tools.record("dated", *CLOCK, "--clockid", "monotonic", orders=["first 30"])
     window = tools.report(path)["window"]
