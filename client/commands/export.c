@@ -22,9 +22,11 @@ static int choose_format(json_object *parameters, const char *path,
     const struct export_format *implied = export_format_of_path(path);
     const char *extension = strrchr(basename(path), '.') ?: "";
     if (!json_get(parameters, "format")) {
-        if (!implied && (strcasecmp(extension, ".json") == 0 || strcasecmp(extension, ".gz") == 0))
-            return error_set(err, ERROR_INVALID, "%s does not tell the format; add --format",
-                             extension);
+        if (!implied &&
+            (strcasecmp(extension, ".json") == 0 || strcasecmp(extension, ".gz") == 0)) {
+            error_set(err, ERROR_INVALID, "%s does not tell the format; add --format", extension);
+            return -EINVAL;
+        }
         json_set_text(parameters, "format", implied ? implied->name : "folded");
     }
     return export_format_find(json_get_text(parameters, "format", ""), ret, err);

@@ -37,7 +37,8 @@ static int write_text(const char *path, const json_object *reply, struct error *
                  : destination_commit(&destination, err);
 }
 
-/* Without the daemon the text is written all the same, or an old file would pass for the present. */
+/* Without the daemon the text is written all the same, or an old file would pass for the present.
+ */
 static int run(struct invocation *invocation, struct error *err) {
     const char *path = json_get_text(invocation->settings, "output", "-");
     invocation->reply = json_object_new_object();

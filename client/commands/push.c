@@ -1,5 +1,5 @@
-#include "base/human.h"
 #include "push/push.h"
+#include "base/human.h"
 
 static const struct option_row rows[] = {
     {"url", 0, OPTION_TEXT, "URL", .help = "the Pyroscope server, as in https://host:4040"},
@@ -19,8 +19,8 @@ static const struct option_row rows[] = {
     {},
 };
 
-static const struct option_group options = {
-    "Push", rows, "Without a SESSION, it sends all that you can see."};
+static const struct option_group options = {"Push", rows,
+                                            "Without a SESSION, it sends all that you can see."};
 
 static void show(struct invocation *invocation, const json_object *reply) {
     screen_line(&invocation->out, STYLE_PLAIN, "Sent %s with %s, %s in all.",

@@ -86,12 +86,14 @@ static size_t keep_answer(char *data, size_t size, size_t count, void *context) 
 
 /* libcurl verifies certificates and host names, and follows no redirection, unless told to. */
 int ingest_open(struct ingest *ingest, const json_object *settings, struct error *err) {
-    const char *url = json_get_text(settings, "url", NULL), *ca = json_get_text(settings, "ca-file", NULL);
+    const char *url = json_get_text(settings, "url", NULL),
+               *ca = json_get_text(settings, "ca-file", NULL);
     const char *tenant = json_get_text(settings, "tenant", NULL);
     if (!url)
         return error_set(err, ERROR_INVALID, "push needs --url, as in --url http://localhost:4040");
     if (json_get(settings, "basic-auth-file") && json_get(settings, "bearer-token-file"))
-        return error_set(err, ERROR_INVALID, "give --basic-auth-file or --bearer-token-file, not both");
+        return error_set(err, ERROR_INVALID,
+                         "give --basic-auth-file or --bearer-token-file, not both");
     if (tenant && !is_one_line(tenant, strlen(tenant)))
         return error_set(err, ERROR_INVALID, "--tenant must be one line of text");
     if (ca && access(ca, R_OK) < 0)
@@ -152,8 +154,9 @@ int ingest_post(struct ingest *ingest, const char *series, int64_t since_usec, i
     if (r < 0)
         return r;
     AUTO(curl_freep) char *name = curl_easy_escape(curl, series, 0);
-    AUTO_FREE char *url = xasprintf("%s?name=%s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=perfd",
-                  ingest->url, name, since_usec / USEC_PER_SEC, (until_usec - 1) / USEC_PER_SEC + 1);
+    AUTO_FREE char *url = xasprintf(
+        "%s?name=%s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=perfd", ingest->url,
+        name, since_usec / USEC_PER_SEC, (until_usec - 1) / USEC_PER_SEC + 1);
     AUTO(curl_slist_free_allp) struct curl_slist *headers = make_headers(ingest->settings);
     AUTO(buffer_free) struct buffer answer = {};
     curl_easy_setopt(curl, CURLOPT_URL, url);

@@ -33,7 +33,8 @@ int ledger_open(struct ledger *ledger, const char *directory, const char *destin
     AUTO_FREE char *folder = directory ? xstrdup(directory) : usual_directory();
     if (!folder)
         return error_set(err, ERROR_INVALID, "HOME is not set; give --state-dir");
-    ledger->name = xasprintf("push-%016" PRIx64, (uint64_t)XXH3_64bits(destination, strlen(destination)));
+    ledger->name =
+        xasprintf("push-%016" PRIx64, (uint64_t)XXH3_64bits(destination, strlen(destination)));
     ledger->path = xasprintf("%s/%s", folder, ledger->name);
     ledger->dir_fd = make_directories(folder);
     if (ledger->dir_fd < 0)
@@ -43,7 +44,8 @@ int ledger_open(struct ledger *ledger, const char *directory, const char *destin
     ledger->lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (ledger->lock_fd < 0 || flock(ledger->lock_fd, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK
-                   ? error_set(err, ERROR_FAILED, "another push to this server is running, and holds %s", lock)
+                   ? error_set(err, ERROR_FAILED,
+                               "another push to this server is running, and holds %s", lock)
                    : error_errno(err, errno, "cannot lock %s", lock);
 
     AUTO(buffer_free) struct buffer text = {};
@@ -52,7 +54,8 @@ int ledger_open(struct ledger *ledger, const char *directory, const char *destin
         return error_errno(err, r, "cannot read %s", ledger->path);
     ledger->sessions = json_tokener_parse(r < 0 ? "{}" : buffer_text(&text));
     if (!json_object_is_type(ledger->sessions, json_type_object))
-        return error_set(err, ERROR_FAILED, "%s is damaged; delete it to send everything again", ledger->path);
+        return error_set(err, ERROR_FAILED, "%s is damaged; delete it to send everything again",
+                         ledger->path);
     return 0;
 }
 

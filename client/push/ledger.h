@@ -19,7 +19,8 @@ int ledger_open(struct ledger *ledger, const char *directory, const char *destin
                 struct error *err);
 void ledger_close(struct ledger *ledger);
 
-/* `session` is as List describes it. 0 if nothing of it was sent; a new one of an old name is new. */
+/* `session` is as List describes it. 0 if nothing of it was sent; a new one of an old name is new.
+ */
 int64_t ledger_get(const struct ledger *ledger, const json_object *session);
 void ledger_set(struct ledger *ledger, const json_object *session, int64_t sent_usec);
 

@@ -56,7 +56,8 @@ static int collect(void *body, const void *data, size_t size_bytes, bool is_text
 
 /* Pyroscope keeps no addresses, and makes a series of each value of a label. */
 static int fetch(struct pusher *pusher, const json_object *session, int64_t since_usec,
-                 int64_t until_usec, struct buffer *body, json_object **ret_reply, struct error *err) {
+                 int64_t until_usec, struct buffer *body, json_object **ret_reply,
+                 struct error *err) {
     AUTO_JSON json_object *parameters = json_object_new_object();
     json_set_text(parameters, "session", json_get_text(session, "name", ""));
     json_set_int(parameters, "since_usec", since_usec);
@@ -111,12 +112,14 @@ static int send_window(struct pusher *pusher, const json_object *session, int64_
 static int64_t resume(struct pusher *pusher, const json_object *session) {
     int64_t sent_usec = ledger_get(&pusher->ledger, session);
     int64_t kept_usec = json_get_int(session, "since_usec", 0);
-    int64_t young_usec = MIN(realtime_usec() - pusher->max_age_usec, json_get_int(session, "until_usec", 0));
-    int64_t due_usec = sent_usec ?: kept_usec, since_usec = MAX(due_usec, MAX(kept_usec, young_usec));
+    int64_t young_usec =
+        MIN(realtime_usec() - pusher->max_age_usec, json_get_int(session, "until_usec", 0));
+    int64_t due_usec = sent_usec ?: kept_usec,
+            since_usec = MAX(due_usec, MAX(kept_usec, young_usec));
     if (since_usec > due_usec)
         screen_line(&pusher->invocation->diagnostics, STYLE_WARNING,
-                    "perfctl: warning: %s: %s is not sent, since it %s", json_get_text(session, "name", ""),
-                    human_span(due_usec, since_usec).text,
+                    "perfctl: warning: %s: %s is not sent, since it %s",
+                    json_get_text(session, "name", ""), human_span(due_usec, since_usec).text,
                     young_usec > kept_usec ? "is older than --max-age" : "has been deleted");
     ledger_set(&pusher->ledger, session, since_usec);
     return since_usec;
@@ -166,7 +169,8 @@ static int check_sessions(struct pusher *pusher, const json_object *sessions, st
         if (r < 0 && !pusher->follows)
             return r;
         if (r < 0)
-            screen_line(&invocation->diagnostics, STYLE_WARNING, "perfctl: warning: %s", err->message);
+            screen_line(&invocation->diagnostics, STYLE_WARNING, "perfctl: warning: %s",
+                        err->message);
     }
     return 0;
 }
@@ -208,20 +212,25 @@ static int keep_sending(struct pusher *pusher, struct error *err) {
         int r = send_all(pusher, err);
         client_free(TAKE_PTR(invocation->client)); /* the daemon may restart meanwhile */
         pusher->failures = r < 0 ? pusher->failures + 1 : 0;
-        if (!pusher->follows && !pusher->was_stopped && (r != -EAGAIN || pusher->failures == MAX_TRIES))
+        if (!pusher->follows && !pusher->was_stopped &&
+            (r != -EAGAIN || pusher->failures == MAX_TRIES))
             return r;
         int64_t into_usec = (realtime_usec() - offset_usec) % pusher->interval_usec;
         pause_ns = r < 0 ? back_off_ns(pusher) : (pusher->interval_usec - into_usec) * NS_PER_USEC;
         if (r < 0)
-            screen_line(&invocation->diagnostics, STYLE_WARNING, "perfctl: warning: %s; trying again in %s",
-                        err->message, human_duration(pause_ns).text);
+            screen_line(&invocation->diagnostics, STYLE_WARNING,
+                        "perfctl: warning: %s; trying again in %s", err->message,
+                        human_duration(pause_ns).text);
     }
-    return pusher->follows ? 0 : error_set(err, ERROR_CANCELLED, "stopped; the next push goes on from here");
+    return pusher->follows
+               ? 0
+               : error_set(err, ERROR_CANCELLED, "stopped; the next push goes on from here");
 }
 
 int push_run(struct invocation *invocation, struct error *err) {
     const json_object *settings = invocation->settings;
-    AUTO(pusher_free) struct pusher pusher = {
+    AUTO(pusher_free)
+    struct pusher pusher = {
         .invocation = invocation,
         .ledger = LEDGER_NONE,
         .follows = json_get(settings, "follow"),
@@ -230,11 +239,13 @@ int push_run(struct invocation *invocation, struct error *err) {
     };
     if (pusher.interval_usec < USEC_PER_SEC || pusher.interval_usec > 600 * USEC_PER_SEC ||
         pusher.max_age_usec < 2 * pusher.interval_usec)
-        return error_set(err, ERROR_INVALID, "--interval must be from 1s to 10m, and at most half of --max-age");
+        return error_set(err, ERROR_INVALID,
+                         "--interval must be from 1s to 10m, and at most half of --max-age");
     int r = series_check(settings, err) ?: ingest_open(&pusher.ingest, settings, err);
     if (r < 0)
         return r;
-    AUTO_FREE char *destination = xasprintf("%s %s", pusher.ingest.url, json_get_text(settings, "tenant", ""));
+    AUTO_FREE char *destination =
+        xasprintf("%s %s", pusher.ingest.url, json_get_text(settings, "tenant", ""));
     r = ledger_open(&pusher.ledger, json_get_text(settings, "state-dir", NULL), destination, err);
     if (r < 0)
         return r;

@@ -31,7 +31,8 @@ static void put_word(struct buffer *out, const char *text, const char *marks) {
 int series_check(const json_object *settings, struct error *err) {
     const char *name = json_get_text(settings, "name", "");
     if (name[allowed_length(name, SERVICE_MARKS)])
-        return error_set(err, ERROR_INVALID, "--name may hold only letters, digits and " SERVICE_MARKS);
+        return error_set(err, ERROR_INVALID,
+                         "--name may hold only letters, digits and " SERVICE_MARKS);
     const json_object *labels = json_get(settings, "label");
     if (json_length(labels) > MAX_LABELS)
         return error_set(err, ERROR_INVALID, "--label: there can be at most %d", MAX_LABELS);
@@ -39,16 +40,20 @@ int series_check(const json_object *settings, struct error *err) {
         const char *label = json_object_get_string(json_at(labels, i));
         const char *equals = label + allowed_length(label, KEY_MARKS);
         size_t value_bytes = *equals == '=' ? allowed_length(equals + 1, VALUE_MARKS) : 0;
-        if (!isalpha((unsigned char)*label) || !value_bytes || value_bytes > VALUE_MAX_BYTES || equals[1 + value_bytes])
-            return error_set(err, ERROR_INVALID,
-                             "--label: '%.64s' is not KEY=VALUE, with a KEY of letters, digits and "
-                             KEY_MARKS ", and a VALUE of letters, digits and " VALUE_MARKS, label);
+        if (!isalpha((unsigned char)*label) || !value_bytes || value_bytes > VALUE_MAX_BYTES ||
+            equals[1 + value_bytes])
+            return error_set(
+                err, ERROR_INVALID,
+                "--label: '%.64s' is not KEY=VALUE, with a KEY of letters, digits and " KEY_MARKS
+                ", and a VALUE of letters, digits and " VALUE_MARKS,
+                label);
     }
     return 0;
 }
 
 /* Unless the user has given a label of that key. */
-static void put_label(struct buffer *out, const json_object *given, const char *lead, const char *value) {
+static void put_label(struct buffer *out, const json_object *given, const char *lead,
+                      const char *value) {
     for (size_t i = 0; i < json_length(given); i++)
         if (after_prefix(json_object_get_string(json_at(given, i)), lead))
             return;

@@ -41,7 +41,8 @@ static const struct family {
     {"session_cpu_seconds_total", OF_CLOCK, "total", 1e9, "CPU time, as sampled."},
     {"session_samples_total", OF_EVENTS, "samples", 0, "Samples taken."},
     {"session_sampled_events_total", OF_EVENTS, "total", 0, "Sum of the samples' periods."},
-    {"session_counted_events_total", OF_COUNTERS, "value", 1, "Exact counts; clocks in nanoseconds."},
+    {"session_counted_events_total", OF_COUNTERS, "value", 1,
+     "Exact counts; clocks in nanoseconds."},
     {"session_lost_samples_total", OF_TOTALS, "lost_samples", 0, "Samples lost."},
     {"session_lost_records_total", OF_TOTALS, "lost_records", 0, "Task records lost."},
 };
@@ -91,11 +92,14 @@ static bool is_repeated(const json_object *events, size_t index) {
     return false;
 }
 
-static void put_session(struct buffer *out, const struct family *family, const json_object *session) {
+static void put_session(struct buffer *out, const struct family *family,
+                        const json_object *session) {
     const json_object *totals = json_get(session, "totals");
     if (family->scope == OF_SESSION || family->scope == OF_TOTALS)
-        return put_series(out, family, session, NULL, family->scope == OF_TOTALS ? totals : session);
-    const json_object *events = json_get(totals, family->scope == OF_COUNTERS ? "counters" : "events");
+        return put_series(out, family, session, NULL,
+                          family->scope == OF_TOTALS ? totals : session);
+    const json_object *events =
+        json_get(totals, family->scope == OF_COUNTERS ? "counters" : "events");
     for (size_t i = 0; i < json_length(events); i++) {
         const json_object *event = json_at(events, i);
         if (family->scope == OF_CLOCK && streq(json_get_text(event, "unit", ""), "ns"))
@@ -116,7 +120,8 @@ static struct sessions choose_sessions(const json_object *listed) {
     for (int live = 1; live >= 0; live--) {
         for (size_t i = json_length(listed); i-- && chosen.all.len < PROMETHEUS_MAX_SESSIONS;) {
             const json_object *session = json_at(listed, i);
-            if (is_recording(session) == live && json_get_int(session, "until_usec", 0) > recent_usec)
+            if (is_recording(session) == live &&
+                json_get_int(session, "until_usec", 0) > recent_usec)
                 vec_push(&chosen.all, session);
         }
     }
@@ -129,7 +134,8 @@ void prometheus_format(struct buffer *out, const json_object *status, const json
     if (!status)
         return;
     AUTO(vec_free) struct sessions chosen = choose_sessions(sessions);
-    for (const struct family *family = families; family < families + ARRAY_LEN(families); family++) {
+    for (const struct family *family = families; family < families + ARRAY_LEN(families);
+         family++) {
         put_heading(out, family->name, family->help);
         if (family->scope == OF_DAEMON)
             put_series(out, family, NULL, NULL, status);
