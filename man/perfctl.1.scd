@@ -199,7 +199,7 @@ matches, and outlive them.
 	task-clock, context-switches, cpu-migrations and page-faults, and
 	cycles, instructions, branches and branch-misses if the machine has
 	them. While any session counts, each context switch of every task on
-	the machine takes about 1 µs longer.
+	the machine takes 1 to 2 µs longer.
 
 *--stacks* dwarf|fp|none
 	Unwind user stacks from their unwind tables (the default), from frame

@@ -7,8 +7,6 @@
 
 #include "unwind/arch.h"
 
-#define CACHE_LINE_BYTES 64
-
 /* A plain rule has the CFA at a constant distance from the stack or frame pointer, and the return
  * address and any other registers at constant distances from the CFA. */
 enum shape {

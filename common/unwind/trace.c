@@ -74,6 +74,7 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
     enum unwind_end end =
         unwind_stack(tracer->unwinder, &input, tracer->frames + tracer->count, &count);
     tracer->count += count;
+    tracer->root_link = unwinder_root_link(tracer->unwinder);
     return end == UNWIND_ROOT      ? TRACE_WHOLE
            : end == UNWIND_PENDING ? TRACE_PENDING
                                    : TRACE_TRUNCATED;
@@ -139,7 +140,7 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
     const struct space *user = process ? process->space : NULL;
     const struct space *own = space_of_mode(sample->mode, user, kernel);
     bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
-    tracer->count = tracer->kernel_count = 0;
+    tracer->count = tracer->kernel_count = tracer->root_link = 0;
     uint64_t layout_id = process ? process->layout_id : 0;
     if (layout_id != tracer->layout_id)
         tracer->recents[true] = (struct mapping){};

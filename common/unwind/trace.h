@@ -25,6 +25,7 @@ struct tracer {
     /* The last sample's frames, leaf first. */
     size_t count;
     size_t kernel_count; /* how many of the first are the kernel's */
+    uint64_t root_link;  /* as unwinder_root_link() */
     struct unwind_frame frames[2 * UNWIND_MAX_FRAMES];
 };
 

@@ -37,6 +37,7 @@ struct unwinder {
     struct rule_cache cache;
     struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
     struct passed_rule passed[UNWIND_MAX_FRAMES];
+    uint64_t root_link;
 };
 
 struct walk {
@@ -86,6 +87,14 @@ uint64_t unwind_register_mask(enum unwind_arch arch) {
 
 uint64_t unwind_least_register_mask(enum unwind_arch arch) {
     return arches[arch] ? UINT64_C(3) << (arches[arch]->sample_pc - 1) : 0;
+}
+
+uint64_t unwind_stack_pointer(enum unwind_arch arch, uint64_t register_mask,
+                              const void *registers) {
+    uint64_t bit = arches[arch] ? UINT64_C(1) << (arches[arch]->sample_pc - 1) : 0;
+    return register_mask & bit
+               ? load_u64(registers, (size_t)__builtin_popcountll(register_mask & (bit - 1)))
+               : 0;
 }
 
 struct unwinder *unwinder_new(void) {
@@ -252,6 +261,7 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
     size_t passed_count = 0, prefetched = 0;
     uint64_t address = frame->pc, sp = stack.address, fp = registers->values[arch->fp];
     const uint64_t first_fp = fp;
+    uint64_t link = 0;
 
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
@@ -269,8 +279,8 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
             likely(!frame->sp_is_a_bound)) {
             uint64_t cfa = (rule->shape == SHAPE_PLAIN_SP ? sp : fp) + (uint64_t)rule->cfa_offset;
             uint64_t pc, fp_slot = cfa + (uint64_t)rule->fp_offset;
-            if (likely(cfa > sp &&
-                       stack_load(&stack, cfa + (uint64_t)rule->return_offset, 8, &pc))) {
+            link = cfa + (uint64_t)rule->return_offset;
+            if (likely(cfa > sp && stack_load(&stack, link, 8, &pc))) {
                 if (rule->fp_offset && !stack_load(&stack, fp_slot, 8, &fp) &&
                     fp_slot >= stack.address)
                     fp = 0;
@@ -280,8 +290,10 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
                 continue;
             }
         }
-        if (rule->shape == SHAPE_ROOT)
+        if (rule->shape == SHAPE_ROOT) {
+            walk->unwinder->root_link = passed_count ? link : 0;
             return true;
+        }
         if (walk->pending)
             return false;
 
@@ -309,7 +321,7 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
         .layout = recall_layout(unwinder, input->layout_id),
         .frame.interrupted = true,
     };
-    *ret_count = 0;
+    *ret_count = unwinder->root_link = 0;
     if (!walk.arch || !read_registers(&walk))
         return UNWIND_TRUNCATED;
     if (unwinder->cache.arch != walk.arch)
@@ -329,4 +341,8 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
         frames[(*ret_count)++] = frame_at(&region, leaf);
     }
     return walk.pending ? UNWIND_PENDING : UNWIND_TRUNCATED;
+}
+
+uint64_t unwinder_root_link(const struct unwinder *unwinder) {
+    return unwinder->root_link;
 }

@@ -67,6 +67,10 @@ DEFINE_AUTO(struct unwinder *, unwinder_free)
 enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_input *input,
                              struct unwind_frame *frames, size_t *ret_count);
 
+/* Where the last stack kept the address that returns into its root, beyond which nothing of it was
+ * needed; or 0 if it did not end in that way. */
+uint64_t unwinder_root_link(const struct unwinder *unwinder);
+
 /* This machine's architecture, and one by its name in uname(2). */
 enum unwind_arch unwind_arch_native(void);
 enum unwind_arch unwind_arch_from_name(const char *machine);
@@ -74,5 +78,8 @@ enum unwind_arch unwind_arch_from_name(const char *machine);
 /* The sample_regs_user to ask the kernel for. */
 uint64_t unwind_register_mask(enum unwind_arch arch);
 
-/* That of the stack pointer and the program counter alone, which come in this order. */
+/* A sample's, or 0 if it has none. */
+uint64_t unwind_stack_pointer(enum unwind_arch arch, uint64_t register_mask, const void *registers);
+
+/* The mask of the stack pointer and the program counter alone, which come in this order. */
 uint64_t unwind_least_register_mask(enum unwind_arch arch);

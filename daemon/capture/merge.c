@@ -1,6 +1,7 @@
 #include "capture/merge.h"
 
-#define RING_FULL "a ring was full; this counts those of all tasks"
+/* Some kernels also drop the odd sample with a stack while its ring has room. */
+#define DROPPED "the kernel dropped them, as when a ring is full; this counts those of all tasks"
 #define RELEASES_A_RING 8
 
 void merge_free(struct merge *merge) {
@@ -37,7 +38,7 @@ static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, 
                   "a ring of context switches was full, so some wall time is in the wrong state");
         wall_lost(&merge->wall, time_ns);
     } else {
-        report(merge, lane, time_ns, contents(lane), count, RING_FULL);
+        report(merge, lane, time_ns, contents(lane), count, DROPPED);
     }
 }
 
@@ -59,6 +60,8 @@ static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_n
     /* A record that we cannot read keeps the time of the one before, and is counted in its turn. */
     struct change change;
     if (header.type == PERF_RECORD_SAMPLE) {
+        if (layout->sample_type & PERF_SAMPLE_STACK_USER)
+            ring_prefetch(ring, header.size);
         const void *start = ring_peek(ring, MIN(header.size, SAMPLE_HEAD_BYTES), &merge->scratch);
         head->has_origin = sample_parse_origin(layout, start, &head->origin);
         if (head->has_origin)

@@ -84,7 +84,7 @@ int64_t reader_drain(struct reader *reader, bool check) {
 
 static void add_lanes(const struct reader *reader, struct poll_set *set, bool wakers) {
     vec_foreach(stream, &reader->merge.streams) {
-        if (((*stream)->wake_bytes != 0) == wakers)
+        if (((*stream)->wake_bytes != 0) == wakers && !stream_patience_ns(*stream))
             vec_foreach(lane, &(*stream)->lanes)
                 vec_push(&set->fds, {lane->ring.control ? lane->fd : -1, POLLIN});
     }
@@ -107,6 +107,13 @@ static bool heard_news(const struct poll_set *set) {
     return false;
 }
 
+static int timeout_ms(const struct reader *reader, int64_t now_ns) {
+    int64_t wait_ns = reader->tick_ns - now_ns;
+    vec_foreach(stream, &reader->merge.streams)
+        wait_ns = MIN(wait_ns, stream_patience_ns(*stream) ?: INT64_MAX);
+    return reader->merge.streams.len ? (int)(wait_ns / NS_PER_MSEC) + 1 : -1;
+}
+
 static void *run(void *context) {
     struct reader *reader = context;
     AUTO(vec_free) struct poll_set set = {};
@@ -119,8 +126,7 @@ static void *run(void *context) {
         int pause_ms = TAKE(reader->tracker.busy, false) ? MEMBER_PAUSE_MS
                        : news                            ? OTHER_PAUSE_MS
                                                          : 0;
-        int tick_ms =
-            reader->merge.streams.len ? (int)((reader->tick_ns - now_ns) / NS_PER_MSEC) + 1 : -1;
+        int tick_ms = timeout_ms(reader, now_ns);
         list_descriptors(reader, &set);
         reader->round_ns = tick_ms < 0 ? 0 : now_ns;
         pthread_mutex_unlock(&reader->lock);

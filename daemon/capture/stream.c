@@ -11,6 +11,12 @@
 #define MIN_RING_BYTES (128 * KIB)
 #define THREAD_RING_BYTES (2 * MIB)
 
+/* More than a sample takes besides its call chain and stack. */
+#define BARE_SAMPLE_BYTES 384
+
+/* A shorter timer would cost an idle machine too much. */
+#define LEAST_PATIENCE_NS (20 * NS_PER_MSEC)
+
 struct perf_event_attr stream_tracking_attr(void) {
     return (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
@@ -83,6 +89,16 @@ static size_t ring_bytes_of(const struct lane *lane) {
     return MIN(lane->stream->ring_bytes, lane->tid ? THREAD_RING_BYTES : SIZE_MAX);
 }
 
+int64_t stream_patience_ns(const struct stream *stream) {
+    if (stream->role != ROLE_SAMPLES || stream->attr.freq)
+        return 0;
+    size_t chain = stream->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
+    size_t sample_bytes = BARE_SAMPLE_BYTES + 8 * chain + stream->attr.sample_stack_user;
+    int64_t patience_ns =
+        (int64_t)(stream->ring_bytes / sample_bytes * stream->attr.sample_period / 3);
+    return patience_ns < LEAST_PATIENCE_NS ? 0 : patience_ns;
+}
+
 /* -ENODEV for a CPU that is offline or does not have the event. */
 static int open_event(const struct lane *lane, size_t index, int leader_fd) {
     const struct stream *stream = lane->stream;
@@ -101,7 +117,8 @@ static int open_event(const struct lane *lane, size_t index, int leader_fd) {
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: ring_bytes_of(lane) / 4);
+        size_t fill_bytes = ring_bytes_of(lane) / (stream_patience_ns(stream) ? 1 : 4);
+        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: fill_bytes);
     }
     return kernel_open_event(&attr, lane->tid ?: -1, (int)lane->cpu, leader_fd);
 }

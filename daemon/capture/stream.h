@@ -59,6 +59,11 @@ struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes)
 
 bool stream_same(const struct stream *a, const struct stream *b);
 
+/* The rings of a clock fill at a known rate at most, and this is a third of the time that takes.
+ * One timer then serves for all of them, where each would wake the reader by itself, and do so
+ * however lately it was drained. 0 for a stream whose rings must be polled. */
+int64_t stream_patience_ns(const struct stream *stream);
+
 /* Opens every lane, with smaller rings if locked memory is short. */
 int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err);
 

@@ -105,6 +105,7 @@ void feed_sample(struct feed *feed, session_mask sessions, const struct sample_m
         shared_stack_abandon(sample->stack);
         return;
     }
+    copy->stack_bytes = roots_trim(&feed->roots, copy, sample->register_mask);
     if (unlikely(feed->backlog_bytes > feed->limit_bytes / 2) &&
         copy->stack_bytes > SHED_STACK_BYTES) {
         shed(feed, sessions, LOSS_STACKS, message.time_ns);

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "perf/record.h"
+#include "record/roots.h"
 #include "record/shared_stack.h"
 #include "store/model.h"
 #include "timeline/timeline.h"
@@ -119,6 +120,8 @@ struct feed {
     uint64_t shed[LOSS_STACKS + 1][MAX_LIVE_SESSIONS];
     session_mask shedding;
     int64_t shed_ns;
+
+    struct roots roots; /* which the consumer notes */
 
     pthread_mutex_t lock; /* of the rest */
     pthread_cond_t changed;

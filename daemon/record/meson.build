@@ -5,6 +5,7 @@ daemon_sources += files(
   'programs.c',
   'recorder.c',
   'recording.c',
+  'roots.c',
   'scribe.c',
   'wall_spans.c',
 )

@@ -99,7 +99,7 @@ int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, 
     recorder->follower = follower_new(on_settled, recorder);
     int r = library_new(images_fd, on_settled, recorder, &recorder->library, err);
     if (r >= 0) {
-        recorder->scribe = scribe_new(recorder->library, recorder->follower);
+        recorder->scribe = scribe_new(recorder->library, recorder->follower, &recorder->feed.roots);
         r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
         if (r < 0)
             error_errno(err, r, "cannot start the recorder's thread");

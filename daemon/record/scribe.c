@@ -20,8 +20,9 @@ static int image_of(void *context, uint32_t module, struct image **ret) {
     return 0;
 }
 
-struct scribe *scribe_new(struct library *library, struct follower *follower) {
+struct scribe *scribe_new(struct library *library, struct follower *follower, struct roots *roots) {
     struct scribe *scribe = xnew(struct scribe, 1);
+    scribe->roots = roots;
     scribe->modules.library = library;
     scribe->kernel = (struct kernel_code){&scribe->timeline, &scribe->modules, "/proc/modules"};
     scribe->programs = (struct programs){follower, scribe->recordings};
@@ -69,6 +70,8 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
     struct tracer *tracer = &scribe->tracer;
     enum trace_end end = tracer_run(tracer, sample, message->sample.register_mask,
                                     message->sample.max_chain, &held->process, held->kernel);
+    if (sample->stack_bytes)
+        roots_note(scribe->roots, sample, message->sample.register_mask, tracer->root_link);
     bool ready = end != TRACE_PENDING;
     uint32_t checked = UNWIND_NO_MODULE;
     for (size_t i = 0; ready && i < tracer->count; i++) {

@@ -46,6 +46,7 @@ struct scribe {
     struct wall_spans spans;
     TABLE(struct life) lives;
     struct tracer tracer;
+    struct roots *roots;
     uint32_t blocker; /* the module that the last trace stopped at */
 
     VEC(struct waiting_sample) waiting; /* oldest first */
@@ -53,7 +54,7 @@ struct scribe {
     bool any_undescribed; /* among them, perhaps */
 };
 
-struct scribe *scribe_new(struct library *library, struct follower *follower);
+struct scribe *scribe_new(struct library *library, struct follower *follower, struct roots *roots);
 void scribe_free(struct scribe *scribe);
 
 /* Syncs and stops are the caller's to finish; here they only move time on. */

@@ -268,6 +268,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
     capture_stop(manager->capture, session->slot);
     bus_name_slot(&manager->bus, session->slot, NULL);
+    keeper_wake(manager); /* which may now have no reason to wake again */
 
     pthread_mutex_lock(&manager->lock);
     struct recording_totals totals = recording_totals(session->recording);

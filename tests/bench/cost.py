@@ -22,7 +22,7 @@ TURNS, ROUNDS = 7, 9
 
 def show(what: str, figure: str, target: str = "", is_met: bool = True) -> None:
     verdict = f"{target:<26}{'met' if is_met else 'MISSED'}" if target else ""
-    print(f"  {what:<40}{figure:<30}{verdict}", flush=True)
+    print(f"  {what:<42}{figure:<30}{verdict}", flush=True)
 
 
 def threads_of(pid: int) -> Iterator[Path]:
@@ -114,9 +114,9 @@ def measure_forks(build_dir: Path) -> None:
                 puppet.ask(f"churn {FORKS // FORK_STEPS}")
                 statuses.append(daemon.perfctl("status"))
         for key, unit, name in ("resident_bytes", 1e6, "MB"), ("descriptors", 1, "descriptors"):
-            first, last = (status[key] / unit for status in (statuses[0], statuses[-1]))
-            what = f"after {FORKS // FORK_STEPS:,} and {FORKS:,} forks"
-            show(what, f"{first:.0f} and {last:.0f} {name}", "flat", last <= first * 1.2)
+            first, middle, last = (statuses[i][key] / unit for i in (0, FORK_STEPS // 2 - 1, -1))
+            what = f"after {FORKS // FORK_STEPS:,}, half and {FORKS:,} forks"
+            show(what, f"{first:.0f}, {middle:.0f}, {last:.0f} {name}", "flat", last <= first * 1.2)
         measure_idling(daemon)
 
 

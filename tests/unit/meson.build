@@ -33,6 +33,7 @@ unit_tests = [
   ['ledger', daemon_dep, []],
   ['condition', common_dep, []],
   ['trigger', daemon_dep, []],
+  ['roots', daemon_dep, []],
   ['rules', daemon_dep, []],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
 ]
