@@ -62,7 +62,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
             "counting adds 1 to 2 us to each context switch, of every task on the machine");
     if (waits)
         screen_field(out, counts ? "" : "Cost", LABEL_COLUMNS, STYLE_PLAIN,
-                     "wall time adds up to 1 us to each context switch, of every task on the "
+                     "wall time adds about 1 us to each context switch, of every task on the "
                      "machine; copying stacks takes up to 2%% of a thread that waits often");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i].setting && !json_get(session, steps[i].setting))
