@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import signal
 import threading
@@ -73,11 +74,18 @@ def test_sessions_come_and_go_during_storms(daemon, launch):
         daemon.call("Stop", session=name)
         daemon.call("Remove", session=name)
 
+    def blow(workload, *command):
+        """Under ThreadSanitizer the reader is slower than a storm, and no session would come or go
+        while it catches up. Status waits for it."""
+        workload.ask(*command)
+        if "TSAN_OPTIONS" in os.environ:
+            daemon.call("Status")
+
     forker.ask("rename", 0, f"only-{forker.pid}")
     with meanwhile(
-        lambda: storm.ask("step"),
-        lambda: forker.ask("churn", 500),
-        lambda: (waiter.ask("rounds", 50, 300), waiter.ask("turns", 20_000, 0)),
+        lambda: blow(storm, "step"),
+        lambda: blow(forker, "churn", 500),
+        lambda: (blow(waiter, "rounds", 50, 300), blow(waiter, "turns", 20_000, 0)),
         lambda: attach_and_stop(pids=pids, frequency_hz=997, off_cpu=True),
         lambda: attach_and_stop(comms=[f"only-{forker.pid}"], count=[]),
         lambda: ask_anything(daemon, standing),
