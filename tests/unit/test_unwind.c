@@ -96,17 +96,21 @@ static size_t check_frames(const struct fixture *fixture, size_t first, size_t s
     return exact;
 }
 
-/* The frames that it checks are those from a copy that ends at the root's link. */
+static void check_input(struct fixture *fixture, struct unwind_input input, size_t exact) {
+    assert_int_equal(unwind_input(fixture, input), UNWIND_ROOT);
+    assert_int_equal(fixture->count, 1 + fixture->expected_count);
+    assert_int_equal(check_frames(fixture, 1, 0), exact);
+}
+
+/* From the full copy, and again from one that ends at the root's link. */
 static void check_whole(struct fixture *fixture, size_t exact) {
     struct unwind_input input = self_input(&fixture->self, &fixture->sample);
-    assert_int_equal(unwind_input(fixture, input), UNWIND_ROOT);
+    check_input(fixture, input, exact);
     uint64_t link = unwinder_root_link(fixture->unwinder);
     uint64_t sp = unwind_stack_pointer(input.arch, input.register_mask, input.registers);
     assert_in_range(link, sp, sp + input.stack_bytes - 8);
     input.stack_bytes = link + 8 - sp;
-    assert_int_equal(unwind_input(fixture, input), UNWIND_ROOT);
-    assert_int_equal(fixture->count, 1 + fixture->expected_count);
-    assert_int_equal(check_frames(fixture, 1, 0), exact);
+    check_input(fixture, input, exact);
 }
 
 static NOINLINE unsigned recurse(struct fixture *fixture, unsigned depth) {
