@@ -1,6 +1,6 @@
 #include "capture/merge.h"
 
-/* Some kernels also drop the odd sample with a stack while its ring has room. */
+/* Some kernels also drop the odd sample while its ring has room. */
 #define DROPPED "the kernel dropped them, as when a ring is full; this counts those of all tasks"
 #define RELEASES_A_RING 8
 
