@@ -35,11 +35,14 @@ def options(command):
     return [f"{short} {name}{value.replace(' ', '=')}".strip() for short, name, value in found]
 
 
-def interface(daemon):
+def description(daemon, name):
+    return daemon.call("org.varlink.service.GetInterfaceDescription", interface=name)["description"]
+
+
+def interface(daemon, name="io.perfd"):
     """The daemon's definitions. A struct is a dict, a named or plain type a string, and any other
     a list that starts with "?", "[]", "[string]" or "enum"."""
-    method = "org.varlink.service.GetInterfaceDescription"
-    text = re.sub("#.*", "", daemon.call(method, interface="io.perfd")["description"])
+    text = re.sub("#.*", "", description(daemon, name))
     words = re.findall(r"\[\w*\]|[\w.]+|[()?:]", text)[:1:-1]
 
     def parse():
@@ -69,17 +72,19 @@ def is_optional(kind):
     return isinstance(kind, list) and kind[0] == "?"
 
 
-def assert_extends(old, new, where):
-    """A type may gain fields and values, and lose or change none."""
+def assert_extends(old, new, definitions, where):
+    """A type may gain fields, values and a name, and lose or change none."""
+    if isinstance(new, str) and not isinstance(old, str):
+        new = definitions[new]
     if isinstance(old, dict):
         for name, kind in old.items():
             assert name in new, f"{where} has lost {name}"
-            assert_extends(kind, new[name], f"{where}.{name}")
+            assert_extends(kind, new[name], definitions, f"{where}.{name}")
     elif isinstance(old, list) and old[0] == "enum":
         assert set(old) <= set(new), where
     elif isinstance(old, list):
         assert old[0] == new[0], where
-        assert_extends(old[1], new[1], where)
+        assert_extends(old[1], new[1], definitions, where)
     else:
         assert old == new, where
 

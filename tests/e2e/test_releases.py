@@ -42,7 +42,7 @@ def test_sessions_triggers_and_kept_snapshots_are_all_there(release, directory):
 def test_the_interface_has_only_grown(release, shared_daemon):
     now = promises.interface(shared_daemon)
     for name, then in promises.read_table(release / "interface.json").items():
-        promises.assert_extends(then, now[name], name)
+        promises.assert_extends(then, now[name], now, name)
         if name.endswith(" call"):
             added = now[name].keys() - then.keys()
             assert all(promises.is_optional(now[name][parameter]) for parameter in added), name
