@@ -187,7 +187,7 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
     case SPAN_ALIGNED_STUB:
         add_stub(file, rule, span->tag == SPAN_STUB ? 0 : 8);
         break;
-    case SPAN_ROOT:
+    default:
         rule_add(rule, RULE_ROOT, 0, 0);
         break;
     }
