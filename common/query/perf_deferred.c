@@ -1,0 +1,1 @@
+#include "query/perf_samples.h"
