@@ -19,14 +19,16 @@ struct families {
     /* An event may be recorded twice. A PMU's nth of one kind then belongs to the nth family. */
     TABLE(struct {
         struct kind_on_pmu {
-            uint32_t kind, pmu;
+            uint32_t kind;
+            uint32_t pmu;
         } key;
         uint32_t count;
     })
     met;
     TABLE(struct {
         struct nth_of_kind {
-            uint32_t kind, nth;
+            uint32_t kind;
+            uint32_t nth;
         } key;
     })
     ids;
@@ -90,7 +92,8 @@ static uint32_t join_family(struct families *families, const char *event_name) {
 }
 
 static bool is_merged(const struct family *family, const struct query *query) {
-    return family->members > 1 && query_wants_event(query, family->name);
+    return family->members > 1 && event_filter_passes(&query->events, family->name) &&
+           event_filter_passes(&query->counters, family->name);
 }
 
 /* A merged event takes the place of its first part. */
