@@ -89,10 +89,21 @@ static void read_wall(struct loader *loader, struct cursor *record) {
     loader->catalog->has_wall_time = true;
 }
 
+static void read_damage(struct loader *loader, struct cursor *record) {
+    uint64_t blocks = cursor_varint(record);
+    loader->catalog->damaged_blocks += (unsigned)MIN(blocks, CATALOG_MAX_IDS);
+}
+
 static void read_interval(struct loader *loader, struct cursor *record) {
     int64_t since_usec = read_instant(record), length_usec = read_instant(record);
     if (!record->failed && length_usec >= 0)
         vec_push(&loader->catalog->intervals, {since_usec, since_usec + length_usec});
+}
+
+static void read_vacant(struct loader *loader, struct cursor *record) {
+    int64_t since_usec = read_instant(record), length_usec = read_instant(record);
+    if (!record->failed && length_usec >= 0)
+        vec_push(&loader->catalog->vacancies, {since_usec, since_usec + length_usec});
 }
 
 static void read_modules(struct loader *loader, struct cursor *record) {
@@ -181,6 +192,7 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_LOSS] = read_loss,         [RECORD_MARK] = read_mark,
     [RECORD_COUNTERS] = read_counters, [RECORD_PLACES] = read_places,
     [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
+    [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -220,6 +232,7 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->counters);
     vec_free(&catalog->places);
     vec_free(&catalog->intervals);
+    vec_free(&catalog->vacancies);
     vec_free(&catalog->modules);
     vec_free(&catalog->tasks);
     vec_free(&catalog->nodes);

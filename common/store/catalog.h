@@ -44,6 +44,7 @@ struct catalog {
     VEC(struct counter) counters;
     VEC(struct cpu_place) places;
     VEC(struct catalog_interval) intervals; /* whose counts are all stored */
+    VEC(struct catalog_interval) vacancies; /* in which the session had no task */
     VEC(struct module) modules;
     VEC(struct task) tasks;
     VEC(struct stack_node) nodes;

@@ -34,6 +34,8 @@ enum record_type {
     RECORD_PLACES,
     RECORD_INTERVAL,
     RECORD_WALL,
+    RECORD_VACANT,
+    RECORD_DAMAGE,
 };
 
 struct slice_name {

@@ -151,6 +151,11 @@ uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_fra
     return stacks_add(&writer->stacks, frames, count, truncated);
 }
 
+uint32_t slice_writer_call(struct slice_writer *writer, uint32_t parent,
+                           struct unwind_frame frame) {
+    return stacks_child(&writer->stacks, parent, frame.module, frame.offset);
+}
+
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample) {
     struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
@@ -214,6 +219,17 @@ void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss
     buffer_put_varint(&writer->scratch, count);
     buffer_put_string(&writer->scratch, cause);
     end_record(writer, RECORD_LOSS);
+}
+
+void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_t until_usec) {
+    buffer_put_zigzag(&writer->scratch, since_usec);
+    buffer_put_zigzag(&writer->scratch, until_usec - since_usec);
+    end_record(writer, RECORD_VACANT);
+}
+
+void slice_writer_damage(struct slice_writer *writer, unsigned blocks) {
+    buffer_put_varint(&writer->scratch, blocks);
+    end_record(writer, RECORD_DAMAGE);
 }
 
 struct slice_load slice_writer_load(const struct slice_writer *writer) {

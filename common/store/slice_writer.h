@@ -32,6 +32,9 @@ uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task)
 uint32_t slice_writer_stack(struct slice_writer *writer, const struct unwind_frame *frames,
                             size_t count, bool truncated);
 
+/* The stack that is `parent` and then one more frame. */
+uint32_t slice_writer_call(struct slice_writer *writer, uint32_t parent, struct unwind_frame frame);
+
 /* `cpu` is at most STORE_NO_CPU. */
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample);
@@ -53,6 +56,12 @@ void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec, 
 void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid);
 void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss_kind kind,
                        uint64_t count, const char *cause);
+
+/* The session had no task from `since_usec` to `until_usec`. */
+void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);
+
+/* Says that the slice was made from one that had this many damaged blocks. */
+void slice_writer_damage(struct slice_writer *writer, unsigned blocks);
 
 struct slice_load {
     bool unwritten; /* a flush would have something to write */
