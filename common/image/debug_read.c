@@ -11,8 +11,6 @@
 
 #define SPARE_TEXTS 1000000
 
-DEFINE_AUTO(Elf *, elf_end)
-
 /* A debug file's segments have no contents, but keep their addresses and their sizes in memory. */
 static struct elf_file *read_symbols(int fd, struct layout *layout) {
     struct elf_file *file = NULL;

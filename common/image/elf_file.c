@@ -4,38 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #define NOTES_MAX_BYTES MIB
-
-Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *ret_header) {
-    size_t names;
-    if (!elf || elf_getshdrstrndx(elf, &names) < 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
-            continue;
-        const char *found = elf_strptr(elf, names, header.sh_name);
-        if (found && streq(found, name)) {
-            *ret_header = header;
-            return section;
-        }
-    }
-    return NULL;
-}
-
-Elf_Data *section_data(Elf_Scn *section) {
-    GElf_Shdr header;
-    if (!section || !gelf_getshdr(section, &header) || header.sh_size > SECTION_MAX_BYTES)
-        return NULL;
-    Elf_Data *data = elf_getdata(section, NULL);
-    return data && data->d_buf && data->d_size ? data : NULL;
-}
-
-struct cursor section_cursor(Elf_Scn *section) {
-    const Elf_Data *data = section_data(section);
-    return data ? cursor_over(data->d_buf, data->d_size) : (struct cursor){};
-}
 
 bool elf_file_holds_code(const struct elf_file *file, uint64_t address, uint64_t size_bytes) {
     for (uint32_t i = 0; i < file->code_segment_count; i++) {
@@ -165,6 +136,18 @@ int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_fi
     return 0;
 }
 
+int elf_file_read(const struct elf_file *file, void *data, size_t size_bytes, uint64_t offset) {
+    return file_read_at(file->fds[ELF_MAIN], data, size_bytes, offset);
+}
+
+/* libelf loses what it has read from a file when it then reads all of it, so this takes a handle of
+ * its own. */
+Elf *elf_file_whole(struct elf_file *file) {
+    if (!file->whole && (uint64_t)file->size_bytes <= SECTION_MAX_BYTES)
+        file->whole = elf_begin(file->fds[ELF_MAIN], ELF_C_READ, NULL);
+    return elf_rawfile(file->whole, NULL) ? file->whole : NULL;
+}
+
 static void close_descriptors(struct elf_file *file) {
     for (size_t i = 0; i < ARRAY_LEN(file->fds); i++) {
         elf_cntl(file->sources[i], ELF_C_FDDONE);
@@ -185,6 +168,7 @@ void elf_file_free(struct elf_file *file) {
     elf_end(file->whole);
     for (size_t i = 0; i < ELF_SOURCES; i++)
         elf_end(file->sources[i]);
+    unpacked_free(&file->unpacked);
     buffer_free(&file->mini_debug);
     vec_free(&file->names);
     arena_free(&file->made_names);
@@ -203,6 +187,7 @@ void elf_file_free(struct elf_file *file) {
 /* Each source of spans fills only the gaps that those before it leave. */
 static void read_contents(struct elf_file *file) {
     vec_push(&file->names, NULL);
+    dynamic_read(file);
     symbols_read(file);
     go_read(file, &file->spans);
     frames_read(file);

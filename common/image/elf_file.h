@@ -3,16 +3,11 @@
  * Files are read with pread(2), never mapped, so one that shrinks gives an error and not SIGBUS. */
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <gelf.h>
 #include <pthread.h>
 
-#include "base/cursor.h"
 #include "base/intern.h"
 #include "image/contents.h"
-
-/* A larger section is treated as missing. */
-#define SECTION_MAX_BYTES GIB
+#include "image/sections.h"
 
 enum {
     ELF_MAIN,
@@ -21,16 +16,22 @@ enum {
     ELF_SOURCES
 };
 
+#define STUB_MAX_WORDS 3
+
 /* The tag of a span: where the rules for its addresses come from. */
 enum span_source {
     SPAN_EH_FRAME,
     SPAN_DEBUG_FRAME,
     SPAN_STUB,         /* has not touched the stack */
     SPAN_ALIGNED_STUB, /* has only moved the stack pointer down by a word */
-    SPAN_LAZY_PLT,
+    /* SPAN_STUB plus a number up to STUB_MAX_WORDS has pushed that many words. */
+    SPAN_LAZY_PLT = SPAN_STUB + STUB_MAX_WORDS + 1,
     SPAN_ROOT,
-    SPAN_GO, /* plus the position of the function's record */
+    SPAN_GO = SPAN_ROOT + 2, /* plus the position of the function's record */
 };
+
+/* Derived from the machine code; the span's name is the index of its gap. */
+#define SPAN_GAP (SPAN_GO - 1)
 
 /* The tag of a symbol is the sum of its faults. The lowest names an address. */
 enum {
@@ -66,6 +67,12 @@ struct rule_shard {
     struct strings rules;
 };
 
+/* Any of these may be missing. */
+struct dynamic {
+    Elf_Data *entries, *symbols;
+    struct cursor strings;
+};
+
 struct elf_file {
     const struct layout *layout;
     GElf_Ehdr header;
@@ -78,6 +85,8 @@ struct elf_file {
     /* Written once, under the lock, and read without it after `loaded`. */
     atomic_bool loaded;
     bool changed; /* since it was opened; nothing is then believed */
+    struct dynamic dynamic;
+    struct unpacked unpacked;
     struct buffer mini_debug;
     VEC(const char *) names; /* what a range's name indexes */
     struct arena made_names;
@@ -86,6 +95,7 @@ struct elf_file {
     range_list spans;     /* sorted, disjoint and nameless */
     struct range_guide function_guide, span_guide;
     struct go_table go;
+    struct code_gaps *gaps;
 
     Elf *whole; /* the main file again, if it has no section for `eh_frame` */
     Dwarf *dwarf;
@@ -126,10 +136,25 @@ struct debug_link elf_read_link(Elf *elf);
 /* Whether all of a range, which must not be empty, lies in one executable segment. */
 bool elf_file_holds_code(const struct elf_file *file, uint64_t address, uint64_t size_bytes);
 
-/* Only a section with contents is found. `elf` may be NULL, and so may `section`. */
-Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *ret_header);
-Elf_Data *section_data(Elf_Scn *section);
-struct cursor section_cursor(Elf_Scn *section);
+/* As file_read_at(), from the main file, wherever that is. */
+int elf_file_read(const struct elf_file *file, void *data, size_t size_bytes, uint64_t offset);
+
+/* The main file with all of its bytes in memory, on a handle that lasts as long; or NULL. */
+Elf *elf_file_whole(struct elf_file *file);
+
+/* dynamic.c. These need no section headers. What is read is cut at the end of its segment, is NULL
+ * or empty on failure, and lasts as long as the file. Nothing can be read after loading. */
+Elf_Data *elf_file_data_at(const struct elf_file *file, uint64_t address, uint64_t size_bytes,
+                           Elf_Type type);
+struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address, uint64_t size_bytes);
+bool elf_file_segment(const struct elf_file *file, GElf_Word type, GElf_Phdr *ret);
+void dynamic_read(struct elf_file *file);
+/* 0 and "" for what is missing. */
+uint64_t dynamic_value(const struct elf_file *file, GElf_Sxword tag);
+const char *dynamic_string(const struct elf_file *file, uint64_t position);
+/* The table whose address is the value of `tag`. */
+Elf_Data *dynamic_table(const struct elf_file *file, GElf_Sxword tag, uint64_t size_bytes,
+                        Elf_Type type);
 
 /* symbols.c. `name` may be NULL, and must live as long as the file. */
 void symbols_add(struct elf_file *file, const char *name, uint64_t address, uint64_t size_bytes,
@@ -149,6 +174,12 @@ void frames_read(struct elf_file *file);
 
 /* stubs.c. Adds spans for start-up code that has no call-frame information. */
 void stubs_read(const struct elf_file *file, range_list *spans);
+
+/* Lays spans over the code that has none yet, whose rules are derived from its instructions. */
+void gaps_read(struct elf_file *file);
+void gaps_free(struct code_gaps *gaps);
+uint64_t gaps_read_rule(struct elf_file *file, const struct range *span, uint64_t address,
+                        struct rule *rule);
 
 /* rules.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
 uint64_t rules_read(struct elf_file *file, const struct range *span, uint64_t address,

@@ -10,9 +10,6 @@
 #define NO_SCOPE 0
 #define DAMAGED "the debug information is damaged; install it again"
 
-DEFINE_AUTO(Elf *, elf_end)
-DEFINE_AUTO(Dwarf *, dwarf_end)
-
 /* A function, or an inlined call within `caller`. */
 struct scope {
     Dwarf_Die die;
