@@ -48,6 +48,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
         r = export_snapshot_file(question->source, table.profile, &output, err);
     if (r < 0)
         return r;
+    facts_warn_of_other_events(&table.profile->facts, profile_main_event(table.profile));
     reply_add_common(question->reply, table.profile);
     reply_add_summary(question->reply, table.profile, (size_t)limit);
     reply_add_totals(question->reply, &table);
@@ -198,6 +199,7 @@ static int answer_timeline(struct question *question, struct error *err) {
         r = activity_build(&activity, question->source, &question->query, &options, err);
     if (r < 0)
         return r;
+    facts_warn_of_other_events(&activity.profile->facts, activity.event);
     reply_add_common(question->reply, activity.profile);
     reply_add_timeline(question->reply, &activity);
     return answer_marks(question, err);

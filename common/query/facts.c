@@ -3,10 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/human.h"
+
 void facts_free(struct facts *facts) {
     strings_free(&facts->text);
     vec_free(&facts->hosts);
     vec_free(&facts->events);
+    vec_free(&facts->recorded_events);
     table_free(&facts->losses);
     vec_free(&facts->timed_losses);
     vec_free(&facts->gaps);
@@ -72,6 +75,22 @@ void facts_warn(struct facts *facts, const char *format, ...) {
             return;
     }
     vec_push(&facts->warnings, kept);
+}
+
+void facts_warn_of_other_events(struct facts *facts, uint32_t shown) {
+    const struct event_info *first = NULL;
+    uint64_t events = 0, samples = 0;
+    vec_foreach(event, &facts->events) {
+        if (event->samples && event != &facts->events.items[shown]) {
+            first = first ?: event;
+            events++;
+            samples += event->samples;
+        }
+    }
+    if (first)
+        facts_warn(facts, "this shows one event, %s, and leaves out %s of %s; choose with --event",
+                   facts->events.items[shown].name, human_counted((int64_t)samples, "sample").text,
+                   events > 1 ? human_counted((int64_t)events, "other event").text : first->name);
 }
 
 static int compare_gaps(const void *a, const void *b, void *context) {

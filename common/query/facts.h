@@ -12,6 +12,8 @@ struct event_info {
     uint32_t leader; /* of its group; its own id if it is in none */
     bool selected;   /* by the query's filter */
     uint64_t samples, total;
+    bool lacks_stacks; /* it was recorded without call stacks */
+    uint32_t shown_as; /* in `recorded_events`: its position in `events` */
 };
 
 struct loss_total {
@@ -52,6 +54,9 @@ struct facts {
     const char *host, *kernel, *machine; /* each NULL if the recording does not say */
     VEC(struct host_quality) hosts;      /* empty unless several recordings were merged */
     VEC(struct event_info) events;
+    /* Empty unless the events of several types of core were merged. Then the events as they were
+     * recorded, which the samples in a spool still refer to. */
+    VEC(struct event_info) recorded_events;
     int64_t since_usec, until_usec; /* the window, cut to the recording */
     int64_t recorded_usec;
     uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
@@ -61,6 +66,7 @@ struct facts {
     uint64_t damaged_blocks;
     VEC(struct gap) gaps;
     VEC(const char *) warnings;
+    size_t recorded_warnings; /* so many of the first are about the recording, not the query */
     TABLE(struct exit_time) exits;
 };
 
@@ -71,6 +77,12 @@ void facts_set_machine(struct facts *facts, const char *host, const char *kernel
                        const char *machine);
 
 uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit);
+
+static inline uint16_t facts_shown_event(const struct facts *facts, uint16_t recorded) {
+    return facts->recorded_events.len ? (uint16_t)facts->recorded_events.items[recorded].shown_as
+                                      : recorded;
+}
+
 void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause);
 void facts_add_timed_loss(struct facts *facts, int64_t time_usec, enum loss_kind kind,
                           uint64_t count, const char *cause);
@@ -81,6 +93,9 @@ void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, 
 
 /* A repeated warning is kept once. */
 void facts_warn(struct facts *facts, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* For a view of one event: warns of the samples of each other event, which it leaves out. */
+void facts_warn_of_other_events(struct facts *facts, uint32_t shown);
 
 /* Orders the gaps, and works out the time recorded. */
 void facts_finish(struct facts *facts);

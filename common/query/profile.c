@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "query/core_events.h"
 #include "query/naming.h"
 
 struct reduced {
@@ -165,15 +166,21 @@ static void add_up(struct profile *profile) {
     }
 }
 
-/* "cycles" selects "cycles:u" too. */
+static void warn_of_missing_stacks(struct profile *profile) {
+    vec_foreach(event, &profile->facts.events) {
+        if (profile->needs & NEED_CALLERS && event->lacks_stacks && event->samples)
+            facts_warn(&profile->facts,
+                       "%s was recorded without call stacks, so its samples have no callers; give "
+                       "perf record -g or --call-graph dwarf",
+                       event->name);
+    }
+}
+
 static int select_events(struct facts *facts, const struct query *query, struct error *err) {
     AUTO(buffer_free) struct buffer names = {};
     bool any = facts->events.len == 0;
     vec_foreach(event, &facts->events) {
-        AUTO_FREE char *bare = xstrdup(event->name);
-        *(strrchr(bare, ':') ?: strchr(bare, '\0')) = '\0';
-        event->selected = pattern_filter_passes(&query->events, event->name) ||
-                          pattern_filter_passes(&query->events, bare);
+        event->selected = event_filter_passes(&query->events, event->name);
         any |= event->selected;
         buffer_printf(&names, "%s%s", names.len ? ", " : "", event->name);
     }
@@ -219,6 +226,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
         r = source->ops->scan(source, scan, err);
     if (r < 0)
         return r;
+    profile->facts.recorded_warnings = profile->facts.warnings.len;
+    core_events_merge(scan);
     facts_finish(&profile->facts);
     bool any = profile->facts.recorded_usec > 0;
     for (unsigned i = 0; i < scan->workers; i++)
@@ -238,6 +247,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
         merge(profile, &scan->tallies[i], &build->reduced[i],
               scan->spool ? &scan->spool->lanes[i] : NULL);
     add_up(profile);
+    warn_of_missing_stacks(profile);
     return 0;
 }
 
@@ -283,8 +293,10 @@ struct replay {
 
 static int visit_if_selected(void *context, const struct spooled *sample, struct error *err) {
     const struct replay *replay = context;
-    return replay->profile->facts.events.items[sample->key.event].selected
-               ? replay->visit(replay->context, sample, err)
+    struct spooled shown = *sample;
+    shown.key.event = facts_shown_event(&replay->profile->facts, sample->key.event);
+    return replay->profile->facts.events.items[shown.key.event].selected
+               ? replay->visit(replay->context, &shown, err)
                : 0;
 }
 

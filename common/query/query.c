@@ -54,6 +54,16 @@ bool query_wants_task(const struct query *query, const struct task *task) {
            pattern_filter_passes(&query->comms, task->comm);
 }
 
+bool event_filter_passes(const struct pattern_filter *filter, const char *name) {
+    AUTO_FREE char *bare = xstrdup(name);
+    char *slash = strrchr(bare, '/'), *colon = strrchr(bare, ':');
+    if (slash && colon && colon < slash)
+        memcpy(colon, "/", 2); /* older versions of perf write cpu_atom/cycles:u/ */
+    else if (slash || colon)
+        *(colon ?: slash + 1) = '\0';
+    return pattern_filter_passes(filter, name) || pattern_filter_passes(filter, bare);
+}
+
 unsigned query_workers(unsigned jobs) {
     unsigned cpus = MIN(pool_usable_cpus(), POOL_MAX_WORKERS);
     return jobs ? MIN(jobs, cpus) : cpus;

@@ -36,7 +36,8 @@ struct query {
     int64_t since_usec, until_usec; /* INT64_MIN and INT64_MAX if open */
     struct number_filter pids, tids, cpus;
     struct pattern_filter comms, dsos, syms, events;
-    bool filter_callers; /* dsos and syms may match any frame, and not only the leaf */
+    struct pattern_filter counters; /* a stat's filter of events; borrowed */
+    bool filter_callers;            /* dsos and syms may match any frame, and not only the leaf */
 
     unsigned needs;
     bool tasks_apart;  /* it will not ask which task ran which stack */
@@ -71,6 +72,9 @@ static inline uint32_t query_bucket(const struct query *query, int64_t time_usec
 }
 
 bool query_wants_task(const struct query *query, const struct task *task);
+
+/* "cycles" selects "cycles:u" too, and "cpu_atom/cycles/" selects "cpu_atom/cycles/u". */
+bool event_filter_passes(const struct pattern_filter *filter, const char *name);
 
 /* Sorts the numbers that have been added. */
 void number_filter_finish(struct number_filter *filter);

@@ -41,7 +41,7 @@ static void prepare_query(struct stat_table *table, struct source *source) {
     if (table->options.beside_samples)
         return;
     query->ignores_code = query->counting != NULL;
-    query->events = (struct pattern_filter){};
+    query->counters = TAKE(query->events, (struct pattern_filter){});
     query->needs = (by & BY_TASK ? NEED_PID | NEED_TID | NEED_COMM | NEED_LIFE : 0) |
                    (by & BY_PLACE ? NEED_CPU : 0);
     query->bucket_usec = table->options.interval_usec;
@@ -155,18 +155,15 @@ static void estimate(struct stat_table *table) {
     }
 }
 
-/* "cycles" selects "cycles:u" too. A per-package count is no task's. */
+/* A per-package count is no task's. */
 static int select_counters(struct stat_table *table, const struct query *query, struct error *err) {
     bool picks_tasks =
         query->pids.sorted.len || query->tids.sorted.len || query->comms.patterns.len;
     AUTO(buffer_free) struct buffer names = {};
     bool any = table->options.beside_samples;
     vec_foreach(counter, &table->counting.counters) {
-        AUTO_FREE char *bare = xstrdup(counter->name);
-        *(strrchr(bare, ':') ?: strchr(bare, '\0')) = '\0';
-        bool is_named = table->options.beside_samples ||
-                        pattern_filter_passes(&query->events, counter->name) ||
-                        pattern_filter_passes(&query->events, bare);
+        bool is_named =
+            table->options.beside_samples || event_filter_passes(&query->events, counter->name);
         vec_push(&table->selected,
                  is_named && !(picks_tasks && counter->flags & COUNTER_PER_PACKAGE));
         any |= is_named;
