@@ -170,6 +170,8 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
         if (span->state != WALL_RUNNING)
             key.stack =
                 stacks_child(&tally->stacks, key.stack, job->slice->state_module, span->state);
+        /* A span is one sample, however many buckets share its time. */
+        uint64_t samples = 1;
         for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
             until_usec = MIN(bucket_end_usec(query, since_usec), end_usec);
             uint64_t part_ns = span_ns_before(span, until_usec) - span_ns_before(span, since_usec);
@@ -178,7 +180,7 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
             if (scan->spool)
                 counted = keep(scan, tally, job, span - worker->spans.all.items, since_usec,
                                part_ns, key);
-            cell_queue_add(&queue, counted, 1, part_ns);
+            cell_queue_add(&queue, counted, TAKE(samples, 0), part_ns);
             worker->borrowed_ns += span->borrowed ? part_ns : 0;
         }
     }

@@ -66,7 +66,7 @@ struct facts {
     uint64_t damaged_blocks;
     VEC(struct gap) gaps;
     VEC(const char *) warnings;
-    size_t recorded_warnings; /* so many of the first are about the recording, not the query */
+    size_t source_warnings; /* how many of them, the first, are about the recording itself */
     TABLE(struct exit_time) exits;
 };
 

@@ -226,9 +226,9 @@ static int run(struct build *build, struct source *source, struct error *err) {
         r = source->ops->scan(source, scan, err);
     if (r < 0)
         return r;
-    profile->facts.recorded_warnings = profile->facts.warnings.len;
     core_events_merge(scan);
     facts_finish(&profile->facts);
+    profile->facts.source_warnings = profile->facts.warnings.len;
     bool any = profile->facts.recorded_usec > 0;
     for (unsigned i = 0; i < scan->workers; i++)
         any |= scan->tallies[i].cells.len > 0;
