@@ -1,9 +1,43 @@
 #include "destination.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "export/formats/formats.h"
+
+const char *destination_foreign_ending(const char *path) {
+    static const char *const endings[] = {
+        ".json", ".csv", ".tsv", ".xml", ".yaml", ".md",  ".pdf", ".png", ".jpg",  ".jpeg", ".gif",
+        ".gz",   ".tgz", ".bz2", ".xz",  ".zst",  ".zip", ".tar", ".pb",  ".data", ".jfr",
+    };
+    const char *ending = strrchr(basename(path), '.');
+    for (size_t i = 0; ending && i < ARRAY_LEN(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return ending;
+    return NULL;
+}
+
+int destination_check_snapshot_name(const char *path, struct error *err) {
+    const struct export_format *format = export_format_of_path(path);
+    const char *ending = strrchr(basename(path), '.') ?: "";
+    AUTO_FREE char *cure = NULL;
+    if (format)
+        cure = xasprintf("; for %s, use 'perfctl %s' with this -o",
+                         format->draw ? "a flame graph" : format->name,
+                         format->draw ? "flame" : "export");
+    else if (strcasecmp(ending, ".json") == 0)
+        cure = xstrdup("; for the summary as JSON, use 'perfctl snapshot --json > FILE'");
+    else if (strcasecmp(ending, ".txt") == 0)
+        cure = xstrdup("; for the summary as text, use 'perfctl snapshot > FILE'");
+    else if (!destination_foreign_ending(path))
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "%s promises another format, but -o writes a snapshot file, which only "
+                     "'perfctl -i' reads; end its name in " SNAPSHOT_ENDING "%s",
+                     basename(path), cure ?: "");
+}
 
 /* A file that is replaced keeps its mode, since it may have been made private on purpose. */
 static int open_beside(struct destination *destination, const char *path, const struct stat *old) {

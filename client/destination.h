@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#define SNAPSHOT_ENDING ".perfd"
+
 struct destination {
     int fd;
     char *name;           /* for messages */
@@ -12,6 +14,12 @@ struct destination {
 };
 
 #define DESTINATION_NONE ((struct destination){.fd = -1})
+
+/* Refuses a name whose ending promises a format that is not a snapshot file's. */
+int destination_check_snapshot_name(const char *path, struct error *err);
+
+/* The ending of `path`, if it promises a format that no command writes to a file; else NULL. */
+const char *destination_foreign_ending(const char *path);
 
 /* "-" is standard output. */
 int destination_open(const char *path, struct destination *ret, struct error *err);

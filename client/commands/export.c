@@ -1,4 +1,5 @@
 #include "ask.h"
+#include "destination.h"
 #include "export/formats/formats.h"
 #include "query/keys.h"
 #include "show/quality.h"
@@ -22,8 +23,12 @@ static int choose_format(json_object *parameters, const char *path,
     const struct export_format *implied = export_format_of_path(path);
     const char *extension = strrchr(basename(path), '.') ?: "";
     if (!json_get(parameters, "format")) {
-        if (!implied &&
-            (strcasecmp(extension, ".json") == 0 || strcasecmp(extension, ".gz") == 0)) {
+        if (strcasecmp(extension, SNAPSHOT_ENDING) == 0) {
+            error_set(err, ERROR_INVALID,
+                      "%s is for a snapshot file; use 'perfctl snapshot' with this -o", extension);
+            return -EINVAL;
+        }
+        if (!implied && destination_foreign_ending(path)) {
             error_set(err, ERROR_INVALID, "%s does not tell the format; add --format", extension);
             return -EINVAL;
         }

@@ -1,5 +1,6 @@
 #include "ask.h"
 #include "base/human.h"
+#include "destination.h"
 #include "show/counts.h"
 #include "show/profile.h"
 #include "show/quality.h"
@@ -24,6 +25,9 @@ static int run(struct invocation *invocation, struct error *err) {
     if (streq(path, "-"))
         return error_set(err, ERROR_INVALID,
                          "-o needs a file, since the summary goes to standard output");
+    int r = destination_check_snapshot_name(path, err);
+    if (r < 0)
+        return r;
     json_set_bool(invocation->parameters, "file", true);
     invocation->writes_binary = true;
     return ask_export(invocation, path, err);

@@ -7,10 +7,13 @@ common_sources += files(
   'reply_report.c',
   'reply_stat.c',
   'reply_summary.c',
-  'snapshot_debug.c',
   'reply_timeline.c',
+  'snapshot_debug.c',
   'snapshot_file.c',
   'snapshot_import.c',
+  'snapshot_jit.c',
+  'snapshot_names.c',
+  'snapshot_slice.c',
   'stack_tree.c',
 )
 subdir('flame')

@@ -1,4 +1,5 @@
-/* Packs a window of a recording into one file that needs nothing else to be read. */
+/* Packs a window of a recording into one file that needs nothing else to be read, and that holds
+ * nothing from outside the window. */
 #pragma once
 
 #include "export/output.h"

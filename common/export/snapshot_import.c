@@ -1,7 +1,7 @@
 #include "export/snapshot_import.h"
 
 #include "export/snapshot_debug.h"
-#include "image/jit_names.h"
+#include "export/snapshot_jit.h"
 #include "query/imported.h"
 #include "store/slice_writer.h"
 
@@ -19,8 +19,8 @@ struct slice_id {
 };
 
 struct imported_module {
-    uint32_t key; /* the source's */
-    struct module stored;
+    uint32_t key;     /* the source's */
+    struct code code; /* with the key that its table has in the file */
     VEC(uint64_t) offsets;
     struct slice_id known;
 };
@@ -32,6 +32,7 @@ struct importer {
     struct output *output;
     TABLE(struct imported_module) modules;
     struct arena keys;
+    struct snapshot_jit jit;
 
     struct slice_name name;
     struct slice_writer *slice;
@@ -47,43 +48,27 @@ static void add_file(void *context, const char *path, const struct buffer *bytes
                 &importer->output->pending);
 }
 
-static void encode_jit_log(const struct code *code, const struct imported_module *module,
-                           struct buffer *out) {
-    AUTO(buffer_free) struct buffer lines = {};
-    vec_foreach(offset, &module->offsets) {
-        const char *name = jit_names_find(code->jit, *offset, code->module.epoch_ns);
-        if (name)
-            jit_line_put(&lines, &(struct jit_line){*offset, 1, name});
-    }
-    jit_record_put(out, &(struct jit_record){JIT_APPENDED, INT64_MIN, INT64_MAX,
-                                             cursor_over(lines.data, lines.len)});
-}
-
-/* Only the addresses that were sampled are named, which keeps the file small. */
+/* Only the addresses that were sampled are named. */
 static int pack_names(struct importer *importer, struct imported_module *module,
                       struct error *err) {
     struct code code;
     importer->source->ops->load(importer->source, module->key, &code);
-    module->stored = code.module;
-    if (!code.image && !code.jit)
+    module->code = code;
+    if (!code.image)
         return 0;
-    AUTO_FREE char *path =
-        xasprintf(IMAGES_DIR "/%simported-%" PRIu32, code.jit ? JIT_KEY_PREFIX : "", module->key);
-    module->stored.key = basename(arena_copy_text(&importer->keys, path, strlen(path)));
+    AUTO_FREE char *path = xasprintf(IMAGES_DIR "/imported-%" PRIu32, module->key);
+    const char *key = basename(arena_copy_text(&importer->keys, path, strlen(path)));
+    module->code.module.key = key;
 
     AUTO(buffer_free) struct buffer file = {};
-    int r = 0;
-    if (code.jit)
-        encode_jit_log(&code, module, &file);
-    else
-        r = image_build_excerpt(code.image, code.bias, module->offsets.items, module->offsets.len,
+    int r = image_build_excerpt(code.image, code.bias, module->offsets.items, module->offsets.len,
                                 &file, err);
     if (r < 0)
         return r;
     add_file(importer, path, &file);
     if (code.module.kind == MODULE_FILE)
-        snapshot_debug_pack_code(importer->source, &code, module->stored.key, module->offsets.items,
-                                 module->offsets.len, importer->archive, importer->output);
+        snapshot_debug_pack(importer->source, &code, key, module->offsets.items,
+                            module->offsets.len, importer->archive, importer->output);
     return output_flush(importer->output, err);
 }
 
@@ -162,11 +147,17 @@ static bool is_stale(const struct importer *importer, struct slice_id *known) {
     return TAKE(known->sequence, importer->name.sequence) != importer->name.sequence;
 }
 
-static uint32_t slice_module(struct importer *importer, uint32_t id) {
-    struct imported_module *module = table_find(&importer->modules, &id);
-    if (module && is_stale(importer, &module->known))
-        module->known.id = slice_writer_module(importer->slice, &module->stored);
-    return module ? module->known.id : UNWIND_NO_MODULE;
+static uint32_t slice_module(struct importer *importer, struct place place) {
+    struct imported_module *module = table_find(&importer->modules, &place.module);
+    if (!module)
+        return UNWIND_NO_MODULE;
+    if (module->code.jit) {
+        struct module stored = snapshot_jit_add(&importer->jit, &module->code, place.offset);
+        return slice_writer_module(importer->slice, &stored);
+    }
+    if (is_stale(importer, &module->known))
+        module->known.id = slice_writer_module(importer->slice, &module->code.module);
+    return module->known.id;
 }
 
 static uint32_t slice_stack(struct importer *importer, uint32_t path) {
@@ -181,7 +172,7 @@ static uint32_t slice_stack(struct importer *importer, uint32_t path) {
         struct place place = profile_place(profile, site);
         truncated = site->flags & SITE_MARKER;
         if (!truncated)
-            vec_push(&importer->frames, {place.offset, slice_module(importer, place.module)});
+            vec_push(&importer->frames, {place.offset, slice_module(importer, place)});
     }
     return known->id = slice_writer_stack(importer->slice, importer->frames.items,
                                           importer->frames.len, truncated);
@@ -242,7 +233,9 @@ int snapshot_import(struct source *source, const struct profile *profile,
     int r = pack_modules(&importer, err);
     if (r >= 0)
         r = pack_slices(&importer, err);
+    snapshot_jit_pack(&importer.jit, archive, &output->pending);
 
+    snapshot_jit_free(&importer.jit);
     vec_foreach(module, &importer.modules)
         vec_free(&module->offsets);
     table_free(&importer.modules);
