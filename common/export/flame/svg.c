@@ -15,9 +15,12 @@ struct box {
     double x, next_x; /* where it starts, and where its next child will */
 };
 
-/* Printable text holds nothing else that XML forbids but U+FFFE and U+FFFF. */
-static void put_escaped(struct buffer *out, const char *text, size_t length) {
-    for (const char *at = text; at < text + length; at++) {
+/* All text enters the document here, whoever made it. It must be printable, and then holds nothing
+ * else that XML forbids but U+FFFE and U+FFFF. */
+static void put_element(struct buffer *out, const char *tag, const char *attributes,
+                        const char *text) {
+    buffer_printf(out, "<%s%s>", tag, attributes);
+    for (const char *at = text; *at; at++) {
         if (strchr("<>&\"'", *at)) {
             buffer_printf(out, "&#%d;", *at);
         } else if (after_prefix(at, "\xef\xbf\xbe") || after_prefix(at, "\xef\xbf\xbf")) {
@@ -27,6 +30,7 @@ static void put_escaped(struct buffer *out, const char *text, size_t length) {
             buffer_put_u8(out, (uint8_t)*at);
         }
     }
+    buffer_printf(out, "</%s>", tag);
 }
 
 /* In bytes. A character of three bytes or more may be a wide one. */
@@ -47,10 +51,25 @@ static void put_text(struct buffer *out, double x, unsigned row, double width,
         return;
     size_t length = fitting_length(text, columns);
     bool is_cut = text[length] != '\0';
-    buffer_printf(out, "<text x=\"%.1f\" y=\"%u\"%s>", x, MARGIN + row * ROW_HEIGHT + 13,
-                  attributes);
-    put_escaped(out, text, is_cut ? fitting_length(text, columns - 1) : length);
-    buffer_printf(out, "%s</text>", is_cut ? "…" : "");
+    AUTO_FREE char *all =
+        xasprintf(" x=\"%.1f\" y=\"%u\"%s", x, MARGIN + row * ROW_HEIGHT + 13, attributes);
+    AUTO_FREE char *shown =
+        xasprintf("%.*s%s", (int)(is_cut ? fitting_length(text, columns - 1) : length), text,
+                  is_cut ? "…" : "");
+    put_element(out, "text", all, shown);
+}
+
+/* A line on quality ends in its cause or its cure, so it is wrapped. Returns the next free row. */
+static unsigned put_problem(struct buffer *out, unsigned row, const char *text) {
+    while (*text) {
+        size_t length = fitting_length(text, (size_t)(INNER_WIDTH / COLUMN_WIDTH));
+        const char *space = text[length] ? memrchr(text, ' ', length) : NULL;
+        length = space ? (size_t)(space - text) + 1 : length;
+        AUTO_FREE char *line = xasprintf("%.*s", (int)length, text);
+        put_text(out, MARGIN, row++, INNER_WIDTH, " fill=\"#9a5b00\"", line);
+        text += length;
+    }
+    return row;
 }
 
 static void put_rect(struct buffer *out, double x, unsigned row, double width,
@@ -84,8 +103,7 @@ static unsigned put_heading(const struct flame_graph *graph, struct buffer *out)
              json_get_text(side, "title", ""));
     put_text(out, MARGIN, row++, INNER_WIDTH, " fill=\"#59636e\"", summary);
     for (size_t i = 0; i < json_length(problems); i++)
-        put_text(out, MARGIN, row++, INNER_WIDTH, " fill=\"#9a5b00\"",
-                 json_object_get_string(json_at(problems, i)));
+        row = put_problem(out, row, json_object_get_string(json_at(problems, i)));
     buffer_put_u8(out, '\n');
     return row + 1;
 }
@@ -116,11 +134,11 @@ static void put_box(const struct flame_graph *graph, const struct box *boxes, si
     const struct flame_frame *frame = &graph->frames.items[node->frame].key;
     const char *name = strings_text(&graph->text, frame->name);
     int64_t total = (int64_t)boxes[id].total;
-    buffer_put_text(out, "<g><title>");
-    put_escaped(out, name, strlen(name));
-    buffer_printf(out, " (%s, %s)</title>",
-                  human_amount(total, json_get_text(graph->about, "unit", "")).text,
-                  total ? human_percent(total, (int64_t)boxes[0].total).text : "no samples");
+    AUTO_FREE char *title = xasprintf(
+        "%s (%s, %s)", name, human_amount(total, json_get_text(graph->about, "unit", "")).text,
+        total ? human_percent(total, (int64_t)boxes[0].total).text : "no samples");
+    buffer_put_text(out, "<g>");
+    put_element(out, "title", "", title);
     put_rect(out, boxes[id].x, top_row + node->depth, box_width(boxes, id), frame,
              hash_bytes(name, strlen(name)));
     put_text(out, boxes[id].x + 4, top_row + node->depth, box_width(boxes, id) - 7, "", name);
