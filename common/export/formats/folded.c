@@ -1,4 +1,4 @@
-/* Folded stacks: `comm;outermost;...;leaf SAMPLES`. The lines are the walk of a tree of words whose
+/* Folded stacks: `comm;outermost;...;leaf WEIGHT`. The lines are the walk of a tree of words whose
  * siblings are in order, so they come out sorted and merged without ever being compared. */
 #include "base/clock.h"
 #include "base/text.h"
@@ -8,7 +8,7 @@
 struct folder {
     const struct profile *profile;
     struct stack_tree tree;
-    uint64_t *samples; /* of each node */
+    uint64_t *weights; /* of each node */
     struct buffer scratch;
 };
 
@@ -24,6 +24,17 @@ static uint32_t intern_word(struct folder *folder, uint32_t text, bool is_kernel
     return strings_intern(&folder->tree.words, buffer_text(word));
 }
 
+/* Whether numbers of samples would give every stack its true share. */
+static bool has_fixed_period(const struct profile *profile, uint32_t event) {
+    const struct event_info *info = &profile->facts.events.items[event];
+    vec_foreach(cell, &profile->cells) {
+        if (cell->key.event == event &&
+            cell->period != cell->samples * (info->total / info->samples))
+            return false;
+    }
+    return true;
+}
+
 static void grow_tree(struct folder *folder, uint32_t event) {
     const struct profile *profile = folder->profile;
     AUTO_FREE uint32_t *of_site = xnew(uint32_t, profile->sites.len);
@@ -37,14 +48,14 @@ static void grow_tree(struct folder *folder, uint32_t event) {
 
     AUTO_FREE uint32_t *of_cell = stack_tree_add(&folder->tree, profile, event, of_site, of_label);
     stack_tree_link(&folder->tree);
-    folder->samples = xnew(uint64_t, folder->tree.nodes.len);
-    bool wall =
-        profile->needs & NEED_WALL; /* whose spans differ in length, so it is in microseconds */
+    folder->weights = xnew(uint64_t, folder->tree.nodes.len);
+    bool wall = profile->needs & NEED_WALL; /* which is written in microseconds */
+    bool counts = !wall && profile->samples && has_fixed_period(profile, event);
     vec_foreach(cell, &profile->cells)
-        folder->samples[of_cell[cell - profile->cells.items]] +=
-            wall ? cell->period : cell->samples;
+        folder->weights[of_cell[cell - profile->cells.items]] +=
+            counts ? cell->samples : cell->period;
     for (size_t id = 0; wall && id < folder->tree.nodes.len; id++)
-        folder->samples[id] = (folder->samples[id] + NS_PER_USEC / 2) / NS_PER_USEC;
+        folder->weights[id] = (folder->weights[id] + NS_PER_USEC / 2) / NS_PER_USEC;
 }
 
 static int write_lines(struct folder *folder, struct output *output, struct error *err) {
@@ -54,10 +65,10 @@ static int write_lines(struct folder *folder, struct output *output, struct erro
     line->len = 0;
     for (uint32_t id = nodes[0].first_child; id;) {
         buffer_put(line, words[nodes[id].key.word].text, words[nodes[id].key.word].length);
-        if (folder->samples[id]) {
+        if (folder->weights[id]) {
             buffer_put(&output->pending, line->data, line->len);
             buffer_put_u8(&output->pending, ' ');
-            buffer_put_decimal(&output->pending, folder->samples[id], 1);
+            buffer_put_decimal(&output->pending, folder->weights[id], 1);
             buffer_put_u8(&output->pending, '\n');
             int r = output_pause(output, err);
             if (r < 0)
@@ -85,7 +96,7 @@ int export_folded(struct profile *profile, struct output *output, struct error *
     int r = write_lines(&folder, output, err);
 
     stack_tree_free(&folder.tree);
-    free(folder.samples);
+    free(folder.weights);
     buffer_free(&folder.scratch);
     return r;
 }
