@@ -49,13 +49,21 @@ static int run(struct invocation *invocation, struct error *err) {
     return ask_export(invocation, as_json && streq(path, "-") ? NULL : path, err);
 }
 
+/* The graph is of the first event that has any. */
+static int64_t samples_drawn(const json_object *events) {
+    int64_t samples = 0;
+    for (size_t i = 0; !samples && i < json_length(events); i++)
+        samples = json_get_int(json_at(events, i), "samples", 0);
+    return samples;
+}
+
 static void show(struct invocation *invocation, const json_object *reply) {
     const char *path = json_get_text(invocation->settings, "output", "-");
     const json_object *quality = json_get(reply, "quality");
     quality_warn(&invocation->diagnostics, quality);
     if (!streq(path, "-"))
         screen_line(&invocation->diagnostics, STYLE_PLAIN, "Wrote %s: %s in %s recorded.", path,
-                    human_counted(json_get_int(quality, "samples", 0), "sample").text,
+                    human_counted(samples_drawn(json_get(reply, "events")), "sample").text,
                     human_duration(json_get_int(reply, "recorded_ns", 0)).text);
 }
 

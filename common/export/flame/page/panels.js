@@ -97,6 +97,8 @@ function shareRows(page, box) {
     rows.push(["Self", formatAmount(self, unit), formatShare(self, whole)]);
   if (zoom.parent && box.depth > zoom.depth)
     rows.push(["Of the zoom", "", formatShare(amount, page.amount(zoom))]);
+  // A wait is one sample, in the slice where it starts, so a span has no count of its own.
+  if (page.profile.about.event === "wall" && page.hasSpan()) return rows;
   return [...rows, ["Samples", formatCount(view.samples(box, 0)), ""]];
 }
 
