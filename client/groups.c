@@ -52,7 +52,9 @@ static const struct option_row filter_rows[] = {
     {"comm", 0, OPTION_TEXTS, "NAMES", "comms", "only threads with these names"},
     {"cpu", 'C', OPTION_RANGES, "CPUS", "cpus", "only these CPUs, as in 0,4-7", .max = UINT16_MAX},
     {"dso", 0, OPTION_TEXTS, "FILES", "dsos", "only code in these files, by path or by name"},
-    {"sym", 0, OPTION_TEXTS, "NAMES", "syms", "only these functions"},
+    {"sym", 0, OPTION_TEXTS, "NAMES", "syms", "only time in these functions themselves"},
+    {"under", 0, OPTION_TEXTS, "NAMES", "under",
+     "only time in these functions and all that they call"},
     {"event", 'e', OPTION_EVENTS, "EVENTS", "events", "only these events"},
     {},
 };

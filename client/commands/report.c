@@ -95,7 +95,8 @@ const struct command report_command = {
     .examples =
         {
             {"web --at 03:12 --for 30s", "Find out what the session web was doing at 03:12."},
-            {"web --last 10m --sort tid,sym", "Split the last ten minutes by thread and function."},
+            {"web --under checkout --sort tid,sym",
+             "Split all that checkout calls by thread and function."},
             {"web --sym 'malloc*' -g callers", "Find out who calls a function."},
             {"-i perf.data --children", "Read a file that perf recorded."},
         },

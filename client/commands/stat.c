@@ -62,9 +62,12 @@ static int print_more(struct follower *follower, json_object *reply, struct erro
         counts_print_csv(&invocation->out, reply, invocation->parameters, is_first);
     else
         counts_print(&invocation->out, reply, &follower->table);
-    /* That the figures are estimates is said once. */
-    if (!is_first)
+    /* That the figures are estimates, or that nothing matches, is said once. */
+    if (!is_first) {
         json_object_object_del(reply, "estimated");
+        if (json_get(reply, "quality"))
+            json_object_object_del(json_get(reply, "quality"), "unmatched");
+    }
     counts_warn(&invocation->diagnostics, reply);
     screen_flush(&invocation->diagnostics, NULL);
     return screen_flush(&invocation->out, err);

@@ -159,7 +159,9 @@ static void print_table(struct screen *screen, const struct comparison *comparis
     int64_t changed = json_get_int(comparison->reply, "changed_count", 0);
     size_t first_unchanged = MIN((size_t)changed, shown);
     AUTO(vec_free) struct grid_run run = {};
-    if (changed == 0)
+    if (all == 0)
+        screen_line(screen, STYLE_WARNING, "Neither side has any samples to compare.");
+    else if (changed == 0)
         screen_line(screen, STYLE_GOOD, "No row changed by more than noise could explain.");
     print_rows(screen, comparison, 0, first_unchanged, &run);
     if (first_unchanged < shown) {

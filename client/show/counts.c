@@ -218,8 +218,9 @@ void counts_print(struct screen *screen, const json_object *reply, struct grid_r
     else if (json_length(rows))
         print_table(screen, counters, rows, run);
     else if (!run)
-        screen_field(screen, "", 0, STYLE_PLAIN,
-                     "Nothing ran: the target was idle, or no thread matches the filters.");
+        screen_field(screen, "", 0, STYLE_PLAIN, "Nothing was counted%s.",
+                     quality_is_complete(json_get(reply, "quality")) ? ": the target was idle"
+                                                                     : "");
     int64_t more = json_get_int(reply, "row_count", 0) - (int64_t)json_length(rows);
     if (more > 0 && !run)
         screen_line(screen, STYLE_DIM, "%s; --limit 0 shows all",

@@ -24,6 +24,7 @@ static const struct counter {
         SHARE_OF_ALL
     } share;
     const char *effect;
+    const char *weight; /* its field of Weight */
 } counters[] = {
     {"lost_samples", "sample", "lost", "samples", SHARE_OF_ALL, "totals are too low"},
     {"lost_records", "task record", "lost", "records", NO_SHARE, "some names may be wrong"},
@@ -33,8 +34,11 @@ static const struct counter {
     {"unknown_records", "record", "of an unknown kind skipped"},
     {"invalid_chains", "invalid call chain", "skipped", NULL, SHARE_OF_KEPT},
     {"truncated_stacks", "stack", "truncated", "stacks", SHARE_OF_KEPT,
-     "the outer callers are missing"},
-    {"unnamed_samples", "sample", "without a function's name", NULL, SHARE_OF_KEPT},
+     "the outer callers are missing", "truncated"},
+    {"undecided_samples", "sample", "with a truncated stack left out", NULL, SHARE_OF_ALL,
+     "a missing caller might match the filter, so totals may be too low", "undecided"},
+    {"unnamed_samples", "sample", "without a function's name", NULL, SHARE_OF_KEPT, NULL,
+     "unnamed"},
 };
 
 static int compare_hosts(const void *a, const void *b, void *key) {
@@ -59,6 +63,50 @@ static void name_hosts(struct buffer *out, const json_object *hosts, const char 
                       human_counted((int64_t)concerned.len - MAX_LISTED, "more host").text);
 }
 
+/* What an event measures, as in "3% of the CPU time". */
+static const char *measure_of(const json_object *weights, const json_object *weight) {
+    const char *event = json_get_text(weight, "event", "");
+    if (json_length(weights) > 1 || !streq(json_get_text(weight, "unit", ""), "ns"))
+        return event;
+    return streq(event, "wall") ? "the wall time" : "the CPU time";
+}
+
+static void add_weighed_shares(struct buffer *out, const json_object *weights,
+                               const struct counter *counter) {
+    size_t listed = 0;
+    for (size_t i = 0; i < json_length(weights); i++) {
+        const json_object *weight = json_at(weights, i);
+        int64_t part = json_get_int(weight, counter->weight, 0);
+        int64_t whole = json_get_int(weight, "total", 0);
+        if (part <= 0 ||
+            (counter->share == SHARE_OF_ALL && __builtin_add_overflow(whole, part, &whole)))
+            continue;
+        if (listed++ == MAX_LISTED) {
+            buffer_put_text(out, "; --json has the other events");
+            break;
+        }
+        buffer_printf(out, "%s%s of %s", listed > 1 ? ", " : " (", human_percent(part, whole).text,
+                      measure_of(weights, weight));
+    }
+    buffer_put_text(out, listed ? ")" : "");
+}
+
+static void add_share(struct buffer *out, const json_object *quality, const struct counter *counter,
+                      int64_t count) {
+    if (counter->weight && json_get(quality, "weights")) {
+        add_weighed_shares(out, json_get(quality, "weights"), counter);
+        return;
+    }
+    int64_t samples = json_get_int(quality, "samples", 0);
+    /* What was lost has no period, and has not met the filters. */
+    if (counter->share == SHARE_OF_ALL &&
+        (json_get_bool(quality, "filtered", false) || json_get(quality, "borrowed_ns") ||
+         __builtin_add_overflow(samples, count, &samples)))
+        return;
+    if (counter->share != NO_SHARE && samples >= count)
+        buffer_printf(out, " (%s)", human_percent(count, samples).text);
+}
+
 static void find_counted(struct problems *problems, const json_object *quality,
                          const struct counter *counter) {
     int64_t count = json_get_int(quality, counter->key, 0), explained = 0;
@@ -78,24 +126,29 @@ static void find_counted(struct problems *problems, const json_object *quality,
         return;
 
     AUTO(buffer_free) struct buffer line = {};
-    int64_t samples = json_get_int(quality, "samples", 0);
     buffer_printf(&line, "%s %s", human_counted(count, counter->noun).text, counter->fate);
-    if (counter->share == SHARE_OF_ALL && __builtin_add_overflow(samples, count, &samples))
-        samples = 0;
-    if (counter->share != NO_SHARE && samples >= count)
-        buffer_printf(&line, " (%s)", human_percent(count, samples).text);
+    add_share(&line, quality, counter, count);
     if (counter->effect)
         buffer_printf(&line, ": %s", counter->effect);
     name_hosts(&line, json_get(quality, "hosts"), counter->key);
     note(problems, "%s.%s%s", buffer_text(&line), buffer_text(&causes), causes.len ? "." : "");
 }
 
-static void find_unnamed_files(struct problems *problems, const json_object *files) {
+static void find_unnamed_files(struct problems *problems, const json_object *quality) {
+    const json_object *files = json_get(quality, "unnamed_files");
+    const json_object *weights = json_get(quality, "weights");
+    const json_object *first = json_length(weights) ? json_at(weights, 0) : NULL;
     for (size_t i = 0; i < MIN(json_length(files), MAX_LISTED); i++) {
         const json_object *file = json_at(files, i);
-        note(problems, "%s (%s): %s", json_get_text(file, "dso", ""),
+        int64_t total = json_get_int(file, "total", 0);
+        AUTO(buffer_free) struct buffer share = {};
+        if (total > 0 && first)
+            buffer_printf(&share, ", %s of %s",
+                          human_percent(total, json_get_int(first, "total", 0)).text,
+                          measure_of(weights, first));
+        note(problems, "%s (%s%s): %s", json_get_text(file, "dso", ""),
              human_counted(json_get_int(file, "samples", 0), "unnamed sample").text,
-             json_get_text(file, "cause", ""));
+             buffer_text(&share), json_get_text(file, "cause", ""));
     }
     if (json_length(files) > MAX_LISTED)
         note(problems, "Names are missing in %s; --json lists them.",
@@ -124,6 +177,9 @@ static void find_gaps(struct problems *problems, const json_object *gaps) {
 
 struct problems problems_find(const json_object *quality) {
     struct problems problems = {};
+    const char *unmatched = json_get_text(json_get(quality, "unmatched"), "message", NULL);
+    if (unmatched)
+        note(&problems, "%s", unmatched);
     find_gaps(&problems, json_get(quality, "gaps"));
     for (size_t i = 0; i < ARRAY_LEN(counters); i++)
         find_counted(&problems, quality, &counters[i]);
@@ -137,7 +193,7 @@ struct problems problems_find(const json_object *quality) {
              "Switches were too frequent to copy every stack: %s of waits are under those of "
              "similar ones. The totals are exact.",
              human_duration(borrowed_ns).text);
-    find_unnamed_files(&problems, json_get(quality, "unnamed_files"));
+    find_unnamed_files(&problems, quality);
     const json_object *warnings = json_get(quality, "warnings");
     for (size_t i = 0; i < json_length(warnings); i++)
         note(&problems, "%s", json_object_get_string(json_at(warnings, i)) ?: "");

@@ -43,7 +43,7 @@ static void add_losses(json_object *list, const struct facts *facts) {
 
 static int compare_files(const void *a, const void *b, void *profile) {
     const struct unnamed_file *left = a, *right = b;
-    return COMPARE(right->samples, left->samples)
+    return COMPARE(right->total, left->total) ?: COMPARE(right->samples, left->samples)
                ?: strcmp(profile_text(profile, left->key), profile_text(profile, right->key));
 }
 
@@ -60,6 +60,7 @@ static void add_unnamed_files(json_object *list, const struct profile *profile) 
         json_set_text(entry, "dso", profile_text(profile, file->key));
         json_set_uint(entry, "samples", file->samples);
         json_set_text(entry, "cause", profile_text(profile, file->cause));
+        json_set_uint(entry, "total", file->total);
     }
 }
 
@@ -82,6 +83,36 @@ static void add_hosts(json_object *list, const struct facts *facts) {
         json_set_uint(entry, "truncated_stacks", host->truncated_stacks);
         json_set_uint(entry, "unnamed_samples", host->unnamed_samples);
     }
+}
+
+static void add_weights(json_object *quality, const struct facts *facts) {
+    json_object *list = json_set_array(quality, "weights");
+    uint64_t undecided_samples = 0;
+    vec_foreach(event, &facts->events) {
+        struct amount undecided = event->left_out.undecided;
+        if (!event->samples && !undecided.samples)
+            continue;
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "event", event->name);
+        json_set_text(entry, "unit", event->unit);
+        json_set_uint(entry, "total", event->total);
+        json_set_uint(entry, "truncated", event->truncated_total);
+        json_set_uint(entry, "unnamed", event->unnamed_total);
+        json_set_uint(entry, "undecided", undecided.total);
+        undecided_samples += undecided.samples;
+    }
+    json_set_uint(quality, "undecided_samples", undecided_samples);
+}
+
+static void add_unmatched(json_object *object, const struct unmatched *unmatched) {
+    json_set_text(object, "what", unmatched->what);
+    json_set_text(object, "message", unmatched->message);
+    if (!unmatched->parameter)
+        return;
+    json_set_text(object, "parameter", unmatched->parameter);
+    json_object *list = json_set_array(object, "candidates");
+    vec_foreach(candidate, &unmatched->candidates)
+        json_set_text(list, NULL, *candidate);
 }
 
 static void add_quality(json_object *quality, const struct profile *profile) {
@@ -110,6 +141,11 @@ static void add_quality(json_object *quality, const struct profile *profile) {
     json_object *warnings = json_set_array(quality, "warnings");
     vec_foreach(warning, &facts->warnings)
         json_set_text(warnings, NULL, *warning);
+    add_weights(quality, facts);
+    if (profile->is_filtered)
+        json_set_bool(quality, "filtered", true);
+    if (facts->unmatched.message)
+        add_unmatched(json_set_object(quality, "unmatched"), &facts->unmatched);
 }
 
 void reply_add_common(json_object *reply, const struct profile *profile) {

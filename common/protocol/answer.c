@@ -21,9 +21,7 @@ static int check_packable(const struct question *question, struct error *err) {
     const struct query *query = &question->query;
     if (source_is_merged(question->source))
         return error_set(err, ERROR_INVALID, "a snapshot file holds one recording; give one -i");
-    if (query->pids.sorted.len || query->tids.sorted.len || query->cpus.sorted.len ||
-        query->comms.patterns.len || query->dsos.patterns.len || query->syms.patterns.len ||
-        query->events.patterns.len)
+    if (query_filters_from(query, 0))
         return error_set(
             err, ERROR_INVALID,
             "a snapshot file holds all of its window; give the filters when you read it");

@@ -84,6 +84,20 @@ static int build_side(const struct diff_request *request, struct diff *diff, enu
     return r;
 }
 
+/* A side that has no event cannot be compared, and a gate must not pass on a mistyped filter. */
+static int check_comparable(const struct diff_request *request, const struct diff *diff,
+                            struct error *err) {
+    bool is_empty = !diff->profiles[DIFF_BEFORE]->samples && !diff->profiles[DIFF_AFTER]->samples;
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
+        const struct facts *facts = &diff->profiles[side]->facts;
+        if (facts->unmatched.message &&
+            (facts->events.len == 0 || (is_empty && request->fail_above >= 0)))
+            return error_set(err, ERROR_NO_DATA, "%s: %s", diff_side_names[side],
+                             facts->unmatched.message);
+    }
+    return 0;
+}
+
 int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameters,
                 const struct observer *observer, json_object **ret_reply, struct error *err) {
     struct diff_request request = {parameters, observer, .fail_above = -1};
@@ -94,6 +108,8 @@ int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameter
         r = build_side(&request, &diff, DIFF_AFTER, sources[DIFF_AFTER], err);
     if (r >= 0)
         r = build_side(&request, &diff, DIFF_BEFORE, sources[DIFF_BEFORE], err);
+    if (r >= 0)
+        r = check_comparable(&request, &diff, err);
     if (r >= 0)
         r = diff_compare(&diff, err);
     if (r < 0)

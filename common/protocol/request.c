@@ -57,29 +57,30 @@ static void read_numbers(json_object *list, struct number_filter *filter) {
     number_filter_finish(filter);
 }
 
+static int read_patterns(json_object *parameters, const char *name, struct pattern_filter *filter,
+                         struct error *err) {
+    json_object *list = json_get(parameters, name);
+    if (json_length(list) > REQUEST_MAX_PATTERNS)
+        return error_parameter(err, name, "%s can have at most %d items", name,
+                               REQUEST_MAX_PATTERNS);
+    for (size_t i = 0; i < json_length(list); i++)
+        vec_push(&filter->patterns, json_object_get_string(json_at(list, i)));
+    return 0;
+}
+
 int request_query(json_object *parameters, struct source *source, struct query *query,
                   struct error *err) {
-    read_numbers(json_get(parameters, "pids"), &query->pids);
-    read_numbers(json_get(parameters, "tids"), &query->tids);
-    read_numbers(json_get(parameters, "cpus"), &query->cpus);
-
-    const struct {
-        const char *name;
-        struct pattern_filter *filter;
-    } lists[] = {
-        {"comms", &query->comms},
-        {"dsos", &query->dsos},
-        {"syms", &query->syms},
-        {"events", &query->events},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        json_object *list = json_get(parameters, lists[i].name);
-        if (json_length(list) > REQUEST_MAX_PATTERNS)
-            return error_parameter(err, lists[i].name, "%s can have at most %d items",
-                                   lists[i].name, REQUEST_MAX_PATTERNS);
-        for (size_t k = 0; k < json_length(list); k++)
-            vec_push(&lists[i].filter->patterns, json_object_get_string(json_at(list, k)));
+    for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++) {
+        const char *name = filter_names[kind].parameter;
+        int r = 0;
+        if (filter_takes_numbers(kind))
+            read_numbers(json_get(parameters, name), query_numbers(query, kind));
+        else
+            r = read_patterns(parameters, name, query_patterns(query, kind), err);
+        if (r < 0)
+            return r;
     }
+    query->points_to_under = true;
 
     int64_t jobs = 0;
     int r = request_int(parameters, "jobs", 0, POOL_MAX_WORKERS, &jobs, err);

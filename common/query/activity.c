@@ -173,7 +173,8 @@ static int build_stage(struct source *source, struct query query, double start, 
 static int read_steps(struct activity *activity, struct source *source, char **event,
                       struct error *err) {
     struct query query = activity->query;
-    query.ignores_code = !query.dsos.patterns.len && !query.syms.patterns.len;
+    query.ignores_code = !query_filters_frames(&query);
+    query.points_to_under = false;
     query.bucket_usec = activity->step_usec;
     query.bucket_origin_usec = activity->origin_usec;
     size_t count = activity->steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;

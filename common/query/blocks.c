@@ -114,8 +114,7 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
     if (worker->slice != open)
         enter_slice(worker, open);
 
-    /* A filter on frames is applied after naming, and needs each task's stacks until then. */
-    bool apart = query->tasks_apart && !query->dsos.patterns.len && !query->syms.patterns.len;
+    bool apart = query->tasks_apart;
     struct cell_queue queue = {&tally->cells}, tasks = {&tally->task_cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;

@@ -15,6 +15,7 @@ void facts_free(struct facts *facts) {
     vec_free(&facts->gaps);
     vec_free(&facts->warnings);
     table_free(&facts->exits);
+    vec_free(&facts->unmatched.candidates);
 }
 
 static const char *keep_if_known(struct facts *facts, const char *text) {

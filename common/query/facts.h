@@ -7,13 +7,43 @@
 #define FACTS_MAX_EVENTS 65535
 #define WALL_EVENT "wall"
 
+/* Some samples, and the sum of their periods. */
+struct amount {
+    uint64_t samples, total;
+};
+
+static inline void amount_add(struct amount *sum, struct amount part) {
+    sum->samples += part.samples;
+    sum->total += part.total;
+}
+
+/* What a filter on frames rejected, though it may have been meant. */
+struct left_out {
+    struct amount in_callees; /* only a caller matches dsos and syms */
+    struct amount undecided;  /* the callers that were lost to truncation might have matched */
+};
+
+static inline void left_out_add(struct left_out *sum, const struct left_out *part) {
+    amount_add(&sum->in_callees, part->in_callees);
+    amount_add(&sum->undecided, part->undecided);
+}
+
 struct event_info {
     const char *name, *unit;
     uint32_t leader; /* of its group; its own id if it is in none */
     bool selected;   /* by the query's filter */
     uint64_t samples, total;
-    bool lacks_stacks; /* it was recorded without call stacks */
-    uint32_t shown_as; /* in `recorded_events`: its position in `events` */
+    bool lacks_stacks;                       /* it was recorded without call stacks */
+    uint32_t shown_as;                       /* in `recorded_events`: its position in `events` */
+    uint64_t truncated_total, unnamed_total; /* parts of `total` */
+    struct left_out left_out;
+};
+
+/* As the interface's Unmatched. All is NULL for an answer that needs no excuse. */
+struct unmatched {
+    const char *what, *parameter; /* static */
+    const char *message;
+    VEC(const char *) candidates;
 };
 
 struct loss_total {
@@ -68,6 +98,10 @@ struct facts {
     VEC(const char *) warnings;
     size_t source_warnings; /* how many of them, the first, are about the recording itself */
     TABLE(struct exit_time) exits;
+    /* If the session had no task at any time in the window: its target in words, or "" if that is
+     * not known. Else NULL. */
+    const char *vacant_target;
+    struct unmatched unmatched;
 };
 
 void facts_free(struct facts *facts);

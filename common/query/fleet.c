@@ -125,6 +125,7 @@ int fleet_add(struct fleet *fleet, const struct profile *part, const char *name,
     whole->samples += part->samples;
     whole->truncated_stacks += part->truncated_stacks;
     whole->unnamed_samples += part->unnamed_samples;
+    misses_merge(&whole->misses, &part->misses);
     if (!part->spool)
         return 0;
     int r = profile_each_sample(part, add_sample, &ids, err);

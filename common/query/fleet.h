@@ -21,6 +21,7 @@ struct fleet {
     VEC(struct recorded_span) windows, recorded;
     TABLE(struct fleet_warning) warnings;
     uint64_t spooled;
+    size_t vacant_parts; /* whose sessions had no task */
 };
 
 /* Fills a fleet of all zeroes, which must be freed whatever the result. */

@@ -2,6 +2,7 @@
  * and whatever one is missing is told with its host. */
 #include "base/buffer.h"
 #include "query/fleet.h"
+#include "query/unmatched.h"
 
 #define MAX_NAMES_LISTED 3
 
@@ -34,6 +35,9 @@ static void add_events(struct facts *whole, const struct facts *part, uint16_t *
         sum->selected = event->selected;
         sum->samples += event->samples;
         sum->total += event->total;
+        sum->truncated_total += event->truncated_total;
+        sum->unnamed_total += event->unnamed_total;
+        left_out_add(&sum->left_out, &event->left_out);
     }
 }
 
@@ -79,6 +83,11 @@ uint32_t fleet_add_facts(struct fleet *fleet, const struct profile *part, const 
     }
     vec_foreach(warning, &own->warnings)
         fleet_warn(fleet, host->name, *warning);
+    if (own->vacant_target && !part->misses.any) {
+        AUTO_FREE char *text = unmatched_describe_target(own->vacant_target);
+        fleet_warn(fleet, host->name, text);
+        fleet->vacant_parts++;
+    }
     add_events(whole, own, ret_events);
     add_times(fleet, own, host->name, session);
     return number;
@@ -155,6 +164,8 @@ static void tell_warnings(struct fleet *fleet) {
 }
 
 struct profile *fleet_finish(struct fleet *fleet) {
+    if (fleet->vacant_parts == fleet->windows.len)
+        fleet->profile->facts.vacant_target = "";
     find_overlaps(fleet);
     find_window(fleet);
     tell_warnings(fleet);

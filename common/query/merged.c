@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "query/fleet.h"
+#include "query/unmatched.h"
 
 struct member {
     const char *path;
@@ -91,7 +92,7 @@ static int read_member(void *context, unsigned worker, size_t job, struct error 
     struct query query = turn->query;
     source_bound_query(source, &query);
     outcome->session = xstrdup(source->session ?: "");
-    int r = profile_build_with(source, &query, turn->workers, &outcome->profile, &outcome->err);
+    int r = profile_build_part(source, &query, turn->workers, &outcome->profile, &outcome->err);
     if (r >= 0 || outcome->err.kind == ERROR_NO_DATA || streq(outcome->err.parameter, "events"))
         return 0;
     if (err)
@@ -148,8 +149,7 @@ static int merged_build(struct source *source, const struct query *query, unsign
     if (fleet.profile->facts.hosts.len == 0 && excuse.parameter[0])
         return error_parameter(err, excuse.parameter, "%s", excuse.message);
     if (fleet.profile->facts.hosts.len == 0)
-        return error_set(err, ERROR_NO_DATA, "no input has anything for this query; %s",
-                         excuse.message);
+        return unmatched_refuse_window(source, "no input covers it", false, err);
     *ret = fleet_finish(&fleet);
     return 0;
 }

@@ -10,12 +10,14 @@ common_sources += files(
   'facts.c',
   'fleet.c',
   'fleet_facts.c',
+  'frame_filter.c',
   'histogram.c',
   'imported.c',
   'input.c',
   'jit_logs.c',
   'keys.c',
   'merged.c',
+  'misses.c',
   'naming.c',
   'peaks.c',
   'perf_batches.c',
@@ -38,5 +40,6 @@ common_sources += files(
   'stat.c',
   'stat_rows.c',
   'stored.c',
+  'unmatched.c',
 )
 common_sources += files('diff.c', 'matching.c', 'noise.c')

@@ -21,6 +21,10 @@ struct site {
     uint32_t place;   /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
 };
 
+static inline bool site_is_truncation(const struct site *site) {
+    return (site->flags & (SITE_MARKER | SITE_RUNNABLE | SITE_BLOCKED)) == SITE_MARKER;
+}
+
 /* Where a site is. */
 struct place {
     uint64_t offset;   /* in its file; an address for the kernel and for generated code */
@@ -43,6 +47,7 @@ struct unnamed_file {
     uint32_t key; /* the dso */
     uint32_t cause;
     uint64_t samples;
+    uint64_t total; /* of the main event */
 };
 
 struct profile {
@@ -61,6 +66,8 @@ struct profile {
 
     uint64_t samples, truncated_stacks, unnamed_samples;
     TABLE(struct unnamed_file) unnamed_files;
+    bool is_filtered;
+    struct misses misses; /* complete only if there are no samples */
 };
 
 /* Fails with ERROR_NO_DATA if nothing was recorded in the window. */
@@ -69,6 +76,10 @@ int profile_build(struct source *source, const struct query *query, struct profi
 
 /* As profile_build(), with exactly `workers` threads however many CPUs there are. */
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
+                       struct profile **ret, struct error *err);
+
+/* For one of several inputs: as profile_build_with(), less what can only be said of their sum. */
+int profile_build_part(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err);
 
 /* With NEED_EACH_SAMPLE: visits the samples in order of time, under the profile's ids. */

@@ -4,14 +4,47 @@
 
 #include "base/pool.h"
 
+const struct filter_name filter_names[FILTER_KINDS] = {
+    [FILTER_CPUS] = {"cpus", "cpu"},       [FILTER_PIDS] = {"pids", "pid"},
+    [FILTER_TIDS] = {"tids", "tid"},       [FILTER_COMMS] = {"comms", "comm"},
+    [FILTER_EVENTS] = {"events", "event"}, [FILTER_DSOS] = {"dsos", "dso"},
+    [FILTER_SYMS] = {"syms", "sym"},       [FILTER_UNDER] = {"under", "under"},
+};
+
+struct number_filter *query_numbers(const struct query *query, enum filter_kind kind) {
+    const struct number_filter *all[] = {
+        [FILTER_CPUS] = &query->cpus, [FILTER_PIDS] = &query->pids, [FILTER_TIDS] = &query->tids};
+    return (struct number_filter *)all[kind];
+}
+
+struct pattern_filter *query_patterns(const struct query *query, enum filter_kind kind) {
+    const struct pattern_filter *all[] = {
+        [FILTER_COMMS] = &query->comms, [FILTER_EVENTS] = &query->events,
+        [FILTER_DSOS] = &query->dsos,   [FILTER_SYMS] = &query->syms,
+        [FILTER_UNDER] = &query->under,
+    };
+    return (struct pattern_filter *)all[kind];
+}
+
+size_t query_filter_length(const struct query *query, enum filter_kind kind) {
+    return filter_takes_numbers(kind) ? query_numbers(query, kind)->sorted.len
+                                      : query_patterns(query, kind)->patterns.len;
+}
+
+bool query_filters_from(const struct query *query, enum filter_kind first) {
+    for (enum filter_kind kind = first; kind < FILTER_KINDS; kind++)
+        if (query_filter_length(query, kind))
+            return true;
+    return false;
+}
+
 void query_free(struct query *query) {
-    vec_free(&query->pids.sorted);
-    vec_free(&query->tids.sorted);
-    vec_free(&query->cpus.sorted);
-    vec_free(&query->comms.patterns);
-    vec_free(&query->dsos.patterns);
-    vec_free(&query->syms.patterns);
-    vec_free(&query->events.patterns);
+    for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++) {
+        if (filter_takes_numbers(kind))
+            vec_free(&query_numbers(query, kind)->sorted);
+        else
+            vec_free(&query_patterns(query, kind)->patterns);
+    }
 }
 
 static int compare_numbers(const void *a, const void *b) {
@@ -48,10 +81,12 @@ uint32_t query_edges_passed(const struct query *query, int64_t time_usec) {
     return (uint32_t)low;
 }
 
-bool query_wants_task(const struct query *query, const struct task *task) {
-    return number_filter_passes(&query->pids, task->pid) &&
-           number_filter_passes(&query->tids, task->tid) &&
-           pattern_filter_passes(&query->comms, task->comm);
+enum filter_kind query_rejects_task(const struct query *query, const struct task *task) {
+    if (!number_filter_passes(&query->pids, task->pid))
+        return FILTER_PIDS;
+    if (!number_filter_passes(&query->tids, task->tid))
+        return FILTER_TIDS;
+    return pattern_filter_passes(&query->comms, task->comm) ? FILTER_KINDS : FILTER_COMMS;
 }
 
 bool event_filter_passes(const struct pattern_filter *filter, const char *name) {

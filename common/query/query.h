@@ -23,6 +23,27 @@ enum query_need {
     NEED_WALL = 1 << 12,        /* wall time in place of samples; it needs callers too */
 };
 
+/* In the order in which a sample meets them. */
+enum filter_kind {
+    FILTER_CPUS,
+    FILTER_PIDS,
+    FILTER_TIDS,
+    FILTER_COMMS,
+    FILTER_EVENTS,
+    FILTER_DSOS,
+    FILTER_SYMS,
+    FILTER_UNDER,
+    FILTER_KINDS,
+    FILTER_AFTER_TASKS = FILTER_EVENTS,
+};
+
+/* What each is called on the socket and by perfctl. */
+extern const struct filter_name { const char *parameter, *option; } filter_names[FILTER_KINDS];
+
+static inline bool filter_takes_numbers(enum filter_kind kind) {
+    return kind < FILTER_COMMS;
+}
+
 /* An empty list lets everything through. */
 struct number_filter {
     VEC(int64_t) sorted;
@@ -35,9 +56,10 @@ struct pattern_filter {
 struct query {
     int64_t since_usec, until_usec; /* INT64_MIN and INT64_MAX if open */
     struct number_filter pids, tids, cpus;
-    struct pattern_filter comms, dsos, syms, events;
+    struct pattern_filter comms, dsos, syms, under, events;
     struct pattern_filter counters; /* a stat's filter of events; borrowed */
     bool filter_callers;            /* dsos and syms may match any frame, and not only the leaf */
+    bool points_to_under; /* it also reads callers, to tell if syms leaves out most of them */
 
     unsigned needs;
     bool tasks_apart;  /* it will not ask which task ran which stack */
@@ -71,7 +93,25 @@ static inline uint32_t query_bucket(const struct query *query, int64_t time_usec
     return (uint32_t)((time_usec - query->bucket_origin_usec) / query->bucket_usec);
 }
 
-bool query_wants_task(const struct query *query, const struct task *task);
+/* The first filter that rejects the task; FILTER_KINDS if none does. */
+enum filter_kind query_rejects_task(const struct query *query, const struct task *task);
+
+static inline bool query_wants_task(const struct query *query, const struct task *task) {
+    return query_rejects_task(query, task) == FILTER_KINDS;
+}
+
+/* Each is for the kinds of filter that have its type. As with strchr(), the result is not const. */
+struct number_filter *query_numbers(const struct query *query, enum filter_kind kind);
+struct pattern_filter *query_patterns(const struct query *query, enum filter_kind kind);
+
+size_t query_filter_length(const struct query *query, enum filter_kind kind);
+
+/* Whether it has the filter `first`, or any after that. */
+bool query_filters_from(const struct query *query, enum filter_kind first);
+
+static inline bool query_filters_frames(const struct query *query) {
+    return query_filters_from(query, FILTER_DSOS);
+}
 
 /* "cycles" selects "cycles:u" too, and "cpu_atom/cycles/" selects "cpu_atom/cycles/u". */
 bool event_filter_passes(const struct pattern_filter *filter, const char *name);

@@ -29,6 +29,7 @@ void scan_free(struct scan *scan) {
         stacks_free(&tally->stacks);
         table_free(&tally->cells);
         table_free(&tally->task_cells);
+        misses_free(&tally->misses);
     }
     free(scan->tallies);
 }
@@ -57,7 +58,8 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
 int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
     size_t limit_bytes = scan->query->observer ? scan->query->observer->memory_bytes : 0;
     size_t bytes = table_memory_bytes(&tally->labels) + table_memory_bytes(&tally->stacks.nodes) +
-                   table_memory_bytes(&tally->cells) + table_memory_bytes(&tally->task_cells);
+                   table_memory_bytes(&tally->cells) + table_memory_bytes(&tally->task_cells) +
+                   table_memory_bytes(&tally->misses.values);
     if (bytes == tally->charged_bytes)
         return 0;
     scan->charged_bytes += bytes - TAKE(tally->charged_bytes, bytes);
@@ -70,7 +72,7 @@ int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
 }
 
 uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task) {
-    if (!query_wants_task(query, task))
+    if (!misses_try_task(&tally->misses, query, task))
         return TALLY_FILTERED;
     unsigned needs = query->needs;
     struct label label = {

@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "query/cells.h"
 #include "query/facts.h"
-#include "query/query.h"
+#include "query/misses.h"
 #include "query/spool.h"
 
 /* A task, less whatever the query does not need. The strings are ids. */
@@ -26,6 +26,7 @@ struct __attribute__((aligned(128))) tally {
      * give all cells the label 0. There are then tasks plus stacks to sum, not tasks times stacks.
      */
     cell_table task_cells;
+    struct misses misses;
     size_t charged_bytes;
 };
 

@@ -36,7 +36,7 @@ static void prepare_query(struct stat_table *table, struct source *source) {
     struct query *query = &table->query;
     unsigned by = table->options.by;
     /* Counts belong to no function, so only samples can answer for one. */
-    if (!query->dsos.patterns.len && !query->syms.patterns.len)
+    if (!query_filters_frames(query))
         query->counting = &table->counting;
     if (table->options.beside_samples)
         return;
@@ -111,6 +111,8 @@ static void estimate(struct stat_table *table) {
     if (table->query.ignores_code) {
         table->profile->unnamed_samples = table->profile->truncated_stacks = 0;
         table_clear(&table->profile->unnamed_files);
+        vec_foreach(event, &table->profile->facts.events)
+            event->truncated_total = event->unnamed_total = 0;
     }
     table_clear(&counting->periods);
     int64_t since_usec = facts->since_usec;

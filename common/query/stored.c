@@ -10,6 +10,7 @@
 #include "query/blocks.h"
 #include "query/imported.h"
 #include "query/jit_logs.h"
+#include "query/unmatched.h"
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
@@ -47,6 +48,7 @@ struct pass {
     int64_t covered_usec;     /* by the slices so far */
     uint64_t sequence;        /* of the last of them */
     bool lacks_wall_time;     /* that was asked for, in some of them */
+    bool had_tasks;           /* in the window, in some of them */
     bool after_deleted;       /* the last of them had gone when it was opened */
 };
 
@@ -99,6 +101,15 @@ static const char *cause_before(const struct slice *slice) {
     return cause && cause[0] ? cause : UNEXPLAINED_GAP;
 }
 
+static bool had_tasks(const struct slice *slice, const struct facts *facts) {
+    int64_t since_usec = MAX(slice->name.start_usec, facts->since_usec);
+    vec_foreach(vacancy, &slice->catalog.vacancies) {
+        if (vacancy->since_usec <= since_usec)
+            since_usec = MAX(since_usec, vacancy->until_usec);
+    }
+    return since_usec < MIN(slice->catalog.covered_usec, facts->until_usec);
+}
+
 static void gather_facts(struct pass *pass, const struct slice *slice) {
     const struct query *query = pass->scan->query;
     const struct catalog *catalog = &slice->catalog;
@@ -113,6 +124,7 @@ static void gather_facts(struct pass *pass, const struct slice *slice) {
     pass->sequence = slice->name.sequence;
     pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
     facts->damaged_blocks += slice->damaged_blocks;
+    pass->had_tasks |= had_tasks(slice, facts);
     vec_foreach(loss, &catalog->losses) {
         if (query_in_window(query, loss->time_usec))
             facts_add_loss(facts, loss->kind, loss->count, loss->cause);
@@ -138,29 +150,40 @@ static void plan_wall_time(struct pass *pass, struct open_slice *open) {
 /* In the order of the slices, so that ids do not depend on which worker was first. */
 static void plan_slice(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
+    const struct query *query = pass->scan->query;
     gather_facts(pass, slice);
     vec_foreach(module, &slice->catalog.modules)
         vec_push(&open->modules, number_module(pass->stored, module));
     for (uint32_t event = 0; event < pass->imported_events; event++)
         vec_push(&open->events, event);
-    bool wall = pass->scan->query->needs & NEED_WALL;
+    bool wall = query->needs & NEED_WALL;
     if (wall)
         plan_wall_time(pass, open);
     else
         vec_foreach(event, &slice->catalog.events)
             vec_push(&open->events, block_number_event(pass->scan->facts, event));
-    struct counting *counting = pass->scan->query->counting;
+    struct counting *counting = query->counting;
     bool wants_samples = !counting || counting_plan(counting, &slice->catalog,
                                                     pass->scan->facts->until_usec, &open->counted);
+    struct misses *misses = &pass->scan->tallies[0].misses; /* no worker runs now */
+    bool has_counts = false;
     vec_foreach(segment, &slice->segments) {
-        if (!number_filter_passes(&pass->scan->query->cpus, segment->cpu))
-            continue;
+        bool cpu_passes = number_filter_passes(&query->cpus, segment->cpu);
         vec_foreach(entry, &segment->index.blocks) {
-            if ((entry->kind == BLOCK_SAMPLES && wants_samples && !wall) ||
-                (entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) ||
-                (entry->kind == BLOCK_COUNTS && counting))
+            if (!(entry->kind == BLOCK_SAMPLES && wants_samples && !wall) &&
+                !(entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) &&
+                !(entry->kind == BLOCK_COUNTS && counting))
+                continue;
+            if (cpu_passes)
                 vec_push(&pass->jobs, {open, segment, entry});
+            else if (entry->kind != BLOCK_COUNTS || !wants_samples)
+                misses_add_cpu(misses, segment->cpu);
+            has_counts |= cpu_passes && !wants_samples;
         }
+    }
+    vec_foreach(task, &slice->catalog.tasks) {
+        if (has_counts && task->comm)
+            misses_try_task(misses, query, task);
     }
 }
 
@@ -317,6 +340,8 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     if (r >= 0)
         r = run_batch(&pass, err);
     explain_tail(&pass);
+    if (!pass.had_tasks)
+        facts->vacant_target = unmatched_read_target(stored->tree, facts);
     if (r >= 0 && pass.lacks_wall_time && facts->events.len == 0)
         r = error_set(err, ERROR_FAILED,
                       "no wall time was recorded; attach with --off-cpu for that");

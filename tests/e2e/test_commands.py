@@ -27,6 +27,7 @@ NARROWING = [
     "--cpu 0",
     "--dso shop",
     "--sym render_page",
+    "--under handle_request",
 ]
 NEUTRAL = ["--event *-clock", "--jobs 1", "--full-names"]
 FROM_A_FILE = "--input {release}/shop.perfd --symfs {scratch} --kallsyms /dev/null"
