@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 #include "control/methods.h"
 #include "inspect/inspector.h"
 #include "protocol/address.h"
-#include <fcntl.h>
+#include "session/config_events.h"
 
 #define EXIT_USAGE 2
 #define KEEP_GOING (-1)
@@ -46,7 +47,9 @@ static int read_config(const struct daemon *daemon, struct config *config, struc
     config_init(config);
     if (!daemon->config_path && access(DEFAULT_CONFIG, F_OK) < 0 && errno == ENOENT)
         return 0;
-    return config_read(config, daemon->config_path ?: DEFAULT_CONFIG, err);
+    const char *path = daemon->config_path ?: DEFAULT_CONFIG;
+    int r = config_read(config, path, err);
+    return r >= 0 && daemon->only_checks ? config_check_events(config, path, err) : r;
 }
 
 static int read_arguments(int argc, char **argv, struct daemon *daemon) {

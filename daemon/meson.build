@@ -1,5 +1,5 @@
 daemon_sources = []
-daemon_deps = [common_dep, dependency('libuv'), dependency('inih')]
+daemon_deps = [common_dep, dependency('libuv')]
 
 subdir('bus')
 subdir('proc')

@@ -65,8 +65,8 @@ signal, signal SEGV, signal ABRT,KILL
 	A recorded process is killed by any signal, or by one of these. This needs
 	the proc connector; see *doctor*.
 
-The first three are measured over each second or so, and may end in a length of up
-to 24h, such as "for 5s": the comparison must then hold in every one of those
+The first three are measured over each second or so, and may end in a length from
+1s to 24h, such as "for 5s": the comparison must then hold in every one of those
 seconds. They fire once for each spell in which they hold. A spell that begins in
 the cool-down fires when that ends, if it lasts.
 

@@ -8,13 +8,19 @@ perfd.conf - limits, standing sessions and triggers for perfd
 
 *perfd*(8) reads _/etc/perfd/perfd.conf_, if it exists, when it starts and on
 SIGHUP. A file with a mistake is refused whole, with the line at fault; after a
-reload the earlier settings then stay. *perfd --check-config* only checks.
+reload the earlier settings then stay. *perfd --check-config* only checks, and
+also refuses events that this host does not have. *systemctl reload perfd* runs
+it first.
 
 The file has sections of _NAME_ = _VALUE_ lines, in UTF-8, of under 8192 bytes
-each. Comments start with *#* or *;*. Names may be in any letter case. Sizes and
-durations are spelt as in *perfctl*(1).
+each and 4 MiB in all. A comment starts with *#* or *;* at the start of a line or
+after a space, outside quotes. Names may be in any letter case. Lists, sizes and
+durations are spelt as in *perfctl*(1); a list has at most 1024 items.
 
 # [daemon]
+
+A limit that would delete all that it covers is refused: a size on disk is at least
+64K, and a number of snapshots at least 1. Neither has a value for unlimited.
 
 *max-size* = _SIZE_
 	For the recordings of all sessions together (10G). Beyond it the oldest
@@ -28,7 +34,7 @@ durations are spelt as in *perfctl*(1).
 *query-memory* = _SIZE_
 	How much one query may take for the distinct stacks and threads that it
 	counts (1G). Naming and merging them takes about as much again. A query that
-	needs more is refused.
+	needs more is refused. 0 lifts the limit.
 
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.
@@ -58,7 +64,7 @@ A session that records whenever the daemon runs. It needs at least one target.
 
 *unit*, *cgroup*, *comm*, *uid* = _LIST_, *all* = yes
 	Its targets, as for *perfctl attach*. Items are separated by commas, and a
-	line may be repeated.
+	line may be repeated. A name with a space in it goes in quotes.
 
 *frequency*, *event*, *stacks*, *stack-size*, *keep*, *max-size*
 	As the options of *perfctl attach*.
@@ -70,10 +76,11 @@ A session that records whenever the daemon runs. It needs at least one target.
 	Also count the usual events, or these.
 
 A reload leaves alone the sessions whose sections are unchanged. A changed one
-goes on in the same history after a short gap. One that is no longer declared
-stops, and keeps its data. One that cannot start is listed as failed, with the
-reason. A standing session that was stopped, removed or failed starts again at
-the next reload.
+goes on in the same history after a short gap; if its new settings cannot record,
+it keeps the earlier ones, and the log says why. One that is no longer declared
+stops, and keeps its data. One that was not recording and cannot start is listed
+as failed, with the reason. A standing session that was stopped, removed or failed
+starts again at the next reload.
 
 # [trigger NAME]
 
@@ -90,7 +97,8 @@ ordinary user's trigger of the same name.
 	As the options of *perfctl trigger*.
 
 A reload adds, changes and removes these triggers, and their cool-downs go on. One
-that was removed with *perfctl* comes back then.
+that was removed with *perfctl* comes back then. One whose new settings cannot
+fire keeps the earlier ones, and the log says why.
 
 # EXAMPLE
 

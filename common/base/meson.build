@@ -21,4 +21,4 @@ embed = generator(
   output: '@PLAINNAME@.c',
   arguments: ['@INPUT@', '@OUTPUT@'],
 )
-common_sources += files('quantity.c', 'words.c')
+common_sources += files('quantity.c', 'typed.c', 'words.c')

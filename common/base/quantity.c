@@ -1,5 +1,7 @@
 #include "base/quantity.h"
 
+#include <ctype.h>
+
 #include "base/clock.h"
 #include "base/words.h"
 
@@ -38,9 +40,22 @@ static int64_t scan_unit(const char **at, const struct unit *units) {
     return 0;
 }
 
+/* To systemd and many others, M is a month. After hours or before seconds it cannot be. */
+static bool may_be_months(const char *text) {
+    struct decimal number;
+    if (!scan_decimal(&text, &number) || !scan_char(&text, 'M') || isalpha((unsigned char)*text))
+        return false;
+    return !scan_decimal(&text, &number) || scan_unit(&text, time_units) > NS_PER_SEC;
+}
+
 int duration_parse(const char *text, int64_t *ret_ns, struct error *err) {
     const char *at = text;
     int64_t total_ns = 0;
+    if (may_be_months(text))
+        return error_set(err, ERROR_INVALID,
+                         "in '%s', M could be minutes or months; write m for minutes, or 30d for a "
+                         "month",
+                         text);
     do {
         struct decimal number;
         if (!scan_decimal(&at, &number))

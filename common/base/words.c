@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/typed.h"
+
 #define BILLION 1000000000
 
 static bool is_digit(char c) {
@@ -9,13 +11,8 @@ static bool is_digit(char c) {
 }
 
 void scan_spaces(const char **at) {
-    /* Times copied from a web page or a chat come with no-break spaces. */
-    static const char *const spaces[] = {" ", "\t", "\r", "\n", "\u00a0", "\u202f"};
-    for (size_t i = 0; i < ARRAY_LEN(spaces);) {
-        const char *rest = after_prefix(*at, spaces[i]);
-        *at = rest ? rest : *at;
-        i = rest ? 0 : i + 1;
-    }
+    for (size_t length; (length = typed_blank_length(*at));)
+        *at += length;
 }
 
 bool scan_end(const char **at) {

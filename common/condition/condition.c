@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "base/typed.h"
 #include "base/words.h"
 #include "condition/signals.h"
 
@@ -186,7 +187,7 @@ static int parse_length(const char *at, struct condition *condition, struct buff
         return r;
     if (condition->for_ns > MAX_FOR_NS)
         return error_set(err, ERROR_INVALID, "a condition can be required for at most 24h");
-    condition->for_ns -= condition->for_ns % NS_PER_MSEC;
+    condition->for_ns = (condition->for_ns + NS_PER_MSEC - 1) / NS_PER_MSEC * NS_PER_MSEC;
     if (condition->for_ns == 0)
         return 0;
     int64_t minute_ns = 60 * NS_PER_SEC;
@@ -239,8 +240,8 @@ int condition_parse(const char *text, struct condition *ret, struct error *err) 
                          CONDITION_MAX_BYTES);
     struct condition condition = {};
     AUTO(buffer_free) struct buffer usual = {};
-    const char *at = text;
-    scan_spaces(&at);
+    AUTO_FREE char *plain = typed_plain(text);
+    const char *at = typed_unquote(plain);
     /* Tracepoints have such names too, as signal:signal_deliver does. */
     bool is_signal = !strpbrk(at, "<>") &&
                      (scan_one_of(&at, "signal", "signals") || strncasecmp(at, "sig", 3) == 0);
@@ -250,6 +251,14 @@ int condition_parse(const char *text, struct condition *ret, struct error *err) 
     snprintf(condition.text, sizeof(condition.text), "%s", buffer_text(&usual));
     *ret = condition;
     return 0;
+}
+
+int condition_check_length(const struct condition *condition, struct error *err) {
+    if (condition->for_ns == 0 || condition->for_ns >= NS_PER_SEC)
+        return 0;
+    return error_parameter(err, "when",
+                           "rates are measured over a second, so nothing shorter can be judged; "
+                           "the least is 'for 1s'");
 }
 
 bool condition_holds(const struct condition *condition, double value) {

@@ -30,6 +30,9 @@ struct condition {
 
 int condition_parse(const char *text, struct condition *ret, struct error *err);
 
+/* Refuses a length too short to be measured. This is for new triggers: a stored one stays armed. */
+int condition_check_length(const struct condition *condition, struct error *err);
+
 /* `value` is in the threshold's unit. */
 bool condition_holds(const struct condition *condition, double value);
 

@@ -77,3 +77,13 @@ int access_check_session(const struct session *session, const struct limits *lim
         r = check_events(&session->sampled, err);
     return r < 0 ? r : check_events(&session->counted, err);
 }
+
+int access_check_sampled(const struct events *events, struct error *err) {
+    vec_foreach(event, &events->all) {
+        if (event_probe(event) == -EOPNOTSUPP)
+            return error_set(err, ERROR_INVALID,
+                             "this machine cannot sample %s; 'perfctl events' lists what it has",
+                             event->name);
+    }
+    return 0;
+}

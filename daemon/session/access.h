@@ -27,3 +27,6 @@ static inline bool access_may_see(const struct caller *caller, const struct sess
 /* For a new session whose target and events are resolved. `others` is how many its user has. */
 int access_check_session(const struct session *session, const struct limits *limits, size_t others,
                          struct error *err);
+
+/* Fails if this machine is known to lack one of the events. */
+int access_check_sampled(const struct events *events, struct error *err);

@@ -1,19 +1,20 @@
 #include "session/config.h"
 
-#include <ctype.h>
 #include <grp.h>
-#include <ini.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <strings.h>
 
+#include "base/human.h"
+#include "base/log.h"
 #include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "base/typed.h"
+#include "session/config_file.h"
 #include "session/trigger_settings.h"
 
-#define MAX_LINE_BYTES 8192
 #define MAX_STANDING 64
+#define MAX_ITEMS 1024
 
 enum value_type {
     NUMBER,
@@ -31,23 +32,30 @@ struct key {
     const char *name;
     enum value_type type;
     const char *parameter; /* of Start or Trigger, for their sections' keys */
-    size_t offset;         /* in struct limits, for the daemon's */
+    /* For the daemon's. */
+    size_t offset; /* in struct limits */
+    int64_t least;
+    const char *otherwise; /* what less than that would do */
 };
 
 #define LIMIT(member) .offset = offsetof(struct limits, member)
 
 static const struct key daemon_keys[] = {
-    {"max-size", SIZE, LIMIT(total_bytes)},
-    {"max-frequency", NUMBER, LIMIT(frequency_hz)},
+    {"max-size", SIZE, LIMIT(total_bytes), SETTINGS_MIN_SIZE_BYTES,
+     "delete every session's history"},
+    {"max-frequency", NUMBER, LIMIT(frequency_hz), 1, "refuse every session"},
     {"query-memory", SIZE, LIMIT(query_bytes)},
     {"user-sessions", NUMBER, LIMIT(user_sessions)},
-    {"user-max-size", SIZE, LIMIT(user_bytes)},
-    {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz)},
-    {"snapshots", NUMBER, LIMIT(kept.count)},
-    {"snapshots-max-size", SIZE, LIMIT(kept.size_bytes)},
+    {"user-max-size", SIZE, LIMIT(user_bytes), SETTINGS_MIN_SIZE_BYTES,
+     "delete the users' history"},
+    {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz), 1, "refuse every user's session"},
+    {"snapshots", NUMBER, LIMIT(kept.count), 1, "delete every snapshot"},
+    {"snapshots-max-size", SIZE, LIMIT(kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
+     "delete every snapshot"},
     {"user-triggers", NUMBER, LIMIT(user_triggers)},
-    {"user-snapshots", NUMBER, LIMIT(user_kept.count)},
-    {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes)},
+    {"user-snapshots", NUMBER, LIMIT(user_kept.count), 1, "delete the users' snapshots"},
+    {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
+     "delete the users' snapshots"},
     {"admin-group", GROUP, LIMIT(admin_gid)},
     {"debuginfod", SWITCH, LIMIT(debuginfod)},
     {},
@@ -78,8 +86,8 @@ static const struct key trigger_keys[] = {
 
 struct parser {
     struct config *config;
-    FILE *file;
-    int line, failed_line;
+    const char *path;
+    struct config_file file;
     struct error *err;
     int section_line;                /* 0 before the first */
     const struct section_kind *kind; /* NULL in [daemon] */
@@ -108,6 +116,7 @@ void config_free(struct config *config) {
     vec_foreach(parameters, &config->triggers)
         json_object_put(*parameters);
     vec_free(&config->triggers);
+    vec_free(&config->event_lines);
 }
 
 json_object *config_find(const section_list *sections, const char *name) {
@@ -116,21 +125,6 @@ json_object *config_find(const section_list *sections, const char *name) {
             return *parameters;
     }
     return NULL;
-}
-
-static char *trim(char *text) {
-    text += strspn(text, " \t");
-    for (char *end = strchr(text, '\0'); end > text && isspace((unsigned char)end[-1]);)
-        *--end = '\0';
-    return text;
-}
-
-static char *unquote(char *text) {
-    size_t length = strlen(text);
-    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
-        return text;
-    text[length - 1] = '\0';
-    return text + 1;
 }
 
 /* 1, 0, or -1 for text that is neither. */
@@ -166,19 +160,47 @@ static int read_number(enum value_type type, const char *text, int64_t *ret, str
     return 0;
 }
 
-static int add_items(json_object *list, enum value_type type, char *text, struct error *err) {
-    while (text) {
-        char *item = unquote(trim(strsep(&text, ",")));
+/* Other formats' ways to write a list would make one name of it, which matches nothing. */
+static int check_name(const char *name, struct error *err) {
+    bool is_array = name[0] == '[' && strpbrk(name, ",\"'") && strchr(name, '\0')[-1] == ']';
+    if (!is_array && !strchr(name, ';'))
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "%.80s would be one name; write a list as a, b, without %s", name,
+                     is_array ? "brackets" : "semicolons");
+}
+
+static int add_items(const struct parser *parser, json_object *list, const struct key *key,
+                     const char *text) {
+    AUTO(typed_list_free) struct typed_list items = {};
+    enum list_style style = key->type == EVENTS  ? LIST_OF_EVENTS
+                            : key->type == USERS ? LIST_OF_WORDS
+                                                 : LIST_OF_NAMES;
+    if (typed_list_parse(text, style, &items, parser->err) < 0)
+        return -EINVAL;
+    if (items.all.len == 0)
+        return error_set(parser->err, ERROR_INVALID, "the list of %s is empty", key->name);
+    vec_foreach(item, &items.all) {
         int64_t uid = 0;
-        if (type == USERS && read_number(type, item, &uid, err) < 0)
+        if (key->type == USERS && read_number(USERS, *item, &uid, parser->err) < 0)
             return -EINVAL;
-        json_set(list, NULL, type == USERS ? json_object_new_int64(uid) : json_text(item));
+        if (key->type == WORDS && check_name(*item, parser->err) < 0)
+            return -EINVAL;
+        json_set(list, NULL, key->type == USERS ? json_object_new_int64(uid) : json_text(*item));
     }
+    if (key->type == WORDS && items.all.len == 1 && streq(text, items.all.items[0]) &&
+        strchr(text, ' '))
+        log_warning("%s:%d: \"%.80s\" is taken as one name; put commas between names, or quotes "
+                    "around one with a space",
+                    parser->path, parser->file.line, text);
     return 0;
 }
 
-static int set_parameter(json_object *parameters, const struct key *key, char *text,
-                         struct error *err) {
+static int set_parameter(const struct parser *parser, json_object *parameters,
+                         const struct key *key, const char *value) {
+    struct error *err = parser->err;
+    AUTO_FREE char *copy = xstrdup(value);
+    const char *text = typed_unquote(copy);
     int64_t number = 0;
     int on = read_switch(text);
     if (key->type == SWITCH) {
@@ -202,15 +224,23 @@ static int set_parameter(json_object *parameters, const struct key *key, char *t
         return 0;
     json_object *list =
         json_get(parameters, key->parameter) ?: json_set_array(parameters, key->parameter);
-    return is_switch ? 0 : add_items(list, key->type, text, err);
+    return is_switch ? 0 : add_items(parser, list, key, value);
 }
 
 static int set_limit(void *member, const struct key *key, const char *text, struct error *err) {
-    if (key->type != SWITCH)
-        return read_number(key->type, text, member, err);
-    int on = read_switch(text);
-    *(bool *)member = on == 1;
-    return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
+    if (key->type == SWITCH) {
+        int on = read_switch(text);
+        *(bool *)member = on == 1;
+        return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
+    }
+    int64_t *number = member;
+    int r = read_number(key->type, text, number, err);
+    if (r < 0 || *number >= key->least)
+        return r;
+    struct human (*format)(int64_t) = key->type == SIZE ? human_size : human_count;
+    return error_set(err, ERROR_INVALID,
+                     "a %s of %s would %s; the least is %s, and no value stands for unlimited",
+                     key->name, format(*number).text, key->otherwise, format(key->least).text);
 }
 
 /* The key without a name follows the last. */
@@ -251,7 +281,7 @@ static int check_session(json_object *parameters, bool finished, struct error *e
         json_set_bool(copy, "all", true);
     AUTO(settings_free) struct settings settings = {};
     int r = settings_parse(copy, &settings, err);
-    if (r >= 0 || !finished)
+    if (r >= 0 || !finished || !streq(err->parameter, "pids"))
         return r;
     AUTO(buffer_free) struct buffer list = {};
     for (size_t i = 0; rule_names_at(i); i++)
@@ -269,7 +299,8 @@ static int check_trigger(json_object *parameters, bool finished, struct error *e
     if (!json_get(copy, "when"))
         json_set_text(copy, "when", "signal");
     struct trigger_settings settings;
-    return trigger_settings_parse(copy, &settings, err);
+    int r = trigger_settings_parse(copy, &settings, err);
+    return r < 0 ? r : condition_check_length(&settings.condition, err);
 }
 
 /* The sections that have a name. */
@@ -287,7 +318,7 @@ static int end_section(struct parser *parser) {
     const struct section_kind *kind = TAKE_PTR(parser->kind);
     int r = kind ? kind->check(parser->section, true, parser->err) : 0;
     if (r < 0)
-        parser->line = parser->section_line;
+        parser->file.line = parser->section_line;
     return r;
 }
 
@@ -308,14 +339,13 @@ static int begin_named(struct parser *parser, const struct section_kind *kind, c
 static int begin_section(struct parser *parser, char *title) {
     if (end_section(parser) < 0)
         return -EINVAL;
-    parser->section_line = parser->line;
+    parser->section_line = parser->file.line;
     if (strcasecmp(title, "daemon") == 0)
         return 0;
     for (size_t i = 0; i < ARRAY_LEN(section_kinds); i++) {
         size_t length = strlen(section_kinds[i].word);
-        if (strncasecmp(title, section_kinds[i].word, length) == 0 &&
-            isblank((unsigned char)title[length]))
-            return begin_named(parser, &section_kinds[i], unquote(trim(title + length)));
+        if (strncasecmp(title, section_kinds[i].word, length) == 0 && title[length] == ' ')
+            return begin_named(parser, &section_kinds[i], typed_unquote(title + length));
     }
     return error_set(parser->err, ERROR_INVALID,
                      "a section is [daemon], [session NAME] or [trigger NAME]");
@@ -331,9 +361,18 @@ static int take_setting(struct parser *parser, char *name, char *text) {
     if (r < 0)
         return r;
     if (!kind)
-        return set_limit((char *)&parser->config->limits + key.offset, &key, text, parser->err);
-    r = set_parameter(parser->section, &key, text, parser->err);
-    return r < 0 ? r : kind->check(parser->section, false, parser->err);
+        return set_limit((char *)&parser->config->limits + key.offset, &key, typed_unquote(text),
+                         parser->err);
+    r = set_parameter(parser, parser->section, &key, text);
+    if (r < 0)
+        return r;
+    size_t items = json_length(json_get(parser->section, key.parameter));
+    if (items > MAX_ITEMS)
+        return error_set(parser->err, ERROR_LIMIT, "a list has at most %d items", MAX_ITEMS);
+    if (key.type == EVENTS || streq(key.name, "when"))
+        vec_push(&parser->config->event_lines,
+                 {parser->file.line, parser->section, key.parameter, items});
+    return kind->check(parser->section, false, parser->err);
 }
 
 /* A trigger may name a session that is started later by hand, so only these can be known wrong. */
@@ -350,55 +389,32 @@ static int check_counted(const struct config *config, const char *path, struct e
     return 0;
 }
 
-static int on_setting(void *context, const char *section, const char *name, const char *value) {
-    struct parser *parser = context;
-    AUTO_FREE char *own_name = xstrdup(name);
-    AUTO_FREE char *own_value = xstrdup(value);
-    if (take_setting(parser, own_name, unquote(own_value)) < 0)
-        parser->failed_line = parser->line;
-    return !parser->failed_line;
-}
-
-/* inih tells of neither line numbers nor empty sections, and cuts long titles, so those are read
- * here as the lines go by. */
-static char *next_line(char *line, int size_bytes, void *context) {
-    struct parser *parser = context;
-    if (parser->failed_line || !fgets(line, size_bytes, parser->file))
-        return NULL;
-    parser->line++;
-    AUTO_FREE char *copy = xstrdup(after_prefix(line, "\xef\xbb\xbf") ?: line);
-    char *text = trim(copy), *close = strchr(text, ']');
-    int r = 0;
-    if (!strchr(line, '\n') && !feof(parser->file)) {
-        r = error_set(parser->err, ERROR_LIMIT, "a line must be UTF-8 text of under %d bytes",
-                      size_bytes);
-    } else if (strchr(text, '\r')) {
-        r = error_set(parser->err, ERROR_INVALID, "a line must end in LF or CRLF, not in CR alone");
-    } else if (text[0] == '[' && close) {
-        *close = '\0';
-        r = begin_section(parser, trim(text + 1));
+static int check_frequencies(const struct config *config, const char *path, struct error *err) {
+    vec_foreach(parameters, &config->standing) {
+        AUTO(settings_free) struct settings settings = {};
+        settings_parse(*parameters, &settings, err);
+        if (settings.sampling.frequency_hz > config->limits.frequency_hz)
+            return error_set(err, ERROR_INVALID,
+                             "%s: [session %s] samples at %" PRIu32
+                             " Hz, which is over max-frequency; give it a lower frequency",
+                             path, settings.name, settings.sampling.frequency_hz);
     }
-    if (r < 0)
-        parser->failed_line = parser->line;
-    return r < 0 ? NULL : line;
+    return 0;
 }
 
 int config_read(struct config *config, const char *path, struct error *err) {
-    struct parser parser = {config, fopen(path, "re"), .err = err};
-    if (!parser.file)
-        return error_errno(err, errno, "cannot open %s", path);
-    ini_allow_multiline = false; /* so that a setting may be indented */
-    ini_inline_comment_prefixes = "#;";
-    ini_max_line = MAX_LINE_BYTES;
-    int bad_line = ini_parse_stream(next_line, &parser, on_setting, &parser);
-    int read_error = ferror(parser.file) ? errno : 0;
-    fclose(parser.file);
-    if (read_error)
-        return error_errno(err, read_error, "cannot read %s", path);
-    if (bad_line > 0 && bad_line != parser.failed_line)
-        return error_set(err, ERROR_INVALID, "%s:%d: expected NAME = VALUE, or a [section]", path,
-                         bad_line);
-    if (!parser.failed_line && end_section(&parser) >= 0)
-        return check_counted(config, path, err);
-    return error_set(err, ERROR_INVALID, "%s:%d: %s", path, parser.line, err->message);
+    struct parser parser = {config, path, .err = err};
+    struct config_entry entry;
+    int r = config_file_open(&parser.file, path, err);
+    while (r >= 0 && (r = config_file_next(&parser.file, &entry, err)) > 0)
+        r = entry.title ? begin_section(&parser, entry.title)
+                        : take_setting(&parser, entry.name, entry.value);
+    if (r >= 0)
+        r = end_section(&parser);
+    if (r < 0 && parser.file.line)
+        error_set(err, ERROR_INVALID, "%s:%d: %s", path, parser.file.line, err->message);
+    config_file_free(&parser.file);
+    if (r >= 0)
+        r = check_frequencies(config, path, err);
+    return r < 0 ? r : check_counted(config, path, err);
 }

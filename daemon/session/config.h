@@ -23,10 +23,19 @@ struct limits {
 
 typedef VEC(json_object *) section_list;
 
+/* A line that may name events. */
+struct event_line {
+    int number;
+    json_object *section;
+    const char *parameter;
+    size_t items; /* of that parameter's list, up to and with this line */
+};
+
 struct config {
     struct limits limits;
     section_list standing; /* for each session, the parameters of a Start */
     section_list triggers; /* and for each trigger, those of a Trigger */
+    VEC(struct event_line) event_lines;
 };
 
 /* The defaults. */

@@ -1,6 +1,8 @@
 daemon_sources += files(
   'access.c',
   'config.c',
+  'config_events.c',
+  'config_file.c',
   'keeper.c',
   'launch.c',
   'manager.c',

@@ -25,28 +25,30 @@ static const char *gap_cause(const struct manager *manager, const struct session
                                                          : "reboot";
 }
 
-/* `session` is listed whatever happens, in place of `old` if there is one. */
-static void begin(struct manager *manager, struct session *session, struct session *old,
-                  const char *cause, int resolved, struct error *err) {
-    AUTO(warnings_free) struct warnings warnings = {};
-    const char *name = session->settings.name;
-    int r = resolved < 0 ? resolved : launch_resolve_events(session, err);
+/* All that can be checked without touching the session's directory. */
+static int prepare(const struct manager *manager, struct session *session, struct error *err) {
+    int r = launch_resolve_events(session, err);
     if (r >= 0)
         r = access_check_session(session, &manager->limits, 0, err);
+    return r < 0 ? r : access_check_sampled(&session->sampled, err);
+}
+
+static int begin(struct manager *manager, struct session *session, const char *cause,
+                 struct error *err) {
+    AUTO(warnings_free) struct warnings warnings = {};
+    int r = launch_recording(manager, session, cause, &warnings, err);
     if (r >= 0)
-        r = launch_recording(manager, session, cause, &warnings, err);
-    if (r < 0) {
-        session->state = SESSION_FAILED;
-        session->reason = xstrdup(err->message);
-        log_session(LOG_ERR, name, "cannot record: %s", err->message);
-    } else {
-        log_session(LOG_INFO, name, "recording %s", session->target);
-    }
+        log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
     vec_foreach(warning, &warnings.all)
-        log_session(LOG_WARNING, name, "%s", *warning);
-    if (r < 0)
-        launch_abandon(session);
-    manager_replace(manager, old, session);
+        log_session(LOG_WARNING, session->settings.name, "%s", *warning);
+    return r;
+}
+
+static void fail(struct session *session, const struct error *err) {
+    session->state = SESSION_FAILED;
+    session->reason = xstrdup(err->message);
+    log_session(LOG_ERR, session->settings.name, "cannot record: %s", err->message);
+    launch_abandon(session);
 }
 
 static void give_up(struct manager *manager, struct session *session, const char *reason) {
@@ -77,29 +79,59 @@ static void resume(struct manager *manager, struct session *session) {
         struct error err;
         settings->target.from_exec = false;
         launch_find_tid_owners(session);
-        begin(manager, session, session, gap_cause(manager, session), 0, &err);
+        if (prepare(manager, session, &err) < 0 ||
+            begin(manager, session, gap_cause(manager, session), &err) < 0)
+            fail(session, &err);
+        manager_replace(manager, session, session);
     }
 }
 
-static void stand_up(struct manager *manager, json_object *parameters, struct session *old) {
-    if (old && old->recording && streq(old->declaration ?: "", json_format(parameters)))
-        return;
-    const char *cause = !old ? "" : old->recording ? "new settings" : gap_cause(manager, old);
-    if (old && old->recording)
-        manager_end_recording(manager, old, "its settings changed");
-
-    struct session *session = session_new();
+/* Fills a new session from its part of the configuration, as the successor of `old` if any. */
+static int declare(const struct manager *manager, json_object *parameters,
+                   const struct session *old, struct session *session, struct error *err) {
     session->declaration = xstrdup(json_format(parameters));
     session->started_usec = old ? old->started_usec : realtime_usec();
     session->samples = old ? old->samples : 0;
-    struct error err;
+    settings_parse(parameters, &session->settings, err); /* they were checked when read */
+    if (old)                                             /* the directory keeps its letter case */
+        memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);
     char suggestion[SESSION_NAME_BYTES];
     AUTO(warnings_free) struct warnings none = {};
-    settings_parse(parameters, &session->settings, &err); /* they were checked when read */
-    if (old)                                              /* the directory keeps its letter case */
-        memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);
-    begin(manager, session, old, cause, launch_resolve_target(session, suggestion, &none, &err),
-          &err);
+    int r = launch_resolve_target(session, suggestion, &none, err);
+    return r < 0 ? r : prepare(manager, session, err);
+}
+
+/* For a session that is not recording. It is listed whatever happens. */
+static void stand_up(struct manager *manager, json_object *parameters, struct session *old,
+                     const char *cause) {
+    struct session *session = session_new();
+    struct error err;
+    if (declare(manager, parameters, old, session, &err) < 0 ||
+        begin(manager, session, cause, &err) < 0)
+        fail(session, &err);
+    manager_replace(manager, old, session);
+}
+
+/* Both would write to one directory, so the old must end before the new can be tried. If that then
+ * fails, the old begins again. */
+static void change(struct manager *manager, json_object *parameters, struct session *old) {
+    AUTO(session_freep) struct session *session = session_new();
+    struct error err;
+    if (declare(manager, parameters, old, session, &err) >= 0) {
+        manager_end_recording(manager, old, "its settings changed");
+        session->samples = old->samples;
+        if (begin(manager, session, "new settings", &err) >= 0) {
+            manager_replace(manager, old, TAKE_PTR(session));
+            return;
+        }
+        launch_abandon(session);
+    }
+    log_session(LOG_ERR, old->settings.name,
+                "it keeps its earlier settings, since the new ones cannot record: %s", err.message);
+    if (old->recording)
+        return;
+    AUTO_JSON json_object *earlier = json_tokener_parse(old->declaration);
+    stand_up(manager, earlier, old, "new settings that failed");
 }
 
 void manager_configure(struct manager *manager, const struct config *config) {
@@ -126,8 +158,10 @@ void manager_configure(struct manager *manager, const struct config *config) {
         struct session *old = manager_named(manager, name);
         if (old && !old->declaration)
             log_session(LOG_ERR, name, "not started, since somebody has made one of that name");
-        else
-            stand_up(manager, *parameters, old);
+        else if (!old || !old->recording)
+            stand_up(manager, *parameters, old, old ? gap_cause(manager, old) : "");
+        else if (!streq(old->declaration, json_format(*parameters)))
+            change(manager, *parameters, old);
     }
     pthread_mutex_unlock(&manager->lifecycle);
     keeper_wake(manager);

@@ -69,7 +69,7 @@ static int read_numbers(json_object *parameters, struct settings *settings, stru
         {"stack_size_bytes", MIN_STACK_BYTES, 64 * KIB, &stack_bytes},
         {"for_ns", NS_PER_MSEC, MAX_SPAN_NS, &settings->for_ns},
         {"keep_ns", NS_PER_SEC, MAX_SPAN_NS, &settings->keep_ns},
-        {"max_size_bytes", 64 * KIB, INT64_MAX, &settings->max_size_bytes},
+        {"max_size_bytes", SETTINGS_MIN_SIZE_BYTES, INT64_MAX, &settings->max_size_bytes},
     };
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
         int r = request_int(parameters, numbers[i].name, numbers[i].least, numbers[i].most,

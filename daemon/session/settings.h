@@ -8,6 +8,7 @@
 #include "watch/rules.h"
 
 #define SETTINGS_MAX_HZ 25000
+#define SETTINGS_MIN_SIZE_BYTES (64 * (int64_t)KIB)
 
 struct event_names {
     VEC(char *) all;

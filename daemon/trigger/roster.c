@@ -148,13 +148,19 @@ static void declare(struct triggers *triggers, json_object *parameters) {
     if (old && is_same(&old->settings, settings))
         return;
     trigger->is_declared = true;
+    struct tally_reading reading;
+    int r = lookout_probe(triggers, trigger, &reading, &err);
+    if (r < 0 && old && lookout_probe(triggers, old, &reading, &(struct error){}) >= 0) {
+        log_error("the trigger %s keeps its earlier settings, since the new ones cannot fire: %s",
+                  settings->name, err.message);
+        return;
+    }
+    if (r != SENSING_READY)
+        log_warning("the trigger %s is not armed: %s", settings->name, err.message);
     if (old) {
         take_history(trigger, old->firings, old->fired_usec);
         drop(triggers, old);
     }
-    struct tally_reading reading;
-    if (lookout_probe(triggers, trigger, &reading, &err) != SENSING_READY)
-        log_warning("the trigger %s is not armed: %s", settings->name, err.message);
     vec_push(&triggers->roster, TAKE_PTR(trigger));
 }
 
@@ -281,6 +287,8 @@ int triggers_add(struct triggers *triggers, json_object *parameters, const struc
     AUTO(trigger_freep) struct trigger *trigger = xnew(struct trigger, 1);
     trigger->owner = access_owner(caller);
     int r = trigger_settings_parse(parameters, &trigger->settings, err);
+    if (r >= 0)
+        r = condition_check_length(&trigger->settings.condition, err);
     if (r < 0)
         return r;
     pthread_mutex_lock(&triggers->lock);
