@@ -52,6 +52,7 @@ struct command {
     } examples[COMMAND_MAX_EXAMPLES];
 
     size_t max_operands;
+    bool repeats; /* it runs for each operand in turn, as if that were the only one */
     enum {
         PROGRAM_NONE,
         PROGRAM_AFTER_DASHES,

@@ -1,6 +1,7 @@
 #include "invocation.h"
 
 #include "arguments.h"
+#include "base/typed.h"
 #include "complete.h"
 #include "help.h"
 #include "protocol/client.h"
@@ -28,6 +29,64 @@ void invocation_free(struct invocation *invocation) {
         source_free(invocation->source);
 }
 
+static enum exit_status explain(struct invocation *invocation, const struct error *err) {
+    struct screen *screen = &invocation->diagnostics;
+    const struct option_row *option = command_option_for(invocation->command, err->parameter);
+    screen_print(screen, STYLE_HOT, "perfctl: ");
+    if (option)
+        screen_print(screen, STYLE_PLAIN, "--%s: ", option->name);
+    screen_line(screen, STYLE_PLAIN, "%s", err->message);
+    switch (err->kind) {
+    case ERROR_INVALID:
+        return EXIT_USAGE;
+    case ERROR_NO_DAEMON:
+        return EXIT_NO_DAEMON;
+    case ERROR_NO_DATA:
+        return EXIT_NO_DATA;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+static int run_once(struct invocation *invocation, struct error *err) {
+    const struct command *command = invocation->command;
+    int r = command->run(invocation, err);
+    if (r < 0 || !invocation->reply)
+        return r;
+    if (command->show && !json_get(invocation->settings, "json"))
+        command->show(invocation, invocation->reply);
+    else
+        screen_json(&invocation->out, invocation->reply);
+    return 0;
+}
+
+/* Every failure is told and sets the exit status, but only a missing daemon ends the rest. */
+static int run_for_each(struct invocation *invocation, struct error *err) {
+    AUTO(typed_list_free) struct typed_list names = {};
+    vec_foreach(operand, &invocation->operands) {
+        size_t before = names.all.len;
+        if (typed_list_parse(*operand, LIST_OF_WORDS, &names, err) < 0)
+            return -EINVAL;
+        if (names.all.len == before)
+            return error_set(err, ERROR_INVALID, "the name of a session is empty");
+    }
+    int r = 0;
+    vec_foreach(name, &names.all) {
+        vec_resize(&invocation->operands, 1);
+        invocation->operands.items[0] = *name;
+        struct error failure = {};
+        if (run_once(invocation, &failure) < 0)
+            invocation->program_status = (int)explain(invocation, &failure);
+        json_object_put(TAKE_PTR(invocation->reply));
+        r = r < 0 ? r : screen_flush(&invocation->out, err);
+        screen_flush(&invocation->diagnostics, NULL);
+        if (failure.kind == ERROR_NO_DAEMON)
+            break;
+    }
+    invocation->operands.len = 0;
+    return r;
+}
+
 static int perform(struct invocation *invocation, struct error *err) {
     const struct command *command = invocation->command;
     if (json_get(invocation->settings, "version")) {
@@ -51,33 +110,9 @@ static int perform(struct invocation *invocation, struct error *err) {
                          command->operands ? " " : "", command->operands ?: "");
 
     invocation->out.has_full_names = json_get(invocation->settings, "full-names");
-    int r = command->run(invocation, err);
-    if (r < 0 || !invocation->reply)
-        return r;
-    if (command->show && !json_get(invocation->settings, "json"))
-        command->show(invocation, invocation->reply);
-    else
-        screen_json(&invocation->out, invocation->reply);
-    return 0;
-}
-
-static enum exit_status explain(struct invocation *invocation, const struct error *err) {
-    struct screen *screen = &invocation->diagnostics;
-    const struct option_row *option = command_option_for(invocation->command, err->parameter);
-    screen_print(screen, STYLE_HOT, "perfctl: ");
-    if (option)
-        screen_print(screen, STYLE_PLAIN, "--%s: ", option->name);
-    screen_line(screen, STYLE_PLAIN, "%s", err->message);
-    switch (err->kind) {
-    case ERROR_INVALID:
-        return EXIT_USAGE;
-    case ERROR_NO_DAEMON:
-        return EXIT_NO_DAEMON;
-    case ERROR_NO_DATA:
-        return EXIT_NO_DATA;
-    default:
-        return EXIT_FAILED;
-    }
+    if (command->repeats && invocation->operands.len)
+        return run_for_each(invocation, err);
+    return run_once(invocation, err);
 }
 
 enum exit_status invocation_run(struct invocation *invocation, int argc, char **argv) {

@@ -20,9 +20,12 @@ that you can see.
 
 # COMMANDS
 
-*attach* [_PID_[,_PID_]...]
+*attach* [_PID_ | _NAME_]...
 	Start recording the processes, their threads, and their descendants now
-	and later, and return at once. PIDs are separated by commas or spaces.
+	and later, and return at once. Operands are separated by commas or spaces.
+	A _NAME_ is taken as *--unit* if a systemd unit of that name is running, or
+	else as *--comm* if a process has it; standard error says which. One that
+	is neither is refused, with the nearest names.
 	Also called *start*. See *TARGETS* for other things to record, and
 	*RECORDING*.
 
@@ -97,11 +100,13 @@ that you can see.
 *threads* [_SESSION_]
 	List the threads that are alive in a session.
 
-*stop* [_SESSION_]
-	End a recording and keep its data. Stopping twice is no error.
+*stop* [_SESSION_]...
+	End recordings and keep their data. Stopping twice is no error.
 
-*remove* _SESSION_
-	Stop a session and delete its data. Also called *rm*.
+*remove* _SESSION_...
+	Stop sessions and delete their data. Also called *rm*. Like *stop*, it goes
+	on after a session that fails, and then exits with that failure's status.
+	With *--json*, both print a line for each session that succeeded.
 
 *events* [_PATTERN_]
 	List the events that this host has, with their kind, unit and other
@@ -249,8 +254,9 @@ A window includes its start and not its end. The default is everything.
 *--since* _TIME_; *--until* _TIME_
 	The start and the end. Either may come alone, or with *--for*.
 
-*--at* _TIME_ *--for* _DURATION_
-	The start and the length.
+*--at* _TIME_ [*--for* _DURATION_]
+	The start and the length, which is one minute unless *--for* or *--until*
+	gives another.
 
 ## Filters
 
@@ -274,22 +280,48 @@ Letter case and extra spaces do not matter.
 
 _DURATION_
 	250ms, 90s, 5m, 5min, 1h30m, 1.5 hours, 2d, 1w. The unit is required.
+	1M is refused, since it could mean a month.
 
 _SIZE_
 	4096, 64k, 10 MB, 1G, 1GiB. Every unit is a power of 1024.
 
+Lists
+	Items are separated by commas. Each may be in quotes, straight or curly, and
+	so may the whole list. Unicode spaces, hyphens and commas count as plain
+	ones, and invisible characters are dropped. A stray quote is refused. To
+	match a name that really has such a character, write \* in its place.
+
 _TIME_
 	03:12, 03:12:30.5, 3:12pm, 2026-03-01 03:12, 2026-03-01T03:12:00Z,
 	today 03:12, yesterday 23:50, 10m ago, now, or @1772334720.5 for seconds
-	since the epoch; or a mark. A time without Z or an offset is local.
+	since the epoch; or a mark. A time without a zone or an offset is local.
+
+Times may also be pasted, in quotes, as these programs print them:
+
+*date*
+	Sun Mar 1 03:12:00 CET 2026; its en_US and en_GB forms, *-R*, *-I* and *+%s*.
+
+syslog, *journalctl*
+	Mar 1 03:12:00, 2026-03-01T03:12:00.003+01:00, and every *-o short* form.
+
+nginx
+	[01/Mar/2026:03:12:00 +0100], with or without brackets; 2026/03/01 03:12:00.
+
+A date without a year is the latest one up to 30 days after the recording's end.
+Seconds in brackets, as in [ 1234.567890], count from this machine's present
+boot.
+
+What could mean two things is refused, with both meanings: 01/03/2026, or a zone
+called CST, CDT, IST or PST that is not the local one. So is a day of the week
+that does not fit its date.
 
 A clock time without a day is its latest occurrence at or before the
 recording's end. If that would put *--until* before *--since*, it is the next
 one instead, so "--since 03:10 --until 03:20" works at 03:15. A stream on
-standard input has no known end, and needs times with a day.
+standard input has no known end, and needs times with a day and a year.
 
 A local time that a change of the clocks skipped is refused, and so is a day and
-time that it repeated; add an offset.
+time that it repeated; add the zone or an offset.
 
 # ENVIRONMENT
 
@@ -326,7 +358,7 @@ found.
 # EXAMPLES
 
 ```
-perfctl attach $(pgrep -o nginx) --name web --keep 24h
+perfctl attach nginx --name web --keep 24h
 perfctl snapshot web --last 5m
 perfctl report web --at 03:12 --for 30s --sort dso,sym
 perfctl report web --sym 'malloc*' -g callers

@@ -1,26 +1,48 @@
 #include "ask.h"
 #include "base/human.h"
+#include "base/typed.h"
 #include "launch.h"
+#include "running.h"
 #include "show/profile.h"
 #include "show/quality.h"
 #include "show/session.h"
 
-static int run(struct invocation *invocation, struct error *err) {
+static int add_operand(struct invocation *invocation, const char *operand, struct error *err) {
     static const struct option_row pids = {
         .type = OPTION_NUMBERS, .parameter = "pids", .min = 1, .max = INT32_MAX};
+    json_object *parameters = invocation->parameters;
+    AUTO(typed_list_free) struct typed_list words = {};
+    if (typed_list_parse(operand, LIST_OF_NAMES, &words, err) < 0)
+        return -EINVAL;
+    if (words.all.len == 0)
+        return error_set(err, ERROR_INVALID, "an operand is empty; give a process or a unit");
+    vec_foreach(word, &words.all) {
+        bool is_numbers = strspn(*word, "0123456789 ") == strlen(*word);
+        AUTO_FREE char *choice = NULL;
+        int r = is_numbers ? option_store(&pids, *word, parameters, err)
+                           : running_add_target("/proc", *word, parameters, &choice, err);
+        if (r < 0)
+            return r;
+        if (choice)
+            screen_line(&invocation->diagnostics, STYLE_PLAIN, "%s", choice);
+    }
+    return 0;
+}
+
+static int run(struct invocation *invocation, struct error *err) {
     json_object *count = json_get(invocation->parameters, "count");
-    const char *hint = count && json_length(count) == 0 ? "; for events, write --count=EVENTS" : "";
+    const char *hint =
+        count && json_length(count) == 0 ? " (for events, write --count=EVENTS)" : "";
     vec_foreach(operand, &invocation->operands)
-        if (option_store(&pids, *operand, invocation->parameters, err) < 0)
-            return error_set(err, ERROR_INVALID,
-                             "attach takes process ids, which pgrep finds by name: %s%s",
-                             err->message, hint);
+        if (add_operand(invocation, *operand, err) < 0)
+            return error_set(err, err->kind, "%s%s", err->message, hint);
+    screen_flush(&invocation->diagnostics, NULL);
     if (!launch_has_target(invocation->parameters)) {
         AUTO(buffer_free) struct buffer flags = {};
         launch_append_flags(&target_options, &flags);
         launch_append_flags(&rule_options, &flags);
         return error_set(err, ERROR_INVALID,
-                         "attach needs a process, as in 'perfctl attach PID', or one of %s",
+                         "attach needs a PID or a name, as in 'perfctl attach nginx', or one of %s",
                          buffer_text(&flags));
     }
     launch_apply_settings(invocation, invocation->parameters);
@@ -79,13 +101,14 @@ static void show(struct invocation *invocation, const json_object *reply) {
 const struct command attach_command = {
     .name = "attach",
     .alias = "start",
-    .operands = "[PID[,PID]...]",
+    .operands = "[PID | NAME]...",
     .summary = "Start recording processes, with their descendants now and later",
     .groups = {&target_options, &rule_options, &start_options},
     .examples =
         {
             {"1234", "Record a process until it ends or is stopped."},
-            {"$(pgrep -o nginx) --name web --keep 24h", "Keep the last day of a server."},
+            {"nginx --name web --keep 24h",
+             "Keep the last day of that unit, or else of processes of that name."},
             {"1234,5678 -F 999 --for 30s", "Take a short, close look at two processes."},
             {"--unit nginx --count", "Follow a service across restarts, with exact counts."},
         },

@@ -16,11 +16,13 @@ static void show(struct invocation *invocation, const json_object *reply) {
 
 const struct command stop_command = {
     .name = "stop",
-    .operands = "[SESSION]",
+    .operands = "[SESSION]...",
     .summary = "End a recording, and keep its data",
     .examples = {{"web", "Stop the session called web."},
+                 {"web db", "Stop two sessions."},
                  {"", "Stop the session that you started last."}},
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
+    .repeats = true,
     .method = "Stop",
     .run = ask_session,
     .show = show,

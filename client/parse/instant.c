@@ -7,10 +7,18 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/quantity.h"
+#include "base/typed.h"
 #include "base/words.h"
+#include "parse/calendar.h"
 
 #define SEC_PER_DAY INT64_C(86400)
 #define USEC_PER_DAY (SEC_PER_DAY * USEC_PER_SEC)
+
+#define THURSDAY 5 /* as 1970-01-01 was, counted from Sunday */
+#define A_LEAP_YEAR 2000
+
+/* From 2001 on. A shorter number is more likely a mistake, or a mark's name. */
+#define EPOCH_DIGITS 10
 
 /* Later instants would not fit in 64 bits of nanoseconds. */
 #define LATEST_USEC (INT64_C(9214646400) * USEC_PER_SEC)
@@ -92,140 +100,86 @@ int instant_next(const struct instant *bare, int64_t limit_usec, int64_t *ret_us
     return search(bare, limit_usec, 1, ret_usec, err);
 }
 
-static bool scan_date(const char **at, struct tm *ret) {
-    const char *next = *at;
-    int year, month, day;
-    if (!scan_digits(&next, 4, 4, &year))
-        return false;
-    char separator = *next == '/' ? '/' : '-';
-    if (!scan_char(&next, separator) || !scan_digits(&next, 1, 2, &month) ||
-        !scan_char(&next, separator) || !scan_digits(&next, 1, 2, &day))
-        return false;
-    *ret = (struct tm){.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
-    *at = next;
-    return true;
+/* Midnight of that date; false if there is none such. */
+static bool civil_date(int year, const struct instant *instant, int64_t *ret_civil) {
+    struct tm date = {
+        .tm_year = year - 1900, .tm_mon = instant->month - 1, .tm_mday = instant->day};
+    *ret_civil = timegm(&date) * USEC_PER_SEC;
+    return date.tm_mon == instant->month - 1 && date.tm_mday == instant->day;
 }
 
-static bool scan_day_name(const char **at, int *ret_days_on) {
-    static const char *const names[] = {"yesterday", "today", "tomorrow"};
-    for (int i = 0; i < (int)ARRAY_LEN(names); i++)
-        if (scan_word(at, names[i])) {
-            *ret_days_on = i - 1;
-            return true;
-        }
-    return false;
-}
-
-static bool scan_clock(const char **at, int64_t *ret_usec) {
-    int hour, minute = 0, second = 0;
-    uint32_t billionths = 0;
-    scan_spaces(at);
-    if (!scan_digits(at, 1, 2, &hour))
-        return false;
-    bool has_minute = scan_char(at, ':');
-    if (has_minute && !scan_digits(at, 2, 2, &minute))
-        return false;
-    if (scan_char(at, ':')) {
-        if (!scan_digits(at, 2, 2, &second))
-            return false;
-        if ((scan_char(at, '.') || scan_char(at, ',')) && !scan_fraction(at, &billionths))
-            return false;
-    }
-    bool is_pm = scan_word(at, "pm") || scan_word(at, "p.m.");
-    if (is_pm || scan_word(at, "am") || scan_word(at, "a.m.")) {
-        if (hour < 1 || hour > 12)
-            return false;
-        hour = hour % 12 + (is_pm ? 12 : 0);
-    } else if (!has_minute) {
-        return false;
-    }
-    /* RFC 3339 allows a leap second. */
-    if (hour > 23 || minute > 59 || second > 60)
-        return false;
-    *ret_usec = ((hour * 60 + minute) * 60 + second) * USEC_PER_SEC + billionths / NS_PER_USEC;
-    return true;
-}
-
-/* True also if there is none. */
-static bool scan_offset(const char **at, struct instant *clock) {
-    clock->has_offset = scan_word(at, "z") || scan_word(at, "utc") || scan_word(at, "gmt");
-    bool is_west = scan_char(at, '-');
-    if (!is_west && !scan_char(at, '+'))
-        return true;
-    int hours, minutes = 0;
-    if (!scan_digits(at, 1, 2, &hours))
-        return false;
-    bool has_colon = scan_char(at, ':');
-    if (!scan_digits(at, 2, 2, &minutes) && has_colon)
-        return false;
-    clock->has_offset = true;
-    clock->offset_sec = (hours * 60 + minutes) * (is_west ? -60 : 60);
-    return hours < 24 && minutes < 60;
-}
-
-static int refuse(const char *text, struct error *err) {
-    return error_set(err, ERROR_INVALID,
-                     "'%s' is not a time; write it as 03:12, 03:12:30.5, '2026-03-01 03:12', "
-                     "2026-03-01T03:12:00Z, 'yesterday 23:50', '10m ago' or @1772334720",
-                     text);
-}
-
-static int parse_calendar(const char *text, int64_t now_usec, struct instant *ret,
-                          struct error *err) {
-    const char *at = text;
-    struct instant clock = {};
-    struct tm date = {};
-    int days_on = 0;
-    scan_spaces(&at);
-    bool has_date = scan_date(&at, &date);
-    clock.is_bare = !has_date && !scan_day_name(&at, &days_on);
-    if (clock.is_bare || !scan_end(&at)) {
-        if (!clock.is_bare && !scan_word(&at, "t"))
-            scan_word(&at, "at");
-        if (!scan_clock(&at, &clock.usec) || !scan_offset(&at, &clock))
-            return refuse(text, err);
-    }
-    if (clock.is_bare && scan_day_name(&at, &days_on))
-        clock.is_bare = false;
-    if (!scan_end(&at))
-        return refuse(text, err);
-    if (clock.is_bare) {
-        *ret = clock;
-        return 0;
-    }
-
-    int64_t civil = clock.usec;
-    if (has_date) {
-        struct tm normalised = date;
-        civil += timegm(&normalised) * USEC_PER_SEC;
-        if (normalised.tm_mon != date.tm_mon || normalised.tm_mday != date.tm_mday)
-            return error_set(err, ERROR_INVALID,
-                             "'%s' is not in the calendar; the order is year, month, day", text);
-    } else {
-        civil += civil_midnight(&clock, now_usec) + days_on * USEC_PER_DAY;
-    }
-    int64_t found[2];
-    int count = occurrences(&clock, civil, found);
+/* Makes a point in time of the clock time on the day that begins at `midnight`. */
+static int place_on_day(struct instant *instant, int64_t midnight, struct error *err) {
+    int64_t weekday = (midnight / USEC_PER_DAY % 7 + 7 + THURSDAY - 1) % 7 + 1;
+    if (instant->weekday && instant->weekday != weekday)
+        return error_set(err, ERROR_INVALID, "%s; correct the date or the day of the week",
+                         stamp(midnight, gmtime_r, "%F is a %A").text);
+    int64_t civil = midnight + instant->usec, found[2];
+    int count = occurrences(instant, civil, found);
     if (count == 0)
         return refuse_skipped(civil, err);
     if (count == 2)
         return error_set(err, ERROR_INVALID,
-                         "'%s' happened twice, because the clocks went back; write %s for the "
+                         "%s happened twice, because the clocks went back; write %s for the "
                          "first or %s for the second",
-                         text, stamp(found[0], localtime_r, "%FT%T%z").text,
+                         stamp(civil, gmtime_r, "%F %T").text,
+                         stamp(found[0], localtime_r, "%FT%T%z").text,
                          stamp(found[1], localtime_r, "%FT%T%z").text);
-    *ret = (struct instant){.usec = found[0]};
+    *instant = (struct instant){.usec = found[0]};
+    return 0;
+}
+
+int instant_find_year(struct instant *instant, int64_t end_usec, struct error *err) {
+    if (!instant->month)
+        return 0;
+    int64_t limit_usec = CLAMP(end_usec, 0, LATEST_USEC) + 30 * USEC_PER_DAY, midnight;
+    time_t limit_sec = limit_usec / USEC_PER_SEC;
+    struct tm limit = {};
+    gmtime_r(&limit_sec, &limit);
+    int year = limit.tm_year + 1900;
+    while (!civil_date(year, instant, &midnight) || midnight > limit_usec)
+        year--; /* the date is in a leap year's calendar, so this ends */
+    return place_on_day(instant, midnight, err);
+}
+
+static int parse_calendar(const char *text, int64_t now_usec, struct instant *ret,
+                          struct error *err) {
+    struct calendar parts = {};
+    if (calendar_parse(text, &parts, err) < 0)
+        return -EINVAL;
+    struct instant instant = {
+        .is_bare = !parts.month && !parts.has_day_name,
+        .month = parts.month,
+        .day = parts.day,
+        .weekday = parts.weekday,
+        .usec = parts.clock_usec,
+        .has_offset = parts.has_offset || parts.zone[0],
+        .offset_sec = parts.offset_sec,
+    };
+    int64_t midnight = 0;
+    if (parts.month && !civil_date(parts.year ?: A_LEAP_YEAR, &instant, &midnight))
+        return error_set(err, ERROR_INVALID, "'%s' is not in the calendar%s", text,
+                         parts.month > 12 ? "; the order is year, month, day" : "");
+    /* Without a year, the local zone may have had that name in either season. */
+    if (parts.zone[0] && !parts.has_offset &&
+        zone_offset(parts.zone, (parts.year ? midnight + instant.usec : now_usec) / USEC_PER_SEC,
+                    (parts.year ? 1 : 120) * SEC_PER_DAY, &instant.offset_sec, err) < 0)
+        return -EINVAL;
+    if (parts.has_day_name)
+        midnight = civil_midnight(&instant, now_usec) + parts.days_on * USEC_PER_DAY;
+    if ((parts.year || parts.has_day_name) && place_on_day(&instant, midnight, err) < 0)
+        return -EINVAL;
+    *ret = instant;
     return 0;
 }
 
 static int parse_epoch(const char *text, const char *at, int64_t *ret_usec, struct error *err) {
     struct decimal seconds;
     if (!scan_decimal(&at, &seconds) || !scan_end(&at))
-        return refuse(text, err);
+        return calendar_refuse(text, err);
     if (!decimal_scale(seconds, USEC_PER_SEC, ret_usec) || *ret_usec > LATEST_USEC)
         return error_set(err, ERROR_INVALID,
-                         "'%s' is too far ahead; @ takes seconds since 1970, not milliseconds",
-                         text);
+                         "'%s' is too far ahead; give seconds since 1970, not milliseconds", text);
     return 0;
 }
 
@@ -242,17 +196,61 @@ static char *find_age(const char *text) {
     return NULL;
 }
 
-int instant_parse(const char *text, int64_t now_usec, struct instant *ret, struct error *err) {
+/* The kernel's and journalctl's `[ 1234.567890]`, which may have `< 0.000123 >` in it too. */
+static bool scan_uptime(const char *at, int64_t *ret_usec) {
+    struct decimal seconds, delta;
+    if (!scan_char(&at, '[') || !strchr(at, '.') || !scan_decimal(&at, &seconds) ||
+        seconds.whole >= 1000000000)
+        return false;
+    if (scan_char(&at, '<') && scan_decimal(&at, &delta)) {
+        scan_char(&at, '*');
+        scan_char(&at, '>');
+    }
+    return scan_char(&at, ']') && scan_end(&at) && decimal_scale(seconds, USEC_PER_SEC, ret_usec);
+}
+
+static int place_in_boot(const char *text, int64_t uptime_usec, int64_t *ret_usec,
+                         struct error *err) {
+    if (uptime_usec > monotonic_ns() / NS_PER_USEC)
+        return error_set(err, ERROR_INVALID,
+                         "'%s' counts seconds from another boot, since this machine has been up "
+                         "for less; print the log with journalctl -o short-iso",
+                         text);
+    *ret_usec = clock_offset_ns(CLOCK_REALTIME) / NS_PER_USEC + uptime_usec;
+    return 0;
+}
+
+/* Takes off what logs put around a time: brackets, and syslog's `<34>` or `<34>1 `. */
+static char *unwrap(char *text) {
+    const char *at = text;
+    int priority;
+    if (scan_char(&at, '<') && scan_digits(&at, 1, 3, &priority) && scan_char(&at, '>'))
+        text += (after_prefix(at, "1 ") ?: at) - text;
+    text += text[0] == '[';
+    char *last = strrchr(text, ']');
+    if (last && !last[1])
+        *last = '\0';
+    return typed_trim(text);
+}
+
+int instant_parse(const char *typed, int64_t now_usec, struct instant *ret, struct error *err) {
     struct instant parsed = {.usec = now_usec};
+    AUTO_FREE char *plain = typed_plain(typed);
+    char *text = typed_unquote(plain);
+    int64_t uptime_usec = 0;
+    bool is_uptime = scan_uptime(text, &uptime_usec);
+    text = is_uptime ? text : unwrap(text);
     AUTO_FREE char *age = find_age(text);
     const char *at = text;
     int r = 0;
     tzset();
-    if (age) {
+    if (is_uptime) {
+        r = place_in_boot(text, uptime_usec, &parsed.usec, err);
+    } else if (age) {
         int64_t age_ns = 0;
         r = duration_parse(age, &age_ns, err);
         parsed.usec -= age_ns / NS_PER_USEC;
-    } else if (scan_char(&at, '@')) {
+    } else if (scan_char(&at, '@') || strspn(at, "0123456789") >= EPOCH_DIGITS) {
         r = parse_epoch(text, at, &parsed.usec, err);
     } else if (!scan_word(&at, "now") || !scan_end(&at)) {
         r = parse_calendar(text, now_usec, &parsed, err);

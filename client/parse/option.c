@@ -6,20 +6,11 @@
 #include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "base/typed.h"
 #include "base/words.h"
-
-#define SPACES " \t\r\n"
 
 typedef int (*value_fn)(const struct option_row *row, const char *text, json_object *values,
                         struct error *err);
-
-static char *trimmed(const char *text, size_t length) {
-    for (; length && isspace((unsigned char)*text); text++)
-        length--;
-    while (length && isspace((unsigned char)text[length - 1]))
-        length--;
-    return xasprintf("%.*s", (int)length, text);
-}
 
 static int add_flag(const struct option_row *row, const char *text, json_object *values,
                     struct error *err) {
@@ -36,7 +27,8 @@ static int add_text(const struct option_row *row, const char *text, json_object 
 
 static int add_word(const struct option_row *row, const char *text, json_object *values,
                     struct error *err) {
-    AUTO_FREE char *word = trimmed(text, strlen(text));
+    AUTO_FREE char *plain = typed_plain(text);
+    char *word = typed_unquote(plain);
     for (char *at = word; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     AUTO(buffer_free) struct buffer known = {};
@@ -116,7 +108,7 @@ static int add_percent(const struct option_row *row, const char *text, json_obje
 
 static const struct {
     value_fn add;
-    const char *separators; /* NULL if it is no list */
+    enum list_style list; /* 0 if it is none */
 } types[] = {
     [OPTION_FLAG] = {add_flag},
     [OPTION_TEXT] = {add_text},
@@ -126,41 +118,27 @@ static const struct {
     [OPTION_DURATION] = {add_quantity},
     [OPTION_SIZE] = {add_quantity},
     [OPTION_PERCENT] = {add_percent},
-    [OPTION_TEXTS] = {add_text, ","},
-    [OPTION_EVENTS] = {add_text, ","},
-    [OPTION_USERS] = {add_user, "," SPACES},
-    [OPTION_WORDS] = {add_word, "," SPACES},
-    [OPTION_NUMBERS] = {add_numbers, "," SPACES},
-    [OPTION_RANGES] = {add_numbers, "," SPACES},
+    [OPTION_TEXTS] = {add_text, LIST_OF_NAMES},
+    [OPTION_EVENTS] = {add_text, LIST_OF_EVENTS},
+    [OPTION_USERS] = {add_user, LIST_OF_WORDS},
+    [OPTION_WORDS] = {add_word, LIST_OF_WORDS},
+    [OPTION_NUMBERS] = {add_numbers, LIST_OF_WORDS},
+    [OPTION_RANGES] = {add_numbers, LIST_OF_WORDS},
 };
-
-/* A comma between brackets belongs to the item, as in the name `map<int, int>::find`. */
-static size_t item_length(const char *text, enum option_type type) {
-    const char *separators = types[type].separators;
-    size_t length = 0, depth = 0;
-    bool in_terms = false;
-    for (; text[length] && (depth || in_terms || !strchr(separators, text[length])); length++) {
-        in_terms ^= type == OPTION_EVENTS && text[length] == '/';
-        depth += strchr("<([{", text[length]) != NULL;
-        depth -= depth && strchr(">)]}", text[length]);
-    }
-    return depth ? strcspn(text, separators) : length;
-}
 
 static int add_items(const struct option_row *row, const char *text, json_object *values,
                      struct error *err) {
-    size_t before = json_length(values);
-    for (const char *at = text; *at; at += *at != '\0') {
-        size_t length = item_length(at, row->type);
-        AUTO_FREE char *item = trimmed(at, length);
-        at += length;
-        int r = *item ? types[row->type].add(row, item, values, err) : 0;
+    AUTO(typed_list_free) struct typed_list items = {};
+    if (typed_list_parse(text, types[row->type].list, &items, err) < 0)
+        return -EINVAL;
+    vec_foreach(item, &items.all) {
+        int r = types[row->type].add(row, *item, values, err);
         if (r < 0)
             return r;
         if (json_length(values) > OPTION_MAX_ITEMS)
             return error_set(err, ERROR_INVALID, "a list has at most %d items", OPTION_MAX_ITEMS);
     }
-    return json_length(values) > before || text == row->implied
+    return items.all.len || text == row->implied
                ? 0
                : error_set(err, ERROR_INVALID, "the list is empty");
 }
@@ -168,7 +146,7 @@ static int add_items(const struct option_row *row, const char *text, json_object
 int option_store(const struct option_row *row, const char *text, json_object *object,
                  struct error *err) {
     const char *key = row->parameter ?: row->name;
-    if (types[row->type].separators)
+    if (types[row->type].list)
         return add_items(row, text, json_get(object, key) ?: json_set_array(object, key), err);
     if (row->type != OPTION_FLAG && !*text)
         return error_set(err, ERROR_INVALID, "the value is empty");

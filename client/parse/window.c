@@ -5,6 +5,9 @@
 #include "base/quantity.h"
 #include "parse/mark.h"
 
+/* Of --at alone: the minute that a time such as 03:12 names. */
+#define AT_LENGTH_NS (60 * NS_PER_SEC)
+
 #define HALF_DAY_USEC (USEC_PER_SEC * 12 * 3600)
 
 static int blame(const char *option, struct error *err) {
@@ -41,8 +44,6 @@ static int check_combination(const struct window_text *text, struct error *err) 
          "--last counts back from the recording's end, so it takes no --since, --until, --at or "
          "--for; for a span that ends earlier, use --until TIME --for DURATION"},
         {text->since && text->at, "--at and --since both give the window's start; use one"},
-        {text->at && !text->length && !text->until,
-         "--at gives the window's start; add its length, as in --for 30s"},
         {text->length && has_start && text->until,
          "--for and --until both give the window's end; use one"},
         {text->length && !has_start && !text->until,
@@ -66,6 +67,8 @@ int window_request_parse(const struct window_text *text, int64_t now_usec,
         parse_length("for", text->length, &request.length_ns, err) < 0 ||
         check_combination(text, err) < 0)
         return -EINVAL;
+    if (text->at && !text->length && !text->until)
+        request.length_ns = AT_LENGTH_NS;
     *ret = request;
     return 0;
 }
@@ -95,7 +98,8 @@ int window_request_find_marks(struct window_request *request, const json_object 
 }
 
 bool window_request_needs_end(const struct window_request *request) {
-    return request->since.is_bare || request->until.is_bare;
+    return request->since.is_bare || request->until.is_bare || request->since.month ||
+           request->until.month;
 }
 
 /* Taken one by one, bare times can put the end before the start: at 03:15, the latest 03:20 was
@@ -122,8 +126,8 @@ static int put_in_order(const struct window_request *request, int64_t *since_use
     return 0;
 }
 
-int window_request_resolve(const struct window_request *request, int64_t end_usec,
-                           json_object *parameters, struct error *err) {
+static int set_window(const struct window_request *request, int64_t end_usec,
+                      json_object *parameters, struct error *err) {
     int64_t since_usec = request->since.usec, until_usec = request->until.usec;
     int r = 0;
     if (request->since.is_bare)
@@ -145,4 +149,13 @@ int window_request_resolve(const struct window_request *request, int64_t end_use
     if (request->last_ns)
         json_set_int(parameters, "last_ns", request->last_ns);
     return 0;
+}
+
+int window_request_resolve(const struct window_request *request, int64_t end_usec,
+                           json_object *parameters, struct error *err) {
+    struct window_request dated = *request;
+    int r = instant_find_year(&dated.since, end_usec, err);
+    if (r >= 0)
+        r = instant_find_year(&dated.until, end_usec, err);
+    return r < 0 ? r : set_window(&dated, end_usec, parameters, err);
 }

@@ -9,6 +9,7 @@
 #include "base/human.h"
 #include "destination.h"
 #include "invocation.h"
+#include "running.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
@@ -48,6 +49,16 @@ static void values_become_parameters_and_mistakes_get_a_cure(void **state) {
          "report - {\"syms\":[\"map<a, b>::f\",\"operator<\",\"g\"]}"},
         {"attach|-e|cpu/event=1,umask=2/,{a,b}:u",
          "attach - {\"events\":[\"cpu/event=1,umask=2/\",\"{a,b}:u\"]}"},
+        {"attach|--comm|a,\u00a0b\u200b ,\ufeffWeb\u2009Content\uff0cphp\u2011fpm",
+         "attach - {\"comms\":[\"a\",\"b\",\"Web Content\",\"php-fpm\"]}"},
+        {"report|--sym|\"a, b\", \u2018c\u2019, foldl'|--sym|\u201cd,e\u201d",
+         "report - {\"syms\":[\"a, b\",\"c\",\"foldl'\",\"d\",\"e\"]}"},
+        {"report|--pid|1,\u00a02\u30003", "report - {\"pids\":[1,2,3]}"},
+        {"attach|--comm|\u201ca,",
+         "--comm: \u201ca has a stray quote; put a pair around each item and commas between items, "
+         "or write * for a quote that is part of a name"},
+        {"attach|--keep|1M",
+         "--keep: in '1M', M could be minutes or months; write m for minutes, or 30d for a month"},
         {"attach|--count|7", "attach 7 {\"count\":[]}"},
         {"attach|--count=faults,cs|-u|root, 12",
          "attach - {\"count\":[\"faults\",\"cs\"],\"uids\":[0,12]}"},
@@ -197,6 +208,46 @@ static void an_unfinished_export_leaves_the_old_file_and_nothing_else(void **sta
     assert_int_equal(rmdir(directory), 0);
 }
 
+static void add_process(int proc_fd, const char *pid, const char *comm, const char *cgroup) {
+    AUTO_CLOSE int fd = file_make_dir(proc_fd, pid);
+    AUTO_FREE char *name = xasprintf("%s\n", comm);
+    AUTO_FREE char *cgroups = xasprintf("1:name=old:/old.service\n0::%s\n", cgroup);
+    assert_int_equal(file_replace(fd, "comm", name, strlen(name)), 0);
+    assert_int_equal(file_replace(fd, "cgroup", cgroups, strlen(cgroups)), 0);
+}
+
+static void a_word_is_a_running_unit_or_else_a_process_name(void **state) {
+    static const char *const cases[][3] = {
+        {"web", "{\"units\":[\"web\"]}", "unit web.service; --comm web would add 1 process "},
+        {"db@main.service", "{\"units\":[\"db@main.service\"]}", "unit db@main.service."},
+        {"worker", "{\"comms\":[\"worker\"]}", "process name"},
+        {"inner", "{\"comms\":[\"inner\"]}", "process name"},
+        {"a-name-longer-than-comm", "{\"comms\":[\"a-name-longer-than-comm\"]}", "process name"},
+        {"wroker", "{}", "the nearest: 'worker'."},
+        {"/usr/bin/web", "{}", "the nearest: 'web', 'web.service'."},
+        {"old", "{}", "is called 'old'. To wait"},
+    };
+    char proc[] = "/tmp/perfctl-test-XXXXXX";
+    assert_non_null(mkdtemp(proc));
+    AUTO_CLOSE int fd = open(proc, O_DIRECTORY | O_CLOEXEC);
+    /* No real process has such an id, so none is taken for the caller's. */
+    add_process(fd, "5000001", "web", "/system.slice/web.service");
+    add_process(fd, "5000002", "worker", "/system.slice/web.service/pool");
+    add_process(fd, "5000003", "web", "/user.slice/session-1.scope");
+    add_process(fd, "5000004", "inner", "/machine.slice/box.scope/system.slice/inner.service");
+    add_process(fd, "5000005", "a-name-longer-t", "/system.slice/system-db.slice/db@main.service");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_JSON json_object *parameters = json_object_new_object();
+        AUTO_FREE char *choice = NULL;
+        struct error err = {};
+        running_add_target(proc, cases[i][0], parameters, &choice, &err);
+        assert_string_equal(json_format(parameters), cases[i][1]);
+        if (!strstr(choice ?: err.message, cases[i][2]))
+            fail_msg("%s: %s", cases[i][0], choice ?: err.message);
+    }
+    assert_int_equal(file_remove_tree(AT_FDCWD, proc), 0);
+}
+
 static enum exit_status run_version_into(int fd) {
     AUTO(invocation_free) struct invocation invocation = invocation_make();
     invocation.out.fd = fd;
@@ -227,6 +278,7 @@ int main(void) {
         cmocka_unit_test(a_tree_indents_only_where_it_forks),
         cmocka_unit_test(no_kind_of_loss_is_called_complete),
         cmocka_unit_test(an_unfinished_export_leaves_the_old_file_and_nothing_else),
+        cmocka_unit_test(a_word_is_a_running_unit_or_else_a_process_name),
         cmocka_unit_test(a_closed_pipe_is_no_error_but_a_full_disk_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

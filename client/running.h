@@ -1,0 +1,11 @@
+/* What a word such as `nginx` means as a target, judged by what is running now. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* Adds the word to Start's parameters: as a systemd unit if one of that name has a process, or else
+ * as a process name. `*ret_choice`, to be freed, is a sentence that says which. If it is neither,
+ * the error lists the nearest names. `proc` is "/proc" but in tests. */
+int running_add_target(const char *proc, const char *word, json_object *parameters,
+                       char **ret_choice, struct error *err);
