@@ -1,11 +1,15 @@
 #include "perf/data_header.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define SECTION_MAX_BYTES (256 * MIB)
 #define USUAL_MAX_CHAIN 127 /* the default of kernel.perf_event_max_stack */
 #define BUILD_ID_HAS_SIZE (1U << 15)
 #define UPDATE_NAME 2
+
+/* Newer than the oldest kernel headers that we build with. The flags follow `read_format`. */
+#define ATTR_DEFER_CALLCHAIN (UINT64_C(1) << 38)
 
 struct section {
     uint64_t offset, size_bytes;
@@ -31,26 +35,48 @@ static void locate_ids(struct data_header *header, const struct record_layout *l
         header->trailer_id_offset = 0;
 }
 
+static enum data_stacks stacks_of(const struct perf_event_attr *attr) {
+    uint64_t type = attr->sample_type, branches = attr->branch_sample_type;
+    if (type & PERF_SAMPLE_REGS_USER && type & PERF_SAMPLE_STACK_USER)
+        return DATA_STACKS_COPY;
+    if (type & PERF_SAMPLE_BRANCH_STACK && branches & PERF_SAMPLE_BRANCH_CALL_STACK &&
+        (branches & PERF_SAMPLE_BRANCH_USER || !(branches & PERF_SAMPLE_BRANCH_KERNEL)))
+        return DATA_STACKS_LBR;
+    if (!(type & PERF_SAMPLE_CALLCHAIN))
+        return DATA_STACKS_NONE;
+    return attr->exclude_callchain_user ? DATA_STACKS_KERNEL_ONLY : DATA_STACKS_CHAIN;
+}
+
+/* A generic event may name its PMU in the upper half of its number. If not, it is the CPU's. */
+static uint32_t pmu_of(const struct perf_event_attr *attr) {
+    if (attr->type != PERF_TYPE_HARDWARE && attr->type != PERF_TYPE_HW_CACHE)
+        return attr->type;
+    return (uint32_t)(attr->config >> PERF_PMU_TYPE_SHIFT) ?: PERF_TYPE_RAW;
+}
+
 /* An attribute of any size: fields that it lacks are zero, and those that we lack are ignored. */
 static bool add_event(struct data_header *header, struct cursor bytes, struct cursor ids) {
     if (bytes.left < PERF_ATTR_SIZE_VER0 || header->events.len == DATA_MAX_EVENTS)
         return false;
     struct perf_event_attr attr = {};
     cursor_read(&bytes, &attr, MIN(bytes.left, sizeof(attr)));
-    AUTO(buffer_free) struct buffer name = {};
-    data_event_name(&attr, &name);
+    uint64_t flags = load_u64(&attr, offsetof(struct perf_event_attr, read_format) / 8 + 1);
 
     bool software = attr.type == PERF_TYPE_SOFTWARE, timed = attr.sample_type & PERF_SAMPLE_TIME;
     bool dummy = software && attr.config == PERF_COUNT_SW_DUMMY;
     uint32_t index = (uint32_t)header->events.len;
     struct data_event event = {
         .layout = record_layout_of(&attr),
-        .name = strings_keep(&header->text, buffer_text(&name)),
         .row = dummy ? DATA_NO_ROW : header->rows++,
-        .leader = index,
+        .pmu = pmu_of(&attr),
+        .stacks = stacks_of(&attr),
         .max_chain = attr.sample_max_stack ?: USUAL_MAX_CHAIN,
         .is_clock = software && attr.config <= PERF_COUNT_SW_TASK_CLOCK,
         .inherited = attr.inherit,
+        .defers_chains = flags & ATTR_DEFER_CALLCHAIN,
+        .lacks_kernel_chains =
+            attr.exclude_callchain_kernel || !(attr.sample_type & PERF_SAMPLE_CALLCHAIN),
+        .attr = attr,
     };
     if (timed)
         event.time_offset =
@@ -116,15 +142,18 @@ static void read_arch(struct data_header *header, struct cursor *cursor) {
     header->arch = read_text(header, cursor);
 }
 
+static struct data_description *description_at(struct data_header *header, size_t index) {
+    vec_resize(&header->descriptions, MAX(header->descriptions.len, index + 1));
+    return &header->descriptions.items[index];
+}
+
 static void read_event_names(struct data_header *header, struct cursor *cursor) {
     uint32_t count = cursor_u32(cursor), attr_bytes = cursor_u32(cursor);
-    for (uint32_t i = 0; i < count && i < header->events.len; i++) {
+    for (uint32_t i = 0; i < MIN(count, DATA_MAX_EVENTS) && !cursor->failed; i++) {
         cursor_take(cursor, attr_bytes);
         uint32_t id_count = cursor_u32(cursor);
-        const char *name = read_text(header, cursor);
+        description_at(header, i)->name = read_text(header, cursor);
         cursor_take_array(cursor, id_count, 8);
-        if (name)
-            header->events.items[i].name = name;
     }
 }
 
@@ -133,10 +162,44 @@ static void read_groups(struct data_header *header, struct cursor *cursor) {
     for (uint32_t left = cursor_u32(cursor); left && !cursor->failed; left--) {
         read_text(header, cursor);
         size_t leader = cursor_u32(cursor), end = leader + cursor_u32(cursor);
-        if (leader < next || end > header->events.len)
+        if (leader < next || end > DATA_MAX_EVENTS)
             return;
         for (next = leader; next < end; next++)
-            header->events.items[next].leader = (uint32_t)leader;
+            description_at(header, next)->after_leader = (uint32_t)(next - leader);
+    }
+}
+
+static void read_pmus(struct data_header *header, struct cursor *cursor) {
+    for (uint32_t left = cursor_u32(cursor); left && !cursor->failed; left--) {
+        uint32_t type = cursor_u32(cursor);
+        const char *name = read_text(header, cursor);
+        if (name)
+            table_put(&header->pmus, &type, NULL)->name = name;
+    }
+}
+
+/* Of a PMU's capabilities, which are pairs of texts. 0 if that is not among them. */
+static unsigned read_lbr_depth(struct data_header *header, struct cursor *cursor) {
+    uint64_t entries = 0;
+    for (uint32_t left = cursor_u32(cursor); left && !cursor->failed; left--) {
+        const char *name = read_text(header, cursor), *value = read_text(header, cursor);
+        if (name && value && streq(name, "branches"))
+            text_to_u64(value, 10, UINT16_MAX, &entries);
+    }
+    return (unsigned)entries;
+}
+
+static void read_cpu_capabilities(struct data_header *header, struct cursor *cursor) {
+    const char *name = strings_keep(&header->text, "cpu");
+    table_put(&header->lbr_depths, &name, NULL)->entries = read_lbr_depth(header, cursor);
+}
+
+static void read_pmu_capabilities(struct data_header *header, struct cursor *cursor) {
+    for (uint32_t left = cursor_u32(cursor); left && !cursor->failed; left--) {
+        unsigned entries = read_lbr_depth(header, cursor);
+        const char *name = read_text(header, cursor);
+        if (name)
+            table_put(&header->lbr_depths, &name, NULL)->entries = entries;
     }
 }
 
@@ -151,10 +214,17 @@ static void read_clock(struct data_header *header, struct cursor *cursor) {
 }
 
 static void (*const feature_readers[])(struct data_header *, struct cursor *) = {
-    [DATA_FEATURE_BUILD_ID] = read_build_ids,     [DATA_FEATURE_HOSTNAME] = read_hostname,
-    [DATA_FEATURE_RELEASE] = read_release,        [DATA_FEATURE_ARCH] = read_arch,
-    [DATA_FEATURE_EVENT_DESC] = read_event_names, [DATA_FEATURE_GROUP_DESC] = read_groups,
+    [DATA_FEATURE_BUILD_ID] = read_build_ids,
+    [DATA_FEATURE_HOSTNAME] = read_hostname,
+    [DATA_FEATURE_RELEASE] = read_release,
+    [DATA_FEATURE_ARCH] = read_arch,
+    [DATA_FEATURE_EVENT_DESC] = read_event_names,
+    [DATA_FEATURE_GROUP_DESC] = read_groups,
     [DATA_FEATURE_CLOCK_DATA] = read_clock,
+    [DATA_FEATURE_PMU_MAPPINGS] = read_pmus,
+    [DATA_FEATURE_CPU_PMU_CAPS] = read_cpu_capabilities,
+    [DATA_FEATURE_PMU_CAPS] = read_pmu_capabilities,
+    [DATA_FEATURE_TRACING_DATA] = data_read_tracing,
 };
 
 bool data_header_absorb(struct data_header *header, const void *record) {
@@ -169,9 +239,11 @@ bool data_header_absorb(struct data_header *header, const void *record) {
     }
     if (head.type == DATA_RECORD_BUILD_ID) {
         read_build_ids(header, &whole);
+    } else if (head.type == DATA_RECORD_EVENT_TYPE) {
+        data_read_event_types(header, &body);
     } else if (head.type == DATA_RECORD_FEATURE) {
         uint64_t feature = cursor_u64(&body);
-        if (feature < ARRAY_LEN(feature_readers) && feature_readers[feature])
+        if (feature < ARRAY_LEN(feature_readers) && feature_readers[feature] && body.left)
             feature_readers[feature](header, &body);
     } else if (head.type == DATA_RECORD_EVENT_UPDATE && cursor_u64(&body) == UPDATE_NAME) {
         const struct data_event *event = data_event_by_id(header, cursor_u64(&body));
@@ -235,7 +307,10 @@ static void read_features(struct data_header *header, struct section_reader *rea
         struct section section = take_section(&list);
         header->features_lost |= list.failed || section.offset > reader->file_bytes ||
                                  section.size_bytes > reader->file_bytes - section.offset;
-        if (feature < ARRAY_LEN(feature_readers) && feature_readers[feature]) {
+        if (feature == DATA_FEATURE_TRACING_DATA)
+            section.size_bytes = MIN(section.size_bytes, DATA_TRACING_MAX_BYTES);
+        if (feature < ARRAY_LEN(feature_readers) && feature_readers[feature] &&
+            section.size_bytes) {
             struct cursor body = load(reader, section, &room);
             feature_readers[feature](header, &body);
             header->features_lost |= body.failed;
@@ -251,7 +326,7 @@ int data_header_read(struct data_header *header, int fd, uint64_t file_bytes, co
     cursor_take(&cursor, DATA_PIPE_HEADER_BYTES);
     uint64_t entry_bytes = cursor_u64(&cursor);
     struct section events = take_section(&cursor), data = take_section(&cursor);
-    take_section(&cursor); /* the names of tracepoints, from before there were features */
+    struct section event_types = take_section(&cursor);
     header->features = cursor_u64(&cursor);
     if (cursor.failed)
         return error_set(err, ERROR_FAILED, "%s is cut short within its header", name);
@@ -262,6 +337,8 @@ int data_header_read(struct data_header *header, int fd, uint64_t file_bytes, co
         data.size_bytes > INT64_MAX)
         return error_set(err, ERROR_FAILED, "%s is damaged: its header misplaces the data", name);
 
+    cursor = load(&reader, event_types, &room);
+    data_read_event_types(header, &cursor);
     header->data_offset = data.offset;
     header->data_bytes = data.size_bytes;
     header->unfinished = data.size_bytes == 0;
@@ -273,6 +350,10 @@ int data_header_read(struct data_header *header, int fd, uint64_t file_bytes, co
 void data_header_free(struct data_header *header) {
     vec_free(&header->events);
     table_free(&header->ids);
+    vec_free(&header->descriptions);
+    table_free(&header->pmus);
+    table_free(&header->lbr_depths);
+    table_free(&header->tracepoints);
     strings_free(&header->text);
     strings_free(&header->paths);
     table_free(&header->builds);
@@ -282,6 +363,12 @@ const uint8_t *data_header_build_id(const struct data_header *header, const char
     uint32_t key = strings_find(&header->paths, path);
     const struct data_build *build = table_find(&header->builds, &key);
     return build && !build->disputed ? build->id : NULL;
+}
+
+unsigned data_event_lbr_depth(const struct data_header *header, const struct data_event *event) {
+    const struct data_pmu *pmu = table_find(&header->pmus, &event->pmu);
+    __auto_type depth = pmu ? table_find(&header->lbr_depths, &pmu->name) : NULL;
+    return depth ? depth->entries : 0;
 }
 
 uint64_t data_payload_bytes(const void *record) {

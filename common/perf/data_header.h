@@ -14,6 +14,7 @@
 /* The records that perf adds to the kernel's. Those that have no name here are stepped over. */
 enum data_record {
     DATA_RECORD_ATTR = 64,
+    DATA_RECORD_EVENT_TYPE = 65,
     DATA_RECORD_TRACING_DATA = 66,
     DATA_RECORD_BUILD_ID = 67,
     DATA_RECORD_FINISHED_ROUND = 68,
@@ -27,28 +28,58 @@ enum data_record {
 };
 
 enum data_feature {
+    DATA_FEATURE_TRACING_DATA = 1,
     DATA_FEATURE_BUILD_ID = 2,
     DATA_FEATURE_HOSTNAME = 3,
     DATA_FEATURE_RELEASE = 4,
     DATA_FEATURE_ARCH = 6,
     DATA_FEATURE_EVENT_DESC = 12,
+    DATA_FEATURE_PMU_MAPPINGS = 16,
     DATA_FEATURE_GROUP_DESC = 17,
     DATA_FEATURE_AUXTRACE = 18,
     DATA_FEATURE_DIRECTORY = 24,
     DATA_FEATURE_COMPRESSED = 27,
+    DATA_FEATURE_CPU_PMU_CAPS = 28,
     DATA_FEATURE_CLOCK_DATA = 29,
+    DATA_FEATURE_PMU_CAPS = 31,
 };
 
 #define DATA_NO_ROW UINT32_MAX
 
+/* The tracepoints' formats come first in the tracing data. Only so much of it is looked at. */
+#define DATA_TRACING_MAX_BYTES (32 * MIB)
+
+/* Where an event's samples have their callers in user space. */
+enum data_stacks {
+    DATA_STACKS_NONE, /* nor any in the kernel */
+    DATA_STACKS_KERNEL_ONLY,
+    DATA_STACKS_CHAIN, /* in the call chain, or in a deferred one */
+    DATA_STACKS_COPY,
+    DATA_STACKS_LBR,
+};
+
 struct data_event {
     struct record_layout layout;
-    const char *name;
-    uint32_t row;    /* its place among the events that are shown; DATA_NO_ROW for the dummy */
-    uint32_t leader; /* of its group; its own index if it is in none */
+    uint32_t row; /* its place among the events that are shown; DATA_NO_ROW for the dummy */
+    uint32_t pmu; /* the type of the PMU that counted it */
     unsigned max_chain;
+    enum data_stacks stacks;
     uint8_t time_offset; /* within a sample; 0 if there is no time */
     bool is_clock, inherited;
+    bool defers_chains, lacks_kernel_chains;
+    const char *name; /* from a record that names this event; NULL if there was none */
+    struct perf_event_attr attr;
+};
+
+/* What the features say of the event at one position. A stream may send them before the events. */
+struct data_description {
+    const char *name;      /* may be NULL */
+    uint32_t after_leader; /* how many places it comes after its group's leader */
+};
+
+struct data_pmu {
+    uint32_t key; /* its type */
+    const char *name;
 };
 
 struct data_build {
@@ -66,6 +97,16 @@ struct data_header {
     })
     ids;
     uint32_t rows;
+    VEC(struct data_description) descriptions;
+    TABLE(struct data_pmu) pmus;
+    TABLE(struct {
+        const char *key; /* a PMU's name, in `text` */
+        unsigned entries;
+    }) lbr_depths;
+    TABLE(struct {
+        uint64_t key;
+        const char *name;
+    }) tracepoints;
     /* Where a record names its event: bytes from a sample's start, and from another's end. */
     uint8_t sample_id_offset, trailer_id_offset;
     bool samples_untimed, changes_untimed, has_readings, samples_kernel;
@@ -126,6 +167,24 @@ static inline const struct data_event *data_event_of(const struct data_header *h
 /* How many bytes follow a record without being counted in its size. */
 uint64_t data_payload_bytes(const void *record);
 
-/* data_event_name.c. Appends the name that perf gives an event whose own name was not recorded. */
-struct buffer;
-void data_event_name(const struct perf_event_attr *attr, struct buffer *out);
+/* The position of the leader of an event's group; its own if it is in none. */
+static inline size_t data_event_leader(const struct data_header *header, size_t index) {
+    return index -
+           (index < header->descriptions.len ? header->descriptions.items[index].after_leader : 0);
+}
+
+/* How many entries the LBR of the event's PMU holds; 0 if the recording does not say. */
+unsigned data_event_lbr_depth(const struct data_header *header, const struct data_event *event);
+
+/* The rest is in data_event_name.c. */
+
+/* Whether a PMU of that name is that of one type of core. */
+bool data_is_core_pmu(const char *name);
+
+/* Each takes the names of tracepoints: from the kernel's formats, or from perf's list before 3.12.
+ */
+void data_read_tracing(struct data_header *header, struct cursor *cursor);
+void data_read_event_types(struct data_header *header, struct cursor *cursor);
+
+/* The name of each event, once the whole header has been seen. The caller frees the array. */
+const char **data_event_names(struct data_header *header);

@@ -5,6 +5,8 @@ struct tour {
     const struct data_walk *walk;
     struct data_chunk chunk;
     TABLE(struct { struct data_counter_key key; }) counters_met;
+    VEC(uint64_t) cookies; /* of its samples */
+    data_cookies delivered;
 };
 
 void data_index_free(struct data_index *index) {
@@ -14,6 +16,7 @@ void data_index_free(struct data_index *index) {
     vec_free(&index->changes);
     strings_free(&index->text);
     table_free(&index->counters);
+    table_free(&index->awaited);
     *index = (struct data_index){};
 }
 
@@ -41,7 +44,13 @@ static void note_readings(struct tour *tour, const struct data_event *event, con
     }
 }
 
-/* Each of these three returns false for a record that cannot be understood. */
+static void note_cookie(struct tour *tour, const struct data_event *event, const void *record) {
+    struct sample sample;
+    if (sample_parse(&event->layout, record, &sample) && sample_cookie(&sample))
+        vec_push(&tour->cookies, sample_cookie(&sample));
+}
+
+/* Each of these returns false for a record that cannot be understood. */
 
 static inline bool note_sample(struct tour *tour, const struct data_header *header,
                                const uint8_t *record, struct perf_event_header head) {
@@ -53,6 +62,17 @@ static inline bool note_sample(struct tour *tour, const struct data_header *head
         note_time(&tour->chunk, (int64_t)(load_u64(record + event->time_offset, 0) & INT64_MAX));
     if (unlikely(event->layout.sample_type & PERF_SAMPLE_READ))
         note_readings(tour, event, record);
+    if (unlikely(event->defers_chains))
+        note_cookie(tour, event, record);
+    return true;
+}
+
+static bool note_deferred_chain(struct tour *tour, const uint8_t *record) {
+    struct deferred_chain chain;
+    if (!deferred_chain_parse(record, &chain))
+        return false;
+    table_put(&tour->delivered, &chain.cookie, NULL);
+    tour->chunk.has_deferred_chains = true;
     return true;
 }
 
@@ -64,6 +84,8 @@ static bool note_change(struct tour *tour, const uint8_t *record, struct perf_ev
     if (!event || !change_parse(&event->layout, record, &change) || change.kind == CHANGE_UNKNOWN)
         return false;
     note_time(&tour->chunk, change.time_ns);
+    if (head.type == RECORD_CALLCHAIN_DEFERRED)
+        return note_deferred_chain(tour, record);
     if (change.kind == CHANGE_OTHER || change.kind == CHANGE_SWITCH ||
         (change.kind == CHANGE_MAP && !change.map.executable))
         return true;
@@ -135,7 +157,13 @@ unsigned data_index_walk(struct data_index *index, struct data_walk *walk, uint6
     }
     tour.chunk.size_bytes = (size_t)(at - tour.chunk.bytes);
     add_chunk(index, tour.chunk);
+    vec_foreach(cookie, &tour.cookies) {
+        if (!table_find(&tour.delivered, cookie))
+            table_put(&index->awaited, cookie, NULL);
+    }
     table_free(&tour.counters_met);
+    vec_free(&tour.cookies);
+    table_free(&tour.delivered);
 
     walk->at = (uint64_t)(at - walk->bytes);
     if (payload_bytes > walk->end - walk->at)

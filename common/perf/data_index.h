@@ -15,6 +15,8 @@ struct data_counter {
 
 typedef TABLE(struct data_counter) data_counters;
 
+typedef TABLE(struct { uint64_t key; }) data_cookies;
+
 /* Whole records, with nothing between them. */
 struct data_chunk {
     struct data_part *part; /* NULL if the bytes were decoded */
@@ -22,6 +24,7 @@ struct data_chunk {
     size_t size_bytes;
     uint64_t position; /* in the recording; it stands in for time where records have none */
     uint64_t samples;
+    bool has_deferred_chains;
     int64_t first_ns, last_ns;         /* of its records that have a time; else both 0 */
     VEC(struct data_counter) counters; /* those that its samples read, as they stood before it */
 };
@@ -31,6 +34,7 @@ struct data_index {
     VEC(struct data_chunk) chunks;
     VEC(struct change) changes; /* in the order of the file */
     struct strings text;        /* of the changes */
+    data_cookies awaited; /* of the samples whose deferred call chain is not in their own chunk */
     int64_t first_ns, last_ns;
     int64_t settled_ns; /* no record that is still to come is earlier than this */
     uint64_t unknown_records;

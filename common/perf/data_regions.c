@@ -31,7 +31,8 @@ static bool guess_start(struct data_walk *walk, uint64_t stop) {
     for (uint64_t first = from; first < limit && found < GUESS_RECORDS; first += 8) {
         for (at = first, found = 0; found < GUESS_RECORDS && at + 8 <= stop; found++) {
             struct perf_event_header head = record_header(walk->bytes + at);
-            if (head.type != PERF_RECORD_SAMPLE || head.size <= 8 || head.size % 8)
+            if ((head.type != PERF_RECORD_SAMPLE && head.type != RECORD_CALLCHAIN_DEFERRED) ||
+                head.size <= 8 || head.size % 8)
                 break;
             at += head.size;
         }
@@ -82,6 +83,8 @@ static void take_over(struct data_index *index, struct data_index *other) {
         uint32_t text = strings_intern(&index->text, change->text);
         vec_push(&index->changes, *change)->text = strings_text(&index->text, text);
     }
+    vec_foreach(cookie, &other->awaited)
+        table_put(&index->awaited, &cookie->key, NULL);
     if (other->last_ns) {
         index->first_ns = index->last_ns ? MIN(index->first_ns, other->first_ns) : other->first_ns;
         index->last_ns = MAX(index->last_ns, other->last_ns);

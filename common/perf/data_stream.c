@@ -41,12 +41,14 @@ static int fill(struct data_stream *stream, size_t size_bytes) {
     return 1;
 }
 
-static int skip(struct data_stream *stream, uint64_t size_bytes) {
+static int take_payload(struct data_stream *stream, uint64_t size_bytes, bool is_tracing) {
     while (size_bytes) {
         int r = fill(stream, 1);
         if (r <= 0)
             return r ?: stop(stream, DATA_CUT_SHORT);
         size_t step = MIN(size_bytes, unread_bytes(stream));
+        if (is_tracing && stream->tracing.len < DATA_TRACING_MAX_BYTES)
+            buffer_put(&stream->tracing, stream->input.data + stream->input_at, step);
         stream->input_at += step;
         size_bytes -= step;
     }
@@ -103,7 +105,7 @@ static int take_record(struct data_stream *stream, struct buffer *block) {
         return start_inflating(stream, record);
     uint64_t payload_bytes = head.type < DATA_RECORD_FIRST ? 0 : data_payload_bytes(record);
     if (payload_bytes)
-        return skip(stream, payload_bytes);
+        return take_payload(stream, payload_bytes, head.type == DATA_RECORD_TRACING_DATA);
     buffer_put(block, record, head.size);
     return 1;
 }
@@ -134,4 +136,5 @@ void data_stream_free(struct data_stream *stream) {
     ZSTD_freeDCtx(stream->zstd);
     buffer_free(&stream->input);
     buffer_free(&stream->partial);
+    buffer_free(&stream->tracing);
 }

@@ -14,6 +14,7 @@ struct data_stream {
     const struct data *data;
     uint64_t read_bytes; /* of the recording's own, for progress */
     unsigned flaws;
+    struct buffer tracing; /* the start of the tracing data, for data_read_tracing() */
 
     size_t part;
     uint64_t part_read_bytes;

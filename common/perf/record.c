@@ -83,10 +83,12 @@ static struct cursor split_readings(struct cursor *cursor, uint64_t format) {
     return cursor_split(&whole, whole.left - cursor->left);
 }
 
-static void skip_branches(struct cursor *cursor, uint64_t type) {
-    uint64_t count = cursor_u64(cursor);
+static void read_branches(struct cursor *cursor, uint64_t type, struct sample *sample) {
+    sample->branch_count = cursor_u64(cursor);
     optional_u64(cursor, type & PERF_SAMPLE_BRANCH_HW_INDEX);
-    cursor_take_array(cursor, count, type & BRANCH_COUNTERS ? 32 : 24);
+    sample->branches =
+        cursor_take_array(cursor, sample->branch_count, sizeof(struct perf_branch_entry));
+    cursor_take_array(cursor, sample->branch_count, type & BRANCH_COUNTERS ? 8 : 0);
 }
 
 static uint64_t read_cgroup(struct cursor *cursor, const struct record_layout *layout) {
@@ -113,8 +115,9 @@ bool sample_parse(const struct record_layout *layout, const void *record, struct
     ret->chain = cursor_take_array(&cursor, ret->chain_length, 8);
     if (type & PERF_SAMPLE_RAW)
         cursor_take(&cursor, cursor_u32(&cursor));
+    ret->branch_count = 0;
     if (type & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(&cursor, layout->branch_sample_type);
+        read_branches(&cursor, layout->branch_sample_type, ret);
 
     ret->register_abi = optional_u64(&cursor, type & PERF_SAMPLE_REGS_USER);
     ret->registers = ret->register_abi
@@ -126,6 +129,14 @@ bool sample_parse(const struct record_layout *layout, const void *record, struct
     ret->stack_bytes = optional_u64(&cursor, reserved_bytes);
     ret->cgroup = type & PERF_SAMPLE_CGROUP ? read_cgroup(&cursor, layout) : 0;
     return !cursor.failed && ret->stack_bytes <= reserved_bytes;
+}
+
+bool deferred_chain_parse(const void *record, struct deferred_chain *ret) {
+    struct cursor cursor = body_of(record);
+    ret->cookie = cursor_u64(&cursor);
+    ret->length = cursor_u64(&cursor);
+    ret->addresses = cursor_take_array(&cursor, ret->length, 8);
+    return !cursor.failed;
 }
 
 struct readings readings_open(uint64_t read_format, struct cursor cursor) {
@@ -235,8 +246,8 @@ static enum change_kind read_change(struct cursor *body, struct perf_event_heade
     case PERF_RECORD_THROTTLE:
         return CHANGE_THROTTLE;
     default:
-        return header.type >= 1 && header.type <= PERF_RECORD_AUX_OUTPUT_HW_ID ? CHANGE_OTHER
-                                                                               : CHANGE_UNKNOWN;
+        return header.type >= 1 && header.type <= RECORD_CALLCHAIN_DEFERRED ? CHANGE_OTHER
+                                                                            : CHANGE_UNKNOWN;
     }
 }
 

@@ -9,6 +9,10 @@
 #define RECORD_NO_CPU UINT32_MAX
 #define RECORD_NO_TASK (-1)
 
+/* Newer than the oldest kernel headers that we build with. */
+#define RECORD_CALLCHAIN_DEFERRED 22
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+
 /* The part of an event's attributes that decides what its records hold. */
 struct record_layout {
     uint64_t sample_type, read_format, branch_sample_type;
@@ -40,6 +44,8 @@ struct sample {
     struct cursor readings; /* for readings_open() */
     const void *chain;      /* 64-bit words */
     uint64_t chain_length;
+    const void *branches; /* each is a struct perf_branch_entry, the latest first */
+    uint64_t branch_count;
     uint64_t register_abi; /* PERF_SAMPLE_REGS_ABI_NONE if there are no user registers */
     const void *registers;
     const void *stack;    /* NULL unless the event copies stacks */
@@ -55,6 +61,24 @@ bool sample_parse_origin(const struct record_layout *layout, const void *record,
 
 /* False if the record is shorter than its fields claim; the origin may still be good. */
 bool sample_parse(const struct record_layout *layout, const void *record, struct sample *ret);
+
+/* The kernel may put off a sample's user call chain until the thread returns to user space. The
+ * sample's chain then ends in a marker and a cookie, and a later record has the same cookie.
+ * Returns the cookie, or 0 if there is none. */
+static inline uint64_t sample_cookie(const struct sample *sample) {
+    size_t length = sample->chain_length;
+    return length >= 2 && load_u64(sample->chain, length - 2) == CONTEXT_USER_DEFERRED
+               ? load_u64(sample->chain, length - 1)
+               : 0;
+}
+
+struct deferred_chain {
+    uint64_t cookie, length;
+    const void *addresses; /* 64-bit words, the leaf first */
+};
+
+/* Reads a RECORD_CALLCHAIN_DEFERRED. False if it is malformed. */
+bool deferred_chain_parse(const void *record, struct deferred_chain *ret);
 
 /* The counter values of PERF_SAMPLE_READ or read(2): one, or one for each member of a group. */
 struct readings {

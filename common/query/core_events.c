@@ -2,6 +2,7 @@
 #include "query/core_events.h"
 
 #include "base/buffer.h"
+#include "perf/data_header.h"
 
 #define MODIFIERS "ukhIGHpPSDWebRX"
 #define NO_FAMILY UINT32_MAX
@@ -34,10 +35,6 @@ struct families {
     ids;
 };
 
-bool core_events_is_core_pmu(const char *name) {
-    return after_prefix(name, "cpu_") || after_prefix(name, "armv") || after_prefix(name, "apple_");
-}
-
 /* These say how an event is sampled, and not what it counts. */
 static bool is_sampling_term(const char *term) {
     static const char *const terms[] = {
@@ -65,7 +62,7 @@ static bool split_name(char *name, struct buffer *terms, struct buffer *modifier
     for (char *term; (term = strsep(&first, ","));)
         if (!is_sampling_term(term))
             buffer_printf(terms, "%s%s", terms->len ? "," : "", term);
-    return terms->len && core_events_is_core_pmu(name);
+    return terms->len && data_is_core_pmu(name);
 }
 
 static uint32_t join_family(struct families *families, const char *event_name) {

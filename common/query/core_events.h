@@ -5,8 +5,5 @@
 
 #include "query/scan.h"
 
-/* Whether a PMU of that name is that of one type of core. */
-bool core_events_is_core_pmu(const char *name);
-
 /* After a scan: merges the events in its facts and its tallies. See `facts.recorded_events`. */
 void core_events_merge(struct scan *scan);

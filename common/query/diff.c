@@ -41,8 +41,8 @@ static int choose_events(struct diff *diff, struct error *err) {
                          found->name, wanted->name);
     if (!streq(found->name, wanted->name))
         facts_warn(after, "this is %s, and it is compared with %s", wanted->name, found->name);
-    if (wanted->samples != diff->profiles[DIFF_AFTER]->samples)
-        facts_warn(after, "one event is compared, which is %s; choose with --event", wanted->name);
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+        facts_warn_of_other_events(&diff->profiles[side]->facts, diff->events[side]);
     return 0;
 }
 

@@ -7,15 +7,19 @@ void imported_encode(const struct facts *facts, struct buffer *out) {
     AUTO_JSON json_object *notes = json_object_new_object();
     json_set_bool(notes, "wall_clock", !facts->no_wall_clock);
     json_object *events = json_set_array(notes, "events");
-    vec_foreach(event, &facts->events) {
+    bool merged = facts->recorded_events.len > 0;
+    for (size_t i = 0; i < (merged ? facts->recorded_events.len : facts->events.len); i++) {
+        const struct event_info *event =
+            (merged ? facts->recorded_events.items : facts->events.items) + i;
         json_object *entry = json_set_object(events, NULL);
         json_set_text(entry, "name", event->name);
         json_set_text(entry, "unit", event->unit);
         json_set_uint(entry, "leader", event->leader);
+        json_set_bool(entry, "stacks", !event->lacks_stacks);
     }
     json_object *warnings = json_set_array(notes, "warnings");
-    vec_foreach(warning, &facts->warnings)
-        json_set_text(warnings, NULL, *warning);
+    for (size_t i = 0; i < facts->source_warnings; i++)
+        json_set_text(warnings, NULL, facts->warnings.items[i]);
     buffer_put_text(out, json_format(notes));
 }
 
@@ -36,6 +40,7 @@ void imported_read(struct tree *tree, struct facts *facts) {
                                       json_get_text(event, "unit", "events"));
         uint64_t leader = (uint64_t)json_get_int(event, "leader", id);
         facts->events.items[id].leader = (uint32_t)MIN(leader, id);
+        facts->events.items[id].lacks_stacks = !json_get_bool(event, "stacks", true);
     }
     for (size_t i = 0; i < json_length(warnings); i++)
         facts_warn(facts, "%s", json_object_get_string(json_at(warnings, i)) ?: "");

@@ -137,6 +137,8 @@ int perf_run_batches(struct perf_source *perf, struct scan *scan, struct perf_co
         }
     }
     perf->index.flaws |= batches.stream.flaws;
+    struct cursor tracing = cursor_over(batches.stream.tracing.data, batches.stream.tracing.len);
+    data_read_tracing(&perf->data.header, &tracing);
     data_stream_free(&batches.stream);
     vec_foreach(block, &batches.blocks)
         buffer_free(block);

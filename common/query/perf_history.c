@@ -5,6 +5,7 @@ void perf_history_free(struct perf_history *history) {
     vec_free(&history->incidents);
     strings_free(&history->text);
     table_free(&history->cgroups);
+    table_free(&history->first_execs);
 }
 
 /* Old versions of perf let the last mapping run past the end of the address space. */
@@ -69,6 +70,8 @@ static void apply(struct perf_history *history, struct perf_modules *modules,
         table_put(&history->cgroups, &change->cgroup_id, NULL)->path =
             strings_text(&history->text, path);
     } else {
+        if (kind == CHANGE_EXEC && !table_find(&history->first_execs, &change->pid))
+            table_put(&history->first_execs, &change->pid, NULL)->time_ns = change->time_ns;
         timeline_apply(&history->timeline, change);
     }
 }
@@ -105,6 +108,21 @@ void perf_history_advance(struct perf_history *history, struct data_index *index
     index->changes.len = kept;
     if (kept == 0)
         vec_free(&index->changes);
+}
+
+enum task_nature perf_history_nature(const struct perf_history *history,
+                                     const struct task_view *view, int32_t pid, int64_t time_ns) {
+    const char *comm = view->thread ? view->thread->comm : "";
+    /* The workers of io_uring and vhost are threads of a process, but never leave the kernel. */
+    if (pid == 0 || after_prefix(comm, "iou-wrk-") || after_prefix(comm, "iou-sqp-") ||
+        after_prefix(comm, "vhost-"))
+        return TASK_KERNEL;
+    /* Early in an exec a process has no mappings, and at the end of its exit it has no pid. */
+    __auto_type exec = table_find(&history->first_execs, &pid);
+    if (pid == RECORD_NO_TASK || (view->process && view->process->space) ||
+        (exec && exec->time_ns <= time_ns))
+        return TASK_USER;
+    return comm[0] ? TASK_KERNEL : TASK_UNKNOWN;
 }
 
 void perf_history_add_facts(const struct perf_history *history, const struct data_header *header,

@@ -22,6 +22,10 @@ struct perf_history {
         const char *path;
     })
     cgroups;
+    TABLE(struct {
+        int32_t key; /* a pid */
+        int64_t time_ns;
+    }) first_execs;
     int64_t latest_ns;
 };
 
@@ -30,6 +34,17 @@ void perf_history_free(struct perf_history *history);
 /* Takes the changes up to and including `until_ns` out of the index, and applies them in order. */
 void perf_history_advance(struct perf_history *history, struct data_index *index,
                           struct perf_modules *modules, int64_t until_ns);
+
+/* What is known of whether a task has a stack in user space. */
+enum task_nature {
+    TASK_UNKNOWN,
+    TASK_USER,
+    TASK_KERNEL,
+};
+
+/* `view` is the task's at `time_ns`. */
+enum task_nature perf_history_nature(const struct perf_history *history,
+                                     const struct task_view *view, int32_t pid, int64_t time_ns);
 
 void perf_history_add_facts(const struct perf_history *history, const struct data_header *header,
                             const struct query *query, struct facts *facts);

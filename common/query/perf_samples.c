@@ -1,7 +1,8 @@
 #include "query/perf_samples.h"
 
+#include "query/perf_chains.h"
+#include "query/perf_deferred.h"
 #include "query/perf_leaves.h"
-#include "unwind/trace.h"
 
 #define KNOWN_TASKS 256
 #define PREFETCH_BYTES 1024
@@ -12,8 +13,7 @@ struct known_task {
     int32_t pid, tid;
     uint64_t cgroup;
     int64_t since_ns, until_ns;
-    const struct process_state *process;
-    const struct space *kernel;
+    struct chain_task code;
     uint32_t label;
 };
 
@@ -37,7 +37,8 @@ struct sample_worker {
     struct leaf leaves[CELL_QUEUE_LENGTH];
     struct cell_queue cells, task_cells;
     struct known_task tasks[KNOWN_TASKS]; /* by tid; good for one chunk, as the history may grow */
-    struct tracer tracer;
+    struct perf_deferred deferred;
+    struct perf_chains chains;
 };
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
@@ -45,7 +46,7 @@ static int image_of(void *context, uint32_t module, struct image **ret) {
     return 0;
 }
 
-static struct sample_worker *worker_new(const struct perf_counting *counting, unsigned index) {
+static struct sample_worker *worker_new(struct perf_counting *counting, unsigned index) {
     const struct query *query = counting->scan->query;
     struct sample_worker *worker = xnew(struct sample_worker, 1);
     worker->counting = counting;
@@ -55,8 +56,10 @@ static struct sample_worker *worker_new(const struct perf_counting *counting, un
     worker->apart = query->tasks_apart && !query->dsos.patterns.len && !query->syms.patterns.len;
     worker->cells.table = &worker->tally->cells;
     worker->task_cells.table = &worker->tally->task_cells;
-    worker->tracer.image_of = image_of;
-    worker->tracer.context = counting->modules;
+    worker->deferred.total_bytes = &counting->parked_bytes;
+    worker->chains.header = counting->header;
+    worker->chains.tracer.image_of = image_of;
+    worker->chains.tracer.context = worker->chains.modules = counting->modules;
     return worker;
 }
 
@@ -79,8 +82,9 @@ static void look_up_task(struct sample_worker *worker, const struct sample *samp
         .cgroup = sample->cgroup,
         .since_ns = MAX(view.since_ns, kernel.since_ns),
         .until_ns = MIN(view.until_ns, kernel.until_ns),
-        .process = pid == TIMELINE_KERNEL ? NULL : view.process,
-        .kernel = kernel.process ? kernel.process->space : NULL,
+        .code.process = pid == TIMELINE_KERNEL ? NULL : view.process,
+        .code.nature = perf_history_nature(history, &view, pid, order_ns),
+        .code.kernel = kernel.process ? kernel.process->space : NULL,
         .label = tally_label(worker->tally, worker->query, &task),
     };
 }
@@ -104,11 +108,11 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
 }
 
 static inline struct leaf trace(struct sample_worker *worker, const struct data_event *event,
-                                const struct sample *sample, const struct known_task *task) {
-    struct tracer *tracer = &worker->tracer;
+                                const struct sample *sample, const struct deferred_chain *deferred,
+                                const struct known_task *task) {
+    const struct tracer *tracer = &worker->chains.tracer;
     unsigned needs = worker->query->needs;
-    enum trace_end end = tracer_run(tracer, sample, event->layout.user_register_mask,
-                                    event->max_chain, task->process, task->kernel);
+    enum trace_end end = perf_chains_trace(&worker->chains, event, sample, deferred, &task->code);
     worker->invalid_chains += end == TRACE_INVALID;
     uint32_t parent = end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED;
     if (needs & NEED_CALLERS && tracer->count > 1)
@@ -142,11 +146,9 @@ static void flush_leaves(struct sample_worker *worker) {
     }
 }
 
-static inline void add(struct sample_worker *worker, struct leaf leaf,
-                       const struct data_event *event, uint64_t period) {
-    if (event->row == DATA_NO_ROW)
-        return;
-    leaf.key.event = (uint16_t)event->row;
+static inline void add(struct sample_worker *worker, struct leaf leaf, uint32_t row,
+                       uint64_t period) {
+    leaf.key.event = (uint16_t)row;
     leaf.period = period;
     struct scan *scan = worker->counting->scan;
     if (unlikely(scan->spool)) {
@@ -160,11 +162,47 @@ static inline void add(struct sample_worker *worker, struct leaf leaf,
         flush_leaves(worker);
 }
 
+/* A sample on its way to being counted, which it may be for several events. */
+struct visit {
+    const uint8_t *record;
+    uint64_t position;
+    bool is_parked; /* it waits for its deferred call chain, and has no `leaf` yet */
+    struct leaf leaf;
+};
+
+/* False if the query does not want the sample. */
+static inline bool begin_visit(struct sample_worker *worker, const struct data_event *event,
+                               const struct sample *sample, bool may_park, struct visit *visit) {
+    const struct known_task *task = select_task(worker, sample, visit->position);
+    if (!task)
+        return false;
+    if (unlikely(worker->counting->scan->spool))
+        worker->present = (struct spooled){
+            perf_time_usec(worker->counting->header, sample->origin.time_ns), visit->position};
+    struct deferred_chain chain;
+    uint64_t cookie = sample_cookie(sample);
+    bool found = cookie && perf_deferred_find(&worker->deferred, cookie, &chain);
+    visit->is_parked = cookie && !found && may_park;
+    if (likely(!visit->is_parked))
+        visit->leaf = trace(worker, event, sample, found ? &chain : NULL, task);
+    return true;
+}
+
+static inline void credit(struct sample_worker *worker, const struct visit *visit,
+                          const struct data_event *event, uint64_t period) {
+    if (event->row == DATA_NO_ROW)
+        return;
+    if (unlikely(visit->is_parked))
+        perf_deferred_park(&worker->deferred, (struct parked_sample){visit->record, event->row,
+                                                                     visit->position, period});
+    else
+        add(worker, visit->leaf, event->row, period);
+}
+
 /* Each counter that has moved since its last reading gets a sample, weighing the difference. A
- * sample that the query does not want has no `task`, and still moves the counters on. */
+ * sample that the query does not want has no `visit`, and still moves the counters on. */
 static void add_readings(struct sample_worker *worker, const struct data_event *event,
-                         const struct sample *sample, const struct known_task *task) {
-    struct leaf leaf = task ? trace(worker, event, sample, task) : (struct leaf){};
+                         const struct sample *sample, const struct visit *visit) {
     uint64_t format = event->layout.read_format;
     struct readings readings = readings_open(format, sample->readings);
     for (struct reading reading; readings_next(&readings, &reading);) {
@@ -172,8 +210,8 @@ static void add_readings(struct sample_worker *worker, const struct data_event *
         uint64_t before = TAKE(table_put(&worker->counters, &key, NULL)->value, reading.value);
         const struct data_event *member = data_event_by_id(worker->counting->header, reading.id);
         /* A counter that has gone back is a new thread's, under an old thread's id. */
-        if (task && member && reading.value != before)
-            add(worker, leaf, member, reading.value - (reading.value > before ? before : 0));
+        if (visit && member && reading.value != before)
+            credit(worker, visit, member, reading.value - (reading.value > before ? before : 0));
     }
 }
 
@@ -193,16 +231,15 @@ static inline void count_sample(struct sample_worker *worker, const uint8_t *rec
         }
         sample.chain = &invalid;
         sample.chain_length = 1;
+        sample.branch_count = 0;
     }
-    const struct known_task *task = select_task(worker, &sample, position);
-    if (unlikely(worker->counting->scan->spool))
-        worker->present = (struct spooled){
-            perf_time_usec(worker->counting->header, sample.origin.time_ns), position};
+    struct visit visit = {record, position};
+    bool wanted = begin_visit(worker, event, &sample, true, &visit);
     if (unlikely(event->layout.sample_type & PERF_SAMPLE_READ) &&
         event->layout.read_format & PERF_FORMAT_ID && whole)
-        add_readings(worker, event, &sample, task);
-    else if (task)
-        add(worker, trace(worker, event, &sample, task), event, sample.period);
+        add_readings(worker, event, &sample, wanted ? &visit : NULL);
+    else if (wanted)
+        credit(worker, &visit, event, sample.period);
 }
 
 /* Of a record with a copied stack, only the start and the last word are sure to be read. The next
@@ -217,28 +254,42 @@ static inline void prefetch_next(const uint8_t *record, size_t size_bytes) {
         __builtin_prefetch(next + size_bytes + (ptrdiff_t)line * LINE_BYTES);
 }
 
+/* A sample in the window may have its deferred call chain at any time after it. */
 static bool may_meet(const struct perf_counting *counting, const struct data_chunk *chunk) {
     const struct query *query = counting->scan->query;
-    return chunk->samples &&
-           perf_time_usec(counting->header, chunk->last_ns) >= query->since_usec &&
-           perf_time_usec(counting->header, chunk->first_ns) < query->until_usec;
+    return perf_time_usec(counting->header, chunk->last_ns) >= query->since_usec &&
+           (chunk->has_deferred_chains ||
+            (chunk->samples &&
+             perf_time_usec(counting->header, chunk->first_ns) < query->until_usec));
+}
+
+static struct sample_worker *begin_work(struct perf_counting *counting, unsigned index) {
+    if (!counting->workers[index])
+        counting->workers[index] = worker_new(counting, index);
+    struct sample_worker *worker = counting->workers[index];
+    const char *arch = counting->header->arch;
+    worker->chains.tracer.arch = arch ? unwind_arch_from_name(arch) : unwind_arch_native();
+    memset(worker->tasks, 0, sizeof(worker->tasks));
+    return worker;
+}
+
+static void end_work(struct sample_worker *worker) {
+    flush_leaves(worker);
+    cell_queue_flush(&worker->cells);
+    cell_queue_flush(&worker->task_cells);
 }
 
 void perf_count_chunk(struct perf_counting *counting, unsigned index,
                       const struct data_chunk *chunk) {
     if (!may_meet(counting, chunk))
         return;
-    if (!counting->workers[index])
-        counting->workers[index] = worker_new(counting, index);
-    struct sample_worker *worker = counting->workers[index];
-    const char *arch = counting->header->arch;
-    worker->tracer.arch = arch ? unwind_arch_from_name(arch) : unwind_arch_native();
-    memset(worker->tasks, 0, sizeof(worker->tasks));
+    struct sample_worker *worker = begin_work(counting, index);
     vec_foreach(counter, &chunk->counters)
         *table_put(&worker->counters, &counter->key, NULL) = *counter;
 
     if (chunk->part)
         data_part_enter(chunk->part);
+    perf_deferred_enter(&worker->deferred, chunk, counting->awaited);
     for (size_t at = 0; at < chunk->size_bytes;) {
         const uint8_t *record = chunk->bytes + at;
         struct perf_event_header head = record_header(record);
@@ -255,9 +306,39 @@ void perf_count_chunk(struct perf_counting *counting, unsigned index,
         uint64_t start = (uint64_t)(chunk->bytes - chunk->part->bytes);
         data_part_leave(chunk->part, start, start + chunk->size_bytes);
     }
-    flush_leaves(worker);
-    cell_queue_flush(&worker->cells);
-    cell_queue_flush(&worker->task_cells);
+    end_work(worker);
+}
+
+static void count_parked(struct sample_worker *worker, const struct parked_sample *parked) {
+    const uint8_t *record = parked->record;
+    const struct data_event *event =
+        data_event_of(worker->counting->header, record, record_header(record));
+    struct sample sample;
+    struct visit visit = {record, parked->position};
+    if (event && sample_parse(&event->layout, record, &sample) &&
+        begin_visit(worker, event, &sample, false, &visit))
+        add(worker, visit.leaf, parked->row, parked->period);
+}
+
+int perf_count_parked(struct perf_counting *counting, struct error *err) {
+    if (counting->parked_bytes == 0)
+        return 0;
+    if (counting->parked_bytes > PERF_PARKED_MAX_BYTES)
+        return error_set(err, ERROR_LIMIT,
+                         "more than %zu MiB of samples wait for their deferred call chains; choose "
+                         "a shorter window",
+                         PERF_PARKED_MAX_BYTES / MIB);
+    struct sample_worker *worker = begin_work(counting, 0), **all = counting->workers;
+    struct sample_worker **end = all + counting->scan->workers;
+    table_free(&worker->deferred.present);
+    for (struct sample_worker **other = all; other < end; other++)
+        if (*other)
+            perf_deferred_adopt(&worker->deferred, &(*other)->deferred);
+    for (struct sample_worker **other = all; other < end; other++)
+        for (size_t i = 0; *other && i < (*other)->deferred.parked.len; i++)
+            count_parked(worker, &(*other)->deferred.parked.items[i]);
+    end_work(worker);
+    return scan_advance(counting->scan, 0, err);
 }
 
 void perf_counting_start(struct perf_counting *counting) {
@@ -265,15 +346,22 @@ void perf_counting_start(struct perf_counting *counting) {
 }
 
 void perf_counting_finish(struct perf_counting *counting) {
+    bool met[FLAW_KINDS] = {};
     for (unsigned i = 0; i < counting->scan->workers; i++) {
         struct sample_worker *worker = counting->workers[i];
         if (!worker)
             continue;
         facts_add_loss(counting->scan->facts, LOSS_INVALID_CHAINS, worker->invalid_chains, "");
         facts_add_loss(counting->scan->facts, LOSS_UNKNOWN_RECORDS, worker->unknown_records, "");
-        tracer_release(&worker->tracer);
+        for (enum chain_flaw flaw = 0; flaw < FLAW_KINDS; flaw++)
+            met[flaw] |= worker->chains.met[flaw];
+        perf_chains_free(&worker->chains);
+        perf_deferred_free(&worker->deferred);
         table_free(&worker->counters);
         free(worker);
     }
     free(counting->workers);
+    for (enum chain_flaw flaw = 0; flaw < FLAW_KINDS; flaw++)
+        if (met[flaw])
+            perf_chains_explain(flaw, counting->scan->facts);
 }

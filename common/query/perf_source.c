@@ -112,14 +112,17 @@ static int count(struct perf_source *perf, struct perf_counting *counting, struc
                ?: check_whole(perf, err);
 }
 
-static void add_events(const struct data_header *header, struct facts *facts) {
-    vec_foreach(event, &header->events) {
+static void add_events(struct data_header *header, struct facts *facts) {
+    AUTO_FREE const char **names = data_event_names(header);
+    for (size_t i = 0; i < header->events.len; i++) {
+        const struct data_event *event = &header->events.items[i];
         if (event->row == DATA_NO_ROW)
             continue;
-        uint32_t id = facts_add_event(facts, event->name, event->is_clock ? "ns" : "events");
-        uint32_t leader = header->events.items[event->leader].row;
+        uint32_t id = facts_add_event(facts, names[i], event->is_clock ? "ns" : "events");
+        uint32_t leader = header->events.items[data_event_leader(header, i)].row;
         if (leader != DATA_NO_ROW)
             facts->events.items[id].leader = leader;
+        facts->events.items[id].lacks_stacks = event->stacks == DATA_STACKS_NONE;
     }
 }
 
@@ -153,9 +156,12 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
     const struct data_header *header = &perf->data.header;
     const struct query *query = scan->query;
     struct facts *facts = scan->facts;
-    struct perf_counting counting = {scan, header, &perf->history, &perf->modules, source};
+    struct perf_counting counting = {scan,           header, &perf->history,
+                                     &perf->modules, source, &perf->index.awaited};
     perf_counting_start(&counting);
     int r = count(perf, &counting, err);
+    if (r >= 0)
+        r = perf_count_parked(&counting, err);
     perf_counting_finish(&counting);
     if (r < 0)
         return r;
@@ -169,7 +175,7 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
     facts->until_usec = MIN(facts->until_usec, query->until_usec);
     facts->no_wall_clock = !header->has_wall_clock;
     facts_set_machine(facts, header->hostname, header->release, header->arch);
-    add_events(header, facts);
+    add_events(&perf->data.header, facts);
     add_warnings(perf, facts);
     perf_history_add_facts(&perf->history, header, query, facts);
     facts_add_loss(facts, LOSS_UNKNOWN_RECORDS, perf->index.unknown_records, "");

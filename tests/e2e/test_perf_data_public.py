@@ -54,7 +54,9 @@ def test_events_threads_names_and_files_agree_with_perf_script(tools, name):
     samples = tools.script(CORPUS / name, "--hide-call-graph", "--no-itrace", "--symfs", tools.home)
     assert len(samples) == EXPECTED[name]
     keys = ["pid", "tid", "comm", "dso"]
-    report = tools.report(CORPUS / name, "--sort", ",".join(keys))
+    # Asked for by their own names, the events of a hybrid machine stay apart, as perf has them.
+    events = [word for event in {sample.event for sample in samples} for word in ("--event", event)]
+    report = tools.report(CORPUS / name, "--sort", ",".join(keys), *events)
     assert count_rows(report, keys) == count_samples(samples, keys)
     assert count_rows(report, ["tid"], "self") == sum_periods(samples, ["tid"])
 
