@@ -130,6 +130,7 @@ struct change {
             bool executable;
             uint8_t build_id_bytes;
             uint8_t build_id[20];
+            bool shared;
         } map;
         struct {
             uint64_t start, length;

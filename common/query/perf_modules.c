@@ -48,6 +48,7 @@ void perf_modules_free(struct perf_modules *modules) {
         free(*module);
     }
     vec_free(&modules->all);
+    table_free(&modules->runtimes);
     strings_free(&modules->keys);
     strings_free(&modules->text);
     image_unref(modules->given.image);
@@ -82,6 +83,7 @@ uint32_t perf_modules_add(struct perf_modules *modules, const struct change *cha
     } else if (module->kind == MODULE_ANONYMOUS) {
         snprintf(map_name, sizeof(map_name), JIT_PATH_FORMAT, change->pid);
         module->path = map_name;
+        found.pid = change->pid;
     } else {
         found.inode = change->map.inode;
         found.is_compat = streq(change->text, "[vdso]") && change->map.start <= UINT32_MAX;

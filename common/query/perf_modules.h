@@ -7,6 +7,7 @@
 #include "image/jit_names.h"
 #include "perf/data_index.h"
 #include "query/source.h"
+#include "timeline/timeline.h"
 
 /* Which of a module's leaves may be moved; see perf_leaves.h. */
 enum rounding {
@@ -27,6 +28,8 @@ struct perf_module {
     const char *reference;
     struct buffer jit_log;
     struct jit_names jit;
+    int32_t pid;                    /* whose generated code it is */
+    uint32_t jit_depth, jit_parent; /* how many ancestors' code it inherited, and the last one's */
 
     pthread_mutex_t lock; /* held while it is being looked for */
     atomic_bool loaded;
@@ -47,6 +50,10 @@ struct perf_modules {
     char *symfs, *cache; /* either may be NULL */
     struct strings keys, text;
     VEC(struct perf_module *) all;
+    TABLE(struct {
+        int32_t key;        /* pid */
+        const char *advice; /* on making it write a JIT map; may be NULL */
+    }) runtimes;
     const struct perf_module *kernel; /* NULL until its mapping is met */
 
     pthread_mutex_t lists_lock;
@@ -89,6 +96,11 @@ int perf_find_kernel(struct perf_modules *modules, struct perf_module *module, s
 
 /* perf_jit.c: the same for the names of generated code. */
 int perf_find_jit(struct perf_modules *modules, struct perf_module *module, struct error *err);
+
+/* To be told of each mapped file, and of each change that the timeline has just applied. */
+void perf_jit_note_file(struct perf_modules *modules, int32_t pid, const char *path);
+void perf_jit_apply(struct perf_modules *modules, struct timeline *timeline,
+                    const struct change *change);
 
 /* Whether the running kernel is the recording's, as far as that can be told. */
 bool perf_kernel_is_running(const struct perf_modules *modules);

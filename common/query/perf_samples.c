@@ -52,8 +52,7 @@ static struct sample_worker *worker_new(struct perf_counting *counting, unsigned
     worker->counting = counting;
     worker->query = query;
     worker->tally = &counting->scan->tallies[index];
-    /* A filter on frames is applied after naming, and needs each task's stacks until then. */
-    worker->apart = query->tasks_apart && !query->dsos.patterns.len && !query->syms.patterns.len;
+    worker->apart = query->tasks_apart;
     worker->cells.table = &worker->tally->cells;
     worker->task_cells.table = &worker->tally->task_cells;
     worker->deferred.total_bytes = &counting->parked_bytes;
@@ -95,9 +94,12 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
     const struct data_header *header = worker->counting->header;
     const struct record_origin *origin = &sample->origin;
     const struct query *query = worker->query;
-    if (!query_in_window(query, perf_time_usec(header, origin->time_ns)) ||
-        (query->cpus.sorted.len && !number_filter_passes(&query->cpus, origin->cpu)))
+    if (!query_in_window(query, perf_time_usec(header, origin->time_ns)))
         return NULL;
+    if (query->cpus.sorted.len && !number_filter_passes(&query->cpus, origin->cpu)) {
+        misses_add_cpu(&worker->tally->misses, origin->cpu);
+        return NULL;
+    }
     int64_t order_ns = data_order(header, origin->time_ns, position);
     struct known_task *task = &worker->tasks[(uint32_t)origin->tid % KNOWN_TASKS];
     if (unlikely(task->tid != origin->tid || task->pid != origin->pid ||
