@@ -22,7 +22,10 @@ bool alarm_read(struct alarm *alarm, const struct condition *condition,
                 struct tally_reading reading, bool is_busy) {
     struct alarm_spell *spell = &alarm->spell;
     int64_t step_ns = reading.time_ns - spell->last.time_ns;
-    if (reading.series != spell->last.series || !spell->last.time_ns || step_ns > LONGEST_STEP_NS) {
+    /* A loss lowers the rate, which must not pass for a fall. */
+    bool is_unknown =
+        step_ns > LONGEST_STEP_NS || (condition->is_below && reading.lost != spell->last.lost);
+    if (reading.series != spell->last.series || !spell->last.time_ns || is_unknown) {
         alarm_interrupt(alarm);
         spell->last = reading;
         return false;

@@ -14,6 +14,7 @@ struct tally_reading {
     int64_t series;  /* readings of different series cannot be compared; never 0 */
     int64_t time_ns; /* 0 if the series has yet to begin */
     double total;
+    uint64_t lost; /* samples that may be missing from it */
 };
 
 /* All zeroes is ready to fire. */

@@ -58,6 +58,7 @@ static int read_cpu(const struct session *session, struct tally_reading *ret, st
     for (size_t i = 0; i < session->sampled.all.len; i++) {
         if (is_whole_clock(&session->sampled.all.items[i])) {
             *ret = from_total(recording_sampled(session->recording, i), PERCENT_SECONDS_PER_NS);
+            ret->lost = recording_totals(session->recording).lost_samples;
             return SENSING_READY;
         }
     }

@@ -65,6 +65,13 @@ static void a_fall_can_be_waited_for(void **state) {
          "    ^ ");
 }
 
+static void lost_samples_do_not_pass_for_a_fall_or_hide_a_rise(void **state) {
+    struct bench fall = bench_for("cpu < 50%", 1), rise = bench_for("cpu > 50%", 1);
+    fall.reading.lost = rise.reading.lost = 99;
+    play(&fall, "00", " ^");
+    play(&rise, "1", "^");
+}
+
 static void a_burst_is_averaged_over_about_a_second(void **state) {
     struct bench bench = bench_for("cpu > 200%", 1);
     assert_false(step(&bench, NS_PER_SEC / 4, 400));
@@ -147,6 +154,7 @@ int main(void) {
         cmocka_unit_test(it_fires_once_for_a_spell_however_long),
         cmocka_unit_test(a_spell_in_the_cool_down_is_counted_or_fires_when_that_ends),
         cmocka_unit_test(a_fall_can_be_waited_for),
+        cmocka_unit_test(lost_samples_do_not_pass_for_a_fall_or_hide_a_rise),
         cmocka_unit_test(a_burst_is_averaged_over_about_a_second),
         cmocka_unit_test(no_rate_is_taken_across_a_restart_or_a_silence),
         cmocka_unit_test(only_the_named_signals_fire_and_not_during_the_cool_down),
