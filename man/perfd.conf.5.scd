@@ -88,7 +88,8 @@ A trigger of the administrators; see *perfctl-trigger*(1). It replaces an
 ordinary user's trigger of the same name.
 
 *session* = _NAME_
-	It waits whenever no session of that name records.
+	It waits whenever no session of that name records. One that the file does not
+	declare gets a warning.
 
 *when* = _CONDITION_
 	Just one.

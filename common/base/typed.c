@@ -45,10 +45,18 @@ size_t typed_blank_length(const char *text) {
     return row && (row->plain[0] == ' ' || !row->plain[0]) ? strlen(row->first) : 0;
 }
 
+/* Emoji and some scripts are spelt with joiners and variation selectors, which ASCII never is. */
+static bool is_spelling(const char *at, const struct buffer *before) {
+    bool is_joiner = after_prefix(at, "\u200c") || after_prefix(at, "\u200d");
+    return before->len && before->data[before->len - 1] >= 0x80 &&
+           (is_joiner ? (unsigned char)at[strlen("\u200d")] >= 0x80
+                      : after_prefix(at, "\ufe0f") != NULL);
+}
+
 char *typed_plain(const char *text) {
     struct buffer plain = {};
     while (*text) {
-        const struct lookalike *row = lookalike_at(text);
+        const struct lookalike *row = is_spelling(text, &plain) ? NULL : lookalike_at(text);
         if (row)
             buffer_put_text(&plain, row->plain);
         else

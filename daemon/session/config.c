@@ -375,8 +375,9 @@ static int take_setting(struct parser *parser, char *name, char *text) {
     return kind->check(parser->section, false, parser->err);
 }
 
-/* A trigger may name a session that is started later by hand, so only these can be known wrong. */
-static int check_counted(const struct config *config, const char *path, struct error *err) {
+/* A trigger may name a session that is started later by hand, so that is only warned of. */
+static int check_sessions_of_triggers(const struct config *config, const char *path,
+                                      struct error *err) {
     vec_foreach(parameters, &config->triggers) {
         struct trigger_settings trigger;
         trigger_settings_parse(*parameters, &trigger, err);
@@ -385,6 +386,20 @@ static int check_counted(const struct config *config, const char *path, struct e
             return error_set(err, ERROR_INVALID,
                              "%s: the trigger %s needs \"count = %s\" in [session %s]", path,
                              trigger.name, trigger.condition.subject, trigger.session);
+        if (json_get_int(session, "keep_ns", INT64_MAX) < trigger.before_ns + trigger.after_ns)
+            log_warning("%s: [session %s] keeps less than the trigger %s asks for", path,
+                        trigger.session, trigger.name);
+        if (session)
+            continue;
+        struct suggestion suggestion = {.typed = trigger.session};
+        vec_foreach(declared, &config->standing)
+            suggestion_offer(&suggestion, json_get_text(*declared, "name", ""));
+        error_set(err, ERROR_INVALID,
+                  "the trigger %s waits for the session '%s', which is not "
+                  "declared",
+                  trigger.name, trigger.session);
+        suggestion_append(&suggestion, "", err);
+        log_warning("%s: %s", path, err->message);
     }
     return 0;
 }
@@ -416,5 +431,5 @@ int config_read(struct config *config, const char *path, struct error *err) {
     config_file_free(&parser.file);
     if (r >= 0)
         r = check_frequencies(config, path, err);
-    return r < 0 ? r : check_counted(config, path, err);
+    return r < 0 ? r : check_sessions_of_triggers(config, path, err);
 }

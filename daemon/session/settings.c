@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/human.h"
 #include "protocol/request.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-+@"
@@ -62,20 +63,27 @@ static int read_numbers(json_object *parameters, struct settings *settings, stru
     settings->keep_ns = DEFAULT_KEEP_NS;
     settings->max_size_bytes = DEFAULT_SIZE_BYTES;
     const struct {
-        const char *name;
+        const char *name, *noun;
+        struct human (*format)(int64_t);
         int64_t least, most, *value;
     } numbers[] = {
-        {"frequency_hz", 1, SETTINGS_MAX_HZ, &frequency_hz},
-        {"stack_size_bytes", MIN_STACK_BYTES, 64 * KIB, &stack_bytes},
-        {"for_ns", NS_PER_MSEC, MAX_SPAN_NS, &settings->for_ns},
-        {"keep_ns", NS_PER_SEC, MAX_SPAN_NS, &settings->keep_ns},
-        {"max_size_bytes", SETTINGS_MIN_SIZE_BYTES, INT64_MAX, &settings->max_size_bytes},
+        {"frequency_hz", "the frequency", human_count, 1, SETTINGS_MAX_HZ, &frequency_hz},
+        {"stack_size_bytes", "the stack size", human_size, MIN_STACK_BYTES, 64 * KIB, &stack_bytes},
+        {"for_ns", "the length", human_duration, NS_PER_MSEC, MAX_SPAN_NS, &settings->for_ns},
+        {"keep_ns", "the age at which data is deleted", human_duration, NS_PER_SEC, MAX_SPAN_NS,
+         &settings->keep_ns},
+        {"max_size_bytes", "the size at which data is deleted", human_size, SETTINGS_MIN_SIZE_BYTES,
+         INT64_MAX, &settings->max_size_bytes},
     };
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        int r = request_int(parameters, numbers[i].name, numbers[i].least, numbers[i].most,
-                            numbers[i].value, err);
-        if (r < 0)
-            return r;
+        __auto_type row = &numbers[i];
+        if (request_int(parameters, row->name, row->least, row->most, row->value, err) >= 0)
+            continue;
+        bool has_most = row->most < INT64_MAX;
+        return error_parameter(err, row->name, "%s must be from %s %s%s, not %s", row->noun,
+                               row->format(row->least).text, has_most ? "to " : "upwards",
+                               has_most ? row->format(row->most).text : "",
+                               row->format(json_get_int(parameters, row->name, 0)).text);
     }
     settings->sampling.frequency_hz = (uint32_t)frequency_hz;
     settings->sampling.stack_size_bytes = (uint32_t)MIN((stack_bytes + 7) / 8 * 8, MAX_STACK_BYTES);

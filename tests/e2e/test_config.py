@@ -37,6 +37,7 @@ def reload(daemon, text, done):
         ("[session a]\ncomm = x\nstacks = lbr\n", 3, "dwarf"),
         ("[session a]\ncomm = x\nkeep = 1M\n", 3, "minutes or months"),
         ("[daemon]\nmax-size = 0\n", 2, "delete every session's history"),
+        ("[session a]\ncomm = x\nmax-size = 0\n", 3, "data is deleted must be from 64"),
         ("[daemon]\nmax-size = 10\n", 2, "the least is 64"),
         ("[daemon]\nuser-max-size = 0\n", 2, "delete"),
         ("[daemon]\nsnapshots = 0\n", 2, "delete"),
@@ -93,6 +94,12 @@ def test_names_without_a_comma_between_them_get_a_warning(directory):
     path.write_text('[session a]\ncomm = "w x"\ncomm = y\u00a0z\n')
     (warning,) = check(path, status=0).stderr.splitlines()
     assert ':3: "y z" is taken as one name' in warning
+
+
+def test_a_trigger_on_an_undeclared_session_gets_a_warning(directory):
+    path = directory / "perfd.conf"
+    path.write_text("[session web]\ncomm = x\n[trigger t]\nsession = web.\nwhen = cpu > 1%\n")
+    assert "not declared; did you mean 'web'?" in check(path, status=0).stderr
 
 
 def test_a_session_faster_than_the_files_own_limit_is_refused(directory):

@@ -53,6 +53,8 @@ static void values_become_parameters_and_mistakes_get_a_cure(void **state) {
          "attach - {\"comms\":[\"a\",\"b\",\"Web Content\",\"php-fpm\"]}"},
         {"report|--sym|\"a, b\", \u2018c\u2019, foldl'|--sym|\u201cd,e\u201d",
          "report - {\"syms\":[\"a, b\",\"c\",\"foldl'\",\"d\",\"e\"]}"},
+        {"report|--comm|a\u200d,\U0001f468\u200d\U0001f3a8",
+         "report - {\"comms\":[\"a\",\"\U0001f468\u200d\U0001f3a8\"]}"},
         {"report|--pid|1,\u00a02\u30003", "report - {\"pids\":[1,2,3]}"},
         {"attach|--comm|\u201ca,",
          "--comm: \u201ca has a stray quote; put a pair around each item and commas between items, "
