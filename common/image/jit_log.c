@@ -3,7 +3,34 @@
 #include <ctype.h>
 #include <xxhash.h>
 
+#include "base/path.h"
+
 #define BLANKS " \t"
+
+#define NODE_ADVICE "run node with --perf-basic-prof"
+
+const char *jit_advice_for(const char *path) {
+    static const struct {
+        const char *name, *advice;
+    } runtimes[] = {
+        {"/node", NODE_ADVICE},
+        {"/nodejs", NODE_ADVICE},
+        {"/libnode.so", NODE_ADVICE},
+        {"/libjvm.so",
+         "run jcmd PID Compiler.perfmap, or start Java with -XX:+UnlockDiagnosticVMOptions "
+         "-XX:+DumpPerfMapAtExit"},
+        {"/libcoreclr.so", "run .NET with DOTNET_PerfMapEnabled=1"},
+        {"/beam.smp", "run Erlang with +JPperf true"},
+    };
+    const char *name = strrchr(path, '/');
+    for (size_t i = 0; name && i < ARRAY_LEN(runtimes); i++) {
+        const char *rest = after_prefix(name, runtimes[i].name);
+        /* Only a version may follow. */
+        if (rest && strspn(rest, "-.0123456789") == path_length_undeleted(rest))
+            return runtimes[i].advice;
+    }
+    return NULL;
+}
 
 /* A number and the blanks after it. strtoull() itself takes a 0x. */
 static bool take_hex(char **at, uint64_t *ret) {

@@ -9,7 +9,10 @@
 #define JIT_KEY_PREFIX "jit-"
 #define JIT_MAP_MAX_BYTES (512 * MIB)
 #define JIT_LINE_MAX_BYTES (256 * KIB)
-#define JIT_ADVICE "run node with --perf-basic-prof, or for Java, jcmd PID Compiler.perfmap"
+
+/* What makes the runtime in the mapped file `path` write a map; NULL if it is no known runtime. */
+const char *jit_advice_for(const char *path);
+#define JIT_GENERAL_ADVICE "if the program's JIT compiler can write a perf map, turn that on"
 
 struct jit_line {
     uint64_t start, size_bytes;

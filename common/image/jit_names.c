@@ -2,17 +2,29 @@
  *
  * Within one edition of the file, the last line that was surely there names an address. A line that
  * may or may not have been written yet must agree with it. With neither, the first line to come is
- * taken, as writers buffer. A file that is rewritten whole describes the past as much as the
- * future, so between two editions both are asked, and must agree where both answer. */
+ * taken, as writers buffer. Where the next lines for an address came together and disagree, their
+ * writer saves them up, and the code may be any of them. A file that is rewritten whole describes
+ * the past as much as the future, so between two editions both are asked, and must agree where both
+ * answer. */
 #include "image/jit_names.h"
+
+/* Stands for the name of an address that may have had either of two. */
+static const char in_doubt[] = "";
+
+/* The lines for an address that were the first to be read. */
+struct first_lines {
+    const char *name;
+    int64_t until_ns;
+};
 
 struct search {
     const struct jit_names *names;
     uint64_t address;
     int64_t time_ns;
     uint32_t edition;
-    const struct jit_entry *sure, *unsure, *coming, *next_edition;
-    bool disputed; /* among the unsure */
+    const struct jit_entry *sure;
+    const char *unsure;
+    struct first_lines coming, next_edition;
 };
 
 static int compare_entries(const void *a, const void *b, void *context) {
@@ -60,28 +72,30 @@ void jit_names_free(struct jit_names *names) {
     vec_free(&names->editions);
 }
 
-static void keep_first(const struct jit_entry **first, const struct jit_entry *entry) {
-    if (!*first || entry->order < (*first)->order)
-        *first = entry;
+/* The one name that both allow. NULL allows any. */
+static const char *agree(const char *a, const char *b) {
+    return !a || !b ? a ?: b : streq(a, b) ? a : in_doubt;
 }
 
-static bool disagree(const struct jit_entry *a, const struct jit_entry *b) {
-    return a && b && !streq(a->name, b->name);
+static void keep_first(struct first_lines *first, const char *name, int64_t until_ns) {
+    if (!first->name || until_ns < first->until_ns)
+        *first = (struct first_lines){name, until_ns};
+    else if (until_ns == first->until_ns)
+        first->name = agree(first->name, name);
 }
 
 static void consider(struct search *search, const struct jit_entry *entry) {
     const struct jit_part *part = &search->names->parts.items[entry->part];
     if (part->edition != search->edition) {
         if (part->edition == search->edition + 1)
-            keep_first(&search->next_edition, entry);
+            keep_first(&search->next_edition, entry->name, part->until_ns);
     } else if (part->until_ns <= search->time_ns) {
         if (!search->sure || entry->order > search->sure->order)
             search->sure = entry;
-    } else if (part->since_ns <= search->time_ns) {
-        search->disputed |= disagree(search->unsure, entry);
-        search->unsure = entry;
     } else {
-        keep_first(&search->coming, entry);
+        keep_first(&search->coming, entry->name, part->until_ns);
+        if (part->since_ns <= search->time_ns)
+            search->unsure = agree(search->unsure, entry->name);
     }
 }
 
@@ -110,19 +124,21 @@ static const char *find(const struct jit_names *names, uint64_t address, int64_t
     }
     struct search search = {names, address, time_ns, begun ? (uint32_t)begun - 1 : 0};
     visit(&search, names->entries.items, names->entries.len);
-    if (search.disputed || disagree(search.sure, search.unsure))
-        return NULL;
+    if (search.coming.name == in_doubt)
+        return in_doubt;
 
-    const struct jit_entry *found = search.sure ?: search.unsure;
+    const char *found = agree(search.sure ? search.sure->name : NULL, search.unsure);
     const char *parents =
         !search.sure && names->parent ? find(names->parent, address, names->forked_ns, true) : NULL;
+    /* A child that has written nothing yet may be saving its lines up. */
     if (parents)
-        return found && !streq(found->name, parents) ? NULL : parents;
+        return agree(parents, begun ? found : agree(found, search.coming.name));
     if (!found && !inherited)
-        found = search.coming ?: search.next_edition;
-    return !found || (begun && disagree(found, search.next_edition)) ? NULL : found->name;
+        found = search.coming.name ?: search.next_edition.name;
+    return found && begun ? agree(found, search.next_edition.name) : found;
 }
 
 const char *jit_names_find(const struct jit_names *names, uint64_t address, int64_t time_ns) {
-    return find(names, address, time_ns, false);
+    const char *name = find(names, address, time_ns, false);
+    return name == in_doubt ? NULL : name;
 }

@@ -1,4 +1,5 @@
 common_sources += files(
+  'moved.c',
   'space.c',
   'timeline.c',
 )

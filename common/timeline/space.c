@@ -76,7 +76,7 @@ static struct space *part_from(struct space *space, uint64_t address) {
     const struct mapping *cut = space_find(space, address);
     if (!cut || cut->start == address)
         return whole;
-    struct mapping tail = {address, cut->end, cut->offset + (address - cut->start), cut->module};
+    struct mapping tail = {address, cut->end, address - mapping_bias(cut), cut->module, cut->role};
     return join(node_new(&tail, NULL, NULL), whole);
 }
 
@@ -89,6 +89,16 @@ struct space *space_with(struct space *space, const struct mapping *mapping) {
 
 struct space *space_without(struct space *space, uint64_t start, uint64_t end) {
     return end <= start ? space_ref(space) : join(part_below(space, start), part_from(space, end));
+}
+
+const struct mapping *space_next(const struct space *space, uint64_t address) {
+    const struct mapping *next = NULL;
+    while (space) {
+        bool beyond = space->mapping.end > address;
+        next = beyond ? &space->mapping : next;
+        space = beyond ? space->left : space->right;
+    }
+    return next;
 }
 
 void space_visit(const struct space *space, void (*visit)(void *context, const struct mapping *),

@@ -7,11 +7,25 @@
 
 #include "base/macro.h"
 
+/* For moved.h. */
+enum mapping_role {
+    MAPPING_OTHER,
+    MAPPING_MEMORY, /* anonymous, or in a file that is just memory */
+    MAPPING_LIBRARY,
+    MAPPING_PROGRAM,
+};
+
 struct mapping {
     uint64_t start, end;
     uint64_t offset; /* in the file, of `start` */
     uint32_t module; /* the owner's name for what is mapped */
+    enum mapping_role role;
 };
+
+/* An address in it, less its offset. */
+static inline uint64_t mapping_bias(const struct mapping *mapping) {
+    return mapping->start - mapping->offset;
+}
 
 struct space {
     struct mapping mapping;
@@ -39,6 +53,9 @@ static inline const struct mapping *space_find(const struct space *space, uint64
     }
     return NULL;
 }
+
+/* The first mapping that ends after `address`, or NULL. */
+const struct mapping *space_next(const struct space *space, uint64_t address);
 
 /* In order of address. */
 void space_visit(const struct space *space, void (*visit)(void *context, const struct mapping *),

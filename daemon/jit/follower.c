@@ -2,15 +2,17 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/pool.h"
+#include "base/table.h"
+#include "jit/notifier.h"
 #include "jit/tail.h"
 #include "store/lease.h"
 
 #define MAX_FOLLOWED 4096
+#define MAX_QUEUED (2 * (size_t)MAX_FOLLOWED)
 #define MAX_THREADS 256
 #define IDLE_NS (2 * NS_PER_SEC)
 #define LEAVING_NS (200 * NS_PER_MSEC)
@@ -22,6 +24,7 @@
 #define TURNS_KEPT_NS (120 * NS_PER_SEC)
 
 struct followed {
+    struct follower_job job;
     struct follower *follower;
     struct followed *parent;
     char key[JIT_KEY_BYTES];
@@ -29,7 +32,7 @@ struct followed {
 
     /* Under the follower's lock. */
     size_t refs;
-    STAILQ_ENTRY(followed) link;
+    int watch;        /* on its map; 0 if there is none */
     int64_t asked_ns; /* for the look that is queued or going on; 0 if there is none */
     int64_t wanted_ns, read_ns, ended_ns;
     bool ending, ended;
@@ -39,7 +42,12 @@ struct followed {
 struct follower {
     pthread_mutex_t lock;
     pthread_cond_t work, left;
-    STAILQ_HEAD(, followed) queue;
+    STAILQ_HEAD(, follower_job) queue;
+    struct notifier *notifier; /* NULL until a map has been opened */
+    TABLE(struct {
+        int key; /* the watch */
+        struct followed *followed;
+    }) watches;
     size_t queued, threads, idle, followed;
     bool freed; /* and so the last thread to leave frees it */
     void (*looked)(void *context);
@@ -54,10 +62,66 @@ struct follower *follower_new(void (*looked)(void *context), void *context) {
     return follower;
 }
 
+static void destroy(struct follower *follower) {
+    if (follower->notifier)
+        notifier_free(follower->notifier);
+    table_free(&follower->watches);
+    free(follower);
+}
+
+static void enqueue(struct follower *follower, struct follower_job *job);
+
+static void ask(struct followed *followed, int64_t time_ns) {
+    followed->wanted_ns = MAX(followed->wanted_ns, time_ns);
+    if (followed->asked_ns || followed->wanted_ns <= followed->read_ns)
+        return;
+    followed->asked_ns = monotonic_ns();
+    followed->refs++;
+    enqueue(followed->follower, &followed->job);
+}
+
+static void on_written(void *context, int watch) {
+    struct follower *follower = context;
+    pthread_mutex_lock(&follower->lock);
+    __auto_type entry = table_find(&follower->watches, &watch);
+    if (entry)
+        ask(entry->followed, monotonic_ns());
+    pthread_mutex_unlock(&follower->lock);
+}
+
+/* After an exec, two programs have the same map for a moment. The watch is the later one's. */
+static void unwatch(struct follower *follower, struct followed *followed) {
+    __auto_type entry = table_find(&follower->watches, &followed->watch);
+    if (entry && entry->followed == followed) {
+        notifier_remove(follower->notifier, followed->watch);
+        table_remove(&follower->watches, entry);
+    }
+    followed->watch = 0;
+}
+
+/* Called with the lock, which it gives up. A map without a watch is still read when its process is
+ * sampled, and more samples at its reused addresses go unnamed. */
+static void watch(struct follower *follower, struct followed *followed) {
+    unwatch(follower, followed);
+    if (!follower->notifier && follower->looked)
+        follower->notifier = notifier_new(on_written, follower);
+    struct notifier *notifier = follower->notifier;
+    pthread_mutex_unlock(&follower->lock);
+    int number = notifier ? notifier_add(notifier, followed->tail.map_fd) : -1;
+    pthread_mutex_lock(&follower->lock);
+    if (number < 0)
+        return;
+    followed->watch = number;
+    table_put(&follower->watches, &number, NULL)->followed = followed;
+    ask(followed, monotonic_ns()); /* for what was written meanwhile */
+}
+
 /* Unlocks. The map is closed here only if no thread could be had for the last look. */
 static void unref_locked(struct follower *follower, struct followed *followed) {
     bool last = --followed->refs == 0;
     follower->followed -= last;
+    if (last)
+        unwatch(follower, followed);
     pthread_mutex_unlock(&follower->lock);
     if (!last)
         return;
@@ -85,12 +149,16 @@ struct followed *followed_ref(struct followed *followed) {
 }
 
 static void take_turns(struct followed *followed, int64_t now_ns) {
-    size_t kept = 0;
-    vec_foreach(turn, &followed->turns) {
-        if (turn == vec_last(&followed->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
-            followed->turns.items[kept++] = *turn;
+    /* Dropped only when the list is full, as a busy map is looked at hundreds of times a second. */
+    if (followed->turns.len + followed->tail.turns.len > followed->turns.cap) {
+        size_t kept = 0;
+        vec_foreach(turn, &followed->turns) {
+            if (turn == vec_last(&followed->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
+                followed->turns.items[kept++] = *turn;
+        }
+        followed->turns.len = kept;
+        vec_reserve(&followed->turns, 2 * kept);
     }
-    followed->turns.len = kept;
     vec_foreach(turn, &followed->tail.turns) {
         if (followed->turns.len == 0 || *turn > *vec_last(&followed->turns))
             vec_push(&followed->turns, *turn);
@@ -107,7 +175,10 @@ static void serve(struct follower *follower, struct followed *followed) {
         jit_tail_look(&followed->tail, now_ns, ended_ns);
         pthread_mutex_lock(&follower->lock);
         take_turns(followed, now_ns);
+        if (TAKE(followed->tail.opened, false) && !last)
+            watch(follower, followed);
         if (last) {
+            unwatch(follower, followed);
             pthread_mutex_unlock(&follower->lock);
             jit_tail_close(&followed->tail);
             pthread_mutex_lock(&follower->lock);
@@ -123,16 +194,27 @@ static void serve(struct follower *follower, struct followed *followed) {
     pthread_mutex_lock(&follower->lock);
 }
 
+static void run_job(struct follower *follower, struct follower_job *job) {
+    pthread_mutex_unlock(&follower->lock);
+    job->run(job);
+    pthread_mutex_lock(&follower->lock);
+    if (follower->looked)
+        follower->looked(follower->context);
+}
+
 static void *run(void *context) {
     struct follower *follower = context;
     pthread_mutex_lock(&follower->lock);
     for (int r = 0; follower->queued || (r == 0 && follower->looked);) {
-        struct followed *followed = STAILQ_FIRST(&follower->queue);
-        if (followed) {
+        struct follower_job *job = STAILQ_FIRST(&follower->queue);
+        if (job) {
             STAILQ_REMOVE_HEAD(&follower->queue, link);
             follower->queued--;
             follower->idle--;
-            serve(follower, followed);
+            if (job->run)
+                run_job(follower, job);
+            else
+                serve(follower, (struct followed *)job);
             follower->idle++;
         } else {
             struct timespec until = timespec_from_ns(monotonic_ns() + IDLE_NS);
@@ -144,13 +226,19 @@ static void *run(void *context) {
     pthread_cond_signal(&follower->left);
     pthread_mutex_unlock(&follower->lock);
     if (last)
-        free(follower);
+        destroy(follower);
     return NULL;
 }
 
 void follower_free(struct follower *follower) {
     pthread_mutex_lock(&follower->lock);
     follower->looked = NULL;
+    struct notifier *notifier = follower->notifier;
+    pthread_mutex_unlock(&follower->lock);
+    if (notifier)
+        notifier_stop(notifier);
+
+    pthread_mutex_lock(&follower->lock);
     pthread_cond_broadcast(&follower->work);
     struct timespec until = timespec_from_ns(monotonic_ns() + LEAVING_NS);
     for (int r = 0; r == 0 && follower->threads;)
@@ -159,17 +247,11 @@ void follower_free(struct follower *follower) {
     bool last = follower->threads == 0;
     pthread_mutex_unlock(&follower->lock);
     if (last)
-        free(follower);
+        destroy(follower);
 }
 
-static void ask(struct followed *followed, int64_t time_ns) {
-    struct follower *follower = followed->follower;
-    followed->wanted_ns = MAX(followed->wanted_ns, time_ns);
-    if (followed->asked_ns || followed->wanted_ns <= followed->read_ns)
-        return;
-    followed->asked_ns = monotonic_ns();
-    followed->refs++;
-    STAILQ_INSERT_TAIL(&follower->queue, followed, link);
+static void enqueue(struct follower *follower, struct follower_job *job) {
+    STAILQ_INSERT_TAIL(&follower->queue, job, link);
     pthread_t thread;
     if (++follower->queued > follower->idle && follower->threads < MAX_THREADS &&
         thread_start(&thread, "perfd-jit", run, follower) >= 0) {
@@ -178,6 +260,15 @@ static void ask(struct followed *followed, int64_t time_ns) {
         follower->idle++;
     }
     pthread_cond_signal(&follower->work);
+}
+
+bool follower_submit(struct follower *follower, struct follower_job *job) {
+    pthread_mutex_lock(&follower->lock);
+    bool room = follower->queued < MAX_QUEUED;
+    if (room)
+        enqueue(follower, job);
+    pthread_mutex_unlock(&follower->lock);
+    return room;
 }
 
 bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patience_ns) {

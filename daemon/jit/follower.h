@@ -1,8 +1,11 @@
-/* Follows the JIT maps of processes on threads of its own. A map is looked at only when that is
- * asked for, and each look has a thread to itself, so one that hangs holds up no other.
+/* Follows the JIT maps of processes on threads of its own. A map is looked at when it is
+ * written and when that is asked for, and each look has a thread to itself, so one that hangs holds
+ * up no other.
  *
  * Every function is for one thread, the recorder's, and none waits for a process's files. */
 #pragma once
+
+#include <sys/queue.h>
 
 #include "base/cleanup.h"
 
@@ -16,6 +19,15 @@ struct follower *follower_new(void (*looked)(void *context), void *context);
 
 /* Does not wait for a hung file. */
 void follower_free(struct follower *follower);
+
+/* Other work that a process can hold up. */
+struct follower_job {
+    void (*run)(struct follower_job *job); /* NULL for a look at a map */
+    STAILQ_ENTRY(follower_job) link;
+};
+
+/* Has it run, and then `looked` called. False if too many are waiting. */
+bool follower_submit(struct follower *follower, struct follower_job *job);
 
 struct followed_process {
     int32_t pid;

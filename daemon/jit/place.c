@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "image/jit_log.h"
+#include "proc/maps.h"
 #include "proc/procfs.h"
 
 #define STATUS_MAX_BYTES MIB
@@ -57,6 +59,17 @@ static int read_ids(struct jit_place *place, struct buffer *scratch) {
     return 0;
 }
 
+/* Who is root in the process's user namespace; UINT32_MAX if nobody is. */
+static uint32_t read_root_uid(const struct jit_place *place, struct buffer *scratch) {
+    int r = file_read(place->proc_fd, "uid_map", STATUS_MAX_BYTES, scratch);
+    if (r < 0) /* A kernel without user namespaces has no such file. */
+        return r == -ENOENT && faccessat(place->proc_fd, "status", F_OK, 0) == 0 ? 0 : UINT32_MAX;
+    for (char *rest = buffer_text(scratch), *at; (at = strsep(&rest, "\n")) && *at;)
+        if (strtoul(at, &at, 10) == 0)
+            return (uint32_t)strtoul(at, NULL, 10);
+    return UINT32_MAX;
+}
+
 /* A main thread that has exited has no root, though the other threads do. */
 static int open_root(const struct jit_place *place) {
     int fd = openat(place->proc_fd, "root", DIRECTORY_FLAGS);
@@ -80,9 +93,11 @@ static int refresh(struct jit_place *place) {
         return r;
     AUTO_CLOSE int root_fd = open_root(place);
     r = root_fd < 0 ? root_fd : path_open(&(struct path_walk){root_fd}, "tmp");
-    if (r >= 0)
-        replace_fd(&place->tmp_fd, r);
-    return r;
+    if (r < 0)
+        return r;
+    replace_fd(&place->tmp_fd, r);
+    place->root_uid = read_root_uid(place, &scratch);
+    return 0;
 }
 
 int jit_place_find(struct jit_place *place, struct stat *ret_status) {
@@ -93,4 +108,32 @@ int jit_place_find(struct jit_place *place, struct stat *ret_status) {
     snprintf(name, sizeof(name), "perf-%" PRId32 ".map", place->own_pid);
     AUTO_CLOSE int fd = openat(place->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 || fstat(fd, ret_status) < 0 ? -errno : TAKE_FD(fd);
+}
+
+/* The process's user may come to see the names, and must not get at root's files that way. Such a
+ * user can give a file the map's name by a hard link, or by a mount in a user namespace of their
+ * own. Whoever is root in that namespace, it is not the machine's root. */
+const char *jit_place_refusal(const struct jit_place *place, const struct stat *status) {
+    if (!S_ISREG(status->st_mode))
+        return "the map is not a regular file";
+    if (status->st_uid == place->uid || status->st_uid == place->effective_uid)
+        return NULL;
+    bool own_root = status->st_uid == place->root_uid;
+    if (!own_root && status->st_uid != 0)
+        return "the map is not owned by the process's user or by root";
+    if (status->st_nlink != 1)
+        return "the map belongs to root and has another hard link";
+    return own_root || status->st_mode & S_IROTH
+               ? NULL
+               : "the map is private to root, and the process is in a user namespace";
+}
+
+const char *jit_place_advice(struct jit_place *place) {
+    AUTO(buffer_free) struct buffer maps = {};
+    if (place->advice || file_read(place->proc_fd, "maps", MAPS_MAX_BYTES, &maps) < 0)
+        return place->advice ?: JIT_GENERAL_ADVICE;
+    struct maps_line line;
+    for (char *rest = buffer_text(&maps); !place->advice && maps_next(&rest, &line);)
+        place->advice = jit_advice_for(line.path);
+    return place->advice = place->advice ?: JIT_GENERAL_ADVICE;
 }

@@ -14,6 +14,8 @@ struct jit_place {
     int tmp_fd; /* as last seen, so that the map can be found just after the exit */
     int32_t own_pid;
     uint32_t uid, effective_uid;
+    uint32_t root_uid;  /* of its user namespace */
+    const char *advice; /* for its runtime; static, and NULL until it is asked for */
     int64_t started_ns; /* CLOCK_MONOTONIC, and up to a clock tick early */
 };
 
@@ -23,3 +25,9 @@ void jit_place_close(struct jit_place *place);
 /* An O_PATH descriptor for whatever has the map's name, or a negative errno: -ESRCH if the process
  * had gone before it was first looked at. No link leads out of the process's root. */
 int jit_place_find(struct jit_place *place, struct stat *ret_status);
+
+/* NULL if the file that was found may name the process's code, and otherwise why not. */
+const char *jit_place_refusal(const struct jit_place *place, const struct stat *status);
+
+/* How to make this process write a map. */
+const char *jit_place_advice(struct jit_place *place);

@@ -1,6 +1,7 @@
-/* What is new was written after the previous look, and no later than the file's mtime, which is
- * also the time of its last line. Each read starts a little before the old end: if those bytes have
- * changed, the file was rewritten, and is read again as a new edition. */
+/* What is new was written after the previous look. The file's mtime is the earliest that its last
+ * line can have been written: it comes from a clock that lags. Each read starts a little before the
+ * old end: if those bytes have changed, the file was rewritten, and is read again as a new edition.
+ */
 #include "jit/tail.h"
 
 #include <stdio.h>
@@ -16,11 +17,23 @@
 /* File times come from a clock that moves once a tick. */
 #define COARSE_NS (10 * NS_PER_MSEC)
 
-#define NO_MAP "there is no map of this generated code; " JIT_ADVICE
-#define STALE "the map is older than the process; " JIT_ADVICE
+/* The tick can be late, as on a virtual CPU that is not running. The kernel makes up for that after
+ * five of them. */
+#define MAX_LAG_NS (10 * COARSE_NS)
+
+/* What stdio writes at a time is a multiple of this. */
+#define BUFFER_BYTES (4 * KIB)
+
+#define NO_MAP "there is no map of this generated code"
+#define STALE "the map is older than the process"
 #define TOO_LARGE "the map, with its rewrites, is over 512 MiB"
 #define UNREADABLE "the map cannot be read"
 _Static_assert(JIT_MAP_MAX_BYTES / MIB == 512, "TOO_LARGE states the limit");
+
+/* When the last write to the map was, at the earliest and at the latest. */
+struct write_time {
+    int64_t since_ns, until_ns;
+};
 
 struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns) {
     return (struct jit_tail){.place = jit_place_of(pid, alive_ns),
@@ -33,7 +46,7 @@ struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns) {
 
 static void start_over(struct jit_tail *tail) {
     tail->position = tail->last.len = tail->covering_lines = 0;
-    tail->in_long_line = false;
+    tail->in_long_line = tail->buffering = false;
     tail->rewritten = true;
     tail->seen.st_size = 0;
     space_unref(TAKE_PTR(tail->covered));
@@ -87,30 +100,37 @@ static bool cover(struct jit_tail *tail, const struct jit_line *line) {
     return reused;
 }
 
-/* Moves `text` past the whole lines. */
-static int log_lines(struct jit_tail *tail, char **text, const char *end, int64_t written_ns,
-                     bool at_end) {
+static void put_lines(struct jit_tail *tail, struct buffer *records, int64_t since_ns,
+                      int64_t until_ns, struct cursor lines) {
+    bool first = tail->rewritten && records->len == 0;
+    if (lines.left)
+        jit_record_put(records, &(struct jit_record){first ? JIT_REWRITTEN : JIT_APPENDED, since_ns,
+                                                     until_ns, lines});
+}
+
+/* Moves `text` past the whole lines. `dated` says that the last of them is the last write. */
+static int log_lines(struct jit_tail *tail, char **text, const char *end, struct write_time written,
+                     bool dated) {
     AUTO(buffer_free) struct buffer lines = {}, records = {};
-    size_t dated = 0; /* where the line starts whose time is known */
+    size_t first_end = 0, last_start = 0;
     bool turned = tail->rewritten;
     for (struct jit_line line; jit_line_next(text, end, &line);) {
-        dated = lines.len;
+        last_start = lines.len;
         jit_line_put(&lines, &line);
+        first_end = first_end ?: lines.len;
         turned |= cover(tail, &line);
     }
     if (lines.len == 0)
         return 0;
-    if (!at_end || *text != end)
-        dated = lines.len;
-    jit_record_put(&records, &(struct jit_record){tail->rewritten ? JIT_REWRITTEN : JIT_APPENDED,
-                                                  tail->looked_ns, written_ns,
-                                                  cursor_over(lines.data, dated)});
-    jit_record_put(&records,
-                   &(struct jit_record){JIT_APPENDED, written_ns, written_ns,
-                                        cursor_over(lines.data + dated, lines.len - dated)});
+    size_t split = tail->buffering ? first_end : dated ? last_start : lines.len;
+    put_lines(tail, &records, tail->buffering ? tail->cut_ns : tail->looked_ns, written.until_ns,
+              cursor_over(lines.data, split));
+    put_lines(tail, &records, tail->buffering ? tail->flushed_ns : written.since_ns,
+              written.until_ns, cursor_over(lines.data + split, lines.len - split));
     if (turned) {
         vec_push(&tail->turns, tail->looked_ns);
-        vec_push(&tail->turns, written_ns);
+        vec_push(&tail->turns, written.since_ns);
+        vec_push(&tail->turns, written.until_ns);
     }
     int r = write_log(tail, &records);
     tail->rewritten &= r < 0;
@@ -118,7 +138,7 @@ static int log_lines(struct jit_tail *tail, char **text, const char *end, int64_
 }
 
 /* Returns 1 if there is more to read, or -ESTALE if the file was rewritten. */
-static int read_chunk(struct jit_tail *tail, const struct stat *status, int64_t written_ns) {
+static int read_chunk(struct jit_tail *tail, const struct stat *status, struct write_time written) {
     size_t overlap = tail->last.len;
     size_t fresh = MIN((uint64_t)status->st_size - tail->position, CHUNK_BYTES);
     AUTO_FREE char *bytes = xmalloc(overlap + fresh + 1);
@@ -138,7 +158,8 @@ static int read_chunk(struct jit_tail *tail, const struct stat *status, int64_t 
     buffer_put(&last, start + taken - kept, kept);
 
     char *text = tail->in_long_line && newline ? (char *)memchr(start, '\n', fresh) + 1 : start;
-    r = log_lines(tail, &text, end, written_ns, at_end);
+    r = log_lines(tail, &text, end, written,
+                  at_end && stop == end && status->st_size % BUFFER_BYTES);
     if (r < 0)
         return r;
     last = TAKE(tail->last, last);
@@ -169,6 +190,36 @@ static const char *give_up(struct jit_tail *tail) {
     return TOO_LARGE;
 }
 
+static bool is_unchanged(const struct stat *a, const struct stat *b) {
+    return a->st_size == b->st_size && memcmp(&a->st_mtim, &b->st_mtim, sizeof(a->st_mtim)) == 0;
+}
+
+static struct write_time time_write(const struct jit_tail *tail, const struct stat *status) {
+    int64_t stamp_ns = modified_ns(status), now_ns = monotonic_ns();
+    int64_t latest_ns = stamp_ns + MAX_LAG_NS + (status->st_mtim.tv_nsec ? 0 : NS_PER_SEC);
+    /* A write sets the mtime before the size, so that may be the time of a line that is still to
+     * come. SEEK_DATA waits for a write in progress. */
+    struct stat after;
+    lseek(tail->map_fd, 0, SEEK_DATA);
+    if (fstat(tail->map_fd, &after) < 0 || !is_unchanged(status, &after) || stamp_ns > now_ns ||
+        latest_ns <= tail->looked_ns)
+        return (struct write_time){tail->looked_ns, now_ns};
+    return (struct write_time){MAX(stamp_ns, tail->looked_ns), MIN(latest_ns, now_ns)};
+}
+
+/* The lines to come are dated back to these instants, so samples must be told apart by them now. */
+static void note_buffering(struct jit_tail *tail, const struct stat *status, bool is_first,
+                           struct write_time written) {
+    tail->cut_ns = is_first ? 0 : tail->buffering ? tail->flushed_ns : tail->looked_ns;
+    tail->flushed_ns = written.since_ns;
+    tail->buffering = status->st_size && (tail->position < (uint64_t)status->st_size ||
+                                          status->st_size % BUFFER_BYTES == 0);
+    if (tail->buffering) {
+        vec_push(&tail->turns, tail->cut_ns);
+        vec_push(&tail->turns, tail->flushed_ns);
+    }
+}
+
 /* This and the next return the problem, or "". */
 static const char *read_map(struct jit_tail *tail, int64_t ended_ns) {
     struct stat status;
@@ -177,27 +228,29 @@ static const char *read_map(struct jit_tail *tail, int64_t ended_ns) {
     int64_t written_ns = modified_ns(&status);
     if (tail->rewritten && written_ns < MAX(tail->place.started_ns, tail->exec_ns) - COARSE_NS)
         return skip_stale(tail, &status);
-    bool same_size = status.st_size == tail->seen.st_size;
-    if (same_size && memcmp(&status.st_mtim, &tail->seen.st_mtim, sizeof(status.st_mtim)) == 0)
+    if (is_unchanged(&status, &tail->seen))
         return "";
+    bool same_size = status.st_size == tail->seen.st_size;
     if ((same_size && tail->rewritten) || (uint64_t)status.st_size < tail->position)
         start_over(tail);
 
     bool after_end = written_ns > ended_ns;
-    int64_t now_ns = monotonic_ns();
-    written_ns = CLAMP(written_ns, tail->looked_ns + 1, now_ns);
+    bool is_first = tail->rewritten;
+    struct write_time written = time_write(tail, &status);
     int r = 1;
     for (int rewrites = 0; r > 0;) {
         if (tail->rewritten && after_end)
             return tail->problem; /* by whatever has the id now */
         if ((uint64_t)status.st_size - tail->position > JIT_MAP_MAX_BYTES - tail->read_bytes)
             return give_up(tail);
-        r = read_chunk(tail, &status, written_ns);
+        r = read_chunk(tail, &status, written);
         if (r == -ESTALE) {
             start_over(tail);
             r = rewrites++ == 0 ? 1 : r;
         }
     }
+    if (r == 0 && !same_size)
+        note_buffering(tail, &status, is_first, written);
     if (r == 0)
         tail->seen = status;
     return r == 0                         ? ""
@@ -223,16 +276,16 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
     if (problem && (tail->given_up ||
                     (status.st_dev == tail->seen.st_dev && status.st_ino == tail->seen.st_ino)))
         return problem;
-    if (!S_ISREG(status.st_mode))
-        return "the map is not a regular file";
-    if (status.st_uid != tail->place.uid && status.st_uid != tail->place.effective_uid)
-        return "the map is not owned by the process's user";
+    const char *refusal = jit_place_refusal(&tail->place, &status);
+    if (refusal)
+        return refusal;
 
     int fd = open(path_of_fd(found).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return explain(-errno);
     closep(&tail->map_fd);
     tail->map_fd = fd;
+    tail->opened = true;
     tail->seen = status;
     start_over(tail);
     return read_map(tail, ended_ns);
@@ -240,8 +293,12 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
 
 void jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns) {
     const char *problem = tail->given_up ? TOO_LARGE : look(tail, ended_ns);
-    if (!streq(problem, tail->problem) &&
-        jit_tail_log_text(tail, JIT_PROBLEM, now_ns, problem) >= 0)
-        tail->problem = problem;
+    if (!streq(problem, tail->problem)) {
+        AUTO_FREE char *text = streq(problem, NO_MAP) || streq(problem, STALE)
+                                   ? xasprintf("%s; %s", problem, jit_place_advice(&tail->place))
+                                   : xstrdup(problem);
+        if (jit_tail_log_text(tail, JIT_PROBLEM, now_ns, text) >= 0)
+            tail->problem = problem;
+    }
     tail->looked_ns = now_ns;
 }

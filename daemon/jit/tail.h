@@ -19,7 +19,13 @@ struct jit_tail {
     struct buffer last;  /* the bytes before that, by which a rewrite is noticed */
     uint64_t read_bytes; /* in all */
     bool in_long_line, rewritten, given_up;
+    bool opened; /* `map_fd` is new; for the caller to clear */
     int64_t looked_ns;
+
+    /* A writer that buffers stops in the middle of a line. Its next lines may then be of any code
+     * since that write, and the one that was cut may be from before. */
+    bool buffering;
+    int64_t flushed_ns, cut_ns;
 
     struct space *covered; /* by the lines so far */
     size_t covering_lines;

@@ -3,6 +3,11 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "store/model.h"
+#include "timeline/moved.h"
+
+/* The most that a linker leaves between two segments. */
+#define MAX_GAP_BYTES (2 * MIB)
 
 /* Reads a number and the one character that ends it. */
 static uint64_t next_number(char **at, int base) {
@@ -20,6 +25,7 @@ bool maps_next(char **rest, struct maps_line *ret) {
     line.end = next_number(&at, 16);
     if (strnlen(at, 5) < 5)
         return false;
+    line.readable = at[0] == 'r';
     line.writable = at[1] == 'w';
     line.executable = at[2] == 'x';
     at += 5;
@@ -30,6 +36,52 @@ bool maps_next(char **rest, struct maps_line *ret) {
     line.path = at + strspn(at, " ");
     *ret = line;
     return true;
+}
+
+static bool is_memory(const struct maps_line *line) {
+    return module_kind_of_path(line->path) == MODULE_ANONYMOUS ||
+           mapping_is_memory_file(line->path, line->start, line->end);
+}
+
+/* Where in their file the code between `below`, which may be NULL, and `above` came from. Segments
+ * follow one another in the file. GNU ld gives each pages of its own there, while with gold, lld
+ * and mold each shares a page with the next. */
+static bool find_offset(const struct maps_line *below, uint64_t start, uint64_t end,
+                        const struct maps_line *above, uint64_t *ret) {
+    uint64_t page_bytes = (uint64_t)getpagesize(), size_bytes = end - start;
+    if (above->executable || is_memory(above) || above->start - end > MAX_GAP_BYTES)
+        return false;
+    if (!below || !streq(below->path, above->path)) {
+        *ret = 0;
+        return above->offset && size_bytes - above->offset <= page_bytes;
+    }
+    uint64_t bias = below->start - below->offset, next_offset = below->end - bias;
+    if (bias == above->start - above->offset)
+        *ret = start - bias;
+    else if (next_offset + size_bytes == above->offset)
+        *ret = next_offset;
+    else if (next_offset + size_bytes == above->offset + 2 * page_bytes)
+        *ret = next_offset - page_bytes;
+    else
+        return false;
+    return !below->executable;
+}
+
+void maps_restore_moved(struct maps_line *lines, size_t count) {
+    for (size_t first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && lines[end].executable && is_memory(&lines[end]);)
+            end++;
+        uint64_t offset, start = lines[first].start;
+        if (end == first || end == count ||
+            !find_offset(first ? &lines[first - 1] : NULL, start, lines[end - 1].end, &lines[end],
+                         &offset))
+            continue;
+        for (size_t i = first; i < end; i++) {
+            lines[i].offset = offset + (lines[i].start - start);
+            lines[i].id = lines[end].id;
+            lines[i].path = lines[end].path;
+        }
+    }
 }
 
 int maps_find_own(const void *address, struct maps_line *ret) {

@@ -135,17 +135,22 @@ int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
         .time_ns = monotonic_ns(),
         .map = {.mode = PERF_RECORD_MISC_USER, .executable = true},
     };
-    struct maps_line line;
-    for (char *rest = buffer_text(scratch); maps_next(&rest, &line);) {
-        if (!line.executable || streq(line.path, "[vsyscall]"))
+    AUTO(vec_free) VEC(struct maps_line) lines = {};
+    struct maps_line next;
+    for (char *rest = buffer_text(scratch); maps_next(&rest, &next);)
+        if (next.readable || next.executable)
+            vec_push(&lines, next);
+    maps_restore_moved(lines.items, lines.len);
+    vec_foreach(line, &lines) {
+        if (!line->executable || streq(line->path, "[vsyscall]"))
             continue;
-        change.map.start = line.start;
-        change.map.length = line.end - line.start;
-        change.map.offset = line.offset;
-        change.map.major = major(line.id.device);
-        change.map.minor = minor(line.id.device);
-        change.map.inode = line.id.inode;
-        change.text = line.path[0] ? line.path : "//anon";
+        change.map.start = line->start;
+        change.map.length = line->end - line->start;
+        change.map.offset = line->offset;
+        change.map.major = major(line->id.device);
+        change.map.minor = minor(line->id.device);
+        change.map.inode = line->id.inode;
+        change.text = line->path[0] ? line->path : "//anon";
         visit(context, &change);
     }
     return 0;

@@ -8,6 +8,7 @@ static void release(struct live_module *module) {
     if (module->ticket)
         ticket_unref(module->ticket);
     followed_unref(module->map);
+    load_check_unref(module->check);
     free(module->text);
     free(module->unopened);
     *module = (struct live_module){};
@@ -52,11 +53,33 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
         add(modules, kind, change->text,
             kind == MODULE_FILE && !lazy ? library_request(modules->library, &file) : NULL);
     modules->all.items[id].bias = change->map.start - change->map.offset;
+    modules->all.items[id].inode = change->map.inode;
     if (kind == MODULE_FILE && lazy) {
         file.path = modules->all.items[id].text;
         modules->all.items[id].unopened = xmemdup(&file, sizeof(file));
     }
     return id;
+}
+
+uint32_t modules_add_copy(struct modules *modules, struct follower *follower, uint32_t id,
+                          int32_t pid, uint64_t address) {
+    struct live_module original = modules->all.items[id];
+    uint32_t copy_id = add(modules, MODULE_FILE, original.text,
+                           original.ticket ? ticket_ref(original.ticket) : NULL);
+    struct live_module *copy = &modules->all.items[copy_id];
+    copy->bias = original.bias;
+    copy->inode = original.inode;
+    copy->check =
+        load_check_start(follower, (struct library_place){pid, address, copy->inode, copy->bias});
+    if (original.unopened) {
+        copy->unopened = xmemdup(original.unopened, sizeof(*original.unopened));
+        copy->unopened->path = copy->text;
+    }
+    return copy_id;
+}
+
+static enum load_state load_state_of(const struct live_module *module) {
+    return unlikely(module->check) ? load_check_state(module->check) : LOAD_PRESENT;
 }
 
 uint32_t modules_add_kernel(struct modules *modules) {
@@ -86,6 +109,8 @@ uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct foll
 
 bool modules_is_generated(const struct modules *modules, uint32_t id) {
     const struct live_module *module = &modules->all.items[id];
+    if (load_state_of(module) != LOAD_PRESENT)
+        return true;
     if (module->kind != MODULE_FILE || !module->ticket ||
         ticket_state(module->ticket) != TICKET_FAILED)
         return module->kind == MODULE_ANONYMOUS;
@@ -98,6 +123,9 @@ bool modules_is_generated(const struct modules *modules, uint32_t id) {
 
 bool modules_pending(struct modules *modules, uint32_t id) {
     struct live_module *module = &modules->all.items[id];
+    enum load_state state = load_state_of(module);
+    if (state != LOAD_PRESENT)
+        return state == LOAD_PENDING;
     if (unlikely(module->unopened)) {
         module->ticket = library_request(modules->library, module->unopened);
         free(TAKE_PTR(module->unopened));
@@ -110,7 +138,8 @@ bool modules_pending(struct modules *modules, uint32_t id) {
 }
 
 struct image *modules_image(const struct modules *modules, uint32_t id) {
-    const struct ticket *ticket = modules->all.items[id].ticket;
+    const struct live_module *module = &modules->all.items[id];
+    const struct ticket *ticket = load_state_of(module) == LOAD_PRESENT ? module->ticket : NULL;
     return ticket && ticket_state(ticket) == TICKET_READY ? ticket_image(ticket) : NULL;
 }
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "inspect/library.h"
-#include "jit/follower.h"
+#include "jit/loaded.h"
 #include "perf/record.h"
 #include "store/model.h"
 #include "timeline/space.h"
@@ -16,6 +16,8 @@ struct live_module {
     struct ticket *ticket;        /* NULL for a kind without images */
     struct mapped_file *unopened; /* what to ask for, should a sample ever need it */
     uint64_t bias;                /* of a mapping: an address in it less its offset */
+    uint64_t inode;               /* of a file */
+    struct load_check *check;     /* whether this is that file's code, moved; NULL if surely so */
     struct followed *map;         /* that names generated code, as it stood at `epoch_ns` */
     int64_t epoch_ns;
     const char *failure; /* static; why it has neither a ticket nor a map, or NULL */
@@ -39,6 +41,11 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
 uint32_t modules_add_kernel(struct modules *modules);
 uint32_t modules_add_named(struct modules *modules, const char *name);
 
+/* For code that has replaced that of the library `id` at `address`. The new module is the library
+ * if that proves to be still loaded, and generated code otherwise. */
+uint32_t modules_add_copy(struct modules *modules, struct follower *follower, uint32_t id,
+                          int32_t pid, uint64_t address);
+
 /* Kernel code that must not be named; `why` is static. */
 uint32_t modules_add_nameless(struct modules *modules, const char *why);
 
@@ -46,7 +53,8 @@ uint32_t modules_add_nameless(struct modules *modules, const char *why);
 uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct followed *map,
                                int64_t epoch_ns, const char *failure);
 
-/* Whether a mapping holds generated code: it is anonymous, or its file has proved to be no ELF. */
+/* Whether a mapping holds generated code: it is anonymous, its file has proved to be no ELF, or it
+ * has proved to be no copy. */
 bool modules_is_generated(const struct modules *modules, uint32_t id);
 
 /* True while its image is being made. Asking makes that urgent. */

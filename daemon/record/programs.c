@@ -1,5 +1,7 @@
 #include "record/programs.h"
 
+#include "timeline/moved.h"
+
 #define SAMPLE_PATIENCE_NS NS_PER_SEC
 #define QUERY_PATIENCE_NS (5 * NS_PER_SEC)
 
@@ -113,6 +115,39 @@ void programs_apply(struct programs *programs, const struct change *change, bool
         program->expected |= from_proc ? programs->described : sessions;
         follow(programs, program, program->expected);
     }
+}
+
+struct overlay {
+    struct follower *follower;
+    struct modules *modules;
+    int32_t pid;
+};
+
+static bool may_be_loaded(void *context, struct mapping *part) {
+    struct overlay *overlay = context;
+    struct modules *modules = overlay->modules;
+    struct load_check *earlier = modules->all.items[part->module].check;
+    if (earlier && load_check_state(earlier) == LOAD_ABSENT)
+        return false;
+    part->module =
+        modules_add_copy(modules, overlay->follower, part->module, overlay->pid, part->start);
+    return true;
+}
+
+void programs_map(struct programs *programs, struct modules *modules, struct timeline *timeline,
+                  const struct change *change, bool from_proc, bool lazy) {
+    const struct change_map *map = &change->map;
+    struct mapping mapping = {map->start, map->start + map->length, map->offset,
+                              modules_add_mapping(modules, change, from_proc, lazy)};
+    struct mapping_source source = {
+        .path = change->text,
+        .anonymous = modules->all.items[mapping.module].kind == MODULE_ANONYMOUS,
+        .shared = map->shared,
+        .listed = from_proc,
+        .may_be_loaded = may_be_loaded,
+        .context = &(struct overlay){programs->follower, modules, change->pid},
+    };
+    timeline_map_code(timeline, change->pid, change->time_ns, mapping, &source);
 }
 
 void programs_start(struct programs *programs, session_mask sessions) {

@@ -7,6 +7,7 @@
 
 #include "jit/follower.h"
 #include "record/recording.h"
+#include "timeline/timeline.h"
 
 /* One process, from a fork or an exec to the next exec or its exit. */
 struct program {
@@ -40,6 +41,12 @@ void programs_free(struct programs *programs);
 void programs_start(struct programs *programs, session_mask sessions);
 void programs_apply(struct programs *programs, const struct change *change, bool from_proc,
                     session_mask sessions);
+
+/* Puts a CHANGE_MAP into the timeline, with the modules that it needs. `lazy` is as for
+ * modules_add_mapping(). */
+void programs_map(struct programs *programs, struct modules *modules, struct timeline *timeline,
+                  const struct change *change, bool from_proc, bool lazy);
+
 void programs_forget(struct programs *programs, int32_t pid);
 void programs_stop(struct programs *programs, session_mask sessions);
 
