@@ -18,11 +18,13 @@ struct search {
     char *unit;             /* the word, as a unit's whole name */
     int64_t in_unit, named; /* processes; those in the unit do not count as named */
     struct strings others;  /* the names of all processes and units */
+    struct strings cgroups; /* of all processes */
 };
 
 static void search_free(struct search *search) {
     free(search->unit);
     strings_free(&search->others);
+    strings_free(&search->cgroups);
 }
 
 static bool has_suffix(const char *name, const char *suffix) {
@@ -44,6 +46,8 @@ static bool is_in_unit(struct search *search, char *cgroups) {
     char *line = strsep(&cgroups, "\n");
     while (line && !after_prefix(line, "0::/"))
         line = strsep(&cgroups, "\n");
+    if (line)
+        strings_intern(&search->cgroups, line + strlen("0::"));
     for (char *path = line ? line + strlen("0::/") : NULL; path;) {
         char *name = strsep(&path, "/");
         name += name[0] == '_'; /* systemd's escape for names that the kernel uses */
@@ -99,22 +103,43 @@ static int compare_near(const void *a, const void *b, void *context) {
     return COMPARE(left->distance, right->distance) ?: strcmp(left->text, right->text);
 }
 
-static void list_near_names(const struct search *search, struct buffer *out) {
+struct near_names {
+    VEC(struct near_name) all;
+};
+
+/* The nearest first, and at most LISTED_NAMES. A path is compared by its last part. */
+static struct near_names find_near_names(const struct search *search, const struct strings *names) {
     const char *slash = strrchr(search->word, '/');
     const char *typed = slash ? slash + 1 : search->word;
-    AUTO(vec_free) VEC(struct near_name) near = {};
-    for (uint32_t i = 0; i < search->others.all.len; i++) {
-        const char *name = strings_text(&search->others, i);
+    struct near_names near = {};
+    for (uint32_t i = 0; i < names->all.len; i++) {
+        const char *whole = strings_text(names, i);
+        const char *name = names == &search->cgroups ? basename(whole) : whole;
         size_t length = has_unit_suffix(name) ? (size_t)(strrchr(name, '.') - name) : strlen(name);
         AUTO_FREE char *stem = xasprintf("%.*s", (int)length, name);
         struct suggestion suggestion = {.typed = typed};
         suggestion_offer(&suggestion, has_unit_suffix(typed) ? name : stem);
         if (suggestion.best || (strlen(typed) >= 3 && strcasestr(stem, typed)))
-            vec_push(&near, {name, suggestion.best ? suggestion.distance : SIZE_MAX});
+            vec_push(&near.all, {whole, suggestion.best ? suggestion.distance : SIZE_MAX});
     }
-    vec_sort(&near, compare_near, NULL);
-    for (size_t i = 0; i < MIN(near.len, LISTED_NAMES); i++)
-        buffer_printf(out, "%s'%s'", i ? ", " : "; the nearest: ", near.items[i].text);
+    vec_sort(&near.all, compare_near, NULL);
+    near.all.len = MIN(near.all.len, LISTED_NAMES);
+    return near;
+}
+
+static void list_near_names(const struct search *search, struct buffer *out) {
+    AUTO(vec_free) struct near_names near = find_near_names(search, &search->others);
+    for (size_t i = 0; i < near.all.len; i++)
+        buffer_printf(out, "%s'%s'", i ? ", " : "; the nearest: ", near.all.items[i].text);
+}
+
+void running_add_near_names(const char *proc, const char *word, bool is_cgroup, json_object *list) {
+    AUTO(search_free) struct search search = {word, xstrdup("")};
+    count_processes(proc, &search, NULL);
+    AUTO(vec_free)
+    struct near_names near = find_near_names(&search, is_cgroup ? &search.cgroups : &search.others);
+    vec_foreach(name, &near.all)
+        json_set_text(list, NULL, name->text);
 }
 
 int running_add_target(const char *proc, const char *word, json_object *parameters,

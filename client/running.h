@@ -9,3 +9,6 @@
  * the error lists the nearest names. `proc` is "/proc" but in tests. */
 int running_add_target(const char *proc, const char *word, json_object *parameters,
                        char **ret_choice, struct error *err);
+
+/* Appends to `list` the few running processes and units, or else cgroups, nearest to `word`. */
+void running_add_near_names(const char *proc, const char *word, bool is_cgroup, json_object *list);

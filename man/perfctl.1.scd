@@ -269,10 +269,19 @@ may be repeated. A sample must match one item of every filter.
 *--comm*; *--dso*; *--sym*
 	Threads, files and functions by name or shell pattern. A file matches by
 	its path or its name. Files and functions are those that were running;
-	with *--children*, their callers match too.
+	with *--children*, their callers match too. *--sym* says so if most of a
+	function's time is in what it calls.
+
+*--under* _NAMES_
+	Samples with such a function anywhere in their stack: its own time, and
+	that of all it calls.
 
 *-e*, *--event*
 	Events by name.
+
+An answer that a filter, a session's target or the window has left empty says
+which, and what would match; its exit status is 0. See *QUALITY* in
+*perfctl-report*(1).
 
 # VALUES
 
