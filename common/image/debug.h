@@ -87,6 +87,9 @@ struct debug_frame {
 struct debug_place {
     uint32_t symbol;
     uint32_t first_frame, frame_count; /* outermost first; each is at its call of the next */
+    /* The function that the call at this address names. If the address is in folded code, pairs
+     * follow: another of its functions, and one that that calls anywhere. Joined as in folded.h. */
+    uint32_t calls;
 };
 
 struct debug_answer {
