@@ -1,5 +1,7 @@
 #include "query/perf_history.h"
 
+#include "timeline/moved.h"
+
 void perf_history_free(struct perf_history *history) {
     timeline_free(&history->timeline);
     vec_free(&history->incidents);
@@ -14,13 +16,15 @@ static uint64_t end_of(uint64_t start, uint64_t length) {
 }
 
 static void apply_map(struct perf_history *history, struct perf_modules *modules,
-                      const struct change *change) {
+                      const struct change *change, bool listed) {
     const struct change_map *map = &change->map;
     if (map->mode > PERF_RECORD_MISC_USER)
         return; /* a guest's */
     struct mapping mapping = {map->start, end_of(map->start, map->length), map->offset};
     bool in_kernel = map->mode == PERF_RECORD_MISC_KERNEL;
-    if (module_kind_of_path(change->text) == MODULE_ANONYMOUS)
+    struct mapping_source source = {
+        change->text, module_kind_of_path(change->text) == MODULE_ANONYMOUS, .listed = listed};
+    if (source.anonymous)
         mapping.offset = mapping.start; /* a JIT map goes by address */
     if (in_kernel) {
         mapping.offset = mapping.start; /* kernel symbols go by address */
@@ -31,8 +35,12 @@ static void apply_map(struct perf_history *history, struct perf_modules *modules
     if (mapping.start == mapping.end)
         return;
     mapping.module = perf_modules_add(modules, change);
-    timeline_map(&history->timeline, in_kernel ? TIMELINE_KERNEL : change->pid, change->time_ns,
-                 &mapping);
+    if (in_kernel) {
+        timeline_map(&history->timeline, TIMELINE_KERNEL, change->time_ns, &mapping);
+    } else {
+        timeline_map_code(&history->timeline, change->pid, change->time_ns, mapping, &source);
+        perf_jit_note_file(modules, change->pid, change->text);
+    }
 }
 
 static void apply_symbol(struct perf_history *history, struct perf_modules *modules,
@@ -59,10 +67,12 @@ static void apply(struct perf_history *history, struct perf_modules *modules,
                                        kind == CHANGE_THROTTLE ? 1 : change->lost});
         return;
     }
+    /* What perf read from /proc at its start has no time. */
+    bool listed = change->time_ns == 0 && !modules->data->header.changes_untimed;
     /* The timeline cannot go back, so a record that comes too late takes effect from now. */
     history->latest_ns = change->time_ns = MAX(change->time_ns, history->latest_ns);
     if (kind == CHANGE_MAP) {
-        apply_map(history, modules, change);
+        apply_map(history, modules, change, listed);
     } else if (kind == CHANGE_KERNEL_SYMBOL) {
         apply_symbol(history, modules, change);
     } else if (kind == CHANGE_CGROUP) {
@@ -73,6 +83,7 @@ static void apply(struct perf_history *history, struct perf_modules *modules,
         if (kind == CHANGE_EXEC && !table_find(&history->first_execs, &change->pid))
             table_put(&history->first_execs, &change->pid, NULL)->time_ns = change->time_ns;
         timeline_apply(&history->timeline, change);
+        perf_jit_apply(modules, &history->timeline, change);
     }
 }
 

@@ -363,6 +363,8 @@ void perf_counting_finish(struct perf_counting *counting) {
         free(worker);
     }
     free(counting->workers);
+    /* The others explain truncated stacks, which every view counts. */
+    met[FLAW_USER_ONLY] &= (counting->scan->query->needs & NEED_CALLERS) != 0;
     for (enum chain_flaw flaw = 0; flaw < FLAW_KINDS; flaw++)
         if (met[flaw])
             perf_chains_explain(flaw, counting->scan->facts);
