@@ -227,10 +227,8 @@ static void take_change(struct scribe *scribe, const struct message *message) {
     timeline_apply(&scribe->timeline, change);
     programs_apply(&scribe->programs, change, from_proc, message->sessions);
     if (change->kind == CHANGE_MAP) {
-        struct mapping mapping = {change->map.start, change->map.start + change->map.length,
-                                  change->map.offset,
-                                  modules_add_mapping(&scribe->modules, change, from_proc, lazy)};
-        timeline_map(&scribe->timeline, change->pid, change->time_ns, &mapping);
+        programs_map(&scribe->programs, &scribe->modules, &scribe->timeline, change, from_proc,
+                     lazy);
     } else if (change->kind == CHANGE_KERNEL_SYMBOL && scribe->live) {
         kernel_code_announce(&scribe->kernel, change, scribe->present_ns);
     } else if (change->kind == CHANGE_EXIT) {
