@@ -20,7 +20,7 @@ durations are spelt as in *perfctl*(1); a list has at most 1024 items.
 # [daemon]
 
 A limit that would delete all that it covers is refused: a size on disk is at least
-64K, and a number of snapshots at least 1. Neither has a value for unlimited.
+64K, and a number of snapshots at least 1. For no limit, give a large one.
 
 *max-size* = _SIZE_
 	For the recordings of all sessions together (10G). Beyond it the oldest

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 
 /* Spans of characters whose UTF-8 has one length, and what stands for them. */
+// NOLINTBEGIN(misc-misleading-bidirectional): they are written as escapes, which mislead nobody
 static const struct lookalike {
     const char *first, *last;
     const char *plain;
@@ -19,6 +20,7 @@ static const struct lookalike {
     {"\u2010", "\u2013", "-"}, {"\u2212", "\u2212", "-"}, {"\u3001", "\u3001", ","},
     {"\uff0c", "\uff0c", ","},
 };
+// NOLINTEND(misc-misleading-bidirectional)
 
 /* Which of a kind opens and which closes depends on the language, so any closes any. */
 static const struct quote {

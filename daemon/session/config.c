@@ -239,7 +239,7 @@ static int set_limit(void *member, const struct key *key, const char *text, stru
         return r;
     struct human (*format)(int64_t) = key->type == SIZE ? human_size : human_count;
     return error_set(err, ERROR_INVALID,
-                     "a %s of %s would %s; the least is %s, and no value stands for unlimited",
+                     "a %s of %s would %s; the least is %s. For no limit, give a large one",
                      key->name, format(*number).text, key->otherwise, format(key->least).text);
 }
 
