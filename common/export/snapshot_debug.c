@@ -15,6 +15,7 @@ static void drop_unused_texts(struct debug_answer *answer) {
         for (size_t i = 0; i < place->frame_count; i++)
             vec_push(&answer->frames, frames.items[first + i]);
         vec_push(&uses, &place->symbol);
+        vec_push(&uses, &place->calls);
     }
     vec_foreach(frame, &answer->frames) {
         vec_push(&uses, &frame->function);
