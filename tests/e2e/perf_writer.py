@@ -147,7 +147,8 @@ class Recording:
             at = data_at + len(data) + 16 * len(self.features) + len(bodies)
             sections, bodies = sections + words(at, len(body)), bodies + body
         header = words(104, ATTR_BYTES + 16, attrs_at, len(attrs), data_at, len(data))
-        header += words(types_at, len(self.event_types), sum(1 << n for n in self.features), 0, 0, 0)
+        present = sum(1 << number for number in self.features)
+        header += words(types_at, len(self.event_types), present, 0, 0, 0)
         ids = words(*range(1, count + 1))
         return b"".join([b"PERFILE2", header, ids, attrs, self.event_types, data, sections, bodies])
 

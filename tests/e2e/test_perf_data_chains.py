@@ -1,4 +1,4 @@
-"""Stacks from perf.data are whole, or are marked and explained, wherever their callers were kept."""
+"""Stacks from perf.data are whole, or marked and explained, wherever their callers were kept."""
 
 import re
 
