@@ -2,8 +2,9 @@
  *
  * - It replaces code of the main program, which cannot be unloaded.
  * - It replaces code of a library that the caller finds to be still loaded.
- * - In a listing, it touches a file's code. A loaded file has its own headers and data on either
- *   side of its code, so no other code can lie there. */
+ * - In a listing, it is read-only and touches a file's code. A loaded file has its own headers and
+ *   data on either side of its code, so no other code can lie there. V8 does map a part of its own
+ *   file among the code that it generates, but that is writable or has guard pages. */
 #include "timeline/moved.h"
 
 #include "base/path.h"
@@ -20,16 +21,15 @@ static bool is_file(const struct mapping *mapping) {
     return mapping && (mapping->role == MAPPING_PROGRAM || mapping->role == MAPPING_LIBRARY);
 }
 
-/* The kernel maps the program first, and then its loader and the vDSO. */
+/* The kernel maps the program first. Its further pieces have the same bias. */
 static bool is_program(const struct space *space, const struct mapping *mapping) {
     const struct mapping *at = space_find(space, mapping->start);
     if (at && at->role == MAPPING_PROGRAM)
         return mapping_bias(at) == mapping_bias(mapping); /* after mprotect() */
-    bool program = false, other = false;
     for (at = space_next(space, 0); at; at = space_next(space, at->end)) {
-        program |= at->role == MAPPING_PROGRAM;
-        other |= at->role == MAPPING_OTHER;
-        if (at->role == MAPPING_LIBRARY || (program && other))
+        if (at->role == MAPPING_PROGRAM)
+            return mapping_bias(at) == mapping_bias(mapping);
+        if (at->role == MAPPING_LIBRARY)
             return false;
     }
     return true;
@@ -38,7 +38,7 @@ static bool is_program(const struct space *space, const struct mapping *mapping)
 static enum mapping_role role_of(const struct space *space, const struct mapping *mapping,
                                  const struct mapping_source *source) {
     if (source->anonymous || mapping_is_memory_file(source->path, mapping->start, mapping->end))
-        return MAPPING_MEMORY;
+        return source->listed && source->writable ? MAPPING_OTHER : MAPPING_MEMORY;
     const char *name = strrchr(source->path, '/');
     /* A runtime maps its jitdump file as code, so that perf hears of it. */
     if (!name || after_prefix(name, "/jit-"))

@@ -8,7 +8,8 @@
 struct mapping_source {
     const char *path;
     bool anonymous, shared;
-    bool listed; /* it comes, in order of address, from one reading of /proc/PID/maps */
+    bool writable;
+    bool listed; /* it comes, in order of address, from a list of only the executable mappings */
 
     /* The kernel does not report munmap(), so a mapping over a library's code may be a copy or a
      * successor. This is given the overlap, still as the library's. It returns false for a

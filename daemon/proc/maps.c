@@ -49,11 +49,11 @@ static bool is_memory(const struct maps_line *line) {
 static bool find_offset(const struct maps_line *below, uint64_t start, uint64_t end,
                         const struct maps_line *above, uint64_t *ret) {
     uint64_t page_bytes = (uint64_t)getpagesize(), size_bytes = end - start;
-    if (above->executable || is_memory(above) || above->start - end > MAX_GAP_BYTES)
+    if (is_memory(above) || above->start - end > MAX_GAP_BYTES)
         return false;
     if (!below || !streq(below->path, above->path)) {
         *ret = 0;
-        return above->offset && size_bytes - above->offset <= page_bytes;
+        return !above->executable && above->offset && size_bytes - above->offset <= page_bytes;
     }
     uint64_t bias = below->start - below->offset, next_offset = below->end - bias;
     if (bias == above->start - above->offset)
@@ -64,23 +64,53 @@ static bool find_offset(const struct maps_line *below, uint64_t start, uint64_t 
         *ret = next_offset - page_bytes;
     else
         return false;
-    return !below->executable;
+    return true;
+}
+
+/* Whether `piece` is a file's code where the loader put it, with the file's data at `above`. V8
+ * maps a part of its code a second time, in the middle of what it generates. */
+static bool is_in_place(const struct maps_line *piece, uint64_t end,
+                        const struct maps_line *above) {
+    return streq(piece->path, above->path) && above->offset >= piece->offset &&
+           above->start - end <= MAX_GAP_BYTES;
+}
+
+/* The executable lines from `first` to just before `above` touch one another. */
+static void restore(const struct maps_line *below, struct maps_line *first,
+                    const struct maps_line *above) {
+    const struct maps_line *piece = NULL;
+    bool any_memory = false;
+    for (const struct maps_line *line = first; line < above; line++) {
+        if (is_memory(line))
+            any_memory = true;
+        else if (!is_in_place(line, above[-1].end, above) ||
+                 (piece && piece->start - piece->offset != line->start - line->offset))
+            return;
+        else
+            piece = line;
+    }
+    struct maps_line whole = {first->start, above[-1].end, .id = above->id, .executable = true,
+                              .path = above->path};
+    if (!any_memory || (piece && piece->start - first->start > piece->offset))
+        return;
+    if (piece)
+        whole.offset = piece->offset - (piece->start - first->start);
+    else if (find_offset(below, whole.start, whole.end, above, &whole.offset))
+        whole.end = above->start + 1; /* by which a deleted file is found in /proc/PID/map_files */
+    else
+        return;
+    for (struct maps_line *line = first; line < above; line++)
+        line->executable = false;
+    *first = whole;
 }
 
 void maps_restore_moved(struct maps_line *lines, size_t count) {
-    for (size_t first = 0, end; first < count; first = end + 1) {
-        for (end = first; end < count && lines[end].executable && is_memory(&lines[end]);)
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && lines[first].executable && lines[end].executable &&
+                              lines[end].start == lines[end - 1].end;)
             end++;
-        uint64_t offset, start = lines[first].start;
-        if (end == first || end == count ||
-            !find_offset(first ? &lines[first - 1] : NULL, start, lines[end - 1].end, &lines[end],
-                         &offset))
-            continue;
-        for (size_t i = first; i < end; i++) {
-            lines[i].offset = offset + (lines[i].start - start);
-            lines[i].id = lines[end].id;
-            lines[i].path = lines[end].path;
-        }
+        if (lines[first].executable && end < count)
+            restore(first ? &lines[first - 1] : NULL, &lines[first], &lines[end]);
     }
 }
 

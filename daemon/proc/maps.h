@@ -20,8 +20,9 @@ struct maps_line {
 /* Takes a line off the front of `*rest`. False at the end. */
 bool maps_next(char **rest, struct maps_line *ret);
 
-/* A file whose code was all moved onto other pages has only its headers and data left in the list.
- * Makes the lines of such code describe the file again. */
+/* Finds code that was moved onto other pages at its own address, by the file's other segments
+ * around it, and makes one line describe it as the file again. The lines that it replaces are no
+ * longer executable. */
 void maps_restore_moved(struct maps_line *lines, size_t count);
 
 /* How the kernel describes the mapping of this process that holds `address`, less its path. */

@@ -143,7 +143,6 @@ void programs_map(struct programs *programs, struct modules *modules, struct tim
         .path = change->text,
         .anonymous = modules->all.items[mapping.module].kind == MODULE_ANONYMOUS,
         .shared = map->shared,
-        .listed = from_proc,
         .may_be_loaded = may_be_loaded,
         .context = &(struct overlay){programs->follower, modules, change->pid},
     };

@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import WORKLOADS, run, samples_through, wait_until
+from debug_files import need
+from harness import WORKLOADS, Workload, run, samples_through, wait_until
 
 SPIN_MS = 120
 UNNAMED = "[anonymous code]"
@@ -16,7 +18,7 @@ UNNAMED = "[anonymous code]"
 
 @pytest.fixture
 def generator(launch):
-    workload = launch("generator")
+    workload = launch("generator", env={"LIBRARY": WORKLOADS / "plugin_one.so"})
     workload.map = Path(f"/tmp/perf-{workload.pid}.map")
     workload.map.unlink(missing_ok=True)
     yield workload
@@ -66,9 +68,122 @@ def test_a_reused_address_has_the_name_of_its_time(daemon, generator):
 
     spans = zip([10**6, *ends_usec], ends_usec)
     for name, (since_usec, until_usec) in zip(("first", "second", "third"), spans):
-        # File times are coarse, so the last moments before a write may count as after it.
-        window = "--since", f"@{since_usec / 1e6}", "--until", f"@{until_usec / 1e6 - 0.02:.6f}"
-        assert generated(daemon, session, *window) == {name}
+        window = "--since", f"@{since_usec / 1e6}", "--until", f"@{until_usec / 1e6}"
+        assert generated(daemon, session, *window) - {UNNAMED} == {name}
+
+
+@pytest.mark.parametrize("flush_lines", [1, 4, 0], ids=["each line", "batches", "stdio"])
+def test_functions_that_take_turns_never_get_each_others_name(
+    daemon, generator, directory, flush_lines
+):
+    session = daemon.attach(generator)
+    generator.ask("anonymous")
+    generator.ask("alternate", flush_lines)
+    daemon.perfctl("snapshot", session, "-o", directory / "saved")
+    for source in session, f"--input={directory}/saved":
+        stacks = daemon.stacks(source)
+        assert samples_through(stacks, "call_odd") > 0
+        assert samples_through(stacks, "call_odd", "even") == 0
+        assert samples_through(stacks, "call_even", "odd") == 0
+        assert flush_lines != 1 or samples_through(stacks, "call_even", "even") > 0
+
+
+def test_a_late_map_with_two_names_for_an_address_gives_neither(daemon, generator):
+    session = daemon.attach(generator)
+    reused = int(generator.ask("anonymous"))
+    generator.ask("run", SPIN_MS)
+    kept = int(generator.ask("anonymous"))
+    generator.ask("run", SPIN_MS)
+    daemon.rows(session)
+    generator.map.write_text(f"{reused:x} 40 one\n{reused:x} 40 other\n{kept:x} 40 kept\n")
+    assert generated(daemon, session) == {UNNAMED, "kept"}
+
+
+def test_a_buffered_line_casts_doubt_back_to_the_previous_write(daemon, generator):
+    session = daemon.attach(generator)
+    address = int(generator.ask("anonymous"))
+    generator.map.write_text(f"{address:x} 40 flushed\n1000 40 cut in the mi")
+    daemon.rows(session)
+    generator.ask("run", SPIN_MS)
+    daemon.rows(session)
+    with open(generator.map, "a") as file:
+        file.write(f"ddle\n{address:x} 40 buffered\n")
+    assert generated(daemon, session) == {UNNAMED}
+
+
+def test_code_where_a_library_was_does_not_get_its_names(daemon, generator):
+    session = daemon.attach(generator)
+    announce(generator.map, generator.ask("replace"), "successor")
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {"successor"}
+    assert "plugin_run" not in daemon.samples_by(session, "sym")
+
+
+def test_code_beside_a_second_mapping_of_the_program_is_generated(daemon, generator):
+    announce(generator.map, generator.ask("beside"), "neighbour")
+    session = daemon.attach(generator)
+    generator.ask("run", SPIN_MS)
+    assert generated(daemon, session) == {"neighbour"}
+
+
+@pytest.mark.parametrize("mode, links", [(0o644, 1), (0o600, 1), (0o644, 2)])
+def test_a_map_of_roots_names_another_users_code(daemon, generator, mode, links):
+    announce(generator.map, generator.ask("anonymous"), "from_root")
+    generator.map.chmod(mode)
+    assert generator.ask("become", 54321) == "0"
+    other_name = generator.map.with_suffix(".link")
+    if links > 1:
+        os.link(generator.map, other_name)
+    try:
+        session = daemon.attach(generator)
+        generator.ask("run", SPIN_MS)
+        assert generated(daemon, session) == {"from_root" if links == 1 else UNNAMED}
+    finally:
+        other_name.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("mode, name", [(0o644, "from_root"), (0o600, UNNAMED)])
+def test_a_user_namespace_gets_no_names_from_roots_private_file(daemon, directory, mode, name):
+    directory.chmod(0o755)
+    program = shutil.copy(WORKLOADS / "generator", directory)
+    user = {"user": 54321, "group": 54321, "extra_groups": []}
+    if subprocess.run(["unshare", "-r", "true"], **user).returncode != 0:
+        pytest.skip("ordinary users cannot make user namespaces here")
+    with Workload("/usr/bin/env", "unshare", "-r", program, **user) as workload:
+        path = Path(f"/tmp/perf-{workload.pid}.map")
+        try:
+            announce(path, workload.ask("anonymous"), "from_root", "w")
+            path.chmod(mode)
+            session = daemon.attach(workload)
+            workload.ask("run", SPIN_MS)
+            assert generated(daemon, session) == {name}
+        finally:
+            path.unlink()
+
+
+@pytest.mark.parametrize(
+    "program, library, advice",
+    [
+        ("node", "other.so", "--perf-basic-prof"),
+        ("server", "libjvm.so", "Compiler.perfmap"),
+        ("node_exporter", "other.so", "JIT compiler can write"),
+    ],
+)
+def test_each_runtime_gets_its_own_advice(daemon, directory, program, library, advice):
+    need("perf")
+    program = shutil.copy(WORKLOADS / "generator", directory / program)
+    preload = f"LD_PRELOAD={shutil.copy(WORKLOADS / 'plugin_one.so', directory / library)}"
+    data = directory / "perf.data"
+    record = "perf", "record", "-N", "-e", "cpu-clock", "-o", data
+    run(*record, "env", preload, program, input=f"anonymous\nchild {SPIN_MS}\n".encode())
+    with Workload("/usr/bin/env", preload, program) as workload:
+        session = daemon.attach(workload)
+        workload.ask("anonymous")
+        workload.ask("run", SPIN_MS)
+        for source in session, f"--input={data}":
+            report = " ".join(daemon.perfctl("report", source).stdout.split())
+            known = "--perf-basic-prof", "Compiler.perfmap", "JIT compiler can write"
+            assert [text for text in known if text in report] == [advice]
 
 
 def test_a_map_written_after_the_fact_names_what_ran_before(daemon, generator):
@@ -76,7 +191,7 @@ def test_a_map_written_after_the_fact_names_what_ran_before(daemon, generator):
     address = generator.ask("anonymous")
     generator.ask("run", SPIN_MS)
     assert generated(daemon, session) == {UNNAMED}
-    assert "--perf-basic-prof" in daemon.perfctl("report", session).stdout
+    assert "there is no map" in daemon.perfctl("report", session).stdout
 
     announce(generator.map, address, "late")
     assert generated(daemon, session) == {"late"}
@@ -191,6 +306,23 @@ def test_a_perf_data_file_is_named_from_the_local_map(daemon, directory):
         assert generated(daemon, source, "--symfs", directory) == {"from_the_tree"}
     finally:
         path.unlink()
+
+
+def test_perf_data_tells_a_librarys_successor_and_a_childs_code_apart(daemon, directory):
+    need("perf")
+    data = directory / "perf.data"
+    command = "perf", "record", "-N", "-e", "cpu-clock", "-o", data, WORKLOADS / "generator"
+    environment = {**os.environ, "LIBRARY": WORKLOADS / "plugin_one.so"}
+    script = f"replace\nrun {SPIN_MS}\nchild {SPIN_MS}\n".encode()
+    _, address, _, child = run(*command, input=script, env=environment).stdout.split()
+    source = f"--input={data}"
+    (parent,) = {str(pid) for pid in daemon.samples_by(source, "pid")} - {child}
+    (directory / "tmp").mkdir()
+    announce(directory / f"tmp/perf-{parent}.map", address, "parents")
+    assert generated(daemon, source, "--symfs", directory, "--pid", child) == {"parents"}
+    announce(directory / f"tmp/perf-{child}.map", address, "childs")
+    assert generated(daemon, source, "--symfs", directory, "--pid", child) == {UNNAMED}
+    assert generated(daemon, source, "--symfs", directory, "--tid", parent) == {"parents"}
 
 
 def filters(daemon, session):

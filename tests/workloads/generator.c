@@ -4,9 +4,16 @@
  *   anonymous, memfd  makes a new copy of the code in such memory, and answers with its address
  *   run MS            spins in the latest copy
  *   child MS          a child does that, and the answer is its id
+ *   replace           as anonymous, but where the code of the library $LIBRARY was just unloaded
+ *   beside            as anonymous, but just above a second mapping of this program's own file
+ *   alternate LINES   two functions take turns at the latest copy, and this program writes their
+ *                     map, flushing it after so many lines; with 0, that is left to stdio
+ *   become UID        changes its user
  *   load NUMBER       loads the BPF program filter_NUMBER, unloading the last; -1 if it cannot
  *   filter MS         has the kernel run that program
  *   exec              starts this program anew */
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -16,6 +23,9 @@
 #define CODE_BYTES 4096
 #define CODE_OFFSET 8192
 #define FILTER_STEPS 2000
+#define TURNS 24
+#define TURN_NS (15 * MSEC)
+#define LAST_TURN_NS (150 * MSEC)
 
 /* void count_down(long count), with a frame pointer. */
 #if defined(__x86_64__)
@@ -38,14 +48,14 @@ static const uint32_t count_down[] = {
 };
 #endif
 
-static void *generate(bool in_memfd) {
+static void *generate(bool in_memfd, void *place) {
     int fd = in_memfd ? memfd_create("generated", MFD_CLOEXEC) : -1;
     if (in_memfd && ftruncate(fd, CODE_OFFSET + CODE_BYTES) < 0)
         err(EXIT_FAILURE, "memfd");
     char *code =
-        mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+        mmap(place, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
              in_memfd ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, in_memfd ? CODE_OFFSET : 0);
-    if (code == MAP_FAILED)
+    if (code == MAP_FAILED || (place && code != place))
         err(EXIT_FAILURE, "mmap");
     memcpy(code, count_down, sizeof(count_down));
     __builtin___clear_cache(code, code + CODE_BYTES);
@@ -57,6 +67,53 @@ static DISTINCT void run_generated(void (*code)(long), int64_t cpu_ns) {
         errx(EXIT_FAILURE, "nothing has been generated");
     for (int64_t end_ns = thread_cpu_ns() + cpu_ns; thread_cpu_ns() < end_ns;)
         code(2000000);
+}
+
+static void *replace_library(void) {
+    void *library = dlopen(getenv("LIBRARY"), RTLD_NOW);
+    char *function = library ? dlsym(library, "plugin_run") : NULL;
+    if (!function)
+        errx(EXIT_FAILURE, "%s", dlerror());
+    dlclose(library);
+    char *page = generate(false, function - (uintptr_t)function % (uintptr_t)getpagesize());
+    memmove(function, page, sizeof(count_down));
+    __builtin___clear_cache(page, page + CODE_BYTES);
+    return function;
+}
+
+static void *generate_beside_file(void) {
+    size_t page_bytes = (size_t)getpagesize();
+    char *room = mmap(NULL, 4 * page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    if (mmap(room + page_bytes, page_bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd,
+             0) == MAP_FAILED)
+        err(EXIT_FAILURE, "mmap");
+    munmap(room + 2 * page_bytes, page_bytes);
+    return generate(false, room + 2 * page_bytes);
+}
+
+static DISTINCT void call_even(void *code, int64_t cpu_ns) {
+    run_generated(code, cpu_ns);
+}
+
+static DISTINCT void call_odd(void *code, int64_t cpu_ns) {
+    run_generated(code, cpu_ns);
+}
+
+/* Lines are padded, so that stdio's buffer fills a few times. */
+static void alternate(void *code, int64_t flush_lines) {
+    char path[32];
+    snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "we");
+    if (!map)
+        err(EXIT_FAILURE, "%s", path);
+    for (int turn = 1; turn <= TURNS; turn++) {
+        fprintf(map, "%" PRIxPTR " 40 %-700s\n", (uintptr_t)code, turn % 2 ? "odd" : "even");
+        if (flush_lines && turn % flush_lines == 0)
+            fflush(map);
+        (turn % 2 ? call_odd : call_even)(code, turn < TURNS ? TURN_NS : LAST_TURN_NS);
+    }
+    fclose(map);
 }
 
 /* It is attached to nothing, and so runs only when this process asks. */
@@ -98,8 +155,15 @@ int main(int argc, char **argv) {
         const char *command = strsep(&rest, " ");
         int64_t number = rest ? strtol(rest, NULL, 10) : 0, answer = 0;
         if (strcmp(command, "anonymous") == 0 || strcmp(command, "memfd") == 0) {
-            code = generate(command[0] == 'm');
+            code = generate(command[0] == 'm', NULL);
             answer = (intptr_t)code;
+        } else if (strcmp(command, "replace") == 0 || strcmp(command, "beside") == 0) {
+            code = command[0] == 'r' ? replace_library() : generate_beside_file();
+            answer = (intptr_t)code;
+        } else if (strcmp(command, "alternate") == 0) {
+            alternate(code, number);
+        } else if (strcmp(command, "become") == 0) {
+            answer = setuid((uid_t)number);
         } else if (strcmp(command, "run") == 0) {
             run_generated(code, number * MSEC);
         } else if (strcmp(command, "child") == 0) {
