@@ -134,7 +134,7 @@ static void list_near_names(const struct search *search, struct buffer *out) {
 }
 
 void running_add_near_names(const char *proc, const char *word, bool is_cgroup, json_object *list) {
-    AUTO(search_free) struct search search = {word, xstrdup("")};
+    AUTO(search_free) struct search search = {word, xstrdup("/")}; /* no unit is called that */
     count_processes(proc, &search, NULL);
     AUTO(vec_free)
     struct near_names near = find_near_names(&search, is_cgroup ? &search.cgroups : &search.others);
