@@ -16,6 +16,10 @@ or with *--follow* for ever. perfd-push.service runs it with PUSH_URL and
 PUSH_OPTIONS from /etc/perfd/push.env, as the user perfd-push, who must be in the
 *admin-group* of *perfd.conf*(5).
 
+A profile that is too large is sent in parts. One that the server will never
+take is left out, with a warning that gives its time, its number of samples and
+the server's reason.
+
 *--url* _URL_
 	The server, to which /ingest is added.
 

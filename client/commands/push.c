@@ -27,6 +27,10 @@ static void show(struct invocation *invocation, const json_object *reply) {
                 human_counted(json_get_int(reply, "profiles", 0), "profile").text,
                 human_counted(json_get_int(reply, "samples", 0), "sample").text,
                 human_size(json_get_int(reply, "bytes", 0)).text);
+    int64_t refused = json_get_int(reply, "refused_samples", 0);
+    if (refused)
+        screen_line(&invocation->out, STYLE_WARNING, "Left out %s that the server refused.",
+                    human_counted(refused, "sample").text);
 }
 
 const struct command push_command = {

@@ -9,7 +9,8 @@
 #define CONNECT_SECONDS 10L
 #define REQUEST_SECONDS 30L
 #define SECRET_MAX_BYTES (16 * KIB)
-#define ANSWER_KEPT_BYTES 400
+#define ANSWER_KEPT_BYTES (64 * KIB)
+#define ANSWER_SHOWN_BYTES 400
 #define RETRY_AFTER_MAX_SECONDS 600
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)
@@ -126,6 +127,38 @@ static struct curl_slist *make_headers(const json_object *settings) {
     return scope ? curl_slist_append(headers, scope) : headers;
 }
 
+/* Pyroscope prints its times in UTC, so they compare as text. A profile from the future, by its
+ * clock, will be taken later. */
+static bool is_too_old(const char *message) {
+    static const char own_lead[] = "profile timestamp: ", oldest_lead[] = "window starts at ";
+    const char *own = strstr(message, own_lead), *oldest = strstr(message, oldest_lead);
+    return own && oldest &&
+           strncmp(own + strlen(own_lead), oldest + strlen(oldest_lead),
+                   strlen("2000-01-01 00:00:00")) <= 0;
+}
+
+static bool is_too_large(const char *message) {
+    static const char *const phrases[] = {"exceeds the size limit",
+                                          "exceeds the samples count limit",
+                                          "exceeds maximum allowed size", "larger than max"};
+    for (size_t i = 0; i < ARRAY_LEN(phrases); i++)
+        if (strstr(message, phrases[i]))
+            return true;
+    return false;
+}
+
+/* Pyroscope answers 422 to whatever goes wrong once it has read the body, its own outages included,
+ * so only the message tells. What does not blame the profile is waited out, which loses nothing. */
+static int judge_message(const char *message) {
+    if (is_too_large(message))
+        return -EMSGSIZE;
+    if (strstr(message, "is outside of ingestion window"))
+        return is_too_old(message) ? -ESTALE : -EAGAIN;
+    if (strstr(message, "push rate limit"))
+        return -EDQUOT;
+    return strstr(message, "invalid_argument") ? -EBADMSG : -EAGAIN;
+}
+
 static int judge_answer(struct ingest *ingest, struct buffer *answer, struct error *err) {
     long status = 0;
     curl_off_t wait_seconds = 0;
@@ -136,11 +169,17 @@ static int judge_answer(struct ingest *ingest, struct buffer *answer, struct err
     ingest->retry_after_ns = CLAMP(wait_seconds, 0, RETRY_AFTER_MAX_SECONDS) * NS_PER_SEC;
     while (answer->len && isspace(answer->data[answer->len - 1]))
         answer->len--;
+    AUTO_JSON json_object *described = json_tokener_parse(buffer_text(answer));
+    const char *message = json_get_text(described, "message", buffer_text(answer));
     const char *advice = status == 401 || status == 403 ? "; check the credentials and --tenant"
                          : status == 404 || status / 100 == 3 ? "; check --url"
                                                               : "";
-    error_set(err, ERROR_FAILED, "%s answered %ld%s%s%s", ingest->url, status,
-              answer->len ? ": " : "", buffer_text(answer), advice);
+    /* The cause follows the labels, which may be many. */
+    size_t length = strlen(message), left_out = length - MIN(length, ANSWER_SHOWN_BYTES);
+    error_set(err, ERROR_FAILED, "%s answered %ld%s%s%s%s", ingest->url, status, length ? ": " : "",
+              left_out ? "..." : "", message + left_out, advice);
+    if (status == 422)
+        return judge_message(message);
     if (status == 413)
         return -EMSGSIZE;
     return status == 408 || status == 429 || status >= 500 ? -EAGAIN : -EPROTO;

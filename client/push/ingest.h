@@ -19,7 +19,14 @@ struct ingest {
 int ingest_open(struct ingest *ingest, const json_object *settings, struct error *err);
 void ingest_close(struct ingest *ingest);
 
-/* Fails with -EAGAIN if the server is busy or away, and with -EMSGSIZE if the body is too large.
+/* Fails with:
+ *   -EAGAIN    if the server is busy or away
+ *   -EDQUOT    if the profile is more than the server's rate limit allows just now
+ *   -EMSGSIZE  if it is too large
+ *   -ESTALE    if it is older than the server takes
+ *   -EBADMSG   if it is invalid, which may be true of all profiles or of this one alone
+ *   -EPROTO    if the request is refused for another reason
+ *
  * Credentials are read anew each time, so they can be replaced while it runs. */
 int ingest_post(struct ingest *ingest, const char *series, int64_t since_usec, int64_t until_usec,
                 const struct buffer *body, struct error *err);

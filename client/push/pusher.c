@@ -1,5 +1,5 @@
 /* Nothing is queued: the daemon's history is the queue, and the ledger a position in it, which
- * moves only when the server has accepted a profile. */
+ * moves only when the server has accepted a profile, or with a warning of what is left out. */
 #include <signal.h>
 
 #include "ask.h"
@@ -22,7 +22,8 @@
 
 #define FIRST_PAUSE_NS NS_PER_SEC
 #define LONGEST_PAUSE_NS (120 * NS_PER_SEC)
-#define MAX_TRIES 4 /* in a row, without --follow */
+#define MAX_TRIES 4   /* in a row, without --follow */
+#define MAX_INVALID 3 /* profiles in a row; more, and the fault is not their own */
 
 struct pusher {
     struct invocation *invocation;
@@ -30,9 +31,23 @@ struct pusher {
     struct ledger ledger;
     bool follows, was_stopped, has_listed;
     int64_t interval_usec, max_age_usec;
-    sigset_t stoppers; /* blocked, so that no profile is accepted and then not noted */
-    unsigned failures; /* since the last success */
-    uint64_t profiles, samples, bytes;
+    sigset_t stoppers;      /* blocked, so that no profile is accepted and then not noted */
+    unsigned failures;      /* since the last success */
+    int64_t throttled_usec; /* the length of the window that the rate limit has just turned away */
+    uint64_t profiles, samples, bytes, refused_samples;
+};
+
+/* A window, and how sending it went. */
+struct attempt {
+    int64_t since_usec, until_usec, samples;
+    int code; /* 0, or as from ingest_post() */
+    struct error failure;
+};
+
+/* Windows in a row that the server has refused, and that the ledger has not moved past. */
+struct refusal {
+    unsigned profiles;
+    struct attempt all; /* with the first one's code and failure */
 };
 
 static void pusher_free(struct pusher *pusher) {
@@ -81,31 +96,70 @@ static bool fits(const json_object *reply, const struct buffer *body) {
     return plain_bytes <= MAX_PLAIN_BYTES && json_get_int(reply, "stacks", 0) <= MAX_STACKS;
 }
 
-/* -EMSGSIZE if the window should be cut. */
+/* Fails as ingest_post() does. A window without samples is not sent. */
 static int send_window(struct pusher *pusher, const json_object *session, int64_t since_usec,
-                       int64_t until_usec, struct error *err) {
+                       int64_t until_usec, int64_t *samples, struct error *err) {
     AUTO(buffer_free) struct buffer body = {}, series = {};
     AUTO_JSON json_object *reply = NULL;
-    int r = fetch(pusher, session, since_usec, until_usec, &body, &reply, err);
-    if (r < 0)
-        return r;
-    int64_t samples = json_get_int(json_get(reply, "quality"), "samples", 0);
-    if (samples == 0) {
-        ledger_set(&pusher->ledger, session, until_usec);
+    if (fetch(pusher, session, since_usec, until_usec, &body, &reply, err) < 0)
+        return -EIO;
+    *samples = json_get_int(json_get(reply, "quality"), "samples", 0);
+    if (*samples == 0)
         return 0;
-    }
     if (!fits(reply, &body) && until_usec - since_usec > SHORTEST_WINDOW_USEC)
         return -EMSGSIZE;
     series_format(&series, pusher->invocation->settings, session);
-    r = ingest_post(&pusher->ingest, buffer_text(&series), since_usec, until_usec, &body, err);
+    int r = ingest_post(&pusher->ingest, buffer_text(&series), since_usec, until_usec, &body, err);
+    pusher->throttled_usec = r == -EDQUOT ? until_usec - since_usec : 0;
     if (r < 0)
-        return r;
+        return r == -EDQUOT ? -EAGAIN : r;
     pusher->failures = 0;
     pusher->profiles++;
-    pusher->samples += (uint64_t)samples;
+    pusher->samples += (uint64_t)*samples;
     pusher->bytes += body.len;
-    ledger_set(&pusher->ledger, session, until_usec);
-    return ledger_save(&pusher->ledger, err);
+    return 0;
+}
+
+static void give_up(struct pusher *pusher, const json_object *session, struct refusal *refusal) {
+    if (refusal->profiles == 0)
+        return;
+    screen_line(&pusher->invocation->diagnostics, STYLE_WARNING,
+                "perfctl: warning: %s: %s, with %s, is not sent, since %s",
+                json_get_text(session, "name", ""),
+                human_span(refusal->all.since_usec, refusal->all.until_usec).text,
+                human_counted(refusal->all.samples, "sample").text, refusal->all.failure.message);
+    pusher->refused_samples += (uint64_t)refusal->all.samples;
+    ledger_set(&pusher->ledger, session, refusal->all.until_usec);
+    *refusal = (struct refusal){};
+}
+
+/* Moves the ledger on, if the window allows. What is too old, or too large even when it is
+ * short, will never be taken. What is invalid is given up only once a later profile has been taken,
+ * since a wrong label makes them all invalid, and can be mended. */
+static int settle(struct pusher *pusher, const json_object *session, struct refusal *refusal,
+                  const struct attempt *window, struct error *err) {
+    int code = window->code;
+    if (code == 0 && window->samples == 0) {
+        if (refusal->profiles == 0)
+            ledger_set(&pusher->ledger, session, window->until_usec);
+        return 0;
+    }
+    if (code == 0 || (code != refusal->all.code && refusal->all.code != -EBADMSG))
+        give_up(pusher, session, refusal);
+    if (code == 0) {
+        ledger_set(&pusher->ledger, session, window->until_usec);
+        return ledger_save(&pusher->ledger, err);
+    }
+    if (code != -ESTALE && code != -EMSGSIZE && code != -EBADMSG) {
+        *err = window->failure;
+        return code;
+    }
+    if (refusal->profiles++ == 0)
+        refusal->all = *window;
+    else
+        refusal->all.samples += window->samples;
+    refusal->all.until_usec = window->until_usec;
+    return 0;
 }
 
 /* Where to go on from. What is too old to be sent, or has been deleted, is given up aloud. */
@@ -125,26 +179,41 @@ static int64_t resume(struct pusher *pusher, const json_object *session) {
     return since_usec;
 }
 
-/* Windows end at multiples of the interval, so that those of all hosts line up. */
+/* Windows end at multiples of the interval, so that those of all hosts line up. A profile that is
+ * larger than the rate limit's burst would never pass, so each try after one is half as long. */
 static int send_session(struct pusher *pusher, const json_object *session, struct error *err) {
-    int64_t interval_usec = pusher->interval_usec, length_usec = interval_usec;
+    int64_t interval_usec = pusher->interval_usec;
+    int64_t length_usec = pusher->throttled_usec
+                              ? MAX(pusher->throttled_usec / 2, SHORTEST_WINDOW_USEC)
+                              : interval_usec;
     int64_t since_usec = resume(pusher, session), end_usec = json_get_int(session, "until_usec", 0);
     if (pusher->follows && streq(json_get_text(session, "state", ""), "recording"))
         end_usec -= end_usec % interval_usec;
-    while (since_usec < end_usec && pause_for(pusher, 0)) {
+    struct refusal refusal = {};
+    int r = 0;
+    while (r >= 0 && since_usec < end_usec && pause_for(pusher, 0) &&
+           (refusal.all.code != -EBADMSG || refusal.profiles <= MAX_INVALID)) {
         int64_t boundary_usec = since_usec - since_usec % interval_usec + interval_usec;
         int64_t until_usec = MIN(MIN(since_usec + length_usec, boundary_usec), end_usec);
-        int r = send_window(pusher, session, since_usec, until_usec, err);
-        if (r == -EMSGSIZE && until_usec - since_usec > SHORTEST_WINDOW_USEC)
+        struct attempt window = {.since_usec = since_usec, .until_usec = until_usec};
+        window.code =
+            send_window(pusher, session, since_usec, until_usec, &window.samples, &window.failure);
+        if (window.code == -EMSGSIZE && until_usec - since_usec > SHORTEST_WINDOW_USEC) {
             length_usec = (until_usec - since_usec + 1) / 2;
-        else if (r < 0)
-            return r;
-        else
-            since_usec = until_usec;
+            continue;
+        }
+        r = settle(pusher, session, &refusal, &window, err);
+        since_usec = until_usec;
         if (since_usec == boundary_usec)
             length_usec = MIN(2 * length_usec, interval_usec);
     }
-    return 0;
+    if (refusal.all.code != -EBADMSG) {
+        give_up(pusher, session, &refusal);
+    } else if (r >= 0) {
+        *err = refusal.all.failure;
+        r = -EBADMSG;
+    }
+    return r;
 }
 
 static bool is_chosen(const struct invocation *invocation, const json_object *session) {
@@ -195,7 +264,8 @@ static int send_all(struct pusher *pusher, struct error *err) {
             *err = own;
         }
     }
-    return r < 0 ? r : ledger_save(&pusher->ledger, err);
+    int saved = ledger_save(&pusher->ledger, r < 0 ? NULL : err);
+    return r < 0 ? r : saved;
 }
 
 /* Up to half is left to chance, so that a fleet does not come back all at once. */
@@ -258,6 +328,7 @@ int push_run(struct invocation *invocation, struct error *err) {
     json_set_uint(invocation->reply, "profiles", pusher.profiles);
     json_set_uint(invocation->reply, "samples", pusher.samples);
     json_set_uint(invocation->reply, "bytes", pusher.bytes);
+    json_set_uint(invocation->reply, "refused_samples", pusher.refused_samples);
     /* To the caller a broken pipe would mean that its reader has had enough. */
     return r < 0 ? -EIO : 0;
 }

@@ -13,6 +13,7 @@ from collections import Counter
 
 import pytest
 
+from conftest import short_directory
 from harness import BUILD, PATIENCE_S, Daemon, Workload, now_usec, run, wait_until
 from pyroscope import Pyroscope
 from readers import needs_pprof
@@ -73,7 +74,7 @@ def test_every_sample_is_sent_once_with_its_labels_and_times(recorded, server):
 
 
 def test_it_backs_off_and_then_sends_what_was_turned_away(recorded, server):
-    server.statuses = [503, 429]
+    server.answers = [503, 429]
     result = push(recorded, server)
     first, second, third = (upload.arrived_s for upload in server.requests[:3])
     assert second - first >= 0.5 and third - second >= 2
@@ -82,20 +83,86 @@ def test_it_backs_off_and_then_sends_what_was_turned_away(recorded, server):
 
 
 def test_a_refusal_ends_it_and_loses_nothing(recorded, server):
-    server.statuses = [401]
+    server.answers = [401]
     assert "credentials" in push(recorded, server, status=1).stderr
     assert len(server.requests) == 1
     push(recorded, server)
     assert_received_once(server, recorded, "web")
 
 
-def test_a_profile_that_is_too_large_is_sent_in_parts(recorded, server):
-    push(recorded, server, "--tenant", "whole")
+def refuse_the_largest(daemon, server, answer):
+    push(daemon, server, "--tenant", "whole")
     server.max_bytes = max(len(gzip.decompress(upload.body)) for upload in server.requests) - 1
+    server.too_large = answer
     server.requests.clear()
-    push(recorded, server, "--tenant", "parts")
-    assert 413 in [upload.status for upload in server.requests]
+
+
+@pytest.mark.parametrize("answer", ["size", "stacks", "inflated", 413])
+def test_a_profile_that_is_too_large_is_sent_in_parts(recorded, server, answer):
+    refuse_the_largest(recorded, server, answer)
+    assert "not sent" not in push(recorded, server).stderr
+    assert len(server.accepted()) < len(server.requests)
     assert_received_once(server, recorded, "web")
+
+
+def test_a_profile_that_is_over_the_rate_limits_burst_is_sent_in_parts(recorded, server):
+    refuse_the_largest(recorded, server, "rate")
+    samples = recorded.session("web")["samples"]
+    with contextlib.ExitStack() as stack:
+        follow = command(server, "--follow")
+        pusher = stack.enter_context(subprocess.Popen(follow, env=environment(recorded)))
+        stack.callback(pusher.kill)
+        wait_until(lambda: sum(p.total() for p in server.profiles()) >= samples, "all has arrived")
+    assert len(server.accepted()) < len(server.requests)
+    assert_received_once(server, recorded, "web")
+
+
+@pytest.mark.parametrize("answer", ["outage", "no ingesters", "future"])
+def test_a_422_that_will_pass_is_waited_out(recorded, server, answer):
+    server.answers = [answer]
+    result = push(recorded, server)
+    assert "trying again" in result.stderr and "not sent" not in result.stderr
+    assert server.requests[0].body == server.requests[1].body
+    assert_received_once(server, recorded, "web")
+
+
+@pytest.fixture(scope="module")
+def longer():
+    """A daemon with the stopped session long, which is several profiles of a second."""
+    with short_directory() as path, Daemon(path) as daemon, Workload("puppet") as puppet:
+        daemon.attach(puppet, "--name", "long")
+        puppet.ask("first", 100)
+        end_usec = now_usec() + 1_100_000
+        wait_until(lambda: now_usec() > end_usec, "the next second has begun")
+        puppet.ask("second", 100)
+        daemon.perfctl("stop", "long")
+        yield daemon
+
+
+@pytest.mark.parametrize("answer, words", [("old", "ingestion window"), ("malformed", "id is 0")])
+def test_a_profile_that_will_never_be_taken_is_given_up_aloud(longer, server, answer, words):
+    server.answers = [answer]
+    result = push(longer, server, "long", "--interval", "1s", "--json")
+    reply, received = json.loads(result.stdout), sum(p.total() for p in server.profiles())
+    assert 0 < received == reply["samples"]
+    assert 0 < reply["refused_samples"] == longer.session("long")["samples"] - received
+    assert f"with {reply['refused_samples']} sample" in result.stderr and words in result.stderr
+    assert "Sent 0 profiles" in push(longer, server, "long").stdout
+
+
+def test_what_is_too_large_however_short_is_given_up_aloud(recorded, server):
+    server.max_bytes = 0
+    result = push(recorded, server)
+    samples = recorded.session("web")["samples"]
+    assert f"Left out {samples} samples" in result.stdout and result.stderr.count("not sent") == 1
+
+
+def test_a_fault_of_all_profiles_ends_it_and_loses_nothing(longer, server):
+    server.usual_answer = "label"
+    assert "too long" in push(longer, server, "long", "--interval", "1s", status=1).stderr
+    server.usual_answer = 200
+    push(longer, server, "long")
+    assert_received_once(server, longer, "long")
 
 
 def test_what_is_too_old_is_given_up_aloud(recorded, server):
@@ -145,14 +212,14 @@ def test_following_fills_the_hole_after_an_outage_and_a_restart(daemon, server, 
         wait_until(server.accepted, "a profile arrives")
         assert "another push" in push(daemon, server, status=1).stderr
 
-        server.usual_status = 500
+        server.usual_answer = "outage"
         puppet.ask("second", 50)
-        wait_until(lambda: server.requests[-1].status == 500, "a profile is turned away")
+        wait_until(lambda: server.requests[-1].status == 422, "a profile is turned away")
         daemon.stop()
         daemon.start()
         puppet.ask("recursive", 50)
         daemon.perfctl("stop", session)
-        server.usual_status = 200
+        server.usual_answer = 200
         samples = sum(daemon.samples_by(session, "sym").values())
         wait_until(lambda: sum(p.total() for p in server.profiles()) >= samples, "all has arrived")
         pusher.terminate()
