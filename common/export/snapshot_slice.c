@@ -185,7 +185,14 @@ static int cut_spans(struct cutter *cutter, struct cursor stored, struct block_e
         span.total_ns =
             span_ns_before(whole, span.until_usec) - span_ns_before(whole, span.since_usec);
         span.task = keep_task(cutter, span.task);
-        span.stack = keep_stack(cutter, span.stack);
+        if (span_has_stack_in(&span, cutter->since_usec, cutter->until_usec)) {
+            span.stack = keep_stack(cutter, span.stack);
+        } else {
+            struct unwind_frame none = {0, slice_writer_module(cutter->writer, &NO_STACK_MODULE)};
+            span.stack = slice_writer_call(cutter->writer, STACK_TRUNCATED, none);
+            span.sampled_usec = 0;
+            span.borrowed = false;
+        }
         block->first_usec = MIN(block->first_usec, span.since_usec);
         block->last_usec = MAX(block->last_usec, span.until_usec);
         cutter->spans.all.items[kept++] = span;

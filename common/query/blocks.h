@@ -13,7 +13,8 @@ struct open_slice {
     VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
     VEC(uint8_t) truncated;        /* for each stack */
     struct counted_slice counted;
-    uint32_t state_module; /* for wall time: the source's id for MODULE_STATE */
+    uint32_t state_module;    /* for wall time: the source's id for MODULE_STATE */
+    uint32_t no_stack_module; /* and for NO_STACK_MODULE */
 };
 
 struct block_job {

@@ -14,8 +14,22 @@ struct stored_span {
     uint64_t total_ns;
     uint32_t task, stack;
     enum wall_state state;
-    bool borrowed; /* the stack is that of a similar wait of the thread */
+    bool borrowed;        /* the stack is that of a similar wait of the thread */
+    int64_t sampled_usec; /* when the stack was taken; 0 if the thread had it throughout */
 };
+
+/* The module of the one frame that stands in for a span's stack. */
+#define NO_STACK_MODULE                                                                            \
+    ((struct module){MODULE_UNKNOWN, "[no stack]", "",                                             \
+                     "no stack was sampled during that wall time"})
+
+/* A span's time may reach into a window though its stack was taken outside it. That stack is no
+ * part of the window, and the time there has none. */
+static inline bool span_has_stack_in(const struct stored_span *span, int64_t since_usec,
+                                     int64_t until_usec) {
+    return !span->sampled_usec ||
+           (span->sampled_usec >= since_usec && span->sampled_usec < until_usec);
+}
 
 struct stored_spans {
     VEC(struct stored_span) all;

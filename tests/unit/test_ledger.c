@@ -88,7 +88,8 @@ static void the_pace_keeps_to_its_budget_and_returns_to_every_switch(void **stat
 static void spans_round_trip_and_refuse_any_cut(void **state) {
     static const struct stored_span spans[] = {
         {1000, 2000, 1000000, 7, 3, WALL_BLOCKED},
-        {900, 1000, 17, 0, UINT32_MAX, WALL_RUNNABLE, true},
+        {900, 1000, 17, 0, UINT32_MAX, WALL_RUNNABLE, true, 300},
+        {900, 1000, 50, 0, 4, WALL_RUNNING, false, 950},
     };
     AUTO(buffer_free) struct buffer bytes = {};
     AUTO(vec_free) struct stored_spans read = {};
@@ -97,9 +98,11 @@ static void spans_round_trip_and_refuse_any_cut(void **state) {
         assert_int_equal(spans_decode(cursor_over(bytes.data, size_bytes), 900, &read), -EBADMSG);
     assert_int_equal(spans_decode(cursor_over(bytes.data, bytes.len), 900, &read), 0);
     assert_int_equal(read.all.len, ARRAY_LEN(spans));
-    for (size_t i = 0; i < ARRAY_LEN(spans); i++)
+    for (size_t i = 0; i < ARRAY_LEN(spans); i++) {
         assert_memory_equal(&read.all.items[i], &spans[i],
                             offsetof(struct stored_span, borrowed) + 1);
+        assert_int_equal(read.all.items[i].sampled_usec, spans[i].sampled_usec);
+    }
     assert_int_equal(span_ns_before(&spans[0], 1250), 250000);
 }
 
