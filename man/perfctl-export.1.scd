@@ -11,9 +11,12 @@ perfctl-export - write the samples in another tool's format
 # DESCRIPTION
 
 Without *--format*, the extension of _FILE_ chooses it, or else it is *folded*.
+An extension that promises another format, such as .png or .perfd, is refused.
 
 *folded* (.folded, .collapsed)
-	For flamegraph.pl: "comm;outermost;...;leaf SAMPLES", of one event.
+	For flamegraph.pl: "comm;outermost;...;leaf WEIGHT", of one event. The weight
+	is the number of samples if they all have one period, and else the sum of
+	their periods, in events or nanoseconds. Wall time is in microseconds.
 
 *pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
 	For go tool pprof, with mappings and build ids. *--labels* takes any of

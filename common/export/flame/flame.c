@@ -119,10 +119,7 @@ int export_flame(struct source *source, const struct query *query, const char *t
     if (r < 0)
         return r;
     uint32_t event = profile_main_event(profile);
-    if (profile->samples && profile->facts.events.items[event].samples != profile->samples)
-        facts_warn(&profile->facts,
-                   "a flame graph shows one event, and this is of %s; choose with --event",
-                   profile->facts.events.items[event].name);
+    facts_warn_of_other_events(&profile->facts, event);
 
     AUTO(flame_graph_free) struct flame_graph graph = flame_graph_make();
     flame_graph_add(&graph, profile, event, title, FLAME_THREADS | FLAME_FILES, 0);

@@ -87,10 +87,7 @@ static int write_lines(struct folder *folder, struct output *output, struct erro
 
 int export_folded(struct profile *profile, struct output *output, struct error *err) {
     uint32_t event = profile_main_event(profile);
-    if (profile->samples && profile->facts.events.items[event].samples != profile->samples)
-        facts_warn(&profile->facts,
-                   "folded stacks hold one event, and these are of %s; choose with --event",
-                   profile->facts.events.items[event].name);
+    facts_warn_of_other_events(&profile->facts, event);
     struct folder folder = {.profile = profile};
     grow_tree(&folder, event);
     int r = write_lines(&folder, output, err);
