@@ -34,7 +34,7 @@ static int run(struct invocation *invocation, struct error *err) {
 }
 
 static void print_usage(struct screen *out, const json_object *reply, const json_object *event,
-                        bool is_first) {
+                        bool is_shown) {
     const char *name = json_get_text(event, "name", ""), *unit = json_get_text(event, "unit", "");
     int64_t total = json_get_int(event, "total", 0);
     int64_t recorded_ns = json_get_int(reply, "recorded_ns", 0);
@@ -45,7 +45,7 @@ static void print_usage(struct screen *out, const json_object *reply, const json
         double cores = (double)total / (double)recorded_ns;
         buffer_printf(&line, ", %.*f cores on average", cores > 0 && cores < 0.1 ? 3 : 2, cores);
     }
-    if (is_first && total > 0)
+    if (is_shown && total > 0)
         buffer_printf(&line, ", %s in the kernel",
                       human_percent(json_get_int(reply, "kernel", 0), total).text);
     screen_field(out, is_time ? "CPU" : "Event", LABEL_COLUMNS, STYLE_PLAIN, "%s",
@@ -113,17 +113,23 @@ static void print_tables(struct invocation *invocation, const json_object *reply
 static void show(struct invocation *invocation, const json_object *reply) {
     struct screen *out = &invocation->out;
     const json_object *events = json_get(reply, "events");
-    const json_object *first = json_length(events) ? json_at(events, 0) : NULL;
+    const json_object *shown = NULL; /* the first that has samples, else the first */
+    for (size_t i = 0; i < json_length(events); i++)
+        if (!shown || (json_get_int(shown, "samples", 0) == 0 &&
+                       json_get_int(json_at(events, i), "samples", 0) > 0))
+            shown = json_at(events, i);
     profile_print_heading(out, reply, json_get_text(invocation->settings, "input", NULL));
     for (size_t i = 0; i < json_length(events); i++)
-        print_usage(out, reply, json_at(events, i), i == 0);
-    if (json_get_int(first, "samples", 0) > 0) {
-        print_tables(invocation, reply, first);
+        print_usage(out, reply, json_at(events, i), json_at(events, i) == shown);
+    if (json_get_int(shown, "samples", 0) > 0) {
+        print_tables(invocation, reply, shown);
     } else {
         screen_newline(out);
-        screen_field(out, "", 0, STYLE_PLAIN,
-                     "No samples of %s: the target was idle, or no sample matches the filters.",
-                     json_get_text(first, "name", "any event"));
+        screen_field(out, "", 0, STYLE_PLAIN, "No samples of %s%s.",
+                     json_get_text(shown, "name", "any event"),
+                     quality_is_complete(json_get(reply, "quality"))
+                         ? ": its tasks were idle, or caused none"
+                         : "");
     }
     if (json_get(reply, "totals")) {
         print_title(out, "Counters", 0, 0);

@@ -1,5 +1,6 @@
 #include "export/snapshot_file.h"
 
+#include "base/json.h"
 #include "export/snapshot_import.h"
 #include "export/snapshot_slice.h"
 #include "store/marks.h"
@@ -35,6 +36,17 @@ static void pack_import_notes(struct packer *packer) {
     AUTO(tree_file_release) struct tree_file file = {};
     if (packer->tree->ops->open(packer->tree, IMPORT_FILE, &file) >= 0)
         archive_add(&packer->writer, IMPORT_FILE, file.bytes, &packer->output->pending);
+}
+
+/* A window in which the session had no task is explained by naming its target. */
+static void pack_target(struct packer *packer, const struct facts *facts) {
+    if (!facts->vacant_target || !facts->vacant_target[0])
+        return;
+    AUTO_JSON json_object *session = json_object_new_object();
+    json_set_text(session, "target", facts->vacant_target);
+    const char *text = json_format(session);
+    archive_add(&packer->writer, SESSION_FILE, cursor_over(text, strlen(text)),
+                &packer->output->pending);
 }
 
 static int pack_marks(struct packer *packer, const struct facts *facts, struct error *err) {
@@ -73,6 +85,7 @@ static int pack_session(struct packer *packer, struct source *source, const stru
     if (r >= 0)
         r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
     pack_import_notes(packer);
+    pack_target(packer, facts);
     return r < 0 ? r : pack_marks(packer, facts, err);
 }
 

@@ -210,7 +210,8 @@ static int pack_slices(struct importer *importer, struct error *err) {
     const struct facts *facts = &importer->profile->facts;
     gather_incidents(importer);
     begin_slice(importer, facts->since_usec);
-    int r = profile_each_sample(importer->profile, add_sample, importer, err);
+    /* Under the events as they were recorded, and not as a query merges them. */
+    int r = spool_replay(importer->profile->spool, add_sample, importer, err);
     if (r >= 0)
         r = advance(importer, facts->until_usec - 1, err);
     return r < 0 ? r : turn_slice(importer, facts->until_usec, err);
