@@ -13,6 +13,7 @@ common_deps = [
 subdir('base')
 subdir('condition')
 subdir('perf')
+subdir('machine')
 subdir('image')
 subdir('timeline')
 subdir('unwind')

@@ -123,14 +123,6 @@ static void find_by_segment(const struct elf_file *file, struct frame_section *s
     }
 }
 
-/* For a file without the section, libdw reads all of it into memory. libelf then loses what it had
- * read before, so that is done first, on a handle of its own. */
-static Elf *read_whole(struct elf_file *file) {
-    if ((uint64_t)file->size_bytes <= SECTION_MAX_BYTES)
-        file->whole = elf_begin(file->fds[ELF_MAIN], ELF_C_READ, NULL);
-    return elf_rawfile(file->whole, NULL) ? file->whole : NULL;
-}
-
 static void read_eh_frame(struct elf_file *file) {
     struct frame_section section = {.source = SPAN_EH_FRAME};
     Elf *elf = file->sources[ELF_MAIN];
@@ -141,7 +133,7 @@ static void read_eh_frame(struct elf_file *file) {
     } else {
         section.data = NULL;
         find_by_segment(file, &section);
-        elf = section.data ? read_whole(file) : NULL;
+        elf = section.data ? elf_file_whole(file) : NULL;
     }
     for (size_t i = 0; i < RULE_SHARDS; i++)
         file->shards[i].eh_frame = dwarf_getcfi_elf(elf);
@@ -149,31 +141,17 @@ static void read_eh_frame(struct elf_file *file) {
         read_spans(file, &section);
 }
 
-/* libdw reads and inflates every debug section that it sees, which can be gigabytes. This changes
- * only libelf's copy of the headers. */
-static void hide_other_debug_sections(Elf *elf, const Elf_Scn *kept) {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (section != kept && gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
-            !(header.sh_flags & SHF_ALLOC)) {
-            header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section, &header);
-        }
-    }
-}
-
 static void read_debug_frame(struct elf_file *file, Elf *elf) {
-    GElf_Shdr header;
-    GElf_Chdr packing;
-    Elf_Scn *found = section_find(elf, ".debug_frame", &header);
-    if (!section_data(found) ||
-        (gelf_getchdr(found, &packing) && packing.ch_size > SECTION_MAX_BYTES))
+    static const char *const names[] = {".debug_frame", NULL};
+    struct frame_section section = {
+        .data = section_unpack(elf, names[0], SECTION_MAX_BYTES, &file->unpacked),
+        .source = SPAN_DEBUG_FRAME,
+    };
+    if (!section.data)
         return;
-    hide_other_debug_sections(elf, found);
-    file->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    file->dwarf = sections_open_dwarf(elf, names, SECTION_MAX_BYTES, &file->unpacked);
     file->debug_frame = dwarf_getcfi(file->dwarf);
-    struct frame_section section = {.data = section_data(found), .source = SPAN_DEBUG_FRAME};
-    if (file->debug_frame && section.data)
+    if (file->debug_frame)
         read_spans(file, &section);
 }
 

@@ -19,13 +19,14 @@ enum {
 };
 
 /* On x86-64: the most that a prologue runs on after the depth has changed and before %rbp is set,
- * and an epilogue after %rbp is restored; and positions in the frame of a signal. */
+ * and an epilogue after %rbp is restored. */
 #define PROLOGUE_BYTES 16
 #define EPILOGUE_BYTES 7
+
+/* Positions, in words, in the runtime's moduledata, which begins with the table's address. */
 enum {
-    SIGNAL_FP = 120,
-    SIGNAL_SP = 160,
-    SIGNAL_PC = 168
+    MODULE_NAMES = 1,
+    MODULE_TEXT = 22
 };
 
 static struct cursor cursor_from(struct cursor whole, uint64_t position) {
@@ -51,30 +52,96 @@ static bool is_table(struct cursor in) {
            instruction_bytes >= 1 && instruction_bytes <= 4 && (word_bytes == 4 || word_bytes == 8);
 }
 
-static struct cursor find_table(Elf *elf) {
-    GElf_Shdr header;
-    Elf_Scn *section = section_find(elf, ".gopclntab", &header);
-    if (!section)
-        section = section_find(elf, ".data.rel.ro.gopclntab", &header);
-    if (section || !section_find(elf, ".go.buildinfo", &header))
-        return section_cursor(section);
-    /* An external linker merges it into the other relocated data. */
-    struct cursor data = section_cursor(section_find(elf, ".data.rel.ro", &header));
-    while (data.left && !is_table(data))
-        cursor_take(&data, 8);
+/* Some of the file, and the address where it is loaded. */
+struct loaded {
+    struct cursor bytes;
+    uint64_t address;
+};
+
+/* The header's positions come after its fixed part, and the names right after the header. */
+static bool is_whole_header(struct cursor in) {
+    if (!is_table(in))
+        return false;
+    size_t word_bytes = in.at[7];
+    uint32_t names = u32_at(in, 8 + 3 * word_bytes);
+    return names >= 8 + 8 * word_bytes && names <= 128 && u32_at(in, 8 + 4 * word_bytes) > names;
+}
+
+static struct loaded search_table(struct loaded data) {
+    for (; data.bytes.left && !is_whole_header(data.bytes); data.address += 4)
+        cursor_take(&data.bytes, 4);
     return data;
 }
 
-/* For a header that leaves the start of the text to a relocation; 0 if it cannot be told. */
-static uint64_t find_text(const struct elf_file *file, uint32_t text_bytes) {
-    vec_foreach(symbol, &file->functions) {
-        if (streq(file->names.items[symbol->name], "runtime.text"))
-            return symbol->address;
-    }
-    GElf_Shdr text;
-    bool is_all_go = section_find(file->sources[ELF_MAIN], ".text", &text) &&
-                     text.sh_size - text_bytes < 64; /* but for alignment */
-    return is_all_go ? text.sh_addr : 0;
+static struct loaded loaded_section(const struct elf_file *file, const char *name) {
+    GElf_Shdr header = {};
+    struct cursor bytes = section_cursor(section_find(file->sources[ELF_MAIN], name, &header));
+    return (struct loaded){bytes, header.sh_addr};
+}
+
+static struct loaded loaded_segment(const struct elf_file *file, uint32_t index) {
+    const struct load_segment *segment = &file->layout->segments[index];
+    return (struct loaded){elf_file_bytes_at(file, segment->address, segment->size_bytes),
+                           segment->address};
+}
+
+static struct loaded find_table(const struct elf_file *file) {
+    struct loaded table = loaded_section(file, ".gopclntab");
+    if (!table.bytes.left)
+        table = loaded_section(file, ".data.rel.ro.gopclntab");
+    /* An external linker merges it into the other relocated data. */
+    if (!table.bytes.left && loaded_section(file, ".go.buildinfo").bytes.left)
+        table = search_table(loaded_section(file, ".data.rel.ro"));
+    if (elf_nextscn(file->sources[ELF_MAIN], NULL))
+        return table;
+    for (uint32_t i = file->layout->segment_count; i-- > 0 && !table.bytes.left;)
+        table = search_table(loaded_segment(file, i));
+    return table;
+}
+
+static uint64_t word_at(struct cursor whole, uint64_t position, size_t word_bytes) {
+    uint64_t word = 0;
+    cursor_take(&whole, position);
+    cursor_read(&whole, &word, word_bytes);
+    return word;
+}
+
+/* lld and mold leave a relocated word zero in the file, and its value in the relocation. */
+static uint64_t find_text_in_relocations(const struct elf_file *file, uint64_t table,
+                                         uint64_t names, size_t word_bytes) {
+    Elf_Data *relocations =
+        dynamic_table(file, DT_RELA, dynamic_value(file, DT_RELASZ), ELF_T_RELA);
+    GElf_Rela one, next;
+    uint64_t module = 0;
+    for (int i = 0; !module && gelf_getrela(relocations, i, &one); i++)
+        if ((uint64_t)one.r_addend == table && gelf_getrela(relocations, i + 1, &next) &&
+            (uint64_t)next.r_addend == names)
+            module = one.r_offset;
+    for (int i = 0; module && gelf_getrela(relocations, i, &one); i++)
+        if (one.r_offset == module + MODULE_TEXT * word_bytes)
+            return (uint64_t)one.r_addend;
+    return 0;
+}
+
+static uint64_t find_text_in_data(struct cursor data, uint64_t table, uint64_t names,
+                                  size_t word_bytes) {
+    for (; data.left; cursor_take(&data, word_bytes))
+        if (word_at(data, 0, word_bytes) == table &&
+            word_at(data, MODULE_NAMES * word_bytes, word_bytes) == names)
+            return word_at(data, MODULE_TEXT * word_bytes, word_bytes);
+    return 0;
+}
+
+/* The address that the functions' positions count from, or 0. The header had it until Go 1.25,
+ * though perhaps only after relocation; the runtime's moduledata has it in every version. */
+static uint64_t find_text(const struct elf_file *file, uint64_t table, uint64_t names,
+                          size_t word_bytes) {
+    uint64_t text =
+        find_text_in_data(loaded_section(file, ".go.module").bytes, table, names, word_bytes)
+            ?: find_text_in_relocations(file, table, names, word_bytes);
+    for (uint32_t i = file->layout->segment_count; !text && i-- > file->code_segment_count;)
+        text = find_text_in_data(loaded_segment(file, i).bytes, table, names, word_bytes);
+    return text;
 }
 
 static bool returns_from_signal(const char *name) {
@@ -92,7 +159,8 @@ static void start_a_byte_early(range_list *spans) {
 }
 
 void go_read(struct elf_file *file, range_list *spans) {
-    struct cursor table = find_table(file->sources[ELF_MAIN]), in = table;
+    struct loaded found = find_table(file);
+    struct cursor table = found.bytes, in = table;
     if (!is_table(table))
         return;
     struct go_table *go = &file->go;
@@ -119,7 +187,8 @@ void go_read(struct elf_file *file, range_list *spans) {
     go->functions = cursor_from(table, words[FUNCTIONS]);
     if (words[COUNT] >= go->functions.left / 8)
         return;
-    uint64_t text = words[TEXT] ?: find_text(file, u32_at(go->functions, words[COUNT] * 8));
+    uint64_t text =
+        words[TEXT] ?: find_text(file, found.address, found.address + words[NAMES], word_bytes);
     if (!text)
         return;
 
@@ -166,26 +235,17 @@ static bool find_stretch(const struct go_table *go, const struct range *span, ui
     return true;
 }
 
-static void add_frame(struct rule *rule, bool is_x86, int64_t depth_bytes) {
-    if (is_x86) {
-        rule_add(rule, RULE_CFA, X86_64_SP, depth_bytes + 8);
-        rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
-        if (depth_bytes)
-            rule_add(rule, RULE_SAVED, X86_64_FP, -16);
-        rule_add(rule, depth_bytes ? RULE_OWN_RECORD : RULE_CALLERS_RECORD, 0, 0);
-    } else {
-        rule_add(rule, RULE_CFA, AARCH64_SP, depth_bytes);
-        if (depth_bytes)
-            rule_add(rule, RULE_SAVED, AARCH64_RETURN, -depth_bytes);
-    }
-}
-
-static void add_signal_frame(struct rule *rule) {
-    rule_add(rule, RULE_SIGNAL, 0, 0);
-    rule_add(rule, RULE_CFA, X86_64_SP, 0);
-    rule_add(rule, RULE_SAVED, X86_64_FP, SIGNAL_FP);
-    rule_add(rule, RULE_SAVED, X86_64_SP, SIGNAL_SP);
-    rule_add(rule, RULE_SAVED, X86_64_RETURN, SIGNAL_PC);
+static void add_frame(struct rule *rule, const struct machine *machine, int64_t depth_bytes) {
+    rule_add(rule, RULE_CFA, machine->sp, depth_bytes + machine_call_bytes(machine));
+    if (!machine->has_link_register)
+        rule_add(rule, RULE_SAVED, machine->return_address, -machine->word_bytes);
+    else if (depth_bytes)
+        rule_add(rule, RULE_SAVED, machine->return_address, -depth_bytes);
+    if (machine != &machine_x86_64)
+        return;
+    if (depth_bytes)
+        rule_add(rule, RULE_SAVED, X86_64_FP, -16);
+    rule_add(rule, depth_bytes ? RULE_OWN_RECORD : RULE_CALLERS_RECORD, 0, 0);
 }
 
 /* For a function that moves to another stack, where only %rbp leads back. Returns the rule's end.
@@ -226,15 +286,22 @@ uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uin
     if (is_root(name, flags)) {
         rule_add(rule, RULE_ROOT, 0, 0);
     } else if (is_x86 && returns_from_signal(name)) {
-        add_signal_frame(rule);
+        rule_add_signal_frame(rule);
     } else if (!is_x86 && flags & FLAG_WRITES_SP) {
         rule_add(rule, RULE_UNUSABLE, 0, 0);
     } else if (find_stretch(go, span, address, &stretch)) {
-        if (flags & FLAG_WRITES_SP)
-            return add_switch(rule, &stretch, address);
+        if (flags & FLAG_WRITES_SP) {
+            uint64_t end = add_switch(rule, &stretch, address);
+            /* cgocallback lays its frame over those that the goroutine had when it called C. */
+            if (streq(name, "runtime.cgocallback"))
+                rule_add(rule, RULE_SWITCH, 0, stretch.depth_bytes);
+            else if (streq(name, "runtime.asmcgocall"))
+                rule_add(rule, RULE_SWITCH, 0, 0);
+            return end;
+        }
         if (streq(name, "runtime.asyncPreempt"))
             rule_add(rule, RULE_SIGNAL, 0, 0);
-        add_frame(rule, is_x86, stretch.depth_bytes);
+        add_frame(rule, rules_machine(file), stretch.depth_bytes);
         return stretch.end;
     }
     return range_end(span);

@@ -8,18 +8,10 @@
 #pragma once
 
 #include "image/image.h"
+#include "machine/instruction.h"
 
 #define RULE_MAX_OPS 256
-#define RULE_REGISTERS 32
-
-enum {
-    X86_64_FP = 6,
-    X86_64_SP = 7,
-    X86_64_RETURN = 16,
-    AARCH64_FP = 29,
-    AARCH64_RETURN = 30,
-    AARCH64_SP = 31,
-};
+#define RULE_REGISTERS MACHINE_REGISTERS
 
 /* The numbers are part of the table format. */
 enum rule_code {
@@ -51,6 +43,9 @@ enum rule_code {
     /* These come last in a rule, and say where the frame pointer points during a call. */
     RULE_OWN_RECORD,     /* to this frame's record of its caller */
     RULE_CALLERS_RECORD, /* to its caller's, as it has made none */
+    /* It calls on another stack than it was called on, where its record is. With a value, the word
+     * that far above the stack pointer leads to older frames on this stack. */
+    RULE_SWITCH,
 };
 
 enum {
@@ -70,3 +65,13 @@ const struct rule_op *image_find_rule(struct image *image, uint64_t offset);
 
 /* Random, so it tells an image from an earlier one that had the same place in memory. */
 uint64_t image_serial(const struct image *image);
+
+/* For the makers of rules in this folder. */
+struct elf_file;
+struct rule;
+
+/* NULL for an architecture that has no rules. */
+const struct machine *rules_machine(const struct elf_file *file);
+
+/* The rule of the code that a signal handler returns to, on x86-64. */
+void rule_add_signal_frame(struct rule *rule);

@@ -4,13 +4,16 @@
 
 #include "image/elf_file.h"
 
-/* The masks leave out the return address. Outside a signal frame, only the registers that a call
- * preserves mean anything: rbx, rbp, rsp and r12 to r15; x19 to x29 and sp. */
-static const struct convention {
-    uint32_t all, preserved;
-    uint8_t sp, return_address;
-} x86_64_convention = {0xffff, 0xf0c8, X86_64_SP, X86_64_RETURN},
-  aarch64_convention = {0xbfffffff, 0xbff80000, AARCH64_SP, AARCH64_RETURN};
+const struct machine *rules_machine(const struct elf_file *file) {
+    bool is_64bit = file->header.e_ident[EI_CLASS] == ELFCLASS64;
+    if (file->header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return NULL;
+    if (!is_64bit)
+        return file->header.e_machine == EM_386 ? &machine_i386 : NULL;
+    return file->header.e_machine == EM_X86_64    ? &machine_x86_64
+           : file->header.e_machine == EM_AARCH64 ? &machine_aarch64
+                                                  : NULL;
+}
 
 void rule_add(struct rule *rule, enum rule_code code, unsigned reg, int64_t value) {
     if (rule->count && rule->ops[0].code == RULE_UNUSABLE)
@@ -24,10 +27,19 @@ void rule_add(struct rule *rule, enum rule_code code, unsigned reg, int64_t valu
     rule->ops[rule->count++] = (struct rule_op){code, (uint16_t)reg, (int32_t)value};
 }
 
-static void add_operation(struct rule *rule, const Dwarf_Op *op) {
+void rule_add_signal_frame(struct rule *rule) {
+    /* The order of struct sigcontext, which begins this far above the stack pointer. */
+    static const uint8_t order[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
+    const int64_t context_bytes = 40;
+    rule_add(rule, RULE_SIGNAL, 0, 0);
+    rule_add(rule, RULE_CFA, X86_64_SP, 0);
+    for (size_t i = 0; i < ARRAY_LEN(order); i++)
+        rule_add(rule, RULE_SAVED, order[i], context_bytes + 8 * (int64_t)i);
+}
+
+static void add_operation(const struct machine *machine, struct rule *rule, const Dwarf_Op *op) {
     static const struct rule_op plain[256] = {
         [DW_OP_call_frame_cfa] = {RULE_PUSH_CFA},
-        [DW_OP_deref] = {RULE_LOAD, .value = 8},
         [DW_OP_dup] = {RULE_PICK},
         [DW_OP_over] = {RULE_PICK, .value = 1},
         [DW_OP_drop] = {RULE_DROP},
@@ -64,6 +76,8 @@ static void add_operation(struct rule *rule, const Dwarf_Op *op) {
         return rule_add(rule, RULE_ADD, 0, 0);
     case DW_OP_pick:
         return rule_add(rule, RULE_PICK, 0, number);
+    case DW_OP_deref:
+        return rule_add(rule, RULE_LOAD, 0, machine->word_bytes);
     case DW_OP_deref_size:
         return rule_add(rule, RULE_LOAD, 0, number);
     case DW_OP_nop:
@@ -74,7 +88,7 @@ static void add_operation(struct rule *rule, const Dwarf_Op *op) {
     }
 }
 
-static void add_cfa(struct rule *rule, Dwarf_Frame *frame) {
+static void add_cfa(const struct machine *machine, struct rule *rule, Dwarf_Frame *frame) {
     Dwarf_Op *ops;
     size_t count;
     if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count == 0)
@@ -83,14 +97,14 @@ static void add_cfa(struct rule *rule, Dwarf_Frame *frame) {
         return rule_add(rule, RULE_CFA, (unsigned)MIN(ops[0].number, RULE_REGISTERS),
                         (int64_t)ops[0].number2);
     for (size_t i = 0; i < count; i++)
-        add_operation(rule, &ops[i]);
+        add_operation(machine, rule, &ops[i]);
     rule_add(rule, RULE_POP_CFA, 0, 0);
 }
 
 /* Returns false if the column is undefined. Except for the return address, that is taken to mean
  * unchanged: libdw 0.188 says it of an untouched %rbx. */
-static bool add_register(struct rule *rule, Dwarf_Frame *frame, int column, unsigned reg,
-                         bool is_sp) {
+static bool add_register(const struct machine *machine, struct rule *rule, Dwarf_Frame *frame,
+                         int column, unsigned reg) {
     Dwarf_Op storage[3], *ops;
     size_t count;
     if (dwarf_frame_register(frame, column, storage, &ops, &count) != 0) {
@@ -106,12 +120,12 @@ static bool add_register(struct rule *rule, Dwarf_Frame *frame, int column, unsi
         rule_add(rule, RULE_SAVED, reg, count == 2 ? (int64_t)ops[1].number : 0);
         return true;
     }
-    if (is_sp && from_cfa && is_value && count == 2)
+    if (reg == machine->sp && from_cfa && is_value && count == 2)
         return true; /* the CFA, as by default */
     for (size_t i = 0; i < count; i++)
-        add_operation(rule, &ops[i]);
+        add_operation(machine, rule, &ops[i]);
     if (!is_value)
-        rule_add(rule, RULE_LOAD, 0, 8);
+        rule_add(rule, RULE_LOAD, 0, machine->word_bytes);
     rule_add(rule, RULE_POP_REGISTER, reg, 0);
     return true;
 }
@@ -129,34 +143,34 @@ static uint64_t read_frame(const struct elf_file *file, Dwarf_CFI *cfi, uint64_t
         return UINT64_MAX;
     }
 
-    const struct convention *convention =
-        file->header.e_machine == EM_X86_64 ? &x86_64_convention : &aarch64_convention;
+    const struct machine *machine = rules_machine(file);
     if (is_signal)
         rule_add(rule, RULE_SIGNAL, 0, 0);
-    add_cfa(rule, frame);
-    for (uint32_t left = is_signal ? convention->all : convention->preserved; left;
+    add_cfa(machine, rule, frame);
+    /* Outside a signal frame, only the registers that a call preserves mean anything. */
+    for (uint32_t left = is_signal ? machine->registers : machine->preserved; left;
          left &= left - 1) {
         unsigned reg = (unsigned)__builtin_ctz(left);
-        add_register(rule, frame, (int)reg, reg, reg == convention->sp);
+        add_register(machine, rule, frame, (int)reg, reg);
     }
-    if (return_column != convention->return_address && return_column < RULE_REGISTERS) {
+    if (return_column != machine->return_address && return_column < RULE_REGISTERS) {
         /* Assembly code may keep its return address in another register. */
         rule_add(rule, RULE_PUSH_REGISTER, (unsigned)return_column, 0);
-        rule_add(rule, RULE_POP_REGISTER, convention->return_address, 0);
-        add_register(rule, frame, return_column, convention->return_address, false);
-    } else if (!add_register(rule, frame, return_column, convention->return_address, false)) {
+        rule_add(rule, RULE_POP_REGISTER, machine->return_address, 0);
+        add_register(machine, rule, frame, return_column, machine->return_address);
+    } else if (!add_register(machine, rule, frame, return_column, machine->return_address)) {
         rule->count = 0;
         rule_add(rule, RULE_ROOT, 0, 0);
     }
     return end;
 }
 
-/* Code that has put `pushed_bytes` on the stack since it was called, and saved nothing. */
-static void add_stub(const struct elf_file *file, struct rule *rule, int pushed_bytes) {
-    if (file->header.e_machine == EM_AARCH64)
-        return rule_add(rule, RULE_CFA, AARCH64_SP, 0);
-    rule_add(rule, RULE_CFA, X86_64_SP, pushed_bytes + 8);
-    rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
+/* Code that has pushed some words since it was called, and saved nothing. */
+static void add_stub(const struct machine *machine, struct rule *rule, int64_t pushed_words) {
+    rule_add(rule, RULE_CFA, machine->sp,
+             pushed_words * machine->word_bytes + machine_call_bytes(machine));
+    if (!machine->has_link_register)
+        rule_add(rule, RULE_SAVED, machine->return_address, -machine->word_bytes);
 }
 
 /* The table's first 16 bytes push a second word, and each later 16 push one before they jump to
@@ -168,13 +182,19 @@ static uint64_t read_lazy_plt(const struct elf_file *file, const struct range *s
     bool is_head = within < 16;
     uint64_t push_end = is_head ? 6 : 9;
     bool has_pushed = within % 16 >= push_end;
-    add_stub(file, rule, 8 * (is_head + has_pushed));
+    add_stub(rules_machine(file), rule, is_head + has_pushed);
     return address - within % 16 + (has_pushed ? 16 : push_end);
+}
+
+/* An entry point that is written in C has the rules of a function, but nothing has called it. */
+static bool is_entry_point(const struct elf_file *file, const struct range *span) {
+    return span->tag <= SPAN_DEBUG_FRAME && span->address == file->header.e_entry &&
+           (file->header.e_type == ET_EXEC || dynamic_value(file, DT_FLAGS_1) & DF_1_PIE);
 }
 
 static uint64_t read_any(struct elf_file *file, const struct range *span, uint64_t address,
                          struct rule *rule) {
-    switch ((enum span_source)MIN(span->tag, SPAN_GO)) {
+    switch (is_entry_point(file, span) ? SPAN_ROOT : MIN(span->tag, SPAN_GO)) {
     case SPAN_EH_FRAME:
         return read_frame(file, shard_of(file, span)->eh_frame, address, rule);
     case SPAN_DEBUG_FRAME:
@@ -183,9 +203,10 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
         return go_read_rule(file, span, address, rule);
     case SPAN_LAZY_PLT:
         return read_lazy_plt(file, span, address, rule);
-    case SPAN_STUB:
-    case SPAN_ALIGNED_STUB:
-        add_stub(file, rule, span->tag == SPAN_STUB ? 0 : 8);
+    case SPAN_GAP:
+        return gaps_read_rule(file, span, address, rule);
+    case SPAN_STUB ... SPAN_STUB + STUB_MAX_WORDS:
+        add_stub(rules_machine(file), rule, span->tag - SPAN_STUB);
         break;
     default:
         rule_add(rule, RULE_ROOT, 0, 0);
@@ -197,8 +218,7 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
 uint64_t rules_read(struct elf_file *file, const struct range *span, uint64_t address,
                     struct rule *ret) {
     ret->count = 0;
-    if (file->header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        (file->header.e_machine != EM_X86_64 && file->header.e_machine != EM_AARCH64))
+    if (!rules_machine(file))
         return range_end(span);
     uint64_t end = read_any(file, span, address, ret);
     if (ret->count)

@@ -27,38 +27,14 @@ static bool step_over_signal(struct frame_state *frame, const struct stack_copy 
     return true;
 }
 
-static bool step_without_rule(struct frame_state *frame, const struct stack_copy *stack,
-                              const struct code_probe *probe) {
-    if (step_over_signal(frame, stack))
-        return true;
-
-    /* An interrupted function that has made no frame record still has its caller in x30. Once it
-     * has made a call, x30 points into the function itself, which has no rules. */
-    struct registers *registers = &frame->registers;
-    uint64_t link = registers->values[AARCH64_RETURN] & CODE_MASK, recorded;
-    if (frame->interrupted && register_is_known(registers, AARCH64_RETURN) &&
-        probe->has_rule(probe->context, link - 1) &&
-        !(stack_load(stack, registers->values[AARCH64_FP] + 8, 8, &recorded) &&
-          (recorded & CODE_MASK) == link)) {
-        frame->pc = link;
-        frame->interrupted = false;
-    } else if (!step_by_frame_pointer(&arch_aarch64, frame, stack)) {
-        return false;
-    }
-    frame->sp_is_a_bound = true;
-    return true;
-}
-
 /* The kernel's order is x0 to x30, sp, pc, which is also DWARF's. */
 const struct arch arch_aarch64 = {
     .sample_mask = (UINT64_C(1) << 33) - 1,
+    .frame_mask = UINT64_C(0xf) << AARCH64_FP,
     .dwarf_numbers = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
                       17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32},
     .sample_pc = 32,
-    .sp = AARCH64_SP,
-    .fp = AARCH64_FP,
-    .return_address = AARCH64_RETURN,
-    .has_link_register = true,
+    .machine = &machine_aarch64,
     .code_mask = CODE_MASK,
-    .step_without_rule = step_without_rule,
+    .step_over_signal = step_over_signal,
 };

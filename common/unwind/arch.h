@@ -8,6 +8,7 @@ struct stack_copy {
     const uint8_t *bytes;
     uint64_t address;
     size_t size_bytes;
+    uint8_t word_bytes;
 };
 
 /* By DWARF number. A register that could not be recovered has its bit in `known` clear. */
@@ -22,26 +23,19 @@ struct frame_state {
     uint64_t pc;
     bool interrupted;   /* `pc` is the next instruction, not a return address */
     bool sp_is_a_bound; /* the stack pointer is only known to be no lower than its value */
-};
-
-/* What stepping over code without rules may ask about the process. */
-struct code_probe {
-    bool (*has_rule)(void *context, uint64_t address);
-    void *context;
-    bool in_file; /* the frame's code is in an image, and so not generated at run time */
+    bool has_record;    /* it has no rule, but is known to have set the frame pointer */
 };
 
 struct arch {
-    uint64_t sample_mask;
+    uint64_t sample_mask, frame_mask;
     /* By the kernel's number for a register: its DWARF number plus one, or 0. */
     uint8_t dwarf_numbers[64];
     uint8_t sample_pc; /* the kernel's number */
-    uint8_t sp, fp, return_address;
-    bool has_link_register;
+    const struct machine *machine;
     uint64_t code_mask; /* the bits of a return address that are address */
-    /* Moves `frame` to its caller. Returns false if that cannot be done with confidence. */
-    bool (*step_without_rule)(struct frame_state *frame, const struct stack_copy *stack,
-                              const struct code_probe *probe);
+    /* If set, moves `frame` past a signal's return that has no rule, or returns false. */
+    bool (*step_over_signal)(struct frame_state *frame, const struct stack_copy *stack);
+    const struct arch *compat; /* that of its 32-bit processes, if they can be unwound */
 };
 
 extern const struct arch arch_x86_64, arch_aarch64;
@@ -54,6 +48,16 @@ static inline bool stack_load(const struct stack_copy *stack, uint64_t address, 
     *ret = 0;
     memcpy(ret, stack->bytes + position, size_bytes);
     return true;
+}
+
+static inline bool stack_load_word(const struct stack_copy *stack, uint64_t address,
+                                   uint64_t *ret) {
+    return stack->word_bytes == 8 ? stack_load(stack, address, 8, ret)
+                                  : stack_load(stack, address, 4, ret);
+}
+
+static inline bool stack_holds(const struct stack_copy *stack, uint64_t address) {
+    return address - stack->address < stack->size_bytes;
 }
 
 static inline bool register_is_known(const struct registers *registers, unsigned reg) {
@@ -71,13 +75,19 @@ bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct fr
 bool step_by_frame_pointer(const struct arch *arch, struct frame_state *frame,
                            const struct stack_copy *stack);
 
+static inline const struct rule_op *rule_find_op(const struct rule_op *rule, enum rule_code code) {
+    while (rule->code != code && rule->code != RULE_END)
+        rule++;
+    return rule->code == code ? rule : NULL;
+}
+
 /* Carries out a RULE_SAVED whose register is in range. */
 static inline void restore_saved(struct registers *registers, const struct rule_op *op,
                                  uint64_t cfa, const struct stack_copy *stack) {
     /* In an epilogue, a rule still names the slots that have been popped. They lie below the copy,
      * and the register itself holds the value again. */
     uint64_t address = cfa + (uint64_t)op->value, value;
-    if (stack_load(stack, address, 8, &value))
+    if (stack_load_word(stack, address, &value))
         register_set(registers, op->reg, value);
     else if (address >= stack->address)
         registers->known &= ~(1U << op->reg);

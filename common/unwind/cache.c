@@ -15,9 +15,7 @@ void rule_cache_free(struct rule_cache *cache) {
     free(cache->allocation);
 }
 
-void rule_cache_reset(struct rule_cache *cache, const struct arch *arch) {
-    rule_cache_free(cache);
-    *cache = (struct rule_cache){.arch = arch};
+void rule_cache_init(struct rule_cache *cache) {
     allocate(cache, MIN_SET_BITS);
 }
 
@@ -38,39 +36,40 @@ static void grow(struct rule_cache *cache) {
     rule_cache_free(&old);
 }
 
-static enum shape digest(const struct arch *arch, struct cached_rule *rule) {
+static enum shape digest(const struct machine *machine, struct cached_rule *rule) {
     const struct rule_op *op = rule->ops;
     if (!op)
         return SHAPE_NO_RULE;
     if (op->code == RULE_ROOT)
         return SHAPE_ROOT;
-    if (op->code != RULE_CFA || (op->reg != arch->sp && op->reg != arch->fp))
+    if (machine->word_bytes != 8 || op->code != RULE_CFA ||
+        (op->reg != machine->sp && op->reg != machine->fp))
         return SHAPE_GENERAL;
     rule->cfa_offset = op->value;
     while ((++op)->code != RULE_END) {
         if (op->code == RULE_OWN_RECORD || op->code == RULE_CALLERS_RECORD)
             break;
-        if (op->code != RULE_SAVED || op->reg >= RULE_REGISTERS || op->reg == arch->sp ||
+        if (op->code != RULE_SAVED || op->reg >= RULE_REGISTERS || op->reg == machine->sp ||
             op->value == 0)
             return SHAPE_GENERAL;
-        if (op->reg == arch->fp)
+        if (op->reg == machine->fp)
             rule->fp_offset = op->value;
-        if (op->reg == arch->return_address)
+        if (op->reg == machine->return_address)
             rule->return_offset = op->value;
     }
     if (rule->return_offset == 0)
         return SHAPE_GENERAL;
-    return rule->ops->reg == arch->sp ? SHAPE_PLAIN_SP : SHAPE_PLAIN_FP;
+    return rule->ops->reg == machine->sp ? SHAPE_PLAIN_SP : SHAPE_PLAIN_FP;
 }
 
-const struct cached_rule *rule_cache_add(struct rule_cache *cache, struct image *image,
-                                         uint64_t offset) {
+const struct cached_rule *rule_cache_add(struct rule_cache *cache, const struct machine *machine,
+                                         struct image *image, uint64_t offset) {
     if (cache->set_bits < MAX_SET_BITS && ++cache->added >> cache->set_bits)
         grow(cache);
     struct cached_rule rule = {
         .key = image_serial(image) + offset,
         .ops = image_find_rule(image, offset),
     };
-    rule.shape = digest(cache->arch, &rule);
+    rule.shape = digest(machine, &rule);
     return insert(cache, &rule);
 }

@@ -8,7 +8,7 @@
 #include "unwind/arch.h"
 
 /* A plain rule has the CFA at a constant distance from the stack or frame pointer, and the return
- * address and any other registers at constant distances from the CFA. */
+ * address and any other registers at constant distances from the CFA. Its words have 64 bits. */
 enum shape {
     SHAPE_PLAIN_SP,
     SHAPE_PLAIN_FP,
@@ -30,7 +30,6 @@ struct cache_set {
 };
 
 struct rule_cache {
-    const struct arch *arch;
     struct cache_set *sets;
     void *allocation;
     unsigned set_bits;
@@ -42,18 +41,19 @@ static inline size_t spread(uint64_t key, unsigned bits) {
     return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-/* Empties a cache, which may be all zeroes, and makes it one for `arch`. */
-void rule_cache_reset(struct rule_cache *cache, const struct arch *arch);
+void rule_cache_init(struct rule_cache *cache);
 void rule_cache_free(struct rule_cache *cache);
 
-const struct cached_rule *rule_cache_add(struct rule_cache *cache, struct image *image,
-                                         uint64_t offset);
+const struct cached_rule *rule_cache_add(struct rule_cache *cache, const struct machine *machine,
+                                         struct image *image, uint64_t offset);
 
 /* `serial` is the image's. The result is valid until the next call. */
-static inline const struct cached_rule *
-rule_cache_get(struct rule_cache *cache, struct image *image, uint64_t serial, uint64_t offset) {
+static inline const struct cached_rule *rule_cache_get(struct rule_cache *cache,
+                                                       const struct machine *machine,
+                                                       struct image *image, uint64_t serial,
+                                                       uint64_t offset) {
     uint64_t key = serial + offset;
     const struct cached_rule *ways = cache->sets[spread(key, cache->set_bits)].ways;
     const struct cached_rule *rule = &ways[ways[0].key != key];
-    return likely(rule->key == key) ? rule : rule_cache_add(cache, image, offset);
+    return likely(rule->key == key) ? rule : rule_cache_add(cache, machine, image, offset);
 }

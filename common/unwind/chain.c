@@ -1,31 +1,40 @@
-#include "unwind/chain.h"
-
+/* When the kernel's chain of frame pointers can be believed.
+ *
+ * The kernel follows the frame pointer through all of a process's memory, and so reaches beyond the
+ * copy and into other stacks. But it cannot know whether the register held a frame pointer at all.
+ * A frame's record is two words: its caller's frame pointer, and the return address. */
 #include "base/cursor.h"
+#include "unwind/walk.h"
 
-size_t chain_join(const struct arch *arch, const struct unwind_input *input,
-                  const struct stack_copy *stack, uint64_t first_fp,
-                  const struct frame_state *frame) {
+enum chain_link {
+    LINK_BROKEN,
+    LINK_TO_CALLER,
+    LINK_SKIPS_CALLER, /* the next address is in the caller's caller */
+};
+
+/* Finds where the chain leaves the copy, which must be at the record that the frame points to.
+ * Returns the index of that record's address, or 0. */
+static size_t chain_join(const struct walk *walk) {
+    const struct stack_copy *stack = &walk->sampled_stack;
+    const struct registers *registers = &walk->frame.registers;
+    unsigned fp = walk->arch->machine->fp;
     /* Go makes a record just below the stack pointer to call duffcopy, and no rule tells of it. */
-    if (!register_is_known(&frame->registers, arch->fp) || first_fp + 8 == stack->address)
+    if (!register_is_known(registers, fp) || walk->first_fp + 8 == stack->address)
         return 0;
-    uint64_t record = first_fp, next_record, pc;
-    for (size_t i = 1; i < input->chain_length; i++, record = next_record) {
-        if (!stack_load(stack, record, 8, &next_record) || !stack_load(stack, record + 8, 8, &pc))
-            return record == frame->registers.values[arch->fp] ? i : 0;
-        if ((pc ^ load_u64(input->chain, i)) & arch->code_mask)
+    uint64_t record = walk->first_fp, next_record, pc;
+    for (size_t i = 1; i <= walk->input->chain_length; i++, record = next_record) {
+        if (!stack_load_word(stack, record, &next_record) ||
+            !stack_load_word(stack, record + stack->word_bytes, &pc))
+            return record == registers->values[fp] ? i : 0;
+        if (i == walk->input->chain_length ||
+            (pc ^ load_u64(walk->input->chain, i)) & walk->arch->code_mask)
             return 0;
     }
     return 0;
 }
 
-static const struct rule_op *find_op(const struct rule_op *rule, enum rule_code code) {
-    while (rule->code != code && rule->code != RULE_END)
-        rule++;
-    return rule->code == code ? rule : NULL;
-}
-
 static bool saves_at(const struct rule_op *rule, unsigned reg, int64_t offset) {
-    for (; (rule = find_op(rule, RULE_SAVED)); rule++)
+    for (; (rule = rule_find_op(rule, RULE_SAVED)); rule++)
         if (rule->reg == reg)
             return rule->value == offset;
     return false;
@@ -37,22 +46,72 @@ static bool has_record(const struct arch *arch, const struct rule_op *rule,
     int64_t offset = -(int64_t)rule->value; /* of the frame pointer, from the CFA */
     if (rule->code != RULE_CFA)
         return false;
-    if (rule->reg != arch->fp) {
-        if (rule->reg != arch->sp || !frame || frame->sp_is_a_bound)
+    if (rule->reg != arch->machine->fp) {
+        if (rule->reg != arch->machine->sp || !frame || frame->sp_is_a_bound)
             return false;
         const uint64_t *values = frame->registers.values;
-        offset = (int64_t)(values[arch->fp] - values[arch->sp] + (uint64_t)offset);
+        offset =
+            (int64_t)(values[arch->machine->fp] - values[arch->machine->sp] + (uint64_t)offset);
     }
-    return saves_at(rule, arch->fp, offset) && saves_at(rule, arch->return_address, offset + 8);
+    return saves_at(rule, arch->machine->fp, offset) &&
+           saves_at(rule, arch->machine->return_address, offset + arch->machine->word_bytes);
 }
 
-enum chain_link chain_link_of(const struct arch *arch, const struct rule_op *rule, bool in_file,
-                              const struct frame_state *frame) {
+/* What the chain's next address is to a frame with this rule, or with none. `frame` is NULL for one
+ * that the chain itself gave. */
+static enum chain_link link_of(const struct arch *arch, const struct rule_op *rule, bool in_file,
+                               const struct frame_state *frame) {
     bool in_call = !frame || !frame->interrupted;
     /* As within the copy, generated code is taken to keep frame pointers. */
     if (!rule)
-        return in_call && !in_file ? LINK_TO_CALLER : LINK_BROKEN;
-    if (has_record(arch, rule, frame) || (in_call && find_op(rule, RULE_OWN_RECORD)))
+        return (in_call || frame->has_record) && !in_file ? LINK_TO_CALLER : LINK_BROKEN;
+    if (has_record(arch, rule, frame) || (in_call && rule_find_op(rule, RULE_OWN_RECORD)))
         return LINK_TO_CALLER;
-    return find_op(rule, RULE_CALLERS_RECORD) ? LINK_SKIPS_CALLER : LINK_BROKEN;
+    return rule_find_op(rule, RULE_CALLERS_RECORD) ? LINK_SKIPS_CALLER : LINK_BROKEN;
+}
+
+/* A recording by frame pointers can know nothing beyond the end of its chain. That is in the C
+ * library's start-up code, unless the library too keeps frame pointers. */
+static bool ends_recording(struct walk *walk, size_t next) {
+    const struct unwind_input *input = walk->input;
+    struct known_region region;
+    return input->register_mask == unwind_frame_register_mask(input->arch) && walk->count > 1 &&
+           !input->chain_is_cut &&
+           (next >= input->chain_length ||
+            find_region(walk, (load_u64(input->chain, next) & walk->arch->code_mask) - 1,
+                        &region) == -ENOENT);
+}
+
+bool walk_chain(struct walk *walk) {
+    const struct unwind_input *input = walk->input;
+    const struct frame_state *frame = &walk->frame;
+    uint64_t address = frame->pc - !frame->interrupted;
+    size_t next = chain_join(walk);
+    struct known_region region;
+    if (!next || find_region(walk, address, &region) != 0)
+        return false;
+
+    for (enum chain_link link = LINK_BROKEN;; next++, frame = NULL) {
+        const struct cached_rule *rule = find_rule(walk, &region, address);
+        if (rule->shape == SHAPE_ROOT)
+            return true;
+        const struct rule_op *ops = rule->ops;
+        if (!ops && link == LINK_TO_CALLER && is_fiber_start(walk, &region, address)) {
+            walk->frames[walk->count - 1].offset++;
+            return true;
+        }
+        link = link_of(walk->arch, ops, region.image, frame);
+        if (walk->pending || walk->count + 2 > UNWIND_MAX_FRAMES)
+            return false;
+        if (link == LINK_BROKEN)
+            return ends_recording(walk, next);
+        if (next >= input->chain_length)
+            return false;
+        address = (load_u64(input->chain, next) & walk->arch->code_mask) - 1;
+        if (find_region(walk, address, &region) == -ENOENT)
+            return false;
+        if (link == LINK_SKIPS_CALLER)
+            walk->frames[walk->count++] = UNKNOWN_FRAME;
+        walk->frames[walk->count++] = frame_at(&region, address);
+    }
 }

@@ -3,7 +3,7 @@
 
 #define MAX_OPERANDS 16
 
-struct machine {
+struct evaluation {
     const struct registers *callee;
     const struct stack_copy *stack;
     struct registers caller;
@@ -15,23 +15,23 @@ struct machine {
     size_t depth;
 };
 
-static void push(struct machine *machine, uint64_t value) {
-    if (machine->depth < MAX_OPERANDS)
-        machine->operands[machine->depth++] = value;
+static void push(struct evaluation *state, uint64_t value) {
+    if (state->depth < MAX_OPERANDS)
+        state->operands[state->depth++] = value;
     else
-        machine->spoiled = true;
+        state->spoiled = true;
 }
 
-static uint64_t pop(struct machine *machine) {
-    if (machine->depth)
-        return machine->operands[--machine->depth];
-    machine->spoiled = true;
+static uint64_t pop(struct evaluation *state) {
+    if (state->depth)
+        return state->operands[--state->depth];
+    state->spoiled = true;
     return 0;
 }
 
-static uint64_t read_register(struct machine *machine, const struct rule_op *op) {
-    machine->spoiled |= !register_is_known(machine->callee, op->reg);
-    return machine->callee->values[op->reg] + (uint64_t)op->value;
+static uint64_t read_register(struct evaluation *state, const struct rule_op *op) {
+    state->spoiled |= !register_is_known(state->callee, op->reg);
+    return state->callee->values[op->reg] + (uint64_t)op->value;
 }
 
 static uint64_t combine(const struct rule_op *op, uint64_t left, uint64_t right) {
@@ -57,72 +57,73 @@ static uint64_t combine(const struct rule_op *op, uint64_t left, uint64_t right)
     }
 }
 
-static void finish_register(struct machine *machine, unsigned reg) {
-    register_set(&machine->caller, reg, pop(machine));
-    if (machine->spoiled)
-        machine->caller.known &= ~(1U << reg);
-    machine->set |= 1U << reg;
-    machine->spoiled = false;
-    machine->depth = 0;
+static void finish_register(struct evaluation *state, unsigned reg) {
+    register_set(&state->caller, reg, pop(state));
+    if (state->spoiled)
+        state->caller.known &= ~(1U << reg);
+    state->set |= 1U << reg;
+    state->spoiled = false;
+    state->depth = 0;
 }
 
-static bool execute(struct machine *machine, const struct rule_op *op) {
+static bool execute(struct evaluation *state, const struct rule_op *op) {
     uint64_t top, below;
     if (op->reg >= RULE_REGISTERS)
         return false;
     switch (op->code) {
     case RULE_SIGNAL:
-        machine->is_signal = true;
+        state->is_signal = true;
         return true;
     case RULE_OWN_RECORD:
     case RULE_CALLERS_RECORD:
+    case RULE_SWITCH:
         return true;
     case RULE_CFA:
     case RULE_POP_CFA:
-        machine->cfa = op->code == RULE_CFA ? read_register(machine, op) : pop(machine);
-        machine->has_cfa = true;
-        machine->depth = 0;
-        return !machine->spoiled;
+        state->cfa = op->code == RULE_CFA ? read_register(state, op) : pop(state);
+        state->has_cfa = true;
+        state->depth = 0;
+        return !state->spoiled;
     case RULE_SAVED:
-        restore_saved(&machine->caller, op, machine->cfa, machine->stack);
-        machine->set |= 1U << op->reg;
+        restore_saved(&state->caller, op, state->cfa, state->stack);
+        state->set |= 1U << op->reg;
         return true;
     case RULE_POP_REGISTER:
-        finish_register(machine, op->reg);
+        finish_register(state, op->reg);
         return true;
     case RULE_PUSH_VALUE:
-        push(machine, (uint64_t)op->value);
+        push(state, (uint64_t)op->value);
         return true;
     case RULE_PUSH_REGISTER:
-        push(machine, read_register(machine, op));
+        push(state, read_register(state, op));
         return true;
     case RULE_PUSH_CFA:
-        push(machine, machine->cfa);
+        push(state, state->cfa);
         return true;
     case RULE_PICK:
-        if ((uint32_t)op->value >= machine->depth)
+        if ((uint32_t)op->value >= state->depth)
             return false;
-        push(machine, machine->operands[machine->depth - 1 - (uint32_t)op->value]);
+        push(state, state->operands[state->depth - 1 - (uint32_t)op->value]);
         return true;
     case RULE_DROP:
-        pop(machine);
+        pop(state);
         return true;
     case RULE_LOAD:
-        top = pop(machine);
-        machine->spoiled |=
-            (uint32_t)op->value > 8 || !stack_load(machine->stack, top, (size_t)op->value, &top);
-        push(machine, top);
+        top = pop(state);
+        state->spoiled |=
+            (uint32_t)op->value > 8 || !stack_load(state->stack, top, (size_t)op->value, &top);
+        push(state, top);
         return true;
     case RULE_SWAP:
-        top = pop(machine);
-        below = pop(machine);
-        push(machine, top);
-        push(machine, below);
+        top = pop(state);
+        below = pop(state);
+        push(state, top);
+        push(state, below);
         return true;
     case RULE_ADD ... RULE_COMPARE:
-        top = pop(machine);
-        below = pop(machine);
-        push(machine, combine(op, below, top));
+        top = pop(state);
+        below = pop(state);
+        push(state, combine(op, below, top));
         return true;
     default:
         return false;
@@ -133,15 +134,17 @@ static bool execute(struct machine *machine, const struct rule_op *op) {
  * frame has a record too, the rule says where that lies in the frame, which places the rest. */
 static bool recover_sp(const struct arch *arch, const struct rule_op *rule,
                        struct registers *registers) {
-    if (rule->code != RULE_CFA || rule->reg != arch->sp)
+    if (rule->code != RULE_CFA || rule->reg != arch->machine->sp)
         return rule->code == RULE_CFA;
     for (const struct rule_op *op = rule; op->code != RULE_END; op++) {
-        if (op->code != RULE_SAVED || op->reg != arch->fp)
+        if (op->code != RULE_SAVED || op->reg != arch->machine->fp)
             continue;
-        uint64_t sp = registers->values[arch->fp] - (uint64_t)op->value - (uint64_t)rule->value;
-        if (sp < registers->values[arch->sp] || !register_is_known(registers, arch->fp))
+        uint64_t sp =
+            registers->values[arch->machine->fp] - (uint64_t)op->value - (uint64_t)rule->value;
+        if (sp < registers->values[arch->machine->sp] ||
+            !register_is_known(registers, arch->machine->fp))
             return false;
-        registers->values[arch->sp] = sp;
+        registers->values[arch->machine->sp] = sp;
         return true;
     }
     return false;
@@ -152,34 +155,34 @@ bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct fr
     struct registers *callee = &frame->registers;
     if (frame->sp_is_a_bound && !recover_sp(arch, rule, callee))
         return false;
-    if (!arch->has_link_register)
-        register_set(callee, arch->return_address, frame->pc); /* as PLT rules read it */
+    if (!arch->machine->has_link_register)
+        register_set(callee, arch->machine->return_address, frame->pc); /* as PLT rules read it */
 
-    struct machine machine = {.callee = callee, .stack = stack, .caller = *callee};
+    struct evaluation state = {.callee = callee, .stack = stack, .caller = *callee};
     /* Or a slot on another stack, below the copy, would make the frame its own caller. */
-    if (!arch->has_link_register)
-        machine.caller.known &= ~(1U << arch->return_address);
+    if (!arch->machine->has_link_register)
+        state.caller.known &= ~(1U << arch->machine->return_address);
     for (const struct rule_op *op = rule; op->code != RULE_END; op++)
-        if (!execute(&machine, op))
+        if (!execute(&state, op))
             return false;
-    if (!(machine.set >> arch->sp & 1))
-        register_set(&machine.caller, arch->sp, machine.cfa);
+    if (!(state.set >> arch->machine->sp & 1))
+        register_set(&state.caller, arch->machine->sp, state.cfa);
 
     /* A link register holds the return address only until the frame makes a call. */
-    bool in_link_register = arch->has_link_register && frame->interrupted;
-    if (!machine.has_cfa || !(machine.set >> arch->return_address & 1 || in_link_register) ||
-        !register_is_known(&machine.caller, arch->return_address) ||
-        !register_is_known(&machine.caller, arch->sp))
+    bool in_link_register = arch->machine->has_link_register && frame->interrupted;
+    if (!state.has_cfa || !(state.set >> arch->machine->return_address & 1 || in_link_register) ||
+        !register_is_known(&state.caller, arch->machine->return_address) ||
+        !register_is_known(&state.caller, arch->machine->sp))
         return false;
     /* Stacks grow down, except that a signal handler may have run on another. */
-    uint64_t lowest_sp = callee->values[arch->sp] + !frame->interrupted;
-    if (!machine.is_signal && machine.caller.values[arch->sp] < lowest_sp)
+    uint64_t lowest_sp = callee->values[arch->machine->sp] + !frame->interrupted;
+    if (!state.is_signal && state.caller.values[arch->machine->sp] < lowest_sp)
         return false;
 
     *frame = (struct frame_state){
-        .registers = machine.caller,
-        .pc = machine.caller.values[arch->return_address] & arch->code_mask,
-        .interrupted = machine.is_signal,
+        .registers = state.caller,
+        .pc = state.caller.values[arch->machine->return_address] & arch->code_mask,
+        .interrupted = state.is_signal,
     };
     return true;
 }
@@ -187,15 +190,17 @@ bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct fr
 bool step_by_frame_pointer(const struct arch *arch, struct frame_state *frame,
                            const struct stack_copy *stack) {
     struct registers *registers = &frame->registers;
-    uint64_t record = registers->values[arch->fp], fp, pc;
-    if (!register_is_known(registers, arch->fp) || record % 8 ||
-        record < registers->values[arch->sp] || !stack_load(stack, record, 8, &fp) ||
-        !stack_load(stack, record + 8, 8, &pc))
+    uint64_t record = registers->values[arch->machine->fp], fp, pc;
+    if (!register_is_known(registers, arch->machine->fp) || record % stack->word_bytes ||
+        record < registers->values[arch->machine->sp] || !stack_load_word(stack, record, &fp) ||
+        !stack_load_word(stack, record + stack->word_bytes, &pc))
         return false;
     registers->known = 0;
-    register_set(registers, arch->fp, fp);
-    register_set(registers, arch->sp, record + 16);
+    register_set(registers, arch->machine->fp, fp);
+    register_set(registers, arch->machine->sp, record + 2 * (uint64_t)stack->word_bytes);
     frame->pc = pc & arch->code_mask;
-    frame->interrupted = false;
+    frame->interrupted = frame->has_record = false;
+    frame->sp_is_a_bound =
+        arch->machine->has_link_register; /* its record may be anywhere in a frame */
     return true;
 }

@@ -3,7 +3,9 @@ common_sources += files(
   'cache.c',
   'chain.c',
   'evaluate.c',
+  'no_rule.c',
+  'switch.c',
+  'trace.c',
   'unwind.c',
   'x86_64.c',
 )
-common_sources += files('trace.c')

@@ -50,7 +50,7 @@ static size_t trusted_length(const struct sample *sample) {
 }
 
 static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sample,
-                                  size_t trusted, uint64_t register_mask,
+                                  size_t trusted, uint64_t register_mask, unsigned max_chain,
                                   const struct process_state *process) {
     if (!tracer->unwinder)
         tracer->unwinder = unwinder_new();
@@ -64,15 +64,22 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .stack_bytes = sample->stack_bytes,
         .locate = locate,
         .context = tracer,
+        .read_code = tracer->read_code,
+        .read_stack = tracer->read_stack,
+        .read_context = tracer->read_context,
         .layout_id = process ? process->layout_id : 0,
     };
     if (trusted < sample->chain_length) {
         input.chain = (const char *)sample->chain + 8 * (trusted + 1);
         input.chain_length = sample->chain_length - (trusted + 1);
+        input.chain_is_cut = tracer->count + input.chain_length >= max_chain;
     }
     size_t count = 0;
     enum unwind_end end =
         unwind_stack(tracer->unwinder, &input, tracer->frames + tracer->count, &count);
+    tracer->stack_switch = unwinder_switch(tracer->unwinder);
+    if (tracer->stack_switch.frame_count)
+        tracer->stack_switch.frame_count += tracer->count;
     tracer->count += count;
     tracer->root_link = unwinder_root_link(tracer->unwinder);
     return end == UNWIND_ROOT      ? TRACE_WHOLE
@@ -140,7 +147,7 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
     const struct space *user = process ? process->space : NULL;
     const struct space *own = space_of_mode(sample->mode, user, kernel);
     bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
-    tracer->count = tracer->kernel_count = tracer->root_link = 0;
+    tracer->count = tracer->kernel_count = tracer->root_link = tracer->stack_switch.frame_count = 0;
     uint64_t layout_id = process ? process->layout_id : 0;
     if (layout_id != tracer->layout_id)
         tracer->recents[true] = (struct mapping){};
@@ -161,7 +168,8 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
         tracer->kernel_count = in_kernel;
     }
     if (copied) {
-        enum trace_end user_end = unwind_user(tracer, sample, trusted, register_mask, process);
+        enum trace_end user_end =
+            unwind_user(tracer, sample, trusted, register_mask, max_chain, process);
         end = MAX(end, user_end);
     }
 

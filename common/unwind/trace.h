@@ -14,6 +14,8 @@ struct tracer {
     enum unwind_arch arch;
     trace_image_fn image_of;
     void *context;
+    unwind_read_fn read_code, read_stack; /* as in struct unwind_input */
+    void *read_context;
 
     struct unwinder *unwinder;
     const struct space *space, *user;
@@ -24,8 +26,9 @@ struct tracer {
 
     /* The last sample's frames, leaf first. */
     size_t count;
-    size_t kernel_count; /* how many of the first are the kernel's */
-    uint64_t root_link;  /* as unwinder_root_link() */
+    size_t kernel_count;               /* how many of the first are the kernel's */
+    uint64_t root_link;                /* as unwinder_root_link() */
+    struct unwind_switch stack_switch; /* counting all of `frames` */
     struct unwind_frame frames[2 * UNWIND_MAX_FRAMES];
 };
 

@@ -7,48 +7,9 @@
 #include "unwind/unwind.h"
 
 #include "base/cursor.h"
-#include "unwind/cache.h"
-#include "unwind/chain.h"
+#include "unwind/walk.h"
 
-#define LAYOUT_BITS 6
-#define LAYOUT_REGIONS 16
 #define PREFETCH_BYTES 1024
-
-struct known_region {
-    uint64_t start, size_bytes;
-    uint64_t bias; /* offset less address */
-    uint64_t serial;
-    struct image *image;
-    uint32_t module;
-};
-
-struct known_layout {
-    uint64_t id;
-    size_t added; /* when it is full, the oldest region makes room */
-    struct known_region regions[LAYOUT_REGIONS];
-};
-
-struct passed_rule {
-    const struct rule_op *ops;
-    uint64_t cfa;
-};
-
-struct unwinder {
-    struct rule_cache cache;
-    struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
-    struct passed_rule passed[UNWIND_MAX_FRAMES];
-    uint64_t root_link;
-};
-
-struct walk {
-    struct unwinder *unwinder;
-    const struct unwind_input *input;
-    const struct arch *arch;
-    struct known_layout *layout;
-    struct stack_copy stack;
-    struct frame_state frame;
-    bool pending;
-};
 
 static const struct arch *const arches[] = {
     [UNWIND_ARCH_X86_64] = &arch_x86_64,
@@ -85,6 +46,10 @@ uint64_t unwind_register_mask(enum unwind_arch arch) {
     return arches[arch] ? arches[arch]->sample_mask : 0;
 }
 
+uint64_t unwind_frame_register_mask(enum unwind_arch arch) {
+    return arches[arch] ? arches[arch]->frame_mask : 0;
+}
+
 uint64_t unwind_least_register_mask(enum unwind_arch arch) {
     return arches[arch] ? UINT64_C(3) << (arches[arch]->sample_pc - 1) : 0;
 }
@@ -98,7 +63,9 @@ uint64_t unwind_stack_pointer(enum unwind_arch arch, uint64_t register_mask,
 }
 
 struct unwinder *unwinder_new(void) {
-    return xnew(struct unwinder, 1);
+    struct unwinder *unwinder = xnew(struct unwinder, 1);
+    rule_cache_init(&unwinder->cache);
+    return unwinder;
 }
 
 void unwinder_free(struct unwinder *unwinder) {
@@ -117,8 +84,7 @@ static struct known_layout *recall_layout(struct unwinder *unwinder, uint64_t id
     return layout;
 }
 
-static __attribute__((noinline)) int locate_region(struct walk *walk, uint64_t address,
-                                                   struct known_region *ret) {
+int locate_region(struct walk *walk, uint64_t address, struct known_region *ret) {
     struct unwind_region region = {.module = UNWIND_NO_MODULE};
     int r = walk->input->locate(walk->input->context, address, &region);
     walk->pending |= r == -EAGAIN;
@@ -138,32 +104,6 @@ static __attribute__((noinline)) int locate_region(struct walk *walk, uint64_t a
     if (r == 0)
         walk->layout->regions[walk->layout->added++ % LAYOUT_REGIONS] = *ret;
     return r;
-}
-
-/* With -EAGAIN, `ret` is set too, but has no image. */
-static inline int find_region(struct walk *walk, uint64_t address, struct known_region *ret) {
-    const struct known_layout *layout = walk->layout;
-    for (size_t i = 0; i < MIN(layout->added, LAYOUT_REGIONS); i++)
-        if (address - layout->regions[i].start < layout->regions[i].size_bytes) {
-            *ret = layout->regions[i];
-            return 0;
-        }
-    return locate_region(walk, address, ret);
-}
-
-/* Valid until the next call. */
-static inline const struct cached_rule *
-find_rule(struct walk *walk, const struct known_region *region, uint64_t address) {
-    static const struct cached_rule no_rule = {.shape = SHAPE_NO_RULE};
-    if (unlikely(!region->image))
-        return &no_rule;
-    return rule_cache_get(&walk->unwinder->cache, region->image, region->serial,
-                          address + region->bias);
-}
-
-static bool probe_has_rule(void *context, uint64_t address) {
-    struct known_region region;
-    return find_region(context, address, &region) == 0 && find_rule(context, &region, address)->ops;
 }
 
 /* Returns false if the sample lacks the program counter. */
@@ -193,53 +133,22 @@ static void catch_up(struct walk *walk, size_t passed_count) {
     }
 }
 
-static inline struct unwind_frame frame_at(const struct known_region *region, uint64_t address) {
-    return (struct unwind_frame){
-        .offset = region->module == UNWIND_NO_MODULE ? address : address + region->bias,
-        .module = region->module,
-    };
-}
-
-/* Takes the step that a plain rule could not. `written` is the frame being left. */
-static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_file,
-                        struct unwind_frame *written) {
+/* Takes the step that a plain rule could not. The last of the frames is the one being left. */
+static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_file) {
     bool was_interrupted = walk->frame.interrupted;
-    struct code_probe probe = {.has_rule = probe_has_rule, .context = walk, .in_file = in_file};
+    walk->guessed = !ops;
+    if (ops && switch_at_rule(walk, ops))
+        return true;
     if (!(ops ? step_by_rule(walk->arch, ops, &walk->frame, &walk->stack)
-              : walk->arch->step_without_rule(&walk->frame, &walk->stack, &probe)))
+              : step_without_rule(walk, in_file)))
         return false;
-    /* A signal trampoline is returned to without having called, so the byte before is not its. */
-    if (walk->frame.interrupted && !was_interrupted)
-        written->offset++;
-    return !walk->pending;
-}
-
-/* Goes on from `walk->frame`, which is the last of `frames`. Returns true on reaching the root. */
-static bool walk_chain(struct walk *walk, uint64_t first_fp, struct unwind_frame *frames,
-                       size_t *count) {
-    const struct unwind_input *input = walk->input;
-    const struct frame_state *frame = &walk->frame;
-    uint64_t address = frame->pc - !frame->interrupted;
-    size_t next = chain_join(walk->arch, input, &walk->stack, first_fp, frame);
-    struct known_region region;
-    if (!next || find_region(walk, address, &region) != 0)
-        return false;
-
-    for (;; next++, frame = NULL) {
-        const struct cached_rule *rule = find_rule(walk, &region, address);
-        if (rule->shape == SHAPE_ROOT)
-            return true;
-        enum chain_link link = chain_link_of(walk->arch, rule->ops, region.image, frame);
-        if (link == LINK_BROKEN || walk->pending || next >= input->chain_length ||
-            *count + 2 > UNWIND_MAX_FRAMES)
-            return false;
-        address = (load_u64(input->chain, next) & walk->arch->code_mask) - 1;
-        if (find_region(walk, address, &region) == -ENOENT)
-            return false;
-        if (link == LINK_SKIPS_CALLER)
-            frames[(*count)++] = (struct unwind_frame){.module = UNWIND_NO_MODULE};
-        frames[(*count)++] = frame_at(&region, address);
+    if (walk->frame.interrupted) {
+        /* A signal trampoline is returned to without having called, so the byte before is not its.
+         */
+        walk->frames[walk->count - 1].offset += !was_interrupted;
+        switch_at_signal(walk);
     }
+    return !walk->pending;
 }
 
 /* The copy is rarely in the CPU's cache, and each frame's load depends on the one before, so the
@@ -251,28 +160,48 @@ static inline size_t prefetch_stack(const struct stack_copy *stack, uint64_t sp,
     return done;
 }
 
-/* Returns true on reaching the root. */
-static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *count) {
-    const struct arch *arch = walk->arch;
+enum progress {
+    PROGRESS_ROOT,
+    PROGRESS_LOST,
+    PROGRESS_STEPPED
+};
+
+/* What is left to try when the copy does not lead from `walk->frame` to its caller. */
+static enum progress leave_copy(struct walk *walk, const struct rule_op *ops) {
+    if (walk->pending)
+        return PROGRESS_LOST;
+    if (walk_chain(walk)) {
+        if (walk->stack.bytes == walk->sampled_stack.bytes)
+            walk->unwinder->last_switch = (struct unwind_switch){};
+        return PROGRESS_ROOT;
+    }
+    return ops && !walk->pending && switch_skip(walk, ops) ? PROGRESS_STEPPED : PROGRESS_LOST;
+}
+
+/* Adds `walk->frame` and its callers, up to and including one whose rule is not plain. */
+static enum progress walk_frames(struct walk *walk) {
+    const struct machine *machine = walk->arch->machine;
+    const uint64_t code_mask = walk->arch->code_mask;
     const struct stack_copy stack = walk->stack;
+    struct unwind_frame *frames = walk->frames;
     struct frame_state *frame = &walk->frame;
     struct registers *registers = &frame->registers;
     struct known_region region = {};
     size_t passed_count = 0, prefetched = 0;
-    uint64_t address = frame->pc, sp = stack.address, fp = registers->values[arch->fp];
-    const uint64_t first_fp = fp;
+    uint64_t address = frame->pc - !frame->interrupted, sp = registers->values[machine->sp];
+    uint64_t fp = register_is_known(registers, machine->fp) ? registers->values[machine->fp] : 0;
     uint64_t link = 0;
 
-    for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
+    for (size_t depth = walk->count; depth < UNWIND_MAX_FRAMES; depth++) {
         if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
             prefetched = prefetch_stack(&stack, sp, prefetched);
         /* A signal trampoline may be the first thing in its region, with nothing before it. */
         if (address - region.start >= region.size_bytes &&
             find_region(walk, address, &region) == -ENOENT &&
             (depth == 0 || find_region(walk, address + 1, &region) == -ENOENT))
-            return false;
+            return PROGRESS_LOST;
         frames[depth] = frame_at(&region, address);
-        *count = depth + 1;
+        walk->count = depth + 1;
         const struct cached_rule *rule = find_rule(walk, &region, address);
 
         if (likely(rule->shape == SHAPE_PLAIN_SP || rule->shape == SHAPE_PLAIN_FP) &&
@@ -286,30 +215,33 @@ static bool walk_frames(struct walk *walk, struct unwind_frame *frames, size_t *
                     fp = 0;
                 walk->unwinder->passed[passed_count++] = (struct passed_rule){rule->ops, cfa};
                 sp = cfa;
-                address = (pc & arch->code_mask) - 1;
+                address = (pc & code_mask) - 1;
                 continue;
             }
         }
-        if (rule->shape == SHAPE_ROOT) {
+        const struct rule_op *ops = rule->ops;
+        bool is_root = rule->shape == SHAPE_ROOT;
+        if (!ops && (passed_count || (!walk->guessed && !frame->interrupted)) &&
+            is_fiber_start(walk, &region, address)) {
+            frames[depth].offset++;
+            is_root = true;
+        }
+        if (is_root) {
             walk->unwinder->root_link = passed_count ? link : 0;
-            return true;
+            return PROGRESS_ROOT;
         }
         if (walk->pending)
-            return false;
+            return PROGRESS_LOST;
 
         if (passed_count) {
-            catch_up(walk, TAKE(passed_count, 0));
-            registers->values[arch->sp] = sp;
+            catch_up(walk, passed_count);
+            registers->values[machine->sp] = sp;
             frame->pc = address + 1;
             frame->interrupted = false;
         }
-        if (!step_slowly(walk, rule->ops, region.image, &frames[depth]))
-            return !walk->pending && walk_chain(walk, first_fp, frames, count);
-        address = frame->pc - !frame->interrupted;
-        sp = registers->values[arch->sp];
-        fp = register_is_known(registers, arch->fp) ? registers->values[arch->fp] : 0;
+        return step_slowly(walk, ops, region.image) ? PROGRESS_STEPPED : leave_copy(walk, ops);
     }
-    return false;
+    return PROGRESS_LOST;
 }
 
 enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_input *input,
@@ -320,27 +252,42 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
         .arch = arches[input->arch],
         .layout = recall_layout(unwinder, input->layout_id),
         .frame.interrupted = true,
+        .frames = frames,
     };
     *ret_count = unwinder->root_link = 0;
-    if (!walk.arch || !read_registers(&walk))
+    unwinder->last_switch = (struct unwind_switch){};
+    if (!walk.arch)
         return UNWIND_TRUNCATED;
-    if (unwinder->cache.arch != walk.arch)
-        rule_cache_reset(&unwinder->cache, walk.arch);
+    if (input->is_32bit && walk.arch->compat)
+        walk.arch = walk.arch->compat;
+    if (!read_registers(&walk))
+        return UNWIND_TRUNCATED;
 
+    const struct machine *machine = walk.arch->machine;
+    const struct registers *registers = &walk.frame.registers;
     uint64_t leaf = walk.frame.pc;
-    walk.stack = (struct stack_copy){input->stack, walk.frame.registers.values[walk.arch->sp],
-                                     input->stack_bytes};
-    if (!input->is_32bit && register_is_known(&walk.frame.registers, walk.arch->sp) &&
-        walk_frames(&walk, frames, ret_count))
-        return UNWIND_ROOT;
+    walk.first_fp = registers->values[machine->fp];
+    walk.stack = walk.sampled_stack = (struct stack_copy){
+        input->stack, registers->values[machine->sp], input->stack_bytes, machine->word_bytes};
+    enum progress progress = PROGRESS_LOST;
+    if (input->is_32bit == (machine->word_bytes == 4) && register_is_known(registers, machine->sp))
+        while ((progress = walk_frames(&walk)) == PROGRESS_STEPPED)
+            continue;
 
     /* The leaf is certain even where nothing is known to be mapped. A caller there is not. */
-    if (*ret_count == 0) {
+    if (walk.count == 0) {
         struct known_region region = {.module = UNWIND_NO_MODULE};
         find_region(&walk, leaf, &region);
-        frames[(*ret_count)++] = frame_at(&region, leaf);
+        frames[walk.count++] = frame_at(&region, leaf);
     }
-    return walk.pending ? UNWIND_PENDING : UNWIND_TRUNCATED;
+    *ret_count = walk.count;
+    return progress == PROGRESS_ROOT ? UNWIND_ROOT
+           : walk.pending            ? UNWIND_PENDING
+                                     : UNWIND_TRUNCATED;
+}
+
+struct unwind_switch unwinder_switch(const struct unwinder *unwinder) {
+    return unwinder->last_switch;
 }
 
 uint64_t unwinder_root_link(const struct unwinder *unwinder) {

@@ -25,6 +25,10 @@ struct unwind_region {
  * image must stay alive until unwind_stack() returns. */
 typedef int (*unwind_locate_fn)(void *context, uint64_t address, struct unwind_region *ret);
 
+/* Reads the process's memory as it is now. Returns how many bytes from `address` on are at
+ * `*ret_bytes`, where they stay until the next call. */
+typedef size_t (*unwind_read_fn)(void *context, uint64_t address, const uint8_t **ret_bytes);
+
 struct unwind_input {
     enum unwind_arch arch;
     bool is_32bit;
@@ -35,8 +39,14 @@ struct unwind_input {
     /* The kernel's own walk by frame pointers, if any: 64-bit words, the first being the leaf. */
     const void *chain;
     size_t chain_length;
+    bool chain_is_cut; /* at the kernel's limit */
     unwind_locate_fn locate;
     void *context;
+    /* Either may be NULL. Code is read to step out of an interrupted function that has no rule. A
+     * stack is read where the frames go on in another than the copied one; whether it is still as
+     * it was is for the caller to establish. */
+    unwind_read_fn read_code, read_stack;
+    void *read_context;
     /* Equal values, other than 0, promise that `locate` gives the same regions and the same live
      * images as before, which lets the unwinder remember them from one sample to the next. */
     uint64_t layout_id;
@@ -71,12 +81,25 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
  * needed; or 0 if it did not end in that way. */
 uint64_t unwinder_root_link(const struct unwinder *unwinder);
 
+/* Where the last stack went on in another, whose frames are missing unless it was read. */
+struct unwind_switch {
+    size_t frame_count; /* of the frames before; 0 if there is no such place */
+    uint64_t signature; /* of the registers that led there */
+};
+
+struct unwind_switch unwinder_switch(const struct unwinder *unwinder);
+
 /* This machine's architecture, and one by its name in uname(2). */
 enum unwind_arch unwind_arch_native(void);
 enum unwind_arch unwind_arch_from_name(const char *machine);
 
 /* The sample_regs_user to ask the kernel for. */
 uint64_t unwind_register_mask(enum unwind_arch arch);
+
+/* The same for a recording by frame pointers, which copies just enough of the stack to find the
+ * caller of a function that has not made its frame. Such a stack ends where its chain does. */
+uint64_t unwind_frame_register_mask(enum unwind_arch arch);
+#define UNWIND_FRAME_STACK_BYTES 512
 
 /* A sample's, or 0 if it has none. */
 uint64_t unwind_stack_pointer(enum unwind_arch arch, uint64_t register_mask, const void *registers);

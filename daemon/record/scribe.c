@@ -7,7 +7,8 @@
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define WAITING_CAUSE "a file took too long to read"
 
-/* A sample can be stored before its JIT map is read, so it does not crowd out those that cannot. */
+/* A sample can be stored before its JIT map or another stack is read, so it does not crowd out
+ * those that cannot. */
 #define WAITING_FOR_MAPS_BYTES (16 * MIB)
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
@@ -22,19 +23,21 @@ static int image_of(void *context, uint32_t module, struct image **ret) {
 
 struct scribe *scribe_new(struct library *library, struct follower *follower, struct roots *roots) {
     struct scribe *scribe = xnew(struct scribe, 1);
-    scribe->roots = roots;
     scribe->modules.library = library;
     scribe->kernel = (struct kernel_code){&scribe->timeline, &scribe->modules, "/proc/modules"};
     scribe->programs = (struct programs){follower, scribe->recordings};
     scribe->spans = (struct wall_spans){scribe->recordings, &scribe->modules};
-    scribe->tracer.arch = unwind_arch_native();
-    scribe->tracer.image_of = image_of;
-    scribe->tracer.context = scribe;
+    sample_stacks_init(&scribe->stacks, roots, image_of, scribe);
     return scribe;
 }
 
+static size_t held_bytes(const struct waiting_sample *sample) {
+    return sample->message->size_bytes + sizeof(*sample) +
+           sample->partial.count * sizeof(struct unwind_frame);
+}
+
 static void release_waiting(struct scribe *scribe, struct waiting_sample *sample) {
-    scribe->waiting_bytes -= sample->message->size_bytes + sizeof(*sample);
+    partial_stack_free(&sample->partial);
     space_unref(sample->process.space);
     space_unref(sample->kernel);
     program_unref(sample->program);
@@ -48,7 +51,7 @@ void scribe_free(struct scribe *scribe) {
     }
     vec_free(&scribe->waiting);
     wall_spans_free(&scribe->spans);
-    tracer_release(&scribe->tracer);
+    sample_stacks_free(&scribe->stacks);
     table_free(&scribe->lives);
     programs_free(&scribe->programs);
     kernel_code_stop(&scribe->kernel);
@@ -64,14 +67,16 @@ static void add_loss(struct scribe *scribe, session_mask sessions, int64_t time_
 }
 
 /* False if the sample has to wait for `scribe->blocker`, and may. */
-static bool store_sample(struct scribe *scribe, const struct waiting_sample *held, bool may_wait) {
+static bool store_sample(struct scribe *scribe, struct waiting_sample *held, bool may_wait) {
     const struct message *message = held->message;
     const struct sample *sample = &message->sample.sample;
-    struct tracer *tracer = &scribe->tracer;
-    enum trace_end end = tracer_run(tracer, sample, message->sample.register_mask,
-                                    message->sample.max_chain, &held->process, held->kernel);
-    if (sample->stack_bytes)
-        roots_note(scribe->roots, sample, message->sample.register_mask, tracer->root_link);
+    struct tracer *tracer = &scribe->stacks.tracer;
+    enum trace_end end =
+        sample_stacks_trace(&scribe->stacks, message, &held->process, held->kernel, &held->partial);
+    scribe->blocker = AWAITS_OTHER_STACK;
+    if (may_wait && scribe->waiting_bytes < WAITING_FOR_MAPS_BYTES &&
+        sample_stacks_await(&scribe->stacks, &held->partial, message->time_ns))
+        return false;
     bool ready = end != TRACE_PENDING;
     uint32_t checked = UNWIND_NO_MODULE;
     for (size_t i = 0; ready && i < tracer->count; i++) {
@@ -121,9 +126,11 @@ static bool store_sample(struct scribe *scribe, const struct waiting_sample *hel
 static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
     struct message *message = held.message;
     size_t size_bytes = message->size_bytes;
-    bool shed = scribe->waiting_bytes > WAITING_WHOLE_BYTES && message->sample.sample.stack_bytes;
-    if (shed) {
+    bool is_unwound = held.partial.visit;
+    bool shed = is_unwound || scribe->waiting_bytes > WAITING_WHOLE_BYTES;
+    if (shed)
         size_bytes -= message->sample.sample.stack_bytes;
+    if (shed && !is_unwound && message->sample.sample.stack_bytes) {
         add_loss(scribe, message->sample.is_wait ? 0 : message->sessions, message->time_ns,
                  LOSS_STACKS, 1, WAITING_CAUSE);
     }
@@ -137,7 +144,7 @@ static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
     space_ref(held.kernel);
     held.program->refs++;
     vec_push(&scribe->waiting, held);
-    scribe->waiting_bytes += size_bytes + sizeof(held);
+    scribe->waiting_bytes += held_bytes(&held);
 }
 
 static void store_exit(struct scribe *scribe, const struct life *life, session_mask sessions) {
@@ -192,7 +199,11 @@ static void take_sample(struct scribe *scribe, struct message *message) {
         hold_sample(scribe, held);
     } else if (!store_sample(scribe, &held, may_wait)) {
         hold_sample(scribe, held);
+    } else {
+        partial_stack_free(&held.partial);
     }
+    if (TAKE(scribe->stacks.others.has_news, false))
+        scribe_retry(scribe, 0, 0);
 }
 
 /* Ends the wait of a process's samples for its mappings: these have come, or now never will. */
@@ -323,6 +334,7 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         start(scribe, message);
         break;
     case MESSAGE_TICK:
+        other_stacks_expire(&scribe->stacks.others, message->time_ns);
         scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
         scribe_flush(scribe, message->sessions, false);
         mask_foreach(slot, message->sessions & scribe->live)
@@ -330,6 +342,8 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         break;
     case MESSAGE_SYNC:
     case MESSAGE_STOP:
+        scribe->stacks.others.due_ns = message->time_ns;
+        scribe_retry(scribe, 0, 0);
         break;
     }
     if (modules_want_sweep(&scribe->modules))
@@ -345,6 +359,8 @@ static bool is_blocked(struct scribe *scribe, const struct waiting_sample *sampl
         return sample->message->sample.undescribed;
     if (sample->module == AWAITS_JIT_MAP)
         return program_awaits(sample->program, sample->message->time_ns);
+    if (sample->module == AWAITS_OTHER_STACK)
+        return sample_stacks_await(&scribe->stacks, &sample->partial, sample->message->time_ns);
     return modules_pending(&scribe->modules, sample->module);
 }
 
@@ -353,10 +369,12 @@ void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns
     vec_foreach(sample, &scribe->waiting) {
         bool may_wait = !is_among(sample, sessions, until_ns);
         if (!may_wait || !is_blocked(scribe, sample)) {
+            scribe->waiting_bytes -= held_bytes(sample);
             if (store_sample(scribe, sample, may_wait)) {
                 release_waiting(scribe, sample);
                 continue;
             }
+            scribe->waiting_bytes += held_bytes(sample);
             sample->module = scribe->blocker;
         }
         scribe->waiting.items[kept++] = *sample;

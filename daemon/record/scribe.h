@@ -1,17 +1,17 @@
 /* Takes the feed's messages in order, keeps the timeline, unwinds each sample and gives it to its
  * sessions. It has no thread or clock of its own.
  *
- * A sample that meets a file whose image is not ready, or a JIT map that has not been read up to
- * its time, waits, with the name and the mappings of its own instant, in a queue that is limited in
- * bytes and in time. */
+ * A sample that meets a file whose image is not ready, a JIT map that has not been read up to its
+ * time, or another stack that has yet to be read, waits, with the name and the mappings of its own
+ * instant, in a queue that is limited in bytes and in time. */
 #pragma once
 
 #include "record/feed.h"
 #include "record/kernel_code.h"
 #include "record/programs.h"
 #include "record/recording.h"
+#include "record/sample_stacks.h"
 #include "record/wall_spans.h"
-#include "unwind/trace.h"
 
 struct waiting_sample {
     struct message *message;
@@ -19,11 +19,13 @@ struct waiting_sample {
     struct process_state process;
     struct space *kernel;
     struct program *program;
-    uint32_t module; /* that it waits for, or one of the two below */
+    struct partial_stack partial;
+    uint32_t module; /* that it waits for, or one of those below */
 };
 
 #define AWAITS_MAPPINGS UNWIND_NO_MODULE
 #define AWAITS_JIT_MAP (UNWIND_NO_MODULE - 1)
+#define AWAITS_OTHER_STACK (UNWIND_NO_MODULE - 2)
 
 /* Exits are stored only for the tasks that were sampled. */
 struct life {
@@ -45,8 +47,7 @@ struct scribe {
     struct programs programs;
     struct wall_spans spans;
     TABLE(struct life) lives;
-    struct tracer tracer;
-    struct roots *roots;
+    struct sample_stacks stacks;
     uint32_t blocker; /* the module that the last trace stopped at */
 
     VEC(struct waiting_sample) waiting; /* oldest first */

@@ -220,17 +220,18 @@ static NOINLINE void check_through(struct fixture *fixture, subject_fn *subject,
     assert_int_equal(check_frames(fixture, 1 + frames + 1, 1), 0);
 }
 
-static void frame_pointers_bridge_code_without_rules(void **state) {
+static void rules_are_derived_for_code_that_has_none(void **state) {
     check_through(*state, call_twice_without_rules, 2);
+    check_through(*state, call_without_anything, 1);
 }
 
 static void debug_frame_serves_where_eh_frame_is_missing(void **state) {
     check_through(*state, call_with_debug_frame, 1);
 }
 
-static void code_without_rules_or_frame_pointer_is_truncated(void **state) {
+static void code_that_loses_track_of_its_frame_is_truncated(void **state) {
     struct fixture *fixture = *state;
-    call_without_anything(fixture, sample_here);
+    call_with_lost_frame(fixture, sample_here);
     assert_int_equal(unwind(fixture), UNWIND_TRUNCATED);
     assert_int_equal(fixture->count, 2);
 }
@@ -321,16 +322,6 @@ static void an_image_that_is_not_ready_is_worth_another_try(void **state) {
     assert_int_equal(unwind_input(fixture, input), UNWIND_ROOT);
 }
 
-static void a_32_bit_process_gives_its_leaf(void **state) {
-    struct fixture *fixture = *state;
-    sample_here(fixture);
-    struct unwind_input input = self_input(&fixture->self, &fixture->sample);
-    input.is_32bit = true;
-    assert_int_equal(unwind_input(fixture, input), UNWIND_TRUNCATED);
-    assert_int_equal(fixture->count, 1);
-    assert_int_equal(frame_address(fixture, 0), fixture->sample.registers[SELF_PC]);
-}
-
 static void rules_are_not_remembered_beyond_their_image(void **state) {
     struct fixture *fixture = *state;
     recurse(fixture, 2);
@@ -370,14 +361,13 @@ int main(void) {
         cmocka_unit_test(a_realigned_stack_is_followed),
         cmocka_unit_test(a_frame_kept_in_another_register_is_followed),
         cmocka_unit_test(a_frame_given_by_an_expression_is_followed),
-        cmocka_unit_test(frame_pointers_bridge_code_without_rules),
+        cmocka_unit_test(rules_are_derived_for_code_that_has_none),
         cmocka_unit_test(debug_frame_serves_where_eh_frame_is_missing),
-        cmocka_unit_test(code_without_rules_or_frame_pointer_is_truncated),
+        cmocka_unit_test(code_that_loses_track_of_its_frame_is_truncated),
         cmocka_unit_test(any_instruction_can_be_the_leaf),
         cmocka_unit_test(a_short_copy_gives_right_frames_and_is_never_whole),
         cmocka_unit_test(a_damaged_stack_is_survived),
         cmocka_unit_test(an_image_that_is_not_ready_is_worth_another_try),
-        cmocka_unit_test(a_32_bit_process_gives_its_leaf),
         cmocka_unit_test(authentication_codes_are_not_part_of_an_address),
         cmocka_unit_test(rules_are_not_remembered_beyond_their_image), /* spoils the fixture */
     };

@@ -77,6 +77,15 @@ FUNCTION(call_without_anything)
         pop %rbp
         ret
 
+FUNCTION(call_with_lost_frame)
+        mov %rsp, %rax
+        and $-64, %rsp
+        push %rax
+        push %rax
+        call *%rsi
+        pop %rsp
+        ret
+
 #elif defined(DEBUG_FRAME)
 
 FUNCTION(call_with_debug_frame)
@@ -151,6 +160,15 @@ FUNCTION(call_without_anything)
         mov x29, 0
         blr x1
         ldp x29, x30, [sp], 16
+        ret
+
+FUNCTION(call_with_lost_frame)
+        mov x9, sp
+        and sp, x9, -64
+        stp x9, x30, [sp, -16]!
+        blr x1
+        ldp x9, x30, [sp]
+        mov sp, x9
         ret
 
 #endif

@@ -13,3 +13,4 @@ subject_fn call_twice_without_rules;
 /* These two clear the frame pointer. */
 subject_fn call_without_anything;
 subject_fn call_with_debug_frame;
+subject_fn call_with_lost_frame; /* has no rules, and keeps its stack pointer only in memory */

@@ -1,0 +1,288 @@
+/* Steps out of code that has no rule, which is mostly generated code.
+ *
+ * Such code is taken to keep frame pointers. But a function that is interrupted in its prologue or
+ * its epilogue, or that makes no frame, has its caller's pointer in the register, and following it
+ * would skip that caller. So the next few instructions are run on a copy of the registers, until
+ * the function has either made its frame or returned. Without the code, as for perf.data, the stack
+ * is ended where there is doubt. */
+#include "unwind/walk.h"
+
+/* More than any prologue or epilogue of HotSpot or V8 has. */
+#define RUN_INSTRUCTIONS 16
+#define RUN_STORES 8
+
+/* A prologue may allocate this much of its frame before it sets the frame pointer. */
+#define SCANNED_WORDS 66
+
+/* Generated code that returns to an address within this distance is taken to have called itself. */
+#define NEAR_BYTES 4096
+
+enum verdict {
+    HAS_RECORD, /* the frame pointer is the function's own */
+    STEPPED,    /* the frame is now its caller's */
+    IN_DOUBT,
+};
+
+/* Why a run ended. */
+enum stop {
+    STOP_UNREADABLE,
+    STOP_RETURNED,
+    STOP_MADE_RECORD,
+    STOP_USED_RECORD, /* it called, or began to take down its frame */
+    STOP_JUMPED,      /* to where it cannot be followed */
+    STOP_WENT_ON,
+};
+
+struct run {
+    struct walk *walk;
+    struct registers registers;
+    bool set_fp;
+    size_t store_count;
+    struct store {
+        uint64_t address, value;
+        bool is_known;
+    } stores[RUN_STORES];
+};
+
+static bool is_code(struct walk *walk, uint64_t return_address) {
+    struct known_region region;
+    return return_address >= NEAR_BYTES && find_region(walk, return_address - 1, &region) == 0;
+}
+
+static bool decode_at(struct walk *walk, uint64_t address, struct instruction *ret) {
+    const struct unwind_input *input = walk->input;
+    const uint8_t *bytes;
+    size_t size_bytes =
+        input->read_code ? input->read_code(input->read_context, address, &bytes) : 0;
+    return size_bytes && instruction_decode(walk->arch->machine, bytes, size_bytes, address, ret);
+}
+
+static bool run_load(const struct run *run, uint64_t address, uint64_t *ret) {
+    for (size_t i = run->store_count; i-- > 0;)
+        if (run->stores[i].address == address) {
+            *ret = run->stores[i].value;
+            return run->stores[i].is_known;
+        }
+    return stack_load_word(&run->walk->stack, address, ret);
+}
+
+/* Returns false, having done nothing, at the instruction that takes down the record. */
+static bool run_effect(struct run *run, const struct effect *effect) {
+    const struct machine *machine = run->walk->arch->machine;
+    struct registers *registers = &run->registers;
+    bool has_base = register_is_known(registers, effect->base);
+    uint64_t address = registers->values[effect->base] + (uint64_t)effect->offset, value = address;
+    if (effect->kind == EFFECT_STORE) {
+        bool is_known = register_is_known(registers, effect->reg);
+        if (has_base && run->store_count < RUN_STORES)
+            run->stores[run->store_count++] =
+                (struct store){address, is_known ? registers->values[effect->reg] : 0, is_known};
+        return true;
+    }
+    if (effect->reg == machine->fp) {
+        if (effect->kind == EFFECT_LOAD && has_base && address == registers->values[machine->fp])
+            return false;
+        run->set_fp = effect->kind == EFFECT_ADD &&
+                      (effect->base == machine->sp || effect->base == machine->fp);
+    }
+    if (has_base && (effect->kind == EFFECT_ADD || run_load(run, address, &value)))
+        register_set(registers, effect->reg, value);
+    else
+        registers->known &= ~(1U << effect->reg);
+    return true;
+}
+
+/* No conditional branch is taken: either way leads to the same caller. */
+static enum stop run_from(struct run *run, uint64_t pc) {
+    enum stop stop = STOP_WENT_ON;
+    for (size_t count = 0; count < RUN_INSTRUCTIONS && stop == STOP_WENT_ON; count++) {
+        struct instruction instruction;
+        if (!decode_at(run->walk, pc, &instruction))
+            return STOP_UNREADABLE;
+        for (size_t i = 0; i < instruction.effect_count && stop == STOP_WENT_ON; i++)
+            if (!run_effect(run, &instruction.effects[i]))
+                stop = STOP_USED_RECORD;
+        run->registers.known &= ~instruction.overwritten;
+        pc = instruction.flow == FLOW_JUMP ? instruction.target : pc + instruction.size_bytes;
+        if (instruction.flow == FLOW_RETURN)
+            return STOP_RETURNED;
+        if (instruction.flow == FLOW_CALL)
+            stop = STOP_USED_RECORD;
+        else if (instruction.flow == FLOW_TRAP)
+            break;
+        else if (!pc)
+            stop = STOP_JUMPED;
+    }
+    return run->set_fp ? STOP_MADE_RECORD : stop;
+}
+
+/* Where a return instruction would go now. */
+static bool return_address_of(const struct run *run, uint64_t *ret) {
+    const struct arch *arch = run->walk->arch;
+    const struct registers *registers = &run->registers;
+    if (!register_is_known(registers, arch->machine->sp))
+        return false;
+    if (!arch->machine->has_link_register)
+        return run_load(run, registers->values[arch->machine->sp], ret);
+    *ret = registers->values[arch->machine->return_address] & arch->code_mask;
+    return register_is_known(registers, arch->machine->return_address);
+}
+
+static enum verdict return_from(struct run *run) {
+    const struct machine *machine = run->walk->arch->machine;
+    struct frame_state caller = {.registers = run->registers};
+    if (!return_address_of(run, &caller.pc))
+        return IN_DOUBT;
+    caller.registers.values[machine->sp] += (uint64_t)machine_call_bytes(machine);
+    run->walk->frame = caller;
+    return STEPPED;
+}
+
+static enum verdict leave_made_record(struct run *run) {
+    const struct arch *arch = run->walk->arch;
+    const struct machine *machine = arch->machine;
+    struct frame_state caller = {.sp_is_a_bound = machine->has_link_register};
+    uint64_t record = run->registers.values[machine->fp], word_bytes = machine->word_bytes, fp;
+    if (!register_is_known(&run->registers, machine->fp) || !run_load(run, record, &fp) ||
+        !run_load(run, record + word_bytes, &caller.pc))
+        return IN_DOUBT;
+    caller.pc &= arch->code_mask;
+    register_set(&caller.registers, machine->fp, fp);
+    register_set(&caller.registers, machine->sp, record + 2 * word_bytes);
+    run->walk->frame = caller;
+    return STEPPED;
+}
+
+/* A call leaves its return address just below a multiple of 16, if the caller follows the ABI. */
+static bool is_aligned_slot(const struct machine *machine, uint64_t address) {
+    return !machine->has_link_register && (address + machine->word_bytes) % 16 == 0;
+}
+
+static bool has_rule(struct walk *walk, uint64_t address) {
+    struct known_region region;
+    return find_region(walk, address, &region) == 0 && find_rule(walk, &region, address)->ops;
+}
+
+/* For code that has neither made a frame nor returned. What looks like its return address may be
+ * left over from a call that it made itself, but then that call went to a function with a frame, or
+ * to one that does not lie just before the code. */
+static bool is_frameless(struct run *run, enum stop stop) {
+    struct walk *walk = run->walk;
+    const struct machine *machine = walk->arch->machine;
+    uint64_t return_address;
+    if (!return_address_of(run, &return_address) || !is_code(walk, return_address))
+        return false;
+    if (is_aligned_slot(machine, run->registers.values[machine->sp]))
+        return true;
+    uint8_t call_bytes = machine->has_link_register ? 4 : 5;
+    struct instruction call;
+    if (!decode_at(walk, return_address - call_bytes, &call) || call.flow != FLOW_CALL ||
+        call.size_bytes != call_bytes || !call.target)
+        return machine->has_link_register ? has_rule(walk, return_address - 1)
+                                          : stop == STOP_JUMPED;
+    struct run callee = {.walk = walk, .registers = walk->frame.registers};
+    uint64_t within = walk->frame.pc - call.target;
+    return within < NEAR_BYTES && return_address - call.target > within &&
+           run_from(&callee, call.target) != STOP_MADE_RECORD;
+}
+
+/* The first word from `address` on, and below the record, that points into code; or 0. */
+static uint64_t find_code_word(struct walk *walk, uint64_t address) {
+    const struct machine *machine = walk->arch->machine;
+    const uint64_t *values = walk->frame.registers.values;
+    uint64_t end = values[machine->sp] + SCANNED_WORDS * (uint64_t)machine->word_bytes, word;
+    if (values[machine->fp] >= values[machine->sp])
+        end = MIN(end, values[machine->fp]);
+    for (; address < end && stack_load_word(&walk->stack, address, &word);
+         address += machine->word_bytes)
+        if (is_code(walk, word))
+            return address;
+    return 0;
+}
+
+/* Whether there is a return address that the frame pointer would pass over. Generated code leaves
+ * stale ones in its frames, so there it takes a saved frame pointer beside it. */
+static bool may_skip_caller(struct walk *walk, bool is_generated) {
+    const struct machine *machine = walk->arch->machine;
+    const uint64_t *values = walk->frame.registers.values;
+    uint64_t below;
+    for (uint64_t slot = values[machine->sp];
+         !machine->has_link_register && (slot = find_code_word(walk, slot));
+         slot += machine->word_bytes)
+        if (!is_generated || slot == values[machine->sp] ||
+            (stack_load_word(&walk->stack, slot - machine->word_bytes, &below) &&
+             below == values[machine->fp]))
+            return true;
+    return false;
+}
+
+static enum verdict judge_without_code(struct walk *walk, bool is_generated) {
+    const struct machine *machine = walk->arch->machine;
+    struct run run = {.walk = walk, .registers = walk->frame.registers};
+    uint64_t sp = run.registers.values[machine->sp], fp = run.registers.values[machine->fp];
+    uint64_t return_address, word;
+    bool may_return = return_address_of(&run, &return_address) && is_code(walk, return_address);
+    if (!machine->has_link_register) {
+        if (may_return && is_aligned_slot(machine, sp))
+            return return_from(&run);
+        return may_skip_caller(walk, is_generated) ? IN_DOUBT : HAS_RECORD;
+    }
+    /* The link register holds the caller until the function calls, and then points into itself. */
+    if (!may_return || (stack_load_word(&walk->stack, fp + 8, &word) &&
+                        (word & walk->arch->code_mask) == return_address))
+        return HAS_RECORD;
+    if (!has_rule(walk, return_address - 1))
+        return return_address - walk->frame.pc + NEAR_BYTES < 2 * NEAR_BYTES ? HAS_RECORD
+                                                                             : IN_DOUBT;
+    return_from(&run);
+    walk->frame.sp_is_a_bound = true;
+    return STEPPED;
+}
+
+static enum verdict judge_interrupted(struct walk *walk, bool is_generated) {
+    const struct machine *machine = walk->arch->machine;
+    struct run run = {.walk = walk, .registers = walk->frame.registers};
+    uint64_t sp = run.registers.values[machine->sp];
+    /* Most samples need no look at the code, as nothing below the record could be returned to. */
+    if (!machine->has_link_register && run.registers.values[machine->fp] != sp &&
+        !find_code_word(walk, sp))
+        return HAS_RECORD;
+    enum stop stop = run_from(&run, walk->frame.pc);
+    switch (stop) {
+    case STOP_UNREADABLE:
+        return judge_without_code(walk, is_generated);
+    case STOP_RETURNED:
+        return return_from(&run);
+    case STOP_MADE_RECORD:
+        return leave_made_record(&run);
+    default:
+        if (stop != STOP_USED_RECORD && is_frameless(&run, stop))
+            return return_from(&run);
+        return !is_generated && may_skip_caller(walk, false) ? IN_DOUBT : HAS_RECORD;
+    }
+}
+
+bool step_without_rule(struct walk *walk, bool in_file) {
+    const struct arch *arch = walk->arch;
+    if (arch->step_over_signal && arch->step_over_signal(&walk->frame, &walk->stack))
+        return true;
+    /* What a 32-bit process has without an image is mostly its vDSO. */
+    bool is_generated = !in_file && arch->machine != &machine_i386;
+    enum verdict verdict = walk->frame.interrupted ? judge_interrupted(walk, is_generated)
+                           : in_file && may_skip_caller(walk, false) ? IN_DOUBT
+                                                                     : HAS_RECORD;
+    if (verdict != HAS_RECORD)
+        return verdict == STEPPED;
+    walk->frame.has_record = true;
+    return step_by_frame_pointer(arch, &walk->frame, &walk->stack);
+}
+
+/* makecontext(3) and its like make a stack whose first return address is the start of a function.
+ * No call can return there, since what lies before it is no code. */
+bool is_fiber_start(struct walk *walk, const struct known_region *region, uint64_t address) {
+    const struct machine *machine = walk->arch->machine;
+    const struct rule_op *rule = find_rule(walk, region, address + 1)->ops;
+    return rule &&
+           (rule->code == RULE_ROOT || (rule->code == RULE_CFA && rule->reg == machine->sp &&
+                                        rule->value == machine_call_bytes(machine)));
+}

@@ -1,0 +1,103 @@
+/* One walk up a stack, as the files of this folder share it. */
+#pragma once
+
+#include "unwind/cache.h"
+
+#define LAYOUT_BITS 6
+#define LAYOUT_REGIONS 16
+
+struct known_region {
+    uint64_t start, size_bytes;
+    uint64_t bias; /* offset less address */
+    uint64_t serial;
+    struct image *image;
+    uint32_t module;
+};
+
+struct known_layout {
+    uint64_t id;
+    size_t added; /* when it is full, the oldest region makes room */
+    struct known_region regions[LAYOUT_REGIONS];
+};
+
+struct passed_rule {
+    const struct rule_op *ops;
+    uint64_t cfa;
+};
+
+struct unwinder {
+    struct rule_cache cache;
+    struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
+    struct passed_rule passed[UNWIND_MAX_FRAMES];
+    uint64_t root_link;
+    struct unwind_switch last_switch;
+};
+
+struct walk {
+    struct unwinder *unwinder;
+    const struct unwind_input *input;
+    const struct arch *arch;
+    struct known_layout *layout;
+    struct stack_copy stack;
+    struct stack_copy sampled_stack; /* `stack` is this until it is left for another */
+    uint64_t first_fp;
+    struct frame_state frame;
+    bool pending;
+    bool guessed; /* the last slow step had no rule */
+
+    struct unwind_frame *frames;
+    size_t count;
+};
+
+/* unwind.c */
+int locate_region(struct walk *walk, uint64_t address, struct known_region *ret);
+
+/* no_rule.c. Moves `walk->frame` to its caller, unless that cannot be done with confidence. */
+bool step_without_rule(struct walk *walk, bool in_file);
+
+/* no_rule.c. Whether a caller at `address`, which has no rule, is where a fiber began. */
+bool is_fiber_start(struct walk *walk, const struct known_region *region, uint64_t address);
+
+/* chain.c. Goes on from `walk->frame`, which is the last of the frames, along the kernel's chain of
+ * frame pointers. Returns true on reaching the root. */
+bool walk_chain(struct walk *walk);
+
+/* switch.c. Each notes that the walk has come to another stack, and moves it there if that can be
+ * read. The first is for a frame that a signal interrupted. The second is for one whose rule has a
+ * RULE_SWITCH, and returns true if it has moved `walk->frame` to its caller. */
+void switch_at_signal(struct walk *walk);
+bool switch_at_rule(struct walk *walk, const struct rule_op *rule);
+
+/* switch.c. Goes past the frames on the other stack, to older ones on this. */
+bool switch_skip(struct walk *walk, const struct rule_op *rule);
+
+/* With -EAGAIN, `ret` is set too, but has no image. */
+static inline int find_region(struct walk *walk, uint64_t address, struct known_region *ret) {
+    const struct known_layout *layout = walk->layout;
+    for (size_t i = 0; i < MIN(layout->added, LAYOUT_REGIONS); i++)
+        if (address - layout->regions[i].start < layout->regions[i].size_bytes) {
+            *ret = layout->regions[i];
+            return 0;
+        }
+    return locate_region(walk, address, ret);
+}
+
+/* Valid until the next call. */
+static inline const struct cached_rule *
+find_rule(struct walk *walk, const struct known_region *region, uint64_t address) {
+    static const struct cached_rule no_rule = {.shape = SHAPE_NO_RULE};
+    if (unlikely(!region->image))
+        return &no_rule;
+    return rule_cache_get(&walk->unwinder->cache, walk->arch->machine, region->image,
+                          region->serial, address + region->bias);
+}
+
+static inline struct unwind_frame frame_at(const struct known_region *region, uint64_t address) {
+    return (struct unwind_frame){
+        .offset = region->module == UNWIND_NO_MODULE ? address : address + region->bias,
+        .module = region->module,
+    };
+}
+
+/* One that is known to exist, and no more. */
+#define UNKNOWN_FRAME ((struct unwind_frame){.module = UNWIND_NO_MODULE})
