@@ -104,6 +104,14 @@ static void append_candidates(struct buffer *out, const struct misses *misses,
     buffer_put_text(out, are_near ? "?" : ".");
 }
 
+static bool has_callees(const struct facts *facts) {
+    vec_foreach(event, &facts->events) {
+        if (event->left_out.in_callees.samples)
+            return true;
+    }
+    return false;
+}
+
 static void blame_filter(struct profile *profile, const struct query *query, const char *noun,
                          struct buffer *out) {
     const struct misses *misses = &profile->misses;
@@ -129,7 +137,10 @@ static void blame_filter(struct profile *profile, const struct query *query, con
         vec_push(&facts->unmatched.candidates,
                  strings_keep(&facts->text, candidate->text ?: number));
     }
-    if (misses->thread)
+    bool is_caller = kind == FILTER_SYMS && has_callees(facts);
+    if (is_caller)
+        buffer_put_text(out, " It was seen only as a caller.");
+    else if (misses->thread)
         buffer_printf(out, " %d is a thread of process %d; use --tid for a thread.", misses->thread,
                       misses->thread_pid);
     else if (candidates.all.len)
@@ -137,7 +148,7 @@ static void blame_filter(struct profile *profile, const struct query *query, con
     else if (kind == FILTER_CPUS)
         buffer_put_text(out, " The samples do not say which CPU they are from; perf record stores "
                              "that with --sample-cpu.");
-    if (misses->has_unnamed_code)
+    if (misses->has_unnamed_code && !is_caller)
         buffer_put_text(out, " Some of the code has no names; a report without the filter says "
                              "why.");
 }
@@ -222,13 +233,13 @@ static void point_to_under(struct profile *profile, const struct query *query) {
     amount_add(&more, (struct amount){event->samples, event->total});
     AUTO(buffer_free) struct buffer names = {};
     append_items(&names, query, FILTER_SYMS);
-    facts_warn(
-        facts,
-        "--sym keeps only what ran in the function itself, which is %s of its %s. Use "
-        "--under %s to include what it calls.",
-        human_percent((int64_t)MIN(event->total, INT64_MAX), (int64_t)MIN(more.total, INT64_MAX))
-            .text,
-        human_counted((int64_t)more.samples, "sample").text, buffer_text(&names));
+    bool is_time = streq(event->unit, "ns");
+    facts_warn(facts,
+               "--sym keeps only what ran in the function itself: %s of its %s%s%s. Use --under %s "
+               "to include what it calls.",
+               human_amount((int64_t)MIN(event->total, INT64_MAX), event->unit).text,
+               human_amount((int64_t)MIN(more.total, INT64_MAX), event->unit).text,
+               is_time ? "" : " ", is_time ? "" : event->name, buffer_text(&names));
 }
 
 void unmatched_explain(struct profile *profile, struct source *source, const struct query *query) {

@@ -3,6 +3,7 @@
 
 #include "asking.h"
 #include "base/file.h"
+#include "export/problems.h"
 
 #define SECOND USEC_PER_SEC
 
@@ -309,11 +310,94 @@ static void wrong_parameters_say_what_is_right(void **state) {
         assert_refused(synthetic_tree(&store), cases[i][0], ERROR_INVALID, cases[i][1]);
 }
 
+/* Of a total of 1,000 in 10 samples, one of 600 is truncated and one of 240 has no name. */
+static void write_uneven_periods(struct synthetic *store) {
+    start_store(store);
+    struct slice_writer *writer = synthetic_writer(store, AT(0), 0, "");
+    struct unwind_frame named = {
+        .module = slice_writer_module(writer, &(struct module){MODULE_NAMED, "[k]", "leaf", ""})};
+    struct unwind_frame caller = {
+        .module = slice_writer_module(writer, &(struct module){MODULE_NAMED, "[k]", "root", ""})};
+    struct unwind_frame unnamed = {.module = UNWIND_NO_MODULE};
+    uint32_t root = slice_writer_call(writer, STACK_WHOLE, caller);
+    static const uint64_t periods[] = {600, 240, 20, 20, 20, 20, 20, 20, 20, 20};
+    for (uint32_t i = 0; i < ARRAY_LEN(periods); i++) {
+        struct stored_sample sample = {.time_usec = AT(i), .period = periods[i]};
+        sample.event = slice_writer_event(writer, "cycles", "events");
+        sample.task = slice_writer_task(writer, &(struct task){7, 7, 0, "app", ""});
+        sample.stack =
+            slice_writer_call(writer, i == 0 ? STACK_TRUNCATED : root, i == 1 ? unnamed : named);
+        slice_writer_sample(writer, i % 2, &sample);
+    }
+    slice_writer_loss(writer, AT(5), LOSS_SAMPLES, 10, "a full ring");
+    synthetic_finish(store, writer, AT(SECOND), SLICE_CLOSE);
+}
+
+static void assert_problem(json_object *reply, const char *words) {
+    AUTO(problems_free) struct problems problems = problems_find(json_get(reply, "quality"));
+    vec_foreach(line, &problems.lines) {
+        if (strstr(*line, words))
+            return;
+    }
+    fail_msg("no line has \"%s\": %s", words, shown(reply, "quality"));
+}
+
+static void shares_are_of_periods_and_not_of_samples(void **state) {
+    static const char *const methods[] = {"Report", "Snapshot", "Timeline"};
+    AUTO(synthetic_free) struct synthetic store;
+    write_uneven_periods(&store);
+    for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
+        AUTO_JSON json_object *reply = ask(&store, methods[i], "{}");
+        assert_int_equal(quality(reply, "truncated_stacks"), 1);
+        assert_int_equal(quality(reply, "unnamed_samples"), 1);
+        assert_problem(reply, "1 stack truncated (60.0% of cycles)");
+        assert_problem(reply, "name (24.0% of cycles)");
+        assert_problem(reply, "(1 unnamed sample, 24.0% of cycles)");
+        assert_problem(reply, "10 samples lost (50.0%)");
+    }
+}
+
+static void a_filter_on_callers_tells_of_the_stacks_that_it_could_not_judge(void **state) {
+    static const char *const questions[] = {"{'under':['root']}",
+                                            "{'syms':['root'],'children':true}"};
+    AUTO(synthetic_free) struct synthetic store;
+    write_uneven_periods(&store);
+    for (size_t i = 0; i < ARRAY_LEN(questions); i++) {
+        AUTO_JSON json_object *reply = ask(&store, "Report", "%s", questions[i]);
+        assert_int_equal(json_object_get_int64(of_event(reply, "total")), 400);
+        assert_problem(reply, "1 sample with a truncated stack left out (60.0% of cycles)");
+        assert_problem(reply, "10 samples lost: ");
+    }
+    AUTO_JSON json_object *leaves = ask(&store, "Report", "{'under':['root'],'syms':['*known*']}");
+    assert_int_equal(quality(leaves, "samples"), 1);
+    assert_int_equal(quality(leaves, "undecided_samples"), 0);
+}
+
+static void only_a_window_that_is_vacant_throughout_blames_the_target(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    start_store(&store);
+    struct slice_writer *writer = synthetic_writer(&store, AT(0), 0, "");
+    slice_writer_vacant(writer, AT(0), AT(SECOND));
+    slice_writer_vacant(writer, AT(SECOND), AT(2 * SECOND));
+    synthetic_finish(&store, writer, AT(3 * SECOND), SLICE_CLOSE);
+    const char *const blamed[] = {"target", "target", "window", ""};
+    const int64_t ends_usec[] = {SECOND / 2, 2 * SECOND, 2 * SECOND + 1, 3 * SECOND};
+    for (size_t i = 0; i < ARRAY_LEN(blamed); i++) {
+        AUTO_JSON json_object *reply =
+            ask(&store, "Report", "{'until_usec':%" PRId64 "}", AT(ends_usec[i]));
+        assert_string_equal(shown(json_get(json_get(reply, "quality"), "unmatched"), "what"),
+                            blamed[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gap_has_its_cause_and_alone_is_no_data),
         cmocka_unit_test(a_clock_that_was_set_back_hides_nothing_and_is_reported),
         cmocka_unit_test(an_idle_target_is_an_answer),
+        cmocka_unit_test(only_a_window_that_is_vacant_throughout_blames_the_target),
+        cmocka_unit_test(shares_are_of_periods_and_not_of_samples),
+        cmocka_unit_test(a_filter_on_callers_tells_of_the_stacks_that_it_could_not_judge),
         cmocka_unit_test(late_samples_and_losses_count_at_their_own_time),
         cmocka_unit_test(hostile_and_missing_names_stay_one_folded_word),
         cmocka_unit_test(exited_tasks_are_listed_and_a_reused_id_is_alive),
