@@ -4,8 +4,13 @@
 static void show(struct invocation *invocation, const json_object *reply) {
     const json_object *threads = json_get(reply, "threads");
     if (json_length(threads) == 0) {
-        screen_line(&invocation->out, STYLE_PLAIN, "No thread is being recorded in %s now.",
-                    json_get_text(reply, "session", ""));
+        const char *vacancy = json_get_text(json_get(reply, "unmatched"), "message", NULL);
+        if (vacancy)
+            screen_field(&invocation->out, "", 0, STYLE_WARNING, "%s", vacancy);
+        else
+            screen_line(&invocation->out, STYLE_PLAIN, "No thread is being recorded in %s now: %s.",
+                        json_get_text(reply, "session", ""),
+                        json_get_text(reply, "reason", "it has none"));
         return;
     }
     AUTO(grid_free) struct grid grid = {};

@@ -55,12 +55,21 @@ static int method_threads(struct request *request, struct error *err) {
     if (r >= 0)
         json_set_text(request->reply, "session", session->settings.name);
     bool live = r >= 0 && session->state == SESSION_RECORDING;
+    if (r >= 0 && !live)
+        json_set_text(request->reply, "reason", session->reason ?: "it was stopped");
+    AUTO_FREE char *vacancy =
+        live ? xasprintf("No task matches the session's target now: %s.", session->target) : NULL;
     unsigned slot = live ? session->slot : 0;
     pthread_mutex_unlock(&manager->lock);
     if (live)
         members = capture_members(manager->capture, slot);
     pthread_mutex_unlock(&manager->lifecycle);
 
+    if (live && members.all.len == 0) {
+        json_object *unmatched = json_set_object(request->reply, "unmatched");
+        json_set_text(unmatched, "what", "target");
+        json_set_text(unmatched, "message", vacancy);
+    }
     json_object *list = json_set_array(request->reply, "threads");
     vec_foreach(member, &members.all) {
         json_object *thread = json_set_object(list, NULL);
