@@ -95,9 +95,10 @@ static int find_end(struct source *source, int64_t *ret_usec, struct error *err)
     int64_t since_usec;
     int r = source_span(source, &since_usec, ret_usec, err);
     if (r == -ESPIPE)
-        return error_set(err, ERROR_INVALID,
-                         "a stream's end is not known beforehand, so a clock time needs its day, "
-                         "as in '2026-03-01 03:12' or 'today 03:12'");
+        return error_set(
+            err, ERROR_INVALID,
+            "a stream's end is not known beforehand, so a time needs its day and year, "
+            "as in '2026-03-01 03:12' or 'today 03:12'");
     return r;
 }
 

@@ -36,7 +36,7 @@ static const struct option_row window_rows[] = {
     {"last", 0, OPTION_TEXT, "DURATION", .help = "this much, up to the recording's end"},
     {"since", 0, OPTION_TEXT, "TIME", .help = "from TIME on"},
     {"until", 0, OPTION_TEXT, "TIME", .help = "before TIME"},
-    {"at", 0, OPTION_TEXT, "TIME", .help = "from TIME on, for as long as --for says"},
+    {"at", 0, OPTION_TEXT, "TIME", .help = "from TIME on, for one minute or as long as --for says"},
     {"for", 0, OPTION_TEXT, "DURATION", .help = "the window's length"},
     {},
 };
@@ -44,7 +44,8 @@ static const struct option_row window_rows[] = {
 const struct option_group window_options = {
     "Window", window_rows,
     "TIME is 03:12, 3:12:30pm, '2026-03-01 03:12', RFC 3339, 'yesterday 23:50', '10m ago', "
-    "@1772334720 or a mark's name. DURATION is 250ms, 90s, 5m, 1h30m or 2d."};
+    "@1772334720, what date, syslog, journalctl or nginx print, or a mark's name. DURATION is "
+    "250ms, 90s, 5m, 1h30m or 2d."};
 
 static const struct option_row filter_rows[] = {
     {"pid", 'p', OPTION_NUMBERS, "PIDS", "pids", "only these processes", .max = INT32_MAX},

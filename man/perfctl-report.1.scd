@@ -42,6 +42,47 @@ perfctl-report - show where the time went
 *-n*, *--limit* _N_
 	At most _N_ rows (30, with *--json* too). 0 gives all.
 
+# QUALITY
+
+Every query ends by saying what its answer is missing, or else "complete". *flame*
+and *export* say it on standard error, and *--json* has it as *quality*.
+
+*Truncated stacks, and samples without a name*
+	Their share is of what the answer measures: CPU time, wall time, or the sum
+	of an event's periods. One long wait can be most of the wall time.
+
+*Lost samples*
+	They are those of the whole window, whatever the filters. Their share is of
+	the samples, and is left out with a filter or *--wall*.
+
+*Samples with a truncated stack left out*
+	*--under*, or *--sym* or *--dso* with *--children*, found no match in what is
+	left of these stacks. A caller that was cut off might have matched.
+
+*No sample matches*
+	The line names the filter that rejected the last samples, and the nearest
+	names or the ids that would match. The exit status is 0, except that *diff
+	--fail-above* exits with 4 if neither side has a sample.
+
+*No task matched the session's target*
+	The session had nothing to record in the whole window. For a session of the
+	daemon, the line adds the nearest names among what is running now. If a
+	session had tasks and they only slept, its answer is complete.
+
+*No sample lies in the window*
+	The line gives the span of the recording. If the window was not recorded at
+	all, that is an error, with exit status 4.
+
+# EXAMPLES
+
+```
+perfctl report web --under handle_request
+perfctl report web --sym 'malloc*' -g callers
+```
+
+The first shows where a function and all that it calls spend their time. The
+second shows only the time in the named functions themselves, and who calls them.
+
 # SEE ALSO
 
 *perfctl*(1), for sources, windows and filters.

@@ -50,6 +50,12 @@ Calls on one connection are answered one at a time, in order, and may be sent
 without waiting. A client that has closed only its sending side still gets its
 replies. Closing the whole connection cancels its queries, except oneway ones.
 
+# EMPTY ANSWERS
+
+A query that finds no sample still succeeds. Unless the session's tasks were just
+idle, *quality.unmatched* says why: *what* is *filter*, *target* or *window*. For a
+filter, *parameter* names it and *candidates* lists values that would match.
+
 # WATCHING
 
 *Watch* needs *more*, and has no last reply, so give it a connection of its own.
@@ -80,7 +86,7 @@ A failure is a reply with *error*, and with a *message* for people among its
 	There is no such trigger or kept snapshot.
 
 *io.perfd.NoData*
-	Nothing was recorded in the window.
+	Nothing was recorded in the window. The message gives the span that was.
 
 *io.perfd.LimitExceeded*
 	The message states the limit.

@@ -196,7 +196,8 @@ static void blame_window(struct facts *facts, struct source *source, struct buff
     if (!is_part && source->tree)
         return;
     facts->unmatched.what = "window";
-    buffer_put_text(out, is_part ? "No sample lies in this window. The " : "No input has a sample");
+    buffer_put_text(out, is_part ? "This window was recorded, but no sample lies in it. The "
+                                 : "No input has a sample");
     if (is_part)
         append_span(out, since_usec, until_usec, facts->no_wall_clock);
     buffer_put_u8(out, '.');

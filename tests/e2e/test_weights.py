@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import Workload
+from harness import Workload, samples_through
 
 
 @pytest.fixture(scope="module")
@@ -22,14 +22,16 @@ def daemon(shared_daemon):
 @pytest.mark.parametrize("query", ["report", "flame -f svg", "flame -f html", "export", "diff"])
 def test_truncation_in_wall_time_is_a_share_of_the_time(daemon, query):
     name = daemon.call("Describe")["session"]["name"]
-    (event,) = daemon.json("report", "--wall", "--children", "--sort", "sym", "-n", 0)["events"]
-    truncated_ns = next(row["children"] for row in event["rows"] if row["sym"] == "[truncated]")
+    (event,) = daemon.json("report", "--wall")["events"]
+    stacks = daemon.stacks(name, "--wall")
+    truncated_ns = 1000 * samples_through(stacks, "[truncated]")  # each line is in microseconds
     command = [*query.split(), *[name] * (2 if query == "diff" else 1), "--wall"]
 
     reply = daemon.json(*command)
     quality = reply.get("after", reply)["quality"]
     (weight,) = quality["weights"]
-    assert (weight["truncated"], weight["total"]) == (truncated_ns, event["total"])
+    assert weight["total"] == event["total"]
+    assert weight["truncated"] == pytest.approx(truncated_ns, abs=1000 * len(stacks))
     assert 0 < quality["truncated_stacks"] < quality["samples"] == event["samples"]
 
     result = daemon.perfctl(*command)
