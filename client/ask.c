@@ -12,8 +12,10 @@
 #include "protocol/errors.h"
 #include "protocol/interface.h"
 #include "query/merged.h"
+#include "running.h"
 
 #define MAX_COLLECTED_BYTES (256 * MIB)
+#define MAX_RULES_ADVISED 4 /* of each kind */
 
 static int ask_connect(struct invocation *invocation, struct error *err) {
     if (invocation->client)
@@ -36,6 +38,33 @@ static void suggest_session(struct invocation *invocation, const char *name, str
     suggestion_append(&suggestion, "", err);
 }
 
+/* If a session's target matched no task, adds the near names among what is running. They come from
+ * /proc here and not from the daemon, so that nobody is told of a process that they cannot see. */
+static void suggest_targets(struct invocation *invocation, json_object *reply) {
+    static const char *const kinds[] = {"comms", "units", "cgroups"};
+    json_object *unmatched = json_get(json_get(reply, "quality") ?: reply, "unmatched");
+    if (!streq(json_get_text(unmatched, "what", ""), "target"))
+        return;
+    AUTO_JSON json_object *which = json_object_new_object();
+    AUTO_JSON json_object *described = NULL;
+    json_set(which, "session", json_object_get(json_get(reply, "session")));
+    client_call(invocation->client, "Describe", which, NULL, &described, &(struct error){});
+    json_object *names = json_set_array(unmatched, "candidates");
+    for (size_t kind = 0; kind < ARRAY_LEN(kinds); kind++) {
+        const json_object *rules = json_get(json_get(described, "session"), kinds[kind]);
+        for (size_t i = 0; i < MIN(json_length(rules), MAX_RULES_ADVISED); i++)
+            running_add_near_names("/proc", json_object_get_string(json_at(rules, i)) ?: "",
+                                   streq(kinds[kind], "cgroups"), names);
+    }
+    AUTO(buffer_free) struct buffer message = {};
+    buffer_put_text(&message, json_get_text(unmatched, "message", ""));
+    for (size_t i = 0; i < json_length(names); i++)
+        buffer_printf(&message, "%s%s%s", i ? ", " : " The nearest names running now: ",
+                      json_object_get_string(json_at(names, i)),
+                      i + 1 == json_length(names) ? "." : "");
+    json_set_text(unmatched, "message", buffer_text(&message));
+}
+
 int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,
                  const struct observer *observer, json_object **ret_reply, struct error *err) {
     int r = ask_connect(invocation, err);
@@ -45,6 +74,11 @@ int ask_observed(struct invocation *invocation, const char *method, json_object 
     const char *name = json_get_text(parameters, "session", NULL);
     if (r < 0 && err->kind == ERROR_NO_SUCH_SESSION && name)
         suggest_session(invocation, name, err);
+    if (r >= 0 && ret_reply && streq(method, invocation->command->method ?: "")) {
+        suggest_targets(invocation, *ret_reply);
+        suggest_targets(invocation, json_get(*ret_reply, "before"));
+        suggest_targets(invocation, json_get(*ret_reply, "after"));
+    }
     return r;
 }
 

@@ -61,8 +61,8 @@ and *export* say it on standard error, and *--json* has it as *quality*.
 
 *No sample matches*
 	The line names the filter that rejected the last samples, and the nearest
-	names or the ids that would match. The exit status is 0, except that *diff
-	--fail-above* exits with 4 if neither side has a sample.
+	names or the ids that would match. The exit status is 0, except that *diff*
+	with *--fail-above* exits with 4 if neither side has a sample.
 
 *No task matched the session's target*
 	The session had nothing to record in the whole window. For a session of the
