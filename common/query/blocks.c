@@ -163,9 +163,13 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
     vec_foreach(span, &worker->spans.all) {
         int64_t since_usec = MAX(span->since_usec, scan->facts->since_usec);
         int64_t end_usec = MIN(span->until_usec, scan->facts->until_usec);
-        if (since_usec >= end_usec ||
-            !translate(worker, tally, query, span->task, span->stack, &key))
+        bool has_stack = span_has_stack_in(span, scan->facts->since_usec, scan->facts->until_usec);
+        if (since_usec >= end_usec || !translate(worker, tally, query, span->task,
+                                                 has_stack ? span->stack : STACK_TRUNCATED, &key))
             continue;
+        if (!has_stack && !query->ignores_code)
+            key.stack =
+                stacks_child(&tally->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
         if (span->state != WALL_RUNNING)
             key.stack =
                 stacks_child(&tally->stacks, key.stack, job->slice->state_module, span->state);
@@ -180,7 +184,7 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
                 counted = keep(scan, tally, job, span - worker->spans.all.items, since_usec,
                                part_ns, key);
             cell_queue_add(&queue, counted, TAKE(samples, 0), part_ns);
-            worker->borrowed_ns += span->borrowed ? part_ns : 0;
+            worker->borrowed_ns += span->borrowed && has_stack ? part_ns : 0;
         }
     }
     cell_queue_flush(&queue);

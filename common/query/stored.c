@@ -140,6 +140,7 @@ static void plan_wall_time(struct pass *pass, struct open_slice *open) {
     struct facts *facts = pass->scan->facts;
     open->state_module =
         number_module(pass->stored, &(struct module){MODULE_STATE, "[state]", "", ""});
+    open->no_stack_module = number_module(pass->stored, &NO_STACK_MODULE);
     if (slice->catalog.has_wall_time)
         block_number_event(facts, &(struct catalog_event){WALL_EVENT, "ns"});
     else
