@@ -69,7 +69,8 @@ static void send(const struct span_sink *sink, struct ledger_entry entry, int64_
                                                      .borrowed = entry.borrowed});
 }
 
-/* The time spent running is shared equally among the stretch's samples. */
+/* The time spent running is shared equally among the stretch's samples. They take their turns in
+ * order, so that a window that cuts the stretch gets the stacks of its own part. */
 static void end_stretch(struct ledger *ledger, const struct span_sink *sink) {
     int64_t since_ns = TAKE(ledger->stretch_ns, ledger->booked_ns), until_ns = ledger->booked_ns;
     vec_foreach(entry, &ledger->waits)
@@ -82,12 +83,16 @@ static void end_stretch(struct ledger *ledger, const struct span_sink *sink) {
         vec_push(&ledger->samples, is_fresh(ledger->last_sample, since_ns)
                                        ? shared_stack_ref(ledger->last_sample)
                                        : NULL);
-    for (; ledger->samples.len; ledger->samples.len--) {
-        int64_t share_ns = ledger->running_ns / (int64_t)ledger->samples.len;
+    vec_foreach(stack, &ledger->samples) {
+        int64_t share_ns = ledger->running_ns / (vec_last(&ledger->samples) - stack + 1);
+        int64_t length_ns =
+            (int64_t)((__int128_t)(until_ns - since_ns) * share_ns / ledger->running_ns);
+        send(sink, (struct ledger_entry){*stack, share_ns, WALL_RUNNING}, since_ns,
+             since_ns + length_ns);
         ledger->running_ns -= share_ns;
-        send(sink, (struct ledger_entry){*vec_last(&ledger->samples), share_ns, WALL_RUNNING},
-             since_ns, until_ns);
+        since_ns += length_ns;
     }
+    ledger->samples.len = 0;
 }
 
 static void add_short_wait(struct ledger *ledger, struct ledger_entry wait) {
