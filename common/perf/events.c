@@ -2,8 +2,8 @@
  *
  *   list  = item {"," item}
  *   item  = event | "{" event {"," event} "}" [":" modifiers]
- *   event = name [":" modifiers] | subsystem ":" name [":" modifiers] | pmu "/" terms "/"
- * [modifiers]
+ *   event = named [":" modifiers] | (named | pmu) "/" terms "/" [modifiers]
+ *   named = name | subsystem ":" name
  *
  * A bare name is looked for among the generic events, and then among those of every PMU. */
 #include "perf/events.h"
@@ -12,7 +12,8 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
-#include "perf/kernel.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "perf/pmu.h"
 #include "perf/tracepoints.h"
 
@@ -73,7 +74,8 @@ static int add_generic(struct parser *parser, const struct generic_event *generi
         event.variant_count = 0;
         vec_foreach(pmu, &parser->pmus.all) {
             if (pmu->is_core)
-                event.variants[event.variant_count++] = pmu_generic_variant(pmu, generic);
+                event.variants[event.variant_count++] =
+                    pmu_generic_variant(&parser->pmus, pmu, generic);
         }
     }
     return add(parser, &event);
@@ -126,7 +128,8 @@ static int add_bare(struct parser *parser, const char *typed) {
     size_t count = parser->events->all.len - first;
     bool whole = cores ? count == cores && cores == parser->pmus.core_count : count == 1;
     for (size_t i = 1; i < count; i++)
-        whole &= event[i].scale == event->scale && streq(event[i].unit, event->unit);
+        whole &= event[i].scale == event->scale && streq(event[i].unit, event->unit) &&
+                 !event[i].slots_config && !event->slots_config;
     if (!whole || count > EVENT_MAX_VARIANTS)
         return 0;
     for (size_t i = 1; i < count; i++)
@@ -150,6 +153,11 @@ static int add_of_family(struct parser *parser, const char *typed, const char *t
     }
     if (parser->events->all.len > first)
         return 0;
+    struct generic_event generic;
+    if (generic_find(typed, &generic))
+        return error_set(parser->err, ERROR_INVALID,
+                         "%s takes no terms but period= or freq=, as in %s/period=1000/",
+                         generic.name, generic.name);
     int r = error_set(parser->err, ERROR_INVALID,
                       "this machine has no PMU \"%s\" ('perfctl events' lists what it has)", typed);
     sysfs_suggest(&known, typed, parser->err);
@@ -215,14 +223,6 @@ static void apply_modes(struct event *event, unsigned modes) {
 
 /* Adds what `text` names, cutting it up, and points to its modifiers if it has any. */
 static int add_named(struct parser *parser, char *text, const char **ret_modifiers) {
-    if (strchr(text, '/')) {
-        const char *pmu = strsep(&text, "/"), *terms = strsep(&text, "/");
-        if (!text)
-            return error_set(parser->err, ERROR_INVALID, "\"%s/%s\" lacks its closing slash", pmu,
-                             terms);
-        *ret_modifiers = *text ? text + (*text == ':') : NULL;
-        return add_of_family(parser, pmu, terms);
-    }
     const char *name = strsep(&text, ":");
     struct generic_event generic;
     bool is_generic = generic_find(name, &generic);
@@ -236,6 +236,71 @@ static int add_named(struct parser *parser, char *text, const char **ret_modifie
         return add_tracepoints(parser, name, text);
     *ret_modifiers = text;
     return is_generic ? add_generic(parser, &generic) : add_bare(parser, name);
+}
+
+/* How often an event is sampled, if its terms say so. */
+struct rate {
+    const char *term; /* "period", "freq" or NULL */
+    uint64_t value;
+};
+
+/* Takes the term that gives a rate, and copies the others to `rest`. */
+static int take_rate(struct parser *parser, char *terms, struct rate *rate, struct buffer *rest) {
+    for (const char *term; (term = strsep(&terms, ","));) {
+        bool is_period = strncasecmp(term, "period=", strlen("period=")) == 0;
+        if (!is_period && strncasecmp(term, "freq=", strlen("freq=")) != 0) {
+            buffer_printf(rest, "%s%s", rest->len ? "," : "", term);
+            continue;
+        }
+        if (rate->term)
+            return error_set(parser->err, ERROR_INVALID, "give an event one period= or one freq=");
+        rate->term = is_period ? "period" : "freq";
+        uint64_t max = is_period ? EVENT_MAX_PERIOD : EVENT_MAX_FREQUENCY_HZ;
+        if (text_to_u64(strchr(term, '=') + 1, 10, max, &rate->value) < 0 || !rate->value)
+            return error_set(parser->err, ERROR_INVALID,
+                             "%s= takes a number from 1 to %" PRIu64 ", not \"%s\"", rate->term,
+                             max, strchr(term, '=') + 1);
+    }
+    return 0;
+}
+
+static int apply_rate(struct parser *parser, const struct rate *rate, struct event *event) {
+    if (streq(rate->term, "freq"))
+        event->frequency_hz = (uint32_t)rate->value;
+    else
+        event->period = rate->value;
+    if (event->is_clock && event->period && event->period < NS_PER_SEC / EVENT_MAX_FREQUENCY_HZ)
+        return error_set(parser->err, ERROR_INVALID,
+                         "the period of %s is in nanoseconds, and must be %" PRId64 " or more",
+                         event->name, NS_PER_SEC / EVENT_MAX_FREQUENCY_HZ);
+    char *spelling = event->terms[0] ? event->terms : event->name;
+    size_t length = strlen(spelling);
+    bool has_terms = spelling[length - 1] == '/';
+    length -= has_terms;
+    snprintf(spelling + length, EVENT_NAME_BYTES - length, "%c%s=%" PRIu64 "/",
+             has_terms ? ',' : '/', rate->term, rate->value);
+    return 0;
+}
+
+/* As add_named(), for a text with slashes. What stands before them is a PMU, unless they hold
+ * nothing but a rate. */
+static int add_with_terms(struct parser *parser, char *text, const char **ret_modifiers) {
+    char *head = strsep(&text, "/"), *terms = strsep(&text, "/");
+    if (!text)
+        return error_set(parser->err, ERROR_INVALID, "\"%s/%s\" lacks its closing slash", head,
+                         terms);
+    size_t first = parser->events->all.len;
+    struct rate rate = {};
+    AUTO(buffer_free) struct buffer rest = {};
+    int r = take_rate(parser, terms, &rate, &rest);
+    if (r >= 0)
+        r = rate.term && !rest.len ? add_named(parser, head, ret_modifiers)
+                                   : add_of_family(parser, head, buffer_text(&rest));
+    for (size_t i = first; r >= 0 && rate.term && i < parser->events->all.len; i++)
+        r = apply_rate(parser, &rate, &parser->events->all.items[i]);
+    if (*text)
+        *ret_modifiers = text + (*text == ':');
+    return r;
 }
 
 /* Up to the first comma or brace that is not between slashes. */
@@ -265,7 +330,7 @@ static int parse_event(struct parser *parser, unsigned group, unsigned modes) {
         return error_set(parser->err, ERROR_INVALID,
                          "\"%s\" has a space in it; put commas between events", text);
     const char *modifiers = NULL;
-    int r = add_named(parser, text, &modifiers);
+    int r = (strchr(text, '/') ? add_with_terms : add_named)(parser, text, &modifiers);
     if (r >= 0 && modifiers)
         r = parse_modifiers(parser, modifiers, strlen(modifiers), &modes);
     for (size_t i = first; i < parser->events->all.len && r >= 0; i++) {
@@ -338,59 +403,4 @@ int events_parse(const char *root, const char *text, struct events *events, stru
     pmus_free(&parser.pmus);
     tracepoints_free(&parser.tracepoints);
     return r;
-}
-
-static bool counts_on(const struct event_variant *variant, uint32_t cpu) {
-    return cpu < CPUS_MAX && (variant->cpus[cpu / 64] >> cpu % 64 & 1);
-}
-
-bool event_configure(const struct event *event, uint32_t cpu, struct perf_event_attr *attr) {
-    for (size_t i = 0; i < event->variant_count; i++) {
-        const struct event_variant *variant = &event->variants[i];
-        if (!counts_on(variant, cpu))
-            continue;
-        attr->type = (uint32_t)variant->type;
-        attr->config = variant->config;
-        attr->config1 = variant->config1;
-        attr->config2 = variant->config2;
-        attr->exclude_user = event->exclude_user;
-        attr->exclude_kernel = event->exclude_kernel;
-        attr->exclude_hv = event->exclude_user || event->exclude_kernel;
-        return true;
-    }
-    return false;
-}
-
-bool event_same(const struct event *a, const struct event *b) {
-    return a->exclude_user == b->exclude_user && a->exclude_kernel == b->exclude_kernel &&
-           a->variant_count == b->variant_count &&
-           memcmp(a->variants, b->variants, a->variant_count * sizeof(*a->variants)) == 0;
-}
-
-static int probe_on(const struct event *event, uint32_t cpu) {
-    struct perf_event_attr attr = {.size = sizeof(attr), .disabled = true};
-    event_configure(event, cpu, &attr);
-    AUTO_CLOSE int fd = kernel_open_event(&attr, -1, (int)cpu, -1);
-    if (fd >= 0)
-        return 0;
-    /* Drivers differ in how they say that they have no such event. */
-    bool lacking = fd == -ENOENT || fd == -EINVAL || fd == -ENODEV || fd == -ENXIO;
-    return lacking ? -EOPNOTSUPP : fd;
-}
-
-/* Every core type must have it, or a count would silently leave out some of a thread's time. */
-int event_probe(const struct event *event) {
-    AUTO(vec_free) struct cpu_list online = {};
-    int r = cpu_list_read(CPUS_ONLINE_PATH, &online);
-    bool tried = false;
-    for (size_t i = 0; i < event->variant_count && r >= 0; i++) {
-        vec_foreach(cpu, &online.all) {
-            if (counts_on(&event->variants[i], *cpu)) {
-                r = probe_on(event, *cpu);
-                tried = true;
-                break;
-            }
-        }
-    }
-    return r < 0 || tried ? r : -EOPNOTSUPP;
 }

@@ -10,6 +10,8 @@
 #define EVENT_MAX_VARIANTS 4
 #define EVENT_MAX_TYPED_BYTES 200 /* of one event in a list, as typed and as spelled */
 #define EVENTS_MAX 1024
+#define EVENT_MAX_PERIOD (UINT64_C(1) << 40)
+#define EVENT_MAX_FREQUENCY_HZ 100000
 
 enum event_class {
     EVENT_SOFTWARE, /* always counting: software events and tracepoints */
@@ -34,6 +36,9 @@ struct event {
     bool is_clock;  /* cpu-clock or task-clock */
     bool is_gauge;  /* a level, not a running total */
     bool exclude_user, exclude_kernel;
+    uint64_t period;       /* from a "period=" term: sample every so many; else 0 */
+    uint32_t frequency_hz; /* from a "freq=" term, in place of the session's; else 0 */
+    uint64_t slots_config; /* of a topdown metric: that of `slots`, which must lead its group */
     size_t variant_count;
     struct event_variant variants[EVENT_MAX_VARIANTS];
 };
@@ -54,6 +59,16 @@ static inline const char *event_spelling(const struct event *event) {
 
 /* Sets the members of `attr` that say which event it is. False if `cpu` does not count it. */
 bool event_configure(const struct event *event, uint32_t cpu, struct perf_event_attr *attr);
+
+/* Whether exactly the same CPUs count both. */
+bool event_same_cpus(const struct event *a, const struct event *b);
+
+/* The event that must lead the group of a topdown metric. */
+struct event event_slots(const struct event *metric);
+
+/* Opens and closes a group, whose leader comes first, on one CPU of each type that counts its last
+ * member. Returns as event_probe() does. */
+int events_probe(const struct event *group, size_t count);
 
 /* Whether the kernel is asked the same for both, whatever they are called. */
 bool event_same(const struct event *a, const struct event *b);

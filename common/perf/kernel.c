@@ -79,6 +79,21 @@ int kernel_check(struct error *err) {
     return 0;
 }
 
+bool kernel_in_initial_namespace(enum namespace_kind kind) {
+    /* The kernel gives those fixed inode numbers. */
+    static const struct {
+        const char *path;
+        ino_t inode;
+    } initial[] = {
+        [NAMESPACE_PID] = {"/proc/self/ns/pid", 0xeffffffc},
+        [NAMESPACE_CGROUP] = {"/proc/self/ns/cgroup", 0xeffffffb},
+    };
+    struct stat status;
+    if (stat(initial[kind].path, &status) < 0)
+        return errno == ENOENT; /* the kernel has no such namespaces */
+    return status.st_ino == initial[kind].inode;
+}
+
 bool kernel_append_losses(struct buffer *out) {
     size_t before = out->len;
     for (size_t i = 0; i < ARRAY_LEN(features); i++)

@@ -14,5 +14,13 @@ int kernel_open_event(const struct perf_event_attr *attr, int32_t tid, int cpu, 
 /* Fails, with the cure, if nothing can be recorded whatever the privileges. */
 int kernel_check(struct error *err);
 
+enum namespace_kind {
+    NAMESPACE_PID,
+    NAMESPACE_CGROUP,
+};
+
+/* Whether this process is in the namespace that the machine booted with. */
+bool kernel_in_initial_namespace(enum namespace_kind kind);
+
 /* Appends a clause for each feature that perfd does without. Returns whether there are any. */
 bool kernel_append_losses(struct buffer *out);

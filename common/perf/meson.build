@@ -9,6 +9,7 @@ common_sources += files(
   'data_map.c',
   'data_regions.c',
   'data_stream.c',
+  'event_attr.c',
   'events.c',
   'generic.c',
   'kernel.c',

@@ -12,6 +12,7 @@
 #include "base/text.h"
 
 #define MAX_TERMS (EVENT_NAME_BYTES / 2)
+#define INTEL_SLOTS_CONFIG 0x400
 
 struct term {
     const char *name, *value; /* the value is NULL if there is no "=" */
@@ -88,12 +89,23 @@ bool pmu_is_called(const struct pmu *pmu, const char *typed) {
     return in_family(pmu->name, typed) || in_family(after_prefix(pmu->name, "uncore_"), typed);
 }
 
-struct event_variant pmu_generic_variant(const struct pmu *pmu,
+/* A generic event goes to the PMU whose type is PERF_TYPE_RAW, unless its config names another.
+ * Arm has no such PMU, and refuses a type in config before Linux 6.6; there the kernel finds the
+ * PMU by the event's CPU. */
+static bool needs_extended_type(const struct pmus *pmus) {
+    vec_foreach(pmu, &pmus->all) {
+        if (pmu->type == PERF_TYPE_RAW)
+            return pmus->core_count > 1;
+    }
+    return false;
+}
+
+struct event_variant pmu_generic_variant(const struct pmus *pmus, const struct pmu *pmu,
                                          const struct generic_event *generic) {
     struct event_variant variant = {.type = generic->type, .config = generic->config};
     if (generic->type == PERF_TYPE_RAW)
         variant.type = pmu->type;
-    else
+    else if (needs_extended_type(pmus))
         variant.config |= (uint64_t)pmu->type << PERF_PMU_TYPE_SHIFT;
     memcpy(variant.cpus, pmu->cpus, sizeof(variant.cpus));
     return variant;
@@ -144,9 +156,10 @@ static int unknown_term(const struct pmu *pmu, const struct sysfs_names *formats
     vec_foreach(format, &formats->all) {
         buffer_printf(&known, "%s, ", *format);
     }
-    int r = error_set(err, ERROR_INVALID,
-                      "%s has no term \"%s\" (it has %.500sconfig, config1, config2 and name)",
-                      pmu->name, term->name, buffer_text(&known));
+    int r = error_set(
+        err, ERROR_INVALID,
+        "%s has no term \"%s\" (it has %.500sconfig, config1, config2, period, freq and name)",
+        pmu->name, term->name, buffer_text(&known));
     sysfs_suggest(formats, term->name, err);
     return r;
 }
@@ -269,11 +282,15 @@ static int apply_whole(const struct pmus *pmus, const struct pmu *pmu,
         generic->type == PERF_TYPE_SOFTWARE || (!pmu->is_core && generic->type != PERF_TYPE_RAW))
         return 0;
     term->name = generic->name;
-    event->variants[0] = pmu_generic_variant(pmu, generic);
-    /* Only the PMUs of hybrid CPUs are sure to understand their type in config. */
-    if (pmus->core_count == 1)
-        event->variants[0].config = generic->config;
+    event->variants[0] = pmu_generic_variant(pmus, pmu, generic);
     return 1;
+}
+
+/* Intel's PMUs that have `slots` keep the topdown metrics, which are event 0 with a umask from 0x80
+ * to 0x87, in a register that is read along with it. */
+static uint64_t slots_config(const struct pmu *pmu, const struct event_variant *variant) {
+    bool is_metric = variant->type == pmu->type && (variant->config & 0xf8ff) == 0x8000;
+    return is_metric && pmu->is_core && sysfs_find(&pmu->events, "slots") ? INTEL_SLOTS_CONFIG : 0;
 }
 
 static void put_lower(struct buffer *out, const char *text) {
@@ -333,6 +350,8 @@ int pmu_event(const struct pmus *pmus, const struct pmu *pmu, const char *terms,
         if (r < 0)
             return r;
     }
+
+    event.slots_config = slots_config(pmu, variant);
 
     AUTO(buffer_free) struct buffer name = {};
     spell(pmu, &typed, whole, &name);

@@ -26,8 +26,8 @@ void pmus_free(struct pmus *pmus);
 /* Whether `typed` is its name, or that of its family: uncore_imc or imc for uncore_imc_3. */
 bool pmu_is_called(const struct pmu *pmu, const char *typed);
 
-/* How one core type of a hybrid CPU is asked for a generic event. */
-struct event_variant pmu_generic_variant(const struct pmu *pmu,
+/* How one core type is asked for a generic event. */
+struct event_variant pmu_generic_variant(const struct pmus *pmus, const struct pmu *pmu,
                                          const struct generic_event *generic);
 
 /* The event that `terms`, the text between the slashes, stands for. It has one variant. */

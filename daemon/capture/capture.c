@@ -1,10 +1,12 @@
 #include "capture/capture.h"
 
+#include <fcntl.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
 #include "base/pool.h"
 #include "capture/peeker.h"
+#include "perf/kernel.h"
 
 #define FEED_BYTES (32 * MIB)
 #define FEED_BYTES_PER_CPU (4 * MIB)
@@ -16,8 +18,6 @@
 /* How often /proc is read for what nothing announces: everything, where the connector is silent;
  * moves, where samples do not show cgroups; and a user's process that stops being dumpable. */
 #define RESCAN_NS (10 * NS_PER_SEC)
-
-#define SWITCHES_RING_BYTES (4 * MIB)
 
 #define STUCK_NS (5 * NS_PER_SEC)
 
@@ -158,6 +158,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     capture->feed = capture->reader.tracker.map.feed = recorder_feed(capture->recorder);
     capture->reader.connector_bytes = options->connector_bytes ?: CONNECTOR_BUFFER_BYTES;
     capture->reader.tracker.map.bus = options->bus;
+    capture->reader.tracker.read_cpu_time = process_cpu_time;
     capture->reader.drained = on_drained;
     capture->reader.context = capture;
     r = reader_start(&capture->reader, err);
@@ -210,18 +211,18 @@ static int open_streams(struct reader *reader, const struct capture_request *req
                         session_mask session, struct error *err) {
     int r = 0;
     for (size_t i = 0; r >= 0 && i < request->event_count; i++)
-        r = reader_use_stream(reader, sampling_attr(&request->sampling, &request->events[i]),
-                              &request->events[i], 1, sampling_ring_bytes(&request->sampling),
-                              session, &request->recorded[i].stream, err);
+        r = reader_use_stream(reader,
+                              sampling_spec(&request->sampling, &request->events[i],
+                                            reader->merge.idle_cpus & session),
+                              &request->events[i], 1, session, &request->recorded[i].stream, err);
     for (size_t i = 0; r >= 0 && i < request->plan->places.len; i++) {
         const struct count_place *place = &request->plan->places.items[i];
         if (!place->supported)
             continue;
         const struct count_group *group = &request->plan->groups.items[place->group];
         request->counters[i].index = (uint32_t)place->index;
-        r = reader_use_stream(reader, count_group_attr(group), group->events.all.items,
-                              group->events.all.len, COUNTING_RING_BYTES, session,
-                              &request->counters[i].stream, err);
+        r = reader_use_stream(reader, count_group_spec(group), group->events.all.items,
+                              group->events.all.len, session, &request->counters[i].stream, err);
     }
     return r;
 }
@@ -233,12 +234,31 @@ static int open_wall_streams(struct capture *capture, struct sampling sampling,
     if (!capture->peeker)
         return error_set(err, ERROR_LIMIT, "cannot start the thread that reads sleepers' stacks");
     uint32_t id;
-    sampling.frequency_hz = PACE_CPU_STACKS_PER_SEC;
-    int r = reader_use_stream(reader, stream_switches_attr(), NULL, 0, SWITCHES_RING_BYTES, session,
-                              &id, err);
+    int r = reader_use_stream(reader, stream_switches_spec(), NULL, 0, session, &id, err);
     return r < 0 ? r
-                 : reader_use_stream(reader, sampling_wait_attr(&sampling), NULL, 0,
-                                     sampling_ring_bytes(&sampling), session, &id, err);
+                 : reader_use_stream(reader, sampling_wait_spec(&sampling), NULL, 0, session, &id,
+                                     err);
+}
+
+/* In a PID namespace the tasks outside it have the idle task's id too, so there it is left out. */
+static void cover_idle_cpus(struct capture *capture, session_mask session,
+                            struct warnings *warnings) {
+    struct merge *merge = &capture->reader.merge;
+    if (!kernel_in_initial_namespace(NAMESPACE_PID))
+        return;
+    if (!merge->interrupts.ranges.len) {
+        struct interrupt_code code = {};
+        struct error err;
+        unlock(capture);
+        AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+        if ((fd < 0 ? error_errno(&err, errno, "cannot open /proc/kallsyms")
+                    : interrupt_code_read(fd, &code, &err)) < 0)
+            vec_push(&warnings->all,
+                     xasprintf("the interrupts of idle CPUs are not recorded: %s", err.message));
+        lock(capture);
+        merge->interrupts = code;
+    }
+    merge->idle_cpus |= merge->interrupts.ranges.len ? session : 0;
 }
 
 static int start_locked(struct capture *capture, const struct capture_request *request,
@@ -246,6 +266,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     struct reader *reader = &capture->reader;
     struct tracker *tracker = &reader->tracker;
     session_mask session = SLOT_MASK(slot);
+    if (target_is_everything(request->target))
+        cover_idle_cpus(capture, session, warnings);
     tracker_add_target(tracker, slot, request->target);
     capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
     int r = open_streams(reader, request, session, err);
@@ -278,10 +300,9 @@ static int start_locked(struct capture *capture, const struct capture_request *r
                                                   .time_ns = now_ns,
                                                   .start = request->recording});
     reader_admit(reader, session);
-    if (request->off_cpu) {
+    if (request->off_cpu)
         wall_settle(&reader->merge.wall, reader->merge.wall.sessions | session, now_ns);
-        reader_drain(reader, false); /* which has the sleepers' stacks read at once */
-    }
+    reader_drain(reader, false); /* which sends the first tick, and has the sleepers' stacks read */
     return 0;
 }
 

@@ -1,11 +1,12 @@
 #include "capture/count_plan.h"
 
-#include "perf/kernel.h"
 #include "record/feed.h"
 
 /* Every current core has room for this many beside the NMI watchdog. A larger group could pass the
  * kernel's check and still never get its turn. */
 #define PACKED_HARDWARE_EVENTS 4
+
+#define RING_BYTES (8 * MIB)
 
 void count_plan_free(struct count_plan *plan) {
     vec_foreach(group, &plan->groups)
@@ -14,41 +15,24 @@ void count_plan_free(struct count_plan *plan) {
     vec_free(&plan->places);
 }
 
-struct perf_event_attr count_group_attr(const struct count_group *group) {
-    struct perf_event_attr attr = {
-        .read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING,
+struct stream_spec count_group_spec(const struct count_group *group) {
+    struct stream_spec spec = {
+        .role = ROLE_COUNTS,
+        .attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        .ring_bytes = RING_BYTES,
+        .led_by_second = vec_last(&group->events.all)->slots_config != 0,
     };
     if (group->events.all.items[0].class != EVENT_PACKAGE) {
-        attr.sample_period = 1;
-        attr.sample_type = PERF_SAMPLE_READ;
-        attr.context_switch = true;
+        spec.attr.sample_period = 1;
+        spec.attr.sample_type = PERF_SAMPLE_READ;
+        spec.attr.context_switch = true;
     }
-    return attr;
+    return spec;
 }
 
+/* `context-switches` fits in any group, so it is left out. */
 int count_group_probe(const struct event *events, size_t count) {
-    if (count == 1)
-        return event_probe(events);
-    AUTO(vec_free) struct cpu_list cpus = {};
-    struct perf_event_attr attr = {.size = sizeof(attr), .disabled = true};
-    cpu_list_read(CPUS_ONLINE_PATH, &cpus);
-    size_t at = 0;
-    while (at < cpus.all.len && !event_configure(&events[count - 1], cpus.all.items[at], &attr))
-        at++;
-
-    int fds[GROUP_MAX_EVENTS];
-    size_t opened = 0;
-    for (; at < cpus.all.len && opened < count; opened++) {
-        attr.disabled = opened == 0;
-        if (!event_configure(&events[opened], cpus.all.items[at], &attr))
-            break;
-        fds[opened] = kernel_open_event(&attr, -1, (int)cpus.all.items[at], opened ? fds[0] : -1);
-        if (fds[opened] < 0)
-            break;
-    }
-    for (size_t i = 0; i < opened; i++)
-        close(fds[i]);
-    return opened == count ? 0 : -EOPNOTSUPP;
+    return count == 1 ? event_probe(events) : events_probe(events + 1, count - 1);
 }
 
 static bool is_generic(const struct event *event) {
@@ -63,13 +47,20 @@ static bool belongs_in(const struct count_group *group, const struct event *even
         return false;
     if (event->class == EVENT_SOFTWARE)
         return true;
+    if (!event_same_cpus(event, last))
+        return false;
+    if (event->slots_config || last->slots_config) {
+        struct event slots = event_slots(event);
+        return event->slots_config && last->slots_config &&
+               event_same(&slots, &group->events.all.items[1]);
+    }
     if (event->group || last->group)
         return event->group == last->group;
     return is_generic(event) && is_generic(last) && count <= PACKED_HARDWARE_EVENTS;
 }
 
 static int place(struct count_plan *plan, const struct event *leader, const struct event *event,
-                 count_probe_fn probe, struct error *err) {
+                 count_probe_fn probe, struct count_place *ret, struct error *err) {
     /* As a member, it could be counted after the leader's reading, and so for the next thread. */
     bool is_leader = event_same(event, leader);
     vec_foreach(group, &plan->groups) {
@@ -79,7 +70,7 @@ static int place(struct count_plan *plan, const struct event *leader, const stru
         if (!is_leader)
             vec_push(&group->events.all, *event);
         if (event->class == EVENT_SOFTWARE || probe(group->events.all.items, index + 1) >= 0) {
-            vec_push(&plan->places, {true, number, is_leader ? 0 : index});
+            *ret = (struct count_place){true, number, is_leader ? 0 : index};
             return 0;
         }
         group->events.all.len--;
@@ -92,10 +83,26 @@ static int place(struct count_plan *plan, const struct event *leader, const stru
     struct count_group *group = vec_push(&plan->groups, {});
     if (event->class != EVENT_PACKAGE)
         vec_push(&group->events.all, *leader);
+    if (event->slots_config)
+        vec_push(&group->events.all, event_slots(event));
     if (!is_leader)
         vec_push(&group->events.all, *event);
-    vec_push(&plan->places, {true, plan->groups.len - 1, group->events.all.len - 1});
+    *ret = (struct count_place){true, plan->groups.len - 1, group->events.all.len - 1};
     return 0;
+}
+
+/* A CPU has one counter for `slots`, so a second group with it would be multiplexed with the first.
+ */
+static bool place_with_metrics(const struct count_plan *plan, const struct event *event,
+                               struct count_place *ret) {
+    vec_foreach(group, &plan->groups) {
+        if (vec_last(&group->events.all)->slots_config &&
+            event_same(event, &group->events.all.items[1])) {
+            *ret = (struct count_place){true, (size_t)(group - plan->groups.items), 1};
+            return true;
+        }
+    }
+    return false;
 }
 
 int count_plan_make(const struct events *events, count_probe_fn probe, struct count_plan *plan,
@@ -105,11 +112,16 @@ int count_plan_make(const struct events *events, count_probe_fn probe, struct co
                                COUNTING_MAX_EVENTS);
     AUTO(vec_free) struct events leader = {};
     int r = events_parse("", "context-switches", &leader, err);
-    for (size_t i = 0; r >= 0 && i < events->all.len; i++) {
-        if (probe(&events->all.items[i], 1) == -EOPNOTSUPP)
-            vec_push(&plan->places, {});
-        else /* any other failure is met again, and explained, when the group is opened */
-            r = place(plan, leader.all.items, &events->all.items[i], probe, err);
+    vec_resize(&plan->places, events->all.len);
+    /* The topdown metrics go first, so that `slots` finds their group. */
+    for (int is_metric = 1; is_metric >= 0; is_metric--) {
+        for (size_t i = 0; r >= 0 && i < events->all.len; i++) {
+            const struct event *event = &events->all.items[i];
+            /* Any other failure is met again, and explained, when the group is opened. */
+            if ((event->slots_config != 0) == is_metric && probe(event, 1) != -EOPNOTSUPP &&
+                !place_with_metrics(plan, event, &plan->places.items[i]))
+                r = place(plan, leader.all.items, event, probe, &plan->places.items[i], err);
+        }
     }
     return r;
 }

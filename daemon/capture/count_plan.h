@@ -2,15 +2,19 @@
  *
  * A group is on the hardware whole or not at all, so a hardware event that had to take turns would
  * silence the software events beside it. Those share one group; hardware events get as few as fit,
- * each with a leader of its own; and a per-package event stands alone, without a leader. */
+ * each with its own `context-switches` to have it read; and a per-package event stands alone. A
+ * group can be opened only on the CPUs that have all its members, so events of different core types
+ * are never in one, even if they were in the same braces. */
 #pragma once
 
-#include "perf/events.h"
+#include "capture/stream_spec.h"
 
 #define COUNTING_MAX_EVENTS 32
 
 struct count_group {
-    struct events events; /* the leader first */
+    /* `context-switches` first. It leads the group, unless that holds topdown metrics: those are
+     * led by `slots`, which comes second. */
+    struct events events;
 };
 
 /* Where an event's values are found in the readings. */
@@ -24,7 +28,8 @@ struct count_plan {
     VEC(struct count_place) places; /* one for each event */
 };
 
-/* Returns 0 if the kernel can count these together, -EOPNOTSUPP if not, or another errno. */
+/* Takes one event, or those of a group. Returns 0 if the kernel can count them, -EOPNOTSUPP if not,
+ * or another errno. */
 typedef int (*count_probe_fn)(const struct event *events, size_t count);
 
 int count_group_probe(const struct event *events, size_t count);
@@ -35,6 +40,4 @@ int count_plan_make(const struct events *events, count_probe_fn probe, struct co
                     struct error *err);
 void count_plan_free(struct count_plan *plan);
 
-/* The attributes of a group's first event, and the size of its rings. */
-struct perf_event_attr count_group_attr(const struct count_group *group);
-#define COUNTING_RING_BYTES (8 * MIB)
+struct stream_spec count_group_spec(const struct count_group *group);

@@ -1,13 +1,14 @@
 #include "capture/merge.h"
 
 /* Some kernels also drop the odd sample while its ring has room. */
-#define DROPPED "the kernel dropped them, as when a ring is full; this counts those of all tasks"
+#define DROPPED "the kernel dropped them, as when a ring is full"
+#define DROPPED_OF_ALL DROPPED "; this counts those of all tasks"
 #define RELEASES_A_RING 8
 
 void merge_free(struct merge *merge) {
     vec_free(&merge->streams);
     vec_free(&merge->notices.all);
-    vec_free(&merge->sampled);
+    vec_free(&merge->interrupts.ranges);
     vec_free(&merge->heap);
     wall_free(&merge->wall);
     buffer_free(&merge->scratch);
@@ -21,13 +22,13 @@ static void report(struct merge *merge, const struct lane *lane, int64_t time_ns
 }
 
 static enum loss_kind contents(const struct lane *lane) {
-    return lane->stream->role == ROLE_TASKS ? LOSS_RECORDS : LOSS_SAMPLES;
+    return lane->stream->spec.role == ROLE_TASKS ? LOSS_RECORDS : LOSS_SAMPLES;
 }
 
 /* Lost readings are reported by the meter, as the time that they covered. A wait whose stack was
  * lost is like any other that has none. */
 static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
-    enum stream_role role = lane->stream->role;
+    enum stream_role role = lane->stream->spec.role;
     if (total <= lane->lost_reported || role == ROLE_COUNTS)
         return;
     uint64_t count = total - TAKE(lane->lost_reported, total);
@@ -37,8 +38,12 @@ static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, 
         feed_loss(merge->tracker->map.feed, lane->stream->sessions, time_ns, LOSS_RECORDS, count,
                   "a ring of context switches was full, so some wall time is in the wrong state");
         wall_lost(&merge->wall, time_ns);
+    } else if (role == ROLE_TASKS) {
+        report(merge, lane, time_ns, LOSS_RECORDS, count, DROPPED_OF_ALL);
     } else {
-        report(merge, lane, time_ns, contents(lane), count, DROPPED);
+        if (!lane->stream->lost_samples)
+            lane->stream->first_lost_ns = time_ns;
+        lane->stream->lost_samples += count;
     }
 }
 
@@ -84,10 +89,30 @@ static void take_reading(struct merge *merge, const struct merge_head *head, siz
                       &reading);
 }
 
+/* Of another task's sample too, this reads the counts of the levels, and nothing else. */
+static uint64_t weigh(struct merge *merge, struct lane *lane, size_t size_bytes) {
+    const struct stream *stream = lane->stream;
+    /* The header, the address, the ids and the time. */
+    size_t head_bytes = sizeof(struct perf_event_header) + 3 * sizeof(uint64_t);
+    size_bytes = MIN(size_bytes, head_bytes + (2 + 2 * SPEC_MAX_PERIODS) * sizeof(uint64_t));
+    struct cursor cursor =
+        cursor_over(ring_peek(&lane->ring, size_bytes, &merge->scratch), size_bytes);
+    cursor_take(&cursor, head_bytes);
+    struct readings readings = readings_open(stream->layout.read_format, cursor);
+    uint64_t counts[SPEC_MAX_PERIODS];
+    for (size_t i = 0; i < stream->spec.periods.count; i++) {
+        struct reading reading;
+        if (!readings_next(&readings, &reading))
+            return 0;
+        counts[i] = reading.value;
+    }
+    return levels_weigh(&lane->levels, &stream->spec.periods, counts);
+}
+
 static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
     struct lane *lane = head->lane;
-    const struct stream *stream = lane->stream;
-    bool is_wait = stream->role == ROLE_WAIT_STACKS;
+    struct stream *stream = lane->stream;
+    bool is_wait = stream->spec.role == ROLE_WAIT_STACKS;
     lane->pace.samples += is_wait;
     if (!head->has_origin) {
         report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
@@ -96,32 +121,44 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     /* The cgroup decides membership as the ids do, though the kernel puts it last. */
     if (stream->layout.sample_type & PERF_SAMPLE_CGROUP)
         tracker_place(merge->tracker, head->origin.tid, ring_last_word(&lane->ring, size_bytes));
-    if (stream->role == ROLE_COUNTS) {
+    if (stream->spec.role == ROLE_COUNTS) {
         take_reading(merge, head, size_bytes);
         return;
     }
-    if (!is_wait) {
-        vec_resize(&merge->sampled, MAX(merge->sampled.len, lane->cpu + 1));
-        merge->sampled.items[lane->cpu] = head->origin;
-    }
 
-    session_mask sessions = tracker_sessions(merge->tracker, &head->origin) & stream->sessions;
-    if (!sessions)
+    uint64_t weight = stream->spec.periods.budget ? weigh(merge, lane, size_bytes) : 1;
+    bool is_idle = head->origin.tid == 0 && !is_wait;
+    session_mask sessions =
+        (is_idle ? merge->idle_cpus : tracker_sessions(merge->tracker, &head->origin)) &
+        stream->sessions;
+    if (!sessions || !weight)
         return;
     struct feed *feed = merge->tracker->map.feed;
     struct sample_message message = {stream->id, stream->max_chain,
                                      stream->layout.user_register_mask, .is_wait = is_wait};
+    struct sample *sample = &message.sample;
     if (!sample_parse(&stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
-                      &message.sample)) {
+                      sample)) {
         feed_loss(feed, sessions, head->time_ns, LOSS_INVALID_CHAINS, 1, "");
         return;
     }
-    message.sample.origin.cpu = lane->cpu;
-    if (sessions & merge->wall.sessions && (is_wait || stream->attr.exclude_idle))
-        message.stack = wall_sample(&merge->wall, &message.sample, is_wait);
+    if (is_idle && !interrupt_code_in_chain(&merge->interrupts, sample))
+        return;
+    sample->origin.cpu = lane->cpu;
+    if (stream->spec.periods.budget)
+        sample->period = weight;
+    if (stream->spec.drops_chains) {
+        sample->chain = NULL;
+        sample->chain_length = 0;
+    }
+    if (!is_idle && sessions & merge->wall.sessions && (is_wait || stream_is_clock(stream)))
+        message.stack = wall_sample(&merge->wall, sample, is_wait);
     if (is_wait && !message.stack)
         return;
-    tracker_annotate(merge->tracker, &message);
+    if (!is_idle)
+        tracker_annotate(merge->tracker, &message);
+    mask_foreach(slot, sessions)
+        stream->taken_samples[slot]++;
     feed_sample(feed, sessions, &message);
 }
 
@@ -144,7 +181,7 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
         tracker_change(merge->tracker, &change);
         break;
     case CHANGE_SWITCH:
-        if (lane->stream->role == ROLE_COUNTS)
+        if (lane->stream->spec.role == ROLE_COUNTS)
             meter_switch(&lane->meter, merge->tracker, lane->stream->sessions, &change);
         else
             wall_switch(&merge->wall, &change, lane->cpu);
@@ -174,9 +211,9 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
 
 /* At the same instant, a task record goes before the samples that it may explain. */
 static bool is_before(const struct merge_head *a, const struct merge_head *b) {
-    return a->time_ns != b->time_ns
-               ? a->time_ns < b->time_ns
-               : (a->lane->stream->role == ROLE_TASKS) > (b->lane->stream->role == ROLE_TASKS);
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns
+                                    : (a->lane->stream->spec.role == ROLE_TASKS) >
+                                          (b->lane->stream->spec.role == ROLE_TASKS);
 }
 
 static void sift_down(struct merge *merge, size_t at) {
@@ -248,19 +285,38 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
         tracker_want(merge->tracker, REPAIR_MAPPINGS);
 }
 
+/* The kernel counts the lost samples of all tasks as one. A session cannot have lost more than its
+ * own tasks' CPU time would have given, less what it got. */
+static void share_out_losses(struct merge *merge, struct stream *stream,
+                             const struct cpu_usage *usage) {
+    mask_foreach(slot, stream->lost_samples ? stream->sessions : 0) {
+        uint64_t lost = stream->lost_samples, period_ns = stream->spec.attr.sample_period;
+        bool is_known =
+            !(usage->unknown & SLOT_MASK(slot)) && (stream_is_clock(stream) || !usage->ns[slot]);
+        if (is_known) {
+            uint64_t due = (usage->ns[slot] + period_ns / 2) / period_ns;
+            lost = MIN(lost, due - MIN(due, stream->taken_samples[slot]));
+        }
+        feed_loss(merge->tracker->map.feed, SLOT_MASK(slot), stream->first_lost_ns, LOSS_SAMPLES,
+                  lost, is_known ? DROPPED : DROPPED_OF_ALL);
+    }
+    stream->lost_samples = 0;
+    memset(stream->taken_samples, 0, sizeof(stream->taken_samples));
+}
+
 void merge_settle(struct merge *merge, int64_t time_ns) {
     session_mask counting = merge->wall.sessions;
+    struct cpu_usage usage = tracker_take_cpu_usage(merge->tracker);
     vec_foreach(entry, &merge->streams) {
-        const struct stream *stream = *entry;
-        counting |= stream->role == ROLE_COUNTS ? stream->sessions : 0;
+        struct stream *stream = *entry;
+        counting |= stream->spec.role == ROLE_COUNTS ? stream->sessions : 0;
         vec_foreach(lane, &stream->lanes) {
             report_lost(merge, lane, lane->lost_polled, time_ns);
-            if (stream->role == ROLE_COUNTS)
-                meter_close(&lane->meter, merge->tracker, stream->sessions,
-                            lane->cpu < merge->sampled.len ? &merge->sampled.items[lane->cpu]
-                                                           : NULL,
+            if (stream->spec.role == ROLE_COUNTS)
+                meter_close(&lane->meter, merge->tracker, stream->sessions, &lane->running,
                             stream->id, lane->cpu);
         }
+        share_out_losses(merge, stream, &usage);
     }
     if (merge->wall.sessions)
         wall_settle(&merge->wall, merge->wall.sessions, time_ns);

@@ -3,6 +3,7 @@
  * task's sample is dropped on its header, with the rest of it unread. */
 #pragma once
 
+#include "capture/interrupt_code.h"
 #include "capture/stream.h"
 #include "perf/connector.h"
 #include "wall/wall.h"
@@ -20,8 +21,9 @@ struct merge {
     VEC(struct stream *) streams;
     struct notices notices;
     struct wall wall;
-    int64_t horizon_ns;                /* of the last run */
-    VEC(struct record_origin) sampled; /* by CPU: whose the last sample was */
+    session_mask idle_cpus; /* the sessions that get the interrupts of idle CPUs */
+    struct interrupt_code interrupts;
+    int64_t horizon_ns; /* of the last run */
     VEC(struct merge_head) heap;
     struct buffer scratch;
 };

@@ -1,13 +1,17 @@
 daemon_sources += files(
   'capture.c',
   'count_plan.c',
+  'interrupt_code.c',
   'merge.c',
   'meter.c',
   'pace.c',
   'peeker.c',
+  'period_levels.c',
   'reader.c',
   'ring.c',
+  'running_task.c',
   'sampling.c',
   'scope.c',
   'stream.c',
+  'timer_periods.c',
 )

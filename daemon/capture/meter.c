@@ -11,6 +11,8 @@ bool meter_parse(const struct meter *meter, uint64_t read_format, struct cursor 
     size_t count = 0;
     while (count < meter->count && readings_next(&readings, &reading))
         ret->values[count++] = reading.value;
+    if (meter->led_by_second)
+        ret->values[0] = TAKE(ret->values[1], ret->values[0]);
     ret->enabled_ns = readings.enabled_ns;
     ret->running_ns = readings.running_ns;
     return count == meter->count;

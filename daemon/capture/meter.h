@@ -18,11 +18,12 @@ struct meter_cell {
     struct group_reading sum;
 };
 
-/* Set the first three members; the rest starts as zeroes, as the counters do. */
+/* Set the first four members; the rest starts as zeroes, as the counters do. */
 struct meter {
     size_t count;     /* of values in a reading */
     bool per_package; /* it has no leader and no switches, and is only polled */
     bool is_gauge;
+    bool led_by_second; /* so the kernel gives the first two values in the other order */
 
     struct group_reading last;
     int64_t slice_ns; /* since when the present thread's time has been in no cell */
@@ -56,7 +57,7 @@ void meter_switch(struct meter *meter, struct tracker *tracker, session_mask ses
 void meter_lost(struct meter *meter, int64_t time_ns);
 
 /* Ends an interval, once every record up to the poll has been taken: brings the thread that is
- * still running up to date, and sends all cells. `sampled` is the CPU's last sample of any event,
- * which tells who that is if no switch has. */
+ * still running up to date, and sends all cells. `sampled` tells who that is if no switch has; it
+ * may be NULL. */
 void meter_close(struct meter *meter, struct tracker *tracker, session_mask sessions,
                  const struct record_origin *sampled, uint32_t stream, uint32_t cpu);

@@ -7,9 +7,8 @@
 #include "capture/scope.h"
 #include "perf/kernel.h"
 
-#define TICK_NS (250 * NS_PER_MSEC)
+#define TICK_NS (NS_PER_SEC / TICKS_PER_SEC)
 #define CHECK_NS NS_PER_SEC
-#define TRACKING_RING_BYTES MIB
 
 /* A task's files must be opened while it lives, so news of one wakes the reader at once. It then
  * ignores further news for a while, which bounds the cost of a fork storm; the pause is short when
@@ -30,11 +29,11 @@ void reader_lock(struct reader *reader) {
     pthread_mutex_unlock(&reader->queue);
 }
 
-static void poll_lanes(struct reader *reader) {
+static void visit_lanes(struct reader *reader, void (*visit)(struct lane *lane)) {
     vec_foreach(stream, &reader->merge.streams) {
         vec_foreach(lane, &(*stream)->lanes) {
             if (lane->fd >= 0 && !lane->tid)
-                lane_poll(lane);
+                visit(lane);
         }
     }
 }
@@ -46,7 +45,7 @@ static void reopen_lanes(struct reader *reader, int64_t now_ns) {
         struct stream *stream = *entry;
 
         size_t opened = stream_reopen(stream, &reader->cpus);
-        if (opened && stream->role == ROLE_TASKS) {
+        if (opened && stream->spec.role == ROLE_TASKS) {
             feed_loss(reader->tracker.map.feed, reader->live, now_ns, LOSS_RECORDS, opened,
                       "a CPU came online, and up to two seconds of it were missed");
             tracker_want(&reader->tracker, REPAIR_MAPPINGS);
@@ -54,11 +53,19 @@ static void reopen_lanes(struct reader *reader, int64_t now_ns) {
     }
 }
 
+static void send_tick(struct reader *reader, int64_t now_ns) {
+    if (reader->live)
+        feed_message(reader->tracker.map.feed, &(struct message){.type = MESSAGE_TICK,
+                                                                 .sessions = reader->live,
+                                                                 .time_ns = now_ns,
+                                                                 .vacant = reader->vacant});
+}
+
 int64_t reader_drain(struct reader *reader, bool check) {
     /* First, so that every record from before a reading is within the horizon. */
     check = reader->merge.streams.len && (check || monotonic_ns() >= reader->check_ns);
     if (check)
-        poll_lanes(reader);
+        visit_lanes(reader, lane_poll);
     int64_t now_ns = monotonic_ns();
     if (reader->connector_fd >= 0)
         connector_read(reader->connector_fd, &reader->merge.notices);
@@ -72,11 +79,13 @@ int64_t reader_drain(struct reader *reader, bool check) {
     }
     if (now_ns >= reader->tick_ns) {
         reader->tick_ns = now_ns + TICK_NS;
+        visit_lanes(reader, lane_refill);
         tracker_bury(&reader->tracker, now_ns);
-        if (reader->live)
-            feed_message(reader->tracker.map.feed, &(struct message){.type = MESSAGE_TICK,
-                                                                     .sessions = reader->live,
-                                                                     .time_ns = now_ns});
+        reader->vacant = tracker_take_vacant(&reader->tracker) & reader->live;
+        send_tick(reader, now_ns);
+    } else if (reader->vacant & reader->tracker.matched) {
+        reader->vacant &= ~reader->tracker.matched;
+        send_tick(reader, now_ns);
     }
     reader->drained(reader->context);
     return now_ns;
@@ -193,26 +202,26 @@ static int start_watching(struct reader *reader, struct error *err) {
     reader->connector_fd = MAX(r, -1);
     reader->tracker.map.hears_notices = r >= 0;
 
-    struct perf_event_attr attr = stream_tracking_attr();
-    attr.cgroup = cgroups_are_sampled();
-    attr.sample_type = attr.cgroup ? PERF_SAMPLE_CGROUP : 0;
-    struct stream *tracking = stream_new(&attr, TRACKING_RING_BYTES);
+    struct stream_spec spec = stream_tracking_spec();
+    spec.attr.cgroup = cgroups_are_sampled();
+    spec.attr.sample_type = spec.attr.cgroup ? PERF_SAMPLE_CGROUP : 0;
+    struct stream *tracking = stream_new(&spec);
     tracking->wake_bytes = reader->connector_fd < 0;
     r = add_stream(reader, tracking, err);
     reader->samples_cgroups = r >= 0 && tracking->layout.sample_type & PERF_SAMPLE_CGROUP;
     return r;
 }
 
-int reader_use_stream(struct reader *reader, struct perf_event_attr attr,
-                      const struct event *events, size_t event_count, size_t ring_bytes,
-                      session_mask user, uint32_t *ret_id, struct error *err) {
+int reader_use_stream(struct reader *reader, struct stream_spec spec, const struct event *events,
+                      size_t event_count, session_mask user, uint32_t *ret_id, struct error *err) {
     int r = reader->merge.streams.len ? 0 : start_watching(reader, err);
     if (r < 0)
         return r;
     reader->merge.streams.items[0]->users |= user;
 
-    attr.sample_type |= reader->samples_cgroups && attr.sample_period ? PERF_SAMPLE_CGROUP : 0;
-    struct stream *wanted = stream_new(&attr, ring_bytes);
+    if (reader->samples_cgroups && spec.attr.sample_period)
+        spec.attr.sample_type |= PERF_SAMPLE_CGROUP;
+    struct stream *wanted = stream_new(&spec);
     for (size_t i = 0; i < event_count; i++)
         vec_push(&wanted->events.all, events[i]);
     size_t at = 0;
@@ -231,6 +240,7 @@ int reader_use_stream(struct reader *reader, struct perf_event_attr attr,
 
 void reader_admit(struct reader *reader, session_mask user) {
     reader->live |= user;
+    reader->tick_ns = 0; /* the first tick says whether the session has any task */
     vec_foreach(stream, &reader->merge.streams)
         (*stream)->sessions |= (*stream)->users & user;
 }
@@ -238,6 +248,7 @@ void reader_admit(struct reader *reader, session_mask user) {
 void reader_release(struct reader *reader, session_mask user) {
     size_t kept = 0;
     reader->live &= ~user;
+    reader->merge.idle_cpus &= ~user;
     vec_foreach(stream, &reader->merge.streams) {
         (*stream)->sessions &= ~user;
         (*stream)->users &= ~user;

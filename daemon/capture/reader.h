@@ -22,7 +22,8 @@ struct reader {
     size_t connector_bytes;
     int connector_fd; /* -1 without one */
     struct error connector_failure;
-    session_mask live; /* the sessions that get samples */
+    session_mask live;   /* the sessions that get samples */
+    session_mask vacant; /* those of them that the recorder knows to have no task */
     int64_t tick_ns, check_ns;
     _Atomic int64_t
         round_ns; /* when the thread last woke, or 0 while it has no rings; needs no lock */
@@ -42,9 +43,8 @@ void reader_lock(struct reader *reader);
 /* The rest need the lock. */
 
 /* Finds or opens the stream for these events, and the task records with it, on behalf of `user`. */
-int reader_use_stream(struct reader *reader, struct perf_event_attr attr,
-                      const struct event *events, size_t event_count, size_t ring_bytes,
-                      session_mask user, uint32_t *ret_id, struct error *err);
+int reader_use_stream(struct reader *reader, struct stream_spec spec, const struct event *events,
+                      size_t event_count, session_mask user, uint32_t *ret_id, struct error *err);
 
 /* Begins to give `user` the samples of its streams. */
 void reader_admit(struct reader *reader, session_mask user);

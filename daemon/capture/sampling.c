@@ -1,6 +1,9 @@
 #include "capture/sampling.h"
 
 #include "base/clock.h"
+#include "capture/pace.h"
+#include "capture/period_levels.h"
+#include "capture/timer_periods.h"
 #include "unwind/unwind.h"
 
 /* A ring holds this much of a busy CPU's samples, within limits that rise for the highest rates. */
@@ -8,6 +11,11 @@
 #define RING_MAX_BYTES (8 * MIB)
 #define FAST_RING_MAX_BYTES (64 * MIB)
 #define FAST_HZ 2000
+
+/* A software event can come a million times a second, so its ring is sized for a burst. */
+#define BURST_RING_MAX_BYTES (32 * MIB)
+#define BURST_SAMPLES 4096
+#define LEAST_LEVEL_BUDGET 24
 
 /* A sample without its copy of the stack, with a long call chain. */
 #define PLAIN_SAMPLE_BYTES 512
@@ -24,31 +32,63 @@ static struct perf_event_attr stacks_attr(const struct sampling *sampling) {
     return attr;
 }
 
-struct perf_event_attr sampling_attr(const struct sampling *sampling, const struct event *event) {
-    struct perf_event_attr attr = stacks_attr(sampling);
-    if (event->is_clock) {
-        attr.sample_period = NS_PER_SEC / sampling->frequency_hz;
-        attr.exclude_idle = true;
-    } else {
-        attr.freq = true;
-        attr.sample_freq = sampling->frequency_hz;
-        attr.sample_type |= PERF_SAMPLE_PERIOD;
+static size_t sample_bytes(const struct perf_event_attr *attr) {
+    return PLAIN_SAMPLE_BYTES + attr->sample_stack_user;
+}
+
+static size_t ring_bytes(const struct perf_event_attr *attr, uint64_t frequency_hz) {
+    return MIN(sample_bytes(attr) * frequency_hz * RING_MSEC / 1000,
+               frequency_hz > FAST_HZ ? FAST_RING_MAX_BYTES : RING_MAX_BYTES);
+}
+
+/* These tracepoints add nanoseconds to their count, and not 1. */
+static bool counts_time(const struct event *event) {
+    return after_prefix(event->name, "sched:sched_stat_");
+}
+
+static void use_levels(struct stream_spec *spec, uint32_t frequency_hz) {
+    size_t round_bytes = sample_bytes(&spec->attr) * SPEC_MAX_PERIODS;
+    size_t budget = MIN(frequency_hz / TICKS_PER_SEC, BURST_RING_MAX_BYTES / round_bytes);
+    spec->periods = level_periods((uint32_t)MAX(budget, LEAST_LEVEL_BUDGET));
+    spec->attr.sample_period = spec->periods.all[0];
+    spec->attr.sample_type |= PERF_SAMPLE_READ;
+    spec->ring_bytes = round_bytes * spec->periods.budget;
+}
+
+/* PERF_SAMPLE_PERIOD is asked for only in frequency mode: with a fixed period, it makes the kernel
+ * sample every occurrence of a software event. */
+struct stream_spec sampling_spec(const struct sampling *sampling, const struct event *event,
+                                 bool idle_cpus) {
+    uint32_t frequency_hz = event->frequency_hz ?: sampling->frequency_hz;
+    struct stream_spec spec = {.role = ROLE_SAMPLES, .attr = stacks_attr(sampling)};
+    if (idle_cpus && sampling->stacks == STACKS_NONE) {
+        spec.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+        spec.attr.exclude_callchain_user = spec.drops_chains = true;
     }
-    return attr;
+    if (event->is_clock) {
+        spec.attr.sample_period = event->period ?: NS_PER_SEC / frequency_hz;
+        spec.attr.exclude_idle = !idle_cpus;
+        spec.periods = timer_periods(spec.attr.sample_period);
+        spec.ring_bytes = ring_bytes(&spec.attr, NS_PER_SEC / spec.attr.sample_period);
+    } else if (event->period) {
+        spec.attr.sample_period = event->period;
+        spec.ring_bytes = MIN(sample_bytes(&spec.attr) * BURST_SAMPLES, BURST_RING_MAX_BYTES);
+    } else if (event->class == EVENT_SOFTWARE && !counts_time(event)) {
+        use_levels(&spec, frequency_hz);
+    } else {
+        spec.attr.freq = true;
+        spec.attr.sample_freq = frequency_hz;
+        spec.attr.sample_type |= PERF_SAMPLE_PERIOD;
+        spec.ring_bytes = ring_bytes(&spec.attr, frequency_hz);
+    }
+    return spec;
 }
 
-struct perf_event_attr sampling_wait_attr(const struct sampling *sampling) {
-    struct perf_event_attr attr = stacks_attr(sampling);
-    attr.type = PERF_TYPE_SOFTWARE;
-    attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
-    attr.sample_period = 1;
-    return attr;
-}
-
-size_t sampling_ring_bytes(const struct sampling *sampling) {
-    size_t sample_bytes =
-        PLAIN_SAMPLE_BYTES + (sampling->stacks == STACKS_DWARF ? sampling->stack_size_bytes : 0);
-    size_t wanted_bytes = sample_bytes * sampling->frequency_hz * RING_MSEC / 1000;
-    return MIN(wanted_bytes,
-               sampling->frequency_hz > FAST_HZ ? FAST_RING_MAX_BYTES : RING_MAX_BYTES);
+struct stream_spec sampling_wait_spec(const struct sampling *sampling) {
+    struct stream_spec spec = {.role = ROLE_WAIT_STACKS, .attr = stacks_attr(sampling)};
+    spec.attr.type = PERF_TYPE_SOFTWARE;
+    spec.attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    spec.attr.sample_period = 1;
+    spec.ring_bytes = ring_bytes(&spec.attr, PACE_CPU_STACKS_PER_SEC);
+    return spec;
 }

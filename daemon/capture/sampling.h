@@ -1,7 +1,7 @@
 /* From what a session asks for to the kernel's attributes, and the size of ring that they need. */
 #pragma once
 
-#include "perf/events.h"
+#include "capture/stream_spec.h"
 
 enum stack_mode {
     STACKS_DWARF,
@@ -15,9 +15,9 @@ struct sampling {
     uint32_t stack_size_bytes; /* a multiple of 8 */
 };
 
-struct perf_event_attr sampling_attr(const struct sampling *sampling, const struct event *event);
+/* With `idle_cpus`, a CPU is sampled even while it runs no task. */
+struct stream_spec sampling_spec(const struct sampling *sampling, const struct event *event,
+                                 bool idle_cpus);
 
 /* For the stacks at which threads leave a CPU. */
-struct perf_event_attr sampling_wait_attr(const struct sampling *sampling);
-
-size_t sampling_ring_bytes(const struct sampling *sampling);
+struct stream_spec sampling_wait_spec(const struct sampling *sampling);

@@ -24,7 +24,7 @@ void scope_review(struct merge *merge, int64_t time_ns) {
     struct wall *wall = &merge->wall;
     vec_foreach(entry, &merge->streams) {
         struct stream *stream = *entry;
-        if (stream->role != ROLE_WAIT_STACKS)
+        if (stream->spec.role != ROLE_WAIT_STACKS)
             continue;
         size_t open = close_finished(wall, stream, time_ns);
         vec_foreach(tid, &wall->starved) {

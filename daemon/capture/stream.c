@@ -4,12 +4,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "capture/running_task.h"
 #include "perf/kernel.h"
 #include "perf/sysfs.h"
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)
 #define THREAD_RING_BYTES (2 * MIB)
+#define TRACKING_RING_BYTES MIB
+#define SWITCHES_RING_BYTES (4 * MIB)
 
 /* More than a sample takes besides its call chain and stack. */
 #define BARE_SAMPLE_BYTES 384
@@ -17,59 +20,55 @@
 /* A shorter timer would cost an idle machine too much. */
 #define LEAST_PATIENCE_NS (20 * NS_PER_MSEC)
 
-struct perf_event_attr stream_tracking_attr(void) {
-    return (struct perf_event_attr){
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_period = 1,
-        .task = true,
-        .comm = true,
-        .comm_exec = true,
-        .mmap = true,
-        .mmap2 = true,
-        .ksymbol = true,
+struct stream_spec stream_tracking_spec(void) {
+    return (struct stream_spec){
+        .role = ROLE_TASKS,
+        .ring_bytes = TRACKING_RING_BYTES,
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .sample_period = 1,
+                 .task = true,
+                 .comm = true,
+                 .comm_exec = true,
+                 .mmap = true,
+                 .mmap2 = true,
+                 .ksymbol = true},
     };
 }
 
-struct perf_event_attr stream_switches_attr(void) {
-    return (struct perf_event_attr){
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_period = 1,
-        .context_switch = true,
+struct stream_spec stream_switches_spec(void) {
+    return (struct stream_spec){
+        .role = ROLE_SWITCHES,
+        .ring_bytes = SWITCHES_RING_BYTES,
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .sample_period = 1,
+                 .context_switch = true},
     };
 }
 
-/* The events of a stream of samples are set later, so only that of wait stacks has one here. */
-static enum stream_role role_of(const struct perf_event_attr *attr) {
-    return attr->task                                       ? ROLE_TASKS
-           : attr->read_format & PERF_FORMAT_GROUP          ? ROLE_COUNTS
-           : attr->context_switch                           ? ROLE_SWITCHES
-           : attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ? ROLE_WAIT_STACKS
-                                                            : ROLE_SAMPLES;
-}
-
-struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes) {
+struct stream *stream_new(const struct stream_spec *spec) {
     struct stream *stream = xnew(struct stream, 1);
-    stream->attr = *attr;
-    stream->role = role_of(attr);
-    stream->layout = record_layout_of(attr);
+    stream->spec = *spec;
+    stream->layout = record_layout_of(&spec->attr);
+    stream->layout.read_format |= spec->periods.count ? PERF_FORMAT_GROUP : 0;
     stream->layout.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     stream->layout.sample_id_all = true;
     stream->layout.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
 
     stream->max_chain = (uint32_t)sysfs_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
-    for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < ring_bytes;)
+    for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < spec->ring_bytes;)
         stream->ring_bytes *= 2;
     stream->wanted_ring_bytes = stream->ring_bytes;
     return stream;
 }
 
 bool stream_same(const struct stream *a, const struct stream *b) {
-    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): it has no
-    // padding
-    bool same =
-        a->events.all.len == b->events.all.len && memcmp(&a->attr, &b->attr, sizeof(a->attr)) == 0;
+    /* The attributes have no padding. */
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c)
+    bool same = memcmp(&a->spec.attr, &b->spec.attr, sizeof(a->spec.attr)) == 0 &&
+                a->spec.periods.budget == b->spec.periods.budget &&
+                a->events.all.len == b->events.all.len;
     for (size_t i = 0; same && i < a->events.all.len; i++)
         same = event_same(&a->events.all.items[i], &b->events.all.items[i]);
     return same;
@@ -90,30 +89,39 @@ static size_t ring_bytes_of(const struct lane *lane) {
 }
 
 int64_t stream_patience_ns(const struct stream *stream) {
-    if (stream->role != ROLE_SAMPLES || stream->attr.freq)
+    if (!stream_is_clock(stream))
         return 0;
-    size_t chain = stream->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
-    size_t sample_bytes = BARE_SAMPLE_BYTES + 8 * chain + stream->attr.sample_stack_user;
+    size_t chain = stream->spec.attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
+    size_t sample_bytes = BARE_SAMPLE_BYTES + 8 * chain + stream->spec.attr.sample_stack_user;
     int64_t patience_ns =
-        (int64_t)(stream->ring_bytes / sample_bytes * stream->attr.sample_period / 3);
+        (int64_t)(stream->ring_bytes / sample_bytes * stream->spec.attr.sample_period / 3);
     return patience_ns < LEAST_PATIENCE_NS ? 0 : patience_ns;
+}
+
+/* A lane's group has either several events, or one event at several periods. */
+static size_t member_count(const struct stream *stream) {
+    return stream->spec.periods.count ?: MAX(stream->events.all.len, 1);
 }
 
 /* -ENODEV for a CPU that is offline or does not have the event. */
 static int open_event(const struct lane *lane, size_t index, int leader_fd) {
     const struct stream *stream = lane->stream;
-    struct perf_event_attr attr = index == 0 ? stream->attr : (struct perf_event_attr){};
+    const struct periods *periods = &stream->spec.periods;
+    bool writes = index == 0 || periods->count;
+    struct perf_event_attr attr = writes ? stream->spec.attr : (struct perf_event_attr){};
     if (stream->events.all.len &&
-        !event_configure(&stream->events.all.items[index], lane->cpu, &attr))
+        !event_configure(&stream->events.all.items[writes ? 0 : index], lane->cpu, &attr))
         return -ENODEV;
     attr.size = sizeof(attr);
     attr.use_clockid = true;
     attr.clockid = CLOCK_MONOTONIC;
-    if (index == 0) {
+    /* The leader waits for its members and the ring, and a level for its budget. */
+    attr.disabled = leader_fd < 0 || periods->budget;
+    if (periods->count)
+        attr.sample_period = periods->all[index];
+    if (writes)
         attr.read_format = stream->layout.read_format;
-        attr.disabled = true; /* until its members are there, and its ring */
-    }
-    if (index == 0 && attr.sample_period) {
+    if (writes && attr.sample_period) {
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
@@ -124,44 +132,59 @@ static int open_event(const struct lane *lane, size_t index, int leader_fd) {
 }
 
 /* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */
-static int open_leader(const struct lane *lane) {
+static int open_first(const struct lane *lane, int leader_fd) {
     struct stream *stream = lane->stream;
     struct record_layout wanted = stream->layout;
-    int fd = open_event(lane, 0, -1);
+    int fd = open_event(lane, 0, leader_fd);
     for (unsigned without = 1; fd == -EINVAL && without <= 3 && !stream->id; without++) {
         stream->layout.read_format =
             wanted.read_format & ~(without & 1 ? (uint64_t)PERF_FORMAT_LOST : 0);
         stream->layout.sample_type =
             wanted.sample_type & ~(without & 2 ? (uint64_t)PERF_SAMPLE_CGROUP : 0);
-        fd = open_event(lane, 0, -1);
+        fd = open_event(lane, 0, leader_fd);
     }
     if (fd < 0)
         stream->layout = wanted;
     return fd;
 }
 
+static int lane_open_group(struct lane *lane) {
+    const struct stream *stream = lane->stream;
+    int r = 0, leader_fd = -1;
+    if (stream->spec.led_by_second)
+        r = leader_fd = *vec_push(&lane->member_fds, open_event(lane, 1, -1));
+    if (r >= 0)
+        r = open_first(lane, leader_fd);
+    lane->fd = MAX(r, -1);
+    leader_fd = stream->spec.led_by_second ? leader_fd : lane->fd;
+    for (size_t i = 1 + lane->member_fds.len; r >= 0 && i < member_count(stream); i++)
+        r = *vec_push(&lane->member_fds, open_event(lane, i, leader_fd));
+    return r < 0 ? r : leader_fd;
+}
+
 /* Returns -ENOBUFS if the ring cannot be had. */
 static int lane_open(struct lane *lane) {
-    struct stream *stream = lane->stream;
-    int r = open_leader(lane);
-    lane->fd = MAX(r, -1);
-    for (size_t i = 1; r >= 0 && i < stream->events.all.len; i++) {
-        r = open_event(lane, i, lane->fd);
-        vec_push(&lane->member_fds, r);
-    }
-    if (r >= 0 && stream->attr.sample_period) {
+    const struct stream *stream = lane->stream;
+    int leader_fd = lane_open_group(lane), r = leader_fd;
+    if (r >= 0 && stream->spec.attr.sample_period) {
         r = ring_map(&lane->ring, lane->fd, ring_bytes_of(lane));
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
-    if (r >= 0 && ioctl(lane->fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+    for (size_t i = 1; r >= 0 && i < stream->spec.periods.count; i++)
+        if (ioctl(lane->member_fds.items[i - 1], PERF_EVENT_IOC_SET_OUTPUT, lane->fd) < 0)
+            r = -errno;
+    if (r >= 0)
+        lane_refill(lane);
+    if (r >= 0 && ioctl(leader_fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
         r = -errno;
     if (r < 0) {
         lane_close(lane);
         return r;
     }
-    if (stream->role == ROLE_COUNTS)
-        lane->meter = (struct meter){stream->events.all.len, !stream->attr.sample_period,
-                                     stream->events.all.items[0].is_gauge};
+    if (stream->spec.role == ROLE_COUNTS)
+        lane->meter =
+            (struct meter){stream->events.all.len, !stream->spec.attr.sample_period,
+                           stream->events.all.items[0].is_gauge, stream->spec.led_by_second};
     return 0;
 }
 
@@ -187,13 +210,14 @@ static int explain(const struct stream *stream, int code, struct error *err) {
             err, ERROR_LIMIT,
             "there is not enough locked memory for even the smallest rings; give perfd "
             "CAP_IPC_LOCK, or raise its RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb");
-    if (code == -EINVAL && stream->attr.freq && stream->attr.sample_freq > (uint64_t)max_hz)
+    if (code == -EINVAL && stream->spec.attr.freq &&
+        stream->spec.attr.sample_freq > (uint64_t)max_hz)
         return error_parameter(err, "frequency_hz",
                                "the rate is above kernel.perf_event_max_sample_rate, which is %ld",
                                max_hz);
     if (code == -ENOENT || code == -EOPNOTSUPP || code == -ENODEV || code == -ENOSYS)
         return error_set(err, ERROR_UNSUPPORTED, "this machine cannot %s %s",
-                         stream->role == ROLE_COUNTS ? "count" : "sample", name);
+                         stream->spec.role == ROLE_COUNTS ? "count" : "sample", name);
     return error_errno(err, code, "cannot open %s", name);
 }
 
@@ -227,19 +251,39 @@ void stream_free(struct stream *stream) {
 }
 
 void lane_poll(struct lane *lane) {
-    uint64_t words[3 + 2 * GROUP_MAX_EVENTS], format = lane->stream->layout.read_format;
+    const struct stream *stream = lane->stream;
+    uint64_t words[3 + 2 * GROUP_MAX_EVENTS], format = stream->layout.read_format;
+    if (stream->spec.role == ROLE_COUNTS && !lane->meter.per_package && !lane->meter.knows_running)
+        running_task_find(lane->cpu, &lane->running);
     ssize_t size_bytes = read(lane->fd, words, sizeof(words));
     struct cursor cursor = cursor_over(words, (size_t)MAX(size_bytes, 0));
     struct readings readings = readings_open(format, cursor);
-    struct reading reading = {};
-    lane->dead = !readings_next(&readings, &reading) || readings.enabled_ns == lane->enabled_ns;
-    lane->enabled_ns = readings.enabled_ns;
-    lane->lost_polled = reading.lost;
-    if (lane->stream->role != ROLE_COUNTS || lane->dead)
-        return;
+    uint64_t counts[GROUP_MAX_EVENTS] = {};
+    size_t count = 0;
+    lane->lost_polled = 0;
+    for (struct reading reading; count < ARRAY_LEN(counts) && readings_next(&readings, &reading);) {
+        counts[count++] = reading.value;
+        lane->lost_polled += reading.lost;
+    }
     /* A group is broken up when its CPU goes offline. */
-    lane->dead = !meter_parse(&lane->meter, format, cursor, &lane->meter.polled);
-    lane->meter.polled_ns = lane->dead ? 0 : monotonic_ns();
+    lane->dead = count < member_count(stream) || readings.enabled_ns == lane->enabled_ns;
+    lane->enabled_ns = readings.enabled_ns;
+    if (stream->spec.periods.budget)
+        levels_note_counts(&lane->levels, &stream->spec.periods, counts);
+    if (stream->spec.role == ROLE_COUNTS && !lane->dead &&
+        meter_parse(&lane->meter, format, cursor, &lane->meter.polled))
+        lane->meter.polled_ns = monotonic_ns();
+}
+
+void lane_refill(struct lane *lane) {
+    const struct periods *periods = &lane->stream->spec.periods;
+    if (!periods->budget)
+        return;
+    uint32_t grants[SPEC_MAX_PERIODS];
+    levels_refill(&lane->levels, periods, grants);
+    for (size_t i = 1; i < periods->count; i++)
+        if (grants[i])
+            ioctl(lane->member_fds.items[i - 1], PERF_EVENT_IOC_REFRESH, grants[i]);
 }
 
 int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns) {

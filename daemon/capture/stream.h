@@ -5,16 +5,8 @@
 #include "base/error.h"
 #include "capture/meter.h"
 #include "capture/pace.h"
+#include "capture/period_levels.h"
 #include "capture/ring.h"
-#include "perf/events.h"
-
-enum stream_role {
-    ROLE_SAMPLES,
-    ROLE_TASKS,
-    ROLE_COUNTS,
-    ROLE_SWITCHES,    /* their records, for wall time */
-    ROLE_WAIT_STACKS, /* and the stacks at some of them */
-};
 
 struct stream;
 
@@ -29,6 +21,8 @@ struct lane {
     bool dead; /* its CPU has been offline, which ends an event for good and without a word */
     VEC(int) member_fds;
     struct meter meter;
+    struct record_origin running; /* who had the CPU at the last poll, if the meter did not know */
+    struct period_levels levels;
     struct pace pace;
     int32_t tid;       /* the one thread that it follows over all CPUs, or 0 */
     int64_t opened_ns; /* for that thread */
@@ -36,26 +30,33 @@ struct lane {
 
 struct stream {
     uint32_t id;
-    struct perf_event_attr attr; /* as asked for, so that equal requests can be recognised */
-    struct events events;        /* the first is the leader; none for the task records */
+    struct stream_spec spec; /* as asked for, so that equal requests can be recognised */
+    struct events events;    /* none for the records of tasks and switches */
     struct record_layout layout;
     uint32_t max_chain;
     size_t ring_bytes, wanted_ring_bytes;
-    size_t wake_bytes; /* 0 for a quarter of the ring */
-    enum stream_role role;
+    size_t wake_bytes;     /* 0 for a quarter of the ring */
     session_mask users;    /* who keeps it open */
     session_mask sessions; /* who gets its samples */
     VEC(struct lane) lanes;
+
+    /* Since losses were last shared out among the sessions. */
+    uint64_t lost_samples, taken_samples[MAX_LIVE_SESSIONS];
+    int64_t first_lost_ns;
 };
 
 /* The event that carries task records, and no samples. */
-struct perf_event_attr stream_tracking_attr(void);
+struct stream_spec stream_tracking_spec(void);
 
 /* The event that carries a record of each context switch. */
-struct perf_event_attr stream_switches_attr(void);
+struct stream_spec stream_switches_spec(void);
 
-/* A stream without lanes. `ring_bytes` is rounded up to a power of two. */
-struct stream *stream_new(const struct perf_event_attr *attr, size_t ring_bytes);
+/* A stream without lanes. The size of its rings is rounded up to a power of two. */
+struct stream *stream_new(const struct stream_spec *spec);
+
+static inline bool stream_is_clock(const struct stream *stream) {
+    return stream->spec.periods.count && !stream->spec.periods.budget;
+}
 
 bool stream_same(const struct stream *a, const struct stream *b);
 
@@ -71,6 +72,9 @@ void stream_free(struct stream *stream);
 
 /* Asks the kernel for an open lane's losses and counts, and whether it is dead. */
 void lane_poll(struct lane *lane);
+
+/* Renews the budgets of an open lane's levels, if it has any. */
+void lane_refill(struct lane *lane);
 
 /* Opens a lane for one thread. */
 int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns);

@@ -105,7 +105,8 @@ struct message {
             const char *cause; /* static */
         } loss;
         struct recording *start;
-        uint64_t serial; /* of a sync or a stop */
+        uint64_t serial;     /* of a sync or a stop */
+        session_mask vacant; /* of a tick: the sessions that have had no task since the last */
     };
 };
 

@@ -50,6 +50,8 @@ struct recording {
     struct slice_name name;
     int64_t start_ns, offset_ns;
     int64_t present_ns, flushed_ns, synced_ns, retry_ns;
+    int64_t judged_ns; /* up to when it is known whether the session had tasks */
+    int64_t vacant_ns; /* since when it has had none that is not yet stored; 0 if it has some */
     bool clock_stepped;
     VEC(struct module_id) module_ids; /* the slice's, by the recorder's */
     VEC(struct unwind_frame) frames;
@@ -201,10 +203,19 @@ static void abandon_slice(struct recording *recording, int code) {
     recording->retry_ns = recording->present_ns + RETRY_NS;
 }
 
+static void store_vacancy(struct recording *recording, int64_t until_ns) {
+    int64_t since_usec = wall_usec(recording, MAX(recording->vacant_ns, recording->start_ns));
+    if (!recording->vacant_ns || since_usec >= wall_usec(recording, until_ns))
+        return;
+    slice_writer_vacant(recording->writer, since_usec, wall_usec(recording, until_ns));
+    recording->vacant_ns = until_ns;
+}
+
 static void write_slice(struct recording *recording, int64_t time_ns, enum slice_flush how) {
     int64_t covered_usec = wall_usec(recording, MIN(time_ns, recording->start_ns + SLICE_NS));
     if (recording->options.has_wall_time && how != SLICE_CLOSE) /* it comes an interval at a time */
         covered_usec = MIN(covered_usec, wall_usec(recording, recording->interval_ns));
+    store_vacancy(recording, MIN(time_ns, recording->start_ns + SLICE_NS));
     int r = slice_writer_flush(recording->writer, covered_usec, how);
     if (r < 0) {
         abandon_slice(recording, r);
@@ -351,6 +362,13 @@ static uint32_t event_of_stream(const struct recording *recording, uint32_t stre
 
 void recording_expect_sample(struct recording *recording, uint32_t stream, uint64_t period) {
     recording->expected_periods[event_of_stream(recording, stream)] += period;
+}
+
+void recording_set_vacant(struct recording *recording, int64_t time_ns, bool vacant) {
+    int64_t before_ns = TAKE(recording->judged_ns, time_ns) ?: recording->born_ns;
+    if (!vacant && recording->writer)
+        store_vacancy(recording, before_ns);
+    recording->vacant_ns = vacant ? recording->vacant_ns ?: before_ns : 0;
 }
 
 void recording_tick(struct recording *recording, int64_t time_ns) {

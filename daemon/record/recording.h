@@ -84,6 +84,9 @@ void recording_advance(struct recording *recording, int64_t time_ns, int64_t wai
 /* As each sample comes. Those that wait are added in a burst, which would pass for a spike. */
 void recording_expect_sample(struct recording *recording, uint32_t stream, uint64_t period);
 
+/* Whether the session has had no task since the last call. */
+void recording_set_vacant(struct recording *recording, int64_t time_ns, bool vacant);
+
 /* Every sample up to `time_ns` has come. */
 void recording_tick(struct recording *recording, int64_t time_ns);
 

@@ -71,11 +71,7 @@ int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES]
         vec_push(&session->roots, *pid);
     session->target = buffer_text(&resolver.words);
     buffer_free(&resolver.scratch);
-    if (r >= 0 && target_uses_cgroups(target) && !cgroups_mount())
-        return error_set(
-            err, ERROR_UNSUPPORTED,
-            "cgroups and units need the unified hierarchy, and /sys/fs/cgroup has none");
-    return r;
+    return r >= 0 && target_uses_cgroups(target) ? cgroups_check(err) : r;
 }
 
 void launch_find_tid_owners(struct session *session) {
@@ -101,7 +97,9 @@ static int resolve_names(struct event_names *names, const char *usual, const cha
     vec_foreach(event, &events->all) {
         bool repeated = false;
         for (size_t i = 0; i < kept; i++)
-            repeated |= event_same(event, &events->all.items[i]) ||
+            repeated |= (event_same(event, &events->all.items[i]) &&
+                         event->period == events->all.items[i].period &&
+                         event->frequency_hz == events->all.items[i].frequency_hz) ||
                         streq(event->name, events->all.items[i].name);
         if (!repeated)
             events->all.items[kept++] = *event;
@@ -147,6 +145,10 @@ int launch_resolve_events(struct session *session, struct error *err) {
         if (event->class == EVENT_PACKAGE)
             return error_parameter(err, "events",
                                    "%s belongs to no thread, so it can be counted but not sampled",
+                                   event->name);
+        if (event->slots_config)
+            return error_parameter(err, "events",
+                                   "%s is a topdown metric, which can be counted but not sampled",
                                    event->name);
         vec_push(&session->recorded, {event->name, event->is_clock ? "ns" : "events"});
     }

@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 
 #include "base/file.h"
+#include "perf/kernel.h"
 
 void cgroups_free(struct cgroups *cgroups) {
     strings_free(&cgroups->paths);
@@ -27,6 +28,44 @@ const char *cgroups_mount(void) {
         if (statfs(places[i], &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC)
             return places[i];
     return NULL;
+}
+
+void cgroups_add_announced(struct cgroups *cgroups, uint64_t id, const char *path) {
+    if (kernel_in_initial_namespace(NAMESPACE_CGROUP)) {
+        cgroups_add(cgroups, id, path);
+        return;
+    }
+    const char *mount = cgroups_mount();
+    for (const char *tail = path; mount && tail && *tail; tail = strchr(tail + 1, '/')) {
+        AUTO_FREE char *directory = xasprintf("%s%s", mount, tail);
+        struct stat status;
+        if (stat(directory, &status) == 0 && status.st_ino == id) {
+            cgroups_add(cgroups, id, tail);
+            return;
+        }
+    }
+}
+
+/* /proc gives paths from the root of the reader's cgroup namespace, so whatever lies outside that
+ * root has a path that begins by climbing. */
+static bool shows_outside(const char *path, const char *before_path) {
+    AUTO(buffer_free) struct buffer text = {};
+    AUTO_FREE char *climbing = xasprintf("%s/..", before_path);
+    return file_read(AT_FDCWD, path, 16 * MIB, &text) >= 0 && strstr(buffer_text(&text), climbing);
+}
+
+int cgroups_check(struct error *err) {
+    if (!cgroups_mount())
+        return error_set(
+            err, ERROR_UNSUPPORTED,
+            "cgroups and units need the unified hierarchy, and /sys/fs/cgroup has none");
+    if (!kernel_in_initial_namespace(NAMESPACE_CGROUP) &&
+        (shows_outside("/proc/1/cgroup", "0::") || shows_outside("/proc/self/mountinfo", " ")))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "perfd runs in a cgroup namespace of its own, which hides the machine's "
+                         "cgroups and units from it; start its container with --cgroupns=host, or "
+                         "choose the tasks by their ids, names or user");
+    return 0;
 }
 
 bool cgroups_are_sampled(void) {

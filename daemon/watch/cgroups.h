@@ -1,6 +1,7 @@
 /* The paths of cgroups, by the ids that samples carry. Only the unified hierarchy is known. */
 #pragma once
 
+#include "base/error.h"
 #include "base/intern.h"
 
 /* A path's number. 0 is the empty path, of a task whose cgroup is not known. */
@@ -20,6 +21,10 @@ void cgroups_free(struct cgroups *cgroups);
 cgroup_number cgroups_number(struct cgroups *cgroups, const char *path);
 void cgroups_add(struct cgroups *cgroups, uint64_t id, const char *path);
 
+/* The kernel announces a new cgroup by its path from the machine's root, whatever cgroup namespace
+ * reads the record. This adds it under the path that /proc gives here. */
+void cgroups_add_announced(struct cgroups *cgroups, uint64_t id, const char *path);
+
 static inline cgroup_number cgroups_find(const struct cgroups *cgroups, uint64_t id) {
     __auto_type entry = table_find(&cgroups->by_id, &id);
     return entry ? entry->number : 0;
@@ -31,6 +36,9 @@ static inline const char *cgroups_path(const struct cgroups *cgroups, cgroup_num
 
 /* Where the hierarchy is mounted, or NULL. */
 const char *cgroups_mount(void);
+
+/* Fails, with the cure, unless tasks can be found by their cgroups. */
+int cgroups_check(struct error *err);
 
 /* False where the kernel's perf_event controller belongs to another hierarchy. */
 bool cgroups_are_sampled(void);

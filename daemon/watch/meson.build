@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'activity.c',
   'adopt.c',
   'announce.c',
   'census.c',

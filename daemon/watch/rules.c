@@ -232,6 +232,14 @@ bool target_matches(const struct target *target, const struct traits *traits) {
     return false;
 }
 
+bool target_is_everything(const struct target *target) {
+    vec_foreach(rule, &target->rules) {
+        if (rule->kind->matches == everything_matches)
+            return !target->restricted;
+    }
+    return false;
+}
+
 bool target_uses_cgroups(const struct target *target) {
     vec_foreach(rule, &target->rules) {
         if (rule->kind->uses_cgroups)

@@ -59,6 +59,9 @@ void id_list_sort(id_list *ids);
 
 bool target_matches(const struct target *target, const struct traits *traits);
 
+/* Whether it covers the whole machine, and so also what no task does. */
+bool target_is_everything(const struct target *target);
+
 /* The kernel does not announce moves between cgroups, so such a target needs more looking after. */
 bool target_uses_cgroups(const struct target *target);
 

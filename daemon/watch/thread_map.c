@@ -73,6 +73,7 @@ void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t 
     exit.tid = 0;
     if (--process->live_threads == 0) {
         process->last_tid = thread->key;
+        map->departed |= process->sessions | process->partial;
         feed_change(map->feed, process->sessions, &exit, false);
     }
 }

@@ -25,6 +25,7 @@ struct map_process {
     bool described;        /* the recorder knows its mappings */
     bool awaited;          /* and samples wait until it does */
     int64_t known_ns;      /* when it was born, or first seen */
+    uint64_t cpu_ns;       /* its CPU time, as last read */
     uint64_t census;       /* the last that described it or the parent that it was forked from */
 };
 
@@ -63,6 +64,7 @@ struct thread_map {
     struct bus *bus;         /* may be NULL */
     bool hears_notices;      /* the connector is open */
     session_mask restricted; /* the sessions that a process is barred from at first */
+    session_mask departed;   /* that have lost a process since their CPU time was read */
     TABLE(struct map_process) processes;
     TABLE(struct map_thread) threads;
     VEC(struct grave) graves;

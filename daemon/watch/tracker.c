@@ -37,6 +37,7 @@ void tracker_judge(struct tracker *tracker, struct map_thread *thread) {
     mask_foreach(slot, tracker->ruled)
         thread->ruled |= target_matches(tracker->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
     process->partial |= thread->ruled;
+    tracker->matched |= thread->ruled & ~process->barred;
     if (thread->ruled && !process->described)
         tracker_want(tracker, REPAIR_DESCRIPTIONS);
 }
@@ -162,7 +163,7 @@ static void doubt_owner(struct tracker *tracker, struct map_process *process) {
 }
 
 static void apply_cgroup(struct tracker *tracker, const struct change *change) {
-    cgroups_add(&tracker->cgroups, change->cgroup_id, change->text);
+    cgroups_add_announced(&tracker->cgroups, change->cgroup_id, change->text);
     if (tracker->cgroups.by_id.len > 2 * tracker->walked_cgroups + CGROUP_GROWTH) {
         tracker->walked_cgroups = 0;
         tracker_want(tracker, REPAIR_DESCRIPTIONS);

@@ -21,8 +21,9 @@ enum repair {
 struct tracker {
     struct thread_map map;
     const struct target *targets[MAX_LIVE_SESSIONS];
-    session_mask ruled,
-        childless; /* the sessions whose targets have rules, or leave out children */
+    session_mask ruled, childless; /* whose targets have rules, or leave out children */
+    session_mask matched;          /* whose rules have matched a thread since that was last asked */
+    int (*read_cpu_time)(int32_t pid, uint64_t *ret_ns); /* may be NULL */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
     enum repair wanted;
@@ -48,6 +49,21 @@ void tracker_notice(struct tracker *tracker, const struct change *notice);
 
 /* The sessions of a sample's task. */
 session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin);
+
+/* The sessions that have had no task since the last call. */
+session_mask tracker_take_vacant(struct tracker *tracker);
+
+/* No less than the CPU time that each session's tasks have used. */
+struct cpu_usage {
+    uint64_t ns[MAX_LIVE_SESSIONS];
+    session_mask unknown;
+};
+
+/* Since the last call. */
+struct cpu_usage tracker_take_cpu_usage(struct tracker *tracker);
+
+/* From the process's own clock. */
+int process_cpu_time(int32_t pid, uint64_t *ret_ns);
 
 /* The dead stay while a census runs, since their children may yet inherit sessions from them. */
 static inline void tracker_bury(struct tracker *tracker, int64_t time_ns) {

@@ -22,9 +22,9 @@ struct recording *recording_into(const struct synthetic *store) {
                                                      .event_count = 1});
 }
 
-static struct stream *add_stream(struct pipeline *pipeline, struct perf_event_attr attr,
+static struct stream *add_stream(struct pipeline *pipeline, struct stream_spec spec,
                                  unsigned cpus) {
-    struct stream *stream = stream_new(&attr, RING_BYTES);
+    struct stream *stream = stream_new(&spec);
     for (uint32_t cpu = 0; cpu < cpus; cpu++)
         vec_push(&stream->lanes, {.stream = stream,
                                   .cpu = cpu,
@@ -48,8 +48,8 @@ void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
 
     struct event event = {.is_clock = true};
     struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
-    pipeline->tasks = add_stream(pipeline, stream_tracking_attr(), cpus);
-    pipeline->samples = add_stream(pipeline, sampling_attr(&sampling, &event), cpus);
+    pipeline->tasks = add_stream(pipeline, stream_tracking_spec(), cpus);
+    pipeline->samples = add_stream(pipeline, sampling_spec(&sampling, &event, false), cpus);
 }
 
 void pipeline_free(struct pipeline *pipeline) {

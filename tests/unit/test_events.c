@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "capture/count_plan.h"
 #include "perf/survey.h"
 
 #define PMU "bus/event_source/devices/"
@@ -60,6 +61,9 @@ static const char *const hybrid[] = {
     PMU "cpu_core/cpus 0-1",
     PMU "cpu_core/events/slots config=0x400",
     PMU "cpu_core/events/mem-stores config=0x2cd",
+    PMU "cpu_core/events/topdown-retiring config=0x8000",
+    PMU "cpu_core/events/topdown-be-bound config=0x8300",
+    PMU "cpu_atom/events/topdown-retiring config=0xc2",
     PMU "cpu_atom/type 10",
     PMU "cpu_atom/cpus 2-3",
     PMU "cpu_atom/events/mem-stores config=0x6d0",
@@ -68,6 +72,10 @@ static const char *const hybrid[] = {
 };
 
 static const char *const one_arm_core[] = {PMU "armv8/type 8", PMU "armv8/cpus 0-3", NULL};
+
+static const char *const two_arm_cores[] = {
+    PMU "armv8_cortex_a53/type 8", PMU "armv8_cortex_a53/cpus 0-1", PMU "armv8_cortex_a72/type 9",
+    PMU "armv8_cortex_a72/cpus 2-3", NULL};
 
 /* Replaces a tree's list of files, in `*state`, with the root at which they are made. */
 static int make_tree(void **state) {
@@ -142,6 +150,9 @@ static void every_form_of_name_gives_the_kernels_numbers(void **state) {
         {"imc/reads/", "uncore_imc_2/reads/ 12:4; uncore_imc_10/reads/ 20:4"},
         {"reads", "uncore_imc_2/reads/ 12:4; uncore_imc_10/reads/ 20:4"},
         {"Sched:SCHED_switch:k,r8152:reset", "sched:sched_switch:k 2:13c -user; r8152:reset 2:384"},
+        {"Faults/Period=1/u,cpu/freq=50,event=2/,cpu/r1/, sched:sched_switch/period=7/",
+         "page-faults/period=1/u 1:2 -kernel; cpu/event=2,freq=50/ 4:2; cpu/r1/ 4:1; "
+         "sched:sched_switch/period=7/ 2:13c"},
         {"sched:*", "sched:sched_switch 2:13c; sched:sched_wakeup 2:13e"},
         {"{ cycles, cs:k } :u, cs, {r1}",
          "cycles:u 0:0 -kernel #1; context-switches 1:3 #1; context-switches 1:3; r1 4:1 #2"},
@@ -286,6 +297,57 @@ static void a_single_core_type_is_left_out_of_config(void **state) {
     check_lists(*state, 0, cases, ARRAY_LEN(cases));
 }
 
+static void arm_is_never_given_a_type_in_config(void **state) {
+    static const char *const cases[][2] = {
+        {"instructions,LLC-loads,r11,armv8_cortex_a72/cycles/",
+         "instructions 0:1; LLC-loads 3:2; r11 9:11; armv8_cortex_a72/cycles/ 0:0"}};
+    check_lists(*state, 2, cases, ARRAY_LEN(cases));
+}
+
+static void a_rate_is_one_positive_number(void **state) {
+    check_refusal(*state, "faults/period=0/", "from 1 to");
+    check_refusal(*state, "faults/period=1,freq=9/", "one period= or one freq=");
+    check_refusal(*state, "faults/umask=1/", "takes no terms but period=");
+    check_refusal(*state, "cpu-clock/period=1/", "in nanoseconds");
+}
+
+static int probe_anything(const struct event *events, size_t count) {
+    return 0;
+}
+
+/* Each group as the kernel is asked for it on `cpu`, the leader first; then each event's place. */
+static void check_plan(const char *root, const char *list, uint32_t cpu, const char *expected) {
+    AUTO(vec_free) struct events events = {};
+    AUTO(count_plan_free) struct count_plan plan = {};
+    AUTO(buffer_free) struct buffer out = {};
+    assert_int_equal(events_parse(root, list, &events, NULL), 0);
+    assert_int_equal(count_plan_make(&events, probe_anything, &plan, NULL), 0);
+    vec_foreach(group, &plan.groups) {
+        size_t swap = count_group_spec(group).led_by_second;
+        for (size_t i = 0; i < group->events.all.len; i++) {
+            struct perf_event_attr attr = {};
+            bool here = event_configure(&group->events.all.items[i < 2 ? i ^ swap : i], cpu, &attr);
+            buffer_printf(&out, here ? "%u:%llx " : "- ", attr.type, attr.config);
+        }
+        buffer_put_text(&out, "| ");
+    }
+    vec_foreach(place, &plan.places)
+        buffer_printf(&out, "%zu.%zu ", place->group, place->index);
+    assert_string_equal(buffer_text(&out), expected);
+}
+
+static void events_of_different_cpus_are_never_in_one_group(void **state) {
+    static const char *const lists[] = {"instructions,cpu_atom/cycles/,branches",
+                                        "{instructions,cpu_atom/cycles/,branches}"};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        check_plan(*state, lists[i], 0, "1:3 0:400000001 0:400000004 | 1:3 - | 0.1 1.1 0.2 ");
+}
+
+static void slots_leads_the_group_of_the_topdown_metrics(void **state) {
+    check_plan(*state, "slots,topdown-retiring,cycles,topdown-be-bound", 0,
+               "4:400 1:3 4:8000 4:8300 | 1:3 - | 1:3 0:400000000 | 0.1 1.1 0.2 2.1 0.3 ");
+}
+
 static void a_missing_tracefs_gets_its_cure(void **state) {
     check_refusal(*state, "sched:sched_switch", "mount -t tracefs");
 }
@@ -381,6 +443,10 @@ int main(void) {
         ON(server, a_cpus_place_is_known_or_minus_one),
         ON(server, the_survey_lists_what_matches_and_opens),
         ON(hybrid, a_hybrid_cpu_is_asked_through_each_core_types_pmu),
+        ON(hybrid, events_of_different_cpus_are_never_in_one_group),
+        ON(hybrid, slots_leads_the_group_of_the_topdown_metrics),
+        ON(server, a_rate_is_one_positive_number),
+        ON(two_arm_cores, arm_is_never_given_a_type_in_config),
         ON(one_arm_core, a_single_core_type_is_left_out_of_config),
         ON(one_arm_core, a_missing_tracefs_gets_its_cure),
         cmocka_unit_test(faults_agree_with_getrusage_and_modifiers_divide_them),

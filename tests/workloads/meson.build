@@ -7,6 +7,7 @@ foreach name : [
   'accounted',
   'counted',
   'generator',
+  'periodic',
   'puppet',
   'sample',
   'shop',

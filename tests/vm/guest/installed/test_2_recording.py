@@ -1,11 +1,15 @@
 """Recording by the installed service: as its own user, in its sandbox, at perf_event_paranoid=3."""
 
+import json
+import os
+import re
+import time
 from pathlib import Path
 
 import pytest
 
 from counting import accounts, counts_by
-from harness import assert_whole, samples_through
+from harness import assert_whole, samples_through, wait_until
 from machine import systemctl, unit_property, write_spinner_unit
 
 
@@ -37,6 +41,22 @@ def test_all_covers_old_and_new_processes_and_kernel_threads(service, launch):
     assert (threads[1], threads[2]) == ("systemd", "kthreadd")
 
 
+def test_all_has_the_softirqs_of_an_idle_cpu_and_not_its_idling(service):
+    """What a closed file leaves to be freed is freed a little later, by a softirq."""
+    session = service.json("attach", "--all", "-F", 299)["session"]["name"]
+
+    def idle_stacks():
+        for _ in range(10):
+            for _ in range(300):
+                os.close(os.open("/dev/null", os.O_RDONLY))
+            time.sleep(0.05)
+        return [stack for stack, _ in service.stacks(session) if stack[0] == "swapper"]
+
+    for stack in wait_until(idle_stacks, "an idle CPU is sampled at work"):
+        assert any(re.match("asm_(sysvec|common_interrupt)|.*softirq", frame) for frame in stack)
+        assert "[truncated]" not in stack
+
+
 @pytest.fixture
 def unit():
     """The file of a unit that does not exist yet."""
@@ -63,3 +83,16 @@ def test_a_unit_is_waited_for_and_followed_across_a_restart(service, unit, puppe
     service.assert_whole(session, "_start", "main", "spin_first")
     assert service.samples_by(session, "cgroup").keys() == {f"/system.slice/{unit.name}"}
     assert service.session(session)["state"] == "recording"
+
+
+def test_a_word_is_taken_for_the_unit_of_that_name(service, unit):
+    write_spinner_unit(unit, "first")
+    assert "--unit" in service.perfctl("attach", unit.stem, status=2).stderr
+    systemctl("daemon-reload")
+    systemctl("start", unit.name)
+    result = service.perfctl("attach", unit.stem, "--name", "by-word", "--json")
+    assert f"as the unit {unit.name}" in result.stderr
+    assert json.loads(result.stdout)["session"]["units"] == [unit.name]
+    service.wait_for_samples("by-word", "spin_first")
+    assert service.samples_by("by-word", "cgroup").keys() == {f"/system.slice/{unit.name}"}
+    service.perfctl("remove", "by-word")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import Daemon, VarlinkError, run, wait_until
 
 ROOT = Path("/sys/fs/cgroup")
 # The last begins with the letters of the first, and is not inside it.
@@ -68,6 +68,35 @@ def test_samples_carry_the_cgroup_that_their_task_was_in(service, puppet):
         ("/shop", "spin_first"),
         ("/shop/made later", "spin_second"),
     }
+
+
+def contained(directory, *options):
+    """A daemon in a cgroup namespace whose root is /shop, as a container engine would start it."""
+    mount = "umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && shift && exec"
+    enter = f"echo $$ >{ROOT}/shop/cgroup.procs && exec unshare --cgroup --mount"
+    inside = "sh", "-c", f'{mount} /usr/sbin/perfd "$@"', "sh"
+    return Daemon(directory, wrapper=("sh", "-c", f'{enter} "$@"', "sh", *options, *inside))
+
+
+def test_a_cgroup_namespace_that_hides_the_machines_cgroups_is_refused_with_the_cure(tmp_path):
+    with contained(tmp_path) as daemon:
+        for target in {"cgroups": ["/shopping"]}, {"units": ["dbus"]}:
+            with pytest.raises(VarlinkError, match="--cgroupns=host"):
+                daemon.call("Start", **target)
+
+
+def test_a_containers_own_cgroups_go_by_their_paths_in_it(tmp_path):
+    daemon = contained(tmp_path, "--pid", "--kill-child", "--mount-proc")
+    daemon.start()
+    try:
+        daemon.call("Start", cgroups=["/later"], name="later", stacks="none")
+        (ROOT / "shop/later").mkdir()
+        first = Path(f"/proc/{daemon.process.pid}/task/{daemon.process.pid}/children").read_text()
+        move_in = f"echo $$ >{ROOT}/later/cgroup.procs; exec timeout 2 sh -c 'while :; do :; done'"
+        run("nsenter", "--all", "--target", first.strip(), "sh", "-c", move_in, status=124)
+        assert daemon.samples_by("later", "cgroup").keys() == {"/later"}
+    finally:
+        daemon.kill()
 
 
 def test_a_trigger_reads_the_pressure_of_its_own_sessions_cgroup(service, launch):

@@ -1,0 +1,47 @@
+#include "capture/interrupt_code.h"
+
+#include "image/image.h"
+
+/* More than any of the functions below takes. */
+#define FUNCTION_MAX_BYTES (64 * KIB)
+
+static void add_function(struct image *kernel, const char *name, struct interrupt_code *code) {
+    uint64_t start = image_kernel_symbol(kernel, name);
+    struct image_function first, found;
+    if (!start || !image_find_function(kernel, start, &first))
+        return;
+    uint64_t end = start + 1;
+    while (end < start + FUNCTION_MAX_BYTES && image_find_function(kernel, end, &found) &&
+           found.start == first.start)
+        end++;
+    vec_push(&code->ranges, {start, end});
+}
+
+int interrupt_code_read(int kallsyms_fd, struct interrupt_code *ret, struct error *err) {
+    AUTO(image_unrefp) struct image *kernel = NULL;
+    int r = image_open_kallsyms(kallsyms_fd, &kernel, err);
+    if (r < 0)
+        return r;
+    struct interrupt_code code = {};
+    struct code_range entries = {image_kernel_symbol(kernel, "__irqentry_text_start"),
+                                 image_kernel_symbol(kernel, "__irqentry_text_end")};
+    if (entries.start && entries.end)
+        vec_push(&code.ranges, entries);
+    add_function(kernel, "__do_softirq", &code);
+    add_function(kernel, "handle_softirqs", &code);
+    if (!code.ranges.len)
+        return error_set(err, ERROR_UNSUPPORTED, "the kernel does not list its interrupt handlers");
+    *ret = code;
+    return 0;
+}
+
+bool interrupt_code_in_chain(const struct interrupt_code *code, const struct sample *sample) {
+    for (size_t i = 0; i < sample->chain_length; i++) {
+        uint64_t address = load_u64(sample->chain, i);
+        vec_foreach(range, &code->ranges) {
+            if (address >= range->start && address < range->end)
+                return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,21 @@
+/* Tells the work of an idle CPU from its idling. Interrupts and softirqs run as whichever task they
+ * interrupt, which on an idle CPU is the idle task, and only its call chain tells the two apart. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "perf/record.h"
+
+struct code_range {
+    uint64_t start, end;
+};
+
+/* Where the kernel enters an interrupt or runs softirqs. */
+struct interrupt_code {
+    VEC(struct code_range) ranges;
+};
+
+/* Reads all of a file in the form of /proc/kallsyms. */
+int interrupt_code_read(int kallsyms_fd, struct interrupt_code *ret, struct error *err);
+
+bool interrupt_code_in_chain(const struct interrupt_code *code, const struct sample *sample);
