@@ -173,9 +173,12 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
         wall_exit(&merge->wall, &change);
         tracker_change(merge->tracker, &change);
         break;
-    case CHANGE_FORK:
     case CHANGE_RENAME:
     case CHANGE_EXEC:
+        wall_rename(&merge->wall, &change);
+        tracker_change(merge->tracker, &change);
+        break;
+    case CHANGE_FORK:
     case CHANGE_MAP:
     case CHANGE_CGROUP:
         tracker_change(merge->tracker, &change);

@@ -402,9 +402,7 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
 }
 
 static uint32_t slice_no_stack(struct recording *recording) {
-    static const struct module none = {MODULE_UNKNOWN, "[no stack]", "",
-                                       "no stack was sampled during that wall time"};
-    struct unwind_frame frame = {0, slice_writer_module(recording->writer, &none)};
+    struct unwind_frame frame = {0, slice_writer_module(recording->writer, &NO_STACK_MODULE)};
     return slice_writer_stack(recording->writer, &frame, 1, true);
 }
 
@@ -426,7 +424,10 @@ void recording_add_span(struct recording *recording, const struct modules *modul
         .state = span->state,
         .borrowed = span->borrowed,
     };
-    if (span->total_ns == span->until_ns - span->since_ns) /* so that sleepers compress well */
+    bool is_whole = span->total_ns == span->until_ns - span->since_ns;
+    if (stack && stack->frames && (!is_whole || span->borrowed || span->state == WALL_RUNNING))
+        stored.sampled_usec = wall_usec(recording, span->stack->time_ns);
+    if (is_whole) /* so that sleepers compress well */
         stored.total_ns = (uint64_t)(stored.until_usec - stored.since_usec) * NS_PER_USEC;
     if (stored.until_usec > stored.since_usec)
         slice_writer_span(recording->writer, span->cpu, &stored);

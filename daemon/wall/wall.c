@@ -179,6 +179,12 @@ void wall_exit(struct wall *wall, const struct change *change) {
     drop(wall, thread);
 }
 
+void wall_rename(struct wall *wall, const struct change *change) {
+    struct wall_thread *thread = wall->sessions ? find(wall, change->tid, change->time_ns) : NULL;
+    if (thread)
+        ledger_settle(&thread->ledger, change->time_ns, SINK(wall, thread));
+}
+
 void wall_lost(struct wall *wall, int64_t time_ns) {
     vec_foreach(thread, &wall->threads) {
         shared_stack_replace(&thread->leaving, NULL);

@@ -48,6 +48,8 @@ void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns);
 /* These take records in order of time. An exit must come before the tracker hears of it. */
 void wall_switch(struct wall *wall, const struct change *change, uint32_t cpu);
 void wall_exit(struct wall *wall, const struct change *change);
+/* Before the tracker hears of it, so that the time so far goes by the old name. */
+void wall_rename(struct wall *wall, const struct change *change);
 void wall_lost(struct wall *wall, int64_t time_ns);
 
 /* A member's sample, taken as it ran or as it left its CPU. Returns a reference to the stack to
