@@ -344,6 +344,15 @@ int profile_build_part(struct source *source, const struct query *query, unsigne
     return r;
 }
 
+static bool is_filtered(const struct profile *profile, const struct query *query) {
+    bool any = false;
+    for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++)
+        any |= kind != FILTER_EVENTS && query_filter_length(query, kind);
+    vec_foreach(event, &profile->facts.events)
+        any |= !event->selected;
+    return any;
+}
+
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err) {
     int r = (source->ops->build ?: profile_build_part)(source, query, workers, ret, err);
@@ -356,7 +365,7 @@ int profile_build_with(struct source *source, const struct query *query, unsigne
     }
     if (r < 0)
         return r;
-    (*ret)->is_filtered = query_filters_from(query, 0);
+    (*ret)->is_filtered = is_filtered(*ret, query);
     weigh_unnamed_files(*ret);
     unmatched_explain(*ret, source, query);
     return 0;
