@@ -78,6 +78,13 @@ void page_print_heading(struct screen *screen, const struct top *top) {
                      rate(top, json_get_int(event, "total", 0)).text,
                      is_time(top) ? "cores" : "a second", json_get_text(event, "name", ""),
                      human_counted(json_get_int(event, "samples", 0), "sample").text);
+    int64_t others = -json_get_int(event, "samples", 0);
+    const json_object *events = json_get(top->reply, "events");
+    for (size_t i = 0; i < json_length(events); i++)
+        others += json_get_int(json_at(events, i), "samples", 0);
+    if (others > 0)
+        screen_print(screen, STYLE_WARNING, "; %s more are of other events (--event)",
+                     human_count(others).text);
     screen_newline(screen);
     print_subject(screen, top);
 }
