@@ -30,6 +30,8 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 
 *max-frequency* = _HZ_
 	The highest rate that a session may ask for (25000, which is also the most).
+	It covers an event's own *freq=*, and a clock's *period=*; only administrators
+	may give an event either.
 
 *query-memory* = _SIZE_
 	How much one query may take for the distinct stacks and threads that it

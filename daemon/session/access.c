@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include "base/clock.h"
 #include "proc/procfs.h"
 
 static bool is_in_group(const struct ucred *peer, gid_t group) {
@@ -54,6 +55,24 @@ static int check_events(const struct events *events, struct error *err) {
     return 0;
 }
 
+/* An event's own rate takes the place of the session's. That of a period is known only for a clock,
+ * so no limit could hold an ordinary user's. */
+static int check_own_rates(const struct session *session, int64_t max_hz, struct error *err) {
+    vec_foreach(event, &session->sampled.all) {
+        if (session->settings.target.restricted && (event->period || event->frequency_hz))
+            return error_set(err, ERROR_DENIED,
+                             "only an administrator may give %s a rate of its own; use -F",
+                             event->name);
+        if (event->frequency_hz > max_hz ||
+            (event->is_clock && event->period && event->period < (uint64_t)(NS_PER_SEC / max_hz)))
+            return error_set(err, ERROR_LIMIT,
+                             "%s is too fast: the most is %" PRId64
+                             " Hz, by max-frequency in perfd.conf",
+                             event->name, max_hz);
+    }
+    return 0;
+}
+
 int access_check_session(const struct session *session, const struct limits *limits, size_t others,
                          struct error *err) {
     const struct target *target = &session->settings.target;
@@ -63,14 +82,15 @@ int access_check_session(const struct session *session, const struct limits *lim
         return error_set(err, ERROR_LIMIT,
                          "the most is %" PRId64 " Hz, by %smax-frequency in perfd.conf", max_hz,
                          is_user ? "user-" : "");
-    if (!target->restricted)
-        return 0;
+    int r = check_own_rates(session, max_hz, err);
+    if (r < 0 || !target->restricted)
+        return r;
     if (others >= (size_t)limits->user_sessions)
         return error_set(err, ERROR_LIMIT,
                          "a user may have %" PRId64 " sessions, by user-sessions in perfd.conf; "
                          "delete one with `perfctl remove`",
                          limits->user_sessions);
-    int r = check_owner(&target->pids, target, err);
+    r = check_owner(&target->pids, target, err);
     if (r >= 0)
         r = check_owner(&target->tids, target, err);
     if (r >= 0)

@@ -55,6 +55,11 @@ def test_a_user_records_their_own_process_without_seeing_into_the_kernel(daemon,
     assert daemon.state_dir.stat().st_mode & 0o077 == 0
 
 
+def test_a_user_cannot_give_an_event_a_rate_of_its_own(daemon, alices):
+    for event in "page-faults/period=1/", "cpu-clock/freq=9999/":
+        assert "use -F" in perfctl(daemon, ALICE, "attach", alices.pid, "-e", event, status=1)
+
+
 def test_a_user_cannot_record_anothers_process(daemon, alices, puppet):
     for victim in alices, puppet:
         assert "ptrace" in perfctl(daemon, BOB, "attach", victim.pid, status=1)

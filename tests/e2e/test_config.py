@@ -177,6 +177,14 @@ def test_a_condition_that_cannot_fire_leaves_the_trigger_armed(directory):
         assert (trigger["when"], trigger["state"]) == ("faults > 9/s", "armed")
 
 
+def test_an_events_own_rate_obeys_the_limit(directory, puppet):
+    with Daemon(directory, config="[daemon]\nmax-frequency = 100\n") as daemon:
+        for event in "cpu-clock/freq=101/", "task-clock/period=9999999/":
+            said = daemon.perfctl("attach", puppet.pid, "-e", event, status=1).stderr
+            assert "max-frequency" in said
+        daemon.perfctl("attach", puppet.pid, "-e", "cpu-clock/period=10000000/,faults/period=1/")
+
+
 def test_the_total_size_takes_the_oldest_slices_and_never_the_last(directory, puppet):
     with Daemon(directory, config="") as daemon:
         session = daemon.attach(puppet)
