@@ -314,7 +314,7 @@ syslog, *journalctl*
 	Mar 1 03:12:00, 2026-03-01T03:12:00.003+01:00, and every *-o short* form.
 
 nginx
-	[01/Mar/2026:03:12:00 +0100], with or without brackets; 2026/03/01 03:12:00.
+	2026/03/01 03:12:00, and [01/Mar/2026:03:12:00 +0100] with or without brackets.
 
 A date without a year is the latest one up to 30 days after the recording's end.
 Seconds in brackets, as in [ 1234.567890], count from this machine's present
