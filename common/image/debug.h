@@ -12,6 +12,7 @@
 
 /* Of entries within entries in DWARF, and so of the frames at one address. */
 #define DEBUG_MAX_DEPTH 1024
+#define DEBUG_MAX_SPLIT_BYTES (4 * GIB)
 #define DEBUGINFOD_LIMIT_SECONDS 60
 
 /* Each does all that those before it do. */
@@ -21,23 +22,32 @@ enum probe_depth {
     PROBE_CRC
 };
 
-/* Plain bytes, fit to cross a pipe. */
+/* Plain bytes, fit to cross a pipe. `alt` is the supplement that dwz moved shared entries to. One
+ * of DWARF 5 has a checksum in place of a build id. */
 struct debug_traits {
-    struct build_id build_id, alt_id; /* `alt` is the file that dwz moved shared entries to */
+    struct build_id build_id, alt_id;
     struct debug_link link;
     char alt_path[1024];
     uint32_t crc;
-    uint8_t has_symbols, has_lines;
+    uint8_t has_symbols, has_lines, has_splits;
 };
 
-/* -ENOEXEC if it is no ELF file. */
-int debug_probe(int fd, enum probe_depth depth, struct debug_traits *ret);
+/* Parses the file `fd`, and appends what it finds. Returns 0 or a negative errno. */
+typedef int debug_parser(int fd, const void *argument, struct buffer *out);
+
+/* Runs a parser where it can do no harm. What it appends is untrusted. */
+typedef int debug_confiner(debug_parser *parser, int fd, const void *argument, struct buffer *out);
+
+/* -ENOEXEC if it is no ELF file. Without `confine`, this process parses it. */
+int debug_probe(debug_confiner *confine, int fd, enum probe_depth depth, struct debug_traits *ret);
 
 struct debug_search {
     const char *path; /* of the file of code, as it was mapped */
     struct build_id build_id;
     struct debug_link link;
     bool wants_lines;
+    const uint64_t *addresses; /* as for debug_read(); they decide which .dwo files are wanted */
+    size_t count;
 
     /* Whose debug files are believed, beside root's and this process's user's: the owner of the
      * file of code, if that is `code_fd`, or is still at `path` with the key `table_key`. */
@@ -52,13 +62,14 @@ struct debug_search {
     const char *symfs, *cache; /* a tree to look in first, and perf's build-id cache; or NULL */
     bool debuginfod;
 
-    int (*probe)(int fd, enum probe_depth depth, struct debug_traits *ret);
+    debug_confiner *confine; /* may be NULL */
 };
 
 struct debug_files {
     int fd, alt_fd;        /* -1 for none */
     bool has_lines;        /* that can be read; never set unless they were wanted */
     struct error obstacle; /* why less was found than was wanted; empty if there is just no file */
+    VEC(struct buffer) splits; /* the contents of .dwo and .dwp files, which can be thousands */
 };
 
 /* Waits for as long as the file systems do. */
@@ -74,6 +85,9 @@ int debuginfod_fetch(const struct build_id *id, struct error *err);
 
 /* Fails unless the environment names a server. */
 int debuginfod_check(struct error *err);
+
+/* Appends the directory and the name of each .dwo file that the search's addresses need. */
+int debug_list_splits(int fd, const void *search, struct buffer *out);
 
 /* Appends an answer about `addresses`, which ascend, and are in the file's own layout. */
 void debug_read(const struct debug_files *files, const uint64_t *addresses, size_t count,

@@ -1,6 +1,7 @@
 /* Anyone can copy a build id or forge a CRC, and in a mount namespace of their own can put any file
  * at any path. So those only tell builds apart. What makes a debug file believable is its owner,
  * who must be able to change the code itself. */
+#include <elf.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include "base/clock.h"
+#include "base/cursor.h"
 #include "base/file.h"
 #include "base/intern.h"
 #include "base/path.h"
@@ -18,12 +20,18 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
+struct split_id {
+    uint64_t device, inode;
+};
+
 struct hunt {
     const struct debug_search *search;
     int own_root_fd;
     struct audience audience;   /* knows the code, if it was found */
     struct debug_traits traits; /* of `found->fd` */
     struct debug_files *found;
+    TABLE(struct { struct split_id key; }) splits;
+    size_t split_bytes;
 };
 
 /* An O_PATH descriptor, or a negative number. */
@@ -143,7 +151,7 @@ static void consider(struct hunt *hunt, int given_fd, const char *path, bool is_
         return;
     bool by_crc = !is_the_code && search->build_id.size_bytes == 0;
     struct debug_traits traits;
-    if (search->probe(fd, by_crc ? PROBE_CRC : PROBE_CONTENTS, &traits) < 0) {
+    if (debug_probe(search->confine, fd, by_crc ? PROBE_CRC : PROBE_CONTENTS, &traits) < 0) {
         ignore(hunt, path, "it is damaged; install it again");
     } else if (!same_build(&traits.build_id, &search->build_id) ||
                (by_crc && traits.crc != search->link.crc)) {
@@ -202,7 +210,7 @@ static int fetch(struct hunt *hunt, const struct build_id *id) {
 static void consider_alt(struct hunt *hunt, int given_fd) {
     AUTO_CLOSE int fd = given_fd;
     struct debug_traits traits;
-    if (fd >= 0 && hunt->search->probe(fd, PROBE_LINKS, &traits) == 0 &&
+    if (fd >= 0 && debug_probe(hunt->search->confine, fd, PROBE_LINKS, &traits) == 0 &&
         same_build(&traits.build_id, &hunt->traits.alt_id))
         hunt->found->alt_fd = TAKE_FD(fd);
 }
@@ -234,6 +242,79 @@ static void find_alt(struct hunt *hunt) {
     }
 }
 
+/* Takes over `path`. Which units the file holds is for its reader to find out, by their ids. */
+static bool add_split(struct hunt *hunt, char *given_path) {
+    AUTO_FREE char *path = given_path;
+    AUTO_CLOSE int fd = path[0] == '/' ? open_believable(hunt, hunt->own_root_fd, path) : -1;
+    struct stat status;
+    char magic[SELFMAG];
+    if (fd < 0 || fstat(fd, &status) < 0 || file_read_at(fd, magic, sizeof(magic), 0) < 0 ||
+        memcmp(magic, ELFMAG, sizeof(magic)) != 0)
+        return false;
+    bool is_new;
+    table_put(&hunt->splits, &((struct split_id){status.st_dev, status.st_ino}), &is_new);
+    if (!is_new)
+        return true;
+    size_t size_bytes = (size_t)status.st_size;
+    if (size_bytes > DEBUG_MAX_SPLIT_BYTES - hunt->split_bytes) {
+        ignore(hunt, path, "the .dwo and .dwp files together take more than 4 GiB");
+        return false;
+    }
+    AUTO(buffer_free) struct buffer contents = {};
+    if (file_read_at(fd, buffer_room(&contents, size_bytes), size_bytes, 0) < 0)
+        return false;
+    hunt->split_bytes += contents.len = size_bytes;
+    vec_push(&hunt->found->splits, TAKE(contents, (struct buffer){}));
+    return true;
+}
+
+/* A package is named after the program, or after its debug file. */
+static bool add_packages(struct hunt *hunt, const char *root, const char *debug_path) {
+    const char *path = hunt->search->path;
+    bool any = add_split(hunt, xasprintf("%s%s.dwp", root, path));
+    any |= add_split(hunt, xasprintf("%s" DEBUG_ROOT "%s.dwp", root, path));
+    any |= add_split(hunt, xasprintf("%s.dwp", debug_path));
+    const char *suffix = strrchr(debug_path, '.');
+    if (suffix && streq(suffix, ".debug"))
+        any |= add_split(hunt, xasprintf("%.*s.dwp", (int)(suffix - debug_path), debug_path));
+    return any;
+}
+
+/* Where it was compiled, and then beside the program. */
+static bool add_object(struct hunt *hunt, const char *root, const char *directory,
+                       const char *name) {
+    const char *path = hunt->search->path;
+    int length = (int)(basename(path) - path);
+    bool any = add_split(hunt, xasprintf("%s%s/%s", root, name[0] == '/' ? "" : directory, name));
+    any |= add_split(hunt, xasprintf("%s%.*s%s", root, length, path, name));
+    return add_split(hunt, xasprintf("%s%.*s%s", root, length, path, basename(name))) || any;
+}
+
+/* True if there is some file for every unit that is wanted. */
+static bool find_splits(struct hunt *hunt) {
+    const struct debug_search *search = hunt->search;
+    int fd = hunt->found->fd;
+    AUTO(buffer_free) struct buffer list = {};
+    if (search->confine)
+        search->confine(debug_list_splits, fd, search, &list);
+    else
+        debug_list_splits(fd, search, &list);
+    AUTO_FREE char *real = realpath(path_of_fd(fd).text, NULL);
+    const char *roots[] = {"", search->symfs};
+    bool has_package = false, has_all = true;
+    for (size_t i = 0; list.len && i < ARRAY_LEN(roots) && roots[i]; i++)
+        has_package |= add_packages(hunt, roots[i], real ?: "");
+    for (struct cursor in = cursor_over(list.data, list.len); in.left;) {
+        const char *directory = cursor_string(&in), *name = cursor_string(&in);
+        bool any = has_package;
+        for (size_t i = 0; i < ARRAY_LEN(roots) && roots[i]; i++)
+            any |= add_object(hunt, roots[i], directory, name);
+        has_all &= any;
+    }
+    table_free(&hunt->splits);
+    return has_all;
+}
+
 void debug_find(const struct debug_search *search, struct debug_files *ret) {
     *ret = (struct debug_files){.fd = -1, .alt_fd = -1};
     AUTO_CLOSE int own_root_fd = open("/", O_PATH | O_CLOEXEC);
@@ -257,10 +338,15 @@ void debug_find(const struct debug_search *search, struct debug_files *ret) {
         find_alt(&hunt);
     if (is_satisfied(&hunt))
         ret->obstacle.message[0] = '\0';
+    if (ret->has_lines && hunt.traits.has_splits && find_splits(&hunt))
+        ret->obstacle.message[0] = '\0';
     audience_free(&hunt.audience);
 }
 
 void debug_files_close(struct debug_files *files) {
     closep(&files->fd);
     closep(&files->alt_fd);
+    vec_foreach(contents, &files->splits)
+        buffer_free(contents);
+    vec_free(&files->splits);
 }

@@ -95,26 +95,16 @@ static int refuse(struct error *err, const char *why) {
     return -ENOEXEC;
 }
 
-int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
-                  struct error *err) {
-    AUTO(elf_file_freep) struct elf_file *file = xnew(struct elf_file, 1);
+static struct elf_file *file_new(struct layout *layout) {
+    elf_version(EV_CURRENT);
+    struct elf_file *file = xnew(struct elf_file, 1);
     *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < RULE_SHARDS; i++)
         pthread_mutex_init(&file->shards[i].lock, NULL);
-    struct stat status;
-    if (fstat(elf_fd, &status) < 0)
-        return error_errno(err, errno, "cannot read the file");
-    if (!S_ISREG(status.st_mode))
-        return refuse(err, "it is not a regular file");
-    file->size_bytes = status.st_size;
-    file->modified_ns = modified_ns(&status);
+    return file;
+}
 
-    elf_version(EV_CURRENT);
-    int r = open_source(file, ELF_MAIN, elf_fd);
-    if (r == 0 && debug_fd >= 0)
-        r = open_source(file, ELF_DEBUG, debug_fd);
-    if (r < 0)
-        return error_errno(err, r, "cannot read the file");
+static int read_headers(struct elf_file *file, struct layout *layout, struct error *err) {
     if (!gelf_getehdr(file->sources[ELF_MAIN], &file->header))
         return refuse(err, "it is not an ELF file");
 
@@ -125,6 +115,45 @@ int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_fi
         return refuse(err, "it is an ELF file with nothing to load");
     layout->build_id = elf_read_build_id(file->sources[ELF_MAIN]);
     layout->link = elf_read_link(file->sources[ELF_MAIN]);
+    return 0;
+}
+
+int elf_file_open_member(int zip_fd, const struct zip_member *member, struct layout *layout,
+                         struct elf_file **ret) {
+    if (member->size_bytes > SECTION_MAX_BYTES)
+        return -EFBIG;
+    AUTO(elf_file_freep) struct elf_file *file = file_new(layout);
+    file->size_bytes = (int64_t)member->size_bytes;
+    file->contents = xmalloc(member->size_bytes + 1);
+    int r = file_read_at(zip_fd, file->contents, member->size_bytes, member->offset);
+    if (r < 0)
+        return r;
+    file->sources[ELF_MAIN] = elf_memory(file->contents, member->size_bytes);
+    r = read_headers(file, layout, NULL);
+    if (r >= 0)
+        *ret = TAKE_PTR(file);
+    return r;
+}
+
+int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
+                  struct error *err) {
+    AUTO(elf_file_freep) struct elf_file *file = file_new(layout);
+    struct stat status;
+    if (fstat(elf_fd, &status) < 0)
+        return error_errno(err, errno, "cannot read the file");
+    if (!S_ISREG(status.st_mode))
+        return refuse(err, "it is not a regular file");
+    file->size_bytes = status.st_size;
+    file->modified_ns = modified_ns(&status);
+
+    int r = open_source(file, ELF_MAIN, elf_fd);
+    if (r == 0 && debug_fd >= 0)
+        r = open_source(file, ELF_DEBUG, debug_fd);
+    if (r < 0)
+        return error_errno(err, r, "cannot read the file");
+    r = read_headers(file, layout, err);
+    if (r < 0)
+        return r;
 
     if (file->sources[ELF_DEBUG]) {
         struct build_id debug_id = elf_read_build_id(file->sources[ELF_DEBUG]);
@@ -137,12 +166,19 @@ int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_fi
 }
 
 int elf_file_read(const struct elf_file *file, void *data, size_t size_bytes, uint64_t offset) {
-    return file_read_at(file->fds[ELF_MAIN], data, size_bytes, offset);
+    if (!file->contents)
+        return file_read_at(file->fds[ELF_MAIN], data, size_bytes, offset);
+    struct cursor in = cursor_over(file->contents, (size_t)file->size_bytes);
+    cursor_take(&in, offset);
+    cursor_read(&in, data, size_bytes);
+    return in.failed ? -ENODATA : 0;
 }
 
 /* libelf loses what it has read from a file when it then reads all of it, so this takes a handle of
  * its own. */
 Elf *elf_file_whole(struct elf_file *file) {
+    if (file->contents)
+        return file->sources[ELF_MAIN];
     if (!file->whole && (uint64_t)file->size_bytes <= SECTION_MAX_BYTES)
         file->whole = elf_begin(file->fds[ELF_MAIN], ELF_C_READ, NULL);
     return elf_rawfile(file->whole, NULL) ? file->whole : NULL;
@@ -168,7 +204,9 @@ void elf_file_free(struct elf_file *file) {
     elf_end(file->whole);
     for (size_t i = 0; i < ELF_SOURCES; i++)
         elf_end(file->sources[i]);
+    free(file->contents);
     unpacked_free(&file->unpacked);
+    gaps_free(file->gaps);
     buffer_free(&file->mini_debug);
     vec_free(&file->names);
     arena_free(&file->made_names);
@@ -199,10 +237,12 @@ static void read_contents(struct elf_file *file) {
     ranges_sort(&stub_spans);
     ranges_flatten(&stub_spans);
     ranges_underlay(&file->spans, &stub_spans);
+    gaps_read(file);
 
     struct stat status;
-    file->changed = fstat(file->fds[ELF_MAIN], &status) < 0 || status.st_size != file->size_bytes ||
-                    modified_ns(&status) != file->modified_ns;
+    file->changed = !file->contents && (fstat(file->fds[ELF_MAIN], &status) < 0 ||
+                                        status.st_size != file->size_bytes ||
+                                        modified_ns(&status) != file->modified_ns);
     if (file->changed)
         file->functions.len = file->spans.len = 0;
     file->function_guide = ranges_guide(&file->functions);

@@ -8,6 +8,7 @@
 #include "base/intern.h"
 #include "image/contents.h"
 #include "image/sections.h"
+#include "image/zip.h"
 
 enum {
     ELF_MAIN,
@@ -22,24 +23,21 @@ enum {
 enum span_source {
     SPAN_EH_FRAME,
     SPAN_DEBUG_FRAME,
-    SPAN_STUB,         /* has not touched the stack */
-    SPAN_ALIGNED_STUB, /* has only moved the stack pointer down by a word */
-    /* SPAN_STUB plus a number up to STUB_MAX_WORDS has pushed that many words. */
+    SPAN_STUB, /* plus the number of words that it has pushed, up to STUB_MAX_WORDS */
     SPAN_LAZY_PLT = SPAN_STUB + STUB_MAX_WORDS + 1,
     SPAN_ROOT,
-    SPAN_GO = SPAN_ROOT + 2, /* plus the position of the function's record */
+    SPAN_GAP, /* derived from the machine code; the span's name is the index of its gap */
+    SPAN_GO,  /* plus the position of the function's record */
 };
-
-/* Derived from the machine code; the span's name is the index of its gap. */
-#define SPAN_GAP (SPAN_GO - 1)
 
 /* The tag of a symbol is the sum of its faults. The lowest names an address. */
 enum {
     SYMBOL_WEAK = 1,
     SYMBOL_LOCAL = 2,
     SYMBOL_VERSIONED = 4,
-    SYMBOL_SIZELESS = 8, /* its size is only the distance to the end of its section */
-    SYMBOL_SPARSE = 16,  /* sizeless, and from a list that leaves out local functions */
+    SYMBOL_DESCRIBED = 8, /* known only from debug information */
+    SYMBOL_SIZELESS = 16, /* its size is only the distance to the end of its section */
+    SYMBOL_SPARSE = 32,   /* sizeless, and from a list that leaves out local functions */
 };
 
 struct go_table {
@@ -78,7 +76,8 @@ struct elf_file {
     GElf_Ehdr header;
     uint32_t code_segment_count;
     bool has_interpreter;
-    int fds[2]; /* by source; closed by loading */
+    int fds[2];     /* by source; closed by loading */
+    char *contents; /* of an archive's member, which has no descriptor */
     int64_t size_bytes, modified_ns;
     Elf *sources[ELF_SOURCES];
 
@@ -124,6 +123,8 @@ static inline size_t rule_bytes(const struct rule *rule) {
 /* elf_file.c. `layout` is filled in, and must outlive the file. */
 int elf_file_open(int elf_fd, int debug_fd, struct layout *layout, struct elf_file **ret,
                   struct error *err);
+int elf_file_open_member(int zip_fd, const struct zip_member *member, struct layout *layout,
+                         struct elf_file **ret);
 void elf_file_free(struct elf_file *file);
 DEFINE_AUTO(struct elf_file *, elf_file_free)
 void elf_file_load(struct elf_file *file);
@@ -160,10 +161,13 @@ Elf_Data *dynamic_table(const struct elf_file *file, GElf_Sxword tag, uint64_t s
 void symbols_add(struct elf_file *file, const char *name, uint64_t address, uint64_t size_bytes,
                  uint32_t faults);
 void symbols_read(struct elf_file *file);
-/* Sorts symbols, and keeps the best at each address. */
-void symbols_choose(const struct elf_file *file, range_list *symbols);
 /* Turns the chosen symbols and the spans into functions. */
 void symbols_finish(struct elf_file *file);
+
+/* aliases.c. Sorts symbols, and leaves one at each address. */
+void symbols_choose(struct elf_file *file, range_list *symbols);
+/* Adds the symbols of folded functions that the linker dropped. */
+void aliases_read_dropped(struct elf_file *file);
 
 /* These add symbols, and spans to `spans`. Go's are in order. */
 void plt_read(struct elf_file *file, range_list *spans);

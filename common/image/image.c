@@ -36,7 +36,20 @@ void image_unref(struct image *image) {
     free(image);
 }
 
+static int open_archive(int fd, struct image **ret, struct error *err) {
+    AUTO(buffer_free) struct buffer table = {};
+    int r = image_build_table(fd, -1, &table, err);
+    if (r >= 0)
+        r = image_borrow_table(table.data, table.len, ret, err);
+    if (r >= 0)
+        (*ret)->allocations[1] = TAKE_PTR(table.data);
+    return r;
+}
+
 int image_open_elf(int elf_fd, int debug_fd, struct image **ret, struct error *err) {
+    AUTO(zip_free) struct zip zip = {};
+    if (zip_list(elf_fd, &zip))
+        return open_archive(elf_fd, ret, err);
     AUTO(image_unrefp) struct image *image = image_new();
     int r = elf_file_open(elf_fd, debug_fd, &image->layout, &image->elf, err);
     if (r < 0)

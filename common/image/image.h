@@ -26,8 +26,9 @@ struct debug_link {
 };
 
 struct image_function {
-    const char *name;   /* as in the file, so mangled; NULL if only an unwind rule marks it out */
-    const char *module; /* in a kernel image, such as "ext4"; NULL for the kernel itself */
+    const char *name; /* as in the file, so mangled, and perhaps several (folded.h); NULL if only an
+                         unwind rule marks it out */
+    const char *module; /* a kernel module, such as "ext4", or an archive's member; or NULL */
     uint64_t start;     /* its address in the file's own layout, as nm and objdump show it */
 };
 
@@ -52,7 +53,8 @@ int image_build_excerpt(struct image *image, uint64_t bias, const uint64_t *offs
 int image_open_table(int fd, struct image **ret, struct error *err);
 int image_borrow_table(const void *data, size_t size_bytes, struct image **ret, struct error *err);
 
-/* Reads the headers now. Symbols and rules are read when they are first needed. */
+/* Reads the headers now. Symbols and rules are read when they are first needed. Like
+ * image_build_table(), it also takes a zip archive of ELF files. */
 int image_open_elf(int elf_fd, int debug_fd, struct image **ret, struct error *err);
 
 /* -EPERM if the list hides its addresses. */

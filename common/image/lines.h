@@ -3,15 +3,24 @@
 
 #include "base/intern.h"
 #include "image/debug.h"
+#include "image/sections.h"
 
 struct lines {
     const uint64_t *addresses;
     size_t count;
     struct strings texts;
-    struct debug_place *places; /* one for each address */
+    struct debug_place *places; /* one for each address; their symbols are already set */
     VEC(struct debug_frame) frames;
-    const char *obstacle; /* set if something is missing; a constant */
+    const char *obstacle; /* set if something is missing; a constant, or one of `texts` */
 };
 
-/* Gives frames to the places that the file describes. False if none of it can be read. */
-bool lines_read(struct lines *lines, int fd, int alt_fd);
+/* Gives frames and calls to the places that `elf` describes, with the supplement and the
+ * split units in `files`. False if none can be read. */
+bool lines_read(struct lines *lines, Elf *elf, const struct debug_files *files);
+
+/* Appends two strings for each split unit that holds any of the addresses: the directory where it
+ * was compiled, and the name of its .dwo file. */
+void lines_list_splits(int fd, const uint64_t *addresses, size_t count, struct buffer *out);
+
+/* A function's symbol, or else its plain name, or NULL. `supplement` may be NULL. */
+const char *lines_name_of(Dwarf_Die *die, Dwarf *supplement);

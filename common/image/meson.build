@@ -1,4 +1,5 @@
 common_sources += files(
+  'aliases.c',
   'audience.c',
   'debug_read.c',
   'debug_search.c',
@@ -7,6 +8,7 @@ common_sources += files(
   'dynamic.c',
   'elf_file.c',
   'excerpt.c',
+  'folded.c',
   'frames.c',
   'go.c',
   'image.c',
@@ -15,13 +17,16 @@ common_sources += files(
   'kallsyms.c',
   'lines.c',
   'plt.c',
+  'plt_decode.c',
   'ranges.c',
   'rules.c',
   'sections.c',
+  'split.c',
   'stubs.c',
   'symbols.c',
   'table.c',
   'table_build.c',
+  'zip.c',
 )
 common_deps += [
   dependency('libelf'),

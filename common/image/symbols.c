@@ -18,8 +18,14 @@ void symbols_add(struct elf_file *file, const char *name, uint64_t address, uint
     vec_push(&file->functions, symbol);
 }
 
-/* The bytes from a symbol to the end of its section; 0 unless that holds code. */
-static uint64_t room_in_section(Elf *elf, const GElf_Sym *symbol) {
+/* The bytes from a symbol to the end of its section, or without sections, of its segment; 0 unless
+ * that holds code. */
+static uint64_t room_in_section(const struct elf_file *file, Elf *elf, const GElf_Sym *symbol) {
+    for (uint32_t i = 0; i < file->code_segment_count && !elf_getscn(elf, 1); i++) {
+        const struct load_segment *segment = &file->layout->segments[i];
+        if (symbol->st_value - segment->address < segment->size_bytes)
+            return segment->address + segment->size_bytes - symbol->st_value;
+    }
     GElf_Shdr section;
     if (!gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) ||
         !(section.sh_flags & SHF_EXECINSTR) || symbol->st_value - section.sh_addr > section.sh_size)
@@ -37,12 +43,8 @@ static bool is_marker(const char *name) {
     return false;
 }
 
-static void read_table(struct elf_file *file, Elf *elf, Elf_Scn *section, const GElf_Shdr *header) {
-    Elf_Data *symbols = section_data(section);
-    if (!symbols)
-        return;
-    struct cursor strings = section_cursor(elf_getscn(elf, header->sh_link));
-    if (!strings.left || strings.at[strings.left - 1] != '\0')
+static void read_table(struct elf_file *file, Elf *elf, Elf_Data *symbols, struct cursor strings) {
+    if (!symbols || !strings.left || strings.at[strings.left - 1] != '\0')
         return;
     size_t most = file->names.len + symbols->d_size / sizeof(Elf32_Sym);
     vec_reserve(&file->functions, most);
@@ -67,7 +69,7 @@ static void read_table(struct elf_file *file, Elf *elf, Elf_Scn *section, const 
         uint32_t faults = binding == STB_LOCAL ? SYMBOL_LOCAL : binding == STB_WEAK;
         if (symbol.st_size == 0) {
             faults |= SYMBOL_SIZELESS | (lists_locals ? 0 : SYMBOL_SPARSE);
-            symbol.st_size = room_in_section(elf, &symbol);
+            symbol.st_size = room_in_section(file, elf, &symbol);
         }
         size_t before = file->functions.len;
         symbols_add(file, name, symbol.st_value, symbol.st_size, faults);
@@ -109,40 +111,23 @@ static Elf_Scn *find_by_type(Elf *elf, GElf_Word type, GElf_Shdr *ret_header) {
 
 void symbols_read(struct elf_file *file) {
     open_mini_debug(file);
-    GElf_Shdr header, dynamic_header;
+    GElf_Shdr header;
     uint64_t full_bytes = 0;
     for (size_t i = 0; i < ELF_SOURCES; i++) {
-        Elf_Scn *table = find_by_type(file->sources[i], SHT_SYMTAB, &header);
-        read_table(file, file->sources[i], table, &header);
+        Elf *elf = file->sources[i];
+        Elf_Data *table = section_data(find_by_type(elf, SHT_SYMTAB, &header));
+        if (table)
+            read_table(file, elf, table, section_cursor(elf_getscn(elf, header.sh_link)));
         if (i == ELF_MAIN)
             full_bytes = header.sh_size;
     }
     /* The file's own full table repeats the dynamic one, but may add versions to the names. */
-    Elf *elf = file->sources[ELF_MAIN];
-    Elf_Scn *dynamic = find_by_type(elf, SHT_DYNSYM, &dynamic_header);
-    if (full_bytes <= dynamic_header.sh_size || find_by_type(elf, SHT_GNU_verdef, &header))
-        read_table(file, elf, dynamic, &dynamic_header);
-}
-
-static bool is_better(const struct elf_file *file, const struct range *a, const struct range *b) {
-    const char *a_name = file->names.items[a->name], *b_name = file->names.items[b->name];
-    if (!a_name || !b_name)
-        return a_name;
-    uint32_t a_faults = a->tag | (strchr(a_name, '@') ? SYMBOL_VERSIONED : 0);
-    uint32_t b_faults = b->tag | (strchr(b_name, '@') ? SYMBOL_VERSIONED : 0);
-    return a_faults != b_faults ? a_faults < b_faults : alias_compare(a_name, b_name) < 0;
-}
-
-void symbols_choose(const struct elf_file *file, range_list *symbols) {
-    ranges_sort(symbols);
-    size_t kept = 0;
-    vec_foreach(symbol, symbols) {
-        if (kept == 0 || symbols->items[kept - 1].address != symbol->address)
-            symbols->items[kept++] = *symbol;
-        else if (is_better(file, symbol, &symbols->items[kept - 1]))
-            symbols->items[kept - 1] = *symbol;
-    }
-    symbols->len = kept;
+    const struct dynamic *dynamic = &file->dynamic;
+    if (dynamic->symbols &&
+        (full_bytes <= dynamic->symbols->d_size || dynamic_value(file, DT_VERDEF)))
+        read_table(file, file->sources[ELF_MAIN], dynamic->symbols, dynamic->strings);
+    aliases_read_dropped(file);
+    symbols_choose(file, &file->resolvers);
 }
 
 /* Where a symbol without a size ends at the latest. Outside any span, the next symbol is a bound

@@ -12,6 +12,8 @@
 #include "inspect/launch.h"
 #include "inspect/sandbox.h"
 
+#define CONFINED_MAX_BYTES (16 * MIB)
+
 /* The addresses follow, and then the path and the table's key. */
 struct batch_header {
     uint64_t count;
@@ -89,36 +91,27 @@ static uint64_t size_of(int fd) {
     return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
 }
 
-/* The child is left nothing but the file and the pipe. */
-static _Noreturn void probe_in_child(pid_t parent, int fd, int pipe_fd, enum probe_depth depth) {
-    struct debug_traits traits;
-    if (dup2(fd, STDIN_FILENO) < 0 || dup2(pipe_fd, STDOUT_FILENO) < 0)
-        _exit(EXIT_FAILURE);
-    closefrom(STDERR_FILENO); /* which, unlike close_range(), works before Linux 5.9 */
-    _exit(sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
-          debug_probe(STDIN_FILENO, depth, &traits) < 0 ||
-          file_write_all(STDOUT_FILENO, &traits, sizeof(traits)) < 0);
-}
-
-int inquiry_probe(int fd, enum probe_depth depth, struct debug_traits *ret) {
+int inquiry_confine(debug_parser *parser, int fd, const void *argument, struct buffer *out) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     pid_t parent = getpid(), pid = fork();
-    if (pid == 0)
-        probe_in_child(parent, fd, ends[1], depth);
+    if (pid == 0) {
+        /* The child is left nothing but the file and the pipe. */
+        if (dup2(fd, STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0)
+            _exit(EXIT_FAILURE);
+        closefrom(STDERR_FILENO); /* which, unlike close_range(), works before Linux 5.9 */
+        _exit(sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
+              parser(STDIN_FILENO, argument, out) < 0 ||
+              file_write_all(STDOUT_FILENO, out->data, out->len) < 0);
+    }
     close(ends[1]);
-    struct debug_traits traits;
-    _Static_assert(sizeof(traits) <= PIPE_BUF, "it arrives in one piece");
-    ssize_t got = read(ends[0], &traits, sizeof(traits));
+    int r = file_read_fd(ends[0], CONFINED_MAX_BYTES, out), status = 0;
     close(ends[0]);
-    int status = 0;
-    if (pid < 0 || waitpid(pid, &status, 0) < 0 || status != 0 || got != sizeof(traits) ||
-        MAX(traits.build_id.size_bytes, traits.alt_id.size_bytes) > BUILD_ID_MAX_BYTES)
+    if (pid < 0 || waitpid(pid, &status, 0) < 0 || status != 0 || r < 0) {
+        out->len = 0;
         return -ENOEXEC;
-    traits.link.name[sizeof(traits.link.name) - 1] = '\0';
-    traits.alt_path[sizeof(traits.alt_path) - 1] = '\0';
-    *ret = traits;
+    }
     return 0;
 }
 
@@ -135,12 +128,14 @@ int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
         .build_id = header.build_id,
         .link = header.link,
         .wants_lines = header.wants_lines,
+        .addresses = addresses,
+        .count = header.count,
         .code_fd = -1,
         .is_restricted = header.is_restricted,
         .uid = header.uid,
         .root_fd = -1,
         .debuginfod = header.debuginfod,
-        .probe = inquiry_probe,
+        .confine = inquiry_confine,
     };
     search.table_key = cursor_string(&in);
     if (r < 0 || in.failed)
@@ -148,7 +143,10 @@ int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
 
     AUTO(debug_files_close) struct debug_files files;
     debug_find(&search, &files);
-    r = sandbox_enter(parent, size_of(files.fd) + size_of(files.alt_fd), err);
+    uint64_t input_bytes = size_of(files.fd) + size_of(files.alt_fd);
+    vec_foreach(contents, &files.splits)
+        input_bytes += contents->len;
+    r = sandbox_enter(parent, input_bytes, err);
     if (r >= 0)
         debug_read(&files, addresses, header.count, out);
     return r;

@@ -23,8 +23,8 @@ void inquirer_free(struct inquirer *inquirer);
 
 /* The rest is for the inspector. */
 
-/* As debug_probe(), in a sandboxed child. The caller must have one thread. */
-int inquiry_probe(int fd, enum probe_depth depth, struct debug_traits *ret);
+/* Runs the parser in a sandboxed child. The caller must have one thread. */
+debug_confiner inquiry_confine;
 
 /* Enters the sandbox once the files are found. */
 int inquiry_answer(pid_t parent, struct buffer *out, struct error *err);

@@ -28,7 +28,7 @@ static void parcel_init(struct parcel *parcel) {
 static _Noreturn void search_in_child(struct debug_search search, int socket_fd) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     struct debug_traits traits;
-    if (inquiry_probe(search.code_fd, PROBE_LINKS, &traits) < 0)
+    if (debug_probe(inquiry_confine, search.code_fd, PROBE_LINKS, &traits) < 0)
         _exit(EXIT_FAILURE);
     search.build_id = traits.build_id;
     search.link = traits.link;
@@ -52,7 +52,7 @@ int scout_debug_file(int code_fd, int root_fd, const char *path) {
         .is_restricted = true, /* one table serves all who map the file */
         .uid = AUDIENCE_ANYONE,
         .root_fd = root_fd,
-        .probe = inquiry_probe,
+        .confine = inquiry_confine,
     };
     int ends[2], fd = -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

@@ -55,3 +55,23 @@ def test_a_user_gets_no_names_from_a_file_that_is_closed_to_them(daemon, directo
     assert ("inlined.c" in ask("report", "--inline", "--sort", "srcline")) == is_open
     shutil.rmtree(program.path.parent)
     assert hottest(daemon, "-i", directory / "saved", "--inline").startswith("server+") != is_open
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_a_user_gets_no_calls_from_a_dwo_file_that_is_closed_to_them(daemon, directory, mode):
+    program = Program(directory, "-gsplit-dwarf", split=False)
+    perfctl = shutil.copy(BUILD / "perfctl", directory)
+    directory.chmod(0o777)
+    daemon.socket.chmod(0o666)
+    (split,) = program.path.parent.glob("*.dwo")
+    split.chmod(mode)
+
+    def ask(*arguments):
+        return run(perfctl, *arguments, env=daemon.environment, cwd=directory, **AS_ALICE).stdout
+
+    with Workload(program.path, **AS_ALICE) as workload:
+        ask("attach", workload.pid, "-F", 499)
+        workload.ask(SPIN_MS)
+        report = ask("report", "--inline", "--children")
+    assert ("blend" in report) == (mode == 0o644)
+    assert ("you may not read it" in report) == (mode == 0o600)

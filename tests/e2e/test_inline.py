@@ -18,24 +18,31 @@ def addr2line(debug, address):
     return [(name.split("(")[0], line.split(" (")[0]) for name, line in pairs][::-1]
 
 
-def compress(program):
-    run("objcopy", "--compress-debug-sections=zlib", program.debug)
+def compress(kind):
+    return lambda program: run("objcopy", f"--compress-debug-sections={kind}", program.debug)
 
 
-def share_with_dwz(program):
+def share_with_dwz(program, *options):
     """Returns the file of shared entries."""
     need("dwz")
     twin = shutil.copy(program.debug, program.debug.with_name("twin"))
     shared = program.path.with_name("shared.dwz")
-    run("dwz", "-m", shared, "-M", shared.name, program.debug, twin)
+    run("dwz", *options, "-m", shared, "-M", shared.name, program.debug, twin)
     return shared
+
+
+def share_with_supplement(program):
+    run("objcopy", "--compress-debug-sections=zstd", share_with_dwz(program, "-5"))
 
 
 @pytest.mark.parametrize(
     "compiler, flags, prepare",
     [
         ("gcc", ["-gdwarf-5"], None),
-        ("gcc", ["-gdwarf-4", "-no-pie"], compress),
+        ("gcc", ["-gdwarf-4", "-no-pie"], compress("zlib")),
+        ("gcc", [], compress("zlib-gnu")),
+        ("gcc", [], compress("zstd")),
+        ("g++", [], share_with_supplement),
         ("gcc", [], share_with_dwz),
         ("g++", [], None),
         ("clang", ["-gdwarf-4"], None),
@@ -96,9 +103,10 @@ def test_a_rebuilt_program_gives_no_lines_to_the_old_one(daemon, directory):
     assert "another build" in warnings(daemon, session, "--inline")
 
 
-def test_a_missing_dwz_file_is_named(daemon, directory):
+@pytest.mark.parametrize("options", [[], ["-5"]])
+def test_a_missing_dwz_file_is_named(daemon, directory, options):
     program = Program(directory)
-    share_with_dwz(program).unlink()
+    share_with_dwz(program, *options).unlink()
     program.install(program.beside)
     session = record(daemon, program.path)
     assert hottest(daemon, session, "--inline") == "churn"

@@ -40,6 +40,9 @@ def record(daemon, workload, command):
         ("lld", "-no-pie"),
         ("lld", "-static-pie"),
         ("lld", "-Wl,--no-rosegment"),
+        ("mold", "-pie"),
+        ("mold", "-no-pie"),
+        ("mold", "-static"),
     ],
 )
 def test_every_link_gives_the_same_stack(daemon, launch, directory, puppet_object, linker, options):
@@ -50,10 +53,12 @@ def test_every_link_gives_the_same_stack(daemon, launch, directory, puppet_objec
     assert_mostly_in(stacks, *RECURSIVE)
 
 
-def test_rules_in_debug_frame_alone_give_whole_stacks(daemon, launch, directory):
+@pytest.mark.parametrize("compression", ["none", "zlib", "zlib-gnu", "zstd"])
+def test_rules_in_debug_frame_alone_give_whole_stacks(daemon, launch, directory, compression):
     options = "-g1", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
     program = gcc(SOURCES / "puppet.c", directory / "debug_frame", *options)
-    assert ".debug_frame" in run("readelf", "-SW", program).stdout
+    run("objcopy", f"--compress-debug-sections={compression}", program)
+    assert "debug_frame" in run("readelf", "-SW", program).stdout
     assert_whole(record(daemon, launch(program), "recursive"), *RECURSIVE)
 
 

@@ -21,7 +21,7 @@ static void read_own(struct buffer *out) {
     AUTO(debug_files_close)
     struct debug_files files = {open("/proc/self/exe", O_RDONLY | O_CLOEXEC), -1, true};
     struct debug_traits traits;
-    assert_int_equal(debug_probe(files.fd, PROBE_CONTENTS, &traits), 0);
+    assert_int_equal(debug_probe(NULL, files.fd, PROBE_CONTENTS, &traits), 0);
     if (!traits.has_lines) {
         print_message("this build has no debug information\n");
         skip();

@@ -1,0 +1,199 @@
+/* One name for each address that has several symbols.
+ *
+ * They are either aliases, which are names of one function, or functions that were folded because
+ * their code is identical. Any alias is a true name, and the plainest is kept. Of folded functions
+ * only one ran, so all are kept (folded.h). ELF does not record which case it is, so that is judged
+ * by the conventions that aliases follow, and by whether the file's linker can fold at all. */
+#include <dwarf.h>
+
+#include "image/elf_file.h"
+#include "image/folded.h"
+#include "image/lines.h"
+
+static bool is_better(const struct elf_file *file, const struct range *a, const struct range *b) {
+    const char *a_name = file->names.items[a->name], *b_name = file->names.items[b->name];
+    if (!a_name || !b_name)
+        return a_name;
+    uint32_t a_faults = a->tag | (strchr(a_name, '@') ? SYMBOL_VERSIONED : 0);
+    uint32_t b_faults = b->tag | (strchr(b_name, '@') ? SYMBOL_VERSIONED : 0);
+    return a_faults != b_faults ? a_faults < b_faults : alias_compare(a_name, b_name) < 0;
+}
+
+static bool is_mangled(const char *name) {
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+static bool is_gold(Elf *elf) {
+    GElf_Shdr header;
+    return section_find(elf, ".note.gnu.gold-version", &header);
+}
+
+/* The symbols at one address. */
+struct group {
+    const struct range *symbols, *best;
+    size_t count;
+    bool linker_folds;
+};
+
+/* Whether two names differ only as the variants C1 and C2 of a constructor, or D1 and D2, do. */
+static bool is_variant(const char *a, const char *b) {
+    size_t same = 0;
+    while (a[same] && a[same] == b[same])
+        same++;
+    if (!a[same] || !b[same])
+        return a[same] == b[same] || a[same] == '.' || b[same] == '.';
+    return same && strchr("CD", a[same - 1]) && streq(a + same + 1, b + same + 1);
+}
+
+/* As with _IO_puts and puts, or with open64 and open. */
+static bool extends(const char *a, const char *b) {
+    return strstr(a, b + strspn(b, "_")) || strstr(b, a + strspn(a, "_"));
+}
+
+/* A C library defines __name, and gives it public names, which are weak. Of C functions, GCC itself
+ * folds those that are static. */
+static bool is_other_function(const struct elf_file *file, const struct group *group,
+                              const struct range *symbol, bool has_reserved_name) {
+    const char *name = file->names.items[symbol->name],
+               *best = file->names.items[group->best->name];
+    if (!name || symbol->size_bytes != group->best->size_bytes || symbol->tag & SYMBOL_SIZELESS ||
+        symbol->tag == (SYMBOL_LOCAL | SYMBOL_WEAK) /* from Go's table */ || strchr(name, '@'))
+        return false;
+    if (is_mangled(name) && is_mangled(best))
+        return !is_variant(name, best);
+    if (after_prefix(name, "__") || streq(name, best))
+        return false;
+    if (!group->linker_folds)
+        return !has_reserved_name && symbol->tag & group->best->tag & SYMBOL_LOCAL;
+    bool looks_like_alias = !is_mangled(name) && (symbol->tag & SYMBOL_WEAK || name[0] == '_');
+    return !looks_like_alias || !(has_reserved_name || extends(name, best));
+}
+
+/* The id of the group's name. */
+static uint32_t name_group(struct elf_file *file, const struct group *group) {
+    const char *best = file->names.items[group->best->name];
+    if (!best || ranges_find(file->resolvers.items, file->resolvers.len, group->best->address))
+        return group->best->name;
+    bool has_reserved_name = false;
+    for (size_t i = 0; i < group->count; i++)
+        has_reserved_name |= !!after_prefix(file->names.items[group->symbols[i].name] ?: "", "__");
+    AUTO(buffer_free) struct buffer joined = {};
+    for (size_t i = 0, count = 1; i < group->count && count < FOLDED_MAX_NAMES; i++) {
+        if (!is_other_function(file, group, &group->symbols[i], has_reserved_name))
+            continue;
+        if (joined.len > FOLDED_MAX_BYTES)
+            break;
+        if (count++ == 1)
+            buffer_put_text(&joined, best);
+        buffer_put_text(&joined, FOLDED_SEPARATOR);
+        buffer_put_text(&joined, file->names.items[group->symbols[i].name]);
+    }
+    if (joined.len == 0)
+        return group->best->name;
+    vec_push(&file->names, arena_copy_text(&file->made_names, (char *)joined.data, joined.len));
+    return (uint32_t)file->names.len - 1;
+}
+
+/* bfd cannot fold. lld and mold can, and are known even after stripping, since only they put the
+ * unwind tables before the code. */
+void symbols_choose(struct elf_file *file, range_list *symbols) {
+    GElf_Phdr index;
+    uint64_t folds_from = is_gold(file->sources[ELF_MAIN])                  ? 0
+                          : elf_file_segment(file, PT_GNU_EH_FRAME, &index) ? index.p_vaddr
+                                                                            : UINT64_MAX;
+    ranges_sort(symbols);
+    size_t kept = 0;
+    for (size_t i = 0; i < symbols->len;) {
+        const struct range *first = &symbols->items[i];
+        struct group group = {first, first, 1, first->address >= folds_from};
+        for (i++; i < symbols->len && symbols->items[i].address == first->address; i++) {
+            group.count++;
+            if (is_better(file, &symbols->items[i], group.best))
+                group.best = &symbols->items[i];
+        }
+        struct range chosen = *group.best;
+        if (group.count > 1 && symbols != &file->resolvers)
+            chosen.name = name_group(file, &group);
+        symbols->items[kept++] = chosen;
+    }
+    symbols->len = kept;
+}
+
+struct described {
+    struct elf_file *file;
+    TABLE(struct {
+        uint64_t key; /* where code starts */
+        uint32_t ranges;
+        const char *name; /* of the first function that is described there */
+        bool has_several;
+    }) starts;
+};
+
+static bool next_start(Dwarf_Die *die, ptrdiff_t *at, Dwarf_Addr *base, struct range *ret) {
+    Dwarf_Addr start, end;
+    *at = dwarf_ranges(die, *at, base, &start, &end);
+    if (*at > 0)
+        *ret = (struct range){start, (uint32_t)(end - start)};
+    return *at > 0;
+}
+
+static void add_name(struct elf_file *file, const char *name, const struct range *range) {
+    symbols_add(file, arena_copy_text(&file->made_names, name, strlen(name)), range->address,
+                range->size_bytes, SYMBOL_LOCAL | SYMBOL_DESCRIBED);
+}
+
+static int visit_function(Dwarf_Die *die, void *context) {
+    struct described *described = context;
+    Dwarf_Addr base;
+    struct range range;
+    for (ptrdiff_t at = 0; next_start(die, &at, &base, &range);) {
+        __auto_type start = table_find(&described->starts, &range.address);
+        const char *name = start && start->ranges > 1 ? lines_name_of(die, NULL) : NULL;
+        if (!name || streq(name, start->name = start->name ?: name))
+            continue;
+        if (!TAKE(start->has_several, true))
+            add_name(described->file, start->name, &range);
+        add_name(described->file, name, &range);
+    }
+    return DWARF_CB_OK;
+}
+
+/* Counts the unit's ranges, or else tells whether any shares its start with another. */
+static bool visit_ranges(struct described *described, Dwarf_Die *unit, bool counts) {
+    Dwarf_Addr base;
+    struct range range;
+    for (ptrdiff_t at = 0; next_start(unit, &at, &base, &range);) {
+        if (!elf_file_holds_code(described->file, range.address, range.size_bytes) ||
+            !range.address)
+            continue;
+        uint32_t ranges = table_put(&described->starts, &range.address, NULL)->ranges += counts;
+        if (!counts && ranges > 1)
+            return true;
+    }
+    return false;
+}
+
+/* gold drops the symbol of a static function that it folds, but points its debug information at the
+ * code that it kept. Only the units in which that shows are walked. */
+void aliases_read_dropped(struct elf_file *file) {
+    static const char *const sections[] = {
+        ".debug_info", ".debug_abbrev", ".debug_str",      ".debug_str_offsets",
+        ".debug_addr", ".debug_ranges", ".debug_rnglists", NULL};
+    if (!is_gold(file->sources[ELF_MAIN]))
+        return;
+    /* A handle of its own, so that the sections' memory is not kept. */
+    int source = file->sources[ELF_DEBUG] ? ELF_DEBUG : ELF_MAIN;
+    AUTO(unpacked_free) struct unpacked unpacked = {};
+    AUTO(elf_endp) Elf *own = elf_begin(file->fds[source], ELF_C_READ, NULL);
+    AUTO(dwarf_endp)
+    Dwarf *dwarf = sections_open_dwarf(own, sections, SECTION_MAX_BYTES, &unpacked);
+    struct described described = {file};
+    for (int pass = 0; dwarf && pass < 2; pass++) {
+        Dwarf_Die die;
+        for (Dwarf_CU *unit = NULL;
+             dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+            if (visit_ranges(&described, &die, pass == 0))
+                dwarf_getfuncs(&die, visit_function, &described, 0);
+    }
+    table_free(&described.starts);
+}
