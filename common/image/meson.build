@@ -34,3 +34,4 @@ common_deps += [
   dependency('liblzma'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
+common_sources += files('../query/folded_frames.c')

@@ -1,7 +1,7 @@
 #include "query/details.h"
 
 #include "base/path.h"
-#include "image/demangle.h"
+#include "image/folded.h"
 
 /* Each may hold a whole debug file in memory. */
 #define MAX_READERS 4
@@ -10,15 +10,12 @@
 #define NO_DEBUG_FILE                                                                              \
     "no debug information was found; install the debug symbols, build with -g, or use debuginfod"
 
-static bool wants_lines(const struct details *details) {
-    return details->scan->query->needs & (NEED_INLINE | NEED_LINES);
-}
-
 void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *site) {
-    uint32_t flags = profile_site(details->profile, *site)->flags, key = (uint32_t)module;
+    uint32_t flags = *site & SITE_ID_IS_CHAIN ? 0 : profile_site(details->profile, *site)->flags;
+    uint32_t key = (uint32_t)module;
     details->met_kernel |= flags & SITE_KERNEL;
     if (module == UNWIND_NO_MODULE || flags & (SITE_KERNEL | SITE_JIT) ||
-        !(flags & SITE_UNNAMED || wants_lines(details)))
+        !(flags & SITE_UNNAMED || details->wants_lines))
         return;
     struct detail_module *entry = table_put(&details->modules, &key, NULL);
     vec_push(&entry->addresses, {offset, site});
@@ -39,7 +36,7 @@ static void ask_debug_files(const struct details *details, struct detail_module 
     vec_foreach(address, &module->addresses)
         vec_push(&addresses, address_of(module, address->offset));
     struct consult_request request = {&module->code.module, module->code.image,
-                                      wants_lines(details), addresses.items,
+                                      details->wants_lines, addresses.items,
                                       addresses.len,        details->scan->query->observer};
     consult(details->source, &request, &module->said);
     const struct debug_answer *answer = &module->said.answer;
@@ -57,7 +54,7 @@ static int ask_about_module(void *context, unsigned worker, size_t job, struct e
         module->addresses.len = 0;
     else if (module->code.image)
         ask_debug_files(details, module);
-    else if (wants_lines(details))
+    else if (details->wants_lines)
         module->obstacle =
             module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE;
     return scan_advance(details->scan, 0, err);
@@ -65,6 +62,7 @@ static int ask_about_module(void *context, unsigned worker, size_t job, struct e
 
 /* For one module. */
 struct refiner {
+    struct details *details;
     struct profile *profile;
     const struct detail_module *module;
     unsigned needs;
@@ -75,9 +73,11 @@ struct refiner {
 static void rename_site(struct refiner *refiner, struct site *site, uint32_t text) {
     if (!refiner->names[text]) {
         refiner->text.len = 0;
-        demangle_append(&refiner->text, refiner->module->said.answer.texts.items[text]);
+        folded_append_title(&refiner->text, refiner->module->said.answer.texts.items[text]);
         refiner->names[text] =
-            strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
+            strings_intern_bytes(&refiner->profile->strings, buffer_text(&refiner->text),
+                                 refiner->text.len) +
+            1;
     }
     site->sym = refiner->names[text] - 1;
     site->flags &= ~(uint32_t)SITE_UNNAMED;
@@ -102,16 +102,9 @@ static uint32_t place_site(struct refiner *refiner, struct site site,
 }
 
 /* The outermost frame keeps its symbol, so that a function is called the same in every report. */
-static uint32_t refine(struct refiner *refiner, const struct detail_address *address,
-                       const struct debug_place *place) {
+static uint32_t add_frames(struct refiner *refiner, const struct detail_address *address,
+                           struct site site, const struct debug_frame *frames, size_t count) {
     struct profile *profile = refiner->profile;
-    struct site site = *profile_site(profile, *address->site);
-    size_t count = place->frame_count;
-    const struct debug_frame *frames =
-        count ? &refiner->module->said.answer.frames.items[place->first_frame] : NULL;
-    uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
-    if (site.flags & SITE_UNNAMED && name)
-        rename_site(refiner, &site, name);
     if (count <= 1 || !(refiner->needs & NEED_INLINE))
         return place_site(refiner, site, frames ? &frames[count - 1] : NULL, address->offset);
 
@@ -128,9 +121,42 @@ static uint32_t refine(struct refiner *refiner, const struct detail_address *add
     return SITE_ID_IS_CHAIN | chain;
 }
 
+/* The one of a title's names that debug information means by `symbol`, or UINT32_MAX. */
+static uint32_t find_name(struct profile *profile, uint32_t title, const char *symbol) {
+    AUTO(folded_names_free) struct folded_names names = {};
+    for (const char *name = NULL; (name = title_next_name(profile, title, name));)
+        folded_names_add_shown(&names, name);
+    int id = folded_names_find(&names, symbol);
+    return id < 0 ? UINT32_MAX
+                  : strings_intern(&profile->strings, strings_text(&names.shown, (uint32_t)id));
+}
+
+static uint32_t refine(struct refiner *refiner, const struct detail_address *address,
+                       const struct debug_place *place) {
+    const struct debug_answer *answer = &refiner->module->said.answer;
+    struct site site = *profile_site(refiner->profile, *address->site);
+    size_t count = place->frame_count;
+    const struct debug_frame *frames = count ? &answer->frames.items[place->first_frame] : NULL;
+    uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
+    if (site.flags & SITE_UNNAMED && name)
+        rename_site(refiner, &site, name);
+    if (!frames || !title_is_folded(refiner->profile, site.sym))
+        return add_frames(refiner, address, site, frames, count);
+
+    if (refiner->needs & NEED_LINES || (refiner->needs & NEED_INLINE && count > 1)) {
+        struct site own = site;
+        own.sym = find_name(refiner->profile, site.sym, answer->texts.items[frames[0].function]);
+        *table_put(&refiner->details->variants, &address->site, NULL) = (struct detail_variant){
+            address->site, own.sym,
+            own.sym == UINT32_MAX ? 0 : add_frames(refiner, address, own, frames, count),
+            refiner->needs & NEED_LINES && !frames[count - 1].line};
+    }
+    return place_site(refiner, site, NULL, address->offset);
+}
+
 static void refine_module(struct details *details, const struct detail_module *module) {
     const struct debug_answer *answer = &module->said.answer;
-    struct refiner refiner = {details->profile, module, details->scan->query->needs,
+    struct refiner refiner = {details, details->profile, module, details->scan->query->needs,
                               xnew(uint32_t, answer->texts.len + 1)};
     static const struct debug_place nowhere;
     for (size_t i = 0; i < module->addresses.len; i++) {
@@ -152,7 +178,7 @@ static int compare_obstacles(const void *a, const void *b, void *context) {
 
 /* One warning for all the files that have the same obstacle. */
 static void warn(struct details *details) {
-    const char *what = wants_lines(details) ? "Lines and inlined calls" : "Debug symbols";
+    const char *what = details->wants_lines ? "Lines and inlined calls" : "Debug symbols";
     AUTO(buffer_free) struct buffer files = {};
     size_t count = 0;
     vec_sort(&details->modules, compare_obstacles, NULL); /* it is not looked up again */
@@ -169,14 +195,18 @@ static void warn(struct details *details) {
                    module->obstacle);
         files.len = count = 0;
     }
-    if (details->met_kernel && wants_lines(details))
+    if (details->met_kernel && details->wants_lines)
         facts_warn(&details->profile->facts,
                    "%s are missing for the kernel, whose debug information is not read", what);
 }
 
+int details_ask(struct details *details, struct error *err) {
+    return pool_run(MIN(details->scan->workers, MAX_READERS), details->modules.len,
+                    ask_about_module, details, err);
+}
+
 int details_run(struct details *details, struct error *err) {
-    int r = pool_run(MIN(details->scan->workers, MAX_READERS), details->modules.len,
-                     ask_about_module, details, err);
+    int r = details_ask(details, err);
     if (r < 0)
         return r;
     vec_foreach(module, &details->modules)
@@ -192,4 +222,5 @@ void details_free(struct details *details) {
         consultation_free(&module->said);
     }
     table_free(&details->modules);
+    table_free(&details->variants);
 }

@@ -5,8 +5,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "image/demangle.h"
+#include "image/folded.h"
 #include "image/jit_names.h"
-#include "query/details.h"
+#include "query/folded_frames.h"
 
 #define UNKNOWN_NAME "[unknown]"
 
@@ -25,7 +26,7 @@ struct function {
         uint64_t start;
         const char *symbol;
     } key;
-    size_t dso, sym;
+    size_t dso, sym, sym_bytes;
     uint32_t flags, site;
 };
 
@@ -113,12 +114,16 @@ static void describe(struct module_job *job, const struct code *code,
     function->dso = text->len;
     if (found->module && streq(module->path, KERNEL_PATH))
         buffer_printf(text, "[%s]", found->module);
+    else if (found->module && module->kind == MODULE_FILE)
+        buffer_printf(text, "%s!/%s", module->path, found->module);
     else
         buffer_put_text(text, module->path);
     buffer_put_u8(text, 0);
 
     function->sym = text->len;
-    if (found->name) {
+    if (found->name && module->kind == MODULE_FILE) {
+        folded_append_title(text, found->name);
+    } else if (found->name) {
         demangle_append(text, found->name);
     } else if (module->kind == MODULE_FILE) {
         append_file_name(text, module->path);
@@ -128,6 +133,7 @@ static void describe(struct module_job *job, const struct code *code,
                               : module->kind == MODULE_ANONYMOUS ? "[anonymous code]"
                                                                  : UNKNOWN_NAME);
     }
+    function->sym_bytes = text->len - function->sym;
     buffer_put_u8(text, 0);
 }
 
@@ -222,7 +228,8 @@ static void make_sites(struct naming *naming, struct profile *profile) {
         vec_foreach(function, &job->functions) {
             struct site site = {.flags = function->flags};
             site.dso = strings_intern(&profile->strings, text + function->dso);
-            site.sym = strings_intern(&profile->strings, text + function->sym);
+            site.sym =
+                strings_intern_bytes(&profile->strings, text + function->sym, function->sym_bytes);
             function->site = table_intern(&profile->sites, &site);
             if (site.flags & SITE_UNNAMED)
                 note_cause(profile, site.dso, job->cause);
@@ -244,13 +251,59 @@ static void make_sites(struct naming *naming, struct profile *profile) {
         naming->sites[i].of_node.items[STACK_TRUNCATED] = truncated;
 }
 
-static int add_details(struct naming *naming, struct profile *profile, struct error *err) {
-    AUTO(details_free) struct details details = {naming->source, naming->scan, profile};
+static int add_details(struct naming *naming, struct details *details, struct error *err) {
     for (size_t i = 0; i < naming->overall.all.len; i++) {
         const struct address *address = &naming->overall.all.items[i].key;
-        details_offer(&details, address->module, address->offset, &naming->of_address.items[i]);
+        details_offer(details, address->module, address->offset, &naming->of_address.items[i]);
     }
-    return details_run(&details, err);
+    return details_run(details, err);
+}
+
+/* Without callers, the folded code itself is offered, to learn whether they are worth having. */
+static void offer_callers(struct naming *naming, struct folded_frames *frames, unsigned worker) {
+    const struct stacks *stacks = &naming->scan->tallies[worker].stacks;
+    const uint32_t *merged = naming->of_worker[worker].merged.items;
+    uint32_t *of_node = naming->sites[worker].of_node.items;
+    for (uint32_t i = STACK_FIRST; i < stacks->nodes.len; i++) {
+        of_node[i] = merged ? merged[of_node[i]] : of_node[i];
+        uint32_t asked =
+            naming->scan->query->needs & NEED_CALLERS ? stacks->nodes.items[i].key.parent : i;
+        if (asked < STACK_FIRST ||
+            !site_is_folded(frames->first->profile, naming->of_address.items[of_node[i]]))
+            continue;
+        const struct address *address = &naming->overall.all.items[of_node[asked]].key;
+        folded_frames_offer(frames, of_node[asked], address->module, address->offset);
+    }
+}
+
+/* As assign_sites(), where a node's site may depend on its parent. */
+static int assign_folded_sites(struct naming *naming, const struct details *details,
+                               struct error *err) {
+    const struct scan *scan = naming->scan;
+    AUTO(folded_frames_free)
+    struct folded_frames frames = {naming->of_address.items, naming->of_address.len, details};
+    for (unsigned i = 0; i < scan->workers; i++)
+        offer_callers(naming, &frames, i);
+    int r = folded_frames_ask(&frames, err);
+    if (r < 0)
+        return r;
+    for (unsigned i = 0; i < scan->workers; i++)
+        folded_frames_name(&frames, &scan->tallies[i].stacks, naming->sites[i].of_node.items);
+    if (frames.lost_lines)
+        facts_warn(&details->profile->facts,
+                   "Lines and inlined calls are missing for some functions that the linker folded "
+                   "into one, as they could be another's; link without --icf");
+    return !(scan->query->needs & NEED_CALLERS) && folded_frames_have_lines(&frames)
+               ? NAMING_WANTS_CALLERS
+               : 0;
+}
+
+static bool has_folded_code(const struct profile *profile) {
+    vec_foreach(string, &profile->strings.all) {
+        if (title_is_folded(profile, (uint32_t)(string - profile->strings.all.items)))
+            return true;
+    }
+    return false;
 }
 
 static int assign_sites(void *context, unsigned worker, size_t job, struct error *err) {
@@ -278,12 +331,16 @@ int naming_run(struct source *source, struct scan *scan, struct profile *profile
         vec_sort(&naming.modules, compare_jobs, NULL); /* it is not looked up again */
         r = pool_run(workers, naming.modules.len, name_module, &naming, err);
     }
+    AUTO(details_free)
+    struct details details = {source, scan, profile,
+                              scan->query->needs & (NEED_INLINE | NEED_LINES)};
     if (r >= 0) {
         make_sites(&naming, profile);
-        r = add_details(&naming, profile, err);
+        r = add_details(&naming, &details, err);
     }
     if (r >= 0)
-        r = pool_run(workers, workers, assign_sites, &naming, err);
+        r = has_folded_code(profile) ? assign_folded_sites(&naming, &details, err)
+                                     : pool_run(workers, workers, assign_sites, &naming, err);
 
     for (unsigned i = 0; i < workers; i++) {
         table_free(&naming.of_worker[i].all);
@@ -299,4 +356,18 @@ int naming_run(struct source *source, struct scan *scan, struct profile *profile
     vec_free(&naming.of_address);
     table_free(&naming.modules);
     return r;
+}
+
+const char *title_next_name(const struct profile *profile, uint32_t title, const char *name) {
+    const struct string *string = &profile->strings.all.items[title];
+    const char *end = strchr(name ?: string->text, '\0');
+    return end < string->text + string->length ? end + 1 : NULL;
+}
+
+bool title_passes(const struct profile *profile, uint32_t title,
+                  const struct pattern_filter *filter) {
+    const char *name = profile_text(profile, title);
+    while (name && !pattern_filter_passes(filter, name))
+        name = title_next_name(profile, title, name);
+    return name;
 }

@@ -8,7 +8,24 @@ struct node_sites {
     VEC(uint32_t) of_node;
 };
 
+/* A site's `sym` is a title. That of folded code lists several functions, and each one's own name
+ * follows it in the same string, after a NUL. */
+static inline bool title_is_folded(const struct profile *profile, uint32_t title) {
+    const struct string *string = &profile->strings.all.items[title];
+    return memchr(string->text, '\0', string->length);
+}
+
+/* The name after `name`, the first if that is NULL, or NULL if there are no more. */
+const char *title_next_name(const struct profile *profile, uint32_t title, const char *name);
+
+/* Whether the title passes, or any of its names. */
+bool title_passes(const struct profile *profile, uint32_t title,
+                  const struct pattern_filter *filter);
+
+/* The result of a scan without callers, if it met folded code that callers could tell apart. */
+#define NAMING_WANTS_CALLERS 1
+
 /* `sites` has an empty entry for each worker. Fills the profile's strings and sites, and the causes
- * of its unnamed files. */
+ * of its unnamed files. Returns 0, NAMING_WANTS_CALLERS or a negative errno. */
 int naming_run(struct source *source, struct scan *scan, struct profile *profile,
                struct node_sites *sites, struct error *err);
