@@ -1,7 +1,5 @@
 #include "query/perf_chains.h"
 
-#include <limits.h>
-
 #include "image/rule.h"
 
 /* The kernel keeps a deferred chain in one page, whatever max-stack is. */
@@ -169,17 +167,10 @@ static inline enum trace_end judge(struct perf_chains *chains, const struct data
                : TRACE_WHOLE;
 }
 
-static inline enum trace_end run(struct perf_chains *chains, const struct data_event *event,
-                                 const struct sample *sample, const struct chain_task *task) {
-    return tracer_run(&chains->tracer, sample, event->layout.user_register_mask, UINT_MAX,
-                      task->process, task->kernel);
-}
-
-enum trace_end perf_chains_trace(struct perf_chains *chains, const struct data_event *event,
-                                 const struct sample *sample, const struct deferred_chain *deferred,
-                                 const struct chain_task *task) {
-    if (event->stacks == DATA_STACKS_NONE)
-        return run(chains, event, sample, task);
+enum trace_end perf_chains_trace_stack(struct perf_chains *chains, const struct data_event *event,
+                                       const struct sample *sample,
+                                       const struct deferred_chain *deferred,
+                                       const struct chain_task *task) {
     bool lacks_kernel = event->lacks_kernel_chains && sample->mode == PERF_RECORD_MISC_KERNEL;
     chains->met[FLAW_USER_ONLY] |= lacks_kernel;
 
@@ -189,9 +180,9 @@ enum trace_end perf_chains_trace(struct perf_chains *chains, const struct data_e
         if (task->nature == TASK_KERNEL && sample->mode == PERF_RECORD_MISC_KERNEL)
             joined.branch_count = 0; /* they are another task's */
         cut = join(chains, event, &joined, deferred);
-        end = run(chains, event, &joined, task);
+        end = perf_chains_run(chains, event, &joined, task);
     } else {
-        end = run(chains, event, sample, task);
+        end = perf_chains_run(chains, event, sample, task);
     }
     if (unlikely(sample->chain_length >= event->max_chain) && end != TRACE_INVALID &&
         is_at_limit(chains, event, sample))

@@ -3,6 +3,8 @@
  * out, which the sample itself does not show. */
 #pragma once
 
+#include <limits.h>
+
 #include "query/perf_history.h"
 #include "unwind/trace.h"
 
@@ -50,11 +52,31 @@ struct chain_task {
     enum task_nature nature;
 };
 
+/* These two are the parts of perf_chains_trace(). */
+enum trace_end perf_chains_trace_stack(struct perf_chains *chains, const struct data_event *event,
+                                       const struct sample *sample,
+                                       const struct deferred_chain *deferred,
+                                       const struct chain_task *task);
+
+static inline enum trace_end perf_chains_run(struct perf_chains *chains,
+                                             const struct data_event *event,
+                                             const struct sample *sample,
+                                             const struct chain_task *task) {
+    return tracer_run(&chains->tracer, sample, event->layout.user_register_mask, UINT_MAX,
+                      task->process, task->kernel);
+}
+
 /* As tracer_run(), which leaves the frames in the tracer. `deferred` is the chain that has the
  * sample's cookie, or NULL. */
-enum trace_end perf_chains_trace(struct perf_chains *chains, const struct data_event *event,
-                                 const struct sample *sample, const struct deferred_chain *deferred,
-                                 const struct chain_task *task);
+static inline enum trace_end perf_chains_trace(struct perf_chains *chains,
+                                               const struct data_event *event,
+                                               const struct sample *sample,
+                                               const struct deferred_chain *deferred,
+                                               const struct chain_task *task) {
+    return event->stacks == DATA_STACKS_NONE
+               ? perf_chains_run(chains, event, sample, task)
+               : perf_chains_trace_stack(chains, event, sample, deferred, task);
+}
 
 /* Adds a warning for the flaw. */
 void perf_chains_explain(enum chain_flaw flaw, struct facts *facts);

@@ -109,9 +109,15 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
     return task->label == TALLY_FILTERED ? NULL : task;
 }
 
-static inline struct leaf trace(struct sample_worker *worker, const struct data_event *event,
-                                const struct sample *sample, const struct deferred_chain *deferred,
-                                const struct known_task *task) {
+/* A leaf is made in its place in the queue, since copying one that was just written stalls. */
+static inline struct leaf *next_leaf(struct sample_worker *worker) {
+    return &worker->leaves[worker->leaf_count];
+}
+
+/* Fills in the next leaf, but for its event and its period. */
+static inline void trace(struct sample_worker *worker, const struct data_event *event,
+                         const struct sample *sample, const struct deferred_chain *deferred,
+                         const struct known_task *task) {
     const struct tracer *tracer = &worker->chains.tracer;
     unsigned needs = worker->query->needs;
     enum trace_end end = perf_chains_trace(&worker->chains, event, sample, deferred, &task->code);
@@ -120,13 +126,12 @@ static inline struct leaf trace(struct sample_worker *worker, const struct data_
     if (needs & NEED_CALLERS && tracer->count > 1)
         parent = stacks_add(&worker->tally->stacks, tracer->frames + 1, tracer->count - 1,
                             end != TRACE_WHOLE);
-    return (struct leaf){
-        .node = stack_node_make(parent, tracer->frames[0].module, tracer->frames[0].offset),
-        .key.label = task->label,
-        .key.bucket = query_bucket(
-            worker->query, perf_time_usec(worker->counting->header, sample->origin.time_ns)),
-        .key.cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0,
-    };
+    struct leaf *leaf = next_leaf(worker);
+    leaf->node = stack_node_make(parent, tracer->frames[0].module, tracer->frames[0].offset);
+    leaf->key.label = task->label;
+    leaf->key.bucket = query_bucket(
+        worker->query, perf_time_usec(worker->counting->header, sample->origin.time_ns));
+    leaf->key.cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0;
 }
 
 static void flush_leaves(struct sample_worker *worker) {
@@ -148,18 +153,17 @@ static void flush_leaves(struct sample_worker *worker) {
     }
 }
 
-static inline void add(struct sample_worker *worker, struct leaf leaf, uint32_t row,
-                       uint64_t period) {
-    leaf.key.event = (uint16_t)row;
-    leaf.period = period;
+static inline void add(struct sample_worker *worker, uint32_t row, uint64_t period) {
+    struct leaf *leaf = &worker->leaves[worker->leaf_count++];
+    leaf->key.event = (uint16_t)row;
+    leaf->period = period;
     struct scan *scan = worker->counting->scan;
     if (unlikely(scan->spool)) {
         worker->present.period = period;
-        worker->present.key = leaf.key;
-        worker->present.key.stack = table_intern(&worker->tally->stacks.nodes, &leaf.node);
-        leaf.key = scan_keep(scan, worker->tally, &worker->present);
+        worker->present.key = leaf->key;
+        worker->present.key.stack = table_intern(&worker->tally->stacks.nodes, &leaf->node);
+        leaf->key = scan_keep(scan, worker->tally, &worker->present);
     }
-    worker->leaves[worker->leaf_count++] = leaf;
     if (worker->leaf_count == ARRAY_LEN(worker->leaves))
         flush_leaves(worker);
 }
@@ -168,8 +172,7 @@ static inline void add(struct sample_worker *worker, struct leaf leaf, uint32_t 
 struct visit {
     const uint8_t *record;
     uint64_t position;
-    bool is_parked; /* it waits for its deferred call chain, and has no `leaf` yet */
-    struct leaf leaf;
+    bool is_parked; /* it waits for its deferred call chain, and has no leaf yet */
 };
 
 /* False if the query does not want the sample. */
@@ -186,7 +189,7 @@ static inline bool begin_visit(struct sample_worker *worker, const struct data_e
     bool found = cookie && perf_deferred_find(&worker->deferred, cookie, &chain);
     visit->is_parked = cookie && !found && may_park;
     if (likely(!visit->is_parked))
-        visit->leaf = trace(worker, event, sample, found ? &chain : NULL, task);
+        trace(worker, event, sample, found ? &chain : NULL, task);
     return true;
 }
 
@@ -198,22 +201,24 @@ static inline void credit(struct sample_worker *worker, const struct visit *visi
         perf_deferred_park(&worker->deferred, (struct parked_sample){visit->record, event->row,
                                                                      visit->position, period});
     else
-        add(worker, visit->leaf, event->row, period);
+        add(worker, event->row, period);
 }
 
 /* Each counter that has moved since its last reading gets a sample, weighing the difference. A
- * sample that the query does not want has no `visit`, and still moves the counters on. */
+ * sample that the query does not want still moves the counters on. */
 static void add_readings(struct sample_worker *worker, const struct data_event *event,
-                         const struct sample *sample, const struct visit *visit) {
+                         const struct sample *sample, bool wanted, struct visit visit) {
+    struct leaf leaf = *next_leaf(worker);
     uint64_t format = event->layout.read_format;
     struct readings readings = readings_open(format, sample->readings);
     for (struct reading reading; readings_next(&readings, &reading);) {
         struct data_counter_key key = data_counter_key(event, sample, reading.id);
         uint64_t before = TAKE(table_put(&worker->counters, &key, NULL)->value, reading.value);
         const struct data_event *member = data_event_by_id(worker->counting->header, reading.id);
+        *next_leaf(worker) = leaf;
         /* A counter that has gone back is a new thread's, under an old thread's id. */
-        if (visit && member && reading.value != before)
-            credit(worker, visit, member, reading.value - (reading.value > before ? before : 0));
+        if (wanted && member && reading.value != before)
+            credit(worker, &visit, member, reading.value - (reading.value > before ? before : 0));
     }
 }
 
@@ -239,7 +244,7 @@ static inline void count_sample(struct sample_worker *worker, const uint8_t *rec
     bool wanted = begin_visit(worker, event, &sample, true, &visit);
     if (unlikely(event->layout.sample_type & PERF_SAMPLE_READ) &&
         event->layout.read_format & PERF_FORMAT_ID && whole)
-        add_readings(worker, event, &sample, wanted ? &visit : NULL);
+        add_readings(worker, event, &sample, wanted, visit);
     else if (wanted)
         credit(worker, &visit, event, sample.period);
 }
@@ -319,7 +324,7 @@ static void count_parked(struct sample_worker *worker, const struct parked_sampl
     struct visit visit = {record, parked->position};
     if (event && sample_parse(&event->layout, record, &sample) &&
         begin_visit(worker, event, &sample, false, &visit))
-        add(worker, visit.leaf, parked->row, parked->period);
+        add(worker, parked->row, parked->period);
 }
 
 int perf_count_parked(struct perf_counting *counting, struct error *err) {
