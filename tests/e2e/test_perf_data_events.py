@@ -143,6 +143,16 @@ def test_a_view_of_one_event_tells_of_the_others_samples(tools):
     assert warnings(ask(tools, "snapshot", "-i", two, "--event", "cycles")) == ""
 
 
+def test_top_tells_of_the_other_events_samples(tools):
+    two = hybrid(["cycles", "instructions"]).write(tools.home / "two")
+    assert "499 more are of other events" in tools.perfctl("top", "-i", two).stdout
+
+
+def test_a_summary_is_of_the_first_event_that_has_samples(tools):
+    path = hybrid(["cycles", "instructions"], [0, 5]).write(tools.home / "perf.data")
+    assert "little" in tools.perfctl("snapshot", "-i", path).stdout.partition("Quality")[0]
+
+
 def test_a_stream_may_describe_its_events_before_it_lists_them(tools):
     recording = fill(Recording(Event("uops_retired.any:p", w.RAW, 0x1C2), Event("mine")), 1, 2)
     recording.features[w.GROUP_DESC] = w.groups((0, 2))
