@@ -199,7 +199,9 @@ static void read_map(struct cursor *body, struct perf_event_header header, struc
             map->inode = cursor_u64(body);
             cursor_u64(body); /* the inode's generation */
         }
-        map->executable |= (cursor_u32(body) & PROT_EXEC) != 0;
+        uint32_t protection = cursor_u32(body);
+        map->executable |= (protection & PROT_EXEC) != 0;
+        map->writable = (protection & PROT_WRITE) != 0;
         map->shared = (cursor_u32(body) & MAP_SHARED) != 0;
     }
     change->text = cursor_string(body);

@@ -130,7 +130,7 @@ struct change {
             bool executable;
             uint8_t build_id_bytes;
             uint8_t build_id[20];
-            bool shared;
+            bool shared, writable;
         } map;
         struct {
             uint64_t start, length;

@@ -3,8 +3,8 @@
 /* NULL beyond the limit, at which the query fails. */
 static const uint8_t *copy_record(struct perf_deferred *deferred, const uint8_t *record) {
     size_t size_bytes = record_header(record).size;
-    if ((*deferred->total_bytes += size_bytes + sizeof(struct parked_sample)) >
-        PERF_PARKED_MAX_BYTES)
+    *deferred->total_bytes += size_bytes + sizeof(struct parked_sample);
+    if (*deferred->total_bytes > PERF_PARKED_MAX_BYTES)
         return NULL;
     /* A mapped file may change meanwhile, and the copy must not claim more than it holds. */
     uint8_t *copy =

@@ -22,8 +22,9 @@ static void apply_map(struct perf_history *history, struct perf_modules *modules
         return; /* a guest's */
     struct mapping mapping = {map->start, end_of(map->start, map->length), map->offset};
     bool in_kernel = map->mode == PERF_RECORD_MISC_KERNEL;
-    struct mapping_source source = {
-        change->text, module_kind_of_path(change->text) == MODULE_ANONYMOUS, .listed = listed};
+    struct mapping_source source = {change->text,
+                                    module_kind_of_path(change->text) == MODULE_ANONYMOUS,
+                                    .writable = map->writable, .listed = listed};
     if (source.anonymous)
         mapping.offset = mapping.start; /* a JIT map goes by address */
     if (in_kernel) {
