@@ -16,9 +16,7 @@ const char *jit_advice_for(const char *path) {
         {"/node", NODE_ADVICE},
         {"/nodejs", NODE_ADVICE},
         {"/libnode.so", NODE_ADVICE},
-        {"/libjvm.so",
-         "run jcmd PID Compiler.perfmap, or start Java with -XX:+UnlockDiagnosticVMOptions "
-         "-XX:+DumpPerfMapAtExit"},
+        {"/libjvm.so", JIT_JAVA_ADVICE},
         {"/libcoreclr.so", "run .NET with DOTNET_PerfMapEnabled=1"},
         {"/beam.smp", "run Erlang with +JPperf true"},
     };

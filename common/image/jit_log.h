@@ -12,6 +12,9 @@
 
 /* What makes the runtime in the mapped file `path` write a map; NULL if it is no known runtime. */
 const char *jit_advice_for(const char *path);
+#define JIT_JAVA_ADVICE                                                                            \
+    "run jcmd PID Compiler.perfmap, or start Java with -XX:+UnlockDiagnosticVMOptions "            \
+    "-XX:+DumpPerfMapAtExit"
 #define JIT_GENERAL_ADVICE "if the program's JIT compiler can write a perf map, turn that on"
 
 struct jit_line {
@@ -29,6 +32,7 @@ enum jit_record_type {
     JIT_REWRITTEN, /* as JIT_APPENDED, at the start of a file that replaces all before it */
     JIT_PROBLEM,
     JIT_PARENT,
+    JIT_REPLACED, /* lines whose ranges came to hold other code; their names mean nothing */
 };
 
 struct jit_record {

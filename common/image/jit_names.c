@@ -5,7 +5,9 @@
  * taken, as writers buffer. Where the next lines for an address came together and disagree, their
  * writer saves them up, and the code may be any of them. A file that is rewritten whole describes
  * the past as much as the future, so between two editions both are asked, and must agree where both
- * answer. */
+ * answer.
+ *
+ * A line says nothing of a time from which it is parted by a replacement of the code. */
 #include "image/jit_names.h"
 
 /* Stands for the name of an address that may have had either of two. */
@@ -25,6 +27,7 @@ struct search {
     const struct jit_entry *sure;
     const char *unsure;
     struct first_lines coming, next_edition;
+    int64_t placed_ns, replaced_ns; /* the code was surely the same between these */
 };
 
 static int compare_entries(const void *a, const void *b, void *context) {
@@ -40,11 +43,12 @@ static uint64_t find_reach(struct jit_entry *entries, size_t count) {
 }
 
 static void add_lines(struct jit_names *names, struct jit_record *record) {
-    if (record->type == JIT_REWRITTEN || names->editions.len == 0)
+    bool replaced = record->type == JIT_REPLACED;
+    if (record->type == JIT_REWRITTEN || (names->editions.len == 0 && !replaced))
         vec_push(&names->editions, record->until_ns);
     uint32_t part = (uint32_t)names->parts.len;
     vec_push(&names->parts,
-             {record->since_ns, record->until_ns, (uint32_t)names->editions.len - 1});
+             {record->since_ns, record->until_ns, (uint32_t)names->editions.len - 1, replaced});
     for (struct jit_line line; jit_line_take(&record->body, &line);)
         vec_push(&names->entries, {line.start, line.start + line.size_bytes, 0, line.name, part,
                                    (uint32_t)names->entries.len});
@@ -53,7 +57,8 @@ static void add_lines(struct jit_names *names, struct jit_record *record) {
 void jit_names_read(struct jit_names *names, struct cursor log) {
     *names = (struct jit_names){.problem = "", .parent_key = ""};
     for (struct jit_record record; jit_record_take(&log, &record);) {
-        if (record.type == JIT_APPENDED || record.type == JIT_REWRITTEN) {
+        if (record.type == JIT_APPENDED || record.type == JIT_REWRITTEN ||
+            record.type == JIT_REPLACED) {
             add_lines(names, &record);
         } else if (record.type == JIT_PROBLEM) {
             names->problem = cursor_string(&record.body);
@@ -86,7 +91,12 @@ static void keep_first(struct first_lines *first, const char *name, int64_t unti
 
 static void consider(struct search *search, const struct jit_entry *entry) {
     const struct jit_part *part = &search->names->parts.items[entry->part];
-    if (part->edition != search->edition) {
+    if (part->replaced) {
+        if (part->since_ns <= search->time_ns)
+            search->placed_ns = MAX(search->placed_ns, part->until_ns);
+        if (part->until_ns > search->time_ns)
+            search->replaced_ns = MIN(search->replaced_ns, part->since_ns);
+    } else if (part->edition != search->edition) {
         if (part->edition == search->edition + 1)
             keep_first(&search->next_edition, entry->name, part->until_ns);
     } else if (part->until_ns <= search->time_ns) {
@@ -122,8 +132,19 @@ static const char *find(const struct jit_names *names, uint64_t address, int64_t
         else
             end = middle;
     }
-    struct search search = {names, address, time_ns, begun ? (uint32_t)begun - 1 : 0};
+    struct search search = {names,
+                            address,
+                            time_ns,
+                            begun ? (uint32_t)begun - 1 : 0,
+                            .placed_ns = INT64_MIN,
+                            .replaced_ns = INT64_MAX};
     visit(&search, names->entries.items, names->entries.len);
+    if (search.sure && names->parts.items[search.sure->part].until_ns < search.placed_ns)
+        search.sure = NULL;
+    if (search.coming.until_ns > search.replaced_ns)
+        search.coming.name = search.unsure = NULL;
+    if (search.next_edition.until_ns > search.replaced_ns)
+        search.next_edition.name = NULL;
     if (search.coming.name == in_doubt)
         return in_doubt;
 

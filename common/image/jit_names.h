@@ -15,6 +15,7 @@ struct jit_entry {
 struct jit_part {
     int64_t since_ns, until_ns;
     uint32_t edition;
+    bool replaced; /* they are no names, but say that other code came */
 };
 
 struct jit_names {

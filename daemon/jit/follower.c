@@ -1,6 +1,7 @@
 #include "jit/follower.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -29,6 +30,8 @@ struct followed {
     struct followed *parent;
     char key[JIT_KEY_BYTES];
     struct jit_tail tail; /* the thread's that is looking */
+    atomic_bool is_probed;
+    TABLE(struct { uint64_t key; }) noted; /* the recorder's */
 
     /* Under the follower's lock. */
     size_t refs;
@@ -37,6 +40,7 @@ struct followed {
     int64_t wanted_ns, read_ns, ended_ns;
     bool ending, ended;
     VEC(int64_t) turns; /* rising */
+    VEC(uint64_t) to_probe;
 };
 
 struct follower {
@@ -129,6 +133,8 @@ static void unref_locked(struct follower *follower, struct followed *followed) {
     jit_tail_close(&followed->tail);
     closep(&followed->tail.log_fd);
     vec_free(&followed->turns);
+    vec_free(&followed->to_probe);
+    table_free(&followed->noted);
     free(followed);
 }
 
@@ -171,8 +177,12 @@ static void serve(struct follower *follower, struct followed *followed) {
     while (!followed->ended && followed->wanted_ns > followed->read_ns) {
         bool last = followed->ending;
         int64_t now_ns = monotonic_ns(), ended_ns = followed->ended_ns;
+        vec_foreach(address, &followed->to_probe)
+            probes_add(&followed->tail.probes, *address, *address + PROBE_BYTES);
+        followed->to_probe.len = 0;
         pthread_mutex_unlock(&follower->lock);
         jit_tail_look(&followed->tail, now_ns, ended_ns);
+        followed->is_probed = followed->tail.is_probed;
         pthread_mutex_lock(&follower->lock);
         take_turns(followed, now_ns);
         if (TAKE(followed->tail.opened, false) && !last)
@@ -281,6 +291,20 @@ bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patienc
     }
     pthread_mutex_unlock(&followed->follower->lock);
     return behind;
+}
+
+void followed_note(struct followed *followed, uint64_t address) {
+    if (!followed->is_probed || followed->noted.len == MAX_PROBES)
+        return;
+    bool added;
+    address -= address % PROBE_BYTES;
+    table_put(&followed->noted, &address, &added);
+    if (!added)
+        return;
+    pthread_mutex_lock(&followed->follower->lock);
+    vec_push(&followed->to_probe, address);
+    ask(followed, monotonic_ns());
+    pthread_mutex_unlock(&followed->follower->lock);
 }
 
 void followed_end(struct followed *followed, int64_t ended_ns) {

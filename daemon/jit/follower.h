@@ -58,6 +58,9 @@ int followed_link(const struct followed *followed, int dir_fd);
  * unless the present look was asked for more than `patience_ns` ago. */
 bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patience_ns);
 
+/* Tells it of an address that is in a sample. */
+void followed_note(struct followed *followed, uint64_t address);
+
 /* Asks for a last look, after which nothing of the process's is held open. `ended_ns` is as for
  * jit_tail_look(). */
 void followed_end(struct followed *followed, int64_t ended_ns);

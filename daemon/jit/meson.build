@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'eviction.c',
   'follower.c',
   'loaded.c',
   'notifier.c',

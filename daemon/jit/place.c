@@ -63,7 +63,7 @@ static int read_ids(struct jit_place *place, struct buffer *scratch) {
 static uint32_t read_root_uid(const struct jit_place *place, struct buffer *scratch) {
     int r = file_read(place->proc_fd, "uid_map", STATUS_MAX_BYTES, scratch);
     if (r < 0) /* A kernel without user namespaces has no such file. */
-        return r == -ENOENT && faccessat(place->proc_fd, "status", F_OK, 0) == 0 ? 0 : UINT32_MAX;
+        return r == -ENOENT && jit_place_is_alive(place) ? 0 : UINT32_MAX;
     for (char *rest = buffer_text(scratch), *at; (at = strsep(&rest, "\n")) && *at;)
         if (strtoul(at, &at, 10) == 0)
             return (uint32_t)strtoul(at, NULL, 10);
@@ -126,6 +126,10 @@ const char *jit_place_refusal(const struct jit_place *place, const struct stat *
     return own_root || status->st_mode & S_IROTH
                ? NULL
                : "the map is private to root, and the process is in a user namespace";
+}
+
+bool jit_place_is_alive(const struct jit_place *place) {
+    return faccessat(place->proc_fd, "status", F_OK, 0) == 0;
 }
 
 const char *jit_place_advice(struct jit_place *place) {

@@ -29,5 +29,8 @@ int jit_place_find(struct jit_place *place, struct stat *ret_status);
 /* NULL if the file that was found may name the process's code, and otherwise why not. */
 const char *jit_place_refusal(const struct jit_place *place, const struct stat *status);
 
+/* False once its id may be another process's. */
+bool jit_place_is_alive(const struct jit_place *place);
+
 /* How to make this process write a map. */
 const char *jit_place_advice(struct jit_place *place);

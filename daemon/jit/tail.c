@@ -21,6 +21,9 @@
  * five of them. */
 #define MAX_LAG_NS (10 * COARSE_NS)
 
+/* Java writes its whole map within this time. */
+#define MAX_DUMP_NS (5 * NS_PER_SEC)
+
 /* What stdio writes at a time is a multiple of this. */
 #define BUFFER_BYTES (4 * KIB)
 
@@ -59,6 +62,7 @@ void jit_tail_close(struct jit_tail *tail) {
     tail->map_fd = -1;
     buffer_free(&tail->last);
     vec_free(&tail->turns);
+    table_free(&tail->probes.all);
 }
 
 /* What a failed write left behind is no record, and the next write covers it. */
@@ -119,6 +123,8 @@ static int log_lines(struct jit_tail *tail, char **text, const char *end, struct
         jit_line_put(&lines, &line);
         first_end = first_end ?: lines.len;
         turned |= cover(tail, &line);
+        if (tail->is_probed)
+            probes_add(&tail->probes, line.start, line.start + line.size_bytes);
     }
     if (lines.len == 0)
         return 0;
@@ -127,6 +133,8 @@ static int log_lines(struct jit_tail *tail, char **text, const char *end, struct
               cursor_over(lines.data, split));
     put_lines(tail, &records, tail->buffering ? tail->flushed_ns : written.since_ns,
               written.until_ns, cursor_over(lines.data + split, lines.len - split));
+    tail->begun_ns = tail->rewritten ? written.until_ns : tail->begun_ns;
+    tail->written_ns = written.until_ns;
     if (turned) {
         vec_push(&tail->turns, tail->looked_ns);
         vec_push(&tail->turns, written.since_ns);
@@ -271,6 +279,9 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
     const char *problem = tail->map_fd >= 0 ? read_map(tail, ended_ns) : NULL;
     struct stat status;
     AUTO_CLOSE int found = jit_place_find(&tail->place, &status);
+    /* An agent may add to Java's map as code comes, and such a map tells of reuse by itself. */
+    tail->is_probed = streq(jit_place_advice(&tail->place), JIT_JAVA_ADVICE) &&
+                      tail->written_ns - tail->begun_ns < MAX_DUMP_NS;
     if (found < 0)
         return problem ?: explain(found);
     if (problem && (tail->given_up ||
@@ -291,8 +302,27 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
     return read_map(tail, ended_ns);
 }
 
+/* Lines that have just been read are taken to describe the code as it is now. */
+static void log_evictions(struct jit_tail *tail, bool after_lines) {
+    AUTO(buffer_free) struct buffer lines = {}, record = {};
+    if (after_lines)
+        tail->probes.due_ns = 0;
+    int64_t since_ns = probes_compare(&tail->probes, tail->place.pid, &lines);
+    if (lines.len == 0)
+        return;
+    int64_t until_ns = after_lines ? tail->written_ns : monotonic_ns();
+    jit_record_put(&record, &(struct jit_record){JIT_REPLACED, since_ns, until_ns,
+                                                 cursor_over(lines.data, lines.len)});
+    write_log(tail, &record);
+    vec_push(&tail->turns, since_ns);
+    vec_push(&tail->turns, until_ns);
+}
+
 void jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns) {
+    int64_t written_ns = tail->written_ns;
     const char *problem = tail->given_up ? TOO_LARGE : look(tail, ended_ns);
+    if (tail->is_probed && ended_ns == INT64_MAX && jit_place_is_alive(&tail->place))
+        log_evictions(tail, tail->written_ns != written_ns);
     if (!streq(problem, tail->problem)) {
         AUTO_FREE char *text = streq(problem, NO_MAP) || streq(problem, STALE)
                                    ? xasprintf("%s; %s", problem, jit_place_advice(&tail->place))

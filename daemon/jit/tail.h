@@ -3,6 +3,7 @@
 #pragma once
 
 #include "image/jit_log.h"
+#include "jit/eviction.h"
 #include "jit/place.h"
 #include "timeline/space.h"
 
@@ -30,6 +31,10 @@ struct jit_tail {
     struct space *covered; /* by the lines so far */
     size_t covering_lines;
     bool assume_reuse; /* `covered` is not the whole truth */
+
+    int64_t begun_ns, written_ns; /* this edition's first and last write, at the latest */
+    bool is_probed;               /* and so the caller is to add the sampled addresses to these: */
+    struct probes probes;
 
     /* For the caller to take: the instants at which an address may have changed its name. */
     VEC(int64_t) turns;

@@ -215,6 +215,8 @@ bool programs_place(struct programs *programs, struct modules *modules,
         }
         *frame =
             (struct unwind_frame){frame->offset + modules->all.items[frame->module].bias, module};
+        if (sample->program->followed)
+            followed_note(sample->program->followed, frame->offset);
     }
     return true;
 }

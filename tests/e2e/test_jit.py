@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from debug_files import need
-from harness import WORKLOADS, Workload, run, samples_through, wait_until
+from harness import WORKLOADS, Workload, now_usec, run, samples_through, wait_until
 
 SPIN_MS = 120
 UNNAMED = "[anonymous code]"
@@ -109,6 +109,41 @@ def test_a_buffered_line_casts_doubt_back_to_the_previous_write(daemon, generato
     with open(generator.map, "a") as file:
         file.write(f"ddle\n{address:x} 40 buffered\n")
     assert generated(daemon, session) == {UNNAMED}
+
+
+def test_a_java_map_names_neither_an_evicted_method_nor_its_successor(daemon, launch, directory):
+    jvm = shutil.copy(WORKLOADS / "plugin_one.so", directory / "libjvm.so")
+    java = launch("generator", env={"LD_PRELOAD": jvm})
+    path = Path(f"/tmp/perf-{java.pid}.map")
+    session = daemon.attach(java)
+    address = java.ask("anonymous")
+
+    def spin():
+        """Gives the window, and leaves the code's bytes read."""
+        since_usec = now_usec()
+        java.ask("run", SPIN_MS)
+        daemon.rows(session), daemon.rows(session)
+        return "--since", f"@{since_usec / 1e6}", "--until", f"@{now_usec() / 1e6}"
+
+    def evict():
+        (log,) = daemon.state_dir.glob(f"**/jit-{java.pid}-*")
+        size = log.stat().st_size
+        java.ask("evict")
+        wait_until(lambda: daemon.rows(session) and log.stat().st_size > size, "perfd sees that")
+
+    try:
+        java.ask("evict")
+        before = spin()
+        evict()
+        during = spin()
+        announce(path, address, "listed", "w")
+        daemon.rows(session)
+        evict()
+        after = spin()
+    finally:
+        path.unlink(missing_ok=True)
+    names = [generated(daemon, session, *window) for window in (before, during, after)]
+    assert names == [{UNNAMED}, {"listed"}, {UNNAMED}]
 
 
 def test_code_where_a_library_was_does_not_get_its_names(daemon, generator):

@@ -8,6 +8,7 @@
  *   beside            as anonymous, but just above a second mapping of this program's own file
  *   alternate LINES   two functions take turns at the latest copy, and this program writes their
  *                     map, flushing it after so many lines; with 0, that is left to stdio
+ *   evict             puts other bytes around the latest copy, as another function would
  *   become UID        changes its user
  *   load NUMBER       loads the BPF program filter_NUMBER, unloading the last; -1 if it cannot
  *   filter MS         has the kernel run that program
@@ -162,6 +163,9 @@ int main(int argc, char **argv) {
             answer = (intptr_t)code;
         } else if (strcmp(command, "alternate") == 0) {
             alternate(code, number);
+        } else if (strcmp(command, "evict") == 0 && code) {
+            uint8_t *filler = (uint8_t *)code + sizeof(count_down);
+            memset(filler, *filler + 1, CODE_BYTES - sizeof(count_down));
         } else if (strcmp(command, "become") == 0) {
             answer = setuid((uid_t)number);
         } else if (strcmp(command, "run") == 0) {
