@@ -45,28 +45,73 @@ static bool is_variant(const char *a, const char *b) {
     return same && strchr("CD", a[same - 1]) && streq(a + same + 1, b + same + 1);
 }
 
-/* As with _IO_puts and puts, or with open64 and open. */
+/* A C name without what tells a C library's aliases apart: "_IO_new_fopen" and "fopen64" both give
+ * "fopen_". */
+static const char *stem_of(const char *name, struct buffer *out) {
+    static const char *const synonyms[][2] = {
+        {"GI", ""},
+        {"IO", ""},
+        {"libc", ""},
+        {"new", ""},
+        {"bcmp", "memcmp"},
+        {"gsignal", "raise"},
+        {"cfree", "free"},
+        {"index", "strchr"},
+        {"memmove", "memcpy"},
+        {"rindex", "strrchr"},
+        {"strtoimax", "strtol"},
+        {"strtoll", "strtol"},
+        {"strtoq", "strtol"},
+        {"strtoull", "strtoul"},
+        {"strtoumax", "strtoul"},
+        {"strtouq", "strtoul"},
+    };
+    out->len = 0;
+    bool is_private = name[0] == '_';
+    for (size_t length; *(name += strspn(name, "_")); name += length) {
+        length = strcspn(name, "_");
+        const char *word = name;
+        size_t kept = length > 2 && after_prefix(name + length - 2, "64") ? length - 2 : length;
+        for (size_t i = 0; i < ARRAY_LEN(synonyms) && word == name; i++) {
+            if (strlen(synonyms[i][0]) == kept && after_prefix(name, synonyms[i][0]) &&
+                (is_private || synonyms[i][1][0]))
+                kept = strlen(word = synonyms[i][1]);
+        }
+        if (kept)
+            buffer_printf(out, "%.*s_", (int)kept, word);
+    }
+    return buffer_text(out);
+}
+
+/* As with __strtol_internal and strtol. */
 static bool extends(const char *a, const char *b) {
     return strstr(a, b + strspn(b, "_")) || strstr(b, a + strspn(a, "_"));
 }
 
+static bool is_reserved(const char *name) {
+    return name && (after_prefix(name, "__") || after_prefix(name, "_IO_"));
+}
+
 /* A C library defines __name, and gives it public names, which are weak. Of C functions, GCC itself
  * folds those that are static. */
-static bool is_other_function(const struct elf_file *file, const struct group *group,
-                              const struct range *symbol, bool has_reserved_name) {
-    const char *name = file->names.items[symbol->name],
-               *best = file->names.items[group->best->name];
+static bool may_be_other_function(const struct elf_file *file, const struct group *group,
+                                  const struct range *symbol, bool has_reserved_name) {
+    const char *name = file->names.items[symbol->name];
+    const char *best = file->names.items[group->best->name];
     if (!name || symbol->size_bytes != group->best->size_bytes || symbol->tag & SYMBOL_SIZELESS ||
         symbol->tag == (SYMBOL_LOCAL | SYMBOL_WEAK) /* from Go's table */ || strchr(name, '@'))
         return false;
     if (is_mangled(name) && is_mangled(best))
         return !is_variant(name, best);
-    if (after_prefix(name, "__") || streq(name, best))
+    if (streq(name, best))
         return false;
     if (!group->linker_folds)
         return !has_reserved_name && symbol->tag & group->best->tag & SYMBOL_LOCAL;
-    bool looks_like_alias = !is_mangled(name) && (symbol->tag & SYMBOL_WEAK || name[0] == '_');
-    return !looks_like_alias || !(has_reserved_name || extends(name, best));
+    if (!is_mangled(name) && symbol->tag & SYMBOL_WEAK)
+        return !has_reserved_name && !extends(name, best);
+    if (group->best->tag & SYMBOL_WEAK && !is_mangled(best) && is_reserved(name))
+        return false;
+    return !(is_reserved(name) || is_reserved(best)) || !extends(name, best);
 }
 
 /* The id of the group's name. */
@@ -76,19 +121,26 @@ static uint32_t name_group(struct elf_file *file, const struct group *group) {
         return group->best->name;
     bool has_reserved_name = false;
     for (size_t i = 0; i < group->count; i++)
-        has_reserved_name |= !!after_prefix(file->names.items[group->symbols[i].name] ?: "", "__");
+        has_reserved_name |= is_reserved(file->names.items[group->symbols[i].name]);
+
     AUTO(buffer_free) struct buffer joined = {};
-    for (size_t i = 0, count = 1; i < group->count && count < FOLDED_MAX_NAMES; i++) {
-        if (!is_other_function(file, group, &group->symbols[i], has_reserved_name))
+    AUTO(buffer_free) struct buffer stem = {};
+    AUTO(strings_free) struct strings stems = {};
+    for (size_t i = 0;
+         i < group->count && stems.all.len < FOLDED_MAX_NAMES && joined.len < FOLDED_MAX_BYTES;
+         i++) {
+        if (!may_be_other_function(file, group, &group->symbols[i], has_reserved_name))
             continue;
-        if (joined.len > FOLDED_MAX_BYTES)
-            break;
-        if (count++ == 1)
+        if (stems.all.len == 0) {
+            strings_intern(&stems, is_mangled(best) ? best : stem_of(best, &stem));
             buffer_put_text(&joined, best);
-        buffer_put_text(&joined, FOLDED_SEPARATOR);
-        buffer_put_text(&joined, file->names.items[group->symbols[i].name]);
+        }
+        const char *name = file->names.items[group->symbols[i].name];
+        size_t known = stems.all.len;
+        if (strings_intern(&stems, is_mangled(name) ? name : stem_of(name, &stem)) == known)
+            buffer_printf(&joined, FOLDED_SEPARATOR "%s", name);
     }
-    if (joined.len == 0)
+    if (stems.all.len < 2)
         return group->best->name;
     vec_push(&file->names, arena_copy_text(&file->made_names, (char *)joined.data, joined.len));
     return (uint32_t)file->names.len - 1;
