@@ -234,13 +234,15 @@ static void point_to_under(struct profile *profile, const struct query *query) {
     amount_add(&more, (struct amount){event->samples, event->total});
     AUTO(buffer_free) struct buffer names = {};
     append_items(&names, query, FILTER_SYMS);
+    const char *quote = strpbrk(buffer_text(&names), " *?[]()<>&$;|") ? "'" : "";
     bool is_time = streq(event->unit, "ns");
-    facts_warn(facts,
-               "--sym keeps only what ran in the function itself: %s of its %s%s%s. Use --under %s "
-               "to include what it calls.",
-               human_amount((int64_t)MIN(event->total, INT64_MAX), event->unit).text,
-               human_amount((int64_t)MIN(more.total, INT64_MAX), event->unit).text,
-               is_time ? "" : " ", is_time ? "" : event->name, buffer_text(&names));
+    facts_warn(
+        facts,
+        "--sym keeps only what ran in the function itself: %s of its %s%s%s. Use --under %s%s%s "
+        "to include what it calls.",
+        human_amount((int64_t)MIN(event->total, INT64_MAX), event->unit).text,
+        human_amount((int64_t)MIN(more.total, INT64_MAX), event->unit).text, is_time ? "" : " ",
+        is_time ? "" : event->name, quote, buffer_text(&names), quote);
 }
 
 void unmatched_explain(struct profile *profile, struct source *source, const struct query *query) {

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
 
+import promises
 from harness import Workload, wait_until
 from perf_tool import Tools, needs_perf
 
@@ -95,9 +97,11 @@ def test_a_gate_does_not_pass_on_a_mistyped_filter(shared_daemon, recording):
 
 
 def test_a_window_outside_merged_files_is_told_their_span(shared_daemon, recording):
-    source = "-i", recording.files[0], "-i", recording.files[1]
+    source = "-i", promises.RELEASES / "0.1.0/shop.perfd", "-i", recording.files[0]
+    window = shared_daemon.json("report", *source)["window"]
     refusal = shared_daemon.perfctl("report", *source, "--at", "@1000", "--for", "1s", status=4)
-    assert "the recording runs from 2" in refusal.stderr
+    for end in "since_usec", "until_usec":
+        assert time.strftime("%T", time.localtime(window[end] // 10**6)) in refusal.stderr
 
 
 def test_exact_counts_are_explained_too(daemon, puppet):
