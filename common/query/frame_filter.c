@@ -1,15 +1,17 @@
 #include "query/frame_filter.h"
 
+#include "query/naming.h"
+
 struct frame_filter frame_filter_make(const struct query *query, const struct profile *profile) {
     struct frame_filter filter = {query, profile};
     vec_foreach(site, &profile->sites) {
         const char *dso = profile_text(profile, site->key.dso), *slash = strrchr(dso, '/');
-        const char *sym = profile_text(profile, site->key.sym);
+        uint32_t sym = site->key.sym;
         uint8_t match = site_is_truncation(&site->key) ? MATCH_TRUNCATED : 0;
         if (pattern_filter_passes(&query->dsos, dso) ||
             (slash && pattern_filter_passes(&query->dsos, slash + 1)))
-            match |= MATCH_DSO | (pattern_filter_passes(&query->syms, sym) ? MATCH_SYM : 0);
-        if (pattern_filter_passes(&query->under, sym))
+            match |= MATCH_DSO | (title_passes(profile, sym, &query->syms) ? MATCH_SYM : 0);
+        if (title_passes(profile, sym, &query->under))
             match |= MATCH_UNDER;
         vec_push(&filter.of_site, match);
     }

@@ -20,6 +20,7 @@ struct build {
     struct profile *profile;
     struct scan scan;
     struct node_sites *sites;
+    bool wants_callers;
     struct reduced *reduced;
     struct frame_filter filter;
     VEC(uint8_t) site_is_left_out;
@@ -289,6 +290,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
         r = naming_run(source, scan, profile, build->sites, err);
     if (r < 0)
         return r;
+    build->wants_callers = r == NAMING_WANTS_CALLERS;
 
     filter_sites(build);
     r = pool_run(scan->workers, scan->workers, reduce, build, err);
@@ -310,8 +312,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
     return 0;
 }
 
-int profile_build_part(struct source *source, const struct query *query, unsigned workers,
-                       struct profile **ret, struct error *err) {
+static int build_once(struct source *source, const struct query *query, unsigned workers,
+                      struct profile **ret, struct error *err) {
     /* Frames are filtered after naming, so each task's whole stacks are needed until then. */
     struct query scanned = *query;
     scanned.tasks_apart &= !query_filters_frames(query);
@@ -341,7 +343,26 @@ int profile_build_part(struct source *source, const struct query *query, unsigne
     scan_free(&build.scan);
     if (r >= 0)
         *ret = TAKE_PTR(profile);
-    return r;
+    return r < 0 ? r : build.wants_callers ? NAMING_WANTS_CALLERS : 0;
+}
+
+/* Only its callers tell which function of folded code ran. If the source cannot be read again with
+ * them, as a pipe cannot, the first answer stands, in which that code has all of its names. */
+int profile_build_part(struct source *source, const struct query *query, unsigned workers,
+                       struct profile **ret, struct error *err) {
+    int r = build_once(source, query, workers, ret, err);
+    if (r != NAMING_WANTS_CALLERS)
+        return r;
+    struct query with_callers = *query;
+    with_callers.needs |= NEED_CALLERS;
+    struct profile *second = NULL;
+    struct error ignored;
+    build_once(source, &with_callers, workers, &second, &ignored);
+    if (second) {
+        second->needs = query->needs;
+        profile_free(TAKE(*ret, second));
+    }
+    return 0;
 }
 
 static bool is_filtered(const struct profile *profile, const struct query *query) {
