@@ -28,6 +28,10 @@ static struct perf_event_attr stacks_attr(const struct sampling *sampling) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.sample_regs_user = unwind_register_mask(unwind_arch_native());
         attr.sample_stack_user = sampling->stack_size_bytes;
+    } else if (sampling->stacks == STACKS_FP) {
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.sample_regs_user = unwind_frame_register_mask(unwind_arch_native());
+        attr.sample_stack_user = UNWIND_FRAME_STACK_BYTES;
     }
     return attr;
 }

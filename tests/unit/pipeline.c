@@ -49,7 +49,9 @@ void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
     struct event event = {.is_clock = true};
     struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
     pipeline->tasks = add_stream(pipeline, stream_tracking_spec(), cpus);
-    pipeline->samples = add_stream(pipeline, sampling_spec(&sampling, &event, false), cpus);
+    struct stream_spec spec = sampling_spec(&sampling, &event, false);
+    spec.attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+    pipeline->samples = add_stream(pipeline, spec, cpus);
 }
 
 void pipeline_free(struct pipeline *pipeline) {
