@@ -44,8 +44,9 @@ that you can see.
 	CPU time divided by the time recorded.
 	*--limit* sets the rows of each table; 0 gives all. *--output* also saves
 	the window, with its counts, names, lines and inlined calls, in a file
-	that *-i* reads on any machine. The file appears whole or not at all, takes no filters, and may
-	hold up to a minute more on either side.
+	that *-i* reads on any machine. The file appears whole or not at all,
+	takes no filters, and holds nothing from outside the window. A name that
+	promises another format, such as x.html, is refused.
 
 *top* [_SESSION_]
 	Watch the busiest functions and threads, live or in the past. See *perfctl-top*(1).
