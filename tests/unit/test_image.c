@@ -213,6 +213,51 @@ static void other_architectures_have_names(void **state) {
     }
 }
 
+/* The offset of the first byte with that name, which must have a rule too. */
+static uint64_t find_stub(const char *path, const char *name) {
+    AUTO(image_unrefp) struct image *image = open_image(path, NULL, FORM_TABLE);
+    struct image_function function;
+    uint64_t offset = 0;
+    while (!image_find_function(image, offset, &function) || !streq(function.name ?: "", name))
+        if (++offset == 8 * KIB)
+            fail_msg("%s has no %s", path, name);
+    assert_non_null(image_find_rule(image, offset));
+    return offset;
+}
+
+static void other_architectures_have_stubs_with_and_without_section_headers(void **state) {
+    need("clang");
+    need("ld.lld");
+    write_file("calls.c", "int one(void), two(void); int calls(void) { return one() + two(); }\n");
+    const struct {
+        const char *target, *options;
+        uint64_t head_bytes, stub_bytes; /* as lld lays them out */
+        int section_offset_at, section_count_at;
+    } forms[] = {
+        {"i386", "", 16, 16, 32, 48},
+        {"i386", "-z retpolineplt", 48, 32, 32, 48},
+        {"aarch64", "", 32, 16, 40, 60},
+        {"aarch64", "-z force-bti -z pac-plt", 32, 24, 40, 60},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(forms); i++) {
+        AUTO_FREE char *command = xasprintf(
+            "clang -fPIC --target=%s-linux-gnu -c calls.c && "
+            "ld.lld -shared %s -o full calls.o 2>/dev/null && cp full bare && for at in %d %d; do "
+            "dd if=/dev/zero of=bare bs=1 seek=$at count=4 conv=notrunc status=none; done && "
+            "readelf -SW full | sed -n 's/.* [.]plt *PROGBITS *[0-9a-f]* //p'",
+            forms[i].target, forms[i].options, forms[i].section_offset_at,
+            forms[i].section_count_at);
+        AUTO(buffer_free) struct buffer table = {};
+        read_output(command, &table);
+        uint64_t first = strtoull(buffer_text(&table), NULL, 16) + forms[i].head_bytes;
+        for (int bare = 0; bare < 2; bare++) {
+            assert_int_equal(find_stub(bare ? "bare" : "full", "one@plt"), first);
+            assert_int_equal(find_stub(bare ? "bare" : "full", "two@plt"),
+                             first + forms[i].stub_bytes);
+        }
+    }
+}
+
 struct pair {
     struct image *elf, *table;
     struct unwind_region region;
@@ -297,12 +342,11 @@ static void a_damaged_table_is_refused_or_harmless(void **state) {
     }
 }
 
-static void a_damaged_file_is_refused_or_gives_a_sound_table(void **state) {
-    compile("-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096");
+static void damage_repeatedly(const char *path, int rounds) {
     AUTO(buffer_free) struct buffer file = {};
-    assert_int_equal(file_read(AT_FDCWD, "full", MIB, &file), 0);
+    assert_int_equal(file_read(AT_FDCWD, path, MIB, &file), 0);
     uint64_t seed = 1;
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < rounds; round++) {
         AUTO_FREE uint8_t *copy = xmemdup(file.data, file.len);
         for (int i = 0; i < 20; i++)
             copy[test_random(&seed) % file.len] = (uint8_t)test_random(&seed);
@@ -314,6 +358,23 @@ static void a_damaged_file_is_refused_or_gives_a_sound_table(void **state) {
         assert_int_equal(image_borrow_table(table.data, table.len, &image, NULL), 0);
         ask_everything(image);
     }
+}
+
+static void a_damaged_file_is_refused_or_gives_a_sound_table(void **state) {
+    compile("-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096");
+    damage_repeatedly("full", 3000);
+    run("for at in 40 60; do dd if=/dev/zero of=full bs=1 seek=$at count=4 conv=notrunc "
+        "status=none; done");
+    damage_repeatedly("full", 500);
+}
+
+static void a_damaged_archive_is_refused_or_gives_a_sound_table(void **state) {
+    need("python3");
+    compile("-s -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096");
+    run("python3 -c \"import zipfile; z = zipfile.ZipFile('zip', 'w'); "
+        "z.writestr('x' * (4096 - 30), open('full', 'rb').read()); z.close()\"");
+    find_stub("zip", "puts@plt");
+    damage_repeatedly("zip", 500);
 }
 
 static void a_file_that_changes_after_opening_gives_no_names(void **state) {
@@ -346,10 +407,12 @@ int main(void) {
         cmocka_unit_test(a_file_without_section_headers_keeps_its_rules),
         cmocka_unit_test(a_stripped_go_program_has_names_and_a_root),
         cmocka_unit_test(other_architectures_have_names),
+        cmocka_unit_test(other_architectures_have_stubs_with_and_without_section_headers),
         cmocka_unit_test(a_table_and_its_file_agree_from_any_thread),
         cmocka_unit_test(the_loader_s_entry_is_a_root),
         cmocka_unit_test(a_damaged_table_is_refused_or_harmless),
         cmocka_unit_test(a_damaged_file_is_refused_or_gives_a_sound_table),
+        cmocka_unit_test(a_damaged_archive_is_refused_or_gives_a_sound_table),
         cmocka_unit_test(a_file_that_changes_after_opening_gives_no_names),
         cmocka_unit_test(other_files_are_refused_with_the_reason),
     };
