@@ -173,19 +173,6 @@ static void add_stub(const struct machine *machine, struct rule *rule, int64_t p
         rule_add(rule, RULE_SAVED, machine->return_address, -machine->word_bytes);
 }
 
-/* The table's first 16 bytes push a second word, and each later 16 push one before they jump to
- * those: after 9 bytes if they begin with endbr64, and otherwise after 11. Since no instruction
- * starts at 9 or 10 in the latter, one rule serves both. */
-static uint64_t read_lazy_plt(const struct elf_file *file, const struct range *span,
-                              uint64_t address, struct rule *rule) {
-    uint64_t within = address - span->address + span->lead_bytes;
-    bool is_head = within < 16;
-    uint64_t push_end = is_head ? 6 : 9;
-    bool has_pushed = within % 16 >= push_end;
-    add_stub(rules_machine(file), rule, is_head + has_pushed);
-    return address - within % 16 + (has_pushed ? 16 : push_end);
-}
-
 /* An entry point that is written in C has the rules of a function, but nothing has called it. */
 static bool is_entry_point(const struct elf_file *file, const struct range *span) {
     return span->tag <= SPAN_DEBUG_FRAME && span->address == file->header.e_entry &&
@@ -201,8 +188,6 @@ static uint64_t read_any(struct elf_file *file, const struct range *span, uint64
         return read_frame(file, file->debug_frame, address, rule);
     case SPAN_GO:
         return go_read_rule(file, span, address, rule);
-    case SPAN_LAZY_PLT:
-        return read_lazy_plt(file, span, address, rule);
     case SPAN_GAP:
         return gaps_read_rule(file, span, address, rule);
     case SPAN_STUB ... SPAN_STUB + STUB_MAX_WORDS:

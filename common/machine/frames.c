@@ -6,10 +6,14 @@
  * meet, and call with the stack aligned as the ABI demands.
  *
  * A call that never returns is followed by unrelated code. So what follows a call is visited last,
- * and only if it does not pass for a function of its own. */
+ * and only if it does not pass for a function of its own. A function whose call ends another is
+ * known never to return. */
 #include "machine/frames.h"
 
+#include "base/table.h"
+
 #define STACK_ALIGNMENT_BYTES 16
+#define PADDING_MAX_BYTES 64
 
 /* Beyond this many steps for each byte, which no compiler's output needs, the rest stays unknown.
  */
@@ -47,7 +51,8 @@ struct analysis {
     const struct machine *machine;
     struct place *places; /* one for each byte, and one more */
     VEC(struct frame_shape) shapes;
-    VEC(uint32_t) visited; /* by the trials under way */
+    VEC(uint32_t) visited;                        /* by the trials under way */
+    TABLE(struct { uint64_t key; }) never_return; /* the addresses of such functions */
     uint64_t steps_left;
 };
 
@@ -55,7 +60,8 @@ struct analysis {
 struct trial {
     path_list paths, after_calls;
     size_t first_visited, first_shape;
-    bool contradicted, misaligned;
+    bool contradicted;
+    bool doubtful;   /* it called with the stack misaligned, or ran into code that made no sense */
     bool returned;   /* or joined known code */
     bool called;     /* with the stack aligned */
     bool has_record; /* at such a call */
@@ -109,17 +115,16 @@ static void judge(const struct machine *machine, struct trial *trial,
         trial->has_record |= shape_has_record(machine, shape);
     } else if (instruction->flow == FLOW_CALL) {
         /* i386 code calls a helper for its own address before it has made its frame. */
-        trial->misaligned |= machine != &machine_i386;
+        trial->doubtful |= machine != &machine_i386;
     }
 }
 
 static void join(struct analysis *analysis, struct trial *trial, struct path path) {
     uint32_t known = analysis->places[path.at].shape;
-    if (known == UNKNOWN)
-        return;
+    trial->doubtful |= known == UNKNOWN;
     const struct frame_shape *shapes = analysis->shapes.items;
     trial->contradicted |= !shapes_agree(analysis->machine, &shapes[known], &shapes[path.shape]);
-    trial->returned |= known != AT_ENTRY && known < trial->first_shape && known != path.shape;
+    trial->returned |= known != AT_ENTRY && known < trial->first_shape;
 }
 
 /* Up to the first call, or the end of the path. */
@@ -151,7 +156,8 @@ static void follow(struct analysis *analysis, struct trial *trial, struct path p
         if ((instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP) &&
             find_target(analysis, &instruction, &target))
             vec_push(&trial->paths, (struct path){target, path.shape});
-        if (instruction.flow == FLOW_CALL)
+        if (instruction.flow == FLOW_CALL &&
+            !table_find(&analysis->never_return, &instruction.target))
             vec_push(&trial->after_calls, path);
         else if (instruction.flow >= FLOW_JUMP)
             place->marks |= MARK_LEAVES;
@@ -166,7 +172,14 @@ static void follow_paths(struct analysis *analysis, struct trial *trial) {
 }
 
 static bool passed(const struct trial *trial) {
-    return !trial->contradicted && !trial->misaligned;
+    return !trial->contradicted && !trial->doubtful;
+}
+
+static uint32_t skip_padding(const struct analysis *analysis, uint32_t at) {
+    uint32_t start = at;
+    while (at - start < PADDING_MAX_BYTES && analysis->places[at].marks & MARK_PADDING)
+        at++;
+    return at;
 }
 
 /* Whether the code after a call is still the caller's. */
@@ -174,9 +187,7 @@ static bool comes_back(struct analysis *analysis, struct path path) {
     const struct place *places = analysis->places;
     if (places[path.at].shape != UNVISITED || places[path.at].marks & MARK_SYMBOL_END)
         return false;
-    uint32_t at = path.at;
-    for (; places[at].marks & MARK_PADDING && analysis->steps_left; analysis->steps_left--)
-        at++;
+    uint32_t at = skip_padding(analysis, path.at);
     const struct frame_shape *shape = &analysis->shapes.items[path.shape];
     if (at == analysis->code->size_bytes || places[at].marks & MARK_ENTRY)
         return false;
@@ -230,7 +241,8 @@ static void follow_unreached(struct analysis *analysis, uint32_t at, uint32_t ta
     struct path as_entry = {at, AT_ENTRY}, as_case = {at, table_shape};
     if (table_shape != UNVISITED && try_shape(analysis, as_case, true))
         return;
-    if (try_shape(analysis, as_entry, analysis->places[at].marks & MARK_IN_SYMBOL))
+    if (try_shape(analysis, as_entry,
+                  table_shape != UNVISITED || analysis->places[at].marks & MARK_IN_SYMBOL))
         analysis->places[at].marks |= MARK_ENTRY;
 }
 
@@ -282,6 +294,11 @@ static void survey(struct analysis *analysis) {
         for (uint32_t at = function->start; at < function->end; at++)
             places[at].marks |= MARK_IN_SYMBOL;
     }
+    AUTO(vec_free)
+    VEC(struct call {
+        uint64_t target;
+        uint32_t end;
+    }) calls = {};
     for (uint32_t at = 0; at < code->size_bytes;) {
         struct instruction instruction;
         uint32_t target;
@@ -293,11 +310,19 @@ static void survey(struct analysis *analysis) {
                 places[at + i].marks |= MARK_PADDING;
             if (instruction.flow == FLOW_CALL && find_target(analysis, &instruction, &target))
                 places[target].marks |= MARK_ENTRY;
+            if (instruction.flow == FLOW_CALL && instruction.target)
+                vec_push(&calls, (struct call){instruction.target, at + instruction.size_bytes});
         }
         /* An entry within what seemed an instruction shows that this was data. */
         uint32_t end = at + (places[at].size_bytes ?: code->machine->alignment_bytes);
         for (at++; at < MIN(end, code->size_bytes) && !(places[at].marks & MARK_ENTRY);)
             at++;
+    }
+    vec_foreach(call, &calls) {
+        uint64_t next = skip_padding(analysis, call->end);
+        if (places[next].marks & (MARK_ENTRY | MARK_SYMBOL_END) &&
+            call->target != code->address + next)
+            table_put(&analysis->never_return, &call->target, NULL);
     }
 }
 
@@ -350,4 +375,5 @@ void frames_derive(const struct code *code, frames_row_fn add_row, void *context
     free(analysis.places);
     vec_free(&analysis.shapes);
     vec_free(&analysis.visited);
+    table_free(&analysis.never_return);
 }

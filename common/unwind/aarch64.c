@@ -36,5 +36,5 @@ const struct arch arch_aarch64 = {
     .sample_pc = 32,
     .machine = &machine_aarch64,
     .code_mask = CODE_MASK,
-    .step_over_signal = step_over_signal,
+    .step_over_vdso = step_over_signal,
 };

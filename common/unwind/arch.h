@@ -33,8 +33,8 @@ struct arch {
     uint8_t sample_pc; /* the kernel's number */
     const struct machine *machine;
     uint64_t code_mask; /* the bits of a return address that are address */
-    /* If set, moves `frame` past a signal's return that has no rule, or returns false. */
-    bool (*step_over_signal)(struct frame_state *frame, const struct stack_copy *stack);
+    /* If set, moves `frame` past code of the kernel's that has no rule, or returns false. */
+    bool (*step_over_vdso)(struct frame_state *frame, const struct stack_copy *stack);
     const struct arch *compat; /* that of its 32-bit processes, if they can be unwound */
 };
 

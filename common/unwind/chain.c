@@ -40,12 +40,22 @@ static bool saves_at(const struct rule_op *rule, unsigned reg, int64_t offset) {
     return false;
 }
 
+/* GCC realigns a stack before it makes the record, and copies the return address into that. The
+ * rule then finds the old frame pointer by an expression: where the new one points. */
+static bool has_realigned_record(const struct rule_op *rule, unsigned fp) {
+    for (; (rule = rule_find_op(rule, RULE_PUSH_REGISTER)); rule++)
+        if (rule->reg == fp && rule->value == 0 && rule[1].code == RULE_LOAD &&
+            rule[2].code == RULE_POP_REGISTER && rule[2].reg == fp)
+            return true;
+    return false;
+}
+
 /* Whether the rule keeps a record where the frame pointer points. */
 static bool has_record(const struct arch *arch, const struct rule_op *rule,
                        const struct frame_state *frame) {
     int64_t offset = -(int64_t)rule->value; /* of the frame pointer, from the CFA */
     if (rule->code != RULE_CFA)
-        return false;
+        return has_realigned_record(rule, arch->machine->fp);
     if (rule->reg != arch->machine->fp) {
         if (rule->reg != arch->machine->sp || !frame || frame->sp_is_a_bound)
             return false;

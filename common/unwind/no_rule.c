@@ -14,8 +14,10 @@
 /* A prologue may allocate this much of its frame before it sets the frame pointer. */
 #define SCANNED_WORDS 66
 
-/* Generated code that returns to an address within this distance is taken to have called itself. */
-#define NEAR_BYTES 4096
+/* The most that a function without a frame is taken to be long. */
+#define FRAMELESS_MAX_BYTES 4096
+
+#define LOWEST_CODE_ADDRESS 4096
 
 enum verdict {
     HAS_RECORD, /* the frame pointer is the function's own */
@@ -46,7 +48,8 @@ struct run {
 
 static bool is_code(struct walk *walk, uint64_t return_address) {
     struct known_region region;
-    return return_address >= NEAR_BYTES && find_region(walk, return_address - 1, &region) == 0;
+    return return_address >= LOWEST_CODE_ADDRESS &&
+           find_region(walk, return_address - 1, &region) == 0;
 }
 
 static bool decode_at(struct walk *walk, uint64_t address, struct instruction *ret) {
@@ -182,7 +185,7 @@ static bool is_frameless(struct run *run, enum stop stop) {
                                           : stop == STOP_JUMPED;
     struct run callee = {.walk = walk, .registers = walk->frame.registers};
     uint64_t within = walk->frame.pc - call.target;
-    return within < NEAR_BYTES && return_address - call.target > within &&
+    return within < FRAMELESS_MAX_BYTES && return_address - call.target > within &&
            run_from(&callee, call.target) != STOP_MADE_RECORD;
 }
 
@@ -232,8 +235,7 @@ static enum verdict judge_without_code(struct walk *walk, bool is_generated) {
                         (word & walk->arch->code_mask) == return_address))
         return HAS_RECORD;
     if (!has_rule(walk, return_address - 1))
-        return return_address - walk->frame.pc + NEAR_BYTES < 2 * NEAR_BYTES ? HAS_RECORD
-                                                                             : IN_DOUBT;
+        return IN_DOUBT;
     return_from(&run);
     walk->frame.sp_is_a_bound = true;
     return STEPPED;
@@ -264,7 +266,7 @@ static enum verdict judge_interrupted(struct walk *walk, bool is_generated) {
 
 bool step_without_rule(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
-    if (arch->step_over_signal && arch->step_over_signal(&walk->frame, &walk->stack))
+    if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
         return true;
     /* What a 32-bit process has without an image is mostly its vDSO. */
     bool is_generated = !in_file && arch->machine != &machine_i386;

@@ -334,6 +334,9 @@ void scribe_take(struct scribe *scribe, struct message *message) {
         start(scribe, message);
         break;
     case MESSAGE_TICK:
+        mask_foreach(slot, message->sessions & scribe->live)
+            recording_set_vacant(scribe->recordings[slot], message->time_ns,
+                                 message->vacant & SLOT_MASK(slot));
         other_stacks_expire(&scribe->stacks.others, message->time_ns);
         scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
         scribe_flush(scribe, message->sessions, false);

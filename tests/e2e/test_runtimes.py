@@ -37,6 +37,21 @@ public class Server {
     }
 }
 """
+# Its methods are little more than a prologue and an epilogue.
+JAVA_CALLS = """
+public class Calls {
+    static int third(int x) { return x + 1; }
+    static int second(int x) { return third(x) + 1; }
+    static int first(int x) { for (int i = 0; i < 10000; i++) x = second(x); return x; }
+    public static void main(String[] arguments) {
+        System.out.println("ready");
+        var in = new java.util.Scanner(System.in);
+        for (int x = 0; in.hasNextLong(); System.out.println(x))
+            for (long end = System.nanoTime() + in.nextLong() * 1000000; System.nanoTime() < end;)
+                x = first(x);
+    }
+}
+"""
 OWN_TMP = 'mount -t tmpfs none /tmp; exec "$@"'
 CONTAINED = "unshare", "-mpf", "--mount-proc", "sh", "-ec", OWN_TMP, "sh"
 
@@ -94,3 +109,22 @@ def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
     assert "Server.churn" in hottest
     stacks = [pair for pair in daemon.stacks(session) if pair[0][-1] == hottest]
     assert samples_through(stacks, "JavaMain") > 0.9 * names[hottest]
+
+
+@pytest.mark.parametrize("stacks_by", ["dwarf", "fp"])
+def test_a_java_method_keeps_its_caller_in_its_prologue(daemon, directory, stacks_by):
+    need("java", "javac", "jcmd")
+    (directory / "Calls.java").write_text(JAVA_CALLS)
+    run("javac", directory / "Calls.java")
+    flags = "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:-TieredCompilation", "-Xbatch"
+    with started("java", *flags, "-cp", directory, "Calls") as java:
+        java.ask(300)
+        session = daemon.attach(java, "--stacks", stacks_by)
+        java.ask(500)
+        run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
+        stacks = daemon.stacks(session)
+    first, second, third = (f"int Calls.{name}(int)" for name in ("first", "second", "third"))
+    assert samples_through(stacks, first, second, third) > 0
+    for stack, _ in stacks:
+        if stack[-1] in (second, third) and stack[1:-1] != ("[truncated]",):
+            assert stack[-2] in ({second: first, third: second}[stack[-1]], "Interpreter"), stack

@@ -39,16 +39,20 @@ def test_a_plt_stub_is_named_and_leads_to_the_root(daemon, launch, directory, li
     assert_whole(daemon.stacks(session), "_start", "main", "run_plt", stub)
 
 
-@pytest.mark.parametrize(
-    "place, caller", [("untouched", "below_untouched"), ("altstack", "on_signal")]
-)
-def test_a_stack_that_the_kernel_cannot_copy_is_marked_and_counted(daemon, launch, place, caller):
-    session = record(daemon, launch(SHELL), place)
+def test_a_stack_that_the_kernel_cannot_copy_is_marked_and_counted(daemon, launch):
+    session = record(daemon, launch(SHELL), "untouched")
     stacks = daemon.stacks(session)
-    assert_whole(stacks, "[truncated]", caller, "spin_leaf")
-    assert all(stack.count("pthread_sigqueue") <= 1 for stack, _ in stacks)
+    assert_whole(stacks, "[truncated]", "below_untouched", "spin_leaf")
     quality = daemon.json("report", session)["quality"]
     assert quality["truncated_stacks"] == samples_through(stacks, "[truncated]")
+
+
+def test_a_stack_below_the_handlers_is_right_or_marked(daemon, launch):
+    stacks = daemon.stacks(record(daemon, launch(SHELL), "altstack"))
+    assert_whole(stacks, "on_signal", "spin_leaf")
+    for stack, _ in stacks:
+        assert stack.count("pthread_sigqueue") <= 1
+        assert "on_signal" not in stack or "[truncated]" in stack or "signal_self" in stack
 
 
 def test_frame_pointers_lead_beyond_the_copy(daemon, launch, directory):

@@ -17,6 +17,8 @@ unit_tests = [
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],
+  ['machine', common_dep, ['self.c', 'machine_subjects.S']],
+  ['other_stacks', daemon_dep, []],
   ['quality', common_dep, ['asking.c', 'synthetic.c']],
   ['query', common_dep, ['asking.c', 'synthetic.c']],
   ['order', common_dep, ['asking.c', 'synthetic.c']],
