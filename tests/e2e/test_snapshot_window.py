@@ -2,6 +2,8 @@
 the window here has OUTSIDE in its name, or is in run_first()."""
 
 import json
+import os
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +13,7 @@ import pytest
 from harness import BUILD, WORKLOADS, Workload, now_usec, run, wait_until
 from perf_tool import Tools, needs_perf
 from programs import SOURCES, gcc
+from readers import json_lines
 from snapshot_reader import Snapshot
 
 OUTSIDE = "hush"
@@ -41,7 +44,7 @@ def ask_file(path, *question):
 def assert_holds_only_its_window(path, *names):
     file = Snapshot(path)
     for name in OUTSIDE, "run_first", "spin_first":
-        assert name.encode() not in file.text, f"{name} is in the file"
+        assert not re.findall(rb"[ -~]*%s[ -~]*" % name.encode(), file.text)
     for name in names:
         assert name.encode() in file.text
     assert file.samples and file.since_usec <= min(file.samples)
@@ -64,25 +67,19 @@ def recorded(shared_daemon, tmp_path_factory):
         daemon.perfctl("attach", pids, "-F", 499, "--name", "acts", "--count", "--off-cpu")
         address = int(generator.ask("anonymous"))
 
-        def generate(name):
+        def act(name):
+            """Returns when it ended. A query also ends the intervals of counts and of waits."""
+            daemon.perfctl("mark", f"mark-{name}")
             with open(jit_map, "a") as file:
                 file.write(f"{address:x} 40 JS:{name}\n")
             daemon.rows("acts")  # has the map read
             generator.ask("run", SPIN_MS)
-
-        def act(name):
-            """Returns when it ended. A query also ends the intervals of counts and of waits."""
-            daemon.perfctl("mark", f"mark-{name}")
-            generate(name)
             if OUTSIDE in name:
                 puppet.ask("rename", 0, name.encode().hex())
                 puppet.ask("first", SPIN_MS)
                 puppet.ask("plugin", SPIN_MS, plugin)
                 puppet.ask("child", SPIN_MS)
                 puppet.ask("rename", 0, b"server".hex())
-                # Running that is too short to be sampled gets the stack of the last sample.
-                daemon.rows("acts")
-                generate("pause")
             puppet.ask("second", SPIN_MS)
             puppet.ask("kernel", SPIN_MS)
             daemon.rows("acts")
@@ -144,6 +141,32 @@ def test_a_task_that_ends_just_before_the_window_is_counted_without_its_name(
     for row in expected["rows"]:
         row["comm"] = "[outside the window]" if row["pid"] == child else row["comm"]
     assert ask_file(directory / "part.perfd", "stat", *options[4:])["rows"] == expected["rows"]
+
+
+def test_wall_time_has_no_stack_or_name_from_the_same_second_outside(daemon, puppet, directory):
+    """Wall time is summed by the second, and no query ends that early here."""
+    session = daemon.attach(puppet, "--off-cpu")
+    orders = [("first", SPIN_MS), ("second", 2 * SPIN_MS), ("rename", 0, OUTSIDE.encode().hex())]
+    for order in *orders, ("first", SPIN_MS):
+        puppet.ask(*order)
+    daemon.perfctl("stop", session)
+    lines = json_lines(daemon.perfctl("export", session, "-f", "jsonl").stdout)
+    times = [line["time_usec"] for line in lines if line["stack"][0]["sym"] == "spin_second"]
+    options = window(times[0], times[-1])
+    daemon.perfctl("snapshot", session, *options, "-o", directory / "part.perfd")
+    assert assert_holds_only_its_window(directory / "part.perfd", "spin_second").spans
+    answer = daemon.json("export", session, "--wall", *options)
+    assert ask_file(directory / "part.perfd", "export", "--wall") == answer
+    assert answer["events"][0]["total"] == pytest.approx(1000 * (times[-1] - times[0]), rel=0.01)
+
+
+def test_the_file_of_a_rule_that_matched_nothing_says_so(daemon, directory):
+    absent = f"absent-{os.getpid()}"
+    daemon.perfctl("attach", "--comm", absent, "--name", "empty")
+    daemon.perfctl("stop", "empty")
+    told = daemon.perfctl("snapshot", "empty", "-o", directory / "empty.perfd").stdout
+    assert absent in told and "idle" not in told
+    assert ask_file(directory / "empty.perfd", "report") == daemon.json("report", "empty")
 
 
 def test_a_triggers_snapshot_holds_only_its_window(daemon, puppet, directory):
