@@ -163,6 +163,7 @@ def test_wall_time_has_no_stack_or_name_from_the_same_second_outside(daemon, pup
 def test_the_file_of_a_rule_that_matched_nothing_says_so(daemon, directory):
     absent = f"absent-{os.getpid()}"
     daemon.perfctl("attach", "--comm", absent, "--name", "empty")
+    wait_until(lambda: absent in daemon.perfctl("snapshot", "empty").stdout, "the rule is judged")
     daemon.perfctl("stop", "empty")
     told = daemon.perfctl("snapshot", "empty", "-o", directory / "empty.perfd").stdout
     assert absent in told and "idle" not in told
