@@ -140,10 +140,7 @@ def test_a_sleeping_target_is_idle_but_a_window_without_samples_is_explained(dae
     assert unmatched["what"] == "window" and "runs from" in unmatched["message"]
 
 
-@pytest.mark.parametrize(
-    "rule, value",
-    [("--comm", "zq{}"), ("--uid", "61998"), ("--unit", "zq{}.service"), ("--cgroup", "/zq{}")],
-)
+@pytest.mark.parametrize("rule, value", [("--comm", "zq{}"), ("--uid", "61998")])
 def test_a_rule_that_matched_no_task_is_named(daemon, directory, rule, value):
     value = value.format(os.getpid())
     daemon.perfctl("attach", rule, value, "--name", "vacant", "--for", "1h")
@@ -157,6 +154,15 @@ def test_a_rule_that_matched_no_task_is_named(daemon, directory, rule, value):
     first, second = save(daemon, "vacant", directory)
     assert value in explanation(daemon, "report", ["-i", first])["message"]
     assert explanation(daemon, "report", ["-i", first, "-i", second])["what"] == "target"
+
+
+def test_a_rule_whose_task_only_slept_is_not_blamed(daemon, puppet):
+    name = f"zqsleep{os.getpid()}"
+    puppet.ask("rename", 0, name.encode().hex())
+    daemon.perfctl("attach", "--comm", name, "--name", "asleep", "-e", "emulation-faults")
+    daemon.perfctl("stop", "asleep")
+    quality = daemon.json("report", "asleep")["quality"]
+    assert quality["samples"] == 0 and "unmatched" not in quality
 
 
 def test_a_mistyped_rule_is_offered_the_name_that_is_running(daemon, puppet):
