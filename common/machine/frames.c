@@ -59,6 +59,7 @@ struct analysis {
 /* One supposition, followed to its end. */
 struct trial {
     path_list paths, after_calls;
+    uint32_t start;
     size_t first_visited, first_shape;
     bool contradicted;
     bool doubtful;   /* it called with the stack misaligned, or ran into code that made no sense */
@@ -82,7 +83,8 @@ static bool find_target(const struct analysis *analysis, const struct instructio
 }
 
 static struct trial trial_begin(const struct analysis *analysis, struct path path) {
-    struct trial trial = {.first_visited = analysis->visited.len,
+    struct trial trial = {.start = path.at,
+                          .first_visited = analysis->visited.len,
                           .first_shape = analysis->shapes.len};
     vec_push(&trial.paths, path);
     return trial;
@@ -120,7 +122,8 @@ static void judge(const struct machine *machine, struct trial *trial,
 }
 
 static void join(struct analysis *analysis, struct trial *trial, struct path path) {
-    uint32_t known = analysis->places[path.at].shape;
+    bool is_entry = analysis->places[path.at].marks & MARK_ENTRY;
+    uint32_t known = is_entry ? AT_ENTRY : analysis->places[path.at].shape;
     trial->doubtful |= known == UNKNOWN;
     const struct frame_shape *shapes = analysis->shapes.items;
     trial->contradicted |= !shapes_agree(analysis->machine, &shapes[known], &shapes[path.shape]);
@@ -131,7 +134,7 @@ static void join(struct analysis *analysis, struct trial *trial, struct path pat
 static void follow(struct analysis *analysis, struct trial *trial, struct path path) {
     while (path.at < analysis->code->size_bytes) {
         struct place *place = &analysis->places[path.at];
-        if (place->shape != UNVISITED)
+        if (place->shape != UNVISITED || (place->marks & MARK_ENTRY && path.at != trial->start))
             return join(analysis, trial, path);
         struct instruction instruction;
         if (!analysis->steps_left || !decode_at(analysis, path.at, &instruction)) {
@@ -217,13 +220,16 @@ static struct trial suppose(struct analysis *analysis, struct path path) {
     return trial;
 }
 
-/* Where the stack pointer does what it should not, a frame record still leads to the caller. */
+/* Where the stack pointer does what it should not, the caller can still be found before the
+ * function has touched it, and while it has a frame record. */
 static void follow_entry(struct analysis *analysis, uint32_t at) {
     if (!suppose(analysis, (struct path){at, AT_ENTRY}).contradicted)
         return;
     vec_foreach(visited, &analysis->visited) {
         struct place *place = &analysis->places[*visited];
-        if (!shape_has_record(analysis->machine, &analysis->shapes.items[place->shape]))
+        const struct frame_shape *shape = &analysis->shapes.items[place->shape];
+        if (shape->sp_depth != machine_call_bytes(analysis->machine) &&
+            !shape_has_record(analysis->machine, shape))
             place->shape = UNKNOWN;
     }
 }
