@@ -11,8 +11,8 @@ perfctl-stat - show exact counts of events
 # DESCRIPTION
 
 *stat* answers from what a session with *--count* has stored. For any other
-recording, and with *--dso* or *--sym*, it gives CPU time estimated from the
-samples, and says so. Counts are stored once a second, so the window that is
+recording, and with *--dso*, *--sym* or *--under*, it gives CPU time estimated from
+the samples, and says so. Counts are stored once a second, so the window that is
 shown may be up to half a second off the one that was asked for.
 
 With a _COMMAND_, or with a target but no _SESSION_, *-i* or window, *stat*

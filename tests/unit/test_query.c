@@ -325,7 +325,8 @@ static void folded_lines_are_the_distinct_stacks(void **state) {
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && line[0];) {
         struct sum *sum = sum_of(&sums, strsep(&line, " "));
         assert_int_not_equal(sum->samples, 0);
-        assert_int_equal(strtoull(line ? line : "", NULL, 10), TAKE(sum->samples, 0));
+        assert_int_equal(strtoull(line ? line : "", NULL, 10), sum->self); /* the periods vary */
+        sum->samples = 0;
     }
     vec_foreach(sum, &sums.of)
         assert_int_equal(sum->samples, 0);
