@@ -167,7 +167,9 @@ def test_the_file_of_a_rule_that_matched_nothing_says_so(daemon, directory):
     daemon.perfctl("stop", "empty")
     told = daemon.perfctl("snapshot", "empty", "-o", directory / "empty.perfd").stdout
     assert absent in told and "idle" not in told
-    assert ask_file(directory / "empty.perfd", "report") == daemon.json("report", "empty")
+    expected = daemon.json("report", "empty")
+    expected["quality"]["unmatched"].pop("candidates", None)  # of the tasks that run now
+    assert ask_file(directory / "empty.perfd", "report") == expected
 
 
 def test_a_triggers_snapshot_holds_only_its_window(daemon, puppet, directory):
