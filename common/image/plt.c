@@ -127,8 +127,7 @@ static void search_segment(struct linkage *linkage, const struct load_segment *s
     for (uint32_t unit = linkage->kind->alignment_bytes; code.bytes.left; code.spans.len = 0) {
         uint64_t address = code.address, slot_address;
         if (!linkage->kind->decode(&code, &slot_address)) {
-            if (end && (code.address > end + 16 || code.address % 16 == 0) &&
-                code.address > start + 16)
+            if (end && address % 16 == 0) /* before that, it is padding */
                 break;
             plt_advance(&code, unit - address % unit);
             continue;

@@ -81,11 +81,12 @@ static uint64_t slot_of(const struct plt_code *code, const struct stub_instructi
 }
 
 static void step(struct plt_code *code, uint32_t size_bytes, uint32_t words) {
-    struct range *last = code->spans.len ? vec_last(&code->spans) : NULL;
-    if (last && range_end(last) == code->address && last->tag == SPAN_STUB + words)
-        last->size_bytes += size_bytes;
+    range_list *spans = &code->spans;
+    if (spans->len && range_end(vec_last(spans)) == code->address &&
+        vec_last(spans)->tag == SPAN_STUB + words)
+        vec_last(spans)->size_bytes += size_bytes;
     else if (words <= STUB_MAX_WORDS)
-        vec_push(&code->spans, {code->address, size_bytes, .tag = SPAN_STUB + words});
+        vec_push(spans, {code->address, size_bytes, .tag = SPAN_STUB + words});
     plt_advance(code, size_bytes);
 }
 

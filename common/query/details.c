@@ -127,8 +127,9 @@ static uint32_t find_name(struct profile *profile, uint32_t title, const char *s
     for (const char *name = NULL; (name = title_next_name(profile, title, name));)
         folded_names_add_shown(&names, name);
     int id = folded_names_find(&names, symbol);
-    return id < 0 ? UINT32_MAX
-                  : strings_intern(&profile->strings, strings_text(&names.shown, (uint32_t)id));
+    return id >= 0 && names.shown.all.items
+               ? strings_intern(&profile->strings, strings_text(&names.shown, (uint32_t)id))
+               : UINT32_MAX;
 }
 
 static uint32_t refine(struct refiner *refiner, const struct detail_address *address,

@@ -183,6 +183,8 @@ static int name_module(void *context, unsigned worker, size_t index, struct erro
         struct function *function = table_put(&job->functions, &key, &added);
         if (added)
             describe(job, &code, &found, function);
+        if (found.module && code.module.kind == MODULE_FILE)
+            job->cause = "it has no symbols for this code; put it in the archive unstripped";
         naming->of_address.items[*id] = (uint32_t)(function - job->functions.items);
     }
     return scan_advance(naming->scan, 0, err);

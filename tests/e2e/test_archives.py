@@ -24,10 +24,10 @@ def built(tmp_path_factory):
 
 
 def pack(built, path, prefix=b""):
-    """Stores each library at the start of a page, as zipalign does. Returns the loader's command."""
+    """Stores each library at the start of a page. Returns the loader's command."""
     offsets = []
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("compressed.so", (built / "libfirst.so").read_bytes(), zipfile.ZIP_DEFLATED)
+        archive.writestr("packed.so", (built / "libfirst.so").read_bytes(), zipfile.ZIP_DEFLATED)
         for name in NAMES:
             member = zipfile.ZipInfo(f"lib/lib{name}.so")
             contents = (built / f"lib{name}.so").read_bytes()

@@ -73,7 +73,9 @@ def test_no_line_is_that_of_the_other_function(shared_daemon, directory):
         assert "folded" in warnings(shared_daemon, session, "--sort", "srcline")
 
 
-@pytest.mark.parametrize("linker, flags, command", [("mold", [], "pears"), ("lld", ["-g"], "indirect")])
+@pytest.mark.parametrize(
+    "linker, flags, command", [("mold", [], "pears"), ("lld", ["-g"], "indirect")]
+)
 def test_without_a_call_site_every_name_is_shown(shared_daemon, directory, linker, flags, command):
     session = record(shared_daemon, build(directory, linker, *flags), command)
     stacks = shared_daemon.stacks(session)

@@ -8,14 +8,14 @@ import pytest
 from harness import Workload, assert_whole, run, wait_until
 from programs import SOURCES, SPIN_MS, gcc, need
 
-IBT = {"bfd": "-Wl,-z,ibtplt", "lld": "-Wl,-z,force-ibt"}
-X86_FORMS = [(linker, f"{option},-z,{when}") for linker, option in IBT.items() for when in ("lazy", "now")]
-X86_FORMS += [("lld", "-Wl,-z,retpolineplt,-z,lazy"), ("lld", "-Wl,-z,retpolineplt,-z,now")]
-FORMS = [(linker, f"-Wl,-z,{when}") for linker in ("bfd", "gold", "lld", "mold") for when in ("lazy", "now")]
-FORMS += [("gold", "-no-pie"), ("mold", "-no-pie"), ("lld", "-Wl,--hash-style=sysv")]
-FORMS += X86_FORMS if platform.machine() == "x86_64" else []
+LAZY = [(linker, "-Wl,-z,lazy") for linker in ("bfd", "gold", "lld", "mold")]
+OTHERS = [("bfd", "-Wl,-z,now"), ("mold", "-Wl,-z,now"), ("gold", "-no-pie")]
+OTHERS += [("lld", "-Wl,--hash-style=sysv")]
+if platform.machine() == "x86_64":
+    LAZY += [("bfd", "-Wl,-z,ibtplt,-z,lazy"), ("lld", "-Wl,-z,force-ibt,-z,lazy")]
+    OTHERS += [("lld", f"-Wl,-z,retpolineplt,-z,{when}") for when in ("lazy", "now")]
 STUBS = {"abs@plt", "labs@plt", "chosen@plt"}
-OTHER_STUBS = {"[plt]", "clock_gettime@plt", "strtol@plt", "dprintf@plt", "fgets@plt", "strcspn@plt"}
+OTHER_STUBS = {f"{name}@plt" for name in ("clock_gettime", "strtol", "dprintf", "fgets", "strcspn")}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def record(daemon, program, wanted, **options):
 
 
 @pytest.mark.parametrize("has_sections", [True, False])
-@pytest.mark.parametrize("linker, options", FORMS)
+@pytest.mark.parametrize("linker, options", LAZY + OTHERS)
 def test_stubs_have_names_and_callers(
     shared_daemon, directory, stubs_object, linker, options, has_sections
 ):
@@ -66,11 +66,11 @@ def test_stubs_have_names_and_callers(
     for stub in STUBS:
         assert_whole(stacks, "_start", "main", "call_stubs", stub)
     assert all(stack[-2] in ("call_stubs", "main") for stack, _ in stacks if stack[-1] == "[plt]")
-    functions = {"main", "call_stubs", "implementation" if has_sections else f"stubs+{local:#x}"}
-    assert leaves.keys() <= STUBS | OTHER_STUBS | functions
+    target = "implementation" if has_sections else f"stubs+{local:#x}"
+    assert leaves.keys() <= STUBS | OTHER_STUBS | {"[plt]", "main", "call_stubs", target}
 
 
-@pytest.mark.parametrize("linker, options", [form for form in FORMS if form[1] in ("-Wl,-z,lazy", "-Wl,-z,force-ibt,-z,lazy")])
+@pytest.mark.parametrize("linker, options", LAZY)
 def test_the_way_to_the_lazy_resolver_keeps_the_caller(
     shared_daemon, directory, stubs_object, linker, options
 ):

@@ -1,4 +1,8 @@
 /* A library without relocations, for member_loader.c. Its entry point is NAME. */
+#ifndef NAME
+#define NAME member
+#endif
+
 void NAME(void);
 
 static inline __attribute__((always_inline)) void member_inlined(void) {
