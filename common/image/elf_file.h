@@ -24,8 +24,7 @@ enum span_source {
     SPAN_EH_FRAME,
     SPAN_DEBUG_FRAME,
     SPAN_STUB, /* plus the number of words that it has pushed, up to STUB_MAX_WORDS */
-    SPAN_LAZY_PLT = SPAN_STUB + STUB_MAX_WORDS + 1,
-    SPAN_ROOT,
+    SPAN_ROOT = SPAN_STUB + STUB_MAX_WORDS + 1,
     SPAN_GAP, /* derived from the machine code; the span's name is the index of its gap */
     SPAN_GO,  /* plus the position of the function's record */
 };

@@ -139,7 +139,8 @@ static uint32_t refine(struct refiner *refiner, const struct detail_address *add
     size_t count = place->frame_count;
     const struct debug_frame *frames = count ? &answer->frames.items[place->first_frame] : NULL;
     uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
-    if (site.flags & SITE_UNNAMED && name)
+    /* Of folded functions, a stripped file knows only those that it exports. */
+    if (name && (site.flags & SITE_UNNAMED || folded_is_list(answer->texts.items[name])))
         rename_site(refiner, &site, name);
     if (!frames || !title_is_folded(refiner->profile, site.sym))
         return add_frames(refiner, address, site, frames, count);

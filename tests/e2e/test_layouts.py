@@ -125,7 +125,7 @@ def test_a_stripped_go_program_has_names_and_whole_stacks(
     assert total(marked) < total(whole) / 2
 
 
-def test_a_32_bit_process_is_named_and_its_stack_marked(daemon, launch, directory):
+def test_a_32_bit_process_has_names_and_callers(daemon, launch, directory):
     if platform.machine() != "x86_64":
         pytest.skip("the workload is for x86")
     program = gcc(SOURCES / "spin32.S", directory / "spin32", "-m32", "-nostdlib", "-static")
@@ -136,5 +136,5 @@ def test_a_32_bit_process_is_named_and_its_stack_marked(daemon, launch, director
     session = daemon.attach(workload)
     wait_until(lambda: total(daemon.stacks(session)) >= 30, "it has been sampled")
     stacks = daemon.stacks(session)
-    assert_whole(stacks, "[truncated]", "spin_32")
+    assert_whole(stacks, "_start", "spin_32")
     assert_mostly_in(stacks, "spin_32")
