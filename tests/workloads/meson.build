@@ -50,8 +50,10 @@ shared_module(
   override_options: workload_options,
 )
 
-# Tests build their own copies. This one keeps it under the compiler's warnings and the linter.
-executable('inlined', 'inlined.c', override_options: workload_options)
+# Tests build their own copies. These keep them under the compiler's warnings and the linter.
+foreach name : ['folded', 'inlined', 'member_loader', 'mover', 'stubs']
+  executable(name, name + '.c', override_options: workload_options)
+endforeach
 executable(
   'edges',
   'edges.c',
@@ -59,3 +61,4 @@ executable(
   dependencies: dependency('threads'),
   override_options: workload_options,
 )
+static_library('member', 'member.c', override_options: workload_options)
