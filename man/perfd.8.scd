@@ -106,8 +106,8 @@ RestrictAddressFamilies=AF_INET AF_INET6
 # GENERATED CODE
 
 Code that a runtime generates is named from _/tmp/perf-PID.map_, as the process
-sees that path and its own id. It must be a regular file that the process's
-user owns. It is read as it grows and kept with the recording, and an address
+sees that path and its own id. It must be a regular file that root or the
+process's user owns. It is read as it grows and kept with the recording, and an address
 that is reused has the name of its time.
 
 node
@@ -116,7 +116,8 @@ node
 
 Java
 	Start it with *-XX:+PreserveFramePointer*, and run *jcmd* _PID_
-	*Compiler.perfmap* before the query, while the session still records.
+	*Compiler.perfmap* before the query, while the session still records; or
+	add *-XX:+DumpPerfMapAtExit*.
 
 # PRIVILEGES
 
@@ -131,7 +132,8 @@ Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
 
 *CAP_SYS_PTRACE*, *CAP_DAC_READ_SEARCH*, *CAP_CHECKPOINT_RESTORE*
 	To open the files that a process has mapped, even if they are deleted or in
-	a container.
+	a container; and to read, from its memory, the stack of a sleeping thread,
+	a second stack and generated code. None of those bytes is stored.
 
 *CAP_SYSLOG*
 	To read the addresses of the kernel's functions.
@@ -150,10 +152,10 @@ The socket has mode 0660. Under the service it belongs to the group *perfd*.
 
 Root, the daemon's own user and the *admin-group* of *perfd.conf*(5) may do
 everything. Any other user has a quota, sees and controls only their own
-sessions, triggers and snapshots, and may use neither tracepoints nor per-package events. Whatever their
+sessions, triggers and snapshots, and may use neither tracepoints, per-package events nor an event's own rate. Whatever their
 target, only processes that they could *ptrace*(2) are recorded. A process is
-dropped at once when it changes its user or gains privileges by exec, and within
-ten seconds when it makes itself undumpable. Their samples show the kernel as
+dropped when it changes its user, gains privileges by exec or makes itself
+undumpable. Their samples show the kernel as
 one frame without an address.
 
 Any user can run any file, so *perfd* does not parse the files of recorded

@@ -68,6 +68,13 @@ static bool is_dumpable(int32_t tid, uint32_t uid) {
     return stat(path, &status) == 0 && status.st_uid == uid;
 }
 
+/* The files of a thread that has given up its memory on exit belong to root too. */
+bool procfs_is_undumpable(int32_t tid) {
+    AUTO(buffer_free) struct buffer sizes = {};
+    return is_dumpable(tid, 0) && read_task_file(tid, tid, "statm", &sizes) >= 0 &&
+           !after_prefix(buffer_text(&sizes), "0 ");
+}
+
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) {
     int r = read_task_file(tid, tid, "status", scratch);
     if (r < 0)

@@ -32,6 +32,9 @@ struct proc_status {
 
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret);
 
+/* Whether an ordinary user's thread has made itself undumpable. False if it has exited. */
+bool procfs_is_undumpable(int32_t tid);
+
 /* The path in the unified hierarchy, which lies in `scratch`; empty if there is none. */
 const char *procfs_cgroup(int32_t pid, int32_t tid, struct buffer *scratch);
 

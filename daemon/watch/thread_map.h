@@ -25,6 +25,7 @@ struct map_process {
     bool described;        /* the recorder knows its mappings */
     bool awaited;          /* and samples wait until it does */
     int64_t known_ns;      /* when it was born, or first seen */
+    int64_t dumpable_ns;   /* when it was last seen to be so */
     uint64_t cpu_ns;       /* its CPU time, as last read */
     uint64_t census;       /* the last that described it or the parent that it was forked from */
 };

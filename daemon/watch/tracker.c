@@ -270,7 +270,7 @@ void tracker_notice(struct tracker *tracker, const struct change *notice) {
 
 session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin) {
     struct thread_map *map = &tracker->map;
-    const struct map_process *process = thread_map_process(map, origin->pid);
+    struct map_process *process = thread_map_process(map, origin->pid);
     if (!process) {
         if (tracker->ruled && origin->pid > 0 && !tracker->census_ns)
             tracker_want(tracker, REPAIR_THREADS); /* every task should be known */
@@ -284,6 +284,15 @@ session_mask tracker_sessions(struct tracker *tracker, const struct record_origi
                            : origin->tid > 0;
     if (doubtful && !tracker->census_ns)
         tracker_want(tracker, REPAIR_THREADS);
+
+    /* Nothing announces that a process has made itself undumpable, so its records are given to an
+     * ordinary user only after a look that is later than they are. */
+    if (thread_map_sessions(process, thread) & map->restricted &&
+        origin->time_ns > process->dumpable_ns) {
+        process->dumpable_ns = monotonic_ns();
+        if (procfs_is_undumpable(origin->tid))
+            doubt_owner(tracker, process);
+    }
     return thread_map_sessions(process, thread);
 }
 

@@ -60,6 +60,15 @@ def test_a_user_cannot_give_an_event_a_rate_of_its_own(daemon, alices):
         assert "use -F" in perfctl(daemon, ALICE, "attach", alices.pid, "-e", event, status=1)
 
 
+def test_a_user_gets_nothing_of_a_process_once_it_is_undumpable(daemon, alices):
+    perfctl(daemon, ALICE, "attach", alices.pid, "-F", 999, "--name", "mine")
+    alices.ask("first", 100)
+    assert "spin_first" in daemon.samples_by("mine", "sym")
+    assert alices.ask("hide") == "0"
+    alices.ask("second", 100)
+    assert "spin_second" not in daemon.samples_by("mine", "sym")
+
+
 def test_a_user_cannot_record_anothers_process(daemon, alices, puppet):
     for victim in alices, puppet:
         assert "ptrace" in perfctl(daemon, BOB, "attach", victim.pid, status=1)

@@ -163,6 +163,10 @@ static int64_t run_uid(struct request request) {
     return setresuid((uid_t)request.number, (uid_t)request.number, 0);
 }
 
+static int64_t run_hide(struct request request) {
+    return prctl(PR_SET_DUMPABLE, 0);
+}
+
 static DISTINCT void *take_over(void *unused) {
     reply(gettid());
     serve();
@@ -199,7 +203,7 @@ static const struct command {
     {"exec", run_exec},       {"fork", run_fork},
     {"leave", run_leave},     {"park", run_park},
     {"child", run_child},     {"uid", run_uid},
-    {"churn", run_churn},
+    {"churn", run_churn},     {"hide", run_hide},
 };
 
 static const struct command *find_command(const char *name) {
