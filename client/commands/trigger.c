@@ -1,6 +1,7 @@
 #include "ask.h"
 #include "base/suggest.h"
 #include "commands/trigger_show.h"
+#include "destination.h"
 
 static const struct option_row add_rows[] = {
     {"when", 0, OPTION_TEXT, "CONDITION", "when", "what to wait for, in quotes"},
@@ -78,8 +79,11 @@ static int run_fetch(struct invocation *invocation, const char *id, struct error
         return -EINVAL;
     if (!path)
         return error_set(err, ERROR_INVALID, "fetch needs a file, as in -o incident.perfd");
+    int r = destination_check_snapshot_name(path, err);
+    if (r < 0)
+        return r;
     invocation->writes_binary = true;
-    int r = ask_export(invocation, path, err);
+    r = ask_export(invocation, path, err);
     if (streq(path, "-"))
         json_object_put(TAKE_PTR(invocation->reply));
     return r;
