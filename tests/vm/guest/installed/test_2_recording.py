@@ -68,6 +68,8 @@ def unit():
 
 def test_a_unit_is_waited_for_and_followed_across_a_restart(service, unit, puppet):
     session = service.json("attach", "--unit", unit.stem)["session"]["name"]
+    unmatched = service.json("report", session)["quality"]["unmatched"]
+    assert unmatched["what"] == "target" and unit.name in unmatched["message"]
     write_spinner_unit(unit, "first")
 
     pids = set()
