@@ -17,6 +17,9 @@
 /* The most that a function without a frame is taken to be long. */
 #define FRAMELESS_MAX_BYTES 4096
 
+/* So many of a process's generated functions show whether they keep frame pointers. */
+#define JUDGED_PROLOGUES 32
+
 #define LOWEST_CODE_ADDRESS 4096
 
 enum verdict {
@@ -166,6 +169,16 @@ static bool has_rule(struct walk *walk, uint64_t address) {
     return find_region(walk, address, &region) == 0 && find_rule(walk, &region, address)->ops;
 }
 
+/* The target of the direct call that returns to an address, or 0. */
+static uint64_t callee_of(struct walk *walk, uint64_t return_address) {
+    uint8_t call_bytes = walk->arch->machine->has_link_register ? 4 : 5;
+    struct instruction call;
+    return decode_at(walk, return_address - call_bytes, &call) && call.flow == FLOW_CALL &&
+                   call.size_bytes == call_bytes
+               ? call.target
+               : 0;
+}
+
 /* For code that has neither made a frame nor returned. What looks like its return address may be
  * left over from a call that it made itself, but then that call went to a function with a frame, or
  * to one that does not lie just before the code. */
@@ -177,16 +190,14 @@ static bool is_frameless(struct run *run, enum stop stop) {
         return false;
     if (is_aligned_slot(machine, run->registers.values[machine->sp]))
         return true;
-    uint8_t call_bytes = machine->has_link_register ? 4 : 5;
-    struct instruction call;
-    if (!decode_at(walk, return_address - call_bytes, &call) || call.flow != FLOW_CALL ||
-        call.size_bytes != call_bytes || !call.target)
+    uint64_t target = callee_of(walk, return_address);
+    if (!target)
         return machine->has_link_register ? has_rule(walk, return_address - 1)
                                           : stop == STOP_JUMPED;
     struct run callee = {.walk = walk, .registers = walk->frame.registers};
-    uint64_t within = walk->frame.pc - call.target;
-    return within < FRAMELESS_MAX_BYTES && return_address - call.target > within &&
-           run_from(&callee, call.target) != STOP_MADE_RECORD;
+    uint64_t within = walk->frame.pc - target;
+    return within < FRAMELESS_MAX_BYTES && return_address - target > within &&
+           run_from(&callee, target) != STOP_MADE_RECORD;
 }
 
 /* The first word from `address` on, and below the record, that points into code; or 0. */
@@ -264,6 +275,43 @@ static enum verdict judge_interrupted(struct walk *walk, bool is_generated) {
     }
 }
 
+static void judge_prologue(struct walk *walk, uint64_t return_address) {
+    struct known_layout *layout = walk->layout;
+    struct known_region region;
+    if (layout->keeping_fp + layout->not_keeping_fp >= JUDGED_PROLOGUES)
+        return;
+    uint64_t target = callee_of(walk, return_address);
+    if (!target || find_region(walk, target, &region) != 0 || region.image)
+        return;
+    struct run run = {.walk = walk, .registers = walk->frame.registers};
+    if (run_from(&run, target) == STOP_MADE_RECORD)
+        layout->keeping_fp++;
+    else if (run.store_count)
+        layout->not_keeping_fp++;
+}
+
+/* HotSpot by default saves the frame pointer beside the return address, but does not set it, so it
+ * may still be that of a distant caller. Where it does set it, such a pair is a stale one. The
+ * functions that made the pairs show which it is. */
+static bool has_distant_record(struct walk *walk) {
+    const struct machine *machine = walk->arch->machine;
+    const uint64_t *values = walk->frame.registers.values;
+    const struct known_layout *layout = walk->layout;
+    if (layout->keeping_fp > JUDGED_PROLOGUES / 2)
+        return false;
+    uint64_t fp = values[machine->fp], word, return_address;
+    for (uint64_t slot = values[machine->sp]; slot < fp && stack_load(&walk->stack, slot, 8, &word);
+         slot += 8) {
+        if (word != fp || !stack_load(&walk->stack, slot + 8, 8, &return_address) ||
+            !is_code(walk, return_address &= walk->arch->code_mask))
+            continue;
+        judge_prologue(walk, return_address);
+        if (layout->not_keeping_fp > layout->keeping_fp)
+            return true;
+    }
+    return false;
+}
+
 bool step_without_rule(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
@@ -275,6 +323,10 @@ bool step_without_rule(struct walk *walk, bool in_file) {
                                                                      : HAS_RECORD;
     if (verdict != HAS_RECORD)
         return verdict == STEPPED;
+    if (is_generated && has_distant_record(walk)) {
+        walk->frame.registers.known &= ~(1U << arch->machine->fp); /* nor may the chain follow it */
+        return false;
+    }
     walk->frame.has_record = true;
     return step_by_frame_pointer(arch, &walk->frame, &walk->stack);
 }

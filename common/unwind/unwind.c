@@ -79,7 +79,7 @@ static struct known_layout *recall_layout(struct unwinder *unwinder, uint64_t id
         id ? &unwinder->layouts[spread(id, LAYOUT_BITS)] : &unwinder->unnamed_layout;
     if (id == 0 || layout->id != id) {
         layout->id = id;
-        layout->added = 0;
+        layout->added = layout->keeping_fp = layout->not_keeping_fp = 0;
     }
     return layout;
 }

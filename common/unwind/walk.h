@@ -16,7 +16,8 @@ struct known_region {
 
 struct known_layout {
     uint64_t id;
-    size_t added; /* when it is full, the oldest region makes room */
+    size_t added;                        /* when it is full, the oldest region makes room */
+    unsigned keeping_fp, not_keeping_fp; /* of the generated functions that were looked at */
     struct known_region regions[LAYOUT_REGIONS];
 };
 

@@ -40,10 +40,13 @@ public class Server {
 # Its methods are little more than a prologue and an epilogue.
 JAVA_CALLS = """
 public class Calls {
+    static int rounds = 2;
     static int third(int x) { return x + 1; }
     static int second(int x) { return third(x) + 1; }
-    static int first(int x) { for (int i = 0; i < 10000; i++) x = second(x); return x; }
+    static int first(int x) { for (int i = 0; i < rounds; i++) x = second(x); return x; }
     public static void main(String[] arguments) {
+        for (int i = 0; i < 50000; i++) first(i); // so that all three are compiled
+        rounds = 10000;
         System.out.println("ready");
         var in = new java.util.Scanner(System.in);
         for (int x = 0; in.hasNextLong(); System.out.println(x))
@@ -111,20 +114,38 @@ def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
     assert samples_through(stacks, "JavaMain") > 0.9 * names[hottest]
 
 
-@pytest.mark.parametrize("stacks_by", ["dwarf", "fp"])
-def test_a_java_method_keeps_its_caller_in_its_prologue(daemon, directory, stacks_by):
+FIRST, SECOND, THIRD = (f"int Calls.{name}(int)" for name in ("first", "second", "third"))
+
+
+def record_calls(daemon, directory, flags, *options):
+    """The stacks whose leaf is one of the three methods."""
     need("java", "javac", "jcmd")
     (directory / "Calls.java").write_text(JAVA_CALLS)
     run("javac", directory / "Calls.java")
-    flags = "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:-TieredCompilation", "-Xbatch"
-    with started("java", *flags, "-cp", directory, "Calls") as java:
-        java.ask(300)
-        session = daemon.attach(java, "--stacks", stacks_by)
+    with started("java", *flags, "-XX:-Inline", "-Xbatch", "-cp", directory, "Calls") as java:
+        session = daemon.attach(java, *options)
         java.ask(500)
         run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
-        stacks = daemon.stacks(session)
-    first, second, third = (f"int Calls.{name}(int)" for name in ("first", "second", "third"))
-    assert samples_through(stacks, first, second, third) > 0
-    for stack, _ in stacks:
-        if stack[-1] in (second, third) and stack[1:-1] != ("[truncated]",):
-            assert stack[-2] in ({second: first, third: second}[stack[-1]], "Interpreter"), stack
+        return [row for row in daemon.stacks(session) if row[0][-1] in (FIRST, SECOND, THIRD)]
+
+
+def skips_a_caller(stack):
+    callers = {THIRD: SECOND, SECOND: FIRST}
+    return any(
+        callee in callers and caller not in (callers[callee], "[truncated]")
+        for caller, callee in zip(stack, stack[1:])
+    )
+
+
+@pytest.mark.parametrize("stacks_by", ["dwarf", "fp"])
+def test_a_java_method_keeps_its_caller_in_its_prologue(daemon, directory, stacks_by):
+    flags = "-XX:+PreserveFramePointer", "-XX:-TieredCompilation"
+    stacks = record_calls(daemon, directory, flags, "--stacks", stacks_by)
+    assert samples_through(stacks, FIRST, SECOND, THIRD) > 0
+    assert not [stack for stack, _ in stacks if skips_a_caller(stack)]
+
+
+def test_java_without_frame_pointers_is_truncated_and_skips_no_caller(daemon, directory):
+    stacks = record_calls(daemon, directory, ["-XX:TieredStopAtLevel=1"])
+    assert samples_through(stacks, "[truncated]", THIRD) > 0
+    assert not [stack for stack, _ in stacks if skips_a_caller(stack)]
