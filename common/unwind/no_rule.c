@@ -230,6 +230,21 @@ static bool may_skip_caller(struct walk *walk, bool is_generated) {
     return false;
 }
 
+/* HotSpot copies the stack pointer to the frame pointer, and only then adds the size of the frame.
+ * Its real return address is then further up, and leads to generated code. */
+static bool may_be_setting_fp(struct walk *walk) {
+    const struct machine *machine = walk->arch->machine;
+    uint64_t sp = walk->frame.registers.values[machine->sp], word;
+    struct known_region region;
+    if (walk->frame.registers.values[machine->fp] != sp)
+        return false;
+    for (uint64_t i = 2; i < SCANNED_WORDS && stack_load(&walk->stack, sp + 8 * i, 8, &word); i++)
+        if (is_aligned_slot(machine, sp + 8 * i) && find_region(walk, word, &region) == 0 &&
+            !region.image)
+            return true;
+    return false;
+}
+
 static enum verdict judge_without_code(struct walk *walk, bool is_generated) {
     const struct machine *machine = walk->arch->machine;
     struct run run = {.walk = walk, .registers = walk->frame.registers};
@@ -239,7 +254,8 @@ static enum verdict judge_without_code(struct walk *walk, bool is_generated) {
     if (!machine->has_link_register) {
         if (may_return && is_aligned_slot(machine, sp))
             return return_from(&run);
-        return may_skip_caller(walk, is_generated) ? IN_DOUBT : HAS_RECORD;
+        return may_skip_caller(walk, is_generated) || may_be_setting_fp(walk) ? IN_DOUBT
+                                                                              : HAS_RECORD;
     }
     /* The link register holds the caller until the function calls, and then points into itself. */
     if (!may_return || (stack_load_word(&walk->stack, fp + 8, &word) &&

@@ -20,7 +20,7 @@ struct process_memory *process_memory_new(void);
 void process_memory_free(struct process_memory *memory);
 void process_memory_select(struct process_memory *memory, struct memory_subject subject);
 
-/* Both are an unwind_read_fn. Code is cached, and read again for a sample that is newer than the
- * copy, unless the process has gone. */
-size_t process_memory_code(void *memory, uint64_t address, const uint8_t **ret_bytes);
-size_t process_memory_stack(void *memory, uint64_t address, const uint8_t **ret_bytes);
+/* Both are an unwind_read_fn on a process_memory. Code is cached, and read again for a sample that
+ * is newer than the copy, unless the process has gone. */
+size_t process_memory_code(void *context, uint64_t address, const uint8_t **ret_bytes);
+size_t process_memory_stack(void *context, uint64_t address, const uint8_t **ret_bytes);
