@@ -55,7 +55,11 @@ static void a_forged_answer_is_refused_or_stays_in_bounds(void **state) {
     read_own(&bytes);
     for (size_t at = 0; at < bytes.len; at++) {
         AUTO(debug_answer_free) struct debug_answer cut = {};
-        assert_true(debug_answer_parse(&cut, bytes.data, at, 2, NULL) < 0);
+        /* The call sites at the end are optional, so one cut may leave a whole answer. */
+        if (debug_answer_parse(&cut, bytes.data, at, 2, NULL) >= 0) {
+            assert_int_equal(at + cut.places.len, bytes.len);
+            assert_int_equal(cut.places.items[0].calls, 0);
+        }
         AUTO_FREE uint8_t *copy = xmemdup(bytes.data, bytes.len);
         for (unsigned value = 0; value <= UINT8_MAX; value++) {
             AUTO(debug_answer_free) struct debug_answer answer = {};
