@@ -1,9 +1,9 @@
-#include "invocation.h"
+#include "cli/invocation.h"
 
-#include "arguments.h"
 #include "base/typed.h"
-#include "complete.h"
-#include "help.h"
+#include "cli/arguments.h"
+#include "cli/help.h"
+#include "lib/complete.h"
 #include "protocol/client.h"
 #include "query/input.h"
 

@@ -1,7 +1,7 @@
 #include <locale.h>
 #include <signal.h>
 
-#include "invocation.h"
+#include "cli/invocation.h"
 
 int main(int argc, char **argv) {
     /* The output is UTF-8 whatever the user's locale, and its width must be measured as such. */

@@ -7,9 +7,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "control/methods.h"
-#include "inspect/inspector.h"
+#include "images/inspector.h"
 #include "protocol/address.h"
+#include "rpc/methods.h"
 #include "session/config_events.h"
 
 #define EXIT_USAGE 2

@@ -1,17 +1,18 @@
 daemon_sources = []
 daemon_deps = [common_dep, dependency('libuv')]
 
-subdir('bus')
+subdir('pubsub')
 subdir('proc')
-subdir('inspect')
-subdir('jit')
+subdir('images')
+subdir('runtime')
 subdir('record')
-subdir('watch')
-subdir('wall')
+subdir('tasks')
+subdir('offcpu')
 subdir('capture')
+subdir('config')
 subdir('session')
 subdir('trigger')
-subdir('control')
+subdir('rpc')
 
 daemon_include = include_directories('.')
 daemon_dep = declare_dependency(

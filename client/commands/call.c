@@ -1,4 +1,4 @@
-#include "ask.h"
+#include "lib/ask.h"
 #include "protocol/strict.h"
 
 static int run(struct invocation *invocation, struct error *err) {

@@ -1,9 +1,9 @@
-#include "ask.h"
+#include "cli/invocation.h"
 #include "export/formats/formats.h"
-#include "invocation.h"
-#include "query/keys.h"
+#include "lib/ask.h"
+#include "lib/diff_sides.h"
+#include "query/views/keys.h"
 #include "show/changes.h"
-#include "sides.h"
 
 #define DEFAULT_ROWS 20
 #define MAX_PERCENT 1000000

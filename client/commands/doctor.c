@@ -1,6 +1,6 @@
-#include "ask.h"
-#include "invocation.h"
-#include "perf/checkup.h"
+#include "cli/invocation.h"
+#include "kernel/host_checks.h"
+#include "lib/ask.h"
 
 #define INDENT 23
 

@@ -1,4 +1,4 @@
-#include "ask.h"
+#include "lib/ask.h"
 #include "show/grid.h"
 
 static int run(struct invocation *invocation, struct error *err) {

@@ -1,7 +1,7 @@
-#include "ask.h"
-#include "destination.h"
 #include "export/formats/formats.h"
-#include "query/keys.h"
+#include "lib/ask.h"
+#include "lib/destination.h"
+#include "query/views/keys.h"
 #include "show/quality.h"
 
 static const struct option_row rows[] = {

@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/human.h"
 #include "export/formats/formats.h"
+#include "lib/ask.h"
 #include "show/quality.h"
 
 static const char *const formats[] = {"html", "svg", NULL};

@@ -1,4 +1,4 @@
-#include "help.h"
+#include "cli/help.h"
 
 static int run(struct invocation *invocation, struct error *err) {
     const struct command *command = NULL;

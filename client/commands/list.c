@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/clock.h"
 #include "base/human.h"
+#include "lib/ask.h"
 #include "show/grid.h"
 
 static void add_session(struct grid *grid, const json_object *session) {

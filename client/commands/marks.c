@@ -1,8 +1,8 @@
 #include <ctype.h>
 
-#include "ask.h"
 #include "base/human.h"
 #include "base/intern.h"
+#include "lib/ask.h"
 #include "show/grid.h"
 
 /* For each mark, how many later ones have its name. To be freed. */

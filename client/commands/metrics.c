@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/file.h"
-#include "destination.h"
+#include "lib/ask.h"
+#include "lib/destination.h"
 #include "show/prometheus.h"
 #include "show/quality.h"
 

@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/human.h"
-#include "query/keys.h"
+#include "lib/ask.h"
+#include "query/views/keys.h"
 #include "show/profile.h"
 #include "show/quality.h"
 

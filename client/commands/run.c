@@ -1,5 +1,5 @@
-#include "ask.h"
-#include "launch.h"
+#include "lib/ask.h"
+#include "lib/launch.h"
 #include "show/profile.h"
 #include "show/session.h"
 

@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/human.h"
-#include "destination.h"
+#include "lib/ask.h"
+#include "lib/destination.h"
 #include "show/counts.h"
 #include "show/profile.h"
 #include "show/quality.h"

@@ -1,10 +1,10 @@
 /* Three ways to one table: a question about the past; the same question again and again, each time
  * from where the last answer ended; and either of them on a session of its own. */
-#include "query/stat.h"
-#include "ask.h"
+#include "query/views/stat.h"
 #include "base/clock.h"
 #include "base/quantity.h"
-#include "launch.h"
+#include "lib/ask.h"
+#include "lib/launch.h"
 #include "protocol/request.h"
 #include "show/counts.h"
 #include "show/profile.h"

@@ -1,6 +1,6 @@
-#include "ask.h"
 #include "base/clock.h"
 #include "base/human.h"
+#include "lib/ask.h"
 
 #define INDENT 10
 

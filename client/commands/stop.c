@@ -1,5 +1,5 @@
-#include "ask.h"
 #include "base/human.h"
+#include "lib/ask.h"
 #include "show/session.h"
 
 static void show(struct invocation *invocation, const json_object *reply) {

@@ -1,4 +1,4 @@
-#include "ask.h"
+#include "lib/ask.h"
 #include "show/grid.h"
 
 static void show(struct invocation *invocation, const json_object *reply) {

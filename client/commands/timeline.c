@@ -1,10 +1,10 @@
-#include "ask.h"
+#include "query/views/timeline.h"
 #include "base/clock.h"
-#include "query/activity.h"
+#include "lib/ask.h"
+#include "lib/zoom.h"
 #include "show/chart.h"
 #include "show/profile.h"
 #include "show/quality.h"
-#include "zoom.h"
 
 /* A closer look shows this many of the peak's lengths on either side. */
 #define ZOOM_MARGINS 2

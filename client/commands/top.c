@@ -1,7 +1,7 @@
 /* One Report after another, each about the last few seconds or about the span that keys chose. */
-#include "ask.h"
 #include "base/clock.h"
-#include "launch.h"
+#include "lib/ask.h"
+#include "lib/launch.h"
 #include "parse/window.h"
 #include "top/fetch.h"
 #include "top/page.h"

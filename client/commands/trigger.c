@@ -1,7 +1,7 @@
-#include "ask.h"
 #include "base/suggest.h"
 #include "commands/trigger_show.h"
-#include "destination.h"
+#include "lib/ask.h"
+#include "lib/destination.h"
 
 static const struct option_row add_rows[] = {
     {"when", 0, OPTION_TEXT, "CONDITION", "when", "what to wait for, in quotes"},

@@ -1,7 +1,7 @@
 /* The replies about triggers and their snapshots, for people. Each is an action's `show`. */
 #pragma once
 
-#include "command.h"
+#include "cli/command.h"
 
 void triggers_show_added(struct invocation *invocation, const json_object *reply);
 void triggers_show_list(struct invocation *invocation, const json_object *reply);

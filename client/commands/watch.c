@@ -1,5 +1,5 @@
-#include "ask.h"
 #include "base/human.h"
+#include "lib/ask.h"
 
 static const char *const topics[] = {"session", "process", "loss", "trigger", NULL};
 

@@ -3,6 +3,6 @@
  * perfctl-push, with pusher.c, whose push_run() does the work. */
 #pragma once
 
-#include "command.h"
+#include "cli/command.h"
 
 int push_run(struct invocation *invocation, struct error *err);

@@ -2,13 +2,13 @@
  * moves only when the server has accepted a profile, or with a warning of what is left out. */
 #include <signal.h>
 
-#include "ask.h"
 #include "base/clock.h"
 #include "base/human.h"
+#include "lib/ask.h"
 #include "protocol/client.h"
 #include "push/ingest.h"
-#include "push/ledger.h"
 #include "push/push.h"
+#include "push/push_state.h"
 #include "push/series.h"
 #include "show/quality.h"
 

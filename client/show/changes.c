@@ -5,7 +5,7 @@
 
 #include "base/human.h"
 #include "export/problems.h"
-#include "export/reply_diff.h"
+#include "protocol/replies/diff.h"
 #include "show/profile.h"
 
 /* Below this, the two bases say much the same. */

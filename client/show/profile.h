@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "query/keys.h"
+#include "query/views/keys.h"
 #include "show/grid.h"
 
 /* Where the text starts beside a label such as "Window". */

@@ -1,7 +1,7 @@
 #include "top/fetch.h"
 
-#include "ask.h"
 #include "base/pool.h"
+#include "lib/ask.h"
 #include "protocol/answer.h"
 #include "protocol/client.h"
 #include "query/input.h"

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "command.h"
+#include "cli/command.h"
 #include "top/state.h"
 
 /* All zeroes is idle. */

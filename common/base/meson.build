@@ -10,9 +10,12 @@ common_sources += files(
   'memory.c',
   'path.c',
   'pool.c',
+  'quantity.c',
   'suggest.c',
   'table.c',
   'text.c',
+  'typed.c',
+  'words.c',
 )
 
 # `common_sources += embed.process('page.html')` defines `const char embedded_page_html[]`.
@@ -21,4 +24,3 @@ embed = generator(
   output: '@PLAINNAME@.c',
   arguments: ['@INPUT@', '@OUTPUT@'],
 )
-common_sources += files('quantity.c', 'typed.c', 'words.c')

@@ -1,1 +1,4 @@
-common_sources += files('condition.c', 'signals.c')
+common_sources += files(
+  'condition.c',
+  'signals.c',
+)

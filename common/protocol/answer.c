@@ -2,9 +2,9 @@
 
 #include "export/flame/flame.h"
 #include "export/formats/formats.h"
-#include "export/replies.h"
-#include "export/snapshot_file.h"
-#include "export/snapshot_import.h"
+#include "export/snapshot/file.h"
+#include "export/snapshot/import.h"
+#include "protocol/replies/replies.h"
 #include "protocol/request.h"
 
 #define SNAPSHOT_DEFAULT_LIMIT 10

@@ -1,7 +1,7 @@
 #include "protocol/answer_diff.h"
 
 #include "export/flame/differential.h"
-#include "export/reply_diff.h"
+#include "protocol/replies/diff.h"
 #include "protocol/request.h"
 
 #define DEFAULT_MIN_CHANGE 0.05

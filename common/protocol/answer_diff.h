@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "query/diff.h"
+#include "query/views/diff.h"
 
 /* As answer(). One source may serve both sides. */
 int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameters,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "query/activity.h"
-#include "query/stat.h"
+#include "query/views/stat.h"
+#include "query/views/timeline.h"
 
 /* The most items in one filter. */
 #define REQUEST_MAX_PATTERNS 1024

@@ -2,7 +2,7 @@
  * debug_read() makes it out. The daemon has an inspector do that, and perfctl does it itself. */
 #pragma once
 
-#include "image/debug.h"
+#include "debuginfo/debug.h"
 #include "query/observer.h"
 
 struct resolver_batch {

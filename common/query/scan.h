@@ -4,7 +4,7 @@
 
 #include "base/pool.h"
 #include "query/cells.h"
-#include "query/facts.h"
+#include "query/metadata.h"
 #include "query/misses.h"
 #include "query/spool.h"
 

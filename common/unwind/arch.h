@@ -1,7 +1,7 @@
 /* What the unwinder knows of an architecture, and of the frame it has reached. For this folder. */
 #pragma once
 
-#include "image/rule.h"
+#include "elf/cfi.h"
 #include "unwind/unwind.h"
 
 struct stack_copy {

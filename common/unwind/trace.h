@@ -2,8 +2,8 @@
  * stack if there is one. The daemon and perf.data reports both come here. */
 #pragma once
 
-#include "perf/record.h"
-#include "timeline/timeline.h"
+#include "kernel/record.h"
+#include "maps/task_history.h"
 #include "unwind/unwind.h"
 
 /* Gives the image of a module, or NULL if it has none. Returns 0, or -EAGAIN if it is not ready. */

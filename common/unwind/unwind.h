@@ -2,7 +2,7 @@
  * caches the rules it has met, so that a frame costs a probe and a few loads. */
 #pragma once
 
-#include "image/image.h"
+#include "elf/image.h"
 
 #define UNWIND_MAX_FRAMES 4096
 

@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 
 #include "base/pool.h"
-#include "capture/peeker.h"
-#include "perf/kernel.h"
+#include "capture/stack_reader.h"
+#include "kernel/features.h"
 
 #define FEED_BYTES (32 * MIB)
 #define FEED_BYTES_PER_CPU (4 * MIB)

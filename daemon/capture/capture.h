@@ -3,12 +3,12 @@
  * block, so the event loop's should not. */
 #pragma once
 
-#include "bus/bus.h"
 #include "capture/count_plan.h"
 #include "capture/sampling.h"
+#include "pubsub/pubsub.h"
 #include "record/recorder.h"
 #include "record/recording.h"
-#include "watch/rules.h"
+#include "tasks/selector.h"
 
 struct capture_options {
     int images_fd;

@@ -1,6 +1,6 @@
 #include "capture/count_plan.h"
 
-#include "record/feed.h"
+#include "record/record_queue.h"
 
 /* Every current core has room for this many beside the NMI watchdog. A larger group could pass the
  * kernel's check and still never get its turn. */

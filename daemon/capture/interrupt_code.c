@@ -1,6 +1,6 @@
 #include "capture/interrupt_code.h"
 
-#include "image/image.h"
+#include "elf/image.h"
 
 /* More than any of the functions below takes. */
 #define FUNCTION_MAX_BYTES (64 * KIB)

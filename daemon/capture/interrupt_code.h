@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
-#include "perf/record.h"
+#include "kernel/record.h"
 
 struct code_range {
     uint64_t start, end;

@@ -5,8 +5,8 @@
 
 #include "capture/interrupt_code.h"
 #include "capture/stream.h"
-#include "perf/connector.h"
-#include "wall/wall.h"
+#include "kernel/proc_connector.h"
+#include "offcpu/wall_time.h"
 
 struct merge_head {
     int64_t time_ns;

@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 
 #include "base/pool.h"
-#include "capture/scope.h"
-#include "perf/kernel.h"
+#include "capture/thread_events.h"
+#include "kernel/features.h"
 
 #define TICK_NS (NS_PER_SEC / TICKS_PER_SEC)
 #define CHECK_NS NS_PER_SEC

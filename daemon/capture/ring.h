@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "perf/record.h"
+#include "kernel/record.h"
 
 struct ring {
     struct perf_event_mmap_page *control;

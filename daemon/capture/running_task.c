@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "capture/ring.h"
-#include "perf/kernel.h"
+#include "kernel/features.h"
 
 #define DELAY_NS (20 * NS_PER_USEC)
 #define TIMEOUT_MS 5

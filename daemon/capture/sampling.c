@@ -1,8 +1,8 @@
 #include "capture/sampling.h"
 
 #include "base/clock.h"
-#include "capture/pace.h"
 #include "capture/period_levels.h"
+#include "capture/rate_limit.h"
 #include "capture/timer_periods.h"
 #include "unwind/unwind.h"
 

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "capture/running_task.h"
-#include "perf/kernel.h"
-#include "perf/sysfs.h"
+#include "kernel/features.h"
+#include "kernel/sysfs.h"
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)

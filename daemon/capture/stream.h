@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "capture/meter.h"
-#include "capture/pace.h"
+#include "capture/counter_attribution.h"
 #include "capture/period_levels.h"
+#include "capture/rate_limit.h"
 #include "capture/ring.h"
 
 struct stream;

@@ -1,7 +1,7 @@
 /* What a stream is opened for. Sessions whose specs and events are equal share one stream. */
 #pragma once
 
-#include "perf/events.h"
+#include "kernel/events.h"
 
 #define SPEC_MAX_PERIODS 6
 

@@ -3,8 +3,8 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "maps/moved_code.h"
 #include "store/model.h"
-#include "timeline/moved.h"
 
 /* The most that a linker leaves between two segments. */
 #define MAX_GAP_BYTES (2 * MIB)

@@ -1,1 +1,4 @@
-daemon_sources += files('maps.c', 'procfs.c')
+daemon_sources += files(
+  'maps.c',
+  'procfs.c',
+)

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "timeline/timeline.h"
+#include "maps/task_history.h"
 
 struct proc_stat {
     int32_t parent_pid;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "maps/task_history.h"
 #include "record/modules.h"
-#include "timeline/timeline.h"
 
 struct loaded_module {
     uint64_t key; /* a hash of all that tells one load from another */

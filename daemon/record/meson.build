@@ -1,14 +1,14 @@
 daemon_sources += files(
-  'feed.c',
   'kernel_code.c',
   'modules.c',
   'other_stacks.c',
   'process_memory.c',
   'programs.c',
+  'record_queue.c',
   'recorder.c',
   'recording.c',
-  'roots.c',
+  'sample_processor.c',
   'sample_stacks.c',
-  'scribe.c',
+  'stack_bounds.c',
   'wall_spans.c',
 )

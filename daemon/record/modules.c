@@ -1,6 +1,6 @@
 #include "record/modules.h"
 
-#include "image/jit_log.h"
+#include "runtime/jit_log.h"
 
 #define SWEEP_AFTER 1024
 

@@ -3,11 +3,11 @@
  * found by marking the others. */
 #pragma once
 
-#include "inspect/library.h"
-#include "jit/loaded.h"
-#include "perf/record.h"
+#include "images/image_cache.h"
+#include "kernel/record.h"
+#include "maps/address_space.h"
+#include "runtime/loaded.h"
 #include "store/model.h"
-#include "timeline/space.h"
 
 struct live_module {
     uint64_t serial; /* never reused, unlike its id; 0 in a free entry */

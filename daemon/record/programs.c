@@ -1,6 +1,6 @@
 #include "record/programs.h"
 
-#include "timeline/moved.h"
+#include "maps/moved_code.h"
 
 #define SAMPLE_PATIENCE_NS NS_PER_SEC
 #define QUERY_PATIENCE_NS (5 * NS_PER_SEC)

@@ -5,9 +5,9 @@
  * with its exit, its next exec, or the last such session. */
 #pragma once
 
-#include "jit/follower.h"
+#include "maps/task_history.h"
 #include "record/recording.h"
-#include "timeline/timeline.h"
+#include "runtime/perf_map.h"
 
 /* One process, from a fork or an exec to the next exec or its exit. */
 struct program {

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/pool.h"
-#include "record/scribe.h"
+#include "record/sample_processor.h"
 
 #define PATIENCE_NS (10 * NS_PER_SEC)
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "inspect/library.h"
-#include "record/feed.h"
+#include "images/image_cache.h"
+#include "record/record_queue.h"
 
 struct recorder;
 

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "perf/cpus.h"
+#include "kernel/cpus.h"
 #include "proc/procfs.h"
 #include "store/lease.h"
 #include "store/slice_writer.h"

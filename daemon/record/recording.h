@@ -6,9 +6,9 @@
 #pragma once
 
 #include "base/json.h"
-#include "bus/bus.h"
-#include "record/feed.h"
+#include "pubsub/pubsub.h"
 #include "record/modules.h"
+#include "record/record_queue.h"
 
 #define RECORDING_MAX_EVENTS 16
 

@@ -2,9 +2,9 @@
  * its other stacks. */
 #pragma once
 
-#include "record/feed.h"
 #include "record/other_stacks.h"
 #include "record/process_memory.h"
+#include "record/record_queue.h"
 #include "unwind/trace.h"
 
 struct sample_stacks {

@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#include "session/config.h"
+#include "config/config.h"
 #include "session/session.h"
 
 struct caller {

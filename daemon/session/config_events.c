@@ -1,7 +1,7 @@
 #include "session/config_events.h"
 
+#include "config/trigger_settings.h"
 #include "session/launch.h"
-#include "session/trigger_settings.h"
 
 static int resolve(const struct config *config, json_object *parameters, struct session *session,
                    struct error *err) {

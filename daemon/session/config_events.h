@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "session/config.h"
+#include "config/config.h"
 
 /* An error names its line. Whatever the caller lacks the privileges to judge passes. */
 int config_check_events(const struct config *config, const char *path, struct error *err);

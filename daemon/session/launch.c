@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "proc/procfs.h"
-#include "watch/cgroups.h"
+#include "tasks/cgroups.h"
 
 #define DESCRIBED_IDS 3
 

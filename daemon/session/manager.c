@@ -7,9 +7,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "query/stored.h"
-#include "session/keeper.h"
+#include "query/sources/stored.h"
 #include "session/launch.h"
+#include "session/retention.h"
 
 #define LISTED_NAMES 8
 

@@ -1,16 +1,12 @@
 daemon_sources += files(
   'access.c',
-  'config.c',
   'config_events.c',
-  'config_file.c',
-  'keeper.c',
   'launch.c',
   'manager.c',
   'mark.c',
-  'revive.c',
+  'resume.c',
+  'retention.c',
   'session.c',
-  'settings.c',
   'state_dir.c',
-  'trigger_settings.c',
   'usage.c',
 )

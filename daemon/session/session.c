@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "query/stored.h"
+#include "query/sources/stored.h"
 
 #define SESSION_FILE_MAX_BYTES (4 * MIB)
 

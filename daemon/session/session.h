@@ -3,7 +3,7 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "session/settings.h"
+#include "config/settings.h"
 #include "session/usage.h"
 
 enum session_state {

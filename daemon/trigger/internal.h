@@ -4,8 +4,8 @@
 
 #include <strings.h>
 
-#include "trigger/kept.h"
-#include "trigger/sensor.h"
+#include "trigger/metric.h"
+#include "trigger/snapshot_store.h"
 #include "trigger/triggers.h"
 
 enum trigger_state {

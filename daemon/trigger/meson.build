@@ -1,10 +1,10 @@
 daemon_sources += files(
   'alarm.c',
-  'kept.c',
-  'lookout.c',
+  'metric.c',
   'pressure.c',
-  'roster.c',
-  'saver.c',
-  'sensor.c',
+  'snapshot_store.c',
+  'snapshot_writer.c',
+  'trigger_eval.c',
+  'trigger_list.c',
   'triggers.c',
 )

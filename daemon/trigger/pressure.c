@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/words.h"
-#include "watch/cgroups.h"
+#include "tasks/cgroups.h"
 
 /* Cgroups come and go unannounced, and listing them all is not cheap. */
 #define RELIST_NS (60 * NS_PER_SEC)

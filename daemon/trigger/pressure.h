@@ -4,7 +4,7 @@
 #pragma once
 
 #include "condition/condition.h"
-#include "watch/rules.h"
+#include "tasks/selector.h"
 
 /* All zeroes is the host's. */
 struct pressure {

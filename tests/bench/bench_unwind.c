@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/table.h"
-#include "image/demangle.h"
+#include "elf/demangle.h"
 
 #define SAMPLES 4000
 #define SAMPLE_ROOM_BYTES (64 * KIB)

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "image/jit_log.h"
+#include "runtime/jit_log.h"
 #include "store/layout.h"
 
 /* A plain block of this kind stands for bytes between blocks. */

@@ -1,7 +1,7 @@
 /* What an inspector hands to the daemon, and the kernel's list of symbols. The input is a bundle of
  * any of "images/code", "answer" and "kallsyms", and of 64-bit "offsets" to look up. */
 #include "bundle.h"
-#include "image/debug.h"
+#include "debuginfo/debug.h"
 #include "lookups.h"
 
 #define MAX_OFFSETS 64

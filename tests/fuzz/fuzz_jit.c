@@ -1,7 +1,7 @@
 /* JIT maps and logs. The input is a bundle of a "map", whose lines are added to the log
  * "images/jit-own", and of the log "images/jit-parent". */
 #include "bundle.h"
-#include "image/jit_names.h"
+#include "runtime/jit_names.h"
 
 #define MAX_LOOKUPS 64
 

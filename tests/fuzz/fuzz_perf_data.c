@@ -2,7 +2,7 @@
  * pipe, and the recording. Its files are looked for under the working directory. */
 #include "base/file.h"
 #include "bundle.h"
-#include "query/perf_source.h"
+#include "query/sources/perf_source.h"
 #include "questions.h"
 
 #define PIPE_BYTES (64 * KIB)

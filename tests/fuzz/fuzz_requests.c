@@ -3,13 +3,13 @@
  * directory, and nothing is started. */
 #include <fcntl.h>
 
+#include "config/trigger_settings.h"
 #include "protocol/answer.h"
 #include "protocol/errors.h"
 #include "protocol/frame.h"
 #include "protocol/strict.h"
-#include "query/stored.h"
+#include "query/sources/stored.h"
 #include "questions.h"
-#include "session/trigger_settings.h"
 
 #define MESSAGE_MAX_BYTES 2048
 #define MAX_CALLS 8

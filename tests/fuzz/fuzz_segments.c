@@ -1,6 +1,6 @@
 /* A stored session, through a whole query. The input is a question's number and a bundle. */
 #include "bundle.h"
-#include "query/stored.h"
+#include "query/sources/stored.h"
 #include "questions.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {

@@ -6,9 +6,9 @@
 #include "base/quantity.h"
 #include "bundle.h"
 #include "condition/condition.h"
+#include "config/config.h"
+#include "kernel/events.h"
 #include "parse/window.h"
-#include "perf/events.h"
-#include "session/config.h"
 #include "store/marks.h"
 
 /* The morning after the clocks went forward in most of Europe. */

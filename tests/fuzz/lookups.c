@@ -1,7 +1,7 @@
 #include "lookups.h"
 
+#include "elf/cfi.h"
 #include "fuzz.h"
-#include "image/rule.h"
 #include "unwind/unwind.h"
 
 static int locate(void *image, uint64_t address, struct unwind_region *ret) {

@@ -1,7 +1,7 @@
 /* Uses an image as naming and unwinding do. */
 #pragma once
 
-#include "image/image.h"
+#include "elf/image.h"
 
 /* Looks up the function and the rule at `offset`, and unwinds from there on each architecture. */
 void look_up(struct image *image, uint64_t offset);

@@ -3,9 +3,9 @@
 
 #include "../unit/perf_file.h"
 #include "base/file.h"
-#include "image/debug.h"
-#include "image/jit_log.h"
+#include "debuginfo/debug.h"
 #include "questions.h"
+#include "runtime/jit_log.h"
 
 #define PIPE_HEADER_BYTES 16
 #define GO_TEXT 0x401000 /* as in fuzz_go.c */

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "inspect/inspector.h"
+#include "images/inspector.h"
 
 #ifdef __aarch64__
 #define OWN_MACHINE EM_AARCH64

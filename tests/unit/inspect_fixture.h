@@ -4,7 +4,7 @@
 #include <semaphore.h>
 
 #include "base/file.h"
-#include "inspect/library.h"
+#include "images/image_cache.h"
 #include "unit.h"
 
 /* Files of these sizes make the inspector of a test program misbehave. */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "control/server.h"
+#include "rpc/server.h"
 
 struct fixture {
     char directory[32], path[64];

@@ -2,7 +2,7 @@
  * program. */
 #pragma once
 
-#include "query/stored.h"
+#include "query/sources/stored.h"
 #include "store/slice_writer.h"
 
 #define SYNTHETIC_START_USEC (INT64_C(1772334720) * USEC_PER_SEC)

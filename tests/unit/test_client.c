@@ -4,12 +4,12 @@
 #include <locale.h>
 #include <signal.h>
 
-#include "arguments.h"
 #include "base/file.h"
 #include "base/human.h"
-#include "destination.h"
-#include "invocation.h"
-#include "running.h"
+#include "cli/arguments.h"
+#include "cli/invocation.h"
+#include "lib/destination.h"
+#include "lib/running.h"
 #include "show/profile.h"
 #include "show/quality.h"
 

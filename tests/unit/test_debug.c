@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <link.h>
 
-#include "image/debug.h"
+#include "debuginfo/debug.h"
 #include "unit.h"
 
 static __attribute__((noinline)) uint64_t own_call(void) {

@@ -1,4 +1,4 @@
-#include "image/demangle.h"
+#include "elf/demangle.h"
 #include "unit.h"
 
 static void check(const char *symbol, const char *expected) {

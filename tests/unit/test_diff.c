@@ -1,8 +1,8 @@
 /* The statistics of a comparison, against simulated samples; and the matching of names. */
 #include <math.h>
 
-#include "query/diff.h"
-#include "query/matching.h"
+#include "query/views/diff.h"
+#include "query/views/diff_matching.h"
 #include "unit.h"
 
 #define FUNCTIONS 500

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "capture/count_plan.h"
-#include "perf/survey.h"
+#include "kernel/event_list.h"
 
 #define PMU "bus/event_source/devices/"
 #define CPU "devices/system/cpu/"

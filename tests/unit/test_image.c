@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/pool.h"
-#include "image/rule.h"
+#include "elf/cfi.h"
 #include "self.h"
 #include "unit.h"
 

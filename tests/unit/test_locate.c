@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "inspect/inspector.h"
+#include "images/inspector.h"
 #include "inspect_fixture.h"
 
 static bool can_open_map_files(void) {

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "image/rule.h"
+#include "elf/cfi.h"
 #include "machine/frames.h"
 #include "self.h"
 #include "unit.h"

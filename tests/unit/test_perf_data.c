@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "perf_file.h"
-#include "query/perf_source.h"
 #include "query/profile.h"
+#include "query/sources/perf_source.h"
 #include "unit.h"
 
 #define PID 7

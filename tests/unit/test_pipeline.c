@@ -1,5 +1,5 @@
 /* From the kernel's records to a query's answer, and what is said of whatever does not arrive. */
-#include "inspect/inspector.h"
+#include "images/inspector.h"
 #include "world.h"
 
 static void live_and_sample(struct world *world, unsigned steps) {

@@ -4,7 +4,7 @@
 #include "asking.h"
 #include "base/intern.h"
 #include "export/formats/formats.h"
-#include "export/replies.h"
+#include "protocol/replies/replies.h"
 
 #define SLICES 6
 #define SLICE_USEC (2 * USEC_PER_SEC)

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/buffer.h"
-#include "perf/record.h"
+#include "kernel/record.h"
 #include "unit.h"
 
 #define PUT(out, ...) buffer_put(out, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))

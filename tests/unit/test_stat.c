@@ -1,5 +1,5 @@
 #include "asking.h"
-#include "export/replies.h"
+#include "protocol/replies/replies.h"
 
 #define CPUS 4
 #define THREADS 12

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/file.h"
-#include "bus/bus.h"
+#include "pubsub/pubsub.h"
 #include "trigger/alarm.h"
 #include "trigger/pressure.h"
 #include "unit.h"

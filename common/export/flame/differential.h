@@ -1,7 +1,7 @@
 /* A comparison as a flame graph, whose colours say what grew and what shrank. */
 #pragma once
 
-#include "query/diff.h"
+#include "query/views/diff.h"
 
 /* Writes the page to the observer. The profiles must have been built with their callers. */
 int export_flame_diff(const struct diff *diff, const char *const titles[DIFF_SIDES],

@@ -1,7 +1,7 @@
 #include "export/flame/flame.h"
 
 #include "base/clock.h"
-#include "export/replies.h"
+#include "protocol/replies/replies.h"
 
 /* About two pixels each. */
 #define MAX_SLICES 720

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "export/problems.h"
-#include "export/replies.h"
+#include "protocol/replies/replies.h"
 
 const struct frame_style frame_styles[FRAME_KINDS] = {
     [FRAME_THREAD] = {"Thread", 222, 16},   [FRAME_USER] = {"User", 30, 88},

@@ -1,4 +1,10 @@
-common_sources += files('differential.c', 'flame.c', 'graph.c', 'html.c', 'svg.c')
+common_sources += files(
+  'differential.c',
+  'flame.c',
+  'graph.c',
+  'html.c',
+  'svg.c',
+)
 common_sources += embed.process(
   'page/changes.js',
   'page/colours.js',

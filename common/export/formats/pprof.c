@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "export/formats/formats.h"
 #include "export/formats/protobuf.h"
-#include "query/keys.h"
-#include "query/ranks.h"
+#include "query/views/keys.h"
+#include "query/views/ranks.h"
 
 /* The numbers of the fields, message by message. */
 // clang-format off

@@ -1,0 +1,9 @@
+/* Commands that ask about a span of the same recording, ready to be pasted into a shell. */
+#pragma once
+
+#include "cli/command.h"
+
+/* The source and the filters of a query that has been answered, with `span` for its window. The
+ * span is widened by `margin_usec` on both sides. To be freed. */
+NEVER_NULL char *zoom_arguments(const struct invocation *invocation, const json_object *span,
+                                int64_t margin_usec);

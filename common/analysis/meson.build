@@ -1,0 +1,4 @@
+common_sources += files(
+  'noise.c',
+  'peaks.c',
+)

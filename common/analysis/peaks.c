@@ -1,0 +1,174 @@
+/* Spans of every scale are tried against their two flanks, with running sums. The best one cuts
+ * the series in three, and each part is searched on its own: so a spike is found on a plateau or
+ * at the bottom of a day's curve, and is not found again as part of something longer. */
+#include "analysis/peaks.h"
+
+#include <math.h>
+
+/* Of the million spans that a steady day has, chance then lifts fewer than one in fifty days. */
+#define LEAST_SCORE 5.5
+/* With enough samples any ripple is significant, and still of no interest. */
+#define LEAST_RATIO 1.1
+#define SHORTEST_FLANK_STEPS 30
+/* A peak within a peak is at most a quarter as long, or it would be just its top. */
+#define INNER_DIVISOR 4
+/* The median of a squared normal deviate. */
+#define MEDIAN_SQUARE 0.455
+
+struct sums {
+    double samples, usec;
+};
+
+struct series {
+    size_t count;
+    struct sums *running; /* before each step. Samples are weighed, so that the mean weight is 1 */
+    double dispersion;    /* the variance of a step, over that of a Poisson count */
+};
+
+/* Steps that are searched together, and their best span. */
+struct part {
+    size_t start, end;
+    /* An open side is the series' own, or that of a peak around the part, and a flank may cross it.
+     * Beyond any other lies a peak, whose foot must not pass for one more. */
+    bool is_open_before, is_open_after;
+    size_t widest;
+    struct peak_span best;
+};
+
+struct step steps_sum(const struct step *steps, size_t start, size_t end) {
+    struct step sum = {};
+    for (size_t i = start; i < end; i++) {
+        sum.samples += steps[i].samples;
+        sum.total += steps[i].total;
+        sum.recorded_usec += steps[i].recorded_usec;
+    }
+    return sum;
+}
+
+static struct sums between(const struct series *series, size_t start, size_t end) {
+    return (struct sums){series->running[end].samples - series->running[start].samples,
+                         series->running[end].usec - series->running[start].usec};
+}
+
+/* The square root of a Poisson count has a standard deviation of a half, whatever its mean. */
+static double contrast(struct sums inside, struct sums flank) {
+    double ratio = inside.usec / flank.usec, expected = flank.samples * ratio;
+    if (inside.samples <= expected * LEAST_RATIO)
+        return 0;
+    return 2 * (sqrt(inside.samples) - sqrt(expected)) / sqrt(1 + ratio);
+}
+
+/* Only at the series' own ends, or beside a gap, will one flank do. */
+static struct peak_span judge(const struct series *series, const struct part *part, size_t start,
+                              size_t end) {
+    if (start < part->start + !part->is_open_before || start >= end ||
+        end + !part->is_open_after > part->end || end - start > part->widest)
+        return (struct peak_span){};
+    size_t reach = MAX(2 * (end - start), SHORTEST_FLANK_STEPS);
+    size_t first = part->is_open_before ? 0 : part->start;
+    size_t last = part->is_open_after ? series->count : part->end;
+    struct peak_span span = {start - MIN(reach, start - first), start, end, MIN(end + reach, last)};
+    struct sums inside = between(series, start, end);
+    struct sums flanks[] = {between(series, span.before, start), between(series, end, span.after)};
+    if (inside.usec == 0 || flanks[0].usec + flanks[1].usec == 0)
+        return span;
+    span.score = INFINITY;
+    for (size_t i = 0; i < ARRAY_LEN(flanks) && span.score > 0; i++)
+        if (flanks[i].usec > 0)
+            span.score = fmin(span.score, contrast(inside, flanks[i]) / sqrt(series->dispersion));
+    return span;
+}
+
+static bool improve(const struct series *series, struct part *part, size_t start, size_t end) {
+    struct peak_span span = judge(series, part, start, end);
+    bool is_better = span.score > part->best.score;
+    if (is_better)
+        part->best = span;
+    return is_better;
+}
+
+/* Moves the ends of the best span to where they fit best, and out of any gap. */
+static void refine(const struct series *series, struct part *part) {
+    struct peak_span *best = &part->best;
+    for (size_t move = (best->end - best->start + 1) / 2; move; move /= 2)
+        while (improve(series, part, best->start - MIN(move, best->start), best->end) ||
+               improve(series, part, best->start + move, best->end) ||
+               improve(series, part, best->start, best->end + move) ||
+               improve(series, part, best->start, best->end - MIN(move, best->end)))
+            continue;
+    while (best->start < best->end && between(series, best->start, best->start + 1).usec == 0)
+        best->start++;
+    while (best->start < best->end && between(series, best->end - 1, best->end).usec == 0)
+        best->end--;
+}
+
+static struct part search(const struct series *series, struct part part) {
+    size_t start = part.start, end = part.end;
+    for (size_t width = 1; width < end - start; width += width / 2 ?: 1) {
+        for (size_t at = start; at + width < end; at += width / 4 ?: 1)
+            improve(series, &part, at, at + width);
+        improve(series, &part, end - width, end);
+    }
+    refine(series, &part);
+    return part;
+}
+
+static int compare_doubles(const void *a, const void *b, void *context) {
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+/* Real work comes in lumps. The median difference of neighbours measures that, and not the peaks.
+ */
+static double measure_dispersion(const struct series *series) {
+    AUTO(vec_free) VEC(double) squares = {};
+    for (size_t i = 1; i < series->count; i++) {
+        struct sums one = between(series, i - 1, i), next = between(series, i, i + 1);
+        double difference = sqrt(one.samples) - sqrt(next.samples);
+        if (one.usec > 0 && one.usec == next.usec)
+            vec_push(&squares, 2 * difference * difference);
+    }
+    if (squares.len < SHORTEST_FLANK_STEPS)
+        return 1;
+    vec_sort(&squares, compare_doubles, NULL);
+    return fmax(1, squares.items[squares.len / 2] / MEDIAN_SQUARE);
+}
+
+static int compare_spans(const void *a, const void *b, void *context) {
+    return COMPARE(((const struct peak_span *)a)->start, ((const struct peak_span *)b)->start);
+}
+
+struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most) {
+    struct peak_spans found = {};
+    struct step whole = steps_sum(steps, 0, count);
+    if (whole.total == 0)
+        return found;
+    AUTO_FREE struct sums *running = xnew(struct sums, count + 1);
+    double weight = (double)whole.samples / (double)whole.total;
+    for (size_t i = 0; i < count; i++)
+        running[i + 1] = (struct sums){running[i].samples + (double)steps[i].total * weight,
+                                       running[i].usec + (double)steps[i].recorded_usec};
+    struct series series = {count, running};
+    series.dispersion = measure_dispersion(&series);
+
+    AUTO(vec_free) VEC(struct part) parts = {};
+    vec_push(&parts, search(&series, (struct part){0, count, true, true, count}));
+    for (;;) {
+        struct part *best = parts.items;
+        vec_foreach(part, &parts)
+            best = part->best.score > best->best.score ? part : best;
+        found.has_more = best->best.score >= LEAST_SCORE;
+        if (!found.has_more || found.all.len == most)
+            break;
+        struct part cut = *best;
+        size_t start = cut.best.start, end = cut.best.end;
+        vec_push(&found.all, cut.best);
+        *best =
+            search(&series, (struct part){start, end, true, true, (end - start) / INNER_DIVISOR});
+        vec_push(&parts, search(&series, (struct part){cut.start, start, cut.is_open_before, false,
+                                                       cut.widest}));
+        vec_push(&parts, search(&series,
+                                (struct part){end, cut.end, false, cut.is_open_after, cut.widest}));
+    }
+    vec_sort(&found.all, compare_spans, NULL);
+    return found;
+}

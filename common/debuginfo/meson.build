@@ -1,0 +1,9 @@
+common_sources += files(
+  'aliases.c',
+  'debug_read.c',
+  'debug_search.c',
+  'debuginfod.c',
+  'file_access.c',
+  'lines.c',
+  'split_dwarf.c',
+)

@@ -1,0 +1,27 @@
+common_sources += files(
+  'cfi_index.c',
+  'cfi_read.c',
+  'demangle.c',
+  'dynamic.c',
+  'elf_file.c',
+  'excerpt.c',
+  'folded.c',
+  'go.c',
+  'image.c',
+  'kallsyms.c',
+  'plt.c',
+  'plt_decode.c',
+  'ranges.c',
+  'sections.c',
+  'stubs.c',
+  'symbols.c',
+  'table.c',
+  'table_build.c',
+  'zip.c',
+)
+common_deps += [
+  dependency('libelf'),
+  dependency('libdw'),
+  dependency('liblzma'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]

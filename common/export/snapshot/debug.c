@@ -1,0 +1,65 @@
+#include "export/snapshot/debug.h"
+
+#include "symbolize/debug_lookup.h"
+
+static int compare_addresses(const void *a, const void *b, void *context) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* An answer that came from a snapshot file still has the texts of that file's other addresses. */
+static void drop_unused_texts(struct debug_answer *answer) {
+    AUTO(vec_free) VEC(uint32_t *) uses = {};
+    AUTO(vec_free) __typeof__(answer->frames) frames = TAKE(answer->frames, (__typeof__(frames)){});
+    vec_foreach(place, &answer->places) {
+        size_t first = TAKE(place->first_frame, (uint32_t)answer->frames.len);
+        for (size_t i = 0; i < place->frame_count; i++)
+            vec_push(&answer->frames, frames.items[first + i]);
+        vec_push(&uses, &place->symbol);
+        vec_push(&uses, &place->calls);
+    }
+    vec_foreach(frame, &answer->frames) {
+        vec_push(&uses, &frame->function);
+        vec_push(&uses, &frame->file);
+    }
+
+    AUTO(vec_free) __typeof__(answer->texts) texts = TAKE(answer->texts, (__typeof__(texts)){});
+    AUTO_FREE uint32_t *ids = xnew(uint32_t, texts.len + 1);
+    vec_push(&answer->texts, "");
+    vec_foreach(use, &uses) {
+        if (**use && !ids[**use]) {
+            ids[**use] = (uint32_t)answer->texts.len;
+            vec_push(&answer->texts, texts.items[**use]);
+        }
+        **use = ids[**use];
+    }
+}
+
+static void pack_answer(struct source *source, const struct consult_request *request,
+                        const char *key, struct archive_writer *writer, struct buffer *out) {
+    AUTO(consultation_free) struct consultation said = {};
+    consult(source, request, &said);
+    if (said.answer.places.len == 0)
+        return;
+    drop_unused_texts(&said.answer);
+    AUTO(buffer_free) struct buffer file = {};
+    struct module packed = *request->module;
+    packed.key = key;
+    AUTO_FREE char *path =
+        consult_saved_path(&(struct consult_request){&packed, .wants_lines = request->wants_lines});
+    consult_save(request, &said.answer, &file);
+    archive_add(writer, path, cursor_over(file.data, file.len), out);
+}
+
+void snapshot_debug_pack(struct source *source, const struct code *code, const char *key,
+                         const uint64_t *offsets, size_t count, struct archive_writer *writer,
+                         struct output *output) {
+    AUTO(vec_free) VEC(uint64_t) addresses = {};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&addresses, image_address(code->image, offsets[i]));
+    vec_sort(&addresses, compare_addresses, NULL);
+    struct consult_request request = {&code->module,   code->image,   false,
+                                      addresses.items, addresses.len, output->observer};
+    pack_answer(source, &request, key, writer, &output->pending);
+    request.wants_lines = true;
+    pack_answer(source, &request, key, writer, &output->pending);
+}

@@ -1,0 +1,104 @@
+#include "export/snapshot/file.h"
+
+#include "base/json.h"
+#include "export/snapshot/import.h"
+#include "export/snapshot/slice.h"
+#include "store/marks.h"
+
+struct packer {
+    struct tree *tree;
+    struct archive_writer writer;
+    struct output *output;
+    struct snapshot_names names;
+};
+
+static void add_file(void *context, const char *path, const struct buffer *bytes) {
+    struct packer *packer = context;
+    archive_add(&packer->writer, path, cursor_over(bytes->data, bytes->len),
+                &packer->output->pending);
+}
+
+/* A slice that has been deleted meanwhile is a gap in the file. */
+static int pack_slice(struct packer *packer, struct slice_name name, const struct facts *facts,
+                      struct error *err) {
+    AUTO(block_reader_free) struct block_reader reader = {};
+    AUTO(slice_free) struct slice slice = {.name = name};
+    int r = slice_open(&slice, packer->tree, facts->since_usec, facts->until_usec, &reader, err);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    snapshot_cut_slice(&slice, facts->since_usec, facts->until_usec, &packer->names, add_file,
+                       packer);
+    return output_flush(packer->output, err);
+}
+
+/* Only a snapshot of perf.data has this file, which is about the recording as a whole. */
+static void pack_import_notes(struct packer *packer) {
+    AUTO(tree_file_release) struct tree_file file = {};
+    if (packer->tree->ops->open(packer->tree, IMPORT_FILE, &file) >= 0)
+        archive_add(&packer->writer, IMPORT_FILE, file.bytes, &packer->output->pending);
+}
+
+/* A window in which the session had no task is explained by naming its target. */
+static void pack_target(struct packer *packer, const struct facts *facts) {
+    if (!facts->vacant_target || !facts->vacant_target[0])
+        return;
+    AUTO_JSON json_object *session = json_object_new_object();
+    json_set_text(session, "target", facts->vacant_target);
+    const char *text = json_format(session);
+    archive_add(&packer->writer, SESSION_FILE, cursor_over(text, strlen(text)),
+                &packer->output->pending);
+}
+
+static int pack_marks(struct packer *packer, const struct facts *facts, struct error *err) {
+    AUTO(catalog_free) struct catalog marks = {};
+    AUTO(buffer_free) struct buffer file = {};
+    int r = marks_read(packer->tree, facts->since_usec, facts->until_usec, &marks, err);
+    if (r < 0 || marks.marks.len == 0)
+        return r;
+    marks_encode(&marks, &file);
+    add_file(packer, MARKS_FILE, &file);
+    return 0;
+}
+
+static void finish(struct packer *packer, const struct source *source, const struct facts *facts) {
+    const struct gap *gap = facts->gaps.len ? vec_last(&facts->gaps) : NULL;
+    struct archive_info info = {
+        .since_usec = facts->since_usec,
+        .until_usec = facts->until_usec,
+        .session = source->session ?: "",
+        .tail_cause = gap && gap->until_usec == facts->until_usec ? gap->cause : "",
+        .host = facts->host ?: "",
+        .kernel = facts->kernel ?: "",
+        .machine = facts->machine ?: "",
+    };
+    archive_finish(&packer->writer, &info, &packer->output->pending);
+}
+
+static int pack_session(struct packer *packer, struct source *source, const struct facts *facts,
+                        struct error *err) {
+    AUTO(vec_free) struct slice_names slices = {};
+    int r = slice_list(source->tree, &slices, err);
+    vec_foreach(slice, &slices.all) {
+        if (r >= 0 && slice_may_meet(slice, facts->since_usec, facts->until_usec))
+            r = pack_slice(packer, *slice, facts, err);
+    }
+    if (r >= 0)
+        r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
+    pack_import_notes(packer);
+    pack_target(packer, facts);
+    return r < 0 ? r : pack_marks(packer, facts, err);
+}
+
+int export_snapshot_file(struct source *source, const struct profile *profile,
+                         struct output *output, struct error *err) {
+    struct packer packer = {.tree = source->tree, .output = output, .names.source = source};
+    int r = source->tree ? pack_session(&packer, source, &profile->facts, err)
+                         : snapshot_import(source, profile, &packer.writer, output, err);
+    if (r >= 0) {
+        finish(&packer, source, &profile->facts);
+        r = output_flush(output, err);
+    }
+    archive_writer_free(&packer.writer);
+    snapshot_names_free(&packer.names);
+    return r;
+}

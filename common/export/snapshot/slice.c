@@ -1,0 +1,341 @@
+/* Nothing is copied: each block is decoded, and what lies in the window is written anew. A task, a
+ * stack or a module is defined only when something that is kept refers to it, so whatever this
+ * file does not know of stays out. Memory holds one CPU's compressed segment at a time. */
+#include "export/snapshot/slice.h"
+
+#include <stdio.h>
+
+#include "store/counts.h"
+
+#define HIDDEN_NAME "[outside the window]"
+
+struct thread_key {
+    int32_t pid, tid;
+};
+
+/* What the slice tells of a thread. With a tid of 0, of a process. */
+struct thread {
+    struct thread_key key;
+    int64_t named_usec; /* when it took the name that it had at the window's start */
+    int64_t ended_usec; /* when it exited, if that was before the window */
+    bool is_counted;
+};
+
+struct cutter {
+    const struct catalog *catalog;
+    int64_t since_usec, until_usec;
+    struct snapshot_names *names;
+    struct slice_writer *writer;
+
+    /* By the slice's ids: the new id plus one, or 0 while there is none. */
+    uint32_t *events, *counters, *tasks, *stacks;
+    VEC(uint32_t) lineage;
+    TABLE(struct thread) threads;
+    TABLE(struct { struct catalog_interval key; }) intervals;
+
+    struct block_reader reader;
+    ZSTD_CCtx *zstd;
+    struct segment_writer segment;
+    struct buffer payload, file;
+    struct stored_sample *samples;
+    struct stored_counts counts;
+    struct stored_spans spans;
+};
+
+static bool in_window(const struct cutter *cutter, int64_t time_usec) {
+    return time_usec >= cutter->since_usec && time_usec < cutter->until_usec;
+}
+
+/* NULL if damage has taken its definition. */
+static const struct task *find_task(const struct cutter *cutter, uint32_t id) {
+    const struct catalog *catalog = cutter->catalog;
+    return id < catalog->tasks.len && catalog->tasks.items[id].comm ? &catalog->tasks.items[id]
+                                                                    : NULL;
+}
+
+static uint32_t keep_task(struct cutter *cutter, uint32_t id) {
+    const struct task *task = find_task(cutter, id);
+    if (!task)
+        return CATALOG_MAX_IDS;
+    if (!cutter->tasks[id])
+        cutter->tasks[id] = slice_writer_task(cutter->writer, task) + 1;
+    return cutter->tasks[id] - 1;
+}
+
+static uint32_t keep_frame(struct cutter *cutter, uint32_t parent, const struct stack_node *node) {
+    struct unwind_frame frame = {node->offset, UNWIND_NO_MODULE};
+    if (node->module != UNWIND_NO_MODULE) {
+        struct module stored = snapshot_names_add(
+            cutter->names, &cutter->catalog->modules.items[node->module], node->offset);
+        frame.module = slice_writer_module(cutter->writer, &stored);
+    }
+    return slice_writer_call(cutter->writer, parent, frame);
+}
+
+static uint32_t keep_stack(struct cutter *cutter, uint32_t id) {
+    const struct stack_node *nodes = cutter->catalog->nodes.items;
+    if (id >= cutter->catalog->nodes.len)
+        return STACK_TRUNCATED;
+    for (; id >= STACK_FIRST && !cutter->stacks[id]; id = nodes[id].parent)
+        vec_push(&cutter->lineage, id);
+    uint32_t stack = id < STACK_FIRST ? id : cutter->stacks[id] - 1;
+    while (cutter->lineage.len) {
+        id = cutter->lineage.items[--cutter->lineage.len];
+        stack = keep_frame(cutter, stack, &nodes[id]);
+        cutter->stacks[id] = stack + 1;
+    }
+    return stack;
+}
+
+static struct thread *thread_of(struct cutter *cutter, int32_t pid, int32_t tid) {
+    bool added;
+    struct thread *thread = table_put(&cutter->threads, (&(struct thread_key){pid, tid}), &added);
+    if (added)
+        thread->named_usec = thread->ended_usec = INT64_MIN;
+    return thread;
+}
+
+static void note_lives(struct cutter *cutter) {
+    vec_foreach(task, &cutter->catalog->tasks) {
+        if (task->comm && task->since_usec <= cutter->since_usec) {
+            struct thread *thread = thread_of(cutter, task->pid, task->tid);
+            thread->named_usec = MAX(thread->named_usec, task->since_usec);
+        }
+    }
+    vec_foreach(exit, &cutter->catalog->exits) {
+        if (exit->time_usec < cutter->since_usec) {
+            struct thread *thread = thread_of(cutter, exit->pid, exit->tid);
+            thread->ended_usec = MAX(thread->ended_usec, exit->time_usec);
+        }
+    }
+}
+
+static bool lived_in_window(struct cutter *cutter, const struct task *task) {
+    int64_t process_ended_usec = thread_of(cutter, task->pid, 0)->ended_usec;
+    const struct thread *thread = thread_of(cutter, task->pid, task->tid);
+    return task->since_usec < cutter->until_usec && task->since_usec >= thread->named_usec &&
+           task->since_usec > MAX(thread->ended_usec, process_ended_usec);
+}
+
+/* An interval cannot be split, so one at the window's edge may count a task that ended before the
+ * window or began after it. Its counts are part of the window's totals; its name is not kept. */
+static uint32_t keep_owner(struct cutter *cutter, uint32_t id) {
+    const struct task *task = find_task(cutter, id);
+    if (!task)
+        return id == COUNT_NOBODY || id == COUNT_MACHINE ? id : CATALOG_MAX_IDS;
+    thread_of(cutter, task->pid, task->tid)->is_counted = true;
+    thread_of(cutter, task->pid, task->pid)->is_counted = true;
+    if (cutter->tasks[id] || lived_in_window(cutter, task))
+        return keep_task(cutter, id);
+    return slice_writer_task(
+        cutter->writer, &(struct task){task->pid, task->tid, task->since_usec, HIDDEN_NAME, ""});
+}
+
+/* Counts go by their thread's last name and by its main thread's, though those have none. */
+static void keep_owners_names(struct cutter *cutter) {
+    for (uint32_t id = 0; id < cutter->catalog->tasks.len; id++) {
+        const struct task *task = find_task(cutter, id);
+        if (task && thread_of(cutter, task->pid, task->tid)->is_counted &&
+            lived_in_window(cutter, task))
+            keep_task(cutter, id);
+    }
+}
+
+/* Each of these three encodes what it keeps of a block as the payload, and sets the block's
+ * instants. It leaves the payload empty if it keeps nothing, and fails if the block is damaged. */
+
+static int cut_samples(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
+    int count = columns_decode(stored, block->first_usec, cutter->samples);
+    if (count < 0)
+        return count;
+    size_t kept = 0;
+    block->first_usec = INT64_MAX;
+    block->last_usec = INT64_MIN;
+    for (int i = 0; i < count; i++) {
+        struct stored_sample sample = cutter->samples[i];
+        if (!in_window(cutter, sample.time_usec))
+            continue;
+        /* The slices of perf.data define no events, and their samples keep the file's ids. */
+        if (sample.event < cutter->catalog->events.len)
+            sample.event = cutter->events[sample.event] - 1;
+        sample.task = keep_task(cutter, sample.task);
+        sample.stack = keep_stack(cutter, sample.stack);
+        block->first_usec = MIN(block->first_usec, sample.time_usec);
+        block->last_usec = MAX(block->last_usec, sample.time_usec);
+        cutter->samples[kept++] = sample;
+    }
+    if (kept)
+        columns_encode(cutter->samples, kept, block->first_usec, &cutter->payload);
+    return 0;
+}
+
+static int cut_spans(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
+    int r = spans_decode(stored, block->first_usec, &cutter->spans);
+    if (r < 0)
+        return r;
+    size_t kept = 0;
+    block->first_usec = INT64_MAX;
+    block->last_usec = INT64_MIN;
+    vec_foreach(whole, &cutter->spans.all) {
+        struct stored_span span = *whole;
+        span.since_usec = MAX(span.since_usec, cutter->since_usec);
+        span.until_usec = MIN(span.until_usec, cutter->until_usec);
+        if (span.since_usec >= span.until_usec)
+            continue;
+        span.total_ns =
+            span_ns_before(whole, span.until_usec) - span_ns_before(whole, span.since_usec);
+        span.task = keep_task(cutter, span.task);
+        if (span_has_stack_in(&span, cutter->since_usec, cutter->until_usec)) {
+            span.stack = keep_stack(cutter, span.stack);
+        } else {
+            struct unwind_frame none = {0, slice_writer_module(cutter->writer, &NO_STACK_MODULE)};
+            span.stack = slice_writer_call(cutter->writer, STACK_TRUNCATED, none);
+            span.sampled_usec = 0;
+            span.borrowed = false;
+        }
+        block->first_usec = MIN(block->first_usec, span.since_usec);
+        block->last_usec = MAX(block->last_usec, span.until_usec);
+        cutter->spans.all.items[kept++] = span;
+    }
+    if (kept)
+        spans_encode(cutter->spans.all.items, kept, block->first_usec, &cutter->payload);
+    return 0;
+}
+
+static int cut_counts(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
+    struct catalog_interval interval = {block->first_usec, block->last_usec};
+    if (!table_find(&cutter->intervals, &interval))
+        return 0;
+    int r = counts_decode(stored, &cutter->counts);
+    if (r < 0)
+        return r;
+    size_t kept = 0;
+    vec_foreach(whole, &cutter->counts.all) {
+        struct stored_count count = *whole;
+        if (count.counter >= cutter->catalog->counters.len || !cutter->counters[count.counter])
+            continue;
+        count.counter = cutter->counters[count.counter] - 1;
+        count.task = keep_owner(cutter, count.task);
+        cutter->counts.all.items[kept++] = count;
+    }
+    if (kept)
+        counts_encode(cutter->counts.all.items, kept, &cutter->payload);
+    return 0;
+}
+
+/* A damaged block becomes an empty one, which a reader reports as damaged in its turn. */
+static void cut_block(struct cutter *cutter, const struct slice_segment *segment,
+                      const struct block_entry *entry) {
+    static int (*const cuts[])(struct cutter *, struct cursor, struct block_entry *) = {
+        [BLOCK_SAMPLES] = cut_samples, [BLOCK_COUNTS] = cut_counts, [BLOCK_SPANS] = cut_spans};
+    if (entry->kind >= ARRAY_LEN(cuts) || !cuts[entry->kind])
+        return;
+    struct block_entry block = *entry;
+    cutter->payload.len = 0;
+    struct cursor stored = segment_read(segment->file.bytes, entry, &cutter->reader);
+    if (cuts[entry->kind](cutter, stored, &block) < 0 || cutter->payload.len)
+        segment_add_block(&cutter->segment, cutter->zstd, block.kind, block.first_usec,
+                          block.last_usec, &cutter->payload, &cutter->file);
+}
+
+static void keep_settings(struct cutter *cutter) {
+    const struct catalog *catalog = cutter->catalog;
+    for (size_t id = 0; id < catalog->events.len; id++) {
+        const struct catalog_event *event = &catalog->events.items[id];
+        cutter->events[id] = 1 + slice_writer_event(cutter->writer, event->name ?: "[unknown]",
+                                                    event->unit ?: "events");
+    }
+    for (size_t id = 0; id < catalog->counters.len; id++) {
+        const struct counter *counter = &catalog->counters.items[id];
+        cutter->counters[id] =
+            counter->name ? slice_writer_counter(cutter->writer, counter) + 1 : 0;
+    }
+    if (catalog->places.len)
+        slice_writer_places(cutter->writer, catalog->places.items, catalog->places.len);
+    if (catalog->has_wall_time)
+        slice_writer_begin_wall(cutter->writer);
+}
+
+static void keep_incidents(struct cutter *cutter) {
+    const struct catalog *catalog = cutter->catalog;
+    vec_foreach(interval, &catalog->intervals) {
+        if (in_window(cutter,
+                      interval->since_usec + (interval->until_usec - interval->since_usec) / 2)) {
+            table_put(&cutter->intervals, interval, NULL);
+            slice_writer_end_interval(cutter->writer, interval->since_usec, interval->until_usec);
+        }
+    }
+    vec_foreach(vacancy, &catalog->vacancies) {
+        int64_t since_usec = MAX(vacancy->since_usec, cutter->since_usec);
+        int64_t until_usec = MIN(vacancy->until_usec, cutter->until_usec);
+        if (since_usec < until_usec)
+            slice_writer_vacant(cutter->writer, since_usec, until_usec);
+    }
+    vec_foreach(exit, &catalog->exits) {
+        if (in_window(cutter, exit->time_usec))
+            slice_writer_exit(cutter->writer, exit->time_usec, exit->pid, exit->tid);
+    }
+    vec_foreach(loss, &catalog->losses) {
+        if (in_window(cutter, loss->time_usec))
+            slice_writer_loss(cutter->writer, loss->time_usec, loss->kind, loss->count,
+                              loss->cause);
+    }
+}
+
+static void cutter_free(struct cutter *cutter) {
+    slice_writer_free(cutter->writer);
+    free(cutter->events);
+    free(cutter->counters);
+    free(cutter->tasks);
+    free(cutter->stacks);
+    vec_free(&cutter->lineage);
+    table_free(&cutter->threads);
+    table_free(&cutter->intervals);
+    block_reader_free(&cutter->reader);
+    ZSTD_freeCCtx(cutter->zstd);
+    buffer_free(&cutter->payload);
+    buffer_free(&cutter->file);
+    free(cutter->samples);
+    vec_free(&cutter->counts.all);
+    vec_free(&cutter->spans.all);
+}
+
+void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t until_usec,
+                        struct snapshot_names *names, slice_sink_fn sink, void *context) {
+    const struct catalog *catalog = &slice->catalog;
+    const char *gap_cause = slice->name.start_usec > since_usec ? catalog->gap_cause : NULL;
+    struct cutter cutter = {
+        .catalog = catalog,
+        .since_usec = since_usec,
+        .until_usec = until_usec,
+        .names = names,
+        .writer = slice_writer_new(-1, &(struct slice_start){slice->name, 0, "", gap_cause ?: ""}),
+        .events = xnew(uint32_t, catalog->events.len),
+        .counters = xnew(uint32_t, catalog->counters.len),
+        .tasks = xnew(uint32_t, catalog->tasks.len),
+        .stacks = xnew(uint32_t, catalog->nodes.len),
+        .zstd = ZSTD_createCCtx(),
+        .samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(struct stored_sample)),
+    };
+    if (!cutter.zstd)
+        abort();
+    keep_settings(&cutter);
+    keep_incidents(&cutter);
+    note_lives(&cutter);
+    vec_foreach(segment, &slice->segments) {
+        vec_foreach(entry, &segment->index.blocks)
+            cut_block(&cutter, segment, entry);
+        segment_close(&cutter.segment, cutter.zstd, &cutter.file);
+        char name[sizeof(CPU_FILE_PREFIX) + 10], path[SLICE_PATH_BYTES];
+        snprintf(name, sizeof(name), CPU_FILE_PREFIX "%" PRIu32, segment->cpu);
+        slice_path(slice->name, name, path);
+        if (cutter.file.len)
+            sink(context, path, &cutter.file);
+        cutter.file.len = 0;
+    }
+    keep_owners_names(&cutter);
+    if (slice->damaged_blocks)
+        slice_writer_damage(cutter.writer, slice->damaged_blocks);
+    slice_writer_deliver(cutter.writer, MIN(catalog->covered_usec, until_usec), sink, context);
+    cutter_free(&cutter);
+}

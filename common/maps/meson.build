@@ -1,0 +1,5 @@
+common_sources += files(
+  'address_space.c',
+  'moved_code.c',
+  'task_history.c',
+)

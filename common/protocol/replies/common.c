@@ -1,0 +1,197 @@
+#include "base/clock.h"
+#include "protocol/replies/replies.h"
+#include "store/marks.h"
+
+#define MAX_UNNAMED_FILES 10
+
+/* For each kind of loss: its total's field, and its word in the list of causes, if it has them. */
+static const struct {
+    const char *field, *what;
+} loss_names[LOSS_KINDS] = {
+    [LOSS_SAMPLES] = {"lost_samples", "samples"},
+    [LOSS_RECORDS] = {"lost_records", "records"},
+    [LOSS_STACKS] = {NULL, "stacks"},
+    [LOSS_THROTTLED] = {"throttled", NULL},
+    [LOSS_INVALID_CHAINS] = {"invalid_chains", NULL},
+    [LOSS_UNKNOWN_RECORDS] = {"unknown_records", NULL},
+};
+
+const char *reply_loss_name(enum loss_kind kind) {
+    return loss_names[kind].what;
+}
+
+static int compare_losses(const void *a, const void *b, void *text) {
+    const struct loss_total *left = a, *right = b;
+    return COMPARE(left->key.kind, right->key.kind)
+               ?: strcmp(strings_text(text, left->key.cause), strings_text(text, right->key.cause));
+}
+
+static void add_losses(json_object *list, const struct facts *facts) {
+    AUTO(vec_free) VEC(struct loss_total) losses = {};
+    vec_foreach(loss, &facts->losses) {
+        if (loss_names[loss->key.kind].what)
+            vec_push(&losses, *loss);
+    }
+    vec_sort(&losses, compare_losses, (void *)&facts->text);
+    vec_foreach(loss, &losses) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "what", loss_names[loss->key.kind].what);
+        json_set_text(entry, "cause", strings_text(&facts->text, loss->key.cause));
+        json_set_uint(entry, "count", loss->count);
+    }
+}
+
+static int compare_files(const void *a, const void *b, void *profile) {
+    const struct unnamed_file *left = a, *right = b;
+    return COMPARE(right->total, left->total) ?: COMPARE(right->samples, left->samples)
+               ?: strcmp(profile_text(profile, left->key), profile_text(profile, right->key));
+}
+
+static void add_unnamed_files(json_object *list, const struct profile *profile) {
+    AUTO(vec_free) VEC(struct unnamed_file) files = {};
+    vec_foreach(file, &profile->unnamed_files) {
+        if (file->samples)
+            vec_push(&files, *file);
+    }
+    vec_sort(&files, compare_files, (void *)profile);
+    files.len = MIN(files.len, MAX_UNNAMED_FILES);
+    vec_foreach(file, &files) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "dso", profile_text(profile, file->key));
+        json_set_uint(entry, "samples", file->samples);
+        json_set_text(entry, "cause", profile_text(profile, file->cause));
+        json_set_uint(entry, "total", file->total);
+    }
+}
+
+static json_object *set_span(json_object *object, int64_t since_usec, int64_t until_usec) {
+    json_set_int(object, "since_usec", since_usec);
+    json_set_int(object, "until_usec", until_usec);
+    return object;
+}
+
+static void add_hosts(json_object *list, const struct facts *facts) {
+    vec_foreach(host, &facts->hosts) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "host", host->name);
+        json_set_uint(entry, "inputs", host->inputs);
+        json_set_uint(entry, "samples", host->samples);
+        for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
+            if (loss_names[kind].field)
+                json_set_uint(entry, loss_names[kind].field, host->lost[kind]);
+        json_set_uint(entry, "damaged_blocks", host->damaged_blocks);
+        json_set_uint(entry, "truncated_stacks", host->truncated_stacks);
+        json_set_uint(entry, "unnamed_samples", host->unnamed_samples);
+    }
+}
+
+static void add_weights(json_object *quality, const struct facts *facts) {
+    json_object *list = json_set_array(quality, "weights");
+    uint64_t undecided_samples = 0;
+    vec_foreach(event, &facts->events) {
+        struct amount undecided = event->left_out.undecided;
+        if (!event->samples && !undecided.samples)
+            continue;
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "event", event->name);
+        json_set_text(entry, "unit", event->unit);
+        json_set_uint(entry, "total", event->total);
+        json_set_uint(entry, "truncated", event->truncated_total);
+        json_set_uint(entry, "unnamed", event->unnamed_total);
+        json_set_uint(entry, "undecided", undecided.total);
+        undecided_samples += undecided.samples;
+    }
+    json_set_uint(quality, "undecided_samples", undecided_samples);
+}
+
+static void add_unmatched(json_object *object, const struct unmatched *unmatched) {
+    json_set_text(object, "what", unmatched->what);
+    json_set_text(object, "message", unmatched->message);
+    if (!unmatched->parameter)
+        return;
+    json_set_text(object, "parameter", unmatched->parameter);
+    json_object *list = json_set_array(object, "candidates");
+    vec_foreach(candidate, &unmatched->candidates)
+        json_set_text(list, NULL, *candidate);
+}
+
+static void add_quality(json_object *quality, const struct profile *profile) {
+    const struct facts *facts = &profile->facts;
+    for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
+        if (loss_names[kind].field)
+            json_set_uint(quality, loss_names[kind].field, facts_lost(facts, kind));
+    json_set_uint(quality, "damaged_blocks", facts->damaged_blocks);
+    json_set_uint(quality, "truncated_stacks", profile->truncated_stacks);
+    json_set_uint(quality, "unnamed_samples", profile->unnamed_samples);
+    json_object *gaps = json_set_array(quality, "gaps");
+    vec_foreach(gap, &facts->gaps) {
+        json_object *entry =
+            set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec);
+        json_set_text(entry, "cause", gap->cause);
+        if (gap->host)
+            json_set_text(entry, "host", gap->host);
+    }
+    if (facts->hosts.len)
+        add_hosts(json_set_array(quality, "hosts"), facts);
+    json_set_uint(quality, "samples", profile->samples);
+    if (profile->needs & NEED_WALL)
+        json_set_uint(quality, "borrowed_ns", facts->borrowed_ns);
+    add_losses(json_set_array(quality, "losses"), facts);
+    add_unnamed_files(json_set_array(quality, "unnamed_files"), profile);
+    json_object *warnings = json_set_array(quality, "warnings");
+    vec_foreach(warning, &facts->warnings)
+        json_set_text(warnings, NULL, *warning);
+    add_weights(quality, facts);
+    if (profile->is_filtered)
+        json_set_bool(quality, "filtered", true);
+    if (facts->unmatched.message)
+        add_unmatched(json_set_object(quality, "unmatched"), &facts->unmatched);
+}
+
+void reply_add_common(json_object *reply, const struct profile *profile) {
+    const struct facts *facts = &profile->facts;
+    json_object *window =
+        set_span(json_set_object(reply, "window"), facts->since_usec, facts->until_usec);
+    if (facts->no_wall_clock)
+        json_set_bool(window, "wall_clock", false);
+    json_set_int(reply, "recorded_ns", usec_to_ns(facts->recorded_usec));
+    json_object *events = json_set_array(reply, "events");
+    vec_foreach(event, &facts->events) {
+        if (!event->selected)
+            continue;
+        json_object *entry = json_set_object(events, NULL);
+        json_set_text(entry, "name", event->name);
+        json_set_text(entry, "unit", event->unit);
+        json_set_uint(entry, "samples", event->samples);
+        json_set_uint(entry, "total", event->total);
+    }
+    add_quality(json_set_object(reply, "quality"), profile);
+}
+
+int reply_add_marks(json_object *reply, struct source *source, int64_t since_usec,
+                    int64_t until_usec, struct error *err) {
+    json_object *list = json_set_array(reply, "marks");
+    if (!source->tree)
+        return 0;
+    AUTO(catalog_free) struct catalog marks = {};
+    int64_t start_usec, end_usec;
+    int r = source_span(source, &start_usec, &end_usec, err);
+    if (r >= 0)
+        r = marks_read(source->tree, MAX(since_usec, start_usec), until_usec, &marks, err);
+    vec_foreach(mark, &marks.marks) {
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "name", mark->name);
+        json_set_int(entry, "time_usec", mark->time_usec);
+    }
+    if (marks.damaged_blocks)
+        json_set_bool(reply, "marks_damaged", true);
+    return r;
+}
+
+json_object *reply_event(json_object *reply, const struct profile *profile, uint32_t event) {
+    size_t index = 0;
+    for (uint32_t i = 0; i < event; i++)
+        index += profile->facts.events.items[i].selected;
+    return profile->facts.events.items[event].selected ? json_at(json_get(reply, "events"), index)
+                                                       : NULL;
+}

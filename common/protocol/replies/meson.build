@@ -1,0 +1,9 @@
+common_sources += files(
+  'calls.c',
+  'common.c',
+  'diff.c',
+  'report.c',
+  'stat.c',
+  'summary.c',
+  'timeline.c',
+)

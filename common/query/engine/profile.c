@@ -1,0 +1,450 @@
+/* Scan, name, reduce, merge. Many stacks of addresses are one stack of names, so each worker
+ * shrinks its own tally by name before the one merge. */
+#include "query/profile.h"
+
+#include "base/buffer.h"
+#include "query/engine/core_events.h"
+#include "query/engine/frame_filter.h"
+#include "query/engine/unmatched.h"
+#include "symbolize/symbolize.h"
+
+struct reduced {
+    TABLE(struct { struct path key; }) paths;
+    cell_table cells;
+    uint64_t truncated_stacks;
+    struct left_out *left_out; /* for each event */
+    bool has_callers;
+};
+
+struct build {
+    struct profile *profile;
+    struct scan scan;
+    struct node_sites *sites;
+    bool wants_callers;
+    struct reduced *reduced;
+    struct frame_filter filter;
+    VEC(uint8_t) site_is_left_out;
+};
+
+/* What a stack node has become. */
+struct reduced_node {
+    uint32_t path;
+    struct stack_match match;
+};
+
+/* Every wait ends in these, so without them its leaf says what it waited for. */
+static bool is_scheduler(const struct profile *profile, const struct site *site) {
+    const char *name = profile_text(profile, site->sym);
+    return site->flags & SITE_KERNEL && (streq(name, "schedule") || streq(name, "__schedule"));
+}
+
+static void filter_sites(struct build *build) {
+    const struct query *query = build->scan.query;
+    const struct profile *profile = build->profile;
+    build->filter = frame_filter_make(query, profile);
+    vec_foreach(site, &profile->sites)
+        vec_push(&build->site_is_left_out,
+                 query->needs & NEED_WALL && is_scheduler(profile, &site->key));
+}
+
+/* The caller frees the result, which has an item for each of the tally's nodes. */
+static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
+                                         struct reduced *reduced) {
+    const struct tally *tally = &build->scan.tallies[job];
+    const uint32_t *sites = build->sites[job].of_node.items;
+    struct reduced_node *nodes = xnew(struct reduced_node, tally->stacks.nodes.len);
+    struct path root = {UINT32_MAX, UINT32_MAX}, cut = {sites[STACK_TRUNCATED], PATH_ROOT};
+    nodes[STACK_WHOLE].path = table_intern(&reduced->paths, &root);
+    nodes[STACK_TRUNCATED] =
+        (struct reduced_node){table_intern(&reduced->paths, &cut),
+                              frame_filter_add(&build->filter, (struct stack_match){}, cut.site)};
+    for (size_t i = STACK_FIRST; i < tally->stacks.nodes.len; i++) {
+        uint32_t parent = tally->stacks.nodes.items[i].key.parent;
+        struct reduced_node node = nodes[parent];
+        const uint32_t *site = &sites[i];
+        uint32_t count = 1;
+        if (*site & SITE_ID_IS_CHAIN) {
+            site = &build->profile->chains.items[*site & ~SITE_ID_IS_CHAIN];
+            count = *site++;
+        }
+        if (!reduced->has_callers && parent != STACK_WHOLE)
+            reduced->has_callers = !(profile_site(build->profile, *site)->flags & SITE_MARKER);
+        for (; count; count--, site++) {
+            if (build->site_is_left_out.items[*site] && node.path != PATH_ROOT)
+                continue;
+            struct path path = {*site, node.path};
+            node.path = table_intern(&reduced->paths, &path);
+            node.match = frame_filter_add(&build->filter, node.match, *site);
+        }
+        nodes[i] = node;
+    }
+    return nodes;
+}
+
+static inline enum filter_kind rejected_by(const struct build *build, const struct cell *cell,
+                                           const struct reduced_node *nodes) {
+    return build->profile->facts.events.items[cell->key.event].selected
+               ? frame_filter_rejects(&build->filter, nodes[cell->key.stack].match)
+               : FILTER_EVENTS;
+}
+
+/* For a tally of which every cell was rejected. */
+static void add_misses(const struct build *build, struct tally *tally,
+                       const struct reduced *reduced, const struct reduced_node *nodes) {
+    struct misses *misses = &tally->misses;
+    vec_foreach(cell, &tally->cells)
+        misses_reach(misses, rejected_by(build, cell, nodes));
+    AUTO_FREE uint64_t *of_path = xnew(uint64_t, reduced->paths.len);
+    vec_foreach(cell, &tally->cells) {
+        if (misses->reached == FILTER_EVENTS)
+            misses_add_text(misses, FILTER_EVENTS,
+                            build->profile->facts.events.items[cell->key.event].name,
+                            cell->samples);
+        else if (rejected_by(build, cell, nodes) == misses->reached)
+            of_path[nodes[cell->key.stack].path] += cell->samples;
+    }
+    frame_filter_add_misses(&build->filter, misses->reached, &reduced->paths.items->key, of_path,
+                            reduced->paths.len, misses);
+}
+
+static int reduce(void *context, unsigned worker, size_t job, struct error *err) {
+    struct build *build = context;
+    struct tally *tally = &build->scan.tallies[job];
+    struct reduced reduced = {.left_out = xnew(struct left_out, build->profile->facts.events.len)};
+    AUTO_FREE struct reduced_node *nodes = reduce_nodes(build, job, &reduced);
+
+    struct cell_queue queue = {&reduced.cells};
+    vec_foreach(cell, &tally->cells) {
+        const struct reduced_node *node = &nodes[cell->key.stack];
+        enum filter_kind kind = rejected_by(build, cell, nodes);
+        if (kind == FILTER_KINDS) {
+            struct cell_key key = cell->key;
+            key.stack = node->path;
+            cell_queue_add(&queue, key, cell->samples, cell->period);
+            reduced.truncated_stacks += node->match.anywhere & MATCH_TRUNCATED ? cell->samples : 0;
+        } else if (kind != FILTER_EVENTS) {
+            frame_filter_weigh(&build->filter, node->match, cell,
+                               &reduced.left_out[cell->key.event]);
+        }
+    }
+    cell_queue_flush(&queue);
+    if (reduced.cells.len == 0)
+        add_misses(build, tally, &reduced, nodes);
+    for (size_t i = 0; build->scan.spool && i < tally->stacks.nodes.len; i++)
+        vec_push(&build->scan.spool->lanes[job].stacks,
+                 frame_filter_rejects(&build->filter, nodes[i].match) == FILTER_KINDS
+                     ? nodes[i].path
+                     : SPOOL_DROPPED);
+    stacks_free(&tally->stacks);
+    table_free(&tally->cells);
+    build->reduced[job] = reduced;
+    return scan_advance(&build->scan, 0, err);
+}
+
+/* `lane` is the tally's in the spool, or NULL. */
+static void merge(struct profile *profile, const struct tally *tally, struct reduced *reduced,
+                  struct spool_lane *lane) {
+    uint32_t host = strings_intern(&profile->strings, profile->facts.host ?: "[unknown]");
+    AUTO_FREE uint32_t *labels = xnew(uint32_t, tally->labels.len);
+    vec_foreach(own, &tally->labels) {
+        struct label label = own->key;
+        label.comm = strings_intern(&profile->strings, strings_text(&tally->strings, label.comm));
+        label.cgroup =
+            strings_intern(&profile->strings, strings_text(&tally->strings, label.cgroup));
+        label.host = host;
+        labels[own - tally->labels.items] = table_intern(&profile->labels, &label);
+        if (lane)
+            vec_push(&lane->labels, labels[own - tally->labels.items]);
+    }
+    struct cell_queue tasks = {&profile->task_cells};
+    vec_foreach(cell, &tally->task_cells) {
+        struct cell_key key = cell->key;
+        key.label = labels[key.label];
+        cell_queue_add(&tasks, key, cell->samples, cell->period);
+    }
+    cell_queue_flush(&tasks);
+    profile->truncated_stacks += reduced->truncated_stacks;
+    for (size_t i = 0; i < profile->facts.events.len; i++)
+        left_out_add(&profile->facts.events.items[i].left_out, &reduced->left_out[i]);
+    misses_merge(&profile->misses, &tally->misses);
+
+    /* The first worker's ids become the profile's, so its tables can simply be taken. */
+    if (profile->paths.len == 0) {
+        memcpy(&profile->paths, &reduced->paths, sizeof(profile->paths));
+        profile->cells = reduced->cells;
+        *reduced = (struct reduced){.left_out = reduced->left_out};
+        return;
+    }
+    AUTO_FREE uint32_t *paths = xnew(uint32_t, reduced->paths.len);
+    for (size_t i = PATH_ROOT + 1; i < reduced->paths.len; i++) {
+        struct path path = reduced->paths.items[i].key;
+        path.parent = paths[path.parent];
+        paths[i] = table_intern(&profile->paths, &path);
+    }
+    for (size_t i = 0; lane && i < lane->stacks.len; i++)
+        if (lane->stacks.items[i] != SPOOL_DROPPED)
+            lane->stacks.items[i] = paths[lane->stacks.items[i]];
+    struct cell_queue queue = {&profile->cells};
+    vec_foreach(cell, &reduced->cells) {
+        struct cell_key key = cell->key;
+        key.label = labels[key.label];
+        key.stack = paths[key.stack];
+        cell_queue_add(&queue, key, cell->samples, cell->period);
+    }
+    cell_queue_flush(&queue);
+}
+
+/* The site of the code that a cell's samples hit. */
+static const struct site *leaf_of(const struct profile *profile, const struct cell *cell) {
+    uint32_t leaf = cell->key.stack;
+    profile_strip_state(profile, &leaf);
+    return profile_site(profile, profile_path(profile, leaf)->site);
+}
+
+static void add_up(struct profile *profile) {
+    AUTO_FREE bool *truncated = xnew(bool, profile->paths.len);
+    for (uint32_t id = PATH_ROOT + 1; profile->truncated_stacks && id < profile->paths.len; id++) {
+        const struct path *path = profile_path(profile, id);
+        truncated[id] = path->parent == PATH_ROOT
+                            ? site_is_truncation(profile_site(profile, path->site))
+                            : truncated[path->parent];
+    }
+    vec_foreach(cell, &profile->cells) {
+        struct event_info *event = &profile->facts.events.items[cell->key.event];
+        const struct site *site = leaf_of(profile, cell);
+        event->samples += cell->samples;
+        event->total += cell->period;
+        event->truncated_total += truncated[cell->key.stack] ? cell->period : 0;
+        profile->samples += cell->samples;
+        if (site->flags & SITE_UNNAMED) {
+            event->unnamed_total += cell->period;
+            profile->unnamed_samples += cell->samples;
+            table_put(&profile->unnamed_files, &site->dso, NULL)->samples += cell->samples;
+        }
+    }
+}
+
+static void warn_of_missing_stacks(struct profile *profile) {
+    vec_foreach(event, &profile->facts.events) {
+        if (profile->needs & NEED_CALLERS && event->lacks_stacks && event->samples)
+            facts_warn(&profile->facts,
+                       "%s was recorded without call stacks, so its samples have no callers; give "
+                       "perf record -g or --call-graph dwarf",
+                       event->name);
+    }
+}
+
+/* Which event is the main one is known only once all inputs have been added up. */
+static void weigh_unnamed_files(struct profile *profile) {
+    if (profile->unnamed_samples == 0)
+        return;
+    uint32_t event = profile_main_event(profile);
+    vec_foreach(cell, &profile->cells) {
+        const struct site *site = leaf_of(profile, cell);
+        if (cell->key.event == event && site->flags & SITE_UNNAMED)
+            table_put(&profile->unnamed_files, &site->dso, NULL)->total += cell->period;
+    }
+}
+
+static int select_events(struct facts *facts, const struct query *query, struct error *err) {
+    AUTO(buffer_free) struct buffer names = {};
+    bool any = facts->events.len == 0;
+    vec_foreach(event, &facts->events) {
+        event->selected = event_filter_passes(&query->events, event->name);
+        any |= event->selected;
+        buffer_printf(&names, "%s%s", names.len ? ", " : "", event->name);
+    }
+    return any ? 0
+               : error_parameter(err, "events", "no such event was recorded; there is %s",
+                                 buffer_text(&names));
+}
+
+static int run(struct build *build, struct source *source, struct error *err) {
+    struct profile *profile = build->profile;
+    const struct facts *facts = &profile->facts;
+    struct scan *scan = &build->scan;
+    if (profile->needs & NEED_WALL && !source->tree)
+        return error_set(
+            err, ERROR_UNSUPPORTED,
+            "wall time needs a session that was started with --off-cpu, or its snapshot file");
+    if (source->warning)
+        facts_warn(&profile->facts, "%s", source->warning);
+    int r = profile->needs & NEED_EACH_SAMPLE
+                ? spool_open(source->scratch_dir, scan->workers, &profile->spool, err)
+                : 0;
+    scan->spool = profile->spool;
+    if (r >= 0)
+        r = source->ops->scan(source, scan, err);
+    if (r < 0)
+        return r;
+    core_events_merge(scan);
+    facts_finish(&profile->facts);
+    profile->facts.source_warnings = profile->facts.warnings.len;
+    bool any = profile->facts.recorded_usec > 0;
+    for (unsigned i = 0; i < scan->workers; i++)
+        any |= scan->tallies[i].cells.len > 0;
+    r = any ? select_events(&profile->facts, scan->query, err)
+            : unmatched_refuse_window(source, facts->gaps.len ? facts->gaps.items[0].cause : NULL,
+                                      facts->no_wall_clock, err);
+    if (r >= 0)
+        r = naming_run(source, scan, profile, build->sites, err);
+    if (r < 0)
+        return r;
+    build->wants_callers = r == NAMING_WANTS_CALLERS;
+
+    filter_sites(build);
+    r = pool_run(scan->workers, scan->workers, reduce, build, err);
+    if (r < 0)
+        return r;
+    bool has_callers = false;
+    for (unsigned i = 0; i < scan->workers; i++) {
+        has_callers |= build->reduced[i].has_callers;
+        merge(profile, &scan->tallies[i], &build->reduced[i],
+              scan->spool ? &scan->spool->lanes[i] : NULL);
+    }
+    add_up(profile);
+    if (scan->query->under.patterns.len && !has_callers &&
+        profile->misses.reached >= FILTER_AFTER_TASKS)
+        facts_warn(&profile->facts,
+                   "No callers were recorded, so --under sees only the function that was running.");
+    else
+        warn_of_missing_stacks(profile);
+    return 0;
+}
+
+static int build_once(struct source *source, const struct query *query, unsigned workers,
+                      struct profile **ret, struct error *err) {
+    /* Frames are filtered after naming, so each task's whole stacks are needed until then. */
+    struct query scanned = *query;
+    scanned.tasks_apart &= !query_filters_frames(query);
+    if (query->under.patterns.len || (query->points_to_under && query->syms.patterns.len))
+        scanned.needs |= NEED_CALLERS;
+
+    AUTO(profile_freep) struct profile *profile = xnew(struct profile, 1);
+    profile->needs = query->needs;
+    struct build build = {
+        .profile = profile,
+        .sites = xnew(struct node_sites, workers),
+        .reduced = xnew(struct reduced, workers),
+    };
+    scan_init(&build.scan, &scanned, workers, &profile->facts);
+    int r = run(&build, source, err);
+
+    for (unsigned i = 0; i < workers; i++) {
+        vec_free(&build.sites[i].of_node);
+        table_free(&build.reduced[i].paths);
+        table_free(&build.reduced[i].cells);
+        free(build.reduced[i].left_out);
+    }
+    free(build.sites);
+    free(build.reduced);
+    frame_filter_free(&build.filter);
+    vec_free(&build.site_is_left_out);
+    scan_free(&build.scan);
+    if (r >= 0)
+        *ret = TAKE_PTR(profile);
+    return r < 0 ? r : build.wants_callers ? NAMING_WANTS_CALLERS : 0;
+}
+
+/* Only its callers tell which function of folded code ran. If the source cannot be read again with
+ * them, as a pipe cannot, the first answer stands, in which that code has all of its names. */
+int profile_build_part(struct source *source, const struct query *query, unsigned workers,
+                       struct profile **ret, struct error *err) {
+    int r = build_once(source, query, workers, ret, err);
+    if (r != NAMING_WANTS_CALLERS)
+        return r;
+    struct query with_callers = *query;
+    with_callers.needs |= NEED_CALLERS;
+    struct profile *second = NULL;
+    struct error ignored;
+    build_once(source, &with_callers, workers, &second, &ignored);
+    if (second) {
+        second->needs = query->needs;
+        profile_free(TAKE(*ret, second));
+    }
+    return 0;
+}
+
+static bool is_filtered(const struct profile *profile, const struct query *query) {
+    bool any = false;
+    for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++)
+        any |= kind != FILTER_EVENTS && query_filter_length(query, kind);
+    vec_foreach(event, &profile->facts.events)
+        any |= !event->selected;
+    return any;
+}
+
+int profile_build_with(struct source *source, const struct query *query, unsigned workers,
+                       struct profile **ret, struct error *err) {
+    int r = (source->ops->build ?: profile_build_part)(source, query, workers, ret, err);
+    /* Advice is not worth a refusal. */
+    if (r < 0 && err && err->kind == ERROR_LIMIT && source->tree && query->points_to_under &&
+        query->syms.patterns.len && !(query->needs & NEED_CALLERS) && !query->under.patterns.len) {
+        struct query plain = *query;
+        plain.points_to_under = false;
+        return profile_build_with(source, &plain, workers, ret, err);
+    }
+    if (r < 0)
+        return r;
+    (*ret)->is_filtered = is_filtered(*ret, query);
+    weigh_unnamed_files(*ret);
+    unmatched_explain(*ret, source, query);
+    return 0;
+}
+
+int profile_build(struct source *source, const struct query *query, struct profile **ret,
+                  struct error *err) {
+    return profile_build_with(source, query, query_workers(query->jobs), ret, err);
+}
+
+struct replay {
+    const struct profile *profile;
+    spool_visit_fn visit;
+    void *context;
+};
+
+static int visit_if_selected(void *context, const struct spooled *sample, struct error *err) {
+    const struct replay *replay = context;
+    struct spooled shown = *sample;
+    shown.key.event = facts_shown_event(&replay->profile->facts, sample->key.event);
+    return replay->profile->facts.events.items[shown.key.event].selected
+               ? replay->visit(replay->context, &shown, err)
+               : 0;
+}
+
+int profile_each_sample(const struct profile *profile, spool_visit_fn visit, void *context,
+                        struct error *err) {
+    struct replay replay = {profile, visit, context};
+    return spool_replay(profile->spool, visit_if_selected, &replay, err);
+}
+
+void profile_free(struct profile *profile) {
+    spool_free(profile->spool);
+    table_free(&profile->places);
+    facts_free(&profile->facts);
+    strings_free(&profile->strings);
+    table_free(&profile->sites);
+    vec_free(&profile->chains);
+    table_free(&profile->paths);
+    table_free(&profile->labels);
+    table_free(&profile->cells);
+    table_free(&profile->task_cells);
+    table_free(&profile->unnamed_files);
+    misses_free(&profile->misses);
+    free(profile);
+}
+
+uint32_t profile_main_event(const struct profile *profile) {
+    const struct event_info *events = profile->facts.events.items;
+    for (int need_samples = 1; need_samples >= 0; need_samples--)
+        for (uint32_t i = 0; i < profile->facts.events.len; i++)
+            if (events[i].selected && (events[i].samples || !need_samples))
+                return i;
+    return 0;
+}
+
+int profile_compare_sites(const struct profile *profile, uint32_t one, uint32_t other) {
+    const struct site *left = profile_site(profile, one), *right = profile_site(profile, other);
+    return strcmp(profile_text(profile, left->sym), profile_text(profile, right->sym))
+               ?: strcmp(profile_text(profile, left->dso), profile_text(profile, right->dso));
+}

@@ -1,9 +1,0 @@
-/* Moves a sample's leaf to the start of its function, wherever the answer cannot tell the two
- * apart. A compiler is sampled at dozens of addresses in each function, and tables that are so much
- * smaller stay in the processor's caches. A leaf that is left as it is gets the same name later, so
- * no worker waits for a file that another is reading. */
-#pragma once
-
-#include "query/perf_modules.h"
-
-void perf_leaf_round(struct source *source, struct perf_modules *modules, struct stack_node *leaf);

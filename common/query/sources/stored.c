@@ -1,0 +1,429 @@
+/* Slices are taken in batches, so that memory does not grow with the window. The workers first open
+ * a batch's slices, and then share out runs of its index entries. */
+#include "query/sources/stored.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/buffer.h"
+#include "query/engine/unmatched.h"
+#include "query/sources/imported.h"
+#include "query/sources/jit_logs.h"
+#include "query/sources/stored_blocks.h"
+
+#define BATCH_SLICES_PER_WORKER 4
+#define RUNS_PER_WORKER 8
+#define UNEXPLAINED_GAP "the recording of this time is missing"
+#define NO_WALL_GAP "no wall time was recorded then"
+#define SET_BACK_GAP "the clock was set back, so what follows was recorded earlier"
+#define DELETED_GAP "the recording of this time was deleted during the query"
+
+struct stored_module {
+    struct code code;
+    struct tree_file table;
+    char *failure;
+};
+
+struct stored {
+    struct source source;
+    struct tree *tree;
+    struct archive_info origin;
+    struct strings text;
+    struct slice_names slices; /* by their start */
+    const char *tail_cause;
+    struct strings module_keys; /* numbers the modules of all slices */
+    VEC(struct stored_module) modules;
+    struct jit_logs jit_logs;
+};
+
+struct pass {
+    struct stored *stored;
+    struct scan *scan;
+    struct block_worker *workers;
+    VEC(struct open_slice) batch;
+    VEC(struct block_job) jobs;
+    size_t run_length;
+    uint32_t imported_events; /* if there are any, they are every slice's */
+    int64_t covered_usec;     /* by the slices so far */
+    uint64_t sequence;        /* of the last of them */
+    bool lacks_wall_time;     /* that was asked for, in some of them */
+    bool had_tasks;           /* in the window, in some of them */
+    bool after_deleted;       /* the last of them had gone when it was opened */
+};
+
+static struct stored *stored_of(struct source *source) {
+    return container_of(source, struct stored, source);
+}
+
+static const char *keep(struct stored *stored, const char *text) {
+    return text ? strings_keep(&stored->text, text) : NULL;
+}
+
+static uint32_t number_module(struct stored *stored, const struct module *module) {
+    if (!module->path)
+        return UNWIND_NO_MODULE;
+    AUTO(buffer_free) struct buffer key = {};
+    buffer_put_u8(&key, module->kind);
+    buffer_put_string(&key, module->path);
+    buffer_put_string(&key, module->key);
+    buffer_put_string(&key, module->failure);
+    buffer_put_u64(&key, (uint64_t)module->epoch_ns);
+    uint32_t id = strings_intern_bytes(&stored->module_keys, key.data, key.len);
+    if (id == stored->modules.len)
+        vec_push(
+            &stored->modules,
+            {.code.module = {module->kind, keep(stored, module->path), keep(stored, module->key),
+                             keep(stored, module->failure), module->epoch_ns}});
+    return id;
+}
+
+static int open_slice(void *context, unsigned worker, size_t job, struct error *err) {
+    struct pass *pass = context;
+    const struct query *query = pass->scan->query;
+    struct open_slice *open = &pass->batch.items[job];
+    int r = slice_open(&open->slice, pass->stored->tree, query->since_usec, query->until_usec,
+                       &pass->workers[worker].reader, err);
+    open->deleted = r == -ENOENT;
+    if (r < 0 && !open->deleted)
+        return r;
+
+    const struct catalog *catalog = &open->slice.catalog;
+    vec_resize(&open->truncated, MAX(catalog->nodes.len, STACK_FIRST));
+    open->truncated.items[STACK_TRUNCATED] = true;
+    for (size_t i = STACK_FIRST; i < catalog->nodes.len; i++)
+        open->truncated.items[i] = open->truncated.items[catalog->nodes.items[i].parent];
+    return scan_advance(pass->scan, 0, err);
+}
+
+static const char *cause_before(const struct slice *slice) {
+    const char *cause = slice->catalog.gap_cause;
+    return cause && cause[0] ? cause : UNEXPLAINED_GAP;
+}
+
+static bool had_tasks(const struct slice *slice, const struct facts *facts) {
+    int64_t since_usec = MAX(slice->name.start_usec, facts->since_usec);
+    vec_foreach(vacancy, &slice->catalog.vacancies) {
+        if (vacancy->since_usec <= since_usec)
+            since_usec = MAX(since_usec, vacancy->until_usec);
+    }
+    return since_usec < MIN(slice->catalog.covered_usec, facts->until_usec);
+}
+
+static void gather_facts(struct pass *pass, const struct slice *slice) {
+    const struct query *query = pass->scan->query;
+    const struct catalog *catalog = &slice->catalog;
+    struct facts *facts = pass->scan->facts;
+
+    const char *cause = slice->name.sequence < pass->sequence ? SET_BACK_GAP : cause_before(slice);
+    facts_add_gap(facts, pass->covered_usec, slice->name.start_usec,
+                  pass->after_deleted ? DELETED_GAP : cause);
+    if (MAX(slice->name.start_usec, facts->since_usec) + USEC_PER_SEC <
+        MIN(MIN(pass->covered_usec, catalog->covered_usec), facts->until_usec))
+        facts_warn(facts, "the clock was set back, so part of this window was recorded twice");
+    pass->sequence = slice->name.sequence;
+    pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
+    facts->damaged_blocks += slice->damaged_blocks;
+    pass->had_tasks |= had_tasks(slice, facts);
+    vec_foreach(loss, &catalog->losses) {
+        if (query_in_window(query, loss->time_usec))
+            facts_add_loss(facts, loss->kind, loss->count, loss->cause);
+    }
+    vec_foreach(exit, &catalog->exits) {
+        if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
+            facts_add_exit(facts, exit->pid, exit->tid, exit->time_usec);
+    }
+}
+
+static void plan_wall_time(struct pass *pass, struct open_slice *open) {
+    const struct slice *slice = &open->slice;
+    struct facts *facts = pass->scan->facts;
+    open->state_module =
+        number_module(pass->stored, &(struct module){MODULE_STATE, "[state]", "", ""});
+    open->no_stack_module = number_module(pass->stored, &NO_STACK_MODULE);
+    if (slice->catalog.has_wall_time)
+        block_number_event(facts, &(struct catalog_event){WALL_EVENT, "ns"});
+    else
+        facts_add_gap(facts, slice->name.start_usec, slice->catalog.covered_usec, NO_WALL_GAP);
+    pass->lacks_wall_time |= !slice->catalog.has_wall_time;
+}
+
+/* In the order of the slices, so that ids do not depend on which worker was first. */
+static void plan_slice(struct pass *pass, struct open_slice *open) {
+    const struct slice *slice = &open->slice;
+    const struct query *query = pass->scan->query;
+    gather_facts(pass, slice);
+    vec_foreach(module, &slice->catalog.modules)
+        vec_push(&open->modules, number_module(pass->stored, module));
+    for (uint32_t event = 0; event < pass->imported_events; event++)
+        vec_push(&open->events, event);
+    bool wall = query->needs & NEED_WALL;
+    if (wall)
+        plan_wall_time(pass, open);
+    else
+        vec_foreach(event, &slice->catalog.events)
+            vec_push(&open->events, block_number_event(pass->scan->facts, event));
+    struct counting *counting = query->counting;
+    bool wants_samples = !counting || counting_plan(counting, &slice->catalog,
+                                                    pass->scan->facts->until_usec, &open->counted);
+    struct misses *misses = &pass->scan->tallies[0].misses; /* no worker runs now */
+    bool has_counts = false;
+    vec_foreach(segment, &slice->segments) {
+        bool cpu_passes = number_filter_passes(&query->cpus, segment->cpu);
+        vec_foreach(entry, &segment->index.blocks) {
+            if (!(entry->kind == BLOCK_SAMPLES && wants_samples && !wall) &&
+                !(entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) &&
+                !(entry->kind == BLOCK_COUNTS && counting))
+                continue;
+            if (cpu_passes)
+                vec_push(&pass->jobs, {open, segment, entry});
+            else if (entry->kind != BLOCK_COUNTS || !wants_samples)
+                misses_add_cpu(misses, segment->cpu);
+            has_counts |= cpu_passes && !wants_samples;
+        }
+    }
+    vec_foreach(task, &slice->catalog.tasks) {
+        if (has_counts && task->comm)
+            misses_try_task(misses, query, task);
+    }
+}
+
+static int run_job(struct scan *scan, struct block_worker *worker, unsigned index,
+                   const struct block_job *job, struct error *err) {
+    int r = 0;
+    if (job->entry->kind == BLOCK_SAMPLES)
+        block_count(scan, worker, &scan->tallies[index], job);
+    else if (job->entry->kind == BLOCK_SPANS)
+        block_count_spans(scan, worker, &scan->tallies[index], job);
+    else
+        r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
+                               job->entry, &worker->reader);
+    worker->damaged_blocks += r == -EBADMSG;
+    if (r == -E2BIG ||
+        (scan->query->bucket_usec && scan->tallies[index].cells.len > COUNTING_MAX_CELLS))
+        return error_set(err, ERROR_LIMIT,
+                         "there are over %zu counts to keep apart; ask for a shorter window, a "
+                         "longer interval or fewer keys",
+                         COUNTING_MAX_CELLS);
+    return scan_charge(scan, &scan->tallies[index], err);
+}
+
+static int count_run(void *context, unsigned index, size_t run, struct error *err) {
+    struct pass *pass = context;
+    struct block_worker worker =
+        pass->workers[index]; /* a copy, off the other workers' cache lines */
+    size_t end = MIN((run + 1) * pass->run_length, pass->jobs.len);
+    int r = 0;
+    for (size_t i = run * pass->run_length; r >= 0 && i < end; i++)
+        r = run_job(pass->scan, &worker, index, &pass->jobs.items[i], err);
+    pass->workers[index] = worker;
+    return r < 0 ? r : scan_advance(pass->scan, 0, err);
+}
+
+static int run_batch(struct pass *pass, struct error *err) {
+    unsigned workers = pass->scan->workers;
+    int r = pool_run(workers, pass->batch.len, open_slice, pass, err);
+    if (r >= 0) {
+        vec_foreach(open, &pass->batch) {
+            if (!open->deleted)
+                plan_slice(pass, open);
+            pass->after_deleted = open->deleted;
+        }
+        pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
+        r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
+                     pass, err);
+    }
+    if (r >= 0)
+        r = scan_advance(pass->scan, pass->batch.len, err);
+
+    vec_foreach(open, &pass->batch) {
+        slice_free(&open->slice);
+        vec_free(&open->modules);
+        vec_free(&open->events);
+        vec_free(&open->truncated);
+        counted_slice_free(&open->counted);
+    }
+    for (unsigned i = 0; i < workers; i++)
+        pass->workers[i].slice = NULL;
+    pass->batch.len = pass->jobs.len = 0;
+    return r;
+}
+
+static bool may_meet(const struct slice_name *name, const struct query *query) {
+    return slice_may_meet(name, query->since_usec, query->until_usec);
+}
+
+static int open_catalog(struct stored *stored, struct slice *slice, struct error *err) {
+    AUTO(block_reader_free) struct block_reader reader = {};
+    return slice_open(slice, stored->tree, INT64_MAX - 1, INT64_MAX, &reader, err);
+}
+
+/* If the window ends in a gap, the slice after it knows the cause. */
+static void explain_tail(struct pass *pass) {
+    struct stored *stored = pass->stored;
+    struct facts *facts = pass->scan->facts;
+    if (pass->covered_usec >= facts->until_usec)
+        return;
+    AUTO(slice_free) struct slice next = {};
+    const char *cause = stored->tail_cause ? stored->tail_cause : UNEXPLAINED_GAP;
+    vec_foreach(name, &stored->slices.all) {
+        if (name->start_usec >= facts->until_usec) {
+            next.name = *name;
+            open_catalog(stored, &next, NULL);
+            cause = cause_before(&next);
+            break;
+        }
+    }
+    facts_add_gap(facts, pass->covered_usec, facts->until_usec,
+                  pass->after_deleted && !stored->tail_cause ? DELETED_GAP : cause);
+}
+
+static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
+                       struct error *err) {
+    struct stored *stored = stored_of(source);
+    if (source->origin) {
+        *ret_since_usec = source->origin->since_usec;
+        *ret_until_usec = source->origin->until_usec;
+        return 0;
+    }
+    int64_t since_usec = INT64_MAX, until_usec = source->present_usec;
+    struct slice_name latest = {};
+    if (stored->slices.all.len) {
+        since_usec = stored->slices.all.items[0].start_usec;
+        latest = *vec_last(&stored->slices.all);
+    }
+    if (stored->slices.all.len && until_usec <= latest.start_usec) {
+        AUTO(slice_free) struct slice slice = {.name = latest};
+        int r = open_catalog(stored, &slice, err);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        until_usec = MAX(slice.catalog.covered_usec, latest.start_usec);
+    }
+    *ret_since_usec = MIN(since_usec, until_usec);
+    *ret_until_usec = until_usec;
+    return 0;
+}
+
+/* A session is this machine's. A copy of its directory does not say whose it is. */
+static void describe_machine(const struct source *source, struct facts *facts) {
+    const struct archive_info *origin = source->origin;
+    struct utsname own;
+    if (origin)
+        facts_set_machine(facts, origin->host, origin->kernel, origin->machine);
+    else if (source->session && uname(&own) == 0)
+        facts_set_machine(facts, own.nodename, own.release, own.machine);
+}
+
+static int stored_scan(struct source *source, struct scan *scan, struct error *err) {
+    struct stored *stored = stored_of(source);
+    const struct query *query = scan->query;
+    struct facts *facts = scan->facts;
+    int r = stored_span(source, &facts->since_usec, &facts->until_usec, err);
+    if (r < 0)
+        return r;
+    facts->since_usec = MAX(facts->since_usec, query->since_usec);
+    facts->until_usec = MIN(facts->until_usec, query->until_usec);
+    describe_machine(source, facts);
+    if (source->origin && !(query->needs & NEED_WALL))
+        imported_read(stored->tree, facts);
+
+    struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
+                        .imported_events = (uint32_t)facts->events.len,
+                        .covered_usec = facts->since_usec};
+    vec_foreach(name, &stored->slices.all)
+        scan->total += may_meet(name, query);
+    vec_foreach(name, &stored->slices.all) {
+        if (r >= 0 && may_meet(name, query))
+            vec_push(&pass.batch, {.slice.name = *name});
+        if (pass.batch.len == (size_t)scan->workers * BATCH_SLICES_PER_WORKER)
+            r = run_batch(&pass, err);
+    }
+    if (r >= 0)
+        r = run_batch(&pass, err);
+    explain_tail(&pass);
+    if (!pass.had_tasks)
+        facts->vacant_target = unmatched_read_target(stored->tree, facts);
+    if (r >= 0 && pass.lacks_wall_time && facts->events.len == 0)
+        r = error_set(err, ERROR_FAILED,
+                      "no wall time was recorded; attach with --off-cpu for that");
+
+    for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
+         worker++) {
+        facts->damaged_blocks += worker->damaged_blocks;
+        facts->borrowed_ns += worker->borrowed_ns;
+        block_worker_free(worker);
+    }
+    free(pass.workers);
+    vec_free(&pass.batch);
+    vec_free(&pass.jobs);
+    return r;
+}
+
+static void stored_load(struct source *source, uint32_t id, struct code *ret) {
+    struct stored *stored = stored_of(source);
+    struct stored_module *entry = &stored->modules.items[id];
+    struct module *module = &entry->code.module;
+    if (module->kind == MODULE_ANONYMOUS && module->key[0]) {
+        jit_logs_load(&stored->jit_logs, stored->tree, &entry->code);
+    } else if (module->kind != MODULE_NAMED && module->key[0] && !entry->code.image &&
+               !entry->failure) {
+        char path[PATH_MAX];
+        struct error err;
+        snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);
+        int r = strchr(module->key, '/')
+                    ? -EINVAL
+                    : stored->tree->ops->open(stored->tree, path, &entry->table);
+        if (r < 0)
+            error_errno(&err, r, "its stored names cannot be read");
+        else
+            r = image_borrow_table(entry->table.bytes.at, entry->table.bytes.left,
+                                   &entry->code.image, &err);
+        if (r < 0)
+            module->failure = entry->failure = xstrdup(err.message);
+    }
+    *ret = entry->code;
+}
+
+static void stored_free(struct source *source) {
+    struct stored *stored = stored_of(source);
+    vec_foreach(module, &stored->modules) {
+        image_unrefp(&module->code.image);
+        tree_file_release(&module->table);
+        free(module->failure);
+    }
+    vec_free(&stored->modules);
+    jit_logs_free(&stored->jit_logs);
+    strings_free(&stored->module_keys);
+    strings_free(&stored->text);
+    vec_free(&stored->slices.all);
+    stored->tree->ops->free(stored->tree);
+    free(stored);
+}
+
+static int compare_starts(const void *a, const void *b, void *context) {
+    const struct slice_name *left = a, *right = b;
+    return COMPARE(left->start_usec, right->start_usec) ?: COMPARE(left->sequence, right->sequence);
+}
+
+int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
+                struct error *err) {
+    static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free};
+    struct stored *stored = xnew(struct stored, 1);
+    AUTO(source_freep) struct source *source = &stored->source;
+    stored->source.ops = &ops;
+    stored->source.session = keep(stored, options->session);
+    stored->source.warning = keep(stored, options->warning);
+    stored->source.tree = stored->tree = tree;
+    if (options->origin) {
+        stored->origin = *options->origin;
+        stored->source.origin = &stored->origin;
+    }
+    stored->source.present_usec = options->until_usec;
+    stored->tail_cause = keep(stored, options->tail_cause);
+    int r = slice_list(tree, &stored->slices, err);
+    if (r < 0)
+        return r;
+    vec_sort(&stored->slices.all, compare_starts, NULL);
+    *ret = TAKE_PTR(source);
+    return 0;
+}

@@ -1,0 +1,200 @@
+/* A worker translates a slice's ids into its tally's as it first meets them, so a sample costs two
+ * array lookups and one probe. */
+#include "query/sources/stored_blocks.h"
+
+#define UNTRANSLATED (UINT32_MAX - 1)
+
+uint32_t block_number_event(struct facts *facts, const struct catalog_event *event) {
+    const char *name = event->name ? event->name : "[unknown]";
+    vec_foreach(known, &facts->events) {
+        if (streq(known->name, name))
+            return (uint32_t)(known - facts->events.items);
+    }
+    if (facts->events.len == FACTS_MAX_EVENTS)
+        return FACTS_MAX_EVENTS - 1;
+    return facts_add_event(facts, name, event->unit ? event->unit : "events");
+}
+
+static void enter_slice(struct block_worker *worker, const struct open_slice *open) {
+    const struct catalog *catalog = &open->slice.catalog;
+    worker->slice = open;
+    /* One more of each, for the ids whose definitions were lost. */
+    vec_resize(&worker->labels, catalog->tasks.len + 1);
+    vec_resize(&worker->stacks, catalog->nodes.len + 1);
+    vec_foreach(label, &worker->labels)
+        *label = UNTRANSLATED;
+    vec_foreach(stack, &worker->stacks)
+        *stack = UNTRANSLATED;
+}
+
+static uint32_t translate_task(struct block_worker *worker, struct tally *tally,
+                               const struct query *query, size_t id) {
+    static const struct task lost = {-1, -1, 0, "[unknown]", ""};
+    const struct catalog *catalog = &worker->slice->slice.catalog;
+    bool known = id < catalog->tasks.len && catalog->tasks.items[id].comm;
+    return worker->labels.items[id] =
+               tally_label(tally, query, known ? &catalog->tasks.items[id] : &lost);
+}
+
+static uint32_t add_node(const struct open_slice *open, struct tally *tally, uint32_t parent,
+                         size_t id) {
+    const struct stack_node *node = &open->slice.catalog.nodes.items[id];
+    uint32_t module =
+        node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE : open->modules.items[node->module];
+    return stacks_child(&tally->stacks, parent, module, node->offset);
+}
+
+static uint32_t translate_stack(struct block_worker *worker, struct tally *tally,
+                                const struct query *query, uint32_t id) {
+    const struct open_slice *open = worker->slice;
+    const struct catalog *catalog = &open->slice.catalog;
+    uint32_t *known = worker->stacks.items;
+    if (query->ignores_code)
+        return known[id] = stacks_child(&tally->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
+    if (id < STACK_FIRST || id >= catalog->nodes.len)
+        return known[id] = stacks_child(&tally->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
+    if (!(query->needs & NEED_CALLERS))
+        return known[id] = add_node(open, tally,
+                                    open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
+
+    for (; id >= STACK_FIRST && known[id] == UNTRANSLATED; id = catalog->nodes.items[id].parent)
+        vec_push(&worker->lineage, id);
+    uint32_t stack = id < STACK_FIRST ? id : known[id];
+    while (worker->lineage.len) {
+        id = worker->lineage.items[--worker->lineage.len];
+        stack = known[id] = add_node(open, tally, stack, id);
+    }
+    return stack;
+}
+
+static uint32_t lost_event(struct scan *scan) {
+    pthread_mutex_lock(&scan->lock);
+    uint32_t event = block_number_event(scan->facts, &(struct catalog_event){});
+    pthread_mutex_unlock(&scan->lock);
+    return event;
+}
+
+/* `position` is the item's in its block. Returns the key to count it under. */
+static struct cell_key keep(struct scan *scan, struct tally *tally, const struct block_job *job,
+                            ptrdiff_t position, int64_t time_usec, uint64_t period,
+                            struct cell_key key) {
+    uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (uint64_t)position;
+    return scan_keep(scan, tally, &(struct spooled){time_usec, order, period, key});
+}
+
+/* False if the query does not want the task. */
+static inline bool translate(struct block_worker *worker, struct tally *tally,
+                             const struct query *query, uint32_t task_id, uint32_t stack_id,
+                             struct cell_key *key) {
+    size_t task = MIN(task_id, worker->labels.len - 1);
+    key->label = worker->labels.items[task];
+    if (unlikely(key->label == UNTRANSLATED))
+        key->label = translate_task(worker, tally, query, task);
+    if (key->label == TALLY_FILTERED)
+        return false;
+    uint32_t stack = MIN(stack_id, (uint32_t)worker->stacks.len - 1);
+    key->stack = worker->stacks.items[stack];
+    if (unlikely(key->stack == UNTRANSLATED))
+        key->stack = translate_stack(worker, tally, query, stack);
+    return true;
+}
+
+void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
+                 const struct block_job *job) {
+    const struct query *query = scan->query;
+    const struct open_slice *open = job->slice;
+    if (!worker->samples)
+        worker->samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(*worker->samples));
+    int count = columns_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
+                               job->entry->first_usec, worker->samples);
+    if (count < 0) {
+        worker->damaged_blocks++;
+        return;
+    }
+    if (worker->slice != open)
+        enter_slice(worker, open);
+
+    bool apart = query->tasks_apart;
+    struct cell_queue queue = {&tally->cells}, tasks = {&tally->task_cells};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
+         sample++) {
+        if (!query_in_window(query, sample->time_usec) ||
+            !translate(worker, tally, query, sample->task, sample->stack, &key))
+            continue;
+        key.event =
+            (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
+                                                                : lost_event(scan));
+        key.bucket = query_bucket(query, sample->time_usec);
+        struct cell_key counted = key;
+        if (unlikely(scan->spool))
+            counted = keep(scan, tally, job, sample - worker->samples, sample->time_usec,
+                           sample->period, key);
+        if (apart)
+            cell_queue_add(&tasks, (struct cell_key){TAKE(counted.label, 0), 0, key.event, key.cpu},
+                           1, sample->period);
+        cell_queue_add(&queue, counted, 1, sample->period);
+    }
+    cell_queue_flush(&queue);
+    cell_queue_flush(&tasks);
+}
+
+/* Where the bucket that holds an instant ends. */
+static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
+    if (!query->bucket_usec)
+        return INT64_MAX;
+    int64_t passed_usec = MAX(time_usec - query->bucket_origin_usec, 0);
+    return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
+}
+
+void block_count_spans(struct scan *scan, struct block_worker *worker, struct tally *tally,
+                       const struct block_job *job) {
+    const struct query *query = scan->query;
+    if (spans_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
+                     job->entry->first_usec, &worker->spans) < 0) {
+        worker->damaged_blocks++;
+        return;
+    }
+    if (worker->slice != job->slice)
+        enter_slice(worker, job->slice);
+
+    struct cell_queue queue = {&tally->cells};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    vec_foreach(span, &worker->spans.all) {
+        int64_t since_usec = MAX(span->since_usec, scan->facts->since_usec);
+        int64_t end_usec = MIN(span->until_usec, scan->facts->until_usec);
+        bool has_stack = span_has_stack_in(span, scan->facts->since_usec, scan->facts->until_usec);
+        if (since_usec >= end_usec || !translate(worker, tally, query, span->task,
+                                                 has_stack ? span->stack : STACK_TRUNCATED, &key))
+            continue;
+        if (!has_stack && !query->ignores_code)
+            key.stack =
+                stacks_child(&tally->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
+        if (span->state != WALL_RUNNING)
+            key.stack =
+                stacks_child(&tally->stacks, key.stack, job->slice->state_module, span->state);
+        /* A span is one sample, however many buckets share its time. */
+        uint64_t samples = 1;
+        for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
+            until_usec = MIN(bucket_end_usec(query, since_usec), end_usec);
+            uint64_t part_ns = span_ns_before(span, until_usec) - span_ns_before(span, since_usec);
+            key.bucket = query_bucket(query, since_usec);
+            struct cell_key counted = key;
+            if (scan->spool)
+                counted = keep(scan, tally, job, span - worker->spans.all.items, since_usec,
+                               part_ns, key);
+            cell_queue_add(&queue, counted, TAKE(samples, 0), part_ns);
+            worker->borrowed_ns += span->borrowed && has_stack ? part_ns : 0;
+        }
+    }
+    cell_queue_flush(&queue);
+}
+
+void block_worker_free(struct block_worker *worker) {
+    block_reader_free(&worker->reader);
+    free(worker->samples);
+    vec_free(&worker->spans.all);
+    vec_free(&worker->labels);
+    vec_free(&worker->stacks);
+    vec_free(&worker->lineage);
+}

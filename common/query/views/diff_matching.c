@@ -1,0 +1,117 @@
+#include "query/views/diff_matching.h"
+
+static void cut_at(char *text, const char *start) {
+    char *found = strstr(text, start);
+    if (found && found > text)
+        *found = '\0';
+}
+
+static uint32_t rename_file(struct profile *profile, uint32_t id) {
+    const char *path = profile_text(profile, id);
+    if (path[0] != '/' || path[1] == '/')
+        return id;
+    AUTO_FREE char *name = xstrdup(basename(path));
+    cut_at(name, " (deleted)");
+    char *library = strstr(name, ".so.");
+    if (library && library[4 + strspn(library + 4, "0123456789.")] == '\0')
+        library[3] = '\0';
+    return strings_intern(&profile->strings, name);
+}
+
+/* Whether all of `text` is such as ".isra.0" or ".part.0.cold". Go's names have dots too. */
+static bool is_copy_suffix(const char *text) {
+    static const char *const words[] = {"cold", "constprop", "isra",       "llvm",
+                                        "part", "lto_priv",  "localalias", "__uniq"};
+    while (*text == '.') {
+        const char *rest = NULL;
+        for (size_t i = 0; i < ARRAY_LEN(words) && !rest; i++)
+            rest = after_prefix(text + 1, words[i]);
+        if (!rest)
+            return false;
+        size_t digits = *rest == '.' ? strspn(rest + 1, "0123456789") : 0;
+        text = digits ? rest + 1 + digits : rest;
+    }
+    return *text == '\0';
+}
+
+static uint32_t rename_function(struct profile *profile, uint32_t id) {
+    AUTO_FREE char *name = xstrdup(profile_text(profile, id));
+    cut_at(name, " [clone .");
+    char *dot = strchr(name, '.');
+    while (dot && (dot == name || !is_copy_suffix(dot)))
+        dot = strchr(dot + 1, '.');
+    if (dot)
+        *dot = '\0';
+    return strings_intern(&profile->strings, name);
+}
+
+static bool is_address(const struct profile *profile, const struct site *site) {
+    return site->flags & SITE_UNNAMED && strstr(profile_text(profile, site->sym), "+0x");
+}
+
+struct addresses {
+    struct strings text;
+    TABLE(struct {
+        uint32_t key;   /* its name */
+        unsigned sides; /* a bit for each that has it */
+    }) all;
+    TABLE(struct file_addresses {
+        uint32_t key;
+        size_t of_side[2];
+        size_t shared;
+    }) files;
+};
+
+static struct file_addresses *file_of(struct addresses *addresses, const struct profile *profile,
+                                      const struct site *site) {
+    uint32_t file = strings_intern(&addresses->text, profile_text(profile, site->dso));
+    return table_put(&addresses->files, &file, NULL);
+}
+
+static void count_addresses(struct addresses *addresses, const struct profile *profile,
+                            unsigned side) {
+    vec_foreach(site, &profile->sites) {
+        if (!is_address(profile, &site->key))
+            continue;
+        uint32_t name = strings_intern(&addresses->text, profile_text(profile, site->key.sym));
+        unsigned *sides = &table_put(&addresses->all, &name, NULL)->sides;
+        if (*sides & 1U << side)
+            continue;
+        struct file_addresses *file = file_of(addresses, profile, &site->key);
+        file->of_side[side]++;
+        file->shared += *sides != 0;
+        *sides |= 1U << side;
+    }
+}
+
+/* In one build, most of the addresses of the side that has fewer are also on the other. */
+static void merge_moved(struct addresses *addresses, struct profile *profile) {
+    vec_foreach(site, &profile->sites) {
+        if (!is_address(profile, &site->key))
+            continue;
+        const struct file_addresses *file = file_of(addresses, profile, &site->key);
+        if (2 * file->shared >= MIN(file->of_side[0], file->of_side[1]))
+            continue;
+        AUTO_FREE char *name = xasprintf("[unnamed in %s]", profile_text(profile, site->key.dso));
+        site->key.sym = strings_intern(&profile->strings, name);
+    }
+}
+
+void matching_rename(struct profile *const profiles[2]) {
+    struct addresses addresses = {};
+    for (unsigned side = 0; side < 2; side++) {
+        struct profile *profile = profiles[side];
+        vec_foreach(site, &profile->sites) {
+            site->key.dso = rename_file(profile, site->key.dso);
+            site->key.sym = rename_function(profile, site->key.sym);
+            if (site->key.srcline)
+                site->key.srcline = rename_file(profile, site->key.srcline - 1) + 1;
+        }
+        count_addresses(&addresses, profile, side);
+    }
+    for (unsigned side = 0; side < 2; side++)
+        merge_moved(&addresses, profiles[side]);
+    strings_free(&addresses.text);
+    table_free(&addresses.all);
+    table_free(&addresses.files);
+}

@@ -1,0 +1,82 @@
+#include "query/views/histogram.h"
+
+/* The cell's label is a task group. `stamp` is its own among cells, and not 0. */
+static void add_cell(struct histogram *histogram, const struct cell *cell, uint32_t stamp,
+                     bool with_callers) {
+    const struct profile *profile = histogram->grouping.profile;
+    struct row_key key = {cell->key.event, cell->key.label};
+    uint32_t leaf = cell->key.stack;
+    enum wall_state state = profile_strip_state(profile, &leaf);
+    for (uint32_t id = leaf; id != PATH_ROOT;) {
+        const struct path *path = profile_path(profile, id);
+        if (path->parent == PATH_ROOT && profile_site(profile, path->site)->flags & SITE_MARKER)
+            break;
+        key.site_group = histogram->grouping.of_site[path->site];
+        struct row *row = table_put(&histogram->rows, &key, NULL);
+        if (id == leaf) {
+            row->samples += cell->samples;
+            row->self += cell->period;
+        }
+        if (row->last_cell != stamp) {
+            row->children += cell->period;
+            row->runnable += state == WALL_RUNNABLE ? cell->period : 0;
+            row->blocked += state == WALL_BLOCKED ? cell->period : 0;
+        }
+        row->last_cell = stamp;
+        id = with_callers ? path->parent : PATH_ROOT;
+    }
+}
+
+void histogram_build(struct histogram *histogram, const struct profile *profile,
+                     const struct sort_keys *keys, bool children) {
+    *histogram = (struct histogram){};
+    struct grouping *grouping = &histogram->grouping;
+    grouping_init(grouping, profile, keys);
+
+    /* Without task keys, all threads' cells are summed first, and each stack is walked once. */
+    AUTO(table_free) cell_table summed = {};
+    struct cell_queue queue = {&summed};
+    bool with_callers = children && grouping->has_site_keys;
+    uint32_t stamp = 0;
+    vec_foreach(cell, &profile->cells) {
+        struct cell_key key = {grouping_of_cell(grouping, cell), cell->key.stack, cell->key.event};
+        if (with_callers && !grouping->has_task_keys)
+            cell_queue_add(&queue, key, cell->samples, cell->period);
+        else
+            add_cell(histogram, &(struct cell){key, cell->samples, cell->period}, ++stamp,
+                     with_callers);
+    }
+    cell_queue_flush(&queue);
+    vec_foreach(cell, &summed)
+        add_cell(histogram, cell, ++stamp, with_callers);
+}
+
+void histogram_free(struct histogram *histogram) {
+    grouping_free(&histogram->grouping);
+    table_free(&histogram->rows);
+}
+
+static int compare_by_self(const void *a, const void *b, void *context) {
+    const struct row *left = *(const struct row *const *)a, *right = *(const struct row *const *)b;
+    if (left->self != right->self)
+        return COMPARE(right->self, left->self);
+    return grouping_compare(context, left->key.task_group, left->key.site_group,
+                            right->key.task_group, right->key.site_group);
+}
+
+static int compare_by_children(const void *a, const void *b, void *context) {
+    const struct row *left = *(const struct row *const *)a, *right = *(const struct row *const *)b;
+    return COMPARE(right->children, left->children) ?: compare_by_self(a, b, context);
+}
+
+struct ranked_rows histogram_rank(const struct histogram *histogram, uint32_t event,
+                                  bool by_children) {
+    struct ranked_rows ranked = {};
+    vec_foreach(row, &histogram->rows) {
+        if (row->key.event == event && (by_children || row->samples))
+            vec_push(&ranked.all, row);
+    }
+    vec_sort(&ranked.all, by_children ? compare_by_children : compare_by_self,
+             (void *)&histogram->grouping);
+    return ranked;
+}

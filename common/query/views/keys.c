@@ -1,0 +1,155 @@
+#include "query/views/keys.h"
+
+#include <strings.h>
+
+#include "base/buffer.h"
+
+static int32_t comm_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->comm;
+}
+
+static int32_t cgroup_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->cgroup;
+}
+
+static int32_t host_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->host;
+}
+
+static int32_t pid_of(const struct label *label, uint16_t cpu) {
+    return label->pid;
+}
+
+static int32_t tid_of(const struct label *label, uint16_t cpu) {
+    return label->tid;
+}
+
+static int32_t cpu_of(const struct label *label, uint16_t cpu) {
+    return cpu == CELL_NO_CPU ? -1 : cpu;
+}
+
+static int32_t dso_of(const struct site *site) {
+    return (int32_t)site->dso;
+}
+
+static int32_t sym_of(const struct site *site) {
+    return (int32_t)site->sym;
+}
+
+static int32_t srcline_of(const struct site *site) {
+    return (int32_t)(site->srcline ? site->srcline - 1 : site->sym);
+}
+
+static const struct sort_key sort_keys[] = {
+    {"host", "hostname", "Host", NEED_HOST, true, .of_task = host_of},
+    {"comm", "command", "Command", NEED_COMM, true, .of_task = comm_of},
+    {"pid", "process", "PID", NEED_PID, false, .of_task = pid_of},
+    {"tid", "thread", "TID", NEED_TID, false, .of_task = tid_of},
+    {"cpu", "cpu", "CPU", NEED_CPU, false, .of_task = cpu_of},
+    {"cgroup", "cgroup", "Cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
+    {"dso", "file", "File", 0, true, .of_site = dso_of, .is_path = true},
+    {"sym", "symbol", "Function", 0, true, .of_site = sym_of, .is_symbol = true},
+    {"srcline", "line", "Line", NEED_LINES, true, .of_site = srcline_of, .is_path = true},
+};
+
+_Static_assert(ARRAY_LEN(sort_keys) <= SORT_MAX_KEYS, "a report may use every key at once");
+
+const struct sort_key *sort_key_at(size_t index) {
+    return index < ARRAY_LEN(sort_keys) ? &sort_keys[index] : NULL;
+}
+
+const char *sort_task_key_name(size_t index) {
+    struct sort_keys keys = sort_keys_of_tasks(~0U);
+    return index < keys.count ? keys.all[index]->name : NULL;
+}
+
+const char *sort_key_name(size_t index) {
+    return index < ARRAY_LEN(sort_keys) ? sort_keys[index].name : NULL;
+}
+
+int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err) {
+    AUTO(buffer_free) struct buffer known = {};
+    for (const struct sort_key *key = sort_keys; key < sort_keys + ARRAY_LEN(sort_keys); key++) {
+        buffer_printf(&known, "%s%s", known.len ? ", " : "", key->name);
+        if (strcasecmp(name, key->name) != 0 && strcasecmp(name, key->alias) != 0)
+            continue;
+        for (size_t i = 0; i < keys->count; i++)
+            if (keys->all[i] == key)
+                return 0;
+        keys->all[keys->count++] = key;
+        return 0;
+    }
+    return error_parameter(err, "sort", "cannot sort by \"%.64s\"; the keys are %s", name,
+                           buffer_text(&known));
+}
+
+unsigned sort_keys_needs(const struct sort_keys *keys) {
+    unsigned needs = 0;
+    for (size_t i = 0; i < keys->count; i++)
+        needs |= keys->all[i]->needs;
+    return needs;
+}
+
+struct sort_keys sort_keys_of_tasks(unsigned needs) {
+    struct sort_keys keys = {};
+    for (const struct sort_key *key = sort_keys; key < sort_keys + ARRAY_LEN(sort_keys); key++)
+        if (key->of_task && key->needs & needs)
+            keys.all[keys.count++] = key;
+    return keys;
+}
+
+void grouping_init(struct grouping *grouping, const struct profile *profile,
+                   const struct sort_keys *keys) {
+    *grouping = (struct grouping){
+        .profile = profile, .keys = *keys, .of_site = xnew(uint32_t, profile->sites.len)};
+    for (size_t i = 0; i < keys->count; i++)
+        *(keys->all[i]->of_site ? &grouping->has_site_keys : &grouping->has_task_keys) = true;
+    for (uint32_t site = 0; site < profile->sites.len; site++) {
+        struct key_values values = {};
+        for (size_t i = 0; i < keys->count; i++)
+            if (keys->all[i]->of_site)
+                values.of[i] = keys->all[i]->of_site(profile_site(profile, site));
+        grouping->of_site[site] = table_intern(&grouping->groups, &values);
+    }
+}
+
+void grouping_free(struct grouping *grouping) {
+    table_free(&grouping->groups);
+    table_free(&grouping->of_task);
+    free(grouping->of_site);
+}
+
+uint32_t grouping_of_cell(struct grouping *grouping, const struct cell *cell) {
+    uint64_t task = (uint64_t)cell->key.label << 16 | cell->key.cpu;
+    bool added;
+    __auto_type entry = table_put(&grouping->of_task, &task, &added);
+    if (added) {
+        const struct label *label = profile_label(grouping->profile, cell->key.label);
+        struct key_values values = {};
+        for (size_t i = 0; i < grouping->keys.count; i++)
+            if (grouping->keys.all[i]->of_task)
+                values.of[i] = grouping->keys.all[i]->of_task(label, cell->key.cpu);
+        entry->group = table_intern(&grouping->groups, &values);
+    }
+    return entry->group;
+}
+
+int32_t grouping_value(const struct grouping *grouping, uint32_t task_group, uint32_t site_group,
+                       size_t key) {
+    return grouping->groups.items[grouping->keys.all[key]->of_site ? site_group : task_group]
+        .key.of[key];
+}
+
+int grouping_compare(const struct grouping *grouping, uint32_t left_task, uint32_t left_site,
+                     uint32_t right_task, uint32_t right_site) {
+    for (size_t i = 0; i < grouping->keys.count; i++) {
+        int32_t left = grouping_value(grouping, left_task, left_site, i);
+        int32_t right = grouping_value(grouping, right_task, right_site, i);
+        if (left != right)
+            return grouping->keys.all[i]->is_text
+                       ? strcmp(profile_text(grouping->profile, (uint32_t)left),
+                                profile_text(grouping->profile, (uint32_t)right))
+                       : COMPARE(left, right);
+    }
+    return 0;
+}

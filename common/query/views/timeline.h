@@ -1,0 +1,52 @@
+/* One event's use over time. The window is cut into columns for a chart, and those into steps of
+ * at most a second, so that a short peak is not lost in a long column's average. */
+#pragma once
+
+#include "analysis/peaks.h"
+#include "query/profile.h"
+
+#define ACTIVITY_MAX_COLUMNS 100000
+#define ACTIVITY_MAX_PEAKS 100
+/* Every step is a multiple of this. */
+#define ACTIVITY_GRAIN_USEC 10000
+
+struct activity_options {
+    int64_t column_usec; /* 0 for the shortest round length that gives at most `columns` */
+    size_t columns, peaks;
+};
+
+/* All zeroes is an empty one. */
+struct activity {
+    struct profile *profile; /* of the whole window; its buckets are those of `query` */
+    struct query query;      /* borrows the caller's filters */
+    VEC(int64_t) edges;
+    uint32_t event;
+
+    int64_t origin_usec, step_usec, column_usec; /* a column starts with step 0, at the origin */
+    VEC(struct step) steps;
+    struct peak_spans peaks;
+};
+
+/* The activity must be freed whatever the result. */
+int activity_build(struct activity *activity, struct source *source, const struct query *query,
+                   const struct activity_options *options, struct error *err);
+void activity_free(struct activity *activity);
+
+/* When a step starts, cut to the window. */
+int64_t activity_time(const struct activity *activity, size_t step);
+
+struct riser {
+    uint32_t key;          /* the site */
+    uint64_t self, beside; /* in the span, and in its flanks */
+    int64_t rise;          /* how much more `self` is than at the rate of the flanks */
+};
+
+struct risers {
+    TABLE(struct riser) all; /* sorted, so no longer for look-up */
+};
+
+/* The functions that ran in one of the peaks, or with NULL in the window; the most risen first. */
+struct risers activity_risers(const struct activity *activity, const struct peak_span *peak);
+
+/* How much `total` is above what was expected, rounded. */
+int64_t activity_rise(uint64_t total, double expected);

@@ -1,0 +1,4 @@
+common_sources += files(
+  'jit_log.c',
+  'jit_names.c',
+)

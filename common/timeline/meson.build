@@ -1,5 +1,0 @@
-common_sources += files(
-  'moved.c',
-  'space.c',
-  'timeline.c',
-)

@@ -1,1 +1,0 @@
-daemon_sources += files('bus.c')

@@ -1,0 +1,63 @@
+/* Shares out one CPU's counters among threads.
+ *
+ * A group is read at every context switch, and the difference from the reading before belongs to
+ * the thread that leaves. The group's leader counts the switches, so a missed one always shows. If
+ * its reading was lost, the difference is nobody's, and is reported. If the group was merely off
+ * the hardware for its turn, the difference is dropped, and the threads that ran meanwhile are
+ * given the time enabled without time running, which is what scaling needs. */
+#pragma once
+
+#include "tasks/task_table.h"
+
+struct meter_cell {
+    struct meter_key {
+        int32_t pid, tid;
+        session_mask sessions;
+    } key;
+    struct counts_message counts;
+    struct group_reading sum;
+};
+
+/* Set the first four members; the rest starts as zeroes, as the counters do. */
+struct meter {
+    size_t count;     /* of values in a reading */
+    bool per_package; /* it has no leader and no switches, and is only polled */
+    bool is_gauge;
+    bool led_by_second; /* so the kernel gives the first two values in the other order */
+
+    struct group_reading last;
+    int64_t slice_ns; /* since when the present thread's time has been in no cell */
+    struct record_origin running;
+    bool knows_running;
+    bool read_at_switch; /* a reading has come for the switch that is about to be announced */
+    bool missed_turn;    /* the next difference spans a switch at which the group was off */
+
+    /* Switches since the last reading that were seen to have none, and whose threads left at them.
+     */
+    uint64_t unread_switches;
+    session_mask unread_sessions;
+
+    struct group_reading polled;
+    int64_t polled_ns; /* 0 if there is none to use */
+
+    TABLE(struct meter_cell) cells;
+};
+
+void meter_free(struct meter *meter);
+
+/* False if `cursor` does not hold a reading of this meter's. */
+bool meter_parse(const struct meter *meter, uint64_t read_format, struct cursor cursor,
+                 struct group_reading *ret);
+
+/* These three take a CPU's records, in order. `sessions` are those that use the group. */
+void meter_reading(struct meter *meter, struct tracker *tracker, session_mask sessions,
+                   const struct record_origin *leaving, const struct group_reading *reading);
+void meter_switch(struct meter *meter, struct tracker *tracker, session_mask sessions,
+                  const struct change *change);
+void meter_lost(struct meter *meter, int64_t time_ns);
+
+/* Ends an interval, once every record up to the poll has been taken: brings the thread that is
+ * still running up to date, and sends all cells. `sampled` tells who that is if no switch has; it
+ * may be NULL. */
+void meter_close(struct meter *meter, struct tracker *tracker, session_mask sessions,
+                 const struct record_origin *sampled, uint32_t stream, uint32_t cpu);

@@ -1,0 +1,78 @@
+#include "images/debug_file_search.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "debuginfo/file_access.h"
+#include "images/debug_query.h"
+
+/* A message of one byte and one descriptor. */
+struct parcel {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    char byte;
+    struct iovec data;
+    struct msghdr message;
+};
+
+static void parcel_init(struct parcel *parcel) {
+    *parcel = (struct parcel){.data = {&parcel->byte, 1},
+                              .message = {.msg_iov = &parcel->data,
+                                          .msg_iovlen = 1,
+                                          .msg_control = parcel->control,
+                                          .msg_controllen = sizeof(parcel->control)}};
+}
+
+static _Noreturn void search_in_child(struct debug_search search, int socket_fd) {
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    struct debug_traits traits;
+    if (debug_probe(inquiry_confine, search.code_fd, PROBE_LINKS, &traits) < 0)
+        _exit(EXIT_FAILURE);
+    search.build_id = traits.build_id;
+    search.link = traits.link;
+    struct debug_files files;
+    debug_find(&search, &files);
+    if (files.fd < 0)
+        _exit(EXIT_FAILURE);
+
+    struct parcel parcel;
+    parcel_init(&parcel);
+    struct cmsghdr header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(parcel.control, &header, sizeof(header));
+    memcpy(parcel.control + CMSG_LEN(0), &files.fd, sizeof(int));
+    _exit(sendmsg(socket_fd, &parcel.message, 0) < 0);
+}
+
+int scout_debug_file(int code_fd, int root_fd, const char *path) {
+    struct debug_search search = {
+        .path = path,
+        .code_fd = code_fd,
+        .is_restricted = true, /* one table serves all who map the file */
+        .uid = AUDIENCE_ANYONE,
+        .root_fd = root_fd,
+        .confine = inquiry_confine,
+    };
+    int ends[2], fd = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    AUTO_CLOSE int socket_fd = ends[0];
+    pid_t pid = fork();
+    if (pid == 0)
+        search_in_child(search, ends[1]);
+    close(ends[1]);
+    if (pid < 0)
+        return -1;
+
+    struct parcel parcel;
+    parcel_init(&parcel);
+    struct timeval limit = {SCOUT_LIMIT_SECONDS};
+    (void)setsockopt(socket_fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    ssize_t got = recvmsg(socket_fd, &parcel.message, MSG_CMSG_CLOEXEC);
+    if (got > 0 && parcel.message.msg_controllen)
+        memcpy(&fd, parcel.control + CMSG_LEN(0), sizeof(fd));
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, got < 0 ? WNOHANG : 0);
+    return fd;
+}

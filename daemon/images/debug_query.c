@@ -1,0 +1,153 @@
+/* Where to look next depends on what a file says, and the sandbox can open nothing. So the
+ * inspector searches first, with each look inside a file left to a sandboxed child of its own, and
+ * shuts itself in only when it holds all that it needs. */
+#include "images/debug_query.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "images/launch.h"
+#include "images/sandbox.h"
+
+#define CONFINED_MAX_BYTES (16 * MIB)
+
+/* The addresses follow, and then the path and the table's key. */
+struct batch_header {
+    uint64_t count;
+    struct build_id build_id;
+    struct debug_link link;
+    uint32_t uid;
+    uint8_t wants_lines, debuginfod, is_restricted;
+};
+
+static int write_batch(int fd, const struct resolver_batch *batch) {
+    const struct debug_search *search = &batch->search;
+    struct batch_header header = {batch->count,         search->build_id,    search->link,
+                                  search->uid,          search->wants_lines, search->debuginfod,
+                                  search->is_restricted};
+    AUTO(buffer_free) struct buffer bytes = {};
+    buffer_put(&bytes, &header, sizeof(header));
+    buffer_put(&bytes, batch->addresses, batch->count * sizeof(uint64_t));
+    buffer_put_string(&bytes, search->path);
+    buffer_put_string(&bytes, search->table_key);
+    int r = file_write_all(fd, bytes.data, bytes.len);
+    return r == 0 && lseek(fd, 0, SEEK_SET) < 0 ? -errno : r;
+}
+
+/* Whichever query comes next reaps the inspectors that were stuck when theirs gave them up. */
+static int launch(struct inquirer *inquirer, const struct resolver_batch *batch, int batch_fd,
+                  int answer_fd, struct error *err) {
+    struct launcher launcher = {
+        .cancel_fd = -1,
+        .cancelled = batch->observer ? batch->observer->cancelled : NULL,
+        .limit_ns = INQUIRY_LIMIT_SECONDS * NS_PER_SEC,
+        .passes_environment = batch->search.debuginfod,
+    };
+    pthread_mutex_lock(&inquirer->lock);
+    vec_foreach(pid, &inquirer->unreaped)
+        vec_push(&launcher.unreaped, *pid);
+    inquirer->unreaped.len = 0;
+    pthread_mutex_unlock(&inquirer->lock);
+
+    struct subject subject = {.source = SOURCE_DEBUG, .fd = batch_fd};
+    int r = launcher_run(&launcher, &subject, answer_fd, err);
+
+    pthread_mutex_lock(&inquirer->lock);
+    vec_foreach(pid, &launcher.unreaped)
+        vec_push(&inquirer->unreaped, *pid);
+    pthread_mutex_unlock(&inquirer->lock);
+    vec_free(&launcher.unreaped);
+    return r;
+}
+
+static int resolve(void *inquirer, const struct resolver_batch *batch, struct buffer *out,
+                   struct error *err) {
+    AUTO_CLOSE int batch_fd = memfd_create("batch", MFD_CLOEXEC);
+    AUTO_CLOSE int answer_fd = memfd_create("answer", MFD_CLOEXEC);
+    int r = batch_fd < 0 || answer_fd < 0 ? -errno : write_batch(batch_fd, batch);
+    if (r < 0)
+        return error_errno(err, r, "the inspector cannot be started");
+    r = launch(inquirer, batch, batch_fd, answer_fd, err);
+    if (r < 0)
+        return r;
+    r = lseek(answer_fd, 0, SEEK_SET) < 0 ? -errno
+                                          : file_read_fd(answer_fd, INQUIRY_MAX_ANSWER_BYTES, out);
+    return r < 0 ? error_errno(err, r, "the inspector's answer cannot be read") : 0;
+}
+
+struct debug_resolver inquirer_resolver(struct inquirer *inquirer) {
+    return (struct debug_resolver){resolve, inquirer};
+}
+
+void inquirer_free(struct inquirer *inquirer) {
+    vec_free(&inquirer->unreaped);
+}
+
+static uint64_t size_of(int fd) {
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
+}
+
+int inquiry_confine(debug_parser *parser, int fd, const void *argument, struct buffer *out) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    pid_t parent = getpid(), pid = fork();
+    if (pid == 0) {
+        /* The child is left nothing but the file and the pipe. */
+        if (dup2(fd, STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0)
+            _exit(EXIT_FAILURE);
+        closefrom(STDERR_FILENO); /* which, unlike close_range(), works before Linux 5.9 */
+        _exit(sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
+              parser(STDIN_FILENO, argument, out) < 0 ||
+              file_write_all(STDOUT_FILENO, out->data, out->len) < 0);
+    }
+    close(ends[1]);
+    int r = file_read_fd(ends[0], CONFINED_MAX_BYTES, out), status = 0;
+    close(ends[0]);
+    if (pid < 0 || waitpid(pid, &status, 0) < 0 || status != 0 || r < 0) {
+        out->len = 0;
+        return -ENOEXEC;
+    }
+    return 0;
+}
+
+int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
+    close(INSPECTOR_ROOT_FD);
+    AUTO(buffer_free) struct buffer bytes = {};
+    int r = file_read_fd(STDIN_FILENO, GIB, &bytes);
+    struct cursor in = cursor_over(bytes.data, bytes.len);
+    struct batch_header header;
+    cursor_read(&in, &header, sizeof(header));
+    const uint64_t *addresses = cursor_take_array(&in, header.count, sizeof(uint64_t));
+    struct debug_search search = {
+        .path = cursor_string(&in),
+        .build_id = header.build_id,
+        .link = header.link,
+        .wants_lines = header.wants_lines,
+        .addresses = addresses,
+        .count = header.count,
+        .code_fd = -1,
+        .is_restricted = header.is_restricted,
+        .uid = header.uid,
+        .root_fd = -1,
+        .debuginfod = header.debuginfod,
+        .confine = inquiry_confine,
+    };
+    search.table_key = cursor_string(&in);
+    if (r < 0 || in.failed)
+        return error_set(err, ERROR_FAILED, "the inspector cannot read what it is asked");
+
+    AUTO(debug_files_close) struct debug_files files;
+    debug_find(&search, &files);
+    uint64_t input_bytes = size_of(files.fd) + size_of(files.alt_fd);
+    vec_foreach(contents, &files.splits)
+        input_bytes += contents->len;
+    r = sandbox_enter(parent, input_bytes, err);
+    if (r >= 0)
+        debug_read(&files, addresses, header.count, out);
+    return r;
+}

@@ -1,0 +1,37 @@
+/* Finds the file that a mapping showed, with the contents that it had then, or says why not. */
+#pragma once
+
+#include "base/table.h"
+#include "images/identity.h"
+
+#define MAX_NEIGHBOURS 4
+
+/* Other processes that have mapped files of the same device. Unused places are 0. */
+struct neighbours {
+    pid_t pids[MAX_NEIGHBOURS];
+};
+
+struct mapped_as {
+    struct table_key key;
+    struct file_id id;
+};
+
+/* For one thread. */
+struct locator {
+    const char *boot_id;
+    TABLE(struct mapped_as) probed;
+};
+
+struct location {
+    struct subject subject; /* its descriptor is the caller's */
+    bool through_process;   /* the process was still there to ask */
+    /* Any mapping with the same device, inode and path that was made between these two instants
+     * (CLOCK_MONOTONIC) is of the same contents. The span may be empty. */
+    int64_t same_since_ns, same_until_ns;
+};
+
+/* Waits for as long as the file system does. */
+int locate(struct locator *locator, const struct mapped_file *file,
+           const struct neighbours *neighbours, struct location *ret, struct error *err);
+
+void locator_free(struct locator *locator);

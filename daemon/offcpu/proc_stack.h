@@ -1,0 +1,18 @@
+/* Reads a sleeping thread's stack from outside, without stopping it. The kernel shows only two of
+ * its registers, so the unwinding ends early in code that needs a frame pointer. */
+#pragma once
+
+#include "base/buffer.h"
+#include "record/record_queue.h"
+
+/* All zeroes is ready for use. */
+struct sleeper {
+    uint64_t registers[2]; /* the stack pointer and the program counter */
+    struct buffer text, stack;
+    struct sample_message message; /* which points into the rest */
+};
+
+/* May block for as long as the process's memory likes. -EBUSY if the thread is not asleep. */
+int sleeper_read(struct sleeper *sleeper, int32_t pid, int32_t tid);
+
+void sleeper_free(struct sleeper *sleeper);

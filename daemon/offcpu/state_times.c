@@ -1,0 +1,153 @@
+#include "offcpu/state_times.h"
+
+/* Waits are classed by length, in quarters of an octave from a microsecond to about 16 s. */
+#define CLASSES_PER_OCTAVE 4
+#define CLASSES (24 * CLASSES_PER_OCTAVE)
+#define SHORTEST_OCTAVE 10
+
+/* An older stack says too little about what a thread does now. */
+#define EXAMPLE_LIFE_NS (5 * NS_PER_SEC)
+
+/* Waits that share a stack come close together, so only the newest entries are searched. */
+#define SEARCHED_ENTRIES 16
+
+struct ledger ledger_open(enum wall_state state, int64_t time_ns) {
+    return (struct ledger){state, time_ns, .stretch_ns = time_ns, .booked_ns = time_ns};
+}
+
+void ledger_free(struct ledger *ledger) {
+    shared_stack_unref(ledger->stack);
+    shared_stack_unref(ledger->last_sample);
+    vec_foreach(entry, &ledger->waits)
+        shared_stack_unref(entry->stack);
+    vec_foreach(stack, &ledger->samples)
+        shared_stack_unref(*stack);
+    for (size_t i = 0; ledger->examples && i < (size_t)2 * CLASSES; i++)
+        shared_stack_unref(ledger->examples[i]);
+    vec_free(&ledger->waits);
+    vec_free(&ledger->samples);
+    free(ledger->examples);
+}
+
+static int class_of(int64_t length_ns) {
+    uint64_t length = (uint64_t)MAX(length_ns, 1 << SHORTEST_OCTAVE);
+    int octave = 63 - __builtin_clzll(length), quarter = (int)(length >> (octave - 2) & 3);
+    return MIN((octave - SHORTEST_OCTAVE) * CLASSES_PER_OCTAVE + quarter, CLASSES - 1);
+}
+
+static struct shared_stack **examples_of_state(const struct ledger *ledger) {
+    return ledger->examples + (ledger->state == WALL_BLOCKED ? CLASSES : 0);
+}
+
+static bool is_fresh(const struct shared_stack *stack, int64_t time_ns) {
+    return stack && !stack->abandoned && time_ns - stack->time_ns < EXAMPLE_LIFE_NS;
+}
+
+/* The stack of the wait that came nearest in length, within a factor of two. */
+static struct shared_stack *find_example(struct ledger *ledger, int64_t length_ns) {
+    ledger->examples = ledger->examples ?: xnew(struct shared_stack *, (size_t)2 * CLASSES);
+    struct shared_stack **examples = examples_of_state(ledger);
+    for (int own = class_of(length_ns), step = 0; step <= 2 * CLASSES_PER_OCTAVE; step++) {
+        int class = own + (step % 2 ? (step + 1) / 2 : -step / 2);
+        if (class >= 0 && class < CLASSES && is_fresh(examples[class], ledger->entered_ns))
+            return examples[class];
+    }
+    return NULL;
+}
+
+static void send(const struct span_sink *sink, struct ledger_entry entry, int64_t since_ns,
+                 int64_t until_ns) {
+    if (entry.total_ns == 0) {
+        shared_stack_unref(entry.stack);
+        return;
+    }
+    sink->take(sink->context, &(struct span_message){.since_ns = since_ns,
+                                                     .until_ns = until_ns,
+                                                     .total_ns = entry.total_ns,
+                                                     .state = entry.state,
+                                                     .stack = entry.stack,
+                                                     .borrowed = entry.borrowed});
+}
+
+/* The time spent running is shared equally among the stretch's samples. They take their turns in
+ * order, so that a window that cuts the stretch gets the stacks of its own part. */
+static void end_stretch(struct ledger *ledger, const struct span_sink *sink) {
+    int64_t since_ns = TAKE(ledger->stretch_ns, ledger->booked_ns), until_ns = ledger->booked_ns;
+    vec_foreach(entry, &ledger->waits)
+        send(sink, *entry, since_ns, until_ns);
+    ledger->waits.len = 0;
+
+    if (ledger->running_ns == 0)
+        return;
+    if (ledger->samples.len == 0)
+        vec_push(&ledger->samples, is_fresh(ledger->last_sample, since_ns)
+                                       ? shared_stack_ref(ledger->last_sample)
+                                       : NULL);
+    vec_foreach(stack, &ledger->samples) {
+        int64_t share_ns = ledger->running_ns / (vec_last(&ledger->samples) - stack + 1);
+        int64_t length_ns =
+            (int64_t)((__int128_t)(until_ns - since_ns) * share_ns / ledger->running_ns);
+        send(sink, (struct ledger_entry){*stack, share_ns, WALL_RUNNING}, since_ns,
+             since_ns + length_ns);
+        ledger->running_ns -= share_ns;
+        since_ns += length_ns;
+    }
+    ledger->samples.len = 0;
+}
+
+static void add_short_wait(struct ledger *ledger, struct ledger_entry wait) {
+    size_t count = ledger->waits.len;
+    for (size_t i = 1; i <= MIN(count, SEARCHED_ENTRIES); i++) {
+        struct ledger_entry *entry = &ledger->waits.items[count - i];
+        if (entry->stack == wait.stack && entry->state == wait.state &&
+            entry->borrowed == wait.borrowed) {
+            entry->total_ns += wait.total_ns;
+            return;
+        }
+    }
+    shared_stack_ref(vec_push(&ledger->waits, wait)->stack);
+}
+
+/* A wait that has not ended may yet prove long. */
+static void book(struct ledger *ledger, int64_t time_ns, bool ends, const struct span_sink *sink) {
+    if (time_ns <= ledger->booked_ns)
+        return;
+    int64_t length_ns = time_ns - ledger->entered_ns;
+    struct ledger_entry wait = {ledger->stack, time_ns - ledger->booked_ns, ledger->state};
+    if (ledger->state != WALL_RUNNING && (!wait.stack || wait.stack->abandoned)) {
+        wait.stack = find_example(ledger, length_ns);
+        wait.borrowed = wait.stack != NULL;
+    }
+    if (ledger->state == WALL_RUNNING) {
+        ledger->running_ns += wait.total_ns;
+    } else if (ends && length_ns < LONG_WAIT_NS) {
+        add_short_wait(ledger, wait);
+    } else {
+        end_stretch(ledger, sink);
+        shared_stack_ref(wait.stack);
+        send(sink, wait, ledger->booked_ns, time_ns);
+        ledger->stretch_ns = time_ns;
+    }
+    ledger->booked_ns = time_ns;
+}
+
+void ledger_enter(struct ledger *ledger, enum wall_state state, struct shared_stack *stack,
+                  int64_t time_ns, const struct span_sink *sink) {
+    book(ledger, time_ns, true, sink);
+    if (ledger->stack && ledger->examples)
+        shared_stack_replace(&examples_of_state(ledger)[class_of(time_ns - ledger->entered_ns)],
+                             TAKE_PTR(ledger->stack));
+    shared_stack_replace(&ledger->stack, stack);
+    ledger->state = state;
+    ledger->entered_ns = time_ns;
+}
+
+void ledger_add_sample(struct ledger *ledger, struct shared_stack *stack) {
+    vec_push(&ledger->samples, stack);
+    shared_stack_replace(&ledger->last_sample, shared_stack_ref(stack));
+}
+
+void ledger_settle(struct ledger *ledger, int64_t time_ns, const struct span_sink *sink) {
+    book(ledger, time_ns, false, sink);
+    end_stretch(ledger, sink);
+}

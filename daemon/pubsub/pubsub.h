@@ -1,0 +1,113 @@
+/* News of sessions, processes, losses and triggers, from whoever learns of it to whoever has
+ * subscribed. Any thread may call any function.
+ *
+ * A publisher never waits for a subscriber: each has a queue that is limited in bytes, and what
+ * does not fit is counted. The bus's lock is held only to copy, and no other is taken after it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "maps/task_history.h"
+#include "store/model.h"
+
+#define SESSION_NAME_BYTES 65
+#define BUS_SLOTS 64
+
+enum news_kind {
+    NEWS_SESSION = 1 << 0,
+    NEWS_START = 1 << 1,
+    NEWS_EXEC = 1 << 2,
+    NEWS_EXIT = 1 << 3,
+    NEWS_KILL = 1 << 4, /* in place of an exit, if a signal caused it */
+    NEWS_LOSS = 1 << 5,
+    NEWS_FIRING = 1 << 6,
+    NEWS_SNAPSHOT = 1 << 7,
+};
+
+/* Whose something is. Only administrators see what is not an ordinary user's. */
+struct principal {
+    uid_t uid;
+    bool is_ordinary;
+};
+
+static inline bool owner_may_see(struct principal viewer, struct principal owner) {
+    return !viewer.is_ordinary || (owner.is_ordinary && owner.uid == viewer.uid);
+}
+
+struct news_subject {
+    char session[SESSION_NAME_BYTES];
+    struct principal owner;
+};
+
+#define STATUS_UNKNOWN (-1)
+
+struct news {
+    enum news_kind kind;
+    int64_t time_usec;
+    struct news_subject subject;
+    union {
+        const char *state; /* of a session; static */
+        struct news_process {
+            int32_t pid, parent_pid;
+            int32_t status; /* of an exit, as from wait(2) */
+            char comm[COMM_BYTES];
+        } process;
+        struct {
+            enum loss_kind kind;
+            uint64_t count;
+        } loss;
+    };
+    const char *text; /* a session's reason, a loss's cause or a KeptSnapshot as JSON; or NULL */
+};
+
+/* Set the members up to `context`; the rest starts as zeroes. */
+struct subscription {
+    unsigned kinds;
+    struct principal viewer;
+    char session[SESSION_NAME_BYTES]; /* empty for all */
+    size_t limit_bytes;               /* of each of its two buffers */
+    void (*wake)(void *context);      /* there is news again; must not block, or use the bus */
+    void *context;
+
+    struct buffer queue; /* these two are under the bus's lock */
+    uint64_t missed;
+
+    struct buffer taken; /* these two are the subscriber's */
+    size_t read_bytes;
+};
+
+/* All zeroes is ready for use. */
+struct bus {
+    atomic_uint wanted; /* the kinds that somebody has subscribed to */
+    pthread_mutex_t lock;
+    VEC(struct subscription *) subscriptions;
+    struct news_subject slots[BUS_SLOTS];
+};
+
+/* Everybody must have unsubscribed. */
+void bus_free(struct bus *bus);
+
+/* All that publishing costs when nobody listens. `bus` may be NULL. */
+static inline bool bus_wants(const struct bus *bus, unsigned kinds) {
+    /* Relaxed, since news that races with a subscription may fall on either side of it. */
+    return bus && atomic_load_explicit(&bus->wanted, memory_order_relaxed) & kinds;
+}
+
+void bus_publish(struct bus *bus, const struct news *news);
+
+/* Says which session has a slot of capture's; with NULL, none. */
+void bus_name_slot(struct bus *bus, unsigned slot, const struct news_subject *subject);
+
+/* Publishes it once for each of these slots that has a session, as that session's. */
+void bus_publish_to_slots(struct bus *bus, uint64_t slots, struct news news);
+
+void bus_subscribe(struct bus *bus, struct subscription *subscription);
+void bus_unsubscribe(struct bus *bus, struct subscription *subscription);
+
+/* The next news, valid until the next call; or NULL, after which more will call `wake`. Either way,
+ * `*ret_missed` are those that were dropped at this point of the order. */
+const struct news *bus_next(struct bus *bus, struct subscription *subscription,
+                            uint64_t *ret_missed);

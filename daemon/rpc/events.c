@@ -1,0 +1,11 @@
+#include "kernel/event_list.h"
+#include "rpc/methods.h"
+
+int method_events(struct request *request, struct error *err) {
+    const char *pattern = json_get_text(request->parameters, "pattern", NULL);
+    if (pattern && strlen(pattern) > SURVEY_MAX_PATTERN_BYTES)
+        return error_parameter(err, "pattern", "a pattern has at most %d bytes",
+                               SURVEY_MAX_PATTERN_BYTES);
+    survey_events("", pattern, event_probe, request->reply);
+    return 0;
+}

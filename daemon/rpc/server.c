@@ -1,0 +1,172 @@
+/* Accepts connections, within each user's limit. */
+#include "rpc/server_internal.h"
+
+#include "base/log.h"
+
+#define ACCEPTS_PER_TURN 32
+#define ACCEPT_RETRY_MS 100
+
+static const struct server_limits default_limits = {
+    .request_bytes = MIB,
+    .gathered_bytes = 64 * MIB,
+    .connections = 1024,
+    .connections_per_user = 256,
+    .running_jobs = 4,
+    .running_jobs_per_user = 3,
+    .waiting_jobs_per_user = 128,
+    .parked_jobs = 8,
+    .park_ms = 1000,
+    .stall_ms = 60000,
+};
+
+static void server_free(struct server *server) {
+    interface_free(server->perfd);
+    interface_free(server->service);
+    vec_free(&server->connections);
+    vec_free(&server->waiting);
+    table_free(&server->users);
+    free(server);
+}
+DEFINE_AUTO(struct server *, server_free)
+
+static void free_if_unused(struct server *server) {
+    if (server->open_handles == 0 && server->connections.len == 0)
+        server_free(server);
+}
+
+static int check_room(const struct server *server, uid_t uid, struct error *err) {
+    const struct server_limits *limits = &server->limits;
+    const struct server_user *user = table_find(&server->users, &uid);
+    if (user && user->connections >= limits->connections_per_user)
+        return error_set(err, ERROR_LIMIT,
+                         "user %u has %u connections to the daemon, which is the limit; close some",
+                         uid, user->connections);
+    /* Other users must not be able to lock root out. */
+    if (uid != 0 && server->connections.len >= limits->connections)
+        return error_set(err, ERROR_LIMIT,
+                         "the daemon has reached its limit of %u connections; try again later",
+                         limits->connections);
+    return 0;
+}
+
+/* The client has not shown which terminator it wants, so it gets both. */
+static void turn_away(int fd, const struct error *err) {
+    AUTO(buffer_free) struct buffer message = message_from_error(err);
+    buffer_put_string(&message, "\n");
+    send(fd, message.data, message.len, MSG_NOSIGNAL);
+}
+
+static int admit(struct server *server, int fd, struct error *err) {
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return error_errno(err, errno, "cannot tell who is calling");
+    int r = check_room(server, peer.uid, err);
+    if (r < 0)
+        return r;
+    struct connection *connection;
+    r = connection_new(server, fd, &peer, &connection);
+    if (r < 0)
+        return error_errno(err, r, "cannot watch the connection");
+    vec_push(&server->connections, connection);
+    table_put(&server->users, &peer.uid, NULL)->connections++;
+    return 0;
+}
+
+void server_forget(struct server *server, struct connection *connection) {
+    struct server_user *user = server_user(connection);
+    if (--user->connections == 0)
+        table_remove(&server->users, user);
+    vec_foreach(slot, &server->connections) {
+        if (*slot == connection) {
+            *slot = server->connections.items[--server->connections.len];
+            break;
+        }
+    }
+    free_if_unused(server);
+}
+
+static void on_clients(uv_poll_t *poll, int status, int events);
+
+static void on_retry(uv_timer_t *timer) {
+    struct server *server = timer->data;
+    uv_poll_start(&server->poll, UV_READABLE, on_clients);
+}
+
+/* Without a free descriptor the socket stays readable, and the loop would spin on it. The clients
+ * wait in the kernel's backlog meanwhile. */
+static void pause_accepting(struct server *server, int code) {
+    if (!TAKE(server->accept_failing, true))
+        log_warning("cannot accept connections for now: %s", uv_strerror(-code));
+    uv_poll_stop(&server->poll);
+    uv_timer_start(&server->retry_timer, on_retry, ACCEPT_RETRY_MS, 0);
+}
+
+static void on_clients(uv_poll_t *poll, int status, int events) {
+    struct server *server = poll->data;
+    for (unsigned i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(server->socket.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            if (errno != EAGAIN || status < 0)
+                pause_accepting(server, errno);
+            else
+                server->accept_failing = false;
+            return;
+        }
+        struct error err;
+        if (admit(server, fd, &err) < 0) {
+            turn_away(fd, &err);
+            close(fd);
+        }
+    }
+}
+
+int server_new(uv_loop_t *loop, const char *path, server_dispatch_fn dispatch, void *context,
+               struct server **ret, struct error *err) {
+    AUTO(server_freep) struct server *server = xnew(struct server, 1);
+    *server = (struct server){
+        .loop = loop, .dispatch = dispatch, .context = context, .limits = default_limits};
+    int r = interface_parse(embedded_io_perfd_varlink, &server->perfd, err);
+    if (r >= 0)
+        r = interface_parse(embedded_org_varlink_service_varlink, &server->service, err);
+    if (r >= 0)
+        r = server_socket_open(path, &server->socket, err);
+    if (r < 0)
+        return r;
+    r = uv_poll_init(loop, &server->poll, server->socket.fd);
+    if (r < 0) {
+        server_socket_close(&server->socket);
+        return error_errno(err, r, "cannot watch the socket %s", path);
+    }
+    uv_timer_init(loop, &server->retry_timer);
+    server->poll.data = server->retry_timer.data = server;
+    server->open_handles = 2;
+    uv_poll_start(&server->poll, UV_READABLE, on_clients);
+    *ret = TAKE_PTR(server);
+    return 0;
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    struct server *server = handle->data;
+    server->open_handles--;
+    free_if_unused(server);
+}
+
+void server_close(struct server *server) {
+    uv_close((uv_handle_t *)&server->poll, on_handle_closed);
+    uv_close((uv_handle_t *)&server->retry_timer, on_handle_closed);
+    server_socket_close(&server->socket);
+    vec_foreach(connection, &server->connections)
+        connection_drop(*connection);
+}
+
+struct server_limits *server_limits(struct server *server) {
+    return &server->limits;
+}
+
+struct server_load server_load(const struct server *server) {
+    return (struct server_load){
+        .connections = (unsigned)server->connections.len,
+        .running_jobs = server->running_jobs + server->parked_jobs,
+        .waiting_jobs = (unsigned)server->waiting.len,
+    };
+}

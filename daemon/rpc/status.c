@@ -1,0 +1,79 @@
+#include "base/file.h"
+#include "rpc/methods.h"
+
+static uint64_t count_descriptors(void) {
+    AUTO(closedirp) DIR *dir = file_open_dir(AT_FDCWD, "/proc/self/fd");
+    uint64_t count = 0;
+    while (dir && file_next_name(dir))
+        count++;
+    return count - (count > 0); /* less the directory's own */
+}
+
+static void add_cost(json_object *reply) {
+    size_t resident_bytes = 0;
+    uv_resident_set_memory(&resident_bytes);
+    json_set_int(reply, "cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+    json_set_uint(reply, "resident_bytes", resident_bytes);
+    json_set_uint(reply, "descriptors", count_descriptors());
+}
+
+static void add_sessions(json_object *reply, struct manager *manager, const struct caller *caller,
+                         struct warnings *warnings) {
+    pthread_mutex_lock(&manager->lock);
+    struct recording_totals all = manager->retired;
+    uint64_t disk_bytes = usage_directory_bytes(manager->state.images_fd, "."), recording = 0;
+    vec_foreach(entry, &manager->sessions) {
+        struct session *session = *entry;
+        if (session->recording) {
+            struct recording_totals totals = recording_totals(session->recording);
+            struct error err;
+            recording++;
+            all.samples += totals.samples;
+            all.lost_samples += totals.lost_samples;
+            all.lost_records += totals.lost_records;
+            usage_measure(&session->usage, session->dir_fd);
+            error_errno(&err, totals.write_error, "session %s cannot write",
+                        session->settings.name);
+            if (totals.write_error && access_may_see(caller, session))
+                vec_push(&warnings->all, xstrdup(err.message));
+        }
+        disk_bytes += session->usage.slice_bytes;
+    }
+    json_set_uint(reply, "sessions", manager->sessions.len);
+    pthread_mutex_unlock(&manager->lock);
+
+    json_set_uint(reply, "recording", recording);
+    json_set_uint(reply, "disk_bytes", disk_bytes);
+    json_set_uint(reply, "samples", all.samples);
+    json_set_uint(reply, "lost_samples", all.lost_samples);
+    json_set_uint(reply, "lost_records", all.lost_records);
+}
+
+int method_status(struct request *request, struct error *err) {
+    static const char *const watchers[] = {
+        [WATCHER_IDLE] = "idle", [WATCHER_CONNECTOR] = "connector", [WATCHER_RESCAN] = "rescan"};
+    struct manager *manager = request->manager;
+    json_object *reply = request->reply;
+    AUTO(warnings_free) struct warnings warnings = {};
+    struct capture_status status;
+    capture_status(manager->capture, &status, &warnings);
+
+    json_set_text(reply, "version", PERFD_VERSION);
+    json_set_int(reply, "pid", getpid());
+    json_set_int(reply, "started_usec", manager->started_usec);
+    json_set_text(reply, "state_dir", manager->state.path);
+    add_cost(reply);
+    add_sessions(reply, manager, request->caller, &warnings);
+    json_set_uint(reply, "threads", status.threads);
+    json_set_uint(reply, "cpus", status.cpus);
+    json_set_uint(reply, "rings", status.rings);
+    json_set_uint(reply, "ring_bytes", status.ring_bytes);
+    json_set_text(reply, "watcher", watchers[status.watcher]);
+    json_set_uint(reply, "rescans", status.rescans);
+    json_set_uint(reply, "connections", request->load.connections);
+    json_set_uint(reply, "queries", request->load.running_jobs + request->load.waiting_jobs);
+    json_object *list = json_set_array(reply, "warnings");
+    vec_foreach(warning, &warnings.all)
+        json_set_text(list, NULL, *warning);
+    return 0;
+}

@@ -1,0 +1,175 @@
+/* Watch: a subscription to the bus, turned into replies on the event loop as fast as its client
+ * reads them. */
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "condition/signals.h"
+#include "protocol/replies/replies.h"
+#include "rpc/methods.h"
+
+#define QUEUE_BYTES (512 * KIB)
+
+/* Each costs a publisher one copy. The administrators have theirs whatever other users do. */
+#define MAX_WATCHERS_PER_USER 16
+#define MAX_WATCHERS_OF_A_CLASS 64
+
+struct watcher {
+    struct methods *methods;
+    struct call *call;
+    struct subscription subscription;
+    bool has_greeted;
+    const struct news *next; /* taken, and waiting behind the report of those missed before it */
+};
+
+static const struct topic {
+    const char *name;
+    unsigned kinds;
+} topics[] = {
+    {"session", NEWS_SESSION},
+    {"process", NEWS_START | NEWS_EXEC | NEWS_EXIT | NEWS_KILL},
+    {"loss", NEWS_LOSS},
+    {"trigger", NEWS_FIRING | NEWS_SNAPSHOT},
+};
+
+static json_object *new_event(const char *kind, int64_t time_usec, const char *session) {
+    json_object *event = json_object_new_object();
+    json_set_text(event, "kind", kind);
+    json_set_int(event, "time_usec", time_usec);
+    if (session[0])
+        json_set_text(event, "session", session);
+    return event;
+}
+
+static json_object *describe_process(const struct news *news) {
+    const struct news_process *process = &news->process;
+    json_object *event = new_event(news->kind == NEWS_START  ? "start"
+                                   : news->kind == NEWS_EXEC ? "exec"
+                                                             : "exit",
+                                   news->time_usec, news->subject.session);
+    json_set_int(event, "pid", process->pid);
+    json_set_text(event, "comm", process->comm);
+    if (news->kind == NEWS_START)
+        json_set_int(event, "parent_pid", process->parent_pid);
+    if (news->kind == NEWS_EXIT && process->status != STATUS_UNKNOWN)
+        json_set_int(event, "exit_status", WEXITSTATUS(process->status));
+    if (news->kind == NEWS_KILL)
+        json_set_text(event, "signal", signal_name(WTERMSIG(process->status)).text);
+    return event;
+}
+
+static json_object *describe(const struct news *news) {
+    const char *session = news->subject.session;
+    json_object *event;
+    if (news->kind == NEWS_SESSION) {
+        event = new_event("session", news->time_usec, session);
+        json_set_text(event, "state", news->state);
+        if (news->text)
+            json_set_text(event, "reason", news->text);
+    } else if (news->kind == NEWS_LOSS) {
+        event = new_event("loss", news->time_usec, session);
+        json_object *loss = json_set_object(event, "loss");
+        json_set_text(loss, "what", reply_loss_name(news->loss.kind));
+        json_set_text(loss, "cause", news->text);
+        json_set_uint(loss, "count", news->loss.count);
+    } else if (news->kind == NEWS_FIRING || news->kind == NEWS_SNAPSHOT) {
+        event =
+            new_event(news->kind == NEWS_FIRING ? "firing" : "snapshot", news->time_usec, session);
+        json_set(event, "snapshot", json_tokener_parse(news->text));
+    } else {
+        event = describe_process(news);
+    }
+    return event;
+}
+
+static json_object *next_event(void *context) {
+    struct watcher *watcher = context;
+    if (!TAKE(watcher->has_greeted, true))
+        return new_event("watching", realtime_usec(), watcher->subscription.session);
+    uint64_t missed = 0;
+    if (!watcher->next)
+        watcher->next = bus_next(&watcher->methods->manager->bus, &watcher->subscription, &missed);
+    if (missed) {
+        json_object *event =
+            new_event("missed", watcher->next ? watcher->next->time_usec : realtime_usec(), "");
+        json_set_uint(event, "count", missed);
+        return event;
+    }
+    return watcher->next ? describe(TAKE_PTR(watcher->next)) : NULL;
+}
+
+static void wake(void *context) {
+    call_wake(((struct watcher *)context)->call);
+}
+
+static void release(void *context) {
+    AUTO_FREE struct watcher *watcher = context;
+    struct methods *methods = watcher->methods;
+    bus_unsubscribe(&methods->manager->bus, &watcher->subscription);
+    vec_foreach(other, &methods->watchers) {
+        if (*other == watcher)
+            *other = methods->watchers.items[--methods->watchers.len];
+    }
+}
+
+static int check_room(const struct methods *methods, struct principal viewer, struct error *err) {
+    unsigned of_class = 0, of_user = 0;
+    vec_foreach(watcher, &methods->watchers) {
+        struct principal other = (*watcher)->subscription.viewer;
+        of_class += other.is_ordinary == viewer.is_ordinary;
+        of_user += other.is_ordinary && other.uid == viewer.uid;
+    }
+    if (of_user >= MAX_WATCHERS_PER_USER)
+        return error_set(err, ERROR_LIMIT, "you have %d watchers, which is the most; end one",
+                         MAX_WATCHERS_PER_USER);
+    if (of_class >= MAX_WATCHERS_OF_A_CLASS)
+        return error_set(err, ERROR_LIMIT, "there are %d watchers, which is the most; end one",
+                         MAX_WATCHERS_OF_A_CLASS);
+    return 0;
+}
+
+static unsigned read_topics(const json_object *list) {
+    unsigned kinds = 0;
+    for (size_t i = 0; i < json_length(list); i++)
+        for (const struct topic *topic = topics; topic < topics + ARRAY_LEN(topics); topic++)
+            kinds |=
+                streq(json_object_get_string(json_at(list, i)), topic->name) ? topic->kinds : 0;
+    return kinds ?: ~0U;
+}
+
+int method_watch(struct request *request, struct error *err) {
+    if (!request->session)
+        return 0;
+    struct manager *manager = request->manager;
+    struct session *session = NULL;
+    pthread_mutex_lock(&manager->lock);
+    int r = manager_find(manager, request->session, request->caller, &session, err);
+    if (r >= 0)
+        json_set_text(request->reply, "session", session->settings.name);
+    pthread_mutex_unlock(&manager->lock);
+    return r;
+}
+
+int stream_watch(struct methods *methods, struct call *call, const struct request *request,
+                 struct error *err) {
+    struct principal viewer = access_owner(request->caller);
+    if (!call_wants_more(call))
+        return error_set(err, ERROR_INVALID, "Watch never ends, so call it with \"more\": true");
+    int r = check_room(methods, viewer, err);
+    if (r < 0)
+        return r;
+    struct watcher *watcher = *vec_push(&methods->watchers, xnew(struct watcher, 1));
+    watcher->methods = methods;
+    watcher->call = call;
+    watcher->subscription = (struct subscription){
+        .kinds = read_topics(json_get(request->parameters, "topics")),
+        .viewer = viewer,
+        .limit_bytes = QUEUE_BYTES,
+        .wake = wake,
+        .context = watcher,
+    };
+    snprintf(watcher->subscription.session, sizeof(watcher->subscription.session), "%s",
+             json_get_text(request->reply, "session", ""));
+    bus_subscribe(&methods->manager->bus, &watcher->subscription);
+    call_start_stream(call, &(struct reply_stream){next_event, release, watcher});
+    return 0;
+}

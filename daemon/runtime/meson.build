@@ -1,0 +1,8 @@
+daemon_sources += files(
+  'eviction.c',
+  'inotify.c',
+  'loaded.c',
+  'perf_map.c',
+  'perf_map_open.c',
+  'perf_map_tail.c',
+)

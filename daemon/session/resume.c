@@ -1,0 +1,168 @@
+/* Sessions that begin without being asked: those that a restart interrupted, and the standing ones
+ * of the configuration. Each carries on in the directory of its earlier self. */
+#include "base/log.h"
+#include "proc/procfs.h"
+#include "session/launch.h"
+#include "session/retention.h"
+
+/* Keeps the tasks that were running at `known_ns`, and so are not later ones with the same ids. */
+static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    int64_t latest_ns = known_ns + clock_offset_ns(CLOCK_BOOTTIME);
+    size_t kept = 0;
+    vec_foreach(id, ids) {
+        struct proc_stat stat;
+        if (same_boot && procfs_stat(*id, *id, &scratch, &stat) >= 0 &&
+            stat.started_ns <= latest_ns)
+            ids->items[kept++] = *id;
+    }
+    ids->len = kept;
+}
+
+static const char *gap_cause(const struct manager *manager, const struct session *old) {
+    return old->state != SESSION_RECORDING               ? "the session was stopped"
+           : streq(old->boot_id, manager->state.boot_id) ? "daemon restart"
+                                                         : "reboot";
+}
+
+/* All that can be checked without touching the session's directory. */
+static int prepare(const struct manager *manager, struct session *session, struct error *err) {
+    int r = launch_resolve_events(session, err);
+    if (r >= 0)
+        r = access_check_session(session, &manager->limits, 0, err);
+    return r < 0 ? r : access_check_sampled(&session->sampled, err);
+}
+
+static int begin(struct manager *manager, struct session *session, const char *cause,
+                 struct error *err) {
+    AUTO(warnings_free) struct warnings warnings = {};
+    int r = launch_recording(manager, session, cause, &warnings, err);
+    if (r >= 0)
+        log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
+    vec_foreach(warning, &warnings.all)
+        log_session(LOG_WARNING, session->settings.name, "%s", *warning);
+    return r;
+}
+
+static void fail(struct session *session, const struct error *err) {
+    session->state = SESSION_FAILED;
+    session->reason = xstrdup(err->message);
+    log_session(LOG_ERR, session->settings.name, "cannot record: %s", err->message);
+    launch_abandon(session);
+}
+
+static void give_up(struct manager *manager, struct session *session, const char *reason) {
+    AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, session->settings.name);
+    pthread_mutex_lock(&manager->lock);
+    if (session->state == SESSION_RECORDING) {
+        session->state = SESSION_STOPPED;
+        session->reason = xstrdup(reason);
+    }
+    session_measure(session, dir_fd);
+    pthread_mutex_unlock(&manager->lock);
+    session_save(session, dir_fd);
+}
+
+static void resume(struct manager *manager, struct session *session) {
+    struct settings *settings = &session->settings;
+    bool same_boot = streq(session->boot_id, manager->state.boot_id);
+    keep_survivors(&session->roots, same_boot, session->known_ns);
+    keep_survivors(&settings->target.tids, same_boot, session->known_ns);
+    if (settings->for_ns &&
+        realtime_usec() - session->started_usec >= settings->for_ns / NS_PER_USEC) {
+        give_up(manager, session, "its time was up");
+    } else if (session->roots.len + settings->target.tids.len + settings->target.rules.len == 0) {
+        give_up(manager, session,
+                same_boot ? "its tasks exited while perfd was not running"
+                          : "the machine restarted");
+    } else {
+        struct error err;
+        settings->target.from_exec = false;
+        launch_find_tid_owners(session);
+        if (prepare(manager, session, &err) < 0 ||
+            begin(manager, session, gap_cause(manager, session), &err) < 0)
+            fail(session, &err);
+        manager_replace(manager, session, session);
+    }
+}
+
+/* Fills a new session from its part of the configuration, as the successor of `old` if any. */
+static int declare(const struct manager *manager, json_object *parameters,
+                   const struct session *old, struct session *session, struct error *err) {
+    session->declaration = xstrdup(json_format(parameters));
+    session->started_usec = old ? old->started_usec : realtime_usec();
+    session->samples = old ? old->samples : 0;
+    settings_parse(parameters, &session->settings, err); /* they were checked when read */
+    if (old)                                             /* the directory keeps its letter case */
+        memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);
+    char suggestion[SESSION_NAME_BYTES];
+    AUTO(warnings_free) struct warnings none = {};
+    int r = launch_resolve_target(session, suggestion, &none, err);
+    return r < 0 ? r : prepare(manager, session, err);
+}
+
+/* For a session that is not recording. It is listed whatever happens. */
+static void stand_up(struct manager *manager, json_object *parameters, struct session *old,
+                     const char *cause) {
+    struct session *session = session_new();
+    struct error err;
+    if (declare(manager, parameters, old, session, &err) < 0 ||
+        begin(manager, session, cause, &err) < 0)
+        fail(session, &err);
+    manager_replace(manager, old, session);
+}
+
+/* Both would write to one directory, so the old must end before the new can be tried. If that then
+ * fails, the old begins again. */
+static void change(struct manager *manager, json_object *parameters, struct session *old) {
+    AUTO(session_freep) struct session *session = session_new();
+    struct error err;
+    if (declare(manager, parameters, old, session, &err) >= 0) {
+        manager_end_recording(manager, old, "its settings changed");
+        session->samples = old->samples;
+        if (begin(manager, session, "new settings", &err) >= 0) {
+            manager_replace(manager, old, TAKE_PTR(session));
+            return;
+        }
+        launch_abandon(session);
+    }
+    log_session(LOG_ERR, old->settings.name,
+                "it keeps its earlier settings, since the new ones cannot record: %s", err.message);
+    if (old->recording)
+        return;
+    AUTO_JSON json_object *earlier = json_tokener_parse(old->declaration);
+    stand_up(manager, earlier, old, "new settings that failed");
+}
+
+void manager_configure(struct manager *manager, const struct config *config) {
+    pthread_mutex_lock(&manager->lifecycle);
+    pthread_mutex_lock(&manager->lock);
+    manager->limits = config->limits;
+    pthread_mutex_unlock(&manager->lock);
+
+    vec_foreach(entry, &manager->sessions) {
+        struct session *session = *entry;
+        const char *reason = "perfd.conf no longer declares it";
+        if (session->state != SESSION_RECORDING ||
+            (session->declaration && config_find(&config->standing, session->settings.name)))
+            continue;
+        if (session->declaration && session->recording)
+            manager_end_recording(manager, session, reason);
+        else if (session->declaration)
+            give_up(manager, session, reason);
+        else if (!session->recording)
+            resume(manager, session);
+    }
+    vec_foreach(parameters, &config->standing) {
+        const char *name = json_get_text(*parameters, "name", "");
+        struct session *old = manager_named(manager, name);
+        if (old && !old->declaration)
+            log_session(LOG_ERR, name, "not started, since somebody has made one of that name");
+        else if (!old || !old->recording)
+            stand_up(manager, *parameters, old, old ? gap_cause(manager, old) : "");
+        else if (!streq(old->declaration, json_format(*parameters)))
+            change(manager, *parameters, old);
+    }
+    pthread_mutex_unlock(&manager->lifecycle);
+    keeper_wake(manager);
+}

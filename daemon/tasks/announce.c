@@ -1,0 +1,66 @@
+#include "tasks/announce.h"
+
+#include <sys/wait.h>
+
+static void publish(struct thread_map *map, const struct map_process *process, enum news_kind kind,
+                    int64_t time_ns, struct news_process details) {
+    if (!(process->sessions | process->partial) || !bus_wants(map->bus, kind))
+        return;
+    session_mask sessions = 0;
+    for (const struct map_thread *thread = thread_map_thread(map, process->first_tid); thread;
+         thread = thread->next_tid ? thread_map_thread(map, thread->next_tid) : NULL) {
+        sessions |= thread_map_sessions(process, thread);
+        if (thread->key == process->key || !details.comm[0])
+            memcpy(details.comm, thread->traits.comm, sizeof(details.comm));
+    }
+    details.pid = process->key;
+    bus_publish_to_slots(map->bus, sessions,
+                         (struct news){
+                             .kind = kind,
+                             .time_usec = (time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC,
+                             .process = details,
+                         });
+}
+
+void announce_change(struct thread_map *map, const struct change *change) {
+    bool is_fork = change->kind == CHANGE_FORK;
+    publish(map, thread_map_process(map, change->pid), is_fork ? NEWS_START : NEWS_EXEC,
+            change->time_ns,
+            (struct news_process){.parent_pid = is_fork ? change->fork.parent_pid : 0});
+}
+
+static bool is_untold_end(const struct map_process *process, const struct map_thread *thread) {
+    return process->live_threads == 0 && process->last_tid == thread->key;
+}
+
+/* The signal that killed the others stands, even if the last thread was leaving of itself. */
+static void tell_exit(struct thread_map *map, struct map_process *process,
+                      const struct map_thread *last, int32_t status) {
+    process->last_tid = 0;
+    status = process->fatal_status ?: status;
+    publish(map, process, status != STATUS_UNKNOWN && WIFSIGNALED(status) ? NEWS_KILL : NEWS_EXIT,
+            last->died_ns, (struct news_process){.status = status});
+}
+
+void announce_exit_notice(struct thread_map *map, const struct change *notice) {
+    const struct map_thread *thread = thread_map_thread(map, notice->tid);
+    if (!thread || thread->pid != notice->pid)
+        return;
+    struct map_process *process = thread_map_process(map, thread->pid);
+    if (WIFSIGNALED(notice->exit_status))
+        process->fatal_status = notice->exit_status;
+    if (is_untold_end(process, thread))
+        tell_exit(map, process, thread, notice->exit_status);
+}
+
+void announce_burial(struct thread_map *map, const struct map_thread *thread) {
+    struct map_process *process = thread_map_process(map, thread->pid);
+    if (is_untold_end(process, thread))
+        tell_exit(map, process, thread, STATUS_UNKNOWN);
+}
+
+bool announce_awaits(const struct thread_map *map, const struct map_thread *thread) {
+    const struct map_process *process = thread_map_process(map, thread->pid);
+    return map->hears_notices && is_untold_end(process, thread) &&
+           thread_map_sessions(process, thread);
+}

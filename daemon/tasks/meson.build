@@ -1,0 +1,10 @@
+daemon_sources += files(
+  'activity.c',
+  'announce.c',
+  'cgroups.c',
+  'proc_reconcile.c',
+  'proc_scan.c',
+  'selector.c',
+  'task_table.c',
+  'thread_map.c',
+)

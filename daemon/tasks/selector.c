@@ -1,0 +1,266 @@
+#include "tasks/selector.h"
+
+#include <fnmatch.h>
+
+#define MAX_IDS 65536
+#define MAX_RULES 256
+#define MAX_RULE_BYTES 4096
+
+/* The kernel keeps this much of a program's name. */
+#define KERNEL_COMM_LENGTH 15
+
+struct rule_kind {
+    struct rule_names names;
+    const char *noun;
+    bool uses_cgroups;
+    /* Puts the text into its usual spelling, or says what is wrong with it. */
+    const char *(*normalise)(struct rule *rule);
+    bool (*matches)(const struct rule *rule, const struct traits *traits);
+};
+
+static const char *normalise_uid(struct rule *rule) {
+    long long uid = strtoll(rule->text, NULL, 10);
+    rule->number = (uint32_t)uid;
+    return uid >= 0 && uid < UINT32_MAX ? NULL : "is not a user id";
+}
+
+static bool uid_matches(const struct rule *rule, const struct traits *traits) {
+    return traits->uid == rule->number || traits->effective_uid == rule->number;
+}
+
+static bool name_matches(const char *pattern, const char *comm) {
+    return streq(pattern, comm) || fnmatch(pattern, comm, 0) == 0 ||
+           (strlen(comm) == KERNEL_COMM_LENGTH && after_prefix(pattern, comm));
+}
+
+static bool comm_matches(const struct rule *rule, const struct traits *traits) {
+    return name_matches(rule->text, traits->comm) || name_matches(rule->text, traits->process_comm);
+}
+
+/* Takes the path as /proc/PID/cgroup gives it, or as a directory, with any slashes. */
+static const char *normalise_cgroup(struct rule *rule) {
+    AUTO_FREE char *given = TAKE_PTR(rule->text);
+    char *rest = given;
+    static const char *const prefixes[] = {"0::", "/sys/fs/cgroup/unified", "/sys/fs/cgroup"};
+    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
+        const char *after = after_prefix(rest, prefixes[i]);
+        if (after && (*after == '/' || !*after))
+            rest += strlen(prefixes[i]);
+    }
+    struct buffer path = {};
+    bool climbs = false;
+    while (rest) {
+        const char *part = strsep(&rest, "/");
+        climbs |= streq(part, "..");
+        if (part[0] && !streq(part, "."))
+            buffer_printf(&path, "/%s", part);
+    }
+    if (path.len == 0)
+        buffer_put_u8(&path, '/');
+    rule->text = buffer_text(&path);
+    return climbs ? "must not contain \"..\"" : NULL;
+}
+
+static bool cgroup_matches(const struct rule *rule, const struct traits *traits) {
+    const char *rest = after_prefix(traits->cgroup, rule->text);
+    return rest && (!*rest || *rest == '/' || streq(rule->text, "/"));
+}
+
+static bool has_suffix(const char *text, size_t length, const char *suffix) {
+    return length >= strlen(suffix) && after_prefix(text + length - strlen(suffix), suffix);
+}
+
+static const char *normalise_unit(struct rule *rule) {
+    static const char *const suffixes[] = {".service", ".scope", ".slice",
+                                           ".socket",  ".mount", ".swap"};
+    if (strpbrk(rule->text, "/ ") || strlen(rule->text) > 255)
+        return "is not the name of a unit";
+    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
+        if (has_suffix(rule->text, strlen(rule->text), suffixes[i]))
+            return NULL;
+    free(TAKE(rule->text, xasprintf("%s.service", rule->text)));
+    return NULL;
+}
+
+/* A unit's cgroup lies below nothing but slices. Whatever is deeper is the unit's own, such as the
+ * units of a container, which may have the same names as the host's. */
+static bool unit_matches(const struct rule *rule, const struct traits *traits) {
+    for (const char *part = traits->cgroup; *part == '/';) {
+        char name[256];
+        part += 1 + (part[1] == '_'); /* systemd's escape for names that the kernel uses */
+        size_t length = strcspn(part, "/");
+        if (length >= sizeof(name))
+            return false;
+        *(char *)mempcpy(name, part, length) = '\0';
+        if (fnmatch(rule->text, name, FNM_NOESCAPE) == 0)
+            return true;
+        if (!has_suffix(name, length, ".slice"))
+            return false;
+        part += length;
+    }
+    return false;
+}
+
+static bool everything_matches(const struct rule *rule, const struct traits *traits) {
+    return true;
+}
+
+static const struct rule_kind kinds[] = {
+    {{"uids", "uid", json_type_int}, "uid", false, normalise_uid, uid_matches},
+    {{"comms", "comm", json_type_string}, "tasks named", false, NULL, comm_matches},
+    {{"cgroups", "cgroup", json_type_string}, "cgroup", true, normalise_cgroup, cgroup_matches},
+    {{"units", "unit", json_type_string}, "unit", true, normalise_unit, unit_matches},
+    {{"all", "all", json_type_boolean}, "every task", false, NULL, everything_matches},
+};
+
+const struct rule_names *rule_names_at(size_t index) {
+    return index < ARRAY_LEN(kinds) ? &kinds[index].names : NULL;
+}
+
+static int compare_ids(const void *a, const void *b, void *context) {
+    return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+void id_list_sort(id_list *ids) {
+    vec_sort(ids, compare_ids, NULL);
+    size_t kept = 0;
+    vec_foreach(id, ids) {
+        if (kept == 0 || *id != ids->items[kept - 1])
+            ids->items[kept++] = *id;
+    }
+    ids->len = kept;
+}
+
+static int read_ids(json_object *parameters, const char *name, id_list *ids, struct error *err) {
+    json_object *list = json_get(parameters, name);
+    if (json_length(list) > MAX_IDS)
+        return error_parameter(err, name, "a session can have at most %d %s", MAX_IDS, name);
+    for (size_t i = 0; i < json_length(list); i++) {
+        int64_t id = json_object_get_int64(json_at(list, i));
+        if (id < 1 || id > INT32_MAX)
+            return error_parameter(err, name, "%" PRId64 " is not the id of a task", id);
+        vec_push(ids, (int32_t)id);
+    }
+    id_list_sort(ids);
+    return 0;
+}
+
+static int add_rule(struct target *target, const struct rule_kind *kind, const char *text,
+                    struct error *err) {
+    if (target->rules.len == MAX_RULES)
+        return error_parameter(err, kind->names.parameter, "a session can have at most %d rules",
+                               MAX_RULES);
+    struct rule *rule = vec_push(&target->rules, {kind, xstrdup(text)});
+    const char *fault = !text[0]                        ? "is empty"
+                        : strlen(text) > MAX_RULE_BYTES ? "is too long"
+                        : kind->normalise               ? kind->normalise(rule)
+                                                        : NULL;
+    if (fault)
+        return error_parameter(err, kind->names.parameter, "\"%.100s\" %s", text, fault);
+    for (const struct rule *other = target->rules.items; other < rule; other++) {
+        if (other->kind == kind && streq(other->text, rule->text)) {
+            free(target->rules.items[--target->rules.len].text);
+            break;
+        }
+    }
+    return 0;
+}
+
+static int refuse_empty(struct error *err) {
+    AUTO(buffer_free) struct buffer list = {};
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+        buffer_printf(&list, ", %s", kinds[i].names.parameter);
+    return error_parameter(err, "pids", "say what to record, with any of pids, tids%s",
+                           buffer_text(&list));
+}
+
+int target_parse(json_object *parameters, struct target *target, struct error *err) {
+    target->childless = !json_get_bool(parameters, "children", true);
+    target->from_exec = json_get_bool(parameters, "from_exec", false);
+    int r = read_ids(parameters, "pids", &target->pids, err);
+    if (r >= 0)
+        r = read_ids(parameters, "tids", &target->tids, err);
+    for (const struct rule_kind *kind = kinds; kind < kinds + ARRAY_LEN(kinds); kind++) {
+        json_object *list = json_get(parameters, kind->names.parameter);
+        if (r >= 0 && json_get_bool(parameters, kind->names.parameter, false))
+            r = add_rule(target, kind, kind->names.parameter, err);
+        for (size_t i = 0; r >= 0 && i < json_length(list); i++)
+            r = add_rule(target, kind, json_object_get_string(json_at(list, i)) ?: "", err);
+    }
+    if (r >= 0 && target->pids.len + target->tids.len + target->rules.len == 0)
+        return refuse_empty(err);
+    return r;
+}
+
+static void describe_ids(json_object *object, const char *name, const id_list *ids) {
+    json_object *list = ids->len ? json_set_array(object, name) : NULL;
+    vec_foreach(id, ids)
+        json_set_int(list, NULL, *id);
+}
+
+void target_describe(const struct target *target, json_object *object) {
+    describe_ids(object, "pids", &target->pids);
+    describe_ids(object, "tids", &target->tids);
+    if (target->childless)
+        json_set_bool(object, "children", false);
+    if (target->from_exec)
+        json_set_bool(object, "from_exec", true);
+    vec_foreach(rule, &target->rules) {
+        const char *name = rule->kind->names.parameter;
+        if (rule->kind->names.type == json_type_boolean)
+            json_set_bool(object, name, true);
+        else
+            json_set(json_get(object, name) ?: json_set_array(object, name), NULL,
+                     rule->kind->names.type == json_type_int ? json_object_new_int64(rule->number)
+                                                             : json_text(rule->text));
+    }
+}
+
+void target_free(struct target *target) {
+    vec_foreach(rule, &target->rules)
+        free(rule->text);
+    vec_free(&target->rules);
+    vec_free(&target->pids);
+    vec_free(&target->tids);
+}
+
+bool target_matches(const struct target *target, const struct traits *traits) {
+    vec_foreach(rule, &target->rules) {
+        if (rule->kind->matches(rule, traits))
+            return true;
+    }
+    return false;
+}
+
+bool target_is_everything(const struct target *target) {
+    vec_foreach(rule, &target->rules) {
+        if (rule->kind->matches == everything_matches)
+            return !target->restricted;
+    }
+    return false;
+}
+
+bool target_uses_cgroups(const struct target *target) {
+    vec_foreach(rule, &target->rules) {
+        if (rule->kind->uses_cgroups)
+            return true;
+    }
+    return false;
+}
+
+void rule_append_words(const struct rule *rule, struct buffer *out) {
+    buffer_put_text(out, rule->kind->noun);
+    if (rule->kind->names.type != json_type_boolean)
+        buffer_printf(out, " %s", rule->text);
+}
+
+const char *rule_session_name(const struct rule *rule, struct buffer *scratch) {
+    const char *slash = strrchr(rule->text, '/');
+    scratch->len = 0;
+    if (rule->kind->names.type == json_type_int)
+        buffer_printf(scratch, "%s-", rule->kind->noun);
+    buffer_put_text(scratch, slash ? slash + 1 : rule->text);
+    if (has_suffix(buffer_text(scratch), scratch->len, ".service"))
+        scratch->len -= strlen(".service");
+    return buffer_text(scratch);
+}

@@ -1,0 +1,158 @@
+#include "tasks/thread_map.h"
+
+#include "tasks/announce.h"
+
+/* A large process may free its memory between the ring's record of its exit and the notice. */
+#define NOTICE_PATIENCE_NS (5 * NS_PER_SEC)
+
+void thread_map_free(struct thread_map *map) {
+    table_free(&map->processes);
+    table_free(&map->threads);
+    vec_free(&map->graves);
+}
+
+struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
+                                    int64_t time_ns) {
+    bool added;
+    struct map_process *process = table_put(&map->processes, &pid, &added);
+    if (added) {
+        process->known_ns = time_ns;
+        process->barred = map->restricted;
+    }
+    mask_foreach(slot, sessions & ~process->sessions)
+        map->population[slot]++;
+    process->sessions |= sessions;
+    return process;
+}
+
+struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, int32_t tid,
+                                         int64_t time_ns) {
+    struct map_thread *thread = thread_map_thread(map, tid);
+    if (thread && thread->pid != pid)
+        thread_map_remove_thread(map, tid, time_ns);
+
+    bool added;
+    struct map_process *process = thread_map_process(map, pid);
+    thread = table_put(&map->threads, &tid, &added);
+    if (added) {
+        thread->pid = pid;
+        thread->traits.uid = thread->traits.effective_uid = NO_UID;
+        thread->next_tid = TAKE(process->first_tid, tid);
+        if (thread->next_tid)
+            thread_map_thread(map, thread->next_tid)->previous_tid = tid;
+        process->threads++;
+    }
+    if (added || thread->dead) {
+        process->live_threads++;
+        thread->dead = false;
+        thread->known_ns = time_ns;
+    }
+    return thread;
+}
+
+void thread_map_list(struct thread_map *map, struct map_thread *thread, session_mask sessions) {
+    mask_foreach(slot, sessions & ~thread->listed)
+        map->population[slot]++;
+    thread->listed |= sessions;
+    thread_map_process(map, thread->pid)->partial |= sessions;
+}
+
+void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns) {
+    if (TAKE(thread->dead, true))
+        return;
+    thread->died_ns = thread->heard_ns = time_ns;
+    vec_push(&map->graves, {thread->key, time_ns + THREAD_GRACE_NS});
+
+    struct map_process *process = thread_map_process(map, thread->pid);
+    struct change exit = {.kind = CHANGE_EXIT,
+                          .pid = thread->pid,
+                          .tid = thread->key,
+                          .time_ns = time_ns,
+                          .text = ""};
+    feed_change(map->feed, process->sessions, &exit, false);
+    exit.tid = 0;
+    if (--process->live_threads == 0) {
+        process->last_tid = thread->key;
+        map->departed |= process->sessions | process->partial;
+        feed_change(map->feed, process->sessions, &exit, false);
+    }
+}
+
+static void forget(struct thread_map *map, int32_t pid, int32_t tid) {
+    feed_message(map->feed, &(struct message){.type = MESSAGE_FORGET, .task = {pid, tid}});
+}
+
+void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns) {
+    struct map_thread *thread = thread_map_thread(map, tid);
+    if (!thread)
+        return;
+    thread_map_exit(map, thread, time_ns);
+    announce_burial(map, thread);
+    struct map_process *process = thread_map_process(map, thread->pid);
+    if (thread->previous_tid)
+        thread_map_thread(map, thread->previous_tid)->next_tid = thread->next_tid;
+    else
+        process->first_tid = thread->next_tid;
+    if (thread->next_tid)
+        thread_map_thread(map, thread->next_tid)->previous_tid = thread->previous_tid;
+    mask_foreach(slot, thread->listed)
+        map->population[slot]--;
+    table_remove(&map->threads, thread);
+    forget(map, process->key, tid);
+    if (--process->threads > 0)
+        return;
+    mask_foreach(slot, process->sessions)
+        map->population[slot]--;
+    forget(map, process->key, 0);
+    table_remove(&map->processes, process);
+}
+
+void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns) {
+    for (const struct map_process *process; (process = thread_map_process(map, pid));)
+        thread_map_remove_thread(map, process->first_tid, time_ns);
+}
+
+void thread_map_bury(struct thread_map *map, int64_t time_ns) {
+    size_t kept = 0;
+    for (size_t i = 0; i < map->graves.len; i++) {
+        struct grave grave = map->graves.items[i];
+        if (grave.due_ns <= time_ns) {
+            const struct map_thread *thread = thread_map_thread(map, grave.tid);
+            if (!thread || !thread->dead)
+                continue;
+            grave.due_ns = thread->heard_ns + THREAD_GRACE_NS;
+            if (thread->exits_ahead && announce_awaits(map, thread) &&
+                time_ns < thread->died_ns + NOTICE_PATIENCE_NS)
+                grave.due_ns = time_ns + THREAD_GRACE_NS;
+        }
+        if (grave.due_ns <= time_ns)
+            thread_map_remove_thread(map, grave.tid, time_ns);
+        else
+            map->graves.items[kept++] = grave;
+    }
+    map->graves.len = kept;
+}
+
+void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,
+                      int64_t time_ns) {
+    vec_foreach(thread, &map->threads) {
+        thread->listed &= ~sessions;
+        thread->ruled &= ~sessions;
+    }
+    /* Backwards, since removing moves the last entry into the hole. */
+    for (size_t i = map->processes.len; i-- > 0;) {
+        struct map_process *process = &map->processes.items[i];
+        process->sessions &= ~sessions;
+        process->dormant &= ~sessions;
+        process->partial &= ~sessions;
+        process->barred &= ~sessions;
+        if (process->sessions || process->partial || keep_all)
+            continue;
+        /* They are only let go, so the recorder must not be told of an exit. */
+        for (int32_t tid = process->first_tid; tid; tid = thread_map_thread(map, tid)->next_tid)
+            thread_map_thread(map, tid)->dead = true;
+        thread_map_remove_process(map, process->key, time_ns);
+    }
+    mask_foreach(slot, sessions)
+        map->population[slot] = 0;
+}

@@ -1,0 +1,116 @@
+/* Who is in which session. Only members are kept, unless a session has rules, which any task may
+ * come to match. Each change is passed on to the feed.
+ *
+ * A thread runs on in the kernel after its exit is announced, so it stays, as dead, until it has
+ * been silent for a while or its id is reused. A process stays as long as any of its threads. */
+#pragma once
+
+#include "base/clock.h"
+#include "pubsub/pubsub.h"
+#include "record/record_queue.h"
+#include "tasks/cgroups.h"
+
+#define THREAD_GRACE_NS (200 * NS_PER_MSEC)
+
+struct map_process {
+    int32_t key; /* pid */
+    uint32_t threads, live_threads;
+    int32_t first_tid;     /* its threads form a list, 0-terminated */
+    int32_t last_tid;      /* whose exit ended it, until that has been announced */
+    int32_t fatal_status;  /* of a thread that a signal killed */
+    session_mask sessions; /* that cover all of it, by its pid or its descent */
+    session_mask dormant;  /* those of them that wait for its next exec */
+    session_mask partial;  /* that cover some of its threads, or once did */
+    session_mask barred;   /* whose users may not see it, or are not yet known to */
+    bool described;        /* the recorder knows its mappings */
+    bool awaited;          /* and samples wait until it does */
+    int64_t known_ns;      /* when it was born, or first seen */
+    int64_t dumpable_ns;   /* when it was last seen to be so */
+    uint64_t cpu_ns;       /* its CPU time, as last read */
+    uint64_t census;       /* the last that described it or the parent that it was forked from */
+};
+
+#define NO_UID UINT32_MAX
+
+/* What a new thread takes from its creator. */
+struct thread_traits {
+    char comm[COMM_BYTES];
+    uint32_t uid, effective_uid;
+    cgroup_number cgroup;
+};
+
+struct map_thread {
+    int32_t key; /* tid */
+    int32_t pid;
+    int32_t previous_tid, next_tid;
+    bool dead;
+    bool doubtful;       /* while a census is applied: its name or mappings are only a guess */
+    uint8_t exits_ahead; /* exits that the ring has told of, and the connector not yet */
+    int64_t known_ns;
+    int64_t died_ns, heard_ns; /* while dead: its exit; and that, or its last sample */
+    uint64_t census;           /* the last that listed it */
+    session_mask listed;       /* the sessions that cover it by its tid */
+    session_mask ruled;        /* and by a rule */
+    int64_t named_ns;
+    struct thread_traits traits;
+};
+
+struct grave {
+    int32_t tid;
+    int64_t due_ns;
+};
+
+struct thread_map {
+    struct feed *feed;
+    struct bus *bus;         /* may be NULL */
+    bool hears_notices;      /* the connector is open */
+    session_mask restricted; /* the sessions that a process is barred from at first */
+    session_mask departed;   /* that have lost a process since their CPU time was read */
+    TABLE(struct map_process) processes;
+    TABLE(struct map_thread) threads;
+    VEC(struct grave) graves;
+    size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
+};
+
+void thread_map_free(struct thread_map *map);
+
+static inline struct map_process *thread_map_process(const struct thread_map *map, int32_t pid) {
+    return table_find(&map->processes, &pid);
+}
+
+static inline struct map_thread *thread_map_thread(const struct thread_map *map, int32_t tid) {
+    return table_find(&map->threads, &tid);
+}
+
+/* `thread` may be NULL. */
+static inline session_mask thread_map_sessions(const struct map_process *process,
+                                               const struct map_thread *thread) {
+    session_mask own = thread ? thread->listed | thread->ruled : 0;
+    return ((process->sessions & ~process->dormant) | own) & ~process->barred;
+}
+
+/* Adds the process if it is missing, and puts it in `sessions` as well. The caller must give a new
+ * one a thread. */
+struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
+                                    int64_t time_ns);
+
+/* Adds a live thread to a process of the map, or revives it. Moves no process that has threads. */
+struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, int32_t tid,
+                                         int64_t time_ns);
+
+/* Puts one thread in `sessions`, without its process. */
+void thread_map_list(struct thread_map *map, struct map_thread *thread, session_mask sessions);
+
+/* Nothing happens if it is dead already. */
+void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns);
+
+/* For an id that has gone to another task. These may move any entry. */
+void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns);
+void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns);
+
+/* Removes the dead threads whose time is up. */
+void thread_map_bury(struct thread_map *map, int64_t time_ns);
+
+/* Takes everybody out of `sessions`, and unless `keep_all`, forgets those who are in no other. */
+void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,
+                      int64_t time_ns);

@@ -1,0 +1,28 @@
+/* Finds the running total that a condition is about, or why its session has none. */
+#pragma once
+
+#include "config/trigger_settings.h"
+#include "session/manager.h"
+#include "trigger/alarm.h"
+#include "trigger/pressure.h"
+
+/* All zeroes is ready for use, always with the same settings. */
+struct sensor {
+    struct event *event; /* of a counter's condition, once it is resolved */
+    struct pressure pressure;
+    int64_t aimed_series; /* the recording that `pressure` is for */
+};
+
+void sensor_free(struct sensor *sensor);
+
+enum sensing {
+    SENSING_STOPPED, /* the session is not recording */
+    SENSING_WAITING, /* it is, but what is measured does not exist now */
+    SENSING_READY,   /* with a reading, unless the condition is a signal */
+};
+
+/* Returns one of those, or a negative errno if the condition cannot be told for this session.
+ * Unless it is ready, `err` says why not. Takes the manager's `lock`. */
+int sensor_read(struct sensor *sensor, struct manager *manager,
+                const struct trigger_settings *settings, const struct caller *caller,
+                struct tally_reading *ret, struct error *err);

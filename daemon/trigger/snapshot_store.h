@@ -1,0 +1,68 @@
+/* The snapshots that triggers have kept or are yet to keep: their directory, and their caps. One
+ * thread at a time, but for the drafts. */
+#pragma once
+
+#include "config/config.h"
+#include "config/trigger_settings.h"
+
+enum kept_state {
+    KEPT_PENDING,
+    KEPT_WHOLE,
+    KEPT_FAILED,
+};
+
+/* One firing. A plain value. */
+struct kept {
+    int64_t id;
+    enum kept_state state;
+    struct news_subject subject; /* whose owner is the trigger's */
+    char trigger[SESSION_NAME_BYTES], when[CONDITION_MAX_BYTES];
+    char cause[200];  /* what was seen */
+    char reason[400]; /* why it failed, or ends early */
+    int64_t fired_usec, since_usec, until_usec, size_bytes;
+
+    /* While it is pending. */
+    bool is_marked;
+    int64_t due_ns;
+};
+
+struct kept_store {
+    int dir_fd;
+    VEC(struct kept) all; /* oldest first */
+};
+
+/* Reads the directory, and clears away what a crash left. Must be closed whatever the result. */
+int kept_open(struct kept_store *store, int state_fd, struct error *err);
+void kept_close(struct kept_store *store);
+
+/* Valid until the store next changes; NULL if there is none. */
+struct kept *kept_find(const struct kept_store *store, int64_t id);
+
+/* Adds it, or replaces that of its id. If the disk refuses, that is logged and memory has it. */
+void kept_put(struct kept_store *store, const struct kept *kept);
+
+int kept_delete(struct kept_store *store, int64_t id);
+
+/* Deletes the oldest while their owners are over their caps. The administrators share one, and each
+ * other user has their own. Failures are counted apart, so that they push out nothing of worth. */
+void kept_trim(struct kept_store *store, const struct limits *limits);
+
+static inline const struct kept_cap *kept_cap(const struct limits *limits, struct principal owner) {
+    return owner.is_ordinary ? &limits->user_kept : &limits->kept;
+}
+
+/* Whether the two count against the same limits. */
+static inline bool kept_same_pool(struct principal a, struct principal b) {
+    return a.is_ordinary == b.is_ordinary && (!a.is_ordinary || a.uid == b.uid);
+}
+
+/* Descriptors for reading a snapshot's file, and for writing its draft. */
+int kept_open_file(const struct kept_store *store, int64_t id);
+int kept_begin_draft(const struct kept_store *store, int64_t id);
+
+/* With a descriptor, makes the draft the snapshot's file for good. With -1, or if that fails,
+ * deletes it. */
+int kept_end_draft(const struct kept_store *store, int64_t id, int fd);
+
+/* As the interface's KeptSnapshot. */
+json_object *kept_describe(const struct kept *kept);

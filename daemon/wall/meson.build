@@ -1,5 +1,0 @@
-daemon_sources += files(
-  'ledger.c',
-  'sleeper.c',
-  'wall.c',
-)

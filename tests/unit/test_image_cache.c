@@ -1,0 +1,350 @@
+/* What tables cost, how long they are kept, and that a bad file costs only its own names. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "images/inspector.h"
+#include "images/sandbox.h"
+#include "inspect_fixture.h"
+
+/* Each file is named after its one function. */
+static struct mapped_file map_new(struct fixture *fixture, const char *name) {
+    write_elf(name, name);
+    return map_in_child(fixture, name);
+}
+
+static struct stat stat_table(const struct ticket *ticket) {
+    AUTO_FREE char *path = xasprintf("tables/%s", ticket_key(ticket));
+    struct stat st;
+    assert_int_equal(stat(path, &st), 0);
+    return st;
+}
+
+static void requests_for_one_file_share_one_image(void **state) {
+    struct mapped_file file = map_new(*state, "app");
+    struct ticket *tickets[2000];
+    for (size_t i = 0; i < ARRAY_LEN(tickets); i++) {
+        file.mapped_ns = monotonic_ns();
+        tickets[i] = request(*state, file);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(tickets); i++)
+        assert_ptr_equal(assert_ready(*state, tickets[i]), assert_ready(*state, tickets[0]));
+    assert_int_equal(count_files("tables"), 1);
+}
+
+static void a_stored_table_needs_no_inspector(void **state) {
+    struct mapped_file file = map_new(*state, "app");
+    assert_names(*state, request(*state, file), "app");
+    restart_library(*state, LIBRARY_DEFAULT_LIMITS);
+    int hold = hold_inspector("app");
+    assert_names(*state, request(*state, file), "app");
+    release_inspector(hold);
+}
+
+static void a_damaged_table_is_made_again_and_drafts_are_removed(void **state) {
+    struct mapped_file file = map_new(*state, "app");
+    struct ticket *ticket = request(*state, file);
+    assert_ready(*state, ticket);
+    AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, "tables");
+    assert_int_equal(file_replace(dir_fd, ticket_key(ticket), "damaged", 7), 0);
+    assert_int_equal(file_replace(dir_fd, ".draft-1", "half", 4), 0);
+    restart_library(*state, LIBRARY_DEFAULT_LIMITS);
+    assert_names(*state, request(*state, file), "app");
+    assert_int_equal(count_files("tables"), 1);
+}
+
+static void only_tables_that_nothing_uses_are_collected(void **state) {
+    struct fixture *fixture = *state;
+    struct mapped_file unused = map_new(fixture, "unused"), held = map_new(fixture, "held");
+    struct ticket *linked = request(fixture, map_new(fixture, "linked"));
+    assert_ready(fixture, linked);
+    assert_ready(fixture, request(fixture, unused));
+    assert_ready(fixture, request(fixture, held));
+    AUTO_CLOSE int session_fd = file_make_dir(AT_FDCWD, "session");
+    assert_int_equal(library_link(fixture->library, linked, session_fd), 0);
+    assert_int_equal(library_link(fixture->library, linked, session_fd), 0);
+    off_t linked_bytes = stat_table(linked).st_size;
+    drop_tickets(fixture);
+    restart_library(fixture, LIBRARY_DEFAULT_LIMITS);
+
+    struct ticket *holder = request(fixture, held);
+    assert_ready(fixture, holder);
+    assert_int_equal(library_collect(fixture->library), linked_bytes + stat_table(holder).st_size);
+    assert_int_equal(count_files("tables"), 2);
+
+    drop_tickets(fixture);
+    assert_int_equal(file_remove_tree(AT_FDCWD, "session"), 0);
+    /* An opener may hold the ticket for a moment longer. */
+    for (int i = 0; i < 1000 && library_collect(fixture->library) > 0; i++)
+        let_file_clock_pass();
+    assert_int_equal(count_files("tables"), 0);
+    assert_names(fixture, request(fixture, held), "held");
+    assert_int_equal(count_files("tables"), 1);
+}
+
+static void a_bad_file_costs_only_its_own_names(void **state) {
+    static const struct {
+        const char *name;
+        off_t size_bytes;
+        const char *cause;
+    } cases[] = {
+        {"cut", 20, "ELF"},
+        {"crashes", SIZE_THAT_CRASHES, "died of signal 9"},
+        {"lies", SIZE_THAT_LIES, "bad table"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        write_elf(cases[i].name, "bad");
+        assert_int_equal(truncate(cases[i].name, cases[i].size_bytes), 0);
+        assert_fails(*state, request(*state, map_in_child(*state, cases[i].name)), cases[i].cause);
+    }
+    assert_names(*state, request(*state, map_new(*state, "good")), "good");
+    assert_int_equal(count_files("tables"), 1);
+}
+
+static void an_inspector_that_hangs_is_killed_and_reaped(void **state) {
+    struct mapped_file file = map_new(*state, "app");
+    end_child(*state, file.pid);
+    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    limits.inspect_ns = 50 * NS_PER_MSEC;
+    restart_library(*state, limits);
+    int hold = hold_inspector("app");
+    assert_fails(*state, request(*state, file), "within 0.05 s");
+    release_inspector(hold);
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+    assert_int_equal(count_files("tables"), 0);
+}
+
+static void await_tables(size_t count) {
+    for (int i = 0; i < 10000 && count_files("tables") < count; i++)
+        let_file_clock_pass();
+    assert_int_equal(count_files("tables"), count);
+}
+
+/* Returns once the inspector has been started, and waits. */
+static struct ticket *request_held(struct fixture *fixture, const char *name, int *ret_hold) {
+    struct mapped_file file = map_new(fixture, name);
+    *ret_hold = hold_inspector(name);
+    size_t before = count_files("tables");
+    struct ticket *ticket = request(fixture, file);
+    await_tables(before + 1);
+    return ticket;
+}
+
+static void a_file_overwritten_during_inspection_gives_no_names(void **state) {
+    int hold;
+    struct ticket *ticket = request_held(*state, "app", &hold);
+    write_elf("app", "new");
+    release_inspector(hold);
+    assert_fails(*state, ticket, "overwritten");
+}
+
+static void a_file_deleted_during_inspection_keeps_its_names(void **state) {
+    int hold;
+    struct ticket *ticket = request_held(*state, "app", &hold);
+    unlink("app");
+    release_inspector(hold);
+    assert_names(*state, ticket, "app");
+}
+
+static void tickets_outlive_the_library(void **state) {
+    struct fixture *fixture = *state;
+    struct ticket *ready = request(fixture, map_new(fixture, "ready"));
+    assert_ready(fixture, ready);
+    int hold;
+    struct ticket *pending = request_held(fixture, "pending", &hold);
+    library_free(TAKE_PTR(fixture->library));
+    release_inspector(hold);
+    assert_names(fixture, ready, "ready");
+    assert_fails(fixture, pending, "stopped");
+}
+
+static void requests_beyond_the_limit_fail_with_a_cause(void **state) {
+    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    limits.pending = 1;
+    restart_library(*state, limits);
+    int hold;
+    struct ticket *first = request_held(*state, "first", &hold);
+    struct mapped_file second = map_new(*state, "second");
+    assert_fails(*state, request(*state, second), "too many");
+    release_inspector(hold);
+    assert_ready(*state, first);
+    assert_names(*state, request(*state, second), "second");
+}
+
+static size_t count_descriptors_of(const char *prefix) {
+    AUTO(closedirp) DIR *fds = file_open_dir(AT_FDCWD, "/proc/self/fd");
+    size_t count = 0;
+    for (const char *name; (name = file_next_name(fds));) {
+        char target[4096] = {};
+        count += readlinkat(dirfd(fds), name, target, sizeof(target) - 1) > 0 &&
+                 strstr(target, prefix) != NULL;
+    }
+    return count;
+}
+
+static void an_urged_ticket_goes_first(void **state) {
+    struct fixture *fixture = *state;
+    int holds[3];
+    request_held(fixture, "a", &holds[0]);
+    request_held(fixture, "b", &holds[1]);
+    struct mapped_file earlier = map_new(fixture, "earlier"), later = map_new(fixture, "later");
+    holds[2] = hold_inspector("earlier");
+    request(fixture, earlier);
+    struct ticket *urged = request(fixture, later);
+    library_urge(fixture->library, urged);
+    while (count_descriptors_of("/later") == 0)
+        let_file_clock_pass();
+    release_inspector(holds[0]);
+    assert_names(fixture, urged, "later");
+    release_inspector(holds[1]);
+    release_inspector(holds[2]);
+}
+
+static void many_files_need_few_descriptors_and_leave_none_open(void **state) {
+    enum {
+        FILES = 350,
+        DESCRIPTORS = 330 /* each waiting file holds two: its own, and its root */
+    };
+    struct fixture *fixture = *state;
+    struct mapped_file files[FILES];
+    void *starts[FILES];
+    char name[16];
+    for (int i = 0; i < FILES; i++) {
+        snprintf(name, sizeof(name), "many%d", i);
+        write_elf(name, name);
+        AUTO_CLOSE int fd = open(name, O_RDONLY | O_CLOEXEC);
+        starts[i] = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+        files[i] = own_mapping_at(fixture, starts[i]);
+    }
+    struct rlimit before;
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, before.rlim_max});
+    for (int i = 0; i < FILES; i++)
+        request(fixture, files[i]);
+    for (int i = 0; i < FILES; i++) {
+        snprintf(name, sizeof(name), "many%d", i);
+        assert_names(fixture, fixture->tickets.items[i], name);
+        munmap(starts[i], 1);
+    }
+    setrlimit(RLIMIT_NOFILE, &before);
+    assert_int_equal(count_descriptors_of("/many"), 0);
+}
+
+/* Nothing reads the other end, so every lookup below the mount waits until that end is closed. */
+static bool mount_silent_fuse(void) {
+    char options[96];
+    snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=0,group_id=0",
+             open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    return enter_private_mounts() && mount("silent", "silent", "fuse", 0, options) == 0;
+}
+
+static void become_silent_server(void) {
+    if (!mount_silent_fuse())
+        _exit(1);
+}
+
+static void a_file_system_that_never_answers_blocks_no_other(void **state) {
+    struct fixture *fixture = *state;
+    assert_int_equal(mkdir("silent", 0755), 0);
+    skip_unless(mount_silent_fuse, "to mount a FUSE file system");
+    write_elf("app", "app");
+    struct mapped_file good = map_in_child_with(fixture, "app", become_silent_server, NULL);
+    AUTO_FREE char *path = xasprintf("%s/silent/app", fixture->dir);
+    struct mapped_file hung = {good.pid, good.pid, 0, 1, 0, 0xfffff, 1, monotonic_ns(), path};
+
+    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    limits.open_ns = 1000 * NS_PER_SEC;
+    restart_library(fixture, limits);
+    for (; hung.inode <= 100; hung.inode++)
+        request(fixture, hung);
+    assert_names(fixture, request(fixture, good), "app");
+    assert_int_equal(ticket_state(fixture->tickets.items[0]), TICKET_PENDING);
+
+    limits.open_ns = 50 * NS_PER_MSEC;
+    restart_library(fixture, limits);
+    drop_tickets(fixture);
+    for (; hung.inode <= 200; hung.inode++)
+        request(fixture, hung);
+    vec_foreach(ticket, &fixture->tickets)
+        assert_fails(fixture, *ticket, "did not answer");
+}
+
+static bool is_refused(int result) {
+    return result < 0 && errno == EPERM;
+}
+
+/* Returns the number of the first check that fails. */
+static int try_the_sandbox(pid_t parent, int pipe_fd) {
+    if (sandbox_enter(parent, 0, NULL) < 0)
+        return 100;
+    char *nothing[] = {NULL};
+    const bool held[] = {
+        is_refused(open("app", O_RDONLY | O_CLOEXEC)),
+        is_refused(unlink("app")),
+        is_refused(socket(AF_UNIX, SOCK_STREAM, 0)),
+        is_refused(kill(parent, 0)),
+        is_refused(tgkill(parent, parent, 0)),
+        is_refused(fcntl(pipe_fd, F_SETOWN, parent)),
+        is_refused(execve("app", (char *[]){"app", NULL}, nothing)),
+        is_refused(prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0)),
+    };
+    for (size_t i = 0; i < ARRAY_LEN(held); i++)
+        if (!held[i])
+            return (int)i + 1;
+    return 0;
+}
+
+static void the_sandbox_leaves_no_files_sockets_signals_or_privileges(void **state) {
+    write_elf("app", "app");
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    pid_t parent = getpid(), pid = fork();
+    char verdict = -1;
+    if (pid == 0) {
+        verdict = (char)try_the_sandbox(parent, ends[1]);
+        _exit(write(ends[1], &verdict, 1) < 0 || read(ends[1], &verdict, 1) < 0);
+    }
+    struct fixture *fixture = *state;
+    vec_push(&fixture->children, pid);
+    close(ends[1]);
+    AUTO_CLOSE int peer = ends[0];
+    assert_int_equal(read(peer, &verdict, 1), 1);
+    assert_int_equal(verdict, 0);
+
+    AUTO_FREE char *path = xasprintf("/proc/%d/status", pid);
+    AUTO(buffer_free) struct buffer status = {};
+    assert_int_equal(file_read(AT_FDCWD, path, MIB, &status), 0);
+    static const char *const lines[] = {"CapPrm:\t0000000000000000", "CapAmb:\t0000000000000000",
+                                        "NoNewPrivs:\t1", "Seccomp:\t2"};
+    for (size_t i = 0; i < ARRAY_LEN(lines); i++)
+        assert_non_null(strstr(buffer_text(&status), lines[i]));
+    assert_null(strstr(buffer_text(&status), "Uid:\t0\t"));
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
+        return fixture_inspector_main(argc, argv);
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(requests_for_one_file_share_one_image),
+        FIXTURE_TEST(a_stored_table_needs_no_inspector),
+        FIXTURE_TEST(a_damaged_table_is_made_again_and_drafts_are_removed),
+        FIXTURE_TEST(only_tables_that_nothing_uses_are_collected),
+        FIXTURE_TEST(a_bad_file_costs_only_its_own_names),
+        FIXTURE_TEST(an_inspector_that_hangs_is_killed_and_reaped),
+        FIXTURE_TEST(a_file_overwritten_during_inspection_gives_no_names),
+        FIXTURE_TEST(a_file_deleted_during_inspection_keeps_its_names),
+        FIXTURE_TEST(tickets_outlive_the_library),
+        FIXTURE_TEST(requests_beyond_the_limit_fail_with_a_cause),
+        FIXTURE_TEST(an_urged_ticket_goes_first),
+        FIXTURE_TEST(many_files_need_few_descriptors_and_leave_none_open),
+        FIXTURE_TEST(a_file_system_that_never_answers_blocks_no_other),
+        FIXTURE_TEST(the_sandbox_leaves_no_files_sockets_signals_or_privileges),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
