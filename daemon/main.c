@@ -205,7 +205,7 @@ int main(int argc, char **argv) {
         }
         vec_free(&daemon.methods.watchers);
         manager_free(daemon.methods.manager);
-        inquirer_free(&daemon.methods.inquirer);
+        debug_queries_free(&daemon.methods.debug_queries);
         /* Last, as ThreadSanitizer does not see libuv close, and takes a reuse for a race. */
         uv_loop_close(daemon.methods.loop);
     }

@@ -13,10 +13,11 @@ static json_object *examine_self(const struct error *unreachable) {
     json_object *reply = json_object_new_object();
     json_set_text(reply, "subject", "client");
     json_object *checks = json_set_array(reply, "checks");
-    checkup_add(checks, "daemon", VERDICT_LIMITED,
-                "perfd did not answer, so the rest is about a perfd that you would start from here",
-                unreachable->message);
-    checkup_run(checks);
+    host_checks_add(
+        checks, "daemon", VERDICT_LIMITED,
+        "perfd did not answer, so the rest is about a perfd that you would start from here",
+        unreachable->message);
+    host_checks_run(checks);
     return reply;
 }
 

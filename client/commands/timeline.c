@@ -13,7 +13,7 @@ static const struct option_row rows[] = {
     {"interval", 'I', OPTION_DURATION, "DURATION", "interval_ns",
      "the length of a column (a round one that fits the width)"},
     {"limit", 'n', OPTION_NUMBER, "N", "peaks", "name at most N peaks (5)",
-     .max = ACTIVITY_MAX_PEAKS},
+     .max = TIMELINE_MAX_PEAKS},
     {},
 };
 
@@ -117,7 +117,7 @@ static void print_peaks(struct screen *out, const json_object *reply) {
         grid_print(&grid, out);
     if (json_get_bool(reply, "more_peaks", false))
         screen_field(out, "", 0, STYLE_DIM, "There are more peaks; --limit names up to %d.",
-                     ACTIVITY_MAX_PEAKS);
+                     TIMELINE_MAX_PEAKS);
     else if (json_length(peaks) == 0)
         screen_field(out, "", 0, STYLE_PLAIN, "No peak stands out from the time around it.");
 }

@@ -5,26 +5,26 @@
 #include "base/error.h"
 #include "base/json.h"
 
-struct ledger {
+struct push_state {
     int dir_fd, lock_fd;
     char *name, *path;
     json_object *sessions;
     bool is_changed;
 };
 
-#define LEDGER_NONE ((struct ledger){-1, -1})
+#define PUSH_STATE_NONE ((struct push_state){-1, -1})
 
 /* A NULL `directory` is the service's or the user's. It must be closed whatever the result. */
-int ledger_open(struct ledger *ledger, const char *directory, const char *destination,
-                struct error *err);
-void ledger_close(struct ledger *ledger);
+int push_state_open(struct push_state *state, const char *directory, const char *destination,
+                    struct error *err);
+void push_state_close(struct push_state *state);
 
 /* `session` is as List describes it. 0 if nothing of it was sent; a new one of an old name is new.
  */
-int64_t ledger_get(const struct ledger *ledger, const json_object *session);
-void ledger_set(struct ledger *ledger, const json_object *session, int64_t sent_usec);
+int64_t push_state_get(const struct push_state *state, const json_object *session);
+void push_state_set(struct push_state *state, const json_object *session, int64_t sent_usec);
 
 /* Forgets the sessions that have been removed. */
-void ledger_keep_only(struct ledger *ledger, const json_object *sessions);
+void push_state_keep_only(struct push_state *state, const json_object *sessions);
 
-int ledger_save(struct ledger *ledger, struct error *err);
+int push_state_save(struct push_state *state, struct error *err);

@@ -28,7 +28,7 @@
 struct pusher {
     struct invocation *invocation;
     struct ingest ingest;
-    struct ledger ledger;
+    struct push_state state;
     bool follows, was_stopped, has_listed;
     int64_t interval_usec, max_age_usec;
     sigset_t stoppers;      /* blocked, so that no profile is accepted and then not noted */
@@ -52,7 +52,7 @@ struct refusal {
 
 static void pusher_free(struct pusher *pusher) {
     ingest_close(&pusher->ingest);
-    ledger_close(&pusher->ledger);
+    push_state_close(&pusher->state);
 }
 
 /* False once a signal has asked it to stop. */
@@ -129,7 +129,7 @@ static void give_up(struct pusher *pusher, const json_object *session, struct re
                 human_span(refusal->all.since_usec, refusal->all.until_usec).text,
                 human_counted(refusal->all.samples, "sample").text, refusal->all.failure.message);
     pusher->refused_samples += (uint64_t)refusal->all.samples;
-    ledger_set(&pusher->ledger, session, refusal->all.until_usec);
+    push_state_set(&pusher->state, session, refusal->all.until_usec);
     *refusal = (struct refusal){};
 }
 
@@ -141,14 +141,14 @@ static int settle(struct pusher *pusher, const json_object *session, struct refu
     int code = window->code;
     if (code == 0 && window->samples == 0) {
         if (refusal->profiles == 0)
-            ledger_set(&pusher->ledger, session, window->until_usec);
+            push_state_set(&pusher->state, session, window->until_usec);
         return 0;
     }
     if (code == 0 || (code != refusal->all.code && refusal->all.code != -EBADMSG))
         give_up(pusher, session, refusal);
     if (code == 0) {
-        ledger_set(&pusher->ledger, session, window->until_usec);
-        return ledger_save(&pusher->ledger, err);
+        push_state_set(&pusher->state, session, window->until_usec);
+        return push_state_save(&pusher->state, err);
     }
     if (code != -ESTALE && code != -EMSGSIZE && code != -EBADMSG) {
         *err = window->failure;
@@ -164,7 +164,7 @@ static int settle(struct pusher *pusher, const json_object *session, struct refu
 
 /* Where to go on from. What is too old to be sent, or has been deleted, is given up aloud. */
 static int64_t resume(struct pusher *pusher, const json_object *session) {
-    int64_t sent_usec = ledger_get(&pusher->ledger, session);
+    int64_t sent_usec = push_state_get(&pusher->state, session);
     int64_t kept_usec = json_get_int(session, "since_usec", 0);
     int64_t young_usec =
         MIN(realtime_usec() - pusher->max_age_usec, json_get_int(session, "until_usec", 0));
@@ -175,7 +175,7 @@ static int64_t resume(struct pusher *pusher, const json_object *session) {
                     "perfctl: warning: %s: %s is not sent, since it %s",
                     json_get_text(session, "name", ""), human_span(due_usec, since_usec).text,
                     young_usec > kept_usec ? "is older than --max-age" : "has been deleted");
-    ledger_set(&pusher->ledger, session, since_usec);
+    push_state_set(&pusher->state, session, since_usec);
     return since_usec;
 }
 
@@ -254,7 +254,7 @@ static int send_all(struct pusher *pusher, struct error *err) {
         r = check_sessions(pusher, sessions, err);
     if (r < 0)
         return r;
-    ledger_keep_only(&pusher->ledger, sessions);
+    push_state_keep_only(&pusher->state, sessions);
     for (size_t i = 0; r != -EAGAIN && i < json_length(sessions); i++) {
         struct error own = {};
         const json_object *session = json_at(sessions, i);
@@ -264,7 +264,7 @@ static int send_all(struct pusher *pusher, struct error *err) {
             *err = own;
         }
     }
-    int saved = ledger_save(&pusher->ledger, r < 0 ? NULL : err);
+    int saved = push_state_save(&pusher->state, r < 0 ? NULL : err);
     return r < 0 ? r : saved;
 }
 
@@ -302,7 +302,7 @@ int push_run(struct invocation *invocation, struct error *err) {
     AUTO(pusher_free)
     struct pusher pusher = {
         .invocation = invocation,
-        .ledger = LEDGER_NONE,
+        .state = PUSH_STATE_NONE,
         .follows = json_get(settings, "follow"),
         .interval_usec = json_get_int(settings, "interval", USUAL_INTERVAL_NS) / NS_PER_USEC,
         .max_age_usec = json_get_int(settings, "max-age", USUAL_MAX_AGE_NS) / NS_PER_USEC,
@@ -316,7 +316,8 @@ int push_run(struct invocation *invocation, struct error *err) {
         return r;
     AUTO_FREE char *destination =
         xasprintf("%s %s", pusher.ingest.url, json_get_text(settings, "tenant", ""));
-    r = ledger_open(&pusher.ledger, json_get_text(settings, "state-dir", NULL), destination, err);
+    r = push_state_open(&pusher.state, json_get_text(settings, "state-dir", NULL), destination,
+                        err);
     if (r < 0)
         return r;
 

@@ -27,8 +27,8 @@ struct split_id {
 struct hunt {
     const struct debug_search *search;
     int own_root_fd;
-    struct audience audience;   /* knows the code, if it was found */
-    struct debug_traits traits; /* of `found->fd` */
+    struct file_access file_access; /* knows the code, if it was found */
+    struct debug_traits traits;     /* of `found->fd` */
     struct debug_files *found;
     TABLE(struct { struct split_id key; }) splits;
     size_t split_bytes;
@@ -37,7 +37,7 @@ struct hunt {
 /* An O_PATH descriptor, or a negative number. */
 static int open_path(struct hunt *hunt, int root_fd, const char *path) {
     if (hunt->search->is_restricted)
-        return audience_open(&hunt->audience, root_fd, path);
+        return file_access_open(&hunt->file_access, root_fd, path);
     return root_fd == hunt->own_root_fd ? open(path, O_PATH | O_CLOEXEC)
                                         : path_open(&(struct path_walk){root_fd}, path);
 }
@@ -107,11 +107,11 @@ static bool is_believable(const struct hunt *hunt, int fd, const struct stat *st
     struct statfs fs;
     if (fstatfs(fd, &fs) < 0 ||
         (fs.f_type == FUSE_SUPER_MAGIC &&
-         !(hunt->audience.knows_code && status->st_dev == hunt->audience.code.st_dev)))
+         !(hunt->file_access.knows_code && status->st_dev == hunt->file_access.code.st_dev)))
         return false;
     return !(status->st_mode & (S_IWGRP | S_IWOTH)) &&
            (status->st_uid == 0 || status->st_uid == geteuid() ||
-            (hunt->audience.knows_code && status->st_uid == hunt->audience.code.st_uid));
+            (hunt->file_access.knows_code && status->st_uid == hunt->file_access.code.st_uid));
 }
 
 static int ignore(struct hunt *hunt, const char *path, const char *why) {
@@ -126,7 +126,7 @@ static int open_believable(struct hunt *hunt, int root_fd, const char *path) {
     struct stat status;
     if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
         return -1;
-    if (hunt->search->is_restricted && !audience_may_read(&hunt->audience, &status))
+    if (hunt->search->is_restricted && !file_access_may_read(&hunt->file_access, &status))
         return ignore(hunt, path, "you may not read it; give it mode 644");
     if (!is_believable(hunt, held, &status))
         return ignore(hunt, path,
@@ -190,8 +190,8 @@ static void consider_code(struct hunt *hunt) {
     if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
         return;
     if (has_key(&status, search->table_key))
-        audience_admit(&hunt->audience, hunt->own_root_fd, path, &status);
-    if (search->wants_lines && hunt->audience.knows_code)
+        file_access_admit(&hunt->file_access, hunt->own_root_fd, path, &status);
+    if (search->wants_lines && hunt->file_access.knows_code)
         consider(hunt, reopen(held), path, true);
     else if (search->wants_lines && (search->trusts_anyone || search->build_id.size_bytes))
         consider(hunt, open_believable(hunt, hunt->own_root_fd, path), path, true);
@@ -323,7 +323,7 @@ void debug_find(const struct debug_search *search, struct debug_files *ret) {
     if (search->code_fd < 0)
         consider_code(&hunt);
     else if (fstat(search->code_fd, &code) == 0)
-        audience_admit(&hunt.audience, search->root_fd, search->path, &code);
+        file_access_admit(&hunt.file_access, search->root_fd, search->path, &code);
 
     AUTO(strings_free) struct strings paths = {};
     list_places(&paths, search);
@@ -340,7 +340,7 @@ void debug_find(const struct debug_search *search, struct debug_files *ret) {
         ret->obstacle.message[0] = '\0';
     if (ret->has_lines && hunt.traits.has_splits && find_splits(&hunt))
         ret->obstacle.message[0] = '\0';
-    audience_free(&hunt.audience);
+    file_access_free(&hunt.file_access);
 }
 
 void debug_files_close(struct debug_files *files) {

@@ -7,50 +7,51 @@ static bool is_same(const struct stat *a, const struct stat *b) {
 }
 
 static bool note_directory(void *context, const struct stat *directory) {
-    struct audience *audience = context;
-    vec_push(&audience->route, *directory);
+    struct file_access *file_access = context;
+    vec_push(&file_access->route, *directory);
     return true;
 }
 
 /* A mapping's path has no detours, so any that it has now were added to claim other directories. */
-void audience_admit(struct audience *audience, int root_fd, const char *path,
-                    const struct stat *code) {
-    audience->knows_code = true;
-    audience->code = *code;
+void file_access_admit(struct file_access *file_access, int root_fd, const char *path,
+                       const struct stat *code) {
+    file_access->knows_code = true;
+    file_access->code = *code;
     AUTO_CLOSE int fd =
-        path_open(&(struct path_walk){root_fd, true, note_directory, audience}, path);
+        path_open(&(struct path_walk){root_fd, true, note_directory, file_access}, path);
     struct stat found;
     if (fd < 0 || strstr(path, "/../") || fstat(fd, &found) < 0 || !is_same(&found, code))
-        audience->route.len = 0;
+        file_access->route.len = 0;
 }
 
-void audience_free(struct audience *audience) {
-    vec_free(&audience->route);
+void file_access_free(struct file_access *file_access) {
+    vec_free(&file_access->route);
 }
 
-static bool allows(const struct audience *audience, const struct stat *status, mode_t for_all) {
-    return status->st_uid == audience->uid || (status->st_mode & for_all) == for_all;
+static bool allows(const struct file_access *file_access, const struct stat *status,
+                   mode_t for_all) {
+    return status->st_uid == file_access->uid || (status->st_mode & for_all) == for_all;
 }
 
 static bool may_search(void *context, const struct stat *directory) {
-    const struct audience *audience = context;
-    vec_foreach(passed, &audience->route) {
+    const struct file_access *file_access = context;
+    vec_foreach(passed, &file_access->route) {
         if (is_same(passed, directory))
             return true;
     }
-    return allows(audience, directory, S_IXGRP | S_IXOTH);
+    return allows(file_access, directory, S_IXGRP | S_IXOTH);
 }
 
-int audience_open(struct audience *audience, int root_fd, const char *path) {
-    return path_open(&(struct path_walk){root_fd, false, may_search, audience}, path);
+int file_access_open(struct file_access *file_access, int root_fd, const char *path) {
+    return path_open(&(struct path_walk){root_fd, false, may_search, file_access}, path);
 }
 
-bool audience_may_read(const struct audience *audience, const struct stat *file) {
-    if (allows(audience, file, S_IRGRP | S_IROTH))
+bool file_access_may_read(const struct file_access *file_access, const struct stat *file) {
+    if (allows(file_access, file, S_IRGRP | S_IROTH))
         return true;
     /* It may be as private as the code is. */
-    const struct stat *code = &audience->code;
-    return audience->knows_code && file->st_uid == code->st_uid &&
+    const struct stat *code = &file_access->code;
+    return file_access->knows_code && file->st_uid == code->st_uid &&
            !(code->st_mode & (S_IROTH | S_IXOTH)) &&
            (!(code->st_mode & (S_IRGRP | S_IXGRP)) ||
             (file->st_gid == code->st_gid && file->st_mode & S_IRGRP));

@@ -7,9 +7,9 @@
 #include "base/vec.h"
 
 /* As the user, for what is to be shown to all who run the code. */
-#define AUDIENCE_ANYONE ((uid_t)-1)
+#define FILE_ACCESS_ANYONE ((uid_t)-1)
 
-struct audience {
+struct file_access {
     uid_t uid;
     bool knows_code;
     struct stat code;
@@ -17,11 +17,11 @@ struct audience {
 };
 
 /* Whoever mapped `code`, at `path` under `root_fd`, could read it and pass what leads to it. */
-void audience_admit(struct audience *audience, int root_fd, const char *path,
-                    const struct stat *code);
-void audience_free(struct audience *audience);
+void file_access_admit(struct file_access *file_access, int root_fd, const char *path,
+                       const struct stat *code);
+void file_access_free(struct file_access *file_access);
 
 /* An O_PATH descriptor, if the audience could reach `path` under `root_fd`; or a negative errno. */
-int audience_open(struct audience *audience, int root_fd, const char *path);
+int file_access_open(struct file_access *file_access, int root_fd, const char *path);
 
-bool audience_may_read(const struct audience *audience, const struct stat *file);
+bool file_access_may_read(const struct file_access *file_access, const struct stat *file);

@@ -46,7 +46,7 @@ struct walk {
     VEC(struct call) calls;
     uint32_t *innermost; /* for each address */
     VEC(size_t) in_unit; /* the addresses that no earlier unit has described */
-    TABLE(struct asked_call) sites;
+    TABLE(struct asked_call) locations;
     /* The unit's functions that share one symbol, because they were folded. */
     uint32_t twins_symbol;
     VEC(uint32_t) twins;
@@ -105,7 +105,7 @@ static void note_call(struct walk *walk, Dwarf_Die *die, uint32_t function) {
     struct call_key key = {address - 1, function};
     size_t index = first_from(walk->lines, key.address);
     if (index < walk->lines->count && walk->lines->addresses[index] == key.address)
-        table_put(&walk->sites, &key, NULL)->call = walk->calls.len;
+        table_put(&walk->locations, &key, NULL)->call = walk->calls.len;
     vec_push(&walk->calls, {*die, function});
 }
 
@@ -246,8 +246,8 @@ static bool rows_are_mixed(struct walk *walk, uint32_t function) {
  * fold away, so of those it is known what they call, but not where. */
 static uint32_t describe_calls(struct walk *walk, uint64_t address, uint32_t function) {
     struct call_key key = {address, function};
-    __auto_type site = table_find(&walk->sites, &key);
-    const char *callee = site ? callee_of(walk, site->call) : "";
+    __auto_type location = table_find(&walk->locations, &key);
+    const char *callee = location ? callee_of(walk, location->call) : "";
     if (!callee[0])
         return 0;
     walk->text.len = 0;
@@ -321,7 +321,7 @@ static void read_unit(struct walk *walk) {
         lines->obstacle = DAMAGED;
     walk->directory = directory_of(&walk->unit);
     walk->scopes.len = walk->calls.len = walk->twins.len = walk->twins_symbol = 0;
-    table_free(&walk->sites);
+    table_free(&walk->locations);
     vec_resize(&walk->scopes, NO_SCOPE + 1);
     visit_children(walk, walk->split.dwarf ? &walk->split.die : &walk->unit, NO_SCOPE, 0);
     vec_foreach(index, &walk->in_unit)
@@ -383,7 +383,7 @@ bool lines_read(struct lines *lines, Elf *elf, const struct debug_files *files) 
     vec_free(&walk.scopes);
     vec_free(&walk.calls);
     vec_free(&walk.in_unit);
-    table_free(&walk.sites);
+    table_free(&walk.locations);
     vec_free(&walk.twins);
     vec_free(&walk.ranges);
     buffer_free(&walk.text);

@@ -135,7 +135,7 @@ static void read_eh_frame(struct elf_file *file) {
         find_by_segment(file, &section);
         elf = section.data ? elf_file_whole(file) : NULL;
     }
-    for (size_t i = 0; i < RULE_SHARDS; i++)
+    for (size_t i = 0; i < CFI_SHARDS; i++)
         file->shards[i].eh_frame = dwarf_getcfi_elf(elf);
     if (file->shards[0].eh_frame && section.data)
         read_spans(file, &section);

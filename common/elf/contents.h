@@ -32,7 +32,7 @@ struct row_block {
 struct table_parts {
     const struct range *functions;
     const struct row_block *blocks;
-    const struct rule_op *ops;
+    const struct cfi_op *ops;
     const uint8_t *rows;
     const char *strings;
     size_t function_count, block_count, op_count, row_bytes, string_bytes;
@@ -61,4 +61,4 @@ int alias_compare(const char *a, const char *b);
 
 int table_write(const struct layout *layout, const struct table_parts *parts, struct buffer *out,
                 struct error *err);
-const struct rule_op *table_find_rule(const struct table_parts *parts, uint64_t address);
+const struct cfi_op *table_find_cfi(const struct table_parts *parts, uint64_t address);

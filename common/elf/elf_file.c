@@ -99,7 +99,7 @@ static struct elf_file *file_new(struct layout *layout) {
     elf_version(EV_CURRENT);
     struct elf_file *file = xnew(struct elf_file, 1);
     *file = (struct elf_file){.layout = layout, .fds = {-1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < RULE_SHARDS; i++)
+    for (size_t i = 0; i < CFI_SHARDS; i++)
         pthread_mutex_init(&file->shards[i].lock, NULL);
     return file;
 }
@@ -194,10 +194,10 @@ static void close_descriptors(struct elf_file *file) {
 
 void elf_file_free(struct elf_file *file) {
     close_descriptors(file);
-    for (struct rule_shard *shard = file->shards; shard < file->shards + RULE_SHARDS; shard++) {
+    for (struct cfi_shard *shard = file->shards; shard < file->shards + CFI_SHARDS; shard++) {
         if (shard->eh_frame)
             dwarf_cfi_end(shard->eh_frame);
-        strings_free(&shard->rules);
+        strings_free(&shard->cfi_rows);
         pthread_mutex_destroy(&shard->lock);
     }
     dwarf_end(file->dwarf);
@@ -271,17 +271,17 @@ const struct range *elf_file_find_function(struct elf_file *file, uint64_t addre
 
 /* libdw runs a function's program from its start for each address, so the list is the shorter way
  * however long it is. */
-static const struct rule_op *find_in_shard(struct elf_file *file, struct rule_shard *shard,
-                                           const struct range *span, uint64_t address) {
+static const struct cfi_op *find_in_shard(struct elf_file *file, struct cfi_shard *shard,
+                                          const struct range *span, uint64_t address) {
     known_rows *rows = &file->rows[span - file->spans.items];
     size_t at = 0;
     while (at < rows->len && rows->items[at].end <= address)
         at++;
     if (at < rows->len && rows->items[at].from <= address)
-        return rows->items[at].rule;
+        return rows->items[at].cfi;
 
-    struct rule rule;
-    uint64_t end = rules_read(file, span, address, &rule);
+    struct cfi cfi;
+    uint64_t end = cfi_read(file, span, address, &cfi);
     if (at == rows->len || rows->items[at].end != end) {
         vec_push(rows, {});
         memmove(rows->items + at + 1, rows->items + at,
@@ -290,23 +290,23 @@ static const struct rule_op *find_in_shard(struct elf_file *file, struct rule_sh
     struct known_row *row = &rows->items[at];
     row->end = end;
     row->from = address;
-    row->rule = NULL;
-    if (rule.count) {
-        uint32_t id = strings_intern_bytes(&shard->rules, rule.ops, rule_bytes(&rule));
-        row->rule = (const void *)strings_text(&shard->rules, id);
+    row->cfi = NULL;
+    if (cfi.count) {
+        uint32_t id = strings_intern_bytes(&shard->cfi_rows, cfi.ops, cfi_bytes(&cfi));
+        row->cfi = (const void *)strings_text(&shard->cfi_rows, id);
     }
-    return row->rule;
+    return row->cfi;
 }
 
-const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address) {
+const struct cfi_op *elf_file_find_cfi(struct elf_file *file, uint64_t address) {
     elf_file_load(file);
     const struct range *span =
         ranges_find_guided(&file->span_guide, file->spans.items, file->spans.len, address);
     if (!span)
         return NULL;
-    struct rule_shard *shard = shard_of(file, span);
+    struct cfi_shard *shard = shard_of(file, span);
     pthread_mutex_lock(&shard->lock);
-    const struct rule_op *found = find_in_shard(file, shard, span, address);
+    const struct cfi_op *found = find_in_shard(file, shard, span, address);
     pthread_mutex_unlock(&shard->lock);
     return found;
 }

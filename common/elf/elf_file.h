@@ -48,7 +48,7 @@ struct go_table {
 /* A run of addresses that have one rule. */
 struct known_row {
     uint64_t from, end;
-    const struct rule_op *rule;
+    const struct cfi_op *cfi;
 };
 
 /* Those of one span that have been asked for, in order. */
@@ -56,12 +56,12 @@ typedef VEC(struct known_row) known_rows;
 
 /* libdw is not thread-safe, so a handle is used only under a lock. The spans are dealt among
  * several handles, so that threads seldom wait for each other. */
-#define RULE_SHARDS 16
+#define CFI_SHARDS 16
 
-struct rule_shard {
+struct cfi_shard {
     pthread_mutex_t lock;
     Dwarf_CFI *eh_frame;
-    struct strings rules;
+    struct strings cfi_rows;
 };
 
 /* Any of these may be missing. */
@@ -100,23 +100,23 @@ struct elf_file {
     Dwarf_CFI *debug_frame; /* used under the first shard's lock */
 
     pthread_mutex_t lock;
-    struct rule_shard shards[RULE_SHARDS];
+    struct cfi_shard shards[CFI_SHARDS];
     known_rows *rows; /* by span, each under its shard's lock */
 };
 
-static inline struct rule_shard *shard_of(struct elf_file *file, const struct range *span) {
+static inline struct cfi_shard *shard_of(struct elf_file *file, const struct range *span) {
     return &file->shards[span->tag == SPAN_DEBUG_FRAME ? 0
-                                                       : hash_mix(0, span->address) % RULE_SHARDS];
+                                                       : hash_mix(0, span->address) % CFI_SHARDS];
 }
 
 /* A rule being put together. With a count of 0 it stands for no rule. */
-struct rule {
+struct cfi {
     size_t count;
-    struct rule_op ops[RULE_MAX_OPS];
+    struct cfi_op ops[CFI_MAX_OPS];
 };
 
-static inline size_t rule_bytes(const struct rule *rule) {
-    return rule->count * sizeof(struct rule_op);
+static inline size_t cfi_bytes(const struct cfi *cfi) {
+    return cfi->count * sizeof(struct cfi_op);
 }
 
 /* elf_file.c. `layout` is filled in, and must outlive the file. */
@@ -128,7 +128,7 @@ void elf_file_free(struct elf_file *file);
 DEFINE_AUTO(struct elf_file *, elf_file_free)
 void elf_file_load(struct elf_file *file);
 const struct range *elf_file_find_function(struct elf_file *file, uint64_t address);
-const struct rule_op *elf_file_find_rule(struct elf_file *file, uint64_t address);
+const struct cfi_op *elf_file_find_cfi(struct elf_file *file, uint64_t address);
 
 struct build_id elf_read_build_id(Elf *elf);
 struct debug_link elf_read_link(Elf *elf);
@@ -181,12 +181,12 @@ void stubs_read(const struct elf_file *file, range_list *spans);
 /* Lays spans over the code that has none yet, whose rules are derived from its instructions. */
 void gaps_read(struct elf_file *file);
 void gaps_free(struct code_gaps *gaps);
-uint64_t gaps_read_rule(struct elf_file *file, const struct range *span, uint64_t address,
-                        struct rule *rule);
+uint64_t gaps_read_cfi(struct elf_file *file, const struct range *span, uint64_t address,
+                       struct cfi *cfi);
 
 /* rules.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
-uint64_t rules_read(struct elf_file *file, const struct range *span, uint64_t address,
-                    struct rule *ret);
-void rule_add(struct rule *rule, enum rule_code code, unsigned reg, int64_t value);
-uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
-                      struct rule *rule);
+uint64_t cfi_read(struct elf_file *file, const struct range *span, uint64_t address,
+                  struct cfi *ret);
+void cfi_add(struct cfi *cfi, enum cfi_code code, unsigned reg, int64_t value);
+uint64_t go_read_cfi(const struct elf_file *file, const struct range *span, uint64_t address,
+                     struct cfi *cfi);

@@ -235,34 +235,34 @@ static bool find_stretch(const struct go_table *go, const struct range *span, ui
     return true;
 }
 
-static void add_frame(struct rule *rule, const struct machine *machine, int64_t depth_bytes) {
-    rule_add(rule, RULE_CFA, machine->sp, depth_bytes + machine_call_bytes(machine));
+static void add_frame(struct cfi *cfi, const struct machine *machine, int64_t depth_bytes) {
+    cfi_add(cfi, CFI_CFA, machine->sp, depth_bytes + machine_call_bytes(machine));
     if (!machine->has_link_register)
-        rule_add(rule, RULE_SAVED, machine->return_address, -machine->word_bytes);
+        cfi_add(cfi, CFI_SAVED, machine->return_address, -machine->word_bytes);
     else if (depth_bytes)
-        rule_add(rule, RULE_SAVED, machine->return_address, -depth_bytes);
+        cfi_add(cfi, CFI_SAVED, machine->return_address, -depth_bytes);
     if (machine != &machine_x86_64)
         return;
     if (depth_bytes)
-        rule_add(rule, RULE_SAVED, X86_64_FP, -16);
-    rule_add(rule, depth_bytes ? RULE_OWN_RECORD : RULE_CALLERS_RECORD, 0, 0);
+        cfi_add(cfi, CFI_SAVED, X86_64_FP, -16);
+    cfi_add(cfi, depth_bytes ? CFI_OWN_RECORD : CFI_CALLERS_RECORD, 0, 0);
 }
 
 /* For a function that moves to another stack, where only %rbp leads back. Returns the rule's end.
  */
-static uint64_t add_switch(struct rule *rule, const struct stretch *stretch, uint64_t address) {
+static uint64_t add_switch(struct cfi *cfi, const struct stretch *stretch, uint64_t address) {
     if (stretch->depth_bytes == 0) {
-        rule_add(rule, RULE_CALLERS_RECORD, 0, 0);
+        cfi_add(cfi, CFI_CALLERS_RECORD, 0, 0);
         return stretch->end;
     }
     uint64_t body = stretch->start + PROLOGUE_BYTES, body_end = stretch->end - EPILOGUE_BYTES;
     if (address < body || address >= body_end) {
-        rule_add(rule, RULE_UNUSABLE, 0, 0);
+        cfi_add(cfi, CFI_UNUSABLE, 0, 0);
         return address < body ? MIN(body, stretch->end) : stretch->end;
     }
-    rule_add(rule, RULE_CFA, X86_64_FP, 16);
-    rule_add(rule, RULE_SAVED, X86_64_FP, -16);
-    rule_add(rule, RULE_SAVED, X86_64_RETURN, -8);
+    cfi_add(cfi, CFI_CFA, X86_64_FP, 16);
+    cfi_add(cfi, CFI_SAVED, X86_64_FP, -16);
+    cfi_add(cfi, CFI_SAVED, X86_64_RETURN, -8);
     return body_end;
 }
 
@@ -274,8 +274,8 @@ static bool is_root(const char *name, uint8_t flags) {
            streq(name, "runtime.clone");
 }
 
-uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uint64_t address,
-                      struct rule *rule) {
+uint64_t go_read_cfi(const struct elf_file *file, const struct range *span, uint64_t address,
+                     struct cfi *cfi) {
     const struct go_table *go = &file->go;
     uint64_t record = span->tag - SPAN_GO;
     const char *name = record_name(go, record);
@@ -284,24 +284,24 @@ uint64_t go_read_rule(const struct elf_file *file, const struct range *span, uin
     bool is_x86 = file->header.e_machine == EM_X86_64;
     struct stretch stretch;
     if (is_root(name, flags)) {
-        rule_add(rule, RULE_ROOT, 0, 0);
+        cfi_add(cfi, CFI_ROOT, 0, 0);
     } else if (is_x86 && returns_from_signal(name)) {
-        rule_add_signal_frame(rule);
+        cfi_add_signal_frame(cfi);
     } else if (!is_x86 && flags & FLAG_WRITES_SP) {
-        rule_add(rule, RULE_UNUSABLE, 0, 0);
+        cfi_add(cfi, CFI_UNUSABLE, 0, 0);
     } else if (find_stretch(go, span, address, &stretch)) {
         if (flags & FLAG_WRITES_SP) {
-            uint64_t end = add_switch(rule, &stretch, address);
+            uint64_t end = add_switch(cfi, &stretch, address);
             /* cgocallback lays its frame over those that the goroutine had when it called C. */
             if (streq(name, "runtime.cgocallback"))
-                rule_add(rule, RULE_SWITCH, 0, stretch.depth_bytes);
+                cfi_add(cfi, CFI_SWITCH, 0, stretch.depth_bytes);
             else if (streq(name, "runtime.asmcgocall"))
-                rule_add(rule, RULE_SWITCH, 0, 0);
+                cfi_add(cfi, CFI_SWITCH, 0, 0);
             return end;
         }
         if (streq(name, "runtime.asyncPreempt"))
-            rule_add(rule, RULE_SIGNAL, 0, 0);
-        add_frame(rule, rules_machine(file), stretch.depth_bytes);
+            cfi_add(cfi, CFI_SIGNAL, 0, 0);
+        add_frame(cfi, cfi_machine(file), stretch.depth_bytes);
         return stretch.end;
     }
     return range_end(span);

@@ -126,12 +126,12 @@ bool image_find_extent(struct image *image, uint64_t offset, struct image_extent
     return found;
 }
 
-const struct rule_op *image_find_rule(struct image *image, uint64_t offset) {
+const struct cfi_op *image_find_cfi(struct image *image, uint64_t offset) {
     uint64_t address;
     if (!layout_address(&image->layout, offset, &address))
         return NULL;
-    return image->elf ? elf_file_find_rule(image->elf, address)
-                      : table_find_rule(&image->parts, address);
+    return image->elf ? elf_file_find_cfi(image->elf, address)
+                      : table_find_cfi(&image->parts, address);
 }
 
 uint64_t image_kernel_symbol(const struct image *image, const char *name) {

@@ -19,7 +19,7 @@ struct gap {
     uint64_t address;
     const struct machine *machine;
     uint8_t *bytes;
-    struct strings *rules;
+    struct strings *cfi_rows;
     known_rows rows;
 };
 
@@ -85,7 +85,7 @@ static void add_gap(struct elf_file *file, const struct load_segment *segment, u
         return;
     vec_push(spans, (struct range){address, (uint32_t)size_bytes, .name = (uint32_t)gaps->all.len,
                                    .tag = SPAN_GAP});
-    vec_push(&gaps->all, (struct gap){address, rules_machine(file), TAKE_PTR(bytes)});
+    vec_push(&gaps->all, (struct gap){address, cfi_machine(file), TAKE_PTR(bytes)});
     gaps->total_bytes += size_bytes;
 }
 
@@ -117,7 +117,7 @@ static void add_code(const struct elf_file *file, uint64_t address, uint64_t siz
 }
 
 void gaps_read(struct elf_file *file) {
-    if (!rules_machine(file))
+    if (!cfi_machine(file))
         return;
     /* An executable segment may hold constants too, which its sections would tell apart. */
     AUTO(vec_free) range_list code = {}, spans = {};
@@ -148,37 +148,36 @@ void gaps_free(struct code_gaps *gaps) {
 }
 
 static void add_called_frame(const struct machine *machine, const struct frame_shape *shape,
-                             struct rule *rule) {
+                             struct cfi *cfi) {
     if (shape->sp_depth != DEPTH_UNKNOWN && !shape_has_record(machine, shape))
-        rule_add(rule, RULE_CFA, machine->sp, shape->sp_depth);
+        cfi_add(cfi, CFI_CFA, machine->sp, shape->sp_depth);
     else
-        rule_add(rule, RULE_CFA, shape->anchor,
-                 shape->anchor_depth); /* unusable if there is none */
+        cfi_add(cfi, CFI_CFA, shape->anchor, shape->anchor_depth); /* unusable if there is none */
     if (!machine->has_link_register)
-        rule_add(rule, RULE_SAVED, machine->return_address, -machine->word_bytes);
+        cfi_add(cfi, CFI_SAVED, machine->return_address, -machine->word_bytes);
     for (unsigned reg = 0; reg < MACHINE_REGISTERS; reg++) {
         if (shape->saved_depths[reg])
-            rule_add(rule, RULE_SAVED, reg, -shape->saved_depths[reg]);
+            cfi_add(cfi, CFI_SAVED, reg, -shape->saved_depths[reg]);
         else if (shape->changed >> reg & 1)
-            rule_add(rule, RULE_POP_REGISTER, reg, 0); /* of nothing, which makes it unknown */
+            cfi_add(cfi, CFI_POP_REGISTER, reg, 0); /* of nothing, which makes it unknown */
     }
 }
 
 static void add_row(void *context, uint32_t end, const struct frame_shape *shape) {
     struct gap *gap = context;
-    struct rule rule;
-    rule.count = 0;
+    struct cfi cfi;
+    cfi.count = 0;
     if (shape && shape->kind == FRAME_CALLED)
-        add_called_frame(gap->machine, shape, &rule);
+        add_called_frame(gap->machine, shape, &cfi);
     else if (shape && shape->kind == FRAME_THREAD_START)
-        rule_add(&rule, RULE_ROOT, 0, 0);
+        cfi_add(&cfi, CFI_ROOT, 0, 0);
     else if (shape && gap->machine == &machine_x86_64)
-        rule_add_signal_frame(&rule); /* on aarch64 the unwinder knows the frame by its contents */
-    rule.ops[rule.count++] = (struct rule_op){RULE_END};
+        cfi_add_signal_frame(&cfi); /* on aarch64 the unwinder knows the frame by its contents */
+    cfi.ops[cfi.count++] = (struct cfi_op){CFI_END};
     const void *kept =
-        strings_text(gap->rules, strings_intern_bytes(gap->rules, rule.ops, rule_bytes(&rule)));
-    if (gap->rows.len == 0 || vec_last(&gap->rows)->rule != kept)
-        vec_push(&gap->rows, (struct known_row){.rule = kept});
+        strings_text(gap->cfi_rows, strings_intern_bytes(gap->cfi_rows, cfi.ops, cfi_bytes(&cfi)));
+    if (gap->rows.len == 0 || vec_last(&gap->rows)->cfi != kept)
+        vec_push(&gap->rows, (struct known_row){.cfi = kept});
     vec_last(&gap->rows)->end = gap->address + end;
 }
 
@@ -200,15 +199,15 @@ static void derive(struct elf_file *file, const struct range *span, struct gap *
                          (uint32_t)(symbol->address - span->address),
                          (uint32_t)(MIN(range_end(symbol), range_end(span)) - span->address)});
     }
-    gap->rules = &shard_of(file, span)->rules;
+    gap->cfi_rows = &shard_of(file, span)->cfi_rows;
     frames_derive(&(struct code){gap->machine, gap->address, gap->bytes, span->size_bytes,
                                  functions.items, functions.len},
                   add_row, gap);
     free(TAKE_PTR(gap->bytes));
 }
 
-uint64_t gaps_read_rule(struct elf_file *file, const struct range *span, uint64_t address,
-                        struct rule *rule) {
+uint64_t gaps_read_cfi(struct elf_file *file, const struct range *span, uint64_t address,
+                       struct cfi *cfi) {
     struct gap *gap = &file->gaps->all.items[span->name];
     if (gap->bytes)
         derive(file, span, gap);
@@ -220,7 +219,7 @@ uint64_t gaps_read_rule(struct elf_file *file, const struct range *span, uint64_
         else
             high = middle;
     }
-    for (const struct rule_op *op = gap->rows.items[low].rule; op->code != RULE_END; op++)
-        rule->ops[rule->count++] = *op;
+    for (const struct cfi_op *op = gap->rows.items[low].cfi; op->code != CFI_END; op++)
+        cfi->ops[cfi->count++] = *op;
     return gap->rows.items[low].end;
 }

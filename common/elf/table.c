@@ -54,7 +54,7 @@ int table_write(const struct layout *layout, const struct table_parts *parts, st
         {layout->segments, layout->segment_count * sizeof(struct load_segment)},
         {parts->functions, parts->function_count * sizeof(struct range)},
         {parts->blocks, parts->block_count * sizeof(struct row_block)},
-        {parts->ops, parts->op_count * sizeof(struct rule_op)},
+        {parts->ops, parts->op_count * sizeof(struct cfi_op)},
         {parts->rows, parts->row_bytes},
         {parts->strings, parts->string_bytes},
         {&layout->link, has_link ? sizeof(layout->link) : 0},
@@ -89,7 +89,7 @@ static bool functions_are_sound(const struct table_parts *parts) {
     return true;
 }
 
-static bool rules_are_sound(const struct table_parts *parts) {
+static bool cfi_are_sound(const struct table_parts *parts) {
     for (size_t i = 0; i < parts->block_count; i++) {
         const struct row_block *block = &parts->blocks[i];
         if (block->position > parts->row_bytes ||
@@ -97,8 +97,8 @@ static bool rules_are_sound(const struct table_parts *parts) {
             return false;
     }
     size_t run = 0;
-    for (size_t i = 0; i < parts->op_count && run < RULE_MAX_OPS; i++)
-        run = parts->ops[i].code == RULE_END ? 0 : run + 1;
+    for (size_t i = 0; i < parts->op_count && run < CFI_MAX_OPS; i++)
+        run = parts->ops[i].code == CFI_END ? 0 : run + 1;
     return run == 0;
 }
 
@@ -139,7 +139,7 @@ static int table_parse(struct image *image, const void *data, size_t size_bytes,
     parts->string_bytes = header.string_bytes;
     parts->functions = cursor_take_array(&in, parts->function_count, sizeof(struct range));
     parts->blocks = cursor_take_array(&in, parts->block_count, sizeof(struct row_block));
-    parts->ops = cursor_take_array(&in, parts->op_count, sizeof(struct rule_op));
+    parts->ops = cursor_take_array(&in, parts->op_count, sizeof(struct cfi_op));
     parts->rows = cursor_take(&in, parts->row_bytes);
     parts->strings = cursor_take(&in, parts->string_bytes);
     if (header.compatible_flags & TABLE_HAS_LINK)
@@ -150,7 +150,7 @@ static int table_parse(struct image *image, const void *data, size_t size_bytes,
         return refuse(err, "it is shorter than its header says");
     if (!functions_are_sound(parts))
         return refuse(err, "its functions are out of order or out of range");
-    if (!rules_are_sound(parts))
+    if (!cfi_are_sound(parts))
         return refuse(err, "its unwind rules are out of order or out of range");
     return 0;
 }
@@ -190,7 +190,7 @@ int image_open_table(int fd, struct image **ret, struct error *err) {
     return 0;
 }
 
-const struct rule_op *table_find_rule(const struct table_parts *parts, uint64_t address) {
+const struct cfi_op *table_find_cfi(const struct table_parts *parts, uint64_t address) {
     size_t low = 0, high = parts->block_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -207,9 +207,9 @@ const struct rule_op *table_find_rule(const struct table_parts *parts, uint64_t 
     struct cursor rows = cursor_over(parts->rows + block->position, end - block->position);
     for (uint64_t at = block->address; rows.left;) {
         at += cursor_varint(&rows);
-        uint64_t rule = cursor_varint(&rows);
+        uint64_t cfi = cursor_varint(&rows);
         if (address < at)
-            return rule && rule < parts->op_count ? &parts->ops[rule] : NULL;
+            return cfi && cfi < parts->op_count ? &parts->ops[cfi] : NULL;
     }
     return NULL;
 }

@@ -7,10 +7,10 @@ struct builder {
     range_list functions;
     struct buffer strings, rows;
     VEC(struct row_block) blocks;
-    VEC(struct rule_op) ops;
-    struct strings rules;
-    VEC(uint32_t) rule_positions; /* in `ops`, by id in `rules` */
-    uint64_t rows_end;            /* the address where the last row ends */
+    VEC(struct cfi_op) ops;
+    struct strings cfi_rows;
+    VEC(uint32_t) cfi_positions; /* in `ops`, by id in `rules` */
+    uint64_t rows_end;           /* the address where the last row ends */
     size_t row_count;
 };
 
@@ -20,8 +20,8 @@ static void builder_free(struct builder *builder) {
     buffer_free(&builder->rows);
     vec_free(&builder->blocks);
     vec_free(&builder->ops);
-    strings_free(&builder->rules);
-    vec_free(&builder->rule_positions);
+    strings_free(&builder->cfi_rows);
+    vec_free(&builder->cfi_positions);
 }
 
 /* The addresses of a file that go into the table, and what is added to each on the way. */
@@ -54,36 +54,36 @@ static void add_functions(struct builder *builder, const struct elf_file *file,
     }
 }
 
-static uint32_t place_rule(struct builder *builder, const struct rule *rule) {
-    if (rule->count == 0)
+static uint32_t place_cfi(struct builder *builder, const struct cfi *cfi) {
+    if (cfi->count == 0)
         return 0;
-    uint32_t id = strings_intern_bytes(&builder->rules, rule->ops, rule_bytes(rule));
-    if (id == builder->rule_positions.len) {
-        vec_push(&builder->rule_positions, (uint32_t)builder->ops.len);
-        for (size_t i = 0; i < rule->count; i++)
-            vec_push(&builder->ops, rule->ops[i]);
+    uint32_t id = strings_intern_bytes(&builder->cfi_rows, cfi->ops, cfi_bytes(cfi));
+    if (id == builder->cfi_positions.len) {
+        vec_push(&builder->cfi_positions, (uint32_t)builder->ops.len);
+        for (size_t i = 0; i < cfi->count; i++)
+            vec_push(&builder->ops, cfi->ops[i]);
     }
-    return builder->rule_positions.items[id];
+    return builder->cfi_positions.items[id];
 }
 
-static void add_row(struct builder *builder, uint64_t end, uint32_t rule_position) {
+static void add_row(struct builder *builder, uint64_t end, uint32_t cfi_position) {
     if (builder->row_count++ % ROWS_PER_BLOCK == 0)
         vec_push(&builder->blocks, (struct row_block){builder->rows_end, builder->rows.len});
     buffer_put_varint(&builder->rows, end - builder->rows_end);
-    buffer_put_varint(&builder->rows, rule_position);
+    buffer_put_varint(&builder->rows, cfi_position);
     builder->rows_end = end;
 }
 
-static void add_rules(struct builder *builder, struct elf_file *file, const struct window *window) {
+static void add_cfi(struct builder *builder, struct elf_file *file, const struct window *window) {
     vec_foreach(span, &file->spans) {
         if (!is_within(window, span))
             continue;
         if (span->address + window->shift > builder->rows_end)
             add_row(builder, span->address + window->shift, 0);
         for (uint64_t at = span->address; at < range_end(span);) {
-            struct rule rule;
-            at = rules_read(file, span, at, &rule);
-            add_row(builder, at + window->shift, place_rule(builder, &rule));
+            struct cfi cfi;
+            at = cfi_read(file, span, at, &cfi);
+            add_row(builder, at + window->shift, place_cfi(builder, &cfi));
         }
     }
 }
@@ -99,7 +99,7 @@ static int add_file(struct builder *builder, int elf_fd, int debug_fd, struct la
         return error_set(err, ERROR_FAILED, "the file changed while it was being read");
     const struct window all = {.end = UINT64_MAX};
     add_functions(builder, file, &all);
-    add_rules(builder, file, &all);
+    add_cfi(builder, file, &all);
     return 0;
 }
 
@@ -121,7 +121,7 @@ static void add_member(struct builder *builder, int zip_fd, const struct zip_mem
         struct window window = {segment->address, segment->address + segment->size_bytes,
                                 member->offset + segment->offset - segment->address, module};
         add_functions(builder, file, &window);
-        add_rules(builder, file, &window);
+        add_cfi(builder, file, &window);
     }
 }
 
@@ -129,7 +129,7 @@ int image_build_table(int elf_fd, int debug_fd, struct buffer *out, struct error
     struct layout layout = {};
     AUTO(builder_free) struct builder builder = {};
     buffer_put_u8(&builder.strings, 0);
-    vec_push(&builder.ops, (struct rule_op){RULE_END});
+    vec_push(&builder.ops, (struct cfi_op){CFI_END});
     AUTO(zip_free) struct zip zip = {};
     if (zip_list(elf_fd, &zip)) {
         layout.segments[layout.segment_count++].size_bytes = INT64_MAX;

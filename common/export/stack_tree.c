@@ -5,7 +5,7 @@
 struct placer {
     struct stack_tree *tree;
     const struct profile *profile;
-    const uint32_t *word_of_site;
+    const uint32_t *word_of_location;
     struct placed {
         uint32_t top, node; /* the node that a path last had, and below which one, plus one */
     } * placed;
@@ -25,7 +25,7 @@ static uint32_t place(struct placer *placer, uint32_t top, uint32_t path) {
     struct word_key key = {path == PATH_ROOT ? top : placer->placed[path].node};
     while (placer->lineage.len) {
         path = placer->lineage.items[--placer->lineage.len];
-        key.word = placer->word_of_site[profile_path(profile, path)->site];
+        key.word = placer->word_of_location[profile_path(profile, path)->location];
         key.parent = table_intern(&placer->tree->nodes, &key);
         placer->placed[path] = (struct placed){top + 1, key.parent};
     }
@@ -34,7 +34,7 @@ static uint32_t place(struct placer *placer, uint32_t top, uint32_t path) {
 
 /* One label at a time, so that a path is still placed when the next stack through it comes. */
 uint32_t *stack_tree_add(struct stack_tree *tree, const struct profile *profile, uint32_t event,
-                         const uint32_t *word_of_site, const uint32_t *word_of_label) {
+                         const uint32_t *word_of_location, const uint32_t *word_of_label) {
     /* A list of cells for each label, by id plus one. A cell's link then gives way to its node. */
     AUTO_FREE uint32_t *first = xnew(uint32_t, profile->labels.len);
     uint32_t *of_cell = xnew(uint32_t, profile->cells.len);
@@ -44,7 +44,8 @@ uint32_t *stack_tree_add(struct stack_tree *tree, const struct profile *profile,
             of_cell[id] = TAKE(first[key->label], id + 1);
     }
 
-    struct placer placer = {tree, profile, word_of_site, xnew(struct placed, profile->paths.len)};
+    struct placer placer = {tree, profile, word_of_location,
+                            xnew(struct placed, profile->paths.len)};
     struct word_key root = {STACK_TREE_ROOT, NO_WORD};
     table_put(&tree->nodes, &root, NULL);
     for (uint32_t label = 0; label < profile->labels.len; label++) {

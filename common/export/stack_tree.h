@@ -24,7 +24,7 @@ void stack_tree_free(struct stack_tree *tree);
 /* Adds one event's stacks, each below the word of its label unless `word_of_label` is NULL.
  * Returns the node of each of the profile's cells, to be freed; other events' have the root. */
 uint32_t *stack_tree_add(struct stack_tree *tree, const struct profile *profile, uint32_t event,
-                         const uint32_t *word_of_site, const uint32_t *word_of_label);
+                         const uint32_t *word_of_location, const uint32_t *word_of_label);
 
 /* Sets first_child and next_sibling. Call it once, after the last addition. */
 void stack_tree_link(struct stack_tree *tree);

@@ -230,8 +230,8 @@ static enum verdict check_cpus(const struct host *host, struct outcome *out) {
     return VERDICT_OK;
 }
 
-void checkup_add(json_object *checks, const char *name, enum verdict verdict, const char *finding,
-                 const char *cure) {
+void host_checks_add(json_object *checks, const char *name, enum verdict verdict,
+                     const char *finding, const char *cure) {
     static const char *const verdicts[] = {
         [VERDICT_OK] = "ok", [VERDICT_LIMITED] = "limited", [VERDICT_FAILED] = "failed"};
     json_object *check = json_set_object(checks, NULL);
@@ -249,7 +249,7 @@ static uint64_t effective_capabilities(void) {
     return (uint64_t)halves[1].effective << 32 | halves[0].effective;
 }
 
-void checkup_run(json_object *checks) {
+void host_checks_run(json_object *checks) {
     static const struct {
         const char *name;
         enum verdict (*run)(const struct host *host, struct outcome *out);
@@ -264,7 +264,8 @@ void checkup_run(json_object *checks) {
     for (size_t i = 0; i < ARRAY_LEN(table); i++) {
         struct outcome outcome = {};
         enum verdict verdict = table[i].run(&host, &outcome);
-        checkup_add(checks, table[i].name, verdict, buffer_text(&outcome.finding), outcome.cure);
+        host_checks_add(checks, table[i].name, verdict, buffer_text(&outcome.finding),
+                        outcome.cure);
         buffer_free(&outcome.finding);
     }
 }

@@ -11,8 +11,8 @@ enum verdict {
 };
 
 /* Appends to an array of the interface's type Check. */
-void checkup_run(json_object *checks);
+void host_checks_run(json_object *checks);
 
 /* Appends one more. `cure` is left out if there is nothing to cure. */
-void checkup_add(json_object *checks, const char *name, enum verdict verdict, const char *finding,
-                 const char *cure);
+void host_checks_add(json_object *checks, const char *name, enum verdict verdict,
+                     const char *finding, const char *cure);

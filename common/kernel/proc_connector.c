@@ -84,37 +84,38 @@ void connector_close(int fd) {
 }
 
 static void add_notice(struct notices *notices, const struct proc_event *event) {
-    struct change change = {.cpu = event->cpu, .time_ns = (int64_t)event->timestamp_ns, .text = ""};
+    struct sideband_record sideband = {
+        .cpu = event->cpu, .time_ns = (int64_t)event->timestamp_ns, .text = ""};
     if (event->what == PROC_EVENT_FORK) {
-        change.kind = CHANGE_FORK;
-        change.pid = event->event_data.fork.child_tgid;
-        change.tid = event->event_data.fork.child_pid;
+        sideband.kind = SIDEBAND_FORK;
+        sideband.pid = event->event_data.fork.child_tgid;
+        sideband.tid = event->event_data.fork.child_pid;
         /* For a thread, the notice names the process's parent and not the creator. */
-        bool is_thread = change.pid != change.tid;
-        change.fork.parent_pid = is_thread ? change.pid : event->event_data.fork.parent_tgid;
-        change.fork.parent_tid = is_thread ? change.pid : event->event_data.fork.parent_pid;
+        bool is_thread = sideband.pid != sideband.tid;
+        sideband.fork.parent_pid = is_thread ? sideband.pid : event->event_data.fork.parent_tgid;
+        sideband.fork.parent_tid = is_thread ? sideband.pid : event->event_data.fork.parent_pid;
     } else if (event->what == PROC_EVENT_EXIT) {
-        change.kind = CHANGE_EXIT;
-        change.pid = event->event_data.exit.process_tgid;
-        change.tid = event->event_data.exit.process_pid;
-        change.exit_status = (int32_t)event->event_data.exit.exit_code;
+        sideband.kind = SIDEBAND_EXIT;
+        sideband.pid = event->event_data.exit.process_tgid;
+        sideband.tid = event->event_data.exit.process_pid;
+        sideband.exit_status = (int32_t)event->event_data.exit.exit_code;
     } else if (event->what == PROC_EVENT_UID) {
-        change.kind = CHANGE_USER;
-        change.pid = event->event_data.id.process_tgid;
-        change.tid = event->event_data.id.process_pid;
-        change.user.uid = event->event_data.id.r.ruid;
-        change.user.effective_uid = event->event_data.id.e.euid;
+        sideband.kind = SIDEBAND_USER;
+        sideband.pid = event->event_data.id.process_tgid;
+        sideband.tid = event->event_data.id.process_pid;
+        sideband.user.uid = event->event_data.id.r.ruid;
+        sideband.user.effective_uid = event->event_data.id.e.euid;
     } else if (event->what == PROC_EVENT_EXEC) {
-        change.kind = CHANGE_EXEC;
-        change.pid = change.tid = event->event_data.exec.process_tgid;
+        sideband.kind = SIDEBAND_EXEC;
+        sideband.pid = sideband.tid = event->event_data.exec.process_tgid;
     } else {
         return;
     }
     /* They arrive all but sorted. */
-    struct change *at = vec_push(&notices->all, change);
-    for (; at > notices->all.items && at[-1].time_ns > change.time_ns; at--)
+    struct sideband_record *at = vec_push(&notices->all, sideband);
+    for (; at > notices->all.items && at[-1].time_ns > sideband.time_ns; at--)
         at[0] = at[-1];
-    *at = change;
+    *at = sideband;
 }
 
 void connector_read(int fd, struct notices *notices) {

@@ -8,8 +8,9 @@
 #define CONNECTOR_BUFFER_BYTES (16 * MIB)
 
 struct notices {
-    VEC(struct change) all; /* forks, exits, nameless execs and new uids, in order of time */
-    bool overflowed;        /* some were lost */
+    VEC(struct sideband_record)
+        all;         /* forks, exits, nameless execs and new uids, in order of time */
+    bool overflowed; /* some were lost */
 };
 
 /* Subscribes, and returns a non-blocking descriptor. Fails where the kernel does not acknowledge,

@@ -167,22 +167,24 @@ bool readings_next(struct readings *readings, struct reading *ret) {
     return !cursor->failed;
 }
 
-static void read_task(struct cursor *body, struct change *change) {
-    change->pid = (int32_t)cursor_u32(body);
-    change->tid = (int32_t)cursor_u32(body);
+static void read_task(struct cursor *body, struct sideband_record *sideband) {
+    sideband->pid = (int32_t)cursor_u32(body);
+    sideband->tid = (int32_t)cursor_u32(body);
 }
 
-static void read_fork_or_exit(struct cursor *body, uint16_t misc, struct change *change) {
-    change->pid = (int32_t)cursor_u32(body);
-    change->fork.parent_pid = (int32_t)cursor_u32(body);
-    change->tid = (int32_t)cursor_u32(body);
-    change->fork.parent_tid = (int32_t)cursor_u32(body);
-    change->fork.described = misc & PERF_RECORD_MISC_FORK_EXEC;
+static void read_fork_or_exit(struct cursor *body, uint16_t misc,
+                              struct sideband_record *sideband) {
+    sideband->pid = (int32_t)cursor_u32(body);
+    sideband->fork.parent_pid = (int32_t)cursor_u32(body);
+    sideband->tid = (int32_t)cursor_u32(body);
+    sideband->fork.parent_tid = (int32_t)cursor_u32(body);
+    sideband->fork.described = misc & PERF_RECORD_MISC_FORK_EXEC;
 }
 
-static void read_map(struct cursor *body, struct perf_event_header header, struct change *change) {
-    struct change_map *map = &change->map;
-    read_task(body, change);
+static void read_map(struct cursor *body, struct perf_event_header header,
+                     struct sideband_record *sideband) {
+    struct sideband_map *map = &sideband->map;
+    read_task(body, sideband);
     map->start = cursor_u64(body);
     map->length = cursor_u64(body);
     map->offset = cursor_u64(body);
@@ -204,64 +206,65 @@ static void read_map(struct cursor *body, struct perf_event_header header, struc
         map->writable = (protection & PROT_WRITE) != 0;
         map->shared = (cursor_u32(body) & MAP_SHARED) != 0;
     }
-    change->text = cursor_string(body);
+    sideband->text = cursor_string(body);
 }
 
-static enum change_kind read_change(struct cursor *body, struct perf_event_header header,
-                                    struct change *change) {
+static enum sideband_kind read_change(struct cursor *body, struct perf_event_header header,
+                                      struct sideband_record *sideband) {
     switch (header.type) {
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        read_fork_or_exit(body, header.misc, change);
-        return header.type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+        read_fork_or_exit(body, header.misc, sideband);
+        return header.type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
     case PERF_RECORD_COMM:
-        read_task(body, change);
-        change->text = cursor_string(body);
-        return header.misc & PERF_RECORD_MISC_COMM_EXEC ? CHANGE_EXEC : CHANGE_RENAME;
+        read_task(body, sideband);
+        sideband->text = cursor_string(body);
+        return header.misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC : SIDEBAND_RENAME;
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        read_map(body, header, change);
-        return CHANGE_MAP;
+        read_map(body, header, sideband);
+        return SIDEBAND_MAP;
     case PERF_RECORD_KSYMBOL:
-        change->symbol.start = cursor_u64(body);
-        change->symbol.length = cursor_u32(body);
+        sideband->symbol.start = cursor_u64(body);
+        sideband->symbol.length = cursor_u32(body);
         cursor_u16(body); /* its type */
-        change->symbol.removed = cursor_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-        change->text = cursor_string(body);
-        return CHANGE_KERNEL_SYMBOL;
+        sideband->symbol.removed = cursor_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+        sideband->text = cursor_string(body);
+        return SIDEBAND_KERNEL_SYMBOL;
     case PERF_RECORD_CGROUP:
-        change->cgroup_id = cursor_u64(body);
-        change->text = cursor_string(body);
-        return CHANGE_CGROUP;
+        sideband->cgroup_id = cursor_u64(body);
+        sideband->text = cursor_string(body);
+        return SIDEBAND_CGROUP;
     case PERF_RECORD_SWITCH_CPU_WIDE:
-        change->switched.out = header.misc & PERF_RECORD_MISC_SWITCH_OUT;
-        change->switched.preempted = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
-        change->switched.other_pid = (int32_t)cursor_u32(body);
-        change->switched.other_tid = (int32_t)cursor_u32(body);
-        return CHANGE_SWITCH;
+        sideband->switched.out = header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+        sideband->switched.preempted = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+        sideband->switched.other_pid = (int32_t)cursor_u32(body);
+        sideband->switched.other_tid = (int32_t)cursor_u32(body);
+        return SIDEBAND_SWITCH;
     case PERF_RECORD_LOST:
         cursor_u64(body); /* the event's id */
-        change->lost = cursor_u64(body);
-        return CHANGE_LOST;
+        sideband->lost = cursor_u64(body);
+        return SIDEBAND_LOST;
     case PERF_RECORD_LOST_SAMPLES:
-        change->lost = cursor_u64(body);
-        return header.misc & MISC_FILTERED ? CHANGE_OTHER : CHANGE_LOST_SAMPLES;
+        sideband->lost = cursor_u64(body);
+        return header.misc & MISC_FILTERED ? SIDEBAND_OTHER : SIDEBAND_LOST_SAMPLES;
     case PERF_RECORD_THROTTLE:
-        return CHANGE_THROTTLE;
+        return SIDEBAND_THROTTLE;
     default:
-        return header.type >= 1 && header.type <= RECORD_CALLCHAIN_DEFERRED ? CHANGE_OTHER
-                                                                            : CHANGE_UNKNOWN;
+        return header.type >= 1 && header.type <= RECORD_CALLCHAIN_DEFERRED ? SIDEBAND_OTHER
+                                                                            : SIDEBAND_UNKNOWN;
     }
 }
 
-bool change_parse(const struct record_layout *layout, const void *record, struct change *ret) {
+bool sideband_parse(const struct record_layout *layout, const void *record,
+                    struct sideband_record *ret) {
     struct cursor rest = body_of(record);
     uint64_t type = layout->sample_id_all ? layout->sample_type & ORIGIN_FIELDS : 0;
     struct cursor body = cursor_split(&rest, rest.left - 8 * bits_set(type));
     struct record_origin origin = no_origin;
     read_origin(&rest, type, &origin);
 
-    *ret = (struct change){
+    *ret = (struct sideband_record){
         .pid = origin.pid,
         .tid = origin.tid,
         .cpu = origin.cpu,
@@ -269,5 +272,5 @@ bool change_parse(const struct record_layout *layout, const void *record, struct
         .text = "",
     };
     ret->kind = read_change(&body, record_header(record), ret);
-    return !body.failed || ret->kind == CHANGE_UNKNOWN;
+    return !body.failed || ret->kind == SIDEBAND_UNKNOWN;
 }

@@ -94,26 +94,26 @@ struct reading {
 struct readings readings_open(uint64_t read_format, struct cursor cursor);
 bool readings_next(struct readings *readings, struct reading *ret);
 
-enum change_kind {
-    CHANGE_OTHER,   /* a record that we know, and have no use for */
-    CHANGE_UNKNOWN, /* a type from a later kernel */
-    CHANGE_FORK,
-    CHANGE_EXIT,
-    CHANGE_RENAME,
-    CHANGE_EXEC,
-    CHANGE_MAP,
-    CHANGE_KERNEL_SYMBOL,
-    CHANGE_CGROUP,
-    CHANGE_SWITCH,
-    CHANGE_USER,         /* from the connector: the kernel has no such record */
-    CHANGE_LOST,         /* the ring was full */
-    CHANGE_LOST_SAMPLES, /* the hardware dropped them */
-    CHANGE_THROTTLE,
+enum sideband_kind {
+    SIDEBAND_OTHER,   /* a record that we know, and have no use for */
+    SIDEBAND_UNKNOWN, /* a type from a later kernel */
+    SIDEBAND_FORK,
+    SIDEBAND_EXIT,
+    SIDEBAND_RENAME,
+    SIDEBAND_EXEC,
+    SIDEBAND_MAP,
+    SIDEBAND_KERNEL_SYMBOL,
+    SIDEBAND_CGROUP,
+    SIDEBAND_SWITCH,
+    SIDEBAND_USER,         /* from the connector: the kernel has no such record */
+    SIDEBAND_LOST,         /* the ring was full */
+    SIDEBAND_LOST_SAMPLES, /* the hardware dropped them */
+    SIDEBAND_THROTTLE,
 };
 
 /* Any record but a sample. The daemon makes the same from /proc, so both travel one road. */
-struct change {
-    enum change_kind kind;
+struct sideband_record {
+    enum sideband_kind kind;
     int32_t pid, tid;
     uint32_t cpu;
     int64_t time_ns;
@@ -123,7 +123,7 @@ struct change {
             int32_t parent_pid, parent_tid;
             bool described; /* not a birth: the task was there, and its mappings follow */
         } fork;
-        struct change_map {
+        struct sideband_map {
             uint64_t start, length, offset, inode;
             uint32_t major, minor;
             uint16_t mode;
@@ -151,4 +151,5 @@ struct change {
 };
 
 /* False if the record is malformed. */
-bool change_parse(const struct record_layout *layout, const void *record, struct change *ret);
+bool sideband_parse(const struct record_layout *layout, const void *record,
+                    struct sideband_record *ret);

@@ -290,7 +290,7 @@ static uint8_t signal_return_bytes(const struct code *code, uint32_t at) {
 }
 
 /* Reads the code from end to end, for the padding and the targets of calls. */
-static void survey(struct analysis *analysis) {
+static void event_list(struct analysis *analysis) {
     const struct code *code = analysis->code;
     struct place *places = analysis->places;
     for (const struct code_function *function = code->functions;
@@ -371,7 +371,7 @@ void frames_derive(const struct code *code, frames_row_fn add_row, void *context
         FRAME_SIGNAL_RETURN; /* which agrees with any other */
     analysis.shapes.items[AT_ENTRY] = shape_at_entry(code->machine);
 
-    survey(&analysis);
+    event_list(&analysis);
     for (uint32_t at = 0; at < code->size_bytes; at++)
         if (analysis.places[at].marks & MARK_ENTRY && analysis.places[at].shape == UNVISITED)
             follow_entry(&analysis, at);

@@ -63,14 +63,14 @@ static struct mapping join_neighbours(const struct space *space, struct mapping 
     return mapping;
 }
 
-void timeline_map_code(struct timeline *timeline, int32_t pid, int64_t time_ns,
-                       struct mapping mapping, const struct mapping_source *source) {
-    const struct process_state *state = timeline_process(timeline, pid, INT64_MAX);
+void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                           struct mapping mapping, const struct mapping_source *source) {
+    const struct process_state *state = task_history_process(task_history, pid, INT64_MAX);
     struct space *before = space_ref(state ? state->space : NULL);
     mapping.role = role_of(before, &mapping, source);
     if (source->listed)
         mapping = join_neighbours(before, mapping);
-    timeline_map(timeline, pid, time_ns, &mapping);
+    task_history_map(task_history, pid, time_ns, &mapping);
 
     /* A private memfd may be another library, since dlopen() can be given one. */
     bool may_copy_library =
@@ -83,7 +83,7 @@ void timeline_map_code(struct timeline *timeline, int32_t pid, int64_t time_ns,
             part_of(old, MAX(old->start, mapping.start), MIN(old->end, mapping.end));
         if (old->role == MAPPING_PROGRAM || (old->role == MAPPING_LIBRARY && may_copy_library &&
                                              source->may_be_loaded(source->context, &part)))
-            timeline_map(timeline, pid, time_ns, &part);
+            task_history_map(task_history, pid, time_ns, &part);
     }
     space_unref(before);
 }

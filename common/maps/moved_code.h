@@ -18,9 +18,9 @@ struct mapping_source {
     void *context;
 };
 
-/* As timeline_map(), but the parts that hold a file's moved code stay with that file. */
-void timeline_map_code(struct timeline *timeline, int32_t pid, int64_t time_ns,
-                       struct mapping mapping, const struct mapping_source *source);
+/* As task_history_map(), but the parts that hold a file's moved code stay with that file. */
+void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                           struct mapping mapping, const struct mapping_source *source);
 
 /* Whether the file at `path` may be just memory: a memfd, or a file of hugetlbfs. */
 bool mapping_is_memory_file(const char *path, uint64_t start, uint64_t end);

@@ -8,13 +8,13 @@ static void process_history_free(struct process_history *history) {
     vec_free(&history->states);
 }
 
-void timeline_free(struct timeline *timeline) {
-    vec_foreach(thread, &timeline->threads)
+void task_history_free(struct task_history *task_history) {
+    vec_foreach(thread, &task_history->threads)
         vec_free(&thread->states);
-    vec_foreach(process, &timeline->processes)
+    vec_foreach(process, &task_history->processes)
         process_history_free(process);
-    table_free(&timeline->threads);
-    table_free(&timeline->processes);
+    table_free(&task_history->threads);
+    table_free(&task_history->processes);
 }
 
 /* The last of `count` states, each `stride` bytes long and led by its time, that is not later. */
@@ -30,17 +30,17 @@ static const void *state_at(const void *states, size_t count, size_t stride, int
     return low ? (const char *)states + (low - 1) * stride : NULL;
 }
 
-const struct thread_state *timeline_thread(const struct timeline *timeline, int32_t tid,
-                                           int64_t time_ns) {
-    const struct thread_history *history = table_find(&timeline->threads, &tid);
+const struct thread_state *task_history_thread(const struct task_history *task_history, int32_t tid,
+                                               int64_t time_ns) {
+    const struct thread_history *history = table_find(&task_history->threads, &tid);
     return history ? state_at(history->states.items, history->states.len,
                               sizeof(struct thread_state), time_ns)
                    : NULL;
 }
 
-const struct process_state *timeline_process(const struct timeline *timeline, int32_t pid,
-                                             int64_t time_ns) {
-    const struct process_history *history = table_find(&timeline->processes, &pid);
+const struct process_state *task_history_process(const struct task_history *task_history,
+                                                 int32_t pid, int64_t time_ns) {
+    const struct process_history *history = table_find(&task_history->processes, &pid);
     return history ? state_at(history->states.items, history->states.len,
                               sizeof(struct process_state), time_ns)
                    : NULL;
@@ -58,11 +58,11 @@ static const void *narrow(struct task_view *view, const void *states, size_t cou
     return state;
 }
 
-struct task_view timeline_view(const struct timeline *timeline, int32_t pid, int32_t tid,
-                               int64_t time_ns) {
+struct task_view task_history_view(const struct task_history *task_history, int32_t pid,
+                                   int32_t tid, int64_t time_ns) {
     struct task_view view = {.since_ns = INT64_MIN, .until_ns = INT64_MAX};
-    const struct thread_history *thread = table_find(&timeline->threads, &tid);
-    const struct process_history *process = table_find(&timeline->processes, &pid);
+    const struct thread_history *thread = table_find(&task_history->threads, &tid);
+    const struct process_history *process = table_find(&task_history->processes, &pid);
     if (thread)
         view.thread = narrow(&view, thread->states.items, thread->states.len,
                              sizeof(struct thread_state), time_ns);
@@ -72,7 +72,8 @@ struct task_view timeline_view(const struct timeline *timeline, int32_t pid, int
     return view;
 }
 
-const char *timeline_comm(const struct thread_state *thread, int32_t tid, char spare[COMM_BYTES]) {
+const char *task_history_comm(const struct thread_state *thread, int32_t tid,
+                              char spare[COMM_BYTES]) {
     if (thread && thread->comm[0])
         return thread->comm;
     if (tid == 0)
@@ -81,77 +82,80 @@ const char *timeline_comm(const struct thread_state *thread, int32_t tid, char s
     return spare;
 }
 
-static void set_comm(struct timeline *timeline, int32_t tid, int64_t time_ns, const char *comm) {
+static void set_comm(struct task_history *task_history, int32_t tid, int64_t time_ns,
+                     const char *comm) {
     struct thread_state state = {.since_ns = time_ns};
     memcpy(state.comm, comm, strnlen(comm, COMM_BYTES - 1));
-    struct thread_history *history = table_put(&timeline->threads, &tid, NULL);
+    struct thread_history *history = table_put(&task_history->threads, &tid, NULL);
     if (history->states.len &&
-        (!timeline->keeps_history || vec_last(&history->states)->since_ns == time_ns))
+        (!task_history->keeps_history || vec_last(&history->states)->since_ns == time_ns))
         history->states.len--;
     vec_push(&history->states, state);
 }
 
 /* Takes over the reference to `space`. A `layout_id` of 0 asks for a new one. */
-static void set_space(struct timeline *timeline, int32_t pid, int64_t time_ns, struct space *space,
-                      uint64_t layout_id) {
-    struct process_history *history = table_put(&timeline->processes, &pid, NULL);
+static void set_space(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                      struct space *space, uint64_t layout_id) {
+    struct process_history *history = table_put(&task_history->processes, &pid, NULL);
     if (history->states.len &&
-        (!timeline->keeps_history || vec_last(&history->states)->since_ns == time_ns))
+        (!task_history->keeps_history || vec_last(&history->states)->since_ns == time_ns))
         space_unref(history->states.items[--history->states.len].space);
     vec_push(&history->states, {.since_ns = time_ns,
-                                .layout_id = layout_id ? layout_id : ++timeline->last_layout_id,
+                                .layout_id = layout_id ? layout_id : ++task_history->last_layout_id,
                                 .space = space});
 }
 
-static struct space *present_space(const struct timeline *timeline, int32_t pid) {
-    const struct process_state *state = timeline_process(timeline, pid, INT64_MAX);
+static struct space *present_space(const struct task_history *task_history, int32_t pid) {
+    const struct process_state *state = task_history_process(task_history, pid, INT64_MAX);
     return state ? state->space : NULL;
 }
 
-static void apply_fork(struct timeline *timeline, const struct change *change) {
+static void apply_fork(struct task_history *task_history, const struct sideband_record *sideband) {
     const struct thread_state *creator =
-        timeline_thread(timeline, change->fork.parent_tid, INT64_MAX);
-    set_comm(timeline, change->tid, change->time_ns, creator ? creator->comm : "");
-    if (change->pid == change->fork.parent_pid || change->pid != change->tid)
+        task_history_thread(task_history, sideband->fork.parent_tid, INT64_MAX);
+    set_comm(task_history, sideband->tid, sideband->time_ns, creator ? creator->comm : "");
+    if (sideband->pid == sideband->fork.parent_pid || sideband->pid != sideband->tid)
         return;
     const struct process_state *parent =
-        change->fork.described ? NULL
-                               : timeline_process(timeline, change->fork.parent_pid, INT64_MAX);
-    set_space(timeline, change->pid, change->time_ns, parent ? space_ref(parent->space) : NULL,
-              parent ? parent->layout_id : 0);
+        sideband->fork.described
+            ? NULL
+            : task_history_process(task_history, sideband->fork.parent_pid, INT64_MAX);
+    set_space(task_history, sideband->pid, sideband->time_ns,
+              parent ? space_ref(parent->space) : NULL, parent ? parent->layout_id : 0);
 }
 
-void timeline_apply(struct timeline *timeline, const struct change *change) {
-    if (change->kind == CHANGE_FORK)
-        apply_fork(timeline, change);
-    if (change->kind == CHANGE_RENAME || change->kind == CHANGE_EXEC)
-        set_comm(timeline, change->tid, change->time_ns, change->text);
-    if (change->kind == CHANGE_EXEC)
-        set_space(timeline, change->pid, change->time_ns, NULL, 0);
+void task_history_apply(struct task_history *task_history, const struct sideband_record *sideband) {
+    if (sideband->kind == SIDEBAND_FORK)
+        apply_fork(task_history, sideband);
+    if (sideband->kind == SIDEBAND_RENAME || sideband->kind == SIDEBAND_EXEC)
+        set_comm(task_history, sideband->tid, sideband->time_ns, sideband->text);
+    if (sideband->kind == SIDEBAND_EXEC)
+        set_space(task_history, sideband->pid, sideband->time_ns, NULL, 0);
 }
 
-void timeline_map(struct timeline *timeline, int32_t pid, int64_t time_ns,
-                  const struct mapping *mapping) {
-    set_space(timeline, pid, time_ns, space_with(present_space(timeline, pid), mapping), 0);
+void task_history_map(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                      const struct mapping *mapping) {
+    set_space(task_history, pid, time_ns, space_with(present_space(task_history, pid), mapping), 0);
 }
 
-void timeline_unmap(struct timeline *timeline, int32_t pid, int64_t time_ns, uint64_t start,
-                    uint64_t end) {
-    set_space(timeline, pid, time_ns, space_without(present_space(timeline, pid), start, end), 0);
+void task_history_unmap(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                        uint64_t start, uint64_t end) {
+    set_space(task_history, pid, time_ns,
+              space_without(present_space(task_history, pid), start, end), 0);
 }
 
-void timeline_forget_thread(struct timeline *timeline, int32_t tid) {
-    struct thread_history *history = table_find(&timeline->threads, &tid);
+void task_history_forget_thread(struct task_history *task_history, int32_t tid) {
+    struct thread_history *history = table_find(&task_history->threads, &tid);
     if (history) {
         vec_free(&history->states);
-        table_remove(&timeline->threads, history);
+        table_remove(&task_history->threads, history);
     }
 }
 
-void timeline_forget_process(struct timeline *timeline, int32_t pid) {
-    struct process_history *history = table_find(&timeline->processes, &pid);
+void task_history_forget_process(struct task_history *task_history, int32_t pid) {
+    struct process_history *history = table_find(&task_history->processes, &pid);
     if (history) {
         process_history_free(history);
-        table_remove(&timeline->processes, history);
+        table_remove(&task_history->processes, history);
     }
 }

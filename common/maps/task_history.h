@@ -13,7 +13,7 @@
 #define COMM_BYTES 64
 
 /* The process whose space is the kernel's. */
-#define TIMELINE_KERNEL (-1)
+#define TASK_HISTORY_KERNEL (-1)
 
 struct thread_state {
     int64_t since_ns;
@@ -37,32 +37,32 @@ struct process_history {
 };
 
 /* All zeroes is an empty timeline that keeps only the present. */
-struct timeline {
+struct task_history {
     bool keeps_history;
     uint64_t last_layout_id;
     TABLE(struct thread_history) threads;
     TABLE(struct process_history) processes;
 };
 
-void timeline_free(struct timeline *timeline);
+void task_history_free(struct task_history *task_history);
 
 /* Applies a fork, rename or exec, and ignores anything else. An exit changes nothing, since a
  * thread's last samples come after it. */
-void timeline_apply(struct timeline *timeline, const struct change *change);
+void task_history_apply(struct task_history *task_history, const struct sideband_record *sideband);
 
-void timeline_map(struct timeline *timeline, int32_t pid, int64_t time_ns,
-                  const struct mapping *mapping);
-void timeline_unmap(struct timeline *timeline, int32_t pid, int64_t time_ns, uint64_t start,
-                    uint64_t end);
+void task_history_map(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                      const struct mapping *mapping);
+void task_history_unmap(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                        uint64_t start, uint64_t end);
 
-void timeline_forget_thread(struct timeline *timeline, int32_t tid);
-void timeline_forget_process(struct timeline *timeline, int32_t pid);
+void task_history_forget_thread(struct task_history *task_history, int32_t tid);
+void task_history_forget_process(struct task_history *task_history, int32_t pid);
 
 /* The state at `time_ns`, valid until the next change; NULL if nothing is known by then. */
-const struct thread_state *timeline_thread(const struct timeline *timeline, int32_t tid,
-                                           int64_t time_ns);
-const struct process_state *timeline_process(const struct timeline *timeline, int32_t pid,
-                                             int64_t time_ns);
+const struct thread_state *task_history_thread(const struct task_history *task_history, int32_t tid,
+                                               int64_t time_ns);
+const struct process_state *task_history_process(const struct task_history *task_history,
+                                                 int32_t pid, int64_t time_ns);
 
 /* A thread and its process as they are at one instant, and for how long both stay so. */
 struct task_view {
@@ -71,9 +71,10 @@ struct task_view {
     int64_t since_ns, until_ns;
 };
 
-struct task_view timeline_view(const struct timeline *timeline, int32_t pid, int32_t tid,
-                               int64_t time_ns);
+struct task_view task_history_view(const struct task_history *task_history, int32_t pid,
+                                   int32_t tid, int64_t time_ns);
 
 /* The name to show, as perf would: "swapper" for the idle task and ":TID" for one without a name.
  * `thread` may be NULL, and `spare` is room that the result may point to. */
-const char *timeline_comm(const struct thread_state *thread, int32_t tid, char spare[COMM_BYTES]);
+const char *task_history_comm(const struct thread_state *thread, int32_t tid,
+                              char spare[COMM_BYTES]);

@@ -13,7 +13,7 @@ void data_index_free(struct data_index *index) {
     vec_foreach(chunk, &index->chunks)
         vec_free(&chunk->counters);
     vec_free(&index->chunks);
-    vec_free(&index->changes);
+    vec_free(&index->sidebands);
     strings_free(&index->text);
     table_free(&index->counters);
     table_free(&index->awaited);
@@ -80,20 +80,21 @@ static bool note_change(struct tour *tour, const uint8_t *record, struct perf_ev
     const struct data_walk *walk = tour->walk;
     const struct data_event *event =
         data_event_of(walk->header, record, head) ?: walk->header->events.items;
-    struct change change;
-    if (!event || !change_parse(&event->layout, record, &change) || change.kind == CHANGE_UNKNOWN)
+    struct sideband_record sideband;
+    if (!event || !sideband_parse(&event->layout, record, &sideband) ||
+        sideband.kind == SIDEBAND_UNKNOWN)
         return false;
-    note_time(&tour->chunk, change.time_ns);
+    note_time(&tour->chunk, sideband.time_ns);
     if (head.type == RECORD_CALLCHAIN_DEFERRED)
         return note_deferred_chain(tour, record);
-    if (change.kind == CHANGE_OTHER || change.kind == CHANGE_SWITCH ||
-        (change.kind == CHANGE_MAP && !change.map.executable))
+    if (sideband.kind == SIDEBAND_OTHER || sideband.kind == SIDEBAND_SWITCH ||
+        (sideband.kind == SIDEBAND_MAP && !sideband.map.executable))
         return true;
-    uint32_t text = strings_intern(&tour->index->text, change.text);
-    change.text = strings_text(&tour->index->text, text);
-    change.time_ns =
-        data_order(walk->header, change.time_ns, walk->position + (uint64_t)(record - walk->bytes));
-    vec_push(&tour->index->changes, change);
+    uint32_t text = strings_intern(&tour->index->text, sideband.text);
+    sideband.text = strings_text(&tour->index->text, text);
+    sideband.time_ns = data_order(walk->header, sideband.time_ns,
+                                  walk->position + (uint64_t)(record - walk->bytes));
+    vec_push(&tour->index->sidebands, sideband);
     return true;
 }
 

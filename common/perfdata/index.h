@@ -32,8 +32,8 @@ struct data_chunk {
 /* All zeroes is empty. */
 struct data_index {
     VEC(struct data_chunk) chunks;
-    VEC(struct change) changes; /* in the order of the file */
-    struct strings text;        /* of the changes */
+    VEC(struct sideband_record) sidebands; /* in the order of the file */
+    struct strings text;                   /* of the changes */
     data_cookies awaited; /* of the samples whose deferred call chain is not in their own chunk */
     int64_t first_ns, last_ns;
     int64_t settled_ns; /* no record that is still to come is earlier than this */

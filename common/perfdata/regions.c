@@ -18,7 +18,7 @@ struct region {
     unsigned flaw;
 };
 
-struct survey {
+struct event_list {
     const struct data_indexing *how;
     VEC(struct region) regions;
 };
@@ -57,8 +57,8 @@ static int walk_to(struct data_index *index, struct data_walk *walk, uint64_t st
 }
 
 static int index_region(void *context, unsigned worker, size_t job, struct error *err) {
-    struct survey *survey = context;
-    struct region region = survey->regions.items[job]; /* off the others' cache lines */
+    struct event_list *event_list = context;
+    struct region region = event_list->regions.items[job]; /* off the others' cache lines */
     int r = 0;
     do {
         data_index_free(&region.index);
@@ -68,10 +68,10 @@ static int index_region(void *context, unsigned worker, size_t job, struct error
             break;
         }
         region.start = region.walk.at;
-        r = walk_to(&region.index, &region.walk, region.stop, survey->how, true, err);
+        r = walk_to(&region.index, &region.walk, region.stop, event_list->how, true, err);
     } while (r > 0 && region.walk.guessed);
     region.flaw = (unsigned)MAX(r, 0);
-    survey->regions.items[job] = region;
+    event_list->regions.items[job] = region;
     return MIN(r, 0);
 }
 
@@ -79,9 +79,9 @@ static void take_over(struct data_index *index, struct data_index *other) {
     vec_foreach(chunk, &other->chunks)
         vec_push(&index->chunks, *chunk);
     other->chunks.len = 0;
-    vec_foreach(change, &other->changes) {
-        uint32_t text = strings_intern(&index->text, change->text);
-        vec_push(&index->changes, *change)->text = strings_text(&index->text, text);
+    vec_foreach(sideband, &other->sidebands) {
+        uint32_t text = strings_intern(&index->text, sideband->text);
+        vec_push(&index->sidebands, *sideband)->text = strings_text(&index->text, text);
     }
     vec_foreach(cookie, &other->awaited)
         table_put(&index->awaited, &cookie->key, NULL);
@@ -92,24 +92,25 @@ static void take_over(struct data_index *index, struct data_index *other) {
     index->unknown_records += other->unknown_records;
 }
 
-static int join_regions(struct data_index *index, struct survey *survey, struct error *err) {
+static int join_regions(struct data_index *index, struct event_list *event_list,
+                        struct error *err) {
     struct data_walk walk = {};
     int r = 0;
-    vec_foreach(region, &survey->regions) {
+    vec_foreach(region, &event_list->regions) {
         if (!region->walk.guessed) {
             walk = region->walk;
             walk.at = region->start;
             r = 0;
         }
         if (r == 0)
-            r = walk_to(index, &walk, region->start, survey->how, false, err);
+            r = walk_to(index, &walk, region->start, event_list->how, false, err);
         if (r == 0 && walk.at == region->start) {
             take_over(index, &region->index);
             walk.at = region->walk.at;
             r = (int)region->flaw;
         }
         if (r == 0)
-            r = walk_to(index, &walk, region->stop, survey->how, false, err);
+            r = walk_to(index, &walk, region->stop, event_list->how, false, err);
         if (r < 0)
             return r;
         index->flaws |= (unsigned)r;
@@ -118,9 +119,9 @@ static int join_regions(struct data_index *index, struct survey *survey, struct 
     return 0;
 }
 
-static void plan_regions(struct survey *survey, struct data *data) {
+static void plan_regions(struct event_list *event_list, struct data *data) {
     /* Readings are differences from all that went before, and a trace is no place to guess in. */
-    unsigned workers = survey->how->workers;
+    unsigned workers = event_list->how->workers;
     bool whole = workers == 1 || data->header.has_readings ||
                  data_header_has(&data->header, DATA_FEATURE_AUXTRACE);
     uint64_t share = MAX(data->total_bytes / workers / REGIONS_PER_WORKER, REGION_MIN_BYTES);
@@ -130,7 +131,7 @@ static void plan_regions(struct survey *survey, struct data *data) {
             stop = whole ? part->end : MIN(part->end, at + (share & ~UINT64_C(7)));
             struct data_walk walk = {&data->header, false, at != part->start, part,
                                      part->bytes,   at,    part->end,         position};
-            vec_push(&survey->regions, {walk, at, stop});
+            vec_push(&event_list->regions, {walk, at, stop});
         }
         position += part->end;
     }
@@ -138,13 +139,13 @@ static void plan_regions(struct survey *survey, struct data *data) {
 
 int data_index_build(struct data_index *index, struct data *data, const struct data_indexing *how,
                      struct error *err) {
-    struct survey survey = {how};
-    plan_regions(&survey, data);
-    int r = pool_run(how->workers, survey.regions.len, index_region, &survey, err);
+    struct event_list event_list = {how};
+    plan_regions(&event_list, data);
+    int r = pool_run(how->workers, event_list.regions.len, index_region, &event_list, err);
     if (r >= 0)
-        r = join_regions(index, &survey, err);
-    vec_foreach(region, &survey.regions)
+        r = join_regions(index, &event_list, err);
+    vec_foreach(region, &event_list.regions)
         data_index_free(&region->index);
-    vec_free(&survey.regions);
+    vec_free(&event_list.regions);
     return r;
 }

@@ -46,7 +46,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
         r = export_snapshot_file(question->source, table.profile, &output, err);
     if (r < 0)
         return r;
-    facts_warn_of_other_events(&table.profile->facts, profile_main_event(table.profile));
+    metadata_warn_of_other_events(&table.profile->metadata, profile_main_event(table.profile));
     reply_add_common(question->reply, table.profile);
     reply_add_summary(question->reply, table.profile, (size_t)limit);
     reply_add_totals(question->reply, &table);
@@ -190,16 +190,16 @@ static int answer_marks(struct question *question, struct error *err) {
 }
 
 static int answer_timeline(struct question *question, struct error *err) {
-    AUTO(activity_free) struct activity activity = {};
-    struct activity_options options;
-    int r = request_activity_options(question->parameters, &options, err);
+    AUTO(timeline_free) struct timeline timeline = {};
+    struct timeline_options options;
+    int r = request_timeline_options(question->parameters, &options, err);
     if (r >= 0)
-        r = activity_build(&activity, question->source, &question->query, &options, err);
+        r = timeline_build(&timeline, question->source, &question->query, &options, err);
     if (r < 0)
         return r;
-    facts_warn_of_other_events(&activity.profile->facts, activity.event);
-    reply_add_common(question->reply, activity.profile);
-    reply_add_timeline(question->reply, &activity);
+    metadata_warn_of_other_events(&timeline.profile->metadata, timeline.event);
+    reply_add_common(question->reply, timeline.profile);
+    reply_add_timeline(question->reply, &timeline);
     return answer_marks(question, err);
 }
 

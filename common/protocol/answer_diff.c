@@ -57,7 +57,7 @@ static json_object *side_parameters(json_object *parameters, const struct diff *
     for (size_t i = 0; i < ARRAY_LEN(window_keys); i++)
         json_set(own, window_keys[i], json_object_get(json_get(given, window_keys[i])));
     if (!given && side == DIFF_BEFORE) {
-        const struct facts *after = &diff->profiles[DIFF_AFTER]->facts;
+        const struct metadata *after = &diff->profiles[DIFF_AFTER]->metadata;
         json_set_int(own, "since_usec", 2 * after->since_usec - after->until_usec);
         json_set_int(own, "until_usec", after->since_usec);
     }
@@ -89,11 +89,11 @@ static int check_comparable(const struct diff_request *request, const struct dif
                             struct error *err) {
     bool is_empty = !diff->profiles[DIFF_BEFORE]->samples && !diff->profiles[DIFF_AFTER]->samples;
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
-        const struct facts *facts = &diff->profiles[side]->facts;
-        if (facts->unmatched.message &&
-            (facts->events.len == 0 || (is_empty && request->fail_above >= 0)))
+        const struct metadata *metadata = &diff->profiles[side]->metadata;
+        if (metadata->unmatched.message &&
+            (metadata->events.len == 0 || (is_empty && request->fail_above >= 0)))
             return error_set(err, ERROR_NO_DATA, "%s: %s", diff_side_names[side],
-                             facts->unmatched.message);
+                             metadata->unmatched.message);
     }
     return 0;
 }

@@ -111,18 +111,18 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
     return r;
 }
 
-int request_activity_options(json_object *parameters, struct activity_options *options,
+int request_timeline_options(json_object *parameters, struct timeline_options *options,
                              struct error *err) {
     int64_t interval_ns = 0, columns = DEFAULT_COLUMNS, peaks = DEFAULT_PEAKS;
     int r = request_int(parameters, "interval_ns", 1, INT64_MAX, &interval_ns, err);
     if (r >= 0)
-        r = request_int(parameters, "columns", 2, ACTIVITY_MAX_COLUMNS, &columns, err);
+        r = request_int(parameters, "columns", 2, TIMELINE_MAX_COLUMNS, &columns, err);
     if (r >= 0)
-        r = request_int(parameters, "peaks", 0, ACTIVITY_MAX_PEAKS, &peaks, err);
-    if (r >= 0 && interval_ns % (ACTIVITY_GRAIN_USEC * NS_PER_USEC))
+        r = request_int(parameters, "peaks", 0, TIMELINE_MAX_PEAKS, &peaks, err);
+    if (r >= 0 && interval_ns % (TIMELINE_GRAIN_USEC * NS_PER_USEC))
         return error_parameter(err, "interval_ns", "a column's length is a multiple of %d ms",
-                               ACTIVITY_GRAIN_USEC / 1000);
-    *options = (struct activity_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks};
+                               TIMELINE_GRAIN_USEC / 1000);
+    *options = (struct timeline_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks};
     return r;
 }
 

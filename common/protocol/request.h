@@ -21,7 +21,7 @@ int request_query(json_object *parameters, struct source *source, struct query *
 int request_stat_options(json_object *parameters, struct stat_options *options, struct error *err);
 
 /* Sets all the options of Timeline. */
-int request_activity_options(json_object *parameters, struct activity_options *options,
+int request_timeline_options(json_object *parameters, struct timeline_options *options,
                              struct error *err);
 
 /* What inline and wall ask of a query. */

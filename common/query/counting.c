@@ -14,7 +14,7 @@ void counting_init(struct counting *counting, const struct query *query, unsigne
     if (!counting->workers)
         abort();
     memset(counting->workers, 0, size_bytes);
-    table_put(&counting->owners, &(struct owner_key){OWNER_MACHINE}, NULL);
+    table_put(&counting->owners, &(struct owner_key){MACHINE_PID}, NULL);
 }
 
 void counting_free(struct counting *counting) {

@@ -22,7 +22,7 @@ enum stat_key {
 #define BY_PLACE (BY_CPU | BY_CORE | BY_SOCKET)
 
 /* The pid of the owner of per-package counts. */
-#define OWNER_MACHINE INT32_MIN
+#define MACHINE_PID INT32_MIN
 
 /* A thread; a process, with a tid of 0; or all tasks, with neither. */
 struct owner {

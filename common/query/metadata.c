@@ -5,93 +5,96 @@
 
 #include "base/human.h"
 
-void facts_free(struct facts *facts) {
-    strings_free(&facts->text);
-    vec_free(&facts->hosts);
-    vec_free(&facts->events);
-    vec_free(&facts->recorded_events);
-    table_free(&facts->losses);
-    vec_free(&facts->timed_losses);
-    vec_free(&facts->gaps);
-    vec_free(&facts->warnings);
-    table_free(&facts->exits);
-    vec_free(&facts->unmatched.candidates);
+void metadata_free(struct metadata *metadata) {
+    strings_free(&metadata->text);
+    vec_free(&metadata->hosts);
+    vec_free(&metadata->events);
+    vec_free(&metadata->recorded_events);
+    table_free(&metadata->losses);
+    vec_free(&metadata->timed_losses);
+    vec_free(&metadata->gaps);
+    vec_free(&metadata->warnings);
+    table_free(&metadata->exits);
+    vec_free(&metadata->unmatched.candidates);
 }
 
-static const char *keep_if_known(struct facts *facts, const char *text) {
-    return text && text[0] ? strings_keep(&facts->text, text) : NULL;
+static const char *keep_if_known(struct metadata *metadata, const char *text) {
+    return text && text[0] ? strings_keep(&metadata->text, text) : NULL;
 }
 
-void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
-                       const char *machine) {
-    facts->host = keep_if_known(facts, host);
-    facts->kernel = keep_if_known(facts, kernel);
-    facts->machine = keep_if_known(facts, machine);
+void metadata_set_machine(struct metadata *metadata, const char *host, const char *kernel,
+                          const char *machine) {
+    metadata->host = keep_if_known(metadata, host);
+    metadata->kernel = keep_if_known(metadata, kernel);
+    metadata->machine = keep_if_known(metadata, machine);
 }
 
-uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit) {
-    uint32_t id = (uint32_t)facts->events.len;
-    vec_push(&facts->events, {.name = strings_keep(&facts->text, name),
-                              .unit = strings_keep(&facts->text, unit),
-                              .leader = id});
+uint32_t metadata_add_event(struct metadata *metadata, const char *name, const char *unit) {
+    uint32_t id = (uint32_t)metadata->events.len;
+    vec_push(&metadata->events, {.name = strings_keep(&metadata->text, name),
+                                 .unit = strings_keep(&metadata->text, unit),
+                                 .leader = id});
     return id;
 }
 
-void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause) {
+void metadata_add_loss(struct metadata *metadata, enum loss_kind kind, uint64_t count,
+                       const char *cause) {
     if (count == 0)
         return;
-    struct loss_total total = {.key = {kind, strings_intern(&facts->text, cause)}};
-    table_put(&facts->losses, &total.key, NULL)->count += count;
+    struct loss_total total = {.key = {kind, strings_intern(&metadata->text, cause)}};
+    table_put(&metadata->losses, &total.key, NULL)->count += count;
 }
 
-void facts_add_timed_loss(struct facts *facts, int64_t time_usec, enum loss_kind kind,
-                          uint64_t count, const char *cause) {
-    facts_add_loss(facts, kind, count, cause);
-    vec_push(&facts->timed_losses,
-             {time_usec, {{kind, strings_intern(&facts->text, cause)}, count}});
+void metadata_add_timed_loss(struct metadata *metadata, int64_t time_usec, enum loss_kind kind,
+                             uint64_t count, const char *cause) {
+    metadata_add_loss(metadata, kind, count, cause);
+    vec_push(&metadata->timed_losses,
+             {time_usec, {{kind, strings_intern(&metadata->text, cause)}, count}});
 }
 
-void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec) {
+void metadata_add_exit(struct metadata *metadata, int32_t pid, int32_t tid, int64_t time_usec) {
     struct exit_key key = {pid, tid};
-    struct exit_time *exit = table_put(&facts->exits, &key, NULL);
+    struct exit_time *exit = table_put(&metadata->exits, &key, NULL);
     exit->time_usec = MAX(exit->time_usec, time_usec);
 }
 
-void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, const char *cause) {
-    struct gap gap = {MAX(since_usec, facts->since_usec), MIN(until_usec, facts->until_usec)};
+void metadata_add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
+                      const char *cause) {
+    struct gap gap = {MAX(since_usec, metadata->since_usec), MIN(until_usec, metadata->until_usec)};
     if (gap.since_usec < gap.until_usec)
-        vec_push(&facts->gaps, gap)->cause = strings_keep(&facts->text, cause);
+        vec_push(&metadata->gaps, gap)->cause = strings_keep(&metadata->text, cause);
 }
 
-void facts_warn(struct facts *facts, const char *format, ...) {
+void metadata_warn(struct metadata *metadata, const char *format, ...) {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
 
-    const char *kept = strings_keep(&facts->text, text);
-    vec_foreach(warning, &facts->warnings) {
+    const char *kept = strings_keep(&metadata->text, text);
+    vec_foreach(warning, &metadata->warnings) {
         if (*warning == kept)
             return;
     }
-    vec_push(&facts->warnings, kept);
+    vec_push(&metadata->warnings, kept);
 }
 
-void facts_warn_of_other_events(struct facts *facts, uint32_t shown) {
+void metadata_warn_of_other_events(struct metadata *metadata, uint32_t shown) {
     const struct event_info *first = NULL;
     uint64_t events = 0, samples = 0;
-    vec_foreach(event, &facts->events) {
-        if (event->samples && event != &facts->events.items[shown]) {
+    vec_foreach(event, &metadata->events) {
+        if (event->samples && event != &metadata->events.items[shown]) {
             first = first ?: event;
             events++;
             samples += event->samples;
         }
     }
     if (first)
-        facts_warn(facts, "this shows one event, %s, and leaves out %s of %s; choose with --event",
-                   facts->events.items[shown].name, human_counted((int64_t)samples, "sample").text,
-                   events > 1 ? human_counted((int64_t)events, "other event").text : first->name);
+        metadata_warn(
+            metadata, "this shows one event, %s, and leaves out %s of %s; choose with --event",
+            metadata->events.items[shown].name, human_counted((int64_t)samples, "sample").text,
+            events > 1 ? human_counted((int64_t)events, "other event").text : first->name);
 }
 
 static int compare_gaps(const void *a, const void *b, void *context) {
@@ -99,20 +102,20 @@ static int compare_gaps(const void *a, const void *b, void *context) {
     return COMPARE(left->since_usec, right->since_usec) ?: strcmp(left->cause, right->cause);
 }
 
-void facts_finish(struct facts *facts) {
-    vec_sort(&facts->gaps, compare_gaps, NULL);
-    facts->recorded_usec = MAX(facts->until_usec - facts->since_usec, 0);
-    int64_t counted_usec = facts->since_usec;
-    vec_foreach(gap, &facts->gaps) {
+void metadata_finish(struct metadata *metadata) {
+    vec_sort(&metadata->gaps, compare_gaps, NULL);
+    metadata->recorded_usec = MAX(metadata->until_usec - metadata->since_usec, 0);
+    int64_t counted_usec = metadata->since_usec;
+    vec_foreach(gap, &metadata->gaps) {
         if (gap->until_usec > counted_usec)
-            facts->recorded_usec -= gap->until_usec - MAX(gap->since_usec, counted_usec);
+            metadata->recorded_usec -= gap->until_usec - MAX(gap->since_usec, counted_usec);
         counted_usec = MAX(counted_usec, gap->until_usec);
     }
 }
 
-uint64_t facts_lost(const struct facts *facts, enum loss_kind kind) {
+uint64_t metadata_lost(const struct metadata *metadata, enum loss_kind kind) {
     uint64_t count = 0;
-    vec_foreach(loss, &facts->losses) {
+    vec_foreach(loss, &metadata->losses) {
         if (loss->key.kind == kind)
             count += loss->count;
     }

@@ -4,7 +4,7 @@
 #include "base/intern.h"
 #include "store/model.h"
 
-#define FACTS_MAX_EVENTS 65535
+#define METADATA_MAX_EVENTS 65535
 #define WALL_EVENT "wall"
 
 /* Some samples, and the sum of their periods. */
@@ -79,7 +79,7 @@ struct host_quality {
 };
 
 /* All zeroes is empty. Every string lives in `text`. */
-struct facts {
+struct metadata {
     struct strings text;
     const char *host, *kernel, *machine; /* each NULL if the recording does not say */
     VEC(struct host_quality) hosts;      /* empty unless several recordings were merged */
@@ -104,34 +104,37 @@ struct facts {
     struct unmatched unmatched;
 };
 
-void facts_free(struct facts *facts);
+void metadata_free(struct metadata *metadata);
 
 /* Each may be NULL or empty. */
-void facts_set_machine(struct facts *facts, const char *host, const char *kernel,
-                       const char *machine);
+void metadata_set_machine(struct metadata *metadata, const char *host, const char *kernel,
+                          const char *machine);
 
-uint32_t facts_add_event(struct facts *facts, const char *name, const char *unit);
+uint32_t metadata_add_event(struct metadata *metadata, const char *name, const char *unit);
 
-static inline uint16_t facts_shown_event(const struct facts *facts, uint16_t recorded) {
-    return facts->recorded_events.len ? (uint16_t)facts->recorded_events.items[recorded].shown_as
-                                      : recorded;
+static inline uint16_t metadata_shown_event(const struct metadata *metadata, uint16_t recorded) {
+    return metadata->recorded_events.len
+               ? (uint16_t)metadata->recorded_events.items[recorded].shown_as
+               : recorded;
 }
 
-void facts_add_loss(struct facts *facts, enum loss_kind kind, uint64_t count, const char *cause);
-void facts_add_timed_loss(struct facts *facts, int64_t time_usec, enum loss_kind kind,
-                          uint64_t count, const char *cause);
-void facts_add_exit(struct facts *facts, int32_t pid, int32_t tid, int64_t time_usec);
+void metadata_add_loss(struct metadata *metadata, enum loss_kind kind, uint64_t count,
+                       const char *cause);
+void metadata_add_timed_loss(struct metadata *metadata, int64_t time_usec, enum loss_kind kind,
+                             uint64_t count, const char *cause);
+void metadata_add_exit(struct metadata *metadata, int32_t pid, int32_t tid, int64_t time_usec);
 
 /* Keeps the part that lies in the window. */
-void facts_add_gap(struct facts *facts, int64_t since_usec, int64_t until_usec, const char *cause);
+void metadata_add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
+                      const char *cause);
 
 /* A repeated warning is kept once. */
-void facts_warn(struct facts *facts, const char *format, ...) PRINTF_LIKE(2, 3);
+void metadata_warn(struct metadata *metadata, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* For a view of one event: warns of the samples of each other event, which it leaves out. */
-void facts_warn_of_other_events(struct facts *facts, uint32_t shown);
+void metadata_warn_of_other_events(struct metadata *metadata, uint32_t shown);
 
 /* Orders the gaps, and works out the time recorded. */
-void facts_finish(struct facts *facts);
+void metadata_finish(struct metadata *metadata);
 
-uint64_t facts_lost(const struct facts *facts, enum loss_kind kind);
+uint64_t metadata_lost(const struct metadata *metadata, enum loss_kind kind);

@@ -5,24 +5,25 @@
 
 #include "query/source.h"
 
-enum site_flag {
-    SITE_KERNEL = 1 << 0,
-    SITE_JIT = 1 << 1,
-    SITE_UNNAMED = 1 << 2,
-    SITE_MARKER = 1 << 3,   /* "[truncated]": no code at all */
-    SITE_RUNNABLE = 1 << 4, /* markers too: the leaves of waits, in wall time */
-    SITE_BLOCKED = 1 << 5,
+enum location_flag {
+    LOCATION_KERNEL = 1 << 0,
+    LOCATION_JIT = 1 << 1,
+    LOCATION_UNNAMED = 1 << 2,
+    LOCATION_MARKER = 1 << 3,   /* "[truncated]": no code at all */
+    LOCATION_RUNNABLE = 1 << 4, /* markers too: the leaves of waits, in wall time */
+    LOCATION_BLOCKED = 1 << 5,
 };
 
 /* A frame, by name. The strings are ids. */
-struct site {
+struct code_location {
     uint32_t dso, sym, flags;
     uint32_t srcline; /* an id plus one; 0 without NEED_LINES, and for code that is in no file */
     uint32_t place;   /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
 };
 
-static inline bool site_is_truncation(const struct site *site) {
-    return (site->flags & (SITE_MARKER | SITE_RUNNABLE | SITE_BLOCKED)) == SITE_MARKER;
+static inline bool location_is_truncation(const struct code_location *location) {
+    return (location->flags & (LOCATION_MARKER | LOCATION_RUNNABLE | LOCATION_BLOCKED)) ==
+           LOCATION_MARKER;
 }
 
 /* Where a site is. */
@@ -34,11 +35,11 @@ struct place {
 };
 
 /* While a profile is built, marks a position in its `chains` that stands in for a site's id. */
-#define SITE_ID_IS_CHAIN (UINT32_C(1) << 31)
+#define LOCATION_ID_IS_CHAIN (UINT32_C(1) << 31)
 
 /* A stack of sites. A parent's id is below its child's, and 0 is the root, which has no site. */
 struct path {
-    uint32_t site, parent;
+    uint32_t location, parent;
 };
 
 #define PATH_ROOT 0
@@ -52,9 +53,9 @@ struct unnamed_file {
 
 struct profile {
     unsigned needs; /* of its query */
-    struct facts facts;
+    struct metadata metadata;
     struct strings strings;
-    TABLE(struct { struct site key; }) sites;
+    TABLE(struct { struct code_location key; }) locations;
     /* For each address in inlined code: a count, then sites, outermost first. */
     VEC(uint32_t) chains;
     TABLE(struct { struct place key; }) places;
@@ -97,13 +98,15 @@ static inline const struct path *profile_path(const struct profile *profile, uin
     return &profile->paths.items[id].key;
 }
 
-static inline const struct site *profile_site(const struct profile *profile, uint32_t id) {
-    return &profile->sites.items[id].key;
+static inline const struct code_location *profile_location(const struct profile *profile,
+                                                           uint32_t id) {
+    return &profile->locations.items[id].key;
 }
 
 /* All zeroes for a site without one. */
-static inline struct place profile_place(const struct profile *profile, const struct site *site) {
-    return site->place ? profile->places.items[site->place - 1].key : (struct place){};
+static inline struct place profile_place(const struct profile *profile,
+                                         const struct code_location *location) {
+    return location->place ? profile->places.items[location->place - 1].key : (struct place){};
 }
 
 static inline const struct label *profile_label(const struct profile *profile, uint32_t id) {
@@ -113,15 +116,16 @@ static inline const struct label *profile_label(const struct profile *profile, u
 /* The state that a cell's stack stands for. A wait's `*path` becomes that of its code. */
 static inline enum wall_state profile_strip_state(const struct profile *profile, uint32_t *path) {
     const struct path *leaf = profile_path(profile, *path);
-    uint32_t flags = profile->needs & NEED_WALL ? profile_site(profile, leaf->site)->flags : 0;
-    if (!(flags & (SITE_RUNNABLE | SITE_BLOCKED)))
+    uint32_t flags =
+        profile->needs & NEED_WALL ? profile_location(profile, leaf->location)->flags : 0;
+    if (!(flags & (LOCATION_RUNNABLE | LOCATION_BLOCKED)))
         return WALL_RUNNING;
     *path = leaf->parent;
-    return flags & SITE_BLOCKED ? WALL_BLOCKED : WALL_RUNNABLE;
+    return flags & LOCATION_BLOCKED ? WALL_BLOCKED : WALL_RUNNABLE;
 }
 
 /* For a view of one event: the first selected that has samples, else the first selected. */
 uint32_t profile_main_event(const struct profile *profile);
 
 /* By the function's name, then the file's. */
-int profile_compare_sites(const struct profile *profile, uint32_t one, uint32_t other);
+int profile_compare_locations(const struct profile *profile, uint32_t one, uint32_t other);

@@ -5,33 +5,36 @@
 #define PROGRESS_INTERVAL_NS (100 * NS_PER_MSEC)
 
 void scan_init(struct scan *scan, const struct query *query, unsigned workers,
-               struct facts *facts) {
+               struct metadata *metadata) {
     *scan = (struct scan){
         .query = query,
         .workers = workers,
-        .tallies = aligned_alloc(_Alignof(struct tally), workers * sizeof(struct tally)),
+        .histograms = aligned_alloc(_Alignof(struct worker_histogram),
+                                    workers * sizeof(struct worker_histogram)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .facts = facts,
+        .metadata = metadata,
         .reported_ns = monotonic_ns(),
     };
-    if (!scan->tallies)
+    if (!scan->histograms)
         abort();
-    for (struct tally *tally = scan->tallies; tally < scan->tallies + workers; tally++) {
-        *tally = (struct tally){};
-        stacks_init(&tally->stacks);
+    for (struct worker_histogram *histogram = scan->histograms;
+         histogram < scan->histograms + workers; histogram++) {
+        *histogram = (struct worker_histogram){};
+        stacks_init(&histogram->stacks);
     }
 }
 
 void scan_free(struct scan *scan) {
-    for (struct tally *tally = scan->tallies; tally < scan->tallies + scan->workers; tally++) {
-        strings_free(&tally->strings);
-        table_free(&tally->labels);
-        stacks_free(&tally->stacks);
-        table_free(&tally->cells);
-        table_free(&tally->task_cells);
-        misses_free(&tally->misses);
+    for (struct worker_histogram *histogram = scan->histograms;
+         histogram < scan->histograms + scan->workers; histogram++) {
+        strings_free(&histogram->strings);
+        table_free(&histogram->labels);
+        stacks_free(&histogram->stacks);
+        table_free(&histogram->cells);
+        table_free(&histogram->task_cells);
+        misses_free(&histogram->misses);
     }
-    free(scan->tallies);
+    free(scan->histograms);
 }
 
 int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
@@ -55,14 +58,15 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
     return 0;
 }
 
-int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
+int scan_charge(struct scan *scan, struct worker_histogram *histogram, struct error *err) {
     size_t limit_bytes = scan->query->observer ? scan->query->observer->memory_bytes : 0;
-    size_t bytes = table_memory_bytes(&tally->labels) + table_memory_bytes(&tally->stacks.nodes) +
-                   table_memory_bytes(&tally->cells) + table_memory_bytes(&tally->task_cells) +
-                   table_memory_bytes(&tally->misses.values);
-    if (bytes == tally->charged_bytes)
+    size_t bytes =
+        table_memory_bytes(&histogram->labels) + table_memory_bytes(&histogram->stacks.nodes) +
+        table_memory_bytes(&histogram->cells) + table_memory_bytes(&histogram->task_cells) +
+        table_memory_bytes(&histogram->misses.values);
+    if (bytes == histogram->charged_bytes)
         return 0;
-    scan->charged_bytes += bytes - TAKE(tally->charged_bytes, bytes);
+    scan->charged_bytes += bytes - TAKE(histogram->charged_bytes, bytes);
     if (limit_bytes && scan->charged_bytes > limit_bytes)
         return error_set(err, ERROR_LIMIT,
                          "the query needs more than the %zu MiB that query-memory in perfd.conf "
@@ -71,17 +75,18 @@ int scan_charge(struct scan *scan, struct tally *tally, struct error *err) {
     return 0;
 }
 
-uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task) {
-    if (!misses_try_task(&tally->misses, query, task))
-        return TALLY_FILTERED;
+uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct query *query,
+                                const struct task *task) {
+    if (!misses_try_task(&histogram->misses, query, task))
+        return LABEL_FILTERED;
     unsigned needs = query->needs;
     struct label label = {
         .pid = needs & NEED_PID ? task->pid : 0,
         .tid = needs & NEED_TID ? task->tid : 0,
         .since_usec = needs & NEED_LIFE ? task->since_usec : 0,
     };
-    label.comm = strings_intern(&tally->strings, needs & NEED_COMM ? task->comm : "");
+    label.comm = strings_intern(&histogram->strings, needs & NEED_COMM ? task->comm : "");
     const char *cgroup = task->cgroup[0] ? task->cgroup : "[unknown]";
-    label.cgroup = strings_intern(&tally->strings, needs & NEED_CGROUP ? cgroup : "");
-    return table_intern(&tally->labels, &label);
+    label.cgroup = strings_intern(&histogram->strings, needs & NEED_CGROUP ? cgroup : "");
+    return table_intern(&histogram->labels, &label);
 }

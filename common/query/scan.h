@@ -17,7 +17,7 @@ struct label {
 };
 
 /* Aligned so that no two workers write to one cache line. */
-struct __attribute__((aligned(128))) tally {
+struct __attribute__((aligned(128))) worker_histogram {
     struct strings strings;
     TABLE(struct { struct label key; }) labels;
     struct stacks stacks; /* whose modules are the source's */
@@ -33,34 +33,36 @@ struct __attribute__((aligned(128))) tally {
 struct scan {
     const struct query *query;
     unsigned workers;
-    struct tally *tallies;
+    struct worker_histogram *histograms;
     struct spool *spool; /* with NEED_EACH_SAMPLE; it has a lane for each tally */
     atomic_size_t charged_bytes;
 
     pthread_mutex_t lock; /* of all that follows, while workers run */
-    struct facts *facts;
+    struct metadata *metadata;
     uint64_t done, total; /* in whatever unit the source likes */
     int64_t reported_ns;
 };
 
-void scan_init(struct scan *scan, const struct query *query, unsigned workers, struct facts *facts);
+void scan_init(struct scan *scan, const struct query *query, unsigned workers,
+               struct metadata *metadata);
 void scan_free(struct scan *scan);
 
 /* Tells of progress, which may be none. Fails if the query has been cancelled. */
 int scan_advance(struct scan *scan, uint64_t done, struct error *err);
 
 /* From the tally's worker. Fails once all tallies together have outgrown the query's limit. */
-int scan_charge(struct scan *scan, struct tally *tally, struct error *err);
+int scan_charge(struct scan *scan, struct worker_histogram *histogram, struct error *err);
 
-#define TALLY_FILTERED UINT32_MAX
+#define LABEL_FILTERED UINT32_MAX
 
-/* The task's label, or TALLY_FILTERED if the query does not want its samples. */
-uint32_t tally_label(struct tally *tally, const struct query *query, const struct task *task);
+/* The task's label, or LABEL_FILTERED if the query does not want its samples. */
+uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct query *query,
+                                const struct task *task);
 
 /* For a scan with a spool: keeps one sample, and returns the key to count it under. */
-static inline struct cell_key scan_keep(struct scan *scan, const struct tally *tally,
+static inline struct cell_key scan_keep(struct scan *scan, const struct worker_histogram *histogram,
                                         const struct spooled *sample) {
-    spool_add(scan->spool, (unsigned)(tally - scan->tallies), sample);
+    spool_add(scan->spool, (unsigned)(histogram - scan->histograms), sample);
     return (struct cell_key){scan->query->tasks_apart ? sample->key.label : 0, sample->key.stack,
                              sample->key.event};
 }

@@ -10,15 +10,16 @@
 #define NO_DEBUG_FILE                                                                              \
     "no debug information was found; install the debug symbols, build with -g, or use debuginfod"
 
-void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *site) {
-    uint32_t flags = *site & SITE_ID_IS_CHAIN ? 0 : profile_site(details->profile, *site)->flags;
+void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *location) {
+    uint32_t flags =
+        *location & LOCATION_ID_IS_CHAIN ? 0 : profile_location(details->profile, *location)->flags;
     uint32_t key = (uint32_t)module;
-    details->met_kernel |= flags & SITE_KERNEL;
-    if (module == UNWIND_NO_MODULE || flags & (SITE_KERNEL | SITE_JIT) ||
-        !(flags & SITE_UNNAMED || details->wants_lines))
+    details->met_kernel |= flags & LOCATION_KERNEL;
+    if (module == UNWIND_NO_MODULE || flags & (LOCATION_KERNEL | LOCATION_JIT) ||
+        !(flags & LOCATION_UNNAMED || details->wants_lines))
         return;
     struct detail_module *entry = table_put(&details->modules, &key, NULL);
-    vec_push(&entry->addresses, {offset, site});
+    vec_push(&entry->addresses, {offset, location});
 }
 
 static uint64_t address_of(const struct detail_module *module, uint64_t offset) {
@@ -35,10 +36,10 @@ static void ask_debug_files(const struct details *details, struct detail_module 
     AUTO(vec_free) VEC(uint64_t) addresses = {};
     vec_foreach(address, &module->addresses)
         vec_push(&addresses, address_of(module, address->offset));
-    struct consult_request request = {&module->code.module, module->code.image,
-                                      details->wants_lines, addresses.items,
-                                      addresses.len,        details->scan->query->observer};
-    consult(details->source, &request, &module->said);
+    struct debug_lookup_request request = {&module->code.module, module->code.image,
+                                           details->wants_lines, addresses.items,
+                                           addresses.len,        details->scan->query->observer};
+    debug_lookup(details->source, &request, &module->said);
     const struct debug_answer *answer = &module->said.answer;
     if (answer->places.len && answer->obstacle[0])
         module->obstacle = answer->obstacle;
@@ -70,7 +71,8 @@ struct refiner {
     struct buffer text;
 };
 
-static void rename_site(struct refiner *refiner, struct site *site, uint32_t text) {
+static void rename_location(struct refiner *refiner, struct code_location *location,
+                            uint32_t text) {
     if (!refiner->names[text]) {
         refiner->text.len = 0;
         folded_append_title(&refiner->text, refiner->module->said.answer.texts.items[text]);
@@ -79,13 +81,13 @@ static void rename_site(struct refiner *refiner, struct site *site, uint32_t tex
                                  refiner->text.len) +
             1;
     }
-    site->sym = refiner->names[text] - 1;
-    site->flags &= ~(uint32_t)SITE_UNNAMED;
+    location->sym = refiner->names[text] - 1;
+    location->flags &= ~(uint32_t)LOCATION_UNNAMED;
 }
 
 /* `frame` may be NULL. */
-static uint32_t place_site(struct refiner *refiner, struct site site,
-                           const struct debug_frame *frame, uint64_t offset) {
+static uint32_t place_location(struct refiner *refiner, struct code_location location,
+                               const struct debug_frame *frame, uint64_t offset) {
     const struct detail_module *module = refiner->module;
     if (refiner->needs & NEED_LINES) {
         const char *name = basename(module->code.module.path);
@@ -96,17 +98,20 @@ static uint32_t place_site(struct refiner *refiner, struct site site,
         else
             buffer_printf(&refiner->text, "%.*s+%#" PRIx64, (int)path_length_undeleted(name), name,
                           address_of(module, offset));
-        site.srcline = strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
+        location.srcline =
+            strings_intern(&refiner->profile->strings, buffer_text(&refiner->text)) + 1;
     }
-    return table_intern(&refiner->profile->sites, &site);
+    return table_intern(&refiner->profile->locations, &location);
 }
 
 /* The outermost frame keeps its symbol, so that a function is called the same in every report. */
 static uint32_t add_frames(struct refiner *refiner, const struct detail_address *address,
-                           struct site site, const struct debug_frame *frames, size_t count) {
+                           struct code_location location, const struct debug_frame *frames,
+                           size_t count) {
     struct profile *profile = refiner->profile;
     if (count <= 1 || !(refiner->needs & NEED_INLINE))
-        return place_site(refiner, site, frames ? &frames[count - 1] : NULL, address->offset);
+        return place_location(refiner, location, frames ? &frames[count - 1] : NULL,
+                              address->offset);
 
     uint32_t chain = (uint32_t)profile->chains.len;
     vec_push(&profile->chains, 0);
@@ -114,11 +119,11 @@ static uint32_t add_frames(struct refiner *refiner, const struct detail_address 
         if (i > 0 && !frames[i].function)
             continue;
         if (i > 0)
-            rename_site(refiner, &site, frames[i].function);
-        vec_push(&profile->chains, place_site(refiner, site, &frames[i], address->offset));
+            rename_location(refiner, &location, frames[i].function);
+        vec_push(&profile->chains, place_location(refiner, location, &frames[i], address->offset));
         profile->chains.items[chain]++;
     }
-    return SITE_ID_IS_CHAIN | chain;
+    return LOCATION_ID_IS_CHAIN | chain;
 }
 
 /* The one of a title's names that debug information means by `symbol`, or UINT32_MAX. */
@@ -135,25 +140,26 @@ static uint32_t find_name(struct profile *profile, uint32_t title, const char *s
 static uint32_t refine(struct refiner *refiner, const struct detail_address *address,
                        const struct debug_place *place) {
     const struct debug_answer *answer = &refiner->module->said.answer;
-    struct site site = *profile_site(refiner->profile, *address->site);
+    struct code_location location = *profile_location(refiner->profile, *address->location);
     size_t count = place->frame_count;
     const struct debug_frame *frames = count ? &answer->frames.items[place->first_frame] : NULL;
     uint32_t name = place->symbol ?: frames ? frames[0].function : 0;
     /* Of folded functions, a stripped file knows only those that it exports. */
-    if (name && (site.flags & SITE_UNNAMED || folded_is_list(answer->texts.items[name])))
-        rename_site(refiner, &site, name);
-    if (!frames || !title_is_folded(refiner->profile, site.sym))
-        return add_frames(refiner, address, site, frames, count);
+    if (name && (location.flags & LOCATION_UNNAMED || folded_is_list(answer->texts.items[name])))
+        rename_location(refiner, &location, name);
+    if (!frames || !title_is_folded(refiner->profile, location.sym))
+        return add_frames(refiner, address, location, frames, count);
 
     if (refiner->needs & NEED_LINES || (refiner->needs & NEED_INLINE && count > 1)) {
-        struct site own = site;
-        own.sym = find_name(refiner->profile, site.sym, answer->texts.items[frames[0].function]);
-        *table_put(&refiner->details->variants, &address->site, NULL) = (struct detail_variant){
-            address->site, own.sym,
+        struct code_location own = location;
+        own.sym =
+            find_name(refiner->profile, location.sym, answer->texts.items[frames[0].function]);
+        *table_put(&refiner->details->variants, &address->location, NULL) = (struct detail_variant){
+            address->location, own.sym,
             own.sym == UINT32_MAX ? 0 : add_frames(refiner, address, own, frames, count),
             refiner->needs & NEED_LINES && !frames[count - 1].line};
     }
-    return place_site(refiner, site, NULL, address->offset);
+    return place_location(refiner, location, NULL, address->offset);
 }
 
 static void refine_module(struct details *details, const struct detail_module *module) {
@@ -163,7 +169,7 @@ static void refine_module(struct details *details, const struct detail_module *m
     static const struct debug_place nowhere;
     for (size_t i = 0; i < module->addresses.len; i++) {
         const struct detail_address *address = &module->addresses.items[i];
-        *address->site =
+        *address->location =
             refine(&refiner, address, answer->places.len ? &answer->places.items[i] : &nowhere);
     }
     free(refiner.names);
@@ -193,13 +199,13 @@ static void warn(struct details *details) {
             continue;
         if (count > MAX_FILES_LISTED)
             buffer_printf(&files, " and %zu more", count - MAX_FILES_LISTED);
-        facts_warn(&details->profile->facts, "%s are missing for %s: %s", what, buffer_text(&files),
-                   module->obstacle);
+        metadata_warn(&details->profile->metadata, "%s are missing for %s: %s", what,
+                      buffer_text(&files), module->obstacle);
         files.len = count = 0;
     }
     if (details->met_kernel && details->wants_lines)
-        facts_warn(&details->profile->facts,
-                   "%s are missing for the kernel, whose debug information is not read", what);
+        metadata_warn(&details->profile->metadata,
+                      "%s are missing for the kernel, whose debug information is not read", what);
 }
 
 int details_ask(struct details *details, struct error *err) {
@@ -221,7 +227,7 @@ int details_run(struct details *details, struct error *err) {
 void details_free(struct details *details) {
     vec_foreach(module, &details->modules) {
         vec_free(&module->addresses);
-        consultation_free(&module->said);
+        debug_answer_source_free(&module->said);
     }
     table_free(&details->modules);
     table_free(&details->variants);

@@ -7,14 +7,14 @@
 
 struct detail_address {
     uint64_t offset;
-    uint32_t *site;
+    uint32_t *location;
 };
 
 struct detail_module {
     uint32_t key; /* the source's module */
     VEC(struct detail_address) addresses;
     struct code code;
-    struct consultation said;
+    struct debug_answer_source said;
     const char *obstacle;
 };
 
@@ -22,7 +22,7 @@ struct detail_module {
  * functions. This is what it becomes where that one ran. */
 struct detail_variant {
     uint32_t *key;
-    uint32_t sym, site;
+    uint32_t sym, location;
     bool lacks_line;
 };
 
@@ -38,7 +38,7 @@ struct details {
 };
 
 /* Offers one distinct address. `*site` may be replaced by details_run(), perhaps by a chain. */
-void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *site);
+void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *location);
 
 /* Only fills in what each module `said`. */
 int details_ask(struct details *details, struct error *err);

@@ -7,15 +7,15 @@
 
 #define DAMAGED "the snapshot file is damaged where it held them"
 
-char *consult_saved_path(const struct consult_request *request) {
+char *debug_lookup_saved_path(const struct debug_lookup_request *request) {
     const struct module *module = request->module;
     return xasprintf(DEBUG_DIR "/%s-%016" PRIx64 ".%s", module->key,
                      (uint64_t)XXH3_64bits(module->path, strlen(module->path)),
                      request->wants_lines ? "lines" : "names");
 }
 
-void consult_save(const struct consult_request *request, const struct debug_answer *answer,
-                  struct buffer *out) {
+void debug_lookup_save(const struct debug_lookup_request *request,
+                       const struct debug_answer *answer, struct buffer *out) {
     AUTO(buffer_free) struct buffer body = {};
     buffer_put_varint(&body, request->count);
     for (size_t i = 0; i < request->count; i++)
@@ -25,18 +25,20 @@ void consult_save(const struct consult_request *request, const struct debug_answ
     buffer_put(out, body.data, body.len);
 }
 
-static void refuse(struct consultation *consultation, size_t count, const char *obstacle) {
-    debug_answer_free(&consultation->answer);
-    consultation->reply.len = 0;
-    buffer_put_string(&consultation->reply, obstacle);
-    consultation->answer = (struct debug_answer){.obstacle = (char *)consultation->reply.data};
-    vec_push(&consultation->answer.texts, "");
-    vec_resize(&consultation->answer.places, count);
+static void refuse(struct debug_answer_source *debug_answer_source, size_t count,
+                   const char *obstacle) {
+    debug_answer_free(&debug_answer_source->answer);
+    debug_answer_source->reply.len = 0;
+    buffer_put_string(&debug_answer_source->reply, obstacle);
+    debug_answer_source->answer =
+        (struct debug_answer){.obstacle = (char *)debug_answer_source->reply.data};
+    vec_push(&debug_answer_source->answer.texts, "");
+    vec_resize(&debug_answer_source->answer.places, count);
 }
 
 /* Keeps the places of the addresses that are asked for. False if any is not among the `saved`. */
 static bool narrow(struct debug_answer *answer, struct cursor saved,
-                   const struct consult_request *request) {
+                   const struct debug_lookup_request *request) {
     __typeof__(answer->places) all = TAKE(answer->places, (__typeof__(all)){});
     uint64_t address = 0;
     vec_foreach(place, &all) {
@@ -49,9 +51,9 @@ static bool narrow(struct debug_answer *answer, struct cursor saved,
     return answer->places.len == request->count;
 }
 
-static void read_saved(struct tree *tree, const struct consult_request *request,
-                       struct consultation *ret) {
-    AUTO_FREE char *path = consult_saved_path(request);
+static void read_saved(struct tree *tree, const struct debug_lookup_request *request,
+                       struct debug_answer_source *ret) {
+    AUTO_FREE char *path = debug_lookup_saved_path(request);
     if (tree->ops->open(tree, path, &ret->saved) < 0)
         return;
     struct cursor in = ret->saved.bytes;
@@ -74,7 +76,8 @@ static char *undeleted_path(const struct module *module) {
 }
 
 static struct debug_search search_for(const struct debug_resolver *resolver,
-                                      const struct consult_request *request, const char *path) {
+                                      const struct debug_lookup_request *request,
+                                      const char *path) {
     const struct module *module = request->module;
     return (struct debug_search){
         .path = path,
@@ -95,7 +98,8 @@ static struct debug_search search_for(const struct debug_resolver *resolver,
 }
 
 static void ask_resolver(const struct debug_resolver *resolver,
-                         const struct consult_request *request, struct consultation *ret) {
+                         const struct debug_lookup_request *request,
+                         struct debug_answer_source *ret) {
     AUTO_FREE char *path = undeleted_path(request->module);
     struct debug_search search = search_for(resolver, request, path);
     if (!resolver->resolve || !debug_may_find(&search))
@@ -120,11 +124,12 @@ static enum worth worth_of(const struct debug_answer *answer) {
     return answer->has_lines ? LINES : answer->texts.len > 1 ? NAMES : NOTHING_FOUND;
 }
 
-static bool image_says_all(const struct consult_request *request) {
+static bool image_says_all(const struct debug_lookup_request *request) {
     return !request->wants_lines && image_has_debug_symbols(request->image);
 }
 
-bool consult_may_help(const struct source *source, const struct consult_request *request) {
+bool debug_lookup_may_help(const struct source *source,
+                           const struct debug_lookup_request *request) {
     if (image_says_all(request))
         return false;
     AUTO_FREE char *path = undeleted_path(request->module);
@@ -132,23 +137,23 @@ bool consult_may_help(const struct source *source, const struct consult_request 
     return source->origin || (source->resolver.resolve && debug_may_find(&search));
 }
 
-void consult(struct source *source, const struct consult_request *request,
-             struct consultation *ret) {
+void debug_lookup(struct source *source, const struct debug_lookup_request *request,
+                  struct debug_answer_source *ret) {
     if (image_says_all(request))
         return;
     if (source->origin)
         read_saved(source->tree, request, ret);
     if (worth_of(&ret->answer) >= (request->wants_lines ? LINES : NAMES))
         return;
-    struct consultation fresh = {};
+    struct debug_answer_source fresh = {};
     ask_resolver(&source->resolver, request, &fresh);
     if (worth_of(&fresh.answer) > worth_of(&ret->answer))
         fresh = TAKE(*ret, fresh);
-    consultation_free(&fresh);
+    debug_answer_source_free(&fresh);
 }
 
-void consultation_free(struct consultation *consultation) {
-    debug_answer_free(&consultation->answer);
-    tree_file_release(&consultation->saved);
-    buffer_free(&consultation->reply);
+void debug_answer_source_free(struct debug_answer_source *debug_answer_source) {
+    debug_answer_free(&debug_answer_source->answer);
+    tree_file_release(&debug_answer_source->saved);
+    buffer_free(&debug_answer_source->reply);
 }

@@ -4,13 +4,13 @@
 
 #include "query/source.h"
 
-struct consultation {
+struct debug_answer_source {
     struct debug_answer answer; /* without places, if there was nothing to ask */
     struct tree_file saved;     /* the answer's texts are in this or the next */
     struct buffer reply;
 };
 
-struct consult_request {
+struct debug_lookup_request {
     const struct module *module; /* a MODULE_FILE */
     const struct image *image;
     bool wants_lines;
@@ -20,15 +20,15 @@ struct consult_request {
 };
 
 /* False if consult() would have nothing to say of any address. The request needs none. */
-bool consult_may_help(const struct source *source, const struct consult_request *request);
+bool debug_lookup_may_help(const struct source *source, const struct debug_lookup_request *request);
 
 /* From any thread. `ret` starts as all zeroes. A failure becomes the answer's obstacle. */
-void consult(struct source *source, const struct consult_request *request,
-             struct consultation *ret);
-void consultation_free(struct consultation *consultation);
+void debug_lookup(struct source *source, const struct debug_lookup_request *request,
+                  struct debug_answer_source *ret);
+void debug_answer_source_free(struct debug_answer_source *debug_answer_source);
 
 /* The file in which a snapshot carries an answer (docs/format.md): its path, which the caller
  * frees, and its contents. */
-char *consult_saved_path(const struct consult_request *request);
-void consult_save(const struct consult_request *request, const struct debug_answer *answer,
-                  struct buffer *out);
+char *debug_lookup_saved_path(const struct debug_lookup_request *request);
+void debug_lookup_save(const struct debug_lookup_request *request,
+                       const struct debug_answer *answer, struct buffer *out);

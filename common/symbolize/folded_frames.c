@@ -20,7 +20,7 @@ struct folded_choice {
         int caller_name;
     } key;
     int name;
-    uint32_t site;
+    uint32_t location;
 };
 
 static struct profile *profile_of(const struct folded_frames *frames) {
@@ -47,7 +47,7 @@ int folded_frames_ask(struct folded_frames *frames, struct error *err) {
             if (!place->calls || !place->frame_count)
                 continue;
             struct folded_caller *caller =
-                &frames->callers.items[module->addresses.items[i].site - frames->of_address];
+                &frames->callers.items[module->addresses.items[i].location - frames->of_address];
             caller->function =
                 answer->texts.items[answer->frames.items[place->first_frame].function];
             caller->calls = answer->texts.items[place->calls];
@@ -66,7 +66,7 @@ bool folded_frames_have_lines(const struct folded_frames *frames) {
 /* The result lasts until the next call. */
 static const struct folded_names *names_at(struct folded_frames *frames, uint32_t address) {
     const struct profile *profile = profile_of(frames);
-    uint32_t title = profile_site(profile, frames->of_address[address])->sym;
+    uint32_t title = profile_location(profile, frames->of_address[address])->sym;
     bool added;
     struct folded_group *group = table_put(&frames->groups, &title, &added);
     for (const char *name = NULL; added && (name = title_next_name(profile, title, name));)
@@ -83,7 +83,7 @@ static int choose_name(struct folded_frames *frames, const struct choice_key *ke
     AUTO_FREE char *calls = xstrdup(caller->calls);
     char *rest = calls;
     int chosen = folded_names_find(names_at(frames, key->address), strsep(&rest, FOLDED_SEPARATOR));
-    if (!site_is_folded(profile_of(frames), frames->of_address[key->caller]))
+    if (!location_is_folded(profile_of(frames), frames->of_address[key->caller]))
         return chosen;
     if (chosen == UNDECIDED || key->caller_name == UNDECIDED)
         return UNDECIDED;
@@ -106,20 +106,20 @@ static int choose_name(struct folded_frames *frames, const struct choice_key *ke
 }
 
 /* Lines and inlined calls are those of one of the functions, and are given to no other. */
-static uint32_t make_site(struct folded_frames *frames, uint32_t address, int name) {
+static uint32_t make_location(struct folded_frames *frames, uint32_t address, int name) {
     struct profile *profile = profile_of(frames);
     uint32_t *own = &frames->of_address[address];
-    struct site site = *profile_site(profile, *own);
+    struct code_location location = *profile_location(profile, *own);
     if (name != UNDECIDED)
-        site.sym = strings_intern(&profile->strings,
-                                  strings_text(&names_at(frames, address)->shown, (uint32_t)name));
+        location.sym = strings_intern(
+            &profile->strings, strings_text(&names_at(frames, address)->shown, (uint32_t)name));
     const struct detail_variant *variant = table_find(&frames->first->variants, &own);
-    if (variant && variant->sym == site.sym) {
+    if (variant && variant->sym == location.sym) {
         frames->lost_lines |= variant->lacks_line;
-        return variant->site;
+        return variant->location;
     }
     frames->lost_lines |= variant != NULL;
-    return table_intern(&profile->sites, &site);
+    return table_intern(&profile->locations, &location);
 }
 
 void folded_frames_name(struct folded_frames *frames, const struct stacks *stacks,
@@ -129,7 +129,7 @@ void folded_frames_name(struct folded_frames *frames, const struct stacks *stack
     AUTO_FREE int *names = xnew(int, count);
     for (size_t i = STACK_FIRST; i < count; i++) {
         of_node[i] = frames->of_address[addresses[i]];
-        if (!site_is_folded(profile_of(frames), of_node[i]))
+        if (!location_is_folded(profile_of(frames), of_node[i]))
             continue;
         uint32_t parent = stacks->nodes.items[i].key.parent;
         bool has_caller = parent >= STACK_FIRST, added;
@@ -138,10 +138,10 @@ void folded_frames_name(struct folded_frames *frames, const struct stacks *stack
         struct folded_choice *choice = table_put(&frames->choices, &key, &added);
         if (added) {
             choice->name = has_caller ? choose_name(frames, &key) : UNDECIDED;
-            choice->site = make_site(frames, key.address, choice->name);
+            choice->location = make_location(frames, key.address, choice->name);
         }
         names[i] = choice->name;
-        of_node[i] = choice->site;
+        of_node[i] = choice->location;
     }
 }
 

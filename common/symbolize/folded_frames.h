@@ -20,8 +20,9 @@ struct folded_frames {
 };
 
 /* Whether a site, which may be a chain, stands for several functions. */
-static inline bool site_is_folded(const struct profile *profile, uint32_t site) {
-    return !(site & SITE_ID_IS_CHAIN) && title_is_folded(profile, profile_site(profile, site)->sym);
+static inline bool location_is_folded(const struct profile *profile, uint32_t location) {
+    return !(location & LOCATION_ID_IS_CHAIN) &&
+           title_is_folded(profile, profile_location(profile, location)->sym);
 }
 
 /* Has the call site at an address looked up, by folded_frames_ask(). */

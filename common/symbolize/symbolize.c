@@ -27,7 +27,7 @@ struct function {
         const char *symbol;
     } key;
     size_t dso, sym, sym_bytes;
-    uint32_t flags, site;
+    uint32_t flags, location;
 };
 
 struct module_job {
@@ -39,10 +39,10 @@ struct module_job {
     struct code code;
 };
 
-struct naming {
+struct symbolizer {
     struct source *source;
     struct scan *scan;
-    struct node_sites *sites;
+    struct node_locations *locations;
     struct addresses *of_worker, overall;
     VEC(uint32_t) of_address; /* first its function in its module, then its site */
     TABLE(struct module_job) modules;
@@ -58,11 +58,11 @@ static void intern_all(struct addresses *addresses, const struct address *all, s
 }
 
 static int collect_addresses(void *context, unsigned worker, size_t job, struct error *err) {
-    struct naming *naming = context;
-    const struct stacks *stacks = &naming->scan->tallies[job].stacks;
+    struct symbolizer *symbolizer = context;
+    const struct stacks *stacks = &symbolizer->scan->histograms[job].stacks;
     struct addresses addresses = {};
-    struct node_sites sites = {};
-    vec_resize(&sites.of_node, stacks->nodes.len);
+    struct node_locations locations = {};
+    vec_resize(&locations.of_node, stacks->nodes.len);
     for (size_t first = STACK_FIRST; first < stacks->nodes.len; first += TABLE_PREFETCH_MAX) {
         struct address batch[TABLE_PREFETCH_MAX];
         size_t count = MIN(stacks->nodes.len - first, TABLE_PREFETCH_MAX);
@@ -70,27 +70,27 @@ static int collect_addresses(void *context, unsigned worker, size_t job, struct 
             const struct stack_node *node = &stacks->nodes.items[first + i].key;
             batch[i] = (struct address){node->offset, node->module};
         }
-        intern_all(&addresses, batch, count, &sites.of_node.items[first]);
+        intern_all(&addresses, batch, count, &locations.of_node.items[first]);
     }
-    naming->of_worker[job] = addresses;
-    naming->sites[job] = sites;
-    return scan_advance(naming->scan, 0, err);
+    symbolizer->of_worker[job] = addresses;
+    symbolizer->locations[job] = locations;
+    return scan_advance(symbolizer->scan, 0, err);
 }
 
-static void merge_addresses(struct naming *naming) {
+static void merge_addresses(struct symbolizer *symbolizer) {
     /* The first worker's ids serve as the overall ones. */
-    naming->overall = TAKE(naming->of_worker[0], (struct addresses){});
-    for (unsigned i = 1; i < naming->scan->workers; i++) {
-        struct addresses *own = &naming->of_worker[i];
+    symbolizer->overall = TAKE(symbolizer->of_worker[0], (struct addresses){});
+    for (unsigned i = 1; i < symbolizer->scan->workers; i++) {
+        struct addresses *own = &symbolizer->of_worker[i];
         vec_resize(&own->merged, own->all.len);
-        intern_all(&naming->overall, (const struct address *)own->all.items, own->all.len,
+        intern_all(&symbolizer->overall, (const struct address *)own->all.items, own->all.len,
                    own->merged.items);
     }
-    vec_foreach(address, &naming->overall.all) {
-        struct module_job *module = table_put(&naming->modules, &address->key.module, NULL);
-        vec_push(&module->addresses, (uint32_t)(address - naming->overall.all.items));
+    vec_foreach(address, &symbolizer->overall.all) {
+        struct module_job *module = table_put(&symbolizer->modules, &address->key.module, NULL);
+        vec_push(&module->addresses, (uint32_t)(address - symbolizer->overall.all.items));
     }
-    vec_resize(&naming->of_address, naming->overall.all.len);
+    vec_resize(&symbolizer->of_address, symbolizer->overall.all.len);
 }
 
 static void append_file_name(struct buffer *text, const char *path) {
@@ -103,13 +103,13 @@ static void describe(struct module_job *job, const struct code *code,
     const struct module *module = &code->module;
     struct buffer *text = &job->text;
     bool kernel = module->kind == MODULE_KERNEL || module->kind == MODULE_NAMED;
-    function->flags = (kernel ? SITE_KERNEL : 0) |
-                      (module->kind == MODULE_ANONYMOUS ? SITE_JIT : 0) |
-                      (found->name ? 0 : SITE_UNNAMED);
+    function->flags = (kernel ? LOCATION_KERNEL : 0) |
+                      (module->kind == MODULE_ANONYMOUS ? LOCATION_JIT : 0) |
+                      (found->name ? 0 : LOCATION_UNNAMED);
 
     if (module->kind == MODULE_STATE)
         function->flags =
-            SITE_MARKER | (found->start == WALL_BLOCKED ? SITE_BLOCKED : SITE_RUNNABLE);
+            LOCATION_MARKER | (found->start == WALL_BLOCKED ? LOCATION_BLOCKED : LOCATION_RUNNABLE);
 
     function->dso = text->len;
     if (found->module && streq(module->path, KERNEL_PATH))
@@ -167,17 +167,17 @@ static const char *unnamed_cause(const struct module *module) {
 }
 
 static int name_module(void *context, unsigned worker, size_t index, struct error *err) {
-    struct naming *naming = context;
-    struct module_job *job = &naming->modules.items[index];
+    struct symbolizer *symbolizer = context;
+    struct module_job *job = &symbolizer->modules.items[index];
     struct code code = {.module = {MODULE_UNKNOWN, UNKNOWN_NAME, "", ""}};
     if (job->key != UNWIND_NO_MODULE)
-        naming->source->ops->load(naming->source, (uint32_t)job->key, &code);
+        symbolizer->source->ops->load(symbolizer->source, (uint32_t)job->key, &code);
     job->cause = unnamed_cause(&code.module);
     job->code = code;
 
     vec_foreach(id, &job->addresses) {
         struct image_function found =
-            find_function(&code, naming->overall.all.items[*id].key.offset);
+            find_function(&code, symbolizer->overall.all.items[*id].key.offset);
         struct function_key key = {found.start, found.name};
         bool added;
         struct function *function = table_put(&job->functions, &key, &added);
@@ -185,9 +185,9 @@ static int name_module(void *context, unsigned worker, size_t index, struct erro
             describe(job, &code, &found, function);
         if (found.module && code.module.kind == MODULE_FILE)
             job->cause = "it has no symbols for this code; put it in the archive unstripped";
-        naming->of_address.items[*id] = (uint32_t)(function - job->functions.items);
+        symbolizer->of_address.items[*id] = (uint32_t)(function - job->functions.items);
     }
-    return scan_advance(naming->scan, 0, err);
+    return scan_advance(symbolizer->scan, 0, err);
 }
 
 /* Several builds of a file share its path. Of their causes, the same one is kept every time. */
@@ -207,94 +207,98 @@ static uint32_t intern_build_id(struct profile *profile, const struct code *code
 }
 
 /* Gives each of the module's addresses a site of its own. */
-static void place_addresses(struct naming *naming, const struct module_job *job,
+static void place_addresses(struct symbolizer *symbolizer, const struct module_job *job,
                             struct profile *profile) {
     const struct code *code = &job->code;
     struct place place = {.module = (uint32_t)job->key, .build_id = intern_build_id(profile, code)};
     vec_foreach(id, &job->addresses) {
-        const struct function *function = &job->functions.items[naming->of_address.items[*id]];
+        const struct function *function = &job->functions.items[symbolizer->of_address.items[*id]];
         uint64_t start = function->key.start;
-        place.offset = naming->overall.all.items[*id].key.offset;
+        place.offset = symbolizer->overall.all.items[*id].key.offset;
         place.into = code->image && start
                          ? image_address(code->image, place.offset + code->bias) - start
                          : 0;
-        struct site site = *profile_site(profile, function->site);
-        site.place = table_intern(&profile->places, &place) + 1;
-        naming->of_address.items[*id] = table_intern(&profile->sites, &site);
+        struct code_location location = *profile_location(profile, function->location);
+        location.place = table_intern(&profile->places, &place) + 1;
+        symbolizer->of_address.items[*id] = table_intern(&profile->locations, &location);
     }
 }
 
-static void make_sites(struct naming *naming, struct profile *profile) {
-    vec_foreach(job, &naming->modules) {
+static void make_locations(struct symbolizer *symbolizer, struct profile *profile) {
+    vec_foreach(job, &symbolizer->modules) {
         const char *text = (const char *)job->text.data;
         vec_foreach(function, &job->functions) {
-            struct site site = {.flags = function->flags};
-            site.dso = strings_intern(&profile->strings, text + function->dso);
-            site.sym =
+            struct code_location location = {.flags = function->flags};
+            location.dso = strings_intern(&profile->strings, text + function->dso);
+            location.sym =
                 strings_intern_bytes(&profile->strings, text + function->sym, function->sym_bytes);
-            function->site = table_intern(&profile->sites, &site);
-            if (site.flags & SITE_UNNAMED)
-                note_cause(profile, site.dso, job->cause);
+            function->location = table_intern(&profile->locations, &location);
+            if (location.flags & LOCATION_UNNAMED)
+                note_cause(profile, location.dso, job->cause);
         }
         if (profile->needs & NEED_ADDRESSES) {
-            place_addresses(naming, job, profile);
+            place_addresses(symbolizer, job, profile);
             continue;
         }
         vec_foreach(id, &job->addresses)
-            naming->of_address.items[*id] =
-                job->functions.items[naming->of_address.items[*id]].site;
+            symbolizer->of_address.items[*id] =
+                job->functions.items[symbolizer->of_address.items[*id]].location;
     }
 
-    struct site marker = {.flags = SITE_MARKER};
+    struct code_location marker = {.flags = LOCATION_MARKER};
     marker.dso = strings_intern(&profile->strings, UNKNOWN_NAME);
     marker.sym = strings_intern(&profile->strings, "[truncated]");
-    uint32_t truncated = table_intern(&profile->sites, &marker);
-    for (unsigned i = 0; i < naming->scan->workers; i++)
-        naming->sites[i].of_node.items[STACK_TRUNCATED] = truncated;
+    uint32_t truncated = table_intern(&profile->locations, &marker);
+    for (unsigned i = 0; i < symbolizer->scan->workers; i++)
+        symbolizer->locations[i].of_node.items[STACK_TRUNCATED] = truncated;
 }
 
-static int add_details(struct naming *naming, struct details *details, struct error *err) {
-    for (size_t i = 0; i < naming->overall.all.len; i++) {
-        const struct address *address = &naming->overall.all.items[i].key;
-        details_offer(details, address->module, address->offset, &naming->of_address.items[i]);
+static int add_details(struct symbolizer *symbolizer, struct details *details, struct error *err) {
+    for (size_t i = 0; i < symbolizer->overall.all.len; i++) {
+        const struct address *address = &symbolizer->overall.all.items[i].key;
+        details_offer(details, address->module, address->offset, &symbolizer->of_address.items[i]);
     }
     return details_run(details, err);
 }
 
 /* Without callers, the folded code itself is offered, to learn whether they are worth having. */
-static void offer_callers(struct naming *naming, struct folded_frames *frames, unsigned worker) {
-    const struct stacks *stacks = &naming->scan->tallies[worker].stacks;
-    const uint32_t *merged = naming->of_worker[worker].merged.items;
-    uint32_t *of_node = naming->sites[worker].of_node.items;
+static void offer_callers(struct symbolizer *symbolizer, struct folded_frames *frames,
+                          unsigned worker) {
+    const struct stacks *stacks = &symbolizer->scan->histograms[worker].stacks;
+    const uint32_t *merged = symbolizer->of_worker[worker].merged.items;
+    uint32_t *of_node = symbolizer->locations[worker].of_node.items;
     for (uint32_t i = STACK_FIRST; i < stacks->nodes.len; i++) {
         of_node[i] = merged ? merged[of_node[i]] : of_node[i];
         uint32_t asked =
-            naming->scan->query->needs & NEED_CALLERS ? stacks->nodes.items[i].key.parent : i;
+            symbolizer->scan->query->needs & NEED_CALLERS ? stacks->nodes.items[i].key.parent : i;
         if (asked < STACK_FIRST ||
-            !site_is_folded(frames->first->profile, naming->of_address.items[of_node[i]]))
+            !location_is_folded(frames->first->profile, symbolizer->of_address.items[of_node[i]]))
             continue;
-        const struct address *address = &naming->overall.all.items[of_node[asked]].key;
+        const struct address *address = &symbolizer->overall.all.items[of_node[asked]].key;
         folded_frames_offer(frames, of_node[asked], address->module, address->offset);
     }
 }
 
-/* As assign_sites(), where a node's site may depend on its parent. */
-static int assign_folded_sites(struct naming *naming, const struct details *details,
-                               struct error *err) {
-    const struct scan *scan = naming->scan;
+/* As assign_locations(), where a node's site may depend on its parent. */
+static int assign_folded_locations(struct symbolizer *symbolizer, const struct details *details,
+                                   struct error *err) {
+    const struct scan *scan = symbolizer->scan;
     AUTO(folded_frames_free)
-    struct folded_frames frames = {naming->of_address.items, naming->of_address.len, details};
+    struct folded_frames frames = {symbolizer->of_address.items, symbolizer->of_address.len,
+                                   details};
     for (unsigned i = 0; i < scan->workers; i++)
-        offer_callers(naming, &frames, i);
+        offer_callers(symbolizer, &frames, i);
     int r = folded_frames_ask(&frames, err);
     if (r < 0)
         return r;
     for (unsigned i = 0; i < scan->workers; i++)
-        folded_frames_name(&frames, &scan->tallies[i].stacks, naming->sites[i].of_node.items);
+        folded_frames_name(&frames, &scan->histograms[i].stacks,
+                           symbolizer->locations[i].of_node.items);
     if (frames.lost_lines)
-        facts_warn(&details->profile->facts,
-                   "Lines and inlined calls are missing for some functions that the linker folded "
-                   "into one, as they could be another's; link without --icf");
+        metadata_warn(
+            &details->profile->metadata,
+            "Lines and inlined calls are missing for some functions that the linker folded "
+            "into one, as they could be another's; link without --icf");
     return !(scan->query->needs & NEED_CALLERS) && folded_frames_have_lines(&frames)
                ? NAMING_WANTS_CALLERS
                : 0;
@@ -308,12 +312,12 @@ static bool has_folded_code(const struct profile *profile) {
     return false;
 }
 
-static int assign_sites(void *context, unsigned worker, size_t job, struct error *err) {
-    struct naming *naming = context;
-    const uint32_t *merged = naming->of_worker[job].merged.items;
-    uint32_t *of_node = naming->sites[job].of_node.items;
-    for (size_t i = STACK_FIRST, count = naming->sites[job].of_node.len; i < count; i++)
-        of_node[i] = naming->of_address.items[merged ? merged[of_node[i]] : of_node[i]];
+static int assign_locations(void *context, unsigned worker, size_t job, struct error *err) {
+    struct symbolizer *symbolizer = context;
+    const uint32_t *merged = symbolizer->of_worker[job].merged.items;
+    uint32_t *of_node = symbolizer->locations[job].of_node.items;
+    for (size_t i = STACK_FIRST, count = symbolizer->locations[job].of_node.len; i < count; i++)
+        of_node[i] = symbolizer->of_address.items[merged ? merged[of_node[i]] : of_node[i]];
     return 0;
 }
 
@@ -323,40 +327,41 @@ static int compare_jobs(const void *a, const void *b, void *context) {
     return COMPARE(right->addresses.len, left->addresses.len);
 }
 
-int naming_run(struct source *source, struct scan *scan, struct profile *profile,
-               struct node_sites *sites, struct error *err) {
+int symbolize(struct source *source, struct scan *scan, struct profile *profile,
+              struct node_locations *locations, struct error *err) {
     unsigned workers = scan->workers;
-    struct naming naming = {source, scan, sites, xnew(struct addresses, workers)};
-    int r = pool_run(workers, workers, collect_addresses, &naming, err);
+    struct symbolizer symbolizer = {source, scan, locations, xnew(struct addresses, workers)};
+    int r = pool_run(workers, workers, collect_addresses, &symbolizer, err);
     if (r >= 0) {
-        merge_addresses(&naming);
-        vec_sort(&naming.modules, compare_jobs, NULL); /* it is not looked up again */
-        r = pool_run(workers, naming.modules.len, name_module, &naming, err);
+        merge_addresses(&symbolizer);
+        vec_sort(&symbolizer.modules, compare_jobs, NULL); /* it is not looked up again */
+        r = pool_run(workers, symbolizer.modules.len, name_module, &symbolizer, err);
     }
     AUTO(details_free)
     struct details details = {source, scan, profile,
                               scan->query->needs & (NEED_INLINE | NEED_LINES)};
     if (r >= 0) {
-        make_sites(&naming, profile);
-        r = add_details(&naming, &details, err);
+        make_locations(&symbolizer, profile);
+        r = add_details(&symbolizer, &details, err);
     }
     if (r >= 0)
-        r = has_folded_code(profile) ? assign_folded_sites(&naming, &details, err)
-                                     : pool_run(workers, workers, assign_sites, &naming, err);
+        r = has_folded_code(profile)
+                ? assign_folded_locations(&symbolizer, &details, err)
+                : pool_run(workers, workers, assign_locations, &symbolizer, err);
 
     for (unsigned i = 0; i < workers; i++) {
-        table_free(&naming.of_worker[i].all);
-        vec_free(&naming.of_worker[i].merged);
+        table_free(&symbolizer.of_worker[i].all);
+        vec_free(&symbolizer.of_worker[i].merged);
     }
-    vec_foreach(job, &naming.modules) {
+    vec_foreach(job, &symbolizer.modules) {
         vec_free(&job->addresses);
         table_free(&job->functions);
         buffer_free(&job->text);
     }
-    free(naming.of_worker);
-    table_free(&naming.overall.all);
-    vec_free(&naming.of_address);
-    table_free(&naming.modules);
+    free(symbolizer.of_worker);
+    table_free(&symbolizer.overall.all);
+    vec_free(&symbolizer.of_address);
+    table_free(&symbolizer.modules);
     return r;
 }
 

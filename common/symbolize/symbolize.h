@@ -4,7 +4,7 @@
 #include "query/profile.h"
 
 /* For one tally: the site of each of its stack nodes. */
-struct node_sites {
+struct node_locations {
     VEC(uint32_t) of_node;
 };
 
@@ -27,5 +27,5 @@ bool title_passes(const struct profile *profile, uint32_t title,
 
 /* `sites` has an empty entry for each worker. Fills the profile's strings and sites, and the causes
  * of its unnamed files. Returns 0, NAMING_WANTS_CALLERS or a negative errno. */
-int naming_run(struct source *source, struct scan *scan, struct profile *profile,
-               struct node_sites *sites, struct error *err);
+int symbolize(struct source *source, struct scan *scan, struct profile *profile,
+              struct node_locations *locations, struct error *err);

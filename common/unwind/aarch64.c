@@ -17,9 +17,9 @@ static bool step_over_signal(struct frame_state *frame, const struct stack_copy 
         !stack_load(stack, frame->registers.values[AARCH64_FP], 8, &linked_fp))
         return false;
     struct frame_state caller = {.registers.known = UINT32_MAX, .interrupted = true};
-    for (size_t i = 0; i <= RULE_REGISTERS; i++)
+    for (size_t i = 0; i <= CFI_REGISTERS; i++)
         if (!stack_load(stack, sp + SIGNAL_REGISTERS + 8 * i, 8,
-                        i < RULE_REGISTERS ? &caller.registers.values[i] : &caller.pc))
+                        i < CFI_REGISTERS ? &caller.registers.values[i] : &caller.pc))
             return false;
     if (caller.registers.values[AARCH64_FP] != linked_fp)
         return false;

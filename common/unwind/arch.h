@@ -13,7 +13,7 @@ struct stack_copy {
 
 /* By DWARF number. A register that could not be recovered has its bit in `known` clear. */
 struct registers {
-    uint64_t values[RULE_REGISTERS];
+    uint64_t values[CFI_REGISTERS];
     uint32_t known;
 };
 
@@ -61,7 +61,7 @@ static inline bool stack_holds(const struct stack_copy *stack, uint64_t address)
 }
 
 static inline bool register_is_known(const struct registers *registers, unsigned reg) {
-    return reg < RULE_REGISTERS && registers->known >> reg & 1;
+    return reg < CFI_REGISTERS && registers->known >> reg & 1;
 }
 
 static inline void register_set(struct registers *registers, unsigned reg, uint64_t value) {
@@ -70,20 +70,20 @@ static inline void register_set(struct registers *registers, unsigned reg, uint6
 }
 
 /* evaluate.c. Both move `frame` to its caller, or return false. */
-bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct frame_state *frame,
-                  const struct stack_copy *stack);
+bool step_by_cfi(const struct arch *arch, const struct cfi_op *cfi, struct frame_state *frame,
+                 const struct stack_copy *stack);
 bool step_by_frame_pointer(const struct arch *arch, struct frame_state *frame,
                            const struct stack_copy *stack);
 
-static inline const struct rule_op *rule_find_op(const struct rule_op *rule, enum rule_code code) {
-    while (rule->code != code && rule->code != RULE_END)
-        rule++;
-    return rule->code == code ? rule : NULL;
+static inline const struct cfi_op *cfi_find_op(const struct cfi_op *cfi, enum cfi_code code) {
+    while (cfi->code != code && cfi->code != CFI_END)
+        cfi++;
+    return cfi->code == code ? cfi : NULL;
 }
 
-/* Carries out a RULE_SAVED whose register is in range. */
-static inline void restore_saved(struct registers *registers, const struct rule_op *op,
-                                 uint64_t cfa, const struct stack_copy *stack) {
+/* Carries out a CFI_SAVED whose register is in range. */
+static inline void restore_saved(struct registers *registers, const struct cfi_op *op, uint64_t cfa,
+                                 const struct stack_copy *stack) {
     /* In an epilogue, a rule still names the slots that have been popped. They lie below the copy,
      * and the register itself holds the value again. */
     uint64_t address = cfa + (uint64_t)op->value, value;

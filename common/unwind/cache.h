@@ -14,22 +14,22 @@ enum shape {
     SHAPE_PLAIN_FP,
     SHAPE_GENERAL,
     SHAPE_ROOT,
-    SHAPE_NO_RULE
+    SHAPE_NO_CFI
 };
 
-struct cached_rule {
+struct cached_cfi {
     uint64_t key;
-    const struct rule_op *ops;
+    const struct cfi_op *ops;
     int32_t cfa_offset;
     int32_t return_offset, fp_offset; /* from the CFA; 0 if not saved */
     enum shape shape;
 };
 
 struct cache_set {
-    _Alignas(CACHE_LINE_BYTES) struct cached_rule ways[2]; /* the newer first */
+    _Alignas(CACHE_LINE_BYTES) struct cached_cfi ways[2]; /* the newer first */
 };
 
-struct rule_cache {
+struct cfi_cache {
     struct cache_set *sets;
     void *allocation;
     unsigned set_bits;
@@ -41,19 +41,19 @@ static inline size_t spread(uint64_t key, unsigned bits) {
     return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-void rule_cache_init(struct rule_cache *cache);
-void rule_cache_free(struct rule_cache *cache);
+void cfi_cache_init(struct cfi_cache *cache);
+void cfi_cache_free(struct cfi_cache *cache);
 
-const struct cached_rule *rule_cache_add(struct rule_cache *cache, const struct machine *machine,
-                                         struct image *image, uint64_t offset);
+const struct cached_cfi *cfi_cache_add(struct cfi_cache *cache, const struct machine *machine,
+                                       struct image *image, uint64_t offset);
 
 /* `serial` is the image's. The result is valid until the next call. */
-static inline const struct cached_rule *rule_cache_get(struct rule_cache *cache,
-                                                       const struct machine *machine,
-                                                       struct image *image, uint64_t serial,
-                                                       uint64_t offset) {
+static inline const struct cached_cfi *cfi_cache_get(struct cfi_cache *cache,
+                                                     const struct machine *machine,
+                                                     struct image *image, uint64_t serial,
+                                                     uint64_t offset) {
     uint64_t key = serial + offset;
-    const struct cached_rule *ways = cache->sets[spread(key, cache->set_bits)].ways;
-    const struct cached_rule *rule = &ways[ways[0].key != key];
-    return likely(rule->key == key) ? rule : rule_cache_add(cache, machine, image, offset);
+    const struct cached_cfi *ways = cache->sets[spread(key, cache->set_bits)].ways;
+    const struct cached_cfi *cfi = &ways[ways[0].key != key];
+    return likely(cfi->key == key) ? cfi : cfi_cache_add(cache, machine, image, offset);
 }

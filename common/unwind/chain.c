@@ -33,51 +33,51 @@ static size_t chain_join(const struct walk *walk) {
     return 0;
 }
 
-static bool saves_at(const struct rule_op *rule, unsigned reg, int64_t offset) {
-    for (; (rule = rule_find_op(rule, RULE_SAVED)); rule++)
-        if (rule->reg == reg)
-            return rule->value == offset;
+static bool saves_at(const struct cfi_op *cfi, unsigned reg, int64_t offset) {
+    for (; (cfi = cfi_find_op(cfi, CFI_SAVED)); cfi++)
+        if (cfi->reg == reg)
+            return cfi->value == offset;
     return false;
 }
 
 /* GCC realigns a stack before it makes the record, and copies the return address into that. The
  * rule then finds the old frame pointer by an expression: where the new one points. */
-static bool has_realigned_record(const struct rule_op *rule, unsigned fp) {
-    for (; (rule = rule_find_op(rule, RULE_PUSH_REGISTER)); rule++)
-        if (rule->reg == fp && rule->value == 0 && rule[1].code == RULE_LOAD &&
-            rule[2].code == RULE_POP_REGISTER && rule[2].reg == fp)
+static bool has_realigned_record(const struct cfi_op *cfi, unsigned fp) {
+    for (; (cfi = cfi_find_op(cfi, CFI_PUSH_REGISTER)); cfi++)
+        if (cfi->reg == fp && cfi->value == 0 && cfi[1].code == CFI_LOAD &&
+            cfi[2].code == CFI_POP_REGISTER && cfi[2].reg == fp)
             return true;
     return false;
 }
 
 /* Whether the rule keeps a record where the frame pointer points. */
-static bool has_record(const struct arch *arch, const struct rule_op *rule,
+static bool has_record(const struct arch *arch, const struct cfi_op *cfi,
                        const struct frame_state *frame) {
-    int64_t offset = -(int64_t)rule->value; /* of the frame pointer, from the CFA */
-    if (rule->code != RULE_CFA)
-        return has_realigned_record(rule, arch->machine->fp);
-    if (rule->reg != arch->machine->fp) {
-        if (rule->reg != arch->machine->sp || !frame || frame->sp_is_a_bound)
+    int64_t offset = -(int64_t)cfi->value; /* of the frame pointer, from the CFA */
+    if (cfi->code != CFI_CFA)
+        return has_realigned_record(cfi, arch->machine->fp);
+    if (cfi->reg != arch->machine->fp) {
+        if (cfi->reg != arch->machine->sp || !frame || frame->sp_is_a_bound)
             return false;
         const uint64_t *values = frame->registers.values;
         offset =
             (int64_t)(values[arch->machine->fp] - values[arch->machine->sp] + (uint64_t)offset);
     }
-    return saves_at(rule, arch->machine->fp, offset) &&
-           saves_at(rule, arch->machine->return_address, offset + arch->machine->word_bytes);
+    return saves_at(cfi, arch->machine->fp, offset) &&
+           saves_at(cfi, arch->machine->return_address, offset + arch->machine->word_bytes);
 }
 
 /* What the chain's next address is to a frame with this rule, or with none. `frame` is NULL for one
  * that the chain itself gave. */
-static enum chain_link link_of(const struct arch *arch, const struct rule_op *rule, bool in_file,
+static enum chain_link link_of(const struct arch *arch, const struct cfi_op *cfi, bool in_file,
                                const struct frame_state *frame) {
     bool in_call = !frame || !frame->interrupted;
     /* As within the copy, generated code is taken to keep frame pointers. */
-    if (!rule)
+    if (!cfi)
         return (in_call || frame->has_record) && !in_file ? LINK_TO_CALLER : LINK_BROKEN;
-    if (has_record(arch, rule, frame) || (in_call && rule_find_op(rule, RULE_OWN_RECORD)))
+    if (has_record(arch, cfi, frame) || (in_call && cfi_find_op(cfi, CFI_OWN_RECORD)))
         return LINK_TO_CALLER;
-    return rule_find_op(rule, RULE_CALLERS_RECORD) ? LINK_SKIPS_CALLER : LINK_BROKEN;
+    return cfi_find_op(cfi, CFI_CALLERS_RECORD) ? LINK_SKIPS_CALLER : LINK_BROKEN;
 }
 
 /* A recording by frame pointers can know nothing beyond the end of its chain. That is in the C
@@ -102,10 +102,10 @@ bool walk_chain(struct walk *walk) {
         return false;
 
     for (enum chain_link link = LINK_BROKEN;; next++, frame = NULL) {
-        const struct cached_rule *rule = find_rule(walk, &region, address);
-        if (rule->shape == SHAPE_ROOT)
+        const struct cached_cfi *cfi = find_cfi(walk, &region, address);
+        if (cfi->shape == SHAPE_ROOT)
             return true;
-        const struct rule_op *ops = rule->ops;
+        const struct cfi_op *ops = cfi->ops;
         if (!ops && link == LINK_TO_CALLER && is_fiber_start(walk, &region, address)) {
             walk->frames[walk->count - 1].offset++;
             return true;

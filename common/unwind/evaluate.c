@@ -29,28 +29,28 @@ static uint64_t pop(struct evaluation *state) {
     return 0;
 }
 
-static uint64_t read_register(struct evaluation *state, const struct rule_op *op) {
+static uint64_t read_register(struct evaluation *state, const struct cfi_op *op) {
     state->spoiled |= !register_is_known(state->callee, op->reg);
     return state->callee->values[op->reg] + (uint64_t)op->value;
 }
 
-static uint64_t combine(const struct rule_op *op, uint64_t left, uint64_t right) {
+static uint64_t combine(const struct cfi_op *op, uint64_t left, uint64_t right) {
     switch (op->code) {
-    case RULE_ADD:
+    case CFI_ADD:
         return left + right;
-    case RULE_SUBTRACT:
+    case CFI_SUBTRACT:
         return left - right;
-    case RULE_MULTIPLY:
+    case CFI_MULTIPLY:
         return left * right;
-    case RULE_AND:
+    case CFI_AND:
         return left & right;
-    case RULE_OR:
+    case CFI_OR:
         return left | right;
-    case RULE_XOR:
+    case CFI_XOR:
         return left ^ right;
-    case RULE_SHIFT_LEFT:
+    case CFI_SHIFT_LEFT:
         return right < 64 ? left << right : 0;
-    case RULE_SHIFT_RIGHT:
+    case CFI_SHIFT_RIGHT:
         return right < 64 ? left >> right : 0;
     default:
         return (uint32_t)op->value >> (COMPARE((int64_t)left, (int64_t)right) + 1) & 1;
@@ -66,61 +66,61 @@ static void finish_register(struct evaluation *state, unsigned reg) {
     state->depth = 0;
 }
 
-static bool execute(struct evaluation *state, const struct rule_op *op) {
+static bool execute(struct evaluation *state, const struct cfi_op *op) {
     uint64_t top, below;
-    if (op->reg >= RULE_REGISTERS)
+    if (op->reg >= CFI_REGISTERS)
         return false;
     switch (op->code) {
-    case RULE_SIGNAL:
+    case CFI_SIGNAL:
         state->is_signal = true;
         return true;
-    case RULE_OWN_RECORD:
-    case RULE_CALLERS_RECORD:
-    case RULE_SWITCH:
+    case CFI_OWN_RECORD:
+    case CFI_CALLERS_RECORD:
+    case CFI_SWITCH:
         return true;
-    case RULE_CFA:
-    case RULE_POP_CFA:
-        state->cfa = op->code == RULE_CFA ? read_register(state, op) : pop(state);
+    case CFI_CFA:
+    case CFI_POP_CFA:
+        state->cfa = op->code == CFI_CFA ? read_register(state, op) : pop(state);
         state->has_cfa = true;
         state->depth = 0;
         return !state->spoiled;
-    case RULE_SAVED:
+    case CFI_SAVED:
         restore_saved(&state->caller, op, state->cfa, state->stack);
         state->set |= 1U << op->reg;
         return true;
-    case RULE_POP_REGISTER:
+    case CFI_POP_REGISTER:
         finish_register(state, op->reg);
         return true;
-    case RULE_PUSH_VALUE:
+    case CFI_PUSH_VALUE:
         push(state, (uint64_t)op->value);
         return true;
-    case RULE_PUSH_REGISTER:
+    case CFI_PUSH_REGISTER:
         push(state, read_register(state, op));
         return true;
-    case RULE_PUSH_CFA:
+    case CFI_PUSH_CFA:
         push(state, state->cfa);
         return true;
-    case RULE_PICK:
+    case CFI_PICK:
         if ((uint32_t)op->value >= state->depth)
             return false;
         push(state, state->operands[state->depth - 1 - (uint32_t)op->value]);
         return true;
-    case RULE_DROP:
+    case CFI_DROP:
         pop(state);
         return true;
-    case RULE_LOAD:
+    case CFI_LOAD:
         top = pop(state);
         state->spoiled |=
             (uint32_t)op->value > 8 || !stack_load(state->stack, top, (size_t)op->value, &top);
         push(state, top);
         return true;
-    case RULE_SWAP:
+    case CFI_SWAP:
         top = pop(state);
         below = pop(state);
         push(state, top);
         push(state, below);
         return true;
-    case RULE_ADD ... RULE_COMPARE:
+    case CFI_ADD ... CFI_COMPARE:
         top = pop(state);
         below = pop(state);
         push(state, combine(op, below, top));
@@ -132,15 +132,15 @@ static bool execute(struct evaluation *state, const struct rule_op *op) {
 
 /* A frame pointer says nothing of the size of the frame that it was followed out of. But if this
  * frame has a record too, the rule says where that lies in the frame, which places the rest. */
-static bool recover_sp(const struct arch *arch, const struct rule_op *rule,
+static bool recover_sp(const struct arch *arch, const struct cfi_op *cfi,
                        struct registers *registers) {
-    if (rule->code != RULE_CFA || rule->reg != arch->machine->sp)
-        return rule->code == RULE_CFA;
-    for (const struct rule_op *op = rule; op->code != RULE_END; op++) {
-        if (op->code != RULE_SAVED || op->reg != arch->machine->fp)
+    if (cfi->code != CFI_CFA || cfi->reg != arch->machine->sp)
+        return cfi->code == CFI_CFA;
+    for (const struct cfi_op *op = cfi; op->code != CFI_END; op++) {
+        if (op->code != CFI_SAVED || op->reg != arch->machine->fp)
             continue;
         uint64_t sp =
-            registers->values[arch->machine->fp] - (uint64_t)op->value - (uint64_t)rule->value;
+            registers->values[arch->machine->fp] - (uint64_t)op->value - (uint64_t)cfi->value;
         if (sp < registers->values[arch->machine->sp] ||
             !register_is_known(registers, arch->machine->fp))
             return false;
@@ -150,10 +150,10 @@ static bool recover_sp(const struct arch *arch, const struct rule_op *rule,
     return false;
 }
 
-bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct frame_state *frame,
-                  const struct stack_copy *stack) {
+bool step_by_cfi(const struct arch *arch, const struct cfi_op *cfi, struct frame_state *frame,
+                 const struct stack_copy *stack) {
     struct registers *callee = &frame->registers;
-    if (frame->sp_is_a_bound && !recover_sp(arch, rule, callee))
+    if (frame->sp_is_a_bound && !recover_sp(arch, cfi, callee))
         return false;
     if (!arch->machine->has_link_register)
         register_set(callee, arch->machine->return_address, frame->pc); /* as PLT rules read it */
@@ -162,7 +162,7 @@ bool step_by_rule(const struct arch *arch, const struct rule_op *rule, struct fr
     /* Or a slot on another stack, below the copy, would make the frame its own caller. */
     if (!arch->machine->has_link_register)
         state.caller.known &= ~(1U << arch->machine->return_address);
-    for (const struct rule_op *op = rule; op->code != RULE_END; op++)
+    for (const struct cfi_op *op = cfi; op->code != CFI_END; op++)
         if (!execute(&state, op))
             return false;
     if (!(state.set >> arch->machine->sp & 1))

@@ -164,9 +164,9 @@ static bool is_aligned_slot(const struct machine *machine, uint64_t address) {
     return !machine->has_link_register && (address + machine->word_bytes) % 16 == 0;
 }
 
-static bool has_rule(struct walk *walk, uint64_t address) {
+static bool has_cfi(struct walk *walk, uint64_t address) {
     struct known_region region;
-    return find_region(walk, address, &region) == 0 && find_rule(walk, &region, address)->ops;
+    return find_region(walk, address, &region) == 0 && find_cfi(walk, &region, address)->ops;
 }
 
 /* The target of the direct call that returns to an address, or 0. */
@@ -192,8 +192,7 @@ static bool is_frameless(struct run *run, enum stop stop) {
         return true;
     uint64_t target = callee_of(walk, return_address);
     if (!target)
-        return machine->has_link_register ? has_rule(walk, return_address - 1)
-                                          : stop == STOP_JUMPED;
+        return machine->has_link_register ? has_cfi(walk, return_address - 1) : stop == STOP_JUMPED;
     struct run callee = {.walk = walk, .registers = walk->frame.registers};
     uint64_t within = walk->frame.pc - target;
     return within < FRAMELESS_MAX_BYTES && return_address - target > within &&
@@ -261,7 +260,7 @@ static enum verdict judge_without_code(struct walk *walk, bool is_generated) {
     if (!may_return || (stack_load_word(&walk->stack, fp + 8, &word) &&
                         (word & walk->arch->code_mask) == return_address))
         return HAS_RECORD;
-    if (!has_rule(walk, return_address - 1))
+    if (!has_cfi(walk, return_address - 1))
         return IN_DOUBT;
     return_from(&run);
     walk->frame.sp_is_a_bound = true;
@@ -328,7 +327,7 @@ static bool has_distant_record(struct walk *walk) {
     return false;
 }
 
-bool step_without_rule(struct walk *walk, bool in_file) {
+bool step_without_cfi(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
         return true;
@@ -351,8 +350,7 @@ bool step_without_rule(struct walk *walk, bool in_file) {
  * No call can return there, since what lies before it is no code. */
 bool is_fiber_start(struct walk *walk, const struct known_region *region, uint64_t address) {
     const struct machine *machine = walk->arch->machine;
-    const struct rule_op *rule = find_rule(walk, region, address + 1)->ops;
-    return rule &&
-           (rule->code == RULE_ROOT || (rule->code == RULE_CFA && rule->reg == machine->sp &&
-                                        rule->value == machine_call_bytes(machine)));
+    const struct cfi_op *cfi = find_cfi(walk, region, address + 1)->ops;
+    return cfi && (cfi->code == CFI_ROOT || (cfi->code == CFI_CFA && cfi->reg == machine->sp &&
+                                             cfi->value == machine_call_bytes(machine)));
 }

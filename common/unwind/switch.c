@@ -34,9 +34,9 @@ void switch_at_signal(struct walk *walk) {
     enter(walk, sp);
 }
 
-bool switch_at_rule(struct walk *walk, const struct rule_op *rule) {
+bool switch_at_cfi(struct walk *walk, const struct cfi_op *cfi) {
     const struct machine *machine = walk->arch->machine;
-    const struct rule_op *op = rule_find_op(rule, RULE_SWITCH);
+    const struct cfi_op *op = cfi_find_op(cfi, CFI_SWITCH);
     struct frame_state caller = walk->frame;
     uint64_t record = caller.registers.values[machine->fp];
     if (!op || caller.interrupted || !register_is_known(&caller.registers, machine->fp) ||
@@ -51,7 +51,7 @@ bool switch_at_rule(struct walk *walk, const struct rule_op *rule) {
     caller.registers.values[machine->sp] = record;
     if (!step_by_frame_pointer(walk->arch, &caller, &walk->stack))
         return false;
-    if (rule_find_op(rule, RULE_CALLERS_RECORD))
+    if (cfi_find_op(cfi, CFI_CALLERS_RECORD))
         walk->frames[walk->count++] = UNKNOWN_FRAME;
     walk->frame = caller;
     return true;
@@ -59,9 +59,9 @@ bool switch_at_rule(struct walk *walk, const struct rule_op *rule) {
 
 /* Go leaves there the address of a function that stands for the call of C, as if that had been
  * interrupted; or, in a thread that C started, of the root of a goroutine with no older frames. */
-bool switch_skip(struct walk *walk, const struct rule_op *rule) {
+bool switch_skip(struct walk *walk, const struct cfi_op *cfi) {
     const struct machine *machine = walk->arch->machine;
-    const struct rule_op *op = rule_find_op(rule, RULE_SWITCH);
+    const struct cfi_op *op = cfi_find_op(cfi, CFI_SWITCH);
     struct frame_state older = {.interrupted = true};
     struct known_region region;
     if (!op || op->value <= 0 || !walk->unwinder->last_switch.frame_count ||
@@ -72,8 +72,8 @@ bool switch_skip(struct walk *walk, const struct rule_op *rule) {
         find_region(walk, older.pc, &region) != 0)
         return false;
     register_set(&older.registers, machine->sp, slot + machine->word_bytes);
-    const struct rule_op *stand_in = find_rule(walk, &region, older.pc)->ops;
-    if (!stand_in || !step_by_rule(walk->arch, stand_in, &older, &walk->stack))
+    const struct cfi_op *stand_in = find_cfi(walk, &region, older.pc)->ops;
+    if (!stand_in || !step_by_cfi(walk->arch, stand_in, &older, &walk->stack))
         return false;
     walk->frames[walk->count++] = UNKNOWN_FRAME;
     walk->frame = older;

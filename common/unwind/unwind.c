@@ -64,13 +64,13 @@ uint64_t unwind_stack_pointer(enum unwind_arch arch, uint64_t register_mask,
 
 struct unwinder *unwinder_new(void) {
     struct unwinder *unwinder = xnew(struct unwinder, 1);
-    rule_cache_init(&unwinder->cache);
+    cfi_cache_init(&unwinder->cache);
     return unwinder;
 }
 
 void unwinder_free(struct unwinder *unwinder) {
     if (unwinder)
-        rule_cache_free(&unwinder->cache);
+        cfi_cache_free(&unwinder->cache);
     free(unwinder);
 }
 
@@ -127,20 +127,20 @@ static bool read_registers(struct walk *walk) {
 /* Restores the registers that the plain steps did not follow. */
 static void catch_up(struct walk *walk, size_t passed_count) {
     for (size_t i = 0; i < passed_count; i++) {
-        const struct passed_rule *passed = &walk->unwinder->passed[i];
-        for (const struct rule_op *op = passed->ops + 1; op->code == RULE_SAVED; op++)
+        const struct passed_cfi *passed = &walk->unwinder->passed[i];
+        for (const struct cfi_op *op = passed->ops + 1; op->code == CFI_SAVED; op++)
             restore_saved(&walk->frame.registers, op, passed->cfa, &walk->stack);
     }
 }
 
 /* Takes the step that a plain rule could not. The last of the frames is the one being left. */
-static bool step_slowly(struct walk *walk, const struct rule_op *ops, bool in_file) {
+static bool step_slowly(struct walk *walk, const struct cfi_op *ops, bool in_file) {
     bool was_interrupted = walk->frame.interrupted;
     walk->guessed = !ops;
-    if (ops && switch_at_rule(walk, ops))
+    if (ops && switch_at_cfi(walk, ops))
         return true;
-    if (!(ops ? step_by_rule(walk->arch, ops, &walk->frame, &walk->stack)
-              : step_without_rule(walk, in_file)))
+    if (!(ops ? step_by_cfi(walk->arch, ops, &walk->frame, &walk->stack)
+              : step_without_cfi(walk, in_file)))
         return false;
     if (walk->frame.interrupted) {
         /* A signal trampoline is returned to without having called, so the byte before is not its.
@@ -167,7 +167,7 @@ enum progress {
 };
 
 /* What is left to try when the copy does not lead from `walk->frame` to its caller. */
-static enum progress leave_copy(struct walk *walk, const struct rule_op *ops) {
+static enum progress leave_copy(struct walk *walk, const struct cfi_op *ops) {
     if (walk->pending)
         return PROGRESS_LOST;
     if (walk_chain(walk)) {
@@ -202,25 +202,25 @@ static enum progress walk_frames(struct walk *walk) {
             return PROGRESS_LOST;
         frames[depth] = frame_at(&region, address);
         walk->count = depth + 1;
-        const struct cached_rule *rule = find_rule(walk, &region, address);
+        const struct cached_cfi *cfi = find_cfi(walk, &region, address);
 
-        if (likely(rule->shape == SHAPE_PLAIN_SP || rule->shape == SHAPE_PLAIN_FP) &&
+        if (likely(cfi->shape == SHAPE_PLAIN_SP || cfi->shape == SHAPE_PLAIN_FP) &&
             likely(!frame->sp_is_a_bound)) {
-            uint64_t cfa = (rule->shape == SHAPE_PLAIN_SP ? sp : fp) + (uint64_t)rule->cfa_offset;
-            uint64_t pc, fp_slot = cfa + (uint64_t)rule->fp_offset;
-            link = cfa + (uint64_t)rule->return_offset;
+            uint64_t cfa = (cfi->shape == SHAPE_PLAIN_SP ? sp : fp) + (uint64_t)cfi->cfa_offset;
+            uint64_t pc, fp_slot = cfa + (uint64_t)cfi->fp_offset;
+            link = cfa + (uint64_t)cfi->return_offset;
             if (likely(cfa > sp && stack_load(&stack, link, 8, &pc))) {
-                if (rule->fp_offset && !stack_load(&stack, fp_slot, 8, &fp) &&
+                if (cfi->fp_offset && !stack_load(&stack, fp_slot, 8, &fp) &&
                     fp_slot >= stack.address)
                     fp = 0;
-                walk->unwinder->passed[passed_count++] = (struct passed_rule){rule->ops, cfa};
+                walk->unwinder->passed[passed_count++] = (struct passed_cfi){cfi->ops, cfa};
                 sp = cfa;
                 address = (pc & code_mask) - 1;
                 continue;
             }
         }
-        const struct rule_op *ops = rule->ops;
-        bool is_root = rule->shape == SHAPE_ROOT;
+        const struct cfi_op *ops = cfi->ops;
+        bool is_root = cfi->shape == SHAPE_ROOT;
         if (!ops && (passed_count || (!walk->guessed && !frame->interrupted)) &&
             is_fiber_start(walk, &region, address)) {
             frames[depth].offset++;

@@ -21,15 +21,15 @@ struct known_layout {
     struct known_region regions[LAYOUT_REGIONS];
 };
 
-struct passed_rule {
-    const struct rule_op *ops;
+struct passed_cfi {
+    const struct cfi_op *ops;
     uint64_t cfa;
 };
 
 struct unwinder {
-    struct rule_cache cache;
+    struct cfi_cache cache;
     struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
-    struct passed_rule passed[UNWIND_MAX_FRAMES];
+    struct passed_cfi passed[UNWIND_MAX_FRAMES];
     uint64_t root_link;
     struct unwind_switch last_switch;
 };
@@ -53,10 +53,10 @@ struct walk {
 /* unwind.c */
 int locate_region(struct walk *walk, uint64_t address, struct known_region *ret);
 
-/* no_rule.c. Moves `walk->frame` to its caller, unless that cannot be done with confidence. */
-bool step_without_rule(struct walk *walk, bool in_file);
+/* no_cfi.c. Moves `walk->frame` to its caller, unless that cannot be done with confidence. */
+bool step_without_cfi(struct walk *walk, bool in_file);
 
-/* no_rule.c. Whether a caller at `address`, which has no rule, is where a fiber began. */
+/* no_cfi.c. Whether a caller at `address`, which has no rule, is where a fiber began. */
 bool is_fiber_start(struct walk *walk, const struct known_region *region, uint64_t address);
 
 /* chain.c. Goes on from `walk->frame`, which is the last of the frames, along the kernel's chain of
@@ -65,12 +65,12 @@ bool walk_chain(struct walk *walk);
 
 /* switch.c. Each notes that the walk has come to another stack, and moves it there if that can be
  * read. The first is for a frame that a signal interrupted. The second is for one whose rule has a
- * RULE_SWITCH, and returns true if it has moved `walk->frame` to its caller. */
+ * CFI_SWITCH, and returns true if it has moved `walk->frame` to its caller. */
 void switch_at_signal(struct walk *walk);
-bool switch_at_rule(struct walk *walk, const struct rule_op *rule);
+bool switch_at_cfi(struct walk *walk, const struct cfi_op *cfi);
 
 /* switch.c. Goes past the frames on the other stack, to older ones on this. */
-bool switch_skip(struct walk *walk, const struct rule_op *rule);
+bool switch_skip(struct walk *walk, const struct cfi_op *cfi);
 
 /* With -EAGAIN, `ret` is set too, but has no image. */
 static inline int find_region(struct walk *walk, uint64_t address, struct known_region *ret) {
@@ -84,13 +84,13 @@ static inline int find_region(struct walk *walk, uint64_t address, struct known_
 }
 
 /* Valid until the next call. */
-static inline const struct cached_rule *
-find_rule(struct walk *walk, const struct known_region *region, uint64_t address) {
-    static const struct cached_rule no_rule = {.shape = SHAPE_NO_RULE};
+static inline const struct cached_cfi *
+find_cfi(struct walk *walk, const struct known_region *region, uint64_t address) {
+    static const struct cached_cfi no_cfi = {.shape = SHAPE_NO_CFI};
     if (unlikely(!region->image))
-        return &no_rule;
-    return rule_cache_get(&walk->unwinder->cache, walk->arch->machine, region->image,
-                          region->serial, address + region->bias);
+        return &no_cfi;
+    return cfi_cache_get(&walk->unwinder->cache, walk->arch->machine, region->image, region->serial,
+                         address + region->bias);
 }
 
 static inline struct unwind_frame frame_at(const struct known_region *region, uint64_t address) {

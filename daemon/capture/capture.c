@@ -8,8 +8,8 @@
 #include "capture/stack_reader.h"
 #include "kernel/features.h"
 
-#define FEED_BYTES (32 * MIB)
-#define FEED_BYTES_PER_CPU (4 * MIB)
+#define QUEUE_BYTES (32 * MIB)
+#define QUEUE_BYTES_PER_CPU (4 * MIB)
 
 /* Repairs take at most a tenth of a CPU, however often they are wanted. */
 #define REPAIR_PAUSE_FACTOR 10
@@ -21,22 +21,22 @@
 
 #define STUCK_NS (5 * NS_PER_SEC)
 
-_Static_assert(MAX_LIVE_SESSIONS <= BUS_SLOTS, "the bus names every slot");
+_Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "the bus names every slot");
 
 struct capture {
     struct capture_options options;
     struct recorder *recorder;
-    struct feed *feed;
+    struct record_queue *queue;
     pthread_t repairer;
     sem_t repair_wanted;
     atomic_bool quitting;
-    pthread_mutex_t census_lock; /* held throughout a census, and taken before the reader's */
+    pthread_mutex_t scan_lock; /* held throughout a census, and taken before the reader's */
 
-    struct reader reader;  /* whose lock guards the rest */
-    bool is_repairing;     /* or has been asked to */
-    struct peeker *peeker; /* once a session has wanted wall time */
-    session_mask taken;    /* the slots of sessions that are starting, live or stopping */
-    session_mask deserted;
+    struct reader reader;              /* whose lock guards the rest */
+    bool is_repairing;                 /* or has been asked to */
+    struct stack_reader *stack_reader; /* once a session has wanted wall time */
+    session_mask taken; /* the slots of sessions that are starting, live or stopping */
+    session_mask emptied;
     session_mask by_cgroup; /* those whose targets depend on cgroups */
     int64_t rescan_ns;
     uint64_t rescans;
@@ -47,7 +47,7 @@ static void lock(struct capture *capture) {
 }
 
 static void unlock(struct capture *capture) {
-    feed_send(capture->feed);
+    record_queue_send(capture->queue);
     pthread_mutex_unlock(&capture->reader.lock);
 }
 
@@ -59,37 +59,37 @@ void warnings_free(struct warnings *warnings) {
 
 static void ask_for_repair(struct capture *capture) {
     const struct reader *reader = &capture->reader;
-    if (reader->tracker.wanted && reader->live && !TAKE(capture->is_repairing, true))
+    if (reader->tasks.wanted && reader->live && !TAKE(capture->is_repairing, true))
         sem_post(&capture->repair_wanted);
 }
 
 static void on_drained(void *context) {
     struct capture *capture = context;
     struct reader *reader = &capture->reader;
-    struct tracker *tracker = &reader->tracker;
-    bool blind = reader->connector_fd < 0 || tracker->map.restricted ||
+    struct task_table *tasks = &reader->tasks;
+    bool blind = reader->connector_fd < 0 || tasks->map.restricted ||
                  (capture->by_cgroup && !reader->samples_cgroups);
     if (reader->live && blind && reader->tick_ns > capture->rescan_ns) {
         capture->rescan_ns = reader->tick_ns + RESCAN_NS;
-        tracker_want(tracker, REPAIR_THREADS);
+        task_table_want(tasks, REPAIR_THREADS);
     }
     if (reader->merge.wall.wanted.all.len)
-        peeker_take(capture->peeker, &reader->merge.wall.wanted);
+        stack_reader_take(capture->stack_reader, &reader->merge.wall.wanted);
     ask_for_repair(capture);
 
-    mask_foreach(slot, reader->live & ~capture->deserted & ~tracker->ruled) {
-        if (tracker->map.population[slot] == 0 && !tracker->census_ns) {
-            capture->deserted |= SLOT_MASK(slot);
-            capture->options.deserted(capture->options.context);
+    mask_foreach(slot, reader->live & ~capture->emptied & ~tasks->selecting) {
+        if (tasks->map.population[slot] == 0 && !tasks->scan_ns) {
+            capture->emptied |= SLOT_MASK(slot);
+            capture->options.emptied(capture->options.context);
         }
     }
 }
 
-static void add_seeds(struct census *census, const id_list *pids, session_mask whole,
+static void add_seeds(struct proc_scan *scan, const id_list *pids, session_mask whole,
                       session_mask partial, int64_t now_ns) {
     vec_foreach(pid, pids) {
         bool added;
-        struct census_seed *seed = table_put(&census->seeds, pid, &added);
+        struct scan_seed *seed = table_put(&scan->seeds, pid, &added);
         seed->sessions |= whole;
         seed->partial |= partial;
         seed->known_ns = added ? now_ns : seed->known_ns;
@@ -97,25 +97,25 @@ static void add_seeds(struct census *census, const id_list *pids, session_mask w
 }
 
 /* Needs both locks, and gives up the reader's meanwhile. Returns the time of its end. */
-static int64_t take_census(struct capture *capture, const struct capture_request *request,
-                           session_mask newcomer, int *ret_error, int *ret_map_error) {
+static int64_t take_scan(struct capture *capture, const struct capture_request *request,
+                         session_mask newcomer, int *ret_error, int *ret_map_error) {
     struct reader *reader = &capture->reader;
-    AUTO(census_free) struct census census = {};
+    AUTO(proc_scan_free) struct proc_scan scan = {};
     int64_t now_ns = reader_drain(reader, false);
-    capture->rescans += !newcomer && reader->tracker.wanted >= REPAIR_THREADS;
-    tracker_begin_census(&reader->tracker, &census, now_ns);
+    capture->rescans += !newcomer && reader->tasks.wanted >= REPAIR_THREADS;
+    task_table_begin_scan(&reader->tasks, &scan, now_ns);
     if (request) {
-        add_seeds(&census, &request->roots, newcomer, 0, now_ns);
-        add_seeds(&census, &request->tid_owners, 0, newcomer, now_ns);
+        add_seeds(&scan, &request->roots, newcomer, 0, now_ns);
+        add_seeds(&scan, &request->tid_owners, 0, newcomer, now_ns);
     }
 
     unlock(capture);
-    *ret_error = census_take(&census);
-    *ret_map_error = census.map_error;
+    *ret_error = proc_scan_run(&scan);
+    *ret_map_error = scan.map_error;
     lock(capture);
     now_ns = reader_drain(reader, false);
-    tracker_end_census(&reader->tracker, *ret_error < 0 ? NULL : &census, reader->live | newcomer,
-                       now_ns);
+    task_table_end_scan(&reader->tasks, *ret_error < 0 ? NULL : &scan, reader->live | newcomer,
+                        now_ns);
     return now_ns;
 }
 
@@ -130,35 +130,35 @@ static void *repair(void *context) {
         if (capture->quitting)
             return NULL;
 
-        pthread_mutex_lock(&capture->census_lock);
+        pthread_mutex_lock(&capture->scan_lock);
         lock(capture);
-        if (reader->tracker.wanted && reader->live) {
+        if (reader->tasks.wanted && reader->live) {
             int error, map_error;
             int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-            allowed_ns = take_census(capture, NULL, 0, &error, &map_error) + REPAIR_MIN_PAUSE_NS;
+            allowed_ns = take_scan(capture, NULL, 0, &error, &map_error) + REPAIR_MIN_PAUSE_NS;
             allowed_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REPAIR_PAUSE_FACTOR;
         }
         capture->is_repairing = false;
         ask_for_repair(capture);
         unlock(capture);
-        pthread_mutex_unlock(&capture->census_lock);
+        pthread_mutex_unlock(&capture->scan_lock);
     }
 }
 
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
     AUTO_FREE struct capture *capture = xnew(struct capture, 1);
     capture->options = *options;
-    pthread_mutex_init(&capture->census_lock, NULL);
+    pthread_mutex_init(&capture->scan_lock, NULL);
     sem_init(&capture->repair_wanted, 0, 0);
-    size_t feed_bytes = FEED_BYTES + FEED_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    int r = recorder_new(options->images_fd, feed_bytes, &capture->recorder, err);
+    size_t queue_bytes = QUEUE_BYTES + QUEUE_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    int r = recorder_new(options->images_fd, queue_bytes, &capture->recorder, err);
     if (r < 0)
         return r;
 
-    capture->feed = capture->reader.tracker.map.feed = recorder_feed(capture->recorder);
+    capture->queue = capture->reader.tasks.map.queue = recorder_queue(capture->recorder);
     capture->reader.connector_bytes = options->connector_bytes ?: CONNECTOR_BUFFER_BYTES;
-    capture->reader.tracker.map.bus = options->bus;
-    capture->reader.tracker.read_cpu_time = process_cpu_time;
+    capture->reader.tasks.map.pubsub = options->pubsub;
+    capture->reader.tasks.read_cpu_time = process_cpu_time;
     capture->reader.drained = on_drained;
     capture->reader.context = capture;
     r = reader_start(&capture->reader, err);
@@ -180,15 +180,15 @@ void capture_free(struct capture *capture) {
     capture->quitting = true;
     sem_post(&capture->repair_wanted);
     pthread_join(capture->repairer, NULL);
-    if (capture->peeker)
-        peeker_stop(capture->peeker);
+    if (capture->stack_reader)
+        stack_reader_stop(capture->stack_reader);
     reader_stop(&capture->reader);
     recorder_free(capture->recorder);
     free(capture);
 }
 
-struct library *capture_library(struct capture *capture) {
-    return recorder_library(capture->recorder);
+struct image_cache *capture_image_cache(struct capture *capture) {
+    return recorder_image_cache(capture->recorder);
 }
 
 static void warn_of_limits(const struct reader *reader, session_mask sessions,
@@ -230,8 +230,8 @@ static int open_streams(struct reader *reader, const struct capture_request *req
 static int open_wall_streams(struct capture *capture, struct sampling sampling,
                              session_mask session, struct error *err) {
     struct reader *reader = &capture->reader;
-    capture->peeker = capture->peeker ?: peeker_start(reader);
-    if (!capture->peeker)
+    capture->stack_reader = capture->stack_reader ?: stack_reader_start(reader);
+    if (!capture->stack_reader)
         return error_set(err, ERROR_LIMIT, "cannot start the thread that reads sleepers' stacks");
     uint32_t id;
     int r = reader_use_stream(reader, stream_switches_spec(), NULL, 0, session, &id, err);
@@ -264,11 +264,11 @@ static void cover_idle_cpus(struct capture *capture, session_mask session,
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
-    struct tracker *tracker = &reader->tracker;
+    struct task_table *tasks = &reader->tasks;
     session_mask session = SLOT_MASK(slot);
     if (target_is_everything(request->target))
         cover_idle_cpus(capture, session, warnings);
-    tracker_add_target(tracker, slot, request->target);
+    task_table_add_target(tasks, slot, request->target);
     capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
     int r = open_streams(reader, request, session, err);
     if (r >= 0 && request->off_cpu)
@@ -278,14 +278,14 @@ static int start_locked(struct capture *capture, const struct capture_request *r
 
     /* With rules, a first census finds who matches, and a second reads their mappings. */
     int error, map_error;
-    take_census(capture, request, session, &error, &map_error);
-    if (error >= 0 && tracker->wanted)
-        take_census(capture, NULL, session, &error, &map_error);
+    take_scan(capture, request, session, &error, &map_error);
+    if (error >= 0 && tasks->wanted)
+        take_scan(capture, NULL, session, &error, &map_error);
     if (error < 0)
         return error_errno(err, error, "cannot read /proc");
     int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
-    tracker_admit(tracker, slot);
-    if (tracker->map.population[slot] == 0 && !(tracker->ruled & session))
+    task_table_admit(tasks, slot);
+    if (tasks->map.population[slot] == 0 && !(tasks->selecting & session))
         return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
     if (capture->by_cgroup & session && !reader->samples_cgroups)
         vec_push(&warnings->all, xstrdup("this kernel's samples do not show cgroups, so a task "
@@ -295,10 +295,10 @@ static int start_locked(struct capture *capture, const struct capture_request *r
                                          "code will have no names; it needs CAP_SYS_PTRACE"));
     warn_of_limits(reader, session, warnings);
 
-    feed_message(capture->feed, &(struct message){.type = MESSAGE_START,
-                                                  .sessions = session,
-                                                  .time_ns = now_ns,
-                                                  .start = request->recording});
+    record_queue_message(capture->queue, &(struct message){.type = MESSAGE_START,
+                                                           .sessions = session,
+                                                           .time_ns = now_ns,
+                                                           .start = request->recording});
     reader_admit(reader, session);
     if (request->off_cpu)
         wall_settle(&reader->merge.wall, reader->merge.wall.sessions | session, now_ns);
@@ -311,14 +311,14 @@ static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
     if (wall->sessions & SLOT_MASK(slot))
         wall_settle(wall, wall->sessions & ~SLOT_MASK(slot), now_ns);
     reader_release(&capture->reader, SLOT_MASK(slot));
-    tracker_remove_target(&capture->reader.tracker, slot, now_ns);
-    capture->deserted &= ~SLOT_MASK(slot);
+    task_table_remove_target(&capture->reader.tasks, slot, now_ns);
+    capture->emptied &= ~SLOT_MASK(slot);
     capture->by_cgroup &= ~SLOT_MASK(slot);
 }
 
 int capture_start(struct capture *capture, const struct capture_request *request,
                   unsigned *ret_slot, struct warnings *warnings, struct error *err) {
-    pthread_mutex_lock(&capture->census_lock);
+    pthread_mutex_lock(&capture->scan_lock);
     lock(capture);
     int r;
     if (~capture->taken == 0) {
@@ -336,7 +336,7 @@ int capture_start(struct capture *capture, const struct capture_request *request
         }
     }
     unlock(capture);
-    pthread_mutex_unlock(&capture->census_lock);
+    pthread_mutex_unlock(&capture->scan_lock);
     return r;
 }
 
@@ -345,7 +345,7 @@ static struct message send_barrier(struct capture *capture, enum message_type ty
                               .sessions = SLOT_MASK(slot),
                               .time_ns = reader_drain(&capture->reader, true),
                               .serial = recorder_next_serial(capture->recorder)};
-    feed_message(capture->feed, &barrier);
+    record_queue_message(capture->queue, &barrier);
     return barrier;
 }
 
@@ -371,11 +371,11 @@ bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting) {
     return serial != 0;
 }
 
-session_mask capture_deserted(struct capture *capture) {
+session_mask capture_emptied(struct capture *capture) {
     lock(capture);
-    session_mask deserted = capture->deserted;
+    session_mask emptied = capture->emptied;
     unlock(capture);
-    return deserted;
+    return emptied;
 }
 
 static int compare_members(const void *a, const void *b, void *context) {
@@ -384,17 +384,17 @@ static int compare_members(const void *a, const void *b, void *context) {
 }
 
 struct members capture_members(struct capture *capture, unsigned slot) {
-    const struct thread_map *map = &capture->reader.tracker.map;
+    const struct thread_map *map = &capture->reader.tasks.map;
     struct members members = {};
-    pthread_mutex_lock(&capture->census_lock);
+    pthread_mutex_lock(&capture->scan_lock);
     lock(capture);
     reader_drain(&capture->reader, false);
     if (capture->by_cgroup & SLOT_MASK(slot)) { /* a task that sleeps can move unseen */
         int error, map_error;
-        tracker_want(&capture->reader.tracker, REPAIR_THREADS);
-        take_census(capture, NULL, 0, &error, &map_error);
+        task_table_want(&capture->reader.tasks, REPAIR_THREADS);
+        take_scan(capture, NULL, 0, &error, &map_error);
     }
-    pthread_mutex_unlock(&capture->census_lock);
+    pthread_mutex_unlock(&capture->scan_lock);
     vec_foreach(thread, &map->threads) {
         if (!thread->dead &&
             thread_map_sessions(thread_map_process(map, thread->pid), thread) & SLOT_MASK(slot))
@@ -410,7 +410,7 @@ id_list capture_roots(struct capture *capture, unsigned slot) {
     id_list roots = {};
     lock(capture);
     reader_drain(&capture->reader, false);
-    vec_foreach(process, &capture->reader.tracker.map.processes) {
+    vec_foreach(process, &capture->reader.tasks.map.processes) {
         if (process->live_threads && process->sessions & SLOT_MASK(slot))
             vec_push(&roots, process->key);
     }
@@ -464,12 +464,12 @@ void capture_status(struct capture *capture, struct capture_status *ret,
         .rescans = capture->rescans,
     };
     vec_foreach(stream, &reader->merge.streams) {
-        vec_foreach(lane, &(*stream)->lanes) {
-            ret->rings += lane->fd >= 0;
-            ret->ring_bytes += lane->ring.size_bytes;
+        vec_foreach(cpu_event, &(*stream)->cpu_events) {
+            ret->rings += cpu_event->fd >= 0;
+            ret->ring_bytes += cpu_event->ring.size_bytes;
         }
     }
-    count_members(&reader->tracker.map, ret);
+    count_members(&reader->tasks.map, ret);
     if (warnings)
         warn_of_limits(reader, reader->live, warnings);
     unlock(capture);

@@ -14,9 +14,9 @@ struct capture_options {
     int images_fd;
     size_t connector_bytes;
     /* Called from any thread when a session has lost its last task. It must not block. */
-    void (*deserted)(void *context);
+    void (*emptied)(void *context);
     void *context;
-    struct bus *bus; /* hears of recorded processes */
+    struct pubsub *pubsub; /* hears of recorded processes */
 };
 
 struct capture;
@@ -26,7 +26,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
 /* Every session must have been stopped. */
 void capture_free(struct capture *capture);
 
-struct library *capture_library(struct capture *capture);
+struct image_cache *capture_image_cache(struct capture *capture);
 
 struct capture_request {
     const struct target *target; /* must stay valid until the stop */
@@ -60,7 +60,7 @@ void capture_stop(struct capture *capture, unsigned slot);
 bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting);
 
 /* The sessions that have no task left. */
-session_mask capture_deserted(struct capture *capture);
+session_mask capture_emptied(struct capture *capture);
 
 struct member {
     int32_t pid, tid;

@@ -9,8 +9,8 @@
 
 #include "tasks/task_table.h"
 
-struct meter_cell {
-    struct meter_key {
+struct attribution_cell {
+    struct attribution_key {
         int32_t pid, tid;
         session_mask sessions;
     } key;
@@ -19,7 +19,7 @@ struct meter_cell {
 };
 
 /* Set the first four members; the rest starts as zeroes, as the counters do. */
-struct meter {
+struct counter_attribution {
     size_t count;     /* of values in a reading */
     bool per_package; /* it has no leader and no switches, and is only polled */
     bool is_gauge;
@@ -40,24 +40,26 @@ struct meter {
     struct group_reading polled;
     int64_t polled_ns; /* 0 if there is none to use */
 
-    TABLE(struct meter_cell) cells;
+    TABLE(struct attribution_cell) cells;
 };
 
-void meter_free(struct meter *meter);
+void attribution_free(struct counter_attribution *attribution);
 
 /* False if `cursor` does not hold a reading of this meter's. */
-bool meter_parse(const struct meter *meter, uint64_t read_format, struct cursor cursor,
-                 struct group_reading *ret);
+bool attribution_parse(const struct counter_attribution *attribution, uint64_t read_format,
+                       struct cursor cursor, struct group_reading *ret);
 
 /* These three take a CPU's records, in order. `sessions` are those that use the group. */
-void meter_reading(struct meter *meter, struct tracker *tracker, session_mask sessions,
-                   const struct record_origin *leaving, const struct group_reading *reading);
-void meter_switch(struct meter *meter, struct tracker *tracker, session_mask sessions,
-                  const struct change *change);
-void meter_lost(struct meter *meter, int64_t time_ns);
+void attribution_reading(struct counter_attribution *attribution, struct task_table *tasks,
+                         session_mask sessions, const struct record_origin *leaving,
+                         const struct group_reading *reading);
+void attribution_switch(struct counter_attribution *attribution, struct task_table *tasks,
+                        session_mask sessions, const struct sideband_record *sideband);
+void attribution_lost(struct counter_attribution *attribution, int64_t time_ns);
 
 /* Ends an interval, once every record up to the poll has been taken: brings the thread that is
  * still running up to date, and sends all cells. `sampled` tells who that is if no switch has; it
  * may be NULL. */
-void meter_close(struct meter *meter, struct tracker *tracker, session_mask sessions,
-                 const struct record_origin *sampled, uint32_t stream, uint32_t cpu);
+void attribution_close(struct counter_attribution *attribution, struct task_table *tasks,
+                       session_mask sessions, const struct record_origin *sampled, uint32_t stream,
+                       uint32_t cpu);

@@ -14,56 +14,59 @@ void merge_free(struct merge *merge) {
     buffer_free(&merge->scratch);
 }
 
-static void report(struct merge *merge, const struct lane *lane, int64_t time_ns,
+static void report(struct merge *merge, const struct cpu_event *cpu_event, int64_t time_ns,
                    enum loss_kind kind, uint64_t count, const char *cause) {
-    feed_loss(merge->tracker->map.feed, lane->stream->sessions, time_ns, kind, count, cause);
+    record_queue_loss(merge->tasks->map.queue, cpu_event->stream->sessions, time_ns, kind, count,
+                      cause);
     if (kind == LOSS_RECORDS)
-        tracker_want(merge->tracker, REPAIR_MAPPINGS);
+        task_table_want(merge->tasks, REPAIR_MAPPINGS);
 }
 
-static enum loss_kind contents(const struct lane *lane) {
-    return lane->stream->spec.role == ROLE_TASKS ? LOSS_RECORDS : LOSS_SAMPLES;
+static enum loss_kind contents(const struct cpu_event *cpu_event) {
+    return cpu_event->stream->spec.role == ROLE_TASKS ? LOSS_RECORDS : LOSS_SAMPLES;
 }
 
 /* Lost readings are reported by the meter, as the time that they covered. A wait whose stack was
  * lost is like any other that has none. */
-static void report_lost(struct merge *merge, struct lane *lane, uint64_t total, int64_t time_ns) {
-    enum stream_role role = lane->stream->spec.role;
-    if (total <= lane->lost_reported || role == ROLE_COUNTS)
+static void report_lost(struct merge *merge, struct cpu_event *cpu_event, uint64_t total,
+                        int64_t time_ns) {
+    enum stream_role role = cpu_event->stream->spec.role;
+    if (total <= cpu_event->lost_reported || role == ROLE_COUNTS)
         return;
-    uint64_t count = total - TAKE(lane->lost_reported, total);
+    uint64_t count = total - TAKE(cpu_event->lost_reported, total);
     if (role == ROLE_WAIT_STACKS) {
-        lane->pace.samples += count;
+        cpu_event->rate_limit.samples += count;
     } else if (role == ROLE_SWITCHES) {
-        feed_loss(merge->tracker->map.feed, lane->stream->sessions, time_ns, LOSS_RECORDS, count,
-                  "a ring of context switches was full, so some wall time is in the wrong state");
+        record_queue_loss(
+            merge->tasks->map.queue, cpu_event->stream->sessions, time_ns, LOSS_RECORDS, count,
+            "a ring of context switches was full, so some wall time is in the wrong state");
         wall_lost(&merge->wall, time_ns);
     } else if (role == ROLE_TASKS) {
-        report(merge, lane, time_ns, LOSS_RECORDS, count, DROPPED_OF_ALL);
+        report(merge, cpu_event, time_ns, LOSS_RECORDS, count, DROPPED_OF_ALL);
     } else {
-        if (!lane->stream->lost_samples)
-            lane->stream->first_lost_ns = time_ns;
-        lane->stream->lost_samples += count;
+        if (!cpu_event->stream->lost_samples)
+            cpu_event->stream->first_lost_ns = time_ns;
+        cpu_event->stream->lost_samples += count;
     }
 }
 
 /* Finds the time of a lane's next record. False if there is none up to the horizon. */
 static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_ns) {
-    struct ring *ring = &head->lane->ring;
-    const struct record_layout *layout = &head->lane->stream->layout;
+    struct ring *ring = &head->cpu_event->ring;
+    const struct record_layout *layout = &head->cpu_event->stream->layout;
     if (ring->tail == ring->head)
         return false;
     struct perf_event_header header = ring_header(ring);
     if (header.size < sizeof(header) || header.size % 8 || header.size > ring->head - ring->tail ||
         ring->head - ring->tail > ring->size_bytes) {
-        report(merge, head->lane, horizon_ns, contents(head->lane), 1,
+        report(merge, head->cpu_event, horizon_ns, contents(head->cpu_event), 1,
                "a ring was corrupt, and an unknown part of it was skipped");
         ring->tail = ring->head;
         return false;
     }
 
     /* A record that we cannot read keeps the time of the one before, and is counted in its turn. */
-    struct change change;
+    struct sideband_record sideband;
     if (header.type == PERF_RECORD_SAMPLE) {
         if (layout->sample_type & PERF_SAMPLE_STACK_USER)
             ring_prefetch(ring, header.size);
@@ -71,32 +74,32 @@ static bool look(struct merge *merge, struct merge_head *head, int64_t horizon_n
         head->has_origin = sample_parse_origin(layout, start, &head->origin);
         if (head->has_origin)
             head->time_ns = head->origin.time_ns;
-    } else if (change_parse(layout, ring_peek(ring, header.size, &merge->scratch), &change) &&
-               change.kind != CHANGE_UNKNOWN) {
-        head->time_ns = change.time_ns;
+    } else if (sideband_parse(layout, ring_peek(ring, header.size, &merge->scratch), &sideband) &&
+               sideband.kind != SIDEBAND_UNKNOWN) {
+        head->time_ns = sideband.time_ns;
     }
     return head->time_ns <= horizon_ns;
 }
 
 static void take_reading(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
-    struct lane *lane = head->lane;
-    const struct record_layout *layout = &lane->stream->layout;
+    struct cpu_event *cpu_event = head->cpu_event;
+    const struct record_layout *layout = &cpu_event->stream->layout;
     struct sample sample;
     struct group_reading reading;
-    if (sample_parse(layout, ring_peek(&lane->ring, size_bytes, &merge->scratch), &sample) &&
-        meter_parse(&lane->meter, layout->read_format, sample.readings, &reading))
-        meter_reading(&lane->meter, merge->tracker, lane->stream->sessions, &head->origin,
-                      &reading);
+    if (sample_parse(layout, ring_peek(&cpu_event->ring, size_bytes, &merge->scratch), &sample) &&
+        attribution_parse(&cpu_event->attribution, layout->read_format, sample.readings, &reading))
+        attribution_reading(&cpu_event->attribution, merge->tasks, cpu_event->stream->sessions,
+                            &head->origin, &reading);
 }
 
 /* Of another task's sample too, this reads the counts of the levels, and nothing else. */
-static uint64_t weigh(struct merge *merge, struct lane *lane, size_t size_bytes) {
-    const struct stream *stream = lane->stream;
+static uint64_t weigh(struct merge *merge, struct cpu_event *cpu_event, size_t size_bytes) {
+    const struct stream *stream = cpu_event->stream;
     /* The header, the address, the ids and the time. */
     size_t head_bytes = sizeof(struct perf_event_header) + 3 * sizeof(uint64_t);
     size_bytes = MIN(size_bytes, head_bytes + (2 + 2 * SPEC_MAX_PERIODS) * sizeof(uint64_t));
     struct cursor cursor =
-        cursor_over(ring_peek(&lane->ring, size_bytes, &merge->scratch), size_bytes);
+        cursor_over(ring_peek(&cpu_event->ring, size_bytes, &merge->scratch), size_bytes);
     cursor_take(&cursor, head_bytes);
     struct readings readings = readings_open(stream->layout.read_format, cursor);
     uint64_t counts[SPEC_MAX_PERIODS];
@@ -106,45 +109,46 @@ static uint64_t weigh(struct merge *merge, struct lane *lane, size_t size_bytes)
             return 0;
         counts[i] = reading.value;
     }
-    return levels_weigh(&lane->levels, &stream->spec.periods, counts);
+    return levels_weigh(&cpu_event->levels, &stream->spec.periods, counts);
 }
 
 static void take_sample(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
-    struct lane *lane = head->lane;
-    struct stream *stream = lane->stream;
+    struct cpu_event *cpu_event = head->cpu_event;
+    struct stream *stream = cpu_event->stream;
     bool is_wait = stream->spec.role == ROLE_WAIT_STACKS;
-    lane->pace.samples += is_wait;
+    cpu_event->rate_limit.samples += is_wait;
     if (!head->has_origin) {
-        report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
+        report(merge, cpu_event, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
         return;
     }
     /* The cgroup decides membership as the ids do, though the kernel puts it last. */
     if (stream->layout.sample_type & PERF_SAMPLE_CGROUP)
-        tracker_place(merge->tracker, head->origin.tid, ring_last_word(&lane->ring, size_bytes));
+        task_table_place(merge->tasks, head->origin.tid,
+                         ring_last_word(&cpu_event->ring, size_bytes));
     if (stream->spec.role == ROLE_COUNTS) {
         take_reading(merge, head, size_bytes);
         return;
     }
 
-    uint64_t weight = stream->spec.periods.budget ? weigh(merge, lane, size_bytes) : 1;
+    uint64_t weight = stream->spec.periods.budget ? weigh(merge, cpu_event, size_bytes) : 1;
     bool is_idle = head->origin.tid == 0 && !is_wait;
     session_mask sessions =
-        (is_idle ? merge->idle_cpus : tracker_sessions(merge->tracker, &head->origin)) &
+        (is_idle ? merge->idle_cpus : task_table_sessions(merge->tasks, &head->origin)) &
         stream->sessions;
     if (!sessions || !weight)
         return;
-    struct feed *feed = merge->tracker->map.feed;
+    struct record_queue *queue = merge->tasks->map.queue;
     struct sample_message message = {stream->id, stream->max_chain,
                                      stream->layout.user_register_mask, .is_wait = is_wait};
     struct sample *sample = &message.sample;
-    if (!sample_parse(&stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
+    if (!sample_parse(&stream->layout, ring_peek(&cpu_event->ring, size_bytes, &merge->scratch),
                       sample)) {
-        feed_loss(feed, sessions, head->time_ns, LOSS_INVALID_CHAINS, 1, "");
+        record_queue_loss(queue, sessions, head->time_ns, LOSS_INVALID_CHAINS, 1, "");
         return;
     }
     if (is_idle && !interrupt_code_in_chain(&merge->interrupts, sample))
         return;
-    sample->origin.cpu = lane->cpu;
+    sample->origin.cpu = cpu_event->cpu;
     if (stream->spec.periods.budget)
         sample->period = weight;
     if (stream->spec.drops_chains) {
@@ -156,58 +160,61 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     if (is_wait && !message.stack)
         return;
     if (!is_idle)
-        tracker_annotate(merge->tracker, &message);
+        task_table_annotate(merge->tasks, &message);
     mask_foreach(slot, sessions)
         stream->taken_samples[slot]++;
-    feed_sample(feed, sessions, &message);
+    record_queue_sample(queue, sessions, &message);
 }
 
-static void take_change(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
-    struct lane *lane = head->lane;
-    struct change change;
-    if (!change_parse(&lane->stream->layout, ring_peek(&lane->ring, size_bytes, &merge->scratch),
-                      &change))
-        change.kind = CHANGE_UNKNOWN;
-    switch (change.kind) {
-    case CHANGE_EXIT:
-        wall_exit(&merge->wall, &change);
-        tracker_change(merge->tracker, &change);
+static void take_sideband(struct merge *merge, const struct merge_head *head, size_t size_bytes) {
+    struct cpu_event *cpu_event = head->cpu_event;
+    struct sideband_record sideband;
+    if (!sideband_parse(&cpu_event->stream->layout,
+                        ring_peek(&cpu_event->ring, size_bytes, &merge->scratch), &sideband))
+        sideband.kind = SIDEBAND_UNKNOWN;
+    switch (sideband.kind) {
+    case SIDEBAND_EXIT:
+        wall_exit(&merge->wall, &sideband);
+        task_table_take(merge->tasks, &sideband);
         break;
-    case CHANGE_RENAME:
-    case CHANGE_EXEC:
-        wall_rename(&merge->wall, &change);
-        tracker_change(merge->tracker, &change);
+    case SIDEBAND_RENAME:
+    case SIDEBAND_EXEC:
+        wall_rename(&merge->wall, &sideband);
+        task_table_take(merge->tasks, &sideband);
         break;
-    case CHANGE_FORK:
-    case CHANGE_MAP:
-    case CHANGE_CGROUP:
-        tracker_change(merge->tracker, &change);
+    case SIDEBAND_FORK:
+    case SIDEBAND_MAP:
+    case SIDEBAND_CGROUP:
+        task_table_take(merge->tasks, &sideband);
         break;
-    case CHANGE_SWITCH:
-        if (lane->stream->spec.role == ROLE_COUNTS)
-            meter_switch(&lane->meter, merge->tracker, lane->stream->sessions, &change);
+    case SIDEBAND_SWITCH:
+        if (cpu_event->stream->spec.role == ROLE_COUNTS)
+            attribution_switch(&cpu_event->attribution, merge->tasks, cpu_event->stream->sessions,
+                               &sideband);
         else
-            wall_switch(&merge->wall, &change, lane->cpu);
+            wall_switch(&merge->wall, &sideband, cpu_event->cpu);
         break;
-    case CHANGE_KERNEL_SYMBOL:
-        feed_change(merge->tracker->map.feed, lane->stream->sessions, &change, false);
+    case SIDEBAND_KERNEL_SYMBOL:
+        record_queue_sideband(merge->tasks->map.queue, cpu_event->stream->sessions, &sideband,
+                              false);
         break;
-    case CHANGE_LOST:
-        lane->lost_announced += change.lost;
-        report_lost(merge, lane, lane->lost_announced, head->time_ns);
-        meter_lost(&lane->meter, head->time_ns);
+    case SIDEBAND_LOST:
+        cpu_event->lost_announced += sideband.lost;
+        report_lost(merge, cpu_event, cpu_event->lost_announced, head->time_ns);
+        attribution_lost(&cpu_event->attribution, head->time_ns);
         break;
-    case CHANGE_LOST_SAMPLES:
-        report(merge, lane, head->time_ns, LOSS_SAMPLES, change.lost, "the hardware dropped them");
+    case SIDEBAND_LOST_SAMPLES:
+        report(merge, cpu_event, head->time_ns, LOSS_SAMPLES, sideband.lost,
+               "the hardware dropped them");
         break;
-    case CHANGE_THROTTLE:
-        report(merge, lane, head->time_ns, LOSS_THROTTLED, 1, "");
+    case SIDEBAND_THROTTLE:
+        report(merge, cpu_event, head->time_ns, LOSS_THROTTLED, 1, "");
         break;
-    case CHANGE_UNKNOWN:
-        report(merge, lane, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
+    case SIDEBAND_UNKNOWN:
+        report(merge, cpu_event, head->time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
         break;
-    case CHANGE_USER:
-    case CHANGE_OTHER:
+    case SIDEBAND_USER:
+    case SIDEBAND_OTHER:
         break;
     }
 }
@@ -215,8 +222,8 @@ static void take_change(struct merge *merge, const struct merge_head *head, size
 /* At the same instant, a task record goes before the samples that it may explain. */
 static bool is_before(const struct merge_head *a, const struct merge_head *b) {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns
-                                    : (a->lane->stream->spec.role == ROLE_TASKS) >
-                                          (b->lane->stream->spec.role == ROLE_TASKS);
+                                    : (a->cpu_event->stream->spec.role == ROLE_TASKS) >
+                                          (b->cpu_event->stream->spec.role == ROLE_TASKS);
 }
 
 static void sift_down(struct merge *merge, size_t at) {
@@ -232,15 +239,15 @@ static void sift_down(struct merge *merge, size_t at) {
 
 static void fill_heap(struct merge *merge, int64_t horizon_ns) {
     vec_foreach(stream, &merge->streams) {
-        vec_foreach(lane, &(*stream)->lanes) {
-            if (!lane->ring.control)
+        vec_foreach(cpu_event, &(*stream)->cpu_events) {
+            if (!cpu_event->ring.control)
                 continue;
-            struct merge_head head = {.time_ns = merge->horizon_ns, .lane = lane};
-            ring_refresh(&lane->ring);
+            struct merge_head head = {.time_ns = merge->horizon_ns, .cpu_event = cpu_event};
+            ring_refresh(&cpu_event->ring);
             if (look(merge, &head, horizon_ns))
                 vec_push(&merge->heap, head);
             else
-                ring_release(&lane->ring);
+                ring_release(&cpu_event->ring);
         }
     }
     for (size_t i = merge->heap.len / 2; i-- > 0;)
@@ -248,9 +255,9 @@ static void fill_heap(struct merge *merge, int64_t horizon_ns) {
 }
 
 static size_t take_notices(struct merge *merge, size_t next, int64_t until_ns) {
-    const struct change *notices = merge->notices.all.items;
+    const struct sideband_record *notices = merge->notices.all.items;
     for (; next < merge->notices.all.len && notices[next].time_ns <= until_ns; next++)
-        tracker_notice(merge->tracker, &notices[next]);
+        task_table_notice(merge->tasks, &notices[next]);
     return next;
 }
 
@@ -258,10 +265,11 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
     size_t taken = 0;
     for (fill_heap(merge, horizon_ns); merge->heap.len;) {
         struct merge_head *first = merge->heap.items;
-        struct ring *ring = &first->lane->ring;
+        struct ring *ring = &first->cpu_event->ring;
         struct perf_event_header header = ring_header(ring);
         taken = take_notices(merge, taken, first->time_ns);
-        (header.type == PERF_RECORD_SAMPLE ? take_sample : take_change)(merge, first, header.size);
+        (header.type == PERF_RECORD_SAMPLE ? take_sample : take_sideband)(merge, first,
+                                                                          header.size);
 
         ring->tail += header.size;
         bool has_more = look(merge, first, horizon_ns);
@@ -281,11 +289,11 @@ void merge_run(struct merge *merge, int64_t horizon_ns) {
     notices->all.len -= taken;
     if (taken)
         memmove(notices->all.items, notices->all.items + taken,
-                notices->all.len * sizeof(struct change));
+                notices->all.len * sizeof(struct sideband_record));
     if (TAKE(notices->overflowed, false))
-        tracker_want(merge->tracker, REPAIR_THREADS);
-    if (TAKE(merge->tracker->map.feed->dropped_changes, false))
-        tracker_want(merge->tracker, REPAIR_MAPPINGS);
+        task_table_want(merge->tasks, REPAIR_THREADS);
+    if (TAKE(merge->tasks->map.queue->dropped_sideband, false))
+        task_table_want(merge->tasks, REPAIR_MAPPINGS);
 }
 
 /* The kernel counts the lost samples of all tasks as one. A session cannot have lost more than its
@@ -300,8 +308,8 @@ static void share_out_losses(struct merge *merge, struct stream *stream,
             uint64_t due = (usage->ns[slot] + period_ns / 2) / period_ns;
             lost = MIN(lost, due - MIN(due, stream->taken_samples[slot]));
         }
-        feed_loss(merge->tracker->map.feed, SLOT_MASK(slot), stream->first_lost_ns, LOSS_SAMPLES,
-                  lost, is_known ? DROPPED : DROPPED_OF_ALL);
+        record_queue_loss(merge->tasks->map.queue, SLOT_MASK(slot), stream->first_lost_ns,
+                          LOSS_SAMPLES, lost, is_known ? DROPPED : DROPPED_OF_ALL);
     }
     stream->lost_samples = 0;
     memset(stream->taken_samples, 0, sizeof(stream->taken_samples));
@@ -309,22 +317,22 @@ static void share_out_losses(struct merge *merge, struct stream *stream,
 
 void merge_settle(struct merge *merge, int64_t time_ns) {
     session_mask counting = merge->wall.sessions;
-    struct cpu_usage usage = tracker_take_cpu_usage(merge->tracker);
+    struct cpu_usage usage = task_table_take_cpu_usage(merge->tasks);
     vec_foreach(entry, &merge->streams) {
         struct stream *stream = *entry;
         counting |= stream->spec.role == ROLE_COUNTS ? stream->sessions : 0;
-        vec_foreach(lane, &stream->lanes) {
-            report_lost(merge, lane, lane->lost_polled, time_ns);
+        vec_foreach(cpu_event, &stream->cpu_events) {
+            report_lost(merge, cpu_event, cpu_event->lost_polled, time_ns);
             if (stream->spec.role == ROLE_COUNTS)
-                meter_close(&lane->meter, merge->tracker, stream->sessions, &lane->running,
-                            stream->id, lane->cpu);
+                attribution_close(&cpu_event->attribution, merge->tasks, stream->sessions,
+                                  &cpu_event->running, stream->id, cpu_event->cpu);
         }
         share_out_losses(merge, stream, &usage);
     }
     if (merge->wall.sessions)
         wall_settle(&merge->wall, merge->wall.sessions, time_ns);
     if (counting)
-        feed_message(
-            merge->tracker->map.feed,
+        record_queue_message(
+            merge->tasks->map.queue,
             &(struct message){.type = MESSAGE_INTERVAL, .sessions = counting, .time_ns = time_ns});
 }

@@ -10,14 +10,14 @@
 
 struct merge_head {
     int64_t time_ns;
-    struct lane *lane;
+    struct cpu_event *cpu_event;
     struct record_origin origin; /* of a sample */
     bool has_origin;
 };
 
 /* Set `tracker`, in `wall` too, and add the streams; the rest starts as zeroes. */
 struct merge {
-    struct tracker *tracker;
+    struct task_table *tasks;
     VEC(struct stream *) streams;
     struct notices notices;
     struct wall wall;

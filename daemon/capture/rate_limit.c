@@ -13,12 +13,13 @@ static bool is_odd_prime(uint64_t number) {
     return number > 2;
 }
 
-uint64_t pace_review(struct pace *pace, uint64_t stacks_per_sec, int64_t time_ns) {
-    int64_t elapsed_ns = time_ns - pace->reviewed_ns;
+uint64_t rate_limit_review(struct rate_limit *rate_limit, uint64_t stacks_per_sec,
+                           int64_t time_ns) {
+    int64_t elapsed_ns = time_ns - rate_limit->reviewed_ns;
     uint64_t allowed = stacks_per_sec * REVIEW_NS / NS_PER_SEC;
-    if (elapsed_ns <= 0 || (elapsed_ns < REVIEW_NS && pace->samples < 2 * allowed))
+    if (elapsed_ns <= 0 || (elapsed_ns < REVIEW_NS && rate_limit->samples < 2 * allowed))
         return 0;
-    uint64_t before = MAX(pace->period, 1), switches = TAKE(pace->samples, 0) * before;
+    uint64_t before = MAX(rate_limit->period, 1), switches = TAKE(rate_limit->samples, 0) * before;
     uint64_t period = 1 + switches * (NS_PER_SEC / stacks_per_sec) / (uint64_t)elapsed_ns;
     period = MIN(period, MAX_PERIOD);
 
@@ -26,7 +27,7 @@ uint64_t pace_review(struct pace *pace, uint64_t stacks_per_sec, int64_t time_ns
      * always meet the same ones. So it is a prime, and not the same one twice. */
     while (period > 1 && (!is_odd_prime(period) || period == before))
         period++;
-    pace->reviewed_ns = time_ns;
-    pace->period = period;
+    rate_limit->reviewed_ns = time_ns;
+    rate_limit->period = period;
     return period == before ? 0 : period;
 }

@@ -5,14 +5,14 @@
 
 #include <stdint.h>
 
-#define PACE_CPU_STACKS_PER_SEC 500
+#define RATE_LIMIT_CPU_STACKS_PER_SEC 500
 
 /* All zeroes stands for a period of 1. */
-struct pace {
+struct rate_limit {
     uint64_t period;
     uint64_t samples; /* for the owner to count, since the last review */
     int64_t reviewed_ns;
 };
 
 /* Returns the period to set, or 0 if it stays. */
-uint64_t pace_review(struct pace *pace, uint64_t stacks_per_sec, int64_t time_ns);
+uint64_t rate_limit_review(struct rate_limit *rate_limit, uint64_t stacks_per_sec, int64_t time_ns);

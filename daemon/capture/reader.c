@@ -29,16 +29,16 @@ void reader_lock(struct reader *reader) {
     pthread_mutex_unlock(&reader->queue);
 }
 
-static void visit_lanes(struct reader *reader, void (*visit)(struct lane *lane)) {
+static void visit_cpu_events(struct reader *reader, void (*visit)(struct cpu_event *cpu_event)) {
     vec_foreach(stream, &reader->merge.streams) {
-        vec_foreach(lane, &(*stream)->lanes) {
-            if (lane->fd >= 0 && !lane->tid)
-                visit(lane);
+        vec_foreach(cpu_event, &(*stream)->cpu_events) {
+            if (cpu_event->fd >= 0 && !cpu_event->tid)
+                visit(cpu_event);
         }
     }
 }
 
-static void reopen_lanes(struct reader *reader, int64_t now_ns) {
+static void reopen_cpu_events(struct reader *reader, int64_t now_ns) {
     if (cpu_list_read(CPUS_ONLINE_PATH, &reader->cpus) < 0)
         return;
     vec_foreach(entry, &reader->merge.streams) {
@@ -46,56 +46,56 @@ static void reopen_lanes(struct reader *reader, int64_t now_ns) {
 
         size_t opened = stream_reopen(stream, &reader->cpus);
         if (opened && stream->spec.role == ROLE_TASKS) {
-            feed_loss(reader->tracker.map.feed, reader->live, now_ns, LOSS_RECORDS, opened,
-                      "a CPU came online, and up to two seconds of it were missed");
-            tracker_want(&reader->tracker, REPAIR_MAPPINGS);
+            record_queue_loss(reader->tasks.map.queue, reader->live, now_ns, LOSS_RECORDS, opened,
+                              "a CPU came online, and up to two seconds of it were missed");
+            task_table_want(&reader->tasks, REPAIR_MAPPINGS);
         }
     }
 }
 
 static void send_tick(struct reader *reader, int64_t now_ns) {
     if (reader->live)
-        feed_message(reader->tracker.map.feed, &(struct message){.type = MESSAGE_TICK,
-                                                                 .sessions = reader->live,
-                                                                 .time_ns = now_ns,
-                                                                 .vacant = reader->vacant});
+        record_queue_message(reader->tasks.map.queue, &(struct message){.type = MESSAGE_TICK,
+                                                                        .sessions = reader->live,
+                                                                        .time_ns = now_ns,
+                                                                        .vacant = reader->vacant});
 }
 
 int64_t reader_drain(struct reader *reader, bool check) {
     /* First, so that every record from before a reading is within the horizon. */
     check = reader->merge.streams.len && (check || monotonic_ns() >= reader->check_ns);
     if (check)
-        visit_lanes(reader, lane_poll);
+        visit_cpu_events(reader, cpu_event_poll);
     int64_t now_ns = monotonic_ns();
     if (reader->connector_fd >= 0)
         connector_read(reader->connector_fd, &reader->merge.notices);
     merge_run(&reader->merge, now_ns);
     wall_search(&reader->merge.wall, now_ns);
-    scope_review(&reader->merge, now_ns);
+    thread_events_review(&reader->merge, now_ns);
     if (check) {
         reader->check_ns = now_ns + CHECK_NS - TICK_NS / 2; /* so it falls on a tick */
         merge_settle(&reader->merge, now_ns);
-        reopen_lanes(reader, now_ns);
+        reopen_cpu_events(reader, now_ns);
     }
     if (now_ns >= reader->tick_ns) {
         reader->tick_ns = now_ns + TICK_NS;
-        visit_lanes(reader, lane_refill);
-        tracker_bury(&reader->tracker, now_ns);
-        reader->vacant = tracker_take_vacant(&reader->tracker) & reader->live;
+        visit_cpu_events(reader, cpu_event_refill);
+        task_table_expire(&reader->tasks, now_ns);
+        reader->vacant = task_table_take_vacant(&reader->tasks) & reader->live;
         send_tick(reader, now_ns);
-    } else if (reader->vacant & reader->tracker.matched) {
-        reader->vacant &= ~reader->tracker.matched;
+    } else if (reader->vacant & reader->tasks.matched) {
+        reader->vacant &= ~reader->tasks.matched;
         send_tick(reader, now_ns);
     }
     reader->drained(reader->context);
     return now_ns;
 }
 
-static void add_lanes(const struct reader *reader, struct poll_set *set, bool wakers) {
+static void add_cpu_events(const struct reader *reader, struct poll_set *set, bool wakers) {
     vec_foreach(stream, &reader->merge.streams) {
-        if (((*stream)->wake_bytes != 0) == wakers && !stream_patience_ns(*stream))
-            vec_foreach(lane, &(*stream)->lanes)
-                vec_push(&set->fds, {lane->ring.control ? lane->fd : -1, POLLIN});
+        if (((*stream)->wake_bytes != 0) == wakers && !stream_drain_interval_ns(*stream))
+            vec_foreach(cpu_event, &(*stream)->cpu_events)
+                vec_push(&set->fds, {cpu_event->ring.control ? cpu_event->fd : -1, POLLIN});
     }
 }
 
@@ -103,13 +103,13 @@ static void add_lanes(const struct reader *reader, struct poll_set *set, bool wa
 static void list_descriptors(const struct reader *reader, struct poll_set *set) {
     set->fds.len = 0;
     vec_push(&set->fds, {reader->wake_fd, POLLIN});
-    add_lanes(reader, set, false);
+    add_cpu_events(reader, set, false);
     set->always = set->fds.len;
-    add_lanes(reader, set, true);
+    add_cpu_events(reader, set, true);
     vec_push(&set->fds, {reader->connector_fd, POLLIN});
 }
 
-static bool heard_news(const struct poll_set *set) {
+static bool heard_of_tasks(const struct poll_set *set) {
     for (size_t i = set->always; i < set->fds.len; i++)
         if (set->fds.items[i].revents)
             return true;
@@ -119,7 +119,7 @@ static bool heard_news(const struct poll_set *set) {
 static int timeout_ms(const struct reader *reader, int64_t now_ns) {
     int64_t wait_ns = reader->tick_ns - now_ns;
     vec_foreach(stream, &reader->merge.streams)
-        wait_ns = MIN(wait_ns, stream_patience_ns(*stream) ?: INT64_MAX);
+        wait_ns = MIN(wait_ns, stream_drain_interval_ns(*stream) ?: INT64_MAX);
     return reader->merge.streams.len ? (int)(wait_ns / NS_PER_MSEC) + 1 : -1;
 }
 
@@ -128,13 +128,13 @@ static void *run(void *context) {
     AUTO(vec_free) struct poll_set set = {};
     reader_lock(reader);
     while (!reader->quitting) {
-        bool news = heard_news(&set);
+        bool notification = heard_of_tasks(&set);
         int64_t now_ns = reader_drain(reader, false);
-        feed_send(reader->tracker.map.feed);
+        record_queue_send(reader->tasks.map.queue);
 
-        int pause_ms = TAKE(reader->tracker.busy, false) ? MEMBER_PAUSE_MS
-                       : news                            ? OTHER_PAUSE_MS
-                                                         : 0;
+        int pause_ms = TAKE(reader->tasks.busy, false) ? MEMBER_PAUSE_MS
+                       : notification                  ? OTHER_PAUSE_MS
+                                                       : 0;
         int tick_ms = timeout_ms(reader, now_ns);
         list_descriptors(reader, &set);
         reader->round_ns = tick_ms < 0 ? 0 : now_ns;
@@ -155,7 +155,7 @@ static void *run(void *context) {
 int reader_start(struct reader *reader, struct error *err) {
     pthread_mutex_init(&reader->lock, NULL);
     pthread_mutex_init(&reader->queue, NULL);
-    reader->merge.tracker = reader->merge.wall.tracker = &reader->tracker;
+    reader->merge.tasks = reader->merge.wall.tasks = &reader->tasks;
     reader->connector_fd = -1;
     reader->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int r =
@@ -175,7 +175,7 @@ void reader_stop(struct reader *reader) {
     pthread_join(reader->thread, NULL);
     close(reader->wake_fd);
     merge_free(&reader->merge);
-    tracker_free(&reader->tracker);
+    task_table_free(&reader->tasks);
     vec_free(&reader->cpus.all);
 }
 
@@ -200,7 +200,7 @@ static int start_watching(struct reader *reader, struct error *err) {
         return error_errno(err, r, "cannot read " CPUS_ONLINE_PATH);
     r = connector_open(reader->connector_bytes, &reader->connector_failure);
     reader->connector_fd = MAX(r, -1);
-    reader->tracker.map.hears_notices = r >= 0;
+    reader->tasks.map.hears_notices = r >= 0;
 
     struct stream_spec spec = stream_tracking_spec();
     spec.attr.cgroup = cgroups_are_sampled();

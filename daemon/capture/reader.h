@@ -14,7 +14,7 @@ struct reader {
     int wake_fd;
     bool quitting;
 
-    struct tracker tracker;
+    struct task_table tasks;
     struct merge merge; /* whose first stream, if there are any, carries the task records */
     uint32_t last_stream_id;
     struct cpu_list cpus;

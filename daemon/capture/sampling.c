@@ -93,6 +93,6 @@ struct stream_spec sampling_wait_spec(const struct sampling *sampling) {
     spec.attr.type = PERF_TYPE_SOFTWARE;
     spec.attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     spec.attr.sample_period = 1;
-    spec.ring_bytes = ring_bytes(&spec.attr, PACE_CPU_STACKS_PER_SEC);
+    spec.ring_bytes = ring_bytes(&spec.attr, RATE_LIMIT_CPU_STACKS_PER_SEC);
     return spec;
 }

@@ -4,13 +4,13 @@
 
 #include "capture/reader.h"
 
-struct peeker;
+struct stack_reader;
 
 /* Returns NULL if no thread can be had. */
-struct peeker *peeker_start(struct reader *reader);
+struct stack_reader *stack_reader_start(struct reader *reader);
 
 /* Needs the reader's lock. Takes over the peeks that wall time wants. */
-void peeker_take(struct peeker *peeker, struct peeks *wanted);
+void stack_reader_take(struct stack_reader *stack_reader, struct stack_requests *wanted);
 
 /* Without the reader's lock. The reader is not touched afterwards. */
-void peeker_stop(struct peeker *peeker);
+void stack_reader_stop(struct stack_reader *stack_reader);

@@ -18,7 +18,7 @@
 #define BARE_SAMPLE_BYTES 384
 
 /* A shorter timer would cost an idle machine too much. */
-#define LEAST_PATIENCE_NS (20 * NS_PER_MSEC)
+#define LEAST_DRAIN_INTERVAL_NS (20 * NS_PER_MSEC)
 
 struct stream_spec stream_tracking_spec(void) {
     return (struct stream_spec){
@@ -74,28 +74,28 @@ bool stream_same(const struct stream *a, const struct stream *b) {
     return same;
 }
 
-static void lane_close(struct lane *lane) {
-    ring_unmap(&lane->ring);
-    closep(&lane->fd);
-    vec_foreach(fd, &lane->member_fds)
+static void cpu_event_close(struct cpu_event *cpu_event) {
+    ring_unmap(&cpu_event->ring);
+    closep(&cpu_event->fd);
+    vec_foreach(fd, &cpu_event->member_fds)
         closep(fd);
-    vec_free(&lane->member_fds);
-    meter_free(&lane->meter);
-    *lane = (struct lane){lane->stream, lane->cpu, .fd = -1};
+    vec_free(&cpu_event->member_fds);
+    attribution_free(&cpu_event->attribution);
+    *cpu_event = (struct cpu_event){cpu_event->stream, cpu_event->cpu, .fd = -1};
 }
 
-static size_t ring_bytes_of(const struct lane *lane) {
-    return MIN(lane->stream->ring_bytes, lane->tid ? THREAD_RING_BYTES : SIZE_MAX);
+static size_t ring_bytes_of(const struct cpu_event *cpu_event) {
+    return MIN(cpu_event->stream->ring_bytes, cpu_event->tid ? THREAD_RING_BYTES : SIZE_MAX);
 }
 
-int64_t stream_patience_ns(const struct stream *stream) {
+int64_t stream_drain_interval_ns(const struct stream *stream) {
     if (!stream_is_clock(stream))
         return 0;
     size_t chain = stream->spec.attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
     size_t sample_bytes = BARE_SAMPLE_BYTES + 8 * chain + stream->spec.attr.sample_stack_user;
-    int64_t patience_ns =
+    int64_t timeout_ns =
         (int64_t)(stream->ring_bytes / sample_bytes * stream->spec.attr.sample_period / 3);
-    return patience_ns < LEAST_PATIENCE_NS ? 0 : patience_ns;
+    return timeout_ns < LEAST_DRAIN_INTERVAL_NS ? 0 : timeout_ns;
 }
 
 /* A lane's group has either several events, or one event at several periods. */
@@ -104,13 +104,13 @@ static size_t member_count(const struct stream *stream) {
 }
 
 /* -ENODEV for a CPU that is offline or does not have the event. */
-static int open_event(const struct lane *lane, size_t index, int leader_fd) {
-    const struct stream *stream = lane->stream;
+static int open_event(const struct cpu_event *cpu_event, size_t index, int leader_fd) {
+    const struct stream *stream = cpu_event->stream;
     const struct periods *periods = &stream->spec.periods;
     bool writes = index == 0 || periods->count;
     struct perf_event_attr attr = writes ? stream->spec.attr : (struct perf_event_attr){};
     if (stream->events.all.len &&
-        !event_configure(&stream->events.all.items[writes ? 0 : index], lane->cpu, &attr))
+        !event_configure(&stream->events.all.items[writes ? 0 : index], cpu_event->cpu, &attr))
         return -ENODEV;
     attr.size = sizeof(attr);
     attr.use_clockid = true;
@@ -125,73 +125,73 @@ static int open_event(const struct lane *lane, size_t index, int leader_fd) {
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        size_t fill_bytes = ring_bytes_of(lane) / (stream_patience_ns(stream) ? 1 : 4);
+        size_t fill_bytes = ring_bytes_of(cpu_event) / (stream_drain_interval_ns(stream) ? 1 : 4);
         attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: fill_bytes);
     }
-    return kernel_open_event(&attr, lane->tid ?: -1, (int)lane->cpu, leader_fd);
+    return kernel_open_event(&attr, cpu_event->tid ?: -1, (int)cpu_event->cpu, leader_fd);
 }
 
 /* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */
-static int open_first(const struct lane *lane, int leader_fd) {
-    struct stream *stream = lane->stream;
+static int open_first(const struct cpu_event *cpu_event, int leader_fd) {
+    struct stream *stream = cpu_event->stream;
     struct record_layout wanted = stream->layout;
-    int fd = open_event(lane, 0, leader_fd);
+    int fd = open_event(cpu_event, 0, leader_fd);
     for (unsigned without = 1; fd == -EINVAL && without <= 3 && !stream->id; without++) {
         stream->layout.read_format =
             wanted.read_format & ~(without & 1 ? (uint64_t)PERF_FORMAT_LOST : 0);
         stream->layout.sample_type =
             wanted.sample_type & ~(without & 2 ? (uint64_t)PERF_SAMPLE_CGROUP : 0);
-        fd = open_event(lane, 0, leader_fd);
+        fd = open_event(cpu_event, 0, leader_fd);
     }
     if (fd < 0)
         stream->layout = wanted;
     return fd;
 }
 
-static int lane_open_group(struct lane *lane) {
-    const struct stream *stream = lane->stream;
+static int cpu_event_open_group(struct cpu_event *cpu_event) {
+    const struct stream *stream = cpu_event->stream;
     int r = 0, leader_fd = -1;
     if (stream->spec.led_by_second)
-        r = leader_fd = *vec_push(&lane->member_fds, open_event(lane, 1, -1));
+        r = leader_fd = *vec_push(&cpu_event->member_fds, open_event(cpu_event, 1, -1));
     if (r >= 0)
-        r = open_first(lane, leader_fd);
-    lane->fd = MAX(r, -1);
-    leader_fd = stream->spec.led_by_second ? leader_fd : lane->fd;
-    for (size_t i = 1 + lane->member_fds.len; r >= 0 && i < member_count(stream); i++)
-        r = *vec_push(&lane->member_fds, open_event(lane, i, leader_fd));
+        r = open_first(cpu_event, leader_fd);
+    cpu_event->fd = MAX(r, -1);
+    leader_fd = stream->spec.led_by_second ? leader_fd : cpu_event->fd;
+    for (size_t i = 1 + cpu_event->member_fds.len; r >= 0 && i < member_count(stream); i++)
+        r = *vec_push(&cpu_event->member_fds, open_event(cpu_event, i, leader_fd));
     return r < 0 ? r : leader_fd;
 }
 
 /* Returns -ENOBUFS if the ring cannot be had. */
-static int lane_open(struct lane *lane) {
-    const struct stream *stream = lane->stream;
-    int leader_fd = lane_open_group(lane), r = leader_fd;
+static int cpu_event_open(struct cpu_event *cpu_event) {
+    const struct stream *stream = cpu_event->stream;
+    int leader_fd = cpu_event_open_group(cpu_event), r = leader_fd;
     if (r >= 0 && stream->spec.attr.sample_period) {
-        r = ring_map(&lane->ring, lane->fd, ring_bytes_of(lane));
+        r = ring_map(&cpu_event->ring, cpu_event->fd, ring_bytes_of(cpu_event));
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
     for (size_t i = 1; r >= 0 && i < stream->spec.periods.count; i++)
-        if (ioctl(lane->member_fds.items[i - 1], PERF_EVENT_IOC_SET_OUTPUT, lane->fd) < 0)
+        if (ioctl(cpu_event->member_fds.items[i - 1], PERF_EVENT_IOC_SET_OUTPUT, cpu_event->fd) < 0)
             r = -errno;
     if (r >= 0)
-        lane_refill(lane);
+        cpu_event_refill(cpu_event);
     if (r >= 0 && ioctl(leader_fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
         r = -errno;
     if (r < 0) {
-        lane_close(lane);
+        cpu_event_close(cpu_event);
         return r;
     }
     if (stream->spec.role == ROLE_COUNTS)
-        lane->meter =
-            (struct meter){stream->events.all.len, !stream->spec.attr.sample_period,
-                           stream->events.all.items[0].is_gauge, stream->spec.led_by_second};
+        cpu_event->attribution = (struct counter_attribution){
+            stream->events.all.len, !stream->spec.attr.sample_period,
+            stream->events.all.items[0].is_gauge, stream->spec.led_by_second};
     return 0;
 }
 
-static void close_lanes(struct stream *stream) {
-    vec_foreach(lane, &stream->lanes)
-        lane_close(lane);
-    vec_free(&stream->lanes);
+static void close_cpu_events(struct stream *stream) {
+    vec_foreach(cpu_event, &stream->cpu_events)
+        cpu_event_close(cpu_event);
+    vec_free(&stream->cpu_events);
 }
 
 static int explain(const struct stream *stream, int code, struct error *err) {
@@ -221,11 +221,11 @@ static int explain(const struct stream *stream, int code, struct error *err) {
     return error_errno(err, code, "cannot open %s", name);
 }
 
-static int open_lanes(struct stream *stream, const struct cpu_list *cpus) {
+static int open_cpu_events(struct stream *stream, const struct cpu_list *cpus) {
     int r = -ENODEV;
     size_t opened = 0;
     vec_foreach(cpu, &cpus->all) {
-        r = lane_open(vec_push(&stream->lanes, {stream, *cpu, .fd = -1}));
+        r = cpu_event_open(vec_push(&stream->cpu_events, {stream, *cpu, .fd = -1}));
         if (r < 0 && r != -ENODEV)
             return r;
         opened += r >= 0;
@@ -235,93 +235,96 @@ static int open_lanes(struct stream *stream, const struct cpu_list *cpus) {
 
 int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err) {
     for (;; stream->ring_bytes /= 2) {
-        int r = open_lanes(stream, cpus);
+        int r = open_cpu_events(stream, cpus);
         if (r >= 0)
             return 0;
-        close_lanes(stream);
+        close_cpu_events(stream);
         if (r != -ENOBUFS || stream->ring_bytes == MIN_RING_BYTES)
             return explain(stream, r, err);
     }
 }
 
 void stream_free(struct stream *stream) {
-    close_lanes(stream);
+    close_cpu_events(stream);
     vec_free(&stream->events.all);
     free(stream);
 }
 
-void lane_poll(struct lane *lane) {
-    const struct stream *stream = lane->stream;
+void cpu_event_poll(struct cpu_event *cpu_event) {
+    const struct stream *stream = cpu_event->stream;
     uint64_t words[3 + 2 * GROUP_MAX_EVENTS], format = stream->layout.read_format;
-    if (stream->spec.role == ROLE_COUNTS && !lane->meter.per_package && !lane->meter.knows_running)
-        running_task_find(lane->cpu, &lane->running);
-    ssize_t size_bytes = read(lane->fd, words, sizeof(words));
+    if (stream->spec.role == ROLE_COUNTS && !cpu_event->attribution.per_package &&
+        !cpu_event->attribution.knows_running)
+        running_task_find(cpu_event->cpu, &cpu_event->running);
+    ssize_t size_bytes = read(cpu_event->fd, words, sizeof(words));
     struct cursor cursor = cursor_over(words, (size_t)MAX(size_bytes, 0));
     struct readings readings = readings_open(format, cursor);
     uint64_t counts[GROUP_MAX_EVENTS] = {};
     size_t count = 0;
-    lane->lost_polled = 0;
+    cpu_event->lost_polled = 0;
     for (struct reading reading; count < ARRAY_LEN(counts) && readings_next(&readings, &reading);) {
         counts[count++] = reading.value;
-        lane->lost_polled += reading.lost;
+        cpu_event->lost_polled += reading.lost;
     }
     /* A group is broken up when its CPU goes offline. */
-    lane->dead = count < member_count(stream) || readings.enabled_ns == lane->enabled_ns;
-    lane->enabled_ns = readings.enabled_ns;
+    cpu_event->dead = count < member_count(stream) || readings.enabled_ns == cpu_event->enabled_ns;
+    cpu_event->enabled_ns = readings.enabled_ns;
     if (stream->spec.periods.budget)
-        levels_note_counts(&lane->levels, &stream->spec.periods, counts);
-    if (stream->spec.role == ROLE_COUNTS && !lane->dead &&
-        meter_parse(&lane->meter, format, cursor, &lane->meter.polled))
-        lane->meter.polled_ns = monotonic_ns();
+        levels_note_counts(&cpu_event->levels, &stream->spec.periods, counts);
+    if (stream->spec.role == ROLE_COUNTS && !cpu_event->dead &&
+        attribution_parse(&cpu_event->attribution, format, cursor, &cpu_event->attribution.polled))
+        cpu_event->attribution.polled_ns = monotonic_ns();
 }
 
-void lane_refill(struct lane *lane) {
-    const struct periods *periods = &lane->stream->spec.periods;
+void cpu_event_refill(struct cpu_event *cpu_event) {
+    const struct periods *periods = &cpu_event->stream->spec.periods;
     if (!periods->budget)
         return;
     uint32_t grants[SPEC_MAX_PERIODS];
-    levels_refill(&lane->levels, periods, grants);
+    levels_refill(&cpu_event->levels, periods, grants);
     for (size_t i = 1; i < periods->count; i++)
         if (grants[i])
-            ioctl(lane->member_fds.items[i - 1], PERF_EVENT_IOC_REFRESH, grants[i]);
+            ioctl(cpu_event->member_fds.items[i - 1], PERF_EVENT_IOC_REFRESH, grants[i]);
 }
 
 int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns) {
-    struct lane lane = {stream,     RECORD_NO_CPU,       .fd = -1, .pace.reviewed_ns = time_ns,
-                        .tid = tid, .opened_ns = time_ns};
-    int r = lane_open(&lane);
+    struct cpu_event cpu_event = {stream,     RECORD_NO_CPU,
+                                  .fd = -1,   .rate_limit.reviewed_ns = time_ns,
+                                  .tid = tid, .opened_ns = time_ns};
+    int r = cpu_event_open(&cpu_event);
     if (r >= 0)
-        vec_push(&stream->lanes, lane);
+        vec_push(&stream->cpu_events, cpu_event);
     return r;
 }
 
-void stream_remove_lane(struct stream *stream, struct lane *lane) {
-    lane_close(lane);
-    *lane = stream->lanes.items[--stream->lanes.len];
+void stream_remove_cpu_event(struct stream *stream, struct cpu_event *cpu_event) {
+    cpu_event_close(cpu_event);
+    *cpu_event = stream->cpu_events.items[--stream->cpu_events.len];
 }
 
-void lane_pace(struct lane *lane, uint64_t stacks_per_sec, int64_t time_ns) {
-    uint64_t period = pace_review(&lane->pace, stacks_per_sec, time_ns);
+void cpu_event_limit_rate(struct cpu_event *cpu_event, uint64_t stacks_per_sec, int64_t time_ns) {
+    uint64_t period = rate_limit_review(&cpu_event->rate_limit, stacks_per_sec, time_ns);
     if (period)
-        ioctl(lane->fd, PERF_EVENT_IOC_PERIOD, &period);
+        ioctl(cpu_event->fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
 size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {
     size_t opened = 0;
-    vec_foreach(lane, &stream->lanes) {
-        if (lane->dead)
-            lane_close(lane);
+    vec_foreach(cpu_event, &stream->cpu_events) {
+        if (cpu_event->dead)
+            cpu_event_close(cpu_event);
     }
     vec_foreach(cpu, &cpus->all) {
         size_t index = (size_t)(cpu - cpus->all.items); /* right unless the set has changed */
-        if (index >= stream->lanes.len || stream->lanes.items[index].cpu != *cpu)
-            for (index = 0; index < stream->lanes.len && stream->lanes.items[index].cpu != *cpu;)
+        if (index >= stream->cpu_events.len || stream->cpu_events.items[index].cpu != *cpu)
+            for (index = 0;
+                 index < stream->cpu_events.len && stream->cpu_events.items[index].cpu != *cpu;)
                 index++;
-        if (index == stream->lanes.len)
-            vec_push(&stream->lanes, {stream, *cpu, .fd = -1});
-        struct lane *lane = &stream->lanes.items[index];
-        if (lane->fd < 0)
-            opened += lane_open(lane) >= 0;
+        if (index == stream->cpu_events.len)
+            vec_push(&stream->cpu_events, {stream, *cpu, .fd = -1});
+        struct cpu_event *cpu_event = &stream->cpu_events.items[index];
+        if (cpu_event->fd < 0)
+            opened += cpu_event_open(cpu_event) >= 0;
     }
     return opened;
 }

@@ -10,7 +10,7 @@
 
 struct stream;
 
-struct lane {
+struct cpu_event {
     struct stream *stream;
     uint32_t cpu;
     int fd; /* -1 while the CPU is offline */
@@ -20,10 +20,10 @@ struct lane {
     uint64_t enabled_ns;
     bool dead; /* its CPU has been offline, which ends an event for good and without a word */
     VEC(int) member_fds;
-    struct meter meter;
+    struct counter_attribution attribution;
     struct record_origin running; /* who had the CPU at the last poll, if the meter did not know */
     struct period_levels levels;
-    struct pace pace;
+    struct rate_limit rate_limit;
     int32_t tid;       /* the one thread that it follows over all CPUs, or 0 */
     int64_t opened_ns; /* for that thread */
 };
@@ -38,7 +38,7 @@ struct stream {
     size_t wake_bytes;     /* 0 for a quarter of the ring */
     session_mask users;    /* who keeps it open */
     session_mask sessions; /* who gets its samples */
-    VEC(struct lane) lanes;
+    VEC(struct cpu_event) cpu_events;
 
     /* Since losses were last shared out among the sessions. */
     uint64_t lost_samples, taken_samples[MAX_LIVE_SESSIONS];
@@ -63,7 +63,7 @@ bool stream_same(const struct stream *a, const struct stream *b);
 /* The rings of a clock fill at a known rate at most, and this is a third of the time that takes.
  * One timer then serves for all of them, where each would wake the reader by itself, and do so
  * however lately it was drained. 0 for a stream whose rings must be polled. */
-int64_t stream_patience_ns(const struct stream *stream);
+int64_t stream_drain_interval_ns(const struct stream *stream);
 
 /* Opens every lane, with smaller rings if locked memory is short. */
 int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err);
@@ -71,19 +71,19 @@ int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error
 void stream_free(struct stream *stream);
 
 /* Asks the kernel for an open lane's losses and counts, and whether it is dead. */
-void lane_poll(struct lane *lane);
+void cpu_event_poll(struct cpu_event *cpu_event);
 
 /* Renews the budgets of an open lane's levels, if it has any. */
-void lane_refill(struct lane *lane);
+void cpu_event_refill(struct cpu_event *cpu_event);
 
 /* Opens a lane for one thread. */
 int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns);
 
 /* Moves the last lane into its place. */
-void stream_remove_lane(struct stream *stream, struct lane *lane);
+void stream_remove_cpu_event(struct stream *stream, struct cpu_event *cpu_event);
 
 /* For ROLE_WAIT_STACKS: keeps an open lane within a budget. */
-void lane_pace(struct lane *lane, uint64_t stacks_per_sec, int64_t time_ns);
+void cpu_event_limit_rate(struct cpu_event *cpu_event, uint64_t stacks_per_sec, int64_t time_ns);
 
 /* Closes the dead lanes, which must have been drained, and opens those that are missing for `cpus`.
  * Returns how many it opened. */

@@ -7,4 +7,4 @@
 #include "capture/merge.h"
 
 /* After a run of the merge: opens and closes those events, and paces all that take wait stacks. */
-void scope_review(struct merge *merge, int64_t time_ns);
+void thread_events_review(struct merge *merge, int64_t time_ns);

@@ -245,15 +245,15 @@ static int set_limit(void *member, const struct key *key, const char *text, stru
 
 /* The key without a name follows the last. */
 static struct key key_at(const struct key *keys, size_t index) {
-    size_t rules = 0;
-    while (keys == session_keys && rule_names_at(rules))
-        rules++;
-    if (index >= rules)
-        return keys[index - rules];
-    const struct rule_names *rule = rule_names_at(index);
-    enum value_type list = rule->type == json_type_int ? USERS : WORDS;
-    return (struct key){rule->setting, rule->type == json_type_boolean ? SWITCH : list,
-                        rule->parameter};
+    size_t selectors = 0;
+    while (keys == session_keys && selector_names_at(selectors))
+        selectors++;
+    if (index >= selectors)
+        return keys[index - selectors];
+    const struct selector_names *selector = selector_names_at(index);
+    enum value_type list = selector->type == json_type_int ? USERS : WORDS;
+    return (struct key){selector->setting, selector->type == json_type_boolean ? SWITCH : list,
+                        selector->parameter};
 }
 
 static int find_key(const struct key *keys, char *name, struct key *ret, struct error *err) {
@@ -284,8 +284,8 @@ static int check_session(json_object *parameters, bool finished, struct error *e
     if (r >= 0 || !finished || !streq(err->parameter, "pids"))
         return r;
     AUTO(buffer_free) struct buffer list = {};
-    for (size_t i = 0; rule_names_at(i); i++)
-        buffer_printf(&list, "%s%s", i ? ", " : "", rule_names_at(i)->setting);
+    for (size_t i = 0; selector_names_at(i); i++)
+        buffer_printf(&list, "%s%s", i ? ", " : "", selector_names_at(i)->setting);
     return error_set(err, ERROR_INVALID, "say what the session records, with any of %s",
                      buffer_text(&list));
 }

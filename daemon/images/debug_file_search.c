@@ -28,7 +28,7 @@ static void parcel_init(struct parcel *parcel) {
 static _Noreturn void search_in_child(struct debug_search search, int socket_fd) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     struct debug_traits traits;
-    if (debug_probe(inquiry_confine, search.code_fd, PROBE_LINKS, &traits) < 0)
+    if (debug_probe(debug_query_confine, search.code_fd, PROBE_LINKS, &traits) < 0)
         _exit(EXIT_FAILURE);
     search.build_id = traits.build_id;
     search.link = traits.link;
@@ -45,14 +45,14 @@ static _Noreturn void search_in_child(struct debug_search search, int socket_fd)
     _exit(sendmsg(socket_fd, &parcel.message, 0) < 0);
 }
 
-int scout_debug_file(int code_fd, int root_fd, const char *path) {
+int debug_file_search(int code_fd, int root_fd, const char *path) {
     struct debug_search search = {
         .path = path,
         .code_fd = code_fd,
         .is_restricted = true, /* one table serves all who map the file */
-        .uid = AUDIENCE_ANYONE,
+        .uid = FILE_ACCESS_ANYONE,
         .root_fd = root_fd,
-        .confine = inquiry_confine,
+        .confine = debug_query_confine,
     };
     int ends[2], fd = -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -67,7 +67,7 @@ int scout_debug_file(int code_fd, int root_fd, const char *path) {
 
     struct parcel parcel;
     parcel_init(&parcel);
-    struct timeval limit = {SCOUT_LIMIT_SECONDS};
+    struct timeval limit = {DEBUG_SEARCH_LIMIT_SECONDS};
     (void)setsockopt(socket_fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
     ssize_t got = recvmsg(socket_fd, &parcel.message, MSG_CMSG_CLOEXEC);
     if (got > 0 && parcel.message.msg_controllen)

@@ -38,52 +38,53 @@ static int write_batch(int fd, const struct resolver_batch *batch) {
 }
 
 /* Whichever query comes next reaps the inspectors that were stuck when theirs gave them up. */
-static int launch(struct inquirer *inquirer, const struct resolver_batch *batch, int batch_fd,
-                  int answer_fd, struct error *err) {
+static int launch(struct debug_queries *debug_queries, const struct resolver_batch *batch,
+                  int batch_fd, int answer_fd, struct error *err) {
     struct launcher launcher = {
         .cancel_fd = -1,
         .cancelled = batch->observer ? batch->observer->cancelled : NULL,
-        .limit_ns = INQUIRY_LIMIT_SECONDS * NS_PER_SEC,
+        .limit_ns = DEBUG_QUERY_LIMIT_SECONDS * NS_PER_SEC,
         .passes_environment = batch->search.debuginfod,
     };
-    pthread_mutex_lock(&inquirer->lock);
-    vec_foreach(pid, &inquirer->unreaped)
+    pthread_mutex_lock(&debug_queries->lock);
+    vec_foreach(pid, &debug_queries->unreaped)
         vec_push(&launcher.unreaped, *pid);
-    inquirer->unreaped.len = 0;
-    pthread_mutex_unlock(&inquirer->lock);
+    debug_queries->unreaped.len = 0;
+    pthread_mutex_unlock(&debug_queries->lock);
 
     struct subject subject = {.source = SOURCE_DEBUG, .fd = batch_fd};
     int r = launcher_run(&launcher, &subject, answer_fd, err);
 
-    pthread_mutex_lock(&inquirer->lock);
+    pthread_mutex_lock(&debug_queries->lock);
     vec_foreach(pid, &launcher.unreaped)
-        vec_push(&inquirer->unreaped, *pid);
-    pthread_mutex_unlock(&inquirer->lock);
+        vec_push(&debug_queries->unreaped, *pid);
+    pthread_mutex_unlock(&debug_queries->lock);
     vec_free(&launcher.unreaped);
     return r;
 }
 
-static int resolve(void *inquirer, const struct resolver_batch *batch, struct buffer *out,
+static int resolve(void *debug_queries, const struct resolver_batch *batch, struct buffer *out,
                    struct error *err) {
     AUTO_CLOSE int batch_fd = memfd_create("batch", MFD_CLOEXEC);
     AUTO_CLOSE int answer_fd = memfd_create("answer", MFD_CLOEXEC);
     int r = batch_fd < 0 || answer_fd < 0 ? -errno : write_batch(batch_fd, batch);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot be started");
-    r = launch(inquirer, batch, batch_fd, answer_fd, err);
+    r = launch(debug_queries, batch, batch_fd, answer_fd, err);
     if (r < 0)
         return r;
-    r = lseek(answer_fd, 0, SEEK_SET) < 0 ? -errno
-                                          : file_read_fd(answer_fd, INQUIRY_MAX_ANSWER_BYTES, out);
+    r = lseek(answer_fd, 0, SEEK_SET) < 0
+            ? -errno
+            : file_read_fd(answer_fd, DEBUG_QUERY_MAX_ANSWER_BYTES, out);
     return r < 0 ? error_errno(err, r, "the inspector's answer cannot be read") : 0;
 }
 
-struct debug_resolver inquirer_resolver(struct inquirer *inquirer) {
-    return (struct debug_resolver){resolve, inquirer};
+struct debug_resolver debug_queries_resolver(struct debug_queries *debug_queries) {
+    return (struct debug_resolver){resolve, debug_queries};
 }
 
-void inquirer_free(struct inquirer *inquirer) {
-    vec_free(&inquirer->unreaped);
+void debug_queries_free(struct debug_queries *debug_queries) {
+    vec_free(&debug_queries->unreaped);
 }
 
 static uint64_t size_of(int fd) {
@@ -91,7 +92,7 @@ static uint64_t size_of(int fd) {
     return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
 }
 
-int inquiry_confine(debug_parser *parser, int fd, const void *argument, struct buffer *out) {
+int debug_query_confine(debug_parser *parser, int fd, const void *argument, struct buffer *out) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -115,7 +116,7 @@ int inquiry_confine(debug_parser *parser, int fd, const void *argument, struct b
     return 0;
 }
 
-int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
+int debug_query_answer(pid_t parent, struct buffer *out, struct error *err) {
     close(INSPECTOR_ROOT_FD);
     AUTO(buffer_free) struct buffer bytes = {};
     int r = file_read_fd(STDIN_FILENO, GIB, &bytes);
@@ -135,7 +136,7 @@ int inquiry_answer(pid_t parent, struct buffer *out, struct error *err) {
         .uid = header.uid,
         .root_fd = -1,
         .debuginfod = header.debuginfod,
-        .confine = inquiry_confine,
+        .confine = debug_query_confine,
     };
     search.table_key = cursor_string(&in);
     if (r < 0 || in.failed)

@@ -9,22 +9,22 @@
 
 #include "query/resolver.h"
 
-#define INQUIRY_LIMIT_SECONDS 180
-#define INQUIRY_MAX_ANSWER_BYTES (256 * MIB)
+#define DEBUG_QUERY_LIMIT_SECONDS 180
+#define DEBUG_QUERY_MAX_ANSWER_BYTES (256 * MIB)
 
 /* The daemon's side, shared by all queries. All zeroes is ready for use. */
-struct inquirer {
+struct debug_queries {
     pthread_mutex_t lock;
     VEC(pid_t) unreaped;
 };
 
-struct debug_resolver inquirer_resolver(struct inquirer *inquirer);
-void inquirer_free(struct inquirer *inquirer);
+struct debug_resolver debug_queries_resolver(struct debug_queries *debug_queries);
+void debug_queries_free(struct debug_queries *debug_queries);
 
 /* The rest is for the inspector. */
 
 /* Runs the parser in a sandboxed child. The caller must have one thread. */
-debug_confiner inquiry_confine;
+debug_confiner debug_query_confine;
 
 /* Enters the sandbox once the files are found. */
-int inquiry_answer(pid_t parent, struct buffer *out, struct error *err);
+int debug_query_answer(pid_t parent, struct buffer *out, struct error *err);

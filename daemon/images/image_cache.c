@@ -6,10 +6,10 @@
 #include "images/internal.h"
 #include "images/launch.h"
 
-/* How long library_free() gives openers to leave, before it takes them for stuck. */
+/* How long image_cache_free() gives openers to leave, before it takes them for stuck. */
 #define LEAVING_NS (200 * NS_PER_MSEC)
 
-int library_start_thread(void *(*run)(void *), void *argument, pthread_t *ret) {
+int image_cache_start_thread(void *(*run)(void *), void *argument, pthread_t *ret) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -26,33 +26,34 @@ static void remove_drafts(int dir_fd) {
             unlinkat(dir_fd, entry->d_name, 0);
 }
 
-static int start(struct library *library, int dir_fd, struct error *err) {
+static int start(struct image_cache *cache, int dir_fd, struct error *err) {
     /* Opened afresh, since an O_PATH descriptor could not be synced. */
-    library->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (library->dir_fd < 0)
+    cache->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (cache->dir_fd < 0)
         return error_errno(err, errno, "cannot open the directory of image tables");
-    remove_drafts(library->dir_fd);
-    int r = procfs_boot_id(library->boot_id, err);
+    remove_drafts(cache->dir_fd);
+    int r = procfs_boot_id(cache->boot_id, err);
     if (r < 0)
         return r;
-    library->vdso_key = key_of_vdso(library->boot_id);
-    library->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (library->stop_fd < 0)
+    cache->vdso_key = key_of_vdso(cache->boot_id);
+    cache->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (cache->stop_fd < 0)
         return error_errno(err, errno, "cannot create an eventfd");
-    for (size_t i = 0; i <= MAKERS; i++) {
+    for (size_t i = 0; i <= TABLE_BUILDERS; i++) {
         pthread_t thread;
-        r = library_start_thread(i == 0 ? foreman_run : maker_run, library, &thread);
+        r = image_cache_start_thread(i == 0 ? watchdog_run : table_builder_run, cache, &thread);
         if (r < 0)
             return error_errno(err, r, "cannot start a thread");
-        vec_push(&library->threads, thread);
+        vec_push(&cache->threads, thread);
     }
     return 0;
 }
 
-int library_new_limited(int dir_fd, struct library_limits limits, void (*settled)(void *context),
-                        void *context, struct library **ret, struct error *err) {
-    struct library *library = xnew(struct library, 1);
-    *library = (struct library){
+int image_cache_new_limited(int dir_fd, struct image_cache_limits limits,
+                            void (*settled)(void *context), void *context, struct image_cache **ret,
+                            struct error *err) {
+    struct image_cache *cache = xnew(struct image_cache, 1);
+    *cache = (struct image_cache){
         .dir_fd = -1,
         .stop_fd = -1,
         .limits = limits,
@@ -61,133 +62,134 @@ int library_new_limited(int dir_fd, struct library_limits limits, void (*settled
         .collect_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake_opener = PTHREAD_COND_INITIALIZER,
-        .wake_maker = PTHREAD_COND_INITIALIZER,
+        .wake_builder = PTHREAD_COND_INITIALIZER,
         .refs = 1,
     };
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&library->wake_foreman, &monotonic);
+    pthread_cond_init(&cache->wake_watchdog, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    TAILQ_INIT(&library->fresh);
-    TAILQ_INIT(&library->taken);
-    TAILQ_INIT(&library->blocked);
-    TAILQ_INIT(&library->crowded);
+    TAILQ_INIT(&cache->fresh);
+    TAILQ_INIT(&cache->taken);
+    TAILQ_INIT(&cache->blocked);
+    TAILQ_INIT(&cache->crowded);
 
-    int r = start(library, dir_fd, err);
+    int r = start(cache, dir_fd, err);
     if (r < 0) {
-        library_free(library);
+        image_cache_free(cache);
         return r;
     }
-    *ret = library;
+    *ret = cache;
     return 0;
 }
 
-int library_new(int dir_fd, void (*settled)(void *context), void *context, struct library **ret,
-                struct error *err) {
-    return library_new_limited(dir_fd, LIBRARY_DEFAULT_LIMITS, settled, context, ret, err);
+int image_cache_new(int dir_fd, void (*settled)(void *context), void *context,
+                    struct image_cache **ret, struct error *err) {
+    return image_cache_new_limited(dir_fd, IMAGE_CACHE_DEFAULT_LIMITS, settled, context, ret, err);
 }
 
-void library_release(struct library *library) {
-    bool last = --library->refs == 0;
-    pthread_mutex_unlock(&library->lock);
+void image_cache_release(struct image_cache *cache) {
+    bool last = --cache->refs == 0;
+    pthread_mutex_unlock(&cache->lock);
     if (!last)
         return;
-    shelf_free(library);
-    vec_free(&library->jobs);
-    vec_free(&library->threads);
-    closep(&library->dir_fd);
-    closep(&library->stop_fd);
-    pthread_cond_destroy(&library->wake_opener);
-    pthread_cond_destroy(&library->wake_maker);
-    pthread_cond_destroy(&library->wake_foreman);
-    pthread_mutex_destroy(&library->collect_lock);
-    pthread_mutex_destroy(&library->lock);
-    free(library);
+    image_index_free(cache);
+    vec_free(&cache->jobs);
+    vec_free(&cache->threads);
+    closep(&cache->dir_fd);
+    closep(&cache->stop_fd);
+    pthread_cond_destroy(&cache->wake_opener);
+    pthread_cond_destroy(&cache->wake_builder);
+    pthread_cond_destroy(&cache->wake_watchdog);
+    pthread_mutex_destroy(&cache->collect_lock);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
 }
 
-static void fail_pending(struct library *library) {
+static void fail_pending(struct image_cache *cache) {
     const char *cause = "perfd stopped before the file was read";
-    tickets_settle(library, &library->fresh, cause);
-    tickets_settle(library, &library->taken, cause);
-    tickets_settle(library, &library->blocked, cause);
-    tickets_settle(library, &library->crowded, cause);
-    vec_foreach(shelved, &library->shelf)
-        tickets_settle(library, &shelved->entry->waiting, cause);
+    image_requests_settle(cache, &cache->fresh, cause);
+    image_requests_settle(cache, &cache->taken, cause);
+    image_requests_settle(cache, &cache->blocked, cause);
+    image_requests_settle(cache, &cache->crowded, cause);
+    vec_foreach(indexed, &cache->index)
+        image_requests_settle(cache, &indexed->entry->waiting, cause);
 }
 
-void library_free(struct library *library) {
-    if (!library)
+void image_cache_free(struct image_cache *cache) {
+    if (!cache)
         return;
-    pthread_mutex_lock(&library->lock);
-    library->stopping = true;
-    fail_pending(library);
-    pthread_cond_broadcast(&library->wake_opener);
-    pthread_cond_broadcast(&library->wake_maker);
-    pthread_cond_broadcast(&library->wake_foreman);
-    pthread_mutex_unlock(&library->lock);
-    vec_foreach(thread, &library->threads) {
-        eventfd_write(library->stop_fd, 1);
+    pthread_mutex_lock(&cache->lock);
+    cache->stopping = true;
+    fail_pending(cache);
+    pthread_cond_broadcast(&cache->wake_opener);
+    pthread_cond_broadcast(&cache->wake_builder);
+    pthread_cond_broadcast(&cache->wake_watchdog);
+    pthread_mutex_unlock(&cache->lock);
+    vec_foreach(thread, &cache->threads) {
+        eventfd_write(cache->stop_fd, 1);
         pthread_join(*thread, NULL);
     }
 
-    pthread_mutex_lock(&library->lock);
+    pthread_mutex_lock(&cache->lock);
     struct timespec until = timespec_from_ns(monotonic_ns() + LEAVING_NS);
-    for (int r = 0; r == 0 && library->refs > 1;)
-        r = pthread_cond_timedwait(&library->wake_foreman, &library->lock, &until);
+    for (int r = 0; r == 0 && cache->refs > 1;)
+        r = pthread_cond_timedwait(&cache->wake_watchdog, &cache->lock, &until);
     /* A ticket may keep its entry for long, and must not keep a file open with it. */
-    vec_foreach(job, &library->jobs) {
+    vec_foreach(job, &cache->jobs) {
         subject_close(&(*job)->subject);
     }
-    library_release(library);
+    image_cache_release(cache);
 }
 
-static const char *refusal(const struct library *library, const struct ticket *ticket) {
+static const char *refusal(const struct image_cache *cache,
+                           const struct image_request *image_request) {
     /* A 64-bit process has its vDSO near the top of the address space. */
-    if (ticket->source == SOURCE_VDSO && ticket->file.end <= 4 * GIB)
+    if (image_request->source == SOURCE_VDSO && image_request->file.end <= 4 * GIB)
         return "the vDSO of a 32-bit process is not supported";
-    if (ticket->source == SOURCE_FILE && ticket->file.inode == 0)
+    if (image_request->source == SOURCE_FILE && image_request->file.inode == 0)
         return "the code is in no file";
-    if (library->pending > library->limits.pending)
+    if (cache->pending > cache->limits.pending)
         return "too many files were waiting to be read";
     return NULL;
 }
 
-static struct ticket *request(struct library *library, enum inspector_source source,
-                              const struct mapped_file *file) {
-    pthread_mutex_lock(&library->lock);
-    struct ticket *ticket = ticket_new(library, source, file);
-    struct entry *entry = shelf_find_sighted(library, file);
+static struct image_request *request(struct image_cache *cache, enum inspector_source source,
+                                     const struct mapped_file *file) {
+    pthread_mutex_lock(&cache->lock);
+    struct image_request *image_request = image_request_new(cache, source, file);
+    struct entry *entry = image_index_find_known(cache, file);
     if (source == SOURCE_VDSO)
-        entry = shelf_find(library, &library->vdso_key);
-    const char *cause = refusal(library, ticket);
+        entry = image_index_find(cache, &cache->vdso_key);
+    const char *cause = refusal(cache, image_request);
     if (cause) {
-        ticket_settle(library, ticket, cause);
+        image_request_settle(cache, image_request, cause);
     } else if (entry) {
-        entry_attach(library, entry, ticket);
+        entry_attach(cache, entry, image_request);
     } else {
-        ticket_move(ticket, &library->fresh);
-        openers_wake(library);
+        image_request_move(image_request, &cache->fresh);
+        openers_wake(cache);
     }
-    pthread_mutex_unlock(&library->lock);
-    return ticket;
+    pthread_mutex_unlock(&cache->lock);
+    return image_request;
 }
 
-struct ticket *library_request(struct library *library, const struct mapped_file *file) {
-    return request(library, streq(file->path, "[vdso]") ? SOURCE_VDSO : SOURCE_FILE, file);
+struct image_request *image_cache_get(struct image_cache *cache, const struct mapped_file *file) {
+    return request(cache, streq(file->path, "[vdso]") ? SOURCE_VDSO : SOURCE_FILE, file);
 }
 
-struct ticket *library_request_kernel(struct library *library) {
-    return request(library, SOURCE_KERNEL, &(struct mapped_file){.path = ""});
+struct image_request *image_cache_get_kernel(struct image_cache *cache) {
+    return request(cache, SOURCE_KERNEL, &(struct mapped_file){.path = ""});
 }
 
-void library_urge(struct library *library, struct ticket *ticket) {
-    pthread_mutex_lock(&library->lock);
-    if (ticket_state(ticket) == TICKET_PENDING && !ticket->urged) {
-        ticket->urged = true;
-        ticket_move(ticket, ticket->list);
-        if (ticket->entry)
-            ticket->entry->urged = true;
+void image_cache_urge(struct image_cache *cache, struct image_request *image_request) {
+    pthread_mutex_lock(&cache->lock);
+    if (image_request_state(image_request) == IMAGE_PENDING && !image_request->urged) {
+        image_request->urged = true;
+        image_request_move(image_request, image_request->list);
+        if (image_request->entry)
+            image_request->entry->urged = true;
     }
-    pthread_mutex_unlock(&library->lock);
+    pthread_mutex_unlock(&cache->lock);
 }

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "elf/image.h"
 
-#define LIBRARY_KEY_BYTES 128
+#define IMAGE_CACHE_KEY_BYTES 128
 
 /* A mapping as an MMAP2 record or /proc/PID/maps describes it. "[vdso]" is understood too. */
 struct mapped_file {
@@ -23,58 +23,61 @@ struct mapped_file {
     bool from_proc; /* so it may be much older than `mapped_ns` */
 };
 
-enum ticket_state {
-    TICKET_PENDING,
-    TICKET_READY,
-    TICKET_FAILED
+enum image_request_state {
+    IMAGE_PENDING,
+    IMAGE_READY,
+    IMAGE_FAILED
 };
 
-struct library_limits {
+struct image_cache_limits {
     int64_t open_ns;    /* to find one file */
     int64_t inspect_ns; /* to make one table, by the wall clock */
     size_t pending;     /* tickets; further requests fail */
 };
 
-#define LIBRARY_DEFAULT_LIMITS ((struct library_limits){10 * NS_PER_SEC, 120 * NS_PER_SEC, 65536})
+#define IMAGE_CACHE_DEFAULT_LIMITS                                                                 \
+    ((struct image_cache_limits){10 * NS_PER_SEC, 120 * NS_PER_SEC, 65536})
 
-struct library;
-struct ticket;
+struct image_cache;
+struct image_request;
 
 /* Tables are files in `dir_fd`, which the library duplicates. `settled` is called, on a thread of
- * the library's, after any ticket has left TICKET_PENDING. Every ticket does, within a time limit.
+ * the library's, after any ticket has left IMAGE_PENDING. Every ticket does, within a time limit.
  */
-int library_new(int dir_fd, void (*settled)(void *context), void *context, struct library **ret,
-                struct error *err);
-int library_new_limited(int dir_fd, struct library_limits limits, void (*settled)(void *context),
-                        void *context, struct library **ret, struct error *err);
+int image_cache_new(int dir_fd, void (*settled)(void *context), void *context,
+                    struct image_cache **ret, struct error *err);
+int image_cache_new_limited(int dir_fd, struct image_cache_limits limits,
+                            void (*settled)(void *context), void *context, struct image_cache **ret,
+                            struct error *err);
 
 /* Does not wait for a hung file. Tickets may outlive the library: those still pending fail. */
-void library_free(struct library *library);
+void image_cache_free(struct image_cache *cache);
 
 /* Each returns a new reference, and never waits for the disk. When the answer is known already, the
  * ticket is born ready or failed, and `settled` is not called for it. */
-struct ticket *library_request(struct library *library, const struct mapped_file *file);
-struct ticket *library_request_kernel(struct library *library);
+struct image_request *image_cache_get(struct image_cache *cache, const struct mapped_file *file);
+struct image_request *image_cache_get_kernel(struct image_cache *cache);
 
 /* Samples are waiting for this ticket: serve it before the others. */
-void library_urge(struct library *library, struct ticket *ticket);
+void image_cache_urge(struct image_cache *cache, struct image_request *image_request);
 
 /* Links the table of a ready ticket into `dir_fd` under its key. Already there is no error. */
-int library_link(struct library *library, const struct ticket *ticket, int dir_fd);
+int image_cache_link(struct image_cache *cache, const struct image_request *image_request,
+                     int dir_fd);
 
 /* Deletes the tables that no ticket holds and nothing links to, and returns the bytes of the rest.
  */
-uint64_t library_collect(struct library *library);
+uint64_t image_cache_collect(struct image_cache *cache);
 
-struct ticket *ticket_ref(struct ticket *ticket);
-void ticket_unref(struct ticket *ticket);
+struct image_request *image_request_ref(struct image_request *image_request);
+void image_request_unref(struct image_request *image_request);
 
 /* A single atomic load. What follows lives as long as the ticket. */
-enum ticket_state ticket_state(const struct ticket *ticket);
+enum image_request_state image_request_state(const struct image_request *image_request);
 
 /* When ready. The key is a file name, and equal keys mean equal contents of the mapped file. */
-struct image *ticket_image(const struct ticket *ticket);
-const char *ticket_key(const struct ticket *ticket);
+struct image *image_request_image(const struct image_request *image_request);
+const char *image_request_key(const struct image_request *image_request);
 
 /* When failed: why, as a phrase such as "the file was replaced before it could be opened". */
-const char *ticket_failure(const struct ticket *ticket);
+const char *image_request_failure(const struct image_request *image_request);

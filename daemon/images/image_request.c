@@ -1,74 +1,79 @@
 #include "images/internal.h"
 
-struct ticket *ticket_new(struct library *library, enum inspector_source source,
-                          const struct mapped_file *file) {
+struct image_request *image_request_new(struct image_cache *cache, enum inspector_source source,
+                                        const struct mapped_file *file) {
     size_t path_bytes = strlen(file->path) + 1;
-    struct ticket *ticket = xcalloc(1, sizeof(*ticket) + path_bytes);
-    atomic_init(&ticket->refs, 2);
-    ticket->source = source;
-    ticket->file = *file;
-    ticket->file.path = memcpy(ticket->path, file->path, path_bytes);
-    library->pending++;
-    return ticket;
+    struct image_request *image_request = xcalloc(1, sizeof(*image_request) + path_bytes);
+    atomic_init(&image_request->refs, 2);
+    image_request->source = source;
+    image_request->file = *file;
+    image_request->file.path = memcpy(image_request->path, file->path, path_bytes);
+    cache->pending++;
+    return image_request;
 }
 
-void ticket_move(struct ticket *ticket, struct ticket_list *list) {
-    if (ticket->list)
-        TAILQ_REMOVE(ticket->list, ticket, link);
-    ticket->list = list;
-    if (list && ticket->urged)
-        TAILQ_INSERT_HEAD(list, ticket, link);
+void image_request_move(struct image_request *image_request, struct image_request_list *list) {
+    if (image_request->list)
+        TAILQ_REMOVE(image_request->list, image_request, link);
+    image_request->list = list;
+    if (list && image_request->urged)
+        TAILQ_INSERT_HEAD(list, image_request, link);
     else if (list)
-        TAILQ_INSERT_TAIL(list, ticket, link);
+        TAILQ_INSERT_TAIL(list, image_request, link);
 }
 
-void ticket_settle(struct library *library, struct ticket *ticket, const char *failure) {
+void image_request_settle(struct image_cache *cache, struct image_request *image_request,
+                          const char *failure) {
     /* A ticket that is settled as it is made has nobody waiting for it. */
-    if (ticket->list) {
-        library->has_news = true;
-        pthread_cond_signal(&library->wake_foreman);
+    if (image_request->list) {
+        cache->has_updates = true;
+        pthread_cond_signal(&cache->wake_watchdog);
     }
-    ticket_move(ticket, NULL);
-    ticket->failure = failure ? xstrdup(failure) : NULL;
-    atomic_store_explicit(&ticket->state, failure ? TICKET_FAILED : TICKET_READY,
+    image_request_move(image_request, NULL);
+    image_request->failure = failure ? xstrdup(failure) : NULL;
+    atomic_store_explicit(&image_request->state, failure ? IMAGE_FAILED : IMAGE_READY,
                           memory_order_release);
-    library->pending--;
-    ticket_unref(ticket);
+    cache->pending--;
+    image_request_unref(image_request);
 }
 
-void tickets_settle(struct library *library, struct ticket_list *list, const char *failure) {
-    for (struct ticket *ticket = TAILQ_FIRST(list), *next; ticket; ticket = next) {
-        next = TAILQ_NEXT(ticket, link);
-        ticket_settle(library, ticket, failure);
+void image_requests_settle(struct image_cache *cache, struct image_request_list *list,
+                           const char *failure) {
+    for (struct image_request *image_request = TAILQ_FIRST(list), *next; image_request;
+         image_request = next) {
+        next = TAILQ_NEXT(image_request, link);
+        image_request_settle(cache, image_request, failure);
     }
 }
 
-struct ticket *ticket_ref(struct ticket *ticket) {
-    atomic_fetch_add(&ticket->refs, 1);
-    return ticket;
+struct image_request *image_request_ref(struct image_request *image_request) {
+    atomic_fetch_add(&image_request->refs, 1);
+    return image_request;
 }
 
-void ticket_unref(struct ticket *ticket) {
-    if (!ticket || atomic_fetch_sub(&ticket->refs, 1) > 1)
+void image_request_unref(struct image_request *image_request) {
+    if (!image_request || atomic_fetch_sub(&image_request->refs, 1) > 1)
         return;
-    if (ticket->entry)
-        entry_unref(ticket->entry);
-    free(ticket->failure);
-    free(ticket);
+    if (image_request->entry)
+        entry_unref(image_request->entry);
+    free(image_request->failure);
+    free(image_request);
 }
 
-enum ticket_state ticket_state(const struct ticket *ticket) {
-    return atomic_load_explicit(&ticket->state, memory_order_acquire);
+enum image_request_state image_request_state(const struct image_request *image_request) {
+    return atomic_load_explicit(&image_request->state, memory_order_acquire);
 }
 
-struct image *ticket_image(const struct ticket *ticket) {
-    return ticket_state(ticket) == TICKET_READY ? ticket->entry->image : NULL;
+struct image *image_request_image(const struct image_request *image_request) {
+    return image_request_state(image_request) == IMAGE_READY ? image_request->entry->image : NULL;
 }
 
-const char *ticket_key(const struct ticket *ticket) {
-    return ticket_state(ticket) == TICKET_READY ? ticket->entry->subject.key.text : NULL;
+const char *image_request_key(const struct image_request *image_request) {
+    return image_request_state(image_request) == IMAGE_READY
+               ? image_request->entry->subject.key.text
+               : NULL;
 }
 
-const char *ticket_failure(const struct ticket *ticket) {
-    return ticket_state(ticket) == TICKET_FAILED ? ticket->failure : NULL;
+const char *image_request_failure(const struct image_request *image_request) {
+    return image_request_state(image_request) == IMAGE_FAILED ? image_request->failure : NULL;
 }

@@ -119,7 +119,7 @@ static int make_table(struct order *order, struct buffer *out, struct error *err
     if (fd < 0)
         return fd;
     const char *path = getenv(INSPECTOR_PATH_VARIABLE);
-    order->debug_fd = path ? scout_debug_file(fd, INSPECTOR_ROOT_FD, path) : -1;
+    order->debug_fd = path ? debug_file_search(fd, INSPECTOR_ROOT_FD, path) : -1;
     close(INSPECTOR_ROOT_FD);
     int r = sandbox_enter((pid_t)order->parent, order->size_bytes, err);
     return r < 0 ? r : order->source->build(fd, order, out, err);
@@ -131,7 +131,7 @@ static int inspect(struct order *order, struct error *err) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     AUTO(buffer_free) struct buffer table = {};
     int r = order->source == &sources[SOURCE_DEBUG]
-                ? inquiry_answer((pid_t)order->parent, &table, err)
+                ? debug_query_answer((pid_t)order->parent, &table, err)
                 : make_table(order, &table, err);
     if (r < 0)
         return r;

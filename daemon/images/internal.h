@@ -19,22 +19,23 @@
 #include "proc/procfs.h"
 
 #define MAX_OPENERS 32
-#define MAKERS 2
-#define MAX_WITNESSES 64
+#define TABLE_BUILDERS 2
+#define MAX_MOUNT_USERS 64
 
 /* Files that wait for an inspector. Each holds two descriptors. */
 #define MAX_JOBS 128
 
-TAILQ_HEAD(ticket_list, ticket);
+TAILQ_HEAD(image_request_list, image_request);
 
 /* A pending ticket is on exactly one list, and the library holds a reference to it. */
-struct ticket {
+struct image_request {
     atomic_uint refs;
-    _Atomic enum ticket_state state; /* stored with release, so `entry` and `failure` are seen */
-    struct entry *entry;             /* a reference, once the file is known */
+    _Atomic enum image_request_state
+        state;           /* stored with release, so `entry` and `failure` are seen */
+    struct entry *entry; /* a reference, once the file is known */
     char *failure;
-    struct ticket_list *list;
-    TAILQ_ENTRY(ticket) link;
+    struct image_request_list *list;
+    TAILQ_ENTRY(image_request) link;
     bool urged;
     enum inspector_source source; /* this and the rest never change */
     struct mapped_file file;
@@ -47,19 +48,19 @@ struct entry {
     struct subject subject; /* has a descriptor only until the entry is settled */
     struct image *image;
     char *failure;
-    struct ticket_list waiting;
+    struct image_request_list waiting;
     int64_t used_ns, failed_ns;
     bool urged;
 };
 
-struct shelved {
+struct indexed {
     struct table_key key;
     struct entry *entry;
 };
 
 /* Lets a request be answered without a system call: see `struct location`. */
-struct sighting {
-    struct sighting_key {
+struct known_file {
+    struct known_file_key {
         struct file_id id;
         uint64_t path_hash;
     } key;
@@ -68,22 +69,22 @@ struct sighting {
 };
 
 /* A process through whose root the files of one mount could be reached. */
-struct witness {
+struct mount_user {
     uint64_t device, mount_id;
     pid_t pid;
 };
 
 struct opener {
-    struct library *library;
-    struct ticket *ticket; /* a reference while it looks for that file */
-    int64_t busy_since_ns; /* 0 when idle */
+    struct image_cache *cache;
+    struct image_request *image_request; /* a reference while it looks for that file */
+    int64_t busy_since_ns;               /* 0 when idle */
     bool running;
 };
 
-struct library {
+struct image_cache {
     /* These never change. */
     int dir_fd, stop_fd;
-    struct library_limits limits;
+    struct image_cache_limits limits;
     char boot_id[BOOT_ID_BYTES];
     struct table_key vdso_key;
     void (*settled)(void *context);
@@ -93,22 +94,23 @@ struct library {
     pthread_mutex_t collect_lock;
 
     pthread_mutex_t lock;
-    pthread_cond_t wake_opener, wake_maker, wake_foreman;
-    unsigned refs; /* the owner and each opener, since a stuck one outlives library_free() */
-    bool stopping, has_news, foreman_watching;
+    pthread_cond_t wake_opener, wake_builder, wake_watchdog;
+    unsigned refs; /* the owner and each opener, since a stuck one outlives image_cache_free() */
+    bool stopping, has_updates, watchdog_is_awake;
     size_t pending;
     VEC(pthread_t) threads; /* the foreman and the makers */
 
-    struct ticket_list fresh;   /* for the next opener */
-    struct ticket_list taken;   /* with an opener */
-    struct ticket_list blocked; /* their device has enough openers stuck on it */
-    struct ticket_list crowded; /* found when MAX_JOBS were waiting, and to be looked for again */
+    struct image_request_list fresh;   /* for the next opener */
+    struct image_request_list taken;   /* with an opener */
+    struct image_request_list blocked; /* their device has enough openers stuck on it */
+    struct image_request_list
+        crowded; /* found when MAX_JOBS were waiting, and to be looked for again */
     struct opener openers[MAX_OPENERS];
-    struct witness witnesses[MAX_WITNESSES];
-    size_t next_witness;
+    struct mount_user mount_users[MAX_MOUNT_USERS];
+    size_t next_mount_user;
 
-    TABLE(struct shelved) shelf;
-    TABLE(struct sighting) sightings;
+    TABLE(struct indexed) index;
+    TABLE(struct known_file) known_files;
     size_t tidy_at; /* entries */
 
     VEC(struct entry *) jobs; /* oldest first */
@@ -117,45 +119,49 @@ struct library {
 };
 
 /* library.c: drops a reference to the library, and unlocks it. */
-void library_release(struct library *library);
+void image_cache_release(struct image_cache *cache);
 
 /* library.c: starts a thread that takes no signals. */
-int library_start_thread(void *(*run)(void *), void *argument, pthread_t *ret);
+int image_cache_start_thread(void *(*run)(void *), void *argument, pthread_t *ret);
 
 /* ticket.c. A new ticket is pending, with the caller's reference and the library's. */
-struct ticket *ticket_new(struct library *library, enum inspector_source source,
-                          const struct mapped_file *file);
-void ticket_move(struct ticket *ticket, struct ticket_list *list); /* NULL for no list */
+struct image_request *image_request_new(struct image_cache *cache, enum inspector_source source,
+                                        const struct mapped_file *file);
+void image_request_move(struct image_request *image_request,
+                        struct image_request_list *list); /* NULL for no list */
 
 /* Ready if `failure` is NULL. */
-void ticket_settle(struct library *library, struct ticket *ticket, const char *failure);
-void tickets_settle(struct library *library, struct ticket_list *list, const char *failure);
+void image_request_settle(struct image_cache *cache, struct image_request *image_request,
+                          const char *failure);
+void image_requests_settle(struct image_cache *cache, struct image_request_list *list,
+                           const char *failure);
 
 /* shelf.c. A failure is found only for a while, so that the file gets another chance. */
-struct entry *shelf_find(struct library *library, const struct table_key *key);
-struct entry *shelf_find_sighted(struct library *library, const struct mapped_file *file);
-void shelf_note_sighting(struct library *library, const struct mapped_file *file,
-                         const struct location *location);
+struct entry *image_index_find(struct image_cache *cache, const struct table_key *key);
+struct entry *image_index_find_known(struct image_cache *cache, const struct mapped_file *file);
+void image_index_note_file(struct image_cache *cache, const struct mapped_file *file,
+                           const struct location *location);
 
 /* An unsettled entry, which takes over the subject's descriptor. */
-struct entry *shelf_add(struct library *library, const struct subject *subject);
+struct entry *image_index_add(struct image_cache *cache, const struct subject *subject);
 
 /* The table of an unsettled entry, if it is on disk. Called without the lock. */
-struct image *shelf_load(struct library *library, const struct table_key *key);
-void shelf_free(struct library *library);
+struct image *image_index_load(struct image_cache *cache, const struct table_key *key);
+void image_index_free(struct image_cache *cache);
 
 /* The ticket is settled as soon as the entry is. */
-void entry_attach(struct library *library, struct entry *entry, struct ticket *ticket);
+void entry_attach(struct image_cache *cache, struct entry *entry,
+                  struct image_request *image_request);
 
 /* Takes over `image`; if that is NULL, the entry has failed. The caller has closed the subject's
  * descriptor, without the lock, since the last close of a deleted file frees its blocks. */
-void entry_settle(struct library *library, struct entry *entry, struct image *image,
+void entry_settle(struct image_cache *cache, struct entry *entry, struct image *image,
                   const char *failure);
 void entry_unref(struct entry *entry); /* needs no lock */
 
 /* openers.c: there is a ticket to take. */
-void openers_wake(struct library *library);
-void *foreman_run(void *argument);
+void openers_wake(struct image_cache *cache);
+void *watchdog_run(void *argument);
 
 /* makers.c. Like the foreman, a thread whose argument is the library. */
-void *maker_run(void *argument);
+void *table_builder_run(void *argument);

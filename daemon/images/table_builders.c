@@ -7,10 +7,10 @@ static bool is_remote(const struct entry *entry) {
 
 /* The oldest urged job, or else the oldest. Files that may never answer get one maker between them,
  * so that the other is always free for the rest. */
-static struct entry *take_job(struct library *library) {
+static struct entry *take_job(struct image_cache *cache) {
     struct entry **chosen = NULL;
-    vec_foreach(job, &library->jobs) {
-        if (library->making_remote && is_remote(*job))
+    vec_foreach(job, &cache->jobs) {
+        if (cache->making_remote && is_remote(*job))
             continue;
         if (!chosen || ((*job)->urged && !(*chosen)->urged))
             chosen = job;
@@ -18,47 +18,47 @@ static struct entry *take_job(struct library *library) {
     if (!chosen)
         return NULL;
     struct entry *entry = *chosen;
-    for (; chosen < vec_last(&library->jobs); chosen++)
+    for (; chosen < vec_last(&cache->jobs); chosen++)
         chosen[0] = chosen[1];
-    library->jobs.len--;
+    cache->jobs.len--;
     return entry;
 }
 
-static void make(struct library *library, struct launcher *launcher, struct entry *entry) {
+static void make(struct image_cache *cache, struct launcher *launcher, struct entry *entry) {
     bool remote = is_remote(entry);
-    library->making_remote |= remote;
-    pthread_mutex_unlock(&library->lock);
+    cache->making_remote |= remote;
+    pthread_mutex_unlock(&cache->lock);
 
     struct image *image = NULL;
     struct error err = {};
     (void)launcher_make_table(launcher, &entry->subject, &image, &err);
     subject_close(&entry->subject);
 
-    pthread_mutex_lock(&library->lock);
-    entry_settle(library, entry, image, err.message);
+    pthread_mutex_lock(&cache->lock);
+    entry_settle(cache, entry, image, err.message);
     if (remote) {
-        library->making_remote = false;
-        pthread_cond_signal(&library->wake_maker);
+        cache->making_remote = false;
+        pthread_cond_signal(&cache->wake_builder);
     }
 }
 
-void *maker_run(void *argument) {
-    struct library *library = argument;
+void *table_builder_run(void *argument) {
+    struct image_cache *cache = argument;
     pthread_setname_np(pthread_self(), "perfd-tables");
     AUTO(launcher_free)
     struct launcher launcher = {
-        .dir_fd = library->dir_fd,
-        .cancel_fd = library->stop_fd,
-        .limit_ns = library->limits.inspect_ns,
+        .dir_fd = cache->dir_fd,
+        .cancel_fd = cache->stop_fd,
+        .limit_ns = cache->limits.inspect_ns,
     };
-    pthread_mutex_lock(&library->lock);
-    while (!library->stopping) {
-        struct entry *entry = take_job(library);
+    pthread_mutex_lock(&cache->lock);
+    while (!cache->stopping) {
+        struct entry *entry = take_job(cache);
         if (entry)
-            make(library, &launcher, entry);
+            make(cache, &launcher, entry);
         else
-            pthread_cond_wait(&library->wake_maker, &library->lock);
+            pthread_cond_wait(&cache->wake_builder, &cache->lock);
     }
-    pthread_mutex_unlock(&library->lock);
+    pthread_mutex_unlock(&cache->lock);
     return NULL;
 }

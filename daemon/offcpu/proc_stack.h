@@ -6,13 +6,13 @@
 #include "record/record_queue.h"
 
 /* All zeroes is ready for use. */
-struct sleeper {
+struct proc_stack {
     uint64_t registers[2]; /* the stack pointer and the program counter */
     struct buffer text, stack;
     struct sample_message message; /* which points into the rest */
 };
 
 /* May block for as long as the process's memory likes. -EBUSY if the thread is not asleep. */
-int sleeper_read(struct sleeper *sleeper, int32_t pid, int32_t tid);
+int proc_stack_read(struct proc_stack *proc_stack, int32_t pid, int32_t tid);
 
-void sleeper_free(struct sleeper *sleeper);
+void proc_stack_free(struct proc_stack *proc_stack);

@@ -19,33 +19,33 @@ struct span_sink {
     void *context;
 };
 
-struct ledger_entry {
+struct state_times_entry {
     struct shared_stack *stack;
     int64_t total_ns;
     enum wall_state state;
     bool borrowed;
 };
 
-struct ledger {
+struct state_times {
     enum wall_state state;
     int64_t entered_ns;         /* that state */
     struct shared_stack *stack; /* of the present wait, or NULL */
 
     int64_t stretch_ns, booked_ns; /* the open stretch runs from one to the other */
     int64_t running_ns;
-    VEC(struct ledger_entry) waits;
+    VEC(struct state_times_entry) waits;
     VEC(struct shared_stack *) samples;
     struct shared_stack *last_sample;
     struct shared_stack **examples; /* of waits by state and length; NULL until one is needed */
 };
 
-struct ledger ledger_open(enum wall_state state, int64_t time_ns);
-void ledger_free(struct ledger *ledger);
+struct state_times state_times_open(enum wall_state state, int64_t time_ns);
+void state_times_free(struct state_times *times);
 
 /* Both take over the reference to `stack`. That of a wait may be NULL. */
-void ledger_enter(struct ledger *ledger, enum wall_state state, struct shared_stack *stack,
-                  int64_t time_ns, const struct span_sink *sink);
-void ledger_add_sample(struct ledger *ledger, struct shared_stack *stack);
+void state_times_enter(struct state_times *times, enum wall_state state, struct shared_stack *stack,
+                       int64_t time_ns, const struct span_sink *sink);
+void state_times_add_sample(struct state_times *times, struct shared_stack *stack);
 
 /* Sends all of the thread's time up to `time_ns`. Its state goes on. */
-void ledger_settle(struct ledger *ledger, int64_t time_ns, const struct span_sink *sink);
+void state_times_settle(struct state_times *times, int64_t time_ns, const struct span_sink *sink);

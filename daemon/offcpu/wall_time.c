@@ -1,6 +1,6 @@
 #include "offcpu/wall_time.h"
 
-#define PEEK_AFTER_NS (50 * NS_PER_MSEC)
+#define READ_STACK_AFTER_NS (50 * NS_PER_MSEC)
 
 /* Copying a stack takes a few microseconds, which a wait this long does not notice. */
 #define DESERVING_WAIT_NS (100 * NS_PER_USEC)
@@ -15,15 +15,15 @@ struct sender {
 };
 
 static session_mask sessions_of(const struct wall *wall, const struct map_thread *thread) {
-    const struct map_process *process = thread_map_process(&wall->tracker->map, thread->pid);
+    const struct map_process *process = thread_map_process(&wall->tasks->map, thread->pid);
     return thread_map_sessions(process, thread) & wall->sessions;
 }
 
 static void send_span(void *context, struct span_message *span) {
     const struct sender *sender = context;
     const struct wall_thread *thread = sender->thread;
-    struct tracker *tracker = sender->wall->tracker;
-    const struct map_thread *known = thread_map_thread(&tracker->map, thread->key);
+    struct task_table *tasks = sender->wall->tasks;
+    const struct map_thread *known = thread_map_thread(&tasks->map, thread->key);
     session_mask sessions = thread->sessions & sender->wall->sessions;
     span->interval_ns = sender->wall->settled_ns;
     span->pid = thread->pid;
@@ -31,12 +31,12 @@ static void send_span(void *context, struct span_message *span) {
     span->cpu = thread->cpu;
     span->cgroup = "";
     if (known && known->pid == thread->pid) {
-        sessions &= ~thread_map_process(&tracker->map, known->pid)->barred;
+        sessions &= ~thread_map_process(&tasks->map, known->pid)->barred;
         memcpy(span->thread.comm, known->traits.comm, COMM_BYTES);
         span->thread.since_ns = known->named_ns;
-        span->cgroup = cgroups_path(&tracker->cgroups, known->traits.cgroup);
+        span->cgroup = cgroups_path(&tasks->cgroups, known->traits.cgroup);
     }
-    feed_span(tracker->map.feed, sessions, span);
+    record_queue_span(tasks->map.queue, sessions, span);
 }
 
 #define SINK(wall, thread) (&(struct span_sink){send_span, &(struct sender){wall, thread}})
@@ -47,19 +47,19 @@ static void want_search(struct wall *wall, int64_t time_ns) {
 
 static void enter(struct wall *wall, struct wall_thread *thread, enum wall_state state,
                   struct shared_stack *stack, int64_t time_ns) {
-    const struct ledger *ledger = &thread->ledger;
-    int64_t length_ns = time_ns - ledger->entered_ns;
-    if (ledger->state == WALL_BLOCKED && !ledger->stack && length_ns >= DESERVING_WAIT_NS)
+    const struct state_times *times = &thread->times;
+    int64_t length_ns = time_ns - times->entered_ns;
+    if (times->state == WALL_BLOCKED && !times->stack && length_ns >= DESERVING_WAIT_NS)
         thread->missed_ns += length_ns;
     if (thread->missed_ns >= STARVED_NS) {
         thread->missed_ns = 0;
         vec_push(&wall->starved, thread->key);
     }
-    ledger_enter(&thread->ledger, state, stack, time_ns, SINK(wall, thread));
+    state_times_enter(&thread->times, state, stack, time_ns, SINK(wall, thread));
     thread->is_presumed = false;
     thread->heard_ns = time_ns;
     if (state == WALL_BLOCKED && !stack)
-        want_search(wall, time_ns + PEEK_AFTER_NS);
+        want_search(wall, time_ns + READ_STACK_AFTER_NS);
 }
 
 static void presume(struct wall *wall, struct wall_thread *thread, int64_t time_ns) {
@@ -71,16 +71,16 @@ static void presume(struct wall *wall, struct wall_thread *thread, int64_t time_
 /* The thread has shown that it is on a CPU. If it was only presumed not to be, it was all along. */
 static void see_running(struct wall *wall, struct wall_thread *thread, int64_t time_ns) {
     if (TAKE(thread->is_presumed, false)) {
-        thread->ledger.state = WALL_RUNNING;
-        shared_stack_replace(&thread->ledger.stack, NULL);
-    } else if (thread->ledger.state != WALL_RUNNING) {
+        thread->times.state = WALL_RUNNING;
+        shared_stack_replace(&thread->times.stack, NULL);
+    } else if (thread->times.state != WALL_RUNNING) {
         enter(wall, thread, WALL_RUNNING, NULL, time_ns);
     }
     thread->heard_ns = time_ns;
 }
 
 static void drop(struct wall *wall, struct wall_thread *thread) {
-    ledger_free(&thread->ledger);
+    state_times_free(&thread->times);
     shared_stack_unref(thread->leaving);
     table_remove(&wall->threads, thread);
 }
@@ -90,12 +90,13 @@ static struct wall_thread *add(struct wall *wall, const struct map_thread *known
     session_mask sessions = known && !known->dead ? sessions_of(wall, known) : 0;
     if (!sessions)
         return NULL;
-    bool is_new = known->known_ns > wall->settled_ns && known->census != wall->tracker->census;
+    bool is_new = known->known_ns > wall->settled_ns && known->scan != wall->tasks->scan;
     struct wall_thread *thread = table_put(&wall->threads, &known->key, NULL);
     thread->pid = known->pid;
     thread->sessions = sessions;
     thread->heard_ns = time_ns;
-    thread->ledger = ledger_open(WALL_RUNNABLE, is_new ? MIN(known->known_ns, time_ns) : time_ns);
+    thread->times =
+        state_times_open(WALL_RUNNABLE, is_new ? MIN(known->known_ns, time_ns) : time_ns);
     if (!is_new)
         presume(wall, thread, time_ns);
     return thread;
@@ -105,21 +106,21 @@ static struct wall_thread *find(struct wall *wall, int32_t tid, int64_t time_ns)
     if (tid <= 0)
         return NULL;
     return table_find(&wall->threads, &tid)
-               ?: add(wall, thread_map_thread(&wall->tracker->map, tid), time_ns);
+               ?: add(wall, thread_map_thread(&wall->tasks->map, tid), time_ns);
 }
 
 void wall_free(struct wall *wall) {
     while (wall->threads.len)
         drop(wall, vec_last(&wall->threads));
     table_free(&wall->threads);
-    vec_foreach(peek, &wall->wanted.all)
-        shared_stack_abandon(peek->stack);
+    vec_foreach(wanted_stack, &wall->wanted.all)
+        shared_stack_abandon(wanted_stack->stack);
     vec_free(&wall->wanted.all);
     vec_free(&wall->starved);
 }
 
 static void call_roll(struct wall *wall, int64_t time_ns) {
-    const struct thread_map *map = &wall->tracker->map;
+    const struct thread_map *map = &wall->tasks->map;
     for (size_t i = wall->threads.len; i-- > 0;) {
         struct wall_thread *thread = &wall->threads.items[i];
         const struct map_thread *known = thread_map_thread(map, thread->key);
@@ -127,7 +128,7 @@ static void call_roll(struct wall *wall, int64_t time_ns) {
         thread->sessions = lives ? sessions_of(wall, known) : 0;
         if (!thread->sessions)
             drop(wall, thread);
-        else if (thread->ledger.state != WALL_BLOCKED && !thread->ledger.stack &&
+        else if (thread->times.state != WALL_BLOCKED && !thread->times.stack &&
                  time_ns - thread->heard_ns > SILENCE_NS)
             presume(wall, thread, time_ns);
     }
@@ -136,12 +137,12 @@ static void call_roll(struct wall *wall, int64_t time_ns) {
 }
 
 void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
-    vec_foreach(known, &wall->tracker->map.threads) {
+    vec_foreach(known, &wall->tasks->map.threads) {
         if (wall->sessions && known->known_ns > wall->settled_ns)
             find(wall, known->key, time_ns);
     }
     vec_foreach(thread, &wall->threads)
-        ledger_settle(&thread->ledger, time_ns, SINK(wall, thread));
+        state_times_settle(&thread->times, time_ns, SINK(wall, thread));
     wall->settled_ns = time_ns;
     wall->sessions = sessions;
     if (sessions)
@@ -152,37 +153,40 @@ void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
 
 /* Each switch has two records, and each names both threads, so either can stand in for the other.
  * Only the first says whether the thread that left could have gone on. */
-void wall_switch(struct wall *wall, const struct change *change, uint32_t cpu) {
-    bool is_first = change->switched.out;
-    int32_t other_tid = change->switched.other_tid;
-    struct wall_thread *thread = find(wall, is_first ? change->tid : other_tid, change->time_ns);
+void wall_switch(struct wall *wall, const struct sideband_record *sideband, uint32_t cpu) {
+    bool is_first = sideband->switched.out;
+    int32_t other_tid = sideband->switched.other_tid;
+    struct wall_thread *thread =
+        find(wall, is_first ? sideband->tid : other_tid, sideband->time_ns);
     if (thread && is_first)
-        see_running(wall, thread, change->time_ns);
-    if (thread && thread->ledger.state == WALL_RUNNING && (is_first || thread->cpu == cpu)) {
+        see_running(wall, thread, sideband->time_ns);
+    if (thread && thread->times.state == WALL_RUNNING && (is_first || thread->cpu == cpu)) {
         thread->cpu = cpu;
-        enter(wall, thread, change->switched.preempted ? WALL_RUNNABLE : WALL_BLOCKED,
-              TAKE_PTR(thread->leaving), change->time_ns);
+        enter(wall, thread, sideband->switched.preempted ? WALL_RUNNABLE : WALL_BLOCKED,
+              TAKE_PTR(thread->leaving), sideband->time_ns);
     }
 
-    thread = find(wall, is_first ? other_tid : change->tid, change->time_ns);
-    if (thread && thread->ledger.state != WALL_RUNNING)
-        enter(wall, thread, WALL_RUNNING, NULL, change->time_ns);
+    thread = find(wall, is_first ? other_tid : sideband->tid, sideband->time_ns);
+    if (thread && thread->times.state != WALL_RUNNING)
+        enter(wall, thread, WALL_RUNNING, NULL, sideband->time_ns);
     if (thread)
         thread->cpu = cpu;
 }
 
-void wall_exit(struct wall *wall, const struct change *change) {
-    struct wall_thread *thread = wall->sessions ? find(wall, change->tid, change->time_ns) : NULL;
+void wall_exit(struct wall *wall, const struct sideband_record *sideband) {
+    struct wall_thread *thread =
+        wall->sessions ? find(wall, sideband->tid, sideband->time_ns) : NULL;
     if (!thread)
         return;
-    ledger_settle(&thread->ledger, change->time_ns, SINK(wall, thread));
+    state_times_settle(&thread->times, sideband->time_ns, SINK(wall, thread));
     drop(wall, thread);
 }
 
-void wall_rename(struct wall *wall, const struct change *change) {
-    struct wall_thread *thread = wall->sessions ? find(wall, change->tid, change->time_ns) : NULL;
+void wall_rename(struct wall *wall, const struct sideband_record *sideband) {
+    struct wall_thread *thread =
+        wall->sessions ? find(wall, sideband->tid, sideband->time_ns) : NULL;
     if (thread)
-        ledger_settle(&thread->ledger, change->time_ns, SINK(wall, thread));
+        state_times_settle(&thread->times, sideband->time_ns, SINK(wall, thread));
 }
 
 void wall_lost(struct wall *wall, int64_t time_ns) {
@@ -205,7 +209,7 @@ struct shared_stack *wall_sample(struct wall *wall, const struct sample *sample,
     if (is_leaving)
         shared_stack_replace(&thread->leaving, stack);
     else
-        ledger_add_sample(&thread->ledger, stack);
+        state_times_add_sample(&thread->times, stack);
     return shared_stack_ref(stack);
 }
 
@@ -214,22 +218,22 @@ void wall_search(struct wall *wall, int64_t time_ns) {
         return;
     wall->search_ns = 0;
     vec_foreach(thread, &wall->threads) {
-        struct ledger *ledger = &thread->ledger;
-        if (ledger->state != WALL_BLOCKED || ledger->stack)
+        struct state_times *times = &thread->times;
+        if (times->state != WALL_BLOCKED || times->stack)
             continue;
-        if (thread->is_presumed || time_ns - ledger->entered_ns >= PEEK_AFTER_NS) {
-            ledger->stack = shared_stack_new(time_ns);
-            vec_push(&wall->wanted.all,
-                     {thread->pid, thread->key, shared_stack_ref(ledger->stack)});
+        if (thread->is_presumed || time_ns - times->entered_ns >= READ_STACK_AFTER_NS) {
+            times->stack = shared_stack_new(time_ns);
+            vec_push(&wall->wanted.all, {thread->pid, thread->key, shared_stack_ref(times->stack)});
         } else {
-            want_search(wall, time_ns + PEEK_AFTER_NS);
+            want_search(wall, time_ns + READ_STACK_AFTER_NS);
         }
     }
 }
 
-bool wall_peeked(struct wall *wall, const struct peek *peek, bool was_running, int64_t time_ns) {
-    struct wall_thread *thread = table_find(&wall->threads, &peek->tid);
-    if (!thread || thread->ledger.stack != peek->stack)
+bool wall_stack_read(struct wall *wall, const struct stack_request *wanted_stack, bool was_running,
+                     int64_t time_ns) {
+    struct wall_thread *thread = table_find(&wall->threads, &wanted_stack->tid);
+    if (!thread || thread->times.stack != wanted_stack->stack)
         return false;
     if (was_running && thread->is_presumed)
         see_running(wall, thread, time_ns);

@@ -12,30 +12,30 @@ struct wall_thread {
     uint32_t cpu;     /* that it last ran on */
     bool is_presumed; /* to be blocked, as nothing has been heard of it */
     int64_t heard_ns;
-    int64_t missed_ns; /* of waits that deserved a stack and had none, since it last asked */
-    int64_t scoped_ns; /* when it was given an event of its own, or 0 */
+    int64_t missed_ns;    /* of waits that deserved a stack and had none, since it last asked */
+    int64_t own_event_ns; /* when it was given an event of its own, or 0 */
     struct shared_stack *leaving; /* sampled at a switch whose record is about to come */
-    struct ledger ledger;
+    struct state_times times;
 };
 
 /* A sleeping thread whose stack is to be read from /proc. It holds a reference. */
-struct peek {
+struct stack_request {
     int32_t pid, tid;
     struct shared_stack *stack;
 };
 
-struct peeks {
-    VEC(struct peek) all;
+struct stack_requests {
+    VEC(struct stack_request) all;
 };
 
 /* Set `tracker`; the rest starts as zeroes. */
 struct wall {
-    struct tracker *tracker;
+    struct task_table *tasks;
     session_mask sessions;
     int64_t settled_ns;
     TABLE(struct wall_thread) threads;
     int64_t search_ns; /* when next to look for waits without a stack; 0 if there are none */
-    struct peeks wanted;
+    struct stack_requests wanted;
     VEC(int32_t) starved; /* threads that ask for an event of their own, for the owner to empty */
 };
 
@@ -46,10 +46,10 @@ void wall_free(struct wall *wall);
 void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns);
 
 /* These take records in order of time. An exit must come before the tracker hears of it. */
-void wall_switch(struct wall *wall, const struct change *change, uint32_t cpu);
-void wall_exit(struct wall *wall, const struct change *change);
+void wall_switch(struct wall *wall, const struct sideband_record *sideband, uint32_t cpu);
+void wall_exit(struct wall *wall, const struct sideband_record *sideband);
 /* Before the tracker hears of it, so that the time so far goes by the old name. */
-void wall_rename(struct wall *wall, const struct change *change);
+void wall_rename(struct wall *wall, const struct sideband_record *sideband);
 void wall_lost(struct wall *wall, int64_t time_ns);
 
 /* A member's sample, taken as it ran or as it left its CPU. Returns a reference to the stack to
@@ -61,4 +61,5 @@ void wall_search(struct wall *wall, int64_t time_ns);
 
 /* After a peek, and after all records up to its end: whether the thread has slept throughout, so
  * that what was read is its stack. */
-bool wall_peeked(struct wall *wall, const struct peek *peek, bool was_running, int64_t time_ns);
+bool wall_stack_read(struct wall *wall, const struct stack_request *wanted_stack, bool was_running,
+                     int64_t time_ns);

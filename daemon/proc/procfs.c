@@ -131,12 +131,13 @@ int procfs_threads(int32_t pid, struct proc_ids *ids) {
 }
 
 int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
-                    void (*visit)(void *context, const struct change *change), void *context) {
+                    void (*visit)(void *context, const struct sideband_record *sideband),
+                    void *context) {
     int r = read_task_file(pid, tid, "maps", scratch);
     if (r < 0)
         return r;
-    struct change change = {
-        .kind = CHANGE_MAP,
+    struct sideband_record sideband = {
+        .kind = SIDEBAND_MAP,
         .pid = pid,
         .tid = tid,
         .time_ns = monotonic_ns(),
@@ -151,14 +152,14 @@ int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
     vec_foreach(line, &lines) {
         if (!line->executable || streq(line->path, "[vsyscall]"))
             continue;
-        change.map.start = line->start;
-        change.map.length = line->end - line->start;
-        change.map.offset = line->offset;
-        change.map.major = major(line->id.device);
-        change.map.minor = minor(line->id.device);
-        change.map.inode = line->id.inode;
-        change.text = line->path[0] ? line->path : "//anon";
-        visit(context, &change);
+        sideband.map.start = line->start;
+        sideband.map.length = line->end - line->start;
+        sideband.map.offset = line->offset;
+        sideband.map.major = major(line->id.device);
+        sideband.map.minor = minor(line->id.device);
+        sideband.map.inode = line->id.inode;
+        sideband.text = line->path[0] ? line->path : "//anon";
+        visit(context, &sideband);
     }
     return 0;
 }

@@ -42,10 +42,11 @@ const char *procfs_cgroup(int32_t pid, int32_t tid, struct buffer *scratch);
 int procfs_processes(struct proc_ids *ids);
 int procfs_threads(int32_t pid, struct proc_ids *ids);
 
-/* Calls `visit` with a CHANGE_MAP for each executable mapping. `tid` must be a live thread, since a
- * main thread that has exited shows none. */
+/* Calls `visit` with a SIDEBAND_MAP for each executable mapping. `tid` must be a live thread, since
+ * a main thread that has exited shows none. */
 int procfs_mappings(int32_t pid, int32_t tid, struct buffer *scratch,
-                    void (*visit)(void *context, const struct change *change), void *context);
+                    void (*visit)(void *context, const struct sideband_record *sideband),
+                    void *context);
 
 #define BOOT_ID_BYTES 40
 

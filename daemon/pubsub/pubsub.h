@@ -14,17 +14,17 @@
 #include "store/model.h"
 
 #define SESSION_NAME_BYTES 65
-#define BUS_SLOTS 64
+#define PUBSUB_SLOTS 64
 
-enum news_kind {
-    NEWS_SESSION = 1 << 0,
-    NEWS_START = 1 << 1,
-    NEWS_EXEC = 1 << 2,
-    NEWS_EXIT = 1 << 3,
-    NEWS_KILL = 1 << 4, /* in place of an exit, if a signal caused it */
-    NEWS_LOSS = 1 << 5,
-    NEWS_FIRING = 1 << 6,
-    NEWS_SNAPSHOT = 1 << 7,
+enum notification_kind {
+    NOTIFY_SESSION = 1 << 0,
+    NOTIFY_START = 1 << 1,
+    NOTIFY_EXEC = 1 << 2,
+    NOTIFY_EXIT = 1 << 3,
+    NOTIFY_KILL = 1 << 4, /* in place of an exit, if a signal caused it */
+    NOTIFY_LOSS = 1 << 5,
+    NOTIFY_FIRING = 1 << 6,
+    NOTIFY_SNAPSHOT = 1 << 7,
 };
 
 /* Whose something is. Only administrators see what is not an ordinary user's. */
@@ -37,20 +37,20 @@ static inline bool owner_may_see(struct principal viewer, struct principal owner
     return !viewer.is_ordinary || (owner.is_ordinary && owner.uid == viewer.uid);
 }
 
-struct news_subject {
+struct notification_subject {
     char session[SESSION_NAME_BYTES];
     struct principal owner;
 };
 
 #define STATUS_UNKNOWN (-1)
 
-struct news {
-    enum news_kind kind;
+struct notification {
+    enum notification_kind kind;
     int64_t time_usec;
-    struct news_subject subject;
+    struct notification_subject subject;
     union {
         const char *state; /* of a session; static */
-        struct news_process {
+        struct notification_process {
             int32_t pid, parent_pid;
             int32_t status; /* of an exit, as from wait(2) */
             char comm[COMM_BYTES];
@@ -80,34 +80,36 @@ struct subscription {
 };
 
 /* All zeroes is ready for use. */
-struct bus {
+struct pubsub {
     atomic_uint wanted; /* the kinds that somebody has subscribed to */
     pthread_mutex_t lock;
     VEC(struct subscription *) subscriptions;
-    struct news_subject slots[BUS_SLOTS];
+    struct notification_subject slots[PUBSUB_SLOTS];
 };
 
 /* Everybody must have unsubscribed. */
-void bus_free(struct bus *bus);
+void pubsub_free(struct pubsub *pubsub);
 
 /* All that publishing costs when nobody listens. `bus` may be NULL. */
-static inline bool bus_wants(const struct bus *bus, unsigned kinds) {
+static inline bool pubsub_wants(const struct pubsub *pubsub, unsigned kinds) {
     /* Relaxed, since news that races with a subscription may fall on either side of it. */
-    return bus && atomic_load_explicit(&bus->wanted, memory_order_relaxed) & kinds;
+    return pubsub && atomic_load_explicit(&pubsub->wanted, memory_order_relaxed) & kinds;
 }
 
-void bus_publish(struct bus *bus, const struct news *news);
+void pubsub_publish(struct pubsub *pubsub, const struct notification *notification);
 
 /* Says which session has a slot of capture's; with NULL, none. */
-void bus_name_slot(struct bus *bus, unsigned slot, const struct news_subject *subject);
+void pubsub_name_slot(struct pubsub *pubsub, unsigned slot,
+                      const struct notification_subject *subject);
 
 /* Publishes it once for each of these slots that has a session, as that session's. */
-void bus_publish_to_slots(struct bus *bus, uint64_t slots, struct news news);
+void pubsub_publish_to_slots(struct pubsub *pubsub, uint64_t slots,
+                             struct notification notification);
 
-void bus_subscribe(struct bus *bus, struct subscription *subscription);
-void bus_unsubscribe(struct bus *bus, struct subscription *subscription);
+void pubsub_subscribe(struct pubsub *pubsub, struct subscription *subscription);
+void pubsub_unsubscribe(struct pubsub *pubsub, struct subscription *subscription);
 
 /* The next news, valid until the next call; or NULL, after which more will call `wake`. Either way,
  * `*ret_missed` are those that were dropped at this point of the order. */
-const struct news *bus_next(struct bus *bus, struct subscription *subscription,
-                            uint64_t *ret_missed);
+const struct notification *pubsub_next(struct pubsub *pubsub, struct subscription *subscription,
+                                       uint64_t *ret_missed);

@@ -45,8 +45,8 @@ static bool is_listed(const loaded_list *list, const struct loaded_module *modul
 static void map(struct kernel_code *code, int64_t time_ns, uint64_t start, uint64_t end,
                 uint32_t module) {
     if (start >= KERNEL_START && start < end)
-        timeline_map(code->timeline, TIMELINE_KERNEL, time_ns,
-                     &(struct mapping){start, end, start, module});
+        task_history_map(code->task_history, TASK_HISTORY_KERNEL, time_ns,
+                         &(struct mapping){start, end, start, module});
 }
 
 struct overlay {
@@ -56,7 +56,7 @@ struct overlay {
 
 static void lay_over(void *context, const struct mapping *mapping) {
     const struct overlay *overlay = context;
-    timeline_map(overlay->code->timeline, TIMELINE_KERNEL, overlay->time_ns, mapping);
+    task_history_map(overlay->code->task_history, TASK_HISTORY_KERNEL, overlay->time_ns, mapping);
 }
 
 static void set_base(struct kernel_code *code, int64_t time_ns, uint32_t module) {
@@ -73,25 +73,27 @@ void kernel_code_start(struct kernel_code *code, int64_t time_ns) {
 }
 
 void kernel_code_stop(struct kernel_code *code) {
-    timeline_forget_process(code->timeline, TIMELINE_KERNEL);
+    task_history_forget_process(code->task_history, TASK_HISTORY_KERNEL);
     space_unref(TAKE_PTR(code->announced));
     vec_free(&code->loaded);
     code->next_base_ns = 0;
 }
 
-void kernel_code_announce(struct kernel_code *code, const struct change *change, int64_t time_ns) {
-    struct mapping mapping = {change->symbol.start, change->symbol.start + change->symbol.length};
+void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband,
+                          int64_t time_ns) {
+    struct mapping mapping = {sideband->symbol.start,
+                              sideband->symbol.start + sideband->symbol.length};
     if (mapping.start >= mapping.end)
         return;
     struct space *announced;
-    if (change->symbol.removed) {
+    if (sideband->symbol.removed) {
         /* The base may still list it. */
         map(code, time_ns, mapping.start, mapping.end,
             modules_add_nameless(code->modules, "the code that was listed here had been freed"));
         announced = space_without(code->announced, mapping.start, mapping.end);
     } else {
-        mapping.module = modules_add_named(code->modules, change->text);
-        timeline_map(code->timeline, TIMELINE_KERNEL, time_ns, &mapping);
+        mapping.module = modules_add_named(code->modules, sideband->text);
+        task_history_map(code->task_history, TASK_HISTORY_KERNEL, time_ns, &mapping);
         announced = space_with(code->announced, &mapping);
     }
     space_unref(TAKE(code->announced, announced));

@@ -14,7 +14,7 @@ struct loaded_module {
 typedef VEC(struct loaded_module) loaded_list;
 
 struct kernel_code {
-    struct timeline *timeline;
+    struct task_history *task_history;
     struct modules *modules;
     const char *list_path; /* /proc/modules */
 
@@ -28,8 +28,9 @@ struct kernel_code {
 void kernel_code_start(struct kernel_code *code, int64_t time_ns);
 void kernel_code_stop(struct kernel_code *code);
 
-/* Takes a CHANGE_KERNEL_SYMBOL. */
-void kernel_code_announce(struct kernel_code *code, const struct change *change, int64_t time_ns);
+/* Takes a SIDEBAND_KERNEL_SYMBOL. */
+void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband,
+                          int64_t time_ns);
 
 /* Before a sample of the kernel from `time_ns` is traced. Reads the list of modules if what is
  * known of it is too old for that sample. */

@@ -5,9 +5,9 @@
 #define SWEEP_AFTER 1024
 
 static void release(struct live_module *module) {
-    if (module->ticket)
-        ticket_unref(module->ticket);
-    followed_unref(module->map);
+    if (module->image_request)
+        image_request_unref(module->image_request);
+    perf_map_unref(module->map);
     load_check_unref(module->check);
     free(module->text);
     free(module->unopened);
@@ -22,38 +22,37 @@ void modules_free(struct modules *modules) {
 }
 
 static uint32_t add(struct modules *modules, enum module_kind kind, const char *text,
-                    struct ticket *ticket) {
+                    struct image_request *image_request) {
     if (modules->unused.len == 0) {
         vec_push(&modules->unused, (uint32_t)modules->all.len);
         vec_push(&modules->all, {});
     }
     uint32_t id = modules->unused.items[--modules->unused.len];
     modules->all.items[id] =
-        (struct live_module){++modules->last_serial, kind, xstrdup(text), ticket};
+        (struct live_module){++modules->last_serial, kind, xstrdup(text), image_request};
     modules->added++;
     return id;
 }
 
-uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc,
-                             bool lazy) {
-    enum module_kind kind = module_kind_of_path(change->text);
+uint32_t modules_add_mapping(struct modules *modules, const struct sideband_record *sideband,
+                             bool from_proc, bool lazy) {
+    enum module_kind kind = module_kind_of_path(sideband->text);
     struct mapped_file file = {
-        .pid = change->pid,
-        .tid = change->tid,
-        .start = change->map.start,
-        .end = change->map.start + change->map.length,
-        .major = change->map.major,
-        .minor = change->map.minor,
-        .inode = change->map.inode,
-        .mapped_ns = change->time_ns,
+        .pid = sideband->pid,
+        .tid = sideband->tid,
+        .start = sideband->map.start,
+        .end = sideband->map.start + sideband->map.length,
+        .major = sideband->map.major,
+        .minor = sideband->map.minor,
+        .inode = sideband->map.inode,
+        .mapped_ns = sideband->time_ns,
         .from_proc = from_proc,
-        .path = change->text,
+        .path = sideband->text,
     };
-    uint32_t id =
-        add(modules, kind, change->text,
-            kind == MODULE_FILE && !lazy ? library_request(modules->library, &file) : NULL);
-    modules->all.items[id].bias = change->map.start - change->map.offset;
-    modules->all.items[id].inode = change->map.inode;
+    uint32_t id = add(modules, kind, sideband->text,
+                      kind == MODULE_FILE && !lazy ? image_cache_get(modules->cache, &file) : NULL);
+    modules->all.items[id].bias = sideband->map.start - sideband->map.offset;
+    modules->all.items[id].inode = sideband->map.inode;
     if (kind == MODULE_FILE && lazy) {
         file.path = modules->all.items[id].text;
         modules->all.items[id].unopened = xmemdup(&file, sizeof(file));
@@ -61,16 +60,17 @@ uint32_t modules_add_mapping(struct modules *modules, const struct change *chang
     return id;
 }
 
-uint32_t modules_add_copy(struct modules *modules, struct follower *follower, uint32_t id,
+uint32_t modules_add_copy(struct modules *modules, struct perf_maps *perf_maps, uint32_t id,
                           int32_t pid, uint64_t address) {
     struct live_module original = modules->all.items[id];
-    uint32_t copy_id = add(modules, MODULE_FILE, original.text,
-                           original.ticket ? ticket_ref(original.ticket) : NULL);
+    uint32_t copy_id =
+        add(modules, MODULE_FILE, original.text,
+            original.image_request ? image_request_ref(original.image_request) : NULL);
     struct live_module *copy = &modules->all.items[copy_id];
     copy->bias = original.bias;
     copy->inode = original.inode;
-    copy->check =
-        load_check_start(follower, (struct library_place){pid, address, copy->inode, copy->bias});
+    copy->check = load_check_start(
+        perf_maps, (struct image_cache_place){pid, address, copy->inode, copy->bias});
     if (original.unopened) {
         copy->unopened = xmemdup(original.unopened, sizeof(*original.unopened));
         copy->unopened->path = copy->text;
@@ -83,7 +83,7 @@ static enum load_state load_state_of(const struct live_module *module) {
 }
 
 uint32_t modules_add_kernel(struct modules *modules) {
-    return add(modules, MODULE_KERNEL, KERNEL_PATH, library_request_kernel(modules->library));
+    return add(modules, MODULE_KERNEL, KERNEL_PATH, image_cache_get_kernel(modules->cache));
 }
 
 uint32_t modules_add_named(struct modules *modules, const char *name) {
@@ -96,12 +96,12 @@ uint32_t modules_add_nameless(struct modules *modules, const char *why) {
     return id;
 }
 
-uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct followed *map,
+uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct perf_map *map,
                                int64_t epoch_ns, const char *failure) {
     AUTO_FREE char *path = xasprintf(JIT_PATH_FORMAT, pid);
     uint32_t id = add(modules, MODULE_ANONYMOUS, path, NULL);
     struct live_module *module = &modules->all.items[id];
-    module->map = followed_ref(map);
+    module->map = perf_map_ref(map);
     module->epoch_ns = epoch_ns;
     module->failure = failure;
     return id;
@@ -111,11 +111,11 @@ bool modules_is_generated(const struct modules *modules, uint32_t id) {
     const struct live_module *module = &modules->all.items[id];
     if (load_state_of(module) != LOAD_PRESENT)
         return true;
-    if (module->kind != MODULE_FILE || !module->ticket ||
-        ticket_state(module->ticket) != TICKET_FAILED)
+    if (module->kind != MODULE_FILE || !module->image_request ||
+        image_request_state(module->image_request) != IMAGE_FAILED)
         return module->kind == MODULE_ANONYMOUS;
     /* Memory that is written to while it is mapped is turned down before its contents are seen. */
-    const char *failure = ticket_failure(module->ticket);
+    const char *failure = image_request_failure(module->image_request);
     return strstr(failure, "not an ELF file") ||
            ((after_prefix(module->text, "/memfd:") || after_prefix(module->text, "/dev/shm/")) &&
             strstr(failure, "changed"));
@@ -127,36 +127,39 @@ bool modules_pending(struct modules *modules, uint32_t id) {
     if (state != LOAD_PRESENT)
         return state == LOAD_PENDING;
     if (unlikely(module->unopened)) {
-        module->ticket = library_request(modules->library, module->unopened);
+        module->image_request = image_cache_get(modules->cache, module->unopened);
         free(TAKE_PTR(module->unopened));
     }
-    if (!module->ticket || ticket_state(module->ticket) != TICKET_PENDING)
+    if (!module->image_request || image_request_state(module->image_request) != IMAGE_PENDING)
         return false;
     if (!TAKE(module->urged, true))
-        library_urge(modules->library, module->ticket);
+        image_cache_urge(modules->cache, module->image_request);
     return true;
 }
 
 struct image *modules_image(const struct modules *modules, uint32_t id) {
     const struct live_module *module = &modules->all.items[id];
-    const struct ticket *ticket = load_state_of(module) == LOAD_PRESENT ? module->ticket : NULL;
-    return ticket && ticket_state(ticket) == TICKET_READY ? ticket_image(ticket) : NULL;
+    const struct image_request *image_request =
+        load_state_of(module) == LOAD_PRESENT ? module->image_request : NULL;
+    return image_request && image_request_state(image_request) == IMAGE_READY
+               ? image_request_image(image_request)
+               : NULL;
 }
 
 struct module modules_describe(const struct modules *modules, uint32_t id) {
     const struct live_module *live = &modules->all.items[id];
-    struct module module = {live->kind, live->text, live->map ? followed_key(live->map) : "",
+    struct module module = {live->kind, live->text, live->map ? perf_map_key(live->map) : "",
                             live->failure ?: "", live->epoch_ns};
     if (live->kind == MODULE_NAMED)
         return (struct module){MODULE_NAMED, KERNEL_PATH, live->text, ""};
-    if (!live->ticket)
+    if (!live->image_request)
         return module;
-    enum ticket_state state = ticket_state(live->ticket);
-    if (state == TICKET_READY)
-        module.key = ticket_key(live->ticket);
+    enum image_request_state state = image_request_state(live->image_request);
+    if (state == IMAGE_READY)
+        module.key = image_request_key(live->image_request);
     else
-        module.failure =
-            state == TICKET_FAILED ? ticket_failure(live->ticket) : "the file was still being read";
+        module.failure = state == IMAGE_FAILED ? image_request_failure(live->image_request)
+                                               : "the file was still being read";
     return module;
 }
 

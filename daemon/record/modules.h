@@ -12,20 +12,20 @@
 struct live_module {
     uint64_t serial; /* never reused, unlike its id; 0 in a free entry */
     enum module_kind kind;
-    char *text;                   /* its path, or the name of MODULE_NAMED */
-    struct ticket *ticket;        /* NULL for a kind without images */
-    struct mapped_file *unopened; /* what to ask for, should a sample ever need it */
-    uint64_t bias;                /* of a mapping: an address in it less its offset */
-    uint64_t inode;               /* of a file */
-    struct load_check *check;     /* whether this is that file's code, moved; NULL if surely so */
-    struct followed *map;         /* that names generated code, as it stood at `epoch_ns` */
+    char *text;                          /* its path, or the name of MODULE_NAMED */
+    struct image_request *image_request; /* NULL for a kind without images */
+    struct mapped_file *unopened;        /* what to ask for, should a sample ever need it */
+    uint64_t bias;                       /* of a mapping: an address in it less its offset */
+    uint64_t inode;                      /* of a file */
+    struct load_check *check; /* whether this is that file's code, moved; NULL if surely so */
+    struct perf_map *map;     /* that names generated code, as it stood at `epoch_ns` */
     int64_t epoch_ns;
     const char *failure; /* static; why it has neither a ticket nor a map, or NULL */
     bool marked, urged;
 };
 
 struct modules {
-    struct library *library;
+    struct image_cache *cache;
     VEC(struct live_module) all;
     VEC(uint32_t) unused;
     uint64_t last_serial;
@@ -36,21 +36,21 @@ void modules_free(struct modules *modules);
 
 /* Each returns the new module's id. The file of a process that is in no session, `lazy`, is left
  * unopened until it joins one and is sampled there. */
-uint32_t modules_add_mapping(struct modules *modules, const struct change *change, bool from_proc,
-                             bool lazy);
+uint32_t modules_add_mapping(struct modules *modules, const struct sideband_record *sideband,
+                             bool from_proc, bool lazy);
 uint32_t modules_add_kernel(struct modules *modules);
 uint32_t modules_add_named(struct modules *modules, const char *name);
 
 /* For code that has replaced that of the library `id` at `address`. The new module is the library
  * if that proves to be still loaded, and generated code otherwise. */
-uint32_t modules_add_copy(struct modules *modules, struct follower *follower, uint32_t id,
+uint32_t modules_add_copy(struct modules *modules, struct perf_maps *perf_maps, uint32_t id,
                           int32_t pid, uint64_t address);
 
 /* Kernel code that must not be named; `why` is static. */
 uint32_t modules_add_nameless(struct modules *modules, const char *why);
 
 /* All of a process's generated code. With no `map`, `failure` says why. */
-uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct followed *map,
+uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct perf_map *map,
                                int64_t epoch_ns, const char *failure);
 
 /* Whether a mapping holds generated code: it is anonymous, its file has proved to be no ELF, or it

@@ -40,7 +40,7 @@ static void confirm(struct other_stacks *stacks, struct stack_visit *visit) {
     visit->confirmed = TAKE(visit->read, (frame_list){});
     visit->confirmed_ns = TAKE(visit->read_ns, 0);
     visit->confirmations++;
-    stacks->has_news = true;
+    stacks->has_updates = true;
 }
 
 static void end_visit(struct other_stacks *stacks, int32_t tid) {

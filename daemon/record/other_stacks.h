@@ -40,8 +40,8 @@ struct other_stacks {
         uint64_t signature, frames_hash;
         bool varies;
     } places[REMEMBERED_PLACES];
-    int64_t due_ns; /* samples up to this time wait no longer */
-    bool has_news;  /* for a waiting sample; the caller clears it */
+    int64_t due_ns;   /* samples up to this time wait no longer */
+    bool has_updates; /* for a waiting sample; the caller clears it */
 };
 
 void other_stacks_free(struct other_stacks *stacks);

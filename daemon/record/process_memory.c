@@ -14,7 +14,7 @@
 /* A copy of code stands in for a process that has gone, if it is no older than this. */
 #define BLOCK_LIFE_NS (2 * NS_PER_SEC)
 
-#define PATIENCE_NS (500 * NS_PER_MSEC)
+#define TIMEOUT_NS (500 * NS_PER_MSEC)
 #define PAUSE_NS (10 * NS_PER_SEC)
 
 struct code_block {
@@ -104,7 +104,7 @@ static size_t read_memory(struct process_memory *memory, uint64_t address, size_
     int64_t now_ns = monotonic_ns();
     if (!memory->has_thread || now_ns < memory->paused_until_ns)
         return 0;
-    struct timespec deadline = timespec_from_ns(now_ns + PATIENCE_NS);
+    struct timespec deadline = timespec_from_ns(now_ns + TIMEOUT_NS);
     pthread_mutex_lock(&memory->lock);
     bool is_stuck = memory->busy;
     if (!is_stuck) {

@@ -12,9 +12,9 @@
 /* One process, from a fork or an exec to the next exec or its exit. */
 struct program {
     size_t refs;
-    struct followed_process process;
+    struct perf_map_process process;
     int64_t ended_ns; /* 0 while it runs */
-    struct followed *followed;
+    struct perf_map *perf_map;
     const char *failure;   /* why it is not followed, if that was tried */
     session_mask sessions; /* that it is followed for */
     session_mask expected; /* that it is to be, as soon as they are live */
@@ -25,7 +25,7 @@ struct program {
 };
 
 struct programs {
-    struct follower *follower;
+    struct perf_maps *perf_maps;
     struct recording *const *recordings; /* by slot */
     TABLE(struct {
         int32_t key; /* pid */
@@ -39,13 +39,14 @@ void programs_free(struct programs *programs);
 
 /* A session's processes are described before it starts. */
 void programs_start(struct programs *programs, session_mask sessions);
-void programs_apply(struct programs *programs, const struct change *change, bool from_proc,
-                    session_mask sessions);
+void programs_apply(struct programs *programs, const struct sideband_record *sideband,
+                    bool from_proc, session_mask sessions);
 
-/* Puts a CHANGE_MAP into the timeline, with the modules that it needs. `lazy` is as for
+/* Puts a SIDEBAND_MAP into the timeline, with the modules that it needs. `lazy` is as for
  * modules_add_mapping(). */
-void programs_map(struct programs *programs, struct modules *modules, struct timeline *timeline,
-                  const struct change *change, bool from_proc, bool lazy);
+void programs_map(struct programs *programs, struct modules *modules,
+                  struct task_history *task_history, const struct sideband_record *sideband,
+                  bool from_proc, bool lazy);
 
 void programs_forget(struct programs *programs, int32_t pid);
 void programs_stop(struct programs *programs, session_mask sessions);

@@ -18,8 +18,8 @@ static size_t register_bytes(const struct sample_message *message) {
 
 void message_open(struct message *message) {
     const char *data = (const char *)(message + 1);
-    if (message->type == MESSAGE_CHANGE)
-        message->change.text = data;
+    if (message->type == MESSAGE_SIDEBAND)
+        message->sideband.text = data;
     if (message->type == MESSAGE_SPAN)
         message->span.cgroup = data;
     if (message->type == MESSAGE_SAMPLE) {
@@ -32,193 +32,198 @@ void message_open(struct message *message) {
     }
 }
 
-void feed_init(struct feed *feed, size_t limit_bytes) {
-    *feed = (struct feed){
+void record_queue_init(struct record_queue *queue, size_t limit_bytes) {
+    *queue = (struct record_queue){
         .limit_bytes = limit_bytes,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
 }
 
-void feed_free(struct feed *feed) {
-    vec_foreach(batch, &feed->full)
+void record_queue_free(struct record_queue *queue) {
+    vec_foreach(batch, &queue->full)
         buffer_free(batch);
-    vec_foreach(batch, &feed->spare)
+    vec_foreach(batch, &queue->spare)
         buffer_free(batch);
-    vec_free(&feed->full);
-    vec_free(&feed->spare);
-    buffer_free(&feed->filling);
+    vec_free(&queue->full);
+    vec_free(&queue->spare);
+    buffer_free(&queue->filling);
 }
 
 /* The caller appends the `data_bytes`, and calls end(). */
-static void begin(struct feed *feed, const struct message *message, size_t data_bytes) {
+static void begin(struct record_queue *queue, const struct message *message, size_t data_bytes) {
     size_t size_bytes = (sizeof(*message) + data_bytes + 7) & ~(size_t)7;
-    struct message *copy = (struct message *)buffer_room(&feed->filling, size_bytes);
+    struct message *copy = (struct message *)buffer_room(&queue->filling, size_bytes);
     *copy = *message;
     copy->size_bytes = (uint32_t)size_bytes;
-    feed->filling.len += sizeof(*message);
+    queue->filling.len += sizeof(*message);
 }
 
-static void hand_over(struct feed *feed) {
-    pthread_mutex_lock(&feed->lock);
-    bool any = feed->filling.len > 0;
+static void hand_over(struct record_queue *queue) {
+    pthread_mutex_lock(&queue->lock);
+    bool any = queue->filling.len > 0;
     if (any) {
-        feed->queued_bytes += feed->filling.cap;
-        vec_push(&feed->full, feed->filling);
-        feed->filling = feed->spare.len ? feed->spare.items[--feed->spare.len] : (struct buffer){};
+        queue->queued_bytes += queue->filling.cap;
+        vec_push(&queue->full, queue->filling);
+        queue->filling =
+            queue->spare.len ? queue->spare.items[--queue->spare.len] : (struct buffer){};
     }
-    feed->backlog_bytes = feed->queued_bytes;
-    pthread_mutex_unlock(&feed->lock);
+    queue->backlog_bytes = queue->queued_bytes;
+    pthread_mutex_unlock(&queue->lock);
     if (any)
-        pthread_cond_signal(&feed->changed);
+        pthread_cond_signal(&queue->changed);
 }
 
-static void end(struct feed *feed) {
-    feed->filling.len = (feed->filling.len + 7) & ~(size_t)7;
-    if (feed->filling.len >= BATCH_BYTES)
-        hand_over(feed);
+static void end(struct record_queue *queue) {
+    queue->filling.len = (queue->filling.len + 7) & ~(size_t)7;
+    if (queue->filling.len >= BATCH_BYTES)
+        hand_over(queue);
 }
 
-static void shed(struct feed *feed, session_mask sessions, enum loss_kind kind, int64_t time_ns) {
+static void shed(struct record_queue *queue, session_mask sessions, enum loss_kind kind,
+                 int64_t time_ns) {
     mask_foreach(slot, sessions)
-        feed->shed[kind][slot]++;
-    feed->shedding |= sessions;
-    feed->shed_ns = time_ns;
+        queue->shed[kind][slot]++;
+    queue->shedding |= sessions;
+    queue->shed_ns = time_ns;
 }
 
-static void report_shedding(struct feed *feed) {
-    mask_foreach(slot, TAKE(feed->shedding, 0)) {
+static void report_shedding(struct record_queue *queue) {
+    mask_foreach(slot, TAKE(queue->shedding, 0)) {
         for (enum loss_kind kind = 0; kind <= LOSS_STACKS; kind++)
-            feed_loss(feed, SLOT_MASK(slot), feed->shed_ns, kind, TAKE(feed->shed[kind][slot], 0),
-                      SHED_CAUSE);
+            record_queue_loss(queue, SLOT_MASK(slot), queue->shed_ns, kind,
+                              TAKE(queue->shed[kind][slot], 0), SHED_CAUSE);
     }
 }
 
-void feed_sample(struct feed *feed, session_mask sessions, const struct sample_message *sample) {
+void record_queue_sample(struct record_queue *queue, session_mask sessions,
+                         const struct sample_message *sample) {
     struct message message = {.type = MESSAGE_SAMPLE,
                               .sessions = sessions,
                               .time_ns = sample->sample.origin.time_ns,
                               .sample = *sample};
     struct sample *copy = &message.sample.sample;
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes / 4 * (sample->is_wait ? 1 : 3))) {
-        shed(feed, sample->is_wait ? 0 : sessions, LOSS_SAMPLES, message.time_ns);
+    if (unlikely(queue->backlog_bytes > queue->limit_bytes / 4 * (sample->is_wait ? 1 : 3))) {
+        shed(queue, sample->is_wait ? 0 : sessions, LOSS_SAMPLES, message.time_ns);
         shared_stack_abandon(sample->stack);
         return;
     }
-    copy->stack_bytes = roots_trim(&feed->roots, copy, sample->register_mask);
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes / 2) &&
+    copy->stack_bytes = stack_bounds_trim(&queue->roots, copy, sample->register_mask);
+    if (unlikely(queue->backlog_bytes > queue->limit_bytes / 2) &&
         copy->stack_bytes > SHED_STACK_BYTES) {
-        shed(feed, sessions, LOSS_STACKS, message.time_ns);
+        shed(queue, sessions, LOSS_STACKS, message.time_ns);
         copy->stack_bytes = SHED_STACK_BYTES;
     }
     const char *cgroup = sample->cgroup ?: "";
-    begin(feed, &message,
+    begin(queue, &message,
           8 * copy->chain_length + register_bytes(sample) + strlen(cgroup) + 1 + copy->stack_bytes);
-    buffer_put(&feed->filling, copy->chain, 8 * copy->chain_length);
-    buffer_put(&feed->filling, copy->registers, register_bytes(sample));
-    buffer_put_string(&feed->filling, cgroup);
-    buffer_put(&feed->filling, copy->stack, copy->stack_bytes);
-    end(feed);
+    buffer_put(&queue->filling, copy->chain, 8 * copy->chain_length);
+    buffer_put(&queue->filling, copy->registers, register_bytes(sample));
+    buffer_put_string(&queue->filling, cgroup);
+    buffer_put(&queue->filling, copy->stack, copy->stack_bytes);
+    end(queue);
 }
 
-void feed_change(struct feed *feed, session_mask sessions, const struct change *change,
-                 bool from_proc) {
+void record_queue_sideband(struct record_queue *queue, session_mask sessions,
+                           const struct sideband_record *sideband, bool from_proc) {
     /* What a scan found is the repair for dropped changes, and its size is bounded by the host. */
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes) && !from_proc) {
-        shed(feed, sessions, LOSS_RECORDS, change->time_ns);
-        feed->dropped_changes = true;
+    if (unlikely(queue->backlog_bytes > queue->limit_bytes) && !from_proc) {
+        shed(queue, sessions, LOSS_RECORDS, sideband->time_ns);
+        queue->dropped_sideband = true;
         return;
     }
-    struct message message = {.type = MESSAGE_CHANGE,
+    struct message message = {.type = MESSAGE_SIDEBAND,
                               .sessions = sessions,
-                              .time_ns = change->time_ns,
-                              .change = *change,
+                              .time_ns = sideband->time_ns,
+                              .sideband = *sideband,
                               .from_proc = from_proc};
-    begin(feed, &message, strlen(change->text) + 1);
-    buffer_put_string(&feed->filling, change->text);
-    end(feed);
+    begin(queue, &message, strlen(sideband->text) + 1);
+    buffer_put_string(&queue->filling, sideband->text);
+    end(queue);
 }
 
-void feed_counts(struct feed *feed, session_mask sessions, const struct counts_message *counts,
-                 const struct group_reading *sum, size_t event_count) {
+void record_queue_counts(struct record_queue *queue, session_mask sessions,
+                         const struct counts_message *counts, const struct group_reading *sum,
+                         size_t event_count) {
     struct message message = {.type = MESSAGE_COUNTS, .sessions = sessions, .counts = *counts};
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes) && counts->owner == OWNER_TASK) {
-        shed(feed, sessions, LOSS_RECORDS, monotonic_ns());
+    if (unlikely(queue->backlog_bytes > queue->limit_bytes) && counts->owner == OWNER_TASK) {
+        shed(queue, sessions, LOSS_RECORDS, monotonic_ns());
         return;
     }
     size_t size_bytes = offsetof(struct group_reading, values) + event_count * sizeof(uint64_t);
-    begin(feed, &message, size_bytes);
-    buffer_put(&feed->filling, sum, size_bytes);
-    end(feed);
+    begin(queue, &message, size_bytes);
+    buffer_put(&queue->filling, sum, size_bytes);
+    end(queue);
 }
 
-void feed_span(struct feed *feed, session_mask sessions, const struct span_message *span) {
-    if (unlikely(feed->backlog_bytes > feed->limit_bytes) || !sessions) {
-        shed(feed, sessions, LOSS_RECORDS, span->until_ns);
+void record_queue_span(struct record_queue *queue, session_mask sessions,
+                       const struct span_message *span) {
+    if (unlikely(queue->backlog_bytes > queue->limit_bytes) || !sessions) {
+        shed(queue, sessions, LOSS_RECORDS, span->until_ns);
         shared_stack_unref(span->stack);
         return;
     }
     struct message message = {
         .type = MESSAGE_SPAN, .sessions = sessions, .time_ns = span->until_ns, .span = *span};
-    begin(feed, &message, strlen(span->cgroup) + 1);
-    buffer_put_string(&feed->filling, span->cgroup);
-    end(feed);
+    begin(queue, &message, strlen(span->cgroup) + 1);
+    buffer_put_string(&queue->filling, span->cgroup);
+    end(queue);
 }
 
-void feed_loss(struct feed *feed, session_mask sessions, int64_t time_ns, enum loss_kind kind,
-               uint64_t count, const char *cause) {
+void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                       enum loss_kind kind, uint64_t count, const char *cause) {
     if (count == 0 || sessions == 0)
         return;
     struct message message = {.type = MESSAGE_LOSS,
                               .sessions = sessions,
                               .time_ns = time_ns,
                               .loss = {kind, count, cause}};
-    begin(feed, &message, 0);
-    end(feed);
+    begin(queue, &message, 0);
+    end(queue);
 }
 
-void feed_message(struct feed *feed, const struct message *message) {
-    report_shedding(feed);
-    begin(feed, message, 0);
-    end(feed);
+void record_queue_message(struct record_queue *queue, const struct message *message) {
+    report_shedding(queue);
+    begin(queue, message, 0);
+    end(queue);
 }
 
-void feed_send(struct feed *feed) {
-    report_shedding(feed);
-    hand_over(feed);
+void record_queue_send(struct record_queue *queue) {
+    report_shedding(queue);
+    hand_over(queue);
 }
 
-static void raise_flag(struct feed *feed, bool *flag) {
-    pthread_mutex_lock(&feed->lock);
+static void raise_flag(struct record_queue *queue, bool *flag) {
+    pthread_mutex_lock(&queue->lock);
     *flag = true;
-    pthread_mutex_unlock(&feed->lock);
-    pthread_cond_signal(&feed->changed);
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_signal(&queue->changed);
 }
 
-void feed_poke(struct feed *feed) {
-    raise_flag(feed, &feed->poked);
+void record_queue_poke(struct record_queue *queue) {
+    raise_flag(queue, &queue->poked);
 }
 
-void feed_close(struct feed *feed) {
-    raise_flag(feed, &feed->closed);
+void record_queue_close(struct record_queue *queue) {
+    raise_flag(queue, &queue->closed);
 }
 
-bool feed_receive(struct feed *feed, struct buffer *batch) {
+bool record_queue_receive(struct record_queue *queue, struct buffer *batch) {
     AUTO(buffer_free) struct buffer done = TAKE(*batch, (struct buffer){});
-    pthread_mutex_lock(&feed->lock);
-    feed->queued_bytes -= done.cap;
+    pthread_mutex_lock(&queue->lock);
+    queue->queued_bytes -= done.cap;
     done.len = 0;
-    if (done.cap && feed->spare.len < SPARE_BATCHES)
-        vec_push(&feed->spare, TAKE(done, (struct buffer){}));
+    if (done.cap && queue->spare.len < SPARE_BATCHES)
+        vec_push(&queue->spare, TAKE(done, (struct buffer){}));
 
-    while (!feed->full.len && !feed->poked && !feed->closed)
-        pthread_cond_wait(&feed->changed, &feed->lock);
-    bool open = feed->full.len || !feed->closed;
-    feed->poked = false;
-    if (feed->full.len) {
-        *batch = feed->full.items[0];
-        memmove(feed->full.items, feed->full.items + 1, --feed->full.len * sizeof(*batch));
+    while (!queue->full.len && !queue->poked && !queue->closed)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    bool open = queue->full.len || !queue->closed;
+    queue->poked = false;
+    if (queue->full.len) {
+        *batch = queue->full.items[0];
+        memmove(queue->full.items, queue->full.items + 1, --queue->full.len * sizeof(*batch));
     }
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_unlock(&queue->lock);
     return open;
 }

@@ -24,7 +24,7 @@ typedef uint64_t session_mask;
 
 enum message_type {
     MESSAGE_SAMPLE,
-    MESSAGE_CHANGE,    /* an exit with a tid of 0 is that of the whole process */
+    MESSAGE_SIDEBAND,  /* an exit with a tid of 0 is that of the whole process */
     MESSAGE_FORGET,    /* no more will be heard of a thread, or with a tid of 0, of a process */
     MESSAGE_DESCRIBED, /* a process's mappings have been sent */
     MESSAGE_COUNTS,
@@ -93,7 +93,7 @@ struct message {
         struct counts_message counts;
         struct span_message span;
         struct {
-            struct change change; /* likewise */
+            struct sideband_record sideband; /* likewise */
             bool from_proc;
         };
         struct {
@@ -113,16 +113,16 @@ struct message {
 /* Points a message at its data, wherever it now lies. */
 void message_open(struct message *message);
 
-struct feed {
+struct record_queue {
     /* The producer's. */
     struct buffer filling;
     size_t limit_bytes, backlog_bytes;
-    bool dropped_changes; /* for the producer to notice, repair and reset */
+    bool dropped_sideband; /* for the producer to notice, repair and reset */
     uint64_t shed[LOSS_STACKS + 1][MAX_LIVE_SESSIONS];
     session_mask shedding;
     int64_t shed_ns;
 
-    struct roots roots; /* which the consumer notes */
+    struct stack_bounds roots; /* which the consumer notes */
 
     pthread_mutex_t lock; /* of the rest */
     pthread_cond_t changed;
@@ -131,25 +131,28 @@ struct feed {
     bool poked, closed;
 };
 
-void feed_init(struct feed *feed, size_t limit_bytes);
-void feed_free(struct feed *feed);
+void record_queue_init(struct record_queue *queue, size_t limit_bytes);
+void record_queue_free(struct record_queue *queue);
 
 /* The producer's side. Only samples, counts, spans and changes are ever shed. */
-void feed_sample(struct feed *feed, session_mask sessions, const struct sample_message *sample);
-void feed_change(struct feed *feed, session_mask sessions, const struct change *change,
-                 bool from_proc);
-void feed_counts(struct feed *feed, session_mask sessions, const struct counts_message *counts,
-                 const struct group_reading *sum, size_t event_count);
-void feed_span(struct feed *feed, session_mask sessions, const struct span_message *span);
-void feed_loss(struct feed *feed, session_mask sessions, int64_t time_ns, enum loss_kind kind,
-               uint64_t count, const char *cause);
-void feed_message(struct feed *feed, const struct message *message);
-void feed_send(struct feed *feed);
+void record_queue_sample(struct record_queue *queue, session_mask sessions,
+                         const struct sample_message *sample);
+void record_queue_sideband(struct record_queue *queue, session_mask sessions,
+                           const struct sideband_record *sideband, bool from_proc);
+void record_queue_counts(struct record_queue *queue, session_mask sessions,
+                         const struct counts_message *counts, const struct group_reading *sum,
+                         size_t event_count);
+void record_queue_span(struct record_queue *queue, session_mask sessions,
+                       const struct span_message *span);
+void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                       enum loss_kind kind, uint64_t count, const char *cause);
+void record_queue_message(struct record_queue *queue, const struct message *message);
+void record_queue_send(struct record_queue *queue);
 
-/* From any thread. A poke makes feed_receive() return, even with nothing. */
-void feed_poke(struct feed *feed);
-void feed_close(struct feed *feed);
+/* From any thread. A poke makes record_queue_receive() return, even with nothing. */
+void record_queue_poke(struct record_queue *queue);
+void record_queue_close(struct record_queue *queue);
 
 /* Exchanges the batch that the consumer has finished for the next, waiting for one. False once the
  * feed is closed and empty. */
-bool feed_receive(struct feed *feed, struct buffer *batch);
+bool record_queue_receive(struct record_queue *queue, struct buffer *batch);

@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "record/sample_processor.h"
 
-#define PATIENCE_NS (10 * NS_PER_SEC)
+#define TIMEOUT_NS (10 * NS_PER_SEC)
 
 struct outcome {
     uint64_t key; /* the serial */
@@ -13,15 +13,15 @@ struct outcome {
 };
 
 struct recorder {
-    struct feed feed;
-    struct library *library;
-    struct follower *follower;
+    struct record_queue queue;
+    struct image_cache *cache;
+    struct perf_maps *perf_maps;
     pthread_t thread;
-    atomic_bool tickets_settled;
+    atomic_bool image_requests_settled;
     _Atomic uint64_t last_serial;
 
     /* The recorder thread's. */
-    struct scribe *scribe;
+    struct sample_processor *processor;
     VEC(struct message) barriers; /* syncs and stops that are not yet done */
 
     pthread_mutex_t lock;
@@ -31,22 +31,22 @@ struct recorder {
 
 static void on_settled(void *context) {
     struct recorder *recorder = context;
-    if (!atomic_exchange(&recorder->tickets_settled, true))
-        feed_poke(&recorder->feed);
+    if (!atomic_exchange(&recorder->image_requests_settled, true))
+        record_queue_poke(&recorder->queue);
 }
 
 static bool finish_barrier(struct recorder *recorder, const struct message *barrier) {
-    struct scribe *scribe = recorder->scribe;
-    wall_spans_retry(&scribe->spans, 0, 0);
-    size_t waiting = scribe_waiting(scribe, barrier->sessions, barrier->time_ns);
-    bool unread_maps = programs_await(&scribe->programs, barrier->sessions, barrier->time_ns);
-    if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < PATIENCE_NS)
+    struct sample_processor *processor = recorder->processor;
+    wall_spans_retry(&processor->spans, 0, 0);
+    size_t waiting = sample_processor_waiting(processor, barrier->sessions, barrier->time_ns);
+    bool unread_maps = programs_await(&processor->programs, barrier->sessions, barrier->time_ns);
+    if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
         return false;
     if (barrier->type == MESSAGE_STOP) {
-        scribe_retry(scribe, barrier->sessions, INT64_MAX);
-        scribe_stop(scribe, barrier->sessions, barrier->time_ns);
+        sample_processor_retry(processor, barrier->sessions, INT64_MAX);
+        sample_processor_stop(processor, barrier->sessions, barrier->time_ns);
     } else {
-        scribe_flush(scribe, barrier->sessions, true);
+        sample_processor_flush(processor, barrier->sessions, true);
     }
     pthread_mutex_lock(&recorder->lock);
     table_put(&recorder->outcomes, &barrier->serial, NULL)->waiting = waiting;
@@ -58,16 +58,16 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
 static void *run(void *context) {
     struct recorder *recorder = context;
     struct buffer batch = {};
-    while (feed_receive(&recorder->feed, &batch)) {
+    while (record_queue_receive(&recorder->queue, &batch)) {
         for (size_t at = 0; at < batch.len;) {
             struct message *message = (struct message *)(batch.data + at);
             at += message->size_bytes;
-            scribe_take(recorder->scribe, message);
+            sample_processor_take(recorder->processor, message);
             if (message->type == MESSAGE_SYNC || message->type == MESSAGE_STOP)
                 vec_push(&recorder->barriers, *message);
         }
-        if (atomic_exchange(&recorder->tickets_settled, false))
-            scribe_retry(recorder->scribe, 0, 0);
+        if (atomic_exchange(&recorder->image_requests_settled, false))
+            sample_processor_retry(recorder->processor, 0, 0);
 
         size_t kept = 0;
         vec_foreach(barrier, &recorder->barriers) {
@@ -80,26 +80,28 @@ static void *run(void *context) {
 }
 
 static void release(struct recorder *recorder) {
-    if (recorder->scribe)
-        scribe_free(recorder->scribe);
-    follower_free(recorder->follower);
-    if (recorder->library)
-        library_free(recorder->library);
-    feed_free(&recorder->feed);
+    if (recorder->processor)
+        sample_processor_free(recorder->processor);
+    perf_maps_free(recorder->perf_maps);
+    if (recorder->cache)
+        image_cache_free(recorder->cache);
+    record_queue_free(&recorder->queue);
     vec_free(&recorder->barriers);
     table_free(&recorder->outcomes);
     free(recorder);
 }
 
-int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, struct error *err) {
+int recorder_new(int images_fd, size_t queue_limit_bytes, struct recorder **ret,
+                 struct error *err) {
     struct recorder *recorder = xnew(struct recorder, 1);
-    feed_init(&recorder->feed, feed_limit_bytes);
+    record_queue_init(&recorder->queue, queue_limit_bytes);
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_cond_init(&recorder->finished, NULL);
-    recorder->follower = follower_new(on_settled, recorder);
-    int r = library_new(images_fd, on_settled, recorder, &recorder->library, err);
+    recorder->perf_maps = perf_maps_new(on_settled, recorder);
+    int r = image_cache_new(images_fd, on_settled, recorder, &recorder->cache, err);
     if (r >= 0) {
-        recorder->scribe = scribe_new(recorder->library, recorder->follower, &recorder->feed.roots);
+        recorder->processor =
+            sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.roots);
         r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
         if (r < 0)
             error_errno(err, r, "cannot start the recorder's thread");
@@ -112,17 +114,17 @@ int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, 
 }
 
 void recorder_free(struct recorder *recorder) {
-    feed_close(&recorder->feed);
+    record_queue_close(&recorder->queue);
     pthread_join(recorder->thread, NULL);
     release(recorder);
 }
 
-struct feed *recorder_feed(struct recorder *recorder) {
-    return &recorder->feed;
+struct record_queue *recorder_queue(struct recorder *recorder) {
+    return &recorder->queue;
 }
 
-struct library *recorder_library(struct recorder *recorder) {
-    return recorder->library;
+struct image_cache *recorder_image_cache(struct recorder *recorder) {
+    return recorder->cache;
 }
 
 uint64_t recorder_next_serial(struct recorder *recorder) {
@@ -136,7 +138,7 @@ size_t recorder_wait(struct recorder *recorder, uint64_t serial) {
         /* The recorder has no timer: it is the waiter who makes it look at the clock. */
         struct timespec soon = timespec_from_ns(monotonic_ns() + NS_PER_SEC);
         if (pthread_cond_clockwait(&recorder->finished, &recorder->lock, CLOCK_MONOTONIC, &soon))
-            feed_poke(&recorder->feed);
+            record_queue_poke(&recorder->queue);
     }
     size_t waiting = outcome->waiting;
     table_remove(&recorder->outcomes, outcome);

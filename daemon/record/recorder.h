@@ -9,13 +9,13 @@
 struct recorder;
 
 /* Image tables are kept in `images_fd`. */
-int recorder_new(int images_fd, size_t feed_limit_bytes, struct recorder **ret, struct error *err);
+int recorder_new(int images_fd, size_t queue_limit_bytes, struct recorder **ret, struct error *err);
 
 /* Every session must have been stopped. */
 void recorder_free(struct recorder *recorder);
 
-struct feed *recorder_feed(struct recorder *recorder);
-struct library *recorder_library(struct recorder *recorder);
+struct record_queue *recorder_queue(struct recorder *recorder);
+struct image_cache *recorder_image_cache(struct recorder *recorder);
 
 /* A serial for a MESSAGE_SYNC or MESSAGE_STOP, which must then be passed to recorder_wait(). */
 uint64_t recorder_next_serial(struct recorder *recorder);

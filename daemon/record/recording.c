@@ -147,7 +147,7 @@ struct running_total recording_counted(struct recording *recording, size_t count
 }
 
 static void note_untold(struct recording *recording, struct untold_loss loss) {
-    if (!loss.count || !bus_wants(recording->options.bus, NEWS_LOSS))
+    if (!loss.count || !pubsub_wants(recording->options.pubsub, NOTIFY_LOSS))
         return;
     vec_foreach(known, &recording->untold) {
         if (known->kind == loss.kind && streq(known->cause, loss.cause)) {
@@ -160,13 +160,13 @@ static void note_untold(struct recording *recording, struct untold_loss loss) {
 
 static void tell_losses(struct recording *recording) {
     vec_foreach(loss, &recording->untold)
-        bus_publish(recording->options.bus, &(struct news){
-                                                .kind = NEWS_LOSS,
-                                                .time_usec = realtime_usec(),
-                                                .subject = recording->options.subject,
-                                                .loss = {loss->kind, loss->count},
-                                                .text = loss->cause,
-                                            });
+        pubsub_publish(recording->options.pubsub, &(struct notification){
+                                                      .kind = NOTIFY_LOSS,
+                                                      .time_usec = realtime_usec(),
+                                                      .subject = recording->options.subject,
+                                                      .loss = {loss->kind, loss->count},
+                                                      .text = loss->cause,
+                                                  });
     recording->untold.len = 0;
 }
 
@@ -305,13 +305,13 @@ static void keep_names(struct recording *recording, const struct modules *module
                        const struct live_module *module) {
     int64_t start_usec = recording->name.start_usec;
     if (module->map)
-        followed_extend_lease(module->map, start_usec);
-    if (!module->ticket)
+        perf_map_extend_lease(module->map, start_usec);
+    if (!module->image_request)
         return;
-    const char *key = ticket_key(module->ticket);
+    const char *key = image_request_key(module->image_request);
     AUTO_CLOSE int images_fd = recording_open_images(recording);
     if (images_fd >= 0 && lease_renew(images_fd, key, start_usec) == -ENOENT) {
-        library_link(modules->library, module->ticket, images_fd);
+        image_cache_link(modules->cache, module->image_request, images_fd);
         lease_renew(images_fd, key, start_usec);
     }
 }
@@ -327,7 +327,8 @@ static uint32_t slice_module(struct recording *recording, const struct modules *
     if (likely(known->serial == live->serial))
         return known->id;
 
-    bool settled = !live->ticket || ticket_state(live->ticket) != TICKET_PENDING;
+    bool settled =
+        !live->image_request || image_request_state(live->image_request) != IMAGE_PENDING;
     struct module module = modules_describe(modules, id);
     size_t before = slice_writer_load(recording->writer).definitions;
     known->id = slice_writer_module(recording->writer, &module);
@@ -412,7 +413,7 @@ void recording_add_span(struct recording *recording, const struct modules *modul
         return;
     char spare[COMM_BYTES];
     struct task task = {span->pid, span->tid, wall_usec(recording, span->thread.since_ns),
-                        timeline_comm(&span->thread, span->tid, spare), span->cgroup};
+                        task_history_comm(&span->thread, span->tid, spare), span->cgroup};
     const struct traced_stack *stack = span->stack ? &span->stack->traced : NULL;
     struct stored_span stored = {
         .since_usec = wall_usec(recording, span->since_ns),
@@ -450,7 +451,7 @@ static void store_count(struct recording *recording, struct held_count *held) {
     const struct counts_message *owner = &held->owner;
     char spare[COMM_BYTES];
     struct task task = {owner->pid, owner->tid, wall_usec(recording, owner->thread.since_ns),
-                        timeline_comm(&owner->thread, owner->tid, spare), ""};
+                        task_history_comm(&owner->thread, owner->tid, spare), ""};
     held->count.task = owner->owner == OWNER_NOBODY ? COUNT_NOBODY
                        : owner->owner == OWNER_MACHINE
                            ? COUNT_MACHINE

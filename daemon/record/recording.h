@@ -32,9 +32,9 @@ struct recording_options {
     const struct recording_counter *counters; /* likewise */
     size_t counter_count;
     bool has_wall_time;
-    bool hides_kernel; /* its frames become one, without an address */
-    struct bus *bus;   /* hears of its losses; may be NULL */
-    struct news_subject subject;
+    bool hides_kernel;     /* its frames become one, without an address */
+    struct pubsub *pubsub; /* hears of its losses; may be NULL */
+    struct notification_subject subject;
 };
 
 struct recording;

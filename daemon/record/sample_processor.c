@@ -12,23 +12,26 @@
 #define WAITING_FOR_MAPS_BYTES (16 * MIB)
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
-    struct scribe *scribe = context;
-    if (modules_pending(&scribe->modules, module)) {
-        scribe->blocker = module;
+    struct sample_processor *processor = context;
+    if (modules_pending(&processor->modules, module)) {
+        processor->blocker = module;
         return -EAGAIN;
     }
-    *ret = modules_image(&scribe->modules, module);
+    *ret = modules_image(&processor->modules, module);
     return 0;
 }
 
-struct scribe *scribe_new(struct library *library, struct follower *follower, struct roots *roots) {
-    struct scribe *scribe = xnew(struct scribe, 1);
-    scribe->modules.library = library;
-    scribe->kernel = (struct kernel_code){&scribe->timeline, &scribe->modules, "/proc/modules"};
-    scribe->programs = (struct programs){follower, scribe->recordings};
-    scribe->spans = (struct wall_spans){scribe->recordings, &scribe->modules};
-    sample_stacks_init(&scribe->stacks, roots, image_of, scribe);
-    return scribe;
+struct sample_processor *sample_processor_new(struct image_cache *cache,
+                                              struct perf_maps *perf_maps,
+                                              struct stack_bounds *roots) {
+    struct sample_processor *processor = xnew(struct sample_processor, 1);
+    processor->modules.cache = cache;
+    processor->kernel =
+        (struct kernel_code){&processor->task_history, &processor->modules, "/proc/modules"};
+    processor->programs = (struct programs){perf_maps, processor->recordings};
+    processor->spans = (struct wall_spans){processor->recordings, &processor->modules};
+    sample_stacks_init(&processor->stacks, roots, image_of, processor);
+    return processor;
 }
 
 static size_t held_bytes(const struct waiting_sample *sample) {
@@ -36,7 +39,7 @@ static size_t held_bytes(const struct waiting_sample *sample) {
            sample->partial.count * sizeof(struct unwind_frame);
 }
 
-static void release_waiting(struct scribe *scribe, struct waiting_sample *sample) {
+static void release_waiting(struct sample_processor *processor, struct waiting_sample *sample) {
     partial_stack_free(&sample->partial);
     space_unref(sample->process.space);
     space_unref(sample->kernel);
@@ -44,38 +47,39 @@ static void release_waiting(struct scribe *scribe, struct waiting_sample *sample
     free(sample->message);
 }
 
-void scribe_free(struct scribe *scribe) {
-    vec_foreach(sample, &scribe->waiting) {
+void sample_processor_free(struct sample_processor *processor) {
+    vec_foreach(sample, &processor->waiting) {
         shared_stack_abandon(sample->message->sample.stack);
-        release_waiting(scribe, sample);
+        release_waiting(processor, sample);
     }
-    vec_free(&scribe->waiting);
-    wall_spans_free(&scribe->spans);
-    sample_stacks_free(&scribe->stacks);
-    table_free(&scribe->lives);
-    programs_free(&scribe->programs);
-    kernel_code_stop(&scribe->kernel);
-    timeline_free(&scribe->timeline);
-    modules_free(&scribe->modules);
-    free(scribe);
+    vec_free(&processor->waiting);
+    wall_spans_free(&processor->spans);
+    sample_stacks_free(&processor->stacks);
+    table_free(&processor->lives);
+    programs_free(&processor->programs);
+    kernel_code_stop(&processor->kernel);
+    task_history_free(&processor->task_history);
+    modules_free(&processor->modules);
+    free(processor);
 }
 
-static void add_loss(struct scribe *scribe, session_mask sessions, int64_t time_ns,
+static void add_loss(struct sample_processor *processor, session_mask sessions, int64_t time_ns,
                      enum loss_kind kind, uint64_t count, const char *cause) {
-    mask_foreach(slot, sessions & scribe->live)
-        recording_add_loss(scribe->recordings[slot], time_ns, kind, count, cause);
+    mask_foreach(slot, sessions & processor->live)
+        recording_add_loss(processor->recordings[slot], time_ns, kind, count, cause);
 }
 
 /* False if the sample has to wait for `scribe->blocker`, and may. */
-static bool store_sample(struct scribe *scribe, struct waiting_sample *held, bool may_wait) {
+static bool store_sample(struct sample_processor *processor, struct waiting_sample *held,
+                         bool may_wait) {
     const struct message *message = held->message;
     const struct sample *sample = &message->sample.sample;
-    struct tracer *tracer = &scribe->stacks.tracer;
-    enum trace_end end =
-        sample_stacks_trace(&scribe->stacks, message, &held->process, held->kernel, &held->partial);
-    scribe->blocker = AWAITS_OTHER_STACK;
-    if (may_wait && scribe->waiting_bytes < WAITING_FOR_MAPS_BYTES &&
-        sample_stacks_await(&scribe->stacks, &held->partial, message->time_ns))
+    struct tracer *tracer = &processor->stacks.tracer;
+    enum trace_end end = sample_stacks_trace(&processor->stacks, message, &held->process,
+                                             held->kernel, &held->partial);
+    processor->blocker = AWAITS_OTHER_STACK;
+    if (may_wait && processor->waiting_bytes < WAITING_FOR_MAPS_BYTES &&
+        sample_stacks_await(&processor->stacks, &held->partial, message->time_ns))
         return false;
     bool ready = end != TRACE_PENDING;
     uint32_t checked = UNWIND_NO_MODULE;
@@ -83,27 +87,27 @@ static bool store_sample(struct scribe *scribe, struct waiting_sample *held, boo
         uint32_t module = tracer->frames[i].module;
         if (module == checked || module == UNWIND_NO_MODULE)
             continue;
-        ready = !modules_pending(&scribe->modules, module);
-        scribe->blocker = checked = module;
+        ready = !modules_pending(&processor->modules, module);
+        processor->blocker = checked = module;
     }
     if (!ready && may_wait)
         return false;
-    struct program_sample placed = {held->program, message->sessions & scribe->live,
+    struct program_sample placed = {held->program, message->sessions & processor->live,
                                     message->time_ns, tracer->frames, tracer->count};
-    scribe->blocker = AWAITS_JIT_MAP;
-    if (!programs_place(&scribe->programs, &scribe->modules, &placed,
-                        may_wait && scribe->waiting_bytes < WAITING_FOR_MAPS_BYTES))
+    processor->blocker = AWAITS_JIT_MAP;
+    if (!programs_place(&processor->programs, &processor->modules, &placed,
+                        may_wait && processor->waiting_bytes < WAITING_FOR_MAPS_BYTES))
         return false;
     struct traced_stack stack = {tracer->frames, tracer->count, tracer->kernel_count,
                                  end != TRACE_WHOLE};
     if (message->sample.stack)
-        wall_spans_fill(&scribe->spans, message->sample.stack, &stack);
+        wall_spans_fill(&processor->spans, message->sample.stack, &stack);
     if (message->sample.is_wait)
         return true;
     if (end == TRACE_PENDING)
-        add_loss(scribe, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
+        add_loss(processor, message->sessions, message->time_ns, LOSS_STACKS, 1, WAITING_CAUSE);
     if (end == TRACE_INVALID)
-        add_loss(scribe, message->sessions, message->time_ns, LOSS_INVALID_CHAINS, 1, "");
+        add_loss(processor, message->sessions, message->time_ns, LOSS_INVALID_CHAINS, 1, "");
 
     char spare[COMM_BYTES];
     struct traced_sample traced = {
@@ -114,24 +118,24 @@ static bool store_sample(struct scribe *scribe, struct waiting_sample *held, boo
         .pid = sample->origin.pid,
         .tid = sample->origin.tid,
         .named_ns = held->thread.since_ns,
-        .comm = timeline_comm(&held->thread, sample->origin.tid, spare),
+        .comm = task_history_comm(&held->thread, sample->origin.tid, spare),
         .cgroup = message->sample.cgroup,
         .stack = stack,
     };
-    mask_foreach(slot, message->sessions & scribe->live)
-        recording_add_sample(scribe->recordings[slot], &scribe->modules, &traced);
+    mask_foreach(slot, message->sessions & processor->live)
+        recording_add_sample(processor->recordings[slot], &processor->modules, &traced);
     return true;
 }
 
-static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
+static void hold_sample(struct sample_processor *processor, struct waiting_sample held) {
     struct message *message = held.message;
     size_t size_bytes = message->size_bytes;
     bool is_unwound = held.partial.visit;
-    bool shed = is_unwound || scribe->waiting_bytes > WAITING_WHOLE_BYTES;
+    bool shed = is_unwound || processor->waiting_bytes > WAITING_WHOLE_BYTES;
     if (shed)
         size_bytes -= message->sample.sample.stack_bytes;
     if (shed && !is_unwound && message->sample.sample.stack_bytes) {
-        add_loss(scribe, message->sample.is_wait ? 0 : message->sessions, message->time_ns,
+        add_loss(processor, message->sample.is_wait ? 0 : message->sessions, message->time_ns,
                  LOSS_STACKS, 1, WAITING_CAUSE);
     }
     held.message = xmemdup(message, size_bytes);
@@ -139,80 +143,85 @@ static void hold_sample(struct scribe *scribe, struct waiting_sample held) {
     if (shed)
         held.message->sample.sample.stack_bytes = 0;
     message_open(held.message);
-    held.module = scribe->blocker;
+    held.module = processor->blocker;
     space_ref(held.process.space);
     space_ref(held.kernel);
     held.program->refs++;
-    vec_push(&scribe->waiting, held);
-    scribe->waiting_bytes += held_bytes(&held);
+    vec_push(&processor->waiting, held);
+    processor->waiting_bytes += held_bytes(&held);
 }
 
-static void store_exit(struct scribe *scribe, const struct life *life, session_mask sessions) {
-    mask_foreach(slot, sessions & scribe->live)
-        recording_add_exit(scribe->recordings[slot], life->exit_ns, life->key.pid, life->key.tid);
+static void store_exit(struct sample_processor *processor, const struct life *life,
+                       session_mask sessions) {
+    mask_foreach(slot, sessions & processor->live)
+        recording_add_exit(processor->recordings[slot], life->exit_ns, life->key.pid,
+                           life->key.tid);
 }
 
-static void note_sampled(struct scribe *scribe, struct life_key key, session_mask sessions) {
-    struct life *life = table_put(&scribe->lives, &key, NULL);
+static void note_sampled(struct sample_processor *processor, struct life_key key,
+                         session_mask sessions) {
+    struct life *life = table_put(&processor->lives, &key, NULL);
     if (life->exit_ns)
-        store_exit(scribe, life, sessions & ~life->sampled);
+        store_exit(processor, life, sessions & ~life->sampled);
     life->sampled |= sessions;
 }
 
-static void end_life(struct scribe *scribe, struct life_key key) {
-    struct life *life = table_find(&scribe->lives, &key);
+static void end_life(struct sample_processor *processor, struct life_key key) {
+    struct life *life = table_find(&processor->lives, &key);
     if (life)
-        table_remove(&scribe->lives, life);
+        table_remove(&processor->lives, life);
 }
 
-static struct space *kernel_space(const struct scribe *scribe) {
+static struct space *kernel_space(const struct sample_processor *processor) {
     const struct process_state *kernel =
-        timeline_process(&scribe->timeline, TIMELINE_KERNEL, INT64_MAX);
+        task_history_process(&processor->task_history, TASK_HISTORY_KERNEL, INT64_MAX);
     return kernel ? kernel->space : NULL;
 }
 
-static void take_sample(struct scribe *scribe, struct message *message) {
+static void take_sample(struct sample_processor *processor, struct message *message) {
     const struct record_origin *origin = &message->sample.sample.origin;
-    if (message->sample.sample.mode == PERF_RECORD_MISC_KERNEL && scribe->live)
-        kernel_code_update(&scribe->kernel, scribe->present_ns, monotonic_ns());
-    const struct thread_state *thread = timeline_thread(&scribe->timeline, origin->tid, INT64_MAX);
+    if (message->sample.sample.mode == PERF_RECORD_MISC_KERNEL && processor->live)
+        kernel_code_update(&processor->kernel, processor->present_ns, monotonic_ns());
+    const struct thread_state *thread =
+        task_history_thread(&processor->task_history, origin->tid, INT64_MAX);
     const struct process_state *process =
-        timeline_process(&scribe->timeline, origin->pid, INT64_MAX);
+        task_history_process(&processor->task_history, origin->pid, INT64_MAX);
     struct waiting_sample held = {.message = message,
-                                  .kernel = kernel_space(scribe),
-                                  .program = programs_sampled(&scribe->programs, origin->pid,
+                                  .kernel = kernel_space(processor),
+                                  .program = programs_sampled(&processor->programs, origin->pid,
                                                               message->time_ns, message->sessions)};
     if (thread)
         held.thread = *thread;
     if (process)
         held.process = *process;
 
-    mask_foreach(slot, message->sample.is_wait ? 0 : message->sessions & scribe->live)
-        recording_expect_sample(scribe->recordings[slot], message->sample.stream,
+    mask_foreach(slot, message->sample.is_wait ? 0 : message->sessions & processor->live)
+        recording_expect_sample(processor->recordings[slot], message->sample.stream,
                                 message->sample.sample.period);
-    note_sampled(scribe, (struct life_key){origin->pid, origin->tid}, message->sessions);
-    note_sampled(scribe, (struct life_key){origin->pid, 0}, message->sessions);
-    bool may_wait = scribe->waiting_bytes < WAITING_MAX_BYTES;
+    note_sampled(processor, (struct life_key){origin->pid, origin->tid}, message->sessions);
+    note_sampled(processor, (struct life_key){origin->pid, 0}, message->sessions);
+    bool may_wait = processor->waiting_bytes < WAITING_MAX_BYTES;
     if (message->sample.undescribed && may_wait) {
-        scribe->blocker = AWAITS_MAPPINGS;
-        scribe->any_undescribed = true;
-        hold_sample(scribe, held);
-    } else if (!store_sample(scribe, &held, may_wait)) {
-        hold_sample(scribe, held);
+        processor->blocker = AWAITS_MAPPINGS;
+        processor->any_undescribed = true;
+        hold_sample(processor, held);
+    } else if (!store_sample(processor, &held, may_wait)) {
+        hold_sample(processor, held);
     } else {
         partial_stack_free(&held.partial);
     }
-    if (TAKE(scribe->stacks.others.has_news, false))
-        scribe_retry(scribe, 0, 0);
+    if (TAKE(processor->stacks.others.has_updates, false))
+        sample_processor_retry(processor, 0, 0);
 }
 
 /* Ends the wait of a process's samples for its mappings: these have come, or now never will. */
-static void stop_awaiting(struct scribe *scribe, int32_t pid, bool described) {
-    if (!TAKE(scribe->any_undescribed, false))
+static void stop_awaiting(struct sample_processor *processor, int32_t pid, bool described) {
+    if (!TAKE(processor->any_undescribed, false))
         return;
-    const struct process_state *process = timeline_process(&scribe->timeline, pid, INT64_MAX);
+    const struct process_state *process =
+        task_history_process(&processor->task_history, pid, INT64_MAX);
     bool any = false;
-    vec_foreach(sample, &scribe->waiting) {
+    vec_foreach(sample, &processor->waiting) {
         struct sample_message *message = &sample->message->sample;
         if (message->undescribed && message->sample.origin.pid == pid) {
             any = true;
@@ -223,189 +232,192 @@ static void stop_awaiting(struct scribe *scribe, int32_t pid, bool described) {
                 space_ref(process->space);
             }
         }
-        scribe->any_undescribed |= message->undescribed;
+        processor->any_undescribed |= message->undescribed;
     }
     if (any)
-        scribe_retry(scribe, 0, 0);
+        sample_processor_retry(processor, 0, 0);
 }
 
-static void take_change(struct scribe *scribe, const struct message *message) {
-    const struct change *change = &message->change;
+static void take_sideband(struct sample_processor *processor, const struct message *message) {
+    const struct sideband_record *sideband = &message->sideband;
     bool from_proc = message->from_proc, lazy = !from_proc && !message->sessions;
-    if (change->kind == CHANGE_EXEC)
-        stop_awaiting(scribe, change->pid, false);
-    struct life_key thread = {change->pid, change->tid}, process = {change->pid, 0};
-    timeline_apply(&scribe->timeline, change);
-    programs_apply(&scribe->programs, change, from_proc, message->sessions);
-    if (change->kind == CHANGE_MAP) {
-        programs_map(&scribe->programs, &scribe->modules, &scribe->timeline, change, from_proc,
-                     lazy);
-    } else if (change->kind == CHANGE_KERNEL_SYMBOL && scribe->live) {
-        kernel_code_announce(&scribe->kernel, change, scribe->present_ns);
-    } else if (change->kind == CHANGE_EXIT) {
-        struct life *life = table_put(&scribe->lives, &thread, NULL);
-        life->exit_ns = change->time_ns;
-        store_exit(scribe, life, life->sampled);
-    } else if (change->kind == CHANGE_FORK && from_proc) {
+    if (sideband->kind == SIDEBAND_EXEC)
+        stop_awaiting(processor, sideband->pid, false);
+    struct life_key thread = {sideband->pid, sideband->tid}, process = {sideband->pid, 0};
+    task_history_apply(&processor->task_history, sideband);
+    programs_apply(&processor->programs, sideband, from_proc, message->sessions);
+    if (sideband->kind == SIDEBAND_MAP) {
+        programs_map(&processor->programs, &processor->modules, &processor->task_history, sideband,
+                     from_proc, lazy);
+    } else if (sideband->kind == SIDEBAND_KERNEL_SYMBOL && processor->live) {
+        kernel_code_announce(&processor->kernel, sideband, processor->present_ns);
+    } else if (sideband->kind == SIDEBAND_EXIT) {
+        struct life *life = table_put(&processor->lives, &thread, NULL);
+        life->exit_ns = sideband->time_ns;
+        store_exit(processor, life, life->sampled);
+    } else if (sideband->kind == SIDEBAND_FORK && from_proc) {
         /* The main thread may be long gone. If it is not, its name follows. */
-        timeline_forget_thread(&scribe->timeline, change->tid);
-    } else if (change->kind == CHANGE_FORK || change->kind == CHANGE_EXEC) {
+        task_history_forget_thread(&processor->task_history, sideband->tid);
+    } else if (sideband->kind == SIDEBAND_FORK || sideband->kind == SIDEBAND_EXEC) {
         struct life_key keys[] = {thread, process};
         for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
-            const struct life *life = table_find(&scribe->lives, &keys[i]);
+            const struct life *life = table_find(&processor->lives, &keys[i]);
             if (life && life->exit_ns)
-                end_life(scribe, keys[i]);
+                end_life(processor, keys[i]);
         }
     }
 }
 
-static void sweep_modules(struct scribe *scribe) {
-    vec_foreach(process, &scribe->timeline.processes)
-        modules_mark(&scribe->modules, vec_last(&process->states)->space);
-    vec_foreach(sample, &scribe->waiting) {
-        modules_mark(&scribe->modules, sample->process.space);
-        modules_mark(&scribe->modules, sample->kernel);
+static void sweep_modules(struct sample_processor *processor) {
+    vec_foreach(process, &processor->task_history.processes)
+        modules_mark(&processor->modules, vec_last(&process->states)->space);
+    vec_foreach(sample, &processor->waiting) {
+        modules_mark(&processor->modules, sample->process.space);
+        modules_mark(&processor->modules, sample->kernel);
     }
-    kernel_code_mark(&scribe->kernel);
-    wall_spans_mark(&scribe->spans);
-    modules_sweep(&scribe->modules);
+    kernel_code_mark(&processor->kernel);
+    wall_spans_mark(&processor->spans);
+    modules_sweep(&processor->modules);
 }
 
-static void forget(struct scribe *scribe, int32_t pid, int32_t tid) {
-    end_life(scribe, (struct life_key){pid, tid});
+static void forget(struct sample_processor *processor, int32_t pid, int32_t tid) {
+    end_life(processor, (struct life_key){pid, tid});
     if (tid) {
-        timeline_forget_thread(&scribe->timeline, tid);
+        task_history_forget_thread(&processor->task_history, tid);
         return;
     }
-    end_life(scribe,
+    end_life(processor,
              (struct life_key){pid, RECORD_NO_TASK}); /* of threads that had lost their id */
-    stop_awaiting(scribe, pid, false);
-    programs_forget(&scribe->programs, pid);
-    timeline_forget_process(&scribe->timeline, pid);
+    stop_awaiting(processor, pid, false);
+    programs_forget(&processor->programs, pid);
+    task_history_forget_process(&processor->task_history, pid);
 }
 
-static void start(struct scribe *scribe, const struct message *message) {
-    scribe->recordings[__builtin_ctzll(message->sessions)] = message->start;
-    scribe->live |= message->sessions;
+static void start(struct sample_processor *processor, const struct message *message) {
+    processor->recordings[__builtin_ctzll(message->sessions)] = message->start;
+    processor->live |= message->sessions;
     recording_advance(message->start, message->time_ns, INT64_MAX);
-    programs_start(&scribe->programs, message->sessions);
-    kernel_code_start(&scribe->kernel, scribe->present_ns);
+    programs_start(&processor->programs, message->sessions);
+    kernel_code_start(&processor->kernel, processor->present_ns);
 }
 
-void scribe_take(struct scribe *scribe, struct message *message) {
+void sample_processor_take(struct sample_processor *processor, struct message *message) {
     int64_t waiting_ns =
-        scribe->waiting.len ? scribe->waiting.items[0].message->time_ns : INT64_MAX;
-    waiting_ns = MIN(waiting_ns, wall_spans_oldest_ns(&scribe->spans));
-    scribe->present_ns = MAX(scribe->present_ns, message->time_ns);
-    mask_foreach(slot, message->sessions & scribe->live)
-        recording_advance(scribe->recordings[slot], message->time_ns, waiting_ns);
+        processor->waiting.len ? processor->waiting.items[0].message->time_ns : INT64_MAX;
+    waiting_ns = MIN(waiting_ns, wall_spans_oldest_ns(&processor->spans));
+    processor->present_ns = MAX(processor->present_ns, message->time_ns);
+    mask_foreach(slot, message->sessions & processor->live)
+        recording_advance(processor->recordings[slot], message->time_ns, waiting_ns);
 
     message_open(message);
     switch (message->type) {
     case MESSAGE_SAMPLE:
-        take_sample(scribe, message);
+        take_sample(processor, message);
         break;
-    case MESSAGE_CHANGE:
-        take_change(scribe, message);
+    case MESSAGE_SIDEBAND:
+        take_sideband(processor, message);
         break;
     case MESSAGE_FORGET:
-        forget(scribe, message->task.pid, message->task.tid);
+        forget(processor, message->task.pid, message->task.tid);
         break;
     case MESSAGE_DESCRIBED:
-        stop_awaiting(scribe, message->task.pid, true);
+        stop_awaiting(processor, message->task.pid, true);
         break;
     case MESSAGE_COUNTS:
-        mask_foreach(slot, message->sessions & scribe->live)
-            recording_add_counts(scribe->recordings[slot], &message->counts,
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_add_counts(processor->recordings[slot], &message->counts,
                                  (const uint64_t *)(message + 1));
         break;
     case MESSAGE_SPAN:
-        wall_spans_take(&scribe->spans, message);
+        wall_spans_take(&processor->spans, message);
         break;
     case MESSAGE_INTERVAL:
-        mask_foreach(slot, message->sessions & scribe->live)
-            recording_end_interval(scribe->recordings[slot], message->time_ns);
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_end_interval(processor->recordings[slot], message->time_ns);
         break;
     case MESSAGE_LOSS:
-        add_loss(scribe, message->sessions, message->time_ns, message->loss.kind,
+        add_loss(processor, message->sessions, message->time_ns, message->loss.kind,
                  message->loss.count, message->loss.cause);
         break;
     case MESSAGE_START:
-        start(scribe, message);
+        start(processor, message);
         break;
     case MESSAGE_TICK:
-        mask_foreach(slot, message->sessions & scribe->live)
-            recording_set_vacant(scribe->recordings[slot], message->time_ns,
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_set_vacant(processor->recordings[slot], message->time_ns,
                                  message->vacant & SLOT_MASK(slot));
-        other_stacks_expire(&scribe->stacks.others, message->time_ns);
-        scribe_retry(scribe, scribe->live, message->time_ns - WAITING_MAX_NS);
-        scribe_flush(scribe, message->sessions, false);
-        mask_foreach(slot, message->sessions & scribe->live)
-            recording_tick(scribe->recordings[slot], message->time_ns);
+        other_stacks_expire(&processor->stacks.others, message->time_ns);
+        sample_processor_retry(processor, processor->live, message->time_ns - WAITING_MAX_NS);
+        sample_processor_flush(processor, message->sessions, false);
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_tick(processor->recordings[slot], message->time_ns);
         break;
     case MESSAGE_SYNC:
     case MESSAGE_STOP:
-        scribe->stacks.others.due_ns = message->time_ns;
-        scribe_retry(scribe, 0, 0);
+        processor->stacks.others.due_ns = message->time_ns;
+        sample_processor_retry(processor, 0, 0);
         break;
     }
-    if (modules_want_sweep(&scribe->modules))
-        sweep_modules(scribe);
+    if (modules_want_sweep(&processor->modules))
+        sweep_modules(processor);
 }
 
 static bool is_among(const struct waiting_sample *sample, session_mask sessions, int64_t until_ns) {
     return (sample->message->sessions & sessions) && sample->message->time_ns <= until_ns;
 }
 
-static bool is_blocked(struct scribe *scribe, const struct waiting_sample *sample) {
+static bool is_blocked(struct sample_processor *processor, const struct waiting_sample *sample) {
     if (sample->module == AWAITS_MAPPINGS)
         return sample->message->sample.undescribed;
     if (sample->module == AWAITS_JIT_MAP)
         return program_awaits(sample->program, sample->message->time_ns);
     if (sample->module == AWAITS_OTHER_STACK)
-        return sample_stacks_await(&scribe->stacks, &sample->partial, sample->message->time_ns);
-    return modules_pending(&scribe->modules, sample->module);
+        return sample_stacks_await(&processor->stacks, &sample->partial, sample->message->time_ns);
+    return modules_pending(&processor->modules, sample->module);
 }
 
-void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns) {
+void sample_processor_retry(struct sample_processor *processor, session_mask sessions,
+                            int64_t until_ns) {
     size_t kept = 0;
-    vec_foreach(sample, &scribe->waiting) {
+    vec_foreach(sample, &processor->waiting) {
         bool may_wait = !is_among(sample, sessions, until_ns);
-        if (!may_wait || !is_blocked(scribe, sample)) {
-            scribe->waiting_bytes -= held_bytes(sample);
-            if (store_sample(scribe, sample, may_wait)) {
-                release_waiting(scribe, sample);
+        if (!may_wait || !is_blocked(processor, sample)) {
+            processor->waiting_bytes -= held_bytes(sample);
+            if (store_sample(processor, sample, may_wait)) {
+                release_waiting(processor, sample);
                 continue;
             }
-            scribe->waiting_bytes += held_bytes(sample);
-            sample->module = scribe->blocker;
+            processor->waiting_bytes += held_bytes(sample);
+            sample->module = processor->blocker;
         }
-        scribe->waiting.items[kept++] = *sample;
+        processor->waiting.items[kept++] = *sample;
     }
-    scribe->waiting.len = kept;
-    wall_spans_retry(&scribe->spans, sessions, until_ns);
+    processor->waiting.len = kept;
+    wall_spans_retry(&processor->spans, sessions, until_ns);
 }
 
-size_t scribe_waiting(const struct scribe *scribe, session_mask sessions, int64_t until_ns) {
-    size_t count = wall_spans_waiting(&scribe->spans, sessions, until_ns);
-    vec_foreach(sample, &scribe->waiting)
+size_t sample_processor_waiting(const struct sample_processor *processor, session_mask sessions,
+                                int64_t until_ns) {
+    size_t count = wall_spans_waiting(&processor->spans, sessions, until_ns);
+    vec_foreach(sample, &processor->waiting)
         count += is_among(sample, sessions, until_ns);
     return count;
 }
 
-void scribe_flush(struct scribe *scribe, session_mask sessions, bool now) {
-    mask_foreach(slot, sessions & scribe->live)
-        recording_flush(scribe->recordings[slot], scribe->present_ns, now);
+void sample_processor_flush(struct sample_processor *processor, session_mask sessions, bool now) {
+    mask_foreach(slot, sessions & processor->live)
+        recording_flush(processor->recordings[slot], processor->present_ns, now);
 }
 
-void scribe_stop(struct scribe *scribe, session_mask sessions, int64_t time_ns) {
-    mask_foreach(slot, sessions & scribe->live)
-        recording_finish(TAKE_PTR(scribe->recordings[slot]), time_ns);
-    scribe->live &= ~sessions;
-    vec_foreach(life, &scribe->lives)
+void sample_processor_stop(struct sample_processor *processor, session_mask sessions,
+                           int64_t time_ns) {
+    mask_foreach(slot, sessions & processor->live)
+        recording_finish(TAKE_PTR(processor->recordings[slot]), time_ns);
+    processor->live &= ~sessions;
+    vec_foreach(life, &processor->lives)
         life->sampled &= ~sessions;
-    programs_stop(&scribe->programs, sessions);
-    if (!scribe->live)
-        kernel_code_stop(&scribe->kernel);
-    sweep_modules(scribe);
+    programs_stop(&processor->programs, sessions);
+    if (!processor->live)
+        kernel_code_stop(&processor->kernel);
+    sweep_modules(processor);
 }

@@ -36,12 +36,12 @@ struct life {
     int64_t exit_ns; /* 0 while it lives */
 };
 
-struct scribe {
+struct sample_processor {
     struct recording *recordings[MAX_LIVE_SESSIONS];
     session_mask live;
     int64_t present_ns;
 
-    struct timeline timeline;
+    struct task_history task_history;
     struct modules modules;
     struct kernel_code kernel;
     struct programs programs;
@@ -55,20 +55,25 @@ struct scribe {
     bool any_undescribed; /* among them, perhaps */
 };
 
-struct scribe *scribe_new(struct library *library, struct follower *follower, struct roots *roots);
-void scribe_free(struct scribe *scribe);
+struct sample_processor *sample_processor_new(struct image_cache *cache,
+                                              struct perf_maps *perf_maps,
+                                              struct stack_bounds *roots);
+void sample_processor_free(struct sample_processor *processor);
 
 /* Syncs and stops are the caller's to finish; here they only move time on. */
-void scribe_take(struct scribe *scribe, struct message *message);
+void sample_processor_take(struct sample_processor *processor, struct message *message);
 
 /* Stores the waiting samples that can now be unwound, and as they are, those of `sessions` from
  * `until_ns` or before. */
-void scribe_retry(struct scribe *scribe, session_mask sessions, int64_t until_ns);
+void sample_processor_retry(struct sample_processor *processor, session_mask sessions,
+                            int64_t until_ns);
 
 /* How many samples of `sessions`, from `until_ns` or before, still wait. */
-size_t scribe_waiting(const struct scribe *scribe, session_mask sessions, int64_t until_ns);
+size_t sample_processor_waiting(const struct sample_processor *processor, session_mask sessions,
+                                int64_t until_ns);
 
-void scribe_flush(struct scribe *scribe, session_mask sessions, bool now);
+void sample_processor_flush(struct sample_processor *processor, session_mask sessions, bool now);
 
 /* The session's recording is not touched again. None of its samples may be waiting. */
-void scribe_stop(struct scribe *scribe, session_mask sessions, int64_t time_ns);
+void sample_processor_stop(struct sample_processor *processor, session_mask sessions,
+                           int64_t time_ns);

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 
-void sample_stacks_init(struct sample_stacks *stacks, struct roots *roots, trace_image_fn image_of,
-                        void *context) {
+void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *roots,
+                        trace_image_fn image_of, void *context) {
     stacks->roots = roots;
     stacks->memory = process_memory_new();
     stacks->tracer.arch = unwind_arch_native();
@@ -73,7 +73,7 @@ enum trace_end sample_stacks_trace(struct sample_stacks *stacks, const struct me
         (struct memory_subject){sample->origin.pid, sample->origin.tid, message->time_ns});
     enum trace_end end = run(tracer, &message->sample, process, kernel);
     if (sample->stack_bytes)
-        roots_note(stacks->roots, sample, message->sample.register_mask, tracer->root_link);
+        stack_bounds_note(stacks->roots, sample, message->sample.register_mask, tracer->root_link);
     if (end == TRACE_PENDING || message->sample.is_wait)
         return end;
 

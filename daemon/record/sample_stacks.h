@@ -9,7 +9,7 @@
 
 struct sample_stacks {
     struct tracer tracer;
-    struct roots *roots;
+    struct stack_bounds *roots;
     struct process_memory *memory;
     struct other_stacks others;
 };
@@ -23,8 +23,8 @@ struct partial_stack {
     enum trace_end end;
 };
 
-void sample_stacks_init(struct sample_stacks *stacks, struct roots *roots, trace_image_fn image_of,
-                        void *context);
+void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *roots,
+                        trace_image_fn image_of, void *context);
 void sample_stacks_free(struct sample_stacks *stacks);
 
 /* Leaves the frames in `stacks->tracer`, as far as they are known by now. It may be asked again

@@ -13,15 +13,16 @@
 #define ROOT_SLOTS 4096
 
 /* One thread may note while another trims. A mixture of two notes is checked like any other. */
-struct roots {
+struct stack_bounds {
     struct root {
         _Atomic uint64_t address, word;
     } by_tid[ROOT_SLOTS];
 };
 
 /* `address` is that which the unwinder gave for the sample, and may be 0 for none. */
-void roots_note(struct roots *roots, const struct sample *sample, uint64_t register_mask,
-                uint64_t address);
+void stack_bounds_note(struct stack_bounds *roots, const struct sample *sample,
+                       uint64_t register_mask, uint64_t address);
 
 /* How many bytes of a sample's stack are worth keeping. */
-uint64_t roots_trim(const struct roots *roots, const struct sample *sample, uint64_t register_mask);
+uint64_t stack_bounds_trim(const struct stack_bounds *roots, const struct sample *sample,
+                           uint64_t register_mask);

@@ -19,7 +19,7 @@ void wall_spans_fill(struct wall_spans *spans, struct shared_stack *stack,
                      const struct traced_stack *traced);
 void wall_spans_take(struct wall_spans *spans, const struct message *message);
 
-/* As scribe_retry() and scribe_waiting(). */
+/* As sample_processor_retry() and sample_processor_waiting(). */
 void wall_spans_retry(struct wall_spans *spans, session_mask sessions, int64_t until_ns);
 size_t wall_spans_waiting(const struct wall_spans *spans, session_mask sessions, int64_t until_ns);
 

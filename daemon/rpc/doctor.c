@@ -6,7 +6,7 @@ int method_doctor(struct request *request, struct error *err) {
         xasprintf("perfd %s answers, as process %d of user %u", PERFD_VERSION, getpid(), geteuid());
     json_set_text(request->reply, "subject", "daemon");
     json_object *checks = json_set_array(request->reply, "checks");
-    checkup_add(checks, "daemon", VERDICT_OK, finding, NULL);
-    checkup_run(checks);
+    host_checks_add(checks, "daemon", VERDICT_OK, finding, NULL);
+    host_checks_run(checks);
     return 0;
 }

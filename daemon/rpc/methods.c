@@ -142,7 +142,7 @@ int methods_open(void *context, const char *session, const struct caller *caller
     if (!source)
         return r;
     source->scratch_dir = manager->state.path;
-    source->resolver = inquirer_resolver(&methods->inquirer);
+    source->resolver = debug_queries_resolver(&methods->debug_queries);
     source->resolver.is_restricted = !caller->is_admin;
     source->resolver.uid = caller->uid;
     source->resolver.debuginfod = manager_limits(manager).debuginfod && caller->is_admin;

@@ -11,7 +11,7 @@ struct methods {
     struct manager *manager;
     struct triggers *triggers;
     struct server *server;
-    struct inquirer inquirer;
+    struct debug_queries debug_queries;
     VEC(struct watcher *) watchers;
 };
 

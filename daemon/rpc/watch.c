@@ -18,17 +18,18 @@ struct watcher {
     struct call *call;
     struct subscription subscription;
     bool has_greeted;
-    const struct news *next; /* taken, and waiting behind the report of those missed before it */
+    const struct notification
+        *next; /* taken, and waiting behind the report of those missed before it */
 };
 
 static const struct topic {
     const char *name;
     unsigned kinds;
 } topics[] = {
-    {"session", NEWS_SESSION},
-    {"process", NEWS_START | NEWS_EXEC | NEWS_EXIT | NEWS_KILL},
-    {"loss", NEWS_LOSS},
-    {"trigger", NEWS_FIRING | NEWS_SNAPSHOT},
+    {"session", NOTIFY_SESSION},
+    {"process", NOTIFY_START | NOTIFY_EXEC | NOTIFY_EXIT | NOTIFY_KILL},
+    {"loss", NOTIFY_LOSS},
+    {"trigger", NOTIFY_FIRING | NOTIFY_SNAPSHOT},
 };
 
 static json_object *new_event(const char *kind, int64_t time_usec, const char *session) {
@@ -40,43 +41,43 @@ static json_object *new_event(const char *kind, int64_t time_usec, const char *s
     return event;
 }
 
-static json_object *describe_process(const struct news *news) {
-    const struct news_process *process = &news->process;
-    json_object *event = new_event(news->kind == NEWS_START  ? "start"
-                                   : news->kind == NEWS_EXEC ? "exec"
-                                                             : "exit",
-                                   news->time_usec, news->subject.session);
+static json_object *describe_process(const struct notification *notification) {
+    const struct notification_process *process = &notification->process;
+    json_object *event = new_event(notification->kind == NOTIFY_START  ? "start"
+                                   : notification->kind == NOTIFY_EXEC ? "exec"
+                                                                       : "exit",
+                                   notification->time_usec, notification->subject.session);
     json_set_int(event, "pid", process->pid);
     json_set_text(event, "comm", process->comm);
-    if (news->kind == NEWS_START)
+    if (notification->kind == NOTIFY_START)
         json_set_int(event, "parent_pid", process->parent_pid);
-    if (news->kind == NEWS_EXIT && process->status != STATUS_UNKNOWN)
+    if (notification->kind == NOTIFY_EXIT && process->status != STATUS_UNKNOWN)
         json_set_int(event, "exit_status", WEXITSTATUS(process->status));
-    if (news->kind == NEWS_KILL)
+    if (notification->kind == NOTIFY_KILL)
         json_set_text(event, "signal", signal_name(WTERMSIG(process->status)).text);
     return event;
 }
 
-static json_object *describe(const struct news *news) {
-    const char *session = news->subject.session;
+static json_object *describe(const struct notification *notification) {
+    const char *session = notification->subject.session;
     json_object *event;
-    if (news->kind == NEWS_SESSION) {
-        event = new_event("session", news->time_usec, session);
-        json_set_text(event, "state", news->state);
-        if (news->text)
-            json_set_text(event, "reason", news->text);
-    } else if (news->kind == NEWS_LOSS) {
-        event = new_event("loss", news->time_usec, session);
+    if (notification->kind == NOTIFY_SESSION) {
+        event = new_event("session", notification->time_usec, session);
+        json_set_text(event, "state", notification->state);
+        if (notification->text)
+            json_set_text(event, "reason", notification->text);
+    } else if (notification->kind == NOTIFY_LOSS) {
+        event = new_event("loss", notification->time_usec, session);
         json_object *loss = json_set_object(event, "loss");
-        json_set_text(loss, "what", reply_loss_name(news->loss.kind));
-        json_set_text(loss, "cause", news->text);
-        json_set_uint(loss, "count", news->loss.count);
-    } else if (news->kind == NEWS_FIRING || news->kind == NEWS_SNAPSHOT) {
-        event =
-            new_event(news->kind == NEWS_FIRING ? "firing" : "snapshot", news->time_usec, session);
-        json_set(event, "snapshot", json_tokener_parse(news->text));
+        json_set_text(loss, "what", reply_loss_name(notification->loss.kind));
+        json_set_text(loss, "cause", notification->text);
+        json_set_uint(loss, "count", notification->loss.count);
+    } else if (notification->kind == NOTIFY_FIRING || notification->kind == NOTIFY_SNAPSHOT) {
+        event = new_event(notification->kind == NOTIFY_FIRING ? "firing" : "snapshot",
+                          notification->time_usec, session);
+        json_set(event, "snapshot", json_tokener_parse(notification->text));
     } else {
-        event = describe_process(news);
+        event = describe_process(notification);
     }
     return event;
 }
@@ -87,7 +88,8 @@ static json_object *next_event(void *context) {
         return new_event("watching", realtime_usec(), watcher->subscription.session);
     uint64_t missed = 0;
     if (!watcher->next)
-        watcher->next = bus_next(&watcher->methods->manager->bus, &watcher->subscription, &missed);
+        watcher->next =
+            pubsub_next(&watcher->methods->manager->pubsub, &watcher->subscription, &missed);
     if (missed) {
         json_object *event =
             new_event("missed", watcher->next ? watcher->next->time_usec : realtime_usec(), "");
@@ -104,7 +106,7 @@ static void wake(void *context) {
 static void release(void *context) {
     AUTO_FREE struct watcher *watcher = context;
     struct methods *methods = watcher->methods;
-    bus_unsubscribe(&methods->manager->bus, &watcher->subscription);
+    pubsub_unsubscribe(&methods->manager->pubsub, &watcher->subscription);
     vec_foreach(other, &methods->watchers) {
         if (*other == watcher)
             *other = methods->watchers.items[--methods->watchers.len];
@@ -169,7 +171,7 @@ int stream_watch(struct methods *methods, struct call *call, const struct reques
     };
     snprintf(watcher->subscription.session, sizeof(watcher->subscription.session), "%s",
              json_get_text(request->reply, "session", ""));
-    bus_subscribe(&methods->manager->bus, &watcher->subscription);
+    pubsub_subscribe(&methods->manager->pubsub, &watcher->subscription);
     call_start_stream(call, &(struct reply_stream){next_event, release, watcher});
     return 0;
 }

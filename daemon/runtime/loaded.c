@@ -7,18 +7,18 @@
 #include "base/file.h"
 #include "proc/maps.h"
 
-#define PATIENCE_NS (5 * NS_PER_SEC)
+#define TIMEOUT_NS (5 * NS_PER_SEC)
 
 struct load_check {
-    struct follower_job job;
-    struct library_place place;
+    struct perf_map_job job;
+    struct image_cache_place place;
     int64_t deadline_ns;
     _Atomic enum load_state state;
     atomic_uint refs;
 };
 
 /* A library that was loaded again, just above or in the same place, has code of its own there. */
-static bool is_loaded(char *maps, const struct library_place *place) {
+static bool is_loaded(char *maps, const struct image_cache_place *place) {
     struct maps_line line = {};
     while (line.end <= place->address)
         if (!maps_next(&maps, &line))
@@ -40,7 +40,7 @@ static void settle(struct load_check *check, enum load_state state) {
     atomic_compare_exchange_strong(&check->state, &pending, state);
 }
 
-static void run(struct follower_job *job) {
+static void run(struct perf_map_job *job) {
     struct load_check *check = (struct load_check *)job;
     char path[32];
     snprintf(path, sizeof(path), "/proc/%" PRId32 "/maps", check->place.pid);
@@ -51,10 +51,10 @@ static void run(struct follower_job *job) {
     load_check_unref(check);
 }
 
-struct load_check *load_check_start(struct follower *follower, struct library_place place) {
+struct load_check *load_check_start(struct perf_maps *perf_maps, struct image_cache_place place) {
     struct load_check *check = xnew(struct load_check, 1);
-    *check = (struct load_check){{.run = run}, place, monotonic_ns() + PATIENCE_NS, .refs = 2};
-    if (!follower_submit(follower, &check->job)) {
+    *check = (struct load_check){{.run = run}, place, monotonic_ns() + TIMEOUT_NS, .refs = 2};
+    if (!perf_maps_submit(perf_maps, &check->job)) {
         check->state = LOAD_ABSENT;
         check->refs = 1;
     }

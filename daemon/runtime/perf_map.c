@@ -12,8 +12,8 @@
 #include "runtime/perf_map_tail.h"
 #include "store/lease.h"
 
-#define MAX_FOLLOWED 4096
-#define MAX_QUEUED (2 * (size_t)MAX_FOLLOWED)
+#define MAX_PERF_MAPS 4096
+#define MAX_QUEUED (2 * (size_t)MAX_PERF_MAPS)
 #define MAX_THREADS 256
 #define IDLE_NS (2 * NS_PER_SEC)
 #define LEAVING_NS (200 * NS_PER_MSEC)
@@ -24,10 +24,10 @@
 /* No sample is stored this late, so older turns are of no use. */
 #define TURNS_KEPT_NS (120 * NS_PER_SEC)
 
-struct followed {
-    struct follower_job job;
-    struct follower *follower;
-    struct followed *parent;
+struct perf_map {
+    struct perf_map_job job;
+    struct perf_maps *perf_maps;
+    struct perf_map *parent;
     char key[JIT_KEY_BYTES];
     struct jit_tail tail; /* the thread's that is looking */
     atomic_bool is_probed;
@@ -43,337 +43,337 @@ struct followed {
     VEC(uint64_t) to_probe;
 };
 
-struct follower {
+struct perf_maps {
     pthread_mutex_t lock;
     pthread_cond_t work, left;
-    STAILQ_HEAD(, follower_job) queue;
+    STAILQ_HEAD(, perf_map_job) queue;
     struct notifier *notifier; /* NULL until a map has been opened */
     TABLE(struct {
         int key; /* the watch */
-        struct followed *followed;
+        struct perf_map *perf_map;
     }) watches;
-    size_t queued, threads, idle, followed;
+    size_t queued, threads, idle, perf_map;
     bool freed; /* and so the last thread to leave frees it */
     void (*looked)(void *context);
     void *context;
 };
 
-struct follower *follower_new(void (*looked)(void *context), void *context) {
-    struct follower *follower = xnew(struct follower, 1);
-    *follower = (struct follower){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                                  PTHREAD_COND_INITIALIZER, .looked = looked, .context = context};
-    STAILQ_INIT(&follower->queue);
-    return follower;
+struct perf_maps *perf_maps_new(void (*looked)(void *context), void *context) {
+    struct perf_maps *perf_maps = xnew(struct perf_maps, 1);
+    *perf_maps = (struct perf_maps){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                    PTHREAD_COND_INITIALIZER, .looked = looked, .context = context};
+    STAILQ_INIT(&perf_maps->queue);
+    return perf_maps;
 }
 
-static void destroy(struct follower *follower) {
-    if (follower->notifier)
-        notifier_free(follower->notifier);
-    table_free(&follower->watches);
-    free(follower);
+static void destroy(struct perf_maps *perf_maps) {
+    if (perf_maps->notifier)
+        notifier_free(perf_maps->notifier);
+    table_free(&perf_maps->watches);
+    free(perf_maps);
 }
 
-static void enqueue(struct follower *follower, struct follower_job *job);
+static void enqueue(struct perf_maps *perf_maps, struct perf_map_job *job);
 
-static void ask(struct followed *followed, int64_t time_ns) {
-    followed->wanted_ns = MAX(followed->wanted_ns, time_ns);
-    if (followed->asked_ns || followed->wanted_ns <= followed->read_ns)
+static void ask(struct perf_map *perf_map, int64_t time_ns) {
+    perf_map->wanted_ns = MAX(perf_map->wanted_ns, time_ns);
+    if (perf_map->asked_ns || perf_map->wanted_ns <= perf_map->read_ns)
         return;
-    followed->asked_ns = monotonic_ns();
-    followed->refs++;
-    enqueue(followed->follower, &followed->job);
+    perf_map->asked_ns = monotonic_ns();
+    perf_map->refs++;
+    enqueue(perf_map->perf_maps, &perf_map->job);
 }
 
 static void on_written(void *context, int watch) {
-    struct follower *follower = context;
-    pthread_mutex_lock(&follower->lock);
-    __auto_type entry = table_find(&follower->watches, &watch);
+    struct perf_maps *perf_maps = context;
+    pthread_mutex_lock(&perf_maps->lock);
+    __auto_type entry = table_find(&perf_maps->watches, &watch);
     if (entry)
-        ask(entry->followed, monotonic_ns());
-    pthread_mutex_unlock(&follower->lock);
+        ask(entry->perf_map, monotonic_ns());
+    pthread_mutex_unlock(&perf_maps->lock);
 }
 
 /* After an exec, two programs have the same map for a moment. The watch is the later one's. */
-static void unwatch(struct follower *follower, struct followed *followed) {
-    __auto_type entry = table_find(&follower->watches, &followed->watch);
-    if (entry && entry->followed == followed) {
-        notifier_remove(follower->notifier, followed->watch);
-        table_remove(&follower->watches, entry);
+static void unwatch(struct perf_maps *perf_maps, struct perf_map *perf_map) {
+    __auto_type entry = table_find(&perf_maps->watches, &perf_map->watch);
+    if (entry && entry->perf_map == perf_map) {
+        notifier_remove(perf_maps->notifier, perf_map->watch);
+        table_remove(&perf_maps->watches, entry);
     }
-    followed->watch = 0;
+    perf_map->watch = 0;
 }
 
 /* Called with the lock, which it gives up. A map without a watch is still read when its process is
  * sampled, and more samples at its reused addresses go unnamed. */
-static void watch(struct follower *follower, struct followed *followed) {
-    unwatch(follower, followed);
-    if (!follower->notifier && follower->looked)
-        follower->notifier = notifier_new(on_written, follower);
-    struct notifier *notifier = follower->notifier;
-    pthread_mutex_unlock(&follower->lock);
-    int number = notifier ? notifier_add(notifier, followed->tail.map_fd) : -1;
-    pthread_mutex_lock(&follower->lock);
+static void watch(struct perf_maps *perf_maps, struct perf_map *perf_map) {
+    unwatch(perf_maps, perf_map);
+    if (!perf_maps->notifier && perf_maps->looked)
+        perf_maps->notifier = notifier_new(on_written, perf_maps);
+    struct notifier *notifier = perf_maps->notifier;
+    pthread_mutex_unlock(&perf_maps->lock);
+    int number = notifier ? notifier_add(notifier, perf_map->tail.map_fd) : -1;
+    pthread_mutex_lock(&perf_maps->lock);
     if (number < 0)
         return;
-    followed->watch = number;
-    table_put(&follower->watches, &number, NULL)->followed = followed;
-    ask(followed, monotonic_ns()); /* for what was written meanwhile */
+    perf_map->watch = number;
+    table_put(&perf_maps->watches, &number, NULL)->perf_map = perf_map;
+    ask(perf_map, monotonic_ns()); /* for what was written meanwhile */
 }
 
 /* Unlocks. The map is closed here only if no thread could be had for the last look. */
-static void unref_locked(struct follower *follower, struct followed *followed) {
-    bool last = --followed->refs == 0;
-    follower->followed -= last;
+static void unref_locked(struct perf_maps *perf_maps, struct perf_map *perf_map) {
+    bool last = --perf_map->refs == 0;
+    perf_maps->perf_map -= last;
     if (last)
-        unwatch(follower, followed);
-    pthread_mutex_unlock(&follower->lock);
+        unwatch(perf_maps, perf_map);
+    pthread_mutex_unlock(&perf_maps->lock);
     if (!last)
         return;
-    followed_unref(followed->parent);
-    jit_tail_close(&followed->tail);
-    closep(&followed->tail.log_fd);
-    vec_free(&followed->turns);
-    vec_free(&followed->to_probe);
-    table_free(&followed->noted);
-    free(followed);
+    perf_map_unref(perf_map->parent);
+    jit_tail_close(&perf_map->tail);
+    closep(&perf_map->tail.log_fd);
+    vec_free(&perf_map->turns);
+    vec_free(&perf_map->to_probe);
+    table_free(&perf_map->noted);
+    free(perf_map);
 }
 
-void followed_unref(struct followed *followed) {
-    if (!followed)
+void perf_map_unref(struct perf_map *perf_map) {
+    if (!perf_map)
         return;
-    pthread_mutex_lock(&followed->follower->lock);
-    unref_locked(followed->follower, followed);
+    pthread_mutex_lock(&perf_map->perf_maps->lock);
+    unref_locked(perf_map->perf_maps, perf_map);
 }
 
-struct followed *followed_ref(struct followed *followed) {
-    if (followed) {
-        pthread_mutex_lock(&followed->follower->lock);
-        followed->refs++;
-        pthread_mutex_unlock(&followed->follower->lock);
+struct perf_map *perf_map_ref(struct perf_map *perf_map) {
+    if (perf_map) {
+        pthread_mutex_lock(&perf_map->perf_maps->lock);
+        perf_map->refs++;
+        pthread_mutex_unlock(&perf_map->perf_maps->lock);
     }
-    return followed;
+    return perf_map;
 }
 
-static void take_turns(struct followed *followed, int64_t now_ns) {
+static void take_turns(struct perf_map *perf_map, int64_t now_ns) {
     /* Dropped only when the list is full, as a busy map is looked at hundreds of times a second. */
-    if (followed->turns.len + followed->tail.turns.len > followed->turns.cap) {
+    if (perf_map->turns.len + perf_map->tail.turns.len > perf_map->turns.cap) {
         size_t kept = 0;
-        vec_foreach(turn, &followed->turns) {
-            if (turn == vec_last(&followed->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
-                followed->turns.items[kept++] = *turn;
+        vec_foreach(turn, &perf_map->turns) {
+            if (turn == vec_last(&perf_map->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
+                perf_map->turns.items[kept++] = *turn;
         }
-        followed->turns.len = kept;
-        vec_reserve(&followed->turns, 2 * kept);
+        perf_map->turns.len = kept;
+        vec_reserve(&perf_map->turns, 2 * kept);
     }
-    vec_foreach(turn, &followed->tail.turns) {
-        if (followed->turns.len == 0 || *turn > *vec_last(&followed->turns))
-            vec_push(&followed->turns, *turn);
+    vec_foreach(turn, &perf_map->tail.turns) {
+        if (perf_map->turns.len == 0 || *turn > *vec_last(&perf_map->turns))
+            vec_push(&perf_map->turns, *turn);
     }
-    followed->tail.turns.len = 0;
+    perf_map->tail.turns.len = 0;
 }
 
 /* Called with the lock, which it gives up while it reads. */
-static void serve(struct follower *follower, struct followed *followed) {
-    while (!followed->ended && followed->wanted_ns > followed->read_ns) {
-        bool last = followed->ending;
-        int64_t now_ns = monotonic_ns(), ended_ns = followed->ended_ns;
-        vec_foreach(address, &followed->to_probe)
-            probes_add(&followed->tail.probes, *address, *address + PROBE_BYTES);
-        followed->to_probe.len = 0;
-        pthread_mutex_unlock(&follower->lock);
-        jit_tail_look(&followed->tail, now_ns, ended_ns);
-        followed->is_probed = followed->tail.is_probed;
-        pthread_mutex_lock(&follower->lock);
-        take_turns(followed, now_ns);
-        if (TAKE(followed->tail.opened, false) && !last)
-            watch(follower, followed);
+static void serve(struct perf_maps *perf_maps, struct perf_map *perf_map) {
+    while (!perf_map->ended && perf_map->wanted_ns > perf_map->read_ns) {
+        bool last = perf_map->ending;
+        int64_t now_ns = monotonic_ns(), ended_ns = perf_map->ended_ns;
+        vec_foreach(address, &perf_map->to_probe)
+            probes_add(&perf_map->tail.probes, *address, *address + PROBE_BYTES);
+        perf_map->to_probe.len = 0;
+        pthread_mutex_unlock(&perf_maps->lock);
+        jit_tail_look(&perf_map->tail, now_ns, ended_ns);
+        perf_map->is_probed = perf_map->tail.is_probed;
+        pthread_mutex_lock(&perf_maps->lock);
+        take_turns(perf_map, now_ns);
+        if (TAKE(perf_map->tail.opened, false) && !last)
+            watch(perf_maps, perf_map);
         if (last) {
-            unwatch(follower, followed);
-            pthread_mutex_unlock(&follower->lock);
-            jit_tail_close(&followed->tail);
-            pthread_mutex_lock(&follower->lock);
+            unwatch(perf_maps, perf_map);
+            pthread_mutex_unlock(&perf_maps->lock);
+            jit_tail_close(&perf_map->tail);
+            pthread_mutex_lock(&perf_maps->lock);
         }
-        followed->read_ns = last ? INT64_MAX : now_ns;
-        followed->ended = last;
-        followed->asked_ns = monotonic_ns();
-        if (follower->looked)
-            follower->looked(follower->context);
+        perf_map->read_ns = last ? INT64_MAX : now_ns;
+        perf_map->ended = last;
+        perf_map->asked_ns = monotonic_ns();
+        if (perf_maps->looked)
+            perf_maps->looked(perf_maps->context);
     }
-    followed->asked_ns = 0;
-    unref_locked(follower, followed);
-    pthread_mutex_lock(&follower->lock);
+    perf_map->asked_ns = 0;
+    unref_locked(perf_maps, perf_map);
+    pthread_mutex_lock(&perf_maps->lock);
 }
 
-static void run_job(struct follower *follower, struct follower_job *job) {
-    pthread_mutex_unlock(&follower->lock);
+static void run_job(struct perf_maps *perf_maps, struct perf_map_job *job) {
+    pthread_mutex_unlock(&perf_maps->lock);
     job->run(job);
-    pthread_mutex_lock(&follower->lock);
-    if (follower->looked)
-        follower->looked(follower->context);
+    pthread_mutex_lock(&perf_maps->lock);
+    if (perf_maps->looked)
+        perf_maps->looked(perf_maps->context);
 }
 
 static void *run(void *context) {
-    struct follower *follower = context;
-    pthread_mutex_lock(&follower->lock);
-    for (int r = 0; follower->queued || (r == 0 && follower->looked);) {
-        struct follower_job *job = STAILQ_FIRST(&follower->queue);
+    struct perf_maps *perf_maps = context;
+    pthread_mutex_lock(&perf_maps->lock);
+    for (int r = 0; perf_maps->queued || (r == 0 && perf_maps->looked);) {
+        struct perf_map_job *job = STAILQ_FIRST(&perf_maps->queue);
         if (job) {
-            STAILQ_REMOVE_HEAD(&follower->queue, link);
-            follower->queued--;
-            follower->idle--;
+            STAILQ_REMOVE_HEAD(&perf_maps->queue, link);
+            perf_maps->queued--;
+            perf_maps->idle--;
             if (job->run)
-                run_job(follower, job);
+                run_job(perf_maps, job);
             else
-                serve(follower, (struct followed *)job);
-            follower->idle++;
+                serve(perf_maps, (struct perf_map *)job);
+            perf_maps->idle++;
         } else {
             struct timespec until = timespec_from_ns(monotonic_ns() + IDLE_NS);
-            r = pthread_cond_clockwait(&follower->work, &follower->lock, CLOCK_MONOTONIC, &until);
+            r = pthread_cond_clockwait(&perf_maps->work, &perf_maps->lock, CLOCK_MONOTONIC, &until);
         }
     }
-    follower->idle--;
-    bool last = --follower->threads == 0 && follower->freed;
-    pthread_cond_signal(&follower->left);
-    pthread_mutex_unlock(&follower->lock);
+    perf_maps->idle--;
+    bool last = --perf_maps->threads == 0 && perf_maps->freed;
+    pthread_cond_signal(&perf_maps->left);
+    pthread_mutex_unlock(&perf_maps->lock);
     if (last)
-        destroy(follower);
+        destroy(perf_maps);
     return NULL;
 }
 
-void follower_free(struct follower *follower) {
-    pthread_mutex_lock(&follower->lock);
-    follower->looked = NULL;
-    struct notifier *notifier = follower->notifier;
-    pthread_mutex_unlock(&follower->lock);
+void perf_maps_free(struct perf_maps *perf_maps) {
+    pthread_mutex_lock(&perf_maps->lock);
+    perf_maps->looked = NULL;
+    struct notifier *notifier = perf_maps->notifier;
+    pthread_mutex_unlock(&perf_maps->lock);
     if (notifier)
         notifier_stop(notifier);
 
-    pthread_mutex_lock(&follower->lock);
-    pthread_cond_broadcast(&follower->work);
+    pthread_mutex_lock(&perf_maps->lock);
+    pthread_cond_broadcast(&perf_maps->work);
     struct timespec until = timespec_from_ns(monotonic_ns() + LEAVING_NS);
-    for (int r = 0; r == 0 && follower->threads;)
-        r = pthread_cond_clockwait(&follower->left, &follower->lock, CLOCK_MONOTONIC, &until);
-    follower->freed = true;
-    bool last = follower->threads == 0;
-    pthread_mutex_unlock(&follower->lock);
+    for (int r = 0; r == 0 && perf_maps->threads;)
+        r = pthread_cond_clockwait(&perf_maps->left, &perf_maps->lock, CLOCK_MONOTONIC, &until);
+    perf_maps->freed = true;
+    bool last = perf_maps->threads == 0;
+    pthread_mutex_unlock(&perf_maps->lock);
     if (last)
-        destroy(follower);
+        destroy(perf_maps);
 }
 
-static void enqueue(struct follower *follower, struct follower_job *job) {
-    STAILQ_INSERT_TAIL(&follower->queue, job, link);
+static void enqueue(struct perf_maps *perf_maps, struct perf_map_job *job) {
+    STAILQ_INSERT_TAIL(&perf_maps->queue, job, link);
     pthread_t thread;
-    if (++follower->queued > follower->idle && follower->threads < MAX_THREADS &&
-        thread_start(&thread, "perfd-jit", run, follower) >= 0) {
+    if (++perf_maps->queued > perf_maps->idle && perf_maps->threads < MAX_THREADS &&
+        thread_start(&thread, "perfd-jit", run, perf_maps) >= 0) {
         pthread_detach(thread);
-        follower->threads++;
-        follower->idle++;
+        perf_maps->threads++;
+        perf_maps->idle++;
     }
-    pthread_cond_signal(&follower->work);
+    pthread_cond_signal(&perf_maps->work);
 }
 
-bool follower_submit(struct follower *follower, struct follower_job *job) {
-    pthread_mutex_lock(&follower->lock);
-    bool room = follower->queued < MAX_QUEUED;
+bool perf_maps_submit(struct perf_maps *perf_maps, struct perf_map_job *job) {
+    pthread_mutex_lock(&perf_maps->lock);
+    bool room = perf_maps->queued < MAX_QUEUED;
     if (room)
-        enqueue(follower, job);
-    pthread_mutex_unlock(&follower->lock);
+        enqueue(perf_maps, job);
+    pthread_mutex_unlock(&perf_maps->lock);
     return room;
 }
 
-bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patience_ns) {
-    pthread_mutex_lock(&followed->follower->lock);
-    bool behind = followed->read_ns < time_ns;
+bool perf_map_awaits(struct perf_map *perf_map, int64_t time_ns, int64_t timeout_ns) {
+    pthread_mutex_lock(&perf_map->perf_maps->lock);
+    bool behind = perf_map->read_ns < time_ns;
     if (behind) {
         int64_t now_ns = monotonic_ns();
-        ask(followed, MIN(time_ns, now_ns));
-        behind = followed->asked_ns && now_ns - followed->asked_ns < patience_ns;
+        ask(perf_map, MIN(time_ns, now_ns));
+        behind = perf_map->asked_ns && now_ns - perf_map->asked_ns < timeout_ns;
     }
-    pthread_mutex_unlock(&followed->follower->lock);
+    pthread_mutex_unlock(&perf_map->perf_maps->lock);
     return behind;
 }
 
-void followed_note(struct followed *followed, uint64_t address) {
-    if (!followed->is_probed || followed->noted.len == MAX_PROBES)
+void perf_map_note(struct perf_map *perf_map, uint64_t address) {
+    if (!perf_map->is_probed || perf_map->noted.len == MAX_PROBES)
         return;
     bool added;
     address -= address % PROBE_BYTES;
-    table_put(&followed->noted, &address, &added);
+    table_put(&perf_map->noted, &address, &added);
     if (!added)
         return;
-    pthread_mutex_lock(&followed->follower->lock);
-    vec_push(&followed->to_probe, address);
-    ask(followed, monotonic_ns());
-    pthread_mutex_unlock(&followed->follower->lock);
+    pthread_mutex_lock(&perf_map->perf_maps->lock);
+    vec_push(&perf_map->to_probe, address);
+    ask(perf_map, monotonic_ns());
+    pthread_mutex_unlock(&perf_map->perf_maps->lock);
 }
 
-void followed_end(struct followed *followed, int64_t ended_ns) {
-    pthread_mutex_lock(&followed->follower->lock);
-    followed->ending = true;
-    followed->ended_ns = MIN(followed->ended_ns, ended_ns);
-    ask(followed, INT64_MAX);
-    pthread_mutex_unlock(&followed->follower->lock);
+void perf_map_end(struct perf_map *perf_map, int64_t ended_ns) {
+    pthread_mutex_lock(&perf_map->perf_maps->lock);
+    perf_map->ending = true;
+    perf_map->ended_ns = MIN(perf_map->ended_ns, ended_ns);
+    ask(perf_map, INT64_MAX);
+    pthread_mutex_unlock(&perf_map->perf_maps->lock);
 }
 
-int64_t followed_epoch(struct followed *followed, int64_t time_ns) {
-    pthread_mutex_lock(&followed->follower->lock);
-    size_t count = followed->turns.len;
-    while (count && followed->turns.items[count - 1] > time_ns)
+int64_t perf_map_epoch(struct perf_map *perf_map, int64_t time_ns) {
+    pthread_mutex_lock(&perf_map->perf_maps->lock);
+    size_t count = perf_map->turns.len;
+    while (count && perf_map->turns.items[count - 1] > time_ns)
         count--;
-    int64_t epoch_ns = count ? followed->turns.items[count - 1] : 0;
-    if (time_ns > followed->read_ns)
-        epoch_ns = MAX(followed->read_ns, time_ns - time_ns % BLIND_EPOCH_NS);
-    pthread_mutex_unlock(&followed->follower->lock);
+    int64_t epoch_ns = count ? perf_map->turns.items[count - 1] : 0;
+    if (time_ns > perf_map->read_ns)
+        epoch_ns = MAX(perf_map->read_ns, time_ns - time_ns % BLIND_EPOCH_NS);
+    pthread_mutex_unlock(&perf_map->perf_maps->lock);
     return epoch_ns;
 }
 
-int follower_add(struct follower *follower, const struct followed_process *process, int dir_fd,
-                 struct followed **ret) {
-    pthread_mutex_lock(&follower->lock);
-    bool full = follower->followed >= MAX_FOLLOWED;
-    pthread_mutex_unlock(&follower->lock);
+int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *process, int dir_fd,
+                  struct perf_map **ret) {
+    pthread_mutex_lock(&perf_maps->lock);
+    bool full = perf_maps->perf_map >= MAX_PERF_MAPS;
+    pthread_mutex_unlock(&perf_maps->lock);
     if (full)
         return -EMFILE;
 
-    AUTO_FREE struct followed *followed = xnew(struct followed, 1);
-    snprintf(followed->key, sizeof(followed->key), JIT_KEY_PREFIX "%" PRId32 "-%" PRId64,
+    AUTO_FREE struct perf_map *perf_map = xnew(struct perf_map, 1);
+    snprintf(perf_map->key, sizeof(perf_map->key), JIT_KEY_PREFIX "%" PRId32 "-%" PRId64,
              process->pid, clock_ns(CLOCK_REALTIME));
-    followed->tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns);
-    followed->tail.log_fd =
-        openat(dir_fd, followed->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (followed->tail.log_fd < 0)
+    perf_map->tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns);
+    perf_map->tail.log_fd =
+        openat(dir_fd, perf_map->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (perf_map->tail.log_fd < 0)
         return -errno;
-    lease_hold(followed->tail.log_fd);
-    followed->follower = follower;
-    followed->refs = 1;
-    followed->ended_ns = INT64_MAX;
-    followed->parent = followed_ref(process->parent);
-    followed->tail.assume_reuse = process->parent;
+    lease_hold(perf_map->tail.log_fd);
+    perf_map->perf_maps = perf_maps;
+    perf_map->refs = 1;
+    perf_map->ended_ns = INT64_MAX;
+    perf_map->parent = perf_map_ref(process->parent);
+    perf_map->tail.assume_reuse = process->parent;
     if (process->parent)
-        jit_tail_log_text(&followed->tail, JIT_PARENT, process->forked_ns, process->parent->key);
+        jit_tail_log_text(&perf_map->tail, JIT_PARENT, process->forked_ns, process->parent->key);
     /* It stands until the first look ends, which it may never do. */
-    followed->tail.problem = "the map's file system has not answered";
-    jit_tail_log_text(&followed->tail, JIT_PROBLEM, process->alive_ns, followed->tail.problem);
+    perf_map->tail.problem = "the map's file system has not answered";
+    jit_tail_log_text(&perf_map->tail, JIT_PROBLEM, process->alive_ns, perf_map->tail.problem);
 
-    pthread_mutex_lock(&follower->lock);
-    follower->followed++;
-    ask(followed, monotonic_ns());
-    pthread_mutex_unlock(&follower->lock);
-    *ret = TAKE_PTR(followed);
+    pthread_mutex_lock(&perf_maps->lock);
+    perf_maps->perf_map++;
+    ask(perf_map, monotonic_ns());
+    pthread_mutex_unlock(&perf_maps->lock);
+    *ret = TAKE_PTR(perf_map);
     return 0;
 }
 
-const char *followed_key(const struct followed *followed) {
-    return followed->key;
+const char *perf_map_key(const struct perf_map *perf_map) {
+    return perf_map->key;
 }
 
-void followed_extend_lease(const struct followed *followed, int64_t start_usec) {
-    for (; followed; followed = followed->parent)
-        lease_extend(followed->tail.log_fd, start_usec);
+void perf_map_extend_lease(const struct perf_map *perf_map, int64_t start_usec) {
+    for (; perf_map; perf_map = perf_map->parent)
+        lease_extend(perf_map->tail.log_fd, start_usec);
 }
 
-int followed_link(const struct followed *followed, int dir_fd) {
-    int r = linkat(AT_FDCWD, path_of_fd(followed->tail.log_fd).text, dir_fd, followed->key,
+int perf_map_link(const struct perf_map *perf_map, int dir_fd) {
+    int r = linkat(AT_FDCWD, path_of_fd(perf_map->tail.log_fd).text, dir_fd, perf_map->key,
                    AT_SYMLINK_FOLLOW);
     return r < 0 && errno != EEXIST ? -errno : 0;
 }

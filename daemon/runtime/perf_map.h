@@ -11,59 +11,59 @@
 
 #define JIT_KEY_BYTES 64
 
-struct follower;
-struct followed;
+struct perf_maps;
+struct perf_map;
 
 /* `looked` is called on one of the follower's threads after each look. */
-struct follower *follower_new(void (*looked)(void *context), void *context);
+struct perf_maps *perf_maps_new(void (*looked)(void *context), void *context);
 
 /* Does not wait for a hung file. */
-void follower_free(struct follower *follower);
+void perf_maps_free(struct perf_maps *perf_maps);
 
 /* Other work that a process can hold up. */
-struct follower_job {
-    void (*run)(struct follower_job *job); /* NULL for a look at a map */
-    STAILQ_ENTRY(follower_job) link;
+struct perf_map_job {
+    void (*run)(struct perf_map_job *job); /* NULL for a look at a map */
+    STAILQ_ENTRY(perf_map_job) link;
 };
 
 /* Has it run, and then `looked` called. False if too many are waiting. */
-bool follower_submit(struct follower *follower, struct follower_job *job);
+bool perf_maps_submit(struct perf_maps *perf_maps, struct perf_map_job *job);
 
-struct followed_process {
+struct perf_map_process {
     int32_t pid;
     int64_t alive_ns, exec_ns; /* as for jit_tail_of() */
-    struct followed *parent;   /* whose code it inherited; may be NULL */
+    struct perf_map *parent;   /* whose code it inherited; may be NULL */
     int64_t forked_ns;
 };
 
 /* Creates the process's log in `dir_fd`, and asks for a first look. -EMFILE if too many are
  * followed already. */
-int follower_add(struct follower *follower, const struct followed_process *process, int dir_fd,
-                 struct followed **ret);
+int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *process, int dir_fd,
+                  struct perf_map **ret);
 
-struct followed *followed_ref(struct followed *followed);
-void followed_unref(struct followed *followed);
+struct perf_map *perf_map_ref(struct perf_map *perf_map);
+void perf_map_unref(struct perf_map *perf_map);
 
 /* The name of its log. */
-const char *followed_key(const struct followed *followed);
+const char *perf_map_key(const struct perf_map *perf_map);
 
 /* A slice that starts then needs its log, and those of its ancestors. */
-void followed_extend_lease(const struct followed *followed, int64_t start_usec);
+void perf_map_extend_lease(const struct perf_map *perf_map, int64_t start_usec);
 
 /* Links its log into `dir_fd`; already there is no error. Its parent's is there only if that
  * session records the parent too, which may be another user's. */
-int followed_link(const struct followed *followed, int dir_fd);
+int perf_map_link(const struct perf_map *perf_map, int dir_fd);
 
 /* Asks for all that was written until `time_ns` to be read. True while that is still to be done,
- * unless the present look was asked for more than `patience_ns` ago. */
-bool followed_awaits(struct followed *followed, int64_t time_ns, int64_t patience_ns);
+ * unless the present look was asked for more than `timeout_ns` ago. */
+bool perf_map_awaits(struct perf_map *perf_map, int64_t time_ns, int64_t timeout_ns);
 
 /* Tells it of an address that is in a sample. */
-void followed_note(struct followed *followed, uint64_t address);
+void perf_map_note(struct perf_map *perf_map, uint64_t address);
 
 /* Asks for a last look, after which nothing of the process's is held open. `ended_ns` is as for
  * jit_tail_look(). */
-void followed_end(struct followed *followed, int64_t ended_ns);
+void perf_map_end(struct perf_map *perf_map, int64_t ended_ns);
 
 /* The earliest instant at which every address had the name that it had at `time_ns`. */
-int64_t followed_epoch(struct followed *followed, int64_t time_ns);
+int64_t perf_map_epoch(struct perf_map *perf_map, int64_t time_ns);

@@ -61,11 +61,11 @@ int launch_resolve_target(struct session *session, char name[SESSION_NAME_BYTES]
         buffer_put_text(&resolver.words, " and descendants");
     if (r >= 0)
         r = resolve_ids(&resolver, &target->tids, true, &session->tid_owners, err);
-    vec_foreach(rule, &target->rules) {
+    vec_foreach(selector, &target->selectors) {
         buffer_put_text(&resolver.words, resolver.words.len ? ", " : "");
-        rule_append_words(rule, &resolver.words);
+        selector_append_words(selector, &resolver.words);
         if (!name[0])
-            session_name_from(rule_session_name(rule, &resolver.scratch), name);
+            session_name_from(selector_session_name(selector, &resolver.scratch), name);
     }
     vec_foreach(pid, &target->pids)
         vec_push(&session->roots, *pid);
@@ -216,7 +216,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counter_count = session->counters.len,
         .has_wall_time = settings->off_cpu,
         .hides_kernel = settings->target.restricted,
-        .bus = &manager->bus,
+        .pubsub = &manager->pubsub,
         .subject = session_subject(session),
     });
     struct capture_request request = {

@@ -55,9 +55,9 @@ static void release(struct manager *manager) {
     vec_foreach(session, &manager->sessions)
         session_free(*session);
     vec_free(&manager->sessions);
-    bus_free(&manager->bus);
+    pubsub_free(&manager->pubsub);
     state_dir_close(&manager->state);
-    closep(&manager->keeper_wake_fd);
+    closep(&manager->retention_wake_fd);
     free(manager);
 }
 
@@ -68,20 +68,20 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     pthread_mutex_init(&manager->lifecycle, NULL);
     pthread_mutex_init(&manager->lock, NULL);
     pthread_cond_init(&manager->session_stopped, NULL);
-    manager->keeper_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    manager->retention_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int r = state_dir_open(&manager->state, options->state_dir, err);
     if (r >= 0)
         r = load_sessions(manager, err);
     if (r >= 0)
         r = capture_new(&(struct capture_options){manager->state.images_fd,
-                                                  options->connector_bytes, keeper_wake, manager,
-                                                  &manager->bus},
+                                                  options->connector_bytes, retention_wake, manager,
+                                                  &manager->pubsub},
                         &manager->capture, err);
     if (r >= 0) {
-        r = manager->keeper_wake_fd < 0
+        r = manager->retention_wake_fd < 0
                 ? -EMFILE
-                : thread_start(&manager->keeper, "perfd-keeper", keeper_run, manager);
+                : thread_start(&manager->retention, "perfd-keeper", retention_run, manager);
         if (r < 0)
             error_errno(err, r, "cannot start the keeper's thread");
     }
@@ -94,8 +94,8 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
 
 void manager_free(struct manager *manager) {
     manager->quitting = true;
-    keeper_wake(manager);
-    pthread_join(manager->keeper, NULL);
+    retention_wake(manager);
+    pthread_join(manager->retention, NULL);
     vec_foreach(session, &manager->sessions) {
         if (!(*session)->recording)
             continue;
@@ -171,7 +171,7 @@ void manager_replace(struct manager *manager, struct session *old, struct sessio
     if (!old)
         vec_push(&manager->sessions, session);
     pthread_mutex_unlock(&manager->lock);
-    session_announce(session, false, &manager->bus);
+    session_announce(session, false, &manager->pubsub);
     if (old && old != session)
         session_free(old);
 }
@@ -259,7 +259,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)
             json_set_text(list, NULL, *warning);
-        keeper_wake(manager);
+        retention_wake(manager);
     }
     pthread_mutex_unlock(&manager->lifecycle);
     return r;
@@ -267,8 +267,8 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
     capture_stop(manager->capture, session->slot);
-    bus_name_slot(&manager->bus, session->slot, NULL);
-    keeper_wake(manager); /* which may now have no reason to wake again */
+    pubsub_name_slot(&manager->pubsub, session->slot, NULL);
+    retention_wake(manager); /* which may now have no reason to wake again */
 
     pthread_mutex_lock(&manager->lock);
     struct recording_totals totals = recording_totals(session->recording);
@@ -298,7 +298,7 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     }
     if (reason) {
         log_session(LOG_INFO, session->settings.name, "stopped, since %s", reason);
-        session_announce(session, false, &manager->bus);
+        session_announce(session, false, &manager->pubsub);
     }
 }
 
@@ -334,9 +334,9 @@ static int delete_session(struct manager *manager, struct session *session, stru
     }
     manager->sessions.len = kept;
     pthread_mutex_unlock(&manager->lock);
-    session_announce(session, true, &manager->bus);
+    session_announce(session, true, &manager->pubsub);
     session_free(session);
-    library_collect(capture_library(manager->capture));
+    image_cache_collect(capture_image_cache(manager->capture));
     return 0;
 }
 

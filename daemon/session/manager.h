@@ -14,7 +14,7 @@ struct manager {
     struct state_dir state;
     struct capture *capture;
     int64_t started_usec;
-    struct bus bus;
+    struct pubsub pubsub;
 
     /* Called without a lock between a session's stop and its deletion. May be NULL. */
     void (*before_removal)(void *context, const char *session);
@@ -31,8 +31,8 @@ struct manager {
     struct recording_totals retired; /* of the recordings that have ended */
 
     /* The keeper: stops sessions whose time or tasks have run out, and trims the others. */
-    pthread_t keeper;
-    int keeper_wake_fd;
+    pthread_t retention;
+    int retention_wake_fd;
     _Atomic bool quitting;
 };
 

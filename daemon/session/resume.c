@@ -71,7 +71,8 @@ static void resume(struct manager *manager, struct session *session) {
     if (settings->for_ns &&
         realtime_usec() - session->started_usec >= settings->for_ns / NS_PER_USEC) {
         give_up(manager, session, "its time was up");
-    } else if (session->roots.len + settings->target.tids.len + settings->target.rules.len == 0) {
+    } else if (session->roots.len + settings->target.tids.len + settings->target.selectors.len ==
+               0) {
         give_up(manager, session,
                 same_boot ? "its tasks exited while perfd was not running"
                           : "the machine restarted");
@@ -102,8 +103,8 @@ static int declare(const struct manager *manager, json_object *parameters,
 }
 
 /* For a session that is not recording. It is listed whatever happens. */
-static void stand_up(struct manager *manager, json_object *parameters, struct session *old,
-                     const char *cause) {
+static void start_standing(struct manager *manager, json_object *parameters, struct session *old,
+                           const char *cause) {
     struct session *session = session_new();
     struct error err;
     if (declare(manager, parameters, old, session, &err) < 0 ||
@@ -131,7 +132,7 @@ static void change(struct manager *manager, json_object *parameters, struct sess
     if (old->recording)
         return;
     AUTO_JSON json_object *earlier = json_tokener_parse(old->declaration);
-    stand_up(manager, earlier, old, "new settings that failed");
+    start_standing(manager, earlier, old, "new settings that failed");
 }
 
 void manager_configure(struct manager *manager, const struct config *config) {
@@ -159,10 +160,10 @@ void manager_configure(struct manager *manager, const struct config *config) {
         if (old && !old->declaration)
             log_session(LOG_ERR, name, "not started, since somebody has made one of that name");
         else if (!old || !old->recording)
-            stand_up(manager, *parameters, old, old ? gap_cause(manager, old) : "");
+            start_standing(manager, *parameters, old, old ? gap_cause(manager, old) : "");
         else if (!streq(old->declaration, json_format(*parameters)))
             change(manager, *parameters, old);
     }
     pthread_mutex_unlock(&manager->lifecycle);
-    keeper_wake(manager);
+    retention_wake(manager);
 }

@@ -7,8 +7,8 @@
 #define TRIM_NS (10 * NS_PER_SEC)
 #define CHECKPOINT_NS (60 * NS_PER_SEC)
 
-void keeper_wake(void *manager) {
-    eventfd_write(((struct manager *)manager)->keeper_wake_fd, 1);
+void retention_wake(void *manager) {
+    eventfd_write(((struct manager *)manager)->retention_wake_fd, 1);
 }
 
 static void trim(struct manager *manager, struct session *session) {
@@ -60,7 +60,7 @@ static void trim_all(struct manager *manager) {
         usage_collect(&(*session)->usage, dir_fd);
     }
     pthread_mutex_unlock(&manager->lock);
-    library_collect(capture_library(manager->capture));
+    image_cache_collect(capture_image_cache(manager->capture));
 }
 
 /* No trimming frees the tables and JIT logs of code that still runs. */
@@ -73,14 +73,14 @@ static bool is_over_quota(struct manager *manager, const struct session *session
 }
 
 /* Returns when there is next something to do, or INT64_MAX. */
-static int64_t tend(struct manager *manager, int64_t trim_ns) {
-    session_mask deserted = capture_deserted(manager->capture);
+static int64_t maintain(struct manager *manager, int64_t trim_ns) {
+    session_mask emptied = capture_emptied(manager->capture);
     int64_t now_ns = monotonic_ns(), next_ns = INT64_MAX;
     vec_foreach(entry, &manager->sessions) {
         struct session *session = *entry;
         if (!session->recording)
             continue;
-        if (deserted & SLOT_MASK(session->slot)) {
+        if (emptied & SLOT_MASK(session->slot)) {
             manager_end_recording(manager, session, "its last task exited");
         } else if (is_over_quota(manager, session)) {
             manager_end_recording(manager, session, "the names of its code filled user-max-size");
@@ -103,16 +103,16 @@ static int64_t tend(struct manager *manager, int64_t trim_ns) {
     return next_ns;
 }
 
-void *keeper_run(void *context) {
+void *retention_run(void *context) {
     struct manager *manager = context;
     for (int64_t trim_ns = 0; !manager->quitting;) {
         bool trims = monotonic_ns() >= trim_ns;
         pthread_mutex_lock(&manager->lifecycle);
-        int64_t next_ns = tend(manager, trims ? 0 : INT64_MAX);
+        int64_t next_ns = maintain(manager, trims ? 0 : INT64_MAX);
         pthread_mutex_unlock(&manager->lifecycle);
         if (trims)
             trim_ns = monotonic_ns() + TRIM_NS / 2;
-        wait_for_wake(manager->keeper_wake_fd, next_ns);
+        wait_for_wake(manager->retention_wake_fd, next_ns);
     }
     return NULL;
 }

@@ -4,7 +4,7 @@
 #include "session/manager.h"
 
 /* `context` is the manager. */
-void *keeper_run(void *context);
+void *retention_run(void *context);
 
 /* Makes it look at the sessions again. Never blocks. */
-void keeper_wake(void *manager);
+void retention_wake(void *manager);

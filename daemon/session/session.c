@@ -34,23 +34,23 @@ void session_free(struct session *session) {
     free(session);
 }
 
-struct news_subject session_subject(const struct session *session) {
-    struct news_subject subject = {.owner = session_owner(session)};
+struct notification_subject session_subject(const struct session *session) {
+    struct notification_subject subject = {.owner = session_owner(session)};
     memcpy(subject.session, session->settings.name, sizeof(subject.session));
     return subject;
 }
 
-void session_announce(const struct session *session, bool is_removed, struct bus *bus) {
-    struct news news = {
-        .kind = NEWS_SESSION,
+void session_announce(const struct session *session, bool is_removed, struct pubsub *pubsub) {
+    struct notification notification = {
+        .kind = NOTIFY_SESSION,
         .time_usec = realtime_usec(),
         .subject = session_subject(session),
         .state = is_removed ? "removed" : state_names[session->state],
         .text = is_removed ? NULL : session->reason,
     };
-    bus_publish(bus, &news);
+    pubsub_publish(pubsub, &notification);
     if (!is_removed && session->recording)
-        bus_name_slot(bus, session->slot, &news.subject);
+        pubsub_name_slot(pubsub, session->slot, &notification.subject);
 }
 
 static json_object *describe_lasting(const struct session *session) {

@@ -52,10 +52,10 @@ static inline struct principal session_owner(const struct session *session) {
     return (struct principal){session->uid, session->settings.target.restricted};
 }
 
-struct news_subject session_subject(const struct session *session);
+struct notification_subject session_subject(const struct session *session);
 
 /* Tells the bus of its state, after which its processes are heard of; or that it has gone. */
-void session_announce(const struct session *session, bool is_removed, struct bus *bus);
+void session_announce(const struct session *session, bool is_removed, struct pubsub *pubsub);
 
 /* `dir_fd` is the session's own directory. */
 int session_save(const struct session *session, int dir_fd);

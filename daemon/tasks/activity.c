@@ -4,9 +4,9 @@
 /* Reading a process's clock takes a system call, and a walk of its threads. */
 #define MAX_MEASURED_THREADS 2048
 
-session_mask tracker_take_vacant(struct tracker *tracker) {
-    const struct thread_map *map = &tracker->map;
-    session_mask vacant = tracker->ruled & ~TAKE(tracker->matched, 0);
+session_mask task_table_take_vacant(struct task_table *tasks) {
+    const struct thread_map *map = &tasks->map;
+    session_mask vacant = tasks->selecting & ~TAKE(tasks->matched, 0);
     for (size_t i = 0; vacant && i < map->processes.len; i++) {
         const struct map_process *process = &map->processes.items[i];
         for (int32_t tid = process->first_tid;
@@ -29,23 +29,23 @@ int process_cpu_time(int32_t pid, uint64_t *ret_ns) {
     return 0;
 }
 
-struct cpu_usage tracker_take_cpu_usage(struct tracker *tracker) {
-    struct cpu_usage usage = {.unknown = TAKE(tracker->map.departed, 0)};
-    if (!tracker->read_cpu_time || tracker->wanted == REPAIR_MAPPINGS)
+struct cpu_usage task_table_take_cpu_usage(struct task_table *tasks) {
+    struct cpu_usage usage = {.unknown = TAKE(tasks->map.departed, 0)};
+    if (!tasks->read_cpu_time || tasks->wanted == REPAIR_MAPPINGS)
         usage.unknown = ~(session_mask)0; /* tasks may have come and gone unseen */
-    session_mask skipped = tracker->read_cpu_time ? 0 : ~(session_mask)0;
-    mask_foreach(slot, tracker->ruled)
-        skipped |= target_is_everything(tracker->targets[slot]) ? SLOT_MASK(slot) : 0;
+    session_mask skipped = tasks->read_cpu_time ? 0 : ~(session_mask)0;
+    mask_foreach(slot, tasks->selecting)
+        skipped |= target_is_everything(tasks->targets[slot]) ? SLOT_MASK(slot) : 0;
     usage.unknown |= skipped;
 
     size_t threads = 0;
-    vec_foreach(process, &tracker->map.processes) {
+    vec_foreach(process, &tasks->map.processes) {
         session_mask sessions = (process->sessions | process->partial) & ~skipped;
         uint64_t cpu_ns = 0;
         if (!sessions || !process->live_threads)
             continue;
         threads += process->live_threads;
-        if (threads > MAX_MEASURED_THREADS || tracker->read_cpu_time(process->key, &cpu_ns) < 0 ||
+        if (threads > MAX_MEASURED_THREADS || tasks->read_cpu_time(process->key, &cpu_ns) < 0 ||
             cpu_ns < process->cpu_ns) {
             usage.unknown |= sessions;
             continue;

@@ -2,9 +2,10 @@
 
 #include <sys/wait.h>
 
-static void publish(struct thread_map *map, const struct map_process *process, enum news_kind kind,
-                    int64_t time_ns, struct news_process details) {
-    if (!(process->sessions | process->partial) || !bus_wants(map->bus, kind))
+static void publish(struct thread_map *map, const struct map_process *process,
+                    enum notification_kind kind, int64_t time_ns,
+                    struct notification_process details) {
+    if (!(process->sessions | process->partial) || !pubsub_wants(map->pubsub, kind))
         return;
     session_mask sessions = 0;
     for (const struct map_thread *thread = thread_map_thread(map, process->first_tid); thread;
@@ -14,19 +15,20 @@ static void publish(struct thread_map *map, const struct map_process *process, e
             memcpy(details.comm, thread->traits.comm, sizeof(details.comm));
     }
     details.pid = process->key;
-    bus_publish_to_slots(map->bus, sessions,
-                         (struct news){
-                             .kind = kind,
-                             .time_usec = (time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC,
-                             .process = details,
-                         });
+    pubsub_publish_to_slots(
+        map->pubsub, sessions,
+        (struct notification){
+            .kind = kind,
+            .time_usec = (time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC,
+            .process = details,
+        });
 }
 
-void announce_change(struct thread_map *map, const struct change *change) {
-    bool is_fork = change->kind == CHANGE_FORK;
-    publish(map, thread_map_process(map, change->pid), is_fork ? NEWS_START : NEWS_EXEC,
-            change->time_ns,
-            (struct news_process){.parent_pid = is_fork ? change->fork.parent_pid : 0});
+void announce_sideband(struct thread_map *map, const struct sideband_record *sideband) {
+    bool is_fork = sideband->kind == SIDEBAND_FORK;
+    publish(map, thread_map_process(map, sideband->pid), is_fork ? NOTIFY_START : NOTIFY_EXEC,
+            sideband->time_ns,
+            (struct notification_process){.parent_pid = is_fork ? sideband->fork.parent_pid : 0});
 }
 
 static bool is_untold_end(const struct map_process *process, const struct map_thread *thread) {
@@ -38,11 +40,12 @@ static void tell_exit(struct thread_map *map, struct map_process *process,
                       const struct map_thread *last, int32_t status) {
     process->last_tid = 0;
     status = process->fatal_status ?: status;
-    publish(map, process, status != STATUS_UNKNOWN && WIFSIGNALED(status) ? NEWS_KILL : NEWS_EXIT,
-            last->died_ns, (struct news_process){.status = status});
+    publish(map, process,
+            status != STATUS_UNKNOWN && WIFSIGNALED(status) ? NOTIFY_KILL : NOTIFY_EXIT,
+            last->died_ns, (struct notification_process){.status = status});
 }
 
-void announce_exit_notice(struct thread_map *map, const struct change *notice) {
+void announce_exit_notice(struct thread_map *map, const struct sideband_record *notice) {
     const struct map_thread *thread = thread_map_thread(map, notice->tid);
     if (!thread || thread->pid != notice->pid)
         return;
@@ -53,7 +56,7 @@ void announce_exit_notice(struct thread_map *map, const struct change *notice) {
         tell_exit(map, process, thread, notice->exit_status);
 }
 
-void announce_burial(struct thread_map *map, const struct map_thread *thread) {
+void announce_expiry(struct thread_map *map, const struct map_thread *thread) {
     struct map_process *process = thread_map_process(map, thread->pid);
     if (is_untold_end(process, thread))
         tell_exit(map, process, thread, STATUS_UNKNOWN);

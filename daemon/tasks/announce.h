@@ -7,13 +7,13 @@
 #include "tasks/thread_map.h"
 
 /* After a fork or an exec of the map's has been applied. */
-void announce_change(struct thread_map *map, const struct change *change);
+void announce_sideband(struct thread_map *map, const struct sideband_record *sideband);
 
 /* After the connector's notice of any thread's exit has been applied. */
-void announce_exit_notice(struct thread_map *map, const struct change *notice);
+void announce_exit_notice(struct thread_map *map, const struct sideband_record *notice);
 
 /* Before a dead thread leaves the map. */
-void announce_burial(struct thread_map *map, const struct map_thread *thread);
+void announce_expiry(struct thread_map *map, const struct map_thread *thread);
 
 /* Whether the thread's exit ended a recorded process, and its notice is yet to come. */
 bool announce_awaits(const struct thread_map *map, const struct map_thread *thread);

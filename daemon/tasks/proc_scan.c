@@ -2,21 +2,21 @@
 
 #include "base/clock.h"
 
-void census_free(struct census *census) {
-    table_free(&census->seeds);
-    table_free(&census->processes);
-    vec_free(&census->changes);
-    cgroups_free(&census->cgroups);
-    arena_free(&census->text);
+void proc_scan_free(struct proc_scan *scan) {
+    table_free(&scan->seeds);
+    table_free(&scan->processes);
+    vec_free(&scan->sidebands);
+    cgroups_free(&scan->cgroups);
+    arena_free(&scan->text);
 }
 
-static void add_change(void *context, const struct change *change) {
-    struct census *census = context;
-    vec_push(&census->changes, *change)->text =
-        arena_copy_text(&census->text, change->text, strlen(change->text));
+static void add_sideband(void *context, const struct sideband_record *sideband) {
+    struct proc_scan *scan = context;
+    vec_push(&scan->sidebands, *sideband)->text =
+        arena_copy_text(&scan->text, sideband->text, strlen(sideband->text));
 }
 
-static int list_processes(struct census *census, struct buffer *scratch) {
+static int list_processes(struct proc_scan *scan, struct buffer *scratch) {
     AUTO(vec_free) struct proc_ids pids = {};
     int r = procfs_processes(&pids);
     int64_t suspended_ns = clock_offset_ns(CLOCK_BOOTTIME);
@@ -27,8 +27,8 @@ static int list_processes(struct census *census, struct buffer *scratch) {
             return found; /* an incomplete list would read as exits */
         if (found < 0)
             continue;
-        struct census_process *process = table_put(&census->processes, pid, NULL);
-        const struct census_seed *seed = table_find(&census->seeds, pid);
+        struct scanned_process *process = table_put(&scan->processes, pid, NULL);
+        const struct scan_seed *seed = table_find(&scan->seeds, pid);
         process->parent_pid = stat.parent_pid;
         process->reused = seed && stat.started_ns - suspended_ns > seed->known_ns + NS_PER_MSEC;
         process->sessions = seed && !process->reused ? seed->sessions : 0;
@@ -39,22 +39,22 @@ static int list_processes(struct census *census, struct buffer *scratch) {
 }
 
 /* Each process is visited once: a walk up stops at the first ancestor that is done. */
-static void inherit(struct census *census) {
-    AUTO_FREE bool *done = xnew(bool, census->processes.len);
-    AUTO(vec_free) VEC(struct census_process *) lineage = {};
-    vec_foreach(process, &census->processes) {
-        struct census_process *at = process;
-        for (; at && !done[at - census->processes.items];
-             at = table_find(&census->processes, &at->parent_pid)) {
-            done[at - census->processes.items] = true;
+static void inherit(struct proc_scan *scan) {
+    AUTO_FREE bool *done = xnew(bool, scan->processes.len);
+    AUTO(vec_free) VEC(struct scanned_process *) lineage = {};
+    vec_foreach(process, &scan->processes) {
+        struct scanned_process *at = process;
+        for (; at && !done[at - scan->processes.items];
+             at = table_find(&scan->processes, &at->parent_pid)) {
+            done[at - scan->processes.items] = true;
             vec_push(&lineage, at);
         }
         for (session_mask sessions = at ? at->sessions : 0; lineage.len;)
-            sessions = lineage.items[--lineage.len]->sessions |= sessions & ~census->childless;
+            sessions = lineage.items[--lineage.len]->sessions |= sessions & ~scan->childless;
     }
 }
 
-static void describe(struct census *census, struct census_process *process, struct proc_ids *tids,
+static void describe(struct proc_scan *scan, struct scanned_process *process, struct proc_ids *tids,
                      struct buffer *scratch) {
     procfs_threads(process->key, tids);
     size_t live = 0;
@@ -62,9 +62,9 @@ static void describe(struct census *census, struct census_process *process, stru
         struct proc_stat stat;
         if (procfs_stat(process->key, *tid, scratch, &stat) < 0 || stat.dead)
             continue;
-        struct change change = {
-            .kind = CHANGE_RENAME, .pid = process->key, .tid = *tid, .text = stat.comm};
-        add_change(census, &change);
+        struct sideband_record sideband = {
+            .kind = SIDEBAND_RENAME, .pid = process->key, .tid = *tid, .text = stat.comm};
+        add_sideband(scan, &sideband);
         tids->all.items[live++] = *tid;
     }
 
@@ -74,35 +74,35 @@ static void describe(struct census *census, struct census_process *process, stru
         process->status =
             (struct proc_status){process->key, UINT32_MAX, UINT32_MAX, {UINT32_MAX, UINT32_MAX}};
     const char *cgroup = procfs_cgroup(process->key, tids->all.items[0], scratch);
-    process->cgroup = arena_copy_text(&census->text, cgroup, strlen(cgroup));
+    process->cgroup = arena_copy_text(&scan->text, cgroup, strlen(cgroup));
 
     /* A thread that exits meanwhile shows no mappings, so the next is asked. */
-    size_t before = census->changes.len;
-    for (size_t i = 0; process->described && i < live && census->changes.len == before; i++) {
-        int r = procfs_mappings(process->key, tids->all.items[i], scratch, add_change, census);
+    size_t before = scan->sidebands.len;
+    for (size_t i = 0; process->described && i < live && scan->sidebands.len == before; i++) {
+        int r = procfs_mappings(process->key, tids->all.items[i], scratch, add_sideband, scan);
         if (r < 0 && r != -ENOENT && r != -ESRCH) {
-            census->map_error = r;
+            scan->map_error = r;
             break;
         }
     }
 }
 
-int census_take(struct census *census) {
+int proc_scan_run(struct proc_scan *scan) {
     AUTO(buffer_free) struct buffer scratch = {};
     AUTO(vec_free) struct proc_ids tids = {};
-    int r = list_processes(census, &scratch);
+    int r = list_processes(scan, &scratch);
     if (r < 0)
         return r;
-    inherit(census);
-    if (census->wants_cgroups)
-        cgroups_walk(&census->cgroups);
-    vec_foreach(process, &census->processes) {
-        process->first_change = census->changes.len;
+    inherit(scan);
+    if (scan->wants_cgroups)
+        cgroups_walk(&scan->cgroups);
+    vec_foreach(process, &scan->processes) {
+        process->first_sideband = scan->sidebands.len;
         bool member = process->sessions || process->partial;
         process->described &= member;
-        if (process->described || (census->threads_of_all && (member || census->everyone)))
-            describe(census, process, &tids, &scratch);
-        process->end_change = census->changes.len;
+        if (process->described || (scan->threads_of_all && (member || scan->everyone)))
+            describe(scan, process, &tids, &scratch);
+        process->end_sideband = scan->sidebands.len;
     }
     return 0;
 }

@@ -10,7 +10,7 @@
 #include "tasks/cgroups.h"
 
 /* A process that is in some sessions, if it is still the one that was running at `known_ns`. */
-struct census_seed {
+struct scan_seed {
     int32_t key; /* pid */
     session_mask sessions;
     int64_t known_ns;
@@ -18,34 +18,35 @@ struct census_seed {
     session_mask partial; /* as `sessions`, but its descendants do not inherit them */
 };
 
-struct census_process {
+struct scanned_process {
     int32_t key; /* pid */
     int32_t parent_pid;
     session_mask sessions;
     bool reused;    /* it has the pid of a seed, and is another process */
     bool described; /* it is no seed's, or that wanted a description: see the changes */
-    size_t first_change, end_change;
+    size_t first_sideband, end_sideband;
     session_mask partial;
     struct proc_status status; /* these two only if it has changes */
     const char *cgroup;
 };
 
-struct census {
+struct proc_scan {
     /* The question. */
-    TABLE(struct census_seed) seeds;
+    TABLE(struct scan_seed) seeds;
     bool threads_of_all; /* list the threads of described seeds too */
     bool everyone;       /* and of the processes that are in no session */
     bool wants_cgroups;
     session_mask childless; /* the sessions that descendants do not inherit */
 
-    /* The answer. A process's changes are a CHANGE_RENAME for each live thread, then its mappings.
+    /* The answer. A process's changes are a SIDEBAND_RENAME for each live thread, then its
+     * mappings.
      */
-    TABLE(struct census_process) processes;
-    VEC(struct change) changes;
+    TABLE(struct scanned_process) processes;
+    VEC(struct sideband_record) sidebands;
     int map_error; /* why some mappings could not be read, or 0 */
     struct cgroups cgroups;
     struct arena text;
 };
 
-int census_take(struct census *census);
-void census_free(struct census *census);
+int proc_scan_run(struct proc_scan *scan);
+void proc_scan_free(struct proc_scan *scan);

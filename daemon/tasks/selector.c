@@ -3,29 +3,29 @@
 #include <fnmatch.h>
 
 #define MAX_IDS 65536
-#define MAX_RULES 256
-#define MAX_RULE_BYTES 4096
+#define MAX_SELECTORS 256
+#define MAX_SELECTOR_BYTES 4096
 
 /* The kernel keeps this much of a program's name. */
 #define KERNEL_COMM_LENGTH 15
 
-struct rule_kind {
-    struct rule_names names;
+struct selector_kind {
+    struct selector_names names;
     const char *noun;
     bool uses_cgroups;
     /* Puts the text into its usual spelling, or says what is wrong with it. */
-    const char *(*normalise)(struct rule *rule);
-    bool (*matches)(const struct rule *rule, const struct traits *traits);
+    const char *(*normalise)(struct selector *selector);
+    bool (*matches)(const struct selector *selector, const struct traits *traits);
 };
 
-static const char *normalise_uid(struct rule *rule) {
-    long long uid = strtoll(rule->text, NULL, 10);
-    rule->number = (uint32_t)uid;
+static const char *normalise_uid(struct selector *selector) {
+    long long uid = strtoll(selector->text, NULL, 10);
+    selector->number = (uint32_t)uid;
     return uid >= 0 && uid < UINT32_MAX ? NULL : "is not a user id";
 }
 
-static bool uid_matches(const struct rule *rule, const struct traits *traits) {
-    return traits->uid == rule->number || traits->effective_uid == rule->number;
+static bool uid_matches(const struct selector *selector, const struct traits *traits) {
+    return traits->uid == selector->number || traits->effective_uid == selector->number;
 }
 
 static bool name_matches(const char *pattern, const char *comm) {
@@ -33,13 +33,14 @@ static bool name_matches(const char *pattern, const char *comm) {
            (strlen(comm) == KERNEL_COMM_LENGTH && after_prefix(pattern, comm));
 }
 
-static bool comm_matches(const struct rule *rule, const struct traits *traits) {
-    return name_matches(rule->text, traits->comm) || name_matches(rule->text, traits->process_comm);
+static bool comm_matches(const struct selector *selector, const struct traits *traits) {
+    return name_matches(selector->text, traits->comm) ||
+           name_matches(selector->text, traits->process_comm);
 }
 
 /* Takes the path as /proc/PID/cgroup gives it, or as a directory, with any slashes. */
-static const char *normalise_cgroup(struct rule *rule) {
-    AUTO_FREE char *given = TAKE_PTR(rule->text);
+static const char *normalise_cgroup(struct selector *selector) {
+    AUTO_FREE char *given = TAKE_PTR(selector->text);
     char *rest = given;
     static const char *const prefixes[] = {"0::", "/sys/fs/cgroup/unified", "/sys/fs/cgroup"};
     for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
@@ -57,34 +58,34 @@ static const char *normalise_cgroup(struct rule *rule) {
     }
     if (path.len == 0)
         buffer_put_u8(&path, '/');
-    rule->text = buffer_text(&path);
+    selector->text = buffer_text(&path);
     return climbs ? "must not contain \"..\"" : NULL;
 }
 
-static bool cgroup_matches(const struct rule *rule, const struct traits *traits) {
-    const char *rest = after_prefix(traits->cgroup, rule->text);
-    return rest && (!*rest || *rest == '/' || streq(rule->text, "/"));
+static bool cgroup_matches(const struct selector *selector, const struct traits *traits) {
+    const char *rest = after_prefix(traits->cgroup, selector->text);
+    return rest && (!*rest || *rest == '/' || streq(selector->text, "/"));
 }
 
 static bool has_suffix(const char *text, size_t length, const char *suffix) {
     return length >= strlen(suffix) && after_prefix(text + length - strlen(suffix), suffix);
 }
 
-static const char *normalise_unit(struct rule *rule) {
+static const char *normalise_unit(struct selector *selector) {
     static const char *const suffixes[] = {".service", ".scope", ".slice",
                                            ".socket",  ".mount", ".swap"};
-    if (strpbrk(rule->text, "/ ") || strlen(rule->text) > 255)
+    if (strpbrk(selector->text, "/ ") || strlen(selector->text) > 255)
         return "is not the name of a unit";
     for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
-        if (has_suffix(rule->text, strlen(rule->text), suffixes[i]))
+        if (has_suffix(selector->text, strlen(selector->text), suffixes[i]))
             return NULL;
-    free(TAKE(rule->text, xasprintf("%s.service", rule->text)));
+    free(TAKE(selector->text, xasprintf("%s.service", selector->text)));
     return NULL;
 }
 
 /* A unit's cgroup lies below nothing but slices. Whatever is deeper is the unit's own, such as the
  * units of a container, which may have the same names as the host's. */
-static bool unit_matches(const struct rule *rule, const struct traits *traits) {
+static bool unit_matches(const struct selector *selector, const struct traits *traits) {
     for (const char *part = traits->cgroup; *part == '/';) {
         char name[256];
         part += 1 + (part[1] == '_'); /* systemd's escape for names that the kernel uses */
@@ -92,7 +93,7 @@ static bool unit_matches(const struct rule *rule, const struct traits *traits) {
         if (length >= sizeof(name))
             return false;
         *(char *)mempcpy(name, part, length) = '\0';
-        if (fnmatch(rule->text, name, FNM_NOESCAPE) == 0)
+        if (fnmatch(selector->text, name, FNM_NOESCAPE) == 0)
             return true;
         if (!has_suffix(name, length, ".slice"))
             return false;
@@ -101,11 +102,11 @@ static bool unit_matches(const struct rule *rule, const struct traits *traits) {
     return false;
 }
 
-static bool everything_matches(const struct rule *rule, const struct traits *traits) {
+static bool everything_matches(const struct selector *selector, const struct traits *traits) {
     return true;
 }
 
-static const struct rule_kind kinds[] = {
+static const struct selector_kind kinds[] = {
     {{"uids", "uid", json_type_int}, "uid", false, normalise_uid, uid_matches},
     {{"comms", "comm", json_type_string}, "tasks named", false, NULL, comm_matches},
     {{"cgroups", "cgroup", json_type_string}, "cgroup", true, normalise_cgroup, cgroup_matches},
@@ -113,7 +114,7 @@ static const struct rule_kind kinds[] = {
     {{"all", "all", json_type_boolean}, "every task", false, NULL, everything_matches},
 };
 
-const struct rule_names *rule_names_at(size_t index) {
+const struct selector_names *selector_names_at(size_t index) {
     return index < ARRAY_LEN(kinds) ? &kinds[index].names : NULL;
 }
 
@@ -145,21 +146,21 @@ static int read_ids(json_object *parameters, const char *name, id_list *ids, str
     return 0;
 }
 
-static int add_rule(struct target *target, const struct rule_kind *kind, const char *text,
-                    struct error *err) {
-    if (target->rules.len == MAX_RULES)
+static int add_selector(struct target *target, const struct selector_kind *kind, const char *text,
+                        struct error *err) {
+    if (target->selectors.len == MAX_SELECTORS)
         return error_parameter(err, kind->names.parameter, "a session can have at most %d rules",
-                               MAX_RULES);
-    struct rule *rule = vec_push(&target->rules, {kind, xstrdup(text)});
-    const char *fault = !text[0]                        ? "is empty"
-                        : strlen(text) > MAX_RULE_BYTES ? "is too long"
-                        : kind->normalise               ? kind->normalise(rule)
-                                                        : NULL;
+                               MAX_SELECTORS);
+    struct selector *selector = vec_push(&target->selectors, {kind, xstrdup(text)});
+    const char *fault = !text[0]                            ? "is empty"
+                        : strlen(text) > MAX_SELECTOR_BYTES ? "is too long"
+                        : kind->normalise                   ? kind->normalise(selector)
+                                                            : NULL;
     if (fault)
         return error_parameter(err, kind->names.parameter, "\"%.100s\" %s", text, fault);
-    for (const struct rule *other = target->rules.items; other < rule; other++) {
-        if (other->kind == kind && streq(other->text, rule->text)) {
-            free(target->rules.items[--target->rules.len].text);
+    for (const struct selector *other = target->selectors.items; other < selector; other++) {
+        if (other->kind == kind && streq(other->text, selector->text)) {
+            free(target->selectors.items[--target->selectors.len].text);
             break;
         }
     }
@@ -180,14 +181,14 @@ int target_parse(json_object *parameters, struct target *target, struct error *e
     int r = read_ids(parameters, "pids", &target->pids, err);
     if (r >= 0)
         r = read_ids(parameters, "tids", &target->tids, err);
-    for (const struct rule_kind *kind = kinds; kind < kinds + ARRAY_LEN(kinds); kind++) {
+    for (const struct selector_kind *kind = kinds; kind < kinds + ARRAY_LEN(kinds); kind++) {
         json_object *list = json_get(parameters, kind->names.parameter);
         if (r >= 0 && json_get_bool(parameters, kind->names.parameter, false))
-            r = add_rule(target, kind, kind->names.parameter, err);
+            r = add_selector(target, kind, kind->names.parameter, err);
         for (size_t i = 0; r >= 0 && i < json_length(list); i++)
-            r = add_rule(target, kind, json_object_get_string(json_at(list, i)) ?: "", err);
+            r = add_selector(target, kind, json_object_get_string(json_at(list, i)) ?: "", err);
     }
-    if (r >= 0 && target->pids.len + target->tids.len + target->rules.len == 0)
+    if (r >= 0 && target->pids.len + target->tids.len + target->selectors.len == 0)
         return refuse_empty(err);
     return r;
 }
@@ -205,61 +206,62 @@ void target_describe(const struct target *target, json_object *object) {
         json_set_bool(object, "children", false);
     if (target->from_exec)
         json_set_bool(object, "from_exec", true);
-    vec_foreach(rule, &target->rules) {
-        const char *name = rule->kind->names.parameter;
-        if (rule->kind->names.type == json_type_boolean)
+    vec_foreach(selector, &target->selectors) {
+        const char *name = selector->kind->names.parameter;
+        if (selector->kind->names.type == json_type_boolean)
             json_set_bool(object, name, true);
         else
             json_set(json_get(object, name) ?: json_set_array(object, name), NULL,
-                     rule->kind->names.type == json_type_int ? json_object_new_int64(rule->number)
-                                                             : json_text(rule->text));
+                     selector->kind->names.type == json_type_int
+                         ? json_object_new_int64(selector->number)
+                         : json_text(selector->text));
     }
 }
 
 void target_free(struct target *target) {
-    vec_foreach(rule, &target->rules)
-        free(rule->text);
-    vec_free(&target->rules);
+    vec_foreach(selector, &target->selectors)
+        free(selector->text);
+    vec_free(&target->selectors);
     vec_free(&target->pids);
     vec_free(&target->tids);
 }
 
 bool target_matches(const struct target *target, const struct traits *traits) {
-    vec_foreach(rule, &target->rules) {
-        if (rule->kind->matches(rule, traits))
+    vec_foreach(selector, &target->selectors) {
+        if (selector->kind->matches(selector, traits))
             return true;
     }
     return false;
 }
 
 bool target_is_everything(const struct target *target) {
-    vec_foreach(rule, &target->rules) {
-        if (rule->kind->matches == everything_matches)
+    vec_foreach(selector, &target->selectors) {
+        if (selector->kind->matches == everything_matches)
             return !target->restricted;
     }
     return false;
 }
 
 bool target_uses_cgroups(const struct target *target) {
-    vec_foreach(rule, &target->rules) {
-        if (rule->kind->uses_cgroups)
+    vec_foreach(selector, &target->selectors) {
+        if (selector->kind->uses_cgroups)
             return true;
     }
     return false;
 }
 
-void rule_append_words(const struct rule *rule, struct buffer *out) {
-    buffer_put_text(out, rule->kind->noun);
-    if (rule->kind->names.type != json_type_boolean)
-        buffer_printf(out, " %s", rule->text);
+void selector_append_words(const struct selector *selector, struct buffer *out) {
+    buffer_put_text(out, selector->kind->noun);
+    if (selector->kind->names.type != json_type_boolean)
+        buffer_printf(out, " %s", selector->text);
 }
 
-const char *rule_session_name(const struct rule *rule, struct buffer *scratch) {
-    const char *slash = strrchr(rule->text, '/');
+const char *selector_session_name(const struct selector *selector, struct buffer *scratch) {
+    const char *slash = strrchr(selector->text, '/');
     scratch->len = 0;
-    if (rule->kind->names.type == json_type_int)
-        buffer_printf(scratch, "%s-", rule->kind->noun);
-    buffer_put_text(scratch, slash ? slash + 1 : rule->text);
+    if (selector->kind->names.type == json_type_int)
+        buffer_printf(scratch, "%s-", selector->kind->noun);
+    buffer_put_text(scratch, slash ? slash + 1 : selector->text);
     if (has_suffix(buffer_text(scratch), scratch->len, ".service"))
         scratch->len -= strlen(".service");
     return buffer_text(scratch);

@@ -14,16 +14,16 @@ struct traits {
 };
 
 /* What a kind of rule is called in Start and in perfd.conf. */
-struct rule_names {
+struct selector_names {
     const char *parameter, *setting;
     json_type type; /* of an item; a boolean stands alone, not in a list, and a number is a user */
 };
 
 /* NULL after the last kind. */
-const struct rule_names *rule_names_at(size_t index);
+const struct selector_names *selector_names_at(size_t index);
 
-struct rule {
-    const struct rule_kind *kind;
+struct selector {
+    const struct selector_kind *kind;
     char *text; /* its value, in the usual spelling */
     uint32_t number;
 };
@@ -35,7 +35,7 @@ struct target {
     id_list pids, tids; /* ascending, each once */
     bool childless;     /* the pids do not cover their descendants */
     bool from_exec;     /* nor anything before their next exec */
-    VEC(struct rule) rules;
+    VEC(struct selector) selectors;
 
     /* An ordinary user's: whatever the rest says, only the processes of `owner`. */
     bool restricted;
@@ -66,7 +66,7 @@ bool target_is_everything(const struct target *target);
 bool target_uses_cgroups(const struct target *target);
 
 /* Appends words such as "unit nginx.service". */
-void rule_append_words(const struct rule *rule, struct buffer *out);
+void selector_append_words(const struct selector *selector, struct buffer *out);
 
 /* What to call a session that has this rule. The text may lie in `scratch`. */
-const char *rule_session_name(const struct rule *rule, struct buffer *scratch);
+const char *selector_session_name(const struct selector *selector, struct buffer *scratch);

@@ -9,63 +9,63 @@
 /* The end of a cgroup is not announced, so the list is made afresh once it has grown by this. */
 #define CGROUP_GROWTH 4096
 
-void tracker_free(struct tracker *tracker) {
-    thread_map_free(&tracker->map);
-    cgroups_free(&tracker->cgroups);
-    vec_free(&tracker->log);
-    arena_free(&tracker->log_text);
+void task_table_free(struct task_table *tasks) {
+    thread_map_free(&tasks->map);
+    cgroups_free(&tasks->cgroups);
+    vec_free(&tasks->log);
+    arena_free(&tasks->log_text);
 }
 
-void tracker_rename(struct map_thread *thread, const char *comm, int64_t time_ns) {
+void task_table_rename(struct map_thread *thread, const char *comm, int64_t time_ns) {
     snprintf(thread->traits.comm, sizeof(thread->traits.comm), "%s", comm);
     thread->named_ns = time_ns;
 }
 
-void tracker_judge(struct tracker *tracker, struct map_thread *thread) {
-    if (!tracker->ruled)
+void task_table_match(struct task_table *tasks, struct map_thread *thread) {
+    if (!tasks->selecting)
         return;
-    struct map_process *process = thread_map_process(&tracker->map, thread->pid);
-    const struct map_thread *leader = thread_map_thread(&tracker->map, thread->pid);
+    struct map_process *process = thread_map_process(&tasks->map, thread->pid);
+    const struct map_thread *leader = thread_map_thread(&tasks->map, thread->pid);
     struct traits traits = {
         .uid = thread->traits.uid,
         .effective_uid = thread->traits.effective_uid,
         .comm = thread->traits.comm,
         .process_comm = (leader ?: thread)->traits.comm,
-        .cgroup = cgroups_path(&tracker->cgroups, thread->traits.cgroup),
+        .cgroup = cgroups_path(&tasks->cgroups, thread->traits.cgroup),
     };
-    thread->ruled = 0;
-    mask_foreach(slot, tracker->ruled)
-        thread->ruled |= target_matches(tracker->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
-    process->partial |= thread->ruled;
-    tracker->matched |= thread->ruled & ~process->barred;
-    if (thread->ruled && !process->described)
-        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+    thread->selecting = 0;
+    mask_foreach(slot, tasks->selecting)
+        thread->selecting |= target_matches(tasks->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
+    process->partial |= thread->selecting;
+    tasks->matched |= thread->selecting & ~process->barred;
+    if (thread->selecting && !process->described)
+        task_table_want(tasks, REPAIR_DESCRIPTIONS);
 }
 
 /* A main thread's name is its whole process's. */
-static void judge_renamed(struct tracker *tracker, struct map_thread *thread) {
-    if (thread->key != thread->pid || !tracker->ruled) {
-        tracker_judge(tracker, thread);
+static void judge_renamed(struct task_table *tasks, struct map_thread *thread) {
+    if (thread->key != thread->pid || !tasks->selecting) {
+        task_table_match(tasks, thread);
         return;
     }
-    for (int32_t tid = thread_map_process(&tracker->map, thread->pid)->first_tid; tid;
+    for (int32_t tid = thread_map_process(&tasks->map, thread->pid)->first_tid; tid;
          tid = thread->next_tid) {
-        thread = thread_map_thread(&tracker->map, tid);
-        tracker_judge(tracker, thread);
+        thread = thread_map_thread(&tasks->map, tid);
+        task_table_match(tasks, thread);
     }
 }
 
 /* Whether the map has the very task that a fork began, and not an earlier one with its id. */
-static bool knows_child(const struct tracker *tracker, const struct change *fork, bool again) {
-    const struct map_process *process = thread_map_process(&tracker->map, fork->pid);
-    const struct map_thread *old = thread_map_thread(&tracker->map, fork->tid);
+static bool knows_child(const struct task_table *tasks, const struct sideband_record *fork,
+                        bool again) {
+    const struct map_process *process = thread_map_process(&tasks->map, fork->pid);
+    const struct map_thread *old = thread_map_thread(&tasks->map, fork->tid);
     bool is_thread = fork->pid != fork->tid;
-    if (again && !is_thread && process && process->census == tracker->census &&
-        process->live_threads)
+    if (again && !is_thread && process && process->scan == tasks->scan && process->live_threads)
         return true;
     if (!old || old->pid != fork->pid)
         return false;
-    if (again && old->census == tracker->census && (is_thread || !old->dead))
+    if (again && old->scan == tasks->scan && (is_thread || !old->dead))
         return true;
     return old->dead ? again && old->died_ns > fork->time_ns
                      : old->known_ns >= fork->time_ns - THREAD_GRACE_NS;
@@ -73,207 +73,209 @@ static bool knows_child(const struct tracker *tracker, const struct change *fork
 
 /* What the census saw of the child itself stands, since its parent may have changed between the
  * fork and the look. */
-static void apply_fork(struct tracker *tracker, const struct change *change, bool again) {
-    struct thread_map *map = &tracker->map;
-    const struct map_process *parent = thread_map_process(map, change->fork.parent_pid);
-    const struct map_thread *creator = thread_map_thread(map, change->fork.parent_tid);
+static void apply_fork(struct task_table *tasks, const struct sideband_record *sideband,
+                       bool again) {
+    struct thread_map *map = &tasks->map;
+    const struct map_process *parent = thread_map_process(map, sideband->fork.parent_pid);
+    const struct map_thread *creator = thread_map_thread(map, sideband->fork.parent_tid);
     struct map_process inherited = parent ? *parent : (struct map_process){};
     struct map_thread model =
         creator ? *creator : (struct map_thread){.traits = {"", NO_UID, NO_UID}};
-    bool is_process = change->pid == change->tid;
+    bool is_process = sideband->pid == sideband->tid;
     if (is_process)
-        inherited.sessions &= ~tracker->childless;
-    bool wanted = parent && (inherited.sessions || !is_process || tracker->ruled);
+        inherited.sessions &= ~tasks->childless;
+    bool wanted = parent && (inherited.sessions || !is_process || tasks->selecting);
 
-    bool known = knows_child(tracker, change, again);
+    bool known = knows_child(tasks, sideband, again);
     if (!known && is_process)
-        thread_map_remove_process(map, change->pid, change->time_ns);
+        thread_map_remove_process(map, sideband->pid, sideband->time_ns);
     if (!known)
-        thread_map_remove_thread(map, change->tid, change->time_ns);
+        thread_map_remove_thread(map, sideband->tid, sideband->time_ns);
     if (!wanted)
         return;
 
     struct map_process *process =
-        thread_map_join(map, change->pid, inherited.sessions, change->time_ns);
-    bool described = again && is_process && process->census == tracker->census;
+        thread_map_join(map, sideband->pid, inherited.sessions, sideband->time_ns);
+    bool described = again && is_process && process->scan == tasks->scan;
     if (is_process && !described)
-        process->census = inherited.census;
-    bool tell = !again || !known || process->census == tracker->census;
+        process->scan = inherited.scan;
+    bool tell = !again || !known || process->scan == tasks->scan;
     if (is_process && tell)
         process->described |= inherited.described;
     if (is_process && !again)
         process->dormant |= inherited.dormant;
     if (is_process && !known)
         process->barred = inherited.barred;
-    struct map_thread *thread = thread_map_thread(map, change->tid);
-    if (!thread || !thread->dead || thread->died_ns <= change->time_ns)
-        thread = thread_map_add_thread(map, change->pid, change->tid, change->time_ns);
+    struct map_thread *thread = thread_map_thread(map, sideband->tid);
+    if (!thread || !thread->dead || thread->died_ns <= sideband->time_ns)
+        thread = thread_map_add_thread(map, sideband->pid, sideband->tid, sideband->time_ns);
 
-    bool listed = again && thread->census == tracker->census;
+    bool listed = again && thread->scan == tasks->scan;
     thread->doubtful |= again && !listed &&
                         (!known || !thread->traits.comm[0] ||
-                         (tracker->listed_all && !streq(thread->traits.comm, model.traits.comm)));
-    if (!listed && (tell || tracker->listed_all) && model.traits.comm[0]) {
+                         (tasks->listed_all && !streq(thread->traits.comm, model.traits.comm)));
+    if (!listed && (tell || tasks->listed_all) && model.traits.comm[0]) {
         thread->traits = model.traits;
-        thread->named_ns = change->time_ns;
+        thread->named_ns = sideband->time_ns;
     }
-    tracker_judge(tracker, thread);
+    task_table_match(tasks, thread);
     if (is_process && !known && !again)
-        announce_change(map, change);
+        announce_sideband(map, sideband);
     session_mask sessions = process->sessions | process->partial;
     if (tell && !described)
-        feed_change(map->feed, sessions, change, false);
+        record_queue_sideband(map->queue, sessions, sideband, false);
     if (again)
-        feed_change(map->feed, sessions,
-                    &(struct change){.kind = CHANGE_RENAME,
-                                     .pid = change->pid,
-                                     .tid = change->tid,
-                                     .time_ns = change->time_ns,
-                                     .text = thread->traits.comm},
-                    false);
+        record_queue_sideband(map->queue, sessions,
+                              &(struct sideband_record){.kind = SIDEBAND_RENAME,
+                                                        .pid = sideband->pid,
+                                                        .tid = sideband->tid,
+                                                        .time_ns = sideband->time_ns,
+                                                        .text = thread->traits.comm},
+                              false);
 }
 
 /* A change that is told late, or again, must not end a later task that has the same id. */
 static void apply_exit(struct thread_map *map, struct map_thread *thread,
-                       const struct change *change) {
-    if (thread && thread->pid == change->pid && thread->known_ns <= change->time_ns)
-        thread_map_exit(map, thread, change->time_ns);
+                       const struct sideband_record *sideband) {
+    if (thread && thread->pid == sideband->pid && thread->known_ns <= sideband->time_ns)
+        thread_map_exit(map, thread, sideband->time_ns);
 }
 
 /* Whichever thread called exec is now the only one, and has the process's id. It may even have been
  * announced as exited, as happens when a program gains privileges. */
-static void apply_exec(struct thread_map *map, const struct change *change) {
-    const struct map_thread *leader = thread_map_thread(map, change->tid);
-    if (!leader || !leader->dead || leader->died_ns <= change->time_ns)
-        thread_map_add_thread(map, change->pid, change->tid, change->time_ns);
-    for (int32_t tid = thread_map_process(map, change->pid)->first_tid; tid;) {
+static void apply_exec(struct thread_map *map, const struct sideband_record *sideband) {
+    const struct map_thread *leader = thread_map_thread(map, sideband->tid);
+    if (!leader || !leader->dead || leader->died_ns <= sideband->time_ns)
+        thread_map_add_thread(map, sideband->pid, sideband->tid, sideband->time_ns);
+    for (int32_t tid = thread_map_process(map, sideband->pid)->first_tid; tid;) {
         struct map_thread *thread = thread_map_thread(map, tid);
-        if (tid != change->tid)
-            apply_exit(map, thread, change);
+        if (tid != sideband->tid)
+            apply_exit(map, thread, sideband);
         tid = thread->next_tid;
     }
 }
 
 /* A process whose credentials have changed is hidden from ordinary users until a census has seen
  * what they are now. */
-static void doubt_owner(struct tracker *tracker, struct map_process *process) {
-    if ((process->sessions | process->partial) & tracker->map.restricted)
-        tracker_want(tracker, REPAIR_THREADS);
-    process->barred = tracker->map.restricted;
+static void doubt_owner(struct task_table *tasks, struct map_process *process) {
+    if ((process->sessions | process->partial) & tasks->map.restricted)
+        task_table_want(tasks, REPAIR_THREADS);
+    process->barred = tasks->map.restricted;
 }
 
-static void apply_cgroup(struct tracker *tracker, const struct change *change) {
-    cgroups_add_announced(&tracker->cgroups, change->cgroup_id, change->text);
-    if (tracker->cgroups.by_id.len > 2 * tracker->walked_cgroups + CGROUP_GROWTH) {
-        tracker->walked_cgroups = 0;
-        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+static void apply_cgroup(struct task_table *tasks, const struct sideband_record *sideband) {
+    cgroups_add_announced(&tasks->cgroups, sideband->cgroup_id, sideband->text);
+    if (tasks->cgroups.by_id.len > 2 * tasks->walked_cgroups + CGROUP_GROWTH) {
+        tasks->walked_cgroups = 0;
+        task_table_want(tasks, REPAIR_DESCRIPTIONS);
     }
 }
 
 /* `again` is for the log. The recorder then hears only of the processes that the census described,
  * since it knows the others better than a second telling would leave it; but for their names, where
  * the census may have brought back an old one. */
-void tracker_apply(struct tracker *tracker, const struct change *change, bool again) {
-    struct thread_map *map = &tracker->map;
-    if (change->kind == CHANGE_CGROUP) {
-        apply_cgroup(tracker, change);
+void task_table_apply(struct task_table *tasks, const struct sideband_record *sideband,
+                      bool again) {
+    struct thread_map *map = &tasks->map;
+    if (sideband->kind == SIDEBAND_CGROUP) {
+        apply_cgroup(tasks, sideband);
         return;
     }
-    if (change->kind == CHANGE_FORK) {
-        apply_fork(tracker, change, again);
+    if (sideband->kind == SIDEBAND_FORK) {
+        apply_fork(tasks, sideband, again);
         return;
     }
-    struct map_process *process = thread_map_process(map, change->pid);
+    struct map_process *process = thread_map_process(map, sideband->pid);
     if (!process)
         return;
-    bool tell = !again || process->census == tracker->census;
-    if (change->kind == CHANGE_USER) {
-        struct map_thread *thread = thread_map_thread(map, change->tid);
+    bool tell = !again || process->scan == tasks->scan;
+    if (sideband->kind == SIDEBAND_USER) {
+        struct map_thread *thread = thread_map_thread(map, sideband->tid);
         if (thread) {
-            thread->traits.uid = change->user.uid;
-            thread->traits.effective_uid = change->user.effective_uid;
-            tracker_judge(tracker, thread);
+            thread->traits.uid = sideband->user.uid;
+            thread->traits.effective_uid = sideband->user.effective_uid;
+            task_table_match(tasks, thread);
         }
-        doubt_owner(tracker, process);
+        doubt_owner(tasks, process);
         return;
     }
-    if (change->kind == CHANGE_EXIT) {
-        apply_exit(map, thread_map_thread(map, change->tid), change);
+    if (sideband->kind == SIDEBAND_EXIT) {
+        apply_exit(map, thread_map_thread(map, sideband->tid), sideband);
         return;
     }
-    if (change->kind == CHANGE_EXEC) {
+    if (sideband->kind == SIDEBAND_EXEC) {
         /* The kernel announces an exit just before an exec that gains privileges. */
-        const struct map_thread *leader = thread_map_thread(map, change->pid);
+        const struct map_thread *leader = thread_map_thread(map, sideband->pid);
         if (!leader || leader->dead)
-            doubt_owner(tracker, process);
-        apply_exec(map, change);
-        if (!change->text[0])
+            doubt_owner(tasks, process);
+        apply_exec(map, sideband);
+        if (!sideband->text[0])
             return; /* the connector's, which comes after the new program's first mappings */
-        process = thread_map_process(map, change->pid);
+        process = thread_map_process(map, sideband->pid);
         process->dormant = 0;
         process->described |= tell;
         process->awaited &= !tell;
     }
 
-    struct change told = *change;
-    if (change->kind == CHANGE_RENAME || change->kind == CHANGE_EXEC) {
-        struct map_thread *thread = thread_map_thread(map, change->tid);
+    struct sideband_record told = *sideband;
+    if (sideband->kind == SIDEBAND_RENAME || sideband->kind == SIDEBAND_EXEC) {
+        struct map_thread *thread = thread_map_thread(map, sideband->tid);
         if (!thread)
             return;
-        if (!tell && !streq(thread->traits.comm, change->text)) {
-            told.kind = CHANGE_RENAME;
+        if (!tell && !streq(thread->traits.comm, sideband->text)) {
+            told.kind = SIDEBAND_RENAME;
             tell = true;
         }
-        tracker_rename(thread, change->text, change->time_ns);
-        judge_renamed(tracker, thread);
-        if (change->kind == CHANGE_EXEC && !again)
-            announce_change(map, change);
+        task_table_rename(thread, sideband->text, sideband->time_ns);
+        judge_renamed(tasks, thread);
+        if (sideband->kind == SIDEBAND_EXEC && !again)
+            announce_sideband(map, sideband);
     }
     session_mask sessions = process->sessions | process->partial;
     if (tell)
-        feed_change(map->feed, sessions, &told, false);
-    tracker->busy |= sessions && (change->kind == CHANGE_EXEC || change->kind == CHANGE_MAP);
+        record_queue_sideband(map->queue, sessions, &told, false);
+    tasks->busy |= sessions && (sideband->kind == SIDEBAND_EXEC || sideband->kind == SIDEBAND_MAP);
 }
 
-static void take(struct tracker *tracker, const struct change *change) {
-    if ((change->pid <= 0 || change->tid <= 0) && change->kind != CHANGE_CGROUP)
+static void take(struct task_table *tasks, const struct sideband_record *sideband) {
+    if ((sideband->pid <= 0 || sideband->tid <= 0) && sideband->kind != SIDEBAND_CGROUP)
         return; /* outside our PID namespace */
-    tracker_apply(tracker, change, false);
-    if (!tracker->census_ns)
+    task_table_apply(tasks, sideband, false);
+    if (!tasks->scan_ns)
         return;
-    if (tracker->log.len * sizeof(*change) + tracker->log_text.total_bytes > LOG_MAX_BYTES)
-        tracker_want(tracker, REPAIR_MAPPINGS);
+    if (tasks->log.len * sizeof(*sideband) + tasks->log_text.total_bytes > LOG_MAX_BYTES)
+        task_table_want(tasks, REPAIR_MAPPINGS);
     else
-        vec_push(&tracker->log, *change)->text =
-            arena_copy_text(&tracker->log_text, change->text, strlen(change->text));
+        vec_push(&tasks->log, *sideband)->text =
+            arena_copy_text(&tasks->log_text, sideband->text, strlen(sideband->text));
 }
 
-void tracker_change(struct tracker *tracker, const struct change *change) {
+void task_table_take(struct task_table *tasks, const struct sideband_record *sideband) {
     struct map_thread *thread =
-        change->kind == CHANGE_EXIT ? thread_map_thread(&tracker->map, change->tid) : NULL;
+        sideband->kind == SIDEBAND_EXIT ? thread_map_thread(&tasks->map, sideband->tid) : NULL;
     if (thread)
         thread->exits_ahead++;
-    take(tracker, change);
+    take(tasks, sideband);
 }
 
-void tracker_notice(struct tracker *tracker, const struct change *notice) {
+void task_table_notice(struct task_table *tasks, const struct sideband_record *notice) {
     /* The notice of an exit comes so late that an exec may have given the id to another thread. */
     struct map_thread *thread =
-        notice->kind == CHANGE_EXIT ? thread_map_thread(&tracker->map, notice->tid) : NULL;
+        notice->kind == SIDEBAND_EXIT ? thread_map_thread(&tasks->map, notice->tid) : NULL;
     if (thread && thread->exits_ahead)
         thread->exits_ahead--;
     else
-        take(tracker, notice);
-    if (notice->kind == CHANGE_EXIT)
-        announce_exit_notice(&tracker->map, notice);
+        take(tasks, notice);
+    if (notice->kind == SIDEBAND_EXIT)
+        announce_exit_notice(&tasks->map, notice);
 }
 
-session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin) {
-    struct thread_map *map = &tracker->map;
+session_mask task_table_sessions(struct task_table *tasks, const struct record_origin *origin) {
+    struct thread_map *map = &tasks->map;
     struct map_process *process = thread_map_process(map, origin->pid);
     if (!process) {
-        if (tracker->ruled && origin->pid > 0 && !tracker->census_ns)
-            tracker_want(tracker, REPAIR_THREADS); /* every task should be known */
+        if (tasks->selecting && origin->pid > 0 && !tasks->scan_ns)
+            task_table_want(tasks, REPAIR_THREADS); /* every task should be known */
         return 0;
     }
     struct map_thread *thread = thread_map_thread(map, origin->tid);
@@ -282,8 +284,8 @@ session_mask tracker_sessions(struct tracker *tracker, const struct record_origi
     /* A listing of /proc can skip a thread while others exit, and so make it seem dead. */
     bool doubtful = thread ? thread->dead && origin->time_ns > thread->died_ns + THREAD_GRACE_NS
                            : origin->tid > 0;
-    if (doubtful && !tracker->census_ns)
-        tracker_want(tracker, REPAIR_THREADS);
+    if (doubtful && !tasks->scan_ns)
+        task_table_want(tasks, REPAIR_THREADS);
 
     /* Nothing announces that a process has made itself undumpable, so its records are given to an
      * ordinary user only after a look that is later than they are. */
@@ -291,73 +293,73 @@ session_mask tracker_sessions(struct tracker *tracker, const struct record_origi
         origin->time_ns > process->dumpable_ns) {
         process->dumpable_ns = monotonic_ns();
         if (procfs_is_undumpable(origin->tid))
-            doubt_owner(tracker, process);
+            doubt_owner(tasks, process);
     }
     return thread_map_sessions(process, thread);
 }
 
-void tracker_place(struct tracker *tracker, int32_t tid, uint64_t cgroup_id) {
-    struct map_thread *thread = thread_map_thread(&tracker->map, tid);
+void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id) {
+    struct map_thread *thread = thread_map_thread(&tasks->map, tid);
     if (!thread)
         return;
     bool unknown;
-    cgroup_number cgroup = table_put(&tracker->cgroups.by_id, &cgroup_id, &unknown)->number;
+    cgroup_number cgroup = table_put(&tasks->cgroups.by_id, &cgroup_id, &unknown)->number;
     if (unknown) {
-        tracker->walked_cgroups = 0;
-        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+        tasks->walked_cgroups = 0;
+        task_table_want(tasks, REPAIR_DESCRIPTIONS);
     } else if (cgroup && cgroup != thread->traits.cgroup) {
         thread->traits.cgroup = cgroup;
-        tracker_judge(tracker, thread);
+        task_table_match(tasks, thread);
     }
 }
 
-void tracker_annotate(struct tracker *tracker, struct sample_message *message) {
+void task_table_annotate(struct task_table *tasks, struct sample_message *message) {
     const struct record_origin *origin = &message->sample.origin;
-    struct map_process *process = thread_map_process(&tracker->map, origin->pid);
-    const struct map_thread *thread = thread_map_thread(&tracker->map, origin->tid);
-    message->cgroup = cgroups_path(
-        &tracker->cgroups,
-        thread ? thread->traits.cgroup : cgroups_find(&tracker->cgroups, message->sample.cgroup));
+    struct map_process *process = thread_map_process(&tasks->map, origin->pid);
+    const struct map_thread *thread = thread_map_thread(&tasks->map, origin->tid);
+    message->cgroup = cgroups_path(&tasks->cgroups,
+                                   thread ? thread->traits.cgroup
+                                          : cgroups_find(&tasks->cgroups, message->sample.cgroup));
     message->undescribed = !process->described;
     if (message->undescribed) {
         process->awaited = true;
-        tracker_want(tracker, REPAIR_DESCRIPTIONS);
+        task_table_want(tasks, REPAIR_DESCRIPTIONS);
     }
 }
 
-void tracker_add_target(struct tracker *tracker, unsigned slot, const struct target *target) {
-    tracker->targets[slot] = target;
-    tracker->childless |= target->childless ? SLOT_MASK(slot) : 0;
+void task_table_add_target(struct task_table *tasks, unsigned slot, const struct target *target) {
+    tasks->targets[slot] = target;
+    tasks->childless |= target->childless ? SLOT_MASK(slot) : 0;
     if (target->restricted) {
-        tracker->map.restricted |= SLOT_MASK(slot);
-        vec_foreach(process, &tracker->map.processes)
+        tasks->map.restricted |= SLOT_MASK(slot);
+        vec_foreach(process, &tasks->map.processes)
             process->barred |= SLOT_MASK(slot);
-        tracker_want(tracker, REPAIR_THREADS);
+        task_table_want(tasks, REPAIR_THREADS);
     }
-    if (target->rules.len) {
-        tracker->ruled |= SLOT_MASK(slot);
-        tracker_want(tracker, REPAIR_THREADS);
+    if (target->selectors.len) {
+        tasks->selecting |= SLOT_MASK(slot);
+        task_table_want(tasks, REPAIR_THREADS);
     }
 }
 
-void tracker_admit(struct tracker *tracker, unsigned slot) {
-    const struct target *target = tracker->targets[slot];
+void task_table_admit(struct task_table *tasks, unsigned slot) {
+    const struct target *target = tasks->targets[slot];
     vec_foreach(tid, &target->tids) {
-        struct map_thread *thread = thread_map_thread(&tracker->map, *tid);
+        struct map_thread *thread = thread_map_thread(&tasks->map, *tid);
         if (thread && !thread->dead)
-            thread_map_list(&tracker->map, thread, SLOT_MASK(slot));
+            thread_map_list(&tasks->map, thread, SLOT_MASK(slot));
     }
     if (target->from_exec)
-        vec_foreach(process, &tracker->map.processes)
+        vec_foreach(process, &tasks->map.processes)
             process->dormant |= process->sessions & SLOT_MASK(slot);
 }
 
-void tracker_remove_target(struct tracker *tracker, unsigned slot, int64_t time_ns) {
-    tracker->targets[slot] = NULL;
-    tracker->ruled &= ~SLOT_MASK(slot);
-    tracker->map.restricted &= ~SLOT_MASK(slot);
-    tracker->childless &= ~SLOT_MASK(slot);
-    thread_map_leave(&tracker->map, SLOT_MASK(slot), tracker->ruled != 0, time_ns);
-    if (tracker->map.processes.len == 0)
-        tracker->walked_cgroups = 0; /* new ones will go unseen once the rings are closed */
+void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t time_ns) {
+    tasks->targets[slot] = NULL;
+    tasks->selecting &= ~SLOT_MASK(slot);
+    tasks->map.restricted &= ~SLOT_MASK(slot);
+    tasks->childless &= ~SLOT_MASK(slot);
+    thread_map_leave(&tasks->map, SLOT_MASK(slot), tasks->selecting != 0, time_ns);
+    if (tasks->map.processes.len == 0)
+        tasks->walked_cgroups = 0; /* new ones will go unseen once the rings are closed */
 }

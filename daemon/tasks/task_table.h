@@ -18,40 +18,40 @@ enum repair {
 };
 
 /* Set `map.feed`; the rest starts as zeroes. */
-struct tracker {
+struct task_table {
     struct thread_map map;
     const struct target *targets[MAX_LIVE_SESSIONS];
-    session_mask ruled, childless; /* whose targets have rules, or leave out children */
-    session_mask matched;          /* whose rules have matched a thread since that was last asked */
+    session_mask selecting, childless; /* whose targets have rules, or leave out children */
+    session_mask matched; /* whose rules have matched a thread since that was last asked */
     int (*read_cpu_time)(int32_t pid, uint64_t *ret_ns); /* may be NULL */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
     enum repair wanted;
     bool busy; /* set when a member has changed, for the owner to reset */
 
-    uint64_t census;   /* how many have begun */
-    int64_t census_ns; /* when the one that is running began; 0 if none is */
-    bool listed_all;   /* it lists the threads of every member */
-    VEC(struct change) log;
+    uint64_t scan;   /* how many have begun */
+    int64_t scan_ns; /* when the one that is running began; 0 if none is */
+    bool listed_all; /* it lists the threads of every member */
+    VEC(struct sideband_record) log;
     struct arena log_text;
 };
 
-void tracker_free(struct tracker *tracker);
+void task_table_free(struct task_table *tasks);
 
-/* A target's tasks are found by the next census; tracker_admit() then adds its tids. */
-void tracker_add_target(struct tracker *tracker, unsigned slot, const struct target *target);
-void tracker_admit(struct tracker *tracker, unsigned slot);
-void tracker_remove_target(struct tracker *tracker, unsigned slot, int64_t time_ns);
+/* A target's tasks are found by the next census; task_table_admit() then adds its tids. */
+void task_table_add_target(struct task_table *tasks, unsigned slot, const struct target *target);
+void task_table_admit(struct task_table *tasks, unsigned slot);
+void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t time_ns);
 
 /* Changes come in order of time. Those of other tasks are dropped. */
-void tracker_change(struct tracker *tracker, const struct change *change);
-void tracker_notice(struct tracker *tracker, const struct change *notice);
+void task_table_take(struct task_table *tasks, const struct sideband_record *sideband);
+void task_table_notice(struct task_table *tasks, const struct sideband_record *notice);
 
 /* The sessions of a sample's task. */
-session_mask tracker_sessions(struct tracker *tracker, const struct record_origin *origin);
+session_mask task_table_sessions(struct task_table *tasks, const struct record_origin *origin);
 
 /* The sessions that have had no task since the last call. */
-session_mask tracker_take_vacant(struct tracker *tracker);
+session_mask task_table_take_vacant(struct task_table *tasks);
 
 /* No less than the CPU time that each session's tasks have used. */
 struct cpu_usage {
@@ -60,36 +60,36 @@ struct cpu_usage {
 };
 
 /* Since the last call. */
-struct cpu_usage tracker_take_cpu_usage(struct tracker *tracker);
+struct cpu_usage task_table_take_cpu_usage(struct task_table *tasks);
 
 /* From the process's own clock. */
 int process_cpu_time(int32_t pid, uint64_t *ret_ns);
 
 /* The dead stay while a census runs, since their children may yet inherit sessions from them. */
-static inline void tracker_bury(struct tracker *tracker, int64_t time_ns) {
-    if (!tracker->census_ns)
-        thread_map_bury(&tracker->map, time_ns);
+static inline void task_table_expire(struct task_table *tasks, int64_t time_ns) {
+    if (!tasks->scan_ns)
+        thread_map_expire(&tasks->map, time_ns);
 }
 
 /* A sample has shown which cgroup its thread is in. The kernel tells of a move in no other way. */
-void tracker_place(struct tracker *tracker, int32_t tid, uint64_t cgroup_id);
+void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id);
 
 /* Adds what the recorder needs to know of a member's sample. */
-void tracker_annotate(struct tracker *tracker, struct sample_message *message);
+void task_table_annotate(struct task_table *tasks, struct sample_message *message);
 
-static inline void tracker_want(struct tracker *tracker, enum repair repair) {
-    tracker->wanted = MAX(tracker->wanted, repair);
+static inline void task_table_want(struct task_table *tasks, enum repair repair) {
+    tasks->wanted = MAX(tasks->wanted, repair);
 }
 
 /* Seeds a census of all zeroes with the members, and with whatever repair is wanted. Every change
  * up to `time_ns` must have been applied, and no other census may be running. */
-void tracker_begin_census(struct tracker *tracker, struct census *census, int64_t time_ns);
+void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int64_t time_ns);
 
 /* `census` is NULL if it failed. Only `sessions` still exist. */
-void tracker_end_census(struct tracker *tracker, struct census *census, session_mask sessions,
-                        int64_t time_ns);
+void task_table_end_scan(struct task_table *tasks, struct proc_scan *scan, session_mask sessions,
+                         int64_t time_ns);
 
 /* Shared by tracker.c, which takes changes as they come, and adopt.c, which takes censuses. */
-void tracker_apply(struct tracker *tracker, const struct change *change, bool again);
-void tracker_judge(struct tracker *tracker, struct map_thread *thread);
-void tracker_rename(struct map_thread *thread, const char *comm, int64_t time_ns);
+void task_table_apply(struct task_table *tasks, const struct sideband_record *sideband, bool again);
+void task_table_match(struct task_table *tasks, struct map_thread *thread);
+void task_table_rename(struct map_thread *thread, const char *comm, int64_t time_ns);

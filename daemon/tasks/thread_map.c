@@ -3,12 +3,12 @@
 #include "tasks/announce.h"
 
 /* A large process may free its memory between the ring's record of its exit and the notice. */
-#define NOTICE_PATIENCE_NS (5 * NS_PER_SEC)
+#define NOTICE_TIMEOUT_NS (5 * NS_PER_SEC)
 
 void thread_map_free(struct thread_map *map) {
     table_free(&map->processes);
     table_free(&map->threads);
-    vec_free(&map->graves);
+    vec_free(&map->dead_threads);
 }
 
 struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
@@ -61,25 +61,25 @@ void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t 
     if (TAKE(thread->dead, true))
         return;
     thread->died_ns = thread->heard_ns = time_ns;
-    vec_push(&map->graves, {thread->key, time_ns + THREAD_GRACE_NS});
+    vec_push(&map->dead_threads, {thread->key, time_ns + THREAD_GRACE_NS});
 
     struct map_process *process = thread_map_process(map, thread->pid);
-    struct change exit = {.kind = CHANGE_EXIT,
-                          .pid = thread->pid,
-                          .tid = thread->key,
-                          .time_ns = time_ns,
-                          .text = ""};
-    feed_change(map->feed, process->sessions, &exit, false);
+    struct sideband_record exit = {.kind = SIDEBAND_EXIT,
+                                   .pid = thread->pid,
+                                   .tid = thread->key,
+                                   .time_ns = time_ns,
+                                   .text = ""};
+    record_queue_sideband(map->queue, process->sessions, &exit, false);
     exit.tid = 0;
     if (--process->live_threads == 0) {
         process->last_tid = thread->key;
         map->departed |= process->sessions | process->partial;
-        feed_change(map->feed, process->sessions, &exit, false);
+        record_queue_sideband(map->queue, process->sessions, &exit, false);
     }
 }
 
 static void forget(struct thread_map *map, int32_t pid, int32_t tid) {
-    feed_message(map->feed, &(struct message){.type = MESSAGE_FORGET, .task = {pid, tid}});
+    record_queue_message(map->queue, &(struct message){.type = MESSAGE_FORGET, .task = {pid, tid}});
 }
 
 void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns) {
@@ -87,7 +87,7 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
     if (!thread)
         return;
     thread_map_exit(map, thread, time_ns);
-    announce_burial(map, thread);
+    announce_expiry(map, thread);
     struct map_process *process = thread_map_process(map, thread->pid);
     if (thread->previous_tid)
         thread_map_thread(map, thread->previous_tid)->next_tid = thread->next_tid;
@@ -112,32 +112,32 @@ void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time
         thread_map_remove_thread(map, process->first_tid, time_ns);
 }
 
-void thread_map_bury(struct thread_map *map, int64_t time_ns) {
+void thread_map_expire(struct thread_map *map, int64_t time_ns) {
     size_t kept = 0;
-    for (size_t i = 0; i < map->graves.len; i++) {
-        struct grave grave = map->graves.items[i];
-        if (grave.due_ns <= time_ns) {
-            const struct map_thread *thread = thread_map_thread(map, grave.tid);
+    for (size_t i = 0; i < map->dead_threads.len; i++) {
+        struct dead_thread dead = map->dead_threads.items[i];
+        if (dead.due_ns <= time_ns) {
+            const struct map_thread *thread = thread_map_thread(map, dead.tid);
             if (!thread || !thread->dead)
                 continue;
-            grave.due_ns = thread->heard_ns + THREAD_GRACE_NS;
+            dead.due_ns = thread->heard_ns + THREAD_GRACE_NS;
             if (thread->exits_ahead && announce_awaits(map, thread) &&
-                time_ns < thread->died_ns + NOTICE_PATIENCE_NS)
-                grave.due_ns = time_ns + THREAD_GRACE_NS;
+                time_ns < thread->died_ns + NOTICE_TIMEOUT_NS)
+                dead.due_ns = time_ns + THREAD_GRACE_NS;
         }
-        if (grave.due_ns <= time_ns)
-            thread_map_remove_thread(map, grave.tid, time_ns);
+        if (dead.due_ns <= time_ns)
+            thread_map_remove_thread(map, dead.tid, time_ns);
         else
-            map->graves.items[kept++] = grave;
+            map->dead_threads.items[kept++] = dead;
     }
-    map->graves.len = kept;
+    map->dead_threads.len = kept;
 }
 
 void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,
                       int64_t time_ns) {
     vec_foreach(thread, &map->threads) {
         thread->listed &= ~sessions;
-        thread->ruled &= ~sessions;
+        thread->selecting &= ~sessions;
     }
     /* Backwards, since removing moves the last entry into the hole. */
     for (size_t i = map->processes.len; i-- > 0;) {

@@ -27,7 +27,7 @@ struct map_process {
     int64_t known_ns;      /* when it was born, or first seen */
     int64_t dumpable_ns;   /* when it was last seen to be so */
     uint64_t cpu_ns;       /* its CPU time, as last read */
-    uint64_t census;       /* the last that described it or the parent that it was forked from */
+    uint64_t scan;         /* the last that described it or the parent that it was forked from */
 };
 
 #define NO_UID UINT32_MAX
@@ -48,27 +48,27 @@ struct map_thread {
     uint8_t exits_ahead; /* exits that the ring has told of, and the connector not yet */
     int64_t known_ns;
     int64_t died_ns, heard_ns; /* while dead: its exit; and that, or its last sample */
-    uint64_t census;           /* the last that listed it */
+    uint64_t scan;             /* the last that listed it */
     session_mask listed;       /* the sessions that cover it by its tid */
-    session_mask ruled;        /* and by a rule */
+    session_mask selecting;    /* and by a rule */
     int64_t named_ns;
     struct thread_traits traits;
 };
 
-struct grave {
+struct dead_thread {
     int32_t tid;
     int64_t due_ns;
 };
 
 struct thread_map {
-    struct feed *feed;
-    struct bus *bus;         /* may be NULL */
+    struct record_queue *queue;
+    struct pubsub *pubsub;   /* may be NULL */
     bool hears_notices;      /* the connector is open */
     session_mask restricted; /* the sessions that a process is barred from at first */
     session_mask departed;   /* that have lost a process since their CPU time was read */
     TABLE(struct map_process) processes;
     TABLE(struct map_thread) threads;
-    VEC(struct grave) graves;
+    VEC(struct dead_thread) dead_threads;
     size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
 };
 
@@ -85,7 +85,7 @@ static inline struct map_thread *thread_map_thread(const struct thread_map *map,
 /* `thread` may be NULL. */
 static inline session_mask thread_map_sessions(const struct map_process *process,
                                                const struct map_thread *thread) {
-    session_mask own = thread ? thread->listed | thread->ruled : 0;
+    session_mask own = thread ? thread->listed | thread->selecting : 0;
     return ((process->sessions & ~process->dormant) | own) & ~process->barred;
 }
 
@@ -109,7 +109,7 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
 void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns);
 
 /* Removes the dead threads whose time is up. */
-void thread_map_bury(struct thread_map *map, int64_t time_ns);
+void thread_map_expire(struct thread_map *map, int64_t time_ns);
 
 /* Takes everybody out of `sessions`, and unless `keep_all`, forgets those who are in no other. */
 void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_all,

@@ -22,20 +22,20 @@ struct trigger {
 
     enum trigger_state state;
     char *reason; /* why it is not armed */
-    struct sensor sensor;
+    struct metric metric;
     struct alarm alarm;
 };
 
 struct triggers {
     struct triggers_options options;
-    pthread_t lookout, saver;
-    int lookout_wake_fd;
+    pthread_t trigger_eval, snapshot_writer;
+    int trigger_eval_wake_fd;
 
     /* Of the rest. It is taken before the manager's `lock`, and never with its `lifecycle`. */
     pthread_mutex_t lock;
     pthread_cond_t kept_changed;
-    VEC(struct trigger *) roster; /* oldest first */
-    struct kept_store store;
+    VEC(struct trigger *) trigger_list; /* oldest first */
+    struct snapshot_store store;
     int64_t last_id; /* of a snapshot */
     struct subscription sessions, kills;
     bool hears_kills, is_configured, is_quitting;
@@ -51,34 +51,35 @@ static inline int64_t instant_ns(int64_t usec) {
     return (usec - realtime_usec()) * NS_PER_USEC + monotonic_ns();
 }
 
-/* But for the threads' own functions and lookout_wake(), these need the lock. */
+/* But for the threads' own functions and trigger_eval_wake(), these need the lock. */
 
 /* roster.c */
 
-void roster_load(struct triggers *triggers);
-int roster_save(struct triggers *triggers);
-void roster_free(struct triggers *triggers);
-void roster_declare(struct triggers *triggers, const struct config *config);
+void trigger_list_load(struct triggers *triggers);
+int trigger_list_save(struct triggers *triggers);
+void trigger_list_free(struct triggers *triggers);
+void trigger_list_declare(struct triggers *triggers, const struct config *config);
 
 /* Removes the session's triggers, but for the declared ones. */
-void roster_forget_session(struct triggers *triggers, const char *session);
+void trigger_list_forget_session(struct triggers *triggers, const char *session);
 
 /* lookout.c */
 
-void *lookout_run(void *context);
-void lookout_wake(void *context);
+void *trigger_eval_run(void *context);
+void trigger_eval_wake(void *context);
 
-/* Reads the trigger's sensor, and sets its state. Returns as sensor_read() does. */
-int lookout_probe(struct triggers *triggers, struct trigger *trigger, struct tally_reading *ret,
-                  struct error *err);
+/* Reads the trigger's sensor, and sets its state. Returns as metric_read() does. */
+int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
+                       struct tally_reading *ret, struct error *err);
 
 /* Takes in the news, fires what is due, and hurries the snapshots that have nothing to wait for. */
-void lookout_round(struct triggers *triggers);
+void trigger_eval_round(struct triggers *triggers);
 
 /* After a change to the roster. */
-void lookout_refresh(struct triggers *triggers);
+void trigger_eval_refresh(struct triggers *triggers);
 
 /* saver.c */
 
-void *saver_run(void *context);
-void saver_announce(struct triggers *triggers, enum news_kind kind, const struct kept *kept);
+void *snapshot_writer_run(void *context);
+void snapshot_writer_announce(struct triggers *triggers, enum notification_kind kind,
+                              const struct kept_snapshot *kept);

@@ -2,13 +2,13 @@
 
 #define PERCENT_SECONDS_PER_NS (100.0 / NS_PER_SEC)
 
-void sensor_free(struct sensor *sensor) {
-    free(sensor->event);
-    pressure_free(&sensor->pressure);
+void metric_free(struct metric *metric) {
+    free(metric->event);
+    pressure_free(&metric->pressure);
 }
 
 /* On failure it leaves the sensor without one. */
-static void resolve_event(struct sensor *sensor, const char *name, struct error *err) {
+static void resolve_event(struct metric *metric, const char *name, struct error *err) {
     AUTO(vec_free) struct events events = {};
     if (events_parse("", name, &events, err) < 0) {
         if (err->kind == ERROR_INVALID)
@@ -18,7 +18,7 @@ static void resolve_event(struct sensor *sensor, const char *name, struct error 
     } else if (events.all.items->is_gauge) {
         error_parameter(err, "when", "%s is a level, so it has no rate", name);
     } else {
-        sensor->event = xmemdup(events.all.items, sizeof(struct event));
+        metric->event = xmemdup(events.all.items, sizeof(struct event));
     }
 }
 
@@ -68,7 +68,7 @@ static int read_cpu(const struct session *session, struct tally_reading *ret, st
                      session->settings.name);
 }
 
-static int read_session(struct sensor *sensor, const struct condition *condition,
+static int read_session(struct metric *metric, const struct condition *condition,
                         const struct session *session, struct tally_reading *ret,
                         struct error *err) {
     if (session->state != SESSION_RECORDING || !session->recording) {
@@ -78,11 +78,11 @@ static int read_session(struct sensor *sensor, const struct condition *condition
     if (condition->kind == CONDITION_CPU)
         return read_cpu(session, ret, err);
     if (condition->kind == CONDITION_COUNTER)
-        return read_counter(sensor->event, session, ret, err);
+        return read_counter(metric->event, session, ret, err);
     ret->series = recording_sampled(session->recording, 0).since_ns;
     if (condition->kind == CONDITION_PRESSURE &&
-        TAKE(sensor->aimed_series, ret->series) != ret->series)
-        pressure_aim(&sensor->pressure, &session->settings.target);
+        TAKE(metric->aimed_series, ret->series) != ret->series)
+        pressure_aim(&metric->pressure, &session->settings.target);
     return SENSING_READY;
 }
 
@@ -94,13 +94,13 @@ static int read_pressure(struct pressure *pressure, const struct condition *cond
     return r < 0 ? r : r ? SENSING_READY : SENSING_WAITING;
 }
 
-int sensor_read(struct sensor *sensor, struct manager *manager,
+int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
                 struct tally_reading *ret, struct error *err) {
     const struct condition *condition = &settings->condition;
-    if (condition->kind == CONDITION_COUNTER && !sensor->event) {
-        resolve_event(sensor, condition->subject, err);
-        if (!sensor->event)
+    if (condition->kind == CONDITION_COUNTER && !metric->event) {
+        resolve_event(metric, condition->subject, err);
+        if (!metric->event)
             return -EINVAL;
     }
 
@@ -108,12 +108,12 @@ int sensor_read(struct sensor *sensor, struct manager *manager,
     pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, settings->session, caller, &session, err) < 0
                 ? SENSING_STOPPED
-                : read_session(sensor, condition, session, ret, err);
+                : read_session(metric, condition, session, ret, err);
     pthread_mutex_unlock(&manager->lock);
     if (r != SENSING_READY)
         return r;
     if (condition->kind == CONDITION_PRESSURE)
-        return read_pressure(&sensor->pressure, condition, ret, err);
+        return read_pressure(&metric->pressure, condition, ret, err);
     if (condition->kind == CONDITION_SIGNAL && capture_check_connector(manager->capture, err) < 0)
         return error_set(err, ERROR_UNSUPPORTED, "perfd cannot learn how a process ended, since %s",
                          err->message);

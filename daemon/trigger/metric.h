@@ -7,13 +7,13 @@
 #include "trigger/pressure.h"
 
 /* All zeroes is ready for use, always with the same settings. */
-struct sensor {
+struct metric {
     struct event *event; /* of a counter's condition, once it is resolved */
     struct pressure pressure;
     int64_t aimed_series; /* the recording that `pressure` is for */
 };
 
-void sensor_free(struct sensor *sensor);
+void metric_free(struct metric *metric);
 
 enum sensing {
     SENSING_STOPPED, /* the session is not recording */
@@ -23,6 +23,6 @@ enum sensing {
 
 /* Returns one of those, or a negative errno if the condition cannot be told for this session.
  * Unless it is ready, `err` says why not. Takes the manager's `lock`. */
-int sensor_read(struct sensor *sensor, struct manager *manager,
+int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
                 struct tally_reading *ret, struct error *err);

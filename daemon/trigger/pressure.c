@@ -31,12 +31,12 @@ void pressure_aim(struct pressure *pressure, const struct target *target) {
     if (!target_uses_cgroups(target))
         return;
     AUTO_JSON json_object *all = json_object_new_object();
-    AUTO_JSON json_object *rules = json_object_new_object();
+    AUTO_JSON json_object *selectors = json_object_new_object();
     target_describe(target, all);
-    json_set(rules, "cgroups", json_object_get(json_get(all, "cgroups")));
-    json_set(rules, "units", json_object_get(json_get(all, "units")));
+    json_set(selectors, "cgroups", json_object_get(json_get(all, "cgroups")));
+    json_set(selectors, "units", json_object_get(json_get(all, "units")));
     struct error ignored;
-    target_parse(rules, &pressure->scope, &ignored);
+    target_parse(selectors, &pressure->scope, &ignored);
     if (covers(&pressure->scope, "/"))
         pressure_free(pressure);
 }

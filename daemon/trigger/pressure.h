@@ -24,7 +24,7 @@ void pressure_aim(struct pressure *pressure, const struct target *target);
 void pressure_free(struct pressure *pressure);
 
 static inline bool pressure_is_of_host(const struct pressure *pressure) {
-    return pressure->scope.rules.len == 0;
+    return pressure->scope.selectors.len == 0;
 }
 
 /* Adds to `stalled_usec` what has come since the last call. Returns 1, or 0 while there is no such

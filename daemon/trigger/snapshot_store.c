@@ -27,7 +27,7 @@ static struct file_name file_name(int64_t id, const char *suffix) {
     return name;
 }
 
-json_object *kept_describe(const struct kept *kept) {
+json_object *kept_snapshot_describe(const struct kept_snapshot *kept) {
     json_object *object = json_object_new_object();
     json_set_int(object, "id", kept->id);
     json_set_text(object, "state", state_names[kept->state]);
@@ -49,11 +49,11 @@ json_object *kept_describe(const struct kept *kept) {
     snprintf(array, sizeof(array), "%s", json_get_text(object, key, ""))
 
 /* A file whose record is damaged is still listed, for administrators. */
-static struct kept read_record(const struct kept_store *store, int64_t id) {
+static struct kept_snapshot read_record(const struct snapshot_store *store, int64_t id) {
     AUTO(buffer_free) struct buffer text = {};
     int r = file_read(store->dir_fd, file_name(id, RECORD).text, RECORD_MAX_BYTES, &text);
     AUTO_JSON json_object *object = r < 0 ? NULL : json_tokener_parse(buffer_text(&text));
-    struct kept kept = {
+    struct kept_snapshot kept = {
         .id = id,
         .state = KEPT_WHOLE,
         .subject.owner = {(uid_t)json_get_int(object, "uid", 0),
@@ -86,11 +86,11 @@ static struct kept read_record(const struct kept_store *store, int64_t id) {
 }
 
 static int compare_ids(const void *a, const void *b, void *context) {
-    return COMPARE(((const struct kept *)a)->id, ((const struct kept *)b)->id);
+    return COMPARE(((const struct kept_snapshot *)a)->id, ((const struct kept_snapshot *)b)->id);
 }
 
-int kept_open(struct kept_store *store, int state_fd, struct error *err) {
-    *store = (struct kept_store){file_make_dir(state_fd, DIRECTORY)};
+int snapshot_store_open(struct snapshot_store *store, int state_fd, struct error *err) {
+    *store = (struct snapshot_store){file_make_dir(state_fd, DIRECTORY)};
     AUTO(closedirp) DIR *dir = store->dir_fd < 0 ? NULL : file_open_dir(store->dir_fd, ".");
     if (!dir)
         return error_errno(err, errno, "cannot open the directory of kept snapshots");
@@ -103,19 +103,19 @@ int kept_open(struct kept_store *store, int state_fd, struct error *err) {
         if (streq(suffix, DRAFT))
             unlinkat(store->dir_fd, name, 0);
         else if ((streq(suffix, RECORD) || streq(suffix, CONTENTS)) &&
-                 !kept_find(store, (int64_t)id))
+                 !snapshot_store_find(store, (int64_t)id))
             vec_push(&store->all, read_record(store, (int64_t)id));
     }
     vec_sort(&store->all, compare_ids, NULL);
     return 0;
 }
 
-void kept_close(struct kept_store *store) {
+void snapshot_store_close(struct snapshot_store *store) {
     closep(&store->dir_fd);
     vec_free(&store->all);
 }
 
-struct kept *kept_find(const struct kept_store *store, int64_t id) {
+struct kept_snapshot *snapshot_store_find(const struct snapshot_store *store, int64_t id) {
     vec_foreach(kept, &store->all) {
         if (kept->id == id)
             return kept;
@@ -123,14 +123,14 @@ struct kept *kept_find(const struct kept_store *store, int64_t id) {
     return NULL;
 }
 
-void kept_put(struct kept_store *store, const struct kept *kept) {
-    struct kept *old = kept_find(store, kept->id);
+void snapshot_store_put(struct snapshot_store *store, const struct kept_snapshot *kept) {
+    struct kept_snapshot *old = snapshot_store_find(store, kept->id);
     if (old)
         *old = *kept;
     else
         vec_push(&store->all, *kept);
 
-    AUTO_JSON json_object *object = kept_describe(kept);
+    AUTO_JSON json_object *object = kept_snapshot_describe(kept);
     json_set_bool(object, "restricted", kept->subject.owner.is_ordinary);
     json_set_bool(object, "marked", kept->is_marked);
     const char *text = json_format(object);
@@ -142,11 +142,11 @@ void kept_put(struct kept_store *store, const struct kept *kept) {
     }
 }
 
-int kept_delete(struct kept_store *store, int64_t id) {
+int snapshot_store_delete(struct snapshot_store *store, int64_t id) {
     int r = file_remove_tree(store->dir_fd, file_name(id, CONTENTS).text);
     if (r >= 0)
         r = file_remove_tree(store->dir_fd, file_name(id, RECORD).text);
-    struct kept *kept = kept_find(store, id);
+    struct kept_snapshot *kept = snapshot_store_find(store, id);
     if (r < 0 || !kept)
         return r;
     memmove(kept, kept + 1, (size_t)(vec_last(&store->all) - kept) * sizeof(*kept));
@@ -154,7 +154,7 @@ int kept_delete(struct kept_store *store, int64_t id) {
     return 0;
 }
 
-void kept_trim(struct kept_store *store, const struct limits *limits) {
+void snapshot_store_trim(struct snapshot_store *store, const struct limits *limits) {
     AUTO(table_free)
     TABLE(struct {
         uint64_t key;
@@ -162,7 +162,7 @@ void kept_trim(struct kept_store *store, const struct limits *limits) {
         int64_t size_bytes;
     }) pools = {};
     for (size_t i = store->all.len; i-- > 0;) {
-        struct kept kept = store->all.items[i];
+        struct kept_snapshot kept = store->all.items[i];
         struct principal owner = kept.subject.owner;
         if (kept.state == KEPT_PENDING)
             continue;
@@ -173,25 +173,25 @@ void kept_trim(struct kept_store *store, const struct limits *limits) {
         pool->size_bytes += kept.size_bytes;
         if ((pool->count > MAX(cap->count, kept.state == KEPT_FAILED) ||
              pool->size_bytes > cap->size_bytes) &&
-            kept_delete(store, kept.id) >= 0 && kept.state == KEPT_WHOLE)
+            snapshot_store_delete(store, kept.id) >= 0 && kept.state == KEPT_WHOLE)
             log_session(LOG_NOTICE, kept.subject.session,
                         "deleted snapshot %" PRId64 " of the trigger %s, to stay under the cap",
                         kept.id, kept.trigger);
     }
 }
 
-int kept_open_file(const struct kept_store *store, int64_t id) {
+int snapshot_store_open_file(const struct snapshot_store *store, int64_t id) {
     int fd = openat(store->dir_fd, file_name(id, CONTENTS).text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
 
-int kept_begin_draft(const struct kept_store *store, int64_t id) {
+int snapshot_store_begin_draft(const struct snapshot_store *store, int64_t id) {
     int fd = openat(store->dir_fd, file_name(id, DRAFT).text,
                     O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     return fd < 0 ? -errno : fd;
 }
 
-int kept_end_draft(const struct kept_store *store, int64_t id, int fd) {
+int snapshot_store_end_draft(const struct snapshot_store *store, int64_t id, int fd) {
     struct file_name draft = file_name(id, DRAFT);
     int r = 0;
     if (fd >= 0 && (fdatasync(fd) < 0 || renameat(store->dir_fd, draft.text, store->dir_fd,

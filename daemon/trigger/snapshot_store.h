@@ -12,10 +12,10 @@ enum kept_state {
 };
 
 /* One firing. A plain value. */
-struct kept {
+struct kept_snapshot {
     int64_t id;
     enum kept_state state;
-    struct news_subject subject; /* whose owner is the trigger's */
+    struct notification_subject subject; /* whose owner is the trigger's */
     char trigger[SESSION_NAME_BYTES], when[CONDITION_MAX_BYTES];
     char cause[200];  /* what was seen */
     char reason[400]; /* why it failed, or ends early */
@@ -26,43 +26,43 @@ struct kept {
     int64_t due_ns;
 };
 
-struct kept_store {
+struct snapshot_store {
     int dir_fd;
-    VEC(struct kept) all; /* oldest first */
+    VEC(struct kept_snapshot) all; /* oldest first */
 };
 
 /* Reads the directory, and clears away what a crash left. Must be closed whatever the result. */
-int kept_open(struct kept_store *store, int state_fd, struct error *err);
-void kept_close(struct kept_store *store);
+int snapshot_store_open(struct snapshot_store *store, int state_fd, struct error *err);
+void snapshot_store_close(struct snapshot_store *store);
 
 /* Valid until the store next changes; NULL if there is none. */
-struct kept *kept_find(const struct kept_store *store, int64_t id);
+struct kept_snapshot *snapshot_store_find(const struct snapshot_store *store, int64_t id);
 
 /* Adds it, or replaces that of its id. If the disk refuses, that is logged and memory has it. */
-void kept_put(struct kept_store *store, const struct kept *kept);
+void snapshot_store_put(struct snapshot_store *store, const struct kept_snapshot *kept);
 
-int kept_delete(struct kept_store *store, int64_t id);
+int snapshot_store_delete(struct snapshot_store *store, int64_t id);
 
 /* Deletes the oldest while their owners are over their caps. The administrators share one, and each
  * other user has their own. Failures are counted apart, so that they push out nothing of worth. */
-void kept_trim(struct kept_store *store, const struct limits *limits);
+void snapshot_store_trim(struct snapshot_store *store, const struct limits *limits);
 
 static inline const struct kept_cap *kept_cap(const struct limits *limits, struct principal owner) {
     return owner.is_ordinary ? &limits->user_kept : &limits->kept;
 }
 
 /* Whether the two count against the same limits. */
-static inline bool kept_same_pool(struct principal a, struct principal b) {
+static inline bool snapshot_store_same_pool(struct principal a, struct principal b) {
     return a.is_ordinary == b.is_ordinary && (!a.is_ordinary || a.uid == b.uid);
 }
 
 /* Descriptors for reading a snapshot's file, and for writing its draft. */
-int kept_open_file(const struct kept_store *store, int64_t id);
-int kept_begin_draft(const struct kept_store *store, int64_t id);
+int snapshot_store_open_file(const struct snapshot_store *store, int64_t id);
+int snapshot_store_begin_draft(const struct snapshot_store *store, int64_t id);
 
 /* With a descriptor, makes the draft the snapshot's file for good. With -1, or if that fails,
  * deletes it. */
-int kept_end_draft(const struct kept_store *store, int64_t id, int fd);
+int snapshot_store_end_draft(const struct snapshot_store *store, int64_t id, int fd);
 
 /* As the interface's KeptSnapshot. */
-json_object *kept_describe(const struct kept *kept);
+json_object *kept_snapshot_describe(const struct kept_snapshot *kept);

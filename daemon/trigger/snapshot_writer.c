@@ -13,18 +13,19 @@ struct draft {
     int64_t size_bytes, max_bytes;
 };
 
-void saver_announce(struct triggers *triggers, enum news_kind kind, const struct kept *kept) {
-    AUTO_JSON json_object *described = kept_describe(kept);
-    bus_publish(
-        &triggers->options.manager->bus,
-        &(struct news){.kind = kind,
-                       .time_usec = kind == NEWS_FIRING ? kept->fired_usec : realtime_usec(),
-                       .subject = kept->subject,
-                       .text = json_format(described)});
+void snapshot_writer_announce(struct triggers *triggers, enum notification_kind kind,
+                              const struct kept_snapshot *kept) {
+    AUTO_JSON json_object *described = kept_snapshot_describe(kept);
+    pubsub_publish(&triggers->options.manager->pubsub,
+                   &(struct notification){.kind = kind,
+                                          .time_usec = kind == NOTIFY_FIRING ? kept->fired_usec
+                                                                             : realtime_usec(),
+                                          .subject = kept->subject,
+                                          .text = json_format(described)});
     pthread_cond_broadcast(&triggers->kept_changed);
 }
 
-static void put_mark(struct manager *manager, const struct kept *kept) {
+static void put_mark(struct manager *manager, const struct kept_snapshot *kept) {
     struct caller caller = owner_as_caller(kept->subject.owner);
     AUTO_JSON json_object *reply = json_object_new_object();
     struct error err;
@@ -42,7 +43,7 @@ static int write_draft(void *context, const void *data, size_t size_bytes, bool 
 }
 
 /* Cuts the window to what the session has. One worker, since the machine may be in trouble. */
-static int export_window(struct triggers *triggers, struct kept *kept,
+static int export_window(struct triggers *triggers, struct kept_snapshot *kept,
                          const struct observer *observer, struct error *err) {
     struct caller caller = owner_as_caller(kept->subject.owner);
     AUTO(source_freep) struct source *source = NULL;
@@ -71,13 +72,13 @@ static int export_window(struct triggers *triggers, struct kept *kept,
     return answer(source, "Snapshot", parameters, observer, &reply, err);
 }
 
-static int write_file(struct triggers *triggers, struct kept *kept, struct error *err) {
+static int write_file(struct triggers *triggers, struct kept_snapshot *kept, struct error *err) {
     struct limits limits = manager_limits(triggers->options.manager);
     const struct kept_cap *cap = kept_cap(&limits, kept->subject.owner);
     const char *prefix = kept->subject.owner.is_ordinary ? "user-" : "";
     if (cap->count == 0)
         return error_set(err, ERROR_LIMIT, "%ssnapshots is 0 in perfd.conf", prefix);
-    AUTO_CLOSE int fd = kept_begin_draft(&triggers->store, kept->id);
+    AUTO_CLOSE int fd = snapshot_store_begin_draft(&triggers->store, kept->id);
     if (fd < 0)
         return error_errno(err, fd, "cannot create its file");
 
@@ -85,7 +86,7 @@ static int write_file(struct triggers *triggers, struct kept *kept, struct error
     struct observer observer = {
         .context = &draft, .memory_bytes = (size_t)limits.query_bytes, .write = write_draft};
     int r = export_window(triggers, kept, &observer, err);
-    int ended = kept_end_draft(&triggers->store, kept->id, r < 0 ? -1 : fd);
+    int ended = snapshot_store_end_draft(&triggers->store, kept->id, r < 0 ? -1 : fd);
     if (draft.size_bytes > draft.max_bytes)
         return error_set(err, ERROR_LIMIT,
                          "it is over %s, which is %ssnapshots-max-size in perfd.conf; raise that, "
@@ -98,7 +99,7 @@ static int write_file(struct triggers *triggers, struct kept *kept, struct error
 }
 
 /* Gives up the lock meanwhile. Only this thread ends a pending record, so it stays. */
-static void keep(struct triggers *triggers, struct kept kept) {
+static void keep(struct triggers *triggers, struct kept_snapshot kept) {
     struct error err;
     pthread_mutex_unlock(&triggers->lock);
     kept.state = write_file(triggers, &kept, &err) < 0 ? KEPT_FAILED : KEPT_WHOLE;
@@ -114,24 +115,24 @@ static void keep(struct triggers *triggers, struct kept kept) {
     }
     pthread_mutex_lock(&triggers->lock);
     struct limits limits = manager_limits(triggers->options.manager);
-    kept_put(&triggers->store, &kept);
-    kept_trim(&triggers->store, &limits);
-    saver_announce(triggers, NEWS_SNAPSHOT, &kept);
+    snapshot_store_put(&triggers->store, &kept);
+    snapshot_store_trim(&triggers->store, &limits);
+    snapshot_writer_announce(triggers, NOTIFY_SNAPSHOT, &kept);
 }
 
 /* Likewise, but the record may have been hurried meanwhile. */
-static void mark(struct triggers *triggers, struct kept kept) {
+static void mark(struct triggers *triggers, struct kept_snapshot kept) {
     pthread_mutex_unlock(&triggers->lock);
     put_mark(triggers->options.manager, &kept);
     pthread_mutex_lock(&triggers->lock);
-    kept = *kept_find(&triggers->store, kept.id);
+    kept = *snapshot_store_find(&triggers->store, kept.id);
     kept.is_marked = true;
-    kept_put(&triggers->store, &kept);
+    snapshot_store_put(&triggers->store, &kept);
 }
 
 /* One that lacks its mark, or else the one that is due first. */
-static const struct kept *choose(const struct triggers *triggers) {
-    const struct kept *first = NULL;
+static const struct kept_snapshot *choose(const struct triggers *triggers) {
+    const struct kept_snapshot *first = NULL;
     vec_foreach(kept, &triggers->store.all) {
         if (kept->state == KEPT_PENDING && !kept->is_marked)
             return kept;
@@ -141,11 +142,11 @@ static const struct kept *choose(const struct triggers *triggers) {
     return first;
 }
 
-void *saver_run(void *context) {
+void *snapshot_writer_run(void *context) {
     struct triggers *triggers = context;
     pthread_mutex_lock(&triggers->lock);
     for (;;) {
-        const struct kept *kept = triggers->is_configured ? choose(triggers) : NULL;
+        const struct kept_snapshot *kept = triggers->is_configured ? choose(triggers) : NULL;
         if (!kept && triggers->is_quitting)
             break;
         if (!kept) {

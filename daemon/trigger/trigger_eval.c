@@ -13,8 +13,8 @@
 /* Twice for each rate, since the totals are not brought up to date in step with this. */
 #define POLL_NS (500 * NS_PER_MSEC)
 
-void lookout_wake(void *context) {
-    eventfd_write(((struct triggers *)context)->lookout_wake_fd, 1);
+void trigger_eval_wake(void *context) {
+    eventfd_write(((struct triggers *)context)->trigger_eval_wake_fd, 1);
 }
 
 /* A trigger has one snapshot pending at most. Removing it does not end that one, so its owner's
@@ -22,7 +22,8 @@ void lookout_wake(void *context) {
 static bool is_busy(struct triggers *triggers, const struct trigger *trigger) {
     int64_t pending = 0;
     vec_foreach(kept, &triggers->store.all) {
-        if (kept->state != KEPT_PENDING || !kept_same_pool(kept->subject.owner, trigger->owner))
+        if (kept->state != KEPT_PENDING ||
+            !snapshot_store_same_pool(kept->subject.owner, trigger->owner))
             continue;
         if (strcasecmp(kept->trigger, trigger->settings.name) == 0)
             return true;
@@ -36,7 +37,7 @@ static bool is_busy(struct triggers *triggers, const struct trigger *trigger) {
 static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fired_usec,
                  const char *cause) {
     const struct trigger_settings *settings = &trigger->settings;
-    struct kept kept = {
+    struct kept_snapshot kept = {
         .id = ++triggers->last_id,
         .subject.owner = trigger->owner,
         .fired_usec = fired_usec,
@@ -54,50 +55,50 @@ static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fir
 
     log_session(LOG_NOTICE, settings->session, "the trigger %s (%s) fired: %s", settings->name,
                 kept.when, cause);
-    kept_put(&triggers->store, &kept);
-    roster_save(triggers);
-    saver_announce(triggers, NEWS_FIRING, &kept);
+    snapshot_store_put(&triggers->store, &kept);
+    trigger_list_save(triggers);
+    snapshot_writer_announce(triggers, NOTIFY_FIRING, &kept);
 }
 
-static void take_kill(struct triggers *triggers, const struct news *news) {
-    const struct news_process *process = &news->process;
+static void take_kill(struct triggers *triggers, const struct notification *notification) {
+    const struct notification_process *process = &notification->process;
     int number = WTERMSIG(process->status);
-    vec_foreach(entry, &triggers->roster) {
+    vec_foreach(entry, &triggers->trigger_list) {
         struct trigger *trigger = *entry;
         if (trigger->settings.condition.kind != CONDITION_SIGNAL ||
-            strcasecmp(trigger->settings.session, news->subject.session) != 0 ||
-            !owner_may_see(trigger->owner, news->subject.owner) ||
+            strcasecmp(trigger->settings.session, notification->subject.session) != 0 ||
+            !owner_may_see(trigger->owner, notification->subject.owner) ||
             !alarm_signal(&trigger->alarm, &trigger->settings.condition, number,
-                          instant_ns(news->time_usec), is_busy(triggers, trigger)))
+                          instant_ns(notification->time_usec), is_busy(triggers, trigger)))
             continue;
         AUTO_FREE char *cause = xasprintf("process %" PRId32 " (%s) was killed by signal %s",
                                           process->pid, process->comm, signal_name(number).text);
-        fire(triggers, trigger, news->time_usec, cause);
+        fire(triggers, trigger, notification->time_usec, cause);
     }
 }
 
 /* Returns whether a session has changed. */
-static bool take_news(struct triggers *triggers) {
-    struct bus *bus = &triggers->options.manager->bus;
+static bool take_notification(struct triggers *triggers) {
+    struct pubsub *pubsub = &triggers->options.manager->pubsub;
     uint64_t missed = 0;
     bool changed = false;
-    while (bus_next(bus, &triggers->sessions, &missed) || missed)
+    while (pubsub_next(pubsub, &triggers->sessions, &missed) || missed)
         changed = true;
     for (bool more = triggers->hears_kills; more;) {
-        const struct news *news = bus_next(bus, &triggers->kills, &missed);
+        const struct notification *notification = pubsub_next(pubsub, &triggers->kills, &missed);
         if (missed)
             log_warning("%" PRIu64 " processes were killed too fast for triggers to see", missed);
-        if (news)
-            take_kill(triggers, news);
-        more = news != NULL;
+        if (notification)
+            take_kill(triggers, notification);
+        more = notification != NULL;
     }
     return changed;
 }
 
-int lookout_probe(struct triggers *triggers, struct trigger *trigger, struct tally_reading *ret,
-                  struct error *err) {
+int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
+                       struct tally_reading *ret, struct error *err) {
     struct caller caller = owner_as_caller(trigger->owner);
-    int r = sensor_read(&trigger->sensor, triggers->options.manager, &trigger->settings, &caller,
+    int r = metric_read(&trigger->metric, triggers->options.manager, &trigger->settings, &caller,
                         ret, err);
     trigger->state = r < 0 ? TRIGGER_FAILED : r == SENSING_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
     free(TAKE(trigger->reason, r == SENSING_READY ? NULL : xstrdup(err->message)));
@@ -110,10 +111,10 @@ static char *describe_rate(const struct trigger *trigger) {
     if (condition->kind == CONDITION_CPU)
         return xasprintf("CPU use was %.0f%%", rate);
     if (condition->kind == CONDITION_COUNTER)
-        return xasprintf("%s ran at %s/s", trigger->sensor.event->name,
+        return xasprintf("%s ran at %s/s", trigger->metric.event->name,
                          human_count((int64_t)MIN(rate + 0.5, 1e18)).text);
     return xasprintf("%s pressure of the %s was %.1f%%", condition->subject,
-                     pressure_is_of_host(&trigger->sensor.pressure) ? "host" : "cgroup", rate);
+                     pressure_is_of_host(&trigger->metric.pressure) ? "host" : "cgroup", rate);
 }
 
 /* Returns whether it is worth reading again before its session changes. */
@@ -122,7 +123,7 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
     struct tally_reading reading = {};
     struct error err;
     bool had_failed = trigger->state == TRIGGER_FAILED;
-    int r = lookout_probe(triggers, trigger, &reading, &err);
+    int r = trigger_eval_probe(triggers, trigger, &reading, &err);
     if (r < 0 && !had_failed)
         log_session(LOG_ERR, trigger->settings.session, "the trigger %s cannot fire: %s",
                     trigger->settings.name, err.message);
@@ -140,7 +141,7 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
     return true;
 }
 
-static void hurry(struct triggers *triggers, struct kept *kept) {
+static void hurry(struct triggers *triggers, struct kept_snapshot *kept) {
     struct manager *manager = triggers->options.manager;
     struct caller caller = owner_as_caller(kept->subject.owner);
     struct session *session = NULL;
@@ -157,11 +158,11 @@ static void hurry(struct triggers *triggers, struct kept *kept) {
     pthread_cond_broadcast(&triggers->kept_changed);
 }
 
-void lookout_round(struct triggers *triggers) {
+void trigger_eval_round(struct triggers *triggers) {
     int64_t now_ns = monotonic_ns();
-    if (take_news(triggers) || now_ns >= triggers->poll_ns) {
+    if (take_notification(triggers) || now_ns >= triggers->poll_ns) {
         bool again = false;
-        vec_foreach(trigger, &triggers->roster)
+        vec_foreach(trigger, &triggers->trigger_list)
             again |= poll_trigger(triggers, *trigger);
         triggers->poll_ns = again ? now_ns + POLL_NS : INT64_MAX;
     }
@@ -171,26 +172,26 @@ void lookout_round(struct triggers *triggers) {
     }
 }
 
-void lookout_refresh(struct triggers *triggers) {
+void trigger_eval_refresh(struct triggers *triggers) {
     bool wanted = false;
-    vec_foreach(trigger, &triggers->roster)
+    vec_foreach(trigger, &triggers->trigger_list)
         wanted |= (*trigger)->settings.condition.kind == CONDITION_SIGNAL;
     if (wanted != TAKE(triggers->hears_kills, wanted))
-        (wanted ? bus_subscribe : bus_unsubscribe)(&triggers->options.manager->bus,
-                                                   &triggers->kills);
+        (wanted ? pubsub_subscribe : pubsub_unsubscribe)(&triggers->options.manager->pubsub,
+                                                         &triggers->kills);
     triggers->poll_ns = 0;
-    lookout_wake(triggers);
+    trigger_eval_wake(triggers);
 }
 
-void *lookout_run(void *context) {
+void *trigger_eval_run(void *context) {
     struct triggers *triggers = context;
     pthread_mutex_lock(&triggers->lock);
     while (!triggers->is_quitting) {
         if (triggers->is_configured)
-            lookout_round(triggers);
+            trigger_eval_round(triggers);
         int64_t poll_ns = triggers->is_configured ? triggers->poll_ns : INT64_MAX;
         pthread_mutex_unlock(&triggers->lock);
-        wait_for_wake(triggers->lookout_wake_fd, poll_ns);
+        wait_for_wake(triggers->trigger_eval_wake_fd, poll_ns);
         pthread_mutex_lock(&triggers->lock);
     }
     pthread_mutex_unlock(&triggers->lock);

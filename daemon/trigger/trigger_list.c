@@ -8,24 +8,24 @@
 #include "base/log.h"
 #include "base/suggest.h"
 
-#define ROSTER_FILE "triggers.json"
-#define ROSTER_MAX_BYTES (64 * MIB)
+#define TRIGGER_LIST_FILE "triggers.json"
+#define TRIGGER_LIST_MAX_BYTES (64 * MIB)
 
 static void trigger_free(struct trigger *trigger) {
-    sensor_free(&trigger->sensor);
+    metric_free(&trigger->metric);
     free(trigger->reason);
     free(trigger);
 }
 DEFINE_AUTO(struct trigger *, trigger_free)
 
-void roster_free(struct triggers *triggers) {
-    vec_foreach(trigger, &triggers->roster)
+void trigger_list_free(struct triggers *triggers) {
+    vec_foreach(trigger, &triggers->trigger_list)
         trigger_free(*trigger);
-    vec_free(&triggers->roster);
+    vec_free(&triggers->trigger_list);
 }
 
 static struct trigger *named(const struct triggers *triggers, const char *name) {
-    vec_foreach(trigger, &triggers->roster) {
+    vec_foreach(trigger, &triggers->trigger_list) {
         if (strcasecmp((*trigger)->settings.name, name) == 0)
             return *trigger;
     }
@@ -34,11 +34,11 @@ static struct trigger *named(const struct triggers *triggers, const char *name) 
 
 static void drop(struct triggers *triggers, struct trigger *trigger) {
     size_t kept = 0;
-    vec_foreach(other, &triggers->roster) {
+    vec_foreach(other, &triggers->trigger_list) {
         if (*other != trigger)
-            triggers->roster.items[kept++] = *other;
+            triggers->trigger_list.items[kept++] = *other;
     }
-    triggers->roster.len = kept;
+    triggers->trigger_list.len = kept;
     trigger_free(trigger);
 }
 
@@ -75,18 +75,19 @@ static json_object *describe(const struct trigger *trigger) {
     return object;
 }
 
-int roster_save(struct triggers *triggers) {
+int trigger_list_save(struct triggers *triggers) {
     AUTO_JSON json_object *object = json_object_new_object();
     json_set_int(object, "last_snapshot", triggers->last_id);
     json_object *list = json_set_array(object, "triggers");
-    vec_foreach(trigger, &triggers->roster)
+    vec_foreach(trigger, &triggers->trigger_list)
         json_set_bool(json_set(list, NULL, describe_lasting(*trigger)), "restricted",
                       (*trigger)->owner.is_ordinary);
     const char *text = json_format(object);
-    int r = file_replace(triggers->options.manager->state.fd, ROSTER_FILE, text, strlen(text));
+    int r =
+        file_replace(triggers->options.manager->state.fd, TRIGGER_LIST_FILE, text, strlen(text));
     if (r < 0) {
         struct error err;
-        error_errno(&err, r, "cannot save " ROSTER_FILE);
+        error_errno(&err, r, "cannot save " TRIGGER_LIST_FILE);
         log_warning("%s", err.message);
     }
     return r;
@@ -104,18 +105,19 @@ static void load_trigger(struct triggers *triggers, json_object *object) {
     trigger->is_declared = json_get_bool(object, "declared", false);
     take_history(trigger, json_get_int(object, "firings", 0),
                  json_get_int(object, "fired_usec", 0));
-    vec_push(&triggers->roster, TAKE_PTR(trigger));
+    vec_push(&triggers->trigger_list, TAKE_PTR(trigger));
 }
 
-void roster_load(struct triggers *triggers) {
+void trigger_list_load(struct triggers *triggers) {
     int dir_fd = triggers->options.manager->state.fd;
     AUTO(buffer_free) struct buffer text = {};
-    int r = file_read(dir_fd, ROSTER_FILE, ROSTER_MAX_BYTES, &text);
+    int r = file_read(dir_fd, TRIGGER_LIST_FILE, TRIGGER_LIST_MAX_BYTES, &text);
     AUTO_JSON json_object *object = r < 0 ? NULL : json_tokener_parse(buffer_text(&text));
     if (!object && r != -ENOENT) {
-        renameat(dir_fd, ROSTER_FILE, dir_fd, ROSTER_FILE ".damaged");
-        log_error("cannot read " ROSTER_FILE ", so only the triggers of perfd.conf are left; it is "
-                  "now " ROSTER_FILE ".damaged");
+        renameat(dir_fd, TRIGGER_LIST_FILE, dir_fd, TRIGGER_LIST_FILE ".damaged");
+        log_error("cannot read " TRIGGER_LIST_FILE
+                  ", so only the triggers of perfd.conf are left; it is "
+                  "now " TRIGGER_LIST_FILE ".damaged");
     }
     triggers->last_id = CLAMP(json_get_int(object, "last_snapshot", 0), 0, INT64_MAX / 2);
     json_object *list = json_get(object, "triggers");
@@ -149,8 +151,8 @@ static void declare(struct triggers *triggers, json_object *parameters) {
         return;
     trigger->is_declared = true;
     struct tally_reading reading;
-    int r = lookout_probe(triggers, trigger, &reading, &err);
-    if (r < 0 && old && lookout_probe(triggers, old, &reading, &(struct error){}) >= 0) {
+    int r = trigger_eval_probe(triggers, trigger, &reading, &err);
+    if (r < 0 && old && trigger_eval_probe(triggers, old, &reading, &(struct error){}) >= 0) {
         log_error("the trigger %s keeps its earlier settings, since the new ones cannot fire: %s",
                   settings->name, err.message);
         return;
@@ -161,33 +163,33 @@ static void declare(struct triggers *triggers, json_object *parameters) {
         take_history(trigger, old->firings, old->fired_usec);
         drop(triggers, old);
     }
-    vec_push(&triggers->roster, TAKE_PTR(trigger));
+    vec_push(&triggers->trigger_list, TAKE_PTR(trigger));
 }
 
-void roster_declare(struct triggers *triggers, const struct config *config) {
-    bool had_any = triggers->roster.len > 0;
-    for (size_t i = triggers->roster.len; i-- > 0;) {
-        struct trigger *trigger = triggers->roster.items[i];
+void trigger_list_declare(struct triggers *triggers, const struct config *config) {
+    bool had_any = triggers->trigger_list.len > 0;
+    for (size_t i = triggers->trigger_list.len; i-- > 0;) {
+        struct trigger *trigger = triggers->trigger_list.items[i];
         if (trigger->is_declared && !config_find(&config->triggers, trigger->settings.name))
             drop(triggers, trigger);
     }
     vec_foreach(parameters, &config->triggers)
         declare(triggers, *parameters);
-    if (had_any || triggers->roster.len)
-        roster_save(triggers);
-    lookout_refresh(triggers);
+    if (had_any || triggers->trigger_list.len)
+        trigger_list_save(triggers);
+    trigger_eval_refresh(triggers);
 }
 
-void roster_forget_session(struct triggers *triggers, const char *session) {
-    size_t before = triggers->roster.len;
+void trigger_list_forget_session(struct triggers *triggers, const char *session) {
+    size_t before = triggers->trigger_list.len;
     for (size_t i = before; i-- > 0;) {
-        struct trigger *trigger = triggers->roster.items[i];
+        struct trigger *trigger = triggers->trigger_list.items[i];
         if (!trigger->is_declared && strcasecmp(trigger->settings.session, session) == 0)
             drop(triggers, trigger);
     }
-    if (triggers->roster.len < before)
-        roster_save(triggers);
-    lookout_refresh(triggers);
+    if (triggers->trigger_list.len < before)
+        trigger_list_save(triggers);
+    trigger_eval_refresh(triggers);
 }
 
 static int bind_session(struct manager *manager, struct trigger_settings *settings,
@@ -234,8 +236,8 @@ static int check_quota(const struct triggers *triggers, struct principal owner, 
     int64_t count = 0;
     int64_t most =
         owner.is_ordinary ? manager_limits(triggers->options.manager).user_triggers : MAX_TRIGGERS;
-    vec_foreach(other, &triggers->roster)
-        count += kept_same_pool((*other)->owner, owner);
+    vec_foreach(other, &triggers->trigger_list)
+        count += snapshot_store_same_pool((*other)->owner, owner);
     if (count < most)
         return 0;
     return error_set(err, ERROR_LIMIT,
@@ -257,7 +259,7 @@ static int enrol(struct triggers *triggers, struct trigger **trigger, json_objec
     if (r >= 0)
         r = choose_name(triggers, settings, err);
     if (r >= 0)
-        r = lookout_probe(triggers, *trigger, &reading, err);
+        r = trigger_eval_probe(triggers, *trigger, &reading, err);
     if (r == SENSING_STOPPED)
         return error_set(err, ERROR_FAILED, "%s, so nothing could set off a trigger", err->message);
     if (r < 0)
@@ -265,20 +267,20 @@ static int enrol(struct triggers *triggers, struct trigger **trigger, json_objec
     if (r == SENSING_WAITING)
         json_set_text(warnings, NULL, err->message);
     else if (settings->condition.kind == CONDITION_PRESSURE &&
-             pressure_is_of_host(&(*trigger)->sensor.pressure))
+             pressure_is_of_host(&(*trigger)->metric.pressure))
         json_set_text(warnings, NULL,
                       "this is the whole host's pressure, since the session has no unit or cgroup");
 
-    vec_push(&triggers->roster, *trigger);
-    r = roster_save(triggers);
+    vec_push(&triggers->trigger_list, *trigger);
+    r = trigger_list_save(triggers);
     if (r < 0) {
-        triggers->roster.len--;
+        triggers->trigger_list.len--;
         return error_errno(err, r, "cannot save the trigger");
     }
     log_session(LOG_INFO, settings->session, "added the trigger %s (%s)", settings->name,
                 settings->condition.text);
     json_set(reply, "trigger", describe(TAKE_PTR(*trigger)));
-    lookout_refresh(triggers);
+    trigger_eval_refresh(triggers);
     return 0;
 }
 
@@ -300,7 +302,7 @@ int triggers_add(struct triggers *triggers, json_object *parameters, const struc
 static int refuse_name(const struct triggers *triggers, const char *name, struct principal viewer,
                        struct error *err) {
     struct suggestion suggestion = {.typed = name};
-    vec_foreach(trigger, &triggers->roster) {
+    vec_foreach(trigger, &triggers->trigger_list) {
         if (owner_may_see(viewer, (*trigger)->owner))
             suggestion_offer(&suggestion, (*trigger)->settings.name);
     }
@@ -320,8 +322,8 @@ int triggers_remove(struct triggers *triggers, const char *name, const struct ca
                     trigger->settings.name);
         json_set(reply, "trigger", describe(trigger));
         drop(triggers, trigger);
-        lookout_refresh(triggers);
-        r = roster_save(triggers);
+        trigger_eval_refresh(triggers);
+        r = trigger_list_save(triggers);
         if (r < 0)
             error_errno(err, r, "it is removed only until perfd restarts, which cannot write");
     } else {
@@ -335,8 +337,8 @@ void triggers_list(struct triggers *triggers, const char *session, const struct 
                    json_object *reply) {
     json_object *list = json_set_array(reply, "triggers");
     pthread_mutex_lock(&triggers->lock);
-    lookout_round(triggers);
-    vec_foreach(trigger, &triggers->roster) {
+    trigger_eval_round(triggers);
+    vec_foreach(trigger, &triggers->trigger_list) {
         if (owner_may_see(access_owner(caller), (*trigger)->owner) &&
             (!session || strcasecmp(session, (*trigger)->settings.session) == 0))
             json_set(list, NULL, describe(*trigger));

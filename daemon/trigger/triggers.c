@@ -6,7 +6,7 @@
 #include "base/human.h"
 #include "base/pool.h"
 
-#define NEWS_BYTES MIB
+#define NOTIFY_BYTES MIB
 #define LONGEST_WAIT_USEC (3600 * USEC_PER_SEC)
 
 static bool has_pending(const struct triggers *triggers, const char *session) {
@@ -20,49 +20,50 @@ static bool has_pending(const struct triggers *triggers, const char *session) {
 static void before_removal(void *context, const char *session) {
     struct triggers *triggers = context;
     pthread_mutex_lock(&triggers->lock);
-    lookout_round(triggers);
-    roster_forget_session(triggers, session);
+    trigger_eval_round(triggers);
+    trigger_list_forget_session(triggers, session);
     while (has_pending(triggers, session))
         pthread_cond_wait(&triggers->kept_changed, &triggers->lock);
     pthread_mutex_unlock(&triggers->lock);
 }
 
 static void release(struct triggers *triggers) {
-    struct bus *bus = &triggers->options.manager->bus;
-    bus_unsubscribe(bus, &triggers->sessions);
-    bus_unsubscribe(bus, &triggers->kills);
-    roster_free(triggers);
-    kept_close(&triggers->store);
-    closep(&triggers->lookout_wake_fd);
+    struct pubsub *pubsub = &triggers->options.manager->pubsub;
+    pubsub_unsubscribe(pubsub, &triggers->sessions);
+    pubsub_unsubscribe(pubsub, &triggers->kills);
+    trigger_list_free(triggers);
+    snapshot_store_close(&triggers->store);
+    closep(&triggers->trigger_eval_wake_fd);
     free(triggers);
 }
 
-static void stop_lookout(struct triggers *triggers) {
+static void stop_trigger_eval(struct triggers *triggers) {
     pthread_mutex_lock(&triggers->lock);
     triggers->is_quitting = true;
     if (triggers->is_configured)
-        lookout_round(triggers);
+        trigger_eval_round(triggers);
     pthread_cond_broadcast(&triggers->kept_changed);
     pthread_mutex_unlock(&triggers->lock);
-    lookout_wake(triggers);
-    pthread_join(triggers->lookout, NULL);
+    trigger_eval_wake(triggers);
+    pthread_join(triggers->trigger_eval, NULL);
 }
 
 static int start_threads(struct triggers *triggers, struct error *err) {
-    int r = triggers->lookout_wake_fd < 0
-                ? -EMFILE
-                : thread_start(&triggers->lookout, "perfd-lookout", lookout_run, triggers);
+    int r =
+        triggers->trigger_eval_wake_fd < 0
+            ? -EMFILE
+            : thread_start(&triggers->trigger_eval, "perfd-lookout", trigger_eval_run, triggers);
     if (r >= 0) {
-        r = thread_start(&triggers->saver, "perfd-saver", saver_run, triggers);
+        r = thread_start(&triggers->snapshot_writer, "perfd-saver", snapshot_writer_run, triggers);
         if (r < 0)
-            stop_lookout(triggers);
+            stop_trigger_eval(triggers);
     }
     return r < 0 ? error_errno(err, r, "cannot start the triggers' threads") : 0;
 }
 
 /* What a crash left pending is due when it would have been. */
 static void resume(struct triggers *triggers) {
-    roster_load(triggers);
+    trigger_list_load(triggers);
     int64_t now_usec = realtime_usec();
     vec_foreach(kept, &triggers->store.all) {
         triggers->last_id = MAX(triggers->last_id, kept->id);
@@ -74,14 +75,16 @@ int triggers_new(const struct triggers_options *options, struct triggers **ret, 
     struct triggers *triggers = xnew(struct triggers, 1);
     struct manager *manager = options->manager;
     triggers->options = *options;
-    triggers->lookout_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    triggers->trigger_eval_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&triggers->lock, NULL);
     pthread_cond_init(&triggers->kept_changed, NULL);
-    triggers->sessions = triggers->kills = (struct subscription){
-        .kinds = NEWS_KILL, .limit_bytes = NEWS_BYTES, .wake = lookout_wake, .context = triggers};
-    triggers->sessions.kinds = NEWS_SESSION;
+    triggers->sessions = triggers->kills = (struct subscription){.kinds = NOTIFY_KILL,
+                                                                 .limit_bytes = NOTIFY_BYTES,
+                                                                 .wake = trigger_eval_wake,
+                                                                 .context = triggers};
+    triggers->sessions.kinds = NOTIFY_SESSION;
 
-    int r = kept_open(&triggers->store, manager->state.fd, err);
+    int r = snapshot_store_open(&triggers->store, manager->state.fd, err);
     if (r >= 0) {
         resume(triggers);
         r = start_threads(triggers, err);
@@ -91,8 +94,8 @@ int triggers_new(const struct triggers_options *options, struct triggers **ret, 
         return r;
     }
     pthread_mutex_lock(&triggers->lock);
-    bus_subscribe(&manager->bus, &triggers->sessions);
-    lookout_refresh(triggers);
+    pubsub_subscribe(&manager->pubsub, &triggers->sessions);
+    trigger_eval_refresh(triggers);
     pthread_mutex_unlock(&triggers->lock);
     manager->before_removal = before_removal;
     manager->removal_context = triggers;
@@ -103,16 +106,16 @@ int triggers_new(const struct triggers_options *options, struct triggers **ret, 
 void triggers_configure(struct triggers *triggers, const struct config *config) {
     pthread_mutex_lock(&triggers->lock);
     triggers->is_configured = true;
-    roster_declare(triggers, config);
-    kept_trim(&triggers->store, &config->limits);
+    trigger_list_declare(triggers, config);
+    snapshot_store_trim(&triggers->store, &config->limits);
     pthread_cond_broadcast(&triggers->kept_changed);
     pthread_mutex_unlock(&triggers->lock);
 }
 
 void triggers_free(struct triggers *triggers) {
     triggers->options.manager->before_removal = NULL;
-    stop_lookout(triggers);
-    pthread_join(triggers->saver, NULL);
+    stop_trigger_eval(triggers);
+    pthread_join(triggers->snapshot_writer, NULL);
     release(triggers);
 }
 
@@ -123,15 +126,15 @@ void triggers_list_kept(struct triggers *triggers, const char *session, const st
     vec_foreach(kept, &triggers->store.all) {
         if (owner_may_see(access_owner(caller), kept->subject.owner) &&
             (!session || strcasecmp(session, kept->subject.session) == 0))
-            json_set(list, NULL, kept_describe(kept));
+            json_set(list, NULL, kept_snapshot_describe(kept));
     }
     pthread_mutex_unlock(&triggers->lock);
 }
 
 /* One that is no longer pending, which is also put in the reply. */
 static int find_kept(const struct triggers *triggers, int64_t id, const struct caller *caller,
-                     json_object *reply, struct kept *ret, struct error *err) {
-    const struct kept *found = NULL;
+                     json_object *reply, struct kept_snapshot *ret, struct error *err) {
+    const struct kept_snapshot *found = NULL;
     vec_foreach(kept, &triggers->store.all) {
         if (owner_may_see(access_owner(caller), kept->subject.owner) &&
             (id ? kept->id == id : kept->state == KEPT_WHOLE))
@@ -147,21 +150,21 @@ static int find_kept(const struct triggers *triggers, int64_t id, const struct c
         return error_set(err, ERROR_FAILED,
                          "snapshot %" PRId64 " is still being recorded; try again in %s", id,
                          human_duration(MAX(found->due_ns - monotonic_ns(), NS_PER_SEC)).text);
-    json_set(reply, "snapshot", kept_describe(found));
+    json_set(reply, "snapshot", kept_snapshot_describe(found));
     *ret = *found;
     return 0;
 }
 
 int triggers_open_kept(struct triggers *triggers, int64_t id, const struct caller *caller,
                        json_object *reply, struct error *err) {
-    struct kept kept = {};
+    struct kept_snapshot kept = {};
     pthread_mutex_lock(&triggers->lock);
     int r = find_kept(triggers, id, caller, reply, &kept, err);
     if (r >= 0 && kept.state == KEPT_FAILED) {
         r = error_set(err, ERROR_FAILED, "snapshot %" PRId64 " could not be kept: %s", id,
                       kept.reason);
     } else if (r >= 0) {
-        r = kept_open_file(&triggers->store, kept.id);
+        r = snapshot_store_open_file(&triggers->store, kept.id);
         if (r < 0)
             error_errno(err, r, "cannot open snapshot %" PRId64, kept.id);
     }
@@ -171,11 +174,11 @@ int triggers_open_kept(struct triggers *triggers, int64_t id, const struct calle
 
 int triggers_delete_kept(struct triggers *triggers, int64_t id, const struct caller *caller,
                          json_object *reply, struct error *err) {
-    struct kept kept = {};
+    struct kept_snapshot kept = {};
     pthread_mutex_lock(&triggers->lock);
     int r = find_kept(triggers, id, caller, reply, &kept, err);
     if (r >= 0) {
-        r = kept_delete(&triggers->store, kept.id);
+        r = snapshot_store_delete(&triggers->store, kept.id);
         if (r < 0)
             error_errno(err, r, "cannot delete snapshot %" PRId64, kept.id);
     }

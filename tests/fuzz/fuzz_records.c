@@ -9,7 +9,7 @@
 
 struct reader {
     struct record_layout layout;
-    struct timeline timeline;
+    struct task_history task_history;
     struct tracer tracer;
     struct image *image;
     uint32_t modules;
@@ -33,10 +33,10 @@ static void read_sample(struct reader *reader, const void *record) {
         continue;
 
     const struct process_state *kernel =
-        timeline_process(&reader->timeline, TIMELINE_KERNEL, reader->time_ns);
+        task_history_process(&reader->task_history, TASK_HISTORY_KERNEL, reader->time_ns);
     struct tracer *tracer = &reader->tracer;
     tracer_run(tracer, &sample, reader->layout.user_register_mask, MAX_CHAIN,
-               timeline_process(&reader->timeline, sample.origin.pid, reader->time_ns),
+               task_history_process(&reader->task_history, sample.origin.pid, reader->time_ns),
                kernel ? kernel->space : NULL);
     require(tracer->kernel_count <= tracer->count && tracer->count <= ARRAY_LEN(tracer->frames),
             "%zu frames", tracer->count);
@@ -47,18 +47,18 @@ static void read_sample(struct reader *reader, const void *record) {
 }
 
 static void read_change(struct reader *reader, const void *record) {
-    struct change change;
-    if (!change_parse(&reader->layout, record, &change))
+    struct sideband_record sideband;
+    if (!sideband_parse(&reader->layout, record, &sideband))
         return;
-    touch_text(change.text);
-    change.time_ns = ++reader->time_ns; /* the timeline is promised its changes in order */
-    timeline_apply(&reader->timeline, &change);
-    if (change.kind != CHANGE_MAP)
+    touch_text(sideband.text);
+    sideband.time_ns = ++reader->time_ns; /* the timeline is promised its changes in order */
+    task_history_apply(&reader->task_history, &sideband);
+    if (sideband.kind != SIDEBAND_MAP)
         return;
-    const struct change_map *map = &change.map;
+    const struct sideband_map *map = &sideband.map;
     require(map->build_id_bytes <= sizeof(map->build_id), "%u bytes", map->build_id_bytes);
-    timeline_map(
-        &reader->timeline, change.pid, change.time_ns,
+    task_history_map(
+        &reader->task_history, sideband.pid, sideband.time_ns,
         &(struct mapping){map->start, map->start + map->length, map->offset, reader->modules++});
 }
 
@@ -96,7 +96,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
         read_record(reader, record);
     }
     tracer_release(&reader->tracer);
-    timeline_free(&reader->timeline);
+    task_history_free(&reader->task_history);
     image_unref(reader->image);
     return 0;
 }

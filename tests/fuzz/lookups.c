@@ -40,11 +40,11 @@ void look_up(struct image *image, uint64_t offset) {
         touch_text(function.name);
         touch_text(function.module);
     }
-    const struct rule_op *rule = image_find_rule(image, offset);
-    if (!rule)
+    const struct cfi_op *cfi = image_find_cfi(image, offset);
+    if (!cfi)
         return;
-    for (size_t i = 0; rule[i].code != RULE_END; i++)
-        require(i + 1 < RULE_MAX_OPS, "the rule at %" PRIx64 " has no end", offset);
+    for (size_t i = 0; cfi[i].code != CFI_END; i++)
+        require(i + 1 < CFI_MAX_OPS, "the rule at %" PRIx64 " has no end", offset);
     unwind_from(image, offset, UNWIND_ARCH_X86_64);
     unwind_from(image, offset, UNWIND_ARCH_AARCH64);
 }

@@ -20,7 +20,7 @@
 #define OWN_MACHINE EM_X86_64
 #endif
 
-#define PATIENCE_NS (120 * NS_PER_SEC)
+#define TIMEOUT_NS (120 * NS_PER_SEC)
 
 struct tiny_elf {
     Elf64_Ehdr header;
@@ -98,14 +98,14 @@ int fixture_inspector_main(int argc, char **argv) {
 }
 
 static void on_settled(void *context) {
-    sem_post(&((struct fixture *)context)->news);
+    sem_post(&((struct fixture *)context)->notification);
 }
 
-void restart_library(struct fixture *fixture, struct library_limits limits) {
-    library_free(TAKE_PTR(fixture->library));
+void restart_library(struct fixture *fixture, struct image_cache_limits limits) {
+    image_cache_free(TAKE_PTR(fixture->cache));
     AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, "tables");
     struct error err;
-    if (library_new_limited(dir_fd, limits, on_settled, fixture, &fixture->library, &err) < 0)
+    if (image_cache_new_limited(dir_fd, limits, on_settled, fixture, &fixture->cache, &err) < 0)
         fail_msg("%s", err.message);
 }
 
@@ -114,15 +114,15 @@ int fixture_setup(void **state) {
     fixture->dir = xasprintf("%s/perfd-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (!mkdtemp(fixture->dir) || chdir(fixture->dir) < 0)
         return -1;
-    sem_init(&fixture->news, 0, 0);
-    restart_library(fixture, LIBRARY_DEFAULT_LIMITS);
+    sem_init(&fixture->notification, 0, 0);
+    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
     return 0;
 }
 
 int fixture_teardown(void **state) {
     AUTO_FREE struct fixture *fixture = *state;
     AUTO_FREE char *dir = fixture->dir;
-    library_free(fixture->library);
+    image_cache_free(fixture->cache);
     drop_tickets(fixture);
     while (fixture->children.len)
         end_child(fixture, fixture->children.items[0]);
@@ -210,44 +210,47 @@ void end_child(struct fixture *fixture, pid_t pid) {
             *child = fixture->children.items[--fixture->children.len];
 }
 
-struct ticket *request(struct fixture *fixture, struct mapped_file file) {
-    return *vec_push(&fixture->tickets, library_request(fixture->library, &file));
+struct image_request *request(struct fixture *fixture, struct mapped_file file) {
+    return *vec_push(&fixture->tickets, image_cache_get(fixture->cache, &file));
 }
 
-struct ticket *request_kernel(struct fixture *fixture) {
-    return *vec_push(&fixture->tickets, library_request_kernel(fixture->library));
+struct image_request *request_kernel(struct fixture *fixture) {
+    return *vec_push(&fixture->tickets, image_cache_get_kernel(fixture->cache));
 }
 
 void drop_tickets(struct fixture *fixture) {
-    vec_foreach(ticket, &fixture->tickets)
-        ticket_unref(*ticket);
+    vec_foreach(image_request, &fixture->tickets)
+        image_request_unref(*image_request);
     vec_free(&fixture->tickets);
 }
 
-enum ticket_state settle(struct fixture *fixture, const struct ticket *ticket) {
-    struct timespec until = timespec_from_ns(clock_ns(CLOCK_REALTIME) + PATIENCE_NS);
-    while (ticket_state(ticket) == TICKET_PENDING)
-        if (sem_timedwait(&fixture->news, &until) < 0 && errno == ETIMEDOUT)
+enum image_request_state settle(struct fixture *fixture,
+                                const struct image_request *image_request) {
+    struct timespec until = timespec_from_ns(clock_ns(CLOCK_REALTIME) + TIMEOUT_NS);
+    while (image_request_state(image_request) == IMAGE_PENDING)
+        if (sem_timedwait(&fixture->notification, &until) < 0 && errno == ETIMEDOUT)
             fail_msg("the library never told of the ticket");
-    return ticket_state(ticket);
+    return image_request_state(image_request);
 }
 
-struct image *assert_ready(struct fixture *fixture, const struct ticket *ticket) {
-    if (settle(fixture, ticket) != TICKET_READY)
-        fail_msg("the ticket failed: %s", ticket_failure(ticket));
-    return ticket_image(ticket);
+struct image *assert_ready(struct fixture *fixture, const struct image_request *image_request) {
+    if (settle(fixture, image_request) != IMAGE_READY)
+        fail_msg("the ticket failed: %s", image_request_failure(image_request));
+    return image_request_image(image_request);
 }
 
-void assert_names(struct fixture *fixture, const struct ticket *ticket, const char *function) {
+void assert_names(struct fixture *fixture, const struct image_request *image_request,
+                  const char *function) {
     struct image_function found = {};
-    assert_true(image_find_function(assert_ready(fixture, ticket), AT(code), &found));
+    assert_true(image_find_function(assert_ready(fixture, image_request), AT(code), &found));
     assert_string_equal(found.name, function);
 }
 
-void assert_fails(struct fixture *fixture, const struct ticket *ticket, const char *cause) {
-    assert_int_equal(settle(fixture, ticket), TICKET_FAILED);
-    if (!strstr(ticket_failure(ticket), cause))
-        fail_msg("\"%s\" does not mention \"%s\"", ticket_failure(ticket), cause);
+void assert_fails(struct fixture *fixture, const struct image_request *image_request,
+                  const char *cause) {
+    assert_int_equal(settle(fixture, image_request), IMAGE_FAILED);
+    if (!strstr(image_request_failure(image_request), cause))
+        fail_msg("\"%s\" does not mention \"%s\"", image_request_failure(image_request), cause);
 }
 
 size_t count_files(const char *dir) {

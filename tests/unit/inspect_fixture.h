@@ -14,10 +14,10 @@
 /* A test runs in a scratch directory of its own, with the tables in "tables". */
 struct fixture {
     char *dir;
-    struct library *library;
-    sem_t news;
+    struct image_cache *cache;
+    sem_t notification;
     VEC(pid_t) children;
-    VEC(struct ticket *) tickets;
+    VEC(struct image_request *) tickets;
     VEC(char *) paths;
 };
 
@@ -29,7 +29,7 @@ int fixture_teardown(void **state);
 int fixture_inspector_main(int argc, char **argv);
 
 /* Replaces the library with a new one on the same directory. */
-void restart_library(struct fixture *fixture, struct library_limits limits);
+void restart_library(struct fixture *fixture, struct image_cache_limits limits);
 
 /* Writes, in place, an ELF file whose only function is `function`. */
 void write_elf_fd(int fd, const char *function);
@@ -53,15 +53,17 @@ void end_child(struct fixture *fixture, pid_t pid);
 struct mapped_file own_mapping_at(struct fixture *fixture, const void *address);
 
 /* The fixture keeps these tickets until drop_tickets(). */
-struct ticket *request(struct fixture *fixture, struct mapped_file file);
-struct ticket *request_kernel(struct fixture *fixture);
+struct image_request *request(struct fixture *fixture, struct mapped_file file);
+struct image_request *request_kernel(struct fixture *fixture);
 void drop_tickets(struct fixture *fixture);
 
 /* These wait for the ticket to be settled. */
-enum ticket_state settle(struct fixture *fixture, const struct ticket *ticket);
-struct image *assert_ready(struct fixture *fixture, const struct ticket *ticket);
-void assert_names(struct fixture *fixture, const struct ticket *ticket, const char *function);
-void assert_fails(struct fixture *fixture, const struct ticket *ticket, const char *cause);
+enum image_request_state settle(struct fixture *fixture, const struct image_request *image_request);
+struct image *assert_ready(struct fixture *fixture, const struct image_request *image_request);
+void assert_names(struct fixture *fixture, const struct image_request *image_request,
+                  const char *function);
+void assert_fails(struct fixture *fixture, const struct image_request *image_request,
+                  const char *cause);
 
 /* Counts hidden files too. */
 size_t count_files(const char *dir);

@@ -26,12 +26,12 @@ static struct stream *add_stream(struct pipeline *pipeline, struct stream_spec s
                                  unsigned cpus) {
     struct stream *stream = stream_new(&spec);
     for (uint32_t cpu = 0; cpu < cpus; cpu++)
-        vec_push(&stream->lanes, {.stream = stream,
-                                  .cpu = cpu,
-                                  .fd = -1,
-                                  .ring = {.control = xnew(struct perf_event_mmap_page, 1),
-                                           .data = xnew(uint8_t, RING_BYTES),
-                                           .size_bytes = RING_BYTES}});
+        vec_push(&stream->cpu_events, {.stream = stream,
+                                       .cpu = cpu,
+                                       .fd = -1,
+                                       .ring = {.control = xnew(struct perf_event_mmap_page, 1),
+                                                .data = xnew(uint8_t, RING_BYTES),
+                                                .size_bytes = RING_BYTES}});
     vec_push(&pipeline->merge.streams, stream);
     return stream;
 }
@@ -39,16 +39,16 @@ static struct stream *add_stream(struct pipeline *pipeline, struct stream_spec s
 void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
     *pipeline = (struct pipeline){.now_ns = monotonic_ns()};
     empty_store(&pipeline->store);
-    AUTO_CLOSE int library_fd = file_make_dir(pipeline->store.fd, "library");
+    AUTO_CLOSE int image_cache_fd = file_make_dir(pipeline->store.fd, "library");
     struct error err;
-    if (recorder_new(library_fd, GIB, &pipeline->recorder, &err) < 0)
+    if (recorder_new(image_cache_fd, GIB, &pipeline->recorder, &err) < 0)
         fail_msg("%s", err.message);
-    pipeline->tracker.map.feed = recorder_feed(pipeline->recorder);
-    pipeline->merge.tracker = &pipeline->tracker;
+    pipeline->tasks.map.queue = recorder_queue(pipeline->recorder);
+    pipeline->merge.tasks = &pipeline->tasks;
 
     struct event event = {.is_clock = true};
     struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
-    pipeline->tasks = add_stream(pipeline, stream_tracking_spec(), cpus);
+    pipeline->task_records = add_stream(pipeline, stream_tracking_spec(), cpus);
     struct stream_spec spec = sampling_spec(&sampling, &event, false);
     spec.attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
     pipeline->samples = add_stream(pipeline, spec, cpus);
@@ -56,14 +56,14 @@ void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
 
 void pipeline_free(struct pipeline *pipeline) {
     vec_foreach(stream, &pipeline->merge.streams) {
-        vec_foreach(lane, &(*stream)->lanes) {
-            free(TAKE_PTR(lane->ring.control));
-            free((void *)lane->ring.data);
+        vec_foreach(cpu_event, &(*stream)->cpu_events) {
+            free(TAKE_PTR(cpu_event->ring.control));
+            free((void *)cpu_event->ring.data);
         }
         stream_free(*stream);
     }
     merge_free(&pipeline->merge);
-    tracker_free(&pipeline->tracker);
+    task_table_free(&pipeline->tasks);
     recorder_free(pipeline->recorder);
     recording_free(pipeline->recording);
     synthetic_free(&pipeline->store);
@@ -71,8 +71,8 @@ void pipeline_free(struct pipeline *pipeline) {
 
 void pipeline_drain(struct pipeline *pipeline) {
     merge_run(&pipeline->merge, pipeline->now_ns);
-    tracker_bury(&pipeline->tracker, pipeline->now_ns);
-    feed_send(pipeline->tracker.map.feed);
+    task_table_expire(&pipeline->tasks, pipeline->now_ns);
+    record_queue_send(pipeline->tasks.map.queue);
 }
 
 static void announce(struct pipeline *pipeline, struct message message, session_mask sessions) {
@@ -80,8 +80,8 @@ static void announce(struct pipeline *pipeline, struct message message, session_
     pipeline_drain(pipeline);
     message.sessions = RECORDED;
     message.time_ns = pipeline->now_ns;
-    feed_message(pipeline->tracker.map.feed, &message);
-    feed_send(pipeline->tracker.map.feed);
+    record_queue_message(pipeline->tasks.map.queue, &message);
+    record_queue_send(pipeline->tasks.map.queue);
     vec_foreach(stream, &pipeline->merge.streams)
         (*stream)->sessions = sessions;
 }
@@ -102,7 +102,7 @@ static uint64_t pair(int32_t low, int32_t high) {
     return (uint64_t)(uint32_t)high << 32 | (uint32_t)low;
 }
 
-static void write_record(struct pipeline *pipeline, struct lane *lane,
+static void write_record(struct pipeline *pipeline, struct cpu_event *cpu_event,
                          struct perf_event_header header, const struct buffer *body) {
     AUTO(buffer_free) struct buffer record = {};
     buffer_put(&record, &header, sizeof(header));
@@ -116,49 +116,51 @@ static void write_record(struct pipeline *pipeline, struct lane *lane,
     header.size = (uint16_t)record.len;
     memcpy(record.data, &header, sizeof(header));
 
-    struct perf_event_mmap_page *control = lane->ring.control;
+    struct perf_event_mmap_page *control = cpu_event->ring.control;
     if (control->data_head + record.len - control->data_tail > RING_BYTES)
         pipeline_drain(pipeline);
     assert_true(control->data_head + record.len - control->data_tail <= RING_BYTES);
     for (size_t i = 0; i < record.len; i++)
-        ((uint8_t *)lane->ring.data)[control->data_head++ % RING_BYTES] = record.data[i];
+        ((uint8_t *)cpu_event->ring.data)[control->data_head++ % RING_BYTES] = record.data[i];
     pipeline->now_ns += NS_PER_USEC;
 }
 
-void pipeline_record(struct pipeline *pipeline, struct lane *lane, uint32_t type,
+void pipeline_record(struct pipeline *pipeline, struct cpu_event *cpu_event, uint32_t type,
                      const uint64_t *words, size_t count) {
     AUTO(buffer_free) struct buffer body = {};
     buffer_put(&body, words, count * sizeof(*words));
-    write_record(pipeline, lane, (struct perf_event_header){type, PERF_RECORD_MISC_USER}, &body);
+    write_record(pipeline, cpu_event, (struct perf_event_header){type, PERF_RECORD_MISC_USER},
+                 &body);
 }
 
-void pipeline_change(struct pipeline *pipeline, unsigned cpu, const struct change *change) {
+void pipeline_sideband(struct pipeline *pipeline, unsigned cpu,
+                       const struct sideband_record *sideband) {
     AUTO(buffer_free) struct buffer body = {};
     struct perf_event_header header = {PERF_RECORD_COMM};
-    if (change->kind == CHANGE_FORK || change->kind == CHANGE_EXIT) {
-        header.type = change->kind == CHANGE_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT;
-        buffer_put_u64(&body, pair(change->pid, change->fork.parent_pid));
-        buffer_put_u64(&body, pair(change->tid, change->fork.parent_tid));
+    if (sideband->kind == SIDEBAND_FORK || sideband->kind == SIDEBAND_EXIT) {
+        header.type = sideband->kind == SIDEBAND_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT;
+        buffer_put_u64(&body, pair(sideband->pid, sideband->fork.parent_pid));
+        buffer_put_u64(&body, pair(sideband->tid, sideband->fork.parent_tid));
         buffer_put_u64(&body, (uint64_t)pipeline->now_ns);
     } else {
-        buffer_put_u64(&body, pair(change->pid, change->tid));
-        if (change->kind == CHANGE_MAP) {
-            const struct change_map *map = &change->map;
+        buffer_put_u64(&body, pair(sideband->pid, sideband->tid));
+        if (sideband->kind == SIDEBAND_MAP) {
+            const struct sideband_map *map = &sideband->map;
             uint64_t words[] = {map->start, map->length, map->offset, 0, map->inode, 0, PROT_EXEC};
             header = (struct perf_event_header){PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER};
             buffer_put(&body, words, sizeof(words));
         }
-        if (change->kind == CHANGE_EXEC)
+        if (sideband->kind == SIDEBAND_EXEC)
             header.misc = PERF_RECORD_MISC_COMM_EXEC;
-        buffer_put_string(&body, change->text);
+        buffer_put_string(&body, sideband->text);
     }
-    write_record(pipeline, &pipeline->tasks->lanes.items[cpu], header, &body);
+    write_record(pipeline, &pipeline->task_records->cpu_events.items[cpu], header, &body);
 }
 
-void pipeline_notice(struct pipeline *pipeline, struct change notice) {
+void pipeline_notice(struct pipeline *pipeline, struct sideband_record notice) {
     notice.time_ns = pipeline->now_ns += NS_PER_USEC;
     notice.text = "";
-    if (notice.kind == CHANGE_FORK && notice.pid != notice.tid)
+    if (notice.kind == SIDEBAND_FORK && notice.pid != notice.tid)
         notice.fork.parent_tid = notice.pid; /* the connector does not know the creator */
     vec_push(&pipeline->merge.notices.all, notice);
 }
@@ -167,6 +169,6 @@ void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32
                      uint64_t leaf, uint64_t caller) {
     uint64_t time_ns = (uint64_t)(pipeline->now_ns + NS_PER_USEC);
     uint64_t words[] = {leaf, pair(pid, tid), time_ns, 3, PERF_CONTEXT_USER, leaf, caller};
-    pipeline_record(pipeline, &pipeline->samples->lanes.items[cpu], PERF_RECORD_SAMPLE, words,
+    pipeline_record(pipeline, &pipeline->samples->cpu_events.items[cpu], PERF_RECORD_SAMPLE, words,
                     ARRAY_LEN(words));
 }

@@ -17,9 +17,9 @@ struct pipeline {
     struct synthetic store;
     struct recorder *recorder;
     struct recording *recording;
-    struct tracker tracker;
+    struct task_table tasks;
     struct merge merge;
-    struct stream *tasks, *samples;
+    struct stream *task_records, *samples;
     int64_t now_ns;
 };
 
@@ -34,13 +34,14 @@ void pipeline_stop(struct pipeline *pipeline);
 void pipeline_drain(struct pipeline *pipeline);
 
 /* Each of these happens a microsecond after the last. */
-void pipeline_change(struct pipeline *pipeline, unsigned cpu, const struct change *change);
-void pipeline_notice(struct pipeline *pipeline, struct change notice);
+void pipeline_sideband(struct pipeline *pipeline, unsigned cpu,
+                       const struct sideband_record *sideband);
+void pipeline_notice(struct pipeline *pipeline, struct sideband_record notice);
 void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32_t tid,
                      uint64_t leaf, uint64_t caller);
 
 /* A record of any type, with `count` words and then, unless it is a sample, the usual trailer. */
-void pipeline_record(struct pipeline *pipeline, struct lane *lane, uint32_t type,
+void pipeline_record(struct pipeline *pipeline, struct cpu_event *cpu_event, uint32_t type,
                      const uint64_t *words, size_t count);
 
 /* A recording of one event, with stream 0, into the store. */

@@ -14,9 +14,9 @@ enum {
 
 /* One CPU, whose one counted event goes up by 1 each nanosecond that the group is on. */
 struct rig {
-    struct feed feed;
-    struct tracker tracker;
-    struct meter meter;
+    struct record_queue queue;
+    struct task_table tasks;
+    struct counter_attribution attribution;
     struct group_reading truth;
     int64_t now_ns;
     int32_t running;
@@ -25,22 +25,22 @@ struct rig {
 
 static int set_up(void **state) {
     struct rig *rig = *state = xnew(struct rig, 1);
-    feed_init(&rig->feed, GIB);
-    rig->tracker.map.feed = &rig->feed;
-    rig->meter.count = 2;
+    record_queue_init(&rig->queue, GIB);
+    rig->tasks.map.queue = &rig->queue;
+    rig->attribution.count = 2;
     rig->now_ns = 1;
     rig->running = BYSTANDER;
-    thread_map_join(&rig->tracker.map, FIRST, SESSION, 0);
-    thread_map_add_thread(&rig->tracker.map, FIRST, FIRST, 0);
-    thread_map_add_thread(&rig->tracker.map, FIRST, SECOND, 0);
+    thread_map_join(&rig->tasks.map, FIRST, SESSION, 0);
+    thread_map_add_thread(&rig->tasks.map, FIRST, FIRST, 0);
+    thread_map_add_thread(&rig->tasks.map, FIRST, SECOND, 0);
     return 0;
 }
 
 static int tear_down(void **state) {
     struct rig *rig = *state;
-    meter_free(&rig->meter);
-    tracker_free(&rig->tracker);
-    feed_free(&rig->feed);
+    attribution_free(&rig->attribution);
+    task_table_free(&rig->tasks);
+    record_queue_free(&rig->queue);
     free(rig);
     return 0;
 }
@@ -69,15 +69,16 @@ static void switch_to(struct rig *rig, int32_t next, enum telling telling) {
     struct record_origin in = origin_of(rig, rig->running = next);
     rig->truth.values[0] += telling != GROUP_OFF;
     if (telling <= REAPED)
-        meter_reading(&rig->meter, &rig->tracker, SESSION, &out, &rig->truth);
-    struct change leaving = {CHANGE_SWITCH, out.pid, out.tid, .time_ns = rig->now_ns,
-                             .switched = {.out = true, .other_pid = in.pid, .other_tid = in.tid}};
-    struct change arriving = {CHANGE_SWITCH, in.pid, in.tid, .time_ns = rig->now_ns,
-                              .switched = {.other_pid = out.pid, .other_tid = out.tid}};
+        attribution_reading(&rig->attribution, &rig->tasks, SESSION, &out, &rig->truth);
+    struct sideband_record leaving = {
+        SIDEBAND_SWITCH, out.pid, out.tid, .time_ns = rig->now_ns,
+        .switched = {.out = true, .other_pid = in.pid, .other_tid = in.tid}};
+    struct sideband_record arriving = {SIDEBAND_SWITCH, in.pid, in.tid, .time_ns = rig->now_ns,
+                                       .switched = {.other_pid = out.pid, .other_tid = out.tid}};
     if (telling <= GROUP_OFF)
-        meter_switch(&rig->meter, &rig->tracker, SESSION, &leaving);
+        attribution_switch(&rig->attribution, &rig->tasks, SESSION, &leaving);
     if (telling != UNTOLD)
-        meter_switch(&rig->meter, &rig->tracker, SESSION, &arriving);
+        attribution_switch(&rig->attribution, &rig->tasks, SESSION, &arriving);
 }
 
 static struct group_reading *sum_of(struct rig *rig, int32_t owner) {
@@ -87,22 +88,22 @@ static struct group_reading *sum_of(struct rig *rig, int32_t owner) {
 
 /* Leaves the interval's own counts in the sums. */
 static void end_interval(struct rig *rig, const struct record_origin *sampled) {
-    rig->meter.polled = rig->truth;
-    rig->meter.polled_ns = rig->now_ns;
-    meter_close(&rig->meter, &rig->tracker, SESSION, sampled, 1, 0);
+    rig->attribution.polled = rig->truth;
+    rig->attribution.polled_ns = rig->now_ns;
+    attribution_close(&rig->attribution, &rig->tasks, SESSION, sampled, 1, 0);
     memset(rig->sums, 0, sizeof(rig->sums));
-    for (size_t at = 0; at < rig->feed.filling.len;) {
-        const struct message *message = (const struct message *)(rig->feed.filling.data + at);
+    for (size_t at = 0; at < rig->queue.filling.len;) {
+        const struct message *message = (const struct message *)(rig->queue.filling.data + at);
         const struct counts_message *counts = &message->counts;
         assert_int_equal(message->type, MESSAGE_COUNTS);
         assert_int_equal(message->sessions, SESSION);
         int32_t owner = counts->owner == OWNER_TASK     ? counts->tid
                         : counts->owner == OWNER_NOBODY ? NOBODY
                                                         : MACHINE;
-        memcpy(sum_of(rig, owner), message + 1, (2 + rig->meter.count) * sizeof(uint64_t));
+        memcpy(sum_of(rig, owner), message + 1, (2 + rig->attribution.count) * sizeof(uint64_t));
         at += message->size_bytes;
     }
-    rig->feed.filling.len = 0;
+    rig->queue.filling.len = 0;
 }
 
 static void each_thread_gets_exactly_its_own_slices(void **state) {
@@ -145,7 +146,7 @@ static void lost_readings_are_charged_to_nobody(void **state) {
     pass(rig, 10, true);
     switch_to(rig, SECOND, UNTOLD);
     pass(rig, 20, true);
-    meter_lost(&rig->meter, rig->now_ns);
+    attribution_lost(&rig->attribution, rig->now_ns);
     switch_to(rig, FIRST, WHOLE);
     pass(rig, 40, true);
     switch_to(rig, SECOND, WHOLE);
@@ -197,10 +198,10 @@ static void a_group_that_takes_turns_gives_time_enabled_to_scale_by(void **state
 
 static void a_package_event_is_no_threads_and_a_gauge_is_not_differenced(void **state) {
     struct rig *rig = *state;
-    rig->meter = (struct meter){.count = 1, .per_package = true};
+    rig->attribution = (struct counter_attribution){.count = 1, .per_package = true};
     static const uint64_t levels[] = {50, 80, 60}, expected[] = {50, 30, 60};
     for (size_t i = 0; i < ARRAY_LEN(levels); i++) {
-        rig->meter.is_gauge = i == 2;
+        rig->attribution.is_gauge = i == 2;
         rig->truth.values[0] = levels[i];
         pass(rig, 10, true);
         end_interval(rig, NULL);

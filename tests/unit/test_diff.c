@@ -10,9 +10,9 @@
 
 static struct profile *profile_make(int64_t recorded_usec) {
     struct profile *profile = xnew(struct profile, 1);
-    facts_add_event(&profile->facts, "cpu-clock", "ns");
-    profile->facts.events.items[0].selected = true;
-    profile->facts.recorded_usec = recorded_usec;
+    metadata_add_event(&profile->metadata, "cpu-clock", "ns");
+    profile->metadata.events.items[0].selected = true;
+    profile->metadata.recorded_usec = recorded_usec;
     struct path root = {UINT32_MAX, UINT32_MAX};
     struct label label = {};
     table_put(&profile->paths, &root, NULL);
@@ -22,15 +22,15 @@ static struct profile *profile_make(int64_t recorded_usec) {
 
 static void add(struct profile *profile, const char *dso, const char *sym, uint64_t samples,
                 uint64_t period) {
-    struct site site = {.flags = strstr(sym, "+0x") ? SITE_UNNAMED : 0};
-    site.dso = strings_intern(&profile->strings, dso);
-    site.sym = strings_intern(&profile->strings, sym);
-    struct path path = {table_intern(&profile->sites, &site), PATH_ROOT};
+    struct code_location location = {.flags = strstr(sym, "+0x") ? LOCATION_UNNAMED : 0};
+    location.dso = strings_intern(&profile->strings, dso);
+    location.sym = strings_intern(&profile->strings, sym);
+    struct path path = {table_intern(&profile->locations, &location), PATH_ROOT};
     struct cell_key key = {.stack = table_intern(&profile->paths, &path)};
     *table_put(&profile->cells, &key, NULL) = (struct cell){key, samples, samples * period};
     profile->samples += samples;
-    profile->facts.events.items[0].samples += samples;
-    profile->facts.events.items[0].total += samples * period;
+    profile->metadata.events.items[0].samples += samples;
+    profile->metadata.events.items[0].total += samples * period;
 }
 
 static uint64_t poisson(double mean, unsigned short state[3]) {
@@ -133,9 +133,9 @@ static void names_lose_only_what_differs_between_builds(void **unused) {
     }
     matching_rename((struct profile *[]){before, after});
     for (uint32_t i = 0; i < ARRAY_LEN(cases); i++) {
-        const struct site *site = profile_site(before, i);
-        assert_string_equal(profile_text(before, site->dso), cases[i].matched_dso);
-        assert_string_equal(profile_text(before, site->sym), cases[i].matched_sym);
+        const struct code_location *location = profile_location(before, i);
+        assert_string_equal(profile_text(before, location->dso), cases[i].matched_dso);
+        assert_string_equal(profile_text(before, location->sym), cases[i].matched_sym);
     }
 }
 

@@ -368,7 +368,7 @@ static void the_survey_lists_what_matches_and_opens(void **state) {
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_JSON json_object *reply = json_object_new_object();
-        survey_events(*state, cases[i][0], probe_without_caches, reply);
+        event_list_events(*state, cases[i][0], probe_without_caches, reply);
         const json_object *events = json_get(reply, "events");
         AUTO(buffer_free) struct buffer names = {};
         for (size_t j = 0; j < json_length(events); j++)
@@ -377,7 +377,7 @@ static void the_survey_lists_what_matches_and_opens(void **state) {
         assert_string_equal(buffer_text(&names), cases[i][1]);
     }
     AUTO_JSON json_object *reply = json_object_new_object();
-    survey_events(*state, NULL, probe_without_caches, reply);
+    event_list_events(*state, NULL, probe_without_caches, reply);
     assert_string_equal(
         json_format(json_get(reply, "subsystems")),
         "[{\"name\":\"r8152\",\"tracepoints\":1},{\"name\":\"sched\",\"tracepoints\":2}]");

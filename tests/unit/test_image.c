@@ -121,11 +121,11 @@ static void gold_gives_the_same_names(void **state) {
     check_linked_with("-fuse-ld=gold");
 }
 
-static void lld_gives_the_same_names_and_its_stubs_get_rules(void **state) {
+static void lld_gives_the_same_names_and_its_stubs_get_cfi(void **state) {
     need("ld.lld");
     check_linked_with("-fuse-ld=lld");
     AUTO(image_unrefp) struct image *image = open_image("full", NULL, FORM_TABLE);
-    assert_non_null(image_find_rule(image, find("puts@plt").offset));
+    assert_non_null(image_find_cfi(image, find("puts@plt").offset));
 }
 
 static void a_stub_for_an_indirect_function_is_named_after_it(void **state) {
@@ -177,13 +177,13 @@ static void mini_debug_info_names_local_functions(void **state) {
     check_place("stripped", NULL, find("hidden"), "hidden");
 }
 
-static void a_file_without_section_headers_keeps_its_rules(void **state) {
+static void a_file_without_section_headers_keeps_its_cfi(void **state) {
     /* Zeroes e_shoff, then e_shnum and e_shstrndx. */
     compile("&& cp full bare && dd if=/dev/zero of=bare bs=1 seek=40 count=8 conv=notrunc "
             "status=none && dd if=/dev/zero of=bare bs=1 seek=60 count=4 conv=notrunc status=none");
     check_place("bare", NULL, find("hidden"), NULL);
     AUTO(image_unrefp) struct image *image = open_image("bare", NULL, FORM_ELF);
-    assert_int_equal(image_find_rule(image, find("hidden").offset)->code, RULE_CFA);
+    assert_int_equal(image_find_cfi(image, find("hidden").offset)->code, CFI_CFA);
 }
 
 static void a_stripped_go_program_has_names_and_a_root(void **state) {
@@ -192,8 +192,8 @@ static void a_stripped_go_program_has_names_and_a_root(void **state) {
     run("GOCACHE=$PWD/cache GOPATH=$PWD/go go build -o full main.go && strip -o stripped full");
     check_place("stripped", NULL, find("main.spin"), "main.spin");
     AUTO(image_unrefp) struct image *image = open_image("stripped", NULL, FORM_TABLE);
-    assert_int_equal(image_find_rule(image, find("runtime.goexit.abi0").offset)->code, RULE_ROOT);
-    assert_int_equal(image_find_rule(image, find("main.spin").offset)->code, RULE_CFA);
+    assert_int_equal(image_find_cfi(image, find("runtime.goexit.abi0").offset)->code, CFI_ROOT);
+    assert_int_equal(image_find_cfi(image, find("main.spin").offset)->code, CFI_CFA);
 }
 
 static void other_architectures_have_names(void **state) {
@@ -221,7 +221,7 @@ static uint64_t find_stub(const char *path, const char *name) {
     while (!image_find_function(image, offset, &function) || !streq(function.name ?: "", name))
         if (++offset == 8 * KIB)
             fail_msg("%s has no %s", path, name);
-    assert_non_null(image_find_rule(image, offset));
+    assert_non_null(image_find_cfi(image, offset));
     return offset;
 }
 
@@ -263,11 +263,11 @@ struct pair {
     struct unwind_region region;
 };
 
-static bool same_rule(const struct rule_op *a, const struct rule_op *b) {
+static bool same_rule(const struct cfi_op *a, const struct cfi_op *b) {
     if (!a || !b)
         return a == b;
     for (; memcmp(a, b, sizeof(*a)) == 0; a++, b++)
-        if (a->code == RULE_END)
+        if (a->code == CFI_END)
             return true;
     return false;
 }
@@ -280,7 +280,7 @@ static int compare_page(void *context, unsigned worker, size_t page, struct erro
         if (image_find_function(pair->elf, offset, &a) !=
                 image_find_function(pair->table, offset, &b) ||
             a.start != b.start || !streq(a.name ?: "", b.name ?: "") ||
-            !same_rule(image_find_rule(pair->elf, offset), image_find_rule(pair->table, offset)))
+            !same_rule(image_find_cfi(pair->elf, offset), image_find_cfi(pair->table, offset)))
             return error_set(err, ERROR_FAILED, "they differ at %#" PRIx64, offset);
     }
     return 0;
@@ -308,7 +308,7 @@ static void the_loader_s_entry_is_a_root(void **state) {
     /* Its offsets are its addresses. These bytes call the loader proper, then the constructors. */
     uint64_t offset = strtoull(buffer_text(&entry), NULL, 16);
     for (uint64_t within = 0; within < 48; within++)
-        assert_int_equal(image_find_rule(image, offset + within)->code, RULE_ROOT);
+        assert_int_equal(image_find_cfi(image, offset + within)->code, CFI_ROOT);
 }
 
 static void ask_everything(struct image *image) {
@@ -317,9 +317,9 @@ static void ask_everything(struct image *image) {
         if (image_find_function(image, offset, &function) && function.name)
             assert_in_range(strlen(function.name), 0, MIB);
         assert_true(function.start <= image_address(image, offset));
-        const struct rule_op *rule = image_find_rule(image, offset);
-        for (size_t i = 0; rule && rule[i].code != RULE_END; i++)
-            assert_in_range(i, 0, RULE_MAX_OPS - 2);
+        const struct cfi_op *cfi = image_find_cfi(image, offset);
+        for (size_t i = 0; cfi && cfi[i].code != CFI_END; i++)
+            assert_in_range(i, 0, CFI_MAX_OPS - 2);
     }
 }
 
@@ -383,7 +383,7 @@ static void a_file_that_changes_after_opening_gives_no_names(void **state) {
     assert_int_equal(truncate("changing", 100), 0);
     struct image_function function;
     assert_false(image_find_function(image, find("main").offset, &function));
-    assert_null(image_find_rule(image, find("main").offset));
+    assert_null(image_find_cfi(image, find("main").offset));
 }
 
 static void other_files_are_refused_with_the_reason(void **state) {
@@ -398,13 +398,13 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_layout_of_bfd_gives_the_same_names),
         cmocka_unit_test(gold_gives_the_same_names),
-        cmocka_unit_test(lld_gives_the_same_names_and_its_stubs_get_rules),
+        cmocka_unit_test(lld_gives_the_same_names_and_its_stubs_get_cfi),
         cmocka_unit_test(a_stub_for_an_indirect_function_is_named_after_it),
         cmocka_unit_test(the_plainest_global_alias_is_chosen),
         cmocka_unit_test(a_sizeless_symbol_does_not_cover_its_neighbour),
         cmocka_unit_test(a_debug_file_names_only_its_own_build),
         cmocka_unit_test(mini_debug_info_names_local_functions),
-        cmocka_unit_test(a_file_without_section_headers_keeps_its_rules),
+        cmocka_unit_test(a_file_without_section_headers_keeps_its_cfi),
         cmocka_unit_test(a_stripped_go_program_has_names_and_a_root),
         cmocka_unit_test(other_architectures_have_names),
         cmocka_unit_test(other_architectures_have_stubs_with_and_without_section_headers),

@@ -19,8 +19,8 @@ static struct mapped_file map_new(struct fixture *fixture, const char *name) {
     return map_in_child(fixture, name);
 }
 
-static struct stat stat_table(const struct ticket *ticket) {
-    AUTO_FREE char *path = xasprintf("tables/%s", ticket_key(ticket));
+static struct stat stat_table(const struct image_request *image_request) {
+    AUTO_FREE char *path = xasprintf("tables/%s", image_request_key(image_request));
     struct stat st;
     assert_int_equal(stat(path, &st), 0);
     return st;
@@ -28,7 +28,7 @@ static struct stat stat_table(const struct ticket *ticket) {
 
 static void requests_for_one_file_share_one_image(void **state) {
     struct mapped_file file = map_new(*state, "app");
-    struct ticket *tickets[2000];
+    struct image_request *tickets[2000];
     for (size_t i = 0; i < ARRAY_LEN(tickets); i++) {
         file.mapped_ns = monotonic_ns();
         tickets[i] = request(*state, file);
@@ -41,7 +41,7 @@ static void requests_for_one_file_share_one_image(void **state) {
 static void a_stored_table_needs_no_inspector(void **state) {
     struct mapped_file file = map_new(*state, "app");
     assert_names(*state, request(*state, file), "app");
-    restart_library(*state, LIBRARY_DEFAULT_LIMITS);
+    restart_library(*state, IMAGE_CACHE_DEFAULT_LIMITS);
     int hold = hold_inspector("app");
     assert_names(*state, request(*state, file), "app");
     release_inspector(hold);
@@ -49,12 +49,12 @@ static void a_stored_table_needs_no_inspector(void **state) {
 
 static void a_damaged_table_is_made_again_and_drafts_are_removed(void **state) {
     struct mapped_file file = map_new(*state, "app");
-    struct ticket *ticket = request(*state, file);
-    assert_ready(*state, ticket);
+    struct image_request *image_request = request(*state, file);
+    assert_ready(*state, image_request);
     AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, "tables");
-    assert_int_equal(file_replace(dir_fd, ticket_key(ticket), "damaged", 7), 0);
+    assert_int_equal(file_replace(dir_fd, image_request_key(image_request), "damaged", 7), 0);
     assert_int_equal(file_replace(dir_fd, ".draft-1", "half", 4), 0);
-    restart_library(*state, LIBRARY_DEFAULT_LIMITS);
+    restart_library(*state, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_names(*state, request(*state, file), "app");
     assert_int_equal(count_files("tables"), 1);
 }
@@ -62,26 +62,27 @@ static void a_damaged_table_is_made_again_and_drafts_are_removed(void **state) {
 static void only_tables_that_nothing_uses_are_collected(void **state) {
     struct fixture *fixture = *state;
     struct mapped_file unused = map_new(fixture, "unused"), held = map_new(fixture, "held");
-    struct ticket *linked = request(fixture, map_new(fixture, "linked"));
+    struct image_request *linked = request(fixture, map_new(fixture, "linked"));
     assert_ready(fixture, linked);
     assert_ready(fixture, request(fixture, unused));
     assert_ready(fixture, request(fixture, held));
     AUTO_CLOSE int session_fd = file_make_dir(AT_FDCWD, "session");
-    assert_int_equal(library_link(fixture->library, linked, session_fd), 0);
-    assert_int_equal(library_link(fixture->library, linked, session_fd), 0);
+    assert_int_equal(image_cache_link(fixture->cache, linked, session_fd), 0);
+    assert_int_equal(image_cache_link(fixture->cache, linked, session_fd), 0);
     off_t linked_bytes = stat_table(linked).st_size;
     drop_tickets(fixture);
-    restart_library(fixture, LIBRARY_DEFAULT_LIMITS);
+    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
 
-    struct ticket *holder = request(fixture, held);
+    struct image_request *holder = request(fixture, held);
     assert_ready(fixture, holder);
-    assert_int_equal(library_collect(fixture->library), linked_bytes + stat_table(holder).st_size);
+    assert_int_equal(image_cache_collect(fixture->cache),
+                     linked_bytes + stat_table(holder).st_size);
     assert_int_equal(count_files("tables"), 2);
 
     drop_tickets(fixture);
     assert_int_equal(file_remove_tree(AT_FDCWD, "session"), 0);
     /* An opener may hold the ticket for a moment longer. */
-    for (int i = 0; i < 1000 && library_collect(fixture->library) > 0; i++)
+    for (int i = 0; i < 1000 && image_cache_collect(fixture->cache) > 0; i++)
         let_file_clock_pass();
     assert_int_equal(count_files("tables"), 0);
     assert_names(fixture, request(fixture, held), "held");
@@ -110,7 +111,7 @@ static void a_bad_file_costs_only_its_own_names(void **state) {
 static void an_inspector_that_hangs_is_killed_and_reaped(void **state) {
     struct mapped_file file = map_new(*state, "app");
     end_child(*state, file.pid);
-    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.inspect_ns = 50 * NS_PER_MSEC;
     restart_library(*state, limits);
     int hold = hold_inspector("app");
@@ -127,49 +128,50 @@ static void await_tables(size_t count) {
 }
 
 /* Returns once the inspector has been started, and waits. */
-static struct ticket *request_held(struct fixture *fixture, const char *name, int *ret_hold) {
+static struct image_request *request_held(struct fixture *fixture, const char *name,
+                                          int *ret_hold) {
     struct mapped_file file = map_new(fixture, name);
     *ret_hold = hold_inspector(name);
     size_t before = count_files("tables");
-    struct ticket *ticket = request(fixture, file);
+    struct image_request *image_request = request(fixture, file);
     await_tables(before + 1);
-    return ticket;
+    return image_request;
 }
 
 static void a_file_overwritten_during_inspection_gives_no_names(void **state) {
     int hold;
-    struct ticket *ticket = request_held(*state, "app", &hold);
+    struct image_request *image_request = request_held(*state, "app", &hold);
     write_elf("app", "new");
     release_inspector(hold);
-    assert_fails(*state, ticket, "overwritten");
+    assert_fails(*state, image_request, "overwritten");
 }
 
 static void a_file_deleted_during_inspection_keeps_its_names(void **state) {
     int hold;
-    struct ticket *ticket = request_held(*state, "app", &hold);
+    struct image_request *image_request = request_held(*state, "app", &hold);
     unlink("app");
     release_inspector(hold);
-    assert_names(*state, ticket, "app");
+    assert_names(*state, image_request, "app");
 }
 
-static void tickets_outlive_the_library(void **state) {
+static void image_requests_outlive_the_library(void **state) {
     struct fixture *fixture = *state;
-    struct ticket *ready = request(fixture, map_new(fixture, "ready"));
+    struct image_request *ready = request(fixture, map_new(fixture, "ready"));
     assert_ready(fixture, ready);
     int hold;
-    struct ticket *pending = request_held(fixture, "pending", &hold);
-    library_free(TAKE_PTR(fixture->library));
+    struct image_request *pending = request_held(fixture, "pending", &hold);
+    image_cache_free(TAKE_PTR(fixture->cache));
     release_inspector(hold);
     assert_names(fixture, ready, "ready");
     assert_fails(fixture, pending, "stopped");
 }
 
 static void requests_beyond_the_limit_fail_with_a_cause(void **state) {
-    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.pending = 1;
     restart_library(*state, limits);
     int hold;
-    struct ticket *first = request_held(*state, "first", &hold);
+    struct image_request *first = request_held(*state, "first", &hold);
     struct mapped_file second = map_new(*state, "second");
     assert_fails(*state, request(*state, second), "too many");
     release_inspector(hold);
@@ -188,7 +190,7 @@ static size_t count_descriptors_of(const char *prefix) {
     return count;
 }
 
-static void an_urged_ticket_goes_first(void **state) {
+static void an_urged_image_request_goes_first(void **state) {
     struct fixture *fixture = *state;
     int holds[3];
     request_held(fixture, "a", &holds[0]);
@@ -196,8 +198,8 @@ static void an_urged_ticket_goes_first(void **state) {
     struct mapped_file earlier = map_new(fixture, "earlier"), later = map_new(fixture, "later");
     holds[2] = hold_inspector("earlier");
     request(fixture, earlier);
-    struct ticket *urged = request(fixture, later);
-    library_urge(fixture->library, urged);
+    struct image_request *urged = request(fixture, later);
+    image_cache_urge(fixture->cache, urged);
     while (count_descriptors_of("/later") == 0)
         let_file_clock_pass();
     release_inspector(holds[0]);
@@ -258,21 +260,21 @@ static void a_file_system_that_never_answers_blocks_no_other(void **state) {
     AUTO_FREE char *path = xasprintf("%s/silent/app", fixture->dir);
     struct mapped_file hung = {good.pid, good.pid, 0, 1, 0, 0xfffff, 1, monotonic_ns(), path};
 
-    struct library_limits limits = LIBRARY_DEFAULT_LIMITS;
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.open_ns = 1000 * NS_PER_SEC;
     restart_library(fixture, limits);
     for (; hung.inode <= 100; hung.inode++)
         request(fixture, hung);
     assert_names(fixture, request(fixture, good), "app");
-    assert_int_equal(ticket_state(fixture->tickets.items[0]), TICKET_PENDING);
+    assert_int_equal(image_request_state(fixture->tickets.items[0]), IMAGE_PENDING);
 
     limits.open_ns = 50 * NS_PER_MSEC;
     restart_library(fixture, limits);
     drop_tickets(fixture);
     for (; hung.inode <= 200; hung.inode++)
         request(fixture, hung);
-    vec_foreach(ticket, &fixture->tickets)
-        assert_fails(fixture, *ticket, "did not answer");
+    vec_foreach(image_request, &fixture->tickets)
+        assert_fails(fixture, *image_request, "did not answer");
 }
 
 static bool is_refused(int result) {
@@ -339,9 +341,9 @@ int main(int argc, char **argv) {
         FIXTURE_TEST(an_inspector_that_hangs_is_killed_and_reaped),
         FIXTURE_TEST(a_file_overwritten_during_inspection_gives_no_names),
         FIXTURE_TEST(a_file_deleted_during_inspection_keeps_its_names),
-        FIXTURE_TEST(tickets_outlive_the_library),
+        FIXTURE_TEST(image_requests_outlive_the_library),
         FIXTURE_TEST(requests_beyond_the_limit_fail_with_a_cause),
-        FIXTURE_TEST(an_urged_ticket_goes_first),
+        FIXTURE_TEST(an_urged_image_request_goes_first),
         FIXTURE_TEST(many_files_need_few_descriptors_and_leave_none_open),
         FIXTURE_TEST(a_file_system_that_never_answers_blocks_no_other),
         FIXTURE_TEST(the_sandbox_leaves_no_files_sockets_signals_or_privileges),

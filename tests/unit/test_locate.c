@@ -96,10 +96,10 @@ static void a_process_whose_main_thread_has_exited_is_entered_by_another(void **
     need_map_files();
     /* Only the child of a process with one thread may start threads. */
     struct fixture *fixture = *state;
-    library_free(TAKE_PTR(fixture->library));
+    image_cache_free(TAKE_PTR(fixture->cache));
     write_elf("app", "leaderless");
     struct mapped_file file = map_in_child_with(fixture, "app", NULL, delete_and_exit_leader);
-    restart_library(fixture, LIBRARY_DEFAULT_LIMITS);
+    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_names(fixture, request(fixture, file), "leaderless");
 }
 
@@ -139,7 +139,7 @@ static void a_file_overwritten_in_place_names_only_later_mappings(void **state) 
 
 static void an_overwrite_is_noticed_though_size_and_mtime_are_put_back(void **state) {
     struct mapped_file before = map_new(*state, "old");
-    struct ticket *first = request(*state, before);
+    struct image_request *first = request(*state, before);
     assert_names(*state, first, "old");
     struct stat st;
     assert_int_equal(stat("app", &st), 0);
@@ -167,7 +167,7 @@ static void a_fifo_in_the_files_place_is_never_opened(void **state) {
     assert_true(unlink("app") == 0 && mkfifo("app", 0600) == 0 && stat("app", &st) == 0);
     /* Opening it would wait for a writer, and so end in a timeout. */
     file.inode = st.st_ino;
-    assert_int_equal(settle(*state, request(*state, file)), TICKET_FAILED);
+    assert_int_equal(settle(*state, request(*state, file)), IMAGE_FAILED);
     errno = 0;
     AUTO_CLOSE int writer = open("app", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     assert_int_equal(errno, ENXIO);
@@ -200,10 +200,10 @@ static void make_container_image(void) {
 static void names_outlive_a_container(void **state) {
     make_container_image();
     struct mapped_file file = map_in_child_with(*state, "root/server", become_container, NULL);
-    struct ticket *ticket = request(*state, file);
-    assert_names(*state, ticket, "server");
+    struct image_request *image_request = request(*state, file);
+    assert_names(*state, image_request, "server");
     end_child(*state, file.pid);
-    assert_names(*state, ticket, "server");
+    assert_names(*state, image_request, "server");
     file.mapped_ns = monotonic_ns();
     assert_fails(*state, request(*state, file), "unmounted");
 }
@@ -242,7 +242,7 @@ static void restart_without_capabilities(struct fixture *fixture) {
     cap_t held = cap_get_proc(), none = cap_dup(held);
     cap_clear_flag(none, CAP_EFFECTIVE);
     assert_int_equal(cap_set_proc(none), 0);
-    restart_library(fixture, LIBRARY_DEFAULT_LIMITS);
+    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_int_equal(cap_set_proc(held), 0);
     cap_free(held);
     cap_free(none);
@@ -264,13 +264,13 @@ static void a_missing_capability_is_named_and_the_path_still_works(void **state)
     assert_names(*state, request(*state, present), "present");
 }
 
-static void assert_agrees_with_dlsym(struct fixture *fixture, const char *library,
+static void assert_agrees_with_dlsym(struct fixture *fixture, const char *cache,
                                      const char *symbol) {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    void *handle = dlopen(cache, RTLD_LAZY | RTLD_NOLOAD);
     void *address = handle ? dlsym(handle, symbol) : NULL;
     Dl_info info = {};
     if (!address || !dladdr(address, &info)) {
-        print_message("this test needs %s in %s\n", symbol, library);
+        print_message("this test needs %s in %s\n", symbol, cache);
         skip();
     }
     struct image *image = assert_ready(fixture, request(fixture, own_mapping_at(fixture, address)));
@@ -303,13 +303,13 @@ static void the_kernel_agrees_with_kallsyms_or_names_the_cure(void **state) {
     const char *line = strstr(buffer_text(&list), " T schedule\n");
     assert_non_null(line);
     uint64_t address = strtoull(line - 16, NULL, 16);
-    struct ticket *ticket = request_kernel(*state);
+    struct image_request *image_request = request_kernel(*state);
     if (address == 0) {
-        assert_fails(*state, ticket, "CAP_SYSLOG");
+        assert_fails(*state, image_request, "CAP_SYSLOG");
         return;
     }
     struct image_function found = {};
-    assert_true(image_find_function(assert_ready(*state, ticket), address, &found));
+    assert_true(image_find_function(assert_ready(*state, image_request), address, &found));
     assert_string_equal(found.name, "schedule");
 }
 

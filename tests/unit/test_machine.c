@@ -134,7 +134,7 @@ static size_t stop_everywhere(struct fixture *fixture, struct subject subject, b
     return truncated;
 }
 
-static void assembly_without_rules_has_its_callers_at_every_instruction(void **state) {
+static void assembly_without_cfi_has_its_callers_at_every_instruction(void **state) {
     struct subject hand = {by_hand, by_hand_callees, by_hand_end};
     struct subject jit = {like_jit, like_jit_callees, like_jit_end};
     assert_int_equal(stop_everywhere(*state, hand, false), 0);
@@ -168,16 +168,16 @@ static void compare_row(void *context, uint32_t end, const struct frame_shape *s
         bool is_valid =
             instruction_decode(MACHINE, code->bytes + at, code->size_bytes - at, 0, &instruction);
         comparison->at += is_valid ? instruction.size_bytes : MACHINE->alignment_bytes;
-        const struct rule_op *rule = image_find_rule(comparison->image, comparison->offset + at);
-        if (!is_valid || instruction.is_padding || !rule || rule->code != RULE_CFA)
+        const struct cfi_op *cfi = image_find_cfi(comparison->image, comparison->offset + at);
+        if (!is_valid || instruction.is_padding || !cfi || cfi->code != CFI_CFA)
             continue;
         comparison->compared++;
         int32_t depth = !shape || shape->kind != FRAME_CALLED ? DEPTH_UNKNOWN
-                        : rule->reg == MACHINE->sp            ? shape->sp_depth
-                        : rule->reg == shape->anchor          ? shape->anchor_depth
+                        : cfi->reg == MACHINE->sp             ? shape->sp_depth
+                        : cfi->reg == shape->anchor           ? shape->anchor_depth
                                                               : DEPTH_UNKNOWN;
         comparison->unknown += depth == DEPTH_UNKNOWN;
-        comparison->wrong += depth != DEPTH_UNKNOWN && depth != rule->value;
+        comparison->wrong += depth != DEPTH_UNKNOWN && depth != cfi->value;
     }
 }
 
@@ -230,7 +230,7 @@ static void any_bytes_are_covered_by_rows_in_order(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(assembly_without_rules_has_its_callers_at_every_instruction),
+        cmocka_unit_test(assembly_without_cfi_has_its_callers_at_every_instruction),
         cmocka_unit_test(generated_code_has_its_callers_at_every_instruction),
         cmocka_unit_test(generated_code_that_cannot_be_read_is_right_or_truncated),
         cmocka_unit_test(derived_frames_are_those_that_the_compiler_described),

@@ -45,17 +45,17 @@ static struct profile *read_form(const struct perf_file *file, enum perf_form fo
 static uint64_t samples_of(const struct profile *profile, const char *comm, const char *dso) {
     uint64_t samples = 0;
     vec_foreach(cell, &profile->cells) {
-        const struct site *site =
-            profile_site(profile, profile_path(profile, cell->key.stack)->site);
+        const struct code_location *location =
+            profile_location(profile, profile_path(profile, cell->key.stack)->location);
         if (streq(profile_text(profile, profile_label(profile, cell->key.label)->comm), comm) &&
-            streq(profile_text(profile, site->dso), dso))
+            streq(profile_text(profile, location->dso), dso))
             samples += cell->samples;
     }
     return samples;
 }
 
 static bool warns(const struct profile *profile, const char *words) {
-    vec_foreach(warning, &profile->facts.warnings) {
+    vec_foreach(warning, &profile->metadata.warnings) {
         if (strstr(*warning, words))
             return true;
     }
@@ -85,8 +85,8 @@ static void every_form_gives_each_sample_the_name_and_mapping_of_its_time(void *
             struct profile *profile = read_form(&file, form, QUERY_EVERYTHING, workers);
             assert_int_equal(samples_of(profile, "old", "/missing/old"), 150000);
             assert_int_equal(samples_of(profile, "new", "/missing/new"), 150000);
-            assert_int_equal(profile->facts.events.items[0].total, 3000000);
-            assert_int_equal(profile->facts.warnings.len, form == FORM_UNFINISHED);
+            assert_int_equal(profile->metadata.events.items[0].total, 3000000);
+            assert_int_equal(profile->metadata.warnings.len, form == FORM_UNFINISHED);
         }
     }
 }
@@ -150,7 +150,7 @@ static void a_stream_that_was_surveyed_for_its_span_is_still_counted(void **stat
     query.since_usec = query.until_usec - 30;
     AUTO(profile_freep) struct profile *profile = NULL;
     assert_int_equal(profile_build(source, &query, &profile, NULL), 0);
-    assert_int_equal(profile->facts.events.len, 2);
+    assert_int_equal(profile->metadata.events.len, 2);
     assert_int_equal(profile->samples, 30);
     assert_int_equal(samples_of(profile, "new", "/missing/new"), 30);
 }
@@ -231,7 +231,7 @@ static void traces_are_stepped_over_and_unknown_records_counted(void **state) {
     for (enum perf_form form = 0; form <= FORM_PIPE; form++) {
         AUTO(profile_freep) struct profile *profile = read_form(&file, form, QUERY_EVERYTHING, 1);
         assert_int_equal(profile->samples, 1);
-        assert_int_equal(facts_lost(&profile->facts, LOSS_UNKNOWN_RECORDS), 2);
+        assert_int_equal(metadata_lost(&profile->metadata, LOSS_UNKNOWN_RECORDS), 2);
     }
 }
 
@@ -250,7 +250,7 @@ static void old_records_in_copied_stacks_are_not_taken_for_samples(void **state)
     AUTO(profile_freep) struct profile *profile = read_form(&file, FORM_FILE, QUERY_EVERYTHING, 4);
     assert_int_equal(profile->samples, 3000);
     assert_int_equal(samples_of(profile, "real", "[unknown]"), 3000);
-    assert_int_equal(profile->facts.warnings.len, 0);
+    assert_int_equal(profile->metadata.warnings.len, 0);
 }
 
 static void readings_count_as_differences_across_chunks_and_windows(void **state) {
@@ -263,7 +263,7 @@ static void readings_count_as_differences_across_chunks_and_windows(void **state
     for (enum perf_form form = 0; form < FORM_COUNT; form++) {
         struct query query = {.since_usec = 40001, .until_usec = INT64_MAX};
         AUTO(profile_freep) struct profile *profile = read_form(&file, form, query, 3);
-        const struct event_info *events = profile->facts.events.items;
+        const struct event_info *events = profile->metadata.events.items;
         assert_int_equal(events[0].total, 60000 * 7);
         assert_int_equal(events[1].samples, 30000);
         assert_int_equal(events[1].total, 30000 * 3);
@@ -300,12 +300,12 @@ static void a_file_that_shrinks_during_a_query_gives_an_error(void **state) {
     AUTO(perf_file_free) struct perf_file file = {};
     fill(&file, 1000);
     AUTO(buffer_free) struct buffer bytes = perf_file_finish(&file, FORM_FILE);
-    for (int surveyed = 0; surveyed <= 1; surveyed++) {
+    for (int listed_event = 0; listed_event <= 1; listed_event++) {
         AUTO_CLOSE int fd = memory_file(bytes.data, bytes.len);
         AUTO(source_freep) struct source *source = NULL;
         struct query query = QUERY_EVERYTHING;
         assert_int_equal(perf_source_open(fd, "it", &(struct input_options){}, &source, NULL), 0);
-        if (surveyed)
+        if (listed_event)
             assert_int_equal(source_span(source, &query.since_usec, &query.until_usec, NULL), 0);
         assert_int_equal(ftruncate(fd, 8192), 0);
         struct profile *profile = NULL;

@@ -34,8 +34,8 @@ static void names_and_files_are_right_again_after_a_repair(void **state) {
             world.reuse_before_ns = world.pipeline.now_ns;
             world.loss_percent = round % 2 * 60;
             world_live(&world, 30);
-            tracker_want(&world.pipeline.tracker,
-                         TAKE(world.loss_percent, 0) ? REPAIR_MAPPINGS : REPAIR_THREADS);
+            task_table_want(&world.pipeline.tasks,
+                            TAKE(world.loss_percent, 0) ? REPAIR_MAPPINGS : REPAIR_THREADS);
             world_census(&world, 0, 0, 10);
             world_sample(&world, 100);
         }
@@ -48,7 +48,8 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
     AUTO(world_free) struct world world;
     world_init(&world, 0, 2, BY_RING);
     struct pipeline *pipeline = &world.pipeline;
-    struct lane *samples = pipeline->samples->lanes.items, *tasks = pipeline->tasks->lanes.items;
+    struct cpu_event *samples = pipeline->samples->cpu_events.items,
+                     *tasks = pipeline->task_records->cpu_events.items;
     world_census(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_start(pipeline);
 
@@ -64,7 +65,7 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
     }
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, PERF_CONTEXT_MAX + 1);
     pipeline_drain(pipeline);
-    assert_int_equal(pipeline->tracker.wanted, REPAIR_NONE);
+    assert_int_equal(pipeline->tasks.wanted, REPAIR_NONE);
 
     /* The kernel, when asked, tells of 100 more, which a record then announces again. */
     samples->lost_polled = 105;
@@ -73,7 +74,7 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
     pipeline_record(pipeline, tasks + 1, PERF_RECORD_LOST, (uint64_t[]){0, 3}, 2);
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, 0);
     pipeline_stop(pipeline);
-    assert_int_equal(pipeline->tracker.wanted, REPAIR_MAPPINGS);
+    assert_int_equal(pipeline->tasks.wanted, REPAIR_MAPPINGS);
 
     AUTO_JSON json_object *report = ask(&pipeline->store, "Report", "{}");
     assert_int_equal(quality(report, "samples"), 2);
@@ -90,7 +91,7 @@ static void a_corrupt_ring_is_reported_and_read_on(void **state) {
     struct pipeline *pipeline = &world.pipeline;
     world_census(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_start(pipeline);
-    pipeline->samples->lanes.items[0].ring.control->data_head += 64; /* of zeroes */
+    pipeline->samples->cpu_events.items[0].ring.control->data_head += 64; /* of zeroes */
     pipeline_drain(pipeline);
     world_sample(&world, 50);
     pipeline_stop(pipeline);
@@ -104,24 +105,25 @@ static void a_full_feed_sheds_depth_then_samples_then_task_records(void **state)
         ROUNDS = 4000
     };
     static const uint8_t stack[4096];
-    struct feed feed;
-    feed_init(&feed, MIB);
+    struct record_queue queue;
+    record_queue_init(&queue, MIB);
     for (int64_t round = 1; round <= ROUNDS; round++) {
         struct sample_message sample = {
             .sample = {.origin.time_ns = round, .stack = stack, .stack_bytes = sizeof(stack)}};
-        feed_sample(&feed, RECORDED, &sample);
-        feed_change(&feed, RECORDED, &(struct change){.time_ns = round, .text = ""}, false);
-        feed_send(&feed);
+        record_queue_sample(&queue, RECORDED, &sample);
+        record_queue_sideband(&queue, RECORDED,
+                              &(struct sideband_record){.time_ns = round, .text = ""}, false);
+        record_queue_send(&queue);
     }
-    feed_close(&feed);
+    record_queue_close(&queue);
 
-    uint64_t shallow = 0, samples = 0, changes = 0, lost[LOSS_KINDS] = {};
+    uint64_t shallow = 0, samples = 0, sidebands = 0, lost[LOSS_KINDS] = {};
     int64_t first_ns[LOSS_KINDS] = {};
-    for (struct buffer batch = {}; feed_receive(&feed, &batch);) {
+    for (struct buffer batch = {}; record_queue_receive(&queue, &batch);) {
         for (size_t at = 0; at < batch.len;) {
             const struct message *message = (const struct message *)(batch.data + at);
             at += message->size_bytes;
-            changes += message->type == MESSAGE_CHANGE;
+            sidebands += message->type == MESSAGE_SIDEBAND;
             if (message->type == MESSAGE_SAMPLE) {
                 samples++;
                 shallow += message->sample.sample.stack_bytes < sizeof(stack);
@@ -133,11 +135,11 @@ static void a_full_feed_sheds_depth_then_samples_then_task_records(void **state)
     }
     assert_in_range(first_ns[LOSS_STACKS], 2, first_ns[LOSS_SAMPLES] - 1);
     assert_in_range(first_ns[LOSS_SAMPLES], 2, first_ns[LOSS_RECORDS] - 1);
-    assert_true(first_ns[LOSS_RECORDS] > 0 && feed.dropped_changes);
+    assert_true(first_ns[LOSS_RECORDS] > 0 && queue.dropped_sideband);
     assert_int_equal(lost[LOSS_STACKS], shallow);
     assert_int_equal(lost[LOSS_SAMPLES], ROUNDS - samples);
-    assert_int_equal(lost[LOSS_RECORDS], ROUNDS - changes);
-    feed_free(&feed);
+    assert_int_equal(lost[LOSS_RECORDS], ROUNDS - sidebands);
+    record_queue_free(&queue);
 }
 
 int main(int argc, char **argv) {

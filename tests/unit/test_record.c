@@ -166,43 +166,43 @@ static const struct change_case {
     uint16_t misc;
     size_t words;
     uint64_t body[9];
-    struct change change;
+    struct sideband_record sideband;
 } change_cases[] = {
-    {PERF_RECORD_FORK, 0, 2, {PAIR(1, 2), PAIR(3, 4)}, {CHANGE_FORK, 1, 3, .fork = {2, 4}}},
-    {PERF_RECORD_EXIT, 0, 2, {PAIR(1, 2), PAIR(3, 4)}, {CHANGE_EXIT, 1, 3, .fork = {2, 4}}},
-    {PERF_RECORD_COMM, 0, 2, {PAIR(1, 2), TEXT}, {CHANGE_RENAME, 1, 2, .text = "abc"}},
+    {PERF_RECORD_FORK, 0, 2, {PAIR(1, 2), PAIR(3, 4)}, {SIDEBAND_FORK, 1, 3, .fork = {2, 4}}},
+    {PERF_RECORD_EXIT, 0, 2, {PAIR(1, 2), PAIR(3, 4)}, {SIDEBAND_EXIT, 1, 3, .fork = {2, 4}}},
+    {PERF_RECORD_COMM, 0, 2, {PAIR(1, 2), TEXT}, {SIDEBAND_RENAME, 1, 2, .text = "abc"}},
     {PERF_RECORD_COMM,
      PERF_RECORD_MISC_COMM_EXEC,
      2,
      {PAIR(1, 2), TEXT},
-     {CHANGE_EXEC, 1, 2, .text = "abc"}},
+     {SIDEBAND_EXEC, 1, 2, .text = "abc"}},
     {PERF_RECORD_MMAP,
      PERF_RECORD_MISC_MMAP_DATA,
      5,
      {PAIR(1, 2), 3, 4, 5, TEXT},
-     {CHANGE_MAP, 1, 2, .text = "abc", .map = {3, 4, 5}}},
+     {SIDEBAND_MAP, 1, 2, .text = "abc", .map = {3, 4, 5}}},
     {PERF_RECORD_MMAP2,
      0,
      9,
      {PAIR(1, 2), 3, 4, 5, PAIR(7, 8), 6, NOISE, PROT_EXEC, TEXT},
-     {CHANGE_MAP, 1, 2, .text = "abc", .map = {3, 4, 5, 6, 7, 8, .executable = true}}},
+     {SIDEBAND_MAP, 1, 2, .text = "abc", .map = {3, 4, 5, 6, 7, 8, .executable = true}}},
     {PERF_RECORD_MMAP2,
      PERF_RECORD_MISC_MMAP_BUILD_ID,
      9,
      {PAIR(1, 2), 3, 4, 5, PAIR(200, 9), 0, 0, PROT_EXEC, TEXT},
-     {CHANGE_MAP, 1, 2, .text = "abc", .map = {3, 4, 5, .executable = true, 20, {9}}}},
+     {SIDEBAND_MAP, 1, 2, .text = "abc", .map = {3, 4, 5, .executable = true, 20, {9}}}},
     {PERF_RECORD_KSYMBOL,
      0,
      3,
      {3, PAIR(4, 0x10001), TEXT},
-     {CHANGE_KERNEL_SYMBOL, .text = "abc", .symbol = {3, 4, true}}},
-    {PERF_RECORD_CGROUP, 0, 2, {3, TEXT}, {CHANGE_CGROUP, .text = "abc", .cgroup_id = 3}},
-    {PERF_RECORD_LOST, 0, 2, {NOISE, 3}, {CHANGE_LOST, .lost = 3}},
-    {PERF_RECORD_LOST_SAMPLES, 0, 1, {3}, {CHANGE_LOST_SAMPLES, .lost = 3}},
-    {PERF_RECORD_LOST_SAMPLES, 1 << 15, 1, {3}, {CHANGE_OTHER, .lost = 3}},
-    {PERF_RECORD_THROTTLE, 0, 3, {}, {CHANGE_THROTTLE}},
-    {PERF_RECORD_SWITCH, 0, 0, {}, {CHANGE_OTHER}},
-    {60, 0, 1, {NOISE}, {CHANGE_UNKNOWN}},
+     {SIDEBAND_KERNEL_SYMBOL, .text = "abc", .symbol = {3, 4, true}}},
+    {PERF_RECORD_CGROUP, 0, 2, {3, TEXT}, {SIDEBAND_CGROUP, .text = "abc", .cgroup_id = 3}},
+    {PERF_RECORD_LOST, 0, 2, {NOISE, 3}, {SIDEBAND_LOST, .lost = 3}},
+    {PERF_RECORD_LOST_SAMPLES, 0, 1, {3}, {SIDEBAND_LOST_SAMPLES, .lost = 3}},
+    {PERF_RECORD_LOST_SAMPLES, 1 << 15, 1, {3}, {SIDEBAND_OTHER, .lost = 3}},
+    {PERF_RECORD_THROTTLE, 0, 3, {}, {SIDEBAND_THROTTLE}},
+    {PERF_RECORD_SWITCH, 0, 0, {}, {SIDEBAND_OTHER}},
+    {60, 0, 1, {NOISE}, {SIDEBAND_UNKNOWN}},
 };
 
 static void check_change(const struct change_case *row, uint64_t type) {
@@ -217,19 +217,23 @@ static void check_change(const struct change_case *row, uint64_t type) {
     PUT_IF(&bytes, type & PERF_SAMPLE_CPU, 16);
     PUT_IF(&bytes, type & PERF_SAMPLE_IDENTIFIER, NOISE);
     AUTO_FREE void *record = seal(&bytes, row->type, row->misc, bytes.len);
-    struct change change;
-    assert_true(change_parse(&layout, record, &change));
-    assert_int_equal(change.kind, row->change.kind);
-    assert_int_equal(change.pid, row->change.pid ?: type & PERF_SAMPLE_TID ? 13 : RECORD_NO_TASK);
-    assert_int_equal(change.tid, row->change.tid ?: type & PERF_SAMPLE_TID ? 14 : RECORD_NO_TASK);
-    assert_int_equal(change.time_ns, type & PERF_SAMPLE_TIME ? 15 : 0);
-    assert_int_equal(change.cpu, type & PERF_SAMPLE_CPU ? 16 : RECORD_NO_CPU);
-    assert_string_equal(change.text, row->change.text ?: "");
-    assert_memory_equal(&change.map, &row->change.map, sizeof(change.map));
+    struct sideband_record sideband;
+    assert_true(sideband_parse(&layout, record, &sideband));
+    assert_int_equal(sideband.kind, row->sideband.kind);
+    assert_int_equal(sideband.pid, row->sideband.pid
+                                       ?: type & PERF_SAMPLE_TID ? 13
+                                                                 : RECORD_NO_TASK);
+    assert_int_equal(sideband.tid, row->sideband.tid
+                                       ?: type & PERF_SAMPLE_TID ? 14
+                                                                 : RECORD_NO_TASK);
+    assert_int_equal(sideband.time_ns, type & PERF_SAMPLE_TIME ? 15 : 0);
+    assert_int_equal(sideband.cpu, type & PERF_SAMPLE_CPU ? 16 : RECORD_NO_CPU);
+    assert_string_equal(sideband.text, row->sideband.text ?: "");
+    assert_memory_equal(&sideband.map, &row->sideband.map, sizeof(sideband.map));
 
-    if (change.kind != CHANGE_THROTTLE && change.kind != CHANGE_UNKNOWN && bytes.len > 8) {
+    if (sideband.kind != SIDEBAND_THROTTLE && sideband.kind != SIDEBAND_UNKNOWN && bytes.len > 8) {
         AUTO_FREE void *cut = seal(&bytes, row->type, row->misc, bytes.len - 8);
-        assert_false(change_parse(&layout, cut, &change));
+        assert_false(sideband_parse(&layout, cut, &sideband));
     }
 }
 

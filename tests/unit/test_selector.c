@@ -25,19 +25,19 @@ static void a_cgroup_covers_its_subtree_and_not_its_namesakes(void **state) {
     static const char *const spellings[] = {"/a/b", "a/b/", "//a/./b", "/sys/fs/cgroup/a/b",
                                             "0::/a/b"};
     for (size_t i = 0; i < ARRAY_LEN(spellings); i++) {
-        AUTO_FREE char *rule = xasprintf("{\"cgroups\":[\"%s\"]}", spellings[i]);
-        assert_true(covers_cgroup(rule, "/a/b") && covers_cgroup(rule, "/a/b/c"));
-        assert_false(covers_cgroup(rule, "/a/bc") || covers_cgroup(rule, "/a"));
+        AUTO_FREE char *selector = xasprintf("{\"cgroups\":[\"%s\"]}", spellings[i]);
+        assert_true(covers_cgroup(selector, "/a/b") && covers_cgroup(selector, "/a/b/c"));
+        assert_false(covers_cgroup(selector, "/a/bc") || covers_cgroup(selector, "/a"));
     }
     assert_true(covers_cgroup("{\"cgroups\":[\"/\"]}", "/a"));
 }
 
 static void a_unit_is_the_hosts_and_not_a_containers(void **state) {
-    const char *rule = "{\"units\":[\"web\"]}";
-    assert_true(covers_cgroup(rule, "/system.slice/web.service"));
-    assert_true(covers_cgroup(rule, "/a.slice/a-b.slice/web.service/control"));
-    assert_false(covers_cgroup(rule, "/system.slice/cobweb.service"));
-    assert_false(covers_cgroup(rule, "/machine.slice/box.scope/system.slice/web.service"));
+    const char *selector = "{\"units\":[\"web\"]}";
+    assert_true(covers_cgroup(selector, "/system.slice/web.service"));
+    assert_true(covers_cgroup(selector, "/a.slice/a-b.slice/web.service/control"));
+    assert_false(covers_cgroup(selector, "/system.slice/cobweb.service"));
+    assert_false(covers_cgroup(selector, "/machine.slice/box.scope/system.slice/web.service"));
     assert_true(covers_cgroup("{\"units\":[\"a.slice\"]}", "/a.slice/web.service"));
     assert_true(covers_cgroup("{\"units\":[\"db@*\"]}", "/system.slice/db@main.service"));
 }

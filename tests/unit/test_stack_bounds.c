@@ -9,7 +9,7 @@
 #define MASK unwind_least_register_mask(unwind_arch_native())
 
 struct fixture {
-    struct roots roots;
+    struct stack_bounds roots;
     uint64_t memory[WORDS], registers[2];
     struct sample sample;
 };
@@ -26,13 +26,14 @@ static const struct sample *sample_of(struct fixture *fixture, int32_t tid, size
 }
 
 static uint64_t words_kept(struct fixture *fixture, int32_t tid, size_t first, size_t end) {
-    return roots_trim(&fixture->roots, sample_of(fixture, tid, first, end), MASK) / 8;
+    return stack_bounds_trim(&fixture->roots, sample_of(fixture, tid, first, end), MASK) / 8;
 }
 
 static int set_up(void **state) {
     struct fixture *fixture = *state = xnew(struct fixture, 1);
     fixture->memory[LINK] = 0x401234;
-    roots_note(&fixture->roots, sample_of(fixture, 7, 10, WORDS), MASK, BASE + UINT64_C(8) * LINK);
+    stack_bounds_note(&fixture->roots, sample_of(fixture, 7, 10, WORDS), MASK,
+                      BASE + UINT64_C(8) * LINK);
     return 0;
 }
 
@@ -61,7 +62,7 @@ static void memory_that_became_another_stack_is_kept_whole(void **state) {
 
 static void a_stack_that_did_not_reach_its_root_ends_the_trimming(void **state) {
     struct fixture *fixture = *state;
-    roots_note(&fixture->roots, sample_of(fixture, 7, 0, LINK + 1), MASK, 0);
+    stack_bounds_note(&fixture->roots, sample_of(fixture, 7, 0, LINK + 1), MASK, 0);
     assert_int_equal(words_kept(fixture, 7, 0, WORDS), WORDS);
 }
 

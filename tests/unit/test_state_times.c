@@ -34,17 +34,17 @@ static void waits_without_stacks_go_to_the_callers_of_similar_ones(void **state)
     static const int64_t lengths_ns[PLACES] = {5000, 8000, 400000};
     struct books books = {};
     struct span_sink sink = {take, &books};
-    AUTO(ledger_free) struct ledger ledger = ledger_open(WALL_RUNNING, 0);
+    AUTO(state_times_free) struct state_times times = state_times_open(WALL_RUNNING, 0);
     int64_t now_ns = 0, rounds = 30000;
     for (int64_t i = 0; i < rounds * PLACES; i++) {
         size_t place = (size_t)i % PLACES;
         now_ns += 1000;
-        ledger_enter(&ledger, WALL_BLOCKED, i % 101 ? NULL : stack_at(place, now_ns), now_ns,
-                     &sink);
+        state_times_enter(&times, WALL_BLOCKED, i % 101 ? NULL : stack_at(place, now_ns), now_ns,
+                          &sink);
         now_ns += lengths_ns[place];
-        ledger_enter(&ledger, WALL_RUNNING, NULL, now_ns, &sink);
+        state_times_enter(&times, WALL_RUNNING, NULL, now_ns, &sink);
     }
-    ledger_settle(&ledger, now_ns, &sink);
+    state_times_settle(&times, now_ns, &sink);
 
     assert_int_equal(books.of_state[WALL_RUNNING], rounds * PLACES * 1000);
     assert_int_equal(books.of_state[WALL_RUNNING] + books.of_state[WALL_BLOCKED], now_ns);
@@ -57,31 +57,32 @@ static void waits_without_stacks_go_to_the_callers_of_similar_ones(void **state)
 static void a_long_wait_has_exact_edges_and_borrows_from_no_short_one(void **state) {
     struct books books = {};
     struct span_sink sink = {take, &books};
-    AUTO(ledger_free) struct ledger ledger = ledger_open(WALL_BLOCKED, 0);
-    ledger_enter(&ledger, WALL_BLOCKED, stack_at(0, 10), 10, &sink);
-    ledger_enter(&ledger, WALL_RUNNING, NULL, 5000, &sink);
-    ledger_enter(&ledger, WALL_BLOCKED, NULL, 7000, &sink);
-    ledger_enter(&ledger, WALL_RUNNING, NULL, 7000 + LONG_WAIT_NS, &sink);
-    ledger_settle(&ledger, 9000 + LONG_WAIT_NS, &sink);
+    AUTO(state_times_free) struct state_times times = state_times_open(WALL_BLOCKED, 0);
+    state_times_enter(&times, WALL_BLOCKED, stack_at(0, 10), 10, &sink);
+    state_times_enter(&times, WALL_RUNNING, NULL, 5000, &sink);
+    state_times_enter(&times, WALL_BLOCKED, NULL, 7000, &sink);
+    state_times_enter(&times, WALL_RUNNING, NULL, 7000 + LONG_WAIT_NS, &sink);
+    state_times_settle(&times, 9000 + LONG_WAIT_NS, &sink);
     assert_int_equal(books.longest.since_ns, 7000);
     assert_int_equal(books.longest.until_ns, 7000 + LONG_WAIT_NS);
     assert_null(books.longest.stack);
 }
 
 static void the_pace_keeps_to_its_budget_and_returns_to_every_switch(void **state) {
-    struct pace pace = {};
+    struct rate_limit rate_limit = {};
     uint64_t period = 1, passed = 0, stacks = 0;
     int64_t now_ns = 0;
     for (; now_ns < 10 * NS_PER_SEC; now_ns += 10 * NS_PER_USEC) {
         if (++passed % period == 0) {
-            pace.samples++;
+            rate_limit.samples++;
             stacks++;
         }
-        period = pace_review(&pace, PACE_CPU_STACKS_PER_SEC, now_ns) ?: period;
+        period = rate_limit_review(&rate_limit, RATE_LIMIT_CPU_STACKS_PER_SEC, now_ns) ?: period;
     }
-    assert_in_range(stacks, 10 * PACE_CPU_STACKS_PER_SEC / 2, 11 * PACE_CPU_STACKS_PER_SEC);
+    assert_in_range(stacks, 10 * RATE_LIMIT_CPU_STACKS_PER_SEC / 2,
+                    11 * RATE_LIMIT_CPU_STACKS_PER_SEC);
     for (; now_ns < 11 * NS_PER_SEC; now_ns += 250 * NS_PER_MSEC)
-        period = pace_review(&pace, PACE_CPU_STACKS_PER_SEC, now_ns) ?: period;
+        period = rate_limit_review(&rate_limit, RATE_LIMIT_CPU_STACKS_PER_SEC, now_ns) ?: period;
     assert_int_equal(period, 1);
 }
 

@@ -88,108 +88,109 @@ struct world {
 };
 
 /* So few ids are reused all the time. */
-static void change_something(struct timeline *timeline, struct world *world, int64_t time_ns,
-                             uint64_t *seed) {
+static void change_something(struct task_history *task_history, struct world *world,
+                             int64_t time_ns, uint64_t *seed) {
     int32_t id = (int32_t)(test_random(seed) % IDS);
     int32_t other = (id + 1 + (int32_t)(test_random(seed) % (IDS - 1))) % IDS;
     uint64_t choice = test_random(seed) % 12;
-    struct change change = {CHANGE_FORK, id, id, .time_ns = time_ns, .fork = {other, other}};
+    struct sideband_record sideband = {SIDEBAND_FORK, id, id, .time_ns = time_ns,
+                                       .fork = {other, other}};
     if (choice <= 2) { /* a process, a thread, and a process that was already there */
-        change.pid = choice == 1 ? other : id;
-        change.fork.described = choice == 2;
+        sideband.pid = choice == 1 ? other : id;
+        sideband.fork.described = choice == 2;
         memcpy(world->comms[id], world->comms[other], sizeof(world->comms[id]));
         if (choice != 1)
             world->spaces[id] = choice == 0 ? world->spaces[other] : (struct flat_space){};
     } else if (choice <= 4) {
-        change.kind = choice == 3 ? CHANGE_RENAME : CHANGE_EXEC;
+        sideband.kind = choice == 3 ? SIDEBAND_RENAME : SIDEBAND_EXEC;
         snprintf(world->comms[id], sizeof(world->comms[id]), "n%u", (uint16_t)test_random(seed));
-        change.text = world->comms[id];
-        if (change.kind == CHANGE_EXEC)
+        sideband.text = world->comms[id];
+        if (sideband.kind == SIDEBAND_EXEC)
             world->spaces[id] = (struct flat_space){};
     } else {
-        change.kind = CHANGE_EXIT;
+        sideband.kind = SIDEBAND_EXIT;
         struct mapping mapping = random_mapping(seed);
         flat_map(&world->spaces[id], &mapping);
         if (mapping.module)
-            timeline_map(timeline, id, time_ns, &mapping);
+            task_history_map(task_history, id, time_ns, &mapping);
         else
-            timeline_unmap(timeline, id, time_ns, mapping.start, mapping.end);
+            task_history_unmap(task_history, id, time_ns, mapping.start, mapping.end);
     }
-    timeline_apply(timeline, &change);
+    task_history_apply(task_history, &sideband);
 }
 
-static void assert_world(const struct timeline *timeline, const struct world *world,
+static void assert_world(const struct task_history *task_history, const struct world *world,
                          int64_t time_ns) {
     for (int32_t id = 0; id < IDS; id++) {
-        const struct thread_state *thread = timeline_thread(timeline, id, time_ns);
-        const struct process_state *process = timeline_process(timeline, id, time_ns);
+        const struct thread_state *thread = task_history_thread(task_history, id, time_ns);
+        const struct process_state *process = task_history_process(task_history, id, time_ns);
         assert_string_equal(thread ? thread->comm : "", world->comms[id]);
         assert_space(process ? process->space : NULL, &world->spaces[id]);
         for (int32_t other = 0; process && other < id; other++) {
-            const struct process_state *twin = timeline_process(timeline, other, time_ns);
+            const struct process_state *twin = task_history_process(task_history, other, time_ns);
             if (twin && twin->layout_id == process->layout_id)
                 assert_space(twin->space, &world->spaces[id]);
         }
     }
 }
 
-static bool view_holds(const struct timeline *timeline, const struct task_view *view, int32_t pid,
-                       int32_t tid, int64_t time_ns) {
-    return view->thread == timeline_thread(timeline, tid, time_ns) &&
-           view->process == timeline_process(timeline, pid, time_ns);
+static bool view_holds(const struct task_history *task_history, const struct task_view *view,
+                       int32_t pid, int32_t tid, int64_t time_ns) {
+    return view->thread == task_history_thread(task_history, tid, time_ns) &&
+           view->process == task_history_process(task_history, pid, time_ns);
 }
 
 /* A view lasts for just as long as it is true. */
-static void assert_view(const struct timeline *timeline, int32_t pid, int32_t tid,
+static void assert_view(const struct task_history *task_history, int32_t pid, int32_t tid,
                         int64_t time_ns) {
-    struct task_view view = timeline_view(timeline, pid, tid, time_ns);
+    struct task_view view = task_history_view(task_history, pid, tid, time_ns);
     assert_true(view.since_ns <= time_ns && time_ns < view.until_ns);
-    assert_true(view_holds(timeline, &view, pid, tid, view.since_ns));
-    assert_true(view_holds(timeline, &view, pid, tid, view.until_ns - 1));
+    assert_true(view_holds(task_history, &view, pid, tid, view.since_ns));
+    assert_true(view_holds(task_history, &view, pid, tid, view.until_ns - 1));
     assert_true(view.since_ns == INT64_MIN ||
-                !view_holds(timeline, &view, pid, tid, view.since_ns - 1));
+                !view_holds(task_history, &view, pid, tid, view.since_ns - 1));
     assert_true(view.until_ns == INT64_MAX ||
-                !view_holds(timeline, &view, pid, tid, view.until_ns));
+                !view_holds(task_history, &view, pid, tid, view.until_ns));
 }
 
 static void a_history_gives_each_instant_its_own_state(void **state) {
-    AUTO(timeline_free) struct timeline timeline = {.keeps_history = true};
+    AUTO(task_history_free) struct task_history task_history = {.keeps_history = true};
     AUTO_FREE struct world *worlds = xnew(struct world, STEPS);
     uint64_t seed = 2;
     for (int64_t step = 1; step < STEPS; step++) {
         worlds[step] = worlds[step - 1];
         for (int i = 0; i < 3; i++)
-            change_something(&timeline, &worlds[step], step * 10, &seed);
+            change_something(&task_history, &worlds[step], step * 10, &seed);
     }
     for (int64_t step = 0; step < STEPS; step++) {
-        assert_world(&timeline, &worlds[step], step * 10);
-        assert_world(&timeline, &worlds[step], step * 10 + 9);
+        assert_world(&task_history, &worlds[step], step * 10);
+        assert_world(&task_history, &worlds[step], step * 10 + 9);
         for (int32_t id = 0; id < IDS; id++)
-            assert_view(&timeline, id, (int32_t)(step % IDS), step * 10 + step % 2);
+            assert_view(&task_history, id, (int32_t)(step % IDS), step * 10 + step % 2);
     }
 }
 
 static void without_history_only_the_present_is_kept(void **state) {
-    AUTO(timeline_free) struct timeline timeline = {};
+    AUTO(task_history_free) struct task_history task_history = {};
     struct world world = {};
     uint64_t seed = 3;
     for (int64_t step = 1; step < STEPS; step++) {
-        change_something(&timeline, &world, step, &seed);
-        assert_world(&timeline, &world, step);
+        change_something(&task_history, &world, step, &seed);
+        assert_world(&task_history, &world, step);
     }
-    vec_foreach(process, &timeline.processes)
+    vec_foreach(process, &task_history.processes)
         assert_int_equal(process->states.len, 1);
     for (int32_t id = 0; id < IDS; id++) {
-        timeline_forget_thread(&timeline, id);
-        timeline_forget_process(&timeline, id);
+        task_history_forget_thread(&task_history, id);
+        task_history_forget_process(&task_history, id);
     }
-    assert_int_equal(timeline.threads.len + timeline.processes.len, 0);
+    assert_int_equal(task_history.threads.len + task_history.processes.len, 0);
 }
 
 static void nameless_threads_are_shown_by_their_ids(void **state) {
     char spare[COMM_BYTES];
-    assert_string_equal(timeline_comm(NULL, 0, spare), "swapper");
-    assert_string_equal(timeline_comm(&(struct thread_state){}, 42, spare), ":42");
+    assert_string_equal(task_history_comm(NULL, 0, spare), "swapper");
+    assert_string_equal(task_history_comm(&(struct thread_state){}, 42, spare), ":42");
 }
 
 int main(void) {

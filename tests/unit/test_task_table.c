@@ -14,7 +14,7 @@ static void follow(unsigned tellers) {
             world_live(&world, 1 + step % 3);
             world_check_map(&world);
         }
-        assert_int_equal(world.pipeline.tracker.wanted, REPAIR_NONE);
+        assert_int_equal(world.pipeline.tasks.wanted, REPAIR_NONE);
     }
 }
 
@@ -57,7 +57,7 @@ static void a_census_repairs_what_was_lost(void **state) {
             world.loss_percent = round % 2 ? 100 : 50;
             world_live(&world, 30);
             world.loss_percent = 0;
-            tracker_want(&world.pipeline.tracker, round % 3 ? REPAIR_THREADS : REPAIR_MAPPINGS);
+            task_table_want(&world.pipeline.tasks, round % 3 ? REPAIR_THREADS : REPAIR_MAPPINGS);
             world_census(&world, 0, 0, round % 5 * 5);
             world_check_map(&world);
         }
@@ -71,21 +71,22 @@ static void a_sample_from_a_thread_that_should_not_run_asks_for_a_census(void **
     world_census(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET + 9, 0, 0);
     pipeline_drain(pipeline);
-    assert_int_equal(TAKE(pipeline->tracker.wanted, REPAIR_NONE), REPAIR_THREADS);
+    assert_int_equal(TAKE(pipeline->tasks.wanted, REPAIR_NONE), REPAIR_THREADS);
 
-    pipeline_change(pipeline, 0, &(struct change){CHANGE_EXIT, WORLD_TARGET, WORLD_TARGET});
+    pipeline_sideband(pipeline, 0,
+                      &(struct sideband_record){SIDEBAND_EXIT, WORLD_TARGET, WORLD_TARGET});
     for (unsigned round = 0; round < 2; round++) {
         pipeline->now_ns += THREAD_GRACE_NS / 4 * 3;
         pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 0, 0);
         pipeline_drain(pipeline);
-        assert_int_equal(pipeline->tracker.wanted, round ? REPAIR_THREADS : REPAIR_NONE);
+        assert_int_equal(pipeline->tasks.wanted, round ? REPAIR_THREADS : REPAIR_NONE);
     }
 }
 
 static void nothing_is_kept_once_the_sessions_have_left(void **state) {
     AUTO(world_free) struct world world;
     world_init(&world, 1, 2, BY_RING);
-    struct thread_map *map = &world.pipeline.tracker.map;
+    struct thread_map *map = &world.pipeline.tasks.map;
     world_census(&world, WORLD_TARGET, RECORDED, 0);
     world_census(&world, WORLD_BYSTANDER, OTHER_SESSION, 0);
     world_live(&world, 300);

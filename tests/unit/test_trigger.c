@@ -125,27 +125,27 @@ static void count_wake(void *context) {
 }
 
 static void a_full_queue_counts_what_it_drops_and_keeps_room_for_a_firing(void **state) {
-    struct bus bus = {};
+    struct pubsub pubsub = {};
     unsigned wakes = 0;
     struct subscription slow = {
         .kinds = ~0U, .limit_bytes = 4 * KIB, .wake = count_wake, .context = &wakes};
-    bus_subscribe(&bus, &slow);
+    pubsub_subscribe(&pubsub, &slow);
     for (int pid = 0; pid < 1000; pid++)
-        bus_publish(&bus, &(struct news){.kind = NEWS_START, .process.pid = pid});
-    bus_publish(&bus, &(struct news){.kind = NEWS_FIRING, .text = "fired"});
-    bus_publish(&bus, &(struct news){.kind = NEWS_EXIT});
+        pubsub_publish(&pubsub, &(struct notification){.kind = NOTIFY_START, .process.pid = pid});
+    pubsub_publish(&pubsub, &(struct notification){.kind = NOTIFY_FIRING, .text = "fired"});
+    pubsub_publish(&pubsub, &(struct notification){.kind = NOTIFY_EXIT});
     assert_int_equal(wakes, 1);
 
     uint64_t missed = 0, heard = 0;
-    const struct news *news;
-    while ((news = bus_next(&bus, &slow, &missed))->kind == NEWS_START)
-        assert_int_equal(news->process.pid, heard++);
-    assert_string_equal(news->text, "fired");
+    const struct notification *notification;
+    while ((notification = pubsub_next(&pubsub, &slow, &missed))->kind == NOTIFY_START)
+        assert_int_equal(notification->process.pid, heard++);
+    assert_string_equal(notification->text, "fired");
     assert_true(missed > 0 && heard + missed == 1000);
-    assert_null(bus_next(&bus, &slow, &missed));
+    assert_null(pubsub_next(&pubsub, &slow, &missed));
     assert_int_equal(missed, 1);
-    bus_unsubscribe(&bus, &slow);
-    bus_free(&bus);
+    pubsub_unsubscribe(&pubsub, &slow);
+    pubsub_free(&pubsub);
 }
 
 int main(void) {

@@ -220,8 +220,8 @@ static NOINLINE void check_through(struct fixture *fixture, subject_fn *subject,
     assert_int_equal(check_frames(fixture, 1 + frames + 1, 1), 0);
 }
 
-static void rules_are_derived_for_code_that_has_none(void **state) {
-    check_through(*state, call_twice_without_rules, 2);
+static void cfi_are_derived_for_code_that_has_none(void **state) {
+    check_through(*state, call_twice_without_cfi, 2);
     check_through(*state, call_without_anything, 1);
 }
 
@@ -322,7 +322,7 @@ static void an_image_that_is_not_ready_is_worth_another_try(void **state) {
     assert_int_equal(unwind_input(fixture, input), UNWIND_ROOT);
 }
 
-static void rules_are_not_remembered_beyond_their_image(void **state) {
+static void cfi_are_not_remembered_beyond_their_image(void **state) {
     struct fixture *fixture = *state;
     recurse(fixture, 2);
     check_whole(fixture, 0);
@@ -361,7 +361,7 @@ int main(void) {
         cmocka_unit_test(a_realigned_stack_is_followed),
         cmocka_unit_test(a_frame_kept_in_another_register_is_followed),
         cmocka_unit_test(a_frame_given_by_an_expression_is_followed),
-        cmocka_unit_test(rules_are_derived_for_code_that_has_none),
+        cmocka_unit_test(cfi_are_derived_for_code_that_has_none),
         cmocka_unit_test(debug_frame_serves_where_eh_frame_is_missing),
         cmocka_unit_test(code_that_loses_track_of_its_frame_is_truncated),
         cmocka_unit_test(any_instruction_can_be_the_leaf),
@@ -369,7 +369,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_stack_is_survived),
         cmocka_unit_test(an_image_that_is_not_ready_is_worth_another_try),
         cmocka_unit_test(authentication_codes_are_not_part_of_an_address),
-        cmocka_unit_test(rules_are_not_remembered_beyond_their_image), /* spoils the fixture */
+        cmocka_unit_test(cfi_are_not_remembered_beyond_their_image), /* spoils the fixture */
     };
     return cmocka_run_group_tests_name("elf", tests, set_up_elf, tear_down) +
            cmocka_run_group_tests_name("tables", tests, set_up_tables, tear_down);

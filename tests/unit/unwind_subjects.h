@@ -9,7 +9,7 @@ subject_fn call_with_frame_in_register;
 /* As in OpenSSL: the old stack pointer is kept in the realigned frame. */
 subject_fn call_with_frame_in_memory;
 /* Two frames that have only frame pointers, like generated code. */
-subject_fn call_twice_without_rules;
+subject_fn call_twice_without_cfi;
 /* These two clear the frame pointer. */
 subject_fn call_without_anything;
 subject_fn call_with_debug_frame;

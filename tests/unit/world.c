@@ -47,7 +47,8 @@ void world_free(struct world *world) {
 
 /* Every third stays empty. */
 static unsigned any_cpu(struct world *world) {
-    unsigned cpu = (unsigned)(test_random(&world->placement) % world->pipeline.tasks->lanes.len);
+    unsigned cpu =
+        (unsigned)(test_random(&world->placement) % world->pipeline.task_records->cpu_events.len);
     return cpu - (cpu % 3 == 2);
 }
 
@@ -55,14 +56,14 @@ static bool is_heard(struct world *world, enum teller teller) {
     return world->tellers & teller && below(world, 100) >= world->loss_percent;
 }
 
-static void tell(struct world *world, unsigned tellers, struct change change) {
+static void tell(struct world *world, unsigned tellers, struct sideband_record sideband) {
     bool notice = tellers & BY_CONNECTOR && is_heard(world, BY_CONNECTOR);
-    if (notice && change.kind == CHANGE_FORK)
-        pipeline_notice(&world->pipeline, change);
+    if (notice && sideband.kind == SIDEBAND_FORK)
+        pipeline_notice(&world->pipeline, sideband);
     if (tellers & BY_RING && is_heard(world, BY_RING))
-        pipeline_change(&world->pipeline, any_cpu(world), &change);
-    if (notice && change.kind != CHANGE_FORK)
-        pipeline_notice(&world->pipeline, change);
+        pipeline_sideband(&world->pipeline, any_cpu(world), &sideband);
+    if (notice && sideband.kind != SIDEBAND_FORK)
+        pipeline_notice(&world->pipeline, sideband);
 }
 
 static int32_t any_thread(struct world *world) {
@@ -88,7 +89,7 @@ static void spawn(struct world *world, int32_t creator, bool is_process) {
     child->name = task(world, creator)->name;
     task(world, child->pid)->threads++;
     tell(world, BY_RING | BY_CONNECTOR,
-         (struct change){CHANGE_FORK, child->pid, tid, .fork = {parent, creator}});
+         (struct sideband_record){SIDEBAND_FORK, child->pid, tid, .fork = {parent, creator}});
 }
 
 static void fork_process(struct world *world, int32_t tid) {
@@ -103,7 +104,7 @@ static void end_thread(struct world *world, int32_t tid, unsigned tellers) {
     int32_t pid = TAKE(task(world, tid)->pid, 0);
     task(world, pid)->threads--;
     task(world, pid)->freed_ns = task(world, tid)->freed_ns = world->pipeline.now_ns;
-    tell(world, tellers, (struct change){CHANGE_EXIT, pid, tid});
+    tell(world, tellers, (struct sideband_record){SIDEBAND_EXIT, pid, tid});
 }
 
 static void exit_thread(struct world *world, int32_t tid) {
@@ -122,9 +123,10 @@ static void exit_thread(struct world *world, int32_t tid) {
     end_thread(world, tid, BY_RING | BY_CONNECTOR);
 }
 
-static struct change mapping(int32_t pid, int32_t tid, unsigned place, const char *path) {
-    return (struct change){CHANGE_MAP, pid, tid, .text = path,
-                           .map = {.start = (place + 1) * PLACE_BYTES, .length = PLACE_BYTES}};
+static struct sideband_record mapping(int32_t pid, int32_t tid, unsigned place, const char *path) {
+    return (struct sideband_record){
+        SIDEBAND_MAP, pid, tid, .text = path,
+        .map = {.start = (place + 1) * PLACE_BYTES, .length = PLACE_BYTES}};
 }
 
 static void map_at(struct world *world, int32_t tid, unsigned place) {
@@ -138,13 +140,14 @@ static void remap(struct world *world, int32_t tid) {
     map_at(world, tid, below(world, WORLD_PLACES));
 }
 
-static void name_thread(struct world *world, int32_t tid, enum change_kind kind) {
+static void name_thread(struct world *world, int32_t tid, enum sideband_kind kind) {
     struct label_text name = spell("name", task(world, tid)->name = below(world, NAMES));
-    tell(world, BY_RING, (struct change){kind, task(world, tid)->pid, tid, .text = name.text});
+    tell(world, BY_RING,
+         (struct sideband_record){kind, task(world, tid)->pid, tid, .text = name.text});
 }
 
 static void rename_thread(struct world *world, int32_t tid) {
-    name_thread(world, tid, CHANGE_RENAME);
+    name_thread(world, tid, SIDEBAND_RENAME);
 }
 
 /* The caller takes the process's id, and nobody is told that its own has gone. */
@@ -156,10 +159,10 @@ static void exec(struct world *world, int32_t caller) {
     }
     task(world, pid)->pid = pid;
     task(world, pid)->threads = 1;
-    name_thread(world, pid, CHANGE_EXEC);
+    name_thread(world, pid, SIDEBAND_EXEC);
     for (unsigned place = 0; place < WORLD_PLACES; place++)
         map_at(world, pid, place);
-    tell(world, BY_CONNECTOR, (struct change){CHANGE_EXEC, pid, pid});
+    tell(world, BY_CONNECTOR, (struct sideband_record){SIDEBAND_EXEC, pid, pid});
 }
 
 void world_live(struct world *world, unsigned steps) {
@@ -187,53 +190,53 @@ void world_sample(struct world *world, unsigned count) {
     }
 }
 
-static const struct census_seed *true_seed(struct world *world, const struct census *census,
-                                           int32_t pid) {
-    const struct census_seed *seed = table_find(&census->seeds, &pid);
+static const struct scan_seed *true_seed(struct world *world, const struct proc_scan *scan,
+                                         int32_t pid) {
+    const struct scan_seed *seed = table_find(&scan->seeds, &pid);
     return seed && task(world, pid)->born_ns <= seed->known_ns ? seed : NULL;
 }
 
-static void list_processes(struct world *world, struct census *census) {
+static void list_processes(struct world *world, struct proc_scan *scan) {
     for (int32_t pid = FIRST_ID; pid < END_ID; pid++) {
         if (!task(world, pid)->threads)
             continue;
-        const struct census_seed *seed = true_seed(world, census, pid);
-        struct census_process *found = table_put(&census->processes, &pid, NULL);
-        found->reused = !seed && table_find(&census->seeds, &pid);
+        const struct scan_seed *seed = true_seed(world, scan, pid);
+        struct scanned_process *found = table_put(&scan->processes, &pid, NULL);
+        found->reused = !seed && table_find(&scan->seeds, &pid);
         found->described = !seed || !seed->described;
         for (int32_t at = pid; at; at = task(world, at)->parent_pid) {
-            seed = true_seed(world, census, at);
+            seed = true_seed(world, scan, at);
             found->sessions |= seed ? seed->sessions : 0;
         }
     }
 }
 
-static void add_found(struct census *census, struct change change) {
-    change.text = arena_copy_text(&census->text, change.text, strlen(change.text));
-    vec_push(&census->changes, change);
+static void add_found(struct proc_scan *scan, struct sideband_record sideband) {
+    sideband.text = arena_copy_text(&scan->text, sideband.text, strlen(sideband.text));
+    vec_push(&scan->sidebands, sideband);
 }
 
-static void describe(struct world *world, struct census *census, int32_t pid, bool with_files) {
+static void describe(struct world *world, struct proc_scan *scan, int32_t pid, bool with_files) {
     for (int32_t tid = FIRST_ID; tid < END_ID; tid++) {
         struct label_text name = spell("name", task(world, tid)->name);
         if (task(world, tid)->pid == pid)
-            add_found(census, (struct change){CHANGE_RENAME, pid, tid, .text = name.text});
+            add_found(scan, (struct sideband_record){SIDEBAND_RENAME, pid, tid, .text = name.text});
     }
     for (unsigned place = 0; with_files && task(world, pid)->threads && place < WORLD_PLACES;
          place++) {
         struct label_text path = spell("/missing/file", task(world, pid)->files[place]);
-        add_found(census, mapping(pid, pid, place, path.text));
+        add_found(scan, mapping(pid, pid, place, path.text));
     }
 }
 
 void world_census(struct world *world, int32_t pid, session_mask newcomer, unsigned steps) {
     struct pipeline *pipeline = &world->pipeline;
-    AUTO(census_free) struct census census = {};
+    AUTO(proc_scan_free) struct proc_scan scan = {};
     pipeline_drain(pipeline);
-    tracker_begin_census(&pipeline->tracker, &census, pipeline->now_ns);
+    task_table_begin_scan(&pipeline->tasks, &scan, pipeline->now_ns);
     if (newcomer) {
         bool added;
-        struct census_seed *seed = table_put(&census.seeds, &pid, &added);
+        struct scan_seed *seed = table_put(&scan.seeds, &pid, &added);
         seed->sessions |= newcomer;
         seed->known_ns = added ? pipeline->now_ns : seed->known_ns;
     }
@@ -247,22 +250,22 @@ void world_census(struct world *world, int32_t pid, session_mask newcomer, unsig
             task(world, id)->sessions |= at == pid ? newcomer : 0;
     }
     world_live(world, steps);
-    list_processes(world, &census);
+    list_processes(world, &scan);
     world->keeps_parents = before.keeps_parents;
     world_live(world, steps);
-    vec_foreach(found, &census.processes) {
-        found->first_change = census.changes.len;
-        if (found->sessions && (found->described || census.threads_of_all))
-            describe(world, &census, found->key, found->described);
-        found->end_change = census.changes.len;
+    vec_foreach(found, &scan.processes) {
+        found->first_sideband = scan.sidebands.len;
+        if (found->sessions && (found->described || scan.threads_of_all))
+            describe(world, &scan, found->key, found->described);
+        found->end_sideband = scan.sidebands.len;
     }
     world_live(world, steps);
     world->reuse_before_ns = before.reuse_before_ns;
 
     pipeline->now_ns += NS_PER_USEC;
     pipeline_drain(pipeline);
-    tracker_end_census(&pipeline->tracker, &census, ~(session_mask)0, pipeline->now_ns);
-    if (pipeline->tracker.wanted && steps)
+    task_table_end_scan(&pipeline->tasks, &scan, ~(session_mask)0, pipeline->now_ns);
+    if (pipeline->tasks.wanted && steps)
         world_census(world, 0, 0, 0);
 }
 
@@ -286,7 +289,7 @@ static void add_thread(const struct world *world, struct lines *lines, int32_t p
 }
 
 void world_check_map(struct world *world) {
-    const struct thread_map *map = &world->pipeline.tracker.map;
+    const struct thread_map *map = &world->pipeline.tasks.map;
     AUTO(lines_free) struct lines found = {}, expected = {};
     pipeline_drain(&world->pipeline);
     vec_foreach(thread, &map->threads) {
@@ -312,7 +315,7 @@ void world_check_map(struct world *world) {
 }
 
 static const char *file_of(const struct profile *profile, const struct path *path) {
-    return basename(profile_text(profile, profile_site(profile, path->site)->dso));
+    return basename(profile_text(profile, profile_location(profile, path->location)->dso));
 }
 
 void world_check_samples(struct world *world, unsigned workers) {

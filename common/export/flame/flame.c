@@ -58,10 +58,10 @@ struct slicing {
     int64_t step_usec, first, count; /* `first` counts from the epoch */
 };
 
-static struct slicing slicing_make(const struct facts *facts, int64_t step_usec) {
-    int64_t first = facts->since_usec / step_usec;
+static struct slicing slicing_make(const struct metadata *metadata, int64_t step_usec) {
+    int64_t first = metadata->since_usec / step_usec;
     return (struct slicing){step_usec, first,
-                            MAX((facts->until_usec - 1) / step_usec - first + 1, 1)};
+                            MAX((metadata->until_usec - 1) / step_usec - first + 1, 1)};
 }
 
 /* `from` has the same step or a shorter one, and its first slice is the bucket `first_bucket`. */
@@ -81,33 +81,33 @@ static void reslice(cell_table *cells, uint32_t first_bucket, const struct slici
     *cells = merged;
 }
 
-static int64_t shortest_step(const struct facts *facts, uint32_t event, int64_t step_usec) {
-    if (event >= facts->events.len)
+static int64_t shortest_step(const struct metadata *metadata, uint32_t event, int64_t step_usec) {
+    if (event >= metadata->events.len)
         return step_usec;
-    const struct event_info *info = &facts->events.items[event];
+    const struct event_info *info = &metadata->events.items[event];
     uint64_t period_ns = info->samples && streq(info->unit, "ns") ? info->total / info->samples : 0;
     while (step_usec < (int64_t)MIN(period_ns, NS_PER_SEC) / NS_PER_USEC * FEWEST_PERIODS)
         step_usec = longer_step(step_usec);
-    return step_for(step_usec, facts->since_usec, facts->until_usec);
+    return step_for(step_usec, metadata->since_usec, metadata->until_usec);
 }
 
 static int add_slices(struct flame_graph *graph, struct source *source, const struct query *query,
-                      const struct facts *facts, uint32_t event, struct error *err) {
-    int64_t counted_usec = query->bucket_usec ?: MAX(facts->until_usec, USEC_PER_SEC);
-    struct slicing from = slicing_make(facts, counted_usec);
+                      const struct metadata *metadata, uint32_t event, struct error *err) {
+    int64_t counted_usec = query->bucket_usec ?: MAX(metadata->until_usec, USEC_PER_SEC);
+    struct slicing from = slicing_make(metadata, counted_usec);
     struct slicing to = slicing_make(
-        facts, query->bucket_usec ? shortest_step(facts, event, counted_usec) : counted_usec);
-    reslice(&graph->cells, query_bucket(query, facts->since_usec), &from, &to);
+        metadata, query->bucket_usec ? shortest_step(metadata, event, counted_usec) : counted_usec);
+    reslice(&graph->cells, query_bucket(query, metadata->since_usec), &from, &to);
     while (graph->cells.len > MAX_CELLS && to.count > 2) {
         from = to;
-        to = slicing_make(facts, longer_step(from.step_usec));
+        to = slicing_make(metadata, longer_step(from.step_usec));
         reslice(&graph->cells, 0, &from, &to);
     }
     json_object *slices = json_set_object(graph->about, "slices");
     json_set_int(slices, "origin_usec", to.first * to.step_usec);
     json_set_int(slices, "step_usec", to.step_usec);
     json_set_int(slices, "count", to.count);
-    return reply_add_marks(slices, source, facts->since_usec, facts->until_usec, err);
+    return reply_add_marks(slices, source, metadata->since_usec, metadata->until_usec, err);
 }
 
 int export_flame(struct source *source, const struct query *query, const char *title,
@@ -119,11 +119,11 @@ int export_flame(struct source *source, const struct query *query, const char *t
     if (r < 0)
         return r;
     uint32_t event = profile_main_event(profile);
-    facts_warn_of_other_events(&profile->facts, event);
+    metadata_warn_of_other_events(&profile->metadata, event);
 
     AUTO(flame_graph_free) struct flame_graph graph = flame_graph_make();
     flame_graph_add(&graph, profile, event, title, FLAME_THREADS | FLAME_FILES, 0);
-    r = add_slices(&graph, source, &sliced, &profile->facts, event, err);
+    r = add_slices(&graph, source, &sliced, &profile->metadata, event, err);
     if (r >= 0)
         r = flame_graph_send(&graph, write, query->observer, err);
     if (r >= 0)

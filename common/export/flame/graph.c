@@ -26,17 +26,18 @@ void flame_graph_free(struct flame_graph *graph) {
     vec_free(&graph->nodes);
 }
 
-static enum frame_kind kind_of(const struct profile *profile, const struct site *site) {
-    const char *name = profile_text(profile, site->sym);
-    if (site->flags & SITE_MARKER && streq(name, "[blocked]"))
+static enum frame_kind kind_of(const struct profile *profile,
+                               const struct code_location *location) {
+    const char *name = profile_text(profile, location->sym);
+    if (location->flags & LOCATION_MARKER && streq(name, "[blocked]"))
         return FRAME_BLOCKED;
-    if (site->flags & SITE_MARKER && streq(name, "[runnable]"))
+    if (location->flags & LOCATION_MARKER && streq(name, "[runnable]"))
         return FRAME_RUNNABLE;
-    if (site->flags & SITE_MARKER || streq(name, "[unknown]"))
+    if (location->flags & LOCATION_MARKER || streq(name, "[unknown]"))
         return FRAME_UNKNOWN;
-    if (site->flags & SITE_KERNEL)
+    if (location->flags & LOCATION_KERNEL)
         return FRAME_KERNEL;
-    return site->flags & SITE_JIT ? FRAME_JIT : FRAME_USER;
+    return location->flags & LOCATION_JIT ? FRAME_JIT : FRAME_USER;
 }
 
 /* A word is the name, a tab, the kind as a digit and the file. Printable text has no tab. */
@@ -66,8 +67,8 @@ static void set_printable(json_object *parent, const char *key, const char *text
 static json_object *describe(struct flame_graph *graph, const struct profile *profile,
                              uint32_t event, const char *title) {
     struct event_info info = {.name = "", .unit = "ns"};
-    if (event < profile->facts.events.len)
-        info = profile->facts.events.items[event];
+    if (event < profile->metadata.events.len)
+        info = profile->metadata.events.items[event];
     set_printable(graph->about, "event", info.name);
     json_set_text(graph->about, "unit", info.unit);
 
@@ -86,19 +87,20 @@ static json_object *describe(struct flame_graph *graph, const struct profile *pr
 json_object *flame_graph_add(struct flame_graph *graph, const struct profile *profile,
                              uint32_t event, const char *title, unsigned details,
                              uint32_t first_column) {
-    AUTO_FREE uint32_t *of_site = xnew(uint32_t, profile->sites.len);
-    for (uint32_t id = 0; id < profile->sites.len; id++) {
-        const struct site *site = profile_site(profile, id);
-        bool has_file = details & FLAME_FILES && !(site->flags & SITE_MARKER);
-        of_site[id] = intern_word(graph, profile_text(profile, site->sym), kind_of(profile, site),
-                                  has_file ? profile_text(profile, site->dso) : "");
+    AUTO_FREE uint32_t *of_location = xnew(uint32_t, profile->locations.len);
+    for (uint32_t id = 0; id < profile->locations.len; id++) {
+        const struct code_location *location = profile_location(profile, id);
+        bool has_file = details & FLAME_FILES && !(location->flags & LOCATION_MARKER);
+        of_location[id] =
+            intern_word(graph, profile_text(profile, location->sym), kind_of(profile, location),
+                        has_file ? profile_text(profile, location->dso) : "");
     }
     AUTO_FREE uint32_t *of_label = xnew(uint32_t, profile->labels.len);
     for (uint32_t id = 0; id < profile->labels.len; id++)
         of_label[id] = intern_word(graph, profile_text(profile, profile_label(profile, id)->comm),
                                    FRAME_THREAD, "");
 
-    AUTO_FREE uint32_t *of_cell = stack_tree_add(&graph->tree, profile, event, of_site,
+    AUTO_FREE uint32_t *of_cell = stack_tree_add(&graph->tree, profile, event, of_location,
                                                  details & FLAME_THREADS ? of_label : NULL);
     struct cell_queue queue = {&graph->cells};
     vec_foreach(cell, &profile->cells) {

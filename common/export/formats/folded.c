@@ -26,7 +26,7 @@ static uint32_t intern_word(struct folder *folder, uint32_t text, bool is_kernel
 
 /* Whether numbers of samples would give every stack its true share. */
 static bool has_fixed_period(const struct profile *profile, uint32_t event) {
-    const struct event_info *info = &profile->facts.events.items[event];
+    const struct event_info *info = &profile->metadata.events.items[event];
     vec_foreach(cell, &profile->cells) {
         if (cell->key.event == event &&
             cell->period != cell->samples * (info->total / info->samples))
@@ -37,16 +37,17 @@ static bool has_fixed_period(const struct profile *profile, uint32_t event) {
 
 static void grow_tree(struct folder *folder, uint32_t event) {
     const struct profile *profile = folder->profile;
-    AUTO_FREE uint32_t *of_site = xnew(uint32_t, profile->sites.len);
-    for (uint32_t id = 0; id < profile->sites.len; id++) {
-        const struct site *site = profile_site(profile, id);
-        of_site[id] = intern_word(folder, site->sym, site->flags & SITE_KERNEL);
+    AUTO_FREE uint32_t *of_location = xnew(uint32_t, profile->locations.len);
+    for (uint32_t id = 0; id < profile->locations.len; id++) {
+        const struct code_location *location = profile_location(profile, id);
+        of_location[id] = intern_word(folder, location->sym, location->flags & LOCATION_KERNEL);
     }
     AUTO_FREE uint32_t *of_label = xnew(uint32_t, profile->labels.len);
     for (uint32_t id = 0; id < profile->labels.len; id++)
         of_label[id] = intern_word(folder, profile_label(profile, id)->comm, false);
 
-    AUTO_FREE uint32_t *of_cell = stack_tree_add(&folder->tree, profile, event, of_site, of_label);
+    AUTO_FREE uint32_t *of_cell =
+        stack_tree_add(&folder->tree, profile, event, of_location, of_label);
     stack_tree_link(&folder->tree);
     folder->weights = xnew(uint64_t, folder->tree.nodes.len);
     bool wall = profile->needs & NEED_WALL; /* which is written in microseconds */
@@ -87,7 +88,7 @@ static int write_lines(struct folder *folder, struct output *output, struct erro
 
 int export_folded(struct profile *profile, struct output *output, struct error *err) {
     uint32_t event = profile_main_event(profile);
-    facts_warn_of_other_events(&profile->facts, event);
+    metadata_warn_of_other_events(&profile->metadata, event);
     struct folder folder = {.profile = profile};
     grow_tree(&folder, event);
     int r = write_lines(&folder, output, err);

@@ -18,7 +18,7 @@ static void put_member(struct buffer *out, const char *lead, const char *text) {
 
 static void put_task(struct buffer *out, const struct profile *profile, const struct label *label) {
     const char *cgroup = profile_text(profile, label->cgroup);
-    if (profile->facts.hosts.len)
+    if (profile->metadata.hosts.len)
         put_member(out, ",\"host\":", profile_text(profile, label->host));
     put_member(out, ",\"comm\":", profile_text(profile, label->comm));
     buffer_printf(out, ",\"pid\":%" PRId32 ",\"tid\":%" PRId32, label->pid, label->tid);
@@ -27,12 +27,14 @@ static void put_task(struct buffer *out, const struct profile *profile, const st
 }
 
 /* The offset is text, since a kernel address is too large for the numbers of most readers. */
-static void put_frame(struct buffer *out, const struct profile *profile, const struct site *site) {
-    put_member(out, "{\"sym\":", profile_text(profile, site->sym));
-    put_member(out, ",\"dso\":", profile_text(profile, site->dso));
-    if (site->place)
-        buffer_printf(out, ",\"offset\":\"0x%" PRIx64 "\"", profile_place(profile, site).offset);
-    buffer_put_text(out, site->flags & SITE_KERNEL ? ",\"kernel\":true}" : "}");
+static void put_frame(struct buffer *out, const struct profile *profile,
+                      const struct code_location *location) {
+    put_member(out, "{\"sym\":", profile_text(profile, location->sym));
+    put_member(out, ",\"dso\":", profile_text(profile, location->dso));
+    if (location->place)
+        buffer_printf(out, ",\"offset\":\"0x%" PRIx64 "\"",
+                      profile_place(profile, location).offset);
+    buffer_put_text(out, location->flags & LOCATION_KERNEL ? ",\"kernel\":true}" : "}");
 }
 
 static void put_head(struct buffer *out, const struct listed_sample *sample) {

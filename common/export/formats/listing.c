@@ -15,13 +15,13 @@ static struct string keep_scratch(struct lister *lister) {
     return (struct string){arena_copy_text(&lister->arena, text, length), length};
 }
 
-static struct string frame_text(struct lister *lister, uint32_t site) {
-    if (unlikely(!lister->frames[site].text)) {
+static struct string frame_text(struct lister *lister, uint32_t location) {
+    if (unlikely(!lister->frames[location].text)) {
         lister->style->frame(&lister->scratch, lister->profile,
-                             profile_site(lister->profile, site));
-        lister->frames[site] = keep_scratch(lister);
+                             profile_location(lister->profile, location));
+        lister->frames[location] = keep_scratch(lister);
     }
-    return lister->frames[site];
+    return lister->frames[location];
 }
 
 static int write_sample(void *context, const struct spooled *sample, struct error *err) {
@@ -33,7 +33,7 @@ static int write_sample(void *context, const struct spooled *sample, struct erro
     size_t between_bytes = strlen(style->between_frames);
     for (uint32_t id = sample->key.stack; id != PATH_ROOT;) {
         const struct path *path = profile_path(lister->profile, id);
-        struct string frame = frame_text(lister, path->site);
+        struct string frame = frame_text(lister, path->location);
         buffer_put(out, frame.text, frame.length);
         id = path->parent;
         if (id != PATH_ROOT)
@@ -46,15 +46,15 @@ static int write_sample(void *context, const struct spooled *sample, struct erro
 int listing_write(const struct profile *profile, const struct listing_style *style,
                   struct output *output, struct error *err) {
     AUTO_FREE struct string *tasks = xnew(struct string, profile->labels.len);
-    AUTO_FREE struct string *events = xnew(struct string, profile->facts.events.len);
-    AUTO_FREE struct string *frames = xnew(struct string, profile->sites.len);
+    AUTO_FREE struct string *events = xnew(struct string, profile->metadata.events.len);
+    AUTO_FREE struct string *frames = xnew(struct string, profile->locations.len);
     struct lister lister = {profile, style, output, tasks, events, frames};
     for (uint32_t id = 0; id < profile->labels.len; id++) {
         style->task(&lister.scratch, profile, profile_label(profile, id));
         tasks[id] = keep_scratch(&lister);
     }
-    for (uint32_t id = 0; id < profile->facts.events.len; id++) {
-        style->event(&lister.scratch, profile->facts.events.items[id].name);
+    for (uint32_t id = 0; id < profile->metadata.events.len; id++) {
+        style->event(&lister.scratch, profile->metadata.events.items[id].name);
         events[id] = keep_scratch(&lister);
     }
     int r = profile_each_sample(profile, write_sample, &lister, err);

@@ -14,7 +14,8 @@ struct listed_sample {
 struct listing_style {
     void (*task)(struct buffer *out, const struct profile *profile, const struct label *label);
     void (*event)(struct buffer *out, const char *name);
-    void (*frame)(struct buffer *out, const struct profile *profile, const struct site *site);
+    void (*frame)(struct buffer *out, const struct profile *profile,
+                  const struct code_location *location);
     void (*head)(struct buffer *out, const struct listed_sample *sample);
     const char *between_frames, *tail;
 };

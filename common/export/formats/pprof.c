@@ -44,7 +44,7 @@ struct writer {
     const struct profile *profile;
     struct protobuf_stream stream;
     struct grouping labels;
-    uint32_t *site_ranks;
+    uint32_t *location_ranks;
     struct location *locations; /* by rank */
     uint32_t location_count;
     struct strings strings;
@@ -82,15 +82,15 @@ static char *type_name(const struct event_info *event, bool is_main) {
 
 /* Each event has two values: its samples, and the sum of their periods. */
 static void put_types(struct writer *writer) {
-    const struct facts *facts = &writer->profile->facts;
+    const struct metadata *metadata = &writer->profile->metadata;
     struct buffer *message = &writer->stream.message;
     uint32_t main_event = profile_main_event(writer->profile);
-    if (facts->events.len == 0)
+    if (metadata->events.len == 0)
         put_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
-    vec_foreach(event, &facts->events) {
+    vec_foreach(event, &metadata->events) {
         if (!event->selected)
             continue;
-        bool is_main = event == &facts->events.items[main_event];
+        bool is_main = event == &metadata->events.items[main_event];
         const char *unit = streq(event->unit, "ns") ? "nanoseconds" : "count";
         AUTO_FREE char *name = type_name(event, is_main), *samples = xasprintf("%s_samples", name);
         put_type(writer, PROFILE_SAMPLE_TYPE, is_main ? "samples" : samples, "count");
@@ -101,44 +101,44 @@ static void put_types(struct writer *writer) {
         protobuf_put_number(message, PROFILE_PERIOD, event->total / MAX(event->samples, 1));
         protobuf_put_number(message, PROFILE_DEFAULT_TYPE, string_of(writer, name));
     }
-    if (!facts->no_wall_clock)
-        protobuf_put_number(message, PROFILE_TIME, (uint64_t)facts->since_usec * NS_PER_USEC);
-    protobuf_put_number(message, PROFILE_DURATION, (uint64_t)facts->recorded_usec * NS_PER_USEC);
+    if (!metadata->no_wall_clock)
+        protobuf_put_number(message, PROFILE_TIME, (uint64_t)metadata->since_usec * NS_PER_USEC);
+    protobuf_put_number(message, PROFILE_DURATION, (uint64_t)metadata->recorded_usec * NS_PER_USEC);
 }
 
 /* Without a system name, pprof leaves the demangled one as it is. */
-static uint32_t function_of(struct writer *writer, const struct site *site) {
-    uint64_t key = (uint64_t)site->dso << 32 | site->sym;
+static uint32_t function_of(struct writer *writer, const struct code_location *location) {
+    uint64_t key = (uint64_t)location->dso << 32 | location->sym;
     size_t before = writer->functions.len;
     uint32_t id = table_intern(&writer->functions, &key) + 1;
     if (id > before) {
         protobuf_put_number(&writer->entry, FUNCTION_ID, id);
         protobuf_put_number(&writer->entry, FUNCTION_NAME,
-                            string_of(writer, profile_text(writer->profile, site->sym)));
+                            string_of(writer, profile_text(writer->profile, location->sym)));
         end_entry(writer, PROFILE_FUNCTION);
     }
     return id;
 }
 
-static const struct location *location_of(struct writer *writer, uint32_t site_id) {
-    struct location *location = &writer->locations[writer->site_ranks[site_id]];
-    if (likely(location->id))
-        return location;
+static const struct location *location_of(struct writer *writer, uint32_t location_id) {
+    struct location *encoded = &writer->locations[writer->location_ranks[location_id]];
+    if (likely(encoded->id))
+        return encoded;
     const struct profile *profile = writer->profile;
-    const struct site *site = profile_site(profile, site_id);
-    struct place place = profile_place(profile, site);
-    struct mapping_key key = {string_of(writer, profile_text(profile, site->dso))};
-    key.build_id = site->place ? string_of(writer, profile_text(profile, place.build_id)) : 0;
-    *location = (struct location){++writer->location_count, table_intern(&writer->mappings, &key)};
-    writer->mappings.items[location->mapping].is_wide |= place.offset > UINT32_MAX;
+    const struct code_location *location = profile_location(profile, location_id);
+    struct place place = profile_place(profile, location);
+    struct mapping_key key = {string_of(writer, profile_text(profile, location->dso))};
+    key.build_id = location->place ? string_of(writer, profile_text(profile, place.build_id)) : 0;
+    *encoded = (struct location){++writer->location_count, table_intern(&writer->mappings, &key)};
+    writer->mappings.items[encoded->mapping].is_wide |= place.offset > UINT32_MAX;
 
-    protobuf_put_number(&writer->inner, LINE_FUNCTION, function_of(writer, site));
-    protobuf_put_number(&writer->entry, LOCATION_ID, location->id);
-    protobuf_put_number(&writer->entry, LOCATION_MAPPING, location->mapping + 1);
+    protobuf_put_number(&writer->inner, LINE_FUNCTION, function_of(writer, location));
+    protobuf_put_number(&writer->entry, LOCATION_ID, encoded->id);
+    protobuf_put_number(&writer->entry, LOCATION_MAPPING, encoded->mapping + 1);
     protobuf_put_number(&writer->entry, LOCATION_ADDRESS, place.offset);
     protobuf_put_nested(&writer->entry, LOCATION_LINE, &writer->inner);
     end_entry(writer, PROFILE_LOCATION);
-    return location;
+    return encoded;
 }
 
 /* A number of 0 is a label only if it has a unit. */
@@ -163,14 +163,14 @@ static void put_sample(struct writer *writer, const struct ranked_cell *ranked) 
     const struct profile *profile = writer->profile;
     const struct cell *cell = ranked->cell;
     for (uint32_t id = cell->key.stack; id != PATH_ROOT; id = profile_path(profile, id)->parent) {
-        const struct location *location = location_of(writer, profile_path(profile, id)->site);
+        const struct location *encoded = location_of(writer, profile_path(profile, id)->location);
         if (id == cell->key.stack)
-            writer->mappings.items[location->mapping].leaf_samples += cell->samples;
-        buffer_put_varint(&writer->list, location->id);
+            writer->mappings.items[encoded->mapping].leaf_samples += cell->samples;
+        buffer_put_varint(&writer->list, encoded->id);
     }
     protobuf_put_nested(&writer->sample, SAMPLE_LOCATIONS, &writer->list);
-    for (uint32_t event = 0; event < profile->facts.events.len; event++) {
-        if (profile->facts.events.items[event].selected) {
+    for (uint32_t event = 0; event < profile->metadata.events.len; event++) {
+        if (profile->metadata.events.items[event].selected) {
             buffer_put_varint(&writer->list, event == cell->key.event ? cell->samples : 0);
             buffer_put_varint(&writer->list, event == cell->key.event ? cell->period : 0);
         }
@@ -188,7 +188,7 @@ static int compare_cells(const void *a, const void *b, void *labels) {
 }
 
 static int put_samples(struct writer *writer, struct error *err) {
-    AUTO_FREE uint32_t *path_ranks = rank_paths(writer->profile, writer->site_ranks);
+    AUTO_FREE uint32_t *path_ranks = rank_paths(writer->profile, writer->location_ranks);
     AUTO(vec_free) VEC(struct ranked_cell) cells = {};
     vec_foreach(cell, &writer->profile->cells)
         vec_push(&cells,
@@ -246,11 +246,11 @@ static int put_profile(struct writer *writer, struct error *err) {
 
 int export_pprof(struct profile *profile, struct output *output, struct error *err) {
     struct sort_keys keys = sort_keys_of_tasks(
-        profile->facts.hosts.len ? profile->needs : profile->needs & ~(unsigned)NEED_HOST);
+        profile->metadata.hosts.len ? profile->needs : profile->needs & ~(unsigned)NEED_HOST);
     struct writer writer = {
         .profile = profile,
-        .site_ranks = rank_sites(profile),
-        .locations = xnew(struct location, profile->sites.len),
+        .location_ranks = rank_locations(profile),
+        .locations = xnew(struct location, profile->locations.len),
     };
     grouping_init(&writer.labels, profile, &keys);
     protobuf_open(&writer.stream, output);
@@ -258,7 +258,7 @@ int export_pprof(struct profile *profile, struct output *output, struct error *e
 
     protobuf_free(&writer.stream);
     grouping_free(&writer.labels);
-    free(writer.site_ranks);
+    free(writer.location_ranks);
     free(writer.locations);
     strings_free(&writer.strings);
     table_free(&writer.mappings);

@@ -11,7 +11,7 @@
 
 static void put_task(struct buffer *out, const struct profile *profile, const struct label *label) {
     AUTO(buffer_free) struct buffer name = {};
-    if (profile->facts.hosts.len) {
+    if (profile->metadata.hosts.len) {
         text_append_printable(&name, profile_text(profile, label->host));
         buffer_put_u8(&name, ':');
     }
@@ -49,12 +49,13 @@ static void put_symbol(struct buffer *out, const char *name) {
 }
 
 /* Importers drop a last +0x..., so it is always there: an unnamed function's name ends in one. */
-static void put_frame(struct buffer *out, const struct profile *profile, const struct site *site) {
-    struct place place = profile_place(profile, site);
+static void put_frame(struct buffer *out, const struct profile *profile,
+                      const struct code_location *location) {
+    struct place place = profile_place(profile, location);
     buffer_printf(out, "\t%16" PRIx64 " ", place.offset);
-    put_symbol(out, profile_text(profile, site->sym));
+    put_symbol(out, profile_text(profile, location->sym));
     buffer_printf(out, "+0x%" PRIx64 " (", place.into);
-    put_without_spaces(out, profile_text(profile, site->dso));
+    put_without_spaces(out, profile_text(profile, location->dso));
     buffer_put_text(out, ")\n");
 }
 

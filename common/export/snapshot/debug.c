@@ -34,19 +34,19 @@ static void drop_unused_texts(struct debug_answer *answer) {
     }
 }
 
-static void pack_answer(struct source *source, const struct consult_request *request,
+static void pack_answer(struct source *source, const struct debug_lookup_request *request,
                         const char *key, struct archive_writer *writer, struct buffer *out) {
-    AUTO(consultation_free) struct consultation said = {};
-    consult(source, request, &said);
+    AUTO(debug_answer_source_free) struct debug_answer_source said = {};
+    debug_lookup(source, request, &said);
     if (said.answer.places.len == 0)
         return;
     drop_unused_texts(&said.answer);
     AUTO(buffer_free) struct buffer file = {};
     struct module packed = *request->module;
     packed.key = key;
-    AUTO_FREE char *path =
-        consult_saved_path(&(struct consult_request){&packed, .wants_lines = request->wants_lines});
-    consult_save(request, &said.answer, &file);
+    AUTO_FREE char *path = debug_lookup_saved_path(
+        &(struct debug_lookup_request){&packed, .wants_lines = request->wants_lines});
+    debug_lookup_save(request, &said.answer, &file);
     archive_add(writer, path, cursor_over(file.data, file.len), out);
 }
 
@@ -57,8 +57,8 @@ void snapshot_debug_pack(struct source *source, const struct code *code, const c
     for (size_t i = 0; i < count; i++)
         vec_push(&addresses, image_address(code->image, offsets[i]));
     vec_sort(&addresses, compare_addresses, NULL);
-    struct consult_request request = {&code->module,   code->image,   false,
-                                      addresses.items, addresses.len, output->observer};
+    struct debug_lookup_request request = {&code->module,   code->image,   false,
+                                           addresses.items, addresses.len, output->observer};
     pack_answer(source, &request, key, writer, &output->pending);
     request.wants_lines = true;
     pack_answer(source, &request, key, writer, &output->pending);

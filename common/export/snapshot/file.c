@@ -19,14 +19,15 @@ static void add_file(void *context, const char *path, const struct buffer *bytes
 }
 
 /* A slice that has been deleted meanwhile is a gap in the file. */
-static int pack_slice(struct packer *packer, struct slice_name name, const struct facts *facts,
-                      struct error *err) {
+static int pack_slice(struct packer *packer, struct slice_name name,
+                      const struct metadata *metadata, struct error *err) {
     AUTO(block_reader_free) struct block_reader reader = {};
     AUTO(slice_free) struct slice slice = {.name = name};
-    int r = slice_open(&slice, packer->tree, facts->since_usec, facts->until_usec, &reader, err);
+    int r =
+        slice_open(&slice, packer->tree, metadata->since_usec, metadata->until_usec, &reader, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    snapshot_cut_slice(&slice, facts->since_usec, facts->until_usec, &packer->names, add_file,
+    snapshot_cut_slice(&slice, metadata->since_usec, metadata->until_usec, &packer->names, add_file,
                        packer);
     return output_flush(packer->output, err);
 }
@@ -39,20 +40,20 @@ static void pack_import_notes(struct packer *packer) {
 }
 
 /* A window in which the session had no task is explained by naming its target. */
-static void pack_target(struct packer *packer, const struct facts *facts) {
-    if (!facts->vacant_target || !facts->vacant_target[0])
+static void pack_target(struct packer *packer, const struct metadata *metadata) {
+    if (!metadata->vacant_target || !metadata->vacant_target[0])
         return;
     AUTO_JSON json_object *session = json_object_new_object();
-    json_set_text(session, "target", facts->vacant_target);
+    json_set_text(session, "target", metadata->vacant_target);
     const char *text = json_format(session);
     archive_add(&packer->writer, SESSION_FILE, cursor_over(text, strlen(text)),
                 &packer->output->pending);
 }
 
-static int pack_marks(struct packer *packer, const struct facts *facts, struct error *err) {
+static int pack_marks(struct packer *packer, const struct metadata *metadata, struct error *err) {
     AUTO(catalog_free) struct catalog marks = {};
     AUTO(buffer_free) struct buffer file = {};
-    int r = marks_read(packer->tree, facts->since_usec, facts->until_usec, &marks, err);
+    int r = marks_read(packer->tree, metadata->since_usec, metadata->until_usec, &marks, err);
     if (r < 0 || marks.marks.len == 0)
         return r;
     marks_encode(&marks, &file);
@@ -60,42 +61,43 @@ static int pack_marks(struct packer *packer, const struct facts *facts, struct e
     return 0;
 }
 
-static void finish(struct packer *packer, const struct source *source, const struct facts *facts) {
-    const struct gap *gap = facts->gaps.len ? vec_last(&facts->gaps) : NULL;
+static void finish(struct packer *packer, const struct source *source,
+                   const struct metadata *metadata) {
+    const struct gap *gap = metadata->gaps.len ? vec_last(&metadata->gaps) : NULL;
     struct archive_info info = {
-        .since_usec = facts->since_usec,
-        .until_usec = facts->until_usec,
+        .since_usec = metadata->since_usec,
+        .until_usec = metadata->until_usec,
         .session = source->session ?: "",
-        .tail_cause = gap && gap->until_usec == facts->until_usec ? gap->cause : "",
-        .host = facts->host ?: "",
-        .kernel = facts->kernel ?: "",
-        .machine = facts->machine ?: "",
+        .tail_cause = gap && gap->until_usec == metadata->until_usec ? gap->cause : "",
+        .host = metadata->host ?: "",
+        .kernel = metadata->kernel ?: "",
+        .machine = metadata->machine ?: "",
     };
     archive_finish(&packer->writer, &info, &packer->output->pending);
 }
 
-static int pack_session(struct packer *packer, struct source *source, const struct facts *facts,
-                        struct error *err) {
+static int pack_session(struct packer *packer, struct source *source,
+                        const struct metadata *metadata, struct error *err) {
     AUTO(vec_free) struct slice_names slices = {};
     int r = slice_list(source->tree, &slices, err);
     vec_foreach(slice, &slices.all) {
-        if (r >= 0 && slice_may_meet(slice, facts->since_usec, facts->until_usec))
-            r = pack_slice(packer, *slice, facts, err);
+        if (r >= 0 && slice_may_meet(slice, metadata->since_usec, metadata->until_usec))
+            r = pack_slice(packer, *slice, metadata, err);
     }
     if (r >= 0)
         r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
     pack_import_notes(packer);
-    pack_target(packer, facts);
-    return r < 0 ? r : pack_marks(packer, facts, err);
+    pack_target(packer, metadata);
+    return r < 0 ? r : pack_marks(packer, metadata, err);
 }
 
 int export_snapshot_file(struct source *source, const struct profile *profile,
                          struct output *output, struct error *err) {
     struct packer packer = {.tree = source->tree, .output = output, .names.source = source};
-    int r = source->tree ? pack_session(&packer, source, &profile->facts, err)
+    int r = source->tree ? pack_session(&packer, source, &profile->metadata, err)
                          : snapshot_import(source, profile, &packer.writer, output, err);
     if (r >= 0) {
-        finish(&packer, source, &profile->facts);
+        finish(&packer, source, &profile->metadata);
         r = output_flush(output, err);
     }
     archive_writer_free(&packer.writer);

@@ -97,17 +97,17 @@ static int compare_exits_backwards(const void *a, const void *b, void *context) 
 
 /* What was lost at no known time is stored at the window's end. */
 static void gather_incidents(struct importer *importer) {
-    const struct facts *facts = &importer->profile->facts;
-    vec_foreach(total, &facts->losses) {
-        struct timed_loss rest = {facts->until_usec - 1, *total};
-        vec_foreach(loss, &facts->timed_losses) {
+    const struct metadata *metadata = &importer->profile->metadata;
+    vec_foreach(total, &metadata->losses) {
+        struct timed_loss rest = {metadata->until_usec - 1, *total};
+        vec_foreach(loss, &metadata->timed_losses) {
             if (memcmp(&loss->loss.key, &total->key, sizeof(total->key)) == 0)
                 rest.loss.count -= vec_push(&importer->losses, *loss)->loss.count;
         }
         if (rest.loss.count)
             vec_push(&importer->losses, rest);
     }
-    vec_foreach(exit, &facts->exits)
+    vec_foreach(exit, &metadata->exits)
         vec_push(&importer->exits, *exit);
     vec_sort(&importer->losses, compare_losses_backwards, NULL);
     vec_sort(&importer->exits, compare_exits_backwards, NULL);
@@ -123,7 +123,7 @@ static int turn_slice(struct importer *importer, int64_t end_usec, struct error 
     while (importer->losses.len && vec_last(&importer->losses)->time_usec < end_usec) {
         const struct timed_loss *lost = &importer->losses.items[--importer->losses.len];
         slice_writer_loss(importer->slice, lost->time_usec, lost->loss.key.kind, lost->loss.count,
-                          strings_text(&importer->profile->facts.text, lost->loss.key.cause));
+                          strings_text(&importer->profile->metadata.text, lost->loss.key.cause));
     }
     while (importer->exits.len && vec_last(&importer->exits)->time_usec < end_usec) {
         const struct exit_time *exit = &importer->exits.items[--importer->exits.len];
@@ -168,9 +168,10 @@ static uint32_t slice_stack(struct importer *importer, uint32_t path) {
     bool truncated = false;
     importer->frames.len = 0;
     for (; path != PATH_ROOT; path = profile_path(profile, path)->parent) {
-        const struct site *site = profile_site(profile, profile_path(profile, path)->site);
-        struct place place = profile_place(profile, site);
-        truncated = site->flags & SITE_MARKER;
+        const struct code_location *location =
+            profile_location(profile, profile_path(profile, path)->location);
+        struct place place = profile_place(profile, location);
+        truncated = location->flags & LOCATION_MARKER;
         if (!truncated)
             vec_push(&importer->frames, {place.offset, slice_module(importer, place)});
     }
@@ -192,8 +193,8 @@ static uint32_t slice_task(struct importer *importer, uint32_t id) {
 
 static int add_sample(void *context, const struct spooled *sample, struct error *err) {
     struct importer *importer = context;
-    const struct facts *facts = &importer->profile->facts;
-    int64_t time_usec = CLAMP(sample->time_usec, facts->since_usec, facts->until_usec - 1);
+    const struct metadata *metadata = &importer->profile->metadata;
+    int64_t time_usec = CLAMP(sample->time_usec, metadata->since_usec, metadata->until_usec - 1);
     int r = advance(importer, time_usec, err);
     struct slice_load load = slice_writer_load(importer->slice);
     if (r >= 0 &&
@@ -207,21 +208,21 @@ static int add_sample(void *context, const struct spooled *sample, struct error 
 }
 
 static int pack_slices(struct importer *importer, struct error *err) {
-    const struct facts *facts = &importer->profile->facts;
+    const struct metadata *metadata = &importer->profile->metadata;
     gather_incidents(importer);
-    begin_slice(importer, facts->since_usec);
+    begin_slice(importer, metadata->since_usec);
     /* Under the events as they were recorded, and not as a query merges them. */
     int r = spool_replay(importer->profile->spool, add_sample, importer, err);
     if (r >= 0)
-        r = advance(importer, facts->until_usec - 1, err);
-    return r < 0 ? r : turn_slice(importer, facts->until_usec, err);
+        r = advance(importer, metadata->until_usec - 1, err);
+    return r < 0 ? r : turn_slice(importer, metadata->until_usec, err);
 }
 
 int snapshot_import(struct source *source, const struct profile *profile,
                     struct archive_writer *archive, struct output *output, struct error *err) {
-    const struct facts *facts = &profile->facts;
-    if (facts->since_usec < 0 ||
-        facts->until_usec - facts->since_usec > USEC_PER_SEC * 86400 * MAX_DAYS)
+    const struct metadata *metadata = &profile->metadata;
+    if (metadata->since_usec < 0 ||
+        metadata->until_usec - metadata->since_usec > USEC_PER_SEC * 86400 * MAX_DAYS)
         return error_set(err, ERROR_LIMIT,
                          "the recording starts before 1970 or spans over %d days; choose a window",
                          MAX_DAYS);
@@ -229,7 +230,7 @@ int snapshot_import(struct source *source, const struct profile *profile,
     AUTO_FREE struct slice_id *stacks = xnew(struct slice_id, profile->paths.len);
     struct importer importer = {source, profile, archive, output, .tasks = tasks, .stacks = stacks};
     AUTO(buffer_free) struct buffer notes = {};
-    imported_encode(facts, &notes);
+    imported_encode(metadata, &notes);
     add_file(&importer, IMPORT_FILE, &notes);
     int r = pack_modules(&importer, err);
     if (r >= 0)

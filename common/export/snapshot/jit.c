@@ -21,14 +21,14 @@ struct module snapshot_jit_add(struct snapshot_jit *jit, const struct code *code
     struct jit_naming_key key = {table_intern(&jit->addresses, &place),
                                  strings_intern(&jit->texts, name ?: "")};
     bool added;
-    struct jit_naming *naming = table_put(&jit->namings, &key, &added);
+    struct jit_naming *symbolizer = table_put(&jit->namings, &key, &added);
     if (added)
-        naming->log = open_log(
+        symbolizer->log = open_log(
             jit, (struct packed_log_key){problem, jit->addresses.items[key.address].names++});
     if (added && name)
-        jit_line_put(&jit->logs.items[naming->log].lines, &(struct jit_line){address, 1, name});
-    return (struct module){MODULE_ANONYMOUS, code->module.path, jit->logs.items[naming->log].name,
-                           ""};
+        jit_line_put(&jit->logs.items[symbolizer->log].lines, &(struct jit_line){address, 1, name});
+    return (struct module){MODULE_ANONYMOUS, code->module.path,
+                           jit->logs.items[symbolizer->log].name, ""};
 }
 
 static void put_record(struct buffer *log, enum jit_record_type type, struct cursor body) {

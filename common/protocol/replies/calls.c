@@ -38,11 +38,11 @@ static void add_cell(struct calls *calls, const struct cell *cell) {
     const struct path *leaf = profile_path(calls->profile, cell->key.stack), *inner = NULL;
     for (uint32_t id = cell->key.stack; id != PATH_ROOT; id = inner->parent) {
         const struct path *path = profile_path(calls->profile, id);
-        if (inner && calls->is_subject[inner->site])
-            credit(table_put(&calls->callers.all, &path->site, NULL), cell, inner == leaf);
-        if (inner && calls->is_subject[path->site])
-            credit(table_put(&calls->callees.all, &inner->site, NULL), cell, inner == leaf);
-        if (calls->is_subject[path->site])
+        if (inner && calls->is_subject[inner->location])
+            credit(table_put(&calls->callers.all, &path->location, NULL), cell, inner == leaf);
+        if (inner && calls->is_subject[path->location])
+            credit(table_put(&calls->callees.all, &inner->location, NULL), cell, inner == leaf);
+        if (calls->is_subject[path->location])
             credit(&calls->itself, cell, path == leaf);
         inner = path;
     }
@@ -51,7 +51,7 @@ static void add_cell(struct calls *calls, const struct cell *cell) {
 static int compare_neighbours(const void *a, const void *b, void *profile) {
     const struct neighbour *left = a, *right = b;
     return COMPARE(right->children, left->children)
-               ?: profile_compare_sites(profile, left->key, right->key);
+               ?: profile_compare_locations(profile, left->key, right->key);
 }
 
 static void set_row(json_object *row, const char *dso, const char *sym,
@@ -67,20 +67,20 @@ static void add_rows(json_object *list, const struct profile *profile,
                      struct neighbours *neighbours) {
     vec_sort(&neighbours->all, compare_neighbours, (void *)profile);
     vec_foreach(neighbour, &neighbours->all) {
-        const struct site *site = profile_site(profile, neighbour->key);
-        set_row(json_set_object(list, NULL), profile_text(profile, site->dso),
-                profile_text(profile, site->sym), neighbour);
+        const struct code_location *location = profile_location(profile, neighbour->key);
+        set_row(json_set_object(list, NULL), profile_text(profile, location->dso),
+                profile_text(profile, location->sym), neighbour);
     }
     table_free(neighbours);
 }
 
 void reply_add_calls(json_object *entry, const struct profile *profile, uint32_t event,
                      const char *dso, const char *sym) {
-    AUTO_FREE bool *is_subject = xnew(bool, profile->sites.len);
-    vec_foreach(site, &profile->sites)
-        is_subject[site - profile->sites.items] =
-            is_spelt(profile_text(profile, site->key.sym), sym) &&
-            is_spelt(profile_text(profile, site->key.dso), dso);
+    AUTO_FREE bool *is_subject = xnew(bool, profile->locations.len);
+    vec_foreach(location, &profile->locations)
+        is_subject[location - profile->locations.items] =
+            is_spelt(profile_text(profile, location->key.sym), sym) &&
+            is_spelt(profile_text(profile, location->key.dso), dso);
     struct calls calls = {profile, is_subject};
     vec_foreach(cell, &profile->cells) {
         if (cell->key.event == event)

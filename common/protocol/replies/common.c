@@ -26,17 +26,17 @@ static int compare_losses(const void *a, const void *b, void *text) {
                ?: strcmp(strings_text(text, left->key.cause), strings_text(text, right->key.cause));
 }
 
-static void add_losses(json_object *list, const struct facts *facts) {
+static void add_losses(json_object *list, const struct metadata *metadata) {
     AUTO(vec_free) VEC(struct loss_total) losses = {};
-    vec_foreach(loss, &facts->losses) {
+    vec_foreach(loss, &metadata->losses) {
         if (loss_names[loss->key.kind].what)
             vec_push(&losses, *loss);
     }
-    vec_sort(&losses, compare_losses, (void *)&facts->text);
+    vec_sort(&losses, compare_losses, (void *)&metadata->text);
     vec_foreach(loss, &losses) {
         json_object *entry = json_set_object(list, NULL);
         json_set_text(entry, "what", loss_names[loss->key.kind].what);
-        json_set_text(entry, "cause", strings_text(&facts->text, loss->key.cause));
+        json_set_text(entry, "cause", strings_text(&metadata->text, loss->key.cause));
         json_set_uint(entry, "count", loss->count);
     }
 }
@@ -70,8 +70,8 @@ static json_object *set_span(json_object *object, int64_t since_usec, int64_t un
     return object;
 }
 
-static void add_hosts(json_object *list, const struct facts *facts) {
-    vec_foreach(host, &facts->hosts) {
+static void add_hosts(json_object *list, const struct metadata *metadata) {
+    vec_foreach(host, &metadata->hosts) {
         json_object *entry = json_set_object(list, NULL);
         json_set_text(entry, "host", host->name);
         json_set_uint(entry, "inputs", host->inputs);
@@ -85,10 +85,10 @@ static void add_hosts(json_object *list, const struct facts *facts) {
     }
 }
 
-static void add_weights(json_object *quality, const struct facts *facts) {
+static void add_weights(json_object *quality, const struct metadata *metadata) {
     json_object *list = json_set_array(quality, "weights");
     uint64_t undecided_samples = 0;
-    vec_foreach(event, &facts->events) {
+    vec_foreach(event, &metadata->events) {
         struct amount undecided = event->left_out.undecided;
         if (!event->samples && !undecided.samples)
             continue;
@@ -116,47 +116,47 @@ static void add_unmatched(json_object *object, const struct unmatched *unmatched
 }
 
 static void add_quality(json_object *quality, const struct profile *profile) {
-    const struct facts *facts = &profile->facts;
+    const struct metadata *metadata = &profile->metadata;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
         if (loss_names[kind].field)
-            json_set_uint(quality, loss_names[kind].field, facts_lost(facts, kind));
-    json_set_uint(quality, "damaged_blocks", facts->damaged_blocks);
+            json_set_uint(quality, loss_names[kind].field, metadata_lost(metadata, kind));
+    json_set_uint(quality, "damaged_blocks", metadata->damaged_blocks);
     json_set_uint(quality, "truncated_stacks", profile->truncated_stacks);
     json_set_uint(quality, "unnamed_samples", profile->unnamed_samples);
     json_object *gaps = json_set_array(quality, "gaps");
-    vec_foreach(gap, &facts->gaps) {
+    vec_foreach(gap, &metadata->gaps) {
         json_object *entry =
             set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec);
         json_set_text(entry, "cause", gap->cause);
         if (gap->host)
             json_set_text(entry, "host", gap->host);
     }
-    if (facts->hosts.len)
-        add_hosts(json_set_array(quality, "hosts"), facts);
+    if (metadata->hosts.len)
+        add_hosts(json_set_array(quality, "hosts"), metadata);
     json_set_uint(quality, "samples", profile->samples);
     if (profile->needs & NEED_WALL)
-        json_set_uint(quality, "borrowed_ns", facts->borrowed_ns);
-    add_losses(json_set_array(quality, "losses"), facts);
+        json_set_uint(quality, "borrowed_ns", metadata->borrowed_ns);
+    add_losses(json_set_array(quality, "losses"), metadata);
     add_unnamed_files(json_set_array(quality, "unnamed_files"), profile);
     json_object *warnings = json_set_array(quality, "warnings");
-    vec_foreach(warning, &facts->warnings)
+    vec_foreach(warning, &metadata->warnings)
         json_set_text(warnings, NULL, *warning);
-    add_weights(quality, facts);
+    add_weights(quality, metadata);
     if (profile->is_filtered)
         json_set_bool(quality, "filtered", true);
-    if (facts->unmatched.message)
-        add_unmatched(json_set_object(quality, "unmatched"), &facts->unmatched);
+    if (metadata->unmatched.message)
+        add_unmatched(json_set_object(quality, "unmatched"), &metadata->unmatched);
 }
 
 void reply_add_common(json_object *reply, const struct profile *profile) {
-    const struct facts *facts = &profile->facts;
+    const struct metadata *metadata = &profile->metadata;
     json_object *window =
-        set_span(json_set_object(reply, "window"), facts->since_usec, facts->until_usec);
-    if (facts->no_wall_clock)
+        set_span(json_set_object(reply, "window"), metadata->since_usec, metadata->until_usec);
+    if (metadata->no_wall_clock)
         json_set_bool(window, "wall_clock", false);
-    json_set_int(reply, "recorded_ns", usec_to_ns(facts->recorded_usec));
+    json_set_int(reply, "recorded_ns", usec_to_ns(metadata->recorded_usec));
     json_object *events = json_set_array(reply, "events");
-    vec_foreach(event, &facts->events) {
+    vec_foreach(event, &metadata->events) {
         if (!event->selected)
             continue;
         json_object *entry = json_set_object(events, NULL);
@@ -191,7 +191,8 @@ int reply_add_marks(json_object *reply, struct source *source, int64_t since_use
 json_object *reply_event(json_object *reply, const struct profile *profile, uint32_t event) {
     size_t index = 0;
     for (uint32_t i = 0; i < event; i++)
-        index += profile->facts.events.items[i].selected;
-    return profile->facts.events.items[event].selected ? json_at(json_get(reply, "events"), index)
-                                                       : NULL;
+        index += profile->metadata.events.items[i].selected;
+    return profile->metadata.events.items[event].selected
+               ? json_at(json_get(reply, "events"), index)
+               : NULL;
 }

@@ -29,8 +29,8 @@ json_object *reply_diff_row(const struct diff *diff, const struct diff_row *row)
     double totals[DIFF_SIDES], rates[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         totals[side] = (double)row->totals[side];
-        rates[side] =
-            totals[side] * USEC_PER_SEC / (double)MAX(diff->profiles[side]->facts.recorded_usec, 1);
+        rates[side] = totals[side] * USEC_PER_SEC /
+                      (double)MAX(diff->profiles[side]->metadata.recorded_usec, 1);
         json_object *measure = json_set_object(object, diff_side_names[side]);
         json_set_uint(measure, "samples", row->samples[side]);
         json_set_uint(measure, "total", row->totals[side]);
@@ -45,7 +45,7 @@ json_object *reply_diff_row(const struct diff *diff, const struct diff_row *row)
 
 void reply_add_diff(json_object *reply, const struct diff *diff, size_t limit) {
     const struct event_info *event =
-        &diff->profiles[DIFF_AFTER]->facts.events.items[diff->events[DIFF_AFTER]];
+        &diff->profiles[DIFF_AFTER]->metadata.events.items[diff->events[DIFF_AFTER]];
     json_set_text(reply, "event", event->name);
     json_set_text(reply, "unit", event->unit);
     json_set_text(reply, "basis", diff->basis == DIFF_RATE ? "rate" : "total");

@@ -37,7 +37,7 @@ void reply_add_calls(json_object *entry, const struct profile *profile, uint32_t
 void reply_add_stat(json_object *reply, const struct stat_table *table);
 void reply_add_totals(json_object *reply, const struct stat_table *table);
 
-void reply_add_timeline(json_object *reply, const struct activity *activity);
+void reply_add_timeline(json_object *reply, const struct timeline *timeline);
 
 #define SUMMARY_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 

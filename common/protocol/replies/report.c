@@ -1,12 +1,12 @@
 #include "protocol/replies/replies.h"
 
 static void add_keys(json_object *object, const struct grouping *grouping, uint32_t task_group,
-                     uint32_t site_group, bool of_task, bool of_site) {
+                     uint32_t location_group, bool of_task, bool of_location) {
     for (size_t i = 0; i < grouping->keys.count; i++) {
         const struct sort_key *key = grouping->keys.all[i];
-        if (!(key->of_site ? of_site : of_task))
+        if (!(key->of_location ? of_location : of_task))
             continue;
-        int32_t value = grouping_value(grouping, task_group, site_group, i);
+        int32_t value = grouping_value(grouping, task_group, location_group, i);
         if (key->is_text)
             json_set_text(object, key->name, profile_text(grouping->profile, (uint32_t)value));
         else
@@ -16,7 +16,8 @@ static void add_keys(json_object *object, const struct grouping *grouping, uint3
 
 json_object *reply_row(const struct histogram *histogram, const struct row *row, bool children) {
     json_object *object = json_object_new_object();
-    add_keys(object, &histogram->grouping, row->key.task_group, row->key.site_group, true, true);
+    add_keys(object, &histogram->grouping, row->key.task_group, row->key.location_group, true,
+             true);
     json_set_uint(object, "samples", row->samples);
     json_set_uint(object, "self", row->self);
     if (children)
@@ -31,16 +32,16 @@ json_object *reply_row(const struct histogram *histogram, const struct row *row,
 
 static void add_rows(json_object *entry, const struct histogram *histogram, uint32_t event,
                      const struct report_options *options) {
-    const struct facts *facts = &histogram->grouping.profile->facts;
+    const struct metadata *metadata = &histogram->grouping.profile->metadata;
     AUTO(vec_free) VEC(uint32_t) group = {};
-    for (uint32_t i = event; i < facts->events.len; i++)
-        if (facts->events.items[i].selected && facts->events.items[i].leader == event)
+    for (uint32_t i = event; i < metadata->events.len; i++)
+        if (metadata->events.items[i].selected && metadata->events.items[i].leader == event)
             vec_push(&group, i);
     if (group.len < 2)
         group.len = 0;
     json_object *names = group.len ? json_set_array(entry, "group") : NULL;
     vec_foreach(member, &group)
-        json_set_text(names, NULL, facts->events.items[*member].name);
+        json_set_text(names, NULL, metadata->events.items[*member].name);
 
     AUTO(vec_free) struct ranked_rows ranked = histogram_rank(histogram, event, options->children);
     json_set_uint(entry, "row_count", ranked.all.len);
@@ -51,7 +52,7 @@ static void add_rows(json_object *entry, const struct histogram *histogram, uint
         json_object *object = json_set(rows, NULL, reply_row(histogram, *row, options->children));
         json_object *values = group.len ? json_set_array(object, "group_self") : NULL;
         vec_foreach(member, &group) {
-            struct row_key key = {*member, (*row)->key.task_group, (*row)->key.site_group};
+            struct row_key key = {*member, (*row)->key.task_group, (*row)->key.location_group};
             const struct row *beside = table_find(&histogram->rows, &key);
             json_set_uint(values, NULL, beside ? beside->self : 0);
         }
@@ -81,7 +82,7 @@ void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options) {
     AUTO(histogram_free) struct histogram histogram;
     histogram_build(&histogram, profile, &options->keys, options->children);
-    for (uint32_t event = 0; event < profile->facts.events.len; event++) {
+    for (uint32_t event = 0; event < profile->metadata.events.len; event++) {
         json_object *entry = reply_event(reply, profile, event);
         if (entry)
             add_rows(entry, &histogram, event, options);

@@ -62,7 +62,7 @@ static bool belongs_in_row(const struct stat_table *table, const struct stat_row
         return false;
     if (table->counting.counters.items[id].flags & COUNTER_PER_PACKAGE)
         return row->counts[id].is_present || table->options.by == 0;
-    return row->key.owner.pid != OWNER_MACHINE;
+    return row->key.owner.pid != MACHINE_PID;
 }
 
 static void set_count(json_object *object, const struct stat_table *table,
@@ -86,7 +86,7 @@ static void set_count(json_object *object, const struct stat_table *table,
 static void set_keys(json_object *object, const struct stat_table *table,
                      const struct stat_row_key *key) {
     unsigned by = table->options.by;
-    if (by & BY_TASK && key->owner.pid != OWNER_MACHINE) {
+    if (by & BY_TASK && key->owner.pid != MACHINE_PID) {
         json_set_int(object, "pid", key->owner.pid);
         if (by & BY_THREAD)
             json_set_int(object, "tid", key->owner.tid);

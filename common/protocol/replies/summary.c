@@ -41,10 +41,10 @@ static int compare_tasks(const void *a, const void *b, void *context) {
 }
 
 /* An exit from before the task began was that of an earlier owner of its id. */
-static bool has_exited(const struct facts *facts, const struct task_total *total) {
+static bool has_exited(const struct metadata *metadata, const struct task_total *total) {
     struct exit_key process = {total->key.pid, 0, total->key.host_number};
-    const struct exit_time *own = table_find(&facts->exits, &total->key);
-    const struct exit_time *whole = table_find(&facts->exits, &process);
+    const struct exit_time *own = table_find(&metadata->exits, &total->key);
+    const struct exit_time *whole = table_find(&metadata->exits, &process);
     return (own && own->time_usec >= total->latest_usec) ||
            (whole && whole->time_usec >= total->latest_usec);
 }
@@ -64,13 +64,13 @@ static void add_tasks(json_object *reply, const struct profile *profile, uint32_
     json_object *list = json_set_array(reply, by_thread ? "threads" : "processes");
     vec_foreach(total, &totals.all) {
         json_object *entry = json_set_object(list, NULL);
-        if (profile->facts.hosts.len)
+        if (profile->metadata.hosts.len)
             json_set_text(entry, "host", profile_text(profile, total->named_by->host));
         json_set_int(entry, "pid", total->key.pid);
         if (by_thread)
             json_set_int(entry, "tid", total->key.tid);
         json_set_text(entry, "comm", profile_text(profile, total->named_by->comm));
-        json_set_bool(entry, "exited", has_exited(&profile->facts, total));
+        json_set_bool(entry, "exited", has_exited(&profile->metadata, total));
         json_set_uint(entry, "samples", total->samples);
         json_set_uint(entry, "self", total->self);
     }
@@ -93,13 +93,13 @@ void reply_add_summary(json_object *reply, const struct profile *profile, size_t
     uint32_t event = profile_main_event(profile);
     uint64_t kernel = 0;
     vec_foreach(cell, &profile->cells) {
-        const struct site *site =
-            profile_site(profile, profile_path(profile, cell->key.stack)->site);
-        if (cell->key.event == event && site->flags & SITE_KERNEL)
+        const struct code_location *location =
+            profile_location(profile, profile_path(profile, cell->key.stack)->location);
+        if (cell->key.event == event && location->flags & LOCATION_KERNEL)
             kernel += cell->period;
     }
-    if (event < profile->facts.events.len)
-        json_set_text(reply, "event", profile->facts.events.items[event].name);
+    if (event < profile->metadata.events.len)
+        json_set_text(reply, "event", profile->metadata.events.items[event].name);
     json_set_uint(reply, "kernel", kernel);
     limit = limit ? limit : SIZE_MAX;
     add_tasks(reply, profile, event, false, limit);

@@ -94,33 +94,33 @@ static bool is_merged(const struct family *family, const struct query *query) {
 }
 
 /* A merged event takes the place of its first part. */
-static void list_merged(struct facts *facts, const struct query *query, struct families *families,
-                        const uint32_t *family_ids) {
-    vec_foreach(event, &facts->events)
-        vec_push(&facts->recorded_events, *event);
-    facts->events.len = 0;
-    struct event_info *recorded = facts->recorded_events.items;
-    for (size_t i = 0; i < facts->recorded_events.len; i++) {
+static void list_merged(struct metadata *metadata, const struct query *query,
+                        struct families *families, const uint32_t *family_ids) {
+    vec_foreach(event, &metadata->events)
+        vec_push(&metadata->recorded_events, *event);
+    metadata->events.len = 0;
+    struct event_info *recorded = metadata->recorded_events.items;
+    for (size_t i = 0; i < metadata->recorded_events.len; i++) {
         struct family alone = {recorded[i].name}, *family = &alone;
         if (family_ids[i] != NO_FAMILY && is_merged(&families->all.items[family_ids[i]], query))
             family = &families->all.items[family_ids[i]];
         if (!family->id) {
-            family->id = facts_add_event(facts, family->name, recorded[i].unit) + 1;
+            family->id = metadata_add_event(metadata, family->name, recorded[i].unit) + 1;
             if (recorded[i].leader < i)
-                vec_last(&facts->events)->leader =
-                    facts->events.items[recorded[recorded[i].leader].shown_as].leader;
+                vec_last(&metadata->events)->leader =
+                    metadata->events.items[recorded[recorded[i].leader].shown_as].leader;
         }
         recorded[i].shown_as = family->id - 1;
-        facts->events.items[family->id - 1].lacks_stacks |= recorded[i].lacks_stacks;
+        metadata->events.items[family->id - 1].lacks_stacks |= recorded[i].lacks_stacks;
     }
 }
 
-static void renumber(cell_table *cells, const struct facts *facts) {
+static void renumber(cell_table *cells, const struct metadata *metadata) {
     cell_table merged = {};
     struct cell_queue queue = {&merged};
     vec_foreach(cell, cells) {
         struct cell_key key = cell->key;
-        key.event = facts_shown_event(facts, key.event);
+        key.event = metadata_shown_event(metadata, key.event);
         cell_queue_add(&queue, key, cell->samples, cell->period);
     }
     cell_queue_flush(&queue);
@@ -129,19 +129,19 @@ static void renumber(cell_table *cells, const struct facts *facts) {
 }
 
 void core_events_merge(struct scan *scan) {
-    struct facts *facts = scan->facts;
+    struct metadata *metadata = scan->metadata;
     struct families families = {};
-    AUTO_FREE uint32_t *family_ids = xnew(uint32_t, facts->events.len);
-    for (size_t i = 0; i < facts->events.len; i++)
-        family_ids[i] = join_family(&families, facts->events.items[i].name);
+    AUTO_FREE uint32_t *family_ids = xnew(uint32_t, metadata->events.len);
+    for (size_t i = 0; i < metadata->events.len; i++)
+        family_ids[i] = join_family(&families, metadata->events.items[i].name);
     bool any = false;
     vec_foreach(family, &families.all)
         any |= is_merged(family, scan->query);
     if (any)
-        list_merged(facts, scan->query, &families, family_ids);
+        list_merged(metadata, scan->query, &families, family_ids);
     for (unsigned i = 0; any && i < scan->workers; i++) {
-        renumber(&scan->tallies[i].cells, facts);
-        renumber(&scan->tallies[i].task_cells, facts);
+        renumber(&scan->histograms[i].cells, metadata);
+        renumber(&scan->histograms[i].task_cells, metadata);
     }
     strings_free(&families.text);
     vec_free(&families.all);

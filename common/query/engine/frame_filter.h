@@ -14,7 +14,7 @@ enum frame_match {
 struct frame_filter {
     const struct query *query;
     const struct profile *profile;
-    VEC(uint8_t) of_site;
+    VEC(uint8_t) of_location;
 };
 
 /* All zeroes is a stack without frames. */
@@ -27,9 +27,10 @@ void frame_filter_free(struct frame_filter *filter);
 
 /* The stack with one more frame. A marker is no code, so it does not take the leaf's place. */
 static inline struct stack_match frame_filter_add(const struct frame_filter *filter,
-                                                  struct stack_match stack, uint32_t site) {
-    uint8_t own = filter->of_site.items[site];
-    if (profile_site(filter->profile, site)->flags & SITE_MARKER && !(own & MATCH_TRUNCATED))
+                                                  struct stack_match stack, uint32_t location) {
+    uint8_t own = filter->of_location.items[location];
+    if (profile_location(filter->profile, location)->flags & LOCATION_MARKER &&
+        !(own & MATCH_TRUNCATED))
         return (struct stack_match){stack.leaf, stack.anywhere | (own & MATCH_UNDER)};
     return (struct stack_match){own, stack.anywhere | own};
 }

@@ -19,11 +19,11 @@ struct reduced {
 struct build {
     struct profile *profile;
     struct scan scan;
-    struct node_sites *sites;
+    struct node_locations *locations;
     bool wants_callers;
     struct reduced *reduced;
     struct frame_filter filter;
-    VEC(uint8_t) site_is_left_out;
+    VEC(uint8_t) location_is_left_out;
 };
 
 /* What a stack node has become. */
@@ -33,48 +33,50 @@ struct reduced_node {
 };
 
 /* Every wait ends in these, so without them its leaf says what it waited for. */
-static bool is_scheduler(const struct profile *profile, const struct site *site) {
-    const char *name = profile_text(profile, site->sym);
-    return site->flags & SITE_KERNEL && (streq(name, "schedule") || streq(name, "__schedule"));
+static bool is_scheduler(const struct profile *profile, const struct code_location *location) {
+    const char *name = profile_text(profile, location->sym);
+    return location->flags & LOCATION_KERNEL &&
+           (streq(name, "schedule") || streq(name, "__schedule"));
 }
 
-static void filter_sites(struct build *build) {
+static void filter_locations(struct build *build) {
     const struct query *query = build->scan.query;
     const struct profile *profile = build->profile;
     build->filter = frame_filter_make(query, profile);
-    vec_foreach(site, &profile->sites)
-        vec_push(&build->site_is_left_out,
-                 query->needs & NEED_WALL && is_scheduler(profile, &site->key));
+    vec_foreach(location, &profile->locations)
+        vec_push(&build->location_is_left_out,
+                 query->needs & NEED_WALL && is_scheduler(profile, &location->key));
 }
 
 /* The caller frees the result, which has an item for each of the tally's nodes. */
 static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
                                          struct reduced *reduced) {
-    const struct tally *tally = &build->scan.tallies[job];
-    const uint32_t *sites = build->sites[job].of_node.items;
-    struct reduced_node *nodes = xnew(struct reduced_node, tally->stacks.nodes.len);
-    struct path root = {UINT32_MAX, UINT32_MAX}, cut = {sites[STACK_TRUNCATED], PATH_ROOT};
+    const struct worker_histogram *histogram = &build->scan.histograms[job];
+    const uint32_t *locations = build->locations[job].of_node.items;
+    struct reduced_node *nodes = xnew(struct reduced_node, histogram->stacks.nodes.len);
+    struct path root = {UINT32_MAX, UINT32_MAX}, cut = {locations[STACK_TRUNCATED], PATH_ROOT};
     nodes[STACK_WHOLE].path = table_intern(&reduced->paths, &root);
-    nodes[STACK_TRUNCATED] =
-        (struct reduced_node){table_intern(&reduced->paths, &cut),
-                              frame_filter_add(&build->filter, (struct stack_match){}, cut.site)};
-    for (size_t i = STACK_FIRST; i < tally->stacks.nodes.len; i++) {
-        uint32_t parent = tally->stacks.nodes.items[i].key.parent;
+    nodes[STACK_TRUNCATED] = (struct reduced_node){
+        table_intern(&reduced->paths, &cut),
+        frame_filter_add(&build->filter, (struct stack_match){}, cut.location)};
+    for (size_t i = STACK_FIRST; i < histogram->stacks.nodes.len; i++) {
+        uint32_t parent = histogram->stacks.nodes.items[i].key.parent;
         struct reduced_node node = nodes[parent];
-        const uint32_t *site = &sites[i];
+        const uint32_t *location = &locations[i];
         uint32_t count = 1;
-        if (*site & SITE_ID_IS_CHAIN) {
-            site = &build->profile->chains.items[*site & ~SITE_ID_IS_CHAIN];
-            count = *site++;
+        if (*location & LOCATION_ID_IS_CHAIN) {
+            location = &build->profile->chains.items[*location & ~LOCATION_ID_IS_CHAIN];
+            count = *location++;
         }
         if (!reduced->has_callers && parent != STACK_WHOLE)
-            reduced->has_callers = !(profile_site(build->profile, *site)->flags & SITE_MARKER);
-        for (; count; count--, site++) {
-            if (build->site_is_left_out.items[*site] && node.path != PATH_ROOT)
+            reduced->has_callers =
+                !(profile_location(build->profile, *location)->flags & LOCATION_MARKER);
+        for (; count; count--, location++) {
+            if (build->location_is_left_out.items[*location] && node.path != PATH_ROOT)
                 continue;
-            struct path path = {*site, node.path};
+            struct path path = {*location, node.path};
             node.path = table_intern(&reduced->paths, &path);
-            node.match = frame_filter_add(&build->filter, node.match, *site);
+            node.match = frame_filter_add(&build->filter, node.match, *location);
         }
         nodes[i] = node;
     }
@@ -83,22 +85,22 @@ static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
 
 static inline enum filter_kind rejected_by(const struct build *build, const struct cell *cell,
                                            const struct reduced_node *nodes) {
-    return build->profile->facts.events.items[cell->key.event].selected
+    return build->profile->metadata.events.items[cell->key.event].selected
                ? frame_filter_rejects(&build->filter, nodes[cell->key.stack].match)
                : FILTER_EVENTS;
 }
 
 /* For a tally of which every cell was rejected. */
-static void add_misses(const struct build *build, struct tally *tally,
+static void add_misses(const struct build *build, struct worker_histogram *histogram,
                        const struct reduced *reduced, const struct reduced_node *nodes) {
-    struct misses *misses = &tally->misses;
-    vec_foreach(cell, &tally->cells)
+    struct misses *misses = &histogram->misses;
+    vec_foreach(cell, &histogram->cells)
         misses_reach(misses, rejected_by(build, cell, nodes));
     AUTO_FREE uint64_t *of_path = xnew(uint64_t, reduced->paths.len);
-    vec_foreach(cell, &tally->cells) {
+    vec_foreach(cell, &histogram->cells) {
         if (misses->reached == FILTER_EVENTS)
             misses_add_text(misses, FILTER_EVENTS,
-                            build->profile->facts.events.items[cell->key.event].name,
+                            build->profile->metadata.events.items[cell->key.event].name,
                             cell->samples);
         else if (rejected_by(build, cell, nodes) == misses->reached)
             of_path[nodes[cell->key.stack].path] += cell->samples;
@@ -109,12 +111,13 @@ static void add_misses(const struct build *build, struct tally *tally,
 
 static int reduce(void *context, unsigned worker, size_t job, struct error *err) {
     struct build *build = context;
-    struct tally *tally = &build->scan.tallies[job];
-    struct reduced reduced = {.left_out = xnew(struct left_out, build->profile->facts.events.len)};
+    struct worker_histogram *histogram = &build->scan.histograms[job];
+    struct reduced reduced = {.left_out =
+                                  xnew(struct left_out, build->profile->metadata.events.len)};
     AUTO_FREE struct reduced_node *nodes = reduce_nodes(build, job, &reduced);
 
     struct cell_queue queue = {&reduced.cells};
-    vec_foreach(cell, &tally->cells) {
+    vec_foreach(cell, &histogram->cells) {
         const struct reduced_node *node = &nodes[cell->key.stack];
         enum filter_kind kind = rejected_by(build, cell, nodes);
         if (kind == FILTER_KINDS) {
@@ -129,44 +132,45 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     }
     cell_queue_flush(&queue);
     if (reduced.cells.len == 0)
-        add_misses(build, tally, &reduced, nodes);
-    for (size_t i = 0; build->scan.spool && i < tally->stacks.nodes.len; i++)
+        add_misses(build, histogram, &reduced, nodes);
+    for (size_t i = 0; build->scan.spool && i < histogram->stacks.nodes.len; i++)
         vec_push(&build->scan.spool->lanes[job].stacks,
                  frame_filter_rejects(&build->filter, nodes[i].match) == FILTER_KINDS
                      ? nodes[i].path
                      : SPOOL_DROPPED);
-    stacks_free(&tally->stacks);
-    table_free(&tally->cells);
+    stacks_free(&histogram->stacks);
+    table_free(&histogram->cells);
     build->reduced[job] = reduced;
     return scan_advance(&build->scan, 0, err);
 }
 
 /* `lane` is the tally's in the spool, or NULL. */
-static void merge(struct profile *profile, const struct tally *tally, struct reduced *reduced,
-                  struct spool_lane *lane) {
-    uint32_t host = strings_intern(&profile->strings, profile->facts.host ?: "[unknown]");
-    AUTO_FREE uint32_t *labels = xnew(uint32_t, tally->labels.len);
-    vec_foreach(own, &tally->labels) {
+static void merge(struct profile *profile, const struct worker_histogram *histogram,
+                  struct reduced *reduced, struct spool_lane *lane) {
+    uint32_t host = strings_intern(&profile->strings, profile->metadata.host ?: "[unknown]");
+    AUTO_FREE uint32_t *labels = xnew(uint32_t, histogram->labels.len);
+    vec_foreach(own, &histogram->labels) {
         struct label label = own->key;
-        label.comm = strings_intern(&profile->strings, strings_text(&tally->strings, label.comm));
+        label.comm =
+            strings_intern(&profile->strings, strings_text(&histogram->strings, label.comm));
         label.cgroup =
-            strings_intern(&profile->strings, strings_text(&tally->strings, label.cgroup));
+            strings_intern(&profile->strings, strings_text(&histogram->strings, label.cgroup));
         label.host = host;
-        labels[own - tally->labels.items] = table_intern(&profile->labels, &label);
+        labels[own - histogram->labels.items] = table_intern(&profile->labels, &label);
         if (lane)
-            vec_push(&lane->labels, labels[own - tally->labels.items]);
+            vec_push(&lane->labels, labels[own - histogram->labels.items]);
     }
     struct cell_queue tasks = {&profile->task_cells};
-    vec_foreach(cell, &tally->task_cells) {
+    vec_foreach(cell, &histogram->task_cells) {
         struct cell_key key = cell->key;
         key.label = labels[key.label];
         cell_queue_add(&tasks, key, cell->samples, cell->period);
     }
     cell_queue_flush(&tasks);
     profile->truncated_stacks += reduced->truncated_stacks;
-    for (size_t i = 0; i < profile->facts.events.len; i++)
-        left_out_add(&profile->facts.events.items[i].left_out, &reduced->left_out[i]);
-    misses_merge(&profile->misses, &tally->misses);
+    for (size_t i = 0; i < profile->metadata.events.len; i++)
+        left_out_add(&profile->metadata.events.items[i].left_out, &reduced->left_out[i]);
+    misses_merge(&profile->misses, &histogram->misses);
 
     /* The first worker's ids become the profile's, so its tables can simply be taken. */
     if (profile->paths.len == 0) {
@@ -195,10 +199,10 @@ static void merge(struct profile *profile, const struct tally *tally, struct red
 }
 
 /* The site of the code that a cell's samples hit. */
-static const struct site *leaf_of(const struct profile *profile, const struct cell *cell) {
+static const struct code_location *leaf_of(const struct profile *profile, const struct cell *cell) {
     uint32_t leaf = cell->key.stack;
     profile_strip_state(profile, &leaf);
-    return profile_site(profile, profile_path(profile, leaf)->site);
+    return profile_location(profile, profile_path(profile, leaf)->location);
 }
 
 static void add_up(struct profile *profile) {
@@ -206,31 +210,32 @@ static void add_up(struct profile *profile) {
     for (uint32_t id = PATH_ROOT + 1; profile->truncated_stacks && id < profile->paths.len; id++) {
         const struct path *path = profile_path(profile, id);
         truncated[id] = path->parent == PATH_ROOT
-                            ? site_is_truncation(profile_site(profile, path->site))
+                            ? location_is_truncation(profile_location(profile, path->location))
                             : truncated[path->parent];
     }
     vec_foreach(cell, &profile->cells) {
-        struct event_info *event = &profile->facts.events.items[cell->key.event];
-        const struct site *site = leaf_of(profile, cell);
+        struct event_info *event = &profile->metadata.events.items[cell->key.event];
+        const struct code_location *location = leaf_of(profile, cell);
         event->samples += cell->samples;
         event->total += cell->period;
         event->truncated_total += truncated[cell->key.stack] ? cell->period : 0;
         profile->samples += cell->samples;
-        if (site->flags & SITE_UNNAMED) {
+        if (location->flags & LOCATION_UNNAMED) {
             event->unnamed_total += cell->period;
             profile->unnamed_samples += cell->samples;
-            table_put(&profile->unnamed_files, &site->dso, NULL)->samples += cell->samples;
+            table_put(&profile->unnamed_files, &location->dso, NULL)->samples += cell->samples;
         }
     }
 }
 
 static void warn_of_missing_stacks(struct profile *profile) {
-    vec_foreach(event, &profile->facts.events) {
+    vec_foreach(event, &profile->metadata.events) {
         if (profile->needs & NEED_CALLERS && event->lacks_stacks && event->samples)
-            facts_warn(&profile->facts,
-                       "%s was recorded without call stacks, so its samples have no callers; give "
-                       "perf record -g or --call-graph dwarf",
-                       event->name);
+            metadata_warn(
+                &profile->metadata,
+                "%s was recorded without call stacks, so its samples have no callers; give "
+                "perf record -g or --call-graph dwarf",
+                event->name);
     }
 }
 
@@ -240,16 +245,16 @@ static void weigh_unnamed_files(struct profile *profile) {
         return;
     uint32_t event = profile_main_event(profile);
     vec_foreach(cell, &profile->cells) {
-        const struct site *site = leaf_of(profile, cell);
-        if (cell->key.event == event && site->flags & SITE_UNNAMED)
-            table_put(&profile->unnamed_files, &site->dso, NULL)->total += cell->period;
+        const struct code_location *location = leaf_of(profile, cell);
+        if (cell->key.event == event && location->flags & LOCATION_UNNAMED)
+            table_put(&profile->unnamed_files, &location->dso, NULL)->total += cell->period;
     }
 }
 
-static int select_events(struct facts *facts, const struct query *query, struct error *err) {
+static int select_events(struct metadata *metadata, const struct query *query, struct error *err) {
     AUTO(buffer_free) struct buffer names = {};
-    bool any = facts->events.len == 0;
-    vec_foreach(event, &facts->events) {
+    bool any = metadata->events.len == 0;
+    vec_foreach(event, &metadata->events) {
         event->selected = event_filter_passes(&query->events, event->name);
         any |= event->selected;
         buffer_printf(&names, "%s%s", names.len ? ", " : "", event->name);
@@ -261,14 +266,14 @@ static int select_events(struct facts *facts, const struct query *query, struct 
 
 static int run(struct build *build, struct source *source, struct error *err) {
     struct profile *profile = build->profile;
-    const struct facts *facts = &profile->facts;
+    const struct metadata *metadata = &profile->metadata;
     struct scan *scan = &build->scan;
     if (profile->needs & NEED_WALL && !source->tree)
         return error_set(
             err, ERROR_UNSUPPORTED,
             "wall time needs a session that was started with --off-cpu, or its snapshot file");
     if (source->warning)
-        facts_warn(&profile->facts, "%s", source->warning);
+        metadata_warn(&profile->metadata, "%s", source->warning);
     int r = profile->needs & NEED_EACH_SAMPLE
                 ? spool_open(source->scratch_dir, scan->workers, &profile->spool, err)
                 : 0;
@@ -278,35 +283,37 @@ static int run(struct build *build, struct source *source, struct error *err) {
     if (r < 0)
         return r;
     core_events_merge(scan);
-    facts_finish(&profile->facts);
-    profile->facts.source_warnings = profile->facts.warnings.len;
-    bool any = profile->facts.recorded_usec > 0;
+    metadata_finish(&profile->metadata);
+    profile->metadata.source_warnings = profile->metadata.warnings.len;
+    bool any = profile->metadata.recorded_usec > 0;
     for (unsigned i = 0; i < scan->workers; i++)
-        any |= scan->tallies[i].cells.len > 0;
-    r = any ? select_events(&profile->facts, scan->query, err)
-            : unmatched_refuse_window(source, facts->gaps.len ? facts->gaps.items[0].cause : NULL,
-                                      facts->no_wall_clock, err);
+        any |= scan->histograms[i].cells.len > 0;
+    r = any ? select_events(&profile->metadata, scan->query, err)
+            : unmatched_refuse_window(source,
+                                      metadata->gaps.len ? metadata->gaps.items[0].cause : NULL,
+                                      metadata->no_wall_clock, err);
     if (r >= 0)
-        r = naming_run(source, scan, profile, build->sites, err);
+        r = symbolize(source, scan, profile, build->locations, err);
     if (r < 0)
         return r;
     build->wants_callers = r == NAMING_WANTS_CALLERS;
 
-    filter_sites(build);
+    filter_locations(build);
     r = pool_run(scan->workers, scan->workers, reduce, build, err);
     if (r < 0)
         return r;
     bool has_callers = false;
     for (unsigned i = 0; i < scan->workers; i++) {
         has_callers |= build->reduced[i].has_callers;
-        merge(profile, &scan->tallies[i], &build->reduced[i],
+        merge(profile, &scan->histograms[i], &build->reduced[i],
               scan->spool ? &scan->spool->lanes[i] : NULL);
     }
     add_up(profile);
     if (scan->query->under.patterns.len && !has_callers &&
         profile->misses.reached >= FILTER_AFTER_TASKS)
-        facts_warn(&profile->facts,
-                   "No callers were recorded, so --under sees only the function that was running.");
+        metadata_warn(
+            &profile->metadata,
+            "No callers were recorded, so --under sees only the function that was running.");
     else
         warn_of_missing_stacks(profile);
     return 0;
@@ -324,22 +331,22 @@ static int build_once(struct source *source, const struct query *query, unsigned
     profile->needs = query->needs;
     struct build build = {
         .profile = profile,
-        .sites = xnew(struct node_sites, workers),
+        .locations = xnew(struct node_locations, workers),
         .reduced = xnew(struct reduced, workers),
     };
-    scan_init(&build.scan, &scanned, workers, &profile->facts);
+    scan_init(&build.scan, &scanned, workers, &profile->metadata);
     int r = run(&build, source, err);
 
     for (unsigned i = 0; i < workers; i++) {
-        vec_free(&build.sites[i].of_node);
+        vec_free(&build.locations[i].of_node);
         table_free(&build.reduced[i].paths);
         table_free(&build.reduced[i].cells);
         free(build.reduced[i].left_out);
     }
-    free(build.sites);
+    free(build.locations);
     free(build.reduced);
     frame_filter_free(&build.filter);
-    vec_free(&build.site_is_left_out);
+    vec_free(&build.location_is_left_out);
     scan_free(&build.scan);
     if (r >= 0)
         *ret = TAKE_PTR(profile);
@@ -369,7 +376,7 @@ static bool is_filtered(const struct profile *profile, const struct query *query
     bool any = false;
     for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++)
         any |= kind != FILTER_EVENTS && query_filter_length(query, kind);
-    vec_foreach(event, &profile->facts.events)
+    vec_foreach(event, &profile->metadata.events)
         any |= !event->selected;
     return any;
 }
@@ -406,8 +413,8 @@ struct replay {
 static int visit_if_selected(void *context, const struct spooled *sample, struct error *err) {
     const struct replay *replay = context;
     struct spooled shown = *sample;
-    shown.key.event = facts_shown_event(&replay->profile->facts, sample->key.event);
-    return replay->profile->facts.events.items[shown.key.event].selected
+    shown.key.event = metadata_shown_event(&replay->profile->metadata, sample->key.event);
+    return replay->profile->metadata.events.items[shown.key.event].selected
                ? replay->visit(replay->context, &shown, err)
                : 0;
 }
@@ -421,9 +428,9 @@ int profile_each_sample(const struct profile *profile, spool_visit_fn visit, voi
 void profile_free(struct profile *profile) {
     spool_free(profile->spool);
     table_free(&profile->places);
-    facts_free(&profile->facts);
+    metadata_free(&profile->metadata);
     strings_free(&profile->strings);
-    table_free(&profile->sites);
+    table_free(&profile->locations);
     vec_free(&profile->chains);
     table_free(&profile->paths);
     table_free(&profile->labels);
@@ -435,16 +442,17 @@ void profile_free(struct profile *profile) {
 }
 
 uint32_t profile_main_event(const struct profile *profile) {
-    const struct event_info *events = profile->facts.events.items;
+    const struct event_info *events = profile->metadata.events.items;
     for (int need_samples = 1; need_samples >= 0; need_samples--)
-        for (uint32_t i = 0; i < profile->facts.events.len; i++)
+        for (uint32_t i = 0; i < profile->metadata.events.len; i++)
             if (events[i].selected && (events[i].samples || !need_samples))
                 return i;
     return 0;
 }
 
-int profile_compare_sites(const struct profile *profile, uint32_t one, uint32_t other) {
-    const struct site *left = profile_site(profile, one), *right = profile_site(profile, other);
+int profile_compare_locations(const struct profile *profile, uint32_t one, uint32_t other) {
+    const struct code_location *left = profile_location(profile, one),
+                               *right = profile_location(profile, other);
     return strcmp(profile_text(profile, left->sym), profile_text(profile, right->sym))
                ?: strcmp(profile_text(profile, left->dso), profile_text(profile, right->dso));
 }

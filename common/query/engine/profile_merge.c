@@ -2,61 +2,61 @@
 
 /* The fleet's ids for those of one part. */
 struct translation {
-    struct fleet *fleet;
+    struct profile_merge *profile_merge;
     const struct profile *part;
     uint32_t *strings, *labels, *paths;
     uint16_t *events;
 };
 
-int fleet_init(struct fleet *fleet, unsigned needs, struct error *err) {
-    struct profile *profile = fleet->profile = xnew(struct profile, 1);
+int profile_merge_init(struct profile_merge *profile_merge, unsigned needs, struct error *err) {
+    struct profile *profile = profile_merge->profile = xnew(struct profile, 1);
     struct path root = {UINT32_MAX, UINT32_MAX};
     profile->needs = needs;
     table_put(&profile->paths, &root, NULL);
     return needs & NEED_EACH_SAMPLE ? spool_open(NULL, 1, &profile->spool, err) : 0;
 }
 
-void fleet_free(struct fleet *fleet) {
-    profile_freep(&fleet->profile);
-    strings_free(&fleet->host_names);
-    vec_free(&fleet->windows);
-    vec_free(&fleet->recorded);
-    vec_foreach(warning, &fleet->warnings)
+void profile_merge_free(struct profile_merge *profile_merge) {
+    profile_freep(&profile_merge->profile);
+    strings_free(&profile_merge->host_names);
+    vec_free(&profile_merge->windows);
+    vec_free(&profile_merge->recorded);
+    vec_foreach(warning, &profile_merge->warnings)
         vec_free(&warning->names);
-    table_free(&fleet->warnings);
+    table_free(&profile_merge->warnings);
 }
 
-static uint32_t translate_site(const struct translation *ids, struct site site) {
-    struct profile *whole = ids->fleet->profile;
-    if (site.place) {
-        struct place place = profile_place(ids->part, &site);
+static uint32_t translate_location(const struct translation *ids, struct code_location location) {
+    struct profile *whole = ids->profile_merge->profile;
+    if (location.place) {
+        struct place place = profile_place(ids->part, &location);
         place.module = 0;
         place.build_id = ids->strings[place.build_id];
-        site.place = table_intern(&whole->places, &place) + 1;
+        location.place = table_intern(&whole->places, &place) + 1;
     }
-    site.dso = ids->strings[site.dso];
-    site.sym = ids->strings[site.sym];
-    site.srcline = site.srcline ? ids->strings[site.srcline - 1] + 1 : 0;
-    return table_intern(&whole->sites, &site);
+    location.dso = ids->strings[location.dso];
+    location.sym = ids->strings[location.sym];
+    location.srcline = location.srcline ? ids->strings[location.srcline - 1] + 1 : 0;
+    return table_intern(&whole->locations, &location);
 }
 
 static void translate_paths(const struct translation *ids) {
     const struct profile *part = ids->part;
-    AUTO_FREE uint32_t *sites = xnew(uint32_t, part->sites.len);
-    for (uint32_t id = 0; id < part->sites.len; id++)
-        sites[id] = translate_site(ids, *profile_site(part, id));
+    AUTO_FREE uint32_t *locations = xnew(uint32_t, part->locations.len);
+    for (uint32_t id = 0; id < part->locations.len; id++)
+        locations[id] = translate_location(ids, *profile_location(part, id));
     for (uint32_t id = PATH_ROOT + 1; id < part->paths.len; id++) {
         const struct path *own = profile_path(part, id);
-        struct path path = {sites[own->site], ids->paths[own->parent]};
-        ids->paths[id] = table_intern(&ids->fleet->profile->paths, &path);
+        struct path path = {locations[own->location], ids->paths[own->parent]};
+        ids->paths[id] = table_intern(&ids->profile_merge->profile->paths, &path);
     }
 }
 
 static void translate_labels(const struct translation *ids, uint32_t host_number) {
-    struct profile *whole = ids->fleet->profile;
+    struct profile *whole = ids->profile_merge->profile;
     bool by_host = whole->needs & NEED_HOST;
-    uint32_t host =
-        strings_intern(&whole->strings, by_host ? whole->facts.hosts.items[host_number].name : "");
+    uint32_t host = strings_intern(&whole->strings,
+                                   by_host ? whole->metadata.hosts.items[host_number].name : "");
     for (uint32_t id = 0; id < ids->part->labels.len; id++) {
         struct label label = *profile_label(ids->part, id);
         label.comm = ids->strings[label.comm];
@@ -89,7 +89,7 @@ static void add_cells(const struct translation *ids, const cell_table *cells, bo
 static void add_unnamed_files(const struct translation *ids) {
     vec_foreach(file, &ids->part->unnamed_files) {
         struct unnamed_file *sum =
-            table_put(&ids->fleet->profile->unnamed_files, &ids->strings[file->key], NULL);
+            table_put(&ids->profile_merge->profile->unnamed_files, &ids->strings[file->key], NULL);
         if (sum->samples == 0)
             sum->cause = ids->strings[file->cause];
         sum->samples += file->samples;
@@ -98,25 +98,25 @@ static void add_unnamed_files(const struct translation *ids) {
 
 static int add_sample(void *context, const struct spooled *sample, struct error *err) {
     const struct translation *ids = context;
-    spool_add(ids->fleet->profile->spool, 0,
-              &(struct spooled){sample->time_usec, ids->fleet->spooled++, sample->period,
+    spool_add(ids->profile_merge->profile->spool, 0,
+              &(struct spooled){sample->time_usec, ids->profile_merge->spooled++, sample->period,
                                 translate_key(ids, sample->key)});
     return 0;
 }
 
-int fleet_add(struct fleet *fleet, const struct profile *part, const char *name,
-              const char *session, struct error *err) {
-    struct profile *whole = fleet->profile;
-    if (whole->facts.events.len + part->facts.events.len > FACTS_MAX_EVENTS)
-        return error_set(err, ERROR_LIMIT, "the inputs have over %d events", FACTS_MAX_EVENTS);
+int profile_merge_add(struct profile_merge *profile_merge, const struct profile *part,
+                      const char *name, const char *session, struct error *err) {
+    struct profile *whole = profile_merge->profile;
+    if (whole->metadata.events.len + part->metadata.events.len > METADATA_MAX_EVENTS)
+        return error_set(err, ERROR_LIMIT, "the inputs have over %d events", METADATA_MAX_EVENTS);
     AUTO_FREE uint32_t *strings = xnew(uint32_t, part->strings.all.len);
     AUTO_FREE uint32_t *labels = xnew(uint32_t, part->labels.len);
     AUTO_FREE uint32_t *paths = xnew(uint32_t, part->paths.len);
-    AUTO_FREE uint16_t *events = xnew(uint16_t, part->facts.events.len);
-    struct translation ids = {fleet, part, strings, labels, paths, events};
+    AUTO_FREE uint16_t *events = xnew(uint16_t, part->metadata.events.len);
+    struct translation ids = {profile_merge, part, strings, labels, paths, events};
     for (uint32_t id = 0; id < part->strings.all.len; id++)
         strings[id] = strings_intern(&whole->strings, profile_text(part, id));
-    translate_labels(&ids, fleet_add_facts(fleet, part, name, session, events));
+    translate_labels(&ids, profile_merge_add_metadata(profile_merge, part, name, session, events));
     translate_paths(&ids);
 
     add_cells(&ids, &part->cells, !part->task_cells.len && !part->spool, &whole->cells);

@@ -10,33 +10,33 @@ struct recorded_span {
 };
 
 /* A warning, and whom it concerns. */
-struct fleet_warning {
+struct profile_merge_warning {
     uint32_t key; /* its text, in the facts' */
     VEC(const char *) names;
 };
 
-struct fleet {
+struct profile_merge {
     struct profile *profile;
     struct strings host_names;
     VEC(struct recorded_span) windows, recorded;
-    TABLE(struct fleet_warning) warnings;
+    TABLE(struct profile_merge_warning) warnings;
     uint64_t spooled;
     size_t vacant_parts; /* whose sessions had no task */
 };
 
 /* Fills a fleet of all zeroes, which must be freed whatever the result. */
-int fleet_init(struct fleet *fleet, unsigned needs, struct error *err);
-void fleet_free(struct fleet *fleet);
+int profile_merge_init(struct profile_merge *profile_merge, unsigned needs, struct error *err);
+void profile_merge_free(struct profile_merge *profile_merge);
 
 /* `name` stands for the host, if the recording does not say which it is from. */
-int fleet_add(struct fleet *fleet, const struct profile *part, const char *name,
-              const char *session, struct error *err);
-void fleet_warn(struct fleet *fleet, const char *name, const char *text);
+int profile_merge_add(struct profile_merge *profile_merge, const struct profile *part,
+                      const char *name, const char *session, struct error *err);
+void profile_merge_warn(struct profile_merge *profile_merge, const char *name, const char *text);
 
 /* After at least one addition. The profile becomes the caller's. */
-struct profile *fleet_finish(struct fleet *fleet);
+struct profile *profile_merge_finish(struct profile_merge *profile_merge);
 
-/* fleet_facts.c, for fleet_add(): adds all but the samples, and returns the host's number.
+/* fleet_facts.c, for profile_merge_add(): adds all but the samples, and returns the host's number.
  * `ret_events` gets the fleet's id for each of the part's. */
-uint32_t fleet_add_facts(struct fleet *fleet, const struct profile *part, const char *name,
-                         const char *session, uint16_t *ret_events);
+uint32_t profile_merge_add_metadata(struct profile_merge *profile_merge, const struct profile *part,
+                                    const char *name, const char *session, uint16_t *ret_events);

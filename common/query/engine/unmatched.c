@@ -104,8 +104,8 @@ static void append_candidates(struct buffer *out, const struct misses *misses,
     buffer_put_text(out, are_near ? "?" : ".");
 }
 
-static bool has_callees(const struct facts *facts) {
-    vec_foreach(event, &facts->events) {
+static bool has_callees(const struct metadata *metadata) {
+    vec_foreach(event, &metadata->events) {
         if (event->left_out.in_callees.samples)
             return true;
     }
@@ -115,10 +115,10 @@ static bool has_callees(const struct facts *facts) {
 static void blame_filter(struct profile *profile, const struct query *query, const char *noun,
                          struct buffer *out) {
     const struct misses *misses = &profile->misses;
-    struct facts *facts = &profile->facts;
+    struct metadata *metadata = &profile->metadata;
     enum filter_kind kind = misses->reached;
-    facts->unmatched.what = "filter";
-    facts->unmatched.parameter = filter_names[kind].parameter;
+    metadata->unmatched.what = "filter";
+    metadata->unmatched.parameter = filter_names[kind].parameter;
     buffer_printf(out, "No %s", noun);
     const char *joint = " with";
     for (enum filter_kind earlier = 0; earlier < kind; earlier++)
@@ -134,10 +134,10 @@ static void blame_filter(struct profile *profile, const struct query *query, con
     for (size_t i = 0; i < MIN(candidates.all.len, MAX_CANDIDATES); i++) {
         const struct candidate *candidate = &candidates.all.items[i];
         AUTO_FREE char *number = xasprintf("%" PRId64, candidate->miss->key);
-        vec_push(&facts->unmatched.candidates,
-                 strings_keep(&facts->text, candidate->text ?: number));
+        vec_push(&metadata->unmatched.candidates,
+                 strings_keep(&metadata->text, candidate->text ?: number));
     }
-    bool is_caller = kind == FILTER_SYMS && has_callees(facts);
+    bool is_caller = kind == FILTER_SYMS && has_callees(metadata);
     if (is_caller)
         buffer_put_text(out, " It was seen only as a caller.");
     else if (misses->thread)
@@ -171,7 +171,7 @@ int unmatched_refuse_window(struct source *source, const char *cause, bool no_wa
     return error_set(err, ERROR_NO_DATA, "%s", buffer_text(&text));
 }
 
-const char *unmatched_read_target(struct tree *tree, struct facts *facts) {
+const char *unmatched_read_target(struct tree *tree, struct metadata *metadata) {
     struct tree_file file = {};
     if (tree->ops->open(tree, SESSION_FILE, &file) < 0)
         return "";
@@ -179,7 +179,7 @@ const char *unmatched_read_target(struct tree *tree, struct facts *facts) {
     buffer_put(&text, file.bytes.at, MIN(file.bytes.left, MAX_SESSION_FILE_BYTES));
     tree_file_release(&file);
     AUTO_JSON json_object *session = json_tokener_parse(buffer_text(&text));
-    return strings_keep(&facts->text, json_get_text(session, "target", ""));
+    return strings_keep(&metadata->text, json_get_text(session, "target", ""));
 }
 
 char *unmatched_describe_target(const char *target) {
@@ -189,23 +189,23 @@ char *unmatched_describe_target(const char *target) {
 
 /* For a window in which there was nothing for the filters to reject. A whole session without a
  * sample needs no excuse, since it had tasks and they were idle. */
-static void blame_window(struct facts *facts, struct source *source, struct buffer *out) {
+static void blame_window(struct metadata *metadata, struct source *source, struct buffer *out) {
     int64_t since_usec = 0, until_usec = 0;
     bool is_part = source_span(source, &since_usec, &until_usec, NULL) >= 0 &&
-                   (since_usec < facts->since_usec || until_usec > facts->until_usec);
+                   (since_usec < metadata->since_usec || until_usec > metadata->until_usec);
     if (!is_part && source->tree)
         return;
-    facts->unmatched.what = "window";
+    metadata->unmatched.what = "window";
     buffer_put_text(out, is_part ? "This window was recorded, but no sample lies in it. The "
                                  : "No input has a sample");
     if (is_part)
-        append_span(out, since_usec, until_usec, facts->no_wall_clock);
+        append_span(out, since_usec, until_usec, metadata->no_wall_clock);
     buffer_put_u8(out, '.');
 }
 
 static void explain_emptiness(struct profile *profile, struct source *source,
                               const struct query *query) {
-    struct facts *facts = &profile->facts;
+    struct metadata *metadata = &profile->metadata;
     const struct misses *misses = &profile->misses;
     /* Counts are exact, so for a task that the filters pass, zero is an answer. */
     bool is_counted =
@@ -214,20 +214,20 @@ static void explain_emptiness(struct profile *profile, struct source *source,
     if (misses->any) {
         if (query_filter_length(query, misses->reached))
             blame_filter(profile, query, is_counted ? "count" : "sample", &text);
-    } else if (facts->vacant_target) {
-        AUTO_FREE char *sentence = unmatched_describe_target(facts->vacant_target);
-        facts->unmatched.what = "target";
+    } else if (metadata->vacant_target) {
+        AUTO_FREE char *sentence = unmatched_describe_target(metadata->vacant_target);
+        metadata->unmatched.what = "target";
         buffer_put_text(&text, sentence);
     } else if (!is_counted) {
-        blame_window(facts, source, &text);
+        blame_window(metadata, source, &text);
     }
     if (text.len)
-        facts->unmatched.message = strings_keep(&facts->text, buffer_text(&text));
+        metadata->unmatched.message = strings_keep(&metadata->text, buffer_text(&text));
 }
 
 static void point_to_under(struct profile *profile, const struct query *query) {
-    struct facts *facts = &profile->facts;
-    const struct event_info *event = &facts->events.items[profile_main_event(profile)];
+    struct metadata *metadata = &profile->metadata;
+    const struct event_info *event = &metadata->events.items[profile_main_event(profile)];
     struct amount more = event->left_out.in_callees;
     if (more.total <= event->total)
         return;
@@ -236,8 +236,8 @@ static void point_to_under(struct profile *profile, const struct query *query) {
     append_items(&names, query, FILTER_SYMS);
     const char *quote = strpbrk(buffer_text(&names), " *?[]()<>&$;|") ? "'" : "";
     bool is_time = streq(event->unit, "ns");
-    facts_warn(
-        facts,
+    metadata_warn(
+        metadata,
         "--sym keeps only what ran in the function itself: %s of its %s%s%s. Use --under %s%s%s "
         "to include what it calls.",
         human_amount((int64_t)MIN(event->total, INT64_MAX), event->unit).text,
@@ -248,6 +248,6 @@ static void point_to_under(struct profile *profile, const struct query *query) {
 void unmatched_explain(struct profile *profile, struct source *source, const struct query *query) {
     if (profile->samples == 0)
         explain_emptiness(profile, source, query);
-    if (query->points_to_under && query->syms.patterns.len && profile->facts.events.len)
+    if (query->points_to_under && query->syms.patterns.len && profile->metadata.events.len)
         point_to_under(profile, query);
 }

@@ -8,7 +8,7 @@
 void unmatched_explain(struct profile *profile, struct source *source, const struct query *query);
 
 /* A stored session's target in words, kept in the facts' text; "" if the tree does not say. */
-const char *unmatched_read_target(struct tree *tree, struct facts *facts);
+const char *unmatched_read_target(struct tree *tree, struct metadata *metadata);
 
 /* The sentence for `facts.vacant_target`. The caller frees it. */
 char *unmatched_describe_target(const char *target);

@@ -3,14 +3,14 @@
 #include "base/json.h"
 #include "store/layout.h"
 
-void imported_encode(const struct facts *facts, struct buffer *out) {
+void imported_encode(const struct metadata *metadata, struct buffer *out) {
     AUTO_JSON json_object *notes = json_object_new_object();
-    json_set_bool(notes, "wall_clock", !facts->no_wall_clock);
+    json_set_bool(notes, "wall_clock", !metadata->no_wall_clock);
     json_object *events = json_set_array(notes, "events");
-    bool merged = facts->recorded_events.len > 0;
-    for (size_t i = 0; i < (merged ? facts->recorded_events.len : facts->events.len); i++) {
+    bool merged = metadata->recorded_events.len > 0;
+    for (size_t i = 0; i < (merged ? metadata->recorded_events.len : metadata->events.len); i++) {
         const struct event_info *event =
-            (merged ? facts->recorded_events.items : facts->events.items) + i;
+            (merged ? metadata->recorded_events.items : metadata->events.items) + i;
         json_object *entry = json_set_object(events, NULL);
         json_set_text(entry, "name", event->name);
         json_set_text(entry, "unit", event->unit);
@@ -18,30 +18,30 @@ void imported_encode(const struct facts *facts, struct buffer *out) {
         json_set_bool(entry, "stacks", !event->lacks_stacks);
     }
     json_object *warnings = json_set_array(notes, "warnings");
-    for (size_t i = 0; i < facts->source_warnings; i++)
-        json_set_text(warnings, NULL, facts->warnings.items[i]);
+    for (size_t i = 0; i < metadata->source_warnings; i++)
+        json_set_text(warnings, NULL, metadata->warnings.items[i]);
     buffer_put_text(out, json_format(notes));
 }
 
-void imported_read(struct tree *tree, struct facts *facts) {
+void imported_read(struct tree *tree, struct metadata *metadata) {
     AUTO(tree_file_release) struct tree_file file = {};
     if (tree->ops->open(tree, IMPORT_FILE, &file) < 0)
         return;
     AUTO(buffer_free) struct buffer text = {};
     buffer_put(&text, file.bytes.at, file.bytes.left);
     AUTO_JSON json_object *notes = json_tokener_parse(buffer_text(&text));
-    facts->damaged_blocks += !notes;
-    facts->no_wall_clock = !json_get_bool(notes, "wall_clock", true);
+    metadata->damaged_blocks += !notes;
+    metadata->no_wall_clock = !json_get_bool(notes, "wall_clock", true);
 
     const json_object *events = json_get(notes, "events"), *warnings = json_get(notes, "warnings");
-    for (size_t i = 0; i < MIN(json_length(events), FACTS_MAX_EVENTS); i++) {
+    for (size_t i = 0; i < MIN(json_length(events), METADATA_MAX_EVENTS); i++) {
         const json_object *event = json_at(events, i);
-        uint32_t id = facts_add_event(facts, json_get_text(event, "name", ""),
-                                      json_get_text(event, "unit", "events"));
+        uint32_t id = metadata_add_event(metadata, json_get_text(event, "name", ""),
+                                         json_get_text(event, "unit", "events"));
         uint64_t leader = (uint64_t)json_get_int(event, "leader", id);
-        facts->events.items[id].leader = (uint32_t)MIN(leader, id);
-        facts->events.items[id].lacks_stacks = !json_get_bool(event, "stacks", true);
+        metadata->events.items[id].leader = (uint32_t)MIN(leader, id);
+        metadata->events.items[id].lacks_stacks = !json_get_bool(event, "stacks", true);
     }
     for (size_t i = 0; i < json_length(warnings); i++)
-        facts_warn(facts, "%s", json_object_get_string(json_at(warnings, i)) ?: "");
+        metadata_warn(metadata, "%s", json_object_get_string(json_at(warnings, i)) ?: "");
 }

@@ -5,7 +5,7 @@
 #include "query/metadata.h"
 #include "store/tree.h"
 
-void imported_encode(const struct facts *facts, struct buffer *out);
+void imported_encode(const struct metadata *metadata, struct buffer *out);
 
 /* Adds the file's events and warnings to facts that have no events. A missing file adds nothing. */
-void imported_read(struct tree *tree, struct facts *facts);
+void imported_read(struct tree *tree, struct metadata *metadata);

@@ -101,8 +101,8 @@ static int read_member(void *context, unsigned worker, size_t job, struct error 
 }
 
 /* `excuse` is why the first input to have nothing had nothing. */
-static int run_turn(struct turn *turn, size_t count, struct fleet *fleet, struct error *excuse,
-                    struct error *err) {
+static int run_turn(struct turn *turn, size_t count, struct profile_merge *profile_merge,
+                    struct error *excuse, struct error *err) {
     AUTO_FREE struct outcome *outcomes = turn->outcomes = xnew(struct outcome, count);
     int r = pool_run((unsigned)count, count, read_member, turn, err);
     for (size_t i = 0; i < count; i++) {
@@ -110,11 +110,12 @@ static int run_turn(struct turn *turn, size_t count, struct fleet *fleet, struct
         AUTO(profile_freep) struct profile *profile = outcomes[i].profile;
         AUTO_FREE char *session = outcomes[i].session;
         if (r >= 0 && profile) {
-            r = fleet_add(fleet, profile, name_of(member), session, err);
+            r = profile_merge_add(profile_merge, profile, name_of(member), session, err);
         } else if (r >= 0) {
-            fleet_warn(fleet, name_of(member),
-                       outcomes[i].err.kind == ERROR_NO_DATA ? "nothing was recorded in that window"
-                                                             : "that event was not recorded");
+            profile_merge_warn(profile_merge, name_of(member),
+                               outcomes[i].err.kind == ERROR_NO_DATA
+                                   ? "nothing was recorded in that window"
+                                   : "that event was not recorded");
             if (!excuse->message[0]) {
                 *excuse = outcomes[i].err;
                 blame(member, 0, excuse);
@@ -135,22 +136,23 @@ static int merged_build(struct source *source, const struct query *query, unsign
     scan_init(&progress, query, 1, NULL);
     progress.total = merged->members.len;
 
-    AUTO(fleet_free) struct fleet fleet = {};
+    AUTO(profile_merge_free) struct profile_merge profile_merge = {};
     struct error excuse = {};
-    int r = fleet_init(&fleet, query->needs, err);
+    int r = profile_merge_init(&profile_merge, query->needs, err);
     while (r >= 0 && turn.first < merged->members.len) {
         size_t count = MIN(merged->members.len - turn.first, workers);
         turn.workers = workers / (unsigned)count;
-        r = run_turn(&turn, count, &fleet, &excuse, err) ?: scan_advance(&progress, count, err);
+        r = run_turn(&turn, count, &profile_merge, &excuse, err)
+                ?: scan_advance(&progress, count, err);
         turn.first += count;
     }
     if (r < 0)
         return r;
-    if (fleet.profile->facts.hosts.len == 0 && excuse.parameter[0])
+    if (profile_merge.profile->metadata.hosts.len == 0 && excuse.parameter[0])
         return error_parameter(err, excuse.parameter, "%s", excuse.message);
-    if (fleet.profile->facts.hosts.len == 0)
+    if (profile_merge.profile->metadata.hosts.len == 0)
         return unmatched_refuse_window(source, "no input covers it", false, err);
-    *ret = fleet_finish(&fleet);
+    *ret = profile_merge_finish(&profile_merge);
     return 0;
 }
 

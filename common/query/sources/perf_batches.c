@@ -77,11 +77,11 @@ static void retire(struct batches *batches) {
 static void index_new_blocks(struct batches *batches) {
     struct perf_source *perf = batches->perf;
     struct data_index *index = batches->index;
-    size_t known = index->changes.len;
+    size_t known = index->sidebands.len;
     for (; batches->new_count; batches->new_count--) {
         const struct buffer *block = &batches->blocks.items[index->chunks.len];
         struct data_walk walk = {.header = &perf->data.header,
-                                 .absorbs = !perf->surveyed,
+                                 .absorbs = !perf->listed_event,
                                  .bytes = block->data,
                                  .end = block->len,
                                  .position = batches->position};
@@ -89,8 +89,8 @@ static void index_new_blocks(struct batches *batches) {
             index->flaws |= DATA_DAMAGED;
         batches->position += block->len;
     }
-    for (size_t i = known; i < index->changes.len; i++) {
-        int64_t time_ns = index->changes.items[i].time_ns;
+    for (size_t i = known; i < index->sidebands.len; i++) {
+        int64_t time_ns = index->sidebands.items[i].time_ns;
         perf->hurried |= time_ns && time_ns < batches->forced_ns;
     }
 }
@@ -99,9 +99,9 @@ static void choose_ready(struct batches *batches) {
     struct perf_source *perf = batches->perf;
     struct data_index *index = batches->index;
     bool untimed = perf->data.header.changes_untimed;
-    if (perf->surveyed)
-        index->changes.len = 0;
-    if (!batches->counting || perf->surveyed || batches->ended || untimed) {
+    if (perf->listed_event)
+        index->sidebands.len = 0;
+    if (!batches->counting || perf->listed_event || batches->ended || untimed) {
         batches->ready_count = index->chunks.len;
         if (batches->ended || untimed)
             perf_history_advance(&perf->history, index, &perf->modules, INT64_MAX);
@@ -125,7 +125,7 @@ int perf_run_batches(struct perf_source *perf, struct scan *scan, struct perf_co
                      struct error *err) {
     AUTO(data_index_free) struct data_index again = {};
     struct batches batches = {perf, scan, counting, .stream.data = &perf->data,
-                              .index = perf->surveyed ? &again : &perf->index};
+                              .index = perf->listed_event ? &again : &perf->index};
     int r = 0;
     while (r >= 0 && (!batches.ended || batches.ready_count)) {
         r = pool_run(scan->workers, counting ? JOB_FIRST_CHUNK + batches.ready_count : 1, run_job,

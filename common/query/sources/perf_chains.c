@@ -106,11 +106,11 @@ static enum chain_end look_up_end(struct perf_modules *modules, const struct kno
     if (!known->is_lbr && is_c_library(module->path))
         return END_ROOT;
     struct image *image = perf_modules_load(modules, known->module)->image;
-    const struct rule_op *rule = image ? image_find_rule(image, known->offset) : NULL;
-    for (const struct rule_op *op = rule; op && op->code != RULE_END; op++)
-        if (op->code == RULE_ROOT)
+    const struct cfi_op *cfi = image ? image_find_cfi(image, known->offset) : NULL;
+    for (const struct cfi_op *op = cfi; op && op->code != CFI_END; op++)
+        if (op->code == CFI_ROOT)
             return END_ROOT;
-    return rule ? END_HAS_CALLER : END_UNKNOWN;
+    return cfi ? END_HAS_CALLER : END_UNKNOWN;
 }
 
 /* Neither kind of chain tells why it ends, so the outermost frame's unwind rule is asked. A chain
@@ -192,7 +192,7 @@ enum trace_end perf_chains_trace_stack(struct perf_chains *chains, const struct 
     return MAX(end, cut) ?: judge(chains, event, sample, task->nature);
 }
 
-void perf_chains_explain(enum chain_flaw flaw, struct facts *facts) {
+void perf_chains_explain(enum chain_flaw flaw, struct metadata *metadata) {
     static const char *const texts[FLAW_KINDS] = {
         [FLAW_KERNEL_ONLY] =
             "only the kernel's call chains were recorded, so callers in user space "
@@ -213,7 +213,7 @@ void perf_chains_explain(enum chain_flaw flaw, struct facts *facts) {
             "some deferred call chains are not in the recording: they were lost, "
             "or their threads were still in the kernel when it ended",
     };
-    facts_warn(facts, "%s", texts[flaw]);
+    metadata_warn(metadata, "%s", texts[flaw]);
 }
 
 void perf_chains_free(struct perf_chains *chains) {

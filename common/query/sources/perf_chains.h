@@ -79,6 +79,6 @@ static inline enum trace_end perf_chains_trace(struct perf_chains *chains,
 }
 
 /* Adds a warning for the flaw. */
-void perf_chains_explain(enum chain_flaw flaw, struct facts *facts);
+void perf_chains_explain(enum chain_flaw flaw, struct metadata *metadata);
 
 void perf_chains_free(struct perf_chains *chains);

@@ -6,7 +6,7 @@
 
 /* An exit or a loss, which a query counts if it lies in the window. */
 struct incident {
-    enum change_kind kind;
+    enum sideband_kind kind;
     int32_t pid, tid;
     int64_t time_ns;
     uint64_t count;
@@ -14,7 +14,7 @@ struct incident {
 
 /* All zeroes is empty. It is read by many threads, but never while it is added to. */
 struct perf_history {
-    struct timeline timeline;
+    struct task_history task_history;
     VEC(struct incident) incidents;
     struct strings text;
     TABLE(struct {
@@ -46,8 +46,8 @@ enum task_nature {
 enum task_nature perf_history_nature(const struct perf_history *history,
                                      const struct task_view *view, int32_t pid, int64_t time_ns);
 
-void perf_history_add_facts(const struct perf_history *history, const struct data_header *header,
-                            const struct query *query, struct facts *facts);
+void perf_history_add_metadata(const struct perf_history *history, const struct data_header *header,
+                               const struct query *query, struct metadata *metadata);
 
 /* A record's time as queries count it. */
 static inline int64_t perf_time_usec(const struct data_header *header, int64_t time_ns) {

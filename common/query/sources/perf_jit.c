@@ -14,9 +14,9 @@ void perf_jit_note_file(struct perf_modules *modules, int32_t pid, const char *p
 }
 
 /* A child may put code of its own where its parent's was, so its own map is asked too. */
-static void inherit(struct perf_modules *modules, struct timeline *timeline,
-                    const struct change *fork) {
-    const struct process_state *state = timeline_process(timeline, fork->pid, INT64_MAX);
+static void inherit(struct perf_modules *modules, struct task_history *task_history,
+                    const struct sideband_record *fork) {
+    const struct process_state *state = task_history_process(task_history, fork->pid, INT64_MAX);
     struct space *space = space_ref(state ? state->space : NULL);
     for (const struct mapping *at = space_next(space, 0); at; at = space_next(space, at->end)) {
         const struct perf_module *parent = modules->all.items[at->module];
@@ -24,29 +24,30 @@ static void inherit(struct perf_modules *modules, struct timeline *timeline,
             continue;
         size_t known = modules->all.len;
         struct mapping own = *at;
-        own.module = perf_modules_add(
-            modules, &(struct change){CHANGE_MAP, fork->pid, .time_ns = fork->time_ns, .text = ""});
+        own.module = perf_modules_add(modules, &(struct sideband_record){SIDEBAND_MAP, fork->pid,
+                                                                         .time_ns = fork->time_ns,
+                                                                         .text = ""});
         struct perf_module *child = modules->all.items[own.module];
         if (own.module == known && parent->jit_depth < MAX_ANCESTORS) {
             child->jit_parent = at->module;
             child->jit_depth = parent->jit_depth + 1;
         }
-        timeline_map(timeline, fork->pid, fork->time_ns, &own);
+        task_history_map(task_history, fork->pid, fork->time_ns, &own);
     }
     space_unref(space);
 }
 
-void perf_jit_apply(struct perf_modules *modules, struct timeline *timeline,
-                    const struct change *change) {
-    bool forks = change->kind == CHANGE_FORK && change->pid == change->tid &&
-                 change->pid != change->fork.parent_pid;
-    __auto_type parent = forks ? table_find(&modules->runtimes, &change->fork.parent_pid) : NULL;
-    const char *advice = parent && !change->fork.described ? parent->advice : NULL;
-    if (advice ||
-        ((forks || change->kind == CHANGE_EXEC) && table_find(&modules->runtimes, &change->pid)))
-        table_put(&modules->runtimes, &change->pid, NULL)->advice = advice;
+void perf_jit_apply(struct perf_modules *modules, struct task_history *task_history,
+                    const struct sideband_record *sideband) {
+    bool forks = sideband->kind == SIDEBAND_FORK && sideband->pid == sideband->tid &&
+                 sideband->pid != sideband->fork.parent_pid;
+    __auto_type parent = forks ? table_find(&modules->runtimes, &sideband->fork.parent_pid) : NULL;
+    const char *advice = parent && !sideband->fork.described ? parent->advice : NULL;
+    if (advice || ((forks || sideband->kind == SIDEBAND_EXEC) &&
+                   table_find(&modules->runtimes, &sideband->pid)))
+        table_put(&modules->runtimes, &sideband->pid, NULL)->advice = advice;
     if (forks)
-        inherit(modules, timeline, change);
+        inherit(modules, task_history, sideband);
 }
 
 static int read_map(const struct perf_modules *modules, const struct perf_module *module,

@@ -59,38 +59,38 @@ void perf_modules_free(struct perf_modules *modules) {
 }
 
 /* The kernel's own mapping is called by its name and then a symbol, whose address is the offset. */
-static void describe_kernel(struct perf_module *module, const struct change *change) {
-    const char *symbol = after_prefix(change->text, KERNEL_PATH);
+static void describe_kernel(struct perf_module *module, const struct sideband_record *sideband) {
+    const char *symbol = after_prefix(sideband->text, KERNEL_PATH);
     module->code.module.kind = MODULE_KERNEL;
-    module->address = symbol ? change->map.offset : change->map.start;
+    module->address = symbol ? sideband->map.offset : sideband->map.start;
     module->reference = symbol;
     if (symbol)
         module->code.module.path = KERNEL_PATH;
 }
 
-uint32_t perf_modules_add(struct perf_modules *modules, const struct change *change) {
+uint32_t perf_modules_add(struct perf_modules *modules, const struct sideband_record *sideband) {
     struct perf_module found = {
-        .code.module = {module_kind_of_path(change->text), change->text, "", ""},
-        .mapped_ns = change->time_ns,
+        .code.module = {module_kind_of_path(sideband->text), sideband->text, "", ""},
+        .mapped_ns = sideband->time_ns,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     struct module *module = &found.code.module;
     char map_name[32];
-    if (change->kind == CHANGE_KERNEL_SYMBOL) {
-        *module = (struct module){MODULE_NAMED, change->text, change->text, ""};
-    } else if (change->map.mode == PERF_RECORD_MISC_KERNEL) {
-        describe_kernel(&found, change);
+    if (sideband->kind == SIDEBAND_KERNEL_SYMBOL) {
+        *module = (struct module){MODULE_NAMED, sideband->text, sideband->text, ""};
+    } else if (sideband->map.mode == PERF_RECORD_MISC_KERNEL) {
+        describe_kernel(&found, sideband);
     } else if (module->kind == MODULE_ANONYMOUS) {
-        snprintf(map_name, sizeof(map_name), JIT_PATH_FORMAT, change->pid);
+        snprintf(map_name, sizeof(map_name), JIT_PATH_FORMAT, sideband->pid);
         module->path = map_name;
-        found.pid = change->pid;
+        found.pid = sideband->pid;
     } else {
-        found.inode = change->map.inode;
-        found.is_compat = streq(change->text, "[vdso]") && change->map.start <= UINT32_MAX;
+        found.inode = sideband->map.inode;
+        found.is_compat = streq(sideband->text, "[vdso]") && sideband->map.start <= UINT32_MAX;
     }
-    if (change->kind == CHANGE_MAP && change->map.build_id_bytes) {
+    if (sideband->kind == SIDEBAND_MAP && sideband->map.build_id_bytes) {
         found.has_build_id = true;
-        memcpy(found.build_id, change->map.build_id, change->map.build_id_bytes);
+        memcpy(found.build_id, sideband->map.build_id, sideband->map.build_id_bytes);
     }
 
     AUTO(buffer_free) struct buffer key = {};

@@ -67,8 +67,8 @@ int perf_modules_init(struct perf_modules *modules, const struct data *data,
                       struct error *err);
 void perf_modules_free(struct perf_modules *modules);
 
-/* The module of a CHANGE_MAP or CHANGE_KERNEL_SYMBOL. */
-uint32_t perf_modules_add(struct perf_modules *modules, const struct change *change);
+/* The module of a SIDEBAND_MAP or SIDEBAND_KERNEL_SYMBOL. */
+uint32_t perf_modules_add(struct perf_modules *modules, const struct sideband_record *sideband);
 
 const struct code *perf_modules_load(struct perf_modules *modules, uint32_t id);
 
@@ -99,8 +99,8 @@ int perf_find_jit(struct perf_modules *modules, struct perf_module *module, stru
 
 /* To be told of each mapped file, and of each change that the timeline has just applied. */
 void perf_jit_note_file(struct perf_modules *modules, int32_t pid, const char *path);
-void perf_jit_apply(struct perf_modules *modules, struct timeline *timeline,
-                    const struct change *change);
+void perf_jit_apply(struct perf_modules *modules, struct task_history *task_history,
+                    const struct sideband_record *sideband);
 
 /* Whether the running kernel is the recording's, as far as that can be told. */
 bool perf_kernel_is_running(const struct perf_modules *modules);

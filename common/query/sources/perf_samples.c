@@ -28,7 +28,7 @@ struct leaf {
 struct sample_worker {
     const struct perf_counting *counting;
     const struct query *query;
-    struct tally *tally;
+    struct worker_histogram *histogram;
     bool apart;
     struct spooled present; /* for a spool: the time and the place of the record being read */
     uint64_t invalid_chains, unknown_records;
@@ -51,10 +51,10 @@ static struct sample_worker *worker_new(struct perf_counting *counting, unsigned
     struct sample_worker *worker = xnew(struct sample_worker, 1);
     worker->counting = counting;
     worker->query = query;
-    worker->tally = &counting->scan->tallies[index];
+    worker->histogram = &counting->scan->histograms[index];
     worker->apart = query->tasks_apart;
-    worker->cells.table = &worker->tally->cells;
-    worker->task_cells.table = &worker->tally->task_cells;
+    worker->cells.table = &worker->histogram->cells;
+    worker->task_cells.table = &worker->histogram->task_cells;
     worker->deferred.total_bytes = &counting->parked_bytes;
     worker->chains.header = counting->header;
     worker->chains.tracer.image_of = image_of;
@@ -67,11 +67,12 @@ static void look_up_task(struct sample_worker *worker, const struct sample *samp
     const struct perf_history *history = worker->counting->history;
     const struct data_header *header = worker->counting->header;
     int32_t pid = sample->origin.pid, tid = sample->origin.tid;
-    struct task_view view = timeline_view(&history->timeline, pid, tid, order_ns);
-    struct task_view kernel = timeline_view(&history->timeline, TIMELINE_KERNEL, -1, order_ns);
+    struct task_view view = task_history_view(&history->task_history, pid, tid, order_ns);
+    struct task_view kernel =
+        task_history_view(&history->task_history, TASK_HISTORY_KERNEL, -1, order_ns);
     __auto_type cgroup = table_find(&history->cgroups, &sample->cgroup);
     char spare[COMM_BYTES];
-    struct task task = {pid, tid, 0, timeline_comm(view.thread, tid, spare),
+    struct task task = {pid, tid, 0, task_history_comm(view.thread, tid, spare),
                         cgroup ? cgroup->path : ""};
     if (view.thread && view.thread->since_ns && !header->changes_untimed)
         task.since_usec = perf_time_usec(header, view.thread->since_ns);
@@ -81,10 +82,10 @@ static void look_up_task(struct sample_worker *worker, const struct sample *samp
         .cgroup = sample->cgroup,
         .since_ns = MAX(view.since_ns, kernel.since_ns),
         .until_ns = MIN(view.until_ns, kernel.until_ns),
-        .code.process = pid == TIMELINE_KERNEL ? NULL : view.process,
+        .code.process = pid == TASK_HISTORY_KERNEL ? NULL : view.process,
         .code.nature = perf_history_nature(history, &view, pid, order_ns),
         .code.kernel = kernel.process ? kernel.process->space : NULL,
-        .label = tally_label(worker->tally, worker->query, &task),
+        .label = worker_histogram_label(worker->histogram, worker->query, &task),
     };
 }
 
@@ -97,7 +98,7 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
     if (!query_in_window(query, perf_time_usec(header, origin->time_ns)))
         return NULL;
     if (query->cpus.sorted.len && !number_filter_passes(&query->cpus, origin->cpu)) {
-        misses_add_cpu(&worker->tally->misses, origin->cpu);
+        misses_add_cpu(&worker->histogram->misses, origin->cpu);
         return NULL;
     }
     int64_t order_ns = data_order(header, origin->time_ns, position);
@@ -106,7 +107,7 @@ static inline const struct known_task *select_task(struct sample_worker *worker,
                  task->cgroup != sample->cgroup || order_ns < task->since_ns ||
                  order_ns >= task->until_ns))
         look_up_task(worker, sample, order_ns, task);
-    return task->label == TALLY_FILTERED ? NULL : task;
+    return task->label == LABEL_FILTERED ? NULL : task;
 }
 
 /* A leaf is made in its place in the queue, since copying one that was just written stalls. */
@@ -124,7 +125,7 @@ static inline void trace(struct sample_worker *worker, const struct data_event *
     worker->invalid_chains += end == TRACE_INVALID;
     uint32_t parent = end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED;
     if (needs & NEED_CALLERS && tracer->count > 1)
-        parent = stacks_add(&worker->tally->stacks, tracer->frames + 1, tracer->count - 1,
+        parent = stacks_add(&worker->histogram->stacks, tracer->frames + 1, tracer->count - 1,
                             end != TRACE_WHOLE);
     struct leaf *leaf = next_leaf(worker);
     leaf->node = stack_node_make(parent, tracer->frames[0].module, tracer->frames[0].offset);
@@ -135,7 +136,7 @@ static inline void trace(struct sample_worker *worker, const struct data_event *
 }
 
 static void flush_leaves(struct sample_worker *worker) {
-    struct stacks *stacks = &worker->tally->stacks;
+    struct stacks *stacks = &worker->histogram->stacks;
     size_t count = TAKE(worker->leaf_count, 0);
     if (!(worker->query->needs & (NEED_INLINE | NEED_LINES)))
         for (size_t i = 0; i < count; i++)
@@ -161,8 +162,8 @@ static inline void add(struct sample_worker *worker, uint32_t row, uint64_t peri
     if (unlikely(scan->spool)) {
         worker->present.period = period;
         worker->present.key = leaf->key;
-        worker->present.key.stack = table_intern(&worker->tally->stacks.nodes, &leaf->node);
-        leaf->key = scan_keep(scan, worker->tally, &worker->present);
+        worker->present.key.stack = table_intern(&worker->histogram->stacks.nodes, &leaf->node);
+        leaf->key = scan_keep(scan, worker->histogram, &worker->present);
     }
     if (worker->leaf_count == ARRAY_LEN(worker->leaves))
         flush_leaves(worker);
@@ -358,8 +359,10 @@ void perf_counting_finish(struct perf_counting *counting) {
         struct sample_worker *worker = counting->workers[i];
         if (!worker)
             continue;
-        facts_add_loss(counting->scan->facts, LOSS_INVALID_CHAINS, worker->invalid_chains, "");
-        facts_add_loss(counting->scan->facts, LOSS_UNKNOWN_RECORDS, worker->unknown_records, "");
+        metadata_add_loss(counting->scan->metadata, LOSS_INVALID_CHAINS, worker->invalid_chains,
+                          "");
+        metadata_add_loss(counting->scan->metadata, LOSS_UNKNOWN_RECORDS, worker->unknown_records,
+                          "");
         for (enum chain_flaw flaw = 0; flaw < FLAW_KINDS; flaw++)
             met[flaw] |= worker->chains.met[flaw];
         perf_chains_free(&worker->chains);
@@ -372,5 +375,5 @@ void perf_counting_finish(struct perf_counting *counting) {
     met[FLAW_USER_ONLY] &= (counting->scan->query->needs & NEED_CALLERS) != 0;
     for (enum chain_flaw flaw = 0; flaw < FLAW_KINDS; flaw++)
         if (met[flaw])
-            perf_chains_explain(flaw, counting->scan->facts);
+            perf_chains_explain(flaw, counting->scan->metadata);
 }

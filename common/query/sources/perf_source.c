@@ -31,8 +31,8 @@ static int check_whole(const struct perf_source *perf, struct error *err) {
 }
 
 /* A streamed recording's samples are counted on the way, unless `counting` is NULL. */
-static int survey(struct perf_source *perf, struct scan *scan, struct perf_counting *counting,
-                  struct error *err) {
+static int event_list(struct perf_source *perf, struct scan *scan, struct perf_counting *counting,
+                      struct error *err) {
     if (TAKE(perf->begun, true))
         return error_set(err, ERROR_FAILED, "%s cannot be read a second time", perf->data.name);
     int r;
@@ -48,7 +48,7 @@ static int survey(struct perf_source *perf, struct scan *scan, struct perf_count
     if (r >= 0 && perf->data.header.events.len == 0)
         r = error_set(err, ERROR_FAILED, "%s is cut short or damaged: it describes no event",
                       perf->data.name);
-    perf->surveyed = r >= 0;
+    perf->listed_event = r >= 0;
     return r;
 }
 
@@ -61,18 +61,18 @@ static void get_span(const struct perf_source *perf, int64_t *ret_since_usec,
 static int perf_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
                      struct error *err) {
     struct perf_source *perf = perf_of(source);
-    if (!perf->surveyed && perf->data.is_pipe) {
+    if (!perf->listed_event && perf->data.is_pipe) {
         error_set(err, ERROR_INVALID,
                   "%s is a pipe, whose end is not known beforehand; save it to a file first",
                   perf->data.name);
         return -ESPIPE;
     }
-    if (!perf->surveyed) {
+    if (!perf->listed_event) {
         struct query query = {.observer = perf->observer};
         AUTO(scan_free) struct scan scan;
         scan_init(&scan, &query, query_workers(perf->jobs), NULL);
         scan.total = perf->data.total_bytes / (perf->data.streamed ? 1 : INDEX_PROGRESS_DIVISOR);
-        int r = survey(perf, &scan, NULL, err);
+        int r = event_list(perf, &scan, NULL, err);
         if (r < 0)
             return r;
     }
@@ -97,11 +97,11 @@ static int count(struct perf_source *perf, struct perf_counting *counting, struc
     struct scan *scan = counting->scan;
     scan->total = data->total_bytes;
     /* The writers of a directory mark no rounds, so any of them may hold the earliest record. */
-    if (data->is_pipe || (data->streamed && data->parts.len == 1 && !perf->surveyed))
-        return survey(perf, scan, counting, err);
-    if (!perf->surveyed) {
+    if (data->is_pipe || (data->streamed && data->parts.len == 1 && !perf->listed_event))
+        return event_list(perf, scan, counting, err);
+    if (!perf->listed_event) {
         scan->total += data->total_bytes / (data->streamed ? 1 : INDEX_PROGRESS_DIVISOR);
-        int r = survey(perf, scan, NULL, err);
+        int r = event_list(perf, scan, NULL, err);
         if (r < 0)
             return r;
     }
@@ -112,40 +112,42 @@ static int count(struct perf_source *perf, struct perf_counting *counting, struc
                ?: check_whole(perf, err);
 }
 
-static void add_events(struct data_header *header, struct facts *facts) {
+static void add_events(struct data_header *header, struct metadata *metadata) {
     AUTO_FREE const char **names = data_event_names(header);
     for (size_t i = 0; i < header->events.len; i++) {
         const struct data_event *event = &header->events.items[i];
         if (event->row == DATA_NO_ROW)
             continue;
-        uint32_t id = facts_add_event(facts, names[i], event->is_clock ? "ns" : "events");
+        uint32_t id = metadata_add_event(metadata, names[i], event->is_clock ? "ns" : "events");
         uint32_t leader = header->events.items[data_event_leader(header, i)].row;
         if (leader != DATA_NO_ROW)
-            facts->events.items[id].leader = leader;
-        facts->events.items[id].lacks_stacks = event->stacks == DATA_STACKS_NONE;
+            metadata->events.items[id].leader = leader;
+        metadata->events.items[id].lacks_stacks = event->stacks == DATA_STACKS_NONE;
     }
 }
 
-static void add_warnings(const struct perf_source *perf, struct facts *facts) {
+static void add_warnings(const struct perf_source *perf, struct metadata *metadata) {
     const struct data_header *header = &perf->data.header;
     unsigned flaws = perf->data.flaws | perf->index.flaws;
     if (header->unfinished)
-        facts_warn(facts,
-                   "the recording is unfinished: perf record was killed, or is still running; "
-                   "this is what it has written");
+        metadata_warn(metadata,
+                      "the recording is unfinished: perf record was killed, or is still running; "
+                      "this is what it has written");
     else if (flaws & DATA_CUT_SHORT)
-        facts_warn(facts, "the recording is cut short; this is what it holds");
+        metadata_warn(metadata, "the recording is cut short; this is what it holds");
     else if (header->features_lost)
-        facts_warn(facts, "the recording is cut short after its samples, so build ids and the "
-                          "names of events may be missing");
+        metadata_warn(metadata,
+                      "the recording is cut short after its samples, so build ids and the "
+                      "names of events may be missing");
     if (flaws & DATA_DAMAGED)
-        facts_warn(facts, "the recording is damaged; what follows the damage was not read");
+        metadata_warn(metadata, "the recording is damaged; what follows the damage was not read");
     if (header->changes_untimed)
-        facts_warn(facts, "records have no timestamps, so they were taken in file order, and some "
-                          "samples may have an earlier or later name or mapping of their task");
+        metadata_warn(metadata,
+                      "records have no timestamps, so they were taken in file order, and some "
+                      "samples may have an earlier or later name or mapping of their task");
     if (perf->hurried)
-        facts_warn(
-            facts,
+        metadata_warn(
+            metadata,
             "records came more than %zu MiB out of order, so some samples may have an earlier "
             "name or mapping of their task; record to a plain file",
             PERF_HELD_MAX_BYTES / MIB);
@@ -155,7 +157,7 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
     struct perf_source *perf = perf_of(source);
     const struct data_header *header = &perf->data.header;
     const struct query *query = scan->query;
-    struct facts *facts = scan->facts;
+    struct metadata *metadata = scan->metadata;
     struct perf_counting counting = {scan,           header, &perf->history,
                                      &perf->modules, source, &perf->index.awaited};
     perf_counting_start(&counting);
@@ -170,15 +172,15 @@ static int perf_scan(struct source *source, struct scan *scan, struct error *err
                          "the samples of %s have no timestamps, so no window can be chosen",
                          perf->data.name);
 
-    get_span(perf, &facts->since_usec, &facts->until_usec);
-    facts->since_usec = MAX(facts->since_usec, query->since_usec);
-    facts->until_usec = MIN(facts->until_usec, query->until_usec);
-    facts->no_wall_clock = !header->has_wall_clock;
-    facts_set_machine(facts, header->hostname, header->release, header->arch);
-    add_events(&perf->data.header, facts);
-    add_warnings(perf, facts);
-    perf_history_add_facts(&perf->history, header, query, facts);
-    facts_add_loss(facts, LOSS_UNKNOWN_RECORDS, perf->index.unknown_records, "");
+    get_span(perf, &metadata->since_usec, &metadata->until_usec);
+    metadata->since_usec = MAX(metadata->since_usec, query->since_usec);
+    metadata->until_usec = MIN(metadata->until_usec, query->until_usec);
+    metadata->no_wall_clock = !header->has_wall_clock;
+    metadata_set_machine(metadata, header->hostname, header->release, header->arch);
+    add_events(&perf->data.header, metadata);
+    add_warnings(perf, metadata);
+    perf_history_add_metadata(&perf->history, header, query, metadata);
+    metadata_add_loss(metadata, LOSS_UNKNOWN_RECORDS, perf->index.unknown_records, "");
     return 0;
 }
 

@@ -17,9 +17,9 @@ struct perf_source {
     struct perf_history history;
     unsigned jobs;
     const struct observer *observer;
-    bool begun;    /* reading has started; if it is not `surveyed` too, it failed */
-    bool surveyed; /* the header, the index's totals and the history are complete */
-    bool hurried;  /* some samples were counted before a record that precedes them was seen */
+    bool begun;        /* reading has started; if it is not `surveyed` too, it failed */
+    bool listed_event; /* the header, the index's totals and the history are complete */
+    bool hurried;      /* some samples were counted before a record that precedes them was seen */
 };
 
 /* Decodes a streamed recording once. If it is not yet surveyed, that is done on the way. Samples

@@ -101,50 +101,52 @@ static const char *cause_before(const struct slice *slice) {
     return cause && cause[0] ? cause : UNEXPLAINED_GAP;
 }
 
-static bool had_tasks(const struct slice *slice, const struct facts *facts) {
-    int64_t since_usec = MAX(slice->name.start_usec, facts->since_usec);
+static bool had_tasks(const struct slice *slice, const struct metadata *metadata) {
+    int64_t since_usec = MAX(slice->name.start_usec, metadata->since_usec);
     vec_foreach(vacancy, &slice->catalog.vacancies) {
         if (vacancy->since_usec <= since_usec)
             since_usec = MAX(since_usec, vacancy->until_usec);
     }
-    return since_usec < MIN(slice->catalog.covered_usec, facts->until_usec);
+    return since_usec < MIN(slice->catalog.covered_usec, metadata->until_usec);
 }
 
-static void gather_facts(struct pass *pass, const struct slice *slice) {
+static void gather_metadata(struct pass *pass, const struct slice *slice) {
     const struct query *query = pass->scan->query;
     const struct catalog *catalog = &slice->catalog;
-    struct facts *facts = pass->scan->facts;
+    struct metadata *metadata = pass->scan->metadata;
 
     const char *cause = slice->name.sequence < pass->sequence ? SET_BACK_GAP : cause_before(slice);
-    facts_add_gap(facts, pass->covered_usec, slice->name.start_usec,
-                  pass->after_deleted ? DELETED_GAP : cause);
-    if (MAX(slice->name.start_usec, facts->since_usec) + USEC_PER_SEC <
-        MIN(MIN(pass->covered_usec, catalog->covered_usec), facts->until_usec))
-        facts_warn(facts, "the clock was set back, so part of this window was recorded twice");
+    metadata_add_gap(metadata, pass->covered_usec, slice->name.start_usec,
+                     pass->after_deleted ? DELETED_GAP : cause);
+    if (MAX(slice->name.start_usec, metadata->since_usec) + USEC_PER_SEC <
+        MIN(MIN(pass->covered_usec, catalog->covered_usec), metadata->until_usec))
+        metadata_warn(metadata,
+                      "the clock was set back, so part of this window was recorded twice");
     pass->sequence = slice->name.sequence;
     pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
-    facts->damaged_blocks += slice->damaged_blocks;
-    pass->had_tasks |= had_tasks(slice, facts);
+    metadata->damaged_blocks += slice->damaged_blocks;
+    pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
         if (query_in_window(query, loss->time_usec))
-            facts_add_loss(facts, loss->kind, loss->count, loss->cause);
+            metadata_add_loss(metadata, loss->kind, loss->count, loss->cause);
     }
     vec_foreach(exit, &catalog->exits) {
         if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
-            facts_add_exit(facts, exit->pid, exit->tid, exit->time_usec);
+            metadata_add_exit(metadata, exit->pid, exit->tid, exit->time_usec);
     }
 }
 
 static void plan_wall_time(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
-    struct facts *facts = pass->scan->facts;
+    struct metadata *metadata = pass->scan->metadata;
     open->state_module =
         number_module(pass->stored, &(struct module){MODULE_STATE, "[state]", "", ""});
     open->no_stack_module = number_module(pass->stored, &NO_STACK_MODULE);
     if (slice->catalog.has_wall_time)
-        block_number_event(facts, &(struct catalog_event){WALL_EVENT, "ns"});
+        block_number_event(metadata, &(struct catalog_event){WALL_EVENT, "ns"});
     else
-        facts_add_gap(facts, slice->name.start_usec, slice->catalog.covered_usec, NO_WALL_GAP);
+        metadata_add_gap(metadata, slice->name.start_usec, slice->catalog.covered_usec,
+                         NO_WALL_GAP);
     pass->lacks_wall_time |= !slice->catalog.has_wall_time;
 }
 
@@ -152,7 +154,7 @@ static void plan_wall_time(struct pass *pass, struct open_slice *open) {
 static void plan_slice(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
     const struct query *query = pass->scan->query;
-    gather_facts(pass, slice);
+    gather_metadata(pass, slice);
     vec_foreach(module, &slice->catalog.modules)
         vec_push(&open->modules, number_module(pass->stored, module));
     for (uint32_t event = 0; event < pass->imported_events; event++)
@@ -162,11 +164,12 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
         plan_wall_time(pass, open);
     else
         vec_foreach(event, &slice->catalog.events)
-            vec_push(&open->events, block_number_event(pass->scan->facts, event));
+            vec_push(&open->events, block_number_event(pass->scan->metadata, event));
     struct counting *counting = query->counting;
-    bool wants_samples = !counting || counting_plan(counting, &slice->catalog,
-                                                    pass->scan->facts->until_usec, &open->counted);
-    struct misses *misses = &pass->scan->tallies[0].misses; /* no worker runs now */
+    bool wants_samples =
+        !counting ||
+        counting_plan(counting, &slice->catalog, pass->scan->metadata->until_usec, &open->counted);
+    struct misses *misses = &pass->scan->histograms[0].misses; /* no worker runs now */
     bool has_counts = false;
     vec_foreach(segment, &slice->segments) {
         bool cpu_passes = number_filter_passes(&query->cpus, segment->cpu);
@@ -192,20 +195,20 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
                    const struct block_job *job, struct error *err) {
     int r = 0;
     if (job->entry->kind == BLOCK_SAMPLES)
-        block_count(scan, worker, &scan->tallies[index], job);
+        block_count(scan, worker, &scan->histograms[index], job);
     else if (job->entry->kind == BLOCK_SPANS)
-        block_count_spans(scan, worker, &scan->tallies[index], job);
+        block_count_spans(scan, worker, &scan->histograms[index], job);
     else
         r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
                                job->entry, &worker->reader);
     worker->damaged_blocks += r == -EBADMSG;
     if (r == -E2BIG ||
-        (scan->query->bucket_usec && scan->tallies[index].cells.len > COUNTING_MAX_CELLS))
+        (scan->query->bucket_usec && scan->histograms[index].cells.len > COUNTING_MAX_CELLS))
         return error_set(err, ERROR_LIMIT,
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
                          COUNTING_MAX_CELLS);
-    return scan_charge(scan, &scan->tallies[index], err);
+    return scan_charge(scan, &scan->histograms[index], err);
 }
 
 static int count_run(void *context, unsigned index, size_t run, struct error *err) {
@@ -261,21 +264,21 @@ static int open_catalog(struct stored *stored, struct slice *slice, struct error
 /* If the window ends in a gap, the slice after it knows the cause. */
 static void explain_tail(struct pass *pass) {
     struct stored *stored = pass->stored;
-    struct facts *facts = pass->scan->facts;
-    if (pass->covered_usec >= facts->until_usec)
+    struct metadata *metadata = pass->scan->metadata;
+    if (pass->covered_usec >= metadata->until_usec)
         return;
     AUTO(slice_free) struct slice next = {};
     const char *cause = stored->tail_cause ? stored->tail_cause : UNEXPLAINED_GAP;
     vec_foreach(name, &stored->slices.all) {
-        if (name->start_usec >= facts->until_usec) {
+        if (name->start_usec >= metadata->until_usec) {
             next.name = *name;
             open_catalog(stored, &next, NULL);
             cause = cause_before(&next);
             break;
         }
     }
-    facts_add_gap(facts, pass->covered_usec, facts->until_usec,
-                  pass->after_deleted && !stored->tail_cause ? DELETED_GAP : cause);
+    metadata_add_gap(metadata, pass->covered_usec, metadata->until_usec,
+                     pass->after_deleted && !stored->tail_cause ? DELETED_GAP : cause);
 }
 
 static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
@@ -305,31 +308,31 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
 }
 
 /* A session is this machine's. A copy of its directory does not say whose it is. */
-static void describe_machine(const struct source *source, struct facts *facts) {
+static void describe_machine(const struct source *source, struct metadata *metadata) {
     const struct archive_info *origin = source->origin;
     struct utsname own;
     if (origin)
-        facts_set_machine(facts, origin->host, origin->kernel, origin->machine);
+        metadata_set_machine(metadata, origin->host, origin->kernel, origin->machine);
     else if (source->session && uname(&own) == 0)
-        facts_set_machine(facts, own.nodename, own.release, own.machine);
+        metadata_set_machine(metadata, own.nodename, own.release, own.machine);
 }
 
 static int stored_scan(struct source *source, struct scan *scan, struct error *err) {
     struct stored *stored = stored_of(source);
     const struct query *query = scan->query;
-    struct facts *facts = scan->facts;
-    int r = stored_span(source, &facts->since_usec, &facts->until_usec, err);
+    struct metadata *metadata = scan->metadata;
+    int r = stored_span(source, &metadata->since_usec, &metadata->until_usec, err);
     if (r < 0)
         return r;
-    facts->since_usec = MAX(facts->since_usec, query->since_usec);
-    facts->until_usec = MIN(facts->until_usec, query->until_usec);
-    describe_machine(source, facts);
+    metadata->since_usec = MAX(metadata->since_usec, query->since_usec);
+    metadata->until_usec = MIN(metadata->until_usec, query->until_usec);
+    describe_machine(source, metadata);
     if (source->origin && !(query->needs & NEED_WALL))
-        imported_read(stored->tree, facts);
+        imported_read(stored->tree, metadata);
 
     struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
-                        .imported_events = (uint32_t)facts->events.len,
-                        .covered_usec = facts->since_usec};
+                        .imported_events = (uint32_t)metadata->events.len,
+                        .covered_usec = metadata->since_usec};
     vec_foreach(name, &stored->slices.all)
         scan->total += may_meet(name, query);
     vec_foreach(name, &stored->slices.all) {
@@ -342,15 +345,15 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         r = run_batch(&pass, err);
     explain_tail(&pass);
     if (!pass.had_tasks)
-        facts->vacant_target = unmatched_read_target(stored->tree, facts);
-    if (r >= 0 && pass.lacks_wall_time && facts->events.len == 0)
+        metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
+    if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0)
         r = error_set(err, ERROR_FAILED,
                       "no wall time was recorded; attach with --off-cpu for that");
 
     for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
          worker++) {
-        facts->damaged_blocks += worker->damaged_blocks;
-        facts->borrowed_ns += worker->borrowed_ns;
+        metadata->damaged_blocks += worker->damaged_blocks;
+        metadata->borrowed_ns += worker->borrowed_ns;
         block_worker_free(worker);
     }
     free(pass.workers);

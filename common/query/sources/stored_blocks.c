@@ -4,15 +4,15 @@
 
 #define UNTRANSLATED (UINT32_MAX - 1)
 
-uint32_t block_number_event(struct facts *facts, const struct catalog_event *event) {
+uint32_t block_number_event(struct metadata *metadata, const struct catalog_event *event) {
     const char *name = event->name ? event->name : "[unknown]";
-    vec_foreach(known, &facts->events) {
+    vec_foreach(known, &metadata->events) {
         if (streq(known->name, name))
-            return (uint32_t)(known - facts->events.items);
+            return (uint32_t)(known - metadata->events.items);
     }
-    if (facts->events.len == FACTS_MAX_EVENTS)
-        return FACTS_MAX_EVENTS - 1;
-    return facts_add_event(facts, name, event->unit ? event->unit : "events");
+    if (metadata->events.len == METADATA_MAX_EVENTS)
+        return METADATA_MAX_EVENTS - 1;
+    return metadata_add_event(metadata, name, event->unit ? event->unit : "events");
 }
 
 static void enter_slice(struct block_worker *worker, const struct open_slice *open) {
@@ -27,34 +27,34 @@ static void enter_slice(struct block_worker *worker, const struct open_slice *op
         *stack = UNTRANSLATED;
 }
 
-static uint32_t translate_task(struct block_worker *worker, struct tally *tally,
+static uint32_t translate_task(struct block_worker *worker, struct worker_histogram *histogram,
                                const struct query *query, size_t id) {
     static const struct task lost = {-1, -1, 0, "[unknown]", ""};
     const struct catalog *catalog = &worker->slice->slice.catalog;
     bool known = id < catalog->tasks.len && catalog->tasks.items[id].comm;
     return worker->labels.items[id] =
-               tally_label(tally, query, known ? &catalog->tasks.items[id] : &lost);
+               worker_histogram_label(histogram, query, known ? &catalog->tasks.items[id] : &lost);
 }
 
-static uint32_t add_node(const struct open_slice *open, struct tally *tally, uint32_t parent,
-                         size_t id) {
+static uint32_t add_node(const struct open_slice *open, struct worker_histogram *histogram,
+                         uint32_t parent, size_t id) {
     const struct stack_node *node = &open->slice.catalog.nodes.items[id];
     uint32_t module =
         node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE : open->modules.items[node->module];
-    return stacks_child(&tally->stacks, parent, module, node->offset);
+    return stacks_child(&histogram->stacks, parent, module, node->offset);
 }
 
-static uint32_t translate_stack(struct block_worker *worker, struct tally *tally,
+static uint32_t translate_stack(struct block_worker *worker, struct worker_histogram *histogram,
                                 const struct query *query, uint32_t id) {
     const struct open_slice *open = worker->slice;
     const struct catalog *catalog = &open->slice.catalog;
     uint32_t *known = worker->stacks.items;
     if (query->ignores_code)
-        return known[id] = stacks_child(&tally->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
+        return known[id] = stacks_child(&histogram->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
     if (id < STACK_FIRST || id >= catalog->nodes.len)
-        return known[id] = stacks_child(&tally->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
+        return known[id] = stacks_child(&histogram->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
     if (!(query->needs & NEED_CALLERS))
-        return known[id] = add_node(open, tally,
+        return known[id] = add_node(open, histogram,
                                     open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
 
     for (; id >= STACK_FIRST && known[id] == UNTRANSLATED; id = catalog->nodes.items[id].parent)
@@ -62,44 +62,44 @@ static uint32_t translate_stack(struct block_worker *worker, struct tally *tally
     uint32_t stack = id < STACK_FIRST ? id : known[id];
     while (worker->lineage.len) {
         id = worker->lineage.items[--worker->lineage.len];
-        stack = known[id] = add_node(open, tally, stack, id);
+        stack = known[id] = add_node(open, histogram, stack, id);
     }
     return stack;
 }
 
 static uint32_t lost_event(struct scan *scan) {
     pthread_mutex_lock(&scan->lock);
-    uint32_t event = block_number_event(scan->facts, &(struct catalog_event){});
+    uint32_t event = block_number_event(scan->metadata, &(struct catalog_event){});
     pthread_mutex_unlock(&scan->lock);
     return event;
 }
 
 /* `position` is the item's in its block. Returns the key to count it under. */
-static struct cell_key keep(struct scan *scan, struct tally *tally, const struct block_job *job,
-                            ptrdiff_t position, int64_t time_usec, uint64_t period,
-                            struct cell_key key) {
+static struct cell_key keep(struct scan *scan, struct worker_histogram *histogram,
+                            const struct block_job *job, ptrdiff_t position, int64_t time_usec,
+                            uint64_t period, struct cell_key key) {
     uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (uint64_t)position;
-    return scan_keep(scan, tally, &(struct spooled){time_usec, order, period, key});
+    return scan_keep(scan, histogram, &(struct spooled){time_usec, order, period, key});
 }
 
 /* False if the query does not want the task. */
-static inline bool translate(struct block_worker *worker, struct tally *tally,
+static inline bool translate(struct block_worker *worker, struct worker_histogram *histogram,
                              const struct query *query, uint32_t task_id, uint32_t stack_id,
                              struct cell_key *key) {
     size_t task = MIN(task_id, worker->labels.len - 1);
     key->label = worker->labels.items[task];
     if (unlikely(key->label == UNTRANSLATED))
-        key->label = translate_task(worker, tally, query, task);
-    if (key->label == TALLY_FILTERED)
+        key->label = translate_task(worker, histogram, query, task);
+    if (key->label == LABEL_FILTERED)
         return false;
     uint32_t stack = MIN(stack_id, (uint32_t)worker->stacks.len - 1);
     key->stack = worker->stacks.items[stack];
     if (unlikely(key->stack == UNTRANSLATED))
-        key->stack = translate_stack(worker, tally, query, stack);
+        key->stack = translate_stack(worker, histogram, query, stack);
     return true;
 }
 
-void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
+void block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
                  const struct block_job *job) {
     const struct query *query = scan->query;
     const struct open_slice *open = job->slice;
@@ -115,12 +115,12 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         enter_slice(worker, open);
 
     bool apart = query->tasks_apart;
-    struct cell_queue queue = {&tally->cells}, tasks = {&tally->task_cells};
+    struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
          sample++) {
         if (!query_in_window(query, sample->time_usec) ||
-            !translate(worker, tally, query, sample->task, sample->stack, &key))
+            !translate(worker, histogram, query, sample->task, sample->stack, &key))
             continue;
         key.event =
             (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
@@ -128,7 +128,7 @@ void block_count(struct scan *scan, struct block_worker *worker, struct tally *t
         key.bucket = query_bucket(query, sample->time_usec);
         struct cell_key counted = key;
         if (unlikely(scan->spool))
-            counted = keep(scan, tally, job, sample - worker->samples, sample->time_usec,
+            counted = keep(scan, histogram, job, sample - worker->samples, sample->time_usec,
                            sample->period, key);
         if (apart)
             cell_queue_add(&tasks, (struct cell_key){TAKE(counted.label, 0), 0, key.event, key.cpu},
@@ -147,8 +147,8 @@ static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
     return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
 }
 
-void block_count_spans(struct scan *scan, struct block_worker *worker, struct tally *tally,
-                       const struct block_job *job) {
+void block_count_spans(struct scan *scan, struct block_worker *worker,
+                       struct worker_histogram *histogram, const struct block_job *job) {
     const struct query *query = scan->query;
     if (spans_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
                      job->entry->first_usec, &worker->spans) < 0) {
@@ -158,21 +158,22 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
     if (worker->slice != job->slice)
         enter_slice(worker, job->slice);
 
-    struct cell_queue queue = {&tally->cells};
+    struct cell_queue queue = {&histogram->cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
     vec_foreach(span, &worker->spans.all) {
-        int64_t since_usec = MAX(span->since_usec, scan->facts->since_usec);
-        int64_t end_usec = MIN(span->until_usec, scan->facts->until_usec);
-        bool has_stack = span_has_stack_in(span, scan->facts->since_usec, scan->facts->until_usec);
-        if (since_usec >= end_usec || !translate(worker, tally, query, span->task,
+        int64_t since_usec = MAX(span->since_usec, scan->metadata->since_usec);
+        int64_t end_usec = MIN(span->until_usec, scan->metadata->until_usec);
+        bool has_stack =
+            span_has_stack_in(span, scan->metadata->since_usec, scan->metadata->until_usec);
+        if (since_usec >= end_usec || !translate(worker, histogram, query, span->task,
                                                  has_stack ? span->stack : STACK_TRUNCATED, &key))
             continue;
         if (!has_stack && !query->ignores_code)
             key.stack =
-                stacks_child(&tally->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
+                stacks_child(&histogram->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
         if (span->state != WALL_RUNNING)
             key.stack =
-                stacks_child(&tally->stacks, key.stack, job->slice->state_module, span->state);
+                stacks_child(&histogram->stacks, key.stack, job->slice->state_module, span->state);
         /* A span is one sample, however many buckets share its time. */
         uint64_t samples = 1;
         for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
@@ -181,7 +182,7 @@ void block_count_spans(struct scan *scan, struct block_worker *worker, struct ta
             key.bucket = query_bucket(query, since_usec);
             struct cell_key counted = key;
             if (scan->spool)
-                counted = keep(scan, tally, job, span - worker->spans.all.items, since_usec,
+                counted = keep(scan, histogram, job, span - worker->spans.all.items, since_usec,
                                part_ns, key);
             cell_queue_add(&queue, counted, TAKE(samples, 0), part_ns);
             worker->borrowed_ns += span->borrowed && has_stack ? part_ns : 0;

@@ -33,14 +33,14 @@ struct block_worker {
     uint64_t damaged_blocks, borrowed_ns;
 };
 
-void block_count(struct scan *scan, struct block_worker *worker, struct tally *tally,
+void block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
                  const struct block_job *job);
 
 /* The same for a block of wall time, whose one event has the id 0. */
-void block_count_spans(struct scan *scan, struct block_worker *worker, struct tally *tally,
-                       const struct block_job *job);
+void block_count_spans(struct scan *scan, struct block_worker *worker,
+                       struct worker_histogram *histogram, const struct block_job *job);
 
 void block_worker_free(struct block_worker *worker);
 
 /* The facts' id for a slice's event, which is added if it is new. */
-uint32_t block_number_event(struct facts *facts, const struct catalog_event *event);
+uint32_t block_number_event(struct metadata *metadata, const struct catalog_event *event);

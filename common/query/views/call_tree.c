@@ -5,7 +5,7 @@
 struct builder {
     struct grouping *grouping;
     TABLE(struct call_node) nodes;
-    VEC(uint32_t) sites; /* of one stack, leaf first */
+    VEC(uint32_t) locations; /* of one stack, leaf first */
 };
 
 static uint32_t add_node(struct builder *builder, struct call_key key, uint32_t depth,
@@ -22,15 +22,16 @@ static uint32_t add_node(struct builder *builder, struct call_key key, uint32_t 
 
 static void add_cell(struct builder *builder, const struct cell *cell, bool from_leaves) {
     const struct profile *profile = builder->grouping->profile;
-    builder->sites.len = 0;
+    builder->locations.len = 0;
     for (uint32_t id = cell->key.stack; id != PATH_ROOT; id = profile_path(profile, id)->parent)
-        vec_push(&builder->sites, builder->grouping->of_site[profile_path(profile, id)->site]);
+        vec_push(&builder->locations,
+                 builder->grouping->of_location[profile_path(profile, id)->location]);
 
     struct call_key key = {NO_PARENT, grouping_of_cell(builder->grouping, cell)};
     key.parent = add_node(builder, key, 0, cell, false);
-    for (size_t step = 0, count = builder->sites.len; step < count; step++) {
+    for (size_t step = 0, count = builder->locations.len; step < count; step++) {
         size_t index = from_leaves ? step : count - 1 - step;
-        key.group = builder->sites.items[index];
+        key.group = builder->locations.items[index];
         key.parent = add_node(builder, key, (uint32_t)step + 1, cell, index == 0);
     }
 }
@@ -92,9 +93,9 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile,
         if (cell->key.event == event)
             add_cell(&builder, cell, from_leaves);
     }
-    list_nodes(&builder, min_share * (double)profile->facts.events.items[event].total, tree);
+    list_nodes(&builder, min_share * (double)profile->metadata.events.items[event].total, tree);
     table_free(&builder.nodes);
-    vec_free(&builder.sites);
+    vec_free(&builder.locations);
 }
 
 void call_tree_free(struct call_tree *tree) {

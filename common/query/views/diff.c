@@ -9,7 +9,7 @@
 #define FINISHED_SHARE 0.9
 
 static const struct event_info *event_of(const struct diff *diff, enum diff_side side) {
-    return &diff->profiles[side]->facts.events.items[diff->events[side]];
+    return &diff->profiles[side]->metadata.events.items[diff->events[side]];
 }
 
 /* cpu-clock and task-clock both measure CPU time, and "cycles:u" is a kind of "cycles". */
@@ -22,8 +22,8 @@ static bool are_alike(const struct event_info *one, const struct event_info *oth
 }
 
 static int choose_events(struct diff *diff, struct error *err) {
-    const struct facts *before = &diff->profiles[DIFF_BEFORE]->facts;
-    struct facts *after = &diff->profiles[DIFF_AFTER]->facts;
+    const struct metadata *before = &diff->profiles[DIFF_BEFORE]->metadata;
+    struct metadata *after = &diff->profiles[DIFF_AFTER]->metadata;
     if (before->events.len == 0 || after->events.len == 0)
         return error_set(err, ERROR_NO_DATA, "one of the recordings samples no event");
     for (enum diff_side side = 0; side < DIFF_SIDES; side++)
@@ -40,16 +40,16 @@ static int choose_events(struct diff *diff, struct error *err) {
                          "choose one that both have with --event",
                          found->name, wanted->name);
     if (!streq(found->name, wanted->name))
-        facts_warn(after, "this is %s, and it is compared with %s", wanted->name, found->name);
+        metadata_warn(after, "this is %s, and it is compared with %s", wanted->name, found->name);
     for (enum diff_side side = 0; side < DIFF_SIDES; side++)
-        facts_warn_of_other_events(&diff->profiles[side]->facts, diff->events[side]);
+        metadata_warn_of_other_events(&diff->profiles[side]->metadata, diff->events[side]);
     return 0;
 }
 
 /* Whether the time is that of processes which ended during the recording. */
 static bool is_finished_job(const struct profile *profile) {
     AUTO(table_free) TABLE(struct { int32_t key; }) ended = {};
-    vec_foreach(exit, &profile->facts.exits) {
+    vec_foreach(exit, &profile->metadata.exits) {
         if (exit->key.tid == 0 || exit->key.tid == exit->key.pid)
             table_put(&ended, &exit->key.pid, NULL);
     }
@@ -65,14 +65,14 @@ static int choose_basis(struct diff *diff, struct error *err) {
     bool are_jobs = !diff->options.has_windows, are_timed = true;
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         are_jobs = are_jobs && is_finished_job(diff->profiles[side]);
-        are_timed = are_timed && diff->profiles[side]->facts.recorded_usec > 1;
+        are_timed = are_timed && diff->profiles[side]->metadata.recorded_usec > 1;
     }
     diff->basis = diff->options.basis ?: are_jobs || !are_timed ? DIFF_TOTAL : DIFF_RATE;
     if (diff->basis == DIFF_RATE && !are_timed)
         return error_parameter(err, "basis", "a recording without timestamps has no rate");
 
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
-        double seconds = (double)diff->profiles[side]->facts.recorded_usec / USEC_PER_SEC;
+        double seconds = (double)diff->profiles[side]->metadata.recorded_usec / USEC_PER_SEC;
         diff->scales[side] = diff->basis == DIFF_RATE ? 1 / seconds : 1;
         /* A side that was idle is taken to have been sampled like the other. */
         const struct event_info *event = event_of(diff, event_of(diff, side)->total ? side : !side);
@@ -92,8 +92,8 @@ static void add_rows(struct diff *diff, enum diff_side side) {
             continue;
         struct key_values values = {};
         for (size_t i = 0; i < keys->count; i++) {
-            values.of[i] =
-                grouping_value(&histogram.grouping, row->key.task_group, row->key.site_group, i);
+            values.of[i] = grouping_value(&histogram.grouping, row->key.task_group,
+                                          row->key.location_group, i);
             if (keys->all[i]->is_text)
                 values.of[i] = (int32_t)strings_intern(
                     &diff->strings, profile_text(profile, (uint32_t)values.of[i]));

@@ -45,8 +45,9 @@ static uint32_t rename_function(struct profile *profile, uint32_t id) {
     return strings_intern(&profile->strings, name);
 }
 
-static bool is_address(const struct profile *profile, const struct site *site) {
-    return site->flags & SITE_UNNAMED && strstr(profile_text(profile, site->sym), "+0x");
+static bool is_address(const struct profile *profile, const struct code_location *location) {
+    return location->flags & LOCATION_UNNAMED &&
+           strstr(profile_text(profile, location->sym), "+0x");
 }
 
 struct addresses {
@@ -63,21 +64,21 @@ struct addresses {
 };
 
 static struct file_addresses *file_of(struct addresses *addresses, const struct profile *profile,
-                                      const struct site *site) {
-    uint32_t file = strings_intern(&addresses->text, profile_text(profile, site->dso));
+                                      const struct code_location *location) {
+    uint32_t file = strings_intern(&addresses->text, profile_text(profile, location->dso));
     return table_put(&addresses->files, &file, NULL);
 }
 
 static void count_addresses(struct addresses *addresses, const struct profile *profile,
                             unsigned side) {
-    vec_foreach(site, &profile->sites) {
-        if (!is_address(profile, &site->key))
+    vec_foreach(location, &profile->locations) {
+        if (!is_address(profile, &location->key))
             continue;
-        uint32_t name = strings_intern(&addresses->text, profile_text(profile, site->key.sym));
+        uint32_t name = strings_intern(&addresses->text, profile_text(profile, location->key.sym));
         unsigned *sides = &table_put(&addresses->all, &name, NULL)->sides;
         if (*sides & 1U << side)
             continue;
-        struct file_addresses *file = file_of(addresses, profile, &site->key);
+        struct file_addresses *file = file_of(addresses, profile, &location->key);
         file->of_side[side]++;
         file->shared += *sides != 0;
         *sides |= 1U << side;
@@ -86,14 +87,15 @@ static void count_addresses(struct addresses *addresses, const struct profile *p
 
 /* In one build, most of the addresses of the side that has fewer are also on the other. */
 static void merge_moved(struct addresses *addresses, struct profile *profile) {
-    vec_foreach(site, &profile->sites) {
-        if (!is_address(profile, &site->key))
+    vec_foreach(location, &profile->locations) {
+        if (!is_address(profile, &location->key))
             continue;
-        const struct file_addresses *file = file_of(addresses, profile, &site->key);
+        const struct file_addresses *file = file_of(addresses, profile, &location->key);
         if (2 * file->shared >= MIN(file->of_side[0], file->of_side[1]))
             continue;
-        AUTO_FREE char *name = xasprintf("[unnamed in %s]", profile_text(profile, site->key.dso));
-        site->key.sym = strings_intern(&profile->strings, name);
+        AUTO_FREE char *name =
+            xasprintf("[unnamed in %s]", profile_text(profile, location->key.dso));
+        location->key.sym = strings_intern(&profile->strings, name);
     }
 }
 
@@ -101,11 +103,11 @@ void matching_rename(struct profile *const profiles[2]) {
     struct addresses addresses = {};
     for (unsigned side = 0; side < 2; side++) {
         struct profile *profile = profiles[side];
-        vec_foreach(site, &profile->sites) {
-            site->key.dso = rename_file(profile, site->key.dso);
-            site->key.sym = rename_function(profile, site->key.sym);
-            if (site->key.srcline)
-                site->key.srcline = rename_file(profile, site->key.srcline - 1) + 1;
+        vec_foreach(location, &profile->locations) {
+            location->key.dso = rename_file(profile, location->key.dso);
+            location->key.sym = rename_function(profile, location->key.sym);
+            if (location->key.srcline)
+                location->key.srcline = rename_file(profile, location->key.srcline - 1) + 1;
         }
         count_addresses(&addresses, profile, side);
     }

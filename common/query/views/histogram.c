@@ -9,9 +9,10 @@ static void add_cell(struct histogram *histogram, const struct cell *cell, uint3
     enum wall_state state = profile_strip_state(profile, &leaf);
     for (uint32_t id = leaf; id != PATH_ROOT;) {
         const struct path *path = profile_path(profile, id);
-        if (path->parent == PATH_ROOT && profile_site(profile, path->site)->flags & SITE_MARKER)
+        if (path->parent == PATH_ROOT &&
+            profile_location(profile, path->location)->flags & LOCATION_MARKER)
             break;
-        key.site_group = histogram->grouping.of_site[path->site];
+        key.location_group = histogram->grouping.of_location[path->location];
         struct row *row = table_put(&histogram->rows, &key, NULL);
         if (id == leaf) {
             row->samples += cell->samples;
@@ -36,7 +37,7 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
     /* Without task keys, all threads' cells are summed first, and each stack is walked once. */
     AUTO(table_free) cell_table summed = {};
     struct cell_queue queue = {&summed};
-    bool with_callers = children && grouping->has_site_keys;
+    bool with_callers = children && grouping->has_location_keys;
     uint32_t stamp = 0;
     vec_foreach(cell, &profile->cells) {
         struct cell_key key = {grouping_of_cell(grouping, cell), cell->key.stack, cell->key.event};
@@ -60,8 +61,8 @@ static int compare_by_self(const void *a, const void *b, void *context) {
     const struct row *left = *(const struct row *const *)a, *right = *(const struct row *const *)b;
     if (left->self != right->self)
         return COMPARE(right->self, left->self);
-    return grouping_compare(context, left->key.task_group, left->key.site_group,
-                            right->key.task_group, right->key.site_group);
+    return grouping_compare(context, left->key.task_group, left->key.location_group,
+                            right->key.task_group, right->key.location_group);
 }
 
 static int compare_by_children(const void *a, const void *b, void *context) {

@@ -5,7 +5,7 @@
 
 struct row {
     struct row_key {
-        uint32_t event, task_group, site_group;
+        uint32_t event, task_group, location_group;
     } key;
     uint32_t last_cell; /* plus one; so that a recursive function counts once for a sample */
     uint64_t samples, self, children;

@@ -28,16 +28,16 @@ static int32_t cpu_of(const struct label *label, uint16_t cpu) {
     return cpu == CELL_NO_CPU ? -1 : cpu;
 }
 
-static int32_t dso_of(const struct site *site) {
-    return (int32_t)site->dso;
+static int32_t dso_of(const struct code_location *location) {
+    return (int32_t)location->dso;
 }
 
-static int32_t sym_of(const struct site *site) {
-    return (int32_t)site->sym;
+static int32_t sym_of(const struct code_location *location) {
+    return (int32_t)location->sym;
 }
 
-static int32_t srcline_of(const struct site *site) {
-    return (int32_t)(site->srcline ? site->srcline - 1 : site->sym);
+static int32_t srcline_of(const struct code_location *location) {
+    return (int32_t)(location->srcline ? location->srcline - 1 : location->sym);
 }
 
 static const struct sort_key sort_keys[] = {
@@ -47,9 +47,9 @@ static const struct sort_key sort_keys[] = {
     {"tid", "thread", "TID", NEED_TID, false, .of_task = tid_of},
     {"cpu", "cpu", "CPU", NEED_CPU, false, .of_task = cpu_of},
     {"cgroup", "cgroup", "Cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
-    {"dso", "file", "File", 0, true, .of_site = dso_of, .is_path = true},
-    {"sym", "symbol", "Function", 0, true, .of_site = sym_of, .is_symbol = true},
-    {"srcline", "line", "Line", NEED_LINES, true, .of_site = srcline_of, .is_path = true},
+    {"dso", "file", "File", 0, true, .of_location = dso_of, .is_path = true},
+    {"sym", "symbol", "Function", 0, true, .of_location = sym_of, .is_symbol = true},
+    {"srcline", "line", "Line", NEED_LINES, true, .of_location = srcline_of, .is_path = true},
 };
 
 _Static_assert(ARRAY_LEN(sort_keys) <= SORT_MAX_KEYS, "a report may use every key at once");
@@ -101,22 +101,23 @@ struct sort_keys sort_keys_of_tasks(unsigned needs) {
 void grouping_init(struct grouping *grouping, const struct profile *profile,
                    const struct sort_keys *keys) {
     *grouping = (struct grouping){
-        .profile = profile, .keys = *keys, .of_site = xnew(uint32_t, profile->sites.len)};
+        .profile = profile, .keys = *keys, .of_location = xnew(uint32_t, profile->locations.len)};
     for (size_t i = 0; i < keys->count; i++)
-        *(keys->all[i]->of_site ? &grouping->has_site_keys : &grouping->has_task_keys) = true;
-    for (uint32_t site = 0; site < profile->sites.len; site++) {
+        *(keys->all[i]->of_location ? &grouping->has_location_keys : &grouping->has_task_keys) =
+            true;
+    for (uint32_t location = 0; location < profile->locations.len; location++) {
         struct key_values values = {};
         for (size_t i = 0; i < keys->count; i++)
-            if (keys->all[i]->of_site)
-                values.of[i] = keys->all[i]->of_site(profile_site(profile, site));
-        grouping->of_site[site] = table_intern(&grouping->groups, &values);
+            if (keys->all[i]->of_location)
+                values.of[i] = keys->all[i]->of_location(profile_location(profile, location));
+        grouping->of_location[location] = table_intern(&grouping->groups, &values);
     }
 }
 
 void grouping_free(struct grouping *grouping) {
     table_free(&grouping->groups);
     table_free(&grouping->of_task);
-    free(grouping->of_site);
+    free(grouping->of_location);
 }
 
 uint32_t grouping_of_cell(struct grouping *grouping, const struct cell *cell) {
@@ -134,17 +135,18 @@ uint32_t grouping_of_cell(struct grouping *grouping, const struct cell *cell) {
     return entry->group;
 }
 
-int32_t grouping_value(const struct grouping *grouping, uint32_t task_group, uint32_t site_group,
-                       size_t key) {
-    return grouping->groups.items[grouping->keys.all[key]->of_site ? site_group : task_group]
+int32_t grouping_value(const struct grouping *grouping, uint32_t task_group,
+                       uint32_t location_group, size_t key) {
+    return grouping->groups
+        .items[grouping->keys.all[key]->of_location ? location_group : task_group]
         .key.of[key];
 }
 
-int grouping_compare(const struct grouping *grouping, uint32_t left_task, uint32_t left_site,
-                     uint32_t right_task, uint32_t right_site) {
+int grouping_compare(const struct grouping *grouping, uint32_t left_task, uint32_t left_location,
+                     uint32_t right_task, uint32_t right_location) {
     for (size_t i = 0; i < grouping->keys.count; i++) {
-        int32_t left = grouping_value(grouping, left_task, left_site, i);
-        int32_t right = grouping_value(grouping, right_task, right_site, i);
+        int32_t left = grouping_value(grouping, left_task, left_location, i);
+        int32_t right = grouping_value(grouping, right_task, right_location, i);
         if (left != right)
             return grouping->keys.all[i]->is_text
                        ? strcmp(profile_text(grouping->profile, (uint32_t)left),

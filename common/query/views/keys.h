@@ -12,7 +12,7 @@ struct sort_key {
     unsigned needs;
     bool is_text; /* its value is the id of a string, and not a number */
     int32_t (*of_task)(const struct label *label, uint16_t cpu);
-    int32_t (*of_site)(const struct site *site);
+    int32_t (*of_location)(const struct code_location *location);
     bool is_path, is_symbol; /* which a screen shortens in ways of their own */
 };
 
@@ -44,13 +44,13 @@ struct key_values {
 struct grouping {
     const struct profile *profile;
     struct sort_keys keys;
-    bool has_task_keys, has_site_keys;
+    bool has_task_keys, has_location_keys;
     TABLE(struct { struct key_values key; }) groups;
     TABLE(struct {
         uint64_t key;
         uint32_t group;
     }) of_task;
-    uint32_t *of_site;
+    uint32_t *of_location;
 };
 
 void grouping_init(struct grouping *grouping, const struct profile *profile,
@@ -59,9 +59,9 @@ void grouping_free(struct grouping *grouping);
 
 uint32_t grouping_of_cell(struct grouping *grouping, const struct cell *cell);
 
-int32_t grouping_value(const struct grouping *grouping, uint32_t task_group, uint32_t site_group,
-                       size_t key);
+int32_t grouping_value(const struct grouping *grouping, uint32_t task_group,
+                       uint32_t location_group, size_t key);
 
 /* Orders two pairs of groups by their values, key by key. */
-int grouping_compare(const struct grouping *grouping, uint32_t left_task, uint32_t left_site,
-                     uint32_t right_task, uint32_t right_site);
+int grouping_compare(const struct grouping *grouping, uint32_t left_task, uint32_t left_location,
+                     uint32_t right_task, uint32_t right_location);

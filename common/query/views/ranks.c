@@ -4,9 +4,9 @@ static int compare_texts(const struct profile *profile, uint32_t left, uint32_t 
     return left == right ? 0 : strcmp(profile_text(profile, left), profile_text(profile, right));
 }
 
-static int compare_sites(const void *a, const void *b, void *profile) {
-    const struct site *left = profile_site(profile, *(const uint32_t *)a);
-    const struct site *right = profile_site(profile, *(const uint32_t *)b);
+static int compare_locations(const void *a, const void *b, void *profile) {
+    const struct code_location *left = profile_location(profile, *(const uint32_t *)a);
+    const struct code_location *right = profile_location(profile, *(const uint32_t *)b);
     struct place here = profile_place(profile, left), there = profile_place(profile, right);
     int order =
         compare_texts(profile, left->dso, right->dso) ?: COMPARE(!left->place, !right->place);
@@ -16,31 +16,31 @@ static int compare_sites(const void *a, const void *b, void *profile) {
     return order ?: compare_texts(profile, left->sym, right->sym);
 }
 
-uint32_t *rank_sites(const struct profile *profile) {
+uint32_t *rank_locations(const struct profile *profile) {
     AUTO(vec_free) VEC(uint32_t) order = {};
-    for (uint32_t id = 0; id < profile->sites.len; id++)
+    for (uint32_t id = 0; id < profile->locations.len; id++)
         vec_push(&order, id);
-    vec_sort(&order, compare_sites, (void *)profile);
+    vec_sort(&order, compare_locations, (void *)profile);
     uint32_t *ranks = xnew(uint32_t, order.len), rank = 0;
     vec_foreach(id, &order) {
-        rank += id > order.items && compare_sites(id - 1, id, (void *)profile) != 0;
+        rank += id > order.items && compare_locations(id - 1, id, (void *)profile) != 0;
         ranks[*id] = rank;
     }
     return ranks;
 }
 
 /* A path's rank is its parent's, plus one, plus the sizes of the trees of its earlier siblings. */
-uint32_t *rank_paths(const struct profile *profile, const uint32_t *site_ranks) {
+uint32_t *rank_paths(const struct profile *profile, const uint32_t *location_ranks) {
     uint32_t count = (uint32_t)profile->paths.len, *ranks = xnew(uint32_t, count);
     AUTO_FREE uint32_t *sizes = xnew(uint32_t, count), *next = xnew(uint32_t, count);
-    AUTO_FREE uint32_t *first_of_rank = xnew(uint32_t, profile->sites.len);
+    AUTO_FREE uint32_t *first_of_rank = xnew(uint32_t, profile->locations.len);
     for (uint32_t id = count; id-- > PATH_ROOT + 1;) {
         const struct path *path = profile_path(profile, id);
         sizes[path->parent] += ++sizes[id];
-        next[id] = TAKE(first_of_rank[site_ranks[path->site]], id);
+        next[id] = TAKE(first_of_rank[location_ranks[path->location]], id);
     }
     AUTO_FREE uint32_t *taken = xnew(uint32_t, count);
-    for (uint32_t rank = 0; rank < profile->sites.len; rank++) {
+    for (uint32_t rank = 0; rank < profile->locations.len; rank++) {
         for (uint32_t id = first_of_rank[rank]; id; id = next[id]) {
             uint32_t parent = profile_path(profile, id)->parent;
             ranks[id] = taken[parent] + 1;

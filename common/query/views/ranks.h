@@ -6,7 +6,7 @@
 
 /* For each site, by file, build id, offset and name. Sites that differ in none share a rank. The
  * caller frees the result. */
-uint32_t *rank_sites(const struct profile *profile);
+uint32_t *rank_locations(const struct profile *profile);
 
 /* For each path, as a dictionary would order them from their roots. */
-uint32_t *rank_paths(const struct profile *profile, const uint32_t *site_ranks);
+uint32_t *rank_paths(const struct profile *profile, const uint32_t *location_ranks);

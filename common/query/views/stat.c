@@ -105,27 +105,27 @@ static void add_periods(struct stat_table *table, int64_t since_usec, int64_t un
 /* Every sampled event becomes a counter, and the first clock stands for CPU time. */
 static void estimate(struct stat_table *table) {
     const struct profile *profile = table->profile;
-    const struct facts *facts = &profile->facts;
+    const struct metadata *metadata = &profile->metadata;
     struct counting *counting = &table->counting;
     table->is_estimated = true;
     if (table->query.ignores_code) {
         table->profile->unnamed_samples = table->profile->truncated_stacks = 0;
         table_clear(&table->profile->unnamed_files);
-        vec_foreach(event, &table->profile->facts.events)
+        vec_foreach(event, &table->profile->metadata.events)
             event->truncated_total = event->unnamed_total = 0;
     }
     table_clear(&counting->periods);
-    int64_t since_usec = facts->since_usec;
-    vec_foreach(gap, &facts->gaps) {
+    int64_t since_usec = metadata->since_usec;
+    vec_foreach(gap, &metadata->gaps) {
         add_periods(table, since_usec, gap->since_usec);
         since_usec = MAX(since_usec, gap->until_usec);
     }
-    add_periods(table, since_usec, facts->until_usec);
+    add_periods(table, since_usec, metadata->until_usec);
 
-    AUTO_FREE uint32_t *counters = xnew(uint32_t, facts->events.len);
+    AUTO_FREE uint32_t *counters = xnew(uint32_t, metadata->events.len);
     bool has_clock = false;
-    for (size_t i = 0; i < facts->events.len; i++) {
-        const struct event_info *event = &facts->events.items[i];
+    for (size_t i = 0; i < metadata->events.len; i++) {
+        const struct event_info *event = &metadata->events.items[i];
         bool is_clock = !has_clock && streq(event->unit, "ns");
         const char *name = is_clock ? "task-clock" : event->name;
         size_t id = counting->counters.len;
@@ -134,7 +134,7 @@ static void estimate(struct stat_table *table) {
         bool is_new = counting_counter(counting, &(struct counter){name, event->unit, 1}) == id;
         counters[i] = is_new ? (uint32_t)id : COUNTING_SKIPPED;
     }
-    if (facts->events.len == 0)
+    if (metadata->events.len == 0)
         counting_counter(counting, &(struct counter){"task-clock", "ns", 1});
 
     vec_foreach(cell, &profile->cells) {
@@ -150,9 +150,9 @@ static void estimate(struct stat_table *table) {
         bool added;
         struct period *period = table_put(&counting->periods, &key.bucket, &added);
         if (added) {
-            uint32_t steps = key.bucket - query_bucket(&table->query, facts->since_usec);
+            uint32_t steps = key.bucket - query_bucket(&table->query, metadata->since_usec);
             period->since_usec = period->until_usec =
-                MIN(facts->since_usec + steps * table->query.bucket_usec, facts->until_usec);
+                MIN(metadata->since_usec + steps * table->query.bucket_usec, metadata->until_usec);
         }
     }
 }

@@ -71,10 +71,10 @@ static void add_series(struct stat_table *table, const struct count_cell *first,
         weight += scale(cell);
     }
     if (whole.enabled_ns && !whole.running_ns)
-        facts_warn(&table->profile->facts,
-                   "%s never had its turn while some threads ran, so sums that include them are "
-                   "too low. Count fewer events at once.",
-                   table->counting.counters.items[first->key.counter].name);
+        metadata_warn(&table->profile->metadata,
+                      "%s never had its turn while some threads ran, so sums that include them are "
+                      "too low. Count fewer events at once.",
+                      table->counting.counters.items[first->key.counter].name);
     uint64_t value = scale(&whole), passed = 0, given = 0;
     for (const struct count_cell *cell = first; cell < end; cell++) {
         passed += scale(cell);
@@ -151,7 +151,7 @@ int stat_make_rows(struct stat_table *table, count_table *cells, struct error *e
     vec_foreach(flag, &table->selected)
         selected += *flag;
     if (table->options.by & BY_SOCKET && counting->places.len == 0)
-        facts_warn(&table->profile->facts,
-                   "The recording does not say which core and socket each CPU belongs to.");
+        metadata_warn(&table->profile->metadata,
+                      "The recording does not say which core and socket each CPU belongs to.");
     return table->rows.len * selected > STAT_MAX_COUNTS ? refuse_size(err) : 0;
 }

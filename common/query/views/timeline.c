@@ -14,11 +14,11 @@
 /* A filter on frames needs the functions of each step. This many steps are held at a time. */
 #define FILTERED_STEPS 600
 
-void activity_free(struct activity *activity) {
-    profile_freep(&activity->profile);
-    vec_free(&activity->edges);
-    vec_free(&activity->steps);
-    vec_free(&activity->peaks.all);
+void timeline_free(struct timeline *timeline) {
+    profile_freep(&timeline->profile);
+    vec_free(&timeline->edges);
+    vec_free(&timeline->steps);
+    vec_free(&timeline->peaks.all);
 }
 
 static int64_t count_columns(int64_t since_usec, int64_t until_usec, int64_t column_usec) {
@@ -42,106 +42,106 @@ static int64_t round_column_usec(int64_t since_usec, int64_t until_usec, size_t 
 
 /* The longest step up to a second that divides the column; or longer, if there are too many. */
 static int64_t choose_step_usec(int64_t column_usec, int64_t columns) {
-    int64_t grains = column_usec / ACTIVITY_GRAIN_USEC;
+    int64_t grains = column_usec / TIMELINE_GRAIN_USEC;
     int64_t parts = MIN((column_usec + USEC_PER_SEC - 1) / USEC_PER_SEC, MAX_STEPS / columns);
     while (grains % parts)
         parts--;
     return column_usec / parts;
 }
 
-static int lay_out(struct activity *activity, int64_t since_usec, int64_t until_usec,
-                   const struct activity_options *options, struct error *err) {
+static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_usec,
+                   const struct timeline_options *options, struct error *err) {
     since_usec = MAX(since_usec, 0);
     until_usec = MAX(until_usec, since_usec + 1);
     int64_t column_usec =
         options->column_usec ?: round_column_usec(since_usec, until_usec, options->columns);
     int64_t columns = count_columns(since_usec, until_usec, column_usec);
-    if (columns > ACTIVITY_MAX_COLUMNS)
+    if (columns > TIMELINE_MAX_COLUMNS)
         return error_parameter(err, "interval_ns",
                                "that makes %" PRId64 " columns, and the most is %d; ask for a "
                                "longer interval or a shorter window",
-                               columns, ACTIVITY_MAX_COLUMNS);
-    activity->column_usec = column_usec;
-    activity->step_usec = choose_step_usec(column_usec, columns);
-    activity->origin_usec = since_usec - since_usec % column_usec;
-    vec_resize(&activity->steps,
-               (size_t)count_columns(activity->origin_usec, until_usec, activity->step_usec));
+                               columns, TIMELINE_MAX_COLUMNS);
+    timeline->column_usec = column_usec;
+    timeline->step_usec = choose_step_usec(column_usec, columns);
+    timeline->origin_usec = since_usec - since_usec % column_usec;
+    vec_resize(&timeline->steps,
+               (size_t)count_columns(timeline->origin_usec, until_usec, timeline->step_usec));
     return 0;
 }
 
-static size_t step_at(const struct activity *activity, int64_t time_usec) {
-    int64_t step = (time_usec - activity->origin_usec) / activity->step_usec;
-    return (size_t)CLAMP(step, 0, (int64_t)activity->steps.len - 1);
+static size_t step_at(const struct timeline *timeline, int64_t time_usec) {
+    int64_t step = (time_usec - timeline->origin_usec) / timeline->step_usec;
+    return (size_t)CLAMP(step, 0, (int64_t)timeline->steps.len - 1);
 }
 
-static int64_t step_start(const struct activity *activity, size_t step) {
-    return activity->origin_usec + (int64_t)step * activity->step_usec;
+static int64_t step_start(const struct timeline *timeline, size_t step) {
+    return timeline->origin_usec + (int64_t)step * timeline->step_usec;
 }
 
-int64_t activity_time(const struct activity *activity, size_t step) {
-    const struct facts *facts = &activity->profile->facts;
-    return CLAMP(step_start(activity, step), facts->since_usec, facts->until_usec);
+int64_t timeline_time(const struct timeline *timeline, size_t step) {
+    const struct metadata *metadata = &timeline->profile->metadata;
+    return CLAMP(step_start(timeline, step), metadata->since_usec, metadata->until_usec);
 }
 
 /* The first step of a bucket of `query`, which gave `profile`. */
-static size_t step_of_bucket(const struct activity *activity, const struct query *query,
+static size_t step_of_bucket(const struct timeline *timeline, const struct query *query,
                              const struct profile *profile, uint32_t bucket) {
     if (query->bucket_edges) {
-        int64_t since_usec = bucket ? query->bucket_edges[bucket - 1] : activity->origin_usec;
-        return (size_t)((since_usec - activity->origin_usec) / activity->step_usec);
+        int64_t since_usec = bucket ? query->bucket_edges[bucket - 1] : timeline->origin_usec;
+        return (size_t)((since_usec - timeline->origin_usec) / timeline->step_usec);
     }
     /* Buckets wrap around, so they are counted from the window's first. */
-    int64_t since_usec = profile->facts.since_usec;
+    int64_t since_usec = profile->metadata.since_usec;
     uint32_t later = bucket - query_bucket(query, since_usec);
-    return step_at(activity, since_usec + later * query->bucket_usec);
+    return step_at(timeline, since_usec + later * query->bucket_usec);
 }
 
-static void add_recorded(struct activity *activity, int64_t since_usec, int64_t until_usec) {
-    for (size_t i = step_at(activity, since_usec);
-         since_usec < until_usec && i < activity->steps.len; i++) {
-        int64_t end_usec = MIN(until_usec, step_start(activity, i + 1));
-        activity->steps.items[i].recorded_usec += end_usec - TAKE(since_usec, end_usec);
+static void add_recorded(struct timeline *timeline, int64_t since_usec, int64_t until_usec) {
+    for (size_t i = step_at(timeline, since_usec);
+         since_usec < until_usec && i < timeline->steps.len; i++) {
+        int64_t end_usec = MIN(until_usec, step_start(timeline, i + 1));
+        timeline->steps.items[i].recorded_usec += end_usec - TAKE(since_usec, end_usec);
     }
 }
 
-static void add_steps(struct activity *activity, const struct query *query,
+static void add_steps(struct timeline *timeline, const struct query *query,
                       const struct profile *profile, const char *event) {
-    const struct facts *facts = &profile->facts;
-    int64_t since_usec = facts->since_usec;
-    vec_foreach(gap, &facts->gaps) {
-        add_recorded(activity, since_usec, gap->since_usec);
+    const struct metadata *metadata = &profile->metadata;
+    int64_t since_usec = metadata->since_usec;
+    vec_foreach(gap, &metadata->gaps) {
+        add_recorded(timeline, since_usec, gap->since_usec);
         since_usec = MAX(since_usec, gap->until_usec);
     }
-    add_recorded(activity, since_usec, facts->until_usec);
+    add_recorded(timeline, since_usec, metadata->until_usec);
     vec_foreach(cell, &profile->cells) {
-        if (!streq(facts->events.items[cell->key.event].name, event))
+        if (!streq(metadata->events.items[cell->key.event].name, event))
             continue;
         struct step *step =
-            &activity->steps.items[step_of_bucket(activity, query, profile, cell->key.bucket)];
+            &timeline->steps.items[step_of_bucket(timeline, query, profile, cell->key.bucket)];
         step->samples += cell->samples;
         step->total += cell->period;
     }
 }
 
 static const char *main_event_name(const struct profile *profile) {
-    const struct facts *facts = &profile->facts;
-    return facts->events.len ? facts->events.items[profile_main_event(profile)].name : "";
+    const struct metadata *metadata = &profile->metadata;
+    return metadata->events.len ? metadata->events.items[profile_main_event(profile)].name : "";
 }
 
-static int read_once(struct activity *activity, struct source *source,
-                     const struct activity_options *options, struct error *err) {
-    struct query *query = &activity->query;
-    query->bucket_usec = activity->step_usec ?: ACTIVITY_GRAIN_USEC;
-    query->bucket_origin_usec = activity->origin_usec;
-    int r = profile_build(source, query, &activity->profile, err);
-    if (r >= 0 && !activity->step_usec)
-        r = lay_out(activity, activity->profile->facts.since_usec,
-                    activity->profile->facts.until_usec, options, err);
+static int read_once(struct timeline *timeline, struct source *source,
+                     const struct timeline_options *options, struct error *err) {
+    struct query *query = &timeline->query;
+    query->bucket_usec = timeline->step_usec ?: TIMELINE_GRAIN_USEC;
+    query->bucket_origin_usec = timeline->origin_usec;
+    int r = profile_build(source, query, &timeline->profile, err);
+    if (r >= 0 && !timeline->step_usec)
+        r = lay_out(timeline, timeline->profile->metadata.since_usec,
+                    timeline->profile->metadata.until_usec, options, err);
     if (r < 0)
         return r;
-    activity->event = profile_main_event(activity->profile);
-    add_steps(activity, query, activity->profile, main_event_name(activity->profile));
-    activity->peaks = peaks_find(activity->steps.items, activity->steps.len, options->peaks);
+    timeline->event = profile_main_event(timeline->profile);
+    add_steps(timeline, query, timeline->profile, main_event_name(timeline->profile));
+    timeline->peaks = peaks_find(timeline->steps.items, timeline->steps.len, options->peaks);
     return 0;
 }
 
@@ -170,17 +170,17 @@ static int build_stage(struct source *source, struct query query, double start, 
 }
 
 /* Names the event, unless it has no samples. */
-static int read_steps(struct activity *activity, struct source *source, char **event,
+static int read_steps(struct timeline *timeline, struct source *source, char **event,
                       struct error *err) {
-    struct query query = activity->query;
+    struct query query = timeline->query;
     query.ignores_code = !query_filters_frames(&query);
     query.points_to_under = false;
-    query.bucket_usec = activity->step_usec;
-    query.bucket_origin_usec = activity->origin_usec;
-    size_t count = activity->steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;
+    query.bucket_usec = timeline->step_usec;
+    query.bucket_origin_usec = timeline->origin_usec;
+    size_t count = timeline->steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;
     for (size_t first = 0; first < count; first += stride) {
-        query.since_usec = MAX(activity->query.since_usec, step_start(activity, first));
-        query.until_usec = MIN(activity->query.until_usec, step_start(activity, first + stride));
+        query.since_usec = MAX(timeline->query.since_usec, step_start(timeline, first));
+        query.until_usec = MIN(timeline->query.until_usec, step_start(timeline, first + stride));
         AUTO(profile_freep) struct profile *profile = NULL;
         int r =
             build_stage(source, query, 0.5 * (double)first / (double)count,
@@ -190,7 +190,7 @@ static int read_steps(struct activity *activity, struct source *source, char **e
         if (r >= 0 && !*event && profile->samples)
             *event = xstrdup(main_event_name(profile));
         if (r >= 0)
-            add_steps(activity, &query, profile, *event ?: "");
+            add_steps(timeline, &query, profile, *event ?: "");
     }
     return 0;
 }
@@ -199,72 +199,72 @@ static int compare_instants(const void *a, const void *b, void *context) {
     return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
-static int read_twice(struct activity *activity, struct source *source,
-                      const struct activity_options *options, struct error *err) {
+static int read_twice(struct timeline *timeline, struct source *source,
+                      const struct timeline_options *options, struct error *err) {
     AUTO_FREE char *event = NULL;
-    int r = read_steps(activity, source, &event, err);
+    int r = read_steps(timeline, source, &event, err);
     if (r < 0)
         return r;
-    activity->peaks = peaks_find(activity->steps.items, activity->steps.len, options->peaks);
-    vec_foreach(peak, &activity->peaks.all) {
+    timeline->peaks = peaks_find(timeline->steps.items, timeline->steps.len, options->peaks);
+    vec_foreach(peak, &timeline->peaks.all) {
         const size_t ends[] = {peak->before, peak->start, peak->end, peak->after};
         for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-            vec_push(&activity->edges, step_start(activity, ends[i]));
+            vec_push(&timeline->edges, step_start(timeline, ends[i]));
     }
-    vec_sort(&activity->edges, compare_instants, NULL);
-    activity->query.bucket_edges = activity->edges.items;
-    activity->query.bucket_edge_count = activity->edges.len;
-    r = build_stage(source, activity->query, 0.5, 0.5, &activity->profile, err);
+    vec_sort(&timeline->edges, compare_instants, NULL);
+    timeline->query.bucket_edges = timeline->edges.items;
+    timeline->query.bucket_edge_count = timeline->edges.len;
+    r = build_stage(source, timeline->query, 0.5, 0.5, &timeline->profile, err);
     if (r < 0)
         return r;
-    const struct facts *facts = &activity->profile->facts;
-    activity->event = profile_main_event(activity->profile);
-    vec_foreach(known, &facts->events) {
+    const struct metadata *metadata = &timeline->profile->metadata;
+    timeline->event = profile_main_event(timeline->profile);
+    vec_foreach(known, &metadata->events) {
         if (event && streq(known->name, event))
-            activity->event = (uint32_t)(known - facts->events.items);
+            timeline->event = (uint32_t)(known - metadata->events.items);
     }
     return 0;
 }
 
-int activity_build(struct activity *activity, struct source *source, const struct query *query,
-                   const struct activity_options *options, struct error *err) {
-    activity->query = *query;
+int timeline_build(struct timeline *timeline, struct source *source, const struct query *query,
+                   const struct timeline_options *options, struct error *err) {
+    timeline->query = *query;
     /* With a start, samples that have no timestamps are refused. */
-    activity->query.since_usec = MAX(query->since_usec, 0);
+    timeline->query.since_usec = MAX(query->since_usec, 0);
     int64_t since_usec, until_usec;
     int r = source_span(source, &since_usec, &until_usec, err);
     if (r >= 0) {
         /* A session may grow between the two readings. */
-        activity->query.until_usec = MIN(until_usec, query->until_usec);
-        r = lay_out(activity, MAX(since_usec, query->since_usec), activity->query.until_usec,
+        timeline->query.until_usec = MIN(until_usec, query->until_usec);
+        r = lay_out(timeline, MAX(since_usec, query->since_usec), timeline->query.until_usec,
                     options, err);
     }
     if (r < 0 && r != -ESPIPE)
         return r;
-    return (source->tree ? read_twice : read_once)(activity, source, options, err);
+    return (source->tree ? read_twice : read_once)(timeline, source, options, err);
 }
 
-int64_t activity_rise(uint64_t total, double expected) {
+int64_t timeline_rise(uint64_t total, double expected) {
     return llround(CLAMP((double)total - expected, -0x1p62, 0x1p62));
 }
 
 static int compare_risers(const void *a, const void *b, void *context) {
     const struct riser *left = a, *right = b;
     return COMPARE(right->rise, left->rise)
-               ?: profile_compare_sites(context, left->key, right->key);
+               ?: profile_compare_locations(context, left->key, right->key);
 }
 
-struct risers activity_risers(const struct activity *activity, const struct peak_span *peak) {
-    const struct profile *profile = activity->profile;
+struct risers timeline_risers(const struct timeline *timeline, const struct peak_span *peak) {
+    const struct profile *profile = timeline->profile;
     struct risers risers = {};
     vec_foreach(cell, &profile->cells) {
         size_t step =
-            peak ? step_of_bucket(activity, &activity->query, profile, cell->key.bucket) : 0;
-        if (cell->key.event != activity->event ||
+            peak ? step_of_bucket(timeline, &timeline->query, profile, cell->key.bucket) : 0;
+        if (cell->key.event != timeline->event ||
             (peak && (step < peak->before || step >= peak->after)))
             continue;
         struct riser *riser =
-            table_put(&risers.all, &profile_path(profile, cell->key.stack)->site, NULL);
+            table_put(&risers.all, &profile_path(profile, cell->key.stack)->location, NULL);
         if (!peak || (step >= peak->start && step < peak->end))
             riser->self += cell->period;
         else
@@ -272,12 +272,12 @@ struct risers activity_risers(const struct activity *activity, const struct peak
     }
     double scale = 0;
     if (peak) {
-        int64_t inside = steps_sum(activity->steps.items, peak->start, peak->end).recorded_usec;
-        int64_t all = steps_sum(activity->steps.items, peak->before, peak->after).recorded_usec;
+        int64_t inside = steps_sum(timeline->steps.items, peak->start, peak->end).recorded_usec;
+        int64_t all = steps_sum(timeline->steps.items, peak->before, peak->after).recorded_usec;
         scale = (double)inside / (double)(all - inside);
     }
     vec_foreach(riser, &risers.all)
-        riser->rise = activity_rise(riser->self, (double)riser->beside * scale);
+        riser->rise = timeline_rise(riser->self, (double)riser->beside * scale);
     vec_sort(&risers.all, compare_risers, (void *)profile);
     return risers;
 }

@@ -5,18 +5,18 @@
 #include "analysis/peaks.h"
 #include "query/profile.h"
 
-#define ACTIVITY_MAX_COLUMNS 100000
-#define ACTIVITY_MAX_PEAKS 100
+#define TIMELINE_MAX_COLUMNS 100000
+#define TIMELINE_MAX_PEAKS 100
 /* Every step is a multiple of this. */
-#define ACTIVITY_GRAIN_USEC 10000
+#define TIMELINE_GRAIN_USEC 10000
 
-struct activity_options {
+struct timeline_options {
     int64_t column_usec; /* 0 for the shortest round length that gives at most `columns` */
     size_t columns, peaks;
 };
 
 /* All zeroes is an empty one. */
-struct activity {
+struct timeline {
     struct profile *profile; /* of the whole window; its buckets are those of `query` */
     struct query query;      /* borrows the caller's filters */
     VEC(int64_t) edges;
@@ -28,12 +28,12 @@ struct activity {
 };
 
 /* The activity must be freed whatever the result. */
-int activity_build(struct activity *activity, struct source *source, const struct query *query,
-                   const struct activity_options *options, struct error *err);
-void activity_free(struct activity *activity);
+int timeline_build(struct timeline *timeline, struct source *source, const struct query *query,
+                   const struct timeline_options *options, struct error *err);
+void timeline_free(struct timeline *timeline);
 
 /* When a step starts, cut to the window. */
-int64_t activity_time(const struct activity *activity, size_t step);
+int64_t timeline_time(const struct timeline *timeline, size_t step);
 
 struct riser {
     uint32_t key;          /* the site */
@@ -46,7 +46,7 @@ struct risers {
 };
 
 /* The functions that ran in one of the peaks, or with NULL in the window; the most risen first. */
-struct risers activity_risers(const struct activity *activity, const struct peak_span *peak);
+struct risers timeline_risers(const struct timeline *timeline, const struct peak_span *peak);
 
 /* How much `total` is above what was expected, rounded. */
-int64_t activity_rise(uint64_t total, double expected);
+int64_t timeline_rise(uint64_t total, double expected);
