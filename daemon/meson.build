@@ -3,6 +3,8 @@ daemon_deps = [common_dep, dependency('libuv')]
 
 subdir('pubsub')
 subdir('proc')
+subdir('io')
+subdir('writer')
 subdir('images')
 subdir('runtime')
 subdir('record')

@@ -151,7 +151,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     pthread_mutex_init(&capture->scan_lock, NULL);
     sem_init(&capture->repair_wanted, 0, 0);
     size_t queue_bytes = QUEUE_BYTES + QUEUE_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    int r = recorder_new(options->images_fd, queue_bytes, &capture->recorder, err);
+    int r = recorder_new(options->writer, options->io_pool, queue_bytes, &capture->recorder, err);
     if (r < 0)
         return r;
 

@@ -11,7 +11,8 @@
 #include "tasks/selector.h"
 
 struct capture_options {
-    int images_fd;
+    struct writer *writer;
+    struct io_pool *io_pool;
     size_t connector_bytes;
     /* Called from any thread when a session has lost its last task. It must not block. */
     void (*emptied)(void *context);

@@ -91,14 +91,15 @@ static void release(struct recorder *recorder) {
     free(recorder);
 }
 
-int recorder_new(int images_fd, size_t queue_limit_bytes, struct recorder **ret,
-                 struct error *err) {
+int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_limit_bytes,
+                 struct recorder **ret, struct error *err) {
     struct recorder *recorder = xnew(struct recorder, 1);
     record_queue_init(&recorder->queue, queue_limit_bytes);
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_cond_init(&recorder->finished, NULL);
     recorder->perf_maps = perf_maps_new(on_settled, recorder);
-    int r = image_cache_new(images_fd, on_settled, recorder, &recorder->cache, err);
+    int r = image_cache_new(writer_state_dir(writer)->images_fd, on_settled, recorder,
+                            &recorder->cache, err);
     if (r >= 0) {
         recorder->processor =
             sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.roots);

@@ -4,12 +4,14 @@
 
 #include "base/error.h"
 #include "images/image_cache.h"
+#include "io/io_pool.h"
 #include "record/record_queue.h"
+#include "writer/writer.h"
 
 struct recorder;
 
-/* Image tables are kept in `images_fd`. */
-int recorder_new(int images_fd, size_t queue_limit_bytes, struct recorder **ret, struct error *err);
+int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_limit_bytes,
+                 struct recorder **ret, struct error *err);
 
 /* Every session must have been stopped. */
 void recorder_free(struct recorder *recorder);

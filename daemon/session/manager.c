@@ -52,9 +52,12 @@ static int load_sessions(struct manager *manager, struct error *err) {
 static void release(struct manager *manager) {
     if (manager->capture)
         capture_free(manager->capture);
+    io_pool_free(manager->io_pool);
     vec_foreach(session, &manager->sessions)
         session_free(*session);
     vec_free(&manager->sessions);
+    if (manager->writer && !writer_free(manager->writer))
+        return;
     pubsub_free(&manager->pubsub);
     state_dir_close(&manager->state);
     closep(&manager->retention_wake_fd);
@@ -70,11 +73,15 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     pthread_cond_init(&manager->session_stopped, NULL);
     manager->retention_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
+    manager->io_pool = io_pool_new();
+
     int r = state_dir_open(&manager->state, options->state_dir, err);
+    if (r >= 0)
+        r = writer_new(&manager->state, &manager->writer, err);
     if (r >= 0)
         r = load_sessions(manager, err);
     if (r >= 0)
-        r = capture_new(&(struct capture_options){manager->state.images_fd,
+        r = capture_new(&(struct capture_options){manager->writer, manager->io_pool,
                                                   options->connector_bytes, retention_wake, manager,
                                                   &manager->pubsub},
                         &manager->capture, err);

@@ -6,12 +6,14 @@
 
 #include "query/source.h"
 #include "session/access.h"
-#include "session/state_dir.h"
+#include "writer/writer.h"
 
 #define MAX_SESSIONS 1000
 
 struct manager {
     struct state_dir state;
+    struct writer *writer;
+    struct io_pool *io_pool;
     struct capture *capture;
     int64_t started_usec;
     struct pubsub pubsub;

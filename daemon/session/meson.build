@@ -7,6 +7,5 @@ daemon_sources += files(
   'resume.c',
   'retention.c',
   'session.c',
-  'state_dir.c',
   'usage.c',
 )

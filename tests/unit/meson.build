@@ -32,6 +32,7 @@ unit_tests = [
   ['pipeline', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['task_table', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['counter_attribution', daemon_dep, []],
+  ['io', daemon_dep, []],
   ['periods', daemon_dep, []],
   ['state_times', daemon_dep, []],
   ['condition', common_dep, []],

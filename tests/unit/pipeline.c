@@ -39,9 +39,12 @@ static struct stream *add_stream(struct pipeline *pipeline, struct stream_spec s
 void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
     *pipeline = (struct pipeline){.now_ns = monotonic_ns()};
     empty_store(&pipeline->store);
-    AUTO_CLOSE int image_cache_fd = file_make_dir(pipeline->store.fd, "library");
+    AUTO_FREE char *state = xasprintf("%s/state", pipeline->store.path);
+    pipeline->io_pool = io_pool_new();
     struct error err;
-    if (recorder_new(image_cache_fd, GIB, &pipeline->recorder, &err) < 0)
+    if (state_dir_open(&pipeline->state, state, &err) < 0 ||
+        writer_new(&pipeline->state, &pipeline->writer, &err) < 0 ||
+        recorder_new(pipeline->writer, pipeline->io_pool, GIB, &pipeline->recorder, &err) < 0)
         fail_msg("%s", err.message);
     pipeline->tasks.map.queue = recorder_queue(pipeline->recorder);
     pipeline->merge.tasks = &pipeline->tasks;
@@ -66,6 +69,9 @@ void pipeline_free(struct pipeline *pipeline) {
     task_table_free(&pipeline->tasks);
     recorder_free(pipeline->recorder);
     recording_free(pipeline->recording);
+    io_pool_free(pipeline->io_pool);
+    writer_free(pipeline->writer);
+    state_dir_close(&pipeline->state);
     synthetic_free(&pipeline->store);
 }
 

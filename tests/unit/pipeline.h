@@ -15,6 +15,9 @@
 
 struct pipeline {
     struct synthetic store;
+    struct state_dir state;
+    struct writer *writer;
+    struct io_pool *io_pool;
     struct recorder *recorder;
     struct recording *recording;
     struct task_table tasks;

@@ -1,9 +1,11 @@
-#include "session/state_dir.h"
+#include "writer/state_dir.h"
 
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "store/layout.h"
 
 #define TRASH "trash"
@@ -36,6 +38,29 @@ void state_dir_close(struct state_dir *state) {
     closep(&state->lock_fd);
     closep(&state->fd);
     free(state->path);
+}
+
+static bool is_removed(int fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+void state_dir_repair(struct state_dir *state) {
+    if (!is_removed(state->images_fd) && !is_removed(state->sessions_fd))
+        return;
+    AUTO(state_dir_close) struct state_dir fresh;
+    flock(state->lock_fd, LOCK_UN); /* that file may still be there */
+    state->error = -MIN(state_dir_open(&fresh, state->path, NULL), 0);
+    if (state->error) {
+        flock(state->lock_fd, LOCK_EX | LOCK_NB);
+        return;
+    }
+    dup3(fresh.fd, state->fd, O_CLOEXEC);
+    dup3(fresh.lock_fd, state->lock_fd, O_CLOEXEC);
+    dup3(fresh.images_fd, state->images_fd, O_CLOEXEC);
+    dup3(fresh.sessions_fd, state->sessions_fd, O_CLOEXEC);
+    state->generation++;
+    log_warning("%s had been removed, and was made again", state->path);
 }
 
 int state_dir_session(const struct state_dir *state, const char *name) {

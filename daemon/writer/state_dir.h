@@ -1,6 +1,8 @@
 /* The state directory, which one daemon at a time may use. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 #include "proc/procfs.h"
 
@@ -8,11 +10,17 @@ struct state_dir {
     char *path;
     int fd, lock_fd, images_fd, sessions_fd;
     char boot_id[BOOT_ID_BYTES];
+    atomic_uint generation; /* how often it has been made again */
+    atomic_int error;       /* the errno that keeps it from being made again, or 0 */
 };
 
 /* Creates what is missing. Must be closed whatever the result. */
 int state_dir_open(struct state_dir *state, const char *path, struct error *err);
 void state_dir_close(struct state_dir *state);
+
+/* If it or one of its two directories has been removed, makes that again, under the same
+ * descriptors. For the writer's thread. */
+void state_dir_repair(struct state_dir *state);
 
 /* A descriptor for an existing session's directory. */
 int state_dir_session(const struct state_dir *state, const char *name);

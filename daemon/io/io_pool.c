@@ -1,0 +1,229 @@
+/* While any job runs, one more thread stands by. It starts the next job, or else waits for the next
+ * deadline, so the pool needs no thread that only keeps time. */
+#include "io/io_pool.h"
+
+#include "base/pool.h"
+#include "base/table.h"
+
+#define IDLE_NS (2 * NS_PER_SEC)
+#define LEAVING_NS (200 * NS_PER_MSEC)
+
+TAILQ_HEAD(io_jobs, io_job);
+
+/* One resource's jobs. It exists while it has any. */
+struct io_queue {
+    struct io_resource resource;
+    struct io_jobs waiting;
+    unsigned running, overdue;
+    bool is_listed;
+    TAILQ_ENTRY(io_queue) link;
+};
+
+struct io_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t changed, left;
+    TABLE(struct {
+        struct io_resource key;
+        struct io_queue *queue;
+    }) queues;
+    TAILQ_HEAD(, io_queue) listed; /* those whose first job can be started or expired, in turn */
+    struct io_jobs running;
+    unsigned threads, idle, busy, overdue; /* `busy` threads are in a job's `run` */
+    bool closing, abandoned;
+};
+
+static void *serve(void *context);
+
+struct io_pool *io_pool_new(void) {
+    struct io_pool *pool = xnew(struct io_pool, 1);
+    *pool = (struct io_pool){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                             PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&pool->listed);
+    TAILQ_INIT(&pool->running);
+    return pool;
+}
+
+static void want_thread(struct io_pool *pool) {
+    pthread_t thread;
+    if (pool->idle) {
+        pthread_cond_signal(&pool->changed);
+    } else if (thread_start(&thread, "perfd-io", serve, pool) >= 0) {
+        pthread_detach(thread);
+        pool->threads++;
+        pool->idle++;
+    }
+}
+
+static bool is_hopeless(const struct io_pool *pool, const struct io_queue *queue) {
+    return pool->closing || pool->overdue >= IO_POOL_MAX_THREADS ||
+           queue->overdue >= MAX(TAILQ_FIRST(&queue->waiting)->concurrency, 1);
+}
+
+/* After any change to a queue, which this may free. */
+static void review(struct io_pool *pool, struct io_queue *queue) {
+    const struct io_job *first = TAILQ_FIRST(&queue->waiting);
+    bool is_due =
+        first && (queue->running < MAX(first->concurrency, 1) || is_hopeless(pool, queue));
+    if (is_due && !queue->is_listed)
+        TAILQ_INSERT_TAIL(&pool->listed, queue, link);
+    if (!is_due && queue->is_listed)
+        TAILQ_REMOVE(&pool->listed, queue, link);
+    queue->is_listed = is_due;
+    if (!first && !queue->running) {
+        table_remove(&pool->queues, table_find(&pool->queues, &queue->resource));
+        free(queue);
+    }
+}
+
+static struct io_queue *queue_of(struct io_pool *pool, const struct io_job *job) {
+    __auto_type entry = table_put(&pool->queues, &job->resource, NULL);
+    if (!entry->queue) {
+        entry->queue = xnew(struct io_queue, 1);
+        entry->queue->resource = job->resource;
+        TAILQ_INIT(&entry->queue->waiting);
+    }
+    return entry->queue;
+}
+
+void io_pool_submit(struct io_pool *pool, struct io_job *job) {
+    pthread_mutex_lock(&pool->lock);
+    job->overdue = false;
+    job->queue = queue_of(pool, job);
+    TAILQ_INSERT_TAIL(&job->queue->waiting, job, link);
+    review(pool, job->queue);
+    if (job->queue->is_listed)
+        want_thread(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void io_pool_urge(struct io_pool *pool, struct io_job *job) {
+    pthread_mutex_lock(&pool->lock);
+    if (job->queue) {
+        TAILQ_REMOVE(&job->queue->waiting, job, link);
+        TAILQ_INSERT_HEAD(&job->queue->waiting, job, link);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void call(struct io_pool *pool, struct io_job *job, void (*callback)(struct io_job *job)) {
+    pthread_mutex_unlock(&pool->lock);
+    if (callback)
+        callback(job);
+    pthread_mutex_lock(&pool->lock);
+}
+
+static void end_call(struct io_pool *pool, struct io_job *job) {
+    if (--job->calls == 0)
+        call(pool, job, job->release);
+}
+
+static void expire(struct io_pool *pool, struct io_job *job) {
+    job->calls++;
+    call(pool, job, job->expire);
+    end_call(pool, job);
+}
+
+static void run(struct io_pool *pool, struct io_queue *queue, struct io_job *job) {
+    job->calls++;
+    job->deadline_ns = job->timeout_ns ? monotonic_ns() + job->timeout_ns : INT64_MAX;
+    TAILQ_INSERT_TAIL(&pool->running, job, link);
+    pool->busy++;
+    pool->idle--;
+    want_thread(pool);
+    call(pool, job, job->run);
+    pool->idle++;
+    pool->busy--;
+    TAILQ_REMOVE(&pool->running, job, link);
+    pool->overdue -= job->overdue;
+    queue->overdue -= job->overdue;
+    queue->running--;
+    review(pool, queue);
+    end_call(pool, job);
+}
+
+static bool serve_waiting(struct io_pool *pool) {
+    struct io_queue *queue = TAILQ_FIRST(&pool->listed);
+    bool hopeless = queue && is_hopeless(pool, queue);
+    if (!queue || (!hopeless && pool->busy >= IO_POOL_MAX_THREADS))
+        return false;
+    struct io_job *job = TAILQ_FIRST(&queue->waiting);
+    TAILQ_REMOVE(&queue->waiting, job, link);
+    job->queue = NULL;
+    TAILQ_REMOVE(&pool->listed, queue, link);
+    queue->is_listed = false;
+    queue->running += !hopeless;
+    review(pool, queue);
+    if (hopeless)
+        expire(pool, job);
+    else
+        run(pool, queue, job); // NOLINT(clang-analyzer-unix.Malloc): a queue that runs a job stays
+    return true;
+}
+
+/* Expires one job that is overdue, or lowers `*wake_ns` to the next deadline. */
+static bool serve_overdue(struct io_pool *pool, int64_t now_ns, int64_t *wake_ns) {
+    struct io_job *job;
+    TAILQ_FOREACH(job, &pool->running, link) {
+        if (job->overdue)
+            continue;
+        *wake_ns = MIN(*wake_ns, job->deadline_ns);
+        if (job->deadline_ns > now_ns)
+            continue;
+        struct io_queue *queue = queue_of(pool, job);
+        job->overdue = true;
+        pool->overdue++;
+        queue->overdue++;
+        review(pool, queue);
+        expire(pool, job);
+        return true;
+    }
+    return false;
+}
+
+static void destroy(struct io_pool *pool) {
+    table_free(&pool->queues);
+    free(pool);
+}
+
+static void *serve(void *context) {
+    struct io_pool *pool = context;
+    pthread_mutex_lock(&pool->lock);
+    for (int64_t leave_ns = monotonic_ns() + IDLE_NS;;) {
+        int64_t now_ns = monotonic_ns(), deadline_ns = INT64_MAX;
+        if (serve_overdue(pool, now_ns, &deadline_ns) || serve_waiting(pool)) {
+            leave_ns = monotonic_ns() + IDLE_NS;
+            continue;
+        }
+        bool keeps_time = pool->idle == 1 && deadline_ns != INT64_MAX;
+        if (pool->closing || (now_ns >= leave_ns && !keeps_time))
+            break;
+        struct timespec until =
+            timespec_from_ns(now_ns < leave_ns ? MIN(leave_ns, deadline_ns) : deadline_ns);
+        pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &until);
+    }
+    pool->idle--;
+    bool is_last = --pool->threads == 0 && pool->abandoned;
+    pthread_cond_signal(&pool->left);
+    pthread_mutex_unlock(&pool->lock);
+    if (is_last)
+        destroy(pool);
+    return NULL;
+}
+
+void io_pool_free(struct io_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    vec_foreach(entry, &pool->queues)
+        review(pool, entry->queue);
+    while (serve_waiting(pool))
+        continue;
+    pthread_cond_broadcast(&pool->changed);
+    struct timespec until = timespec_from_ns(monotonic_ns() + LEAVING_NS);
+    for (int r = 0; r == 0 && pool->threads;)
+        r = pthread_cond_clockwait(&pool->left, &pool->lock, CLOCK_MONOTONIC, &until);
+    pool->abandoned = true;
+    bool is_last = pool->threads == 0;
+    pthread_mutex_unlock(&pool->lock);
+    if (is_last)
+        destroy(pool);
+}

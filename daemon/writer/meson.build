@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'state_dir.c',
+  'writer.c',
+)
