@@ -8,8 +8,8 @@
 #define CONNECTOR_BUFFER_BYTES (16 * MIB)
 
 struct notices {
-    VEC(struct sideband_record)
-        all;         /* forks, exits, nameless execs and new uids, in order of time */
+    /* Forks, exits, nameless execs and new uids, in order of time. */
+    VEC(struct sideband_record) all;
     bool overflowed; /* some were lost */
 };
 
