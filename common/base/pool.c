@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -44,6 +45,12 @@ int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), 
     if (r == 0)
         pthread_setname_np(*ret_thread, name);
     return -r;
+}
+
+/* On Linux each thread has a nice value of its own, and 0 names the caller. */
+void thread_lower_priority(void) {
+    if (getpriority(PRIO_PROCESS, 0) < LOW_PRIORITY_NICE)
+        (void)setpriority(PRIO_PROCESS, 0, LOW_PRIORITY_NICE);
 }
 
 static void *work(void *argument) {

@@ -21,6 +21,13 @@ int pool_run(unsigned workers, size_t jobs, pool_job_fn run, void *context, stru
  */
 int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), void *argument);
 
+#define LOW_PRIORITY_NICE 10
+
+/* Gives the calling thread a low priority for good. The threads and programs that it starts inherit
+ * that. On an overloaded host it may then not run for many seconds, so it must take no more locks
+ * that recording needs, and must not belong to a pool that has other work. */
+void thread_lower_priority(void);
+
 /* Sleeps until the eventfd is written, and resets it; or until `deadline_ns` of CLOCK_MONOTONIC,
  * unless that is INT64_MAX. */
 void wait_for_wake(int event_fd, int64_t deadline_ns);
