@@ -53,6 +53,9 @@ int image_build_excerpt(struct image *image, uint64_t bias, const uint64_t *offs
 int image_open_table(int fd, struct image **ret, struct error *err);
 int image_borrow_table(const void *data, size_t size_bytes, struct image **ret, struct error *err);
 
+/* Where image_open_table() has mapped the table. `ret_size_bytes` may be NULL. */
+void *image_table_mapping(const struct image *image, size_t *ret_size_bytes);
+
 /* Reads the headers now. Symbols and rules are read when they are first needed. Like
  * image_build_table(), it also takes a zip archive of ELF files. */
 int image_open_elf(int elf_fd, int debug_fd, struct image **ret, struct error *err);

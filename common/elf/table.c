@@ -190,6 +190,12 @@ int image_open_table(int fd, struct image **ret, struct error *err) {
     return 0;
 }
 
+void *image_table_mapping(const struct image *image, size_t *ret_size_bytes) {
+    if (ret_size_bytes)
+        *ret_size_bytes = image->mapping_bytes;
+    return image->mapping;
+}
+
 const struct cfi_op *table_find_cfi(const struct table_parts *parts, uint64_t address) {
     size_t low = 0, high = parts->block_count;
     while (low < high) {

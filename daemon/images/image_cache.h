@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 #include "base/clock.h"
-#include "elf/image.h"
+#include "writer/shared_file.h"
 
 #define IMAGE_CACHE_KEY_BYTES 128
 
@@ -78,6 +78,11 @@ enum image_request_state image_request_state(const struct image_request *image_r
 /* When ready. The key is a file name, and equal keys mean equal contents of the mapped file. */
 struct image *image_request_image(const struct image_request *image_request);
 const char *image_request_key(const struct image_request *image_request);
+
+/* When ready. Borrowed, and the same for the same table while a request holds it. */
+struct shared_file *image_request_file(const struct image_request *image_request);
+
+void image_cache_set_files(struct image_cache *cache, struct shared_files *files);
 
 /* When failed: why, as a phrase such as "the file was replaced before it could be opened". */
 const char *image_request_failure(const struct image_request *image_request);

@@ -24,6 +24,8 @@ void entry_unref(struct entry *entry) {
         return;
     subject_close(&entry->subject);
     image_unrefp(&entry->image);
+    if (entry->file)
+        shared_file_unref(entry->file);
     free(entry->failure);
     free(entry);
 }
@@ -43,6 +45,8 @@ void entry_attach(struct image_cache *cache, struct entry *entry,
 void entry_settle(struct image_cache *cache, struct entry *entry, struct image *image,
                   const char *failure) {
     entry->image = image;
+    if (image && cache->files && !cache->stopping)
+        entry->file = shared_file_open_table(cache->files, entry->subject.key.text);
     if (!image) {
         entry->failure = xstrdup(failure);
         entry->failed_ns = monotonic_ns();
@@ -148,7 +152,7 @@ static bool discard(struct image_cache *cache, const char *name) {
     pthread_mutex_lock(&cache->collect_lock);
     pthread_mutex_lock(&cache->lock);
     struct indexed *indexed = table_find(&cache->index, &key);
-    bool unused = !indexed || is_idle(indexed->entry);
+    bool unused = indexed ? is_idle(indexed->entry) : !after_prefix(name, "jit-");
     struct entry *closing = indexed && unused ? indexed->entry : NULL;
     if (closing)
         table_remove(&cache->index, indexed);
@@ -171,6 +175,14 @@ uint64_t image_cache_collect(struct image_cache *cache) {
             kept_bytes += (uint64_t)st.st_size;
     }
     return kept_bytes;
+}
+
+void image_cache_set_files(struct image_cache *cache, struct shared_files *files) {
+    cache->files = files;
+}
+
+struct shared_file *image_request_file(const struct image_request *image_request) {
+    return image_request->entry->file;
 }
 
 int image_cache_link(struct image_cache *cache, const struct image_request *image_request,

@@ -47,6 +47,7 @@ struct entry {
     atomic_uint refs;
     struct subject subject; /* has a descriptor only until the entry is settled */
     struct image *image;
+    struct shared_file *file;
     char *failure;
     struct image_request_list waiting;
     int64_t used_ns, failed_ns;
@@ -84,6 +85,7 @@ struct opener {
 struct image_cache {
     /* These never change. */
     int dir_fd, stop_fd;
+    struct shared_files *files;
     struct image_cache_limits limits;
     char boot_id[BOOT_ID_BYTES];
     struct table_key vdso_key;

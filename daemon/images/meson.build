@@ -14,4 +14,5 @@ daemon_sources += files(
   'sandbox.c',
   'table_builders.c',
 )
+daemon_sources += files('../writer/shared_file.c')
 daemon_deps += [dependency('libcap'), dependency('libseccomp')]

@@ -14,6 +14,7 @@ struct outcome {
 
 struct recorder {
     struct record_queue queue;
+    struct shared_files *files;
     struct image_cache *cache;
     struct perf_maps *perf_maps;
     pthread_t thread;
@@ -85,6 +86,7 @@ static void release(struct recorder *recorder) {
     perf_maps_free(recorder->perf_maps);
     if (recorder->cache)
         image_cache_free(recorder->cache);
+    shared_files_close(recorder->files);
     record_queue_free(&recorder->queue);
     vec_free(&recorder->barriers);
     table_free(&recorder->outcomes);
@@ -97,10 +99,12 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
     record_queue_init(&recorder->queue, queue_limit_bytes);
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_cond_init(&recorder->finished, NULL);
-    recorder->perf_maps = perf_maps_new(on_settled, recorder);
+    recorder->files = shared_files_new(writer);
+    recorder->perf_maps = perf_maps_new(recorder->files, on_settled, recorder);
     int r = image_cache_new(writer_state_dir(writer)->images_fd, on_settled, recorder,
                             &recorder->cache, err);
     if (r >= 0) {
+        image_cache_set_files(recorder->cache, recorder->files);
         recorder->processor =
             sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.roots);
         r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);

@@ -31,6 +31,7 @@ struct perf_map {
     char key[JIT_KEY_BYTES];
     struct jit_tail tail; /* the thread's that is looking */
     atomic_bool is_probed;
+    _Atomic uint64_t max_bytes;
     TABLE(struct { uint64_t key; }) noted; /* the recorder's */
 
     /* Under the follower's lock. */
@@ -53,15 +54,18 @@ struct perf_maps {
         struct perf_map *perf_map;
     }) watches;
     size_t queued, threads, idle, perf_map;
+    struct shared_files *files;
     bool freed; /* and so the last thread to leave frees it */
     void (*looked)(void *context);
     void *context;
 };
 
-struct perf_maps *perf_maps_new(void (*looked)(void *context), void *context) {
+struct perf_maps *perf_maps_new(struct shared_files *files, void (*looked)(void *context),
+                                void *context) {
     struct perf_maps *perf_maps = xnew(struct perf_maps, 1);
     *perf_maps = (struct perf_maps){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                                    PTHREAD_COND_INITIALIZER, .looked = looked, .context = context};
+                                    PTHREAD_COND_INITIALIZER,  .files = files,
+                                    .looked = looked,          .context = context};
     STAILQ_INIT(&perf_maps->queue);
     return perf_maps;
 }
@@ -132,6 +136,8 @@ static void unref_locked(struct perf_maps *perf_maps, struct perf_map *perf_map)
     perf_map_unref(perf_map->parent);
     jit_tail_close(&perf_map->tail);
     closep(&perf_map->tail.log_fd);
+    if (perf_map->tail.log)
+        shared_file_unref(perf_map->tail.log);
     vec_free(&perf_map->turns);
     vec_free(&perf_map->to_probe);
     table_free(&perf_map->noted);
@@ -339,9 +345,12 @@ int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *pr
     snprintf(perf_map->key, sizeof(perf_map->key), JIT_KEY_PREFIX "%" PRId32 "-%" PRId64,
              process->pid, clock_ns(CLOCK_REALTIME));
     perf_map->tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns);
-    perf_map->tail.log_fd =
-        openat(dir_fd, perf_map->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (perf_map->tail.log_fd < 0)
+    if (dir_fd < 0)
+        perf_map->tail.log = shared_file_new_log(perf_maps->files, perf_map->key);
+    else
+        perf_map->tail.log_fd =
+            openat(dir_fd, perf_map->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (dir_fd >= 0 && perf_map->tail.log_fd < 0)
         return -errno;
     lease_hold(perf_map->tail.log_fd);
     perf_map->perf_maps = perf_maps;
@@ -361,6 +370,23 @@ int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *pr
     pthread_mutex_unlock(&perf_maps->lock);
     *ret = TAKE_PTR(perf_map);
     return 0;
+}
+
+int perf_maps_start(struct perf_maps *perf_maps, const struct perf_map_process *process,
+                    struct perf_map **ret) {
+    return perf_maps_add(perf_maps, process, -1, ret);
+}
+
+struct shared_file *perf_map_file(const struct perf_map *perf_map) {
+    return perf_map->tail.log;
+}
+
+struct perf_map *perf_map_parent(const struct perf_map *perf_map) {
+    return perf_map->parent;
+}
+
+void perf_map_raise_limit(struct perf_map *perf_map, uint64_t max_bytes) {
+    perf_map->max_bytes = MAX(perf_map->max_bytes, max_bytes);
 }
 
 const char *perf_map_key(const struct perf_map *perf_map) {

@@ -7,7 +7,7 @@
 
 #include <sys/queue.h>
 
-#include "base/cleanup.h"
+#include "writer/shared_file.h"
 
 #define JIT_KEY_BYTES 64
 
@@ -15,7 +15,8 @@ struct perf_maps;
 struct perf_map;
 
 /* `looked` is called on one of the follower's threads after each look. */
-struct perf_maps *perf_maps_new(void (*looked)(void *context), void *context);
+struct perf_maps *perf_maps_new(struct shared_files *files, void (*looked)(void *context),
+                                void *context);
 
 /* Does not wait for a hung file. */
 void perf_maps_free(struct perf_maps *perf_maps);
@@ -34,12 +35,24 @@ struct perf_map_process {
     int64_t alive_ns, exec_ns; /* as for jit_tail_of() */
     struct perf_map *parent;   /* whose code it inherited; may be NULL */
     int64_t forked_ns;
+    uint64_t max_bytes; /* of its log; 0 for the default */
 };
 
 /* Creates the process's log in `dir_fd`, and asks for a first look. -EMFILE if too many are
  * followed already. */
 int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *process, int dir_fd,
                   struct perf_map **ret);
+
+/* The same, with the log in STATE/images and without any I/O. */
+int perf_maps_start(struct perf_maps *perf_maps, const struct perf_map_process *process,
+                    struct perf_map **ret);
+
+/* Both are borrowed. The parent is NULL if there is none. */
+struct shared_file *perf_map_file(const struct perf_map *perf_map);
+struct perf_map *perf_map_parent(const struct perf_map *perf_map);
+
+/* Another session wants the log, and has room for this much. */
+void perf_map_raise_limit(struct perf_map *perf_map, uint64_t max_bytes);
 
 struct perf_map *perf_map_ref(struct perf_map *perf_map);
 void perf_map_unref(struct perf_map *perf_map);

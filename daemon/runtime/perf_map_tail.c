@@ -67,6 +67,10 @@ void jit_tail_close(struct jit_tail *tail) {
 
 /* What a failed write left behind is no record, and the next write covers it. */
 static int write_log(struct jit_tail *tail, const struct buffer *records) {
+    if (tail->log) {
+        shared_file_append(tail->log, records);
+        return 0;
+    }
     if (lseek(tail->log_fd, (off_t)tail->log_bytes, SEEK_SET) < 0)
         return -errno;
     int r = file_write_all(tail->log_fd, records->data, records->len);

@@ -6,11 +6,13 @@
 #include "runtime/eviction.h"
 #include "runtime/jit_log.h"
 #include "runtime/perf_map_open.h"
+#include "writer/shared_file.h"
 
 struct jit_tail {
     struct jit_place place;
     int64_t exec_ns; /* a map from before this is the previous program's; 0 if unknown */
     int log_fd;      /* the caller's */
+    struct shared_file *log;
     uint64_t log_bytes;
     const char *problem; /* the last that was logged; static */
 
