@@ -44,15 +44,23 @@ static const struct key daemon_keys[] = {
     {"max-size", SIZE, LIMIT(total_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete every session's history"},
     {"max-frequency", NUMBER, LIMIT(frequency_hz), 1, "refuse every session"},
-    {"query-memory", SIZE, LIMIT(query_bytes)},
-    {"user-sessions", NUMBER, LIMIT(user_sessions)},
+    {"query-memory", SIZE, LIMIT(quota[QUOTA_QUERY_BYTES][QUOTA_USER])},
+    {"all-users-query-memory", SIZE, LIMIT(quota[QUOTA_QUERY_BYTES][QUOTA_ALL_USERS])},
+    {"user-sessions", NUMBER, LIMIT(quota[QUOTA_SESSIONS][QUOTA_USER])},
+    {"all-users-recording", NUMBER, LIMIT(quota[QUOTA_RECORDINGS][QUOTA_ALL_USERS])},
+    {"user-ring-memory", SIZE, LIMIT(quota[QUOTA_RING_BYTES][QUOTA_USER])},
+    {"all-users-ring-memory", SIZE, LIMIT(quota[QUOTA_RING_BYTES][QUOTA_ALL_USERS])},
+    {"user-total-frequency", NUMBER, LIMIT(quota[QUOTA_SAMPLING_HZ][QUOTA_USER])},
+    {"all-users-total-frequency", NUMBER, LIMIT(quota[QUOTA_SAMPLING_HZ][QUOTA_ALL_USERS])},
+    {"user-off-cpu", SWITCH, LIMIT(user_off_cpu)},
+    {"user-count", SWITCH, LIMIT(user_count)},
     {"user-max-size", SIZE, LIMIT(user_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' history"},
     {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz), 1, "refuse every user's session"},
     {"snapshots", NUMBER, LIMIT(kept.count), 1, "delete every snapshot"},
     {"snapshots-max-size", SIZE, LIMIT(kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete every snapshot"},
-    {"user-triggers", NUMBER, LIMIT(user_triggers)},
+    {"user-triggers", NUMBER, LIMIT(quota[QUOTA_TRIGGERS][QUOTA_USER])},
     {"user-snapshots", NUMBER, LIMIT(user_kept.count), 1, "delete the users' snapshots"},
     {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' snapshots"},
@@ -95,18 +103,8 @@ struct parser {
 };
 
 void config_init(struct config *config) {
-    *config = (struct config){.limits = {
-                                  .total_bytes = 10 * (int64_t)GIB,
-                                  .frequency_hz = SETTINGS_MAX_HZ,
-                                  .query_bytes = GIB,
-                                  .user_sessions = 8,
-                                  .user_bytes = GIB,
-                                  .user_frequency_hz = 1000,
-                                  .admin_gid = -1,
-                                  .user_triggers = 8,
-                                  .kept = {100, 2 * (int64_t)GIB},
-                                  .user_kept = {20, 256 * (int64_t)MIB},
-                              }};
+    *config = (struct config){.limits = limits_default()};
+    config->limits.frequency_hz = SETTINGS_MAX_HZ;
 }
 
 void config_free(struct config *config) {
@@ -429,6 +427,12 @@ int config_read(struct config *config, const char *path, struct error *err) {
     if (r < 0 && parser.file.line)
         error_set(err, ERROR_INVALID, "%s:%d: %s", path, parser.file.line, err->message);
     config_file_free(&parser.file);
+    /* A query-memory of 0 lifts the limit, and administrators' queries have the same one. */
+    int64_t *query_bytes = config->limits.quota[QUOTA_QUERY_BYTES];
+    query_bytes[QUOTA_ADMINS] = query_bytes[QUOTA_USER] = query_bytes[QUOTA_USER] ?: INT64_MAX;
+    config->limits.query_bytes = query_bytes[QUOTA_USER];
+    config->limits.user_sessions = config->limits.quota[QUOTA_SESSIONS][QUOTA_USER];
+    config->limits.user_triggers = config->limits.quota[QUOTA_TRIGGERS][QUOTA_USER];
     if (r >= 0)
         r = check_frequencies(config, path, err);
     return r < 0 ? r : check_sessions_of_triggers(config, path, err);

@@ -6,20 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/vec.h"
-
-/* On the snapshots that triggers keep. */
-struct kept_cap {
-    int64_t count, size_bytes;
-};
-
-struct limits {
-    int64_t total_bytes, frequency_hz, query_bytes;
-    int64_t user_sessions, user_bytes, user_frequency_hz; /* for each ordinary user */
-    int64_t admin_gid;                                    /* -1 for no such group */
-    int64_t user_triggers;
-    struct kept_cap kept, user_kept;
-    bool debuginfod;
-};
+#include "quota/quota.h"
 
 typedef VEC(json_object *) section_list;
 

@@ -26,6 +26,9 @@ struct settings {
     bool off_cpu;
     int64_t for_ns; /* 0 for no end */
     int64_t keep_ns, max_size_bytes;
+
+    /* What recording takes from its user's budget. Set when an ordinary user's is admitted. */
+    int64_t ring_bytes, sampling_hz;
 };
 
 /* Fills settings of all zeroes, which must be freed whatever the result. */

@@ -1,6 +1,8 @@
 /* Accepts connections, within each user's limit. */
 #include "rpc/server_internal.h"
 
+#include <limits.h>
+
 #include "base/log.h"
 
 #define ACCEPTS_PER_TURN 32
@@ -9,12 +11,10 @@
 static const struct server_limits default_limits = {
     .request_bytes = MIB,
     .gathered_bytes = 64 * MIB,
-    .connections = 1024,
-    .connections_per_user = 256,
     .running_jobs = 4,
+    .most_running_jobs = 64,
     .running_jobs_per_user = 3,
-    .waiting_jobs_per_user = 128,
-    .parked_jobs = 8,
+    .parked_jobs_per_user = 4,
     .park_ms = 1000,
     .stall_ms = 60000,
 };
@@ -34,19 +34,18 @@ static void free_if_unused(struct server *server) {
         server_free(server);
 }
 
-static int check_room(const struct server *server, uid_t uid, struct error *err) {
-    const struct server_limits *limits = &server->limits;
-    const struct server_user *user = table_find(&server->users, &uid);
-    if (user && user->connections >= limits->connections_per_user)
-        return error_set(err, ERROR_LIMIT,
-                         "user %u has %u connections to the daemon, which is the limit; close some",
-                         uid, user->connections);
-    /* Other users must not be able to lock root out. */
-    if (uid != 0 && server->connections.len >= limits->connections)
-        return error_set(err, ERROR_LIMIT,
-                         "the daemon has reached its limit of %u connections; try again later",
-                         limits->connections);
-    return 0;
+/* The loop cannot wait for the name service, so this goes by the groups that the peer's process
+ * has. It decides only whose budget is used, and never what is allowed. */
+static struct principal classify(const struct server *server, int fd, const struct ucred *peer) {
+    int64_t admin_gid = server->limits.budgets.admin_gid;
+    bool is_admin = peer->uid == 0 || peer->uid == geteuid() || peer->gid == admin_gid;
+    socklen_t size_bytes = NGROUPS_MAX * sizeof(gid_t);
+    AUTO_FREE gid_t *groups = is_admin || admin_gid < 0 ? NULL : xmalloc(size_bytes);
+    if (groups && getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size_bytes) == 0) {
+        for (size_t i = 0; i < size_bytes / sizeof(gid_t); i++)
+            is_admin |= groups[i] == admin_gid;
+    }
+    return (struct principal){peer->uid, !is_admin};
 }
 
 /* The client has not shown which terminator it wants, so it gets both. */
@@ -60,21 +59,28 @@ static int admit(struct server *server, int fd, struct error *err) {
     struct ucred peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
         return error_errno(err, errno, "cannot tell who is calling");
-    int r = check_room(server, peer.uid, err);
+    struct principal who = classify(server, fd, &peer);
+    uint64_t key = server_user_key(who);
+    const struct server_user *user = table_find(&server->users, &key);
+    struct quota_usage usage = {who, user ? user->connections : 0,
+                                server_class(server, who)->connections};
+    int r = quota_check(&server->limits.budgets, QUOTA_CONNECTIONS, &usage, 1, err);
     if (r < 0)
         return r;
     struct connection *connection;
-    r = connection_new(server, fd, &peer, &connection);
+    r = connection_new(server, fd, &peer, who, &connection);
     if (r < 0)
         return error_errno(err, r, "cannot watch the connection");
     vec_push(&server->connections, connection);
-    table_put(&server->users, &peer.uid, NULL)->connections++;
+    table_put(&server->users, &key, NULL);
+    server_charge(connection, connections, 1);
     return 0;
 }
 
 void server_forget(struct server *server, struct connection *connection) {
     struct server_user *user = server_user(connection);
-    if (--user->connections == 0)
+    server_charge(connection, connections, -1);
+    if (user->connections == 0)
         table_remove(&server->users, user);
     vec_foreach(slot, &server->connections) {
         if (*slot == connection) {
@@ -125,6 +131,7 @@ int server_new(uv_loop_t *loop, const char *path, server_dispatch_fn dispatch, v
     AUTO(server_freep) struct server *server = xnew(struct server, 1);
     *server = (struct server){
         .loop = loop, .dispatch = dispatch, .context = context, .limits = default_limits};
+    server->limits.budgets = limits_default();
     int r = interface_parse(embedded_io_perfd_varlink, &server->perfd, err);
     if (r >= 0)
         r = interface_parse(embedded_org_varlink_service_varlink, &server->service, err);
@@ -164,9 +171,11 @@ struct server_limits *server_limits(struct server *server) {
 }
 
 struct server_load server_load(const struct server *server) {
+    const struct server_user *admins = &server->admins, *users = &server->ordinary_users;
     return (struct server_load){
         .connections = (unsigned)server->connections.len,
-        .running_jobs = server->running_jobs + server->parked_jobs,
+        .running_jobs = (unsigned)(admins->running_jobs + admins->parked_jobs +
+                                   users->running_jobs + users->parked_jobs),
         .waiting_jobs = (unsigned)server->waiting.len,
     };
 }

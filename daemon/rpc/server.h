@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "query/observer.h"
+#include "quota/quota.h"
 
 struct server;
 struct call;
@@ -33,11 +34,13 @@ void server_close(struct server *server);
 struct server_limits {
     size_t request_bytes;
     size_t gathered_bytes; /* of an export that was asked for without "more" */
-    unsigned connections, connections_per_user;
-    unsigned running_jobs, running_jobs_per_user, waiting_jobs_per_user;
+    struct limits budgets;
+    /* Administrators and ordinary users each have `running_jobs` turns. A user with no job running
+     * gets a turn beyond those, up to `most_running_jobs`. */
+    unsigned running_jobs, most_running_jobs, running_jobs_per_user;
     /* A job whose client has read nothing for `park_ms` stops counting as running, if fewer than
-     * `parked_jobs` have done so. After `stall_ms` more the client is cut off. */
-    unsigned parked_jobs;
+     * `parked_jobs_per_user` have done so. After `stall_ms` more the client is cut off. */
+    unsigned parked_jobs_per_user;
     uint64_t park_ms, stall_ms;
 };
 

@@ -27,7 +27,7 @@ struct buffer message_from_error(const struct error *err) {
 
 void call_end(struct call *call, struct buffer *message) {
     struct connection *connection = call->connection;
-    if (!call->oneway)
+    if (!call->oneway && message->len > 0)
         connection_send(connection, message);
     buffer_free(message);
     json_object_put(call->parameters);
@@ -133,6 +133,8 @@ static int check_request(json_object *request, struct error *err) {
         int r = check_member(key, value, err);
         if (r < 0)
             return r;
+        if (strchr(key, '.')) /* an extension is never read, and could hold much memory */
+            json_object_object_del(request, key);
     }
     const char *method = json_get_text(request, "method", NULL);
     if (!method ||
@@ -170,17 +172,18 @@ static void route(struct call *call, const char *full_name) {
         get_interface_description(call);
 }
 
-void call_begin(struct connection *connection, json_object *request) {
+void call_begin(struct connection *connection, json_object *request, size_t request_bytes) {
     struct call *call = connection->call = xnew(struct call, 1);
     *call = (struct call){
         .connection = connection,
         .request = request,
+        .request_bytes = request_bytes,
         .parameters = json_object_get(json_get(request, "parameters")) ?: json_object_new_object(),
         .more = json_get_bool(request, "more", false),
         .oneway = json_get_bool(request, "oneway", false),
     };
     struct error err;
-    if (check_request(request, &err) < 0)
+    if (connection_charge(connection, &err) < 0 || check_request(request, &err) < 0)
         call_fail(call, &err);
     else
         route(call, json_get_text(request, "method", ""));

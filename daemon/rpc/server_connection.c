@@ -20,11 +20,17 @@
 /* With this much unsent, neither a new call nor a job may add more. */
 #define BACKLOG_BYTES (256 * KIB)
 
+/* A parsed call takes up to about this many bytes for each byte of its text. */
+#define PARSED_BYTES_PER_BYTE 40
+
+/* A connection may always hold this much, so large calls never keep out the usual ones. */
+#define SMALL_CALL_BYTES (64 * KIB)
+
 static size_t unsent_bytes(const struct connection *connection) {
     return connection->output.len - connection->sent_bytes;
 }
 
-static bool has_room(const struct connection *connection) {
+bool connection_has_room(const struct connection *connection) {
     return unsent_bytes(connection) < BACKLOG_BYTES;
 }
 
@@ -63,6 +69,16 @@ static void switch_to_nul(struct connection *connection) {
             connection->output.data[at] = '\0';
 }
 
+int connection_charge(struct connection *connection, struct error *err) {
+    size_t parsed_bytes = connection->call ? connection->call->request_bytes : 0;
+    size_t bytes = framer_waiting_bytes(&connection->framer) + parsed_bytes * PARSED_BYTES_PER_BYTE;
+    int64_t more = (int64_t)bytes - TAKE(connection->call_bytes, (int64_t)bytes);
+    server_charge(connection, call_bytes, more);
+    return more > 0 && bytes > SMALL_CALL_BYTES
+               ? server_check(connection, QUOTA_CALL_BYTES, call_bytes, 0, err)
+               : 0;
+}
+
 static bool wants_input(const struct connection *connection) {
     const struct framer *framer = &connection->framer;
     return !framer->ended && framer_waiting_bytes(framer) <= framer->max_bytes;
@@ -85,6 +101,7 @@ static void on_handle_closed(uv_handle_t *handle) {
     struct connection *connection = handle->data;
     if (--connection->open_handles > 0)
         return;
+    server_charge(connection, call_bytes, -connection->call_bytes);
     server_forget(connection->server, connection);
     framer_free(&connection->framer);
     free(connection);
@@ -163,18 +180,21 @@ static void flush(struct connection *connection) {
 
 /* Returns whether every whole request has been answered. */
 static bool start_calls(struct connection *connection) {
-    for (unsigned i = 0; !connection->call && has_room(connection); i++) {
+    for (unsigned i = 0; !connection->call && connection_has_room(connection); i++) {
         if (i == CALLS_PER_TURN) {
             connection_wake(connection);
             break;
         }
         json_object *request;
         struct error err;
+        size_t waiting_bytes = framer_waiting_bytes(&connection->framer);
         int r = framer_next(&connection->framer, &request, &err);
         if (r == 0)
             return true;
         if (r > 0) {
-            call_begin(connection, request);
+            call_begin(connection, request,
+                       waiting_bytes -
+                           MIN(waiting_bytes, framer_waiting_bytes(&connection->framer)));
         } else {
             struct buffer message = message_from_error(&err);
             connection_send(connection, &message);
@@ -193,16 +213,22 @@ static void watch(struct connection *connection) {
 
 static void advance(struct connection *connection) {
     if (connection->call)
-        queue_collect(connection->call, has_room(connection));
+        queue_collect(connection->call);
     bool answered = start_calls(connection);
-    bool was_full = !has_room(connection);
+    struct error err;
+    if (connection_charge(connection, &err) < 0) {
+        struct buffer message = message_from_error(&err);
+        connection_send(connection, &message);
+        connection_drop(connection);
+    }
+    bool was_full = !connection_has_room(connection);
     flush(connection);
     if (answered && connection->framer.ended && unsent_bytes(connection) == 0) {
         close_socket(connection);
         uv_close((uv_handle_t *)&connection->wake, on_handle_closed);
         return;
     }
-    if (was_full && has_room(connection))
+    if (was_full && connection_has_room(connection))
         connection_wake(connection);
     if (connection->fd >= 0)
         watch(connection);
@@ -221,12 +247,13 @@ static void on_wake(uv_async_t *wake) {
     advance(wake->data);
 }
 
-int connection_new(struct server *server, int fd, const struct ucred *peer,
+int connection_new(struct server *server, int fd, const struct ucred *peer, struct principal who,
                    struct connection **ret) {
     AUTO_FREE struct connection *connection = xnew(struct connection, 1);
     *connection = (struct connection){
         .server = server,
         .peer = *peer,
+        .who = who,
         .fd = fd,
         .open_handles = 3,
         .framer.max_bytes = server->limits.request_bytes,

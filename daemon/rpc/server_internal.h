@@ -8,10 +8,10 @@
 #include "rpc/server.h"
 #include "rpc/server_socket.h"
 
-/* What is charged to one user, for as long as they have a connection. */
+/* What one user holds, for as long as they have a connection; or what one class of users holds. */
 struct server_user {
-    uid_t key;
-    unsigned connections, running_jobs, waiting_jobs;
+    uint64_t key;
+    int64_t connections, call_bytes, running_jobs, waiting_jobs, parked_jobs;
     uint64_t last_turn; /* when a job of theirs last started, in `turns` */
 };
 
@@ -30,9 +30,9 @@ struct server {
 
     VEC(struct connection *) connections;
     TABLE(struct server_user) users;
+    struct server_user admins, ordinary_users;
 
     VEC(struct call *) waiting; /* oldest first */
-    unsigned running_jobs, parked_jobs;
     uint64_t turns;
 };
 
@@ -47,6 +47,7 @@ struct call {
     struct connection *connection;
     json_object *request, *parameters;
     const char *method; /* within `request` */
+    size_t request_bytes;
     bool more, oneway;
 
     enum job_state job_state;
@@ -59,7 +60,9 @@ struct call {
 struct connection {
     struct server *server;
     struct ucred peer;
-    int fd; /* -1 once the client has gone */
+    struct principal who;
+    int64_t call_bytes; /* charged to its user */
+    int fd;             /* -1 once the client has gone */
     uv_poll_t poll;
     uv_async_t wake; /* the one member that a job's thread uses */
     uv_timer_t stall_timer;
@@ -75,9 +78,31 @@ struct connection {
 
 /* server.c */
 
-static inline struct server_user *server_user(const struct connection *connection) {
-    return table_find(&connection->server->users, &connection->peer.uid);
+static inline uint64_t server_user_key(struct principal who) {
+    return (uint64_t)who.uid << 1 | who.is_ordinary;
 }
+
+static inline struct server_user *server_user(const struct connection *connection) {
+    uint64_t key = server_user_key(connection->who);
+    return table_find(&connection->server->users, &key);
+}
+
+static inline struct server_user *server_class(struct server *server, struct principal who) {
+    return who.is_ordinary ? &server->ordinary_users : &server->admins;
+}
+
+/* Adds to a member of struct server_user, for the connection's user and for their class. */
+#define server_charge(connection, member, amount)                                                  \
+    (server_user(connection)->member += (amount),                                                  \
+     server_class((connection)->server, (connection)->who)->member += (amount))
+
+/* Whether the connection's user may have `more` of the resource that `member` counts. */
+#define server_check(connection, resource, member, more, err)                                      \
+    quota_check(                                                                                   \
+        &(connection)->server->limits.budgets, resource,                                           \
+        &(struct quota_usage){(connection)->who, server_user(connection)->member,                  \
+                              server_class((connection)->server, (connection)->who)->member},      \
+        more, err)
 
 /* The last thing that a connection does. */
 void server_forget(struct server *server, struct connection *connection);
@@ -85,11 +110,18 @@ void server_forget(struct server *server, struct connection *connection);
 /* server_connection.c */
 
 /* Takes over `fd` if it succeeds. */
-int connection_new(struct server *server, int fd, const struct ucred *peer,
+int connection_new(struct server *server, int fd, const struct ucred *peer, struct principal who,
                    struct connection **ret);
 
 /* Queues a message, given without its terminator, and leaves `message` empty. */
 void connection_send(struct connection *connection, struct buffer *message);
+
+/* Whether the client has taken nearly all that was sent to it. */
+bool connection_has_room(const struct connection *connection);
+
+/* Charges its user for the connection's unanswered calls. Fails if they have outgrown the budget.
+ */
+int connection_charge(struct connection *connection, struct error *err);
 
 /* Has the loop look at the connection soon. From any thread. */
 void connection_wake(struct connection *connection);
@@ -100,9 +132,10 @@ void connection_drop(struct connection *connection);
 /* server_call.c */
 
 /* Takes over `request`, and answers or dispatches it. */
-void call_begin(struct connection *connection, json_object *request);
+void call_begin(struct connection *connection, json_object *request, size_t request_bytes);
 
-/* Sends `message` as the last reply, unless the call is oneway, and frees the call. */
+/* Sends `message` as the last reply, unless it is empty or the call is oneway, and frees the call.
+ */
 void call_end(struct call *call, struct buffer *message);
 
 /* The text of a reply or of an error. `parameters` are taken over. From any thread. */
@@ -111,8 +144,9 @@ struct buffer message_from_error(const struct error *err);
 
 /* server_queue.c */
 
-/* Passes on what the call's job has sent, if `has_room`, and ends the call if the job is over. */
-void queue_collect(struct call *call, bool has_room);
+/* Passes on what the call's job has sent, if there is room, and ends the call if the job is over.
+ */
+void queue_collect(struct call *call);
 
 /* Gives the turn of the call's job, if it has one, to another. */
 void queue_park(struct call *call);

@@ -98,11 +98,25 @@ static int gather_data(void *context, const void *data, size_t size_bytes, bool 
     return 0;
 }
 
+/* The reply of a query's process is only text, so the members are joined as text. */
+static struct buffer message_with_data(struct job_thread *self, json_object *reply) {
+    json_object *parameters = json_object_new_object();
+    data_set(parameters, self->data.data, self->data.len, self->data_is_text);
+    struct buffer message = message_from_reply(parameters, false);
+    const char *members = reply ? json_format(reply) + strlen("{") : "}";
+    if (!streq(members, "}")) {
+        message.len -= strlen("}}");
+        buffer_printf(&message, ",%s}", members);
+    }
+    return message;
+}
+
 static struct buffer work(struct job_thread *self) {
     const struct job *job = &self->call->job;
     struct observer observer = {
         .context = self,
         .cancelled = &self->cancelled,
+        .gathers = !self->streaming,
         .progress = self->streaming ? on_progress : NULL,
         .write = self->streaming ? stream_data : gather_data,
     };
@@ -121,11 +135,8 @@ static struct buffer work(struct job_thread *self) {
             error_errno(&err, r, "%s failed", self->call->method);
         return message_from_error(&err);
     }
-    if (self->has_data) {
-        reply = reply ?: json_object_new_object();
-        data_set(reply, self->data.data, self->data.len, self->data_is_text);
-    }
-    return message_from_reply(TAKE_PTR(reply), false);
+    return self->has_data ? message_with_data(self, reply)
+                          : message_from_reply(TAKE_PTR(reply), false);
 }
 
 static void *run(void *argument) {

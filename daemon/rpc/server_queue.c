@@ -1,5 +1,7 @@
-/* Whose job runs when. A free turn goes to the user with the fewest jobs running, and among those
- * to the one who has gone longest without a turn; one user's jobs start in the order they came. */
+/* Whose job runs when. Administrators and ordinary users have turns of their own, and a user's
+ * first job waits for no other user. A free turn goes to the user with the fewest jobs running, and
+ * among those to the one who has gone longest without a turn. One user's jobs start in the order
+ * they came. */
 #include "rpc/server_internal.h"
 
 static void release(const struct call *call) {
@@ -25,7 +27,7 @@ static void leave_queue(struct call *call) {
         if (*waiting != call)
             server->waiting.items[kept++] = *waiting;
     server->waiting.len = kept;
-    server_user(call->connection)->waiting_jobs--;
+    server_charge(call->connection, waiting_jobs, -1);
     call->job_state = JOB_NONE;
 }
 
@@ -34,14 +36,20 @@ static bool goes_before(const struct server_user *user, const struct server_user
                                                      : user->last_turn < other->last_turn;
 }
 
+static bool has_turn(const struct connection *connection) {
+    const struct server_limits *limits = &connection->server->limits;
+    int64_t own = server_user(connection)->running_jobs;
+    return own < limits->running_jobs_per_user &&
+           server_class(connection->server, connection->who)->running_jobs <
+               (own ? limits->running_jobs : limits->most_running_jobs);
+}
+
 static struct call *choose(const struct server *server) {
-    if (server->running_jobs >= server->limits.running_jobs)
-        return NULL;
     struct call *best = NULL;
     vec_foreach(call, &server->waiting) {
-        const struct server_user *user = server_user((*call)->connection);
-        if (user->running_jobs < server->limits.running_jobs_per_user &&
-            (!best || goes_before(user, server_user(best->connection))))
+        const struct connection *connection = (*call)->connection;
+        if (has_turn(connection) &&
+            (!best || goes_before(server_user(connection), server_user(best->connection))))
             best = *call;
     }
     return best;
@@ -57,72 +65,75 @@ static void start_jobs(struct server *server) {
             refuse(call, &err);
             continue;
         }
-        struct server_user *user = server_user(call->connection);
         call->job_state = JOB_RUNNING;
-        server->running_jobs++;
-        user->running_jobs++;
-        user->last_turn = ++server->turns;
+        server_charge(call->connection, running_jobs, 1);
+        server_user(call->connection)->last_turn = ++server->turns;
     }
 }
 
 static void give_up_turn(struct call *call) {
-    struct server *server = call->connection->server;
-    server->running_jobs--;
-    server_user(call->connection)->running_jobs--;
-    start_jobs(server);
+    server_charge(call->connection, running_jobs, -1);
+    start_jobs(call->connection->server);
 }
 
 void call_start_job(struct call *call, const struct job *job) {
     struct server *server = call->connection->server;
-    struct server_user *user = server_user(call->connection);
     call->job = *job;
     bool closing = server->socket.fd < 0;
     if (closing || (call->connection->fd < 0 && !call->oneway)) {
         refuse_cancelled(call);
         return;
     }
-    if (user->waiting_jobs >= server->limits.waiting_jobs_per_user) {
-        struct error err;
-        error_set(&err, ERROR_LIMIT,
-                  "user %u has %u queries waiting, which is the limit; try again when some are "
-                  "answered",
-                  user->key, user->waiting_jobs);
+    struct error err;
+    if (server_check(call->connection, QUOTA_WAITING_QUERIES, waiting_jobs, 1, &err) < 0) {
         refuse(call, &err);
         return;
     }
     call->job_state = JOB_WAITING;
-    user->waiting_jobs++;
+    server_charge(call->connection, waiting_jobs, 1);
     vec_push(&server->waiting, call);
     start_jobs(server);
 }
 
-void queue_collect(struct call *call, bool has_room) {
-    if (call->stream.next && has_room)
-        reply_stream_collect(call);
-    if (!call->thread)
-        return;
+static void collect_replies(struct call *call) {
     struct buffer part, last;
-    if (has_room && job_thread_take(call->thread, &part))
+    if (connection_has_room(call->connection) && job_thread_take(call->thread, &part))
         connection_send(call->connection, &part);
     if (!job_thread_finish(call->thread, &part, &last))
         return;
+    call->thread = NULL;
     if (part.len > 0)
         connection_send(call->connection, &part);
-    call->thread = NULL;
+    if (!call->oneway)
+        connection_send(call->connection, &last);
+    buffer_free(&last);
+}
+
+/* A job keeps its turn until its reply has been read, which bounds the replies held for a user. */
+void queue_collect(struct call *call) {
+    if (call->thread)
+        collect_replies(call);
+    if (call->thread || !connection_has_room(call->connection))
+        return;
+    if (call->stream.next)
+        reply_stream_collect(call);
+    if (call->job_state != JOB_RUNNING && call->job_state != JOB_PARKED)
+        return;
     if (TAKE(call->job_state, JOB_NONE) == JOB_PARKED)
-        call->connection->server->parked_jobs--;
+        server_charge(call->connection, parked_jobs, -1);
     else
         give_up_turn(call);
     release(call);
-    call_end(call, &last);
+    call_end(call, &(struct buffer){});
 }
 
 void queue_park(struct call *call) {
-    struct server *server = call->connection->server;
-    if (call->job_state != JOB_RUNNING || server->parked_jobs >= server->limits.parked_jobs)
+    const struct connection *connection = call->connection;
+    if (call->job_state != JOB_RUNNING ||
+        server_user(connection)->parked_jobs >= connection->server->limits.parked_jobs_per_user)
         return;
     call->job_state = JOB_PARKED;
-    server->parked_jobs++;
+    server_charge(connection, parked_jobs, 1);
     give_up_turn(call);
 }
 

@@ -4,6 +4,7 @@
 #include <pwd.h>
 
 #include "base/clock.h"
+#include "capture/stream.h"
 #include "proc/procfs.h"
 
 static bool is_in_group(const struct ucred *peer, gid_t group) {
@@ -31,7 +32,7 @@ struct caller access_identify(const struct ucred *peer, int64_t admin_gid) {
     };
 }
 
-/* Only for a clear answer. It is the tracker that keeps others' tasks out, now and later. */
+/* Only for a clear answer. It is the task table that keeps others' tasks out, now and later. */
 static int check_owner(const id_list *ids, const struct target *target, struct error *err) {
     AUTO(buffer_free) struct buffer scratch = {};
     vec_foreach(id, ids) {
@@ -96,6 +97,78 @@ int access_check_session(const struct session *session, const struct limits *lim
     if (r >= 0)
         r = check_events(&session->sampled, err);
     return r < 0 ? r : check_events(&session->counted, err);
+}
+
+static int refuse_switch_cost(const char *option, struct error *err) {
+    return error_set(err, ERROR_DENIED,
+                     "--%s slows every context switch on this host, so it is for administrators; "
+                     "use sudo, or ask for \"user-%s = yes\" in perfd.conf",
+                     option, option);
+}
+
+/* Sessions with equal settings share their rings, but each pays for them, as it may outlast the
+ * others. */
+static int measure_cost(struct session *session, struct error *err) {
+    struct settings *settings = &session->settings;
+    AUTO(count_plan_free) struct count_plan plan = {};
+    AUTO(vec_free) VEC(struct stream_spec) specs = {};
+    int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
+    vec_foreach(group, &plan.groups)
+        vec_push(&specs, count_group_spec(group));
+    vec_foreach(event, &session->sampled.all)
+        vec_push(&specs, sampling_spec(&settings->sampling, event, false));
+    if (settings->off_cpu) {
+        vec_push(&specs, stream_switches_spec());
+        vec_push(&specs, sampling_wait_spec(&settings->sampling));
+    }
+    settings->ring_bytes = 0;
+    vec_foreach(spec, &specs) {
+        struct stream *stream = stream_new(spec);
+        settings->ring_bytes += (int64_t)stream->ring_bytes;
+        stream_free(stream);
+    }
+    settings->sampling_hz = (int64_t)session->sampled.all.len * settings->sampling.frequency_hz;
+    return r;
+}
+
+static int64_t amount_of(const struct session *session, enum quota_resource resource) {
+    return resource == QUOTA_RING_BYTES    ? session->settings.ring_bytes
+           : resource == QUOTA_SAMPLING_HZ ? session->settings.sampling_hz
+                                           : 1;
+}
+
+static int check_budget(const struct session *session, struct session *const *all, size_t count,
+                        const struct limits *limits, struct error *err) {
+    static const enum quota_resource resources[] = {QUOTA_SESSIONS, QUOTA_RECORDINGS,
+                                                    QUOTA_RING_BYTES, QUOTA_SAMPLING_HZ};
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < ARRAY_LEN(resources); i++) {
+        bool is_listing = resources[i] == QUOTA_SESSIONS, is_listed = session->declaration != NULL;
+        struct quota_usage usage = {session_owner(session)};
+        for (size_t k = 0; k < count; k++) {
+            is_listed |= all[k] == session;
+            if (all[k] != session && (is_listing || all[k]->recording))
+                quota_usage_add(&usage, session_owner(all[k]), amount_of(all[k], resources[i]));
+        }
+        /* A session that is resumed has its place in the list, and a standing one always has. */
+        if (!is_listing || !is_listed)
+            r = quota_check(limits, resources[i], &usage, amount_of(session, resources[i]), err);
+    }
+    return r;
+}
+
+int access_admit_session(struct session *session, struct session *const *all, size_t count,
+                         const struct limits *limits, struct error *err) {
+    const struct settings *settings = &session->settings;
+    int r = access_check_session(session, limits, 0, err);
+    if (r >= 0 && settings->target.restricted) {
+        if (settings->off_cpu && !limits->user_off_cpu)
+            return refuse_switch_cost("off-cpu", err);
+        if (settings->counts && !limits->user_count)
+            return refuse_switch_cost("count", err);
+        r = measure_cost(session, err);
+    }
+    return r < 0 ? r : check_budget(session, all, count, limits, err);
 }
 
 int access_check_sampled(const struct events *events, struct error *err) {

@@ -28,5 +28,10 @@ static inline bool access_may_see(const struct caller *caller, const struct sess
 int access_check_session(const struct session *session, const struct limits *limits, size_t others,
                          struct error *err);
 
+/* For a session that is about to record, and whose target and events are resolved: fails unless it
+ * is allowed, and fits in its user's budget beside `all`, among which it may be. */
+int access_admit_session(struct session *session, struct session *const *all, size_t count,
+                         const struct limits *limits, struct error *err);
+
 /* Fails if this machine is known to lack one of the events. */
 int access_check_sampled(const struct events *events, struct error *err);

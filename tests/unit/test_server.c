@@ -66,7 +66,7 @@ static void hanging_up_cancels_a_job_but_not_the_other_calls(void **state) {
 
 static void sizes_and_connections_are_limited(void **state) {
     struct fixture *fixture = *state;
-    server_limits(fixture->server)->connections_per_user = 1;
+    server_limits(fixture->server)->budgets.quota[QUOTA_CONNECTIONS][QUOTA_ADMINS] = 1;
     server_limits(fixture->server)->gathered_bytes = 10;
     AUTO_CLOSE int fd = fixture_ask(fixture, EXPORT(6, false) "{");
     AUTO_FREE char *spaces = memset(xmalloc(3 * MIB), ' ', 3 * MIB);
@@ -81,7 +81,7 @@ static void sizes_and_connections_are_limited(void **state) {
 
 static void jobs_wait_in_a_bounded_queue_and_closing_releases_them(void **state) {
     struct fixture *fixture = *state;
-    server_limits(fixture->server)->waiting_jobs_per_user = 1;
+    server_limits(fixture->server)->budgets.quota[QUOTA_WAITING_QUERIES][QUOTA_ADMINS] = 1;
     int fds[5];
     for (unsigned i = 0; i < ARRAY_LEN(fds); i++) {
         fds[i] = fixture_ask(fixture, REPORT);
@@ -100,7 +100,7 @@ static void jobs_wait_in_a_bounded_queue_and_closing_releases_them(void **state)
 
 static void a_stalled_reader_is_held_back_and_loses_its_turn(void **state) {
     struct fixture *fixture = *state;
-    server_limits(fixture->server)->running_jobs = 1;
+    server_limits(fixture->server)->running_jobs_per_user = 1;
     server_limits(fixture->server)->park_ms = 1;
     AUTO_CLOSE int stalled = fixture_ask(fixture, EXPORT(100000000, true));
     RUN_UNTIL(fixture, fixture->calls == 1);
