@@ -22,7 +22,8 @@ struct sums {
 struct series {
     size_t count;
     struct sums *running; /* before each step. Samples are weighed, so that the mean weight is 1 */
-    double dispersion;    /* the variance of a step, over that of a Poisson count */
+    struct sums *running_whole; /* the same without the partial steps */
+    double dispersion;          /* the variance of a step, over that of a Poisson count */
 };
 
 /* Steps that are searched together, and their best span. */
@@ -45,9 +46,18 @@ struct step steps_sum(const struct step *steps, size_t start, size_t end) {
     return sum;
 }
 
+static struct sums difference_of(const struct sums *running, size_t start, size_t end) {
+    return (struct sums){running[end].samples - running[start].samples,
+                         running[end].usec - running[start].usec};
+}
+
 static struct sums between(const struct series *series, size_t start, size_t end) {
-    return (struct sums){series->running[end].samples - series->running[start].samples,
-                         series->running[end].usec - series->running[start].usec};
+    return difference_of(series->running, start, end);
+}
+
+/* A partial step may be in a peak, which it can only lower, but is never compared with. */
+static struct sums whole_between(const struct series *series, size_t start, size_t end) {
+    return difference_of(series->running_whole, start, end);
 }
 
 /* The square root of a Poisson count has a standard deviation of a half, whatever its mean. */
@@ -69,7 +79,8 @@ static struct peak_span judge(const struct series *series, const struct part *pa
     size_t last = part->is_open_after ? series->count : part->end;
     struct peak_span span = {start - MIN(reach, start - first), start, end, MIN(end + reach, last)};
     struct sums inside = between(series, start, end);
-    struct sums flanks[] = {between(series, span.before, start), between(series, end, span.after)};
+    struct sums flanks[] = {whole_between(series, span.before, start),
+                            whole_between(series, end, span.after)};
     if (inside.usec == 0 || flanks[0].usec + flanks[1].usec == 0)
         return span;
     span.score = INFINITY;
@@ -122,7 +133,7 @@ static int compare_doubles(const void *a, const void *b, void *context) {
 static double measure_dispersion(const struct series *series) {
     AUTO(vec_free) VEC(double) squares = {};
     for (size_t i = 1; i < series->count; i++) {
-        struct sums one = between(series, i - 1, i), next = between(series, i, i + 1);
+        struct sums one = whole_between(series, i - 1, i), next = whole_between(series, i, i + 1);
         double difference = sqrt(one.samples) - sqrt(next.samples);
         if (one.usec > 0 && one.usec == next.usec)
             vec_push(&squares, 2 * difference * difference);
@@ -143,11 +154,18 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
     if (whole.total == 0)
         return found;
     AUTO_FREE struct sums *running = xnew(struct sums, count + 1);
+    AUTO_FREE struct sums *running_whole = xnew(struct sums, count + 1);
     double weight = (double)whole.samples / (double)whole.total;
-    for (size_t i = 0; i < count; i++)
-        running[i + 1] = (struct sums){running[i].samples + (double)steps[i].total * weight,
-                                       running[i].usec + (double)steps[i].recorded_usec};
-    struct series series = {count, running};
+    for (size_t i = 0; i < count; i++) {
+        struct sums own = {(double)steps[i].total * weight, (double)steps[i].recorded_usec};
+        running[i + 1] =
+            (struct sums){running[i].samples + own.samples, running[i].usec + own.usec};
+        if (steps[i].is_partial)
+            own = (struct sums){};
+        running_whole[i + 1] =
+            (struct sums){running_whole[i].samples + own.samples, running_whole[i].usec + own.usec};
+    }
+    struct series series = {count, running, running_whole};
     series.dispersion = measure_dispersion(&series);
 
     AUTO(vec_free) VEC(struct part) parts = {};

@@ -8,6 +8,7 @@
 struct step {
     uint64_t samples, total;
     int64_t recorded_usec;
+    bool is_partial; /* some of its samples are missing, so it is no measure of its neighbours */
 };
 
 /* Indexes of steps. The peak is from `start` up to `end`, and was compared with the steps from

@@ -162,7 +162,7 @@ int counting_add_block(struct counting *counting, unsigned worker,
         if (owner == COUNTING_SKIPPED)
             continue;
         bool is_gauge = counting->counters.items[counter].flags & COUNTER_GAUGE;
-        uint16_t cpu = counting->by & BY_PLACE ? (uint16_t)segment->cpu : 0;
+        uint16_t cpu = counting->by & BY_PLACE ? (uint16_t)entry->cpu : 0;
         own->saw_multiplexing |= count->running_ns < count->enabled_ns;
         count_table_add(&own->cells, &(struct count_cell){{owner, bucket, (uint16_t)counter, cpu},
                                                           count->value,

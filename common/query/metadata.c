@@ -58,11 +58,22 @@ void metadata_add_exit(struct metadata *metadata, int32_t pid, int32_t tid, int6
     exit->time_usec = MAX(exit->time_usec, time_usec);
 }
 
-void metadata_add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
-                      const char *cause) {
-    struct gap gap = {MAX(since_usec, metadata->since_usec), MIN(until_usec, metadata->until_usec)};
+static void add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec, bool partial,
+                    const char *cause) {
+    struct gap gap = {MAX(since_usec, metadata->since_usec), MIN(until_usec, metadata->until_usec),
+                      .partial = partial};
     if (gap.since_usec < gap.until_usec)
         vec_push(&metadata->gaps, gap)->cause = strings_keep(&metadata->text, cause);
+}
+
+void metadata_add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
+                      const char *cause) {
+    add_gap(metadata, since_usec, until_usec, false, cause);
+}
+
+void metadata_add_partial_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
+                              const char *cause) {
+    add_gap(metadata, since_usec, until_usec, true, cause);
 }
 
 void metadata_warn(struct metadata *metadata, const char *format, ...) {
@@ -102,15 +113,53 @@ static int compare_gaps(const void *a, const void *b, void *context) {
     return COMPARE(left->since_usec, right->since_usec) ?: strcmp(left->cause, right->cause);
 }
 
-void metadata_finish(struct metadata *metadata) {
-    vec_sort(&metadata->gaps, compare_gaps, NULL);
-    metadata->recorded_usec = MAX(metadata->until_usec - metadata->since_usec, 0);
-    int64_t counted_usec = metadata->since_usec;
+typedef VEC(struct gap) gap_list;
+
+/* Of the sorted gaps of one kind, joins those of one cause that touch. Where causes differ, the
+ * earlier gap keeps the time that they share. */
+static void join_gaps(const struct metadata *metadata, bool partial, gap_list *joined) {
     vec_foreach(gap, &metadata->gaps) {
-        if (gap->until_usec > counted_usec)
-            metadata->recorded_usec -= gap->until_usec - MAX(gap->since_usec, counted_usec);
-        counted_usec = MAX(counted_usec, gap->until_usec);
+        struct gap *last = joined->len ? vec_last(joined) : NULL;
+        if (gap->partial != partial || (last && gap->until_usec <= last->until_usec))
+            continue;
+        if (last && gap->since_usec <= last->until_usec && streq(gap->cause, last->cause)) {
+            last->until_usec = gap->until_usec;
+            continue;
+        }
+        int64_t since_usec = last ? MAX(gap->since_usec, last->until_usec) : gap->since_usec;
+        vec_push(joined, *gap)->since_usec = since_usec;
     }
+}
+
+void metadata_finish(struct metadata *metadata) {
+    AUTO(vec_free) gap_list total = {};
+    AUTO(vec_free) gap_list partial = {};
+    vec_sort(&metadata->gaps, compare_gaps, NULL);
+    if (metadata->hosts.len)
+        return;
+    join_gaps(metadata, false, &total);
+    join_gaps(metadata, true, &partial);
+
+    metadata->gaps.len = 0;
+    metadata->recorded_usec = MAX(metadata->until_usec - metadata->since_usec, 0);
+    vec_foreach(gap, &total) {
+        vec_push(&metadata->gaps, *gap);
+        metadata->recorded_usec -= gap->until_usec - gap->since_usec;
+    }
+    /* A partial gap keeps only the time that is in no total one. */
+    size_t next = 0;
+    vec_foreach(gap, &partial) {
+        while (gap->since_usec < gap->until_usec) {
+            while (next < total.len && total.items[next].until_usec <= gap->since_usec)
+                next++;
+            struct gap hole =
+                next < total.len ? total.items[next] : (struct gap){INT64_MAX, INT64_MAX};
+            if (gap->since_usec < hole.since_usec)
+                vec_push(&metadata->gaps, *gap)->until_usec = MIN(gap->until_usec, hole.since_usec);
+            gap->since_usec = hole.until_usec;
+        }
+    }
+    vec_sort(&metadata->gaps, compare_gaps, NULL);
 }
 
 uint64_t metadata_lost(const struct metadata *metadata, enum loss_kind kind) {

@@ -62,6 +62,7 @@ struct gap {
     int64_t since_usec, until_usec;
     const char *cause;
     const char *host; /* of merged recordings, the one that it concerns; else NULL */
+    bool partial;     /* some of its samples are there, and it counts as recorded time */
 };
 
 struct exit_time {
@@ -124,9 +125,12 @@ void metadata_add_timed_loss(struct metadata *metadata, int64_t time_usec, enum 
                              uint64_t count, const char *cause);
 void metadata_add_exit(struct metadata *metadata, int32_t pid, int32_t tid, int64_t time_usec);
 
-/* Keeps the part that lies in the window. */
+/* Both keep the part that lies in the window. */
 void metadata_add_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
                       const char *cause);
+
+void metadata_add_partial_gap(struct metadata *metadata, int64_t since_usec, int64_t until_usec,
+                              const char *cause);
 
 /* A repeated warning is kept once. */
 void metadata_warn(struct metadata *metadata, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -134,7 +138,7 @@ void metadata_warn(struct metadata *metadata, const char *format, ...) PRINTF_LI
 /* For a view of one event: warns of the samples of each other event, which it leaves out. */
 void metadata_warn_of_other_events(struct metadata *metadata, uint32_t shown);
 
-/* Orders the gaps, and works out the time recorded. */
+/* Orders and merges the gaps so that none overlaps another, and works out the time recorded. */
 void metadata_finish(struct metadata *metadata);
 
 uint64_t metadata_lost(const struct metadata *metadata, enum loss_kind kind);

@@ -6,6 +6,7 @@
 
 struct loader {
     struct catalog *catalog;
+    uint64_t offset; /* of the block that is being read */
     VEC(struct unwind_frame) frames;
 };
 
@@ -44,11 +45,23 @@ static void read_start(struct loader *loader, struct cursor *record) {
     cursor_zigzag(record); /* the clock's offset */
     cursor_string(record); /* the boot id */
     loader->catalog->gap_cause = read_text(loader, record);
+    loader->catalog->continues = record->left && cursor_varint(record);
 }
 
 static void read_covered(struct loader *loader, struct cursor *record) {
     int64_t usec = read_instant(record);
     loader->catalog->covered_usec = MAX(loader->catalog->covered_usec, usec);
+    loader->catalog->complete_usec = usec - (record->left ? read_instant(record) : 0);
+    loader->catalog->covered_offset = loader->offset;
+}
+
+static void read_gap(struct loader *loader, struct cursor *record) {
+    struct catalog_gap gap = {.since_usec = read_instant(record)};
+    gap.until_usec = read_instant(record);
+    gap.partial = cursor_varint(record);
+    gap.cause = read_text(loader, record);
+    if (!record->failed && gap.since_usec < gap.until_usec)
+        vec_push(&loader->catalog->gaps, gap);
 }
 
 static void read_events(struct loader *loader, struct cursor *record) {
@@ -193,6 +206,7 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_COUNTERS] = read_counters, [RECORD_PLACES] = read_places,
     [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
     [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
+    [RECORD_GAP] = read_gap,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -207,23 +221,34 @@ static bool read_block(struct loader *loader, struct cursor block) {
     return whole && !block.failed;
 }
 
+void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
+                         const struct segment_index *index, struct block_reader *reader) {
+    struct loader loader = {.catalog = catalog};
+    while (catalog->nodes.len < STACK_FIRST)
+        vec_push(&catalog->nodes, lost_node);
+    vec_foreach(entry, &index->blocks) {
+        int64_t complete_usec = catalog->complete_usec;
+        loader.offset = entry->offset;
+        bool unreadable = entry->kind == BLOCK_RECORDS &&
+                          !read_block(&loader, segment_read(segment, entry, reader));
+        catalog->damaged_blocks += unreadable;
+        if ((unreadable || entry->kind == BLOCK_DAMAGED) && !catalog->damage_offset) {
+            catalog->damage_offset = entry->offset;
+            catalog->intact_usec = complete_usec;
+        }
+    }
+    vec_free(&loader.frames);
+}
+
 int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
                  struct error *err) {
     struct segment_index index;
     int r = segment_list(segment, reader, &index, err);
     if (r < 0)
         return r;
-    struct loader loader = {.catalog = catalog};
     catalog->damaged_blocks = index.damaged;
-    while (catalog->nodes.len < STACK_FIRST)
-        vec_push(&catalog->nodes, lost_node);
-    vec_foreach(entry, &index.blocks) {
-        if (entry->kind == BLOCK_RECORDS &&
-            !read_block(&loader, segment_read(segment, entry, reader)))
-            catalog->damaged_blocks++;
-    }
+    catalog_read_blocks(catalog, segment, &index, reader);
     vec_free(&index.blocks);
-    vec_free(&loader.frames);
     return 0;
 }
 
@@ -233,6 +258,7 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->places);
     vec_free(&catalog->intervals);
     vec_free(&catalog->vacancies);
+    vec_free(&catalog->gaps);
     vec_free(&catalog->modules);
     vec_free(&catalog->tasks);
     vec_free(&catalog->nodes);

@@ -1,4 +1,4 @@
-/* A slice's task segment, read into memory: what its samples' ids stand for, and what else happened
+/* A slice's records, read into memory: what its samples' ids stand for, and what else happened
  * during it. It does not change afterwards, so workers share it without locks. */
 #pragma once
 
@@ -34,17 +34,27 @@ struct catalog_interval {
     int64_t since_usec, until_usec;
 };
 
+struct catalog_gap {
+    int64_t since_usec, until_usec;
+    bool partial; /* some of that time's samples are there */
+    const char *cause;
+};
+
 /* Where a damaged block has taken a definition, an event, counter, module or task has NULL strings,
  * and a stack node is a frame of no module below STACK_TRUNCATED. A node's module is always either
  * a valid index or UNWIND_NO_MODULE. */
 struct catalog {
     int64_t covered_usec;
-    const char *gap_cause; /* of the time before the slice; may be NULL or empty */
+    int64_t complete_usec;   /* samples from here to `covered_usec` were still waiting */
+    uint64_t covered_offset; /* of the last block that says so */
+    bool continues;          /* it has the samples that were waiting when its predecessor ended */
+    const char *gap_cause;   /* of the time before the slice; may be NULL or empty */
     VEC(struct catalog_event) events;
     VEC(struct counter) counters;
     VEC(struct cpu_place) places;
     VEC(struct catalog_interval) intervals; /* whose counts are all stored */
     VEC(struct catalog_interval) vacancies; /* in which the session had no task */
+    VEC(struct catalog_gap) gaps;
     VEC(struct module) modules;
     VEC(struct task) tasks;
     VEC(struct stack_node) nodes;
@@ -53,11 +63,17 @@ struct catalog {
     VEC(struct catalog_mark) marks;
     bool has_wall_time;
     unsigned damaged_blocks;
+    uint64_t damage_offset; /* of the first damage that was met, or 0 */
+    int64_t intact_usec;    /* with that: how far the blocks before it were complete */
     struct arena text;
 };
 
 /* Fills a catalog of all zeroes. Fails only for a later format. */
 int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
                  struct error *err);
+
+/* The same for a file whose blocks have been listed. Leaves the index's damage uncounted. */
+void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
+                         const struct segment_index *index, struct block_reader *reader);
 
 void catalog_free(struct catalog *catalog);

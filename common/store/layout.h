@@ -9,6 +9,9 @@
 #define IMAGES_DIR "images"
 #define DEBUG_DIR "debug" /* only in snapshot files */
 #define SLICES_DIR "slices"
+#define SLICE_SUFFIX ".slice"
+
+/* The files in the directory of a slice of format 1. */
 #define TASKS_FILE "tasks"
 #define CPU_FILE_PREFIX "cpu-"
 
@@ -36,12 +39,14 @@ enum record_type {
     RECORD_WALL,
     RECORD_VACANT,
     RECORD_DAMAGE,
+    RECORD_GAP,
 };
 
 struct slice_name {
     uint64_t sequence;
     int64_t start_usec;
     int64_t late_usec; /* how much older than its start a sample in it may be */
+    bool is_directory; /* it has format 1 */
 };
 
 /* Whether the slice can hold anything of a window. */
@@ -53,7 +58,10 @@ static inline bool slice_may_meet(const struct slice_name *name, int64_t since_u
 
 #define SLICE_PATH_BYTES 96
 
-/* The path from the session's directory to a slice's, or to `file` in it if that is not NULL. */
+/* The path from the session's directory to a slice: a file, or with `is_directory` a directory. */
+void slice_file_path(struct slice_name name, char path[SLICE_PATH_BYTES]);
+
+/* The path to the directory of a slice of format 1, or to `file` in it if that is not NULL. */
 void slice_path(struct slice_name name, const char *file, char path[SLICE_PATH_BYTES]);
 
 bool slice_name_parse(const char *text, struct slice_name *ret);

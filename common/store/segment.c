@@ -8,6 +8,9 @@
 /* The fastest regular level: the columns are small, and gain little from a search. */
 #define COMPRESSION_LEVEL 1
 
+/* In a block's kind: a table of its segments comes before the payload. */
+#define HAS_SEGMENTS 0x100
+
 enum {
     COMPRESSION_NONE,
     COMPRESSION_ZSTD
@@ -28,6 +31,10 @@ struct __attribute__((packed)) block_header {
     int64_t first_usec, last_usec;
 };
 
+_Static_assert(SUMMARY_END_BYTES == sizeof(struct segment_header) + sizeof(struct block_header) +
+                                        sizeof(struct summary),
+               "the summary is the first block");
+
 struct trailer {
     uint64_t index_offset;
     char magic[8];
@@ -42,54 +49,95 @@ static uint32_t block_checksum(const uint8_t *block, size_t size_bytes) {
     return (uint32_t)XXH3_64bits(block + skipped, size_bytes - skipped);
 }
 
-static size_t encode_block(ZSTD_CCtx *zstd, struct block_header header,
-                           const struct buffer *payload, struct buffer *out) {
-    uint8_t *block = buffer_room(out, sizeof(header) + payload->len);
-    /* Given no more room than the plain bytes take, zstd fails unless it gains something. */
-    size_t stored = ZSTD_compressCCtx(zstd, block + sizeof(header), payload->len, payload->data,
-                                      payload->len, COMPRESSION_LEVEL);
-    header.compression = COMPRESSION_ZSTD;
-    if (ZSTD_isError(stored)) {
-        header.compression = COMPRESSION_NONE;
-        stored = payload->len;
-        if (stored)
-            memcpy(block + sizeof(header), payload->data, stored);
+static void put_table(struct buffer *out, const struct buffer *table) {
+    if (table) {
+        buffer_put_varint(out, table->len);
+        buffer_put(out, table->data, table->len);
     }
+}
+
+/* `table` may be NULL. So may `zstd`, for a block that must not be compressed. */
+static size_t encode_block(ZSTD_CCtx *zstd, struct block_header header, const struct buffer *table,
+                           const struct buffer *payload, struct buffer *out) {
+    size_t start = out->len;
+    buffer_put(out, &header, sizeof(header));
+    put_table(out, table);
+    /* Given no more room than the plain bytes take, zstd fails unless it gains something. */
+    size_t stored = zstd ? ZSTD_compressCCtx(zstd, buffer_room(out, payload->len), payload->len,
+                                             payload->data, payload->len, COMPRESSION_LEVEL)
+                         : 0;
+    header.compression = zstd && !ZSTD_isError(stored) ? COMPRESSION_ZSTD : COMPRESSION_NONE;
+    if (header.compression == COMPRESSION_ZSTD)
+        out->len += stored;
+    else
+        buffer_put(out, payload->data, payload->len);
+
+    uint8_t *block = out->data + start;
+    size_t size_bytes = out->len - start;
     memcpy(header.magic, BLOCK_MAGIC, sizeof(header.magic));
-    header.stored_bytes = (uint32_t)stored;
+    header.stored_bytes = (uint32_t)(size_bytes - sizeof(header));
     header.plain_bytes = (uint32_t)payload->len;
     memcpy(block, &header, sizeof(header));
-    header.checksum = block_checksum(block, sizeof(header) + stored);
+    header.checksum = block_checksum(block, size_bytes);
     memcpy(block, &header, sizeof(header));
-    out->len += sizeof(header) + stored;
-    return sizeof(header) + stored;
+    return size_bytes;
+}
+
+static void add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, struct block_header header,
+                      const struct buffer *table, const struct buffer *payload,
+                      struct buffer *out) {
+    if (writer->size_bytes == 0) {
+        struct segment_header first = {.magic = SEGMENT_MAGIC, .version = SEGMENT_VERSION};
+        first.checksum = header_checksum(&first);
+        buffer_put(out, &first, sizeof(first));
+        writer->size_bytes = sizeof(first);
+    }
+    size_t size_bytes = encode_block(zstd, header, table, payload, out);
+    writer->size_bytes += size_bytes;
+
+    buffer_put_varint(&writer->index, header.kind);
+    buffer_put_varint(&writer->index, size_bytes);
+    buffer_put_zigzag(&writer->index,
+                      (int64_t)((uint64_t)header.first_usec - (uint64_t)writer->previous_usec));
+    buffer_put_varint(&writer->index, (uint64_t)header.last_usec - (uint64_t)header.first_usec);
+    put_table(&writer->index, table);
+    writer->previous_usec = header.first_usec;
 }
 
 void segment_add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
                        int64_t first_usec, int64_t last_usec, const struct buffer *payload,
                        struct buffer *out) {
-    if (writer->size_bytes == 0) {
-        struct segment_header header = {.magic = SEGMENT_MAGIC, .version = SEGMENT_VERSION};
-        header.checksum = header_checksum(&header);
-        buffer_put(out, &header, sizeof(header));
-        writer->size_bytes = sizeof(header);
-    }
     struct block_header header = {.kind = kind, .first_usec = first_usec, .last_usec = last_usec};
-    size_t size_bytes = encode_block(zstd, header, payload, out);
-    writer->size_bytes += size_bytes;
+    add_block(writer, zstd, header, NULL, payload, out);
+}
 
-    buffer_put_varint(&writer->index, kind);
-    buffer_put_varint(&writer->index, size_bytes);
-    buffer_put_zigzag(&writer->index,
-                      (int64_t)((uint64_t)first_usec - (uint64_t)writer->previous_usec));
-    buffer_put_varint(&writer->index, (uint64_t)last_usec - (uint64_t)first_usec);
-    writer->previous_usec = first_usec;
+void block_segments_end(struct block_segments *segments, uint32_t cpu) {
+    buffer_put_zigzag(&segments->table, (int64_t)cpu - segments->last_cpu);
+    buffer_put_varint(&segments->table, segments->payload.len - segments->ended_bytes);
+    segments->last_cpu = cpu;
+    segments->ended_bytes = segments->payload.len;
+}
+
+void segment_add_segments(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                          int64_t first_usec, int64_t last_usec, struct block_segments *segments,
+                          struct buffer *out) {
+    struct block_header header = {
+        .kind = (uint16_t)(kind | HAS_SEGMENTS), .first_usec = first_usec, .last_usec = last_usec};
+    add_block(writer, zstd, header, &segments->table, &segments->payload, out);
+    segments->payload.len = segments->table.len = segments->ended_bytes = 0;
+    segments->last_cpu = 0;
+}
+
+void segment_add_summary(struct segment_writer *writer, const struct summary *summary,
+                         struct buffer *out) {
+    segment_add_block(writer, NULL, BLOCK_SUMMARY, 0, 0,
+                      &(struct buffer){(uint8_t *)summary, sizeof(*summary)}, out);
 }
 
 void segment_close(struct segment_writer *writer, ZSTD_CCtx *zstd, struct buffer *out) {
     if (writer->size_bytes) {
         struct trailer trailer = {writer->size_bytes, TRAILER_MAGIC};
-        encode_block(zstd, (struct block_header){.kind = BLOCK_INDEX}, &writer->index, out);
+        encode_block(zstd, (struct block_header){.kind = BLOCK_INDEX}, NULL, &writer->index, out);
         buffer_put(out, &trailer, sizeof(trailer));
     }
     buffer_free(&writer->index);
@@ -99,6 +147,7 @@ void segment_close(struct segment_writer *writer, ZSTD_CCtx *zstd, struct buffer
 void block_reader_free(struct block_reader *reader) {
     ZSTD_freeDCtx(TAKE_PTR(reader->zstd));
     buffer_free(&reader->plain);
+    reader->block = NULL;
 }
 
 /* Returns 0; -ENODATA if the segment ends within what may be a block; or -EBADMSG. */
@@ -110,8 +159,7 @@ static int check_block(struct cursor segment, uint64_t offset, struct block_head
     if (segment.failed)
         return -ENODATA;
     if (memcmp(ret_header->magic, BLOCK_MAGIC, sizeof(ret_header->magic)) != 0 ||
-        ret_header->plain_bytes > BLOCK_MAX_BYTES ||
-        ret_header->stored_bytes > ret_header->plain_bytes)
+        ret_header->plain_bytes > BLOCK_MAX_BYTES || ret_header->stored_bytes > BLOCK_MAX_BYTES)
         return -EBADMSG;
     *ret_stored = cursor_split(&segment, ret_header->stored_bytes);
     if (segment.failed)
@@ -121,13 +169,19 @@ static int check_block(struct cursor segment, uint64_t offset, struct block_head
                : -EBADMSG;
 }
 
-struct cursor segment_read(struct cursor segment, const struct block_entry *entry,
-                           struct block_reader *reader) {
+static struct cursor take_table(struct cursor *cursor, uint32_t kind) {
+    return cursor_split(cursor, kind & HAS_SEGMENTS ? cursor_varint(cursor) : 0);
+}
+
+static struct cursor read_payload(struct cursor segment, const struct block_entry *entry,
+                                  struct block_reader *reader) {
     const struct cursor damaged = {.failed = true};
     struct block_header header;
     struct cursor stored;
-    if (check_block(segment, entry->offset, &header, &stored) < 0 || header.kind != entry->kind)
+    if (check_block(segment, entry->offset, &header, &stored) < 0 ||
+        (header.kind & ~HAS_SEGMENTS) != entry->kind)
         return damaged;
+    take_table(&stored, header.kind);
     if (header.compression == COMPRESSION_NONE)
         return stored;
 
@@ -139,6 +193,61 @@ struct cursor segment_read(struct cursor segment, const struct block_entry *entr
             header.plain_bytes)
         return damaged;
     return cursor_over(plain, header.plain_bytes);
+}
+
+struct cursor segment_read(struct cursor segment, const struct block_entry *entry,
+                           struct block_reader *reader) {
+    if (!entry->segment_bytes) {
+        reader->block = NULL;
+        return read_payload(segment, entry, reader);
+    }
+    /* Another file may have come to the same address, so the checksum is compared too. */
+    struct cursor rest = segment;
+    cursor_take(&rest, entry->offset);
+    struct cursor block = cursor_split(&rest, entry->size_bytes);
+    const uint8_t *start = cursor_take(&block, offsetof(struct block_header, checksum));
+    uint32_t checksum = cursor_u32(&block);
+    if (!start || start != reader->block || checksum != reader->checksum) {
+        reader->payload =
+            read_payload(cursor_over(segment.at, segment.left - rest.left), entry, reader);
+        reader->block = reader->payload.left ? start : NULL;
+        reader->checksum = checksum;
+    }
+    struct cursor payload = reader->payload;
+    cursor_take(&payload, entry->segment_offset);
+    return cursor_split(&payload, entry->segment_bytes);
+}
+
+bool segment_read_summary(struct cursor segment, struct summary *ret) {
+    /* A copy, because the writer may change a mapped file between the check and the use. */
+    uint8_t copy[SUMMARY_END_BYTES];
+    struct block_header header;
+    struct cursor stored;
+    cursor_read(&segment, copy, sizeof(copy));
+    if (check_block(cursor_over(copy, sizeof(copy)), SEGMENT_HEADER_BYTES, &header, &stored) < 0 ||
+        header.kind != BLOCK_SUMMARY)
+        return false;
+    cursor_read(&stored, ret, sizeof(*ret));
+    return true;
+}
+
+/* Lists a block, or each of its segments. False if the table is malformed. */
+static bool list_block(struct segment_index *index, struct block_entry entry, struct cursor *rest) {
+    struct cursor table = take_table(rest, entry.kind);
+    if (!(entry.kind & HAS_SEGMENTS))
+        vec_push(&index->blocks, entry);
+    entry.kind &= ~(uint32_t)HAS_SEGMENTS;
+    if (table.left > entry.size_bytes)
+        return false;
+    while (table.left) {
+        entry.cpu += (uint32_t)cursor_zigzag(&table);
+        entry.segment_offset += entry.segment_bytes;
+        entry.segment_bytes = (uint32_t)cursor_varint(&table);
+        if (entry.cpu > UINT16_MAX || entry.segment_bytes == 0)
+            return false;
+        vec_push(&index->blocks, entry);
+    }
+    return !table.failed;
 }
 
 /* The index block's offset, or 0 if the segment was not closed. */
@@ -161,10 +270,10 @@ static bool read_index(struct cursor segment, uint64_t index_offset, struct bloc
         first += (uint64_t)cursor_zigzag(&cursor);
         entry.first_usec = (int64_t)first;
         entry.last_usec = (int64_t)(first + cursor_varint(&cursor));
-        if (entry.size_bytes < sizeof(struct block_header))
+        if (entry.size_bytes < sizeof(struct block_header) ||
+            entry.size_bytes > index_offset - offset || !list_block(index, entry, &cursor))
             return false;
         offset += entry.size_bytes;
-        vec_push(&index->blocks, entry);
     }
     return !cursor.failed && offset == index_offset;
 }
@@ -180,7 +289,7 @@ static bool only_size_is_wrong(struct cursor segment, uint64_t offset, struct bl
     return block_checksum(mended, size_bytes) == header.checksum;
 }
 
-static void walk_blocks(struct cursor segment, bool closed, struct segment_index *index) {
+static void walk_blocks(struct cursor segment, struct segment_index *index) {
     bool skipping = false;
     for (uint64_t offset = sizeof(struct segment_header); offset < segment.left;) {
         struct block_header header;
@@ -188,19 +297,22 @@ static void walk_blocks(struct cursor segment, bool closed, struct segment_index
         int r = check_block(segment, offset, &header, &stored);
         if (r == 0 && header.kind == BLOCK_INDEX)
             break;
-        if (r == 0) {
-            uint32_t size_bytes = (uint32_t)sizeof(header) + header.stored_bytes;
-            vec_push(&index->blocks,
-                     {offset, size_bytes, header.kind, header.first_usec, header.last_usec});
+        uint32_t size_bytes = (uint32_t)sizeof(header) + header.stored_bytes;
+        struct block_entry entry = {offset, size_bytes, header.kind, header.first_usec,
+                                    header.last_usec};
+        if (r == 0 && list_block(index, entry, &stored)) {
             offset += size_bytes;
             skipping = false;
             continue;
         }
         const uint8_t *next = memmem(segment.at + offset + 1, segment.left - offset - 1,
                                      BLOCK_MAGIC, strlen(BLOCK_MAGIC));
-        bool interrupted =
-            r == -ENODATA && !next && !closed && !only_size_is_wrong(segment, offset, header);
-        index->damaged += !skipping && !interrupted;
+        bool interrupted = r == -ENODATA && !next && !index->closed &&
+                           !only_size_is_wrong(segment, offset, header);
+        if (!skipping && !interrupted) {
+            index->damaged++;
+            vec_push(&index->blocks, {.offset = offset, .kind = BLOCK_DAMAGED});
+        }
         skipping = true;
         offset = next ? (uint64_t)(next - segment.at) : segment.left;
     }
@@ -221,9 +333,10 @@ int segment_list(struct cursor segment, struct block_reader *reader, struct segm
                          header.version, header.incompatible);
 
     uint64_t index_offset = find_index(segment);
+    index.closed = index_offset != 0;
     if (!index_offset || !read_index(segment, index_offset, reader, &index)) {
         index.blocks.len = 0;
-        walk_blocks(segment, index_offset != 0, &index);
+        walk_blocks(segment, &index);
     }
     *ret = index;
     return 0;

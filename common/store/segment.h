@@ -9,26 +9,51 @@
 #include "base/error.h"
 
 #define SEGMENT_MAGIC "PERFDSEG"
-#define SEGMENT_VERSION 1
+#define SEGMENT_VERSION 2
 #define SEGMENT_HEADER_BYTES 24
 #define BLOCK_MAX_BYTES (64 * MIB)
 
 enum block_kind {
-    BLOCK_INDEX = 1,
+    BLOCK_DAMAGED, /* never stored: bytes that are no block */
+    BLOCK_INDEX,
     BLOCK_RECORDS,
     BLOCK_SAMPLES,
     BLOCK_COUNTS,
     BLOCK_SPANS,
     BLOCK_PART,
     BLOCK_DIRECTORY,
+    BLOCK_SUMMARY,
 };
 
+/* A block, or one CPU's segment of a block. */
 struct block_entry {
     uint64_t offset;
     uint32_t size_bytes;
     uint32_t kind;
     int64_t first_usec, last_usec;
+    uint32_t cpu;
+    uint32_t segment_offset, segment_bytes; /* in the plain payload; both 0 for all of it */
 };
+
+/* The payload of a block in which each of several CPUs has a segment. All zeroes is empty. */
+struct block_segments {
+    struct buffer payload, table;
+    size_t ended_bytes;
+    uint32_t last_cpu;
+};
+
+/* What was added to the payload since the last call is this CPU's segment. */
+void block_segments_end(struct block_segments *segments, uint32_t cpu);
+
+/* The first block of a slice, which is written again when the slice is closed. */
+struct summary {
+    uint64_t size_bytes; /* of the whole file; 0 until it is closed */
+    int64_t end_usec;
+    int64_t resolution_usec; /* 0: the slice has single samples */
+    uint64_t level;          /* 0: it is as it was recorded */
+};
+
+#define SUMMARY_END_BYTES (SEGMENT_HEADER_BYTES + 36 + sizeof(struct summary))
 
 /* All zeroes is a segment of which nothing has been written. */
 struct segment_writer {
@@ -41,12 +66,23 @@ struct segment_writer {
 void segment_add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
                        int64_t first_usec, int64_t last_usec, const struct buffer *payload,
                        struct buffer *out);
+/* Empties `segments`. */
+void segment_add_segments(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                          int64_t first_usec, int64_t last_usec, struct block_segments *segments,
+                          struct buffer *out);
+/* With a new writer. It always takes SUMMARY_END_BYTES. */
+void segment_add_summary(struct segment_writer *writer, const struct summary *summary,
+                         struct buffer *out);
 void segment_close(struct segment_writer *writer, ZSTD_CCtx *zstd, struct buffer *out);
 
 /* What one thread needs to read blocks. All zeroes is ready for use. */
 struct block_reader {
     ZSTD_DCtx *zstd;
     struct buffer plain;
+    /* The block that was read last, since the next segment is mostly in it too. */
+    const uint8_t *block;
+    uint32_t checksum;
+    struct cursor payload;
 };
 
 void block_reader_free(struct block_reader *reader);
@@ -54,12 +90,16 @@ void block_reader_free(struct block_reader *reader);
 struct segment_index {
     VEC(struct block_entry) blocks;
     unsigned damaged; /* blocks that were passed over */
+    bool closed;      /* it has its trailer */
 };
 
 /* Lists the blocks of a whole, open, cut or damaged segment. Fails only for a later format. */
 int segment_list(struct cursor segment, struct block_reader *reader, struct segment_index *ret,
                  struct error *err);
 
-/* A block's payload, valid until the reader's next use; a failed cursor if it is damaged. */
+/* False if the file does not begin with an intact summary. */
+bool segment_read_summary(struct cursor segment, struct summary *ret);
+
+/* An entry's payload, valid until the reader's next use; a failed cursor if it is damaged. */
 struct cursor segment_read(struct cursor segment, const struct block_entry *entry,
                            struct block_reader *reader);

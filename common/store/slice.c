@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+#define DAMAGE_GAP "the recording of this time is damaged"
+#define CUT_GAP "the file with the recording of this time is cut short"
+
 static void add_name(void *context, const char *text) {
     struct slice_names *names = context;
     struct slice_name name;
@@ -26,76 +29,208 @@ int slice_list(struct tree *tree, struct slice_names *ret, struct error *err) {
     return 0;
 }
 
-static void add_segment(void *context, const char *name) {
-    struct slice *slice = context;
-    const char *number = after_prefix(name, CPU_FILE_PREFIX);
-    uint64_t cpu;
-    if (number && text_to_u64(number, 10, STORE_NO_CPU, &cpu) >= 0)
-        vec_push(&slice->segments, {.cpu = (uint32_t)cpu});
-}
-
-static void ignore_name(void *context, const char *name) {
-}
-
-static int open_file(const struct slice *slice, struct tree *tree, const char *file,
-                     struct tree_file *ret, struct error *err) {
-    char path[SLICE_PATH_BYTES];
-    slice_path(slice->name, file, path);
+static int open_file(struct tree *tree, const char *path, struct tree_file *ret,
+                     struct error *err) {
     int r = tree->ops->open(tree, path, ret);
     return r < 0 ? error_errno(err, r, "cannot read %s", path) : 0;
 }
 
-static int open_segment(struct slice *slice, struct slice_segment *segment, struct tree *tree,
-                        int64_t since_usec, int64_t until_usec, struct block_reader *reader,
-                        struct error *err) {
-    char file[sizeof(CPU_FILE_PREFIX) + 10];
-    snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, segment->cpu);
-    int r = open_file(slice, tree, file, &segment->file, err);
+static bool has_data(const struct block_entry *entry) {
+    return entry->kind == BLOCK_SAMPLES || entry->kind == BLOCK_COUNTS ||
+           entry->kind == BLOCK_SPANS;
+}
+
+/* Just after the last instant of which a file has data. */
+static int64_t data_end_usec(const struct segment_index *index) {
+    int64_t end_usec = 0;
+    vec_foreach(entry, &index->blocks) {
+        if (has_data(entry) && entry->last_usec < INT64_MAX / 4)
+            end_usec = MAX(end_usec, entry->last_usec + (entry->kind == BLOCK_SAMPLES));
+    }
+    return end_usec;
+}
+
+static void select_entries(struct segment_index *index, int64_t since_usec, int64_t until_usec,
+                           uint64_t end_offset) {
+    size_t kept = 0;
+    vec_foreach(entry, &index->blocks) {
+        if (has_data(entry) && entry->last_usec >= since_usec && entry->first_usec < until_usec &&
+            entry->offset < end_offset)
+            index->blocks.items[kept++] = *entry;
+    }
+    index->blocks.len = kept;
+}
+
+static void add_gap(struct slice *slice, int64_t since_usec, int64_t until_usec, bool partial,
+                    const char *cause) {
+    since_usec = MAX(since_usec, slice->name.start_usec - slice->name.late_usec);
+    if (since_usec < until_usec)
+        vec_push(&slice->catalog.gaps, {since_usec, until_usec, partial, cause});
+}
+
+/* The summary is all zeroes if the slice is not closed, or if it cannot be told whether it is. */
+static int open_with_summary(struct tree *tree, struct slice_name name, struct tree_file *file,
+                             struct summary *summary, struct error *err) {
+    char path[SLICE_PATH_BYTES];
+    slice_file_path(name, path);
+    /* The slice may have been closed since its size was taken. A second look settles that. */
+    for (int look = 0; look < 2 && (look == 0 || summary->size_bytes > file->bytes.left); look++) {
+        tree_file_release(file);
+        int r = open_file(tree, path, file, err);
+        if (r < 0)
+            return r;
+        segment_read_summary(file->bytes, summary);
+    }
+    if (summary->level || summary->resolution_usec)
+        return error_set(err, ERROR_UNSUPPORTED, "%s needs a later release of perfd", path);
+    summary->end_usec = CLAMP(summary->end_usec, 0, INT64_MAX / 4);
+    return 0;
+}
+
+/* A summary that is being written again looks damaged, and no data depends on it. */
+static void ignore_torn_summary(struct segment_index *index) {
+    struct block_entry *first = index->blocks.items;
+    if (index->blocks.len > 1 && first->kind == BLOCK_DAMAGED &&
+        first[1].offset == SUMMARY_END_BYTES)
+        first->kind = BLOCK_SUMMARY;
+}
+
+static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_usec,
+                         int64_t until_usec, struct block_reader *reader, struct error *err) {
+    struct slice_segment *segment = vec_push(&slice->segments, {});
+    struct segment_index *index = &segment->index;
+    struct catalog *catalog = &slice->catalog;
+    struct summary summary = {};
+    int r = open_with_summary(tree, slice->name, &segment->file, &summary, err);
     if (r >= 0)
-        r = segment_list(segment->file.bytes, reader, &segment->index, err);
+        r = segment_list(segment->file.bytes, reader, index, err);
     if (r < 0)
         return r;
-    slice->damaged_blocks += segment->index.damaged;
-    size_t kept = 0;
-    vec_foreach(entry, &segment->index.blocks) {
-        if (entry->last_usec < INT64_MAX / 4)
-            slice->sampled_usec = MAX(slice->sampled_usec, entry->last_usec + 1);
-        if (entry->last_usec >= since_usec && entry->first_usec < until_usec)
-            segment->index.blocks.items[kept++] = *entry;
+    ignore_torn_summary(index);
+    catalog_read_blocks(catalog, segment->file.bytes, index, reader);
+
+    /* In a file that does not reach its end, nothing vouches for what follows the last record of
+     * coverage. It is an interrupted write, and is neither data nor damage. */
+    bool is_cut = summary.size_bytes > segment->file.bytes.left;
+    bool is_whole = !is_cut && (summary.size_bytes || index->closed);
+    uint64_t end_offset = is_whole ? UINT64_MAX : catalog->covered_offset;
+    slice->damaged_blocks = catalog->damaged_blocks + is_cut;
+    vec_foreach(entry, &index->blocks)
+        slice->damaged_blocks += entry->kind == BLOCK_DAMAGED && entry->offset < end_offset;
+
+    catalog->covered_usec = MAX(catalog->covered_usec, slice->name.start_usec);
+    bool lacks_end = is_whole && catalog->damage_offset > catalog->covered_offset &&
+                     (!summary.size_bytes || catalog->covered_usec < summary.end_usec);
+    if (lacks_end) /* samples show that time was recorded, even if the record of that is lost */
+        catalog->covered_usec = MAX(catalog->covered_usec, data_end_usec(index));
+    /* What was lost may have been definitions, which any later sample can refer to. */
+    if (lacks_end || (catalog->damage_offset && catalog->damage_offset < catalog->covered_offset))
+        add_gap(slice, catalog->intact_usec, catalog->covered_usec, true, DAMAGE_GAP);
+    add_gap(slice, catalog->covered_usec, summary.end_usec, false, is_cut ? CUT_GAP : DAMAGE_GAP);
+    if (!is_whole)
+        slice->limit_usec = catalog->covered_usec;
+    select_entries(index, since_usec, until_usec, end_offset);
+    return 0;
+}
+
+struct cpu_numbers {
+    VEC(uint32_t) all;
+};
+
+static void add_cpu(void *context, const char *name) {
+    struct cpu_numbers *cpus = context;
+    const char *number = after_prefix(name, CPU_FILE_PREFIX);
+    uint64_t cpu;
+    if (number && text_to_u64(number, 10, STORE_NO_CPU, &cpu) >= 0)
+        vec_push(&cpus->all, (uint32_t)cpu);
+}
+
+static int open_format_1_file(struct tree *tree, struct slice_name name, const char *file,
+                              struct slice_segment *segment, struct block_reader *reader,
+                              struct error *err) {
+    char path[SLICE_PATH_BYTES];
+    slice_path(name, file, path);
+    int r = open_file(tree, path, &segment->file, err);
+    return r < 0 ? r : segment_list(segment->file.bytes, reader, &segment->index, err);
+}
+
+/* Returns whether the slice was closed. Its catalog was the last file to be. */
+static int open_format_1_catalog(struct slice *slice, struct tree *tree,
+                                 struct block_reader *reader, struct error *err) {
+    struct slice_segment tasks = {};
+    int r = open_format_1_file(tree, slice->name, TASKS_FILE, &tasks, reader, err);
+    catalog_read_blocks(&slice->catalog, tasks.file.bytes, &tasks.index, reader);
+    slice->damaged_blocks += tasks.index.damaged + slice->catalog.damaged_blocks;
+    tree_file_release(&tasks.file);
+    vec_free(&tasks.index.blocks);
+    return r < 0 ? r : tasks.index.closed;
+}
+
+/* No daemon of this release writes format 1, so the files are taken not to change. */
+static int open_format_1(struct slice *slice, struct tree *tree, int64_t since_usec,
+                         int64_t until_usec, struct block_reader *reader, struct error *err) {
+    struct catalog *catalog = &slice->catalog;
+    int closed = open_format_1_catalog(slice, tree, reader, err);
+    if (closed < 0 && closed != -ENOENT)
+        return closed;
+    char path[SLICE_PATH_BYTES];
+    slice_file_path(slice->name, path);
+    AUTO(vec_free) struct cpu_numbers cpus = {};
+    int r = tree->ops->list(tree, path, add_cpu, &cpus);
+    if (r < 0)
+        return error_errno(err, r, "cannot list %s", path);
+    /* Without their catalog, the samples still count, as nobody's. */
+    slice->damaged_blocks += closed == -ENOENT && cpus.all.len;
+
+    int64_t sampled_usec = 0;
+    bool is_cut = false;
+    vec_foreach(cpu, &cpus.all) {
+        char file[sizeof(CPU_FILE_PREFIX) + 10];
+        snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, *cpu);
+        struct slice_segment *segment = vec_push(&slice->segments, {});
+        r = open_format_1_file(tree, slice->name, file, segment, reader, err);
+        if (r < 0)
+            return r;
+        bool lacks_end = closed > 0 && !segment->index.closed;
+        is_cut |= lacks_end;
+        slice->damaged_blocks += MAX(segment->index.damaged, (unsigned)lacks_end);
+        sampled_usec = MAX(sampled_usec, data_end_usec(&segment->index));
+        select_entries(&segment->index, since_usec, until_usec, UINT64_MAX);
+        vec_foreach(entry, &segment->index.blocks)
+            entry->cpu = *cpu;
     }
-    segment->index.blocks.len = kept;
+
+    int64_t vouched_usec = MAX(catalog->covered_usec, slice->name.start_usec);
+    catalog->covered_usec =
+        closed > 0 && !slice->damaged_blocks ? vouched_usec : MAX(vouched_usec, sampled_usec);
+    catalog->complete_usec = catalog->covered_usec;
+    if (slice->damaged_blocks)
+        add_gap(slice, INT64_MIN, catalog->covered_usec, true, is_cut ? CUT_GAP : DAMAGE_GAP);
+    else
+        add_gap(slice, vouched_usec, catalog->covered_usec, true,
+                "perfd stopped while it was storing this time");
     return 0;
 }
 
 int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64_t until_usec,
                struct block_reader *reader, struct error *err) {
-    char path[SLICE_PATH_BYTES];
-    slice_path(slice->name, NULL, path);
-    int r = since_usec < until_usec ? tree->ops->list(tree, path, add_segment, slice) : 0;
-    if (r < 0)
-        return error_errno(err, r, "cannot list %s", path);
-
-    /* The opposite order to the writer's, so that the catalog defines all that the samples use. */
-    vec_foreach(segment, &slice->segments) {
-        r = open_segment(slice, segment, tree, since_usec, until_usec, reader, err);
-        if (r < 0)
-            return r;
-    }
-    AUTO(tree_file_release) struct tree_file tasks = {};
-    r = open_file(slice, tree, TASKS_FILE, &tasks, err);
-    /* If the slice itself is still there, its samples count, as nobody's. */
-    if (r == -ENOENT && slice->segments.len && tree->ops->list(tree, path, ignore_name, NULL) >= 0)
-        slice->damaged_blocks++;
-    else if (r < 0)
-        return r;
-    r = catalog_read(&slice->catalog, tasks.bytes, reader, err);
-    slice->damaged_blocks += slice->catalog.damaged_blocks;
-
-    /* Samples show that time was recorded, even if the record that says so is lost. */
-    int64_t least_usec =
-        MAX(slice->name.start_usec, slice->damaged_blocks ? slice->sampled_usec : 0);
-    slice->catalog.covered_usec = MAX(slice->catalog.covered_usec, least_usec);
+    struct catalog *catalog = &slice->catalog;
+    slice->limit_usec = INT64_MAX;
+    int r = slice->name.is_directory
+                ? open_format_1(slice, tree, since_usec, until_usec, reader, err)
+                : open_format_2(slice, tree, since_usec, until_usec, reader, err);
+    catalog->complete_usec =
+        CLAMP(catalog->complete_usec, slice->name.start_usec - slice->name.late_usec,
+              catalog->covered_usec);
+    slice->end_usec = catalog->covered_usec;
+    vec_foreach(gap, &catalog->gaps)
+        slice->end_usec = MAX(slice->end_usec, gap->until_usec);
     return r;
+}
+
+struct catalog_gap slice_damage_gap(const struct block_entry *entry) {
+    return (struct catalog_gap){entry->first_usec, MIN(entry->last_usec, INT64_MAX / 4) + 1, true,
+                                DAMAGE_GAP};
 }
 
 void slice_free(struct slice *slice) {

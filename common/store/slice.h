@@ -12,25 +12,30 @@ struct slice_names {
 /* In the order in which they were written. A session without any is no error. */
 int slice_list(struct tree *tree, struct slice_names *ret, struct error *err);
 
+/* A slice has one file. In format 1 it has one for each CPU, beside that of its catalog. */
 struct slice_segment {
-    uint32_t cpu;
     struct tree_file file;
-    struct segment_index index; /* only the blocks that meet the window */
+    struct segment_index index; /* only the entries that meet the window */
 };
 
 struct slice {
     struct slice_name name;
-    struct catalog catalog;
+    struct catalog catalog; /* its gaps include those that are due to damage */
     VEC(struct slice_segment) segments;
-    int64_t sampled_usec; /* just after its last sample, in the window or not */
+    int64_t end_usec;   /* of the time that it covers or has a gap for */
+    int64_t limit_usec; /* samples from here on lie in time that it does not cover */
     unsigned damaged_blocks;
 };
 
 /* Fills a slice of all zeroes but for its name; an empty window opens only the catalog. Returns
  * -ENOENT if it has been deleted. The slice must be freed whatever the result.
  *
- * Whoever deletes a slice must first rename it, or a reader could take a part for the whole. */
+ * Whoever deletes a slice of format 1 must first rename it, or a reader could take a part for the
+ * whole. */
 int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64_t until_usec,
                struct block_reader *reader, struct error *err);
+
+/* The partial gap that an entry leaves if it turns out to be damaged. */
+struct catalog_gap slice_damage_gap(const struct block_entry *entry);
 
 void slice_free(struct slice *slice);

@@ -8,6 +8,10 @@
 #include "store/counts.h"
 #include "store/segment.h"
 
+/* The segments of several CPUs share a block until it has this many rows. That spreads the cost of
+ * a header and of a call to zstd, while a query of one CPU still skips most blocks. */
+#define BLOCK_ROWS 1024
+
 /* Definitions are interned in their stored form, so those beyond `written` are ready to copy. */
 struct definitions {
     struct strings items;
@@ -22,36 +26,42 @@ struct interval {
     int64_t since_usec, until_usec;
 };
 
+/* The counts of one interval, on some of the CPUs. */
 struct count_block {
     struct interval interval;
-    struct buffer payload;
+    struct block_segments segments;
 };
 
 struct cpu_segment {
     uint32_t key; /* the CPU */
-    struct segment_writer segment;
     VEC(struct stored_sample) samples;
     struct stored_spans spans;
     struct stored_counts counts; /* of the interval that has not ended */
-    VEC(struct count_block) count_blocks;
+};
+
+/* Some consecutive samples or spans of one CPU. */
+struct run {
+    const struct cpu_segment *cpu;
+    size_t first, count;
 };
 
 struct slice_writer {
     int session_fd;
     struct slice_name name;
     ZSTD_CCtx *zstd;
-    slice_sink_fn sink; /* in place of the disk */
-    void *sink_context;
 
     struct definitions events, counters, modules, tasks;
     VEC(struct interval) intervals; /* that have ended, and are not written */
+    VEC(struct count_block) count_blocks;
     struct stacks stacks;
     size_t written_nodes;
     TABLE(struct { struct frame_key key; }) frames;
 
-    struct buffer records; /* for the next block of the task segment */
-    struct buffer scratch, bytes;
-    struct segment_writer task_segment;
+    struct buffer records; /* for the next block of records */
+    struct buffer scratch;
+    VEC(struct run) runs; /* for the next block of samples or spans */
+    struct block_segments segments;
+    struct segment_writer file;
     TABLE(struct cpu_segment) cpus;
     uint64_t unwritten_samples, written_bytes;
     bool has_unwritten_spans;
@@ -70,9 +80,11 @@ static uint32_t end_definition(struct slice_writer *writer, struct definitions *
                                 TAKE(writer->scratch.len, 0));
 }
 
-struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start) {
+struct slice_writer *slice_writer_new_encoder(const struct slice_start *start) {
     struct slice_writer *writer = xnew(struct slice_writer, 1);
-    writer->session_fd = session_fd;
+    writer->zstd = ZSTD_createCCtx();
+    if (!writer->zstd)
+        abort();
     writer->name = start->name;
     stacks_init(&writer->stacks);
     writer->written_nodes = STACK_FIRST;
@@ -81,22 +93,35 @@ struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *
     buffer_put_zigzag(&writer->scratch, start->wall_offset_ns);
     buffer_put_string(&writer->scratch, start->boot_id);
     buffer_put_string(&writer->scratch, start->gap_cause);
+    buffer_put_varint(&writer->scratch, start->continues);
     end_record(writer, RECORD_START);
     return writer;
+}
+
+struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start) {
+    struct slice_writer *writer = slice_writer_new_encoder(start);
+    writer->session_fd = session_fd;
+    return writer;
+}
+
+static void free_segments(struct block_segments *segments) {
+    buffer_free(&segments->payload);
+    buffer_free(&segments->table);
 }
 
 void slice_writer_free(struct slice_writer *writer) {
     if (!writer)
         return;
     vec_foreach(cpu, &writer->cpus) {
-        buffer_free(&cpu->segment.index);
         vec_free(&cpu->samples);
         vec_free(&cpu->spans.all);
         vec_free(&cpu->counts.all);
-        vec_foreach(block, &cpu->count_blocks)
-            buffer_free(&block->payload);
-        vec_free(&cpu->count_blocks);
     }
+    vec_foreach(block, &writer->count_blocks)
+        free_segments(&block->segments);
+    vec_free(&writer->count_blocks);
+    vec_free(&writer->runs);
+    free_segments(&writer->segments);
     table_free(&writer->cpus);
     strings_free(&writer->events.items);
     vec_free(&writer->intervals);
@@ -107,8 +132,7 @@ void slice_writer_free(struct slice_writer *writer) {
     table_free(&writer->frames);
     buffer_free(&writer->records);
     buffer_free(&writer->scratch);
-    buffer_free(&writer->bytes);
-    buffer_free(&writer->task_segment.index);
+    buffer_free(&writer->file.index);
     ZSTD_freeCCtx(writer->zstd);
     free(writer);
 }
@@ -194,13 +218,20 @@ void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec,
                                int64_t until_usec) {
     struct interval interval = {since_usec, until_usec};
     vec_push(&writer->intervals, interval);
+    size_t rows = BLOCK_ROWS;
     vec_foreach(cpu, &writer->cpus) {
         counts_sort(&cpu->counts);
         size_t count = TAKE(cpu->counts.all.len, 0);
         for (size_t done = 0; done < count; done += COUNTS_MAX_PER_BLOCK) {
-            struct count_block *block = vec_push(&cpu->count_blocks, {interval});
-            counts_encode(cpu->counts.all.items + done, MIN(count - done, COUNTS_MAX_PER_BLOCK),
-                          &block->payload);
+            if (rows >= BLOCK_ROWS) {
+                vec_push(&writer->count_blocks, {interval});
+                rows = 0;
+            }
+            struct block_segments *segments = &vec_last(&writer->count_blocks)->segments;
+            size_t part = MIN(count - done, COUNTS_MAX_PER_BLOCK);
+            counts_encode(cpu->counts.all.items + done, part, &segments->payload);
+            block_segments_end(segments, cpu->key);
+            rows += part;
         }
     }
 }
@@ -225,6 +256,15 @@ void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_
     buffer_put_zigzag(&writer->scratch, since_usec);
     buffer_put_zigzag(&writer->scratch, until_usec - since_usec);
     end_record(writer, RECORD_VACANT);
+}
+
+void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
+                      bool partial, const char *cause) {
+    buffer_put_zigzag(&writer->scratch, since_usec);
+    buffer_put_zigzag(&writer->scratch, until_usec);
+    buffer_put_varint(&writer->scratch, partial);
+    buffer_put_string(&writer->scratch, cause);
+    end_record(writer, RECORD_GAP);
 }
 
 void slice_writer_damage(struct slice_writer *writer, unsigned blocks) {
@@ -284,48 +324,83 @@ static void record_stacks(struct slice_writer *writer) {
     end_record(writer, RECORD_STACKS);
 }
 
-/* Extends `file` by the gathered bytes, and empties them. */
-static int append(struct slice_writer *writer, const char *file, struct segment_writer *segment,
-                  enum slice_flush how) {
-    if (how == SLICE_CLOSE)
-        segment_close(segment, writer->zstd, &writer->bytes);
-    char path[SLICE_PATH_BYTES];
-    slice_path(writer->name, file, path);
-    if (writer->sink)
-        writer->sink(writer->sink_context, path, &writer->bytes);
-    size_t size_bytes = TAKE(writer->bytes.len, 0);
-    if (writer->sink || (size_bytes == 0 && how == SLICE_WRITE))
-        return 0;
-
-    AUTO_CLOSE int fd =
-        openat(writer->session_fd, path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return -errno;
-    int r = file_write_all(fd, writer->bytes.data, size_bytes);
-    if (r < 0)
-        return r;
-    writer->written_bytes += size_bytes;
-    return how != SLICE_WRITE && fdatasync(fd) < 0 ? -errno : 0;
-}
-
-static int flush_records(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
-    if (writer->records.len == 0)
-        return 0;
-    segment_add_block(&writer->task_segment, writer->zstd, BLOCK_RECORDS, covered_usec,
-                      covered_usec, &writer->records, &writer->bytes);
+static void encode_records(struct slice_writer *writer, struct buffer *out) {
+    if (writer->records.len)
+        segment_add_block(&writer->file, writer->zstd, BLOCK_RECORDS, 0, 0, &writer->records, out);
     writer->records.len = 0;
-    return append(writer, TASKS_FILE, &writer->task_segment, how);
 }
 
-static void record_all_definitions(struct slice_writer *writer) {
+/* Makes one block of the gathered runs, and forgets them. */
+static void encode_runs(struct slice_writer *writer, enum block_kind kind, struct buffer *out) {
+    int64_t first_usec = INT64_MAX, last_usec = INT64_MIN;
+    vec_foreach(run, &writer->runs) {
+        const struct stored_sample *samples = run->cpu->samples.items;
+        const struct stored_span *spans = run->cpu->spans.all.items;
+        for (size_t i = run->first; i < run->first + run->count; i++) {
+            first_usec =
+                MIN(first_usec, kind == BLOCK_SPANS ? spans[i].since_usec : samples[i].time_usec);
+            last_usec =
+                MAX(last_usec, kind == BLOCK_SPANS ? spans[i].until_usec : samples[i].time_usec);
+        }
+    }
+    struct buffer *payload = &writer->segments.payload;
+    vec_foreach(run, &writer->runs) {
+        if (kind == BLOCK_SPANS)
+            spans_encode(run->cpu->spans.all.items + run->first, run->count, first_usec, payload);
+        else
+            columns_encode(run->cpu->samples.items + run->first, run->count, first_usec, payload);
+        block_segments_end(&writer->segments, run->cpu->key);
+    }
+    if (TAKE(writer->runs.len, 0))
+        segment_add_segments(&writer->file, writer->zstd, kind, first_usec, last_usec,
+                             &writer->segments, out);
+}
+
+static void encode_rows(struct slice_writer *writer, enum block_kind kind, struct buffer *out) {
+    size_t rows = 0;
+    vec_foreach(cpu, &writer->cpus) {
+        size_t count =
+            kind == BLOCK_SPANS ? TAKE(cpu->spans.all.len, 0) : TAKE(cpu->samples.len, 0);
+        for (size_t done = 0; done < count; done += COLUMNS_MAX_SAMPLES) {
+            rows +=
+                vec_push(&writer->runs, {cpu, done, MIN(count - done, COLUMNS_MAX_SAMPLES)})->count;
+            if (rows >= BLOCK_ROWS) {
+                encode_runs(writer, kind, out);
+                rows = 0;
+            }
+        }
+    }
+    encode_runs(writer, kind, out);
+}
+
+void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
+    if (writer->file.size_bytes == 0)
+        segment_add_summary(&writer->file, &(struct summary){}, out);
+
+    /* Definitions come first, so that no sample on the disk refers to one that is not there. */
     record_definitions(writer, RECORD_EVENTS, &writer->events);
     record_definitions(writer, RECORD_COUNTERS, &writer->counters);
     record_definitions(writer, RECORD_MODULES, &writer->modules);
     record_definitions(writer, RECORD_TASKS, &writer->tasks);
     record_stacks(writer);
+    encode_records(writer, out);
+
+    encode_rows(writer, BLOCK_SAMPLES, out);
+    encode_rows(writer, BLOCK_SPANS, out);
+    vec_foreach(block, &writer->count_blocks) {
+        segment_add_segments(&writer->file, writer->zstd, BLOCK_COUNTS, block->interval.since_usec,
+                             block->interval.until_usec, &block->segments, out);
+        free_segments(&block->segments);
+    }
+    writer->count_blocks.len = writer->unwritten_samples = 0;
+    writer->has_unwritten_spans = false;
 }
 
-static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
+void slice_writer_encode(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
+                         struct buffer *out) {
+    slice_writer_encode_data(writer, out);
+    /* These come last, so that a crash or a full disk never leaves time claimed without its data.
+     */
     vec_foreach(interval, &writer->intervals) {
         buffer_put_zigzag(&writer->scratch, interval->since_usec);
         buffer_put_zigzag(&writer->scratch, interval->until_usec - interval->since_usec);
@@ -333,100 +408,44 @@ static int flush_covered(struct slice_writer *writer, int64_t covered_usec, enum
     }
     writer->intervals.len = 0;
     buffer_put_zigzag(&writer->scratch, covered_usec);
+    buffer_put_zigzag(&writer->scratch, covered_usec - MIN(complete_usec, covered_usec));
     end_record(writer, RECORD_COVERED);
-    return flush_records(writer, covered_usec, how);
+    encode_records(writer, out);
 }
 
-static void encode_spans(struct slice_writer *writer, struct cpu_segment *cpu) {
-    size_t all = TAKE(cpu->spans.all.len, 0);
-    for (size_t done = 0; done < all; done += SPANS_MAX_PER_BLOCK) {
-        const struct stored_span *spans = cpu->spans.all.items + done;
-        size_t count = MIN(all - done, SPANS_MAX_PER_BLOCK);
-        int64_t first_usec = INT64_MAX, last_usec = INT64_MIN;
-        for (size_t i = 0; i < count; i++) {
-            first_usec = MIN(first_usec, spans[i].since_usec);
-            last_usec = MAX(last_usec, spans[i].until_usec);
-        }
-        spans_encode(spans, count, first_usec, &writer->scratch);
-        segment_add_block(&cpu->segment, writer->zstd, BLOCK_SPANS, first_usec, last_usec,
-                          &writer->scratch, &writer->bytes);
-        writer->scratch.len = 0;
-    }
-    writer->has_unwritten_spans = false;
+void slice_writer_finish(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
+                         struct buffer *out, struct buffer *header) {
+    slice_writer_encode(writer, covered_usec, complete_usec, out);
+    struct summary summary = {writer->file.size_bytes - out->len, covered_usec};
+    segment_close(&writer->file, writer->zstd, out);
+    summary.size_bytes += out->len;
+    segment_add_summary(&writer->file, &summary, header);
 }
 
-static int flush_cpu(struct slice_writer *writer, struct cpu_segment *cpu, enum slice_flush how) {
-    for (size_t done = 0; done < cpu->samples.len; done += COLUMNS_MAX_SAMPLES) {
-        const struct stored_sample *samples = cpu->samples.items + done;
-        size_t count = MIN(cpu->samples.len - done, COLUMNS_MAX_SAMPLES);
-        int64_t first_usec = INT64_MAX, last_usec = INT64_MIN;
-        for (size_t i = 0; i < count; i++) {
-            first_usec = MIN(first_usec, samples[i].time_usec);
-            last_usec = MAX(last_usec, samples[i].time_usec);
-        }
-        columns_encode(samples, count, first_usec, &writer->scratch);
-        segment_add_block(&cpu->segment, writer->zstd, BLOCK_SAMPLES, first_usec, last_usec,
-                          &writer->scratch, &writer->bytes);
-        writer->scratch.len = 0;
-    }
-    vec_foreach(block, &cpu->count_blocks) {
-        segment_add_block(&cpu->segment, writer->zstd, BLOCK_COUNTS, block->interval.since_usec,
-                          block->interval.until_usec, &block->payload, &writer->bytes);
-        buffer_free(&block->payload);
-    }
-    cpu->count_blocks.len = 0;
-    encode_spans(writer, cpu);
-    char file[sizeof(CPU_FILE_PREFIX) + 10];
-    snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, cpu->key);
-    int r = append(writer, file, &cpu->segment, how);
-    if (r >= 0)
-        writer->unwritten_samples -= TAKE(cpu->samples.len, 0);
-    return r;
-}
-
-static int sync_directory(int session_fd, const char *path) {
-    AUTO_CLOSE int fd = openat(session_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+void slice_writer_finish_file(struct slice_writer *writer, int64_t covered_usec,
+                              int64_t complete_usec, struct buffer *file) {
+    AUTO(buffer_free) struct buffer header = {};
+    slice_writer_finish(writer, covered_usec, complete_usec, file, &header);
+    memcpy(file->data, header.data, header.len);
 }
 
 int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
     char path[SLICE_PATH_BYTES];
-    slice_path(writer->name, NULL, path);
-    if (!writer->zstd) {
-        if ((mkdirat(writer->session_fd, SLICES_DIR, 0700) < 0 && errno != EEXIST) ||
-            mkdirat(writer->session_fd, path, 0700) < 0)
-            return -errno;
-        writer->zstd = ZSTD_createCCtx();
-        if (!writer->zstd)
-            return -ENOMEM;
-    }
-
-    /* Definitions first, so that no sample on the disk refers to one that is not. */
-    record_all_definitions(writer);
-    int r = flush_records(writer, covered_usec, SLICE_WRITE);
-    vec_foreach(cpu, &writer->cpus) {
-        if (r >= 0)
-            r = flush_cpu(writer, cpu, how);
-    }
-    /* Last, so that a crash or a full disk never leaves time claimed whose samples are missing. */
-    if (r >= 0)
-        r = flush_covered(writer, covered_usec, how);
-    if (r >= 0 && how != SLICE_WRITE)
-        r = sync_directory(writer->session_fd, path);
-    if (r >= 0 && how != SLICE_WRITE)
-        r = sync_directory(writer->session_fd, SLICES_DIR);
-    return r;
-}
-
-void slice_writer_deliver(struct slice_writer *writer, int64_t covered_usec, slice_sink_fn sink,
-                          void *context) {
-    writer->sink = sink;
-    writer->sink_context = context;
-    writer->zstd = ZSTD_createCCtx();
-    if (!writer->zstd)
-        abort();
-    vec_foreach(cpu, &writer->cpus)
-        flush_cpu(writer, cpu, SLICE_CLOSE);
-    record_all_definitions(writer);
-    flush_covered(writer, covered_usec, SLICE_CLOSE);
+    slice_file_path(writer->name, path);
+    AUTO(buffer_free) struct buffer bytes = {};
+    AUTO(buffer_free) struct buffer header = {};
+    if (how == SLICE_CLOSE)
+        slice_writer_finish(writer, covered_usec, covered_usec, &bytes, &header);
+    else
+        slice_writer_encode(writer, covered_usec, covered_usec, &bytes);
+    mkdirat(writer->session_fd, SLICES_DIR, 0700);
+    AUTO_CLOSE int fd = openat(writer->session_fd, path,
+                               O_WRONLY | O_CLOEXEC | (writer->written_bytes ? 0 : O_CREAT), 0600);
+    if (fd < 0 || lseek(fd, 0, SEEK_END) < 0)
+        return -errno;
+    int r = file_write_all(fd, bytes.data, bytes.len);
+    if (r >= 0 && header.len)
+        r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_write_all(fd, header.data, header.len);
+    writer->written_bytes += bytes.len;
+    return r >= 0 && how != SLICE_WRITE && fdatasync(fd) < 0 ? -errno : r;
 }

@@ -1,6 +1,5 @@
-/* Writes one slice. Everything is gathered in memory until a flush, which opens, extends and closes
- * each file in turn, so that a writer holds no descriptors however many CPUs there are. It belongs
- * to one thread. */
+/* Encodes one slice. Everything is gathered in memory until it is turned into the bytes that extend
+ * the slice's file; the file itself is the caller's business. A writer belongs to one thread. */
 #pragma once
 
 #include "store/columns.h"
@@ -13,6 +12,8 @@ struct slice_start {
     int64_t wall_offset_ns;
     const char *boot_id;
     const char *gap_cause; /* why the time before it was not recorded; empty if it was */
+    /* It follows its predecessor without a break, and gets the samples that were waiting then. */
+    bool continues;
 };
 
 struct slice_writer;
@@ -20,7 +21,7 @@ struct slice_writer;
 /* `session_fd` is the session's directory, and must stay open. Nothing is created until a flush. */
 struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start);
 
-/* Leaves the segments as they are, closed or not. */
+struct slice_writer *slice_writer_new_encoder(const struct slice_start *start);
 void slice_writer_free(struct slice_writer *writer);
 
 /* Each returns the id of its argument in this slice; equal arguments get the same one. Frames name
@@ -60,6 +61,11 @@ void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss
 /* The session had no task from `since_usec` to `until_usec`. */
 void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);
 
+/* That time was not recorded, or with `partial` only some of it was. It may begin before the slice
+ * does, by no more than the slice's late_usec. */
+void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
+                      bool partial, const char *cause);
+
 /* Says that the slice was made from one that had this many damaged blocks. */
 void slice_writer_damage(struct slice_writer *writer, unsigned blocks);
 
@@ -72,6 +78,24 @@ struct slice_load {
 
 struct slice_load slice_writer_load(const struct slice_writer *writer);
 
+/* Appends the bytes that extend the file by what has been gathered. They say that the slice covers
+ * the time up to `covered_usec`, and that no sample from before `complete_usec` is still to come.
+ */
+void slice_writer_encode(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
+                         struct buffer *out);
+
+/* Appends only the definitions and the data, to free memory. It vouches for no time. */
+void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out);
+
+/* As slice_writer_encode(), and then the index. Once `out` is written, `header` must be written
+ * over the start of the file. The writer can then only be freed. */
+void slice_writer_finish(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
+                         struct buffer *out, struct buffer *header);
+
+/* The same for a caller that has all the bytes so far in `file`, which this makes whole. */
+void slice_writer_finish_file(struct slice_writer *writer, int64_t covered_usec,
+                              int64_t complete_usec, struct buffer *file);
+
 enum slice_flush {
     SLICE_WRITE, /* safe from a crash of the daemon */
     SLICE_SYNC,  /* and from a power cut */
@@ -81,10 +105,3 @@ enum slice_flush {
 /* Writes what has been gathered, and that the slice is complete up to `covered_usec`. After a
  * failure the writer can only be freed. */
 int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how);
-
-typedef void (*slice_sink_fn)(void *context, const char *path, const struct buffer *bytes);
-
-/* Closes a slice that was never flushed, and hands each of its files to `sink` and not to the disk.
- * The writer can then only be freed. */
-void slice_writer_deliver(struct slice_writer *writer, int64_t covered_usec, slice_sink_fn sink,
-                          void *context);

@@ -61,6 +61,10 @@ struct tree *tree_from_directory(int dir_fd) {
     return &directory->tree;
 }
 
+int tree_directory_fd(const struct tree *tree) {
+    return container_of(tree, struct directory, tree)->fd;
+}
+
 void tree_file_release(struct tree_file *file) {
     if (file->mapped)
         munmap((void *)file->bytes.at, file->bytes.left);

@@ -28,4 +28,7 @@ struct tree {
 /* Takes over the descriptor. */
 struct tree *tree_from_directory(int dir_fd);
 
+/* The descriptor of a tree from tree_from_directory(). The tree keeps it. */
+int tree_directory_fd(const struct tree *tree);
+
 void tree_file_release(struct tree_file *file);

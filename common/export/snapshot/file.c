@@ -12,8 +12,7 @@ struct packer {
     struct snapshot_names names;
 };
 
-static void add_file(void *context, const char *path, const struct buffer *bytes) {
-    struct packer *packer = context;
+static void add_file(struct packer *packer, const char *path, const struct buffer *bytes) {
     archive_add(&packer->writer, path, cursor_over(bytes->data, bytes->len),
                 &packer->output->pending);
 }
@@ -27,8 +26,12 @@ static int pack_slice(struct packer *packer, struct slice_name name,
         slice_open(&slice, packer->tree, metadata->since_usec, metadata->until_usec, &reader, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    snapshot_cut_slice(&slice, metadata->since_usec, metadata->until_usec, &packer->names, add_file,
-                       packer);
+    AUTO(buffer_free) struct buffer file = {};
+    snapshot_cut_slice(&slice, metadata->since_usec, metadata->until_usec, &packer->names, &file);
+    char path[SLICE_PATH_BYTES];
+    name.is_directory = false;
+    slice_file_path(name, path);
+    add_file(packer, path, &file);
     return output_flush(packer->output, err);
 }
 
@@ -68,7 +71,8 @@ static void finish(struct packer *packer, const struct source *source,
         .since_usec = metadata->since_usec,
         .until_usec = metadata->until_usec,
         .session = source->session ?: "",
-        .tail_cause = gap && gap->until_usec == metadata->until_usec ? gap->cause : "",
+        .tail_cause =
+            gap && !gap->partial && gap->until_usec == metadata->until_usec ? gap->cause : "",
         .host = metadata->host ?: "",
         .kernel = metadata->kernel ?: "",
         .machine = metadata->machine ?: "",

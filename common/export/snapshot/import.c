@@ -42,8 +42,7 @@ struct importer {
     VEC(struct exit_time) exits;
 };
 
-static void add_file(void *context, const char *path, const struct buffer *bytes) {
-    struct importer *importer = context;
+static void add_file(struct importer *importer, const char *path, const struct buffer *bytes) {
     archive_add(importer->archive, path, cursor_over(bytes->data, bytes->len),
                 &importer->output->pending);
 }
@@ -115,7 +114,7 @@ static void gather_incidents(struct importer *importer) {
 
 static void begin_slice(struct importer *importer, int64_t start_usec) {
     importer->name = (struct slice_name){importer->name.sequence + 1, start_usec};
-    importer->slice = slice_writer_new(-1, &(struct slice_start){importer->name, 0, "", ""});
+    importer->slice = slice_writer_new_encoder(&(struct slice_start){importer->name, 0, "", ""});
 }
 
 /* Ends the slice, and begins the next there. */
@@ -129,7 +128,11 @@ static int turn_slice(struct importer *importer, int64_t end_usec, struct error 
         const struct exit_time *exit = &importer->exits.items[--importer->exits.len];
         slice_writer_exit(importer->slice, exit->time_usec, exit->key.pid, exit->key.tid);
     }
-    slice_writer_deliver(importer->slice, end_usec, add_file, importer);
+    AUTO(buffer_free) struct buffer file = {};
+    char path[SLICE_PATH_BYTES];
+    slice_writer_finish_file(importer->slice, end_usec, end_usec, &file);
+    slice_file_path(importer->name, path);
+    add_file(importer, path, &file);
     slice_writer_free(importer->slice);
     begin_slice(importer, end_usec);
     return output_pause(importer->output, err);

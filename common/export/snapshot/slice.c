@@ -1,13 +1,14 @@
 /* Nothing is copied: each block is decoded, and what lies in the window is written anew. A task, a
  * stack or a module is defined only when something that is kept refers to it, so whatever this
- * file does not know of stays out. Memory holds one CPU's compressed segment at a time. */
+ * file does not know of stays out. Memory holds one compressed slice at a time. */
 #include "export/snapshot/slice.h"
-
-#include <stdio.h>
 
 #include "store/counts.h"
 
 #define HIDDEN_NAME "[outside the window]"
+
+/* Samples and spans are encoded whenever this many have been gathered. */
+#define GATHERED_ROWS 65536
 
 struct thread_key {
     int32_t pid, tid;
@@ -21,7 +22,14 @@ struct thread {
     bool is_counted;
 };
 
+/* One entry of one of the slice's files. */
+struct stored_block {
+    const struct slice_segment *segment;
+    const struct block_entry *entry;
+};
+
 struct cutter {
+    const struct slice *slice;
     const struct catalog *catalog;
     int64_t since_usec, until_usec;
     struct snapshot_names *names;
@@ -31,12 +39,15 @@ struct cutter {
     uint32_t *events, *counters, *tasks, *stacks;
     VEC(uint32_t) lineage;
     TABLE(struct thread) threads;
-    TABLE(struct { struct catalog_interval key; }) intervals;
+    TABLE(struct {
+        struct catalog_interval key;
+        VEC(struct stored_block) blocks;
+    }) intervals;
 
     struct block_reader reader;
-    ZSTD_CCtx *zstd;
-    struct segment_writer segment;
-    struct buffer payload, file;
+    struct buffer *file;
+    size_t gathered_rows;
+    const uint8_t *damaged_block; /* the last that was met */
     struct stored_sample *samples;
     struct stored_counts counts;
     struct stored_spans spans;
@@ -141,41 +152,32 @@ static void keep_owners_names(struct cutter *cutter) {
     }
 }
 
-/* Each of these three encodes what it keeps of a block as the payload, and sets the block's
- * instants. It leaves the payload empty if it keeps nothing, and fails if the block is damaged. */
+/* Each of these three gives the writer what it keeps of an entry, and fails if that is damaged. */
 
-static int cut_samples(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
+static int cut_samples(struct cutter *cutter, struct cursor stored,
+                       const struct block_entry *block) {
     int count = columns_decode(stored, block->first_usec, cutter->samples);
     if (count < 0)
         return count;
-    size_t kept = 0;
-    block->first_usec = INT64_MAX;
-    block->last_usec = INT64_MIN;
     for (int i = 0; i < count; i++) {
         struct stored_sample sample = cutter->samples[i];
-        if (!in_window(cutter, sample.time_usec))
+        if (!in_window(cutter, sample.time_usec) || sample.time_usec >= cutter->slice->limit_usec)
             continue;
         /* The slices of perf.data define no events, and their samples keep the file's ids. */
         if (sample.event < cutter->catalog->events.len)
             sample.event = cutter->events[sample.event] - 1;
         sample.task = keep_task(cutter, sample.task);
         sample.stack = keep_stack(cutter, sample.stack);
-        block->first_usec = MIN(block->first_usec, sample.time_usec);
-        block->last_usec = MAX(block->last_usec, sample.time_usec);
-        cutter->samples[kept++] = sample;
+        slice_writer_sample(cutter->writer, block->cpu, &sample);
+        cutter->gathered_rows++;
     }
-    if (kept)
-        columns_encode(cutter->samples, kept, block->first_usec, &cutter->payload);
     return 0;
 }
 
-static int cut_spans(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
+static int cut_spans(struct cutter *cutter, struct cursor stored, const struct block_entry *block) {
     int r = spans_decode(stored, block->first_usec, &cutter->spans);
     if (r < 0)
         return r;
-    size_t kept = 0;
-    block->first_usec = INT64_MAX;
-    block->last_usec = INT64_MIN;
     vec_foreach(whole, &cutter->spans.all) {
         struct stored_span span = *whole;
         span.since_usec = MAX(span.since_usec, cutter->since_usec);
@@ -193,49 +195,72 @@ static int cut_spans(struct cutter *cutter, struct cursor stored, struct block_e
             span.sampled_usec = 0;
             span.borrowed = false;
         }
-        block->first_usec = MIN(block->first_usec, span.since_usec);
-        block->last_usec = MAX(block->last_usec, span.until_usec);
-        cutter->spans.all.items[kept++] = span;
+        slice_writer_span(cutter->writer, block->cpu, &span);
+        cutter->gathered_rows++;
     }
-    if (kept)
-        spans_encode(cutter->spans.all.items, kept, block->first_usec, &cutter->payload);
     return 0;
 }
 
-static int cut_counts(struct cutter *cutter, struct cursor stored, struct block_entry *block) {
-    struct catalog_interval interval = {block->first_usec, block->last_usec};
-    if (!table_find(&cutter->intervals, &interval))
-        return 0;
+static int cut_counts(struct cutter *cutter, struct cursor stored,
+                      const struct block_entry *block) {
     int r = counts_decode(stored, &cutter->counts);
     if (r < 0)
         return r;
-    size_t kept = 0;
     vec_foreach(whole, &cutter->counts.all) {
         struct stored_count count = *whole;
         if (count.counter >= cutter->catalog->counters.len || !cutter->counters[count.counter])
             continue;
         count.counter = cutter->counters[count.counter] - 1;
         count.task = keep_owner(cutter, count.task);
-        cutter->counts.all.items[kept++] = count;
+        slice_writer_count(cutter->writer, block->cpu, &count);
+        cutter->gathered_rows++;
     }
-    if (kept)
-        counts_encode(cutter->counts.all.items, kept, &cutter->payload);
     return 0;
 }
 
-/* A damaged block becomes an empty one, which a reader reports as damaged in its turn. */
-static void cut_block(struct cutter *cutter, const struct slice_segment *segment,
-                      const struct block_entry *entry) {
-    static int (*const cuts[])(struct cutter *, struct cursor, struct block_entry *) = {
+static void keep_gap(struct cutter *cutter, struct catalog_gap gap) {
+    int64_t since_usec = MAX(gap.since_usec, cutter->since_usec);
+    int64_t until_usec = MIN(gap.until_usec, cutter->until_usec);
+    if (since_usec < until_usec)
+        slice_writer_gap(cutter->writer, since_usec, until_usec, gap.partial, gap.cause);
+}
+
+static void cut_block(struct cutter *cutter, struct stored_block block) {
+    static int (*const cuts[])(struct cutter *, struct cursor, const struct block_entry *) = {
         [BLOCK_SAMPLES] = cut_samples, [BLOCK_COUNTS] = cut_counts, [BLOCK_SPANS] = cut_spans};
-    if (entry->kind >= ARRAY_LEN(cuts) || !cuts[entry->kind])
-        return;
-    struct block_entry block = *entry;
-    cutter->payload.len = 0;
-    struct cursor stored = segment_read(segment->file.bytes, entry, &cutter->reader);
-    if (cuts[entry->kind](cutter, stored, &block) < 0 || cutter->payload.len)
-        segment_add_block(&cutter->segment, cutter->zstd, block.kind, block.first_usec,
-                          block.last_usec, &cutter->payload, &cutter->file);
+    struct cursor file = block.segment->file.bytes;
+    if (cuts[block.entry->kind](cutter, segment_read(file, block.entry, &cutter->reader),
+                                block.entry) < 0 &&
+        TAKE(cutter->damaged_block, file.at + block.entry->offset) !=
+            file.at + block.entry->offset) {
+        keep_gap(cutter, slice_damage_gap(block.entry));
+        slice_writer_damage(cutter->writer, 1);
+    }
+    if (cutter->gathered_rows >= GATHERED_ROWS) {
+        cutter->gathered_rows = 0;
+        slice_writer_encode_data(cutter->writer, cutter->file);
+    }
+}
+
+/* The writer takes counts an interval at a time, so those wait for a second round. */
+static void cut_blocks(struct cutter *cutter) {
+    vec_foreach(segment, &cutter->slice->segments) {
+        vec_foreach(entry, &segment->index.blocks) {
+            struct catalog_interval key = {entry->first_usec, entry->last_usec};
+            typeof(cutter->intervals.items) interval = table_find(&cutter->intervals, &key);
+            if (entry->kind != BLOCK_COUNTS)
+                cut_block(cutter, (struct stored_block){segment, entry});
+            else if (interval)
+                vec_push(&interval->blocks, {segment, entry});
+        }
+    }
+    vec_foreach(interval, &cutter->intervals) {
+        vec_foreach(block, &interval->blocks)
+            cut_block(cutter, *block);
+        vec_free(&interval->blocks);
+        slice_writer_end_interval(cutter->writer, interval->key.since_usec,
+                                  interval->key.until_usec);
+    }
 }
 
 static void keep_settings(struct cutter *cutter) {
@@ -260,11 +285,11 @@ static void keep_incidents(struct cutter *cutter) {
     const struct catalog *catalog = cutter->catalog;
     vec_foreach(interval, &catalog->intervals) {
         if (in_window(cutter,
-                      interval->since_usec + (interval->until_usec - interval->since_usec) / 2)) {
+                      interval->since_usec + (interval->until_usec - interval->since_usec) / 2))
             table_put(&cutter->intervals, interval, NULL);
-            slice_writer_end_interval(cutter->writer, interval->since_usec, interval->until_usec);
-        }
     }
+    vec_foreach(gap, &catalog->gaps)
+        keep_gap(cutter, *gap);
     vec_foreach(vacancy, &catalog->vacancies) {
         int64_t since_usec = MAX(vacancy->since_usec, cutter->since_usec);
         int64_t until_usec = MIN(vacancy->until_usec, cutter->until_usec);
@@ -292,50 +317,37 @@ static void cutter_free(struct cutter *cutter) {
     table_free(&cutter->threads);
     table_free(&cutter->intervals);
     block_reader_free(&cutter->reader);
-    ZSTD_freeCCtx(cutter->zstd);
-    buffer_free(&cutter->payload);
-    buffer_free(&cutter->file);
     free(cutter->samples);
     vec_free(&cutter->counts.all);
     vec_free(&cutter->spans.all);
 }
 
 void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t until_usec,
-                        struct snapshot_names *names, slice_sink_fn sink, void *context) {
+                        struct snapshot_names *names, struct buffer *file) {
     const struct catalog *catalog = &slice->catalog;
     const char *gap_cause = slice->name.start_usec > since_usec ? catalog->gap_cause : NULL;
     struct cutter cutter = {
+        .slice = slice,
         .catalog = catalog,
         .since_usec = since_usec,
         .until_usec = until_usec,
         .names = names,
-        .writer = slice_writer_new(-1, &(struct slice_start){slice->name, 0, "", gap_cause ?: ""}),
+        .writer = slice_writer_new_encoder(
+            &(struct slice_start){slice->name, 0, "", gap_cause ?: "", catalog->continues}),
         .events = xnew(uint32_t, catalog->events.len),
         .counters = xnew(uint32_t, catalog->counters.len),
         .tasks = xnew(uint32_t, catalog->tasks.len),
         .stacks = xnew(uint32_t, catalog->nodes.len),
-        .zstd = ZSTD_createCCtx(),
+        .file = file,
         .samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(struct stored_sample)),
     };
-    if (!cutter.zstd)
-        abort();
     keep_settings(&cutter);
     keep_incidents(&cutter);
     note_lives(&cutter);
-    vec_foreach(segment, &slice->segments) {
-        vec_foreach(entry, &segment->index.blocks)
-            cut_block(&cutter, segment, entry);
-        segment_close(&cutter.segment, cutter.zstd, &cutter.file);
-        char name[sizeof(CPU_FILE_PREFIX) + 10], path[SLICE_PATH_BYTES];
-        snprintf(name, sizeof(name), CPU_FILE_PREFIX "%" PRIu32, segment->cpu);
-        slice_path(slice->name, name, path);
-        if (cutter.file.len)
-            sink(context, path, &cutter.file);
-        cutter.file.len = 0;
-    }
+    cut_blocks(&cutter);
     keep_owners_names(&cutter);
     if (slice->damaged_blocks)
         slice_writer_damage(cutter.writer, slice->damaged_blocks);
-    slice_writer_deliver(cutter.writer, MIN(catalog->covered_usec, until_usec), sink, context);
+    slice_writer_finish_file(cutter.writer, catalog->covered_usec, catalog->complete_usec, file);
     cutter_free(&cutter);
 }

@@ -5,7 +5,7 @@
 #include "store/slice.h"
 #include "store/slice_writer.h"
 
-/* Hands `sink` the files of a slice of the same name that holds only what lies in the window, and
+/* Fills an empty `file` with a slice that holds only what lies in the window, and
  * tells `names` of its frames. `slice` must have been opened for that window. */
 void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t until_usec,
-                        struct snapshot_names *names, slice_sink_fn sink, void *context);
+                        struct snapshot_names *names, struct buffer *file);

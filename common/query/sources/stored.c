@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "base/buffer.h"
+#include "base/json.h"
 #include "query/engine/unmatched.h"
 #include "query/sources/imported.h"
 #include "query/sources/jit_logs.h"
@@ -15,8 +16,10 @@
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
 #define UNEXPLAINED_GAP "the recording of this time is missing"
+#define LOST_GAP "the files with the recording of this time were deleted"
 #define NO_WALL_GAP "no wall time was recorded then"
 #define SET_BACK_GAP "the clock was set back, so what follows was recorded earlier"
+#define WAITING_GAP "some samples of this time were still waiting for a file to be read"
 #define DELETED_GAP "the recording of this time was deleted during the query"
 
 struct stored_module {
@@ -32,9 +35,16 @@ struct stored {
     struct strings text;
     struct slice_names slices; /* by their start */
     const char *tail_cause;
+    int64_t known_end_usec, lost_since_usec;
     struct strings module_keys; /* numbers the modules of all slices */
     VEC(struct stored_module) modules;
     struct jit_logs jit_logs;
+};
+
+/* The end of a slice, some of whose samples can only be in the next. */
+struct waiting_time {
+    uint64_t sequence;
+    int64_t since_usec, until_usec;
 };
 
 struct pass {
@@ -43,6 +53,7 @@ struct pass {
     struct block_worker *workers;
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
+    VEC(struct waiting_time) waiting; /* that no later slice has taken over yet */
     size_t run_length;
     uint32_t imported_events; /* if there are any, they are every slice's */
     int64_t covered_usec;     /* by the slices so far */
@@ -110,6 +121,23 @@ static bool had_tasks(const struct slice *slice, const struct metadata *metadata
     return since_usec < MIN(slice->catalog.covered_usec, metadata->until_usec);
 }
 
+static void gather_gaps(struct pass *pass, const struct slice *slice) {
+    const struct catalog *catalog = &slice->catalog;
+    vec_foreach(gap, &catalog->gaps)
+        (gap->partial ? metadata_add_partial_gap : metadata_add_gap)(
+            pass->scan->metadata, gap->since_usec, gap->until_usec, gap->cause);
+    size_t kept = 0;
+    vec_foreach(waiting, &pass->waiting) {
+        if (!catalog->continues || waiting->sequence + 1 != slice->name.sequence ||
+            waiting->until_usec != slice->name.start_usec)
+            pass->waiting.items[kept++] = *waiting;
+    }
+    pass->waiting.len = kept;
+    if (catalog->complete_usec < catalog->covered_usec)
+        vec_push(&pass->waiting,
+                 {slice->name.sequence, catalog->complete_usec, catalog->covered_usec});
+}
+
 static void gather_metadata(struct pass *pass, const struct slice *slice) {
     const struct query *query = pass->scan->query;
     const struct catalog *catalog = &slice->catalog;
@@ -123,7 +151,8 @@ static void gather_metadata(struct pass *pass, const struct slice *slice) {
         metadata_warn(metadata,
                       "the clock was set back, so part of this window was recorded twice");
     pass->sequence = slice->name.sequence;
-    pass->covered_usec = MAX(pass->covered_usec, catalog->covered_usec);
+    pass->covered_usec = MAX(pass->covered_usec, slice->end_usec);
+    gather_gaps(pass, slice);
     metadata->damaged_blocks += slice->damaged_blocks;
     pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
@@ -172,16 +201,16 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     struct misses *misses = &pass->scan->histograms[0].misses; /* no worker runs now */
     bool has_counts = false;
     vec_foreach(segment, &slice->segments) {
-        bool cpu_passes = number_filter_passes(&query->cpus, segment->cpu);
         vec_foreach(entry, &segment->index.blocks) {
             if (!(entry->kind == BLOCK_SAMPLES && wants_samples && !wall) &&
                 !(entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) &&
                 !(entry->kind == BLOCK_COUNTS && counting))
                 continue;
+            bool cpu_passes = number_filter_passes(&query->cpus, entry->cpu);
             if (cpu_passes)
                 vec_push(&pass->jobs, {open, segment, entry});
             else if (entry->kind != BLOCK_COUNTS || !wants_samples)
-                misses_add_cpu(misses, segment->cpu);
+                misses_add_cpu(misses, entry->cpu);
             has_counts |= cpu_passes && !wants_samples;
         }
     }
@@ -192,23 +221,23 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
 }
 
 static int run_job(struct scan *scan, struct block_worker *worker, unsigned index,
-                   const struct block_job *job, struct error *err) {
-    int r = 0;
+                   struct block_job *job, struct error *err) {
+    int r;
     if (job->entry->kind == BLOCK_SAMPLES)
-        block_count(scan, worker, &scan->histograms[index], job);
+        r = block_count(scan, worker, &scan->histograms[index], job);
     else if (job->entry->kind == BLOCK_SPANS)
-        block_count_spans(scan, worker, &scan->histograms[index], job);
+        r = block_count_spans(scan, worker, &scan->histograms[index], job);
     else
         r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
                                job->entry, &worker->reader);
-    worker->damaged_blocks += r == -EBADMSG;
+    job->damaged = r == -EBADMSG;
     if (r == -E2BIG ||
         (scan->query->bucket_usec && scan->histograms[index].cells.len > COUNTING_MAX_CELLS))
         return error_set(err, ERROR_LIMIT,
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
                          COUNTING_MAX_CELLS);
-    return scan_charge(scan, &scan->histograms[index], err);
+    return 0;
 }
 
 static int count_run(void *context, unsigned index, size_t run, struct error *err) {
@@ -223,6 +252,20 @@ static int count_run(void *context, unsigned index, size_t run, struct error *er
     return r < 0 ? r : scan_advance(pass->scan, 0, err);
 }
 
+/* The jobs for the segments of one block are next to each other. */
+static void report_damage(struct pass *pass) {
+    const struct block_job *last = NULL;
+    vec_foreach(job, &pass->jobs) {
+        if (!job->damaged ||
+            (last && last->segment == job->segment && last->entry->offset == job->entry->offset))
+            continue;
+        last = job;
+        struct catalog_gap gap = slice_damage_gap(job->entry);
+        metadata_add_partial_gap(pass->scan->metadata, gap.since_usec, gap.until_usec, gap.cause);
+        pass->scan->metadata->damaged_blocks++;
+    }
+}
+
 static int run_batch(struct pass *pass, struct error *err) {
     unsigned workers = pass->scan->workers;
     int r = pool_run(workers, pass->batch.len, open_slice, pass, err);
@@ -235,6 +278,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
         r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
                      pass, err);
+        report_damage(pass);
     }
     if (r >= 0)
         r = scan_advance(pass->scan, pass->batch.len, err);
@@ -300,8 +344,11 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
         int r = open_catalog(stored, &slice, err);
         if (r < 0 && r != -ENOENT)
             return r;
-        until_usec = MAX(slice.catalog.covered_usec, latest.start_usec);
+        until_usec = MAX(slice.end_usec, latest.start_usec);
     }
+    until_usec = MAX(until_usec, stored->known_end_usec);
+    if (stored->lost_since_usec)
+        since_usec = MIN(since_usec, stored->lost_since_usec);
     *ret_since_usec = MIN(since_usec, until_usec);
     *ret_until_usec = until_usec;
     return 0;
@@ -333,6 +380,12 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
                         .imported_events = (uint32_t)metadata->events.len,
                         .covered_usec = metadata->since_usec};
+    if (stored->lost_since_usec) {
+        int64_t first_usec =
+            stored->slices.all.len ? stored->slices.all.items[0].start_usec : INT64_MAX;
+        metadata_add_gap(metadata, stored->lost_since_usec, first_usec, LOST_GAP);
+        pass.covered_usec = MAX(pass.covered_usec, first_usec);
+    }
     vec_foreach(name, &stored->slices.all)
         scan->total += may_meet(name, query);
     vec_foreach(name, &stored->slices.all) {
@@ -344,6 +397,8 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     if (r >= 0)
         r = run_batch(&pass, err);
     explain_tail(&pass);
+    vec_foreach(waiting, &pass.waiting)
+        metadata_add_partial_gap(metadata, waiting->since_usec, waiting->until_usec, WAITING_GAP);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
     if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0)
@@ -352,13 +407,13 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
 
     for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
          worker++) {
-        metadata->damaged_blocks += worker->damaged_blocks;
         metadata->borrowed_ns += worker->borrowed_ns;
         block_worker_free(worker);
     }
     free(pass.workers);
     vec_free(&pass.batch);
     vec_free(&pass.jobs);
+    vec_free(&pass.waiting);
     return r;
 }
 
@@ -408,6 +463,17 @@ static int compare_starts(const void *a, const void *b, void *context) {
     return COMPARE(left->start_usec, right->start_usec) ?: COMPARE(left->sequence, right->sequence);
 }
 
+static void read_known_span(struct stored *stored) {
+    struct tree *tree = stored->tree;
+    AUTO(tree_file_release) struct tree_file file = {};
+    AUTO(buffer_free) struct buffer text = {};
+    if (tree->ops->open(tree, SESSION_FILE, &file) >= 0)
+        buffer_put(&text, file.bytes.at, MIN(file.bytes.left, MIB));
+    AUTO_JSON json_object *session = json_tokener_parse(buffer_text(&text));
+    stored->known_end_usec = CLAMP(json_get_int(session, "until_usec", 0), 0, INT64_MAX / 4);
+    stored->lost_since_usec = CLAMP(json_get_int(session, "lost_since_usec", 0), 0, INT64_MAX / 4);
+}
+
 int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
                 struct error *err) {
     static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free};
@@ -423,10 +489,27 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
     }
     stored->source.present_usec = options->until_usec;
     stored->tail_cause = keep(stored, options->tail_cause);
+    stored->known_end_usec = options->known_end_usec;
+    stored->lost_since_usec = options->lost_since_usec;
+    if (!options->origin && !options->session)
+        read_known_span(stored);
     int r = slice_list(tree, &stored->slices, err);
     if (r < 0)
         return r;
     vec_sort(&stored->slices.all, compare_starts, NULL);
     *ret = TAKE_PTR(source);
     return 0;
+}
+
+struct stored_options stored_source_options(const struct source *source) {
+    const struct stored *stored = container_of(source, struct stored, source);
+    return (struct stored_options){
+        .session = source->session,
+        .warning = source->warning,
+        .until_usec = source->present_usec,
+        .tail_cause = stored->tail_cause,
+        .known_end_usec = stored->known_end_usec,
+        .lost_since_usec = stored->lost_since_usec,
+        .origin = source->origin,
+    };
 }

@@ -78,7 +78,8 @@ static uint32_t lost_event(struct scan *scan) {
 static struct cell_key keep(struct scan *scan, struct worker_histogram *histogram,
                             const struct block_job *job, ptrdiff_t position, int64_t time_usec,
                             uint64_t period, struct cell_key key) {
-    uint64_t order = job->entry->offset * COLUMNS_MAX_SAMPLES + (uint64_t)position;
+    uint64_t order =
+        job->entry->offset * COLUMNS_MAX_SAMPLES + job->entry->segment_offset + (uint64_t)position;
     return scan_keep(scan, histogram, &(struct spooled){time_usec, order, period, key});
 }
 
@@ -99,27 +100,27 @@ static inline bool translate(struct block_worker *worker, struct worker_histogra
     return true;
 }
 
-void block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
-                 const struct block_job *job) {
+int block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
+                const struct block_job *job) {
     const struct query *query = scan->query;
     const struct open_slice *open = job->slice;
     if (!worker->samples)
         worker->samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(*worker->samples));
     int count = columns_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
                                job->entry->first_usec, worker->samples);
-    if (count < 0) {
-        worker->damaged_blocks++;
-        return;
-    }
+    if (count < 0)
+        return -EBADMSG;
     if (worker->slice != open)
         enter_slice(worker, open);
 
+    int64_t since_usec = query->since_usec,
+            until_usec = MIN(query->until_usec, open->slice.limit_usec);
     bool apart = query->tasks_apart;
     struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
-    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
          sample++) {
-        if (!query_in_window(query, sample->time_usec) ||
+        if (sample->time_usec < since_usec || sample->time_usec >= until_usec ||
             !translate(worker, histogram, query, sample->task, sample->stack, &key))
             continue;
         key.event =
@@ -137,6 +138,7 @@ void block_count(struct scan *scan, struct block_worker *worker, struct worker_h
     }
     cell_queue_flush(&queue);
     cell_queue_flush(&tasks);
+    return 0;
 }
 
 /* Where the bucket that holds an instant ends. */
@@ -147,19 +149,17 @@ static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
     return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
 }
 
-void block_count_spans(struct scan *scan, struct block_worker *worker,
-                       struct worker_histogram *histogram, const struct block_job *job) {
+int block_count_spans(struct scan *scan, struct block_worker *worker,
+                      struct worker_histogram *histogram, const struct block_job *job) {
     const struct query *query = scan->query;
     if (spans_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
-                     job->entry->first_usec, &worker->spans) < 0) {
-        worker->damaged_blocks++;
-        return;
-    }
+                     job->entry->first_usec, &worker->spans) < 0)
+        return -EBADMSG;
     if (worker->slice != job->slice)
         enter_slice(worker, job->slice);
 
     struct cell_queue queue = {&histogram->cells};
-    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->segment->cpu : 0};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0};
     vec_foreach(span, &worker->spans.all) {
         int64_t since_usec = MAX(span->since_usec, scan->metadata->since_usec);
         int64_t end_usec = MIN(span->until_usec, scan->metadata->until_usec);
@@ -189,6 +189,7 @@ void block_count_spans(struct scan *scan, struct block_worker *worker,
         }
     }
     cell_queue_flush(&queue);
+    return 0;
 }
 
 void block_worker_free(struct block_worker *worker) {

@@ -1,4 +1,4 @@
-/* Counts the samples of stored blocks into a tally. For this folder only. */
+/* Counts the samples of stored blocks into a histogram. For this folder only. */
 #pragma once
 
 #include "query/counting.h"
@@ -10,7 +10,7 @@
 struct open_slice {
     struct slice slice;
     bool deleted;
-    VEC(uint32_t) modules, events; /* the source's and the facts' ids for the slice's */
+    VEC(uint32_t) modules, events; /* the source's and the metadata's ids for the slice's */
     VEC(uint8_t) truncated;        /* for each stack */
     struct counted_slice counted;
     uint32_t state_module;    /* for wall time: the source's id for MODULE_STATE */
@@ -21,6 +21,7 @@ struct block_job {
     const struct open_slice *slice;
     const struct slice_segment *segment;
     const struct block_entry *entry;
+    bool damaged; /* as its worker found */
 };
 
 /* One thread's. All zeroes is ready for use; `slice` must be cleared when that is freed. */
@@ -30,17 +31,18 @@ struct block_worker {
     struct stored_spans spans;
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels, stacks, lineage;
-    uint64_t damaged_blocks, borrowed_ns;
+    uint64_t borrowed_ns;
 };
 
-void block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
-                 const struct block_job *job);
+/* Returns 0, or -EBADMSG if the block is damaged. */
+int block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
+                const struct block_job *job);
 
 /* The same for a block of wall time, whose one event has the id 0. */
-void block_count_spans(struct scan *scan, struct block_worker *worker,
-                       struct worker_histogram *histogram, const struct block_job *job);
+int block_count_spans(struct scan *scan, struct block_worker *worker,
+                      struct worker_histogram *histogram, const struct block_job *job);
 
 void block_worker_free(struct block_worker *worker);
 
-/* The facts' id for a slice's event, which is added if it is new. */
+/* The metadata's id for a slice's event, which is added if it is new. */
 uint32_t block_number_event(struct metadata *metadata, const struct catalog_event *event);

@@ -117,6 +117,8 @@ static void estimate(struct stat_table *table) {
     table_clear(&counting->periods);
     int64_t since_usec = metadata->since_usec;
     vec_foreach(gap, &metadata->gaps) {
+        if (gap->partial)
+            continue;
         add_periods(table, since_usec, gap->since_usec);
         since_usec = MAX(since_usec, gap->until_usec);
     }

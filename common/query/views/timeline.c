@@ -109,6 +109,12 @@ static void add_steps(struct timeline *timeline, const struct query *query,
     const struct metadata *metadata = &profile->metadata;
     int64_t since_usec = metadata->since_usec;
     vec_foreach(gap, &metadata->gaps) {
+        if (gap->partial) {
+            for (size_t i = step_at(timeline, gap->since_usec);
+                 i <= step_at(timeline, gap->until_usec - 1); i++)
+                timeline->steps.items[i].is_partial = true;
+            continue;
+        }
         add_recorded(timeline, since_usec, gap->since_usec);
         since_usec = MAX(since_usec, gap->until_usec);
     }

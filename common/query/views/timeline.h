@@ -27,7 +27,7 @@ struct timeline {
     struct peak_spans peaks;
 };
 
-/* The activity must be freed whatever the result. */
+/* The timeline must be freed whatever the result. */
 int timeline_build(struct timeline *timeline, struct source *source, const struct query *query,
                    const struct timeline_options *options, struct error *err);
 void timeline_free(struct timeline *timeline);
@@ -36,7 +36,7 @@ void timeline_free(struct timeline *timeline);
 int64_t timeline_time(const struct timeline *timeline, size_t step);
 
 struct riser {
-    uint32_t key;          /* the site */
+    uint32_t key;          /* the location */
     uint64_t self, beside; /* in the span, and in its flanks */
     int64_t rise;          /* how much more `self` is than at the rate of the flanks */
 };
