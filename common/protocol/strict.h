@@ -1,4 +1,6 @@
-/* JSON as RFC 8259 has it, for text that comes from outside. */
+/* json-c's strict mode, for text that comes from outside. That still takes a few spellings that
+ * RFC 8259 does not have, such as 1. and NaN; the check against the interface refuses the latter.
+ */
 #pragma once
 
 #include "base/error.h"
