@@ -69,7 +69,7 @@ static const struct key daemon_keys[] = {
     {},
 };
 
-/* And one for each kind of rule. */
+/* And one for each kind of selector. */
 static const struct key session_keys[] = {
     {"frequency", NUMBER, "frequency_hz"},
     {"event", EVENTS, "events"},

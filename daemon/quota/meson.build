@@ -1,3 +1,5 @@
 daemon_sources += files(
+  'query_child.c',
+  'query_process.c',
   'quota.c',
 )

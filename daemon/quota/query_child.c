@@ -1,0 +1,97 @@
+/* The child's side of query_process.h. Its standard input is the socket to the daemon. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "images/debug_query.h"
+#include "protocol/answer.h"
+#include "protocol/answer_diff.h"
+#include "query/sources/stored.h"
+#include "quota/query_channel.h"
+#include "quota/query_process.h"
+
+static int send_and_wait(enum query_message kind, const void *data, size_t size_bytes) {
+    char byte;
+    int r = query_channel_send(STDIN_FILENO, kind, data, size_bytes);
+    return r < 0 || read(STDIN_FILENO, &byte, 1) != 1 ? -ECANCELED : 0;
+}
+
+static void on_progress(void *context, uint64_t done, uint64_t total) {
+    uint64_t progress[] = {done, total};
+    query_channel_send(STDIN_FILENO, QUERY_PROGRESS, progress, sizeof(progress));
+}
+
+static int on_write(void *context, const void *data, size_t size_bytes, bool is_text) {
+    return send_and_wait(is_text ? QUERY_TEXT : QUERY_DATA, data, size_bytes);
+}
+
+static json_object *receive_request(void) {
+    struct query_header header;
+    if (recv(STDIN_FILENO, &header, sizeof(header), MSG_WAITALL) != sizeof(header) ||
+        header.kind != QUERY_REQUEST)
+        return NULL;
+    AUTO_FREE char *text = xcalloc(header.size_bytes + 1, 1);
+    ssize_t got = recv(STDIN_FILENO, text, header.size_bytes, MSG_WAITALL);
+    return got == (ssize_t)header.size_bytes ? json_tokener_parse(text) : NULL;
+}
+
+static int open_source(const json_object *described, struct debug_queries *debug_queries,
+                       struct source **ret, struct error *err) {
+    struct stored_options options = {
+        .session = json_get_text(described, "session", NULL),
+        .warning = json_get_text(described, "warning", NULL),
+        .until_usec = json_get_int(described, "until_usec", 0),
+        .tail_cause = json_get_text(described, "tail_cause", NULL),
+    };
+    struct tree *tree = tree_from_directory((int)json_get_int(described, "fd", -1));
+    int r = stored_open(tree, &options, ret, err);
+    if (r < 0)
+        return r;
+    struct source *source = *ret;
+    source->scratch_dir = json_get_text(described, "scratch_dir", NULL);
+    source->resolver = debug_queries_resolver(debug_queries);
+    source->resolver.is_restricted = json_get_bool(described, "is_restricted", true);
+    source->resolver.uid = (uid_t)json_get_int(described, "uid", -1);
+    source->resolver.debuginfod = json_get_bool(described, "debuginfod", false);
+    return 0;
+}
+
+static int answer_request(const json_object *request, json_object **ret_reply, struct error *err) {
+    AUTO(debug_queries_free) struct debug_queries debug_queries = {};
+    AUTO(source_freep) struct source *source = NULL;
+    AUTO(source_freep) struct source *earlier = NULL;
+    int r = open_source(json_get(request, "source"), &debug_queries, &source, err);
+    if (r >= 0 && json_get(request, "earlier"))
+        r = open_source(json_get(request, "earlier"), &debug_queries, &earlier, err);
+    if (r < 0)
+        return r;
+    const char *method = json_get_text(request, "method", "");
+    json_object *parameters = json_get(request, "parameters");
+    struct observer observer = {.progress = on_progress, .write = on_write};
+    return streq(method, "Diff") ? answer_diff((struct source *[]){earlier ?: source, source},
+                                               parameters, &observer, ret_reply, err)
+                                 : answer(source, method, parameters, &observer, ret_reply, err);
+}
+
+int query_process_main(void) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "perfd-query");
+    /* A host that runs out of memory should lose the query, and not the recording. */
+    AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(score_fd, "500", strlen("500"));
+    AUTO_JSON json_object *request = receive_request();
+    if (!request)
+        return EXIT_FAILURE;
+    thread_lower_priority();
+
+    AUTO_JSON json_object *reply = NULL;
+    struct error err = {};
+    int r = answer_request(request, &reply, &err);
+    const char *text = r < 0 ? NULL : json_format(reply);
+    if (r >= 0 && !text)
+        error_set(&err, ERROR_LIMIT, "the reply is over the limit of 2 GiB; ask for fewer rows");
+    else if (r < 0 && !err.message[0])
+        error_errno(&err, r, "the query failed");
+    r = text ? send_and_wait(QUERY_REPLY, text, strlen(text))
+             : send_and_wait(QUERY_ERROR, &err, sizeof(err));
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
