@@ -40,6 +40,8 @@ static int open_source(const json_object *described, struct debug_queries *debug
         .session = json_get_text(described, "session", NULL),
         .warning = json_get_text(described, "warning", NULL),
         .until_usec = json_get_int(described, "until_usec", 0),
+        .known_end_usec = json_get_int(described, "known_end_usec", 0),
+        .lost_since_usec = json_get_int(described, "lost_since_usec", 0),
         .tail_cause = json_get_text(described, "tail_cause", NULL),
     };
     struct tree *tree = tree_from_directory((int)json_get_int(described, "fd", -1));

@@ -43,6 +43,8 @@ static json_object *pass_source(const struct source *source, posix_spawn_file_ac
     set_bytes(described, "session", options.session);
     set_bytes(described, "warning", options.warning);
     json_set_int(described, "until_usec", options.until_usec);
+    json_set_int(described, "known_end_usec", options.known_end_usec);
+    json_set_int(described, "lost_since_usec", options.lost_since_usec);
     set_bytes(described, "tail_cause", options.tail_cause);
     set_bytes(described, "scratch_dir", source->scratch_dir);
     json_set_bool(described, "is_restricted", source->resolver.is_restricted);
