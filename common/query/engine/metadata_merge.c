@@ -48,8 +48,10 @@ static void add_times(struct profile_merge *profile_merge, const struct metadata
                                  strings_keep(&whole->text, session), !part->no_wall_clock};
     vec_push(&profile_merge->windows, span);
     vec_foreach(gap, &part->gaps) {
-        vec_push(&whole->gaps,
-                 {gap->since_usec, gap->until_usec, strings_keep(&whole->text, gap->cause), host});
+        vec_push(&whole->gaps, {gap->since_usec, gap->until_usec,
+                                strings_keep(&whole->text, gap->cause), host, gap->partial});
+        if (gap->partial)
+            continue;
         vec_push(&profile_merge->recorded, span)->until_usec = gap->since_usec;
         span.since_usec = MAX(span.since_usec, gap->until_usec);
     }
