@@ -15,7 +15,7 @@
 #include "query/sources/merged.h"
 
 #define MAX_COLLECTED_BYTES (256 * MIB)
-#define MAX_RULES_ADVISED 4 /* of each kind */
+#define MAX_SELECTORS_ADVISED 4 /* of each kind */
 
 static int ask_connect(struct invocation *invocation, struct error *err) {
     if (invocation->client)
@@ -51,9 +51,9 @@ static void suggest_targets(struct invocation *invocation, json_object *reply) {
     client_call(invocation->client, "Describe", which, NULL, &described, &(struct error){});
     json_object *names = json_set_array(unmatched, "candidates");
     for (size_t kind = 0; kind < ARRAY_LEN(kinds); kind++) {
-        const json_object *rules = json_get(json_get(described, "session"), kinds[kind]);
-        for (size_t i = 0; i < MIN(json_length(rules), MAX_RULES_ADVISED); i++)
-            running_add_near_names("/proc", json_object_get_string(json_at(rules, i)) ?: "",
+        const json_object *selectors = json_get(json_get(described, "session"), kinds[kind]);
+        for (size_t i = 0; i < MIN(json_length(selectors), MAX_SELECTORS_ADVISED); i++)
+            running_add_near_names("/proc", json_object_get_string(json_at(selectors, i)) ?: "",
                                    streq(kinds[kind], "cgroups"), names);
     }
     AUTO(buffer_free) struct buffer message = {};

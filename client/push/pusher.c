@@ -1,4 +1,4 @@
-/* Nothing is queued: the daemon's history is the queue, and the ledger a position in it, which
+/* Nothing is queued: the daemon's history is the queue, and the push state a position in it, which
  * moves only when the server has accepted a profile, or with a warning of what is left out. */
 #include <signal.h>
 
@@ -44,7 +44,7 @@ struct attempt {
     struct error failure;
 };
 
-/* Windows in a row that the server has refused, and that the ledger has not moved past. */
+/* Windows in a row that the server has refused, and that the push state has not moved past. */
 struct refusal {
     unsigned profiles;
     struct attempt all; /* with the first one's code and failure */
@@ -133,7 +133,7 @@ static void give_up(struct pusher *pusher, const json_object *session, struct re
     *refusal = (struct refusal){};
 }
 
-/* Moves the ledger on, if the window allows. What is too old, or too large even when it is
+/* Moves the position on, if the window allows. What is too old, or too large even when it is
  * short, will never be taken. What is invalid is given up only once a later profile has been taken,
  * since a wrong label makes them all invalid, and can be mended. */
 static int settle(struct pusher *pusher, const json_object *session, struct refusal *refusal,

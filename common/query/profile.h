@@ -26,7 +26,7 @@ static inline bool location_is_truncation(const struct code_location *location) 
            LOCATION_MARKER;
 }
 
-/* Where a site is. */
+/* The place of a location in its file and its source. */
 struct place {
     uint64_t offset;   /* in its file; an address for the kernel and for generated code */
     uint64_t into;     /* how far that is from the start of its function, if that is known */
@@ -34,10 +34,11 @@ struct place {
     uint32_t build_id; /* a string, in hexadecimal; empty if there is none */
 };
 
-/* While a profile is built, marks a position in its `chains` that stands in for a site's id. */
+/* While a profile is built, marks a position in its `chains` that stands in for a location's id. */
 #define LOCATION_ID_IS_CHAIN (UINT32_C(1) << 31)
 
-/* A stack of sites. A parent's id is below its child's, and 0 is the root, which has no site. */
+/* A stack of locations. A parent's id is below its child's, and 0 is the root, which has no
+ * location. */
 struct path {
     uint32_t location, parent;
 };
@@ -56,13 +57,13 @@ struct profile {
     struct metadata metadata;
     struct strings strings;
     TABLE(struct { struct code_location key; }) locations;
-    /* For each address in inlined code: a count, then sites, outermost first. */
+    /* For each address in inlined code: a count, then locations, outermost first. */
     VEC(uint32_t) chains;
     TABLE(struct { struct place key; }) places;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
     cell_table cells;      /* whose stacks are paths */
-    cell_table task_cells; /* if there are any, the labels of `cells` mean nothing; see the tally */
+    cell_table task_cells; /* if there are any, the labels of `cells` mean nothing; see scan.h */
     struct spool *spool;   /* with NEED_EACH_SAMPLE */
 
     uint64_t samples, truncated_stacks, unnamed_samples;
@@ -103,7 +104,7 @@ static inline const struct code_location *profile_location(const struct profile 
     return &profile->locations.items[id].key;
 }
 
-/* All zeroes for a site without one. */
+/* All zeroes for a location without one. */
 static inline struct place profile_place(const struct profile *profile,
                                          const struct code_location *location) {
     return location->place ? profile->places.items[location->place - 1].key : (struct place){};

@@ -18,7 +18,7 @@ enum query_need {
     NEED_INLINE = 1 << 7, /* a frame for each inlined call */
     NEED_LINES = 1 << 8,
     NEED_HOST = 1 << 9,
-    NEED_ADDRESSES = 1 << 10,   /* a site for each address, and not for each function */
+    NEED_ADDRESSES = 1 << 10,   /* a location for each address, and not for each function */
     NEED_EACH_SAMPLE = 1 << 11, /* for profile_each_sample(); cells then have no task or CPU */
     NEED_WALL = 1 << 12,        /* wall time in place of samples; it needs callers too */
 };

@@ -1,4 +1,4 @@
-/* How a query consults debug files: a batch of one module's addresses in, and an answer as
+/* How a query reads debug files: a batch of one module's addresses in, and an answer as
  * debug_read() makes it out. The daemon has an inspector do that, and perfctl does it itself. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct resolver_batch {
     const struct observer *observer; /* may be NULL */
 };
 
-/* All zeroes consults nothing. */
+/* All zeroes reads nothing. */
 struct debug_resolver {
     /* From any thread. A failure costs only this batch its answer. */
     int (*resolve)(void *context, const struct resolver_batch *batch, struct buffer *out,

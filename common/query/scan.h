@@ -1,5 +1,6 @@
 /* One pass over a source's samples. The source spreads its work over the scan's workers, and each
- * counts into a tally of its own, by ids that mean nothing to the others. Nothing is named yet. */
+ * counts into a histogram of its own, by ids that mean nothing to the others. Nothing is named yet.
+ */
 #pragma once
 
 #include "base/pool.h"
@@ -12,7 +13,7 @@
 struct label {
     int32_t pid, tid;
     uint32_t comm, cgroup;
-    uint32_t host, host_number; /* set in a profile; the number is a position in `facts.hosts` */
+    uint32_t host, host_number; /* set in a profile; the number is a position in `metadata.hosts` */
     int64_t since_usec;
 };
 
@@ -34,7 +35,7 @@ struct scan {
     const struct query *query;
     unsigned workers;
     struct worker_histogram *histograms;
-    struct spool *spool; /* with NEED_EACH_SAMPLE; it has a lane for each tally */
+    struct spool *spool; /* with NEED_EACH_SAMPLE; it has a shard for each histogram */
     atomic_size_t charged_bytes;
 
     pthread_mutex_t lock; /* of all that follows, while workers run */
@@ -50,7 +51,8 @@ void scan_free(struct scan *scan);
 /* Tells of progress, which may be none. Fails if the query has been cancelled. */
 int scan_advance(struct scan *scan, uint64_t done, struct error *err);
 
-/* From the tally's worker. Fails once all tallies together have outgrown the query's limit. */
+/* From the histogram's worker. Fails once all histograms together have outgrown the query's limit.
+ */
 int scan_charge(struct scan *scan, struct worker_histogram *histogram, struct error *err);
 
 #define LABEL_FILTERED UINT32_MAX

@@ -7,7 +7,7 @@
 #include "query/scan.h"
 #include "store/archive.h"
 
-/* A module, ready for naming. All of it lives as long as the source. */
+/* A module, ready for symbolization. All of it lives as long as the source. */
 struct code {
     struct module module;
     struct image *image;         /* NULL if `module.failure` says why, or if its kind has none */
@@ -22,7 +22,7 @@ struct source_ops {
     int (*span)(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
                 struct error *err);
 
-    /* Counts the window's samples into the tallies, and fills in the facts. */
+    /* Counts the window's samples into the histograms, and fills in the metadata. */
     int (*scan)(struct source *source, struct scan *scan, struct error *err);
 
     /* After a scan, from any thread, but never from two for one module. May read files. */

@@ -7,7 +7,7 @@
 #define RUN_SAMPLES 16384
 #define READ_SAMPLES 256
 
-int spool_open(const char *directory, unsigned lanes, struct spool **ret, struct error *err) {
+int spool_open(const char *directory, unsigned shards, struct spool **ret, struct error *err) {
     AUTO_CLOSE int fd = file_open_scratch(&directory);
     if (fd < 0)
         return error_errno(err, fd, "cannot make a temporary file in %s to sort the samples",
@@ -15,11 +15,12 @@ int spool_open(const char *directory, unsigned lanes, struct spool **ret, struct
     struct spool *spool = xnew(struct spool, 1);
     spool->fd = TAKE_FD(fd);
     spool->directory = xstrdup(directory);
-    spool->lane_count = lanes;
-    spool->lanes = aligned_alloc(_Alignof(struct spool_lane), lanes * sizeof(struct spool_lane));
-    if (!spool->lanes)
+    spool->shard_count = shards;
+    spool->shards =
+        aligned_alloc(_Alignof(struct spool_shard), shards * sizeof(struct spool_shard));
+    if (!spool->shards)
         abort();
-    memset(spool->lanes, 0, lanes * sizeof(struct spool_lane));
+    memset(spool->shards, 0, shards * sizeof(struct spool_shard));
     *ret = spool;
     return 0;
 }
@@ -27,14 +28,15 @@ int spool_open(const char *directory, unsigned lanes, struct spool **ret, struct
 void spool_free(struct spool *spool) {
     if (!spool)
         return;
-    for (struct spool_lane *lane = spool->lanes; lane < spool->lanes + spool->lane_count; lane++) {
-        vec_free(&lane->pending);
-        vec_free(&lane->runs);
-        vec_free(&lane->labels);
-        vec_free(&lane->stacks);
+    for (struct spool_shard *shard = spool->shards; shard < spool->shards + spool->shard_count;
+         shard++) {
+        vec_free(&shard->pending);
+        vec_free(&shard->runs);
+        vec_free(&shard->labels);
+        vec_free(&shard->stacks);
     }
     close(spool->fd);
-    free(spool->lanes);
+    free(spool->shards);
     free(spool->directory);
     free(spool);
 }
@@ -47,9 +49,9 @@ static int compare_samples(const void *a, const void *b, void *context) {
                              ?: COMPARE(left->key.event, right->key.event);
 }
 
-static void end_run(struct spool *spool, struct spool_lane *lane) {
-    vec_sort(&lane->pending, compare_samples, NULL);
-    size_t count = TAKE(lane->pending.len, 0);
+static void end_run(struct spool *spool, struct spool_shard *shard) {
+    vec_sort(&shard->pending, compare_samples, NULL);
+    size_t count = TAKE(shard->pending.len, 0);
     if (count == 0 || spool->failure)
         return;
     uint64_t position = atomic_fetch_add(&spool->count, count);
@@ -57,7 +59,7 @@ static void end_run(struct spool *spool, struct spool_lane *lane) {
         spool->failure = -E2BIG;
         return;
     }
-    const char *bytes = (const char *)lane->pending.items;
+    const char *bytes = (const char *)shard->pending.items;
     for (size_t done = 0, size_bytes = count * sizeof(struct spooled); done < size_bytes;) {
         ssize_t written = pwrite(spool->fd, bytes + done, size_bytes - done,
                                  (off_t)(position * sizeof(struct spooled) + done));
@@ -67,19 +69,19 @@ static void end_run(struct spool *spool, struct spool_lane *lane) {
         }
         done += (size_t)written;
     }
-    vec_push(&lane->runs, {lane->pending.items[0], position, count});
+    vec_push(&shard->runs, {shard->pending.items[0], position, count});
 }
 
-void spool_add(struct spool *spool, unsigned lane, const struct spooled *sample) {
-    struct spool_lane *own = &spool->lanes[lane];
+void spool_add(struct spool *spool, unsigned shard, const struct spooled *sample) {
+    struct spool_shard *own = &spool->shards[shard];
     vec_push(&own->pending, *sample);
     if (own->pending.len == RUN_SAMPLES)
         end_run(spool, own);
 }
 
 void spool_flush(struct spool *spool) {
-    for (unsigned i = 0; i < spool->lane_count; i++)
-        end_run(spool, &spool->lanes[i]);
+    for (unsigned i = 0; i < spool->shard_count; i++)
+        end_run(spool, &spool->shards[i]);
 }
 
 int spool_check(const struct spool *spool, struct error *err) {
@@ -93,7 +95,7 @@ int spool_check(const struct spool *spool, struct error *err) {
 }
 
 struct reader {
-    const struct spool_lane *lane;
+    const struct spool_shard *shard;
     struct spool_run rest; /* what is yet to be read; `first` is the next to be handed out */
     struct spooled *samples;
     size_t at, count;
@@ -151,11 +153,11 @@ static int step(const struct spool *spool, struct reader *reader) {
 
 static int hand_out(const struct reader *reader, spool_visit_fn visit, void *context,
                     struct error *err) {
-    const struct spool_lane *lane = reader->lane;
+    const struct spool_shard *shard = reader->shard;
     struct spooled sample = reader->rest.first;
-    if (lane->stacks.len) {
-        sample.key.label = lane->labels.items[sample.key.label];
-        sample.key.stack = lane->stacks.items[sample.key.stack];
+    if (shard->stacks.len) {
+        sample.key.label = shard->labels.items[sample.key.label];
+        sample.key.stack = shard->stacks.items[sample.key.stack];
     }
     return sample.key.stack == SPOOL_DROPPED ? 0 : visit(context, &sample, err);
 }
@@ -163,9 +165,10 @@ static int hand_out(const struct reader *reader, spool_visit_fn visit, void *con
 int spool_replay(struct spool *spool, spool_visit_fn visit, void *context, struct error *err) {
     AUTO(merge_free) struct merge merge = {};
     spool_flush(spool);
-    for (struct spool_lane *lane = spool->lanes; lane < spool->lanes + spool->lane_count; lane++)
-        vec_foreach(run, &lane->runs)
-            vec_push(&merge.readers, {lane, *run});
+    for (struct spool_shard *shard = spool->shards; shard < spool->shards + spool->shard_count;
+         shard++)
+        vec_foreach(run, &shard->runs)
+            vec_push(&merge.readers, {shard, *run});
     vec_sort(&merge.readers, compare_readers, NULL);
 
     int r = spool_check(spool, err);

@@ -31,10 +31,10 @@ struct spool_run {
 };
 
 /* One thread's, and so on cache lines of its own. */
-struct __attribute__((aligned(128))) spool_lane {
+struct __attribute__((aligned(128))) spool_shard {
     VEC(struct spooled) pending;
     VEC(struct spool_run) runs;
-    VEC(uint32_t) labels, stacks; /* what the lane's ids have become; empty if they stay */
+    VEC(uint32_t) labels, stacks; /* what the shard's ids have become; empty if they stay */
 };
 
 struct spool {
@@ -42,17 +42,18 @@ struct spool {
     char *directory;
     _Atomic uint64_t count;
     atomic_int failure;
-    unsigned lane_count;
-    struct spool_lane *lanes;
+    unsigned shard_count;
+    struct spool_shard *shards;
 };
 
 /* A NULL `directory` is TMPDIR, or else /var/tmp, since /tmp is often memory. */
-int spool_open(const char *directory, unsigned lanes, struct spool **ret, struct error *err);
+int spool_open(const char *directory, unsigned shards, struct spool **ret, struct error *err);
 void spool_free(struct spool *spool);
 
-void spool_add(struct spool *spool, unsigned lane, const struct spooled *sample);
+void spool_add(struct spool *spool, unsigned shard, const struct spooled *sample);
 
-/* Ends each lane's run, while none is being added to. Runs that are short in time merge fastest. */
+/* Ends each shard's run, while none is being added to. Runs that are short in time merge fastest.
+ */
 void spool_flush(struct spool *spool);
 
 /* From any thread: fails if a sample could not be kept. */

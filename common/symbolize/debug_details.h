@@ -1,5 +1,5 @@
-/* The second half of naming: what debug files add to the sites that images gave. That is a name
- * where there was none, and if the query needs them, lines and inlined calls. */
+/* The second half of symbolization: what debug files add to the locations that images gave. That is
+ * a name where there was none, and if the query needs them, lines and inlined calls. */
 #pragma once
 
 #include "symbolize/debug_lookup.h"
@@ -18,7 +18,7 @@ struct detail_module {
     const char *obstacle;
 };
 
-/* A site in folded code has no lines or inlined calls, since those belong to just one of its
+/* A location in folded code has no lines or inlined calls, since those belong to just one of its
  * functions. This is what it becomes where that one ran. */
 struct detail_variant {
     uint32_t *key;
@@ -37,7 +37,7 @@ struct details {
     bool met_kernel;
 };
 
-/* Offers one distinct address. `*site` may be replaced by details_run(), perhaps by a chain. */
+/* Offers one distinct address. `*location` may be replaced by details_run(), perhaps by a chain. */
 void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *location);
 
 /* Only fills in what each module `said`. */

@@ -19,7 +19,7 @@ struct debug_lookup_request {
     const struct observer *observer; /* may be NULL */
 };
 
-/* False if consult() would have nothing to say of any address. The request needs none. */
+/* False if debug_lookup() would have nothing to say of any address. The request needs none. */
 bool debug_lookup_may_help(const struct source *source, const struct debug_lookup_request *request);
 
 /* From any thread. `ret` starts as all zeroes. A failure becomes the answer's obstacle. */

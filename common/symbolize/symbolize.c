@@ -44,7 +44,7 @@ struct symbolizer {
     struct scan *scan;
     struct node_locations *locations;
     struct addresses *of_worker, overall;
-    VEC(uint32_t) of_address; /* first its function in its module, then its site */
+    VEC(uint32_t) of_address; /* first its function in its module, then its location */
     TABLE(struct module_job) modules;
 };
 
@@ -206,7 +206,7 @@ static uint32_t intern_build_id(struct profile *profile, const struct code *code
     return strings_intern(&profile->strings, buffer_text(&text));
 }
 
-/* Gives each of the module's addresses a site of its own. */
+/* Gives each of the module's addresses a location of its own. */
 static void place_addresses(struct symbolizer *symbolizer, const struct module_job *job,
                             struct profile *profile) {
     const struct code *code = &job->code;
@@ -279,7 +279,7 @@ static void offer_callers(struct symbolizer *symbolizer, struct folded_frames *f
     }
 }
 
-/* As assign_locations(), where a node's site may depend on its parent. */
+/* As assign_locations(), where a node's location may depend on its parent. */
 static int assign_folded_locations(struct symbolizer *symbolizer, const struct details *details,
                                    struct error *err) {
     const struct scan *scan = symbolizer->scan;
@@ -300,7 +300,7 @@ static int assign_folded_locations(struct symbolizer *symbolizer, const struct d
             "Lines and inlined calls are missing for some functions that the linker folded "
             "into one, as they could be another's; link without --icf");
     return !(scan->query->needs & NEED_CALLERS) && folded_frames_have_lines(&frames)
-               ? NAMING_WANTS_CALLERS
+               ? SYMBOLIZE_WANTS_CALLERS
                : 0;
 }
 

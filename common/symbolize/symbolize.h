@@ -1,15 +1,15 @@
-/* Gives a site to every frame that a scan has met, asking about each distinct address once. */
+/* Gives a location to every frame that a scan has met, asking about each distinct address once. */
 #pragma once
 
 #include "query/profile.h"
 
-/* For one tally: the site of each of its stack nodes. */
+/* For one histogram: the location of each of its stack nodes. */
 struct node_locations {
     VEC(uint32_t) of_node;
 };
 
-/* A site's `sym` is a title. That of folded code lists several functions, and each one's own name
- * follows it in the same string, after a NUL. */
+/* A location's `sym` is a title. That of folded code lists several functions, and each one's own
+ * name follows it in the same string, after a NUL. */
 static inline bool title_is_folded(const struct profile *profile, uint32_t title) {
     const struct string *string = &profile->strings.all.items[title];
     return memchr(string->text, '\0', string->length);
@@ -23,9 +23,9 @@ bool title_passes(const struct profile *profile, uint32_t title,
                   const struct pattern_filter *filter);
 
 /* The result of a scan without callers, if it met folded code that callers could tell apart. */
-#define NAMING_WANTS_CALLERS 1
+#define SYMBOLIZE_WANTS_CALLERS 1
 
-/* `sites` has an empty entry for each worker. Fills the profile's strings and sites, and the causes
- * of its unnamed files. Returns 0, NAMING_WANTS_CALLERS or a negative errno. */
+/* `locations` has an empty entry for each worker. Fills the profile's strings and locations, and
+ * the causes of its unnamed files. Returns 0, SYMBOLIZE_WANTS_CALLERS or a negative errno. */
 int symbolize(struct source *source, struct scan *scan, struct profile *profile,
               struct node_locations *locations, struct error *err);

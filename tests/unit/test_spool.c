@@ -1,7 +1,7 @@
 #include "query/spool.h"
 #include "unit.h"
 
-#define LANES 3
+#define SHARDS 3
 #define SAMPLES 200000
 
 struct heard {
@@ -22,11 +22,11 @@ static int hear(void *context, const struct spooled *sample, struct error *err) 
 /* Each sample is up to `disorder_usec` later than its turn. */
 static struct spool *fill(uint64_t disorder_usec) {
     struct spool *spool = NULL;
-    assert_int_equal(spool_open(NULL, LANES, &spool, NULL), 0);
+    assert_int_equal(spool_open(NULL, SHARDS, &spool, NULL), 0);
     for (uint64_t i = 0; i < SAMPLES; i++) {
         struct spooled sample = {(int64_t)(i + hash_mix(1, i) % disorder_usec), i, i + 1,
                                  .key.stack = (uint32_t)(i % 2)};
-        spool_add(spool, (unsigned)(i / 1000 % LANES), &sample);
+        spool_add(spool, (unsigned)(i / 1000 % SHARDS), &sample);
     }
     return spool;
 }
@@ -45,10 +45,10 @@ static void every_sample_comes_back_once_and_in_order(void **state) {
 
 static void the_samples_of_a_dropped_stack_are_left_out(void **state) {
     struct spool *spool = fill(5000);
-    for (struct spool_lane *lane = spool->lanes; lane < spool->lanes + LANES; lane++) {
-        vec_push(&lane->labels, 0);
-        vec_push(&lane->stacks, SPOOL_DROPPED);
-        vec_push(&lane->stacks, 7);
+    for (struct spool_shard *shard = spool->shards; shard < spool->shards + SHARDS; shard++) {
+        vec_push(&shard->labels, 0);
+        vec_push(&shard->stacks, SPOOL_DROPPED);
+        vec_push(&shard->stacks, 7);
     }
     struct heard heard = {};
     assert_int_equal(spool_replay(spool, hear, &heard, NULL), 0);

@@ -5,5 +5,6 @@
 
 #include "query/scan.h"
 
-/* After a scan: merges the events in its facts and its tallies. See `facts.recorded_events`. */
+/* After a scan: merges the events in its metadata and its histograms. See
+ * `metadata.recorded_events`. */
 void core_events_merge(struct scan *scan);

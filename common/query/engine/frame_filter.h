@@ -1,5 +1,5 @@
-/* The filters that look at a stack's frames: dsos, syms and under. Each site is judged once, and a
- * stack's verdict follows from its caller's and its innermost frame's. For profile.c. */
+/* The filters that look at a stack's frames: dsos, syms and under. Each location is judged once,
+ * and a stack's verdict follows from its caller's and its innermost frame's. For profile.c. */
 #pragma once
 
 #include "query/profile.h"

@@ -1,5 +1,5 @@
 /* Scan, name, reduce, merge. Many stacks of addresses are one stack of names, so each worker
- * shrinks its own tally by name before the one merge. */
+ * shrinks its own histogram by name before the one merge. */
 #include "query/profile.h"
 
 #include "base/buffer.h"
@@ -48,7 +48,7 @@ static void filter_locations(struct build *build) {
                  query->needs & NEED_WALL && is_scheduler(profile, &location->key));
 }
 
-/* The caller frees the result, which has an item for each of the tally's nodes. */
+/* The caller frees the result, which has an item for each of the histogram's nodes. */
 static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
                                          struct reduced *reduced) {
     const struct worker_histogram *histogram = &build->scan.histograms[job];
@@ -90,7 +90,7 @@ static inline enum filter_kind rejected_by(const struct build *build, const stru
                : FILTER_EVENTS;
 }
 
-/* For a tally of which every cell was rejected. */
+/* For a histogram of which every cell was rejected. */
 static void add_misses(const struct build *build, struct worker_histogram *histogram,
                        const struct reduced *reduced, const struct reduced_node *nodes) {
     struct misses *misses = &histogram->misses;
@@ -134,7 +134,7 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     if (reduced.cells.len == 0)
         add_misses(build, histogram, &reduced, nodes);
     for (size_t i = 0; build->scan.spool && i < histogram->stacks.nodes.len; i++)
-        vec_push(&build->scan.spool->lanes[job].stacks,
+        vec_push(&build->scan.spool->shards[job].stacks,
                  frame_filter_rejects(&build->filter, nodes[i].match) == FILTER_KINDS
                      ? nodes[i].path
                      : SPOOL_DROPPED);
@@ -144,9 +144,9 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     return scan_advance(&build->scan, 0, err);
 }
 
-/* `lane` is the tally's in the spool, or NULL. */
+/* `shard` is the histogram's in the spool, or NULL. */
 static void merge(struct profile *profile, const struct worker_histogram *histogram,
-                  struct reduced *reduced, struct spool_lane *lane) {
+                  struct reduced *reduced, struct spool_shard *shard) {
     uint32_t host = strings_intern(&profile->strings, profile->metadata.host ?: "[unknown]");
     AUTO_FREE uint32_t *labels = xnew(uint32_t, histogram->labels.len);
     vec_foreach(own, &histogram->labels) {
@@ -157,8 +157,8 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
             strings_intern(&profile->strings, strings_text(&histogram->strings, label.cgroup));
         label.host = host;
         labels[own - histogram->labels.items] = table_intern(&profile->labels, &label);
-        if (lane)
-            vec_push(&lane->labels, labels[own - histogram->labels.items]);
+        if (shard)
+            vec_push(&shard->labels, labels[own - histogram->labels.items]);
     }
     struct cell_queue tasks = {&profile->task_cells};
     vec_foreach(cell, &histogram->task_cells) {
@@ -185,9 +185,9 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
         path.parent = paths[path.parent];
         paths[i] = table_intern(&profile->paths, &path);
     }
-    for (size_t i = 0; lane && i < lane->stacks.len; i++)
-        if (lane->stacks.items[i] != SPOOL_DROPPED)
-            lane->stacks.items[i] = paths[lane->stacks.items[i]];
+    for (size_t i = 0; shard && i < shard->stacks.len; i++)
+        if (shard->stacks.items[i] != SPOOL_DROPPED)
+            shard->stacks.items[i] = paths[shard->stacks.items[i]];
     struct cell_queue queue = {&profile->cells};
     vec_foreach(cell, &reduced->cells) {
         struct cell_key key = cell->key;
@@ -198,7 +198,7 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
     cell_queue_flush(&queue);
 }
 
-/* The site of the code that a cell's samples hit. */
+/* The location of the code that a cell's samples hit. */
 static const struct code_location *leaf_of(const struct profile *profile, const struct cell *cell) {
     uint32_t leaf = cell->key.stack;
     profile_strip_state(profile, &leaf);
@@ -296,7 +296,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
         r = symbolize(source, scan, profile, build->locations, err);
     if (r < 0)
         return r;
-    build->wants_callers = r == NAMING_WANTS_CALLERS;
+    build->wants_callers = r == SYMBOLIZE_WANTS_CALLERS;
 
     filter_locations(build);
     r = pool_run(scan->workers, scan->workers, reduce, build, err);
@@ -306,7 +306,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
     for (unsigned i = 0; i < scan->workers; i++) {
         has_callers |= build->reduced[i].has_callers;
         merge(profile, &scan->histograms[i], &build->reduced[i],
-              scan->spool ? &scan->spool->lanes[i] : NULL);
+              scan->spool ? &scan->spool->shards[i] : NULL);
     }
     add_up(profile);
     if (scan->query->under.patterns.len && !has_callers &&
@@ -321,7 +321,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
 
 static int build_once(struct source *source, const struct query *query, unsigned workers,
                       struct profile **ret, struct error *err) {
-    /* Frames are filtered after naming, so each task's whole stacks are needed until then. */
+    /* Frames are filtered after symbolization, so each task's whole stacks are needed until then.
+     */
     struct query scanned = *query;
     scanned.tasks_apart &= !query_filters_frames(query);
     if (query->under.patterns.len || (query->points_to_under && query->syms.patterns.len))
@@ -350,7 +351,7 @@ static int build_once(struct source *source, const struct query *query, unsigned
     scan_free(&build.scan);
     if (r >= 0)
         *ret = TAKE_PTR(profile);
-    return r < 0 ? r : build.wants_callers ? NAMING_WANTS_CALLERS : 0;
+    return r < 0 ? r : build.wants_callers ? SYMBOLIZE_WANTS_CALLERS : 0;
 }
 
 /* Only its callers tell which function of folded code ran. If the source cannot be read again with
@@ -358,7 +359,7 @@ static int build_once(struct source *source, const struct query *query, unsigned
 int profile_build_part(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err) {
     int r = build_once(source, query, workers, ret, err);
-    if (r != NAMING_WANTS_CALLERS)
+    if (r != SYMBOLIZE_WANTS_CALLERS)
         return r;
     struct query with_callers = *query;
     with_callers.needs |= NEED_CALLERS;

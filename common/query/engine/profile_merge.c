@@ -1,6 +1,6 @@
 #include "query/engine/profile_merge.h"
 
-/* The fleet's ids for those of one part. */
+/* The merged profile's ids for those of one part. */
 struct translation {
     struct profile_merge *profile_merge;
     const struct profile *part;

@@ -5,13 +5,13 @@
 
 struct recorded_span {
     int64_t since_usec, until_usec;
-    const char *host, *session; /* in the facts' text, and so comparable by address */
+    const char *host, *session; /* in the metadata's text, and so comparable by address */
     bool has_wall_clock;
 };
 
 /* A warning, and whom it concerns. */
 struct profile_merge_warning {
-    uint32_t key; /* its text, in the facts' */
+    uint32_t key; /* in the metadata's text */
     VEC(const char *) names;
 };
 
@@ -24,7 +24,7 @@ struct profile_merge {
     size_t vacant_parts; /* whose sessions had no task */
 };
 
-/* Fills a fleet of all zeroes, which must be freed whatever the result. */
+/* Fills a merge of all zeroes, which must be freed whatever the result. */
 int profile_merge_init(struct profile_merge *profile_merge, unsigned needs, struct error *err);
 void profile_merge_free(struct profile_merge *profile_merge);
 
@@ -37,6 +37,6 @@ void profile_merge_warn(struct profile_merge *profile_merge, const char *name, c
 struct profile *profile_merge_finish(struct profile_merge *profile_merge);
 
 /* fleet_facts.c, for profile_merge_add(): adds all but the samples, and returns the host's number.
- * `ret_events` gets the fleet's id for each of the part's. */
+ * `ret_events` gets the merged profile's id for each of the part's. */
 uint32_t profile_merge_add_metadata(struct profile_merge *profile_merge, const struct profile *part,
                                     const char *name, const char *session, uint16_t *ret_events);

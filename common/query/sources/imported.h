@@ -7,5 +7,6 @@
 
 void imported_encode(const struct metadata *metadata, struct buffer *out);
 
-/* Adds the file's events and warnings to facts that have no events. A missing file adds nothing. */
+/* Adds the file's events and warnings to metadata that has no events. A missing file adds nothing.
+ */
 void imported_read(struct tree *tree, struct metadata *metadata);

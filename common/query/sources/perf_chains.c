@@ -113,7 +113,7 @@ static enum chain_end look_up_end(struct perf_modules *modules, const struct kno
     return cfi ? END_HAS_CALLER : END_UNKNOWN;
 }
 
-/* Neither kind of chain tells why it ends, so the outermost frame's unwind rule is asked. A chain
+/* Neither kind of chain tells why it ends, so the outermost frame's CFI decides. A chain
  * of frame pointers ends at the first function without one. The LBR lacks the calls that were made
  * before sampling began, and those that deeper ones pushed out, even after those have returned. */
 static inline enum chain_end end_of_chain(struct perf_chains *chains, bool is_lbr) {

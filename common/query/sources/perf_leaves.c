@@ -8,7 +8,7 @@ static enum rounding decide(struct source *source, struct perf_modules *modules,
     if (!code->image)
         return ROUND_NOTHING;
     image_load(code->image);
-    /* A debug file may find several functions where the image knows only one span of rules. */
+    /* A debug file may find several functions where the image knows only one span of CFI. */
     struct debug_lookup_request request = {&code->module, code->image};
     return code->module.kind == MODULE_FILE && debug_lookup_may_help(source, &request) ? ROUND_NAMED
                                                                                        : ROUND_ALL;

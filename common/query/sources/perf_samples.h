@@ -1,4 +1,4 @@
-/* Counts the samples of a perf.data file's chunks into a scan's tallies. */
+/* Counts the samples of a perf.data file's chunks into a scan's histograms. */
 #pragma once
 
 #include "query/sources/perf_history.h"
@@ -25,5 +25,5 @@ void perf_count_chunk(struct perf_counting *counting, unsigned index,
 /* After all chunks: counts the samples whose deferred call chain was not in their own. */
 int perf_count_parked(struct perf_counting *counting, struct error *err);
 
-/* Adds the workers' statistics to the facts, and frees the workers. */
+/* Adds the workers' statistics to the metadata, and frees the workers. */
 void perf_counting_finish(struct perf_counting *counting);

@@ -51,7 +51,7 @@ struct diff {
     TABLE(struct diff_row) rows;
 };
 
-/* Renames the profiles' sites. Fails if they have no event in common. */
+/* Renames the profiles' locations. Fails if they have no event in common. */
 int diff_compare(struct diff *diff, struct error *err);
 void diff_free(struct diff *diff);
 

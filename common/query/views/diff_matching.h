@@ -3,7 +3,7 @@
 
 #include "query/profile.h"
 
-/* Renames the sites of both, which cannot be looked up by key afterwards. A file loses its folder
- * and a library its version; a function loses what marks it as a compiler's copy. Functions that
- * have only an address become one for each file in which the addresses have moved. */
+/* Renames the locations of both, which cannot be looked up by key afterwards. A file loses its
+ * folder and a library its version; a function loses what marks it as a compiler's copy. Functions
+ * that have only an address become one for each file in which the addresses have moved. */
 void matching_rename(struct profile *const profiles[2]);

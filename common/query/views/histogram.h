@@ -33,7 +33,7 @@ struct ranked_rows histogram_rank(const struct histogram *histogram, uint32_t ev
 struct call_node {
     struct call_key {
         uint32_t parent;
-        uint32_t group; /* of the task at depth 0, and of the site below */
+        uint32_t group; /* of the task at depth 0, and of the location below */
     } key;
     uint32_t depth;
     uint64_t samples, self, children;

@@ -1,11 +1,11 @@
-/* An order for a profile's sites and paths that depends on their names alone, and not on how the
- * work fell to the workers. */
+/* An order for a profile's locations and paths that depends on their names alone, and not on how
+ * the work fell to the workers. */
 #pragma once
 
 #include "query/profile.h"
 
-/* For each site, by file, build id, offset and name. Sites that differ in none share a rank. The
- * caller frees the result. */
+/* For each location, by file, build id, offset and name. Locations that differ in none share a
+ * rank. The caller frees the result. */
 uint32_t *rank_locations(const struct profile *profile);
 
 /* For each path, as a dictionary would order them from their roots. */
