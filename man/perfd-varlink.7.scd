@@ -77,7 +77,7 @@ A failure is a reply with *error*, and with a *message* for people among its
 	range.
 
 *io.perfd.InvalidRequest*
-	The message is not strict JSON, is not a call, or makes no sense as a whole.
+	The message is not JSON, is not a call, or makes no sense as a whole.
 
 *io.perfd.NoSuchSession*, *io.perfd.SessionExists*, *io.perfd.NoSuchProcess*
 	A name or a process id does not fit the state of the machine.
@@ -101,28 +101,21 @@ A failure is a reply with *error*, and with a *message* for people among its
 |  Size of a call
 :  1 MiB
 |  Nesting of a call
-:  32 levels
+:  32 levels, and 256 objects and arrays in all
 |  Export without *more*
 :  64 MiB
-|  Connections
-:  256 for a user; 1024 in all, which does not hold for root
-|  Running queries
-:  4, of which 3 for one user
-|  Waiting queries
-:  128 for a user
-|  Watchers
-:  64 for administrators; 64 for all other users, of which 16 for one
 |  A watcher's queue
 :  512 KiB, or some 2,500 events
 
-A free turn goes to the user with the fewest queries running. A connection over
-the limit gets *io.perfd.LimitExceeded*, ended by a newline and a NUL, and is
-closed.
+*perfd.conf*(5) has each user's limits on connections, queries and watchers. A
+connection over the limit gets *io.perfd.LimitExceeded*, ended by a newline and a
+NUL, and is closed. One whose unread calls outgrow the user's memory for them is
+closed after the same error.
 
-An export goes no faster than its client reads. If the client reads nothing for a
-second, the query stops counting as running; up to 8 may do so. After a minute
-more the connection is closed. A connection with no reply waiting may stay idle
-for any time.
+An export goes no faster than its client reads, and a query counts as running until
+its reply has been read. If the client reads nothing for a second, the query stops
+counting; up to 4 of a user's may do so. After a minute more the connection is
+closed. A connection with no reply waiting may stay idle for any time.
 
 # EXAMPLES
 

@@ -31,6 +31,7 @@ static bool scan_byte(struct frame_scan *scan, uint8_t byte, bool saw_nul) {
         scan->begun = true;
         scan->in_string = byte == '"';
         scan->after_brace = byte == '}';
+        scan->containers += byte == '{' || byte == '[';
         if (byte == '{')
             scan->depth++;
         else if (byte == '}' && scan->depth > 0)
@@ -68,6 +69,12 @@ int framer_next(struct framer *framer, json_object **ret_message, struct error *
             framer->start = framer->scanned;
             return error_set(err, ERROR_LIMIT, "the message is longer than the limit of %zu bytes",
                              framer->max_bytes);
+        } else if (framer->max_containers && scan->containers > framer->max_containers) {
+            scan->discarding = true;
+            framer->start = framer->scanned;
+            return error_set(err, ERROR_LIMIT,
+                             "the message has more than the limit of %zu objects and arrays",
+                             framer->max_containers);
         }
     }
     if (framer_waiting_bytes(framer) == 0)

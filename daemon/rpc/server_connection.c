@@ -20,7 +20,8 @@
 /* With this much unsent, neither a new call nor a job may add more. */
 #define BACKLOG_BYTES (256 * KIB)
 
-/* A parsed call takes up to about this many bytes for each byte of its text. */
+/* With so few objects and arrays, a parsed call takes at most about this much for each byte. */
+#define MAX_CALL_CONTAINERS 256
 #define PARSED_BYTES_PER_BYTE 40
 
 /* A connection may always hold this much, so large calls never keep out the usual ones. */
@@ -256,7 +257,7 @@ int connection_new(struct server *server, int fd, const struct ucred *peer, stru
         .who = who,
         .fd = fd,
         .open_handles = 3,
-        .framer.max_bytes = server->limits.request_bytes,
+        .framer = {server->limits.request_bytes, MAX_CALL_CONTAINERS},
     };
     int r = uv_poll_init(server->loop, &connection->poll, fd);
     if (r < 0)
