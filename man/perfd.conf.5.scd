@@ -23,20 +23,14 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 64K, and a number of snapshots at least 1. For no limit, give a large one.
 
 *max-size* = _SIZE_
-	For the recordings of all sessions together (10G). Beyond it the oldest
-	minutes go first, whichever session they belong to; each keeps its newest.
-	The tables with the names of recorded files count too, and go with the last
-	minute that needs them.
+	For the recordings of all sessions together (10G), with their tables of names
+	and their JIT logs. Beyond it the oldest minutes go, ordinary users' first;
+	administrators always keep nine tenths of it. Each session keeps its newest.
 
 *max-frequency* = _HZ_
 	The highest rate that a session may ask for (25000, which is also the most).
 	It covers an event's own *freq=*, and a clock's *period=*; only administrators
 	may give an event either.
-
-*query-memory* = _SIZE_
-	How much one query may take for the distinct stacks and threads that it
-	counts (1G). Naming and merging them takes about as much again. A query that
-	needs more is refused. 0 lifts the limit.
 
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.
@@ -45,24 +39,98 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 	Let administrators' queries fetch debug files from the servers in perfd's
 	*DEBUGINFOD_URLS* (no). See *DEBUG FILES* in *perfd*(8).
 
-*user-sessions* = _N_, *user-max-size* = _SIZE_, *user-max-frequency* = _HZ_
-	For each other user: how many sessions they may have, stopped ones included
-	(8); how much those may hold together (1G); and their highest rate (1000).
-	A session of theirs stops if the names of its code alone exceed that size.
-
 *snapshots* = _N_, *snapshots-max-size* = _SIZE_
 	How many snapshots the administrators' triggers keep (100), and how much those
 	may hold together (2G), apart from *max-size*. Beyond either the oldest go.
 	One that is alone over the size is listed as failed.
 
+## Budgets
+
+Each ordinary user has a budget, and all of them together have another. Neither
+counts against the administrators, to whom standing sessions and declared triggers
+belong. A refusal names the limit and its setting. A lower limit holds for what
+starts or is resumed afterwards.
+
+*user-sessions* = _N_, *all-users-recording* = _N_
+	How many sessions a user may have, stopped ones included (8), and how many of
+	all users' may record at once (48). 64 sessions can record, so the rest are the
+	administrators' reserve.
+
+*user-max-size* = _SIZE_
+	How much a user's sessions may hold on disk together, with their tables of
+	names and their JIT logs (1G).
+
+*user-max-frequency* = _HZ_
+	A user's highest rate (1000).
+
+*user-total-frequency* = _HZ_, *all-users-total-frequency* = _HZ_
+	The sum of the rates of all sampled events, for a user (8000) and for all users
+	(16000). Each event interrupts every busy CPU, whoever runs there.
+
+*user-ring-memory* = _SIZE_, *all-users-ring-memory* = _SIZE_
+	The kernel memory that ring buffers may take on each CPU, for a user (96M) and
+	for all users (256M). With the usual stack size, a clock takes 4M at 99 Hz and
+	at most 8M up to 2000 Hz; a software event such as *page-faults* takes 8M to
+	32M, each group of counters 8M, and wall time 12M.
+
+*user-off-cpu* = yes | no, *user-count* = yes | no
+	Let ordinary users record wall time, or count events (no). Either slows every
+	context switch on the host. *perfctl stat* counts when it starts a session.
+
+*query-memory* = _SIZE_, *all-users-query-memory* = _SIZE_
+	The memory of a user's queries together, or of one query of an administrator
+	(2G, and 0 lifts the limit); and of all users' queries (4G). It covers the whole
+	query, from reading to the reply, apart from mapped files and the sandbox that
+	reads debug files. Each query is a process, which is measured every 5 ms. Beyond
+	a limit, the largest query of the user who holds the most fails.
+
 *user-triggers* = _N_, *user-snapshots* = _N_, *user-snapshots-max-size* = _SIZE_
-	For each other user: how many triggers they may have (8); how many snapshots
-	those keep (20); and in how much space (256M). The administrators may have
-	256 triggers together.
+	How many triggers a user may have (8); how many snapshots those keep (20); and
+	in how much space (256M).
+
+The other limits are fixed:
+
+[[ *What*
+:[ *A user*
+:[ *All users*
+:[ *Administrators*
+|  Sessions
+:  see above
+:  1000
+:  1000
+|  Triggers
+:  see above
+:  1024
+:  256
+|  Watchers
+:  16
+:  64
+:  64
+|  Connections
+:  256
+:  1024
+:  1024
+|  Memory of unanswered calls
+:  64M
+:  128M
+:  no limit
+|  Running queries
+:  3
+:  4
+:  4, and 3 each
+|  Waiting queries
+:  128
+:  no limit
+:  512
+
+A user with no query running does not wait for the others: that query starts at
+once, unless 64 are running. A free turn goes to the user with the fewest running.
+Queries run at a low priority.
 
 # [session NAME]
 
-A session that records whenever the daemon runs. It needs at least one target.
+A session that records whenever the daemon runs. It needs at least one target. An
+ordinary user's session of the same name is stopped and renamed.
 
 *unit*, *cgroup*, *comm*, *uid* = _LIST_, *all* = yes
 	Its targets, as for *perfctl attach*. Items are separated by commas, and a

@@ -22,7 +22,7 @@ def daemon(directory):
     directory.chmod(0o755)
     for program in BUILD / "perfctl", WORKLOADS / "puppet":
         shutil.copy(program, directory)
-    config = f"[daemon]\nuser-sessions = 2\nadmin-group = {ADMIN}\n"
+    config = f"[daemon]\nuser-sessions = 2\nuser-count = yes\nadmin-group = {ADMIN}\n"
     with Daemon(directory, config=config) as started:
         started.socket.chmod(0o666)
         yield started
