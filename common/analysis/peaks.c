@@ -36,13 +36,24 @@ struct part {
     struct peak_span best;
 };
 
+static void add_step(struct step *sum, const struct step *step) {
+    sum->samples += step->samples;
+    sum->total += step->total;
+    sum->recorded_usec += step->recorded_usec;
+}
+
 struct step steps_sum(const struct step *steps, size_t start, size_t end) {
     struct step sum = {};
-    for (size_t i = start; i < end; i++) {
-        sum.samples += steps[i].samples;
-        sum.total += steps[i].total;
-        sum.recorded_usec += steps[i].recorded_usec;
-    }
+    for (size_t i = start; i < end; i++)
+        add_step(&sum, &steps[i]);
+    return sum;
+}
+
+struct step steps_sum_flanks(const struct step *steps, const struct peak_span *peak) {
+    struct step sum = {};
+    for (size_t i = peak->before; i < peak->after; i++)
+        if ((i < peak->start || i >= peak->end) && !steps[i].is_partial)
+            add_step(&sum, &steps[i]);
     return sum;
 }
 

@@ -28,3 +28,6 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
 
 /* The sums of the steps from `start` up to `end`. */
 struct step steps_sum(const struct step *steps, size_t start, size_t end);
+
+/* The sums of the steps that a peak was compared with. */
+struct step steps_sum_flanks(const struct step *steps, const struct peak_span *peak);

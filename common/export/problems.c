@@ -163,9 +163,11 @@ static void find_gaps(struct problems *problems, const json_object *gaps) {
         int64_t until_usec = json_get_int(gap, "until_usec", 0);
         int64_t length_ns = usec_to_ns(until_usec - since_usec);
         if (i < MAX_LISTED)
-            note(problems, "A gap of %s%s%s, %s: %s", human_duration(length_ns).text,
-                 json_get(gap, "host") ? " on " : "", json_get_text(gap, "host", ""),
-                 human_span(since_usec, until_usec).text, json_get_text(gap, "cause", ""));
+            note(problems, "A %sgap of %s%s%s, %s: %s",
+                 json_get_bool(gap, "partial", false) ? "partial " : "",
+                 human_duration(length_ns).text, json_get(gap, "host") ? " on " : "",
+                 json_get_text(gap, "host", ""), human_span(since_usec, until_usec).text,
+                 json_get_text(gap, "cause", ""));
         else
             unlisted_usec = MIN(unlisted_usec + length_ns / NS_PER_USEC, INT64_MAX / 2);
     }

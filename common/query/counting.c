@@ -134,13 +134,13 @@ void count_table_add(count_table *table, const struct count_cell *cell) {
 }
 
 int counting_add_block(struct counting *counting, unsigned worker,
-                       const struct counted_slice *slice, const struct slice_segment *segment,
+                       const struct counted_slice *slice, const struct slice_file *file,
                        const struct block_entry *entry, struct block_reader *reader) {
     struct count_worker *own = &counting->workers[worker];
     struct catalog_interval interval = {entry->first_usec, entry->last_usec};
     if (!table_find(&slice->intervals, &interval))
         return 0;
-    int r = counts_decode(segment_read(segment->file.bytes, entry, reader), &own->block);
+    int r = counts_decode(block_file_read(file->contents.bytes, entry, reader), &own->block);
     if (r < 0)
         return r;
 

@@ -99,7 +99,7 @@ void counted_slice_free(struct counted_slice *slice);
 
 /* Returns 0; -EBADMSG for a damaged block; or -E2BIG beyond COUNTING_MAX_CELLS. */
 int counting_add_block(struct counting *counting, unsigned worker,
-                       const struct counted_slice *slice, const struct slice_segment *segment,
+                       const struct counted_slice *slice, const struct slice_file *file,
                        const struct block_entry *entry, struct block_reader *reader);
 
 /* Adds to the cell with the same key. A gauge's later reading replaces an earlier one. */

@@ -14,7 +14,7 @@ static void add_block(struct archive_writer *writer, enum block_kind kind,
         writer->zstd = ZSTD_createCCtx();
     if (!writer->zstd)
         abort();
-    segment_add_block(&writer->segment, writer->zstd, kind, 0, 0, payload, out);
+    block_file_add(&writer->file, writer->zstd, kind, 0, 0, payload, out);
 }
 
 void archive_add(struct archive_writer *writer, const char *path, struct cursor bytes,
@@ -24,7 +24,7 @@ void archive_add(struct archive_writer *writer, const char *path, struct cursor 
     while (bytes.left) {
         struct cursor part = cursor_split(&bytes, MIN(bytes.left, PART_BYTES));
         buffer_put_varint(&writer->directory,
-                          MAX(writer->segment.size_bytes, SEGMENT_HEADER_BYTES));
+                          MAX(writer->file.size_bytes, BLOCK_FILE_HEADER_BYTES));
         add_block(writer, BLOCK_PART, &(struct buffer){(uint8_t *)part.at, part.left}, out);
     }
 }
@@ -40,11 +40,11 @@ void archive_finish(struct archive_writer *writer, const struct archive_info *in
         buffer_put_string(&payload, texts[i]);
     buffer_put(&payload, writer->directory.data, writer->directory.len);
     add_block(writer, BLOCK_DIRECTORY, &payload, out);
-    segment_close(&writer->segment, writer->zstd, out);
+    block_file_close(&writer->file, writer->zstd, out);
 }
 
 void archive_writer_free(struct archive_writer *writer) {
-    buffer_free(&writer->segment.index);
+    buffer_free(&writer->file.index);
     buffer_free(&writer->directory);
     ZSTD_freeCCtx(TAKE_PTR(writer->zstd));
 }
@@ -103,7 +103,7 @@ static int archive_read(struct tree *tree, const char *path, struct tree_file *r
     struct cursor offsets = entry->offsets;
     for (size_t at = 0; at < entry->size_bytes; at += PART_BYTES) {
         struct block_entry block = {.offset = cursor_varint(&offsets), .kind = BLOCK_PART};
-        struct cursor part = segment_read(archive->file.bytes, &block, &reader);
+        struct cursor part = block_file_read(archive->file.bytes, &block, &reader);
         cursor_read(&part, data + at, MIN(entry->size_bytes - at, PART_BYTES));
     }
     *ret = (struct tree_file){cursor_over(data, entry->size_bytes), false};
@@ -119,9 +119,9 @@ static void archive_free(struct tree *tree) {
 }
 
 bool archive_recognise(int fd) {
-    char magic[sizeof(SEGMENT_MAGIC) - 1];
+    char magic[sizeof(BLOCK_FILE_MAGIC) - 1];
     return file_read_at(fd, magic, sizeof(magic), 0) >= 0 &&
-           memcmp(magic, SEGMENT_MAGIC, sizeof(magic)) == 0;
+           memcmp(magic, BLOCK_FILE_MAGIC, sizeof(magic)) == 0;
 }
 
 static int compare_entries(const void *a, const void *b, void *context) {
@@ -157,13 +157,13 @@ static bool read_directory(struct archive *archive, struct cursor cursor,
 static int load(struct archive *archive, const char *name, struct archive_info *info,
                 struct error *err) {
     AUTO(block_reader_free) struct block_reader reader = {};
-    AUTO(vec_free) struct segment_index index = {};
-    int r = segment_list(archive->file.bytes, &reader, &index, err);
+    AUTO(vec_free) struct block_index index = {};
+    int r = block_file_list(archive->file.bytes, &reader, &index, err);
     if (r < 0)
         return r;
     vec_foreach(block, &index.blocks) {
         if (block->kind == BLOCK_DIRECTORY && !archive->directory &&
-            read_directory(archive, segment_read(archive->file.bytes, block, &reader), info))
+            read_directory(archive, block_file_read(archive->file.bytes, block, &reader), info))
             return 0;
     }
     return error_set(

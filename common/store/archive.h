@@ -1,7 +1,7 @@
-/* The snapshot file of docs/format.md: some of a session's files, packed into one segment. */
+/* The snapshot file of docs/format.md: some of a session's files, packed into one block file. */
 #pragma once
 
-#include "store/segment.h"
+#include "store/block_file.h"
 #include "store/tree.h"
 
 /* No string is NULL. */
@@ -14,7 +14,7 @@ struct archive_info {
 
 /* All zeroes is a new one. */
 struct archive_writer {
-    struct segment_writer segment;
+    struct block_writer file;
     ZSTD_CCtx *zstd;
     struct buffer directory;
 };

@@ -221,8 +221,8 @@ static bool read_block(struct loader *loader, struct cursor block) {
     return whole && !block.failed;
 }
 
-void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
-                         const struct segment_index *index, struct block_reader *reader) {
+void catalog_read_blocks(struct catalog *catalog, struct cursor file,
+                         const struct block_index *index, struct block_reader *reader) {
     struct loader loader = {.catalog = catalog};
     while (catalog->nodes.len < STACK_FIRST)
         vec_push(&catalog->nodes, lost_node);
@@ -230,7 +230,7 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
         int64_t complete_usec = catalog->complete_usec;
         loader.offset = entry->offset;
         bool unreadable = entry->kind == BLOCK_RECORDS &&
-                          !read_block(&loader, segment_read(segment, entry, reader));
+                          !read_block(&loader, block_file_read(file, entry, reader));
         catalog->damaged_blocks += unreadable;
         if ((unreadable || entry->kind == BLOCK_DAMAGED) && !catalog->damage_offset) {
             catalog->damage_offset = entry->offset;
@@ -240,14 +240,14 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
     vec_free(&loader.frames);
 }
 
-int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
+int catalog_read(struct catalog *catalog, struct cursor file, struct block_reader *reader,
                  struct error *err) {
-    struct segment_index index;
-    int r = segment_list(segment, reader, &index, err);
+    struct block_index index;
+    int r = block_file_list(file, reader, &index, err);
     if (r < 0)
         return r;
     catalog->damaged_blocks = index.damaged;
-    catalog_read_blocks(catalog, segment, &index, reader);
+    catalog_read_blocks(catalog, file, &index, reader);
     vec_free(&index.blocks);
     return 0;
 }

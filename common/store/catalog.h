@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "store/block_file.h"
 #include "store/model.h"
-#include "store/segment.h"
 
 /* Of each kind of definition, in one slice. The writer starts a new slice long before. */
 #define CATALOG_MAX_IDS (UINT32_C(1) << 22)
@@ -69,11 +69,11 @@ struct catalog {
 };
 
 /* Fills a catalog of all zeroes. Fails only for a later format. */
-int catalog_read(struct catalog *catalog, struct cursor segment, struct block_reader *reader,
+int catalog_read(struct catalog *catalog, struct cursor file, struct block_reader *reader,
                  struct error *err);
 
 /* The same for a file whose blocks have been listed. Leaves the index's damage uncounted. */
-void catalog_read_blocks(struct catalog *catalog, struct cursor segment,
-                         const struct segment_index *index, struct block_reader *reader);
+void catalog_read_blocks(struct catalog *catalog, struct cursor file,
+                         const struct block_index *index, struct block_reader *reader);
 
 void catalog_free(struct catalog *catalog);

@@ -9,6 +9,9 @@ enum {
     COLUMNS
 };
 
+static const struct column_layout layout = {
+    COLUMNS, {CODING_DELTA, CODING_PLAIN, CODING_PLAIN, CODING_DELTA, CODING_SIGNED}};
+
 static int compare_counts(const void *a, const void *b, void *context) {
     const struct stored_count *left = a, *right = b;
     int order = COMPARE(left->task, right->task);
@@ -20,44 +23,30 @@ void counts_sort(struct stored_counts *counts) {
 }
 
 void counts_encode(const struct stored_count *counts, size_t count, struct buffer *out) {
-    struct buffer columns[COLUMNS] = {};
-    struct stored_count previous = {};
-    for (const struct stored_count *at = counts; at < counts + count; previous = *at++) {
-        buffer_put_zigzag(&columns[COLUMN_TASK], (int32_t)(at->task - previous.task));
-        buffer_put_varint(&columns[COLUMN_COUNTER], at->counter);
-        buffer_put_varint(&columns[COLUMN_VALUE], at->value);
-        buffer_put_zigzag(&columns[COLUMN_ENABLED],
-                          (int64_t)(at->enabled_ns - previous.enabled_ns));
-        buffer_put_zigzag(&columns[COLUMN_WAITING], (int64_t)(at->enabled_ns - at->running_ns));
+    struct column_encoder encoder = columns_begin(&layout, count, 0, out);
+    for (const struct stored_count *at = counts; at < counts + count; at++) {
+        /* With a sign, the owners that are no task are small numbers too. */
+        columns_put(&layout, &encoder, COLUMN_TASK, (uint64_t)(int32_t)at->task);
+        columns_put(&layout, &encoder, COLUMN_COUNTER, at->counter);
+        columns_put(&layout, &encoder, COLUMN_VALUE, at->value);
+        columns_put(&layout, &encoder, COLUMN_ENABLED, at->enabled_ns);
+        columns_put(&layout, &encoder, COLUMN_WAITING, at->enabled_ns - at->running_ns);
     }
-    buffer_put_varint(out, count);
-    for (size_t i = 0; i < COLUMNS; i++) {
-        buffer_put_varint(out, columns[i].len);
-        buffer_put(out, columns[i].data, columns[i].len);
-        buffer_free(&columns[i]);
-    }
+    columns_end(&layout, &encoder, out);
 }
 
 int counts_decode(struct cursor payload, struct stored_counts *out) {
-    uint64_t count = cursor_varint(&payload);
-    struct cursor columns[COLUMNS];
-    for (size_t i = 0; i < COLUMNS; i++)
-        columns[i] = cursor_split(&payload, cursor_varint(&payload));
-    if (payload.failed || count > COUNTS_MAX_PER_BLOCK)
-        return -EBADMSG;
-
-    vec_resize(&out->all, count);
-    struct stored_count next = {};
+    struct column_decoder decoder;
+    int count = columns_open(&layout, payload, 0, &decoder);
+    if (count < 0)
+        return count;
+    vec_resize(&out->all, (size_t)count);
     vec_foreach(at, &out->all) {
-        next.task += (uint32_t)cursor_zigzag(&columns[COLUMN_TASK]);
-        next.counter = (uint32_t)cursor_varint(&columns[COLUMN_COUNTER]);
-        next.value = cursor_varint(&columns[COLUMN_VALUE]);
-        next.enabled_ns += (uint64_t)cursor_zigzag(&columns[COLUMN_ENABLED]);
-        next.running_ns = next.enabled_ns - (uint64_t)cursor_zigzag(&columns[COLUMN_WAITING]);
-        *at = next;
+        at->task = (uint32_t)columns_get(&layout, &decoder, COLUMN_TASK);
+        at->counter = (uint32_t)columns_get(&layout, &decoder, COLUMN_COUNTER);
+        at->value = columns_get(&layout, &decoder, COLUMN_VALUE);
+        at->enabled_ns = columns_get(&layout, &decoder, COLUMN_ENABLED);
+        at->running_ns = at->enabled_ns - columns_get(&layout, &decoder, COLUMN_WAITING);
     }
-    for (size_t i = 0; i < COLUMNS; i++)
-        if (columns[i].failed)
-            return -EBADMSG;
-    return 0;
+    return columns_failed(&layout, &decoder) ? -EBADMSG : 0;
 }

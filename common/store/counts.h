@@ -1,11 +1,8 @@
-/* The payload of a count block, both ways. */
+/* A segment of counts, both ways. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/cursor.h"
+#include "store/columns.h"
 #include "store/model.h"
-
-#define COUNTS_MAX_PER_BLOCK 65536
 
 struct stored_counts {
     VEC(struct stored_count) all;

@@ -16,7 +16,7 @@
 #define CPU_FILE_PREFIX "cpu-"
 
 #define STORE_MAX_CPUS 8192
-/* The segment of imported samples that do not say which CPU they ran on. */
+/* The CPU of imported samples that do not say which CPU they ran on. */
 #define STORE_NO_CPU UINT16_MAX
 
 /* Nothing in a slice is this much later than its start. */

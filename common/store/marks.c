@@ -41,10 +41,10 @@ void marks_encode(const struct catalog *marks, struct buffer *out) {
         buffer_put_varint(&records, record.len);
         buffer_put(&records, record.data, record.len);
     }
-    struct segment_writer writer = {};
+    struct block_writer writer = {};
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
-    segment_add_block(&writer, zstd, BLOCK_RECORDS, 0, 0, &records, out);
-    segment_close(&writer, zstd, out);
+    block_file_add(&writer, zstd, BLOCK_RECORDS, 0, 0, &records, out);
+    block_file_close(&writer, zstd, out);
     ZSTD_freeCCtx(zstd);
 }
 

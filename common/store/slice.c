@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-#define DAMAGE_GAP "the recording of this time is damaged"
 #define CUT_GAP "the file with the recording of this time is cut short"
 
 static void add_name(void *context, const char *text) {
@@ -41,7 +40,7 @@ static bool has_data(const struct block_entry *entry) {
 }
 
 /* Just after the last instant of which a file has data. */
-static int64_t data_end_usec(const struct segment_index *index) {
+static int64_t data_end_usec(const struct block_index *index) {
     int64_t end_usec = 0;
     vec_foreach(entry, &index->blocks) {
         if (has_data(entry) && entry->last_usec < INT64_MAX / 4)
@@ -50,7 +49,7 @@ static int64_t data_end_usec(const struct segment_index *index) {
     return end_usec;
 }
 
-static void select_entries(struct segment_index *index, int64_t since_usec, int64_t until_usec,
+static void select_entries(struct block_index *index, int64_t since_usec, int64_t until_usec,
                            uint64_t end_offset) {
     size_t kept = 0;
     vec_foreach(entry, &index->blocks) {
@@ -79,7 +78,7 @@ static int open_with_summary(struct tree *tree, struct slice_name name, struct t
         int r = open_file(tree, path, file, err);
         if (r < 0)
             return r;
-        segment_read_summary(file->bytes, summary);
+        block_file_read_summary(file->bytes, summary);
     }
     if (summary->level || summary->resolution_usec)
         return error_set(err, ERROR_UNSUPPORTED, "%s needs a later release of perfd", path);
@@ -88,7 +87,7 @@ static int open_with_summary(struct tree *tree, struct slice_name name, struct t
 }
 
 /* A summary that is being written again looks damaged, and no data depends on it. */
-static void ignore_torn_summary(struct segment_index *index) {
+static void ignore_torn_summary(struct block_index *index) {
     struct block_entry *first = index->blocks.items;
     if (index->blocks.len > 1 && first->kind == BLOCK_DAMAGED &&
         first[1].offset == SUMMARY_END_BYTES)
@@ -97,21 +96,21 @@ static void ignore_torn_summary(struct segment_index *index) {
 
 static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_usec,
                          int64_t until_usec, struct block_reader *reader, struct error *err) {
-    struct slice_segment *segment = vec_push(&slice->segments, {});
-    struct segment_index *index = &segment->index;
+    struct slice_file *file = vec_push(&slice->files, {});
+    struct block_index *index = &file->index;
     struct catalog *catalog = &slice->catalog;
     struct summary summary = {};
-    int r = open_with_summary(tree, slice->name, &segment->file, &summary, err);
+    int r = open_with_summary(tree, slice->name, &file->contents, &summary, err);
     if (r >= 0)
-        r = segment_list(segment->file.bytes, reader, index, err);
+        r = block_file_list(file->contents.bytes, reader, index, err);
     if (r < 0)
         return r;
     ignore_torn_summary(index);
-    catalog_read_blocks(catalog, segment->file.bytes, index, reader);
+    catalog_read_blocks(catalog, file->contents.bytes, index, reader);
 
     /* In a file that does not reach its end, nothing vouches for what follows the last record of
      * coverage. It is an interrupted write, and is neither data nor damage. */
-    bool is_cut = summary.size_bytes > segment->file.bytes.left;
+    bool is_cut = summary.size_bytes > file->contents.bytes.left;
     bool is_whole = !is_cut && (summary.size_bytes || index->closed);
     uint64_t end_offset = is_whole ? UINT64_MAX : catalog->covered_offset;
     slice->damaged_blocks = catalog->damaged_blocks + is_cut;
@@ -145,23 +144,23 @@ static void add_cpu(void *context, const char *name) {
         vec_push(&cpus->all, (uint32_t)cpu);
 }
 
-static int open_format_1_file(struct tree *tree, struct slice_name name, const char *file,
-                              struct slice_segment *segment, struct block_reader *reader,
+static int open_format_1_file(struct tree *tree, struct slice_name name, const char *last,
+                              struct slice_file *file, struct block_reader *reader,
                               struct error *err) {
     char path[SLICE_PATH_BYTES];
-    slice_path(name, file, path);
-    int r = open_file(tree, path, &segment->file, err);
-    return r < 0 ? r : segment_list(segment->file.bytes, reader, &segment->index, err);
+    slice_path(name, last, path);
+    int r = open_file(tree, path, &file->contents, err);
+    return r < 0 ? r : block_file_list(file->contents.bytes, reader, &file->index, err);
 }
 
 /* Returns whether the slice was closed. Its catalog was the last file to be. */
 static int open_format_1_catalog(struct slice *slice, struct tree *tree,
                                  struct block_reader *reader, struct error *err) {
-    struct slice_segment tasks = {};
+    struct slice_file tasks = {};
     int r = open_format_1_file(tree, slice->name, TASKS_FILE, &tasks, reader, err);
-    catalog_read_blocks(&slice->catalog, tasks.file.bytes, &tasks.index, reader);
+    catalog_read_blocks(&slice->catalog, tasks.contents.bytes, &tasks.index, reader);
     slice->damaged_blocks += tasks.index.damaged + slice->catalog.damaged_blocks;
-    tree_file_release(&tasks.file);
+    tree_file_release(&tasks.contents);
     vec_free(&tasks.index.blocks);
     return r < 0 ? r : tasks.index.closed;
 }
@@ -185,18 +184,18 @@ static int open_format_1(struct slice *slice, struct tree *tree, int64_t since_u
     int64_t sampled_usec = 0;
     bool is_cut = false;
     vec_foreach(cpu, &cpus.all) {
-        char file[sizeof(CPU_FILE_PREFIX) + 10];
-        snprintf(file, sizeof(file), CPU_FILE_PREFIX "%" PRIu32, *cpu);
-        struct slice_segment *segment = vec_push(&slice->segments, {});
-        r = open_format_1_file(tree, slice->name, file, segment, reader, err);
+        char name[sizeof(CPU_FILE_PREFIX) + 10];
+        snprintf(name, sizeof(name), CPU_FILE_PREFIX "%" PRIu32, *cpu);
+        struct slice_file *file = vec_push(&slice->files, {});
+        r = open_format_1_file(tree, slice->name, name, file, reader, err);
         if (r < 0)
             return r;
-        bool lacks_end = closed > 0 && !segment->index.closed;
+        bool lacks_end = closed > 0 && !file->index.closed;
         is_cut |= lacks_end;
-        slice->damaged_blocks += MAX(segment->index.damaged, (unsigned)lacks_end);
-        sampled_usec = MAX(sampled_usec, data_end_usec(&segment->index));
-        select_entries(&segment->index, since_usec, until_usec, UINT64_MAX);
-        vec_foreach(entry, &segment->index.blocks)
+        slice->damaged_blocks += MAX(file->index.damaged, (unsigned)lacks_end);
+        sampled_usec = MAX(sampled_usec, data_end_usec(&file->index));
+        select_entries(&file->index, since_usec, until_usec, UINT64_MAX);
+        vec_foreach(entry, &file->index.blocks)
             entry->cpu = *cpu;
     }
 
@@ -228,16 +227,11 @@ int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64
     return r;
 }
 
-struct catalog_gap slice_damage_gap(const struct block_entry *entry) {
-    return (struct catalog_gap){entry->first_usec, MIN(entry->last_usec, INT64_MAX / 4) + 1, true,
-                                DAMAGE_GAP};
-}
-
 void slice_free(struct slice *slice) {
-    vec_foreach(segment, &slice->segments) {
-        tree_file_release(&segment->file);
-        vec_free(&segment->index.blocks);
+    vec_foreach(file, &slice->files) {
+        tree_file_release(&file->contents);
+        vec_free(&file->index.blocks);
     }
-    vec_free(&slice->segments);
+    vec_free(&slice->files);
     catalog_free(&slice->catalog);
 }

@@ -12,16 +12,18 @@ struct slice_names {
 /* In the order in which they were written. A session without any is no error. */
 int slice_list(struct tree *tree, struct slice_names *ret, struct error *err);
 
+#define DAMAGE_GAP "the recording of this time is damaged"
+
 /* A slice has one file. In format 1 it has one for each CPU, beside that of its catalog. */
-struct slice_segment {
-    struct tree_file file;
-    struct segment_index index; /* only the entries that meet the window */
+struct slice_file {
+    struct tree_file contents;
+    struct block_index index; /* only the entries that meet the window */
 };
 
 struct slice {
     struct slice_name name;
     struct catalog catalog; /* its gaps include those that are due to damage */
-    VEC(struct slice_segment) segments;
+    VEC(struct slice_file) files;
     int64_t end_usec;   /* of the time that it covers or has a gap for */
     int64_t limit_usec; /* samples from here on lie in time that it does not cover */
     unsigned damaged_blocks;
@@ -34,8 +36,5 @@ struct slice {
  * whole. */
 int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64_t until_usec,
                struct block_reader *reader, struct error *err);
-
-/* The partial gap that an entry leaves if it turns out to be damaged. */
-struct catalog_gap slice_damage_gap(const struct block_entry *entry);
 
 void slice_free(struct slice *slice);

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/intern.h"
+#include "store/block_file.h"
 #include "store/counts.h"
-#include "store/segment.h"
 
 /* The segments of several CPUs share a block until it has this many rows. That spreads the cost of
  * a header and of a call to zstd, while a query of one CPU still skips most blocks. */
@@ -53,6 +53,7 @@ struct slice_writer {
     struct definitions events, counters, modules, tasks;
     VEC(struct interval) intervals; /* that have ended, and are not written */
     VEC(struct count_block) count_blocks;
+    VEC(struct block_entry) damaged;
     struct stacks stacks;
     size_t written_nodes;
     TABLE(struct { struct frame_key key; }) frames;
@@ -61,7 +62,7 @@ struct slice_writer {
     struct buffer scratch;
     VEC(struct run) runs; /* for the next block of samples or spans */
     struct block_segments segments;
-    struct segment_writer file;
+    struct block_writer file;
     TABLE(struct cpu_segment) cpus;
     uint64_t unwritten_samples, written_bytes;
     bool has_unwritten_spans;
@@ -120,6 +121,7 @@ void slice_writer_free(struct slice_writer *writer) {
     vec_foreach(block, &writer->count_blocks)
         free_segments(&block->segments);
     vec_free(&writer->count_blocks);
+    vec_free(&writer->damaged);
     vec_free(&writer->runs);
     free_segments(&writer->segments);
     table_free(&writer->cpus);
@@ -222,13 +224,13 @@ void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec,
     vec_foreach(cpu, &writer->cpus) {
         counts_sort(&cpu->counts);
         size_t count = TAKE(cpu->counts.all.len, 0);
-        for (size_t done = 0; done < count; done += COUNTS_MAX_PER_BLOCK) {
+        for (size_t done = 0; done < count; done += COLUMNS_MAX_ROWS) {
             if (rows >= BLOCK_ROWS) {
                 vec_push(&writer->count_blocks, {interval});
                 rows = 0;
             }
             struct block_segments *segments = &vec_last(&writer->count_blocks)->segments;
-            size_t part = MIN(count - done, COUNTS_MAX_PER_BLOCK);
+            size_t part = MIN(count - done, COLUMNS_MAX_ROWS);
             counts_encode(cpu->counts.all.items + done, part, &segments->payload);
             block_segments_end(segments, cpu->key);
             rows += part;
@@ -270,6 +272,10 @@ void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t u
 void slice_writer_damage(struct slice_writer *writer, unsigned blocks) {
     buffer_put_varint(&writer->scratch, blocks);
     end_record(writer, RECORD_DAMAGE);
+}
+
+void slice_writer_damaged_entry(struct slice_writer *writer, const struct block_entry *entry) {
+    vec_push(&writer->damaged, *entry);
 }
 
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
@@ -326,7 +332,7 @@ static void record_stacks(struct slice_writer *writer) {
 
 static void encode_records(struct slice_writer *writer, struct buffer *out) {
     if (writer->records.len)
-        segment_add_block(&writer->file, writer->zstd, BLOCK_RECORDS, 0, 0, &writer->records, out);
+        block_file_add(&writer->file, writer->zstd, BLOCK_RECORDS, 0, 0, &writer->records, out);
     writer->records.len = 0;
 }
 
@@ -348,12 +354,12 @@ static void encode_runs(struct slice_writer *writer, enum block_kind kind, struc
         if (kind == BLOCK_SPANS)
             spans_encode(run->cpu->spans.all.items + run->first, run->count, first_usec, payload);
         else
-            columns_encode(run->cpu->samples.items + run->first, run->count, first_usec, payload);
+            samples_encode(run->cpu->samples.items + run->first, run->count, first_usec, payload);
         block_segments_end(&writer->segments, run->cpu->key);
     }
     if (TAKE(writer->runs.len, 0))
-        segment_add_segments(&writer->file, writer->zstd, kind, first_usec, last_usec,
-                             &writer->segments, out);
+        block_file_add_segments(&writer->file, writer->zstd, kind, first_usec, last_usec,
+                                &writer->segments, out);
 }
 
 static void encode_rows(struct slice_writer *writer, enum block_kind kind, struct buffer *out) {
@@ -361,9 +367,9 @@ static void encode_rows(struct slice_writer *writer, enum block_kind kind, struc
     vec_foreach(cpu, &writer->cpus) {
         size_t count =
             kind == BLOCK_SPANS ? TAKE(cpu->spans.all.len, 0) : TAKE(cpu->samples.len, 0);
-        for (size_t done = 0; done < count; done += COLUMNS_MAX_SAMPLES) {
+        for (size_t done = 0; done < count; done += COLUMNS_MAX_ROWS) {
             rows +=
-                vec_push(&writer->runs, {cpu, done, MIN(count - done, COLUMNS_MAX_SAMPLES)})->count;
+                vec_push(&writer->runs, {cpu, done, MIN(count - done, COLUMNS_MAX_ROWS)})->count;
             if (rows >= BLOCK_ROWS) {
                 encode_runs(writer, kind, out);
                 rows = 0;
@@ -373,9 +379,22 @@ static void encode_rows(struct slice_writer *writer, enum block_kind kind, struc
     encode_runs(writer, kind, out);
 }
 
+/* A count of rows without any columns cannot be decoded. */
+static void encode_damaged(struct slice_writer *writer, struct buffer *out) {
+    vec_foreach(entry, &writer->damaged) {
+        buffer_put_varint(&writer->segments.payload, 1);
+        block_segments_end(&writer->segments, entry->cpu);
+        if (entry == vec_last(&writer->damaged) ||
+            entry[1].segment_offset <= entry->segment_offset || entry[1].offset != entry->offset)
+            block_file_add_segments(&writer->file, writer->zstd, entry->kind, entry->first_usec,
+                                    entry->last_usec, &writer->segments, out);
+    }
+    writer->damaged.len = 0;
+}
+
 void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
     if (writer->file.size_bytes == 0)
-        segment_add_summary(&writer->file, &(struct summary){}, out);
+        block_file_add_summary(&writer->file, &(struct summary){}, out);
 
     /* Definitions come first, so that no sample on the disk refers to one that is not there. */
     record_definitions(writer, RECORD_EVENTS, &writer->events);
@@ -387,9 +406,11 @@ void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
 
     encode_rows(writer, BLOCK_SAMPLES, out);
     encode_rows(writer, BLOCK_SPANS, out);
+    encode_damaged(writer, out);
     vec_foreach(block, &writer->count_blocks) {
-        segment_add_segments(&writer->file, writer->zstd, BLOCK_COUNTS, block->interval.since_usec,
-                             block->interval.until_usec, &block->segments, out);
+        block_file_add_segments(&writer->file, writer->zstd, BLOCK_COUNTS,
+                                block->interval.since_usec, block->interval.until_usec,
+                                &block->segments, out);
         free_segments(&block->segments);
     }
     writer->count_blocks.len = writer->unwritten_samples = 0;
@@ -417,9 +438,9 @@ void slice_writer_finish(struct slice_writer *writer, int64_t covered_usec, int6
                          struct buffer *out, struct buffer *header) {
     slice_writer_encode(writer, covered_usec, complete_usec, out);
     struct summary summary = {writer->file.size_bytes - out->len, covered_usec};
-    segment_close(&writer->file, writer->zstd, out);
+    block_file_close(&writer->file, writer->zstd, out);
     summary.size_bytes += out->len;
-    segment_add_summary(&writer->file, &summary, header);
+    block_file_add_summary(&writer->file, &summary, header);
 }
 
 void slice_writer_finish_file(struct slice_writer *writer, int64_t covered_usec,

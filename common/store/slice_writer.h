@@ -2,9 +2,10 @@
  * the slice's file; the file itself is the caller's business. A writer belongs to one thread. */
 #pragma once
 
-#include "store/columns.h"
+#include "store/block_file.h"
 #include "store/layout.h"
 #include "store/model.h"
+#include "store/samples.h"
 #include "store/spans.h"
 
 struct slice_start {
@@ -68,6 +69,9 @@ void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t u
 
 /* Says that the slice was made from one that had this many damaged blocks. */
 void slice_writer_damage(struct slice_writer *writer, unsigned blocks);
+
+/* Stores a segment that reads as damaged, in place of one of that other slice which was. */
+void slice_writer_damaged_entry(struct slice_writer *writer, const struct block_entry *entry);
 
 struct slice_load {
     bool unwritten; /* a flush would have something to write */

@@ -1,11 +1,8 @@
-/* The payload of a block of wall time, both ways. */
+/* A segment of wall time, both ways. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/cursor.h"
+#include "store/columns.h"
 #include "store/model.h"
-
-#define SPANS_MAX_PER_BLOCK 65536
 
 /* `total_ns` that one thread spent in one state under one stack, taken to be spread evenly from
  * `since_usec` to `until_usec`. The ids are those of its slice. */

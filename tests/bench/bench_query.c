@@ -73,18 +73,13 @@ static void measure_rates(void) {
     }
 }
 
-/* A slice of full size that costs only links to make. A query that opened it would pay in full. */
+/* A slice of full size that costs only a link to make. A query that opened it would pay in full. */
 static void link_slice(struct synthetic *store, struct slice_name original, int64_t start_usec) {
-    char path[SLICE_PATH_BYTES];
-    slice_path(original, NULL, path);
-    AUTO(closedirp) DIR *from = file_open_dir(store->fd, path);
-    slice_path((struct slice_name){store->sequence++, start_usec}, NULL, path);
-    AUTO_CLOSE int to = file_make_dir(store->fd, path);
-    if (!from || to < 0)
-        errx(1, "cannot make %s", path);
-    for (const char *name; (name = file_next_name(from));)
-        if (linkat(dirfd(from), name, to, name, 0) < 0)
-            err(1, "cannot link %s", name);
+    char from[SLICE_PATH_BYTES], to[SLICE_PATH_BYTES];
+    slice_file_path(original, from);
+    slice_file_path((struct slice_name){store->sequence++, start_usec}, to);
+    if (linkat(store->fd, from, store->fd, to, 0) < 0)
+        err(1, "cannot link %s", to);
 }
 
 static void measure_window(void) {

@@ -8,6 +8,7 @@ ZSTD = ctypes.CDLL("libzstd.so.1")
 BLOCK = struct.Struct("<4sIHHIIqq")
 HEADER_BYTES, TRAILER_BYTES, PART_BYTES = 24, 16, 1 << 20
 RECORDS, SAMPLES, COUNTS, SPANS, DIRECTORY = 2, 3, 4, 5, 7
+HAS_SEGMENTS = 0x100
 
 
 class Cursor:
@@ -41,19 +42,27 @@ class Cursor:
         return [column.zigzag() for _ in itertools.takewhile(bool, itertools.repeat(column))]
 
 
-def blocks(segment):
-    """Of a closed segment: each block's offset, kind, first and last instant, and plain payload."""
+def blocks(file):
+    """Of a closed block file: each block's offset, kind, first and last instant, and plain payload.
+    A block with segments comes once for each."""
     at = HEADER_BYTES
-    while at < len(segment) - TRAILER_BYTES:
-        magic, _, kind, is_compressed, stored, plain, first, last = BLOCK.unpack_from(segment, at)
+    while at < len(file) - TRAILER_BYTES:
+        magic, _, kind, is_compressed, stored, plain, first, last = BLOCK.unpack_from(file, at)
         assert magic == b"PFBK"
-        payload = segment[at + BLOCK.size:at + BLOCK.size + stored]
+        cursor = Cursor(file[at + BLOCK.size:at + BLOCK.size + stored])
+        table = Cursor(cursor.take(cursor.varint() if kind & HAS_SEGMENTS else 0))
+        payload = cursor.take(stored)
         if is_compressed:
             room = ctypes.create_string_buffer(plain)
-            sizes = ctypes.c_size_t(plain), ctypes.c_size_t(stored)
+            sizes = ctypes.c_size_t(plain), ctypes.c_size_t(len(payload))
             assert ZSTD.ZSTD_decompress(room, sizes[0], payload, sizes[1]) == plain
             payload = room.raw
-        yield at, kind, first, last, payload
+        if not table:
+            yield at, kind, first, last, payload
+        segments = Cursor(payload)
+        while table:
+            table.zigzag()
+            yield at, kind - HAS_SEGMENTS, first, last, segments.take(table.varint())
         at += BLOCK.size + stored
 
 

@@ -14,7 +14,7 @@ from harness import BUILD, WORKLOADS, Workload, now_usec, run, wait_until
 from perf_tool import Tools, needs_perf
 from programs import SOURCES, gcc
 from readers import json_lines
-from snapshot_reader import Snapshot
+from snapshot_reader import BLOCK, RECORDS, SAMPLES, SPANS, Snapshot, blocks
 
 OUTSIDE = "hush"
 SPIN_MS = 60
@@ -209,16 +209,18 @@ def test_a_part_of_perf_data_and_of_its_snapshot_holds_only_that_part(directory)
         assert tools.report(directory / "part.perfd", "-g") == tools.report(path, "-g", *options)
 
 
-@pytest.mark.parametrize("file", ["cpu-*", "tasks"])
-def test_damage_in_the_session_is_reported_by_its_file(recorded, directory, file):
+@pytest.mark.parametrize("kind", [SAMPLES, SPANS, RECORDS], ids=["samples", "spans", "records"])
+def test_damage_in_the_session_is_reported_by_its_file(recorded, directory, kind):
     copy = shutil.copytree(recorded.daemon.state_dir / "sessions/acts", directory / "acts")
-    for path in copy.glob(f"slices/*/{file}"):
+    for path in copy.glob("slices/*"):
         data = bytearray(path.read_bytes())
-        data[70] ^= 0xFF
+        offsets = [at for at, found, *_ in blocks(bytes(data)) if found == kind]
+        for at in offsets[:1]:
+            data[at + BLOCK.size] ^= 0xFF
         path.write_bytes(data)
     run(BUILD / "perfctl", "snapshot", "-i", copy, "-o", directory / "damaged.perfd")
     damaged = 0
-    for question in [("report",), ("snapshot",)] + [("report", "--wall")] * (file != "tasks"):
+    for question in [("report",), ("snapshot",)] + [("report", "--wall")] * (kind != RECORDS):
         command = BUILD / "perfctl", *question, "--json", "-i"
         ours, theirs = (json.loads(run(*command, path).stdout)
                         for path in (directory / "damaged.perfd", copy))

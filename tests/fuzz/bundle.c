@@ -9,6 +9,9 @@
 
 /* A plain block of this kind stands for bytes between blocks. */
 #define BLOCK_DEBRIS 0
+/* Flags in a kind: it is one CPU's segment; and the next segment is in the same block. */
+#define IS_SEGMENT 0x40
+#define SHARES_BLOCK 0x80
 
 /* Takes the bytes up to the next mark, and the mark. */
 static struct cursor take_until(struct cursor *in, const char *mark) {
@@ -23,47 +26,60 @@ static void put_all(struct buffer *out, struct cursor bytes) {
     buffer_put(out, bytes.at, bytes.left);
 }
 
-/* A block is its kind in a byte, its two instants and its payload. An index closes the segment, and
- * if it is empty stands for the true one. */
-static void seal_segment(struct cursor in, struct buffer *out) {
+/* A block is its kind in a byte, its two instants and its payload. An index closes the file, and if
+ * it is empty stands for the true one. The payload of a segment starts with its CPU in two bytes.
+ */
+static void seal_blocks(struct cursor in, struct buffer *out) {
     static ZSTD_CCtx *zstd;
     zstd = zstd ?: ZSTD_createCCtx();
-    struct segment_writer writer = {};
+    struct block_writer writer = {};
+    struct block_segments segments = {};
     put_all(out, take_until(&in, BLOCK_MARK));
     while (in.left) {
         struct cursor block = take_until(&in, BLOCK_MARK);
-        uint8_t kind = cursor_u8(&block);
+        uint8_t flagged = cursor_u8(&block), kind = flagged % IS_SEGMENT;
         int64_t first_usec = (int64_t)cursor_u64(&block), last_usec = (int64_t)cursor_u64(&block);
-        if (kind == BLOCK_DEBRIS) {
+        if (flagged & IS_SEGMENT) {
+            uint16_t cpu = cursor_u16(&block);
+            put_all(&segments.payload, block);
+            block_segments_end(&segments, cpu);
+            if (!(flagged & SHARES_BLOCK))
+                block_file_add_segments(&writer, zstd, kind, first_usec, last_usec, &segments, out);
+        } else if (kind == BLOCK_DEBRIS) {
             put_all(out, block);
         } else if (kind == BLOCK_INDEX) {
             writer.index.len = block.left ? 0 : writer.index.len;
             put_all(&writer.index, block);
-            segment_close(&writer, zstd, out);
+            block_file_close(&writer, zstd, out);
         } else {
-            segment_add_block(&writer, zstd, kind, first_usec, last_usec,
-                              &(struct buffer){(uint8_t *)block.at, block.left}, out);
+            block_file_add(&writer, kind == BLOCK_SUMMARY ? NULL : zstd, kind, first_usec,
+                           last_usec, &(struct buffer){(uint8_t *)block.at, block.left}, out);
         }
     }
     buffer_free(&writer.index);
+    buffer_free(&segments.payload);
+    buffer_free(&segments.table);
 }
 
-static void put_plain_block(struct buffer *out, const struct block_entry *entry) {
+static void put_plain_block(struct buffer *out, const struct block_entry *entry, bool shares) {
     buffer_put_text(out, BLOCK_MARK);
-    buffer_put_u8(out, (uint8_t)entry->kind);
+    buffer_put_u8(out, (uint8_t)(entry->kind | (entry->segment_bytes ? IS_SEGMENT : 0) |
+                                 (shares ? SHARES_BLOCK : 0)));
     buffer_put_u64(out, (uint64_t)entry->first_usec);
     buffer_put_u64(out, (uint64_t)entry->last_usec);
+    if (entry->segment_bytes)
+        buffer_put_u16(out, (uint16_t)entry->cpu);
 }
 
-static void unseal_segment(struct cursor in, struct buffer *out) {
+static void unseal_blocks(struct cursor in, struct buffer *out) {
     AUTO(block_reader_free) struct block_reader reader = {};
-    AUTO(vec_free) struct segment_index index = {};
-    require(segment_list(in, &reader, &index, NULL) >= 0, "a seed is no segment");
+    AUTO(vec_free) struct block_index index = {};
+    require(block_file_list(in, &reader, &index, NULL) >= 0, "a seed is no block file");
     vec_foreach(entry, &index.blocks) {
-        put_plain_block(out, entry);
-        put_all(out, segment_read(in, entry, &reader));
+        put_plain_block(out, entry, entry != vec_last(&index.blocks) && entry[1].segment_offset);
+        put_all(out, block_file_read(in, entry, &reader));
     }
-    put_plain_block(out, &(struct block_entry){.kind = BLOCK_INDEX});
+    put_plain_block(out, &(struct block_entry){.kind = BLOCK_INDEX}, false);
 }
 
 static void seal_log(struct cursor in, struct buffer *out) {
@@ -110,8 +126,8 @@ static const struct form {
     void (*seal)(struct cursor in, struct buffer *out);
     void (*unseal)(struct cursor in, struct buffer *out);
 } forms[] = {
-    {SLICES_DIR "/", seal_segment, unseal_segment},
-    {MARKS_FILE, seal_segment, unseal_segment},
+    {SLICES_DIR "/", seal_blocks, unseal_blocks},
+    {MARKS_FILE, seal_blocks, unseal_blocks},
     {IMAGES_DIR "/" JIT_KEY_PREFIX, seal_log, unseal_log},
     {IMAGES_DIR "/", seal_table, copy},
     {DEBUG_DIR "/", seal_answer, copy},

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "fuzz.h"
-#include "store/segment.h"
+#include "store/block_file.h"
 #include "store/tree.h"
 
 #define FILE_MARK "\n--\xfe"

@@ -97,13 +97,19 @@ static void write_the_rest(struct synthetic *store, int64_t start_usec) {
     slice_writer_end_interval(writer, start_usec, start_usec + USEC_PER_SEC);
     slice_writer_exit(writer, start_usec + 950, 1000, 0);
     slice_writer_loss(writer, start_usec + 10, LOSS_SAMPLES, 3, "a ring was full");
-    synthetic_finish(store, writer, start_usec + USEC_PER_SEC, SLICE_WRITE);
+    slice_writer_gap(writer, start_usec + 1000, start_usec + 2000, false, "it was paused");
+    synthetic_flush(store, writer, start_usec + USEC_PER_SEC, start_usec + 1500, SLICE_WRITE);
+    slice_writer_free(writer);
 
     AUTO(buffer_free) struct buffer log = {};
     AUTO_CLOSE int images = file_make_dir(store->fd, IMAGES_DIR);
     put_jit_log(&log, "jit-999-1");
+    AUTO(catalog_free) struct catalog marks = {};
+    AUTO(buffer_free) struct buffer file = {};
+    vec_push(&marks.marks, {AT(10), "deploy"});
+    marks_encode(&marks, &file);
     require(file_replace(images, JIT_KEY, log.data, log.len) >= 0 &&
-                marks_add(store->fd, (struct catalog_mark){AT(10), "deploy"}, 0, NULL) >= 0,
+                file_replace(store->fd, MARKS_FILE, file.data, file.len) >= 0,
             "cannot write to %s", store->path);
 }
 

@@ -67,18 +67,49 @@ void synthetic_free(struct synthetic *store) {
     free(store->path);
     free(store->stacks);
     vec_free(&store->truth);
+    table_free(&store->files);
+}
+
+struct slice_writer *synthetic_writer_at(struct synthetic *store, struct slice_start start) {
+    start.name.sequence = store->sequence++;
+    struct slice_writer *writer = slice_writer_new_encoder(&start);
+    *table_put(&store->files, &writer, NULL) = (struct synthetic_file){writer, start.name};
+    return writer;
 }
 
 struct slice_writer *synthetic_writer(struct synthetic *store, int64_t start_usec,
                                       int64_t late_usec, const char *gap_cause) {
-    struct slice_start start = {{store->sequence++, start_usec, late_usec}, 0, "boot", gap_cause};
-    return slice_writer_new(store->fd, &start);
+    return synthetic_writer_at(
+        store, (struct slice_start){{0, start_usec, late_usec}, 0, "boot", gap_cause});
+}
+
+static void write_at(int fd, size_t offset, const struct buffer *bytes) {
+    lseek(fd, (off_t)offset, SEEK_SET);
+    must(file_write_all(fd, bytes->data, bytes->len), "write a slice");
+}
+
+size_t synthetic_flush(struct synthetic *store, struct slice_writer *writer, int64_t covered_usec,
+                       int64_t complete_usec, enum slice_flush how) {
+    struct synthetic_file *file = table_put(&store->files, &writer, NULL);
+    AUTO(buffer_free) struct buffer bytes = {}, header = {};
+    if (how == SLICE_CLOSE)
+        slice_writer_finish(writer, covered_usec, complete_usec, &bytes, &header);
+    else
+        slice_writer_encode(writer, covered_usec, complete_usec, &bytes);
+    char path[SLICE_PATH_BYTES];
+    slice_file_path(file->name, path);
+    close(must(file_make_dir(store->fd, SLICES_DIR), "make a directory"));
+    AUTO_CLOSE int fd =
+        must(openat(store->fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), "open a slice");
+    write_at(fd, file->size_bytes, &bytes);
+    write_at(fd, 0, &header);
+    store->written_bytes += bytes.len;
+    return file->size_bytes += bytes.len;
 }
 
 void synthetic_finish(struct synthetic *store, struct slice_writer *writer, int64_t covered_usec,
                       enum slice_flush how) {
-    must(slice_writer_flush(writer, covered_usec, how), "write a slice");
-    store->written_bytes += slice_writer_load(writer).written_bytes;
+    synthetic_flush(store, writer, covered_usec, covered_usec, how);
     slice_writer_free(writer);
 }
 
@@ -127,7 +158,7 @@ struct slice_name synthetic_slice(struct synthetic *store, int64_t start_usec,
     int64_t flush_usec = start_usec + SYNTHETIC_FLUSH_USEC;
     for (int64_t tick_usec = start_usec; tick_usec + 8 <= end_usec; tick_usec += step_usec) {
         if (tick_usec >= flush_usec) {
-            must(slice_writer_flush(writer, tick_usec, SLICE_WRITE), "write a slice");
+            synthetic_flush(store, writer, tick_usec, tick_usec, SLICE_WRITE);
             flush_usec += SYNTHETIC_FLUSH_USEC;
         }
         for (unsigned cpu = 0; cpu < plan->cpus; cpu += plan->has_idle_cpus ? 3 : 1) {

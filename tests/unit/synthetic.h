@@ -36,6 +36,13 @@ struct synthetic_sample {
     unsigned cpu, thread, stack;
 };
 
+/* A slice that is being written, and how long its file is. */
+struct synthetic_file {
+    struct slice_writer *key;
+    struct slice_name name;
+    size_t size_bytes;
+};
+
 struct synthetic {
     struct synthetic_plan plan;
     char *path;
@@ -43,6 +50,7 @@ struct synthetic {
     uint64_t random, sequence, samples, written_bytes;
     struct synthetic_stack *stacks;
     VEC(struct synthetic_sample) truth;
+    TABLE(struct synthetic_file) files;
 };
 
 static inline bool synthetic_in_kernel(unsigned function) {
@@ -64,6 +72,13 @@ void synthetic_free(struct synthetic *store);
 /* Starts the next slice, for the caller to fill. */
 struct slice_writer *synthetic_writer(struct synthetic *store, int64_t start_usec,
                                       int64_t late_usec, const char *gap_cause);
+
+/* The same with any start. Its sequence is the store's next. */
+struct slice_writer *synthetic_writer_at(struct synthetic *store, struct slice_start start);
+
+/* Extends the writer's file. Returns its size. */
+size_t synthetic_flush(struct synthetic *store, struct slice_writer *writer, int64_t covered_usec,
+                       int64_t complete_usec, enum slice_flush how);
 
 /* Flushes a writer for the last time, and frees it. */
 void synthetic_finish(struct synthetic *store, struct slice_writer *writer, int64_t covered_usec,

@@ -57,7 +57,7 @@ static void store_shuffled(struct synthetic *store, struct item items[ITEMS], ui
         items[i] = TAKE(*other, items[i]);
         write_item(writer, &items[i]);
         if (test_random(&seed) % 50 == 0)
-            assert_int_equal(slice_writer_flush(writer, AT(0), SLICE_WRITE), 0);
+            synthetic_flush(store, writer, AT(0), AT(0), SLICE_WRITE);
     }
     synthetic_finish(store, writer, AT(LENGTH_USEC), seed % 2 ? SLICE_CLOSE : SLICE_WRITE);
 }

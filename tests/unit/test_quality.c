@@ -170,47 +170,7 @@ static void exited_tasks_are_listed_and_a_reused_id_is_alive(void **state) {
     }
 }
 
-static void samples_outlive_their_task_segment(void **state) {
-    AUTO(synthetic_free) struct synthetic store;
-    start_store(&store);
-    char path[SLICE_PATH_BYTES];
-    slice_path(synthetic_slice(&store, AT(0), "", SLICE_CLOSE), TASKS_FILE, path);
-    assert_int_equal(unlinkat(store.fd, path, 0), 0);
-    AUTO_JSON json_object *reply = ask(&store, "Snapshot", "{}");
-    assert_int_equal(quality(reply, "unnamed_samples"), 200);
-    assert_int_equal(quality(reply, "damaged_blocks"), 1);
-    assert_true(json_get_int(reply, "recorded_ns", 0) > 990 * NS_PER_MSEC);
-}
-
-static void a_damaged_block_costs_its_own_samples_and_is_counted(void **state) {
-    AUTO(synthetic_free) struct synthetic store;
-    start_store(&store);
-    char path[SLICE_PATH_BYTES];
-    slice_path(synthetic_slice(&store, AT(0), "", SLICE_CLOSE), CPU_FILE_PREFIX "1", path);
-    AUTO_CLOSE int fd = openat(store.fd, path, O_WRONLY | O_CLOEXEC);
-    assert_int_equal(pwrite(fd, "oops", 4, 70), 4);
-    AUTO_JSON json_object *reply = ask(&store, "Report", "{}");
-    assert_int_equal(quality(reply, "samples"), 200 - 75); /* those of the first flush */
-    assert_int_equal(quality(reply, "damaged_blocks"), 1);
-}
-
-static void a_failed_flush_claims_no_time(void **state) {
-    AUTO(synthetic_free) struct synthetic store;
-    start_store(&store);
-    struct slice_writer *writer = synthetic_writer(&store, AT(0), 0, "");
-    assert_int_equal(slice_writer_flush(writer, AT(SECOND), SLICE_WRITE), 0);
-    char path[SLICE_PATH_BYTES];
-    slice_path((struct slice_name){0, AT(0)}, CPU_FILE_PREFIX "0", path);
-    assert_int_equal(symlinkat("nowhere/file", store.fd, path), 0);
-    put_sample(writer, AT(SECOND), (struct task){1, 1, 0, "a", ""}, named("f"));
-    assert_int_equal(slice_writer_flush(writer, AT(2 * SECOND), SLICE_WRITE), -ENOENT);
-    slice_writer_free(writer);
-    assert_int_equal(unlinkat(store.fd, path, 0), 0);
-    AUTO_JSON json_object *reply = ask(&store, "Report", "{}");
-    assert_int_equal(json_get_int(reply, "recorded_ns", 0), NS_PER_SEC);
-}
-
-/* A tree in which something happens just as one file of the second slice is opened. */
+/* A tree in which something happens just as the second slice is opened. */
 struct trap {
     struct tree tree, *inner;
     const struct synthetic *store;
@@ -238,11 +198,11 @@ static void trap_free(struct tree *tree) {
     inner->ops->free(inner);
 }
 
-static struct tree *set_trap(struct trap *trap, const struct synthetic *store, const char *file,
+static struct tree *set_trap(struct trap *trap, const struct synthetic *store,
                              int (*spring)(struct trap *trap)) {
     static const struct tree_ops ops = {trap_list, trap_open, trap_free};
     *trap = (struct trap){{&ops}, synthetic_tree(store), store, .spring = spring};
-    slice_path(second_slice, file, trap->path);
+    slice_file_path(second_slice, trap->path);
     return &trap->tree;
 }
 
@@ -257,7 +217,7 @@ static int cancel(struct trap *trap) {
 
 static int delete_slice(struct trap *trap) {
     char path[SLICE_PATH_BYTES];
-    slice_path(second_slice, NULL, path);
+    slice_file_path(second_slice, path);
     return file_remove_tree(trap->store->fd, path);
 }
 
@@ -265,8 +225,8 @@ static void one_failed_worker_fails_the_query_with_its_cause(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     fill(&store, 20);
     struct trap trap;
-    assert_refused(set_trap(&trap, &store, "cpu-1", fail_to_read), "{}", ERROR_FAILED,
-                   "cpu-1: Input/output error");
+    assert_refused(set_trap(&trap, &store, fail_to_read), "{}", ERROR_FAILED,
+                   ".slice: Input/output error");
 }
 
 static void a_running_query_can_be_cancelled(void **state) {
@@ -275,24 +235,20 @@ static void a_running_query_can_be_cancelled(void **state) {
     struct trap trap;
     struct observer observer = {.cancelled = &trap.cancelled};
     struct error err;
-    assert_null(
-        ask_tree(set_trap(&trap, &store, "cpu-1", cancel), "Report", "{}", &observer, &err));
+    assert_null(ask_tree(set_trap(&trap, &store, cancel), "Report", "{}", &observer, &err));
     assert_int_equal(err.kind, ERROR_CANCELLED);
 }
 
 static void a_slice_deleted_during_a_query_is_a_gap(void **state) {
-    static const char *const files[] = {"cpu-0", "cpu-1", TASKS_FILE};
-    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        AUTO(synthetic_free) struct synthetic store;
-        fill(&store, 3);
-        struct trap trap;
-        struct error err;
-        AUTO_JSON json_object *reply =
-            ask_tree(set_trap(&trap, &store, files[i], delete_slice), "Report", "{}", NULL, &err);
-        assert_int_equal(quality(reply, "samples"), 400);
-        assert_int_equal(quality(reply, "damaged_blocks"), 0);
-        assert_one_gap(reply, SECOND, 2 * SECOND, "deleted");
-    }
+    AUTO(synthetic_free) struct synthetic store;
+    fill(&store, 3);
+    struct trap trap;
+    struct error err;
+    AUTO_JSON json_object *reply =
+        ask_tree(set_trap(&trap, &store, delete_slice), "Report", "{}", NULL, &err);
+    assert_int_equal(quality(reply, "samples"), 400);
+    assert_int_equal(quality(reply, "damaged_blocks"), 0);
+    assert_one_gap(reply, SECOND, 2 * SECOND, "deleted");
 }
 
 static void wrong_parameters_say_what_is_right(void **state) {
@@ -401,9 +357,6 @@ int main(void) {
         cmocka_unit_test(late_samples_and_losses_count_at_their_own_time),
         cmocka_unit_test(hostile_and_missing_names_stay_one_folded_word),
         cmocka_unit_test(exited_tasks_are_listed_and_a_reused_id_is_alive),
-        cmocka_unit_test(samples_outlive_their_task_segment),
-        cmocka_unit_test(a_damaged_block_costs_its_own_samples_and_is_counted),
-        cmocka_unit_test(a_failed_flush_claims_no_time),
         cmocka_unit_test(one_failed_worker_fails_the_query_with_its_cause),
         cmocka_unit_test(a_running_query_can_be_cancelled),
         cmocka_unit_test(a_slice_deleted_during_a_query_is_a_gap),

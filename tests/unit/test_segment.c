@@ -1,10 +1,10 @@
-/* Segments and sample columns: what is written reads back, whatever is then done to the bytes. */
+/* Block files and columns: what is written reads back, whatever is then done to the bytes. */
 #include <xxhash.h>
 
 #include "store/catalog.h"
-#include "store/columns.h"
 #include "store/counts.h"
 #include "store/layout.h"
+#include "store/samples.h"
 #include "unit.h"
 
 #define BLOCKS 6
@@ -22,19 +22,18 @@ static void written_free(struct written *written) {
 }
 
 /* Block N spans the instants -N to N. The first is empty, and only the odd ones compress. */
-static struct written write_segment(void) {
+static struct written write_blocks(void) {
     struct written written = {};
-    struct segment_writer writer = {};
+    struct block_writer writer = {};
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
     uint64_t seed = 1;
     for (int i = 0; i < BLOCKS; i++) {
         for (int k = 0; k < i * 60; k++)
             buffer_put_u8(&written.payloads[i], (uint8_t)(test_random(&seed) % (i % 2 ? 2 : 256)));
-        segment_add_block(&writer, zstd, BLOCK_SAMPLES, -i, i, &written.payloads[i],
-                          &written.bytes);
+        block_file_add(&writer, zstd, BLOCK_SAMPLES, -i, i, &written.payloads[i], &written.bytes);
         written.ends[i] = written.bytes.len;
     }
-    segment_close(&writer, zstd, &written.bytes);
+    block_file_close(&writer, zstd, &written.bytes);
     ZSTD_freeCCtx(zstd);
     return written;
 }
@@ -46,14 +45,14 @@ struct outcome {
 
 static struct outcome read_back(const struct written *written, size_t size_bytes) {
     AUTO_FREE void *copy = size_bytes ? xmemdup(written->bytes.data, size_bytes) : NULL;
-    struct cursor segment = cursor_over(copy, size_bytes);
+    struct cursor file = cursor_over(copy, size_bytes);
     AUTO(block_reader_free) struct block_reader reader = {};
-    struct segment_index index = {};
-    assert_int_equal(segment_list(segment, &reader, &index, NULL), 0);
+    struct block_index index = {};
+    assert_int_equal(block_file_list(file, &reader, &index, NULL), 0);
     struct outcome outcome = {.damaged = index.damaged};
     vec_foreach(entry, &index.blocks) {
-        struct cursor payload = segment_read(segment, entry, &reader);
-        outcome.damaged += payload.failed;
+        struct cursor payload = block_file_read(file, entry, &reader);
+        outcome.damaged += payload.failed && entry->kind != BLOCK_DAMAGED;
         if (payload.failed)
             continue;
         assert_in_range(entry->last_usec, 0, BLOCKS - 1);
@@ -74,7 +73,7 @@ static unsigned blocks_before(const struct written *written, size_t offset) {
 }
 
 static void any_cut_reads_as_the_blocks_before_it(void **state) {
-    AUTO(written_free) struct written written = write_segment();
+    AUTO(written_free) struct written written = write_blocks();
     for (size_t size = 0; size <= written.bytes.len; size++) {
         struct outcome outcome = read_back(&written, size);
         assert_int_equal(outcome.blocks, (1U << blocks_before(&written, size)) - 1);
@@ -83,7 +82,7 @@ static void any_cut_reads_as_the_blocks_before_it(void **state) {
 }
 
 static void a_flipped_bit_costs_its_own_block_and_is_reported(void **state) {
-    AUTO(written_free) struct written written = write_segment();
+    AUTO(written_free) struct written written = write_blocks();
     const size_t blocks_end = written.ends[BLOCKS - 1], sizes[] = {written.bytes.len, blocks_end};
     const unsigned all = (1U << BLOCKS) - 1;
     for (size_t i = 0; i < ARRAY_LEN(sizes); i++) {
@@ -101,16 +100,16 @@ static void a_flipped_bit_costs_its_own_block_and_is_reported(void **state) {
 }
 
 static void a_later_format_is_refused_unless_it_is_compatible(void **state) {
-    static const uint32_t headers[][3] = {{2, 0, 0}, {1, 0, 4}, {1, 4, 0}};
-    AUTO(written_free) struct written written = write_segment();
+    static const uint32_t headers[][3] = {{3, 0, 0}, {2, 0, 4}, {2, 4, 0}};
+    AUTO(written_free) struct written written = write_blocks();
     AUTO(block_reader_free) struct block_reader reader = {};
     for (size_t i = 0; i < ARRAY_LEN(headers); i++) {
         memcpy(written.bytes.data + 8, headers[i], sizeof(headers[i]));
         uint32_t checksum = (uint32_t)XXH3_64bits(written.bytes.data, HEADER_BYTES - 4);
         memcpy(written.bytes.data + HEADER_BYTES - 4, &checksum, 4);
-        struct segment_index index = {};
+        struct block_index index = {};
         struct error err = {};
-        segment_list(cursor_over(written.bytes.data, written.bytes.len), &reader, &index, &err);
+        block_file_list(cursor_over(written.bytes.data, written.bytes.len), &reader, &index, &err);
         assert_int_equal(index.blocks.len, headers[i][1] ? BLOCKS : 0);
         assert_int_equal(strstr(err.message, "later release") == NULL, headers[i][1] != 0);
         vec_free(&index.blocks);
@@ -119,7 +118,7 @@ static void a_later_format_is_refused_unless_it_is_compatible(void **state) {
 
 static void columns_hold_any_values_and_refuse_any_cut(void **state) {
     struct stored_sample samples[100];
-    AUTO_FREE struct stored_sample *decoded = xnew(struct stored_sample, COLUMNS_MAX_SAMPLES);
+    AUTO_FREE struct stored_sample *decoded = xnew(struct stored_sample, COLUMNS_MAX_ROWS);
     uint64_t seed = 2;
     for (size_t i = 0; i < ARRAY_LEN(samples); i++) {
         uint64_t a = test_random(&seed) >> i % 64, b = test_random(&seed) >> i % 61;
@@ -127,10 +126,10 @@ static void columns_hold_any_values_and_refuse_any_cut(void **state) {
                                             (uint32_t)(b >> 32)};
     }
     AUTO(buffer_free) struct buffer payload = {};
-    columns_encode(samples, ARRAY_LEN(samples), 5, &payload);
+    samples_encode(samples, ARRAY_LEN(samples), 5, &payload);
     for (size_t size = 0; size < payload.len; size++)
-        assert_int_equal(columns_decode(cursor_over(payload.data, size), 5, decoded), -EBADMSG);
-    assert_int_equal(columns_decode(cursor_over(payload.data, payload.len), 5, decoded),
+        assert_int_equal(samples_decode(cursor_over(payload.data, size), 5, decoded), -EBADMSG);
+    assert_int_equal(samples_decode(cursor_over(payload.data, payload.len), 5, decoded),
                      ARRAY_LEN(samples));
     for (size_t i = 0; i < ARRAY_LEN(samples); i++)
         assert_memory_equal(&decoded[i], &samples[i], offsetof(struct stored_sample, stack) + 4);
@@ -164,9 +163,9 @@ static void a_catalog_of_nonsense_still_keeps_its_promises(void **state) {
             buffer_put_u8(
                 &records,
                 i % 16 == 1 ? 14 : (uint8_t)(test_random(&seed) % (i % 16 ? 6 : RECORD_MARK + 2)));
-        struct segment_writer writer = {};
-        segment_add_block(&writer, zstd, BLOCK_RECORDS, 0, 0, &records, &bytes);
-        segment_close(&writer, zstd, &bytes);
+        struct block_writer writer = {};
+        block_file_add(&writer, zstd, BLOCK_RECORDS, 0, 0, &records, &bytes);
+        block_file_close(&writer, zstd, &bytes);
         AUTO(catalog_free) struct catalog catalog = {};
         assert_int_equal(catalog_read(&catalog, cursor_over(bytes.data, bytes.len), &reader, NULL),
                          0);

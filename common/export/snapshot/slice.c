@@ -24,7 +24,7 @@ struct thread {
 
 /* One entry of one of the slice's files. */
 struct stored_block {
-    const struct slice_segment *segment;
+    const struct slice_file *file;
     const struct block_entry *entry;
 };
 
@@ -47,7 +47,6 @@ struct cutter {
     struct block_reader reader;
     struct buffer *file;
     size_t gathered_rows;
-    const uint8_t *damaged_block; /* the last that was met */
     struct stored_sample *samples;
     struct stored_counts counts;
     struct stored_spans spans;
@@ -156,7 +155,7 @@ static void keep_owners_names(struct cutter *cutter) {
 
 static int cut_samples(struct cutter *cutter, struct cursor stored,
                        const struct block_entry *block) {
-    int count = columns_decode(stored, block->first_usec, cutter->samples);
+    int count = samples_decode(stored, block->first_usec, cutter->samples);
     if (count < 0)
         return count;
     for (int i = 0; i < count; i++) {
@@ -228,14 +227,10 @@ static void keep_gap(struct cutter *cutter, struct catalog_gap gap) {
 static void cut_block(struct cutter *cutter, struct stored_block block) {
     static int (*const cuts[])(struct cutter *, struct cursor, const struct block_entry *) = {
         [BLOCK_SAMPLES] = cut_samples, [BLOCK_COUNTS] = cut_counts, [BLOCK_SPANS] = cut_spans};
-    struct cursor file = block.segment->file.bytes;
-    if (cuts[block.entry->kind](cutter, segment_read(file, block.entry, &cutter->reader),
-                                block.entry) < 0 &&
-        TAKE(cutter->damaged_block, file.at + block.entry->offset) !=
-            file.at + block.entry->offset) {
-        keep_gap(cutter, slice_damage_gap(block.entry));
-        slice_writer_damage(cutter->writer, 1);
-    }
+    struct cursor stored =
+        block_file_read(block.file->contents.bytes, block.entry, &cutter->reader);
+    if (cuts[block.entry->kind](cutter, stored, block.entry) < 0)
+        slice_writer_damaged_entry(cutter->writer, block.entry);
     if (cutter->gathered_rows >= GATHERED_ROWS) {
         cutter->gathered_rows = 0;
         slice_writer_encode_data(cutter->writer, cutter->file);
@@ -244,14 +239,14 @@ static void cut_block(struct cutter *cutter, struct stored_block block) {
 
 /* The writer takes counts an interval at a time, so those wait for a second round. */
 static void cut_blocks(struct cutter *cutter) {
-    vec_foreach(segment, &cutter->slice->segments) {
-        vec_foreach(entry, &segment->index.blocks) {
+    vec_foreach(file, &cutter->slice->files) {
+        vec_foreach(entry, &file->index.blocks) {
             struct catalog_interval key = {entry->first_usec, entry->last_usec};
             typeof(cutter->intervals.items) interval = table_find(&cutter->intervals, &key);
             if (entry->kind != BLOCK_COUNTS)
-                cut_block(cutter, (struct stored_block){segment, entry});
+                cut_block(cutter, (struct stored_block){file, entry});
             else if (interval)
-                vec_push(&interval->blocks, {segment, entry});
+                vec_push(&interval->blocks, {file, entry});
         }
     }
     vec_foreach(interval, &cutter->intervals) {
@@ -339,7 +334,7 @@ void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t u
         .tasks = xnew(uint32_t, catalog->tasks.len),
         .stacks = xnew(uint32_t, catalog->nodes.len),
         .file = file,
-        .samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(struct stored_sample)),
+        .samples = xreallocarray(NULL, COLUMNS_MAX_ROWS, sizeof(struct stored_sample)),
     };
     keep_settings(&cutter);
     keep_incidents(&cutter);

@@ -128,6 +128,8 @@ static void add_quality(json_object *quality, const struct profile *profile) {
         json_object *entry =
             set_span(json_set_object(gaps, NULL), gap->since_usec, gap->until_usec);
         json_set_text(entry, "cause", gap->cause);
+        if (gap->partial)
+            json_set_bool(entry, "partial", true);
         if (gap->host)
             json_set_text(entry, "host", gap->host);
     }

@@ -49,9 +49,8 @@ static void add_peak(json_object *list, const struct timeline *timeline,
                      const struct peak_span *peak) {
     json_object *entry = add_span(list, timeline, peak->start, peak->end);
     struct step inside = steps_sum(timeline->steps.items, peak->start, peak->end);
-    struct step all = steps_sum(timeline->steps.items, peak->before, peak->after);
-    double usual =
-        (double)(all.total - inside.total) / (double)(all.recorded_usec - inside.recorded_usec);
+    struct step flanks = steps_sum_flanks(timeline->steps.items, peak);
+    double usual = (double)flanks.total / (double)flanks.recorded_usec;
     json_set_double(entry, "usual", usual * USEC_PER_SEC);
     json_set_int(entry, "rise", timeline_rise(inside.total, usual * (double)inside.recorded_usec));
     json_set_double(entry, "score", peak->score);

@@ -200,15 +200,15 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
         counting_plan(counting, &slice->catalog, pass->scan->metadata->until_usec, &open->counted);
     struct misses *misses = &pass->scan->histograms[0].misses; /* no worker runs now */
     bool has_counts = false;
-    vec_foreach(segment, &slice->segments) {
-        vec_foreach(entry, &segment->index.blocks) {
+    vec_foreach(file, &slice->files) {
+        vec_foreach(entry, &file->index.blocks) {
             if (!(entry->kind == BLOCK_SAMPLES && wants_samples && !wall) &&
                 !(entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) &&
                 !(entry->kind == BLOCK_COUNTS && counting))
                 continue;
             bool cpu_passes = number_filter_passes(&query->cpus, entry->cpu);
             if (cpu_passes)
-                vec_push(&pass->jobs, {open, segment, entry});
+                vec_push(&pass->jobs, {open, file, entry});
             else if (entry->kind != BLOCK_COUNTS || !wants_samples)
                 misses_add_cpu(misses, entry->cpu);
             has_counts |= cpu_passes && !wants_samples;
@@ -228,7 +228,7 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
     else if (job->entry->kind == BLOCK_SPANS)
         r = block_count_spans(scan, worker, &scan->histograms[index], job);
     else
-        r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->segment,
+        r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->file,
                                job->entry, &worker->reader);
     job->damaged = r == -EBADMSG;
     if (r == -E2BIG ||
@@ -257,11 +257,11 @@ static void report_damage(struct pass *pass) {
     const struct block_job *last = NULL;
     vec_foreach(job, &pass->jobs) {
         if (!job->damaged ||
-            (last && last->segment == job->segment && last->entry->offset == job->entry->offset))
+            (last && last->file == job->file && last->entry->offset == job->entry->offset))
             continue;
         last = job;
-        struct catalog_gap gap = slice_damage_gap(job->entry);
-        metadata_add_partial_gap(pass->scan->metadata, gap.since_usec, gap.until_usec, gap.cause);
+        metadata_add_partial_gap(pass->scan->metadata, job->entry->first_usec,
+                                 MIN(job->entry->last_usec, INT64_MAX - 1) + 1, DAMAGE_GAP);
         pass->scan->metadata->damaged_blocks++;
     }
 }

@@ -79,7 +79,7 @@ static struct cell_key keep(struct scan *scan, struct worker_histogram *histogra
                             const struct block_job *job, ptrdiff_t position, int64_t time_usec,
                             uint64_t period, struct cell_key key) {
     uint64_t order =
-        job->entry->offset * COLUMNS_MAX_SAMPLES + job->entry->segment_offset + (uint64_t)position;
+        job->entry->offset * COLUMNS_MAX_ROWS + job->entry->segment_offset + (uint64_t)position;
     return scan_keep(scan, histogram, &(struct spooled){time_usec, order, period, key});
 }
 
@@ -105,9 +105,10 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
     const struct query *query = scan->query;
     const struct open_slice *open = job->slice;
     if (!worker->samples)
-        worker->samples = xreallocarray(NULL, COLUMNS_MAX_SAMPLES, sizeof(*worker->samples));
-    int count = columns_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
-                               job->entry->first_usec, worker->samples);
+        worker->samples = xreallocarray(NULL, COLUMNS_MAX_ROWS, sizeof(*worker->samples));
+    int count =
+        samples_decode(block_file_read(job->file->contents.bytes, job->entry, &worker->reader),
+                       job->entry->first_usec, worker->samples);
     if (count < 0)
         return -EBADMSG;
     if (worker->slice != open)
@@ -152,7 +153,7 @@ static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
 int block_count_spans(struct scan *scan, struct block_worker *worker,
                       struct worker_histogram *histogram, const struct block_job *job) {
     const struct query *query = scan->query;
-    if (spans_decode(segment_read(job->segment->file.bytes, job->entry, &worker->reader),
+    if (spans_decode(block_file_read(job->file->contents.bytes, job->entry, &worker->reader),
                      job->entry->first_usec, &worker->spans) < 0)
         return -EBADMSG;
     if (worker->slice != job->slice)

@@ -3,7 +3,7 @@
 
 #include "query/counting.h"
 #include "query/scan.h"
-#include "store/columns.h"
+#include "store/samples.h"
 #include "store/slice.h"
 #include "store/spans.h"
 
@@ -19,7 +19,7 @@ struct open_slice {
 
 struct block_job {
     const struct open_slice *slice;
-    const struct slice_segment *segment;
+    const struct slice_file *file;
     const struct block_entry *entry;
     bool damaged; /* as its worker found */
 };

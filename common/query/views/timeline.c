@@ -216,6 +216,9 @@ static int read_twice(struct timeline *timeline, struct source *source,
         const size_t ends[] = {peak->before, peak->start, peak->end, peak->after};
         for (size_t i = 0; i < ARRAY_LEN(ends); i++)
             vec_push(&timeline->edges, step_start(timeline, ends[i]));
+        for (size_t i = peak->before + 1; i < peak->after; i++)
+            if (timeline->steps.items[i].is_partial != timeline->steps.items[i - 1].is_partial)
+                vec_push(&timeline->edges, step_start(timeline, i));
     }
     vec_sort(&timeline->edges, compare_instants, NULL);
     timeline->query.bucket_edges = timeline->edges.items;
@@ -273,14 +276,14 @@ struct risers timeline_risers(const struct timeline *timeline, const struct peak
             table_put(&risers.all, &profile_path(profile, cell->key.stack)->location, NULL);
         if (!peak || (step >= peak->start && step < peak->end))
             riser->self += cell->period;
-        else
+        else if (!timeline->steps.items[step].is_partial)
             riser->beside += cell->period;
     }
     double scale = 0;
     if (peak) {
         int64_t inside = steps_sum(timeline->steps.items, peak->start, peak->end).recorded_usec;
-        int64_t all = steps_sum(timeline->steps.items, peak->before, peak->after).recorded_usec;
-        scale = (double)inside / (double)(all - inside);
+        scale =
+            (double)inside / (double)steps_sum_flanks(timeline->steps.items, peak).recorded_usec;
     }
     vec_foreach(riser, &risers.all)
         riser->rise = timeline_rise(riser->self, (double)riser->beside * scale);

@@ -1,5 +1,5 @@
-/* The container of docs/format.md: a header, checksummed blocks, and an index of them. This module
- * turns blocks into bytes and back; files are its callers' business. */
+/* The block file of docs/format.md: a header, checksummed blocks, and an index of them. This module
+ * turns blocks into bytes and back; I/O is its callers' business. */
 #pragma once
 
 #include <zstd.h>
@@ -8,9 +8,9 @@
 #include "base/cursor.h"
 #include "base/error.h"
 
-#define SEGMENT_MAGIC "PERFDSEG"
-#define SEGMENT_VERSION 2
-#define SEGMENT_HEADER_BYTES 24
+#define BLOCK_FILE_MAGIC "PERFDSEG"
+#define BLOCK_FILE_VERSION 2
+#define BLOCK_FILE_HEADER_BYTES 24
 #define BLOCK_MAX_BYTES (64 * MIB)
 
 enum block_kind {
@@ -53,27 +53,27 @@ struct summary {
     uint64_t level;          /* 0: it is as it was recorded */
 };
 
-#define SUMMARY_END_BYTES (SEGMENT_HEADER_BYTES + 36 + sizeof(struct summary))
+#define SUMMARY_END_BYTES (BLOCK_FILE_HEADER_BYTES + 36 + sizeof(struct summary))
 
-/* All zeroes is a segment of which nothing has been written. */
-struct segment_writer {
+/* All zeroes is a file of which nothing has been written. */
+struct block_writer {
     uint64_t size_bytes;
     int64_t previous_usec;
     struct buffer index;
 };
 
 /* Each appends to `out` the bytes that the file must be extended by. Closing frees the writer. */
-void segment_add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
-                       int64_t first_usec, int64_t last_usec, const struct buffer *payload,
-                       struct buffer *out);
+void block_file_add(struct block_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                    int64_t first_usec, int64_t last_usec, const struct buffer *payload,
+                    struct buffer *out);
 /* Empties `segments`. */
-void segment_add_segments(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
-                          int64_t first_usec, int64_t last_usec, struct block_segments *segments,
-                          struct buffer *out);
+void block_file_add_segments(struct block_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                             int64_t first_usec, int64_t last_usec, struct block_segments *segments,
+                             struct buffer *out);
 /* With a new writer. It always takes SUMMARY_END_BYTES. */
-void segment_add_summary(struct segment_writer *writer, const struct summary *summary,
-                         struct buffer *out);
-void segment_close(struct segment_writer *writer, ZSTD_CCtx *zstd, struct buffer *out);
+void block_file_add_summary(struct block_writer *writer, const struct summary *summary,
+                            struct buffer *out);
+void block_file_close(struct block_writer *writer, ZSTD_CCtx *zstd, struct buffer *out);
 
 /* What one thread needs to read blocks. All zeroes is ready for use. */
 struct block_reader {
@@ -87,19 +87,19 @@ struct block_reader {
 
 void block_reader_free(struct block_reader *reader);
 
-struct segment_index {
+struct block_index {
     VEC(struct block_entry) blocks;
     unsigned damaged; /* blocks that were passed over */
     bool closed;      /* it has its trailer */
 };
 
-/* Lists the blocks of a whole, open, cut or damaged segment. Fails only for a later format. */
-int segment_list(struct cursor segment, struct block_reader *reader, struct segment_index *ret,
-                 struct error *err);
+/* Lists the blocks of a whole, open, cut or damaged file. Fails only for a later format. */
+int block_file_list(struct cursor file, struct block_reader *reader, struct block_index *ret,
+                    struct error *err);
 
 /* False if the file does not begin with an intact summary. */
-bool segment_read_summary(struct cursor segment, struct summary *ret);
+bool block_file_read_summary(struct cursor file, struct summary *ret);
 
 /* An entry's payload, valid until the reader's next use; a failed cursor if it is damaged. */
-struct cursor segment_read(struct cursor segment, const struct block_entry *entry,
-                           struct block_reader *reader);
+struct cursor block_file_read(struct cursor file, const struct block_entry *entry,
+                              struct block_reader *reader);

@@ -1,4 +1,4 @@
-#include "store/segment.h"
+#include "store/block_file.h"
 
 #include <xxhash.h>
 
@@ -16,12 +16,13 @@ enum {
     COMPRESSION_ZSTD
 };
 
-struct segment_header {
+struct block_file_header {
     char magic[8];
     uint32_t version, compatible, incompatible, checksum;
 };
 
-_Static_assert(sizeof(struct segment_header) == SEGMENT_HEADER_BYTES, "it is stored as it is");
+_Static_assert(sizeof(struct block_file_header) == BLOCK_FILE_HEADER_BYTES,
+               "it is stored as it is");
 
 struct __attribute__((packed)) block_header {
     char magic[4];
@@ -31,7 +32,7 @@ struct __attribute__((packed)) block_header {
     int64_t first_usec, last_usec;
 };
 
-_Static_assert(SUMMARY_END_BYTES == sizeof(struct segment_header) + sizeof(struct block_header) +
+_Static_assert(SUMMARY_END_BYTES == sizeof(struct block_file_header) + sizeof(struct block_header) +
                                         sizeof(struct summary),
                "the summary is the first block");
 
@@ -40,8 +41,8 @@ struct trailer {
     char magic[8];
 };
 
-static uint32_t header_checksum(const struct segment_header *header) {
-    return (uint32_t)XXH3_64bits(header, offsetof(struct segment_header, checksum));
+static uint32_t header_checksum(const struct block_file_header *header) {
+    return (uint32_t)XXH3_64bits(header, offsetof(struct block_file_header, checksum));
 }
 
 static uint32_t block_checksum(const uint8_t *block, size_t size_bytes) {
@@ -83,11 +84,11 @@ static size_t encode_block(ZSTD_CCtx *zstd, struct block_header header, const st
     return size_bytes;
 }
 
-static void add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, struct block_header header,
+static void add_block(struct block_writer *writer, ZSTD_CCtx *zstd, struct block_header header,
                       const struct buffer *table, const struct buffer *payload,
                       struct buffer *out) {
     if (writer->size_bytes == 0) {
-        struct segment_header first = {.magic = SEGMENT_MAGIC, .version = SEGMENT_VERSION};
+        struct block_file_header first = {.magic = BLOCK_FILE_MAGIC, .version = BLOCK_FILE_VERSION};
         first.checksum = header_checksum(&first);
         buffer_put(out, &first, sizeof(first));
         writer->size_bytes = sizeof(first);
@@ -104,9 +105,9 @@ static void add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, struct blo
     writer->previous_usec = header.first_usec;
 }
 
-void segment_add_block(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
-                       int64_t first_usec, int64_t last_usec, const struct buffer *payload,
-                       struct buffer *out) {
+void block_file_add(struct block_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                    int64_t first_usec, int64_t last_usec, const struct buffer *payload,
+                    struct buffer *out) {
     struct block_header header = {.kind = kind, .first_usec = first_usec, .last_usec = last_usec};
     add_block(writer, zstd, header, NULL, payload, out);
 }
@@ -118,9 +119,9 @@ void block_segments_end(struct block_segments *segments, uint32_t cpu) {
     segments->ended_bytes = segments->payload.len;
 }
 
-void segment_add_segments(struct segment_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
-                          int64_t first_usec, int64_t last_usec, struct block_segments *segments,
-                          struct buffer *out) {
+void block_file_add_segments(struct block_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
+                             int64_t first_usec, int64_t last_usec, struct block_segments *segments,
+                             struct buffer *out) {
     struct block_header header = {
         .kind = (uint16_t)(kind | HAS_SEGMENTS), .first_usec = first_usec, .last_usec = last_usec};
     add_block(writer, zstd, header, &segments->table, &segments->payload, out);
@@ -128,20 +129,20 @@ void segment_add_segments(struct segment_writer *writer, ZSTD_CCtx *zstd, enum b
     segments->last_cpu = 0;
 }
 
-void segment_add_summary(struct segment_writer *writer, const struct summary *summary,
-                         struct buffer *out) {
-    segment_add_block(writer, NULL, BLOCK_SUMMARY, 0, 0,
-                      &(struct buffer){(uint8_t *)summary, sizeof(*summary)}, out);
+void block_file_add_summary(struct block_writer *writer, const struct summary *summary,
+                            struct buffer *out) {
+    block_file_add(writer, NULL, BLOCK_SUMMARY, 0, 0,
+                   &(struct buffer){(uint8_t *)summary, sizeof(*summary)}, out);
 }
 
-void segment_close(struct segment_writer *writer, ZSTD_CCtx *zstd, struct buffer *out) {
+void block_file_close(struct block_writer *writer, ZSTD_CCtx *zstd, struct buffer *out) {
     if (writer->size_bytes) {
         struct trailer trailer = {writer->size_bytes, TRAILER_MAGIC};
         encode_block(zstd, (struct block_header){.kind = BLOCK_INDEX}, NULL, &writer->index, out);
         buffer_put(out, &trailer, sizeof(trailer));
     }
     buffer_free(&writer->index);
-    *writer = (struct segment_writer){};
+    *writer = (struct block_writer){};
 }
 
 void block_reader_free(struct block_reader *reader) {
@@ -150,19 +151,19 @@ void block_reader_free(struct block_reader *reader) {
     reader->block = NULL;
 }
 
-/* Returns 0; -ENODATA if the segment ends within what may be a block; or -EBADMSG. */
-static int check_block(struct cursor segment, uint64_t offset, struct block_header *ret_header,
+/* Returns 0; -ENODATA if the file ends within what may be a block; or -EBADMSG. */
+static int check_block(struct cursor file, uint64_t offset, struct block_header *ret_header,
                        struct cursor *ret_stored) {
-    cursor_take(&segment, offset);
-    const uint8_t *block = segment.at;
-    cursor_read(&segment, ret_header, sizeof(*ret_header));
-    if (segment.failed)
+    cursor_take(&file, offset);
+    const uint8_t *block = file.at;
+    cursor_read(&file, ret_header, sizeof(*ret_header));
+    if (file.failed)
         return -ENODATA;
     if (memcmp(ret_header->magic, BLOCK_MAGIC, sizeof(ret_header->magic)) != 0 ||
         ret_header->plain_bytes > BLOCK_MAX_BYTES || ret_header->stored_bytes > BLOCK_MAX_BYTES)
         return -EBADMSG;
-    *ret_stored = cursor_split(&segment, ret_header->stored_bytes);
-    if (segment.failed)
+    *ret_stored = cursor_split(&file, ret_header->stored_bytes);
+    if (file.failed)
         return -ENODATA;
     return block_checksum(block, sizeof(*ret_header) + ret_stored->left) == ret_header->checksum
                ? 0
@@ -173,12 +174,12 @@ static struct cursor take_table(struct cursor *cursor, uint32_t kind) {
     return cursor_split(cursor, kind & HAS_SEGMENTS ? cursor_varint(cursor) : 0);
 }
 
-static struct cursor read_payload(struct cursor segment, const struct block_entry *entry,
+static struct cursor read_payload(struct cursor file, const struct block_entry *entry,
                                   struct block_reader *reader) {
     const struct cursor damaged = {.failed = true};
     struct block_header header;
     struct cursor stored;
-    if (check_block(segment, entry->offset, &header, &stored) < 0 ||
+    if (check_block(file, entry->offset, &header, &stored) < 0 ||
         (header.kind & ~HAS_SEGMENTS) != entry->kind)
         return damaged;
     take_table(&stored, header.kind);
@@ -195,21 +196,20 @@ static struct cursor read_payload(struct cursor segment, const struct block_entr
     return cursor_over(plain, header.plain_bytes);
 }
 
-struct cursor segment_read(struct cursor segment, const struct block_entry *entry,
-                           struct block_reader *reader) {
+struct cursor block_file_read(struct cursor file, const struct block_entry *entry,
+                              struct block_reader *reader) {
     if (!entry->segment_bytes) {
         reader->block = NULL;
-        return read_payload(segment, entry, reader);
+        return read_payload(file, entry, reader);
     }
     /* Another file may have come to the same address, so the checksum is compared too. */
-    struct cursor rest = segment;
+    struct cursor rest = file;
     cursor_take(&rest, entry->offset);
     struct cursor block = cursor_split(&rest, entry->size_bytes);
     const uint8_t *start = cursor_take(&block, offsetof(struct block_header, checksum));
     uint32_t checksum = cursor_u32(&block);
     if (!start || start != reader->block || checksum != reader->checksum) {
-        reader->payload =
-            read_payload(cursor_over(segment.at, segment.left - rest.left), entry, reader);
+        reader->payload = read_payload(cursor_over(file.at, file.left - rest.left), entry, reader);
         reader->block = reader->payload.left ? start : NULL;
         reader->checksum = checksum;
     }
@@ -218,13 +218,14 @@ struct cursor segment_read(struct cursor segment, const struct block_entry *entr
     return cursor_split(&payload, entry->segment_bytes);
 }
 
-bool segment_read_summary(struct cursor segment, struct summary *ret) {
+bool block_file_read_summary(struct cursor file, struct summary *ret) {
     /* A copy, because the writer may change a mapped file between the check and the use. */
     uint8_t copy[SUMMARY_END_BYTES];
     struct block_header header;
     struct cursor stored;
-    cursor_read(&segment, copy, sizeof(copy));
-    if (check_block(cursor_over(copy, sizeof(copy)), SEGMENT_HEADER_BYTES, &header, &stored) < 0 ||
+    cursor_read(&file, copy, sizeof(copy));
+    if (check_block(cursor_over(copy, sizeof(copy)), BLOCK_FILE_HEADER_BYTES, &header, &stored) <
+            0 ||
         header.kind != BLOCK_SUMMARY)
         return false;
     cursor_read(&stored, ret, sizeof(*ret));
@@ -232,7 +233,7 @@ bool segment_read_summary(struct cursor segment, struct summary *ret) {
 }
 
 /* Lists a block, or each of its segments. False if the table is malformed. */
-static bool list_block(struct segment_index *index, struct block_entry entry, struct cursor *rest) {
+static bool list_block(struct block_index *index, struct block_entry entry, struct cursor *rest) {
     struct cursor table = take_table(rest, entry.kind);
     if (!(entry.kind & HAS_SEGMENTS))
         vec_push(&index->blocks, entry);
@@ -250,20 +251,20 @@ static bool list_block(struct segment_index *index, struct block_entry entry, st
     return !table.failed;
 }
 
-/* The index block's offset, or 0 if the segment was not closed. */
-static uint64_t find_index(struct cursor segment) {
+/* The index block's offset, or 0 if the file was not closed. */
+static uint64_t find_index(struct cursor file) {
     struct trailer trailer;
-    cursor_take(&segment, segment.left - sizeof(trailer));
-    cursor_read(&segment, &trailer, sizeof(trailer));
+    cursor_take(&file, file.left - sizeof(trailer));
+    cursor_read(&file, &trailer, sizeof(trailer));
     return memcmp(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic)) == 0 ? trailer.index_offset
                                                                             : 0;
 }
 
-static bool read_index(struct cursor segment, uint64_t index_offset, struct block_reader *reader,
-                       struct segment_index *index) {
+static bool read_index(struct cursor file, uint64_t index_offset, struct block_reader *reader,
+                       struct block_index *index) {
     struct block_entry own = {.offset = index_offset, .kind = BLOCK_INDEX};
-    struct cursor cursor = segment_read(segment, &own, reader);
-    uint64_t offset = sizeof(struct segment_header), first = 0;
+    struct cursor cursor = block_file_read(file, &own, reader);
+    uint64_t offset = sizeof(struct block_file_header), first = 0;
     while (cursor.left && offset < index_offset) {
         struct block_entry entry = {.offset = offset, .kind = (uint32_t)cursor_varint(&cursor)};
         entry.size_bytes = (uint32_t)cursor_varint(&cursor);
@@ -279,22 +280,22 @@ static bool read_index(struct cursor segment, uint64_t index_offset, struct bloc
 }
 
 /* A last block that seems to be incomplete may be all there, with its size damaged. */
-static bool only_size_is_wrong(struct cursor segment, uint64_t offset, struct block_header header) {
-    size_t size_bytes = segment.left - offset;
+static bool only_size_is_wrong(struct cursor file, uint64_t offset, struct block_header header) {
+    size_t size_bytes = file.left - offset;
     if (size_bytes < sizeof(header))
         return false;
     header.stored_bytes = (uint32_t)(size_bytes - sizeof(header));
-    AUTO_FREE uint8_t *mended = xmemdup(segment.at + offset, size_bytes);
+    AUTO_FREE uint8_t *mended = xmemdup(file.at + offset, size_bytes);
     memcpy(mended, &header, sizeof(header));
     return block_checksum(mended, size_bytes) == header.checksum;
 }
 
-static void walk_blocks(struct cursor segment, struct segment_index *index) {
+static void walk_blocks(struct cursor file, struct block_index *index) {
     bool skipping = false;
-    for (uint64_t offset = sizeof(struct segment_header); offset < segment.left;) {
+    for (uint64_t offset = sizeof(struct block_file_header); offset < file.left;) {
         struct block_header header;
         struct cursor stored;
-        int r = check_block(segment, offset, &header, &stored);
+        int r = check_block(file, offset, &header, &stored);
         if (r == 0 && header.kind == BLOCK_INDEX)
             break;
         uint32_t size_bytes = (uint32_t)sizeof(header) + header.stored_bytes;
@@ -305,38 +306,38 @@ static void walk_blocks(struct cursor segment, struct segment_index *index) {
             skipping = false;
             continue;
         }
-        const uint8_t *next = memmem(segment.at + offset + 1, segment.left - offset - 1,
-                                     BLOCK_MAGIC, strlen(BLOCK_MAGIC));
-        bool interrupted = r == -ENODATA && !next && !index->closed &&
-                           !only_size_is_wrong(segment, offset, header);
+        const uint8_t *next =
+            memmem(file.at + offset + 1, file.left - offset - 1, BLOCK_MAGIC, strlen(BLOCK_MAGIC));
+        bool interrupted =
+            r == -ENODATA && !next && !index->closed && !only_size_is_wrong(file, offset, header);
         if (!skipping && !interrupted) {
             index->damaged++;
             vec_push(&index->blocks, {.offset = offset, .kind = BLOCK_DAMAGED});
         }
         skipping = true;
-        offset = next ? (uint64_t)(next - segment.at) : segment.left;
+        offset = next ? (uint64_t)(next - file.at) : file.left;
     }
 }
 
-int segment_list(struct cursor segment, struct block_reader *reader, struct segment_index *ret,
-                 struct error *err) {
-    struct segment_index index = {};
-    struct segment_header header;
-    struct cursor cursor = segment;
+int block_file_list(struct cursor file, struct block_reader *reader, struct block_index *ret,
+                    struct error *err) {
+    struct block_index index = {};
+    struct block_file_header header;
+    struct cursor cursor = file;
     cursor_read(&cursor, &header, sizeof(header));
     if (header.checksum != header_checksum(&header))
         index.damaged += !cursor.failed; /* the blocks vouch for themselves */
-    else if (header.version > SEGMENT_VERSION || header.incompatible)
+    else if (header.version > BLOCK_FILE_VERSION || header.incompatible)
         return error_set(err, ERROR_UNSUPPORTED,
                          "this recording has format version %" PRIu32 " with features %#" PRIx32
                          ", and needs a later release of perfd",
                          header.version, header.incompatible);
 
-    uint64_t index_offset = find_index(segment);
+    uint64_t index_offset = find_index(file);
     index.closed = index_offset != 0;
-    if (!index_offset || !read_index(segment, index_offset, reader, &index)) {
+    if (!index_offset || !read_index(file, index_offset, reader, &index)) {
         index.blocks.len = 0;
-        walk_blocks(segment, &index);
+        walk_blocks(file, &index);
     }
     *ret = index;
     return 0;
