@@ -34,17 +34,26 @@ unsigned pool_usable_cpus(void) {
     return (unsigned)CLAMP(count, 1, POOL_MAX_WORKERS);
 }
 
-int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), void *argument) {
+int thread_start_sized(pthread_t *ret_thread, const char *name, size_t stack_bytes,
+                       void *(*run)(void *), void *argument) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int r = stack_bytes ? pthread_attr_setstacksize(&attributes, stack_bytes) : 0;
     sigset_t blocked, saved;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-    int r = pthread_create(ret_thread, NULL, run, argument);
+    r = r ?: pthread_create(ret_thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (r == 0)
         pthread_setname_np(*ret_thread, name);
     return -r;
+}
+
+int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), void *argument) {
+    return thread_start_sized(ret_thread, name, 0, run, argument);
 }
 
 /* On Linux each thread has a nice value of its own, and 0 names the caller. */

@@ -21,6 +21,10 @@ int pool_run(unsigned workers, size_t jobs, pool_job_fn run, void *context, stru
  */
 int thread_start(pthread_t *ret_thread, const char *name, void *(*run)(void *), void *argument);
 
+/* The same, with a stack of that size; 0 stands for the default. */
+int thread_start_sized(pthread_t *ret_thread, const char *name, size_t stack_bytes,
+                       void *(*run)(void *), void *argument);
+
 #define LOW_PRIORITY_NICE 10
 
 /* Gives the calling thread a low priority for good. The threads and programs that it starts inherit
