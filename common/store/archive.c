@@ -4,17 +4,23 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "store/layout.h"
 
 #define PART_BYTES MIB
 #define FILE_MAX_BYTES GIB
 
-static void add_block(struct archive_writer *writer, enum block_kind kind,
-                      const struct buffer *payload, struct buffer *out) {
+static ZSTD_CCtx *zstd_of(struct archive_writer *writer) {
     if (!writer->zstd)
         writer->zstd = ZSTD_createCCtx();
     if (!writer->zstd)
         abort();
-    block_file_add(&writer->file, writer->zstd, kind, 0, 0, payload, out);
+    return writer->zstd;
+}
+
+/* A slice's blocks are already compressed and have their own checksums. So its parts are stored as
+ * they are, and damage to one costs only the blocks that it touches. */
+static bool is_slice(const char *path) {
+    return after_prefix(path, SLICES_DIR "/");
 }
 
 void archive_add(struct archive_writer *writer, const char *path, struct cursor bytes,
@@ -25,7 +31,8 @@ void archive_add(struct archive_writer *writer, const char *path, struct cursor 
         struct cursor part = cursor_split(&bytes, MIN(bytes.left, PART_BYTES));
         buffer_put_varint(&writer->directory,
                           MAX(writer->file.size_bytes, BLOCK_FILE_HEADER_BYTES));
-        add_block(writer, BLOCK_PART, &(struct buffer){(uint8_t *)part.at, part.left}, out);
+        block_file_add(&writer->file, is_slice(path) ? NULL : zstd_of(writer), BLOCK_PART, 0, 0,
+                       &(struct buffer){(uint8_t *)part.at, part.left}, out);
     }
 }
 
@@ -39,7 +46,7 @@ void archive_finish(struct archive_writer *writer, const struct archive_info *in
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         buffer_put_string(&payload, texts[i]);
     buffer_put(&payload, writer->directory.data, writer->directory.len);
-    add_block(writer, BLOCK_DIRECTORY, &payload, out);
+    block_file_add(&writer->file, zstd_of(writer), BLOCK_DIRECTORY, 0, 0, &payload, out);
     block_file_close(&writer->file, writer->zstd, out);
 }
 
@@ -92,7 +99,8 @@ static int archive_list(struct tree *tree, const char *path,
     return previous ? 0 : -ENOENT;
 }
 
-/* A damaged part reads as zeroes, which the checksums of the file within then report. */
+/* A damaged part of a slice reads as it is, and any other as zeroes. The checksums of the file
+ * within then report it. */
 static int archive_read(struct tree *tree, const char *path, struct tree_file *ret) {
     const struct archive *archive = container_of(tree, struct archive, tree);
     const struct entry *entry = seek(archive, path);
@@ -104,6 +112,11 @@ static int archive_read(struct tree *tree, const char *path, struct tree_file *r
     for (size_t at = 0; at < entry->size_bytes; at += PART_BYTES) {
         struct block_entry block = {.offset = cursor_varint(&offsets), .kind = BLOCK_PART};
         struct cursor part = block_file_read(archive->file.bytes, &block, &reader);
+        if (part.failed && is_slice(path)) {
+            part = archive->file.bytes;
+            cursor_take(&part, block.offset);
+            cursor_take(&part, BLOCK_HEADER_BYTES);
+        }
         cursor_read(&part, data + at, MIN(entry->size_bytes - at, PART_BYTES));
     }
     *ret = (struct tree_file){cursor_over(data, entry->size_bytes), false};

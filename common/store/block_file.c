@@ -326,7 +326,7 @@ int block_file_list(struct cursor file, struct block_reader *reader, struct bloc
     struct cursor cursor = file;
     cursor_read(&cursor, &header, sizeof(header));
     if (header.checksum != header_checksum(&header))
-        index.damaged += !cursor.failed; /* the blocks vouch for themselves */
+        index.damaged = index.has_bad_header = !cursor.failed; /* the blocks vouch for themselves */
     else if (header.version > BLOCK_FILE_VERSION || header.incompatible)
         return error_set(err, ERROR_UNSUPPORTED,
                          "this recording has format version %" PRIu32 " with features %#" PRIx32

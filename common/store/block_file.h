@@ -11,6 +11,7 @@
 #define BLOCK_FILE_MAGIC "PERFDSEG"
 #define BLOCK_FILE_VERSION 2
 #define BLOCK_FILE_HEADER_BYTES 24
+#define BLOCK_HEADER_BYTES 36
 #define BLOCK_MAX_BYTES (64 * MIB)
 
 enum block_kind {
@@ -53,7 +54,7 @@ struct summary {
     uint64_t level;          /* 0: it is as it was recorded */
 };
 
-#define SUMMARY_END_BYTES (BLOCK_FILE_HEADER_BYTES + 36 + sizeof(struct summary))
+#define SUMMARY_END_BYTES (BLOCK_FILE_HEADER_BYTES + BLOCK_HEADER_BYTES + sizeof(struct summary))
 
 /* All zeroes is a file of which nothing has been written. */
 struct block_writer {
@@ -62,7 +63,8 @@ struct block_writer {
     struct buffer index;
 };
 
-/* Each appends to `out` the bytes that the file must be extended by. Closing frees the writer. */
+/* Each appends to `out` the bytes that the file must be extended by. Closing frees the writer.
+ * With a NULL `zstd` the payload is not compressed. */
 void block_file_add(struct block_writer *writer, ZSTD_CCtx *zstd, enum block_kind kind,
                     int64_t first_usec, int64_t last_usec, const struct buffer *payload,
                     struct buffer *out);
@@ -89,8 +91,9 @@ void block_reader_free(struct block_reader *reader);
 
 struct block_index {
     VEC(struct block_entry) blocks;
-    unsigned damaged; /* blocks that were passed over */
-    bool closed;      /* it has its trailer */
+    unsigned damaged;    /* blocks that were passed over */
+    bool has_bad_header; /* which counts as one of those */
+    bool closed;         /* it has its trailer */
 };
 
 /* Lists the blocks of a whole, open, cut or damaged file. Fails only for a later format. */

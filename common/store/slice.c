@@ -113,7 +113,7 @@ static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_u
     bool is_cut = summary.size_bytes > file->contents.bytes.left;
     bool is_whole = !is_cut && (summary.size_bytes || index->closed);
     uint64_t end_offset = is_whole ? UINT64_MAX : catalog->covered_offset;
-    slice->damaged_blocks = catalog->damaged_blocks + is_cut;
+    slice->damaged_blocks = catalog->damaged_blocks + is_cut + (is_whole && index->has_bad_header);
     vec_foreach(entry, &index->blocks)
         slice->damaged_blocks += entry->kind == BLOCK_DAMAGED && entry->offset < end_offset;
 

@@ -46,7 +46,7 @@ static double seconds_of(const struct synthetic *store, const char *method, cons
     return (double)best_ns / NS_PER_SEC;
 }
 
-static void measure_rates(void) {
+static void measure_rates(unsigned cpus, int minutes) {
     static const struct {
         const char *name, *method, *parameters;
     } queries[] = {
