@@ -9,7 +9,6 @@
 
 #define MINUTE_USEC (60 * USEC_PER_SEC)
 #define DAY_MINUTES 1440
-#define RATE_MINUTES 30
 #define RUNS 5
 
 static const struct synthetic_plan plan = {
@@ -57,12 +56,13 @@ static void measure_rates(unsigned cpus, int minutes) {
         {"timeline", "Timeline", "{\"jobs\":1}"},
     };
     AUTO(synthetic_free) struct synthetic store;
-    synthetic_init(&store, P_tmpdir, &plan);
-    for (int minute = 0; minute < RATE_MINUTES; minute++)
+    struct synthetic_plan sized = plan;
+    sized.cpus = cpus;
+    synthetic_init(&store, P_tmpdir, &sized);
+    for (int minute = 0; minute < minutes; minute++)
         synthetic_slice(&store, minute_usec(minute), "", SLICE_CLOSE);
     printf("%" PRIu64 " samples: %d minutes of %u CPUs at %u Hz, %u threads, %u stacks %u deep\n",
-           store.samples, RATE_MINUTES, plan.cpus, plan.frequency_hz, plan.threads, plan.stacks,
-           plan.depth);
+           store.samples, minutes, cpus, plan.frequency_hz, plan.threads, plan.stacks, plan.depth);
     printf("%-20s %5.1f bytes a sample\n", "on disk",
            (double)store.written_bytes / (double)store.samples);
     for (size_t i = 0; i < ARRAY_LEN(queries); i++) {
@@ -106,7 +106,8 @@ static void measure_window(void) {
 }
 
 int main(void) {
-    measure_rates();
+    measure_rates(plan.cpus, 30);
+    measure_rates(256, 2);
     measure_window();
     return 0;
 }
