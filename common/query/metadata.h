@@ -39,7 +39,7 @@ struct event_info {
     struct left_out left_out;
 };
 
-/* As the interface's Unmatched. All is NULL for an answer that needs no excuse. */
+/* As the interface's Unmatched. All is NULL for an answer that needs no explanation. */
 struct unmatched {
     const char *what, *parameter; /* static */
     const char *message;

@@ -210,7 +210,7 @@ struct cursor block_file_read(struct cursor file, const struct block_entry *entr
     uint32_t checksum = cursor_u32(&block);
     if (!start || start != reader->block || checksum != reader->checksum) {
         reader->payload = read_payload(cursor_over(file.at, file.left - rest.left), entry, reader);
-        reader->block = reader->payload.left ? start : NULL;
+        reader->block = start;
         reader->checksum = checksum;
     }
     struct cursor payload = reader->payload;

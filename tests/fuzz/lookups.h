@@ -1,4 +1,4 @@
-/* Uses an image as naming and unwinding do. */
+/* Uses an image as symbolization and unwinding do. */
 #pragma once
 
 #include "elf/image.h"

@@ -113,6 +113,21 @@ static void write_the_rest(struct synthetic *store, int64_t start_usec) {
             "cannot write to %s", store->path);
 }
 
+/* The reader of format 1 takes from each file only the kinds of block that belong there. */
+static void seed_format_1(const struct synthetic *store, struct slice_name name) {
+    AUTO(buffer_free) struct buffer file = {}, bundle = {};
+    char path[SLICE_PATH_BYTES];
+    slice_file_path(name, path);
+    require(file_read(store->fd, path, MIB, &file) >= 0, "cannot read %s", path);
+    static const char *const names[] = {TASKS_FILE, CPU_FILE_PREFIX "0"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        slice_path(name, names[i], path);
+        bundle_put(&bundle, path, bytes_of(&file));
+    }
+    for (uint8_t question = 0; question < question_count; question++)
+        seed_after("segments", question, bytes_of(&bundle));
+}
+
 void seed_sessions(void) {
     struct synthetic_plan plan = {.seed = 1,
                                   .cpus = 2,
@@ -124,7 +139,7 @@ void seed_sessions(void) {
                                   .slice_usec = 100000};
     struct synthetic store;
     synthetic_init(&store, ".", &plan);
-    synthetic_slice(&store, AT(0), "", SLICE_CLOSE);
+    seed_format_1(&store, synthetic_slice(&store, AT(0), "", SLICE_CLOSE));
     write_the_rest(&store, AT(USEC_PER_SEC));
     AUTO(source_freep) struct source *source = synthetic_source(synthetic_tree(&store));
     seed_source(source);

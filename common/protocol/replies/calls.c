@@ -3,7 +3,7 @@
 #include "protocol/replies/replies.h"
 
 struct neighbour {
-    uint32_t key;                 /* the site */
+    uint32_t key;                 /* the location */
     const struct cell *last_cell; /* so that recursion counts once for a sample */
     uint64_t samples, self, children;
 };
@@ -14,7 +14,7 @@ struct neighbours {
 
 struct calls {
     const struct profile *profile;
-    bool *is_subject; /* by site */
+    bool *is_subject; /* by location */
     struct neighbour itself;
     struct neighbours callers, callees;
 };

@@ -16,4 +16,5 @@ common_sources += files(
   'perf_source.c',
   'stored.c',
   'stored_blocks.c',
+  'stored_coverage.c',
 )

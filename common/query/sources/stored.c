@@ -12,15 +12,11 @@
 #include "query/sources/imported.h"
 #include "query/sources/jit_logs.h"
 #include "query/sources/stored_blocks.h"
+#include "query/sources/stored_coverage.h"
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
-#define UNEXPLAINED_GAP "the recording of this time is missing"
-#define LOST_GAP "the files with the recording of this time were deleted"
 #define NO_WALL_GAP "no wall time was recorded then"
-#define SET_BACK_GAP "the clock was set back, so what follows was recorded earlier"
-#define WAITING_GAP "some samples of this time were still waiting for a file to be read"
-#define DELETED_GAP "the recording of this time was deleted during the query"
 
 struct stored_module {
     struct code code;
@@ -41,26 +37,17 @@ struct stored {
     struct jit_logs jit_logs;
 };
 
-/* The end of a slice, some of whose samples can only be in the next. */
-struct waiting_time {
-    uint64_t sequence;
-    int64_t since_usec, until_usec;
-};
-
 struct pass {
     struct stored *stored;
     struct scan *scan;
     struct block_worker *workers;
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
-    VEC(struct waiting_time) waiting; /* that no later slice has taken over yet */
+    struct coverage coverage;
     size_t run_length;
     uint32_t imported_events; /* if there are any, they are every slice's */
-    int64_t covered_usec;     /* by the slices so far */
-    uint64_t sequence;        /* of the last of them */
     bool lacks_wall_time;     /* that was asked for, in some of them */
     bool had_tasks;           /* in the window, in some of them */
-    bool after_deleted;       /* the last of them had gone when it was opened */
 };
 
 static struct stored *stored_of(struct source *source) {
@@ -107,11 +94,6 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     return scan_advance(pass->scan, 0, err);
 }
 
-static const char *cause_before(const struct slice *slice) {
-    const char *cause = slice->catalog.gap_cause;
-    return cause && cause[0] ? cause : UNEXPLAINED_GAP;
-}
-
 static bool had_tasks(const struct slice *slice, const struct metadata *metadata) {
     int64_t since_usec = MAX(slice->name.start_usec, metadata->since_usec);
     vec_foreach(vacancy, &slice->catalog.vacancies) {
@@ -121,38 +103,12 @@ static bool had_tasks(const struct slice *slice, const struct metadata *metadata
     return since_usec < MIN(slice->catalog.covered_usec, metadata->until_usec);
 }
 
-static void gather_gaps(struct pass *pass, const struct slice *slice) {
-    const struct catalog *catalog = &slice->catalog;
-    vec_foreach(gap, &catalog->gaps)
-        (gap->partial ? metadata_add_partial_gap : metadata_add_gap)(
-            pass->scan->metadata, gap->since_usec, gap->until_usec, gap->cause);
-    size_t kept = 0;
-    vec_foreach(waiting, &pass->waiting) {
-        if (!catalog->continues || waiting->sequence + 1 != slice->name.sequence ||
-            waiting->until_usec != slice->name.start_usec)
-            pass->waiting.items[kept++] = *waiting;
-    }
-    pass->waiting.len = kept;
-    if (catalog->complete_usec < catalog->covered_usec)
-        vec_push(&pass->waiting,
-                 {slice->name.sequence, catalog->complete_usec, catalog->covered_usec});
-}
-
 static void gather_metadata(struct pass *pass, const struct slice *slice) {
     const struct query *query = pass->scan->query;
     const struct catalog *catalog = &slice->catalog;
     struct metadata *metadata = pass->scan->metadata;
 
-    const char *cause = slice->name.sequence < pass->sequence ? SET_BACK_GAP : cause_before(slice);
-    metadata_add_gap(metadata, pass->covered_usec, slice->name.start_usec,
-                     pass->after_deleted ? DELETED_GAP : cause);
-    if (MAX(slice->name.start_usec, metadata->since_usec) + USEC_PER_SEC <
-        MIN(MIN(pass->covered_usec, catalog->covered_usec), metadata->until_usec))
-        metadata_warn(metadata,
-                      "the clock was set back, so part of this window was recorded twice");
-    pass->sequence = slice->name.sequence;
-    pass->covered_usec = MAX(pass->covered_usec, slice->end_usec);
-    gather_gaps(pass, slice);
+    coverage_add_slice(&pass->coverage, slice);
     metadata->damaged_blocks += slice->damaged_blocks;
     pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
@@ -273,7 +229,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         vec_foreach(open, &pass->batch) {
             if (!open->deleted)
                 plan_slice(pass, open);
-            pass->after_deleted = open->deleted;
+            pass->coverage.after_deleted = open->deleted;
         }
         pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
         r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
@@ -306,23 +262,20 @@ static int open_catalog(struct stored *stored, struct slice *slice, struct error
 }
 
 /* If the window ends in a gap, the slice after it knows the cause. */
-static void explain_tail(struct pass *pass) {
+static void finish_coverage(struct pass *pass) {
     struct stored *stored = pass->stored;
-    struct metadata *metadata = pass->scan->metadata;
-    if (pass->covered_usec >= metadata->until_usec)
-        return;
+    int64_t until_usec = pass->scan->metadata->until_usec;
     AUTO(slice_free) struct slice next = {};
-    const char *cause = stored->tail_cause ? stored->tail_cause : UNEXPLAINED_GAP;
+    bool has_next = false;
     vec_foreach(name, &stored->slices.all) {
-        if (name->start_usec >= metadata->until_usec) {
+        has_next = pass->coverage.end_usec < until_usec && name->start_usec >= until_usec;
+        if (has_next) {
             next.name = *name;
             open_catalog(stored, &next, NULL);
-            cause = cause_before(&next);
             break;
         }
     }
-    metadata_add_gap(metadata, pass->covered_usec, metadata->until_usec,
-                     pass->after_deleted && !stored->tail_cause ? DELETED_GAP : cause);
+    coverage_finish(&pass->coverage, has_next ? &next : NULL, stored->tail_cause);
 }
 
 static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
@@ -378,14 +331,11 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         imported_read(stored->tree, metadata);
 
     struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
-                        .imported_events = (uint32_t)metadata->events.len,
-                        .covered_usec = metadata->since_usec};
-    if (stored->lost_since_usec) {
-        int64_t first_usec =
-            stored->slices.all.len ? stored->slices.all.items[0].start_usec : INT64_MAX;
-        metadata_add_gap(metadata, stored->lost_since_usec, first_usec, LOST_GAP);
-        pass.covered_usec = MAX(pass.covered_usec, first_usec);
-    }
+                        .imported_events = (uint32_t)metadata->events.len, .coverage = {metadata}};
+    if (stored->lost_since_usec)
+        coverage_add_lost(&pass.coverage, stored->lost_since_usec,
+                          stored->slices.all.len ? stored->slices.all.items[0].start_usec
+                                                 : INT64_MAX);
     vec_foreach(name, &stored->slices.all)
         scan->total += may_meet(name, query);
     vec_foreach(name, &stored->slices.all) {
@@ -396,9 +346,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     }
     if (r >= 0)
         r = run_batch(&pass, err);
-    explain_tail(&pass);
-    vec_foreach(waiting, &pass.waiting)
-        metadata_add_partial_gap(metadata, waiting->since_usec, waiting->until_usec, WAITING_GAP);
+    finish_coverage(&pass);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
     if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0)
@@ -413,7 +361,6 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     free(pass.workers);
     vec_free(&pass.batch);
     vec_free(&pass.jobs);
-    vec_free(&pass.waiting);
     return r;
 }
 

@@ -1,5 +1,5 @@
-/* A worker translates a slice's ids into its tally's as it first meets them, so a sample costs two
- * array lookups and one probe. */
+/* A worker translates a slice's ids into its histogram's as it first meets them, so a sample costs
+ * two array lookups and one probe. */
 #include "query/sources/stored_blocks.h"
 
 #define UNTRANSLATED (UINT32_MAX - 1)
@@ -114,7 +114,8 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
     if (worker->slice != open)
         enter_slice(worker, open);
 
-    int64_t since_usec = query->since_usec,
+    /* Samples of time that does not count as recorded would inflate every rate. */
+    int64_t since_usec = scan->metadata->since_usec,
             until_usec = MIN(query->until_usec, open->slice.limit_usec);
     bool apart = query->tasks_apart;
     struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
