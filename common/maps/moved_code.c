@@ -7,6 +7,7 @@
  *   file among the code that it generates, but that is writable or has guard pages. */
 #include "maps/moved_code.h"
 
+#include "base/cleanup.h"
 #include "base/path.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
@@ -63,14 +64,12 @@ static struct mapping join_neighbours(const struct space *space, struct mapping 
     return mapping;
 }
 
-void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
-                           struct mapping mapping, const struct mapping_source *source) {
-    const struct process_state *state = task_history_process(task_history, pid, INT64_MAX);
-    struct space *before = space_ref(state ? state->space : NULL);
+struct space *space_with_code(struct space *before, struct mapping mapping,
+                              const struct mapping_source *source) {
     mapping.role = role_of(before, &mapping, source);
     if (source->listed)
         mapping = join_neighbours(before, mapping);
-    task_history_map(task_history, pid, time_ns, &mapping);
+    struct space *after = space_with(before, &mapping);
 
     /* A private memfd may be another library, since dlopen() can be given one. */
     bool may_copy_library =
@@ -83,7 +82,7 @@ void task_history_map_code(struct task_history *task_history, int32_t pid, int64
             part_of(old, MAX(old->start, mapping.start), MIN(old->end, mapping.end));
         if (old->role == MAPPING_PROGRAM || (old->role == MAPPING_LIBRARY && may_copy_library &&
                                              source->may_be_loaded(source->context, &part)))
-            task_history_map(task_history, pid, time_ns, &part);
+            space_unref(TAKE(after, space_with(after, &part)));
     }
-    space_unref(before);
+    return after;
 }

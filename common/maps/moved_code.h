@@ -2,7 +2,7 @@
  * kernel then reports anonymous memory, but the names and CFI are still those of the file. */
 #pragma once
 
-#include "maps/task_history.h"
+#include "maps/address_space.h"
 
 /* What is known of a new executable mapping, beside its place. */
 struct mapping_source {
@@ -18,9 +18,9 @@ struct mapping_source {
     void *context;
 };
 
-/* As task_history_map(), but the parts that hold a file's moved code stay with that file. */
-void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
-                           struct mapping mapping, const struct mapping_source *source);
+/* As space_with(), but the parts that hold a file's moved code stay with that file. */
+struct space *space_with_code(struct space *before, struct mapping mapping,
+                              const struct mapping_source *source);
 
 /* Whether the file at `path` may be just memory: a memfd, or a file of hugetlbfs. */
 bool mapping_is_memory_file(const char *path, uint64_t start, uint64_t end);

@@ -87,8 +87,7 @@ static void set_comm(struct task_history *task_history, int32_t tid, int64_t tim
     struct thread_state state = {.since_ns = time_ns};
     memcpy(state.comm, comm, strnlen(comm, COMM_BYTES - 1));
     struct thread_history *history = table_put(&task_history->threads, &tid, NULL);
-    if (history->states.len &&
-        (!task_history->keeps_history || vec_last(&history->states)->since_ns == time_ns))
+    if (history->states.len && vec_last(&history->states)->since_ns == time_ns)
         history->states.len--;
     vec_push(&history->states, state);
 }
@@ -97,8 +96,7 @@ static void set_comm(struct task_history *task_history, int32_t tid, int64_t tim
 static void set_space(struct task_history *task_history, int32_t pid, int64_t time_ns,
                       struct space *space, uint64_t layout_id) {
     struct process_history *history = table_put(&task_history->processes, &pid, NULL);
-    if (history->states.len &&
-        (!task_history->keeps_history || vec_last(&history->states)->since_ns == time_ns))
+    if (history->states.len && vec_last(&history->states)->since_ns == time_ns)
         space_unref(history->states.items[--history->states.len].space);
     vec_push(&history->states, {.since_ns = time_ns,
                                 .layout_id = layout_id ? layout_id : ++task_history->last_layout_id,
@@ -144,18 +142,8 @@ void task_history_unmap(struct task_history *task_history, int32_t pid, int64_t 
               space_without(present_space(task_history, pid), start, end), 0);
 }
 
-void task_history_forget_thread(struct task_history *task_history, int32_t tid) {
-    struct thread_history *history = table_find(&task_history->threads, &tid);
-    if (history) {
-        vec_free(&history->states);
-        table_remove(&task_history->threads, history);
-    }
-}
-
-void task_history_forget_process(struct task_history *task_history, int32_t pid) {
-    struct process_history *history = table_find(&task_history->processes, &pid);
-    if (history) {
-        process_history_free(history);
-        table_remove(&task_history->processes, history);
-    }
+void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                           struct mapping mapping, const struct mapping_source *source) {
+    set_space(task_history, pid, time_ns,
+              space_with_code(present_space(task_history, pid), mapping, source), 0);
 }

@@ -1,13 +1,12 @@
 /* What each thread was called and what each process had mapped, over time.
  *
  * Changes go in in order of time. An id has one history however often it is reused, since a fork
- * starts it afresh. A report keeps the histories and, once they are built, reads them from many
- * threads; the daemon, which meets samples in order too, keeps only the present. */
+ * starts it afresh. Once the histories are built, many threads may read them. */
 #pragma once
 
 #include "base/table.h"
 #include "kernel/record.h"
-#include "maps/address_space.h"
+#include "maps/moved_code.h"
 
 /* The kernel's limit is 15 bytes, but /proc and perf give kernel threads longer names. */
 #define COMM_BYTES 64
@@ -36,9 +35,8 @@ struct process_history {
     VEC(struct process_state) states;
 };
 
-/* All zeroes is an empty timeline that keeps only the present. */
+/* All zeroes is empty. */
 struct task_history {
-    bool keeps_history;
     uint64_t last_layout_id;
     TABLE(struct thread_history) threads;
     TABLE(struct process_history) processes;
@@ -55,8 +53,8 @@ void task_history_map(struct task_history *task_history, int32_t pid, int64_t ti
 void task_history_unmap(struct task_history *task_history, int32_t pid, int64_t time_ns,
                         uint64_t start, uint64_t end);
 
-void task_history_forget_thread(struct task_history *task_history, int32_t tid);
-void task_history_forget_process(struct task_history *task_history, int32_t pid);
+void task_history_map_code(struct task_history *task_history, int32_t pid, int64_t time_ns,
+                           struct mapping mapping, const struct mapping_source *source);
 
 /* The state at `time_ns`, valid until the next change; NULL if nothing is known by then. */
 const struct thread_state *task_history_thread(const struct task_history *task_history, int32_t tid,

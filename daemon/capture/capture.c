@@ -9,7 +9,7 @@
 #include "kernel/features.h"
 
 #define QUEUE_BYTES (32 * MIB)
-#define QUEUE_BYTES_PER_CPU (4 * MIB)
+#define QUEUE_BYTES_PER_CPU (512 * KIB)
 
 /* Repairs take at most a tenth of a CPU, however often they are wanted. */
 #define REPAIR_PAUSE_FACTOR 10
@@ -410,9 +410,9 @@ id_list capture_roots(struct capture *capture, unsigned slot) {
     id_list roots = {};
     lock(capture);
     reader_drain(&capture->reader, false);
-    vec_foreach(process, &capture->reader.tasks.map.processes) {
+    process_foreach(process, &capture->reader.tasks.map) {
         if (process->live_threads && process->sessions & SLOT_MASK(slot))
-            vec_push(&roots, process->key);
+            vec_push(&roots, process->pid);
     }
     unlock(capture);
     return roots;
@@ -434,7 +434,7 @@ bool capture_is_alive(struct capture *capture) {
 }
 
 static void count_members(const struct thread_map *map, struct capture_status *status) {
-    vec_foreach(process, &map->processes) {
+    process_foreach(process, map) {
         session_mask of_any = 0;
         for (int32_t tid = process->sessions || process->partial ? process->first_tid : 0; tid;) {
             const struct map_thread *thread = thread_map_thread(map, tid);

@@ -138,8 +138,14 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     if (!sessions || !weight)
         return;
     struct record_queue *queue = merge->tasks->map.queue;
-    struct sample_message message = {stream->id, stream->max_chain,
-                                     stream->layout.user_register_mask, .is_wait = is_wait};
+    struct sample_message message = {
+        .value = {is_wait                   ? VALUE_WAIT
+                  : stream_is_clock(stream) ? VALUE_CPU_NS
+                                            : VALUE_EVENTS,
+                  stream->id},
+        .max_chain = stream->max_chain,
+        .register_mask = stream->layout.user_register_mask,
+    };
     struct sample *sample = &message.sample;
     if (!sample_parse(&stream->layout, ring_peek(&cpu_event->ring, size_bytes, &merge->scratch),
                       sample)) {
@@ -149,8 +155,7 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     if (is_idle && !interrupt_code_in_chain(&merge->interrupts, sample))
         return;
     sample->origin.cpu = cpu_event->cpu;
-    if (stream->spec.periods.budget)
-        sample->period = weight;
+    message.value.amount = stream->spec.periods.budget ? weight : sample->period;
     if (stream->spec.drops_chains) {
         sample->chain = NULL;
         sample->chain_length = 0;
@@ -160,7 +165,7 @@ static void take_sample(struct merge *merge, const struct merge_head *head, size
     if (is_wait && !message.stack)
         return;
     if (!is_idle)
-        task_table_annotate(merge->tasks, &message);
+        task_table_annotate(merge->tasks, sessions, &message);
     mask_foreach(slot, sessions)
         stream->taken_samples[slot]++;
     record_queue_sample(queue, sessions, &message);
@@ -195,8 +200,8 @@ static void take_sideband(struct merge *merge, const struct merge_head *head, si
             wall_switch(&merge->wall, &sideband, cpu_event->cpu);
         break;
     case SIDEBAND_KERNEL_SYMBOL:
-        record_queue_sideband(merge->tasks->map.queue, cpu_event->stream->sessions, &sideband,
-                              false);
+        record_queue_sideband(merge->tasks->map.queue, cpu_event->stream->sessions,
+                              &(struct sideband_message){sideband});
         break;
     case SIDEBAND_LOST:
         cpu_event->lost_announced += sideband.lost;

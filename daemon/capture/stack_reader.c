@@ -28,7 +28,7 @@ static void deliver(struct reader *reader, struct stack_request *wanted_stack,
         slept ? task_table_sessions(&reader->tasks, &message->sample.origin) : 0;
     if (sessions) {
         message->stack = wanted_stack->stack;
-        task_table_annotate(&reader->tasks, message);
+        task_table_annotate(&reader->tasks, sessions & reader->merge.wall.sessions, message);
         record_queue_sample(queue, sessions & reader->merge.wall.sessions, message);
     } else {
         shared_stack_abandon(wanted_stack->stack);

@@ -43,7 +43,7 @@ int proc_stack_read(struct proc_stack *proc_stack, int32_t pid, int32_t tid) {
     size_t size_bytes = copy_stack(proc_stack, tid);
     bool is_32bit = (proc_stack->registers[0] | proc_stack->registers[1]) <= UINT32_MAX;
     proc_stack->message = (struct sample_message){
-        .is_wait = true,
+        .value.type = VALUE_WAIT,
         .max_chain = UNWIND_MAX_FRAMES,
         .register_mask = unwind_least_register_mask(unwind_arch_native()),
         .sample =

@@ -15,7 +15,7 @@ struct sender {
 };
 
 static session_mask sessions_of(const struct wall *wall, const struct map_thread *thread) {
-    const struct map_process *process = thread_map_process(&wall->tasks->map, thread->pid);
+    const struct process *process = thread_map_process(&wall->tasks->map, thread->pid);
     return thread_map_sessions(process, thread) & wall->sessions;
 }
 

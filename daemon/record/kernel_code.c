@@ -42,45 +42,37 @@ static bool is_listed(const loaded_list *list, const struct loaded_module *modul
     return false;
 }
 
-static void map(struct kernel_code *code, int64_t time_ns, uint64_t start, uint64_t end,
-                uint32_t module) {
-    if (start >= KERNEL_START && start < end)
-        task_history_map(code->task_history, TASK_HISTORY_KERNEL, time_ns,
-                         &(struct mapping){start, end, start, module});
-}
-
-struct overlay {
-    struct kernel_code *code;
-    int64_t time_ns;
-};
-
 static void lay_over(void *context, const struct mapping *mapping) {
-    const struct overlay *overlay = context;
-    task_history_map(overlay->code->task_history, TASK_HISTORY_KERNEL, overlay->time_ns, mapping);
+    struct kernel_code *code = context;
+    space_unref(TAKE(code->space, space_with(code->space, mapping)));
 }
 
-static void set_base(struct kernel_code *code, int64_t time_ns, uint32_t module) {
+static void map(struct kernel_code *code, uint64_t start, uint64_t end, uint32_t module) {
+    if (start >= KERNEL_START && start < end)
+        lay_over(code, &(struct mapping){start, end, start, module});
+}
+
+static void set_base(struct kernel_code *code, uint32_t module) {
     code->next_base_ns = 0;
-    map(code, time_ns, KERNEL_START, UINT64_MAX, module);
-    space_visit(code->announced, lay_over, &(struct overlay){code, time_ns});
+    map(code, KERNEL_START, UINT64_MAX, module);
+    space_visit(code->announced, lay_over, code);
 }
 
 void kernel_code_start(struct kernel_code *code, int64_t time_ns) {
     code->loaded.len = 0;
     code->listed_ns = time_ns;
     read_list(code->list_path, &code->loaded);
-    set_base(code, time_ns, modules_add_kernel(code->modules));
+    set_base(code, modules_add_kernel(code->modules));
 }
 
 void kernel_code_stop(struct kernel_code *code) {
-    task_history_forget_process(code->task_history, TASK_HISTORY_KERNEL);
+    space_unref(TAKE_PTR(code->space));
     space_unref(TAKE_PTR(code->announced));
     vec_free(&code->loaded);
     code->next_base_ns = 0;
 }
 
-void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband,
-                          int64_t time_ns) {
+void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband) {
     struct mapping mapping = {sideband->symbol.start,
                               sideband->symbol.start + sideband->symbol.length};
     if (mapping.start >= mapping.end)
@@ -88,12 +80,12 @@ void kernel_code_announce(struct kernel_code *code, const struct sideband_record
     struct space *announced;
     if (sideband->symbol.removed) {
         /* The base may still list it. */
-        map(code, time_ns, mapping.start, mapping.end,
+        map(code, mapping.start, mapping.end,
             modules_add_nameless(code->modules, "the code that was listed here had been freed"));
         announced = space_without(code->announced, mapping.start, mapping.end);
     } else {
         mapping.module = modules_add_named(code->modules, sideband->text);
-        task_history_map(code->task_history, TASK_HISTORY_KERNEL, time_ns, &mapping);
+        lay_over(code, &mapping);
         announced = space_with(code->announced, &mapping);
     }
     space_unref(TAKE(code->announced, announced));
@@ -101,7 +93,7 @@ void kernel_code_announce(struct kernel_code *code, const struct sideband_record
 
 void kernel_code_update(struct kernel_code *code, int64_t time_ns, int64_t now_ns) {
     if (code->next_base_ns && time_ns >= code->next_base_ns)
-        set_base(code, time_ns, code->next_base);
+        set_base(code, code->next_base);
     if (time_ns <= code->listed_ns || now_ns - code->listed_ns < LIST_EVERY_NS)
         return;
     code->listed_ns = now_ns;
@@ -117,19 +109,20 @@ void kernel_code_update(struct kernel_code *code, int64_t time_ns, int64_t now_n
         any_gone |= !is_listed(&code->loaded, module);
     uint32_t base = modules_add_kernel(code->modules);
     if (!any_gone) {
-        set_base(code, time_ns, base);
+        set_base(code, base);
         return;
     }
     code->next_base = base;
     code->next_base_ns = now_ns;
     vec_foreach(module, &code->loaded) {
         if (!is_listed(&before, module))
-            map(code, time_ns, module->start, module->end,
+            map(code, module->start, module->end,
                 modules_add_nameless(code->modules, "one module was taking another's place"));
     }
 }
 
 void kernel_code_mark(struct kernel_code *code) {
+    modules_mark(code->modules, code->space);
     modules_mark(code->modules, code->announced);
     if (code->next_base_ns)
         code->modules->all.items[code->next_base].marked = true;

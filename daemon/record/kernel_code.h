@@ -1,9 +1,8 @@
-/* Keeps the kernel's part of the timeline right as modules and BPF programs come and go. Its base
+/* Keeps the kernel's address space right as modules and BPF programs come and go. Its base
  * is a table made from kallsyms; the programs that the kernel has announced since lie over that. */
 #pragma once
 
 #include "base/buffer.h"
-#include "maps/task_history.h"
 #include "record/modules.h"
 
 struct loaded_module {
@@ -14,11 +13,10 @@ struct loaded_module {
 typedef VEC(struct loaded_module) loaded_list;
 
 struct kernel_code {
-    struct task_history *task_history;
     struct modules *modules;
     const char *list_path; /* /proc/modules */
 
-    struct space *announced;
+    struct space *space, *announced;
     loaded_list loaded;
     int64_t listed_ns;
     uint32_t next_base; /* a module that is to take over at `next_base_ns`, if that is not 0 */
@@ -29,12 +27,11 @@ void kernel_code_start(struct kernel_code *code, int64_t time_ns);
 void kernel_code_stop(struct kernel_code *code);
 
 /* Takes a SIDEBAND_KERNEL_SYMBOL. */
-void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband,
-                          int64_t time_ns);
+void kernel_code_announce(struct kernel_code *code, const struct sideband_record *sideband);
 
 /* Before a sample of the kernel from `time_ns` is traced. Reads the list of modules if what is
  * known of it is too old for that sample. */
 void kernel_code_update(struct kernel_code *code, int64_t time_ns, int64_t now_ns);
 
-/* For a sweep: the modules that are held, but are not in the timeline. */
+/* For a sweep. */
 void kernel_code_mark(struct kernel_code *code);

@@ -1,15 +1,33 @@
+/* Messages lie in a list of chunks of one size. The consumer may read a chunk while the producer
+ * fills the rest of it, so sending often takes no more memory than sending seldom. */
 #include "record/record_queue.h"
 
 #include "base/clock.h"
 
-/* A batch goes once it is this large, while it is still in the cache. */
-#define BATCH_BYTES (512 * KIB)
-#define SPARE_BATCHES 2
+/* Several of the largest message, and small enough to be in the cache when it is read. */
+#define CHUNK_BYTES (256 * KIB)
+#define LEAST_CHUNKS 8
+
+/* For the messages that a caller waits for, and the reports of shedding that precede them. */
+#define RESERVED_CHUNKS 2
+
+#define SPARE_CHUNKS 4
+
+#define STALL_NS NS_PER_SEC
 
 /* Enough for the innermost few callers. */
 #define SHED_STACK_BYTES 512
 
 #define SHED_CAUSE "perfd could not keep up"
+
+struct queue_chunk {
+    struct queue_chunk *next;
+    size_t sent_bytes;
+    struct process *forgotten;
+    _Alignas(struct message) uint8_t messages[];
+};
+
+#define CHUNK_ROOM_BYTES (CHUNK_BYTES - sizeof(struct queue_chunk))
 
 static size_t register_bytes(const struct sample_message *message) {
     return message->sample.register_abi ? 8 * (size_t)__builtin_popcountll(message->register_mask)
@@ -19,7 +37,7 @@ static size_t register_bytes(const struct sample_message *message) {
 void message_open(struct message *message) {
     const char *data = (const char *)(message + 1);
     if (message->type == MESSAGE_SIDEBAND)
-        message->sideband.text = data;
+        message->sideband.record.text = data;
     if (message->type == MESSAGE_SPAN)
         message->span.cgroup = data;
     if (message->type == MESSAGE_SAMPLE) {
@@ -27,72 +45,115 @@ void message_open(struct message *message) {
         sample->chain = data;
         data += 8 * sample->chain_length;
         sample->registers = sample->register_abi ? data : NULL;
-        message->sample.cgroup = data += register_bytes(&message->sample);
+        message->sample.comm = data += register_bytes(&message->sample);
+        message->sample.cgroup = data += strlen(data) + 1;
         sample->stack = data + strlen(data) + 1;
     }
 }
 
+static struct queue_chunk *take_chunk(struct record_queue *queue) {
+    struct queue_chunk *chunk = queue->spare ?: xreallocarray(NULL, 1, CHUNK_BYTES);
+    if (queue->spare)
+        queue->spare = chunk->next;
+    *chunk = (struct queue_chunk){};
+    queue->chunks++;
+    return chunk;
+}
+
 void record_queue_init(struct record_queue *queue, size_t limit_bytes) {
     *queue = (struct record_queue){
-        .limit_bytes = limit_bytes,
+        .max_chunks = MAX(limit_bytes / CHUNK_BYTES, LEAST_CHUNKS),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
+        .sent = PTHREAD_COND_INITIALIZER,
+        .received = PTHREAD_COND_INITIALIZER,
     };
+    queue->filling = queue->reading = take_chunk(queue);
+}
+
+/* Needs the lock. */
+static void publish(struct record_queue *queue) {
+    struct queue_chunk *chunk = queue->filling;
+    chunk->sent_bytes = queue->filled_bytes;
+    while (queue->forgotten) {
+        struct process *process = TAKE(queue->forgotten, queue->forgotten->next_forgotten);
+        process->next_forgotten = TAKE(chunk->forgotten, process);
+    }
+}
+
+static void free_chunks(struct queue_chunk *chunk) {
+    while (chunk) {
+        while (chunk->forgotten)
+            free(TAKE(chunk->forgotten, chunk->forgotten->next_forgotten));
+        free(TAKE(chunk, chunk->next));
+    }
 }
 
 void record_queue_free(struct record_queue *queue) {
-    vec_foreach(batch, &queue->full)
-        buffer_free(batch);
-    vec_foreach(batch, &queue->spare)
-        buffer_free(batch);
-    vec_free(&queue->full);
-    vec_free(&queue->spare);
-    buffer_free(&queue->filling);
+    publish(queue);
+    free_chunks(queue->reading);
+    free_chunks(queue->spare);
 }
 
-/* The caller appends the `data_bytes`, and calls end(). */
-static void begin(struct record_queue *queue, const struct message *message, size_t data_bytes) {
+static bool is_over(const struct record_queue *queue, size_t quarters) {
+    /* Relaxed: a stale count is only ever too high, since the producer alone raises it. */
+    return atomic_load_explicit(&queue->chunks, memory_order_relaxed) >
+           (queue->max_chunks - RESERVED_CHUNKS - 1) * quarters / 4;
+}
+
+/* Returns where the caller is to put the `data_bytes`. */
+static uint8_t *add(struct record_queue *queue, const struct message *message, size_t data_bytes) {
     size_t size_bytes = (sizeof(*message) + data_bytes + 7) & ~(size_t)7;
-    struct message *copy = (struct message *)buffer_room(&queue->filling, size_bytes);
+    if (queue->filled_bytes + size_bytes > CHUNK_ROOM_BYTES) {
+        pthread_mutex_lock(&queue->lock);
+        publish(queue);
+        queue->filling = queue->filling->next = take_chunk(queue);
+        queue->filled_bytes = 0;
+        pthread_mutex_unlock(&queue->lock);
+        pthread_cond_signal(&queue->sent);
+    }
+    struct message *copy = (struct message *)(queue->filling->messages + queue->filled_bytes);
     *copy = *message;
     copy->size_bytes = (uint32_t)size_bytes;
-    queue->filling.len += sizeof(*message);
+    queue->filled_bytes += size_bytes;
+    return (uint8_t *)(copy + 1);
 }
 
-static void hand_over(struct record_queue *queue) {
-    pthread_mutex_lock(&queue->lock);
-    bool any = queue->filling.len > 0;
-    if (any) {
-        queue->queued_bytes += queue->filling.cap;
-        vec_push(&queue->full, queue->filling);
-        queue->filling =
-            queue->spare.len ? queue->spare.items[--queue->spare.len] : (struct buffer){};
-    }
-    queue->backlog_bytes = queue->queued_bytes;
-    pthread_mutex_unlock(&queue->lock);
-    if (any)
-        pthread_cond_signal(&queue->changed);
-}
-
-static void end(struct record_queue *queue) {
-    queue->filling.len = (queue->filling.len + 7) & ~(size_t)7;
-    if (queue->filling.len >= BATCH_BYTES)
-        hand_over(queue);
+static uint8_t *put(uint8_t *at, const void *data, size_t size_bytes) {
+    return size_bytes ? mempcpy(at, data, size_bytes) : at;
 }
 
 static void shed(struct record_queue *queue, session_mask sessions, enum loss_kind kind,
-                 int64_t time_ns) {
+                 uint64_t count, int64_t time_ns) {
     mask_foreach(slot, sessions)
-        queue->shed[kind][slot]++;
+        queue->shed[slot].counts[kind] += count;
     queue->shedding |= sessions;
-    queue->shed_ns = time_ns;
+    queue->shed_ns = MAX(queue->shed_ns, time_ns);
+}
+
+static void shed_time(struct record_queue *queue, session_mask sessions, int64_t since_ns,
+                      int64_t until_ns) {
+    mask_foreach(slot, sessions) {
+        struct shed *shed = &queue->shed[slot];
+        shed->since_ns = shed->since_ns ? MIN(shed->since_ns, since_ns) : since_ns;
+        shed->until_ns = MAX(shed->until_ns, until_ns);
+    }
+    queue->shedding |= sessions;
 }
 
 static void report_shedding(struct record_queue *queue) {
     mask_foreach(slot, TAKE(queue->shedding, 0)) {
-        for (enum loss_kind kind = 0; kind <= LOSS_STACKS; kind++)
-            record_queue_loss(queue, SLOT_MASK(slot), queue->shed_ns, kind,
-                              TAKE(queue->shed[kind][slot], 0), SHED_CAUSE);
+        struct shed shed = TAKE(queue->shed[slot], (struct shed){});
+        struct message message = {
+            .type = MESSAGE_LOSS, .sessions = SLOT_MASK(slot), .time_ns = queue->shed_ns};
+        for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
+            message.loss = (__typeof__(message.loss)){kind, shed.counts[kind], SHED_CAUSE};
+            if (shed.counts[kind])
+                add(queue, &message, 0);
+        }
+        message.type = MESSAGE_GAP;
+        message.gap = (struct gap_message){shed.since_ns, shed.until_ns, true, SHED_CAUSE};
+        if (shed.since_ns)
+            add(queue, &message, 0);
     }
 }
 
@@ -103,101 +164,143 @@ void record_queue_sample(struct record_queue *queue, session_mask sessions,
                               .time_ns = sample->sample.origin.time_ns,
                               .sample = *sample};
     struct sample *copy = &message.sample.sample;
-    if (unlikely(queue->backlog_bytes > queue->limit_bytes / 4 * (sample->is_wait ? 1 : 3))) {
-        shed(queue, sample->is_wait ? 0 : sessions, LOSS_SAMPLES, message.time_ns);
+    bool is_wait = sample->value.type == VALUE_WAIT;
+    if (unlikely(is_over(queue, is_wait ? 1 : 3))) {
+        shed(queue, is_wait ? 0 : sessions, LOSS_SAMPLES, 1, message.time_ns);
+        shed_time(queue, is_wait ? 0 : sessions, message.time_ns, message.time_ns + NS_PER_USEC);
         shared_stack_abandon(sample->stack);
         return;
     }
-    copy->stack_bytes = stack_bounds_trim(&queue->roots, copy, sample->register_mask);
-    if (unlikely(queue->backlog_bytes > queue->limit_bytes / 2) &&
-        copy->stack_bytes > SHED_STACK_BYTES) {
-        shed(queue, sessions, LOSS_STACKS, message.time_ns);
+    copy->stack_bytes = stack_bounds_trim(&queue->bounds, copy, sample->register_mask);
+    if (unlikely(is_over(queue, 2)) && copy->stack_bytes > SHED_STACK_BYTES) {
+        shed(queue, sessions, LOSS_STACKS, 1, message.time_ns);
         copy->stack_bytes = SHED_STACK_BYTES;
     }
-    const char *cgroup = sample->cgroup ?: "";
-    begin(queue, &message,
-          8 * copy->chain_length + register_bytes(sample) + strlen(cgroup) + 1 + copy->stack_bytes);
-    buffer_put(&queue->filling, copy->chain, 8 * copy->chain_length);
-    buffer_put(&queue->filling, copy->registers, register_bytes(sample));
-    buffer_put_string(&queue->filling, cgroup);
-    buffer_put(&queue->filling, copy->stack, copy->stack_bytes);
-    end(queue);
+    if (sample->process)
+        sample->process->is_sent = true;
+    const char *comm = sample->comm ?: "", *cgroup = sample->cgroup ?: "";
+    size_t comm_bytes = strlen(comm) + 1, cgroup_bytes = strlen(cgroup) + 1;
+    uint8_t *at = add(queue, &message,
+                      8 * copy->chain_length + register_bytes(sample) + comm_bytes + cgroup_bytes +
+                          copy->stack_bytes);
+    at = put(at, copy->chain, 8 * copy->chain_length);
+    at = put(at, copy->registers, register_bytes(sample));
+    at = put(put(at, comm, comm_bytes), cgroup, cgroup_bytes);
+    put(at, copy->stack, copy->stack_bytes);
+}
+
+static void wait_for_room(struct record_queue *queue) {
+    pthread_mutex_lock(&queue->lock);
+    while (is_over(queue, 1) && !queue->stalled) {
+        struct timespec until = timespec_from_ns(monotonic_ns() + STALL_NS);
+        queue->stalled =
+            pthread_cond_clockwait(&queue->received, &queue->lock, CLOCK_MONOTONIC, &until) != 0;
+    }
+    pthread_mutex_unlock(&queue->lock);
 }
 
 void record_queue_sideband(struct record_queue *queue, session_mask sessions,
-                           const struct sideband_record *sideband, bool from_proc) {
-    /* What a scan found is the repair for dropped changes, and its size is bounded by the host. */
-    if (unlikely(queue->backlog_bytes > queue->limit_bytes) && !from_proc) {
-        shed(queue, sessions, LOSS_RECORDS, sideband->time_ns);
+                           const struct sideband_message *sideband) {
+    const struct sideband_record *record = &sideband->record;
+    if (sideband->from_proc && is_over(queue, 1))
+        wait_for_room(queue);
+    if (unlikely(is_over(queue, 4))) {
+        shed(queue, sessions, LOSS_RECORDS, 1, record->time_ns);
         queue->dropped_sideband = true;
         return;
     }
+    if (sideband->process)
+        sideband->process->is_sent = true;
+    if (sideband->parent)
+        sideband->parent->is_sent = true;
     struct message message = {.type = MESSAGE_SIDEBAND,
                               .sessions = sessions,
-                              .time_ns = sideband->time_ns,
-                              .sideband = *sideband,
-                              .from_proc = from_proc};
-    begin(queue, &message, strlen(sideband->text) + 1);
-    buffer_put_string(&queue->filling, sideband->text);
-    end(queue);
+                              .time_ns = record->time_ns,
+                              .sideband = *sideband};
+    size_t text_bytes = strlen(record->text) + 1;
+    put(add(queue, &message, text_bytes), record->text, text_bytes);
 }
 
 void record_queue_counts(struct record_queue *queue, session_mask sessions,
                          const struct counts_message *counts, const struct group_reading *sum,
                          size_t event_count) {
-    struct message message = {.type = MESSAGE_COUNTS, .sessions = sessions, .counts = *counts};
-    if (unlikely(queue->backlog_bytes > queue->limit_bytes) && counts->owner == OWNER_TASK) {
-        shed(queue, sessions, LOSS_RECORDS, monotonic_ns());
+    if (unlikely(is_over(queue, 4))) {
+        shed(queue, sessions, LOSS_RECORDS, 1, 0);
         return;
     }
+    struct message message = {.type = MESSAGE_COUNTS, .sessions = sessions, .counts = *counts};
     size_t size_bytes = offsetof(struct group_reading, values) + event_count * sizeof(uint64_t);
-    begin(queue, &message, size_bytes);
-    buffer_put(&queue->filling, sum, size_bytes);
-    end(queue);
+    put(add(queue, &message, size_bytes), sum, size_bytes);
 }
 
 void record_queue_span(struct record_queue *queue, session_mask sessions,
                        const struct span_message *span) {
-    if (unlikely(queue->backlog_bytes > queue->limit_bytes) || !sessions) {
-        shed(queue, sessions, LOSS_RECORDS, span->until_ns);
+    if (unlikely(is_over(queue, 4)) || !sessions) {
+        shed(queue, sessions, LOSS_RECORDS, 1, span->until_ns);
+        shed_time(queue, sessions, span->since_ns, span->until_ns);
         shared_stack_unref(span->stack);
         return;
     }
     struct message message = {
         .type = MESSAGE_SPAN, .sessions = sessions, .time_ns = span->until_ns, .span = *span};
-    begin(queue, &message, strlen(span->cgroup) + 1);
-    buffer_put_string(&queue->filling, span->cgroup);
-    end(queue);
+    size_t cgroup_bytes = strlen(span->cgroup) + 1;
+    put(add(queue, &message, cgroup_bytes), span->cgroup, cgroup_bytes);
 }
 
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                        enum loss_kind kind, uint64_t count, const char *cause) {
-    if (count == 0 || sessions == 0)
-        return;
     struct message message = {.type = MESSAGE_LOSS,
                               .sessions = sessions,
                               .time_ns = time_ns,
                               .loss = {kind, count, cause}};
-    begin(queue, &message, 0);
-    end(queue);
+    if (count && is_over(queue, 4))
+        shed(queue, sessions, kind, count, time_ns);
+    else if (count && sessions)
+        add(queue, &message, 0);
+}
+
+void record_queue_gap(struct record_queue *queue, session_mask sessions, struct gap_message gap) {
+    if (is_over(queue, 4))
+        shed_time(queue, sessions, gap.since_ns, gap.until_ns);
+    else if (sessions)
+        add(queue, &(struct message){.type = MESSAGE_GAP, .sessions = sessions, .gap = gap}, 0);
 }
 
 void record_queue_message(struct record_queue *queue, const struct message *message) {
-    report_shedding(queue);
-    begin(queue, message, 0);
-    end(queue);
+    bool is_of_task = message->type == MESSAGE_EXIT || message->type == MESSAGE_DESCRIBED;
+    if (message->type < MESSAGE_START && is_over(queue, 4)) {
+        shed(queue, is_of_task ? message->sessions : 0, LOSS_RECORDS, 1, message->time_ns);
+        return;
+    }
+    if (is_of_task)
+        message->task.process->is_sent = true;
+    else
+        report_shedding(queue);
+    add(queue, message, 0);
+}
+
+void record_queue_forget(struct record_queue *queue, struct process *process) {
+    if (process->is_sent)
+        process->next_forgotten = TAKE(queue->forgotten, process);
+    else
+        free(process);
 }
 
 void record_queue_send(struct record_queue *queue) {
-    report_shedding(queue);
-    hand_over(queue);
+    /* Only the producer changes what this reads. */
+    if (queue->filling->sent_bytes == queue->filled_bytes && !queue->forgotten)
+        return;
+    pthread_mutex_lock(&queue->lock);
+    publish(queue);
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_signal(&queue->sent);
 }
 
 static void raise_flag(struct record_queue *queue, bool *flag) {
     pthread_mutex_lock(&queue->lock);
     *flag = true;
     pthread_mutex_unlock(&queue->lock);
-    pthread_cond_signal(&queue->changed);
+    pthread_cond_signal(&queue->sent);
 }
 
 void record_queue_poke(struct record_queue *queue) {
@@ -208,22 +311,40 @@ void record_queue_close(struct record_queue *queue) {
     raise_flag(queue, &queue->closed);
 }
 
-bool record_queue_receive(struct record_queue *queue, struct buffer *batch) {
-    AUTO(buffer_free) struct buffer done = TAKE(*batch, (struct buffer){});
-    pthread_mutex_lock(&queue->lock);
-    queue->queued_bytes -= done.cap;
-    done.len = 0;
-    if (done.cap && queue->spare.len < SPARE_BATCHES)
-        vec_push(&queue->spare, TAKE(done, (struct buffer){}));
+static bool has_unread(const struct record_queue *queue) {
+    return queue->read_bytes < queue->reading->sent_bytes || queue->reading->forgotten;
+}
 
-    while (!queue->full.len && !queue->poked && !queue->closed)
-        pthread_cond_wait(&queue->changed, &queue->lock);
-    bool open = queue->full.len || !queue->closed;
-    queue->poked = false;
-    if (queue->full.len) {
-        *batch = queue->full.items[0];
-        memmove(queue->full.items, queue->full.items + 1, --queue->full.len * sizeof(*batch));
+static void retire_chunk(struct record_queue *queue) {
+    struct queue_chunk *chunk = TAKE(queue->reading, queue->reading->next);
+    size_t spares = 0;
+    for (const struct queue_chunk *spare = queue->spare; spare; spare = spare->next)
+        spares++;
+    queue->read_bytes = 0;
+    if (--queue->chunks + spares < queue->max_chunks && spares < SPARE_CHUNKS)
+        chunk->next = TAKE(queue->spare, chunk);
+    else
+        free(chunk);
+    queue->stalled = false;
+    pthread_cond_signal(&queue->received);
+}
+
+bool record_queue_receive(struct record_queue *queue, bool wait, struct message_batch *ret) {
+    pthread_mutex_lock(&queue->lock);
+    while (!has_unread(queue)) {
+        if (queue->reading->next)
+            retire_chunk(queue);
+        else if (wait && !queue->poked && !queue->closed)
+            pthread_cond_wait(&queue->sent, &queue->lock);
+        else
+            break;
     }
+    bool any = TAKE(queue->poked, false) || has_unread(queue);
+    struct queue_chunk *chunk = queue->reading;
+    *ret =
+        (struct message_batch){chunk->messages + queue->read_bytes,
+                               chunk->sent_bytes - queue->read_bytes, TAKE_PTR(chunk->forgotten)};
+    queue->read_bytes = chunk->sent_bytes;
     pthread_mutex_unlock(&queue->lock);
-    return open;
+    return any;
 }

@@ -1,51 +1,58 @@
-/* The queue from the reader to the recorder: messages in order of time, handed over in batches.
+/* The queue from the reader to the sample processor: messages in order of time.
  *
- * It is limited in bytes, and the reader never waits for room. As it fills, the feed sheds first
- * the depth of stacks, then samples, and task records last, and tells each session what it lost. */
+ * Its memory has a fixed limit, and the reader does not wait for room. As it fills, it sheds first
+ * the stacks of waits, then the depth of stacks, then samples, and last all but the messages that a
+ * caller waits for. Each session is then told what it lost, and when. */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/buffer.h"
-#include "kernel/record.h"
-#include "maps/task_history.h"
+#include "record/process.h"
 #include "record/shared_stack.h"
 #include "record/stack_bounds.h"
 #include "store/model.h"
 
-/* A live session has a slot, and a set of them is a mask. */
-#define MAX_LIVE_SESSIONS 64
-typedef uint64_t session_mask;
-
-#define SLOT_MASK(slot) ((session_mask)1 << (slot))
-#define mask_foreach(slot, mask)                                                                   \
-    for (session_mask left_ = (mask), (slot) = 0;                                                  \
-         left_ && ((slot) = (session_mask)__builtin_ctzll(left_), true); left_ &= left_ - 1)
-
 enum message_type {
     MESSAGE_SAMPLE,
-    MESSAGE_SIDEBAND,  /* an exit with a tid of 0 is that of the whole process */
-    MESSAGE_FORGET,    /* no more will be heard of a thread, or with a tid of 0, of a process */
+    MESSAGE_SIDEBAND,  /* a process's fork, exec or mapping, or a symbol of the kernel's */
+    MESSAGE_EXIT,      /* of a thread, or with a tid of 0, of the whole process */
     MESSAGE_DESCRIBED, /* a process's mappings have been sent */
     MESSAGE_COUNTS,
     MESSAGE_SPAN,
     MESSAGE_INTERVAL, /* the counts and spans since the one before are all that there are */
     MESSAGE_LOSS,
+    MESSAGE_GAP,
+    MESSAGE_TICK, /* all that came before its time has been sent, and so have its losses */
     MESSAGE_START,
-    MESSAGE_TICK, /* all that came before its time has been sent */
-    MESSAGE_SYNC, /* and somebody waits for it to be readable */
+    MESSAGE_SYNC, /* a tick that somebody waits for */
     MESSAGE_STOP,
 };
 
+enum value_type {
+    VALUE_CPU_NS,
+    VALUE_EVENTS,
+    VALUE_BYTES,
+    VALUE_WAIT, /* it has no amount: spans will say how long the thread stayed under its stack */
+};
+
+/* What a sample stands for. */
+struct sample_value {
+    enum value_type type;
+    uint32_t stream; /* by which each session knows the event */
+    uint64_t amount;
+};
+
 struct sample_message {
-    uint32_t stream;
+    struct sample_value value;
     uint32_t max_chain;
     uint64_t register_mask;
-    struct sample sample; /* its pointers are good only after message_open() */
-    const char *cgroup;   /* likewise; may be NULL in what is sent */
-    bool undescribed;     /* its process has just joined, and the mappings are yet to be read */
+    struct sample sample;      /* its pointers are good only after message_open() */
+    const char *comm, *cgroup; /* likewise; either may be NULL in what is sent */
+    int64_t named_ns;
+    struct process *process; /* NULL for the idle task */
+    bool undescribed;        /* its process has just joined, and the mappings are yet to be read */
     struct shared_stack *stack; /* a reference to one that gets its frames, or NULL */
-    bool is_wait;               /* so it is wanted only for that, and is the first to be shed */
 };
 
 /* Time that a thread spent in one state under one stack, between two instants. */
@@ -83,6 +90,20 @@ struct counts_message {
     struct thread_state thread;
 };
 
+struct sideband_message {
+    struct sideband_record record; /* its text is good only after message_open() */
+    struct process *process;       /* NULL for the kernel's */
+    struct process *parent;        /* of a fork; NULL if it starts without mappings */
+    bool from_proc;
+};
+
+/* Time whose samples are missing: all of them, or if it is `partial`, some. */
+struct gap_message {
+    int64_t since_ns, until_ns;
+    bool partial;
+    const char *cause; /* static */
+};
+
 struct message {
     uint32_t size_bytes; /* with the data that follows it */
     enum message_type type;
@@ -92,13 +113,12 @@ struct message {
         struct sample_message sample;
         struct counts_message counts;
         struct span_message span;
+        struct sideband_message sideband;
+        struct gap_message gap;
         struct {
-            struct sideband_record sideband; /* likewise */
-            bool from_proc;
-        };
-        struct {
-            int32_t pid, tid;
-        } task; /* that is forgotten or described */
+            struct process *process;
+            int32_t tid;
+        } task; /* that has exited, or is described */
         struct {
             enum loss_kind kind;
             uint64_t count;
@@ -114,31 +134,39 @@ struct message {
 void message_open(struct message *message);
 
 struct record_queue {
+    size_t max_chunks;
+    struct stack_bounds bounds; /* which the consumer notes */
+
     /* The producer's. */
-    struct buffer filling;
-    size_t limit_bytes, backlog_bytes;
+    struct queue_chunk *filling;
+    size_t filled_bytes;
+    struct process *forgotten;
     bool dropped_sideband; /* for the producer to notice, repair and reset */
-    uint64_t shed[LOSS_STACKS + 1][MAX_LIVE_SESSIONS];
     session_mask shedding;
+    struct shed {
+        uint64_t counts[LOSS_KINDS];
+        int64_t since_ns, until_ns; /* of what leaves a gap; 0 if nothing does */
+    } shed[MAX_LIVE_SESSIONS];
     int64_t shed_ns;
 
-    struct stack_bounds roots; /* which the consumer notes */
+    /* The consumer's. */
+    struct queue_chunk *reading;
+    size_t read_bytes;
 
     pthread_mutex_t lock; /* of the rest */
-    pthread_cond_t changed;
-    VEC(struct buffer) full, spare;
-    size_t queued_bytes;
-    bool poked, closed;
+    pthread_cond_t sent, received;
+    atomic_size_t chunks; /* from `reading` to `filling` */
+    struct queue_chunk *spare;
+    bool poked, closed, stalled;
 };
 
+/* It never takes more memory than `limit_bytes`, or than 2 MiB if that is more. */
 void record_queue_init(struct record_queue *queue, size_t limit_bytes);
 void record_queue_free(struct record_queue *queue);
 
-/* The producer's side. Only samples, counts, spans and changes are ever shed. */
+/* The producer's side. */
 void record_queue_sample(struct record_queue *queue, session_mask sessions,
                          const struct sample_message *sample);
-void record_queue_sideband(struct record_queue *queue, session_mask sessions,
-                           const struct sideband_record *sideband, bool from_proc);
 void record_queue_counts(struct record_queue *queue, session_mask sessions,
                          const struct counts_message *counts, const struct group_reading *sum,
                          size_t event_count);
@@ -146,13 +174,33 @@ void record_queue_span(struct record_queue *queue, session_mask sessions,
                        const struct span_message *span);
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                        enum loss_kind kind, uint64_t count, const char *cause);
+
+/* It must be sent before the next tick, and may reach back to the last. */
+void record_queue_gap(struct record_queue *queue, session_mask sessions, struct gap_message gap);
+
+/* A scan of /proc can find more than fits, so its records wait for room while the consumer keeps
+ * making some. */
+void record_queue_sideband(struct record_queue *queue, session_mask sessions,
+                           const struct sideband_message *sideband);
+
+/* Any of the other types. */
 void record_queue_message(struct record_queue *queue, const struct message *message);
+
+/* Takes over a process, of which no more will be sent. */
+void record_queue_forget(struct record_queue *queue, struct process *process);
+
+/* Lets the consumer have what was added. */
 void record_queue_send(struct record_queue *queue);
 
 /* From any thread. A poke makes record_queue_receive() return, even with nothing. */
 void record_queue_poke(struct record_queue *queue);
 void record_queue_close(struct record_queue *queue);
 
-/* Exchanges the batch that the consumer has finished for the next, waiting for one. False once the
- * feed is closed and empty. */
-bool record_queue_receive(struct record_queue *queue, struct buffer *batch);
+struct message_batch {
+    uint8_t *messages; /* valid until the next is received */
+    size_t size_bytes;
+    struct process *forgotten; /* a list, for the consumer to take over after the messages */
+};
+
+/* False if there is nothing, and either `wait` is false or the queue is closed. */
+bool record_queue_receive(struct record_queue *queue, bool wait, struct message_batch *ret);

@@ -39,15 +39,15 @@ static void on_settled(void *context) {
 static bool finish_barrier(struct recorder *recorder, const struct message *barrier) {
     struct sample_processor *processor = recorder->processor;
     wall_spans_retry(&processor->spans, 0, 0);
-    size_t waiting = sample_processor_waiting(processor, barrier->sessions, barrier->time_ns);
-    bool unread_maps = programs_await(&processor->programs, barrier->sessions, barrier->time_ns);
+    size_t waiting = samples_waiting(processor, barrier->sessions, barrier->time_ns);
+    bool unread_maps = sample_processor_awaits_maps(processor, barrier->sessions, barrier->time_ns);
     if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
         return false;
     if (barrier->type == MESSAGE_STOP) {
-        sample_processor_retry(processor, barrier->sessions, INT64_MAX);
+        samples_retry(processor, barrier->sessions, INT64_MAX);
         sample_processor_stop(processor, barrier->sessions, barrier->time_ns);
     } else {
-        sample_processor_flush(processor, barrier->sessions, true);
+        sample_processor_tick(processor, barrier->sessions, barrier->time_ns, true);
     }
     pthread_mutex_lock(&recorder->lock);
     table_put(&recorder->outcomes, &barrier->serial, NULL)->waiting = waiting;
@@ -58,17 +58,17 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
 
 static void *run(void *context) {
     struct recorder *recorder = context;
-    struct buffer batch = {};
-    while (record_queue_receive(&recorder->queue, &batch)) {
-        for (size_t at = 0; at < batch.len;) {
-            struct message *message = (struct message *)(batch.data + at);
+    for (struct message_batch batch; record_queue_receive(&recorder->queue, true, &batch);) {
+        for (size_t at = 0; at < batch.size_bytes;) {
+            struct message *message = (struct message *)(batch.messages + at);
             at += message->size_bytes;
             sample_processor_take(recorder->processor, message);
             if (message->type == MESSAGE_SYNC || message->type == MESSAGE_STOP)
                 vec_push(&recorder->barriers, *message);
         }
+        sample_processor_forget(recorder->processor, batch.forgotten);
         if (atomic_exchange(&recorder->image_requests_settled, false))
-            sample_processor_retry(recorder->processor, 0, 0);
+            samples_retry(recorder->processor, 0, 0);
 
         size_t kept = 0;
         vec_foreach(barrier, &recorder->barriers) {
@@ -106,7 +106,7 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
     if (r >= 0) {
         image_cache_set_files(recorder->cache, recorder->files);
         recorder->processor =
-            sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.roots);
+            sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
         r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
         if (r < 0)
             error_errno(err, r, "cannot start the recorder's thread");

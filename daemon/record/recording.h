@@ -1,14 +1,16 @@
-/* One live session's output: its present slice, and when to flush it or begin the next. Between its
- * start and its stop it belongs to the recorder's thread, but for its totals.
+/* What one live session stores: its present slice, and when to flush it or begin the next. Between
+ * its start and its stop it belongs to the sample processor's thread, but for its totals. It
+ * encodes blocks and hands them to its output, so it never waits for the disk.
  *
- * When a write fails it drops what comes, counts that, and tries a new slice every few seconds. The
- * time between is a gap with the failure as its cause. */
+ * While the output is full it drops what comes, and counts that. The next slice then tells of the
+ * gap and its cause. */
 #pragma once
 
 #include "base/json.h"
 #include "pubsub/pubsub.h"
 #include "record/modules.h"
 #include "record/record_queue.h"
+#include "writer/slice_output.h"
 
 #define RECORDING_MAX_EVENTS 16
 
@@ -22,9 +24,16 @@ struct recording_counter {
     uint32_t stream, index; /* where its values come from; the stream is 0 if it has none */
 };
 
+/* What a simulation replaces. Every other time comes with the messages. */
+struct wall_clock {
+    /* CLOCK_REALTIME less CLOCK_MONOTONIC. */
+    int64_t (*offset_ns)(struct wall_clock *clock);
+};
+
 struct recording_options {
-    int dir_fd; /* the session's directory; must stay open */
-    uint64_t first_sequence;
+    struct slice_output *output; /* must outlive it */
+    struct wall_clock *clock;    /* NULL for the machine's */
+    uint64_t max_size_bytes;     /* of the session, half of which one slice's names may take */
     const char *boot_id;
     const char *gap_cause; /* why the time before the start was not recorded, or "" */
     const struct recording_event *events; /* must stay valid */
@@ -42,6 +51,8 @@ struct recording;
 struct recording *recording_new(const struct recording_options *options);
 void recording_free(struct recording *recording);
 
+/* These four are for any thread. */
+
 struct recording_totals {
     uint64_t samples, lost_samples, lost_records;
     int64_t covered_usec; /* the end of what is on disk */
@@ -50,7 +61,7 @@ struct recording_totals {
 
 struct recording_totals recording_totals(const struct recording *recording);
 
-/* From any thread: the interface's Totals, which only ever grow. */
+/* The interface's Totals, which only ever grow. */
 json_object *recording_describe_totals(const struct recording *recording);
 
 /* A sum with the span that it covers, so that two of them give a rate. */
@@ -60,38 +71,26 @@ struct running_total {
     double sum;
 };
 
-/* From any thread: the periods of an event's samples, and a counter's count. */
+/* The values of an event's samples, and a counter's count. */
 struct running_total recording_sampled(struct recording *recording, size_t event);
 struct running_total recording_counted(struct recording *recording, size_t counter);
 
-/* A descriptor for the session's directory of image tables, or a negative errno. */
-int recording_open_images(const struct recording *recording);
-
-struct traced_sample {
-    int64_t time_ns;
-    uint64_t period;
-    uint32_t stream, cpu;
-    int32_t pid, tid;
-    int64_t named_ns;
-    const char *comm, *cgroup;
-    struct traced_stack stack;
-};
-
-/* Before anything of `time_ns` is added. `waiting_ns` is the time of the oldest sample that is yet
- * to be added, or INT64_MAX. */
+/* Before anything of `time_ns` is added. Nothing from before `waiting_ns` is yet to be added; it is
+ * INT64_MAX if nothing waits. */
 void recording_advance(struct recording *recording, int64_t time_ns, int64_t waiting_ns);
 
 /* As each sample comes. Those that wait are added in a burst, which would pass for a spike. */
-void recording_expect_sample(struct recording *recording, uint32_t stream, uint64_t period);
+void recording_expect_sample(struct recording *recording, const struct sample_value *value);
 
 /* Whether the session has had no task since the last call. */
 void recording_set_vacant(struct recording *recording, int64_t time_ns, bool vacant);
 
-/* Every sample up to `time_ns` has come. */
-void recording_tick(struct recording *recording, int64_t time_ns);
+/* Every sample and gap up to `time_ns` has come. Writes if that is due, or with `now`, in any case.
+ */
+void recording_tick(struct recording *recording, int64_t time_ns, int64_t waiting_ns, bool now);
 
 void recording_add_sample(struct recording *recording, const struct modules *modules,
-                          const struct traced_sample *sample);
+                          const struct sample_message *sample, const struct traced_stack *stack);
 void recording_add_span(struct recording *recording, const struct modules *modules,
                         const struct span_message *span);
 
@@ -101,13 +100,17 @@ void recording_add_counts(struct recording *recording, const struct counts_messa
 void recording_end_interval(struct recording *recording, int64_t time_ns);
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid);
+void recording_add_gap(struct recording *recording, const struct gap_message *gap);
 
 /* `cause` must be static. */
 void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
                         uint64_t count, const char *cause);
 
-/* Writes if that is due, or with `now`, in any case. */
-void recording_flush(struct recording *recording, int64_t time_ns, bool now);
+/* The session is to have the log of a JIT map. */
+void recording_keep_map(struct recording *recording, struct perf_map *map);
 
-/* Closes the last slice. */
+/* The most that one JIT log may take of the session. */
+uint64_t recording_max_map_bytes(const struct recording *recording);
+
+/* Closes the last slice. Nothing may be waiting. */
 void recording_finish(struct recording *recording, int64_t time_ns);

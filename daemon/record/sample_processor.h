@@ -1,79 +1,93 @@
-/* Takes the feed's messages in order, keeps the timeline, unwinds each sample and gives it to its
- * sessions. It has no thread or clock of its own.
- *
- * A sample that meets a file whose image is not ready, a JIT map that has not been read up to its
- * time, or another stack that has yet to be read, waits, with the name and the mappings of its own
- * instant, in a queue that is limited in bytes and in time. */
+/* Takes the queue's messages in order, keeps each process's mappings, unwinds each sample and gives
+ * it to its sessions. It has no thread of its own, and never waits for the disk. */
 #pragma once
 
+#include "record/generated_code.h"
 #include "record/kernel_code.h"
-#include "record/programs.h"
-#include "record/record_queue.h"
-#include "record/recording.h"
 #include "record/sample_stacks.h"
 #include "record/wall_spans.h"
 
-struct waiting_sample {
+/* A sample, with the mappings of its own instant. */
+struct pending_sample {
     struct message *message;
-    struct thread_state thread;
-    struct process_state process;
+    struct process_state memory;
     struct space *kernel;
-    struct program *program;
     struct partial_stack partial;
-    uint32_t module; /* that it waits for, or one of those below */
+    uint32_t blocker; /* the module whose image it waits for, or one of those below */
+
+    /* While it waits: what its process was running. */
+    uint64_t execs;
+    struct perf_map *map;
 };
 
 #define AWAITS_MAPPINGS UNWIND_NO_MODULE
 #define AWAITS_JIT_MAP (UNWIND_NO_MODULE - 1)
 #define AWAITS_OTHER_STACK (UNWIND_NO_MODULE - 2)
 
-/* Exits are stored only for the tasks that were sampled. */
-struct life {
-    struct life_key {
-        int32_t pid, tid;
-    } key;
-    session_mask sampled;
-    int64_t exit_ns; /* 0 while it lives */
-};
-
 struct sample_processor {
     struct recording *recordings[MAX_LIVE_SESSIONS];
     session_mask live;
     int64_t present_ns;
 
-    struct task_history task_history;
+    struct process_list processes;
+    uint64_t last_layout_id;
     struct modules modules;
     struct kernel_code kernel;
-    struct programs programs;
+    struct generated_code generated;
     struct wall_spans spans;
-    TABLE(struct life) lives;
     struct sample_stacks stacks;
-    uint32_t blocker; /* the module that the last trace stopped at */
+    uint32_t blocker; /* what the last trace stopped at */
 
-    VEC(struct waiting_sample) waiting; /* oldest first */
+    VEC(struct pending_sample) waiting; /* oldest first */
     size_t waiting_bytes;
     bool any_undescribed; /* among them, perhaps */
 };
 
 struct sample_processor *sample_processor_new(struct image_cache *cache,
                                               struct perf_maps *perf_maps,
-                                              struct stack_bounds *roots);
+                                              struct stack_bounds *bounds);
 void sample_processor_free(struct sample_processor *processor);
 
 /* Syncs and stops are the caller's to finish; here they only move time on. */
 void sample_processor_take(struct sample_processor *processor, struct message *message);
 
-/* Stores the waiting samples that can now be unwound, and as they are, those of `sessions` from
- * `until_ns` or before. */
-void sample_processor_retry(struct sample_processor *processor, session_mask sessions,
-                            int64_t until_ns);
+/* Takes over a batch's list of processes. */
+void sample_processor_forget(struct sample_processor *processor, struct process *forgotten);
 
-/* How many samples of `sessions`, from `until_ns` or before, still wait. */
-size_t sample_processor_waiting(const struct sample_processor *processor, session_mask sessions,
-                                int64_t until_ns);
+/* Whether a query about `sessions` up to `time_ns` should wait for a JIT map to be read. */
+bool sample_processor_awaits_maps(const struct sample_processor *processor, session_mask sessions,
+                                  int64_t time_ns);
 
-void sample_processor_flush(struct sample_processor *processor, session_mask sessions, bool now);
+/* Has the sessions write what they have up to `time_ns`, which is that of a tick or a sync. */
+void sample_processor_tick(struct sample_processor *processor, session_mask sessions,
+                           int64_t time_ns, bool now);
 
 /* The session's recording is not touched again. None of its samples may be waiting. */
 void sample_processor_stop(struct sample_processor *processor, session_mask sessions,
                            int64_t time_ns);
+
+/* The rest is in waiting_samples.c. A sample that meets a file whose image is not ready, or a JIT
+ * map that has not been read up to its time, waits in a queue that is limited in bytes and in time.
+ */
+
+/* Stores a sample, or has it wait. */
+void samples_take(struct sample_processor *processor, struct message *message);
+
+/* Ends the wait of a process's samples for its mappings: these have come, or now never will. */
+void samples_end_undescribed(struct sample_processor *processor, const struct process *process,
+                             bool described);
+
+/* Stores the waiting samples that can now be unwound, and as they are, those of `sessions` from
+ * `until_ns` or before. */
+void samples_retry(struct sample_processor *processor, session_mask sessions, int64_t until_ns);
+
+/* How many samples of `sessions`, from `until_ns` or before, still wait. */
+size_t samples_waiting(const struct sample_processor *processor, session_mask sessions,
+                       int64_t until_ns);
+
+/* The time of the oldest sample or span of `sessions` that waits, or INT64_MAX. */
+int64_t samples_oldest_ns(const struct sample_processor *processor, session_mask sessions);
+
+void samples_free(struct sample_processor *processor);
+
+void process_unref(struct process *process);

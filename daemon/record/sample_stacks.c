@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 
-void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *roots,
+void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *bounds,
                         trace_image_fn image_of, void *context) {
-    stacks->roots = roots;
+    stacks->bounds = bounds;
     stacks->memory = process_memory_new();
     stacks->tracer.arch = unwind_arch_native();
     stacks->tracer.image_of = image_of;
@@ -73,8 +73,8 @@ enum trace_end sample_stacks_trace(struct sample_stacks *stacks, const struct me
         (struct memory_subject){sample->origin.pid, sample->origin.tid, message->time_ns});
     enum trace_end end = run(tracer, &message->sample, process, kernel);
     if (sample->stack_bytes)
-        stack_bounds_note(stacks->roots, sample, message->sample.register_mask, tracer->root_link);
-    if (end == TRACE_PENDING || message->sample.is_wait)
+        stack_bounds_note(stacks->bounds, sample, message->sample.register_mask, tracer->root_link);
+    if (end == TRACE_PENDING || message->sample.value.type == VALUE_WAIT)
         return end;
 
     size_t near_count = tracer->stack_switch.frame_count;

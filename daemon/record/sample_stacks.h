@@ -9,7 +9,7 @@
 
 struct sample_stacks {
     struct tracer tracer;
-    struct stack_bounds *roots;
+    struct stack_bounds *bounds;
     struct process_memory *memory;
     struct other_stacks others;
 };
@@ -23,7 +23,7 @@ struct partial_stack {
     enum trace_end end;
 };
 
-void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *roots,
+void sample_stacks_init(struct sample_stacks *stacks, struct stack_bounds *bounds,
                         trace_image_fn image_of, void *context);
 void sample_stacks_free(struct sample_stacks *stacks);
 

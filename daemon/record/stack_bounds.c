@@ -15,9 +15,9 @@ static uint64_t find_word(const struct sample *sample, uint64_t register_mask, u
     return offset + sizeof(*ret);
 }
 
-void stack_bounds_note(struct stack_bounds *roots, const struct sample *sample,
+void stack_bounds_note(struct stack_bounds *bounds, const struct sample *sample,
                        uint64_t register_mask, uint64_t address) {
-    struct root *root = &roots->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
+    struct root *root = &bounds->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
     uint64_t word = 0;
     if (!find_word(sample, register_mask, address, &word))
         address = 0;
@@ -27,9 +27,9 @@ void stack_bounds_note(struct stack_bounds *roots, const struct sample *sample,
     }
 }
 
-uint64_t stack_bounds_trim(const struct stack_bounds *roots, const struct sample *sample,
+uint64_t stack_bounds_trim(const struct stack_bounds *bounds, const struct sample *sample,
                            uint64_t register_mask) {
-    const struct root *root = &roots->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
+    const struct root *root = &bounds->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
     uint64_t word, size_bytes = find_word(sample, register_mask, root->address, &word);
     return size_bytes && word == root->word ? size_bytes : sample->stack_bytes;
 }

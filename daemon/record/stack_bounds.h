@@ -20,9 +20,9 @@ struct stack_bounds {
 };
 
 /* `address` is that which the unwinder gave for the sample, and may be 0 for none. */
-void stack_bounds_note(struct stack_bounds *roots, const struct sample *sample,
+void stack_bounds_note(struct stack_bounds *bounds, const struct sample *sample,
                        uint64_t register_mask, uint64_t address);
 
 /* How many bytes of a sample's stack are worth keeping. */
-uint64_t stack_bounds_trim(const struct stack_bounds *roots, const struct sample *sample,
+uint64_t stack_bounds_trim(const struct stack_bounds *bounds, const struct sample *sample,
                            uint64_t register_mask);

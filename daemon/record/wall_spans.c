@@ -75,8 +75,12 @@ size_t wall_spans_waiting(const struct wall_spans *spans, session_mask sessions,
     return count;
 }
 
-int64_t wall_spans_oldest_ns(const struct wall_spans *spans) {
-    return spans->held.len ? spans->held.items[0]->span.interval_ns : INT64_MAX;
+int64_t wall_spans_oldest_ns(const struct wall_spans *spans, session_mask sessions) {
+    vec_foreach(message, &spans->held) {
+        if ((*message)->sessions & sessions)
+            return (*message)->span.interval_ns;
+    }
+    return INT64_MAX;
 }
 
 void wall_spans_mark(const struct wall_spans *spans) {

@@ -19,11 +19,11 @@ void wall_spans_fill(struct wall_spans *spans, struct shared_stack *stack,
                      const struct traced_stack *traced);
 void wall_spans_take(struct wall_spans *spans, const struct message *message);
 
-/* As sample_processor_retry() and sample_processor_waiting(). */
+/* As samples_retry() and samples_waiting(). */
 void wall_spans_retry(struct wall_spans *spans, session_mask sessions, int64_t until_ns);
 size_t wall_spans_waiting(const struct wall_spans *spans, session_mask sessions, int64_t until_ns);
 
-/* The earliest start of a span that is held, or INT64_MAX. */
-int64_t wall_spans_oldest_ns(const struct wall_spans *spans);
+/* The earliest start of a span of `sessions` that is held, or INT64_MAX. */
+int64_t wall_spans_oldest_ns(const struct wall_spans *spans, session_mask sessions);
 
 void wall_spans_mark(const struct wall_spans *spans);

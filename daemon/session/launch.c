@@ -204,10 +204,20 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         return r;
     define_counters(session, &plan, warnings);
 
+    if (!session->output)
+        session->output = slice_output_new(&(struct slice_output_options){
+            .writer = manager->writer,
+            .session = settings->name,
+            .last_sequence =
+                session->usage.slices.len ? vec_last(&session->usage.slices)->name.sequence : 0,
+            .max_bytes =
+                settings->target.restricted ? WRITER_BUFFER_BYTES / 16 : WRITER_BUFFER_BYTES,
+        });
     session->recording = recording_new(&(struct recording_options){
-        .dir_fd = session->dir_fd,
-        .first_sequence =
-            session->usage.slices.len ? vec_last(&session->usage.slices)->name.sequence + 1 : 1,
+        .output = session->output,
+        .max_size_bytes = (uint64_t)MIN(settings->max_size_bytes,
+                                        settings->target.restricted ? manager->limits.user_bytes
+                                                                    : manager->limits.total_bytes),
         .boot_id = manager->state.boot_id,
         .gap_cause = gap_cause,
         .events = session->recorded.items,

@@ -274,6 +274,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
     capture_stop(manager->capture, session->slot);
+    writer_flush(manager->writer, WRITER_CONTROL_STALL_NS);
     pubsub_name_slot(&manager->pubsub, session->slot, NULL);
     retention_wake(manager); /* which may now have no reason to wake again */
 
@@ -330,6 +331,8 @@ int manager_stop(struct manager *manager, const char *name, const struct caller 
 }
 
 static int delete_session(struct manager *manager, struct session *session, struct error *err) {
+    slice_output_free(TAKE_PTR(session->output), true);
+    writer_flush(manager->writer, WRITER_CONTROL_STALL_NS);
     int r = state_dir_remove_session(&manager->state, session->settings.name);
     if (r < 0)
         return error_errno(err, r, "cannot delete the session %s", session->settings.name);
@@ -376,6 +379,7 @@ static int find_synced(struct manager *manager, const char *name, const struct c
         unsigned slot = (*ret)->slot;
         pthread_mutex_unlock(&manager->lock);
         synced = capture_sync(manager->capture, slot, ret_waiting);
+        writer_flush(manager->writer, WRITER_QUERY_STALL_NS);
         pthread_mutex_lock(&manager->lock);
 
         /* It is stopping. The wait has a limit, since a namesake may have taken its place. */

@@ -26,6 +26,7 @@ void session_free(struct session *session) {
     usage_free(&session->usage);
     closep(&session->dir_fd);
     recording_free(session->recording);
+    slice_output_free(session->output, false);
     vec_free(&session->tid_owners);
     vec_free(&session->sampled.all);
     vec_free(&session->counted.all);

@@ -31,6 +31,7 @@ struct session {
     uint64_t samples;   /* apart from those of `recording` */
     char *last_totals;  /* in JSON, if it has recorded since the daemon started; else NULL */
     struct usage usage;
+    struct slice_output *output; /* once it has recorded, since the daemon started */
 
     /* While it records. */
     int dir_fd;

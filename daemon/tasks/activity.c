@@ -8,7 +8,7 @@ session_mask task_table_take_vacant(struct task_table *tasks) {
     const struct thread_map *map = &tasks->map;
     session_mask vacant = tasks->selecting & ~TAKE(tasks->matched, 0);
     for (size_t i = 0; vacant && i < map->processes.len; i++) {
-        const struct map_process *process = &map->processes.items[i];
+        const struct process *process = map->processes.items[i].process;
         for (int32_t tid = process->first_tid;
              tid && (process->sessions | process->partial) & vacant;) {
             const struct map_thread *thread = thread_map_thread(map, tid);
@@ -39,13 +39,13 @@ struct cpu_usage task_table_take_cpu_usage(struct task_table *tasks) {
     usage.unknown |= skipped;
 
     size_t threads = 0;
-    vec_foreach(process, &tasks->map.processes) {
+    process_foreach(process, &tasks->map) {
         session_mask sessions = (process->sessions | process->partial) & ~skipped;
         uint64_t cpu_ns = 0;
         if (!sessions || !process->live_threads)
             continue;
         threads += process->live_threads;
-        if (threads > MAX_MEASURED_THREADS || tasks->read_cpu_time(process->key, &cpu_ns) < 0 ||
+        if (threads > MAX_MEASURED_THREADS || tasks->read_cpu_time(process->pid, &cpu_ns) < 0 ||
             cpu_ns < process->cpu_ns) {
             usage.unknown |= sessions;
             continue;

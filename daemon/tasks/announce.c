@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-static void publish(struct thread_map *map, const struct map_process *process,
+static void publish(struct thread_map *map, const struct process *process,
                     enum notification_kind kind, int64_t time_ns,
                     struct notification_process details) {
     if (!(process->sessions | process->partial) || !pubsub_wants(map->pubsub, kind))
@@ -11,10 +11,10 @@ static void publish(struct thread_map *map, const struct map_process *process,
     for (const struct map_thread *thread = thread_map_thread(map, process->first_tid); thread;
          thread = thread->next_tid ? thread_map_thread(map, thread->next_tid) : NULL) {
         sessions |= thread_map_sessions(process, thread);
-        if (thread->key == process->key || !details.comm[0])
+        if (thread->key == process->pid || !details.comm[0])
             memcpy(details.comm, thread->traits.comm, sizeof(details.comm));
     }
-    details.pid = process->key;
+    details.pid = process->pid;
     pubsub_publish_to_slots(
         map->pubsub, sessions,
         (struct notification){
@@ -31,12 +31,12 @@ void announce_sideband(struct thread_map *map, const struct sideband_record *sid
             (struct notification_process){.parent_pid = is_fork ? sideband->fork.parent_pid : 0});
 }
 
-static bool is_untold_end(const struct map_process *process, const struct map_thread *thread) {
+static bool is_untold_end(const struct process *process, const struct map_thread *thread) {
     return process->live_threads == 0 && process->last_tid == thread->key;
 }
 
 /* The signal that killed the others stands, even if the last thread was leaving of itself. */
-static void tell_exit(struct thread_map *map, struct map_process *process,
+static void tell_exit(struct thread_map *map, struct process *process,
                       const struct map_thread *last, int32_t status) {
     process->last_tid = 0;
     status = process->fatal_status ?: status;
@@ -49,7 +49,7 @@ void announce_exit_notice(struct thread_map *map, const struct sideband_record *
     const struct map_thread *thread = thread_map_thread(map, notice->tid);
     if (!thread || thread->pid != notice->pid)
         return;
-    struct map_process *process = thread_map_process(map, thread->pid);
+    struct process *process = thread_map_process(map, thread->pid);
     if (WIFSIGNALED(notice->exit_status))
         process->fatal_status = notice->exit_status;
     if (is_untold_end(process, thread))
@@ -57,13 +57,13 @@ void announce_exit_notice(struct thread_map *map, const struct sideband_record *
 }
 
 void announce_expiry(struct thread_map *map, const struct map_thread *thread) {
-    struct map_process *process = thread_map_process(map, thread->pid);
+    struct process *process = thread_map_process(map, thread->pid);
     if (is_untold_end(process, thread))
         tell_exit(map, process, thread, STATUS_UNKNOWN);
 }
 
 bool announce_awaits(const struct thread_map *map, const struct map_thread *thread) {
-    const struct map_process *process = thread_map_process(map, thread->pid);
+    const struct process *process = thread_map_process(map, thread->pid);
     return map->hears_notices && is_untold_end(process, thread) &&
            thread_map_sessions(process, thread);
 }

@@ -10,11 +10,11 @@ void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int
     scan->everyone = tasks->selecting != 0;
     scan->childless = tasks->childless;
     scan->wants_cgroups = tasks->walked_cgroups == 0 || repair == REPAIR_MAPPINGS;
-    vec_foreach(process, &tasks->map.processes) {
+    process_foreach(process, &tasks->map) {
         if (repair == REPAIR_MAPPINGS && !process->sessions && !process->partial)
             process->described = false;
-        *table_put(&scan->seeds, &process->key, NULL) =
-            (struct scan_seed){process->key, process->sessions, process->known_ns,
+        *table_put(&scan->seeds, &process->pid, NULL) =
+            (struct scan_seed){process->pid, process->sessions, process->known_ns,
                                process->described && repair != REPAIR_MAPPINGS, process->partial};
     }
 }
@@ -22,7 +22,7 @@ void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int
 static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
                       const struct scanned_process *found, session_mask sessions, int64_t time_ns) {
     struct thread_map *map = &tasks->map;
-    const struct map_process *known = thread_map_process(map, found->key);
+    const struct process *known = thread_map_process(map, found->key);
     bool describe = found->described && found->first_sideband < found->end_sideband;
     bool forgotten =
         !known && !describe &&
@@ -36,8 +36,7 @@ static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
         }
         return;
     }
-    struct map_process *process =
-        thread_map_join(map, found->key, found->sessions & sessions, time_ns);
+    struct process *process = thread_map_join(map, found->key, found->sessions & sessions, time_ns);
     process->partial |= found->partial & sessions;
     mask_foreach(slot, found->cgroup ? map->restricted : 0) {
         bool visible = target_may_see(tasks->targets[slot], &found->status.owner);
@@ -53,12 +52,13 @@ static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
                                        .fork.described = true};
         process->scan = tasks->scan;
         process->described = true;
-        record_queue_sideband(map->queue, sessions, &fork, true);
+        process->mappings = process->listed_mappings = 0;
+        record_queue_sideband(map->queue, sessions,
+                              &(struct sideband_message){fork, process, .from_proc = true});
     }
 
     for (size_t i = found->first_sideband; i < found->end_sideband; i++) {
         struct sideband_record sideband = scan->sidebands.items[i];
-        bool tell = describe;
         if (sideband.kind == SIDEBAND_RENAME) {
             struct map_thread *thread = thread_map_thread(map, sideband.tid);
             if (thread && thread->pid == sideband.pid && thread->dead &&
@@ -67,18 +67,18 @@ static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
             thread = thread_map_add_thread(map, sideband.pid, sideband.tid, tasks->scan_ns);
             thread->scan = tasks->scan;
             thread->doubtful = forgotten;
-            tell |= !streq(thread->traits.comm, sideband.text);
-            if (tell)
+            if (describe || !streq(thread->traits.comm, sideband.text))
                 task_table_rename(thread, sideband.text, tasks->scan_ns);
             if (found->cgroup) {
                 thread->traits.uid = found->status.uid;
                 thread->traits.effective_uid = found->status.effective_uid;
                 thread->traits.cgroup = cgroups_number(&tasks->cgroups, found->cgroup);
             }
-            sideband.time_ns = tasks->scan_ns;
+        } else if (describe) {
+            process->listed_mappings = ++process->mappings;
+            record_queue_sideband(map->queue, sessions,
+                                  &(struct sideband_message){sideband, process, .from_proc = true});
         }
-        if (tell)
-            record_queue_sideband(map->queue, 0, &sideband, true);
     }
 }
 
@@ -102,7 +102,7 @@ static void apply_scan(struct task_table *tasks, struct proc_scan *scan, session
     if (scan->wants_cgroups)
         take_cgroups(tasks, &scan->cgroups);
     vec_foreach(found, &scan->processes) {
-        const struct map_process *known = thread_map_process(map, found->key);
+        const struct process *known = thread_map_process(map, found->key);
         if (found->reused && known && known->known_ns <= tasks->scan_ns)
             thread_map_remove_process(map, found->key, time_ns);
         if ((found->sessions | found->partial) & sessions || tasks->selecting)
@@ -121,13 +121,13 @@ static void apply_scan(struct task_table *tasks, struct proc_scan *scan, session
 
     vec_foreach(thread, &map->threads)
         task_table_match(tasks, thread);
-    vec_foreach(process, &map->processes) {
+    process_foreach(process, map) {
         if (process->described && TAKE(process->awaited, false))
             record_queue_message(
-                map->queue, &(struct message){.type = MESSAGE_DESCRIBED, .task.pid = process->key});
+                map->queue, &(struct message){.type = MESSAGE_DESCRIBED, .task.process = process});
     }
     vec_foreach(found, &scan->processes) {
-        const struct map_process *process = thread_map_process(map, found->key);
+        const struct process *process = thread_map_process(map, found->key);
         if (process && !process->live_threads && process->known_ns == time_ns)
             thread_map_remove_process(map, found->key, time_ns);
     }

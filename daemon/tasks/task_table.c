@@ -9,6 +9,8 @@
 /* The end of a cgroup is not announced, so the list is made afresh once it has grown by this. */
 #define CGROUP_GROWTH 4096
 
+#define MAPPING_GROWTH 4096
+
 void task_table_free(struct task_table *tasks) {
     thread_map_free(&tasks->map);
     cgroups_free(&tasks->cgroups);
@@ -24,7 +26,7 @@ void task_table_rename(struct map_thread *thread, const char *comm, int64_t time
 void task_table_match(struct task_table *tasks, struct map_thread *thread) {
     if (!tasks->selecting)
         return;
-    struct map_process *process = thread_map_process(&tasks->map, thread->pid);
+    struct process *process = thread_map_process(&tasks->map, thread->pid);
     const struct map_thread *leader = thread_map_thread(&tasks->map, thread->pid);
     struct traits traits = {
         .uid = thread->traits.uid,
@@ -58,7 +60,7 @@ static void judge_renamed(struct task_table *tasks, struct map_thread *thread) {
 /* Whether the map has the very task that a fork began, and not an earlier one with its id. */
 static bool knows_child(const struct task_table *tasks, const struct sideband_record *fork,
                         bool again) {
-    const struct map_process *process = thread_map_process(&tasks->map, fork->pid);
+    const struct process *process = thread_map_process(&tasks->map, fork->pid);
     const struct map_thread *old = thread_map_thread(&tasks->map, fork->tid);
     bool is_thread = fork->pid != fork->tid;
     if (again && !is_thread && process && process->scan == tasks->scan && process->live_threads)
@@ -76,9 +78,12 @@ static bool knows_child(const struct task_table *tasks, const struct sideband_re
 static void apply_fork(struct task_table *tasks, const struct sideband_record *sideband,
                        bool again) {
     struct thread_map *map = &tasks->map;
-    const struct map_process *parent = thread_map_process(map, sideband->fork.parent_pid);
+    const struct process *parent = thread_map_process(map, sideband->fork.parent_pid);
     const struct map_thread *creator = thread_map_thread(map, sideband->fork.parent_tid);
-    struct map_process inherited = parent ? *parent : (struct map_process){};
+    /* Only the table's part may be read here, and the parent may go when the child takes its id. */
+    struct process inherited = {};
+    if (parent)
+        memcpy(&inherited, parent, offsetof(struct process, is_sent));
     struct map_thread model =
         creator ? *creator : (struct map_thread){.traits = {"", NO_UID, NO_UID}};
     bool is_process = sideband->pid == sideband->tid;
@@ -94,7 +99,7 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     if (!wanted)
         return;
 
-    struct map_process *process =
+    struct process *process =
         thread_map_join(map, sideband->pid, inherited.sessions, sideband->time_ns);
     bool described = again && is_process && process->scan == tasks->scan;
     if (is_process && !described)
@@ -121,17 +126,14 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     task_table_match(tasks, thread);
     if (is_process && !known && !again)
         announce_sideband(map, sideband);
-    session_mask sessions = process->sessions | process->partial;
-    if (tell && !described)
-        record_queue_sideband(map->queue, sessions, sideband, false);
-    if (again)
-        record_queue_sideband(map->queue, sessions,
-                              &(struct sideband_record){.kind = SIDEBAND_RENAME,
-                                                        .pid = sideband->pid,
-                                                        .tid = sideband->tid,
-                                                        .time_ns = sideband->time_ns,
-                                                        .text = thread->traits.comm},
-                              false);
+    if (!is_process || !tell || described)
+        return;
+    struct process *origin = thread_map_process(map, sideband->fork.parent_pid);
+    process->mappings = inherited.mappings;
+    process->listed_mappings = inherited.listed_mappings;
+    record_queue_sideband(
+        map->queue, process->sessions | process->partial,
+        &(struct sideband_message){*sideband, process, origin != process ? origin : NULL});
 }
 
 /* A change that is told late, or again, must not end a later task that has the same id. */
@@ -157,7 +159,7 @@ static void apply_exec(struct thread_map *map, const struct sideband_record *sid
 
 /* A process whose credentials have changed is hidden from ordinary users until a census has seen
  * what they are now. */
-static void doubt_owner(struct task_table *tasks, struct map_process *process) {
+static void doubt_owner(struct task_table *tasks, struct process *process) {
     if ((process->sessions | process->partial) & tasks->map.restricted)
         task_table_want(tasks, REPAIR_THREADS);
     process->barred = tasks->map.restricted;
@@ -171,9 +173,26 @@ static void apply_cgroup(struct task_table *tasks, const struct sideband_record 
     }
 }
 
-/* `again` is for the log. The recorder then hears only of the processes that the census described,
- * since it knows the others better than a second telling would leave it; but for their names, where
- * the census may have brought back an old one. */
+/* The kernel does not report munmap(), so a process that keeps mapping code at new addresses would
+ * make its address space grow here without end. Once that has doubled, it is read afresh. */
+static void send_mapping(struct task_table *tasks, struct process *process,
+                         const struct sideband_record *sideband) {
+    session_mask sessions = process->sessions | process->partial;
+    struct sideband_message message = {*sideband, process};
+    if (!sessions && !process->described)
+        return;
+    if (++process->mappings > 2 * process->listed_mappings + MAPPING_GROWTH && process->described) {
+        process->described = false;
+        if (sessions)
+            task_table_want(tasks, REPAIR_DESCRIPTIONS);
+        else
+            message.record.kind = SIDEBAND_FORK; /* which, without a parent, drops them all */
+    }
+    record_queue_sideband(tasks->map.queue, sessions, &message);
+}
+
+/* `again` is for the log. The sample processor then hears only of the processes that the scan
+ * described, since it knows the others better than a second telling would leave it. */
 void task_table_apply(struct task_table *tasks, const struct sideband_record *sideband,
                       bool again) {
     struct thread_map *map = &tasks->map;
@@ -185,7 +204,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
         apply_fork(tasks, sideband, again);
         return;
     }
-    struct map_process *process = thread_map_process(map, sideband->pid);
+    struct process *process = thread_map_process(map, sideband->pid);
     if (!process)
         return;
     bool tell = !again || process->scan == tasks->scan;
@@ -211,29 +230,27 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
         apply_exec(map, sideband);
         if (!sideband->text[0])
             return; /* the connector's, which comes after the new program's first mappings */
-        process = thread_map_process(map, sideband->pid);
         process->dormant = 0;
         process->described |= tell;
         process->awaited &= !tell;
     }
 
-    struct sideband_record told = *sideband;
     if (sideband->kind == SIDEBAND_RENAME || sideband->kind == SIDEBAND_EXEC) {
         struct map_thread *thread = thread_map_thread(map, sideband->tid);
         if (!thread)
             return;
-        if (!tell && !streq(thread->traits.comm, sideband->text)) {
-            told.kind = SIDEBAND_RENAME;
-            tell = true;
-        }
         task_table_rename(thread, sideband->text, sideband->time_ns);
         judge_renamed(tasks, thread);
         if (sideband->kind == SIDEBAND_EXEC && !again)
             announce_sideband(map, sideband);
     }
     session_mask sessions = process->sessions | process->partial;
-    if (tell)
-        record_queue_sideband(map->queue, sessions, &told, false);
+    if (tell && sideband->kind == SIDEBAND_MAP)
+        send_mapping(tasks, process, sideband);
+    if (tell && sideband->kind == SIDEBAND_EXEC) {
+        process->mappings = process->listed_mappings = 0;
+        record_queue_sideband(map->queue, sessions, &(struct sideband_message){*sideband, process});
+    }
     tasks->busy |= sessions && (sideband->kind == SIDEBAND_EXEC || sideband->kind == SIDEBAND_MAP);
 }
 
@@ -272,7 +289,7 @@ void task_table_notice(struct task_table *tasks, const struct sideband_record *n
 
 session_mask task_table_sessions(struct task_table *tasks, const struct record_origin *origin) {
     struct thread_map *map = &tasks->map;
-    struct map_process *process = thread_map_process(map, origin->pid);
+    struct process *process = thread_map_process(map, origin->pid);
     if (!process) {
         if (tasks->selecting && origin->pid > 0 && !tasks->scan_ns)
             task_table_want(tasks, REPAIR_THREADS); /* every task should be known */
@@ -313,10 +330,15 @@ void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id)
     }
 }
 
-void task_table_annotate(struct task_table *tasks, struct sample_message *message) {
+void task_table_annotate(struct task_table *tasks, session_mask sessions,
+                         struct sample_message *message) {
     const struct record_origin *origin = &message->sample.origin;
-    struct map_process *process = thread_map_process(&tasks->map, origin->pid);
-    const struct map_thread *thread = thread_map_thread(&tasks->map, origin->tid);
+    struct process *process = thread_map_process(&tasks->map, origin->pid);
+    struct map_thread *thread = thread_map_thread(&tasks->map, origin->tid);
+    thread_map_note_sample(&tasks->map, process, thread, sessions, origin->time_ns);
+    message->process = process;
+    message->comm = thread ? thread->traits.comm : NULL;
+    message->named_ns = thread ? thread->named_ns : 0;
     message->cgroup = cgroups_path(&tasks->cgroups,
                                    thread ? thread->traits.cgroup
                                           : cgroups_find(&tasks->cgroups, message->sample.cgroup));
@@ -332,7 +354,7 @@ void task_table_add_target(struct task_table *tasks, unsigned slot, const struct
     tasks->childless |= target->childless ? SLOT_MASK(slot) : 0;
     if (target->restricted) {
         tasks->map.restricted |= SLOT_MASK(slot);
-        vec_foreach(process, &tasks->map.processes)
+        process_foreach(process, &tasks->map)
             process->barred |= SLOT_MASK(slot);
         task_table_want(tasks, REPAIR_THREADS);
     }
@@ -350,7 +372,7 @@ void task_table_admit(struct task_table *tasks, unsigned slot) {
             thread_map_list(&tasks->map, thread, SLOT_MASK(slot));
     }
     if (target->from_exec)
-        vec_foreach(process, &tasks->map.processes)
+        process_foreach(process, &tasks->map)
             process->dormant |= process->sessions & SLOT_MASK(slot);
 }
 

@@ -74,8 +74,9 @@ static inline void task_table_expire(struct task_table *tasks, int64_t time_ns) 
 /* A sample has shown which cgroup its thread is in. The kernel tells of a move in no other way. */
 void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id);
 
-/* Adds what the recorder needs to know of a member's sample. */
-void task_table_annotate(struct task_table *tasks, struct sample_message *message);
+/* Adds what the sample processor needs to know of a sample that `sessions` are to get. */
+void task_table_annotate(struct task_table *tasks, session_mask sessions,
+                         struct sample_message *message);
 
 static inline void task_table_want(struct task_table *tasks, enum repair repair) {
     tasks->wanted = MAX(tasks->wanted, repair);

@@ -6,19 +6,23 @@
 #define NOTICE_TIMEOUT_NS (5 * NS_PER_SEC)
 
 void thread_map_free(struct thread_map *map) {
+    process_foreach(process, map)
+        record_queue_forget(map->queue, process);
     table_free(&map->processes);
     table_free(&map->threads);
     vec_free(&map->dead_threads);
 }
 
-struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
-                                    int64_t time_ns) {
-    bool added;
-    struct map_process *process = table_put(&map->processes, &pid, &added);
-    if (added) {
-        process->known_ns = time_ns;
-        process->barred = map->restricted;
+struct process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
+                                int64_t time_ns) {
+    struct process_entry *entry = table_put(&map->processes, &pid, NULL);
+    if (!entry->process) {
+        entry->process = xnew(struct process, 1);
+        entry->process->pid = pid;
+        entry->process->known_ns = time_ns;
+        entry->process->barred = map->restricted;
     }
+    struct process *process = entry->process;
     mask_foreach(slot, sessions & ~process->sessions)
         map->population[slot]++;
     process->sessions |= sessions;
@@ -32,7 +36,7 @@ struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, in
         thread_map_remove_thread(map, tid, time_ns);
 
     bool added;
-    struct map_process *process = thread_map_process(map, pid);
+    struct process *process = thread_map_process(map, pid);
     thread = table_put(&map->threads, &tid, &added);
     if (added) {
         thread->pid = pid;
@@ -43,7 +47,9 @@ struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, in
         process->threads++;
     }
     if (added || thread->dead) {
-        process->live_threads++;
+        if (process->live_threads++ == 0)
+            process->sampled = 0;
+        thread->sampled = 0;
         thread->dead = false;
         thread->known_ns = time_ns;
     }
@@ -57,29 +63,42 @@ void thread_map_list(struct thread_map *map, struct map_thread *thread, session_
     thread_map_process(map, thread->pid)->partial |= sessions;
 }
 
+static void send_exit(struct thread_map *map, struct process *process, int32_t tid,
+                      session_mask sessions, int64_t time_ns) {
+    record_queue_message(map->queue, &(struct message){.type = MESSAGE_EXIT,
+                                                       .sessions = sessions,
+                                                       .time_ns = time_ns,
+                                                       .task = {process, tid}});
+}
+
+/* A thread's last samples come after its exit, and may be its first. */
+void thread_map_note_sample(struct thread_map *map, struct process *process,
+                            struct map_thread *thread, session_mask sessions, int64_t time_ns) {
+    if (thread && thread->dead && sessions & ~thread->sampled)
+        send_exit(map, process, thread->key, sessions & ~thread->sampled, thread->died_ns);
+    if (!process->live_threads && sessions & ~process->sampled)
+        send_exit(map, process, 0, sessions & ~process->sampled,
+                  thread ? thread->died_ns : time_ns);
+    if (thread)
+        thread->sampled |= sessions;
+    process->sampled |= sessions;
+}
+
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns) {
     if (TAKE(thread->dead, true))
         return;
     thread->died_ns = thread->heard_ns = time_ns;
     vec_push(&map->dead_threads, {thread->key, time_ns + THREAD_GRACE_NS});
 
-    struct map_process *process = thread_map_process(map, thread->pid);
-    struct sideband_record exit = {.kind = SIDEBAND_EXIT,
-                                   .pid = thread->pid,
-                                   .tid = thread->key,
-                                   .time_ns = time_ns,
-                                   .text = ""};
-    record_queue_sideband(map->queue, process->sessions, &exit, false);
-    exit.tid = 0;
+    struct process *process = thread_map_process(map, thread->pid);
+    if (thread->sampled)
+        send_exit(map, process, thread->key, thread->sampled, time_ns);
     if (--process->live_threads == 0) {
         process->last_tid = thread->key;
         map->departed |= process->sessions | process->partial;
-        record_queue_sideband(map->queue, process->sessions, &exit, false);
+        if (process->is_sent)
+            send_exit(map, process, 0, process->sampled, time_ns);
     }
-}
-
-static void forget(struct thread_map *map, int32_t pid, int32_t tid) {
-    record_queue_message(map->queue, &(struct message){.type = MESSAGE_FORGET, .task = {pid, tid}});
 }
 
 void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns) {
@@ -88,7 +107,7 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
         return;
     thread_map_exit(map, thread, time_ns);
     announce_expiry(map, thread);
-    struct map_process *process = thread_map_process(map, thread->pid);
+    struct process *process = thread_map_process(map, thread->pid);
     if (thread->previous_tid)
         thread_map_thread(map, thread->previous_tid)->next_tid = thread->next_tid;
     else
@@ -98,17 +117,16 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
     mask_foreach(slot, thread->listed)
         map->population[slot]--;
     table_remove(&map->threads, thread);
-    forget(map, process->key, tid);
     if (--process->threads > 0)
         return;
     mask_foreach(slot, process->sessions)
         map->population[slot]--;
-    forget(map, process->key, 0);
-    table_remove(&map->processes, process);
+    table_remove(&map->processes, table_find(&map->processes, &process->pid));
+    record_queue_forget(map->queue, process);
 }
 
 void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns) {
-    for (const struct map_process *process; (process = thread_map_process(map, pid));)
+    for (const struct process *process; (process = thread_map_process(map, pid));)
         thread_map_remove_thread(map, process->first_tid, time_ns);
 }
 
@@ -137,21 +155,23 @@ void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_a
                       int64_t time_ns) {
     vec_foreach(thread, &map->threads) {
         thread->listed &= ~sessions;
+        thread->sampled &= ~sessions;
         thread->selecting &= ~sessions;
     }
     /* Backwards, since removing moves the last entry into the hole. */
     for (size_t i = map->processes.len; i-- > 0;) {
-        struct map_process *process = &map->processes.items[i];
+        struct process *process = map->processes.items[i].process;
         process->sessions &= ~sessions;
         process->dormant &= ~sessions;
         process->partial &= ~sessions;
         process->barred &= ~sessions;
+        process->sampled &= ~sessions;
         if (process->sessions || process->partial || keep_all)
             continue;
         /* They are only let go, so the recorder must not be told of an exit. */
         for (int32_t tid = process->first_tid; tid; tid = thread_map_thread(map, tid)->next_tid)
             thread_map_thread(map, tid)->dead = true;
-        thread_map_remove_process(map, process->key, time_ns);
+        thread_map_remove_process(map, process->pid, time_ns);
     }
     mask_foreach(slot, sessions)
         map->population[slot] = 0;

@@ -12,24 +12,6 @@
 
 #define THREAD_GRACE_NS (200 * NS_PER_MSEC)
 
-struct map_process {
-    int32_t key; /* pid */
-    uint32_t threads, live_threads;
-    int32_t first_tid;     /* its threads form a list, 0-terminated */
-    int32_t last_tid;      /* whose exit ended it, until that has been announced */
-    int32_t fatal_status;  /* of a thread that a signal killed */
-    session_mask sessions; /* that cover all of it, by its pid or its descent */
-    session_mask dormant;  /* those of them that wait for its next exec */
-    session_mask partial;  /* that cover some of its threads, or once did */
-    session_mask barred;   /* whose users may not see it, or are not yet known to */
-    bool described;        /* the recorder knows its mappings */
-    bool awaited;          /* and samples wait until it does */
-    int64_t known_ns;      /* when it was born, or first seen */
-    int64_t dumpable_ns;   /* when it was last seen to be so */
-    uint64_t cpu_ns;       /* its CPU time, as last read */
-    uint64_t scan;         /* the last that described it or the parent that it was forked from */
-};
-
 #define NO_UID UINT32_MAX
 
 /* What a new thread takes from its creator. */
@@ -51,6 +33,7 @@ struct map_thread {
     uint64_t scan;             /* the last that listed it */
     session_mask listed;       /* the sessions that cover it by its tid */
     session_mask selecting;    /* and by a rule */
+    session_mask sampled;      /* that have samples of it, and so are to hear of its exit */
     int64_t named_ns;
     struct thread_traits traits;
 };
@@ -60,13 +43,18 @@ struct dead_thread {
     int64_t due_ns;
 };
 
+struct process_entry {
+    int32_t key; /* pid */
+    struct process *process;
+};
+
 struct thread_map {
     struct record_queue *queue;
     struct pubsub *pubsub;   /* may be NULL */
     bool hears_notices;      /* the connector is open */
     session_mask restricted; /* the sessions that a process is barred from at first */
     session_mask departed;   /* that have lost a process since their CPU time was read */
-    TABLE(struct map_process) processes;
+    TABLE(struct process_entry) processes;
     TABLE(struct map_thread) threads;
     VEC(struct dead_thread) dead_threads;
     size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
@@ -74,16 +62,22 @@ struct thread_map {
 
 void thread_map_free(struct thread_map *map);
 
-static inline struct map_process *thread_map_process(const struct thread_map *map, int32_t pid) {
-    return table_find(&map->processes, &pid);
+static inline struct process *thread_map_process(const struct thread_map *map, int32_t pid) {
+    const struct process_entry *entry = table_find(&map->processes, &pid);
+    return entry ? entry->process : NULL;
 }
+
+/* Declares `item`, a pointer to each process in turn. */
+#define process_foreach(item, map)                                                                 \
+    vec_foreach(entry_, &(map)->processes)                                                         \
+        for (struct process * (item) = entry_->process; (item); (item) = NULL)
 
 static inline struct map_thread *thread_map_thread(const struct thread_map *map, int32_t tid) {
     return table_find(&map->threads, &tid);
 }
 
 /* `thread` may be NULL. */
-static inline session_mask thread_map_sessions(const struct map_process *process,
+static inline session_mask thread_map_sessions(const struct process *process,
                                                const struct map_thread *thread) {
     session_mask own = thread ? thread->listed | thread->selecting : 0;
     return ((process->sessions & ~process->dormant) | own) & ~process->barred;
@@ -91,20 +85,24 @@ static inline session_mask thread_map_sessions(const struct map_process *process
 
 /* Adds the process if it is missing, and puts it in `sessions` as well. The caller must give a new
  * one a thread. */
-struct map_process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
-                                    int64_t time_ns);
+struct process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
+                                int64_t time_ns);
 
-/* Adds a live thread to a process of the map, or revives it. Moves no process that has threads. */
+/* Adds a live thread to a process of the map, or revives it. */
 struct map_thread *thread_map_add_thread(struct thread_map *map, int32_t pid, int32_t tid,
                                          int64_t time_ns);
 
 /* Puts one thread in `sessions`, without its process. */
 void thread_map_list(struct thread_map *map, struct map_thread *thread, session_mask sessions);
 
+/* `sessions` are given a sample of a process, and of its `thread` unless that is NULL. */
+void thread_map_note_sample(struct thread_map *map, struct process *process,
+                            struct map_thread *thread, session_mask sessions, int64_t time_ns);
+
 /* Nothing happens if it is dead already. */
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns);
 
-/* For an id that has gone to another task. These may move any entry. */
+/* For an id that has gone to another task. These may move any thread. */
 void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_ns);
 void thread_map_remove_process(struct thread_map *map, int32_t pid, int64_t time_ns);
 

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'slice_output.c',
   'state_dir.c',
   'writer.c',
 )

@@ -22,12 +22,17 @@ struct disk {
                  const struct buffer *bytes);
 };
 
+struct slice_part;
+
 struct slice_output_options {
     struct writer *writer;
     const char *session;
     uint64_t last_sequence; /* of the slices that it has on disk, or 0 */
     size_t max_bytes;       /* that may wait in memory, within WRITER_BUFFER_BYTES for all */
     struct disk *disk;      /* NULL for the state directory */
+    /* May be NULL. Called on the writer's thread after each part, with the size of its file. */
+    void (*stored)(void *context, const struct slice_part *part, uint64_t size_bytes);
+    void *context;
 };
 
 struct slice_output;

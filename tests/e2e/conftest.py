@@ -24,10 +24,9 @@ def short_directory():
         yield Path(name)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def privileges():
+def pytest_sessionstart():
     if os.geteuid() != 0:
-        pytest.skip("recording needs root")
+        pytest.exit("the end-to-end tests record, which needs root; run them with sudo", 1)
 
 
 @pytest.fixture

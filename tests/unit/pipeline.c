@@ -12,10 +12,30 @@ void empty_store(struct synthetic *store) {
     synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
 }
 
-struct recording *recording_into(const struct synthetic *store) {
+static int write_to_store(struct disk *disk, const char *path, enum disk_write how, uint64_t offset,
+                          const struct buffer *bytes) {
+    struct store_disk *own = container_of(disk, struct store_disk, disk);
+    if (own->error)
+        return -own->error;
+    own->files += how == DISK_CREATE;
+    own->syncs += how == DISK_CLOSE;
+    AUTO_CLOSE int slices_fd = file_make_dir(own->store->fd, SLICES_DIR);
+    AUTO_CLOSE int fd = openat(own->store->fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(pwrite(fd, bytes->data, bytes->len, (off_t)offset), bytes->len);
+    return 0;
+}
+
+struct slice_output *store_output(struct store_disk *disk, const struct synthetic *store,
+                                  struct writer *writer, size_t max_bytes) {
+    *disk = (struct store_disk){{write_to_store}, store};
+    return slice_output_new(
+        &(struct slice_output_options){writer, "test", .max_bytes = max_bytes, &disk->disk});
+}
+
+struct recording *recording_into(struct slice_output *output) {
     static const struct recording_event event = {(char *)"cpu-clock", "ns"};
-    return recording_new(&(struct recording_options){.dir_fd = store->fd,
-                                                     .first_sequence = 1,
+    return recording_new(&(struct recording_options){.output = output,
+                                                     .max_size_bytes = GIB,
                                                      .boot_id = "boot",
                                                      .gap_cause = "",
                                                      .events = &event,
@@ -69,6 +89,7 @@ void pipeline_free(struct pipeline *pipeline) {
     task_table_free(&pipeline->tasks);
     recorder_free(pipeline->recorder);
     recording_free(pipeline->recording);
+    slice_output_free(pipeline->output, false);
     io_pool_free(pipeline->io_pool);
     writer_free(pipeline->writer);
     state_dir_close(&pipeline->state);
@@ -93,7 +114,8 @@ static void announce(struct pipeline *pipeline, struct message message, session_
 }
 
 void pipeline_start(struct pipeline *pipeline) {
-    pipeline->recording = recording_into(&pipeline->store);
+    pipeline->output = store_output(&pipeline->disk, &pipeline->store, pipeline->writer, GIB);
+    pipeline->recording = recording_into(pipeline->output);
     announce(pipeline, (struct message){.type = MESSAGE_START, .start = pipeline->recording},
              RECORDED);
 }
@@ -102,6 +124,7 @@ void pipeline_stop(struct pipeline *pipeline) {
     uint64_t serial = recorder_next_serial(pipeline->recorder);
     announce(pipeline, (struct message){.type = MESSAGE_STOP, .serial = serial}, 0);
     recorder_wait(pipeline->recorder, serial);
+    writer_flush(pipeline->writer, INT32_MAX * NS_PER_SEC);
 }
 
 static uint64_t pair(int32_t low, int32_t high) {

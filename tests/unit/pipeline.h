@@ -13,8 +13,21 @@
 /* Above any real id, so that nothing looks at a real process. */
 #define FIRST_ID 5000000
 
+/* Puts slices into a store. */
+struct store_disk {
+    struct disk disk;
+    const struct synthetic *store;
+    int error; /* that every write is to fail with, or 0 */
+    unsigned files, syncs;
+};
+
+struct slice_output *store_output(struct store_disk *disk, const struct synthetic *store,
+                                  struct writer *writer, size_t max_bytes);
+
 struct pipeline {
     struct synthetic store;
+    struct store_disk disk;
+    struct slice_output *output;
     struct state_dir state;
     struct writer *writer;
     struct io_pool *io_pool;
@@ -47,6 +60,6 @@ void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32
 void pipeline_record(struct pipeline *pipeline, struct cpu_event *cpu_event, uint32_t type,
                      const uint64_t *words, size_t count);
 
-/* A recording of one event, with stream 0, into the store. */
-struct recording *recording_into(const struct synthetic *store);
+/* A recording of one event, with stream 0. */
+struct recording *recording_into(struct slice_output *output);
 void empty_store(struct synthetic *store);

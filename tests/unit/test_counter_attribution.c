@@ -92,8 +92,11 @@ static void end_interval(struct rig *rig, const struct record_origin *sampled) {
     rig->attribution.polled_ns = rig->now_ns;
     attribution_close(&rig->attribution, &rig->tasks, SESSION, sampled, 1, 0);
     memset(rig->sums, 0, sizeof(rig->sums));
-    for (size_t at = 0; at < rig->queue.filling.len;) {
-        const struct message *message = (const struct message *)(rig->queue.filling.data + at);
+    struct message_batch batch;
+    record_queue_send(&rig->queue);
+    record_queue_receive(&rig->queue, false, &batch);
+    for (size_t at = 0; at < batch.size_bytes;) {
+        const struct message *message = (const struct message *)(batch.messages + at);
         const struct counts_message *counts = &message->counts;
         assert_int_equal(message->type, MESSAGE_COUNTS);
         assert_int_equal(message->sessions, SESSION);
@@ -103,7 +106,6 @@ static void end_interval(struct rig *rig, const struct record_origin *sampled) {
         memcpy(sum_of(rig, owner), message + 1, (2 + rig->attribution.count) * sizeof(uint64_t));
         at += message->size_bytes;
     }
-    rig->queue.filling.len = 0;
 }
 
 static void each_thread_gets_exactly_its_own_slices(void **state) {

@@ -100,48 +100,6 @@ static void a_corrupt_ring_is_reported_and_read_on(void **state) {
     assert_non_null(strstr(shown(json_get(report, "quality"), "losses"), "corrupt"));
 }
 
-static void a_full_feed_sheds_depth_then_samples_then_task_records(void **state) {
-    enum {
-        ROUNDS = 4000
-    };
-    static const uint8_t stack[4096];
-    struct record_queue queue;
-    record_queue_init(&queue, MIB);
-    for (int64_t round = 1; round <= ROUNDS; round++) {
-        struct sample_message sample = {
-            .sample = {.origin.time_ns = round, .stack = stack, .stack_bytes = sizeof(stack)}};
-        record_queue_sample(&queue, RECORDED, &sample);
-        record_queue_sideband(&queue, RECORDED,
-                              &(struct sideband_record){.time_ns = round, .text = ""}, false);
-        record_queue_send(&queue);
-    }
-    record_queue_close(&queue);
-
-    uint64_t shallow = 0, samples = 0, sidebands = 0, lost[LOSS_KINDS] = {};
-    int64_t first_ns[LOSS_KINDS] = {};
-    for (struct buffer batch = {}; record_queue_receive(&queue, &batch);) {
-        for (size_t at = 0; at < batch.len;) {
-            const struct message *message = (const struct message *)(batch.data + at);
-            at += message->size_bytes;
-            sidebands += message->type == MESSAGE_SIDEBAND;
-            if (message->type == MESSAGE_SAMPLE) {
-                samples++;
-                shallow += message->sample.sample.stack_bytes < sizeof(stack);
-            } else if (message->type == MESSAGE_LOSS) {
-                lost[message->loss.kind] += message->loss.count;
-                first_ns[message->loss.kind] = first_ns[message->loss.kind] ?: message->time_ns;
-            }
-        }
-    }
-    assert_in_range(first_ns[LOSS_STACKS], 2, first_ns[LOSS_SAMPLES] - 1);
-    assert_in_range(first_ns[LOSS_SAMPLES], 2, first_ns[LOSS_RECORDS] - 1);
-    assert_true(first_ns[LOSS_RECORDS] > 0 && queue.dropped_sideband);
-    assert_int_equal(lost[LOSS_STACKS], shallow);
-    assert_int_equal(lost[LOSS_SAMPLES], ROUNDS - samples);
-    assert_int_equal(lost[LOSS_RECORDS], ROUNDS - sidebands);
-    record_queue_free(&queue);
-}
-
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
@@ -150,7 +108,6 @@ int main(int argc, char **argv) {
         cmocka_unit_test(names_and_files_are_right_again_after_a_repair),
         cmocka_unit_test(lost_throttled_invalid_and_unknown_records_are_counted),
         cmocka_unit_test(a_corrupt_ring_is_reported_and_read_on),
-        cmocka_unit_test(a_full_feed_sheds_depth_then_samples_then_task_records),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,67 +1,78 @@
-/* A session's slices on a simulated clock: their edges, failed writes, and trimming. */
-#include <signal.h>
-#include <sys/resource.h>
-
+/* A session's slices on a simulated clock: their edges, and writes that fail. */
 #include "pipeline.h"
-#include "session/usage.h"
+#include "store/slice.h"
+
+/* About twenty seconds of what is recorded here. */
+#define BUFFER_BYTES (8 * KIB)
 
 struct bench {
     struct synthetic store;
+    struct store_disk disk;
+    struct writer *writer;
+    struct slice_output *output;
     struct recording *recording;
-    struct usage usage;
+    struct slice_names slices;
     int64_t start_ns;
     int second;
     int64_t waiting_ns;
+    uint32_t cpus;
 };
 
 static int64_t instant_ns(const struct bench *bench, int second) {
     return bench->start_ns + second * NS_PER_SEC;
 }
 
-static void bench_init(struct bench *bench) {
-    *bench = (struct bench){.start_ns = monotonic_ns(), .waiting_ns = INT64_MAX};
+static void bench_init(struct bench *bench, size_t buffer_bytes) {
+    *bench = (struct bench){.start_ns = monotonic_ns(), .waiting_ns = INT64_MAX, .cpus = 1};
     empty_store(&bench->store);
-    bench->recording = recording_into(&bench->store);
+    bench->writer = writer_new_stepped();
+    bench->output = store_output(&bench->disk, &bench->store, bench->writer, buffer_bytes);
+    bench->recording = recording_into(bench->output);
     recording_advance(bench->recording, bench->start_ns, INT64_MAX);
 }
 
 static void bench_free(struct bench *bench) {
     recording_free(bench->recording);
-    usage_free(&bench->usage);
+    slice_output_free(bench->output, true);
+    writer_free(bench->writer);
+    vec_free(&bench->slices.all);
     synthetic_free(&bench->store);
 }
 
-static void add_sample(struct bench *bench, int64_t time_ns) {
+static void add_sample(struct bench *bench, int64_t time_ns, uint32_t cpu) {
     struct unwind_frame frame = {0, UNWIND_NO_MODULE};
-    struct traced_sample sample = {.time_ns = time_ns,
-                                   .period = 1,
-                                   .pid = FIRST_ID,
-                                   .tid = FIRST_ID,
-                                   .named_ns = bench->start_ns,
-                                   .comm = "app",
-                                   .cgroup = "",
-                                   .stack = {&frame, 1}};
-    recording_add_sample(bench->recording, &(struct modules){}, &sample);
+    struct sample_message sample = {.value.amount = 1,
+                                    .sample.origin = {time_ns, 0, FIRST_ID, FIRST_ID, cpu},
+                                    .named_ns = bench->start_ns,
+                                    .comm = "app",
+                                    .cgroup = ""};
+    recording_add_sample(bench->recording, &(struct modules){}, &sample,
+                         &(struct traced_stack){&frame, 1});
 }
 
-/* One sample at the start of each second. */
+/* One sample on each CPU at the start of each second. */
 static void run_until(struct bench *bench, int second) {
     for (; bench->second < second; bench->second++) {
         int64_t time_ns = instant_ns(bench, bench->second);
         recording_advance(bench->recording, time_ns, bench->waiting_ns);
-        add_sample(bench, time_ns);
-        recording_flush(bench->recording, time_ns + NS_PER_MSEC, true);
+        for (uint32_t cpu = 0; cpu < bench->cpus; cpu++)
+            add_sample(bench, time_ns, cpu);
+        recording_tick(bench->recording, time_ns + NS_PER_MSEC, bench->waiting_ns, true);
+        writer_step(bench->writer);
     }
 }
 
 static json_object *finish(struct bench *bench) {
     recording_finish(bench->recording, instant_ns(bench, bench->second));
-    usage_measure(&bench->usage, bench->store.fd);
+    writer_step(bench->writer);
+    struct tree *tree = synthetic_tree(&bench->store);
+    assert_int_equal(slice_list(tree, &bench->slices, NULL), 0);
+    tree->ops->free(tree);
     return ask(&bench->store, "Report", "{}");
 }
 
 static int64_t samples_between(const struct bench *bench, int since_second, int until_second) {
-    int64_t start_usec = bench->usage.slices.items[0].name.start_usec;
+    int64_t start_usec = bench->slices.all.items[0].start_usec;
     AUTO_JSON json_object *report =
         ask(&bench->store, "Report", "{'since_usec':%" PRId64 ",'until_usec':%" PRId64 "}",
             start_usec + since_second * USEC_PER_SEC, start_usec + until_second * USEC_PER_SEC);
@@ -74,13 +85,13 @@ static json_object *gaps(json_object *report) {
 
 static void slices_follow_each_other_every_minute(void **state) {
     AUTO(bench_free) struct bench bench;
-    bench_init(&bench);
+    bench_init(&bench, BUFFER_BYTES);
     run_until(&bench, 150);
     AUTO_JSON json_object *report = finish(&bench);
-    assert_int_equal(bench.usage.slices.len, 3);
+    assert_int_equal(bench.slices.all.len, 3);
     for (size_t i = 1; i < 3; i++)
-        assert_int_equal(bench.usage.slices.items[i].name.start_usec -
-                             bench.usage.slices.items[i - 1].name.start_usec,
+        assert_int_equal(bench.slices.all.items[i].start_usec -
+                             bench.slices.all.items[i - 1].start_usec,
                          60 * USEC_PER_SEC);
     assert_int_equal(json_get_int(report, "recorded_ns", 0), 150 * NS_PER_SEC);
     assert_int_equal(json_length(gaps(report)), 0);
@@ -90,11 +101,11 @@ static void slices_follow_each_other_every_minute(void **state) {
 
 static void a_sample_stored_in_the_next_slice_keeps_its_time(void **state) {
     AUTO(bench_free) struct bench bench;
-    bench_init(&bench);
+    bench_init(&bench, BUFFER_BYTES);
     run_until(&bench, 50);
     bench.waiting_ns = instant_ns(&bench, 49);
     run_until(&bench, 70);
-    add_sample(&bench, bench.waiting_ns);
+    add_sample(&bench, bench.waiting_ns, 0);
     AUTO_JSON json_object *report = finish(&bench);
     assert_int_equal(quality(report, "samples"), 71);
     assert_int_equal(samples_between(&bench, 49, 50), 2);
@@ -103,7 +114,7 @@ static void a_sample_stored_in_the_next_slice_keeps_its_time(void **state) {
 
 static void a_long_silence_is_a_gap(void **state) {
     AUTO(bench_free) struct bench bench;
-    bench_init(&bench);
+    bench_init(&bench, BUFFER_BYTES);
     run_until(&bench, 10);
     bench.second = 500;
     run_until(&bench, 510);
@@ -113,28 +124,51 @@ static void a_long_silence_is_a_gap(void **state) {
     assert_int_equal(quality(report, "samples"), 20);
 }
 
-static void fail_until(struct bench *bench, int second) {
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, usual.rlim_max});
-    run_until(bench, second);
-    setrlimit(RLIMIT_FSIZE, &usual);
-    assert_int_equal(recording_totals(bench->recording).write_error, EFBIG);
+static void a_slice_is_one_file_and_one_sync_on_any_number_of_cpus(void **state) {
+    AUTO(bench_free) struct bench bench;
+    bench_init(&bench, MIB);
+    bench.cpus = 192;
+    run_until(&bench, 120);
+    AUTO_JSON json_object *report = finish(&bench);
+    assert_int_equal(quality(report, "samples"), 120 * 192);
+    assert_int_equal(bench.slices.all.len, 2);
+    assert_int_equal(bench.disk.files, 2);
+    assert_int_equal(bench.disk.syncs, 2);
 }
 
-static void a_failed_write_becomes_a_gap_with_its_cause(void **state) {
-    static const int ends[] = {30, 20}; /* the second stops before it has tried again */
-    for (size_t i = 0; i < ARRAY_LEN(ends); i++) {
+static void fail_until(struct bench *bench, int error, int second) {
+    bench->disk.error = error;
+    run_until(bench, second);
+    bench->disk.error = 0;
+    assert_int_equal(recording_totals(bench->recording).write_error, error);
+}
+
+static void a_disk_that_is_full_for_a_moment_loses_nothing(void **state) {
+    AUTO(bench_free) struct bench bench;
+    bench_init(&bench, BUFFER_BYTES);
+    run_until(&bench, 10);
+    fail_until(&bench, ENOSPC, 14);
+    run_until(&bench, 20);
+    AUTO_JSON json_object *report = finish(&bench);
+    assert_int_equal(json_length(gaps(report)), 0);
+    assert_int_equal(quality(report, "samples"), 20);
+}
+
+static void what_cannot_be_written_becomes_a_gap_with_its_cause(void **state) {
+    /* Some stop before they have tried again. */
+    static const int cases[][2] = {{ENOSPC, 110}, {ENOSPC, 100}, {EFBIG, 110}, {EFBIG, 100}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO(bench_free) struct bench bench;
-        bench_init(&bench);
+        bench_init(&bench, BUFFER_BYTES);
         run_until(&bench, 10);
-        fail_until(&bench, 20);
-        run_until(&bench, ends[i]);
+        fail_until(&bench, cases[i][0], 100);
+        assert_true(slice_output_status(bench.output).waiting_bytes < 2 * BUFFER_BYTES);
+        run_until(&bench, cases[i][1]);
         AUTO_JSON json_object *report = finish(&bench);
         assert_int_equal(json_length(gaps(report)), 1);
-        assert_non_null(strstr(shown(json_at(gaps(report), 0), "cause"), strerror(EFBIG)));
-        assert_in_range(quality(report, "lost_samples"), 10, 12);
-        assert_int_equal(quality(report, "samples") + quality(report, "lost_samples"), ends[i]);
+        assert_non_null(strstr(shown(json_at(gaps(report), 0), "cause"), strerror(cases[i][0])));
+        assert_in_range(quality(report, "lost_samples"), 30, 93);
+        assert_int_equal(quality(report, "samples") + quality(report, "lost_samples"), cases[i][1]);
 
         struct recording_totals totals = recording_totals(bench.recording);
         assert_int_equal(totals.write_error, 0);
@@ -143,41 +177,28 @@ static void a_failed_write_becomes_a_gap_with_its_cause(void **state) {
     }
 }
 
-static void assert_trimmed(struct bench *bench, int64_t keep_from_usec, uint64_t max_bytes,
-                           size_t slices) {
-    usage_trim(&bench->usage, bench->store.fd, keep_from_usec, max_bytes);
-    AUTO(usage_free) struct usage afresh = {};
-    usage_measure(&afresh, bench->store.fd);
-    assert_int_equal(afresh.slices.len, slices);
-    assert_int_equal(bench->usage.slices.len, slices);
-    assert_int_equal(bench->usage.slice_bytes, afresh.slice_bytes);
-    AUTO_JSON json_object *report = ask(&bench->store, "Report", "{}");
-    assert_int_equal(quality(report, "samples"), 60 * slices);
-}
-
-static void trimming_takes_the_oldest_and_never_the_last(void **state) {
+static void time_whose_samples_still_wait_is_a_gap_after_a_crash(void **state) {
     AUTO(bench_free) struct bench bench;
-    bench_init(&bench);
-    run_until(&bench, 61);
-    usage_measure(&bench.usage, bench.store.fd); /* with a slice that will grow */
-    run_until(&bench, 6 * 60);
-    json_object_put(finish(&bench));
-    int64_t third_usec = bench.usage.slices.items[2].name.start_usec;
-    assert_trimmed(&bench, 0, bench.usage.slice_bytes, 6);
-    assert_trimmed(&bench, third_usec - 1, UINT64_MAX, 5);
-    assert_trimmed(&bench, third_usec, UINT64_MAX, 4);
-    assert_trimmed(&bench, 0, bench.usage.slice_bytes - 1, 3);
-    assert_trimmed(&bench, INT64_MAX, 0, 1);
+    bench_init(&bench, BUFFER_BYTES);
+    run_until(&bench, 55);
+    bench.waiting_ns = instant_ns(&bench, 54);
+    run_until(&bench, 65);
+    AUTO_JSON json_object *report = ask(&bench.store, "Report", "{}");
+    assert_int_equal(json_length(gaps(report)), 1);
+    json_object *gap = json_at(gaps(report), 0);
+    assert_int_equal(json_get_int(gap, "until_usec", 0) - json_get_int(gap, "since_usec", 0),
+                     10 * USEC_PER_SEC + 1000);
 }
 
 int main(void) {
-    signal(SIGXFSZ, SIG_IGN);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slices_follow_each_other_every_minute),
         cmocka_unit_test(a_sample_stored_in_the_next_slice_keeps_its_time),
         cmocka_unit_test(a_long_silence_is_a_gap),
-        cmocka_unit_test(a_failed_write_becomes_a_gap_with_its_cause),
-        cmocka_unit_test(trimming_takes_the_oldest_and_never_the_last),
+        cmocka_unit_test(a_slice_is_one_file_and_one_sync_on_any_number_of_cpus),
+        cmocka_unit_test(a_disk_that_is_full_for_a_moment_loses_nothing),
+        cmocka_unit_test(what_cannot_be_written_becomes_a_gap_with_its_cause),
+        cmocka_unit_test(time_whose_samples_still_wait_is_a_gap_after_a_crash),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

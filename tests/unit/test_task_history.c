@@ -154,7 +154,7 @@ static void assert_view(const struct task_history *task_history, int32_t pid, in
 }
 
 static void a_history_gives_each_instant_its_own_state(void **state) {
-    AUTO(task_history_free) struct task_history task_history = {.keeps_history = true};
+    AUTO(task_history_free) struct task_history task_history = {};
     AUTO_FREE struct world *worlds = xnew(struct world, STEPS);
     uint64_t seed = 2;
     for (int64_t step = 1; step < STEPS; step++) {
@@ -170,23 +170,6 @@ static void a_history_gives_each_instant_its_own_state(void **state) {
     }
 }
 
-static void without_history_only_the_present_is_kept(void **state) {
-    AUTO(task_history_free) struct task_history task_history = {};
-    struct world world = {};
-    uint64_t seed = 3;
-    for (int64_t step = 1; step < STEPS; step++) {
-        change_something(&task_history, &world, step, &seed);
-        assert_world(&task_history, &world, step);
-    }
-    vec_foreach(process, &task_history.processes)
-        assert_int_equal(process->states.len, 1);
-    for (int32_t id = 0; id < IDS; id++) {
-        task_history_forget_thread(&task_history, id);
-        task_history_forget_process(&task_history, id);
-    }
-    assert_int_equal(task_history.threads.len + task_history.processes.len, 0);
-}
-
 static void nameless_threads_are_shown_by_their_ids(void **state) {
     char spare[COMM_BYTES];
     assert_string_equal(task_history_comm(NULL, 0, spare), "swapper");
@@ -198,7 +181,6 @@ int main(void) {
         cmocka_unit_test(a_space_is_unchanged_by_those_made_from_it),
         cmocka_unit_test(mappings_in_order_of_address_make_a_shallow_tree),
         cmocka_unit_test(a_history_gives_each_instant_its_own_state),
-        cmocka_unit_test(without_history_only_the_present_is_kept),
         cmocka_unit_test(nameless_threads_are_shown_by_their_ids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -307,7 +307,7 @@ void world_check_map(struct world *world) {
     assert_same_lines(&found, &expected);
 
     size_t population[MAX_LIVE_SESSIONS] = {};
-    vec_foreach(process, &map->processes) {
+    process_foreach(process, map) {
         mask_foreach(slot, process->sessions)
             population[slot]++;
     }

@@ -51,7 +51,7 @@ shared_module(
 )
 
 # Tests build their own copies. These keep them under the compiler's warnings and the linter.
-foreach name : ['folded', 'inlined', 'member_loader', 'mover', 'stubs']
+foreach name : ['branching', 'folded', 'inlined', 'member_loader', 'mover', 'stubs']
   executable(name, name + '.c', override_options: workload_options)
 endforeach
 executable(

@@ -101,7 +101,6 @@ static int compare_places(const void *a, const void *b, void *context) {
 
 void perf_history_advance(struct perf_history *history, struct data_index *index,
                           struct perf_modules *modules, int64_t until_ns) {
-    history->task_history.keeps_history = true;
     AUTO(vec_free) VEC(struct place) due = {};
     vec_foreach(sideband, &index->sidebands) {
         if (sideband->time_ns <= until_ns)

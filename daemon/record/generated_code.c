@@ -1,0 +1,113 @@
+#include "record/generated_code.h"
+
+#define SAMPLE_TIMEOUT_NS NS_PER_SEC
+
+static void stop_following(struct jit_state *jit) {
+    if (jit->map)
+        perf_map_end(jit->map, INT64_MAX);
+    perf_map_unref(TAKE_PTR(jit->map));
+    jit->failure = NULL;
+    jit->module_serial = 0;
+}
+
+void jit_state_free(struct jit_state *jit) {
+    stop_following(jit);
+    perf_map_unref(jit->origin.parent);
+}
+
+void generated_code_end(struct process *process, int64_t time_ns) {
+    if (process->jit.ended_ns)
+        return;
+    process->jit.ended_ns = time_ns;
+    if (process->jit.map)
+        perf_map_end(process->jit.map, time_ns);
+}
+
+void generated_code_reset(struct process *process, const struct process *parent, int64_t time_ns) {
+    generated_code_end(process, time_ns);
+    jit_state_free(&process->jit);
+    process->jit = (struct jit_state){.origin = {process->pid, time_ns}};
+    process->execs++;
+    if (!parent || (!parent->jit.map && !parent->jit.origin.parent))
+        return;
+    struct perf_map_process *origin = &process->jit.origin;
+    origin->parent = perf_map_ref(parent->jit.map ?: parent->jit.origin.parent);
+    origin->forked_ns = parent->jit.map ? time_ns : parent->jit.origin.forked_ns;
+    perf_map_awaits(origin->parent, origin->forked_ns, 0);
+}
+
+void generated_code_follow(struct generated_code *code, struct process *process,
+                           session_mask sessions) {
+    struct jit_state *jit = &process->jit;
+    mask_foreach(slot, sessions & code->live & ~jit->following) {
+        jit->origin.max_bytes = recording_max_map_bytes(code->recordings[slot]);
+        if (jit->map) {
+            perf_map_raise_limit(jit->map, jit->origin.max_bytes);
+        } else {
+            int r = perf_maps_start(code->perf_maps, &jit->origin, &jit->map);
+            jit->module_serial = 0;
+            jit->failure = r < 0 ? "perfd was following too many maps of generated code" : NULL;
+            if (r >= 0 && jit->ended_ns)
+                perf_map_end(jit->map, jit->ended_ns);
+        }
+        /* Even if it is never sampled, as its children may run its code. */
+        if (jit->map)
+            recording_keep_map(code->recordings[slot], jit->map);
+        jit->following |= SLOT_MASK(slot);
+    }
+}
+
+void generated_code_map(struct generated_code *code, struct process *process, const char *path,
+                        session_mask sessions) {
+    if (module_kind_of_path(path) != MODULE_ANONYMOUS && !after_prefix(path, "/memfd:"))
+        return;
+    process->jit.generates_code = true;
+    process->jit.expected |= sessions;
+    generated_code_follow(code, process, process->jit.expected);
+}
+
+void generated_code_leave(struct process *process, session_mask sessions) {
+    process->jit.following &= ~sessions;
+    process->jit.expected &= ~sessions;
+    if (!process->jit.following)
+        stop_following(&process->jit);
+}
+
+bool generated_code_awaits(struct perf_map *map, int64_t time_ns) {
+    return map && perf_map_awaits(map, time_ns, SAMPLE_TIMEOUT_NS);
+}
+
+static uint32_t module_at(struct modules *modules, int32_t pid, struct jit_state *jit,
+                          int64_t time_ns) {
+    int64_t epoch_ns = jit->map ? perf_map_epoch(jit->map, time_ns) : 0;
+    const struct live_module *last = &modules->all.items[jit->module];
+    if (!jit->module_serial || last->serial != jit->module_serial || last->epoch_ns != epoch_ns) {
+        jit->module = modules_add_generated(modules, pid, jit->map, epoch_ns, jit->failure);
+        jit->module_serial = modules->all.items[jit->module].serial;
+    }
+    return jit->module;
+}
+
+bool generated_code_place(struct generated_code *code, const struct generated_sample *sample,
+                          bool may_wait) {
+    struct modules *modules = code->modules;
+    struct jit_state *jit = sample->earlier ?: &sample->process->jit;
+    uint32_t module = UNWIND_NO_MODULE;
+    for (size_t i = 0; i < sample->frame_count; i++) {
+        struct unwind_frame *frame = &sample->frames[i];
+        if (frame->module == UNWIND_NO_MODULE || !modules_is_generated(modules, frame->module))
+            continue;
+        if (module == UNWIND_NO_MODULE) {
+            if (!sample->earlier)
+                generated_code_follow(code, sample->process, sample->sessions);
+            if (generated_code_awaits(jit->map, sample->time_ns) && may_wait)
+                return false;
+            module = module_at(modules, sample->process->pid, jit, sample->time_ns);
+        }
+        *frame =
+            (struct unwind_frame){frame->offset + modules->all.items[frame->module].bias, module};
+        if (jit->map)
+            perf_map_note(jit->map, frame->offset);
+    }
+    return true;
+}

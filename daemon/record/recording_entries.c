@@ -1,0 +1,168 @@
+#include "kernel/cpus.h"
+#include "record/recording_internal.h"
+
+/* A record can reach its ring just after the reader has passed its time. */
+static int64_t within_slice(const struct recording *recording, int64_t time_ns) {
+    int64_t usec = recording_usec(recording, time_ns), start_usec = recording->name.start_usec;
+    return CLAMP(usec, start_usec - recording->name.late_usec, start_usec + STORE_SLICE_USEC - 1);
+}
+
+static uint32_t event_of_stream(const struct recording *recording, uint32_t stream) {
+    uint32_t event = 0;
+    while (event + 1 < recording->options.event_count &&
+           recording->options.events[event].stream != stream)
+        event++;
+    return event;
+}
+
+void recording_expect_sample(struct recording *recording, const struct sample_value *value) {
+    recording->expected_values[event_of_stream(recording, value->stream)] += value->amount;
+}
+
+void recording_add_sample(struct recording *recording, const struct modules *modules,
+                          const struct sample_message *sample, const struct traced_stack *stack) {
+    if (!recording->writer) {
+        recording_drop_samples(recording, 1);
+        return;
+    }
+    const struct record_origin *origin = &sample->sample.origin;
+    char spare[COMM_BYTES];
+    struct task task = {origin->pid, origin->tid, recording_usec(recording, sample->named_ns),
+                        sample->comm[0] ? sample->comm
+                                        : task_history_comm(NULL, origin->tid, spare),
+                        sample->cgroup};
+    struct stored_sample stored = {
+        .time_usec = within_slice(recording, origin->time_ns),
+        .period = sample->value.amount,
+        .task = slice_writer_task(recording->writer, &task),
+        .stack = slice_modules_stack(&recording->modules, modules, stack),
+        .event = event_of_stream(recording, sample->value.stream),
+    };
+    slice_writer_sample(recording->writer, origin->cpu, &stored);
+    recording->event_samples[stored.event]++;
+    recording->event_values[stored.event] += stored.period;
+    atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
+}
+
+static uint32_t slice_no_stack(struct recording *recording) {
+    struct unwind_frame frame = {0, slice_writer_module(recording->writer, &NO_STACK_MODULE)};
+    return slice_writer_stack(recording->writer, &frame, 1, true);
+}
+
+void recording_add_span(struct recording *recording, const struct modules *modules,
+                        const struct span_message *span) {
+    if (!recording->writer)
+        return;
+    char spare[COMM_BYTES];
+    struct task task = {span->pid, span->tid, recording_usec(recording, span->thread.since_ns),
+                        task_history_comm(&span->thread, span->tid, spare), span->cgroup};
+    const struct traced_stack *stack = span->stack ? &span->stack->traced : NULL;
+    struct stored_span stored = {
+        .since_usec = recording_usec(recording, span->since_ns),
+        .until_usec = recording_usec(recording, span->until_ns),
+        .total_ns = (uint64_t)span->total_ns,
+        .task = slice_writer_task(recording->writer, &task),
+        .stack = stack && stack->frames ? slice_modules_stack(&recording->modules, modules, stack)
+                                        : slice_no_stack(recording),
+        .state = span->state,
+        .borrowed = span->borrowed,
+    };
+    bool is_whole = span->total_ns == span->until_ns - span->since_ns;
+    if (stack && stack->frames && (!is_whole || span->borrowed || span->state == WALL_RUNNING))
+        stored.sampled_usec = recording_usec(recording, span->stack->time_ns);
+    if (is_whole) /* so that sleepers compress well */
+        stored.total_ns = (uint64_t)(stored.until_usec - stored.since_usec) * NS_PER_USEC;
+    if (stored.until_usec > stored.since_usec)
+        slice_writer_span(recording->writer, span->cpu, &stored);
+}
+
+void recording_add_counts(struct recording *recording, const struct counts_message *counts,
+                          const uint64_t *words) {
+    for (uint32_t i = 0; i < recording->options.counter_count; i++) {
+        const struct recording_counter *counter = &recording->options.counters[i];
+        if (counter->stream == counts->stream)
+            vec_push(&recording->counts, {*counts,
+                                          {.counter = i,
+                                           .value = words[2 + counter->index],
+                                           .enabled_ns = words[0],
+                                           .running_ns = words[1]}});
+    }
+}
+
+static void store_count(struct recording *recording, struct held_count *held) {
+    const struct counts_message *owner = &held->owner;
+    char spare[COMM_BYTES];
+    struct task task = {owner->pid, owner->tid, recording_usec(recording, owner->thread.since_ns),
+                        task_history_comm(&owner->thread, owner->tid, spare), ""};
+    held->count.task = owner->owner == OWNER_NOBODY ? COUNT_NOBODY
+                       : owner->owner == OWNER_MACHINE
+                           ? COUNT_MACHINE
+                           : slice_writer_task(recording->writer, &task);
+    slice_writer_count(recording->writer, owner->cpu, &held->count);
+
+    bool added;
+    struct cpu_place place = {owner->cpu};
+    table_put(&recording->placed_cpus, &place.cpu, &added);
+    if (added) {
+        cpu_place_read("", place.cpu, &place.core, &place.socket);
+        slice_writer_places(recording->writer, &place, 1);
+    }
+}
+
+static void add_to_totals(struct recording *recording, const struct held_count *held) {
+    const struct stored_count *count = &held->count;
+    bool is_multiplexed = count->running_ns && count->running_ns < count->enabled_ns;
+    if (held->owner.owner != OWNER_NOBODY)
+        recording->counted[count->counter] +=
+            is_multiplexed
+                ? (uint64_t)((__uint128_t)count->value * count->enabled_ns / count->running_ns)
+                : count->value;
+}
+
+void recording_end_interval(struct recording *recording, int64_t time_ns) {
+    int64_t since_ns = TAKE(recording->interval_ns, time_ns);
+    pthread_mutex_lock(&recording->lock);
+    vec_foreach(held, &recording->counts)
+        add_to_totals(recording, held);
+    recording->counted_ns = time_ns;
+    pthread_mutex_unlock(&recording->lock);
+    if (recording->writer && recording->options.counter_count) {
+        vec_foreach(held, &recording->counts)
+            store_count(recording, held);
+        slice_writer_end_interval(recording->writer, recording_usec(recording, since_ns),
+                                  recording_usec(recording, time_ns));
+    }
+    vec_free(&recording->counts);
+}
+
+void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {
+    if (recording->writer)
+        slice_writer_exit(recording->writer, within_slice(recording, time_ns), pid, tid);
+}
+
+void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
+                        uint64_t count, const char *cause) {
+    recording->lost_samples += kind == LOSS_SAMPLES ? count : 0;
+    recording->lost_records += kind == LOSS_RECORDS ? count : 0;
+    if (kind == LOSS_SAMPLES || kind == LOSS_RECORDS || kind == LOSS_STACKS)
+        recording_note_loss(recording, (struct unpublished_loss){kind, cause, count});
+    /* Just before its time, so that a window which ends at that moment has it. */
+    if (recording->writer)
+        slice_writer_loss(recording->writer, within_slice(recording, time_ns - NS_PER_USEC), kind,
+                          count, cause);
+}
+
+void recording_add_gap(struct recording *recording, const struct gap_message *gap) {
+    /* Until the end of the microsecond that holds its last instant. */
+    if (recording->writer)
+        slice_writer_gap(recording->writer, within_slice(recording, gap->since_ns),
+                         within_slice(recording, gap->until_ns) + 1, gap->partial, gap->cause);
+}
+
+uint64_t recording_max_map_bytes(const struct recording *recording) {
+    return recording->options.max_size_bytes / 4;
+}
+
+void recording_keep_map(struct recording *recording, struct perf_map *map) {
+    slice_part_keep_map(&recording->part, map);
+}

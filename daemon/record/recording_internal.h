@@ -1,0 +1,63 @@
+/* What the parts of a recording share: recording.c has its slices, recording_entries.c what goes
+ * into them, and recording_totals.c what other threads may ask. */
+#pragma once
+
+#include "proc/procfs.h"
+#include "record/recording.h"
+#include "record/slice_modules.h"
+
+struct held_count {
+    struct counts_message owner;
+    struct stored_count count;
+};
+
+struct unpublished_loss {
+    enum loss_kind kind;
+    const char *cause;
+    uint64_t count;
+};
+
+struct recording {
+    struct recording_options options;
+    char boot_id[BOOT_ID_BYTES];
+    char gap_cause[160]; /* for the next slice */
+
+    struct slice_writer *writer; /* NULL before the start, and while the output is full */
+    struct slice_name name;
+    struct slice_part part; /* the next */
+    struct slice_modules modules;
+    TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
+    int64_t start_ns, offset_ns;
+    int64_t present_ns, flushed_ns, retry_ns;
+    bool clock_stepped, was_incomplete;
+
+    int64_t judged_ns;   /* up to when it is known whether the session had tasks */
+    int64_t vacant_ns;   /* since when it has had none that is not yet stored; 0 if it has some */
+    int64_t interval_ns; /* when the open interval began */
+    VEC(struct held_count) counts;
+    uint64_t unstored_samples;    /* dropped for want of a slice, and not yet reported in one */
+    uint64_t inherited_losses;    /* those of them that the present slice reports */
+    int64_t warned_usec;          /* tells one failure of the disk from the next, for the log */
+    uint64_t output_lost_samples; /* as last seen */
+    VEC(struct unpublished_loss) unpublished; /* each cause is published once in a tick */
+    uint64_t expected_values[RECORDING_MAX_EVENTS];
+
+    pthread_mutex_t lock; /* of these, and held while `counted` grows */
+    int64_t born_ns, ticked_ns, counted_ns;
+    uint64_t ticked_values[RECORDING_MAX_EVENTS];
+
+    _Atomic uint64_t samples, lost_samples, lost_records;
+    _Atomic uint64_t event_samples[RECORDING_MAX_EVENTS], event_values[RECORDING_MAX_EVENTS];
+    _Atomic uint64_t *counted; /* for each counter, scaled if it was multiplexed */
+};
+
+static inline int64_t recording_usec(const struct recording *recording, int64_t time_ns) {
+    return (time_ns + recording->offset_ns) / NS_PER_USEC;
+}
+
+/* recording.c */
+void recording_drop_samples(struct recording *recording, uint64_t samples);
+
+/* recording_totals.c */
+void recording_note_loss(struct recording *recording, struct unpublished_loss loss);
+void recording_publish_losses(struct recording *recording);

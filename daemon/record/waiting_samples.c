@@ -1,0 +1,222 @@
+#include "record/sample_processor.h"
+
+/* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
+ */
+#define WAITING_WHOLE_BYTES (24 * MIB)
+#define WAITING_MAX_BYTES (32 * MIB)
+#define WAITING_CAUSE "a file took too long to read"
+
+/* A sample can be stored before its JIT map or another stack is read, so it does not crowd out
+ * those that cannot. */
+#define WAITING_FOR_MAPS_BYTES (16 * MIB)
+
+static size_t held_bytes(const struct pending_sample *sample) {
+    return sample->message->size_bytes + sizeof(*sample) +
+           sample->partial.count * sizeof(struct unwind_frame);
+}
+
+static void release(struct pending_sample *sample) {
+    partial_stack_free(&sample->partial);
+    space_unref(sample->memory.space);
+    space_unref(sample->kernel);
+    perf_map_unref(sample->map);
+    process_unref(sample->message->sample.process);
+    free(sample->message);
+}
+
+void samples_free(struct sample_processor *processor) {
+    vec_foreach(sample, &processor->waiting) {
+        shared_stack_abandon(sample->message->sample.stack);
+        release(sample);
+    }
+    vec_free(&processor->waiting);
+}
+
+static void add_loss(struct sample_processor *processor, const struct message *message,
+                     enum loss_kind kind, const char *cause) {
+    if (message->sample.value.type != VALUE_WAIT)
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_add_loss(processor->recordings[slot], message->time_ns, kind, 1, cause);
+}
+
+static bool has_images(struct sample_processor *processor) {
+    const struct tracer *tracer = &processor->stacks.tracer;
+    uint32_t checked = UNWIND_NO_MODULE;
+    for (size_t i = 0; i < tracer->count; i++) {
+        uint32_t module = tracer->frames[i].module;
+        if (module == checked || module == UNWIND_NO_MODULE)
+            continue;
+        processor->blocker = checked = module;
+        if (modules_pending(&processor->modules, module))
+            return false;
+    }
+    return true;
+}
+
+static bool has_execed(const struct pending_sample *sample) {
+    return sample->execs != sample->message->sample.process->execs;
+}
+
+static bool place_generated(struct sample_processor *processor, const struct pending_sample *held,
+                            bool may_wait) {
+    const struct message *message = held->message;
+    struct tracer *tracer = &processor->stacks.tracer;
+    struct jit_state earlier = {.map = held->map};
+    struct generated_sample sample = {message->sample.process, has_execed(held) ? &earlier : NULL,
+                                      message->sessions,       message->time_ns,
+                                      tracer->frames,          tracer->count};
+    processor->blocker = AWAITS_JIT_MAP;
+    return generated_code_place(&processor->generated, &sample, may_wait);
+}
+
+/* False if the sample has to wait for `processor->blocker`, and may. */
+static bool store(struct sample_processor *processor, struct pending_sample *held, bool may_wait) {
+    const struct message *message = held->message;
+    struct tracer *tracer = &processor->stacks.tracer;
+    bool may_wait_briefly = may_wait && processor->waiting_bytes < WAITING_FOR_MAPS_BYTES;
+    enum trace_end end = sample_stacks_trace(&processor->stacks, message, &held->memory,
+                                             held->kernel, &held->partial);
+    if (may_wait_briefly &&
+        sample_stacks_await(&processor->stacks, &held->partial, message->time_ns)) {
+        processor->blocker = AWAITS_OTHER_STACK;
+        return false;
+    }
+    if ((end == TRACE_PENDING || !has_images(processor)) && may_wait)
+        return false;
+    if (message->sample.process && !place_generated(processor, held, may_wait_briefly))
+        return false;
+
+    struct traced_stack stack = {tracer->frames, tracer->count, tracer->kernel_count,
+                                 end != TRACE_WHOLE};
+    if (message->sample.stack)
+        wall_spans_fill(&processor->spans, message->sample.stack, &stack);
+    if (end == TRACE_PENDING)
+        add_loss(processor, message, LOSS_STACKS, WAITING_CAUSE);
+    if (end == TRACE_INVALID)
+        add_loss(processor, message, LOSS_INVALID_CHAINS, "");
+    if (message->sample.value.type != VALUE_WAIT)
+        mask_foreach(slot, message->sessions & processor->live)
+            recording_add_sample(processor->recordings[slot], &processor->modules, &message->sample,
+                                 &stack);
+    return true;
+}
+
+static void hold(struct sample_processor *processor, struct pending_sample held) {
+    struct message *message = held.message;
+    struct process *process = message->sample.process;
+    size_t size_bytes = message->size_bytes;
+    bool is_unwound = held.partial.visit;
+    bool shed = is_unwound || processor->waiting_bytes > WAITING_WHOLE_BYTES;
+    if (shed)
+        size_bytes -= message->sample.sample.stack_bytes;
+    if (shed && !is_unwound && message->sample.sample.stack_bytes)
+        add_loss(processor, message, LOSS_STACKS, WAITING_CAUSE);
+    held.message = xmemdup(message, size_bytes);
+    held.message->size_bytes = (uint32_t)size_bytes;
+    if (shed)
+        held.message->sample.sample.stack_bytes = 0;
+    message_open(held.message);
+    held.blocker = processor->blocker;
+    space_ref(held.memory.space);
+    space_ref(held.kernel);
+    if (process) {
+        process->refs++;
+        held.map = perf_map_ref(process->jit.map);
+    }
+    vec_push(&processor->waiting, held);
+    processor->waiting_bytes += held_bytes(&held);
+}
+
+void samples_take(struct sample_processor *processor, struct message *message) {
+    struct process *process = message->sample.process;
+    struct pending_sample held = {.message = message, .kernel = processor->kernel.space};
+    if (process) {
+        held.memory = process->memory;
+        held.execs = process->execs;
+    }
+    bool may_wait = processor->waiting_bytes < WAITING_MAX_BYTES;
+    if (message->sample.undescribed && may_wait) {
+        processor->blocker = AWAITS_MAPPINGS;
+        processor->any_undescribed = true;
+        hold(processor, held);
+    } else if (!store(processor, &held, may_wait)) {
+        hold(processor, held);
+    } else {
+        partial_stack_free(&held.partial);
+    }
+    if (TAKE(processor->stacks.others.has_updates, false))
+        samples_retry(processor, 0, 0);
+}
+
+void samples_end_undescribed(struct sample_processor *processor, const struct process *process,
+                             bool described) {
+    if (!TAKE(processor->any_undescribed, false))
+        return;
+    bool any = false;
+    vec_foreach(sample, &processor->waiting) {
+        struct sample_message *message = &sample->message->sample;
+        if (message->undescribed && message->process == process) {
+            any = true;
+            message->undescribed = false;
+            if (described) {
+                space_unref(TAKE(sample->memory, process->memory).space);
+                space_ref(process->memory.space);
+            }
+        }
+        processor->any_undescribed |= message->undescribed;
+    }
+    if (any)
+        samples_retry(processor, 0, 0);
+}
+
+static bool is_among(const struct pending_sample *sample, session_mask sessions, int64_t until_ns) {
+    return (sample->message->sessions & sessions) && sample->message->time_ns <= until_ns;
+}
+
+static bool is_blocked(struct sample_processor *processor, const struct pending_sample *sample) {
+    const struct message *message = sample->message;
+    if (sample->blocker == AWAITS_MAPPINGS)
+        return message->sample.undescribed;
+    if (sample->blocker == AWAITS_JIT_MAP)
+        return generated_code_awaits(
+            has_execed(sample) ? sample->map : message->sample.process->jit.map, message->time_ns);
+    if (sample->blocker == AWAITS_OTHER_STACK)
+        return sample_stacks_await(&processor->stacks, &sample->partial, message->time_ns);
+    return modules_pending(&processor->modules, sample->blocker);
+}
+
+void samples_retry(struct sample_processor *processor, session_mask sessions, int64_t until_ns) {
+    size_t kept = 0;
+    vec_foreach(sample, &processor->waiting) {
+        bool may_wait = !is_among(sample, sessions, until_ns);
+        if (!may_wait || !is_blocked(processor, sample)) {
+            processor->waiting_bytes -= held_bytes(sample);
+            if (store(processor, sample, may_wait)) {
+                release(sample);
+                continue;
+            }
+            processor->waiting_bytes += held_bytes(sample);
+            sample->blocker = processor->blocker;
+        }
+        processor->waiting.items[kept++] = *sample;
+    }
+    processor->waiting.len = kept;
+    wall_spans_retry(&processor->spans, sessions, until_ns);
+}
+
+size_t samples_waiting(const struct sample_processor *processor, session_mask sessions,
+                       int64_t until_ns) {
+    size_t count = wall_spans_waiting(&processor->spans, sessions, until_ns);
+    vec_foreach(sample, &processor->waiting)
+        count += is_among(sample, sessions, until_ns);
+    return count;
+}
+
+int64_t samples_oldest_ns(const struct sample_processor *processor, session_mask sessions) {
+    int64_t oldest_ns = wall_spans_oldest_ns(&processor->spans, sessions);
+    vec_foreach(sample, &processor->waiting) {
+        if (sample->message->sessions & sessions)
+            return MIN(oldest_ns, sample->message->time_ns);
+    }
+    return oldest_ns;
+}
