@@ -18,8 +18,8 @@ static void pack(const struct bundle *bundle, struct buffer *out) {
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         *texts[i] = cursor_string(&window);
     buffer_put(&writer.directory, window.at, window.left);
-    writer.segment.index.len = index.left ? 0 : writer.segment.index.len;
-    buffer_put(&writer.segment.index, index.at, index.left);
+    writer.file.index.len = index.left ? 0 : writer.file.index.len;
+    buffer_put(&writer.file.index, index.at, index.left);
     archive_finish(&writer, &info, out);
 }
 
