@@ -58,23 +58,6 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
     return 0;
 }
 
-int scan_charge(struct scan *scan, struct worker_histogram *histogram, struct error *err) {
-    size_t limit_bytes = scan->query->observer ? scan->query->observer->memory_bytes : 0;
-    size_t bytes =
-        table_memory_bytes(&histogram->labels) + table_memory_bytes(&histogram->stacks.nodes) +
-        table_memory_bytes(&histogram->cells) + table_memory_bytes(&histogram->task_cells) +
-        table_memory_bytes(&histogram->misses.values);
-    if (bytes == histogram->charged_bytes)
-        return 0;
-    scan->charged_bytes += bytes - TAKE(histogram->charged_bytes, bytes);
-    if (limit_bytes && scan->charged_bytes > limit_bytes)
-        return error_set(err, ERROR_LIMIT,
-                         "the query needs more than the %zu MiB that query-memory in perfd.conf "
-                         "allows; ask for a shorter window, fewer keys or fewer --jobs",
-                         limit_bytes / MIB);
-    return 0;
-}
-
 uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct query *query,
                                 const struct task *task) {
     if (!misses_try_task(&histogram->misses, query, task))

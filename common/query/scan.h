@@ -28,7 +28,6 @@ struct __attribute__((aligned(128))) worker_histogram {
      */
     cell_table task_cells;
     struct misses misses;
-    size_t charged_bytes;
 };
 
 struct scan {
@@ -36,7 +35,6 @@ struct scan {
     unsigned workers;
     struct worker_histogram *histograms;
     struct spool *spool; /* with NEED_EACH_SAMPLE; it has a shard for each histogram */
-    atomic_size_t charged_bytes;
 
     pthread_mutex_t lock; /* of all that follows, while workers run */
     struct metadata *metadata;
@@ -50,10 +48,6 @@ void scan_free(struct scan *scan);
 
 /* Tells of progress, which may be none. Fails if the query has been cancelled. */
 int scan_advance(struct scan *scan, uint64_t done, struct error *err);
-
-/* From the histogram's worker. Fails once all histograms together have outgrown the query's limit.
- */
-int scan_charge(struct scan *scan, struct worker_histogram *histogram, struct error *err);
 
 #define LABEL_FILTERED UINT32_MAX
 
