@@ -15,6 +15,12 @@
 #define EXIT_USAGE 2
 #define KEEP_GOING (-1)
 
+/* After this long, work that never waits for the disk counts as stuck. */
+#define STUCK_NS (10 * NS_PER_SEC)
+
+/* How long the calls in progress have to end, after a signal to stop. */
+#define DRAIN_MS 5000
+
 #define DEFAULT_STATE_DIR "/var/lib/perfd"
 #define DEFAULT_CONFIG "/etc/perfd/perfd.conf"
 
@@ -36,11 +42,10 @@ struct daemon {
     struct manager_options options;
     struct methods methods;
     const char *config_path; /* NULL for the usual one, which may be missing */
-    bool only_checks;
+    bool only_checks, has_stuck_calls;
     uv_signal_t signals[3];
-    uv_timer_t watchdog;
-    uv_work_t reload;
-    unsigned reloads_wanted; /* the first of which is running */
+    uv_timer_t watchdog, drain;
+    struct timer_job reload;
 };
 
 static int read_config(const struct daemon *daemon, struct config *config, struct error *err) {
@@ -109,41 +114,57 @@ static void set_up_process(void) {
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no inspector could be waited for */
 }
 
-static void reload(uv_work_t *work) {
-    struct daemon *daemon = container_of(work, struct daemon, reload);
+static int64_t reload(struct timer_job *job) {
+    struct daemon *daemon = container_of(job, struct daemon, reload);
     AUTO(config_free) struct config config;
     struct error err;
     if (read_config(daemon, &config, &err) < 0) {
         log_error("%s; the settings stay as they were", err.message);
-        return;
+    } else {
+        manager_configure(daemon->methods.manager, &config);
+        triggers_configure(daemon->methods.triggers, &config);
+        log_info("reloaded the configuration");
     }
-    manager_configure(daemon->methods.manager, &config);
-    triggers_configure(daemon->methods.triggers, &config);
-    log_info("reloaded the configuration");
+    return TIMER_JOB_NEVER;
 }
 
-/* A signal that came during a reload may mean a newer file. */
-static void after_reload(uv_work_t *work, int status) {
-    struct daemon *daemon = container_of(work, struct daemon, reload);
-    daemon->reloads_wanted = daemon->reloads_wanted > 1;
-    if (daemon->reloads_wanted)
-        uv_queue_work(daemon->methods.loop, work, reload, after_reload);
+static void set_budgets(struct timer_job *job) {
+    struct methods *methods = &container_of(job, struct daemon, reload)->methods;
+    server_limits(methods->server)->budgets = manager_limits(methods->manager);
 }
 
+/* A disk that hangs is no reason to keep silent: a restart would not cure it, and would lose what
+ * waits in memory. */
 static void on_watchdog(uv_timer_t *timer) {
-    if (capture_is_alive(container_of(timer, struct daemon, watchdog)->methods.manager->capture))
+    struct methods *methods = &container_of(timer, struct daemon, watchdog)->methods;
+    struct manager *manager = methods->manager;
+    const int64_t since_ns[] = {manager->processed_ns, manager->maintenance.queued_ns,
+                                triggers_job(methods->triggers)->queued_ns, methods->serial_ns};
+    bool is_alive = capture_is_alive(manager->capture);
+    for (size_t i = 0; i < ARRAY_LEN(since_ns); i++)
+        is_alive &= !since_ns[i] || monotonic_ns() - since_ns[i] < STUCK_NS;
+    if (is_alive)
         sd_notify(false, "WATCHDOG=1");
 }
 
-/* After a signal to stop, the loop ends once the calls in progress have. */
+static void on_drain_timeout(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+/* After a signal to stop, the loop ends once the calls in progress have, or their time is up. */
 static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
     if (number == SIGHUP) {
-        if (daemon->reloads_wanted++ == 0)
-            uv_queue_work(daemon->methods.loop, &daemon->reload, reload, after_reload);
+        timer_job_wake(&daemon->reload);
         return;
     }
     uv_close((uv_handle_t *)&daemon->watchdog, NULL);
+    timer_job_close(&daemon->reload);
+    timer_job_close(&daemon->methods.manager->maintenance);
+    timer_job_close(triggers_job(daemon->methods.triggers));
+    uv_timer_init(handle->loop, &daemon->drain);
+    uv_timer_start(&daemon->drain, on_drain_timeout, DRAIN_MS, 0);
+    uv_unref((uv_handle_t *)&daemon->drain);
     sd_notify(false, "STOPPING=1");
     server_close(daemon->methods.server);
     for (size_t i = 0; i < ARRAY_LEN(daemon->signals); i++)
@@ -165,20 +186,50 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
         return r;
     manager_configure(methods->manager, config); /* before the loop takes the first call */
     triggers_configure(methods->triggers, config);
+    set_budgets(&daemon->reload);
+    timer_job_open(&daemon->reload, methods->loop);
+    timer_job_open(&methods->manager->maintenance, methods->loop);
+    timer_job_open(triggers_job(methods->triggers), methods->loop);
+    timer_job_wake(&methods->manager->maintenance);
+    timer_job_wake(triggers_job(methods->triggers));
 
     uint64_t watchdog_usec;
     uv_timer_init(methods->loop, &daemon->watchdog);
     if (sd_watchdog_enabled(false, &watchdog_usec) > 0)
         uv_timer_start(&daemon->watchdog, on_watchdog, 0, MAX(watchdog_usec / 3000, 1));
     sd_notify(false, "READY=1");
-    uv_run(methods->loop, UV_RUN_DEFAULT);
+    daemon->has_stuck_calls = uv_run(methods->loop, UV_RUN_DEFAULT) != 0;
+    uv_close((uv_handle_t *)&daemon->drain, NULL);
+    uv_run(methods->loop, UV_RUN_NOWAIT);
     return 0;
+}
+
+/* A thread that is stuck cannot be joined, and what it uses cannot be freed. */
+static void shut_down(struct daemon *daemon) {
+    struct methods *methods = &daemon->methods;
+    bool is_idle =
+        (!methods->triggers || triggers_close(methods->triggers)) && !daemon->has_stuck_calls;
+    bool is_flushed = manager_close(methods->manager);
+    struct error err;
+    if (manager_check_disk(methods->manager, &err) < 0)
+        log_error("%s; what it has not taken is lost, and will read as a gap", err.message);
+    if (!is_idle || !is_flushed)
+        _exit(is_flushed ? EXIT_SUCCESS : EXIT_FAILURE);
+    manager_free(methods->manager);
+    if (methods->triggers)
+        triggers_free(methods->triggers);
+    vec_free(&methods->watchers);
+    /* Last, as ThreadSanitizer does not see libuv close, and takes a reuse for a race. */
+    uv_loop_close(methods->loop);
 }
 
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
-    struct daemon daemon = {DEFAULT_SOCKET_PATH, {.state_dir = DEFAULT_STATE_DIR}};
+    if (argc == 2 && streq(argv[1], QUERY_PROCESS_FLAG))
+        return query_process_main();
+    struct daemon daemon = {
+        DEFAULT_SOCKET_PATH, {.state_dir = DEFAULT_STATE_DIR}, .reload = {reload, set_budgets}};
     int status = read_arguments(argc, argv, &daemon);
     if (status != KEEP_GOING)
         return status;
@@ -187,7 +238,7 @@ int main(int argc, char **argv) {
     setenv("DEBUGINFOD_CACHE_PATH", cache, false); /* the service has no home */
 
     struct error err;
-    daemon.methods.loop = uv_default_loop();
+    methods_init(&daemon.methods);
     AUTO(config_free) struct config config;
     int r = read_config(&daemon, &config, &err);
     if (r >= 0 && daemon.only_checks)
@@ -196,18 +247,12 @@ int main(int argc, char **argv) {
     else if (r >= 0)
         r = manager_new(&daemon.options, &daemon.methods.manager, &err);
     if (daemon.methods.manager) {
-        r = triggers_new(
-            &(struct triggers_options){daemon.methods.manager, methods_open, &daemon.methods},
-            &daemon.methods.triggers, &err);
-        if (r >= 0) {
+        r = triggers_new(&(struct triggers_options){daemon.methods.manager, methods_open,
+                                                    &daemon.methods, &daemon.methods.queries},
+                         &daemon.methods.triggers, &err);
+        if (r >= 0)
             r = serve(&daemon, &config, &err);
-            triggers_free(daemon.methods.triggers);
-        }
-        vec_free(&daemon.methods.watchers);
-        manager_free(daemon.methods.manager);
-        debug_queries_free(&daemon.methods.debug_queries);
-        /* Last, as ThreadSanitizer does not see libuv close, and takes a reuse for a race. */
-        uv_loop_close(daemon.methods.loop);
+        shut_down(&daemon);
     }
     if (r < 0)
         log_error("%s", err.message);

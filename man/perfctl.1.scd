@@ -102,7 +102,8 @@ that you can see.
 	List the threads that are alive in a session.
 
 *stop* [_SESSION_]...
-	End recordings and keep their data. Stopping twice is no error.
+	End recordings and keep their data until *--keep* expires it. Stopping
+	twice is no error.
 
 *remove* _SESSION_...
 	Stop sessions and delete their data. Also called *rm*. Like *stop*, it goes
@@ -122,8 +123,8 @@ that you can see.
 *doctor*
 	Check what this host lets *perfd* record, and give the cure for each lack:
 	the kernel's version, capabilities, *kernel.perf_event_paranoid*, locked
-	memory, the proc connector, kernel symbols, hardware counters, tracefs
-	and offline CPUs. The daemon checks itself. If it cannot be reached,
+	memory, netlink process events, kernel symbols, hardware counters, tracefs,
+	offline CPUs and the state directory. The daemon checks itself. If it cannot be reached,
 	*perfctl* says why, and checks what a daemon started by the same user
 	would find. A check is *ok*, *limited* (recording works with less) or
 	*failed* (it does not work); the exit status is 1 if any failed.
@@ -219,7 +220,8 @@ matches, and outlive them.
 	Stop after this long.
 
 *--keep* _DURATION_; *--max-size* _SIZE_
-	Delete the oldest data beyond this age or size.
+	Delete the oldest data beyond this age or size, also once the session has
+	stopped. The size counts the symbol tables and JIT logs.
 
 # QUERIES
 

@@ -16,8 +16,10 @@ its client; scripts can use the socket directly, see *perfd-varlink*(7).
 
 A _session_ covers some processes with their descendants, some threads, or
 whatever matches a rule such as a user or a unit. It ends when it is stopped or,
-unless it has a rule, when its last task has gone. While it records it keeps the last day, up to
-1 GiB, unless told otherwise; afterwards only the limit on all sessions applies. At most 64 sessions record at once, out of 1000.
+unless it has a rule, when its last task has gone. It keeps the last day, up to
+1 GiB, unless told otherwise. That holds after it has stopped too, and a
+stopped session is removed once all of it is too old. At most 64 sessions
+record at once.
 
 *perfd* samples each CPU, and drops the samples of tasks outside every session
 without reading their stacks. A user stack is copied, unwound from the
@@ -64,17 +66,55 @@ its name in a field: *journalctl PERFD_SESSION=web*.
 # RESTARTS AND FAILURES
 
 After a crash all but the last second is readable, and after a power cut all
-but the last 30 seconds. Sessions resume when the daemon does, and answers show
+but the last 60 seconds. Sessions resume when the daemon does, and answers show
 the hole as a gap. A process is taken up again only if it is the very one that
 was recorded; a child that was born and orphaned during the hole, or in the
-minute before a crash, is missed. After a reboot only rules go on.
+second before a crash, is missed. After a reboot only rules go on.
 
 Samples keep the time that the wall clock showed. A step of the clock is shown as
 a gap, or with a warning where the same times were recorded twice.
 
-When it cannot write, the daemon stays up, says so in its log and status, tries
-again every two seconds, and reports the time between as a gap. Under a
-watchdog, it stops reporting in if the reading of the rings is stuck.
+A session whose _session.json_ is damaged is listed as failed, for
+administrators only, and can still be queried. A standing session takes its name
+from such a session, or from an ordinary user's: that one is stopped, and its
+data is kept as _NAME-damaged_ or _NAME-uidUID_.
+
+Under a watchdog, the daemon stops reporting in when the reading of the rings,
+the unwinding or the control of sessions is stuck. A disk that hangs is not such
+a case, since a restart would only lose what waits in memory.
+
+# A DISK THAT FAILS
+
+While the state directory is full, hangs or cannot be made again:
+
+- Recording goes on in up to 64 MiB of memory, which is written once the disk
+  takes it. What does not fit is a gap.
+- *perfctl status*, *doctor* and *metrics*, the log and *systemctl status* say
+  so. Sessions are listed without the disk.
+- Starting, stopping, removing and marking take effect at once. Each waits two
+  seconds at most, and then warns of what is not on disk yet. A stop is stored
+  even on a full disk, unless the file system copies on write.
+- A query fails once a write has hung for ten seconds. On a full disk it answers
+  from what is stored, and shows the rest as a gap.
+- A snapshot that a trigger is to keep waits for a disk that hangs, and fails on
+  one that is full.
+
+A state directory that has been removed is made again, with its sessions and
+triggers. The recordings that it held are a gap.
+
+# DISK SPACE
+
+A session's size counts its slices, and its share of the symbol tables and JIT
+logs that name its code. Every ten seconds the oldest slices are deleted while:
+
+. a session exceeds its *--keep* or *--max-size*;
+. an ordinary user's sessions, live or stopped, exceed *user-max-size*;
+. all sessions exceed the *max-size* of *perfd.conf*(5).
+
+In the last case ordinary users lose their older slices first, the user who holds
+the most before the others. Nine tenths of *max-size* are reserved for
+administrators. A user's session is stopped and emptied if its newest slice
+alone is too much.
 
 # DEBUG FILES
 
@@ -168,7 +208,8 @@ limits of time and memory. If it fails, only that file's names are lost.
 	Read the configuration again.
 
 *SIGTERM*, *SIGINT*
-	Write out what has been recorded and any pending snapshots, remove the socket and exit.
+	Write out what has been recorded and any pending snapshots, remove the
+	socket and exit. A disk that hangs is given up after ten seconds.
 
 # ENVIRONMENT
 
@@ -191,13 +232,14 @@ _/run/perfd/perfd.sock_
 	The socket.
 
 _/var/lib/perfd_
-	The recordings, and the names and unwind rules of the files that they ran.
+	The recordings, and the symbols and CFI of the files that they ran.
 	Triggers, and the snapshots that they kept, are there too.
 	Purging the Debian package deletes them.
 
 # EXIT STATUS
 
-0 after a signal to stop, 1 on failure, 2 for wrong usage.
+0 after a signal to stop, 1 on failure or if the disk then hangs, 2 for wrong
+usage.
 
 # SEE ALSO
 

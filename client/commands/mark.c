@@ -2,6 +2,7 @@
 #include "base/human.h"
 #include "lib/ask.h"
 #include "parse/instant.h"
+#include "show/quality.h"
 #include "show/session.h"
 
 static const struct option_row rows[] = {
@@ -47,6 +48,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     screen_line(&invocation->out, STYLE_PLAIN, "Marked %s in %s as %s.",
                 human_instant(json_get_int(mark, "time_usec", 0)).text,
                 json_get_text(reply, "session", ""), name);
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
 }
 
 const struct command mark_command = {

@@ -1,4 +1,5 @@
 #include "lib/ask.h"
+#include "show/quality.h"
 
 static int run(struct invocation *invocation, struct error *err) {
     if (invocation->operands.len == 0)
@@ -10,6 +11,7 @@ static int run(struct invocation *invocation, struct error *err) {
 static void show(struct invocation *invocation, const json_object *reply) {
     screen_line(&invocation->out, STYLE_PLAIN, "Removed %s and its data.",
                 json_get_text(json_get(reply, "session"), "name", ""));
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
 }
 
 const struct command remove_command = {

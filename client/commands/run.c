@@ -37,7 +37,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     AUTO_FREE char *name = session_quoted_name(session);
     snapshot_command.show(invocation, reply);
     screen_field(&invocation->out, "Next", LABEL_COLUMNS, STYLE_PLAIN,
-                 "perfctl report %s -g; its data stays until: perfctl remove %s", name, name);
+                 "perfctl report %s -g; to delete it: perfctl remove %s", name, name);
 }
 
 const struct command run_command = {

@@ -146,7 +146,7 @@ static int count_own_session(struct follower *follower, int64_t for_ns, struct e
     json_set_array(start, "count");
     launch_move_member(parameters, "events", start, "count");
     json_set_text(start, "stacks", "none");
-    /* So that it ends even if perfctl is killed. */
+    json_set_bool(start, "temporary", true);
     if (for_ns)
         json_set_int(start, "for_ns", for_ns);
 

@@ -1,5 +1,6 @@
 #include "base/human.h"
 #include "lib/ask.h"
+#include "show/quality.h"
 #include "show/session.h"
 
 static void show(struct invocation *invocation, const json_object *reply) {
@@ -11,7 +12,9 @@ static void show(struct invocation *invocation, const json_object *reply) {
     if (streq(json_get_text(session, "state", ""), "failed"))
         screen_field(&invocation->out, "", 0, STYLE_WARNING, "It had failed: %s",
                      json_get_text(session, "reason", ""));
-    screen_line(&invocation->out, STYLE_PLAIN, "Its data stays until: perfctl remove %s", name);
+    screen_line(&invocation->out, STYLE_PLAIN, "Its data stays for %s, or until: perfctl remove %s",
+                human_duration(json_get_int(session, "keep_ns", 0)).text, name);
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
 }
 
 const struct command stop_command = {

@@ -147,6 +147,7 @@ static int start_own_session(struct watch *watch, struct error *err) {
     for (size_t i = 0; i < ARRAY_LEN(moved); i++)
         launch_move_member(invocation->parameters, moved[i], start, moved[i]);
     json_set_int(start, "keep_ns", OWN_KEEP_NS);
+    json_set_bool(start, "temporary", true);
     r = launch_begin(&watch->launch, invocation, start, err);
     if (r < 0)
         return r;

@@ -106,6 +106,7 @@ void triggers_show_removed(struct invocation *invocation, const json_object *rep
                  json_get_bool(trigger, "declared", false)
                      ? " perfd.conf declares it, so it comes back at the next reload or restart."
                      : "");
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
 }
 
 static void add_snapshot(struct grid *grid, const json_object *snapshot) {
@@ -174,4 +175,5 @@ void triggers_show_fetched(struct invocation *invocation, const json_object *rep
 void triggers_show_deleted(struct invocation *invocation, const json_object *reply) {
     screen_line(&invocation->out, STYLE_PLAIN, "Deleted snapshot %" PRId64 ".",
                 json_get_int(json_get(reply, "snapshot"), "id", 0));
+    warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));
 }

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'confirm.c',
   'doctor.c',
   'events.c',
   'mark.c',

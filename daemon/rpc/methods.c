@@ -1,13 +1,15 @@
 #include "rpc/methods.h"
 
-#include "protocol/answer.h"
-#include "protocol/answer_diff.h"
+/* The pauses between two looks at whether a change is on disk grow up to this. */
+#define CONFIRM_MAX_PAUSE_MS 50
 
 static int method_start(struct request *request, struct error *err) {
     AUTO(settings_free) struct settings settings = {};
     int r = settings_parse(request->parameters, &settings, err);
+    pid_t client_pid = json_get_bool(request->parameters, "temporary", false) ? request->pid : 0;
     return r < 0 ? r
-                 : manager_start(request->manager, &settings, request->caller, request->reply, err);
+                 : manager_start(request->manager, &settings, request->caller, client_pid,
+                                 request->reply, err);
 }
 
 static int method_stop(struct request *request, struct error *err) {
@@ -26,7 +28,7 @@ static int method_list(struct request *request, struct error *err) {
     pthread_mutex_lock(&manager->lock);
     vec_foreach(session, &manager->sessions) {
         if (access_may_see(request->caller, *session))
-            json_set(list, NULL, manager_describe(*session, &status));
+            json_set(list, NULL, session_describe(*session, &status));
     }
     pthread_mutex_unlock(&manager->lock);
     return 0;
@@ -40,7 +42,7 @@ static int method_describe(struct request *request, struct error *err) {
     pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, request->session, request->caller, &session, err);
     if (r >= 0)
-        json_set(request->reply, "session", manager_describe(session, &status));
+        json_set(request->reply, "session", session_describe(session, &status));
     pthread_mutex_unlock(&manager->lock);
     return r;
 }
@@ -83,32 +85,36 @@ static int method_threads(struct request *request, struct error *err) {
 static const struct method {
     const char *name;
     int (*run)(struct request *request, struct error *err);
+    bool (*confirm)(struct request *request);
+    bool is_serial;
     int (*stream)(struct methods *methods, struct call *call, const struct request *request,
                   struct error *err);
 } method_table[] = {
-    {"Start", method_start},
-    {"Stop", method_stop},
-    {"Remove", method_remove},
+    {"Start", method_start, confirm_start, true},
+    {"Stop", method_stop, confirm_stop, true},
+    {"Remove", method_remove, confirm_remove, true},
     {"List", method_list},
     {"Describe", method_describe},
-    {"Threads", method_threads},
+    {"Threads", method_threads, .is_serial = true},
     {"Status", method_status},
     {"Events", method_events},
-    {"Mark", method_mark},
-    {"Doctor", method_doctor},
-    {"Trigger", method_trigger},
+    {"Mark", method_mark, confirm_mark},
+    {"Doctor", method_doctor, confirm_doctor},
+    {"Trigger", method_trigger, confirm_triggers},
     {"Triggers", method_triggers},
-    {"RemoveTrigger", method_remove_trigger},
+    {"RemoveTrigger", method_remove_trigger, confirm_triggers},
     {"KeptSnapshots", method_kept_snapshots},
-    {"DeleteSnapshot", method_delete_snapshot},
-    {"Watch", method_watch, stream_watch},
+    {"DeleteSnapshot", method_delete_snapshot, confirm_triggers},
+    {"Watch", method_watch, .stream = stream_watch},
 };
 
 struct work {
     uv_work_t uv;
+    uv_timer_t timer;
+    uint64_t pause_ms;
+    STAILQ_ENTRY(work) link;
     struct call *call;
     const struct method *method;
-    struct methods *methods;
     struct ucred peer;
     struct caller caller;
     struct request request;
@@ -122,27 +128,64 @@ static void do_work(uv_work_t *uv) {
     work->result = work->method->run(&work->request, &work->err);
 }
 
-static void finish_work(uv_work_t *uv, int status) {
-    AUTO_FREE struct work *work = container_of(uv, struct work, uv);
-    AUTO_JSON json_object *reply = work->request.reply;
-    if (work->result >= 0 && work->method->stream)
-        work->result = work->method->stream(work->methods, work->call, &work->request, &work->err);
-    if (work->result < 0)
-        call_fail(work->call, &work->err);
-    else if (!work->method->stream)
-        call_reply(work->call, TAKE_PTR(reply));
+static void free_work(uv_handle_t *timer) {
+    free(container_of((uv_timer_t *)timer, struct work, timer));
 }
 
-int methods_open(void *context, const char *session, const struct caller *caller,
+static void try_reply(uv_timer_t *timer) {
+    struct work *work = container_of(timer, struct work, timer);
+    const struct method *method = work->method;
+    if (work->result >= 0 && method->confirm && !method->confirm(&work->request)) {
+        work->pause_ms = MIN(work->pause_ms * 5 / 4 + 1, CONFIRM_MAX_PAUSE_MS);
+        uv_timer_start(timer, try_reply, work->pause_ms, 0);
+        return;
+    }
+    AUTO_JSON json_object *reply = work->request.reply;
+    if (work->result >= 0 && method->stream)
+        work->result =
+            method->stream(work->request.methods, work->call, &work->request, &work->err);
+    if (work->result < 0)
+        call_fail(work->call, &work->err);
+    else if (!method->stream)
+        call_reply(work->call, TAKE_PTR(reply));
+    uv_close((uv_handle_t *)timer, free_work);
+}
+
+static void finish_work(uv_work_t *uv, int status);
+
+static void begin_serial(struct methods *methods) {
+    struct work *first = STAILQ_FIRST(&methods->serial);
+    methods->serial_ns = first ? monotonic_ns() : 0;
+    if (first)
+        uv_queue_work(methods->loop, &first->uv, do_work, finish_work);
+}
+
+static void finish_work(uv_work_t *uv, int status) {
+    struct work *work = container_of(uv, struct work, uv);
+    struct methods *methods = work->request.methods;
+    if (work->method->is_serial) {
+        STAILQ_REMOVE_HEAD(&methods->serial, link);
+        begin_serial(methods);
+    }
+    uv_timer_init(methods->loop, &work->timer);
+    try_reply(&work->timer);
+}
+
+void methods_init(struct methods *methods) {
+    methods->loop = uv_default_loop();
+    methods->probe.run = doctor_probe;
+    STAILQ_INIT(&methods->serial);
+}
+
+int methods_open(void *context, const char *session, const struct caller *caller, bool also_removed,
                  struct source **ret, struct error *err) {
     struct methods *methods = context;
     struct source *source = NULL;
     struct manager *manager = methods->manager;
-    int r = manager_open(manager, session, caller, &source, err);
+    int r = manager_open(manager, session, caller, also_removed, &source, err);
     if (!source)
         return r;
     source->scratch_dir = manager->state.path;
-    source->resolver = debug_queries_resolver(&methods->debug_queries);
     source->resolver.is_restricted = !caller->is_admin;
     source->resolver.uid = caller->uid;
     source->resolver.debuginfod = manager_limits(manager).debuginfod && caller->is_admin;
@@ -150,40 +193,30 @@ int methods_open(void *context, const char *session, const struct caller *caller
     return 0;
 }
 
-static int open_source(struct methods *methods, struct call *call, json_object *parameters,
-                       struct source **ret, struct error *err) {
-    struct caller caller = manager_identify(methods->manager, call_peer(call));
-    return methods_open(methods, json_get_text(parameters, "session", NULL), &caller, ret, err);
-}
-
-static struct observer with_limits(const struct methods *methods, struct observer observer) {
-    observer.memory_bytes = (size_t)manager_limits(methods->manager).query_bytes;
-    return observer;
-}
-
 static int run_query(void *context, struct call *call, const struct observer *observer,
                      json_object **ret_reply, struct error *err) {
+    struct methods *methods = context;
+    struct caller caller = manager_identify(methods->manager, call_peer(call));
     json_object *parameters = call_parameters(call);
+    bool is_diff = streq(call_method(call), "Diff");
+    const char *name =
+        json_get_text(is_diff ? json_get(parameters, "after") : parameters, "session", NULL);
+    const char *earlier_name =
+        is_diff ? json_get_text(json_get(parameters, "before"), "session", NULL) : NULL;
     AUTO(source_freep) struct source *source = NULL;
-    int r = open_source(context, call, parameters, &source, err);
-    struct observer limited = with_limits(context, *observer);
-    return source ? answer(source, call_method(call), parameters, &limited, ret_reply, err) : r;
-}
-
-static int run_diff(void *context, struct call *call, const struct observer *observer,
-                    json_object **ret_reply, struct error *err) {
-    json_object *parameters = call_parameters(call), *later = json_get(parameters, "after");
-    json_object *earlier = json_get(parameters, "before");
-    AUTO(source_freep) struct source *before = NULL;
-    AUTO(source_freep) struct source *after = NULL;
-    int r = open_source(context, call, later, &after, err);
-    if (r >= 0 && json_get(earlier, "session"))
-        r = open_source(context, call, earlier, &before, err);
+    AUTO(source_freep) struct source *earlier = NULL;
+    int r = methods_open(methods, name, &caller, false, &source, err);
+    if (r >= 0 && earlier_name)
+        r = methods_open(methods, earlier_name, &caller, false, &earlier, err);
     if (r < 0)
         return r;
-    struct observer limited = with_limits(context, *observer);
-    return answer_diff((struct source *[]){before ?: after, after}, parameters, &limited, ret_reply,
-                       err);
+    struct query_request query = {access_owner(&caller),
+                                  manager_limits(methods->manager),
+                                  call_method(call),
+                                  parameters,
+                                  source,
+                                  earlier};
+    return query_process_run(&methods->queries, &query, observer, ret_reply, err);
 }
 
 void methods_dispatch(void *context, struct call *call) {
@@ -193,9 +226,7 @@ void methods_dispatch(void *context, struct call *call) {
         method++;
     if (method == end) {
         struct job job = {.work = run_query, .context = methods};
-        if (streq(call_method(call), "Diff"))
-            job.work = run_diff;
-        else if (streq(call_method(call), "FetchSnapshot"))
+        if (streq(call_method(call), "FetchSnapshot"))
             job.work = job_fetch_snapshot;
         call_start_job(call, &job);
         return;
@@ -204,17 +235,24 @@ void methods_dispatch(void *context, struct call *call) {
     struct work *work = xnew(struct work, 1);
     work->call = call;
     work->method = method;
-    work->methods = methods;
     work->peer = *call_peer(call);
     work->request = (struct request){
+        .methods = methods,
         .manager = methods->manager,
         .triggers = methods->triggers,
         .caller = &work->caller,
         .parameters = call_parameters(call),
         .reply = json_object_new_object(),
         .session = json_get_text(call_parameters(call), "session", NULL),
-
+        .pid = work->peer.pid,
         .load = server_load(methods->server),
+        .arrived_ns = monotonic_ns(),
     };
-    uv_queue_work(methods->loop, &work->uv, do_work, finish_work);
+    if (!method->is_serial) {
+        uv_queue_work(methods->loop, &work->uv, do_work, finish_work);
+        return;
+    }
+    STAILQ_INSERT_TAIL(&methods->serial, work, link);
+    if (!methods->serial_ns)
+        begin_serial(methods);
 }

@@ -1,8 +1,11 @@
 /* What each method of io.perfd does. None runs on the event loop: queries are the server's jobs,
- * and the rest, which must not queue behind them, use libuv's threads. */
+ * and the rest, which must not queue behind them, use libuv's threads. None of those waits there
+ * for the disk. A reply that is to confirm a write is held back by a timer, for a short while at
+ * most. */
 #pragma once
 
-#include "images/debug_query.h"
+#include <sys/queue.h>
+
 #include "rpc/server.h"
 #include "trigger/triggers.h"
 
@@ -11,12 +14,24 @@ struct methods {
     struct manager *manager;
     struct triggers *triggers;
     struct server *server;
-    struct debug_queries debug_queries;
+    struct query_processes queries;
     VEC(struct watcher *) watchers;
+
+    /* The calls that take the manager's `lifecycle`. Only the first has a thread, so that however
+     * many wait, Status gets one. */
+    STAILQ_HEAD(, work) serial;
+    int64_t serial_ns; /* when the first began, or 0 */
+
+    /* For Doctor: writes a file and deletes it again. */
+    struct write_task probe;
+    _Atomic int64_t probed_ns; /* when the last probe that has ended began */
+    atomic_int probe_result;
 };
 
+void methods_init(struct methods *methods);
+
 /* A session as the caller may see it, ready for a query. The context is the methods. */
-int methods_open(void *context, const char *session, const struct caller *caller,
+int methods_open(void *context, const char *session, const struct caller *caller, bool also_removed,
                  struct source **ret, struct error *err);
 
 /* A server_dispatch_fn, whose context is the methods. */
@@ -24,13 +39,32 @@ void methods_dispatch(void *context, struct call *call);
 
 /* One call to a method that is not a query. */
 struct request {
+    struct methods *methods;
     struct manager *manager;
     struct triggers *triggers;
     json_object *parameters, *reply;
     const char *session; /* the parameter, or NULL */
     const struct caller *caller;
+    pid_t pid; /* of the caller; 0 if it is in a namespace that perfd cannot see */
     struct server_load load;
+    int64_t arrived_ns;
 };
+
+/* confirm.c
+ *
+ * Each of these is called on the loop after its method has succeeded, until it returns true. By
+ * then the change is on disk, or the reply has a warning that it is not. */
+bool confirm_start(struct request *request);
+bool confirm_stop(struct request *request);
+bool confirm_remove(struct request *request);
+bool confirm_mark(struct request *request);
+bool confirm_triggers(struct request *request);
+
+/* Whether a write with this result is still worth waiting for. */
+bool request_waits(const struct request *request, int result);
+
+int doctor_probe(struct write_task *task);
+bool confirm_doctor(struct request *request);
 
 int method_doctor(struct request *request, struct error *err);
 int method_events(struct request *request, struct error *err);

@@ -17,33 +17,34 @@ static void add_cost(json_object *reply) {
     json_set_uint(reply, "descriptors", count_descriptors());
 }
 
-static void add_sessions(json_object *reply, struct manager *manager, const struct caller *caller,
-                         struct warnings *warnings) {
+static void add_disk(json_object *reply, struct manager *manager, struct warnings *warnings) {
+    struct error err;
+    int r = manager_check_disk(manager, &err);
+    if (r < 0)
+        vec_push(&warnings->all, xstrdup(err.message));
+    json_set_uint(reply, "disk_bytes", session_dirs_bytes(&manager->dirs));
+    json_set_uint(reply, "unwritten_bytes", writer_buffer(manager->writer, 0));
+    json_set_int(reply, "disk_stall_ns", writer_stall_ns(manager->writer));
+    json_set_bool(reply, "disk_writable", r >= 0);
+}
+
+static void add_sessions(json_object *reply, struct manager *manager) {
     pthread_mutex_lock(&manager->lock);
     struct recording_totals all = manager->retired;
-    uint64_t disk_bytes = usage_directory_bytes(manager->state.images_fd, "."), recording = 0;
-    vec_foreach(entry, &manager->sessions) {
-        struct session *session = *entry;
-        if (session->recording) {
-            struct recording_totals totals = recording_totals(session->recording);
-            struct error err;
-            recording++;
-            all.samples += totals.samples;
-            all.lost_samples += totals.lost_samples;
-            all.lost_records += totals.lost_records;
-            usage_measure(&session->usage, session->dir_fd);
-            error_errno(&err, totals.write_error, "session %s cannot write",
-                        session->settings.name);
-            if (totals.write_error && access_may_see(caller, session))
-                vec_push(&warnings->all, xstrdup(err.message));
-        }
-        disk_bytes += session->usage.slice_bytes;
+    uint64_t recording = 0;
+    vec_foreach(session, &manager->sessions) {
+        if (!(*session)->recording)
+            continue;
+        struct recording_totals totals = recording_totals((*session)->recording);
+        recording++;
+        all.samples += totals.samples;
+        all.lost_samples += totals.lost_samples;
+        all.lost_records += totals.lost_records;
     }
     json_set_uint(reply, "sessions", manager->sessions.len);
     pthread_mutex_unlock(&manager->lock);
 
     json_set_uint(reply, "recording", recording);
-    json_set_uint(reply, "disk_bytes", disk_bytes);
     json_set_uint(reply, "samples", all.samples);
     json_set_uint(reply, "lost_samples", all.lost_samples);
     json_set_uint(reply, "lost_records", all.lost_records);
@@ -63,7 +64,8 @@ int method_status(struct request *request, struct error *err) {
     json_set_int(reply, "started_usec", manager->started_usec);
     json_set_text(reply, "state_dir", manager->state.path);
     add_cost(reply);
-    add_sessions(reply, manager, request->caller, &warnings);
+    add_disk(reply, manager, &warnings);
+    add_sessions(reply, manager);
     json_set_uint(reply, "threads", status.threads);
     json_set_uint(reply, "cpus", status.cpus);
     json_set_uint(reply, "rings", status.rings);

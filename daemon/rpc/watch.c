@@ -1,4 +1,4 @@
-/* Watch: a subscription to the bus, turned into replies on the event loop as fast as its client
+/* Watch: a subscription, turned into replies on the event loop as fast as its client
  * reads them. */
 #include <stdio.h>
 #include <sys/wait.h>
@@ -8,10 +8,6 @@
 #include "rpc/methods.h"
 
 #define QUEUE_BYTES (512 * KIB)
-
-/* Each costs a publisher one copy. The administrators have theirs whatever other users do. */
-#define MAX_WATCHERS_PER_USER 16
-#define MAX_WATCHERS_OF_A_CLASS 64
 
 struct watcher {
     struct methods *methods;
@@ -114,19 +110,11 @@ static void release(void *context) {
 }
 
 static int check_room(const struct methods *methods, struct principal viewer, struct error *err) {
-    unsigned of_class = 0, of_user = 0;
-    vec_foreach(watcher, &methods->watchers) {
-        struct principal other = (*watcher)->subscription.viewer;
-        of_class += other.is_ordinary == viewer.is_ordinary;
-        of_user += other.is_ordinary && other.uid == viewer.uid;
-    }
-    if (of_user >= MAX_WATCHERS_PER_USER)
-        return error_set(err, ERROR_LIMIT, "you have %d watchers, which is the most; end one",
-                         MAX_WATCHERS_PER_USER);
-    if (of_class >= MAX_WATCHERS_OF_A_CLASS)
-        return error_set(err, ERROR_LIMIT, "there are %d watchers, which is the most; end one",
-                         MAX_WATCHERS_OF_A_CLASS);
-    return 0;
+    struct limits limits = manager_limits(methods->manager);
+    struct quota_usage usage = {viewer};
+    vec_foreach(watcher, &methods->watchers)
+        quota_usage_add(&usage, (*watcher)->subscription.viewer, 1);
+    return quota_check(&limits, QUOTA_WATCHERS, &usage, 1, err);
 }
 
 static unsigned read_topics(const json_object *list) {

@@ -1,6 +1,5 @@
 #include "session/launch.h"
 
-#include "base/file.h"
 #include "proc/procfs.h"
 #include "tasks/cgroups.h"
 
@@ -171,53 +170,25 @@ static void define_counters(struct session *session, const struct count_plan *pl
     }
 }
 
-static int open_directory(struct manager *manager, struct session *session, struct error *err) {
-    session->known_ns = monotonic_ns();
-    memcpy(session->boot_id, manager->state.boot_id, sizeof(session->boot_id));
-    int r = file_make_dir(manager->state.sessions_fd, session->settings.name);
-    session->dir_fd = MAX(r, -1);
-    if (r >= 0)
-        usage_measure(&session->usage, session->dir_fd);
-    /* One that has data is resumed even on a full disk, and goes on when there is room. */
-    if (r >= 0)
-        r = session_save(session, session->dir_fd);
-    return r < 0 && !session->usage.slices.len
-               ? error_errno(err, r, "cannot create the session in %s", manager->state.path)
-               : 0;
-}
-
-void launch_abandon(struct session *session) {
-    recording_free(TAKE_PTR(session->recording));
-    AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
-    if (dir_fd >= 0)
-        session_save(session, dir_fd);
-}
-
 int launch_recording(struct manager *manager, struct session *session, const char *gap_cause,
                      struct warnings *warnings, struct error *err) {
     struct settings *settings = &session->settings;
     AUTO(count_plan_free) struct count_plan plan = {};
     int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
-    if (r >= 0)
-        r = open_directory(manager, session, err);
     if (r < 0)
         return r;
     define_counters(session, &plan, warnings);
 
-    if (!session->output)
-        session->output = slice_output_new(&(struct slice_output_options){
-            .writer = manager->writer,
-            .session = settings->name,
-            .last_sequence =
-                session->usage.slices.len ? vec_last(&session->usage.slices)->name.sequence : 0,
-            .max_bytes =
-                settings->target.restricted ? WRITER_BUFFER_BYTES / 16 : WRITER_BUFFER_BYTES,
-        });
+    session->known_ns = session->launched_ns = monotonic_ns();
+    memcpy(session->boot_id, manager->state.boot_id, sizeof(session->boot_id));
+
+    bool is_ordinary = settings->target.restricted;
+    int64_t max_size_bytes =
+        MIN(settings->max_size_bytes,
+            is_ordinary ? manager->limits.user_bytes : manager->limits.total_bytes);
     session->recording = recording_new(&(struct recording_options){
-        .output = session->output,
-        .max_size_bytes = (uint64_t)MIN(settings->max_size_bytes,
-                                        settings->target.restricted ? manager->limits.user_bytes
-                                                                    : manager->limits.total_bytes),
+        .output = session_dir_output(session->dir, WRITER_BUFFER_BYTES / (is_ordinary ? 16 : 1)),
+        .max_size_bytes = (uint64_t)max_size_bytes,
         .boot_id = manager->state.boot_id,
         .gap_cause = gap_cause,
         .events = session->recorded.items,
@@ -243,6 +214,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .recording = session->recording,
     };
     r = capture_start(manager->capture, &request, &session->slot, warnings, err);
+    if (r < 0)
+        recording_free(TAKE_PTR(session->recording));
     int64_t spent_ns = gap_cause[0] ? (realtime_usec() - session->started_usec) * NS_PER_USEC : 0;
     if (r >= 0 && settings->for_ns)
         session->deadline_ns = monotonic_ns() + settings->for_ns - spent_ns;

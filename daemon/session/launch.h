@@ -17,7 +17,3 @@ void launch_find_tid_owners(struct session *session);
  * why the time since then is missing. */
 int launch_recording(struct manager *manager, struct session *session, const char *gap_cause,
                      struct warnings *warnings, struct error *err);
-
-/* After a failure, for a session that stays listed: saves its state, and lets go of its directory.
- */
-void launch_abandon(struct session *session);

@@ -2,14 +2,10 @@
 
 #include <stdio.h>
 #include <strings.h>
-#include <sys/eventfd.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
-#include "query/sources/stored.h"
 #include "session/launch.h"
-#include "session/retention.h"
 
 #define LISTED_NAMES 8
 
@@ -18,98 +14,88 @@ static int compare_sessions(const void *a, const void *b, void *context) {
                    (*(struct session *const *)b)->started_usec);
 }
 
-/* Data whose description is lost is still listed, so that it can be read and removed. */
-static struct session *unreadable_session(const char *name, const struct error *err) {
-    struct session *session = session_new();
-    snprintf(session->settings.name, sizeof(session->settings.name), "%s", name);
-    session->state = SESSION_FAILED;
-    session->reason = xstrdup(err->message);
-    session->target = xstrdup("unknown");
-    log_session(LOG_WARNING, name, "%s", err->message);
-    return session;
-}
-
 static int load_sessions(struct manager *manager, struct error *err) {
     AUTO(closedirp) DIR *dir = file_open_dir(manager->state.sessions_fd, ".");
     if (!dir)
         return error_errno(err, errno, "cannot list the sessions in %s", manager->state.path);
     for (const char *name; (name = file_next_name(dir));) {
         AUTO_CLOSE int fd = state_dir_session(&manager->state, name);
-        if (fd < 0 || !session_name_is_valid(name))
-            continue;
-        struct session *session = NULL;
-        struct error failure;
-        if (session_load(fd, name, &session, &failure) < 0)
-            session = unreadable_session(name, &failure);
-
-        session_measure(session, fd);
-        vec_push(&manager->sessions, session);
+        if (fd >= 0 && session_name_is_valid(name))
+            vec_push(&manager->sessions, session_load(&manager->dirs, name, fd));
     }
     vec_sort(&manager->sessions, compare_sessions, NULL);
     return 0;
 }
 
-static void release(struct manager *manager) {
-    if (manager->capture)
-        capture_free(manager->capture);
-    io_pool_free(manager->io_pool);
-    vec_foreach(session, &manager->sessions)
-        session_free(*session);
-    vec_free(&manager->sessions);
-    if (manager->writer && !writer_free(manager->writer))
-        return;
-    pubsub_free(&manager->pubsub);
-    state_dir_close(&manager->state);
-    closep(&manager->retention_wake_fd);
-    free(manager);
-}
-
 int manager_new(const struct manager_options *options, struct manager **ret, struct error *err) {
     struct manager *manager = xnew(struct manager, 1);
     manager->started_usec = realtime_usec();
-    manager->limits = (struct limits){.total_bytes = INT64_MAX}; /* until it is configured */
     pthread_mutex_init(&manager->lifecycle, NULL);
     pthread_mutex_init(&manager->lock, NULL);
-    pthread_cond_init(&manager->session_stopped, NULL);
-    manager->retention_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
+    manager->maintenance.run = manager_maintain;
+    pthread_mutex_init(&manager->dirs.lock, NULL);
+    manager->dirs.retention.run = retention_run;
+    manager->dirs.changed = timer_job_wake;
+    manager->dirs.context = &manager->maintenance;
     manager->io_pool = io_pool_new();
 
     int r = state_dir_open(&manager->state, options->state_dir, err);
     if (r >= 0)
         r = writer_new(&manager->state, &manager->writer, err);
+    manager->dirs.writer = manager->writer;
     if (r >= 0)
         r = load_sessions(manager, err);
     if (r >= 0)
         r = capture_new(&(struct capture_options){manager->writer, manager->io_pool,
-                                                  options->connector_bytes, retention_wake, manager,
-                                                  &manager->pubsub},
+                                                  options->connector_bytes, timer_job_wake,
+                                                  &manager->maintenance, &manager->pubsub},
                         &manager->capture, err);
     if (r >= 0) {
-        r = manager->retention_wake_fd < 0
-                ? -EMFILE
-                : thread_start(&manager->retention, "perfd-keeper", retention_run, manager);
-        if (r < 0)
-            error_errno(err, r, "cannot start the keeper's thread");
-    }
-    if (r < 0)
-        release(manager);
-    else
+        manager->dirs.image_cache = capture_image_cache(manager->capture);
         *ret = manager;
+    } else if (manager_close(manager)) {
+        manager_free(manager);
+    }
     return r;
 }
 
-void manager_free(struct manager *manager) {
-    manager->quitting = true;
-    retention_wake(manager);
-    pthread_join(manager->retention, NULL);
+bool manager_close(struct manager *manager) {
+    pthread_mutex_lock(&manager->lifecycle);
+    manager->dirs.is_closing = true;
     vec_foreach(session, &manager->sessions) {
         if (!(*session)->recording)
             continue;
-        manager_checkpoint(manager, *session);
+        manager_update_roots(manager, *session);
         manager_end_recording(manager, *session, NULL);
     }
-    release(manager);
+    manager_delete_removed(manager);
+    pthread_mutex_unlock(&manager->lifecycle);
+    return !manager->writer || writer_flush(manager->writer, WRITER_QUERY_STALL_NS) >= 0;
+}
+
+void manager_free(struct manager *manager) {
+    if (manager->capture)
+        capture_free(manager->capture);
+    io_pool_free(manager->io_pool);
+    pthread_mutex_lock(&manager->dirs.lock);
+    vec_foreach(dir, &manager->dirs.all)
+        slice_output_free(TAKE_PTR((*dir)->output), false);
+    pthread_mutex_unlock(&manager->dirs.lock);
+    if (manager->writer && !writer_free(manager->writer))
+        _exit(EXIT_FAILURE);
+    vec_foreach(session, &manager->sessions)
+        session_free(*session);
+    vec_foreach(session, &manager->removed)
+        session_free(*session);
+    vec_foreach(declaration, &manager->deferred)
+        free(*declaration);
+    vec_free(&manager->sessions);
+    vec_free(&manager->removed);
+    vec_free(&manager->deferred);
+    session_dirs_free(&manager->dirs);
+    pubsub_free(&manager->pubsub);
+    state_dir_close(&manager->state);
+    free(manager);
 }
 
 struct session *manager_named(const struct manager *manager, const char *name) {
@@ -168,9 +154,8 @@ struct caller manager_identify(struct manager *manager, const struct ucred *peer
 }
 
 void manager_replace(struct manager *manager, struct session *old, struct session *session) {
-    AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, session->settings.name);
+    session_save(session, SAVE_DURABLE);
     pthread_mutex_lock(&manager->lock);
-    session_measure(session, dir_fd);
     vec_foreach(entry, &manager->sessions) {
         if (*entry == old)
             *entry = session;
@@ -181,80 +166,88 @@ void manager_replace(struct manager *manager, struct session *old, struct sessio
     session_announce(session, false, &manager->pubsub);
     if (old && old != session)
         session_free(old);
+    timer_job_wake(&manager->maintenance);
 }
 
-void manager_checkpoint(struct manager *manager, struct session *session) {
-    vec_free(&session->roots);
-    session->roots = capture_roots(manager->capture, session->slot);
-    if (session->settings.target.tids.len == 0) /* which were last seen alive at the start */
-        session->known_ns = monotonic_ns();
-    session_save(session, session->dir_fd);
-}
-
-json_object *manager_describe(struct session *session, const struct capture_status *status) {
-    if (session->state == SESSION_RECORDING)
-        usage_measure(&session->usage, session->dir_fd);
-    return session_describe(session, status);
+bool manager_update_roots(struct manager *manager, struct session *session) {
+    if (session->settings.target.pids.len == 0)
+        return false;
+    AUTO(vec_free)
+    id_list old = TAKE(session->roots, capture_roots(manager->capture, session->slot));
+    session->known_ns = monotonic_ns();
+    id_list_sort(&session->roots);
+    return old.len != session->roots.len ||
+           (old.len && memcmp(old.items, session->roots.items, old.len * sizeof(*old.items)) != 0);
 }
 
 static void add_session(struct manager *manager, struct session *session, json_object *reply) {
     struct capture_status status;
     capture_status(manager->capture, &status, NULL);
     pthread_mutex_lock(&manager->lock);
-    json_set(reply, "session", manager_describe(session, &status));
+    json_set(reply, "session", session_describe(session, &status));
     pthread_mutex_unlock(&manager->lock);
 }
 
-static int choose_name(const struct manager *manager, struct settings *settings,
-                       const char *suggestion, struct error *err) {
-    if (settings->name[0])
-        return !manager_named(manager, settings->name)
-                   ? 0
-                   : error_set(err, ERROR_SESSION_EXISTS,
-                               "there is a session %s already; choose another name, or delete it "
-                               "with `perfctl remove %s`",
-                               settings->name, settings->name);
-    snprintf(settings->name, sizeof(settings->name), "%s", suggestion);
-    for (unsigned number = 2; manager_named(manager, settings->name); number++)
-        snprintf(settings->name, sizeof(settings->name), "%.53s-%u", suggestion, number);
+void manager_unused_name(struct manager *manager, const char *stem, char ret[SESSION_NAME_BYTES]) {
+    snprintf(ret, SESSION_NAME_BYTES, "%s", stem);
+    for (unsigned number = 2; session_dirs_find(&manager->dirs, ret, NULL); number++)
+        snprintf(ret, SESSION_NAME_BYTES, "%.53s-%u", stem, number);
+}
+
+static int choose_name(struct manager *manager, char *name, const char *suggestion,
+                       struct error *err) {
+    if (!name[0])
+        manager_unused_name(manager, suggestion, name);
+    if (manager_named(manager, name))
+        return error_set(err, ERROR_SESSION_EXISTS,
+                         "there is a session %s already; choose another name, or delete it with "
+                         "`perfctl remove %s`",
+                         name, name);
+    if (session_dirs_find(&manager->dirs, name, NULL))
+        return error_set(
+            err, ERROR_SESSION_EXISTS,
+            "an earlier session %s is still on disk; choose another name, or try again", name);
     return 0;
 }
 
 static int start_session(struct manager *manager, struct session *session,
                          struct warnings *warnings, struct error *err) {
     char suggestion[SESSION_NAME_BYTES];
-    const char *name = session->settings.name;
-    if (manager->sessions.len >= MAX_SESSIONS)
-        return error_set(err, ERROR_LIMIT,
-                         "there are %d sessions, which is the most; remove some old ones",
-                         MAX_SESSIONS);
+    char *name = session->settings.name;
     int r = launch_resolve_target(session, suggestion, warnings, err);
     if (r >= 0)
         r = launch_resolve_events(session, err);
     if (r >= 0)
-        r = choose_name(manager, &session->settings, suggestion, err);
-    size_t others = 0;
-    vec_foreach(other, &manager->sessions)
-        others += (*other)->uid == session->uid;
+        r = choose_name(manager, name, suggestion, err);
     if (r >= 0)
-        r = access_check_session(session, &manager->limits, others, err);
+        r = access_admit_session(session, manager->sessions.items, manager->sessions.len,
+                                 &manager->limits, err);
     if (r < 0)
         return r;
 
+    session->dir = session_dir_new(&manager->dirs, name);
     r = launch_recording(manager, session, "", warnings, err);
     if (r < 0)
-        state_dir_remove_session(&manager->state, name);
+        session_dir_free(session->dir);
     return r;
 }
 
 int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
-                  json_object *reply, struct error *err) {
+                  pid_t client_pid, json_object *reply, struct error *err) {
     AUTO(session_freep) struct session *session = session_new();
     AUTO(warnings_free) struct warnings warnings = {};
     session->settings = TAKE(*settings, (struct settings){});
     session->uid = caller->uid;
     session->settings.target.restricted = !caller->is_admin;
     session->settings.target.owner = (struct proc_owner){caller->uid, caller->gid};
+    AUTO(buffer_free) struct buffer scratch = {};
+    struct proc_stat client;
+    if (client_pid && procfs_stat(client_pid, client_pid, &scratch, &client) >= 0) {
+        session->client_pid = client_pid;
+        session->client_started_ns = client.started_ns;
+    } else if (client_pid) {
+        return error_set(err, ERROR_CANCELLED, "the client has gone");
+    }
 
     pthread_mutex_lock(&manager->lifecycle);
     session->started_usec = realtime_usec();
@@ -266,7 +259,6 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)
             json_set_text(list, NULL, *warning);
-        retention_wake(manager);
     }
     pthread_mutex_unlock(&manager->lifecycle);
     return r;
@@ -274,9 +266,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
     capture_stop(manager->capture, session->slot);
-    writer_flush(manager->writer, WRITER_CONTROL_STALL_NS);
     pubsub_name_slot(&manager->pubsub, session->slot, NULL);
-    retention_wake(manager); /* which may now have no reason to wake again */
 
     pthread_mutex_lock(&manager->lock);
     struct recording_totals totals = recording_totals(session->recording);
@@ -287,23 +277,14 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     manager->retired.samples += totals.samples;
     manager->retired.lost_samples += totals.lost_samples;
     manager->retired.lost_records += totals.lost_records;
-    struct error err;
     if (reason) {
-        error_errno(&err, totals.write_error, "%s; its end is missing, since perfd could not write",
-                    reason);
         session->state = SESSION_STOPPED;
-        session->reason = xstrdup(totals.write_error ? err.message : reason);
+        session->reason = xstrdup(reason);
     }
-    AUTO_CLOSE int dir_fd = TAKE_FD(session->dir_fd);
-    session_measure(session, dir_fd);
-    pthread_cond_broadcast(&manager->session_stopped);
+    session_save(session, SAVE_DURABLE);
     pthread_mutex_unlock(&manager->lock);
 
-    int r = session_save(session, dir_fd);
-    if (r < 0) {
-        error_errno(&err, r, "cannot save its state");
-        log_session(LOG_WARNING, session->settings.name, "%s", err.message);
-    }
+    writer_schedule(manager->writer, &manager->dirs.retention);
     if (reason) {
         log_session(LOG_INFO, session->settings.name, "stopped, since %s", reason);
         session_announce(session, false, &manager->pubsub);
@@ -330,12 +311,24 @@ int manager_stop(struct manager *manager, const char *name, const struct caller 
     return r;
 }
 
-static int delete_session(struct manager *manager, struct session *session, struct error *err) {
-    slice_output_free(TAKE_PTR(session->output), true);
-    writer_flush(manager->writer, WRITER_CONTROL_STALL_NS);
-    int r = state_dir_remove_session(&manager->state, session->settings.name);
-    if (r < 0)
-        return error_errno(err, r, "cannot delete the session %s", session->settings.name);
+void manager_delete_removed(struct manager *manager) {
+    for (size_t i = manager->removed.len; i-- > 0;) {
+        struct session *session = manager->removed.items[i];
+        if (manager->hooks.release(manager->hooks.context, session->settings.name))
+            continue;
+        pthread_mutex_lock(&manager->lock);
+        manager->removed.items[i] = manager->removed.items[--manager->removed.len];
+        pthread_mutex_unlock(&manager->lock);
+        session_dir_remove(session->dir, true);
+        session_free(session);
+    }
+}
+
+void manager_discard(struct manager *manager, struct session *session) {
+    if (session->recording)
+        manager_end_recording(manager, session, "it was removed");
+    if (manager->hooks.release(manager->hooks.context, session->settings.name))
+        session_dir_remove(session->dir, false);
     pthread_mutex_lock(&manager->lock);
     size_t kept = 0;
     vec_foreach(other, &manager->sessions) {
@@ -343,11 +336,10 @@ static int delete_session(struct manager *manager, struct session *session, stru
             manager->sessions.items[kept++] = *other;
     }
     manager->sessions.len = kept;
+    vec_push(&manager->removed, session);
     pthread_mutex_unlock(&manager->lock);
     session_announce(session, true, &manager->pubsub);
-    session_free(session);
-    image_cache_collect(capture_image_cache(manager->capture));
-    return 0;
+    manager_delete_removed(manager);
 }
 
 int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
@@ -355,74 +347,8 @@ int manager_remove(struct manager *manager, const char *name, const struct calle
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lifecycle);
     int r = stop_session(manager, name, caller, reply, &session, err);
-    if (r >= 0 && manager->before_removal) {
-        AUTO_FREE char *found = xstrdup(session->settings.name);
-        pthread_mutex_unlock(&manager->lifecycle);
-        manager->before_removal(manager->removal_context, found);
-        pthread_mutex_lock(&manager->lifecycle);
-        r = stop_session(manager, found, caller, reply, &session, err);
-    }
     if (r >= 0)
-        r = delete_session(manager, session, err);
+        manager_discard(manager, session);
     pthread_mutex_unlock(&manager->lifecycle);
     return r;
-}
-
-/* Needs `lock`, and gives it up meanwhile, so the session is looked for again afterwards. */
-static int find_synced(struct manager *manager, const char *name, const struct caller *caller,
-                       struct session **ret, size_t *ret_waiting, struct error *err) {
-    int r = manager_find(manager, name, caller, ret, err);
-    if (r < 0 || (*ret)->state != SESSION_RECORDING)
-        return r;
-    AUTO_FREE char *found = xstrdup((*ret)->settings.name);
-    for (bool synced = false; r >= 0 && !synced && (*ret)->state == SESSION_RECORDING;) {
-        unsigned slot = (*ret)->slot;
-        pthread_mutex_unlock(&manager->lock);
-        synced = capture_sync(manager->capture, slot, ret_waiting);
-        writer_flush(manager->writer, WRITER_QUERY_STALL_NS);
-        pthread_mutex_lock(&manager->lock);
-
-        /* It is stopping. The wait has a limit, since a namesake may have taken its place. */
-        const struct session *session = manager_named(manager, found);
-        struct timespec soon = timespec_from_ns(monotonic_ns() + NS_PER_SEC);
-        if (!synced && session && session->state == SESSION_RECORDING)
-            pthread_cond_clockwait(&manager->session_stopped, &manager->lock, CLOCK_MONOTONIC,
-                                   &soon);
-        r = manager_find(manager, found, caller, ret, err);
-    }
-    return r;
-}
-
-int manager_open(struct manager *manager, const char *name, const struct caller *caller,
-                 struct source **ret, struct error *err) {
-    struct session *session = NULL;
-    size_t waiting = 0;
-    char own_name[SESSION_NAME_BYTES] = "";
-    struct recording_totals totals = {};
-    pthread_mutex_lock(&manager->lock);
-    int r = find_synced(manager, name, caller, &session, &waiting, err);
-    if (r >= 0) {
-        memcpy(own_name, session->settings.name, sizeof(own_name));
-        if (session->recording)
-            totals = recording_totals(session->recording);
-    }
-    pthread_mutex_unlock(&manager->lock);
-    if (r < 0)
-        return r;
-
-    int fd = state_dir_session(&manager->state, own_name);
-    if (fd < 0)
-        return error_errno(err, fd, "cannot open the session %s", own_name);
-    struct error cannot_write;
-    error_errno(&cannot_write, totals.write_error, "perfd cannot write");
-    AUTO_FREE char *warning =
-        waiting ? xasprintf("%zu samples wait for a file to be read, and are not included", waiting)
-                : NULL;
-    struct stored_options options = {
-        .session = own_name,
-        .warning = warning,
-        .until_usec = totals.write_error ? realtime_usec() : totals.covered_usec,
-        .tail_cause = totals.write_error ? cannot_write.message : NULL,
-    };
-    return stored_open(tree_from_directory(fd), &options, ret, err);
 }

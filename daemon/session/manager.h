@@ -1,4 +1,6 @@
-/* All the sessions, and their life cycle. Any thread may call any function; all may block.
+/* All the sessions, and their life cycle. Any thread may call any function. Those that take
+ * `lifecycle` may wait for capture, but only manager_open() and the daemon's start and end wait for
+ * the disk: a change holds at once, and is stored when the writer can.
  *
  * Wherever a name may be NULL, it means the session that the caller started last, or else the only
  * one. Replies are the interface's. */
@@ -6,9 +8,7 @@
 
 #include "query/source.h"
 #include "session/access.h"
-#include "writer/writer.h"
-
-#define MAX_SESSIONS 1000
+#include "session/timer_job.h"
 
 struct manager {
     struct state_dir state;
@@ -18,24 +18,33 @@ struct manager {
     int64_t started_usec;
     struct pubsub pubsub;
 
-    /* Called without a lock between a session's stop and its deletion. May be NULL. */
-    void (*before_removal)(void *context, const char *session);
-    void *removal_context;
+    struct session_dirs dirs;
+
+    /* The triggers' part in a session's life. */
+    struct manager_hooks {
+        /* A stopped session is giving up its name. Returns whether its data is still needed. */
+        bool (*release)(void *context, const char *session);
+        void (*after_repair)(void *context); /* of the state directory */
+        void *context;
+    } hooks;
 
     /* Held throughout a start, stop or removal. Only its holder changes the list or a session. */
     pthread_mutex_t lifecycle;
-    /* Held briefly to make such a change, and to read without `lifecycle`. It guards each session's
-     * usage too, and only capture's own locks are taken after it. */
+    /* Held briefly to make such a change, and to read without `lifecycle`. */
     pthread_mutex_t lock;
-    pthread_cond_t session_stopped;
     VEC(struct session *) sessions; /* oldest first */
+    VEC(struct session *) removed;  /* whose data a pending snapshot needs */
     struct limits limits;
     struct recording_totals retired; /* of the recordings that have ended */
 
-    /* The keeper: stops sessions whose time or tasks have run out, and trims the others. */
-    pthread_t retention;
-    int retention_wake_fd;
-    _Atomic bool quitting;
+    struct timer_job maintenance;
+    _Atomic int64_t processed_ns; /* how far the sample processor had come; 0 if nothing records */
+
+    /* Under `lifecycle`. */
+    VEC(char *) deferred; /* declarations whose name an old directory still has */
+    int64_t trimmed_ns;
+    unsigned generation; /* of the state directory */
+    int reported_disk_result;
 };
 
 struct manager_options {
@@ -53,12 +62,14 @@ struct limits manager_limits(struct manager *manager);
 
 struct caller manager_identify(struct manager *manager, const struct ucred *peer);
 
-/* Writes out what the live sessions have recorded. The next daemon resumes them. */
+/* Writes out what the live sessions have recorded, which the next daemon resumes. Returns false if
+ * the disk hangs; otherwise the manager may be freed. */
+bool manager_close(struct manager *manager);
 void manager_free(struct manager *manager);
 
-/* Takes over the settings. */
+/* Takes over the settings. Unless `client_pid` is 0, the session is removed when that exits. */
 int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
-                  json_object *reply, struct error *err);
+                  pid_t client_pid, json_object *reply, struct error *err);
 int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
                  json_object *reply, struct error *err);
 int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
@@ -73,22 +84,37 @@ int manager_mark(struct manager *manager, const char *name, const struct caller 
 int manager_find(const struct manager *manager, const char *name, const struct caller *caller,
                  struct session **ret, struct error *err);
 
-/* Needs `lock`. */
-json_object *manager_describe(struct session *session, const struct capture_status *status);
-
-/* Everything that the session has recorded up to this moment. */
+/* Everything that the session has recorded up to this moment. -ETIMEDOUT if the disk hangs. With
+ * `also_removed`, finds a session that is kept for a pending snapshot too. */
 int manager_open(struct manager *manager, const char *name, const struct caller *caller,
-                 struct source **ret, struct error *err);
+                 bool also_removed, struct source **ret, struct error *err);
+
+/* Fails while the state directory is known to be gone, full or hung. Never blocks. */
+int manager_check_disk(struct manager *manager, struct error *err);
+
+/* Puts the result of a write in words; -ETIMEDOUT and -EINPROGRESS stand for no answer yet. */
+int manager_disk_error(struct manager *manager, int result, struct error *err);
+
+int64_t manager_maintain(struct timer_job *job);
 
 /* The rest are for this folder, with `lifecycle` held. */
 
 struct session *manager_named(const struct manager *manager, const char *name);
 
-/* Lists `session` in place of `old`, which may be NULL or the same. */
+/* Makes `stem`, with a number if need be, a name that no session or directory has. */
+void manager_unused_name(struct manager *manager, const char *stem, char ret[SESSION_NAME_BYTES]);
+
+/* Lists and saves `session` in place of `old`, which may be NULL or the same. */
 void manager_replace(struct manager *manager, struct session *old, struct session *session);
 
-/* Saves what a later daemon needs to resume the session. */
-void manager_checkpoint(struct manager *manager, struct session *session);
+/* Finds what a later daemon needs to resume the session. Returns whether that has changed. */
+bool manager_update_roots(struct manager *manager, struct session *session);
+
+/* Stops and removes it. Its data is deleted once nothing needs that. */
+void manager_discard(struct manager *manager, struct session *session);
+void manager_delete_removed(struct manager *manager);
+
+void manager_start_deferred(struct manager *manager);
 
 /* Without a `reason`, it stays on disk as recording. */
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason);

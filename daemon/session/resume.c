@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "proc/procfs.h"
 #include "session/launch.h"
-#include "session/retention.h"
 
 /* Keeps the tasks that were running at `known_ns`, and so are not later ones with the same ids. */
 static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {
@@ -29,7 +28,8 @@ static const char *gap_cause(const struct manager *manager, const struct session
 static int prepare(const struct manager *manager, struct session *session, struct error *err) {
     int r = launch_resolve_events(session, err);
     if (r >= 0)
-        r = access_check_session(session, &manager->limits, 0, err);
+        r = access_admit_session(session, manager->sessions.items, manager->sessions.len,
+                                 &manager->limits, err);
     return r < 0 ? r : access_check_sampled(&session->sampled, err);
 }
 
@@ -48,26 +48,21 @@ static void fail(struct session *session, const struct error *err) {
     session->state = SESSION_FAILED;
     session->reason = xstrdup(err->message);
     log_session(LOG_ERR, session->settings.name, "cannot record: %s", err->message);
-    launch_abandon(session);
 }
 
 static void give_up(struct manager *manager, struct session *session, const char *reason) {
-    AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, session->settings.name);
     pthread_mutex_lock(&manager->lock);
-    if (session->state == SESSION_RECORDING) {
-        session->state = SESSION_STOPPED;
-        session->reason = xstrdup(reason);
-    }
-    session_measure(session, dir_fd);
+    session->state = SESSION_STOPPED;
+    session->reason = xstrdup(reason);
+    session_save(session, SAVE_DURABLE);
     pthread_mutex_unlock(&manager->lock);
-    session_save(session, dir_fd);
 }
 
 static void resume(struct manager *manager, struct session *session) {
     struct settings *settings = &session->settings;
     bool same_boot = streq(session->boot_id, manager->state.boot_id);
     keep_survivors(&session->roots, same_boot, session->known_ns);
-    keep_survivors(&settings->target.tids, same_boot, session->known_ns);
+    keep_survivors(&settings->target.tids, same_boot, session->launched_ns);
     if (settings->for_ns &&
         realtime_usec() - session->started_usec >= settings->for_ns / NS_PER_USEC) {
         give_up(manager, session, "its time was up");
@@ -88,14 +83,15 @@ static void resume(struct manager *manager, struct session *session) {
 }
 
 /* Fills a new session from its part of the configuration, as the successor of `old` if any. */
-static int declare(const struct manager *manager, json_object *parameters,
-                   const struct session *old, struct session *session, struct error *err) {
+static int declare(struct manager *manager, json_object *parameters, const struct session *old,
+                   struct session *session, struct error *err) {
     session->declaration = xstrdup(json_format(parameters));
     session->started_usec = old ? old->started_usec : realtime_usec();
     session->samples = old ? old->samples : 0;
     settings_parse(parameters, &session->settings, err); /* they were checked when read */
     if (old)                                             /* the directory keeps its letter case */
         memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);
+    session->dir = old ? old->dir : session_dir_new(&manager->dirs, session->settings.name);
     char suggestion[SESSION_NAME_BYTES];
     AUTO(warnings_free) struct warnings none = {};
     int r = launch_resolve_target(session, suggestion, &none, err);
@@ -125,7 +121,6 @@ static void change(struct manager *manager, json_object *parameters, struct sess
             manager_replace(manager, old, TAKE_PTR(session));
             return;
         }
-        launch_abandon(session);
     }
     log_session(LOG_ERR, old->settings.name,
                 "it keeps its earlier settings, since the new ones cannot record: %s", err.message);
@@ -135,11 +130,62 @@ static void change(struct manager *manager, json_object *parameters, struct sess
     start_standing(manager, earlier, old, "new settings that failed");
 }
 
+/* Otherwise any user, or a damaged file, could keep a standing session from recording. Its data is
+ * not the standing session's, or not known to be, so it is kept apart. */
+static void rename_aside(struct manager *manager, struct session *session) {
+    char name[SESSION_NAME_BYTES];
+    AUTO_FREE char *stem = session->is_damaged
+                               ? xasprintf("%.40s-damaged", session->settings.name)
+                               : xasprintf("%.40s-uid%u", session->settings.name, session->uid);
+    manager_unused_name(manager, stem, name);
+    if (session->recording)
+        manager_end_recording(manager, session, "perfd.conf declares a session of its name");
+    manager->hooks.release(manager->hooks.context, session->settings.name);
+    log_session(LOG_WARNING, session->settings.name,
+                "the earlier session of this name is now %s, since perfd.conf declares the name",
+                name);
+    session_announce(session, true, &manager->pubsub);
+    pthread_mutex_lock(&manager->lock);
+    memcpy(session->settings.name, name, sizeof(name));
+    pthread_mutex_unlock(&manager->lock);
+    session_dir_rename(session->dir, name);
+    manager_replace(manager, session, session);
+}
+
+static void apply_declaration(struct manager *manager, json_object *parameters) {
+    const char *name = json_get_text(parameters, "name", "");
+    struct session *old = manager_named(manager, name);
+    if (old && (old->is_damaged || old->settings.target.restricted))
+        rename_aside(manager, TAKE_PTR(old));
+    if (!old && session_dirs_find(&manager->dirs, name, NULL))
+        vec_push(&manager->deferred, xstrdup(json_format(parameters)));
+    else if (old && !old->declaration)
+        log_session(LOG_ERR, name, "not started, since an administrator has made one of that name");
+    else if (!old || !old->recording)
+        start_standing(manager, parameters, old, old ? gap_cause(manager, old) : "");
+    else if (!streq(old->declaration, json_format(parameters)))
+        change(manager, parameters, old);
+}
+
+void manager_start_deferred(struct manager *manager) {
+    AUTO(vec_free)
+    __auto_type deferred = TAKE(manager->deferred, (__typeof__(manager->deferred)){});
+    vec_foreach(declaration, &deferred) {
+        AUTO_JSON json_object *parameters = json_tokener_parse(*declaration);
+        free(*declaration);
+        apply_declaration(manager, parameters);
+    }
+}
+
 void manager_configure(struct manager *manager, const struct config *config) {
     pthread_mutex_lock(&manager->lifecycle);
     pthread_mutex_lock(&manager->lock);
     manager->limits = config->limits;
     pthread_mutex_unlock(&manager->lock);
+    manager->dirs.total_bytes = config->limits.total_bytes;
+    manager->dirs.user_bytes = config->limits.user_bytes;
+    while (manager->deferred.len)
+        free(manager->deferred.items[--manager->deferred.len]);
 
     vec_foreach(entry, &manager->sessions) {
         struct session *session = *entry;
@@ -154,16 +200,17 @@ void manager_configure(struct manager *manager, const struct config *config) {
         else if (!session->recording)
             resume(manager, session);
     }
-    vec_foreach(parameters, &config->standing) {
-        const char *name = json_get_text(*parameters, "name", "");
-        struct session *old = manager_named(manager, name);
-        if (old && !old->declaration)
-            log_session(LOG_ERR, name, "not started, since somebody has made one of that name");
-        else if (!old || !old->recording)
-            start_standing(manager, *parameters, old, old ? gap_cause(manager, old) : "");
-        else if (!streq(old->declaration, json_format(*parameters)))
-            change(manager, *parameters, old);
-    }
+    vec_foreach(parameters, &config->standing)
+        apply_declaration(manager, *parameters);
+    bool has_deferred = manager->deferred.len > 0;
     pthread_mutex_unlock(&manager->lifecycle);
-    retention_wake(manager);
+
+    /* With a sound disk, every standing session has begun before the triggers are armed. */
+    if (has_deferred && writer_flush(manager->writer, WRITER_CONTROL_STALL_NS) >= 0) {
+        pthread_mutex_lock(&manager->lifecycle);
+        manager_start_deferred(manager);
+        pthread_mutex_unlock(&manager->lifecycle);
+    }
+    writer_schedule(manager->writer, &manager->dirs.retention);
+    timer_job_wake(&manager->maintenance);
 }

@@ -1,118 +1,146 @@
-#include "session/retention.h"
+/* Deletes slices, one at a time, until every session is within its own limits, every ordinary user
+ * within their budget, and all together within the total. Tables and JIT logs count, and go with
+ * the last slice that names them.
+ *
+ * Over the total, ordinary users lose their older slices first. Their newest ones are safe while
+ * they fit in a tenth of the total. The rest is the administrators' reserve, and within it their
+ * data is never deleted to make room for others. */
+#include "base/log.h"
+#include "base/table.h"
+#include "images/image_cache.h"
+#include "session/session_dir.h"
 
-#include <sys/eventfd.h>
+#define USERS_PART 10
 
-#include "base/pool.h"
+/* Why a session is to lose its first slice, the most pressing reason first. */
+enum excess {
+    EXCESS_OWN,
+    EXCESS_USERS_OLDER,
+    EXCESS_USERS_LAST,
+    EXCESS_ADMINS,
+    EXCESS_NONE,
+};
 
-#define TRIM_NS (10 * NS_PER_SEC)
-#define CHECKPOINT_NS (60 * NS_PER_SEC)
+struct totals {
+    int64_t users_bytes, admins_bytes;
+    TABLE(struct {
+        uid_t key;
+        int64_t size_bytes;
+    }) of_user;
+};
 
-void retention_wake(void *manager) {
-    eventfd_write(((struct manager *)manager)->retention_wake_fd, 1);
+/* One that is about to be stopped or deleted must not cost the others anything. */
+static int64_t counted_bytes(const struct session_dir *dir) {
+    return dir->status.is_over_budget || dir->status.is_removed
+               ? 0
+               : (int64_t)(dir->usage.slice_bytes + dir->usage.image_bytes);
 }
 
-static void trim(struct manager *manager, struct session *session) {
-    pthread_mutex_lock(&manager->lock);
-    usage_measure(&session->usage, session->dir_fd);
-    usage_trim(&session->usage, session->dir_fd,
-               realtime_usec() - session->settings.keep_ns / NS_PER_USEC,
-               (uint64_t)session->settings.max_size_bytes);
-    pthread_mutex_unlock(&manager->lock);
+static enum excess judge(const struct session_dir *dir, const struct totals *totals,
+                         int64_t user_bytes) {
+    const struct retention_policy *policy = &dir->policy;
+    int64_t size_bytes = counted_bytes(dir);
+    int64_t total_bytes = dir->dirs->total_bytes, budget_bytes = dir->dirs->user_bytes;
+    if (!usage_slices(&dir->usage) || !size_bytes)
+        return EXCESS_NONE;
+    bool has_older = usage_slices(&dir->usage) > 1;
+    bool is_old = policy->keep_ns && usage_first(&dir->usage).start_usec + STORE_SLICE_USEC <=
+                                         realtime_usec() - policy->keep_ns / NS_PER_USEC;
+    if (has_older && (is_old || (policy->max_size_bytes && size_bytes > policy->max_size_bytes)))
+        return EXCESS_OWN;
+
+    bool is_over_total = totals->users_bytes + totals->admins_bytes > total_bytes;
+    int64_t users_part_bytes = total_bytes / USERS_PART;
+    if (!policy->owner.is_ordinary)
+        return has_older && is_over_total && totals->admins_bytes > total_bytes - users_part_bytes
+                   ? EXCESS_ADMINS
+                   : EXCESS_NONE;
+    if (size_bytes > budget_bytes)
+        return EXCESS_OWN;
+    if (has_older)
+        return user_bytes > budget_bytes || is_over_total ? EXCESS_USERS_OLDER : EXCESS_NONE;
+    return user_bytes > budget_bytes || (is_over_total && totals->users_bytes > users_part_bytes)
+               ? EXCESS_USERS_LAST
+               : EXCESS_NONE;
 }
 
-/* Deletes the oldest slices of one user's sessions, or with a NULL `user` of all, down to a size.
- */
-static void trim_together(struct manager *manager, const struct session *user, uint64_t max_bytes) {
-    for (;;) {
-        struct session *oldest = NULL;
-        uint64_t total_bytes = 0;
-        vec_foreach(entry, &manager->sessions) {
-            const struct usage *usage = &(*entry)->usage;
-            if (user && (*entry)->uid != user->uid)
-                continue;
-            total_bytes += usage->slice_bytes + usage->image_bytes;
-            if (usage->slices.len > 1 &&
-                (!oldest || usage->slices.items[0].name.start_usec <
-                                oldest->usage.slices.items[0].name.start_usec))
-                oldest = *entry;
-        }
-        if (!oldest || total_bytes <= max_bytes)
-            return;
-        uint64_t before_bytes = oldest->usage.slice_bytes;
-        AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, oldest->settings.name);
-        usage_trim(&oldest->usage, dir_fd, INT64_MIN, before_bytes - 1);
-        if (oldest->usage.slice_bytes == before_bytes)
-            return;
+/* For the same reason, the user who holds the most goes first, and then the oldest data. */
+static struct session_dir *choose(const struct session_dirs *dirs) {
+    struct totals totals = {};
+    vec_foreach(dir, &dirs->all) {
+        struct principal owner = (*dir)->policy.owner;
+        *(owner.is_ordinary ? &totals.users_bytes : &totals.admins_bytes) += counted_bytes(*dir);
+        if (owner.is_ordinary)
+            table_put(&totals.of_user, &owner.uid, NULL)->size_bytes += counted_bytes(*dir);
     }
-}
-
-static void trim_all(struct manager *manager) {
-    pthread_mutex_lock(&manager->lock);
-    vec_foreach(session, &manager->sessions) {
-        if ((*session)->recording && (*session)->settings.target.restricted)
-            trim_together(manager, *session, (uint64_t)manager->limits.user_bytes);
-    }
-    trim_together(manager, NULL, (uint64_t)manager->limits.total_bytes);
-    vec_foreach(session, &manager->sessions) {
-        if (!(*session)->usage.trimmed)
+    struct session_dir *chosen = NULL;
+    enum excess worst = EXCESS_NONE;
+    int64_t most_bytes = 0;
+    vec_foreach(dir, &dirs->all) {
+        struct principal owner = (*dir)->policy.owner;
+        int64_t user_bytes =
+            owner.is_ordinary ? table_put(&totals.of_user, &owner.uid, NULL)->size_bytes : 0;
+        enum excess excess = judge(*dir, &totals, user_bytes);
+        if (excess == EXCESS_NONE ||
+            (chosen && (COMPARE(excess, worst)
+                            ?: COMPARE(most_bytes, user_bytes)
+                            ?: COMPARE((*dir)->status.since_usec, chosen->status.since_usec)) >= 0))
             continue;
-        AUTO_CLOSE int dir_fd = state_dir_session(&manager->state, (*session)->settings.name);
-        usage_collect(&(*session)->usage, dir_fd);
+        chosen = *dir;
+        worst = excess;
+        most_bytes = user_bytes;
     }
-    pthread_mutex_unlock(&manager->lock);
-    image_cache_collect(capture_image_cache(manager->capture));
+    table_free(&totals.of_user);
+    return chosen;
 }
 
-/* No trimming frees the tables and JIT logs of code that still runs. */
-static bool is_over_quota(struct manager *manager, const struct session *session) {
-    pthread_mutex_lock(&manager->lock);
-    bool over = session->settings.target.restricted &&
-                session->usage.image_bytes > (uint64_t)manager->limits.user_bytes;
-    pthread_mutex_unlock(&manager->lock);
-    return over;
+static int trim(struct session_dir *dir) {
+    struct session_dirs *dirs = dir->dirs;
+    AUTO_CLOSE int fd = state_dir_session(writer_state_dir(dirs->writer), dir->status.name);
+    int r = fd < 0 ? fd : usage_delete_first(&dir->usage, fd);
+    if (r < 0) {
+        session_dir_refresh(dir);
+        return r;
+    }
+    usage_collect(&dir->usage, fd);
+    session_dir_publish(dir);
+    if (!usage_slices(&dir->usage))
+        log_session(LOG_NOTICE, dir->status.name,
+                    "deleted the last of its data, to stay within user-max-size and max-size");
+    size_t marks = session_dir_count_marks(dir, fd);
+    pthread_mutex_lock(&dirs->lock);
+    dir->marks = marks + dir->new_marks.len;
+    if (TAKE(dir->status.lost_since_usec, 0)) {
+        dir->unsaved = SAVE_DURABLE;
+        session_dir_refresh(dir);
+    }
+    pthread_mutex_unlock(&dirs->lock);
+    return 0;
 }
 
-/* Returns when there is next something to do, or INT64_MAX. */
-static int64_t maintain(struct manager *manager, int64_t trim_ns) {
-    session_mask emptied = capture_emptied(manager->capture);
-    int64_t now_ns = monotonic_ns(), next_ns = INT64_MAX;
-    vec_foreach(entry, &manager->sessions) {
-        struct session *session = *entry;
-        if (!session->recording)
-            continue;
-        if (emptied & SLOT_MASK(session->slot)) {
-            manager_end_recording(manager, session, "its last task exited");
-        } else if (is_over_quota(manager, session)) {
-            manager_end_recording(manager, session, "the names of its code filled user-max-size");
-        } else if (session->deadline_ns && now_ns >= session->deadline_ns) {
-            manager_end_recording(manager, session, "its time was up");
-        } else {
-            if (now_ns >= trim_ns)
-                trim(manager, session);
-            if (now_ns - session->saved_ns >= CHECKPOINT_NS) {
-                if (TAKE(session->saved_ns, now_ns))
-                    manager_checkpoint(manager, session);
-            }
-            next_ns = MIN(next_ns, now_ns + TRIM_NS);
-            if (session->deadline_ns)
-                next_ns = MIN(next_ns, session->deadline_ns);
+int retention_run(struct write_task *task) {
+    struct session_dirs *dirs = container_of(task, struct session_dirs, retention);
+    int64_t until_ns = monotonic_ns() + DELETION_STEP_NS;
+    int r = 0;
+    while (r >= 0 && !dirs->is_closing) {
+        if (monotonic_ns() >= until_ns) {
+            writer_schedule(dirs->writer, task);
+            return 0;
         }
+        pthread_mutex_lock(&dirs->lock);
+        struct session_dir *dir = choose(dirs);
+        bool stops = dir && dir->policy.is_recording && usage_slices(&dir->usage) == 1;
+        if (stops)
+            dir->status.is_over_budget = true;
+        pthread_mutex_unlock(&dirs->lock);
+        if (!dir) {
+            dirs->cache_bytes = image_cache_collect(dirs->image_cache);
+            break;
+        }
+        if (stops)
+            dirs->changed(dirs->context);
+        else
+            r = trim(dir);
     }
-    if (now_ns >= trim_ns)
-        trim_all(manager);
-    return next_ns;
-}
-
-void *retention_run(void *context) {
-    struct manager *manager = context;
-    for (int64_t trim_ns = 0; !manager->quitting;) {
-        bool trims = monotonic_ns() >= trim_ns;
-        pthread_mutex_lock(&manager->lifecycle);
-        int64_t next_ns = maintain(manager, trims ? 0 : INT64_MAX);
-        pthread_mutex_unlock(&manager->lifecycle);
-        if (trims)
-            trim_ns = monotonic_ns() + TRIM_NS / 2;
-        wait_for_wake(manager->retention_wake_fd, next_ns);
-    }
-    return NULL;
+    return r;
 }

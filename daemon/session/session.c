@@ -2,18 +2,13 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
-#include "query/sources/stored.h"
-
-#define SESSION_FILE_MAX_BYTES (4 * MIB)
+#include "base/log.h"
 
 static const char *const state_names[] = {
     [SESSION_RECORDING] = "recording", [SESSION_STOPPED] = "stopped", [SESSION_FAILED] = "failed"};
 
 struct session *session_new(void) {
-    struct session *session = xnew(struct session, 1);
-    session->dir_fd = -1;
-    return session;
+    return xnew(struct session, 1);
 }
 
 void session_free(struct session *session) {
@@ -23,10 +18,7 @@ void session_free(struct session *session) {
     vec_free(&session->roots);
     free(session->reason);
     free(session->last_totals);
-    usage_free(&session->usage);
-    closep(&session->dir_fd);
     recording_free(session->recording);
-    slice_output_free(session->output, false);
     vec_free(&session->tid_owners);
     vec_free(&session->sampled.all);
     vec_free(&session->counted.all);
@@ -69,35 +61,41 @@ static json_object *describe_lasting(const struct session *session) {
     return object;
 }
 
-int session_save(const struct session *session, int dir_fd) {
+static struct retention_policy policy_of(const struct session *session) {
+    return (struct retention_policy){session_owner(session), session->state == SESSION_RECORDING,
+                                     session->never_expires ? 0 : session->settings.keep_ns,
+                                     session->never_expires ? 0 : session->settings.max_size_bytes};
+}
+
+void session_save(struct session *session, enum save_kind kind) {
+    if (session->is_damaged)
+        return;
+    session->saved_ns = monotonic_ns();
+    if (session->state != SESSION_RECORDING)
+        vec_free(&session->roots);
     AUTO_JSON json_object *object = describe_lasting(session);
     json_object *roots = json_set_array(object, "roots");
     vec_foreach(pid, &session->roots)
         json_set_int(roots, NULL, *pid);
     json_set_int(object, "known_ns", session->known_ns);
+    json_set_int(object, "launched_ns", session->launched_ns);
     json_set_text(object, "boot_id", session->boot_id);
+    if (session->client_pid) {
+        json_set_int(object, "client_pid", session->client_pid);
+        json_set_int(object, "client_started_ns", session->client_started_ns);
+    }
     if (session->declaration)
         json_set_text(object, "declaration", session->declaration);
     if (session->settings.target.restricted)
         json_set_int(object, "restricted_to_gid", session->settings.target.owner.gid);
-    const char *text = json_format(object);
-    return file_replace(dir_fd, SESSION_FILE, text, strlen(text));
+    session_dir_save(session->dir, object, policy_of(session), kind);
 }
 
-int session_load(int dir_fd, const char *name, struct session **ret, struct error *err) {
-    AUTO(buffer_free) struct buffer text = {};
-    int r = file_read(dir_fd, SESSION_FILE, SESSION_FILE_MAX_BYTES, &text);
-    if (r < 0)
-        return error_errno(err, r, "cannot read its " SESSION_FILE);
-    AUTO_JSON json_object *object = json_tokener_parse(buffer_text(&text));
+static int parse(json_object *object, struct session **ret, struct error *err) {
     AUTO(session_freep) struct session *session = session_new();
-    if (!object)
-        return error_set(err, ERROR_FAILED, "its " SESSION_FILE " is not JSON");
-    r = settings_parse(object, &session->settings, err);
+    int r = settings_parse(object, &session->settings, err);
     if (r < 0)
         return r;
-
-    snprintf(session->settings.name, sizeof(session->settings.name), "%s", name);
     session->state = SESSION_STOPPED;
     for (enum session_state state = 0; state < ARRAY_LEN(state_names); state++)
         if (streq(json_get_text(object, "state", ""), state_names[state]))
@@ -112,6 +110,10 @@ int session_load(int dir_fd, const char *name, struct session **ret, struct erro
     for (size_t i = 0; i < json_length(roots); i++)
         vec_push(&session->roots, json_object_get_int(json_at(roots, i)));
     session->known_ns = json_get_int(object, "known_ns", 0);
+    session->launched_ns = json_get_int(object, "launched_ns", session->known_ns);
+    session->client_pid = (int32_t)json_get_int(object, "client_pid", 0);
+    session->client_started_ns = json_get_int(object, "client_started_ns", 0);
+    session->never_expires = session->state != SESSION_RECORDING && !json_get(object, "until_usec");
     snprintf(session->boot_id, sizeof(session->boot_id), "%s",
              json_get_text(object, "boot_id", ""));
     const char *declaration = json_get_text(object, "declaration", NULL);
@@ -123,34 +125,58 @@ int session_load(int dir_fd, const char *name, struct session **ret, struct erro
     return 0;
 }
 
-void session_measure(struct session *session, int dir_fd) {
-    usage_measure(&session->usage, dir_fd);
-    if (session->state == SESSION_RECORDING)
-        return;
-    AUTO(source_freep) struct source *source = NULL;
-    int64_t since_usec;
-    if (stored_open(tree_from_directory(fcntl(dir_fd, F_DUPFD_CLOEXEC, 0)),
-                    &(struct stored_options){}, &source, NULL) >= 0)
-        source_span(source, &since_usec, &session->until_usec, NULL);
+struct session *session_load(struct session_dirs *dirs, const char *name, int fd) {
+    AUTO_JSON json_object *object = NULL;
+    struct session *session = NULL;
+    struct error err;
+    if (session_dir_read(fd, &object, &err) < 0 || parse(object, &session, &err) < 0) {
+        session = session_new();
+        session->state = SESSION_FAILED;
+        session->is_damaged = session->never_expires = true;
+        session->reason = xstrdup(err.message);
+        session->target = xstrdup("unknown");
+        log_session(LOG_WARNING, name, "%s", err.message);
+    }
+    snprintf(session->settings.name, sizeof(session->settings.name), "%s", name);
+    session->dir =
+        session_dir_load(dirs, name, fd, session->is_damaged ? NULL : object, policy_of(session));
+    return session;
+}
+
+static struct session_span span_of(const struct session_dir_status *status, int64_t started_usec,
+                                   bool is_live) {
+    int64_t since_usec = status->since_usec ?: MAX(status->until_usec, started_usec);
+    since_usec = status->lost_since_usec ?: since_usec;
+    return (struct session_span){since_usec,
+                                 is_live ? realtime_usec() : MAX(status->until_usec, since_usec)};
+}
+
+struct session_span session_span(const struct session *session) {
+    struct session_dir_status status = session_dir_status(session->dir);
+    return span_of(&status, session->started_usec, session->state == SESSION_RECORDING);
+}
+
+void session_describe_stored(const struct session_dir_status *status, json_object *described) {
+    struct session_span span =
+        span_of(status, json_get_int(described, "started_usec", 0),
+                streq(json_get_text(described, "state", ""), state_names[SESSION_RECORDING]));
+    json_set_int(described, "since_usec", span.since_usec);
+    json_set_int(described, "until_usec", span.until_usec);
+    json_set_uint(described, "size_bytes", status->slice_bytes + status->image_bytes);
 }
 
 json_object *session_describe(const struct session *session, const struct capture_status *status) {
-    const struct usage *usage = &session->usage;
-    bool live = session->state == SESSION_RECORDING;
-    struct population population = live ? status->of_slot[session->slot] : (struct population){};
-    int64_t since_usec =
-        usage->slices.len ? usage->slices.items[0].name.start_usec : session->started_usec;
-
+    struct population population = session->state == SESSION_RECORDING
+                                       ? status->of_slot[session->slot]
+                                       : (struct population){};
+    struct session_dir_status stored = session_dir_status(session->dir);
     json_object *object = describe_lasting(session);
-    json_set_int(object, "since_usec", since_usec);
-    json_set_int(object, "until_usec",
-                 live ? realtime_usec() : MAX(session->until_usec, since_usec));
+    session_describe_stored(&stored, object);
     if (session->recording)
         json_set(object, "totals", recording_describe_totals(session->recording));
     else if (session->last_totals)
         json_set(object, "totals", json_tokener_parse(session->last_totals));
     json_set_uint(object, "processes", population.processes);
     json_set_uint(object, "threads", population.threads);
-    json_set_uint(object, "size_bytes", usage->slice_bytes + usage->image_bytes);
     return object;
 }

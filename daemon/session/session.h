@@ -1,10 +1,10 @@
-/* One session: its settings, its state, and its directory's session.json. The manager says which
- * locks guard it. */
+/* One session: its settings and its state, and their description for the disk and for the
+ * interface. The manager says which locks guard it. */
 #pragma once
 
 #include "capture/capture.h"
 #include "config/settings.h"
-#include "session/usage.h"
+#include "session/session_dir.h"
 
 enum session_state {
     SESSION_RECORDING,
@@ -20,24 +20,28 @@ struct session {
 
     char *declaration; /* of a standing session: its part of the configuration */
 
-    /* For resuming: these processes were its own, and alive, at that time of that boot. */
+    /* For resuming: these processes were its own, and alive, at that time of that boot. Its tids
+     * were last seen at its launch. */
     id_list roots;
-    int64_t known_ns;
+    int64_t known_ns, launched_ns;
     char boot_id[BOOT_ID_BYTES];
 
+    /* The process of that boot with which a temporary session goes; 0 for any other. */
+    int32_t client_pid;
+    int64_t client_started_ns;
+
     enum session_state state;
-    char *reason;       /* why it is not recording, or NULL */
-    int64_t until_usec; /* the end of its data, once it is not */
-    uint64_t samples;   /* apart from those of `recording` */
-    char *last_totals;  /* in JSON, if it has recorded since the daemon started; else NULL */
-    struct usage usage;
-    struct slice_output *output; /* once it has recorded, since the daemon started */
+    char *reason;            /* why it is not recording, or NULL */
+    bool is_damaged;         /* its description is lost, so only administrators see it */
+    bool never_expires;      /* that too, or it stopped under a release that promised to keep it */
+    uint64_t samples;        /* apart from those of `recording` */
+    char *last_totals;       /* in JSON, if it has recorded since the daemon started; else NULL */
+    struct session_dir *dir; /* which outlives it */
 
     /* While it records. */
-    int dir_fd;
     unsigned slot;
-    int64_t saved_ns;    /* by the keeper */
-    int64_t deadline_ns; /* 0 for none */
+    int64_t saved_ns, checked_ns; /* when it was saved, and when its roots were looked at */
+    int64_t deadline_ns;          /* 0 for none */
     struct recording *recording;
     id_list tid_owners;
     struct events sampled, counted;
@@ -55,15 +59,24 @@ static inline struct principal session_owner(const struct session *session) {
 
 struct notification_subject session_subject(const struct session *session);
 
-/* Tells the bus of its state, after which its processes are heard of; or that it has gone. */
+/* Publishes its state, after which its processes are published too; or that it has gone. */
 void session_announce(const struct session *session, bool is_removed, struct pubsub *pubsub);
 
-/* `dir_fd` is the session's own directory. */
-int session_save(const struct session *session, int dir_fd);
-int session_load(int dir_fd, const char *name, struct session **ret, struct error *err);
+/* Has the writer store its description. */
+void session_save(struct session *session, enum save_kind kind);
 
-/* Looks at the disk for the session's size and, unless it records, its end. */
-void session_measure(struct session *session, int dir_fd);
+/* Reads a directory at the daemon's start. Data whose description is lost makes a session too, so
+ * that it can be read and removed. */
+struct session *session_load(struct session_dirs *dirs, const char *name, int fd);
+
+struct session_span {
+    int64_t since_usec, until_usec;
+};
+
+struct session_span session_span(const struct session *session);
+
+/* Sets the members of the interface's Session that tell what is stored. */
+void session_describe_stored(const struct session_dir_status *status, json_object *described);
 
 /* As the interface's Session. */
 json_object *session_describe(const struct session *session, const struct capture_status *status);

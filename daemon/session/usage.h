@@ -1,32 +1,39 @@
-/* What a session holds on disk, and the trimming of it. A finished slice is measured only once. */
+/* What a session holds on disk. Its slices are listed once, and from then on are accounted for as
+ * they are written and deleted. `session_fd` is the session's directory. */
 #pragma once
 
 #include "base/vec.h"
 #include "store/layout.h"
 
-struct measured_slice {
-    struct slice_name name;
-    uint64_t size_bytes;
-};
-
 /* All zeroes is that of an empty session. */
 struct usage {
-    VEC(struct measured_slice) slices; /* oldest first */
+    VEC(struct measured_slice {
+        struct slice_name name;
+        uint64_t size_bytes;
+    }) slices;
+    size_t deleted;    /* how many at the front of `slices` have gone */
+    bool is_unordered; /* the clock was set back between two of them */
     uint64_t slice_bytes;
-    uint64_t image_bytes; /* its share of those that other sessions have too */
-    bool trimmed;         /* since the last collection */
+    uint64_t image_bytes; /* tables and JIT logs, each divided among the sessions that have it */
 };
 
-void usage_measure(struct usage *usage, int session_fd);
+static inline size_t usage_slices(const struct usage *usage) {
+    return usage->slices.len - usage->deleted;
+}
 
-/* Deletes the oldest slices while they end before `keep_from_usec` or the slices together exceed
- * `max_bytes`. The newest always stays.  */
-void usage_trim(struct usage *usage, int session_fd, int64_t keep_from_usec, uint64_t max_bytes);
+/* The first that was written, of at least one. */
+static inline struct slice_name usage_first(const struct usage *usage) {
+    return usage->slices.items[usage->deleted].name;
+}
 
-/* Deletes the image tables and JIT logs that only trimmed slices needed. */
+void usage_list(struct usage *usage, int session_fd);
+void usage_measure_images(struct usage *usage, int session_fd);
+
+/* The newest slice has this size now. */
+void usage_note_slice(struct usage *usage, struct slice_name name, uint64_t size_bytes);
+
+bool usage_first_exists(const struct usage *usage, int session_fd);
+int usage_delete_first(struct usage *usage, int session_fd);
+
+/* Deletes the image tables and JIT logs that only deleted slices needed. */
 void usage_collect(struct usage *usage, int session_fd);
-
-/* The blocks that a directory's files take, since many here are small. */
-uint64_t usage_directory_bytes(int dir_fd, const char *path);
-
-void usage_free(struct usage *usage);

@@ -1,5 +1,6 @@
-/* What the parts of the triggers share. The lookout's thread decides when they fire, and the
- * saver's does the slow work that follows, so that one firing cannot hide the next. */
+/* What the parts of the triggers share. A timer job decides when they fire. A thread that lasts
+ * only while a snapshot is due makes its file, so that one firing cannot hide the next. The writer
+ * stores everything else. */
 #pragma once
 
 #include <strings.h>
@@ -28,18 +29,24 @@ struct trigger {
 
 struct triggers {
     struct triggers_options options;
-    pthread_t trigger_eval, snapshot_writer;
-    int trigger_eval_wake_fd;
+    struct timer_job evaluation;
+    struct write_task storing;
 
-    /* Of the rest. It is taken before the manager's `lock`, and never with its `lifecycle`. */
+    /* Of the rest. Never held during I/O; taken after the manager's `lifecycle`, and before its
+     * `lock`. */
     pthread_mutex_t lock;
-    pthread_cond_t kept_changed;
+    pthread_t snapshot_writer;
+    bool has_thread, is_writing;
+    pthread_cond_t written;
+    bool is_list_unsaved;
+    uint64_t changes, tried_changes;
+    int result;                         /* of storing them */
     VEC(struct trigger *) trigger_list; /* oldest first */
     struct snapshot_store store;
     int64_t last_id; /* of a snapshot */
     struct subscription sessions, kills;
     bool hears_kills, is_configured, is_quitting;
-    int64_t poll_ns; /* when the sensors are next read; INT64_MAX if none has anything to read */
+    int64_t poll_ns; /* when the metrics are next read; INT64_MAX if none has anything to read */
 };
 
 static inline struct caller owner_as_caller(struct principal owner) {
@@ -51,35 +58,44 @@ static inline int64_t instant_ns(int64_t usec) {
     return (usec - realtime_usec()) * NS_PER_USEC + monotonic_ns();
 }
 
-/* But for the threads' own functions and trigger_eval_wake(), these need the lock. */
+/* But for the jobs' own functions, these need the lock. */
 
-/* roster.c */
+/* triggers.c */
+
+/* Has the writer store the snapshots' records that have changed, and perhaps the list. */
+void triggers_save(struct triggers *triggers, bool with_list);
+
+/* trigger_list.c */
+
+#define TRIGGER_LIST_FILE "triggers.json"
 
 void trigger_list_load(struct triggers *triggers);
-int trigger_list_save(struct triggers *triggers);
+json_object *trigger_list_describe(const struct triggers *triggers);
 void trigger_list_free(struct triggers *triggers);
 void trigger_list_declare(struct triggers *triggers, const struct config *config);
 
 /* Removes the session's triggers, but for the declared ones. */
 void trigger_list_forget_session(struct triggers *triggers, const char *session);
 
-/* lookout.c */
+/* trigger_eval.c */
 
-void *trigger_eval_run(void *context);
-void trigger_eval_wake(void *context);
+int64_t trigger_eval_run(struct timer_job *job);
 
-/* Reads the trigger's sensor, and sets its state. Returns as metric_read() does. */
+/* Reads the trigger's metric, and sets its state. Returns as metric_read() does. */
 int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
                        struct tally_reading *ret, struct error *err);
 
-/* Takes in the news, fires what is due, and hurries the snapshots that have nothing to wait for. */
+/* Takes in the notifications, fires what is due, and hurries the snapshots that have nothing to
+ * wait for. */
 void trigger_eval_round(struct triggers *triggers);
 
-/* After a change to the roster. */
+/* After a change to the list. */
 void trigger_eval_refresh(struct triggers *triggers);
 
-/* saver.c */
+/* snapshot_writer.c */
 
-void *snapshot_writer_run(void *context);
+/* Starts the thread if a snapshot is due. Returns when to ask again. */
+int64_t snapshot_writer_poll(struct triggers *triggers);
+
 void snapshot_writer_announce(struct triggers *triggers, enum notification_kind kind,
                               const struct kept_snapshot *kept);

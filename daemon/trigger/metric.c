@@ -7,7 +7,7 @@ void metric_free(struct metric *metric) {
     pressure_free(&metric->pressure);
 }
 
-/* On failure it leaves the sensor without one. */
+/* On failure it leaves the metric without one. */
 static void resolve_event(struct metric *metric, const char *name, struct error *err) {
     AUTO(vec_free) struct events events = {};
     if (events_parse("", name, &events, err) < 0) {
@@ -34,7 +34,7 @@ static int read_counter(const struct event *event, const struct session *session
         if (session->counters.items[i].counter.flags & COUNTER_UNSUPPORTED)
             return error_set(err, ERROR_UNSUPPORTED, "this machine cannot count %s", event->name);
         *ret = from_total(recording_counted(session->recording, i), event->scale);
-        return SENSING_READY;
+        return METRIC_READY;
     }
     return error_set(err, ERROR_UNSUPPORTED,
                      session->declaration
@@ -52,14 +52,14 @@ static int read_cpu(const struct session *session, struct tally_reading *ret, st
     for (size_t i = 0; i < session->counted.all.len; i++) {
         if (is_whole_clock(&session->counted.all.items[i])) {
             *ret = from_total(recording_counted(session->recording, i), PERCENT_SECONDS_PER_NS);
-            return SENSING_READY;
+            return METRIC_READY;
         }
     }
     for (size_t i = 0; i < session->sampled.all.len; i++) {
         if (is_whole_clock(&session->sampled.all.items[i])) {
             *ret = from_total(recording_sampled(session->recording, i), PERCENT_SECONDS_PER_NS);
             ret->lost = recording_totals(session->recording).lost_samples;
-            return SENSING_READY;
+            return METRIC_READY;
         }
     }
     return error_set(err, ERROR_UNSUPPORTED,
@@ -73,7 +73,7 @@ static int read_session(struct metric *metric, const struct condition *condition
                         struct error *err) {
     if (session->state != SESSION_RECORDING || !session->recording) {
         error_set(err, ERROR_NO_DATA, "%s is not recording", session->settings.name);
-        return SENSING_STOPPED;
+        return METRIC_STOPPED;
     }
     if (condition->kind == CONDITION_CPU)
         return read_cpu(session, ret, err);
@@ -83,7 +83,7 @@ static int read_session(struct metric *metric, const struct condition *condition
     if (condition->kind == CONDITION_PRESSURE &&
         TAKE(metric->aimed_series, ret->series) != ret->series)
         pressure_aim(&metric->pressure, &session->settings.target);
-    return SENSING_READY;
+    return METRIC_READY;
 }
 
 static int read_pressure(struct pressure *pressure, const struct condition *condition,
@@ -91,7 +91,7 @@ static int read_pressure(struct pressure *pressure, const struct condition *cond
     reading->time_ns = monotonic_ns();
     int r = pressure_read(pressure, condition, reading->time_ns, err);
     reading->total = (double)pressure->stalled_usec * NS_PER_USEC * PERCENT_SECONDS_PER_NS;
-    return r < 0 ? r : r ? SENSING_READY : SENSING_WAITING;
+    return r < 0 ? r : r ? METRIC_READY : METRIC_WAITING;
 }
 
 int metric_read(struct metric *metric, struct manager *manager,
@@ -107,15 +107,15 @@ int metric_read(struct metric *metric, struct manager *manager,
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, settings->session, caller, &session, err) < 0
-                ? SENSING_STOPPED
+                ? METRIC_STOPPED
                 : read_session(metric, condition, session, ret, err);
     pthread_mutex_unlock(&manager->lock);
-    if (r != SENSING_READY)
+    if (r != METRIC_READY)
         return r;
     if (condition->kind == CONDITION_PRESSURE)
         return read_pressure(&metric->pressure, condition, ret, err);
     if (condition->kind == CONDITION_SIGNAL && capture_check_connector(manager->capture, err) < 0)
         return error_set(err, ERROR_UNSUPPORTED, "perfd cannot learn how a process ended, since %s",
                          err->message);
-    return SENSING_READY;
+    return METRIC_READY;
 }

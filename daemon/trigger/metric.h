@@ -15,10 +15,10 @@ struct metric {
 
 void metric_free(struct metric *metric);
 
-enum sensing {
-    SENSING_STOPPED, /* the session is not recording */
-    SENSING_WAITING, /* it is, but what is measured does not exist now */
-    SENSING_READY,   /* with a reading, unless the condition is a signal */
+enum metric_state {
+    METRIC_STOPPED, /* the session is not recording */
+    METRIC_WAITING, /* it is, but what is measured does not exist now */
+    METRIC_READY,   /* with a reading, unless the condition is a signal */
 };
 
 /* Returns one of those, or a negative errno if the condition cannot be told for this session.

@@ -1,5 +1,5 @@
 /* Pressure stall information (PSI), for a session: that of the cgroups which its cgroup and unit
- * rules cover, or without such rules the host's. Of several cgroups, the worst at each reading
+ * selectors cover, or without those the host's. Of several cgroups, the worst at each reading
  * counts. */
 #pragma once
 
@@ -9,7 +9,7 @@
 /* All zeroes is the host's. */
 struct pressure {
     const char *host_dir; /* NULL, but in tests */
-    struct target scope;  /* only those rules */
+    struct target scope;  /* only those selectors */
     VEC(struct pressure_file {
         char *path;
         int64_t stalled_usec; /* at the last reading; -1 before it */

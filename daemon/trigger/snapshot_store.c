@@ -49,9 +49,9 @@ json_object *kept_snapshot_describe(const struct kept_snapshot *kept) {
     snprintf(array, sizeof(array), "%s", json_get_text(object, key, ""))
 
 /* A file whose record is damaged is still listed, for administrators. */
-static struct kept_snapshot read_record(const struct snapshot_store *store, int64_t id) {
+static struct kept_snapshot read_record(int dir_fd, int64_t id) {
     AUTO(buffer_free) struct buffer text = {};
-    int r = file_read(store->dir_fd, file_name(id, RECORD).text, RECORD_MAX_BYTES, &text);
+    int r = file_read(dir_fd, file_name(id, RECORD).text, RECORD_MAX_BYTES, &text);
     AUTO_JSON json_object *object = r < 0 ? NULL : json_tokener_parse(buffer_text(&text));
     struct kept_snapshot kept = {
         .id = id,
@@ -61,7 +61,6 @@ static struct kept_snapshot read_record(const struct snapshot_store *store, int6
         .fired_usec = json_get_int(object, "fired_usec", 0),
         .since_usec = json_get_int(object, "since_usec", 0),
         .until_usec = json_get_int(object, "until_usec", 0),
-        .is_marked = json_get_bool(object, "marked", false),
     };
     for (enum kept_state state = 0; state < ARRAY_LEN(state_names); state++)
         if (streq(json_get_text(object, "state", ""), state_names[state]))
@@ -75,7 +74,7 @@ static struct kept_snapshot read_record(const struct snapshot_store *store, int6
         strcpy(kept.reason, "the record of its firing is damaged");
 
     struct stat status;
-    if (fstatat(store->dir_fd, file_name(id, CONTENTS).text, &status, 0) == 0) {
+    if (fstatat(dir_fd, file_name(id, CONTENTS).text, &status, 0) == 0) {
         kept.size_bytes = status.st_size;
         kept.state = KEPT_WHOLE;
     } else if (kept.state == KEPT_WHOLE) {
@@ -89,9 +88,16 @@ static int compare_ids(const void *a, const void *b, void *context) {
     return COMPARE(((const struct kept_snapshot *)a)->id, ((const struct kept_snapshot *)b)->id);
 }
 
-int snapshot_store_open(struct snapshot_store *store, int state_fd, struct error *err) {
-    *store = (struct snapshot_store){file_make_dir(state_fd, DIRECTORY)};
-    AUTO(closedirp) DIR *dir = store->dir_fd < 0 ? NULL : file_open_dir(store->dir_fd, ".");
+/* Opened for each use, since the state directory may have been made again. */
+static int open_directory(const struct snapshot_store *store) {
+    return file_make_dir(store->state->fd, DIRECTORY);
+}
+
+int snapshot_store_open(struct snapshot_store *store, const struct state_dir *state,
+                        struct error *err) {
+    *store = (struct snapshot_store){state};
+    AUTO_CLOSE int dir_fd = open_directory(store);
+    AUTO(closedirp) DIR *dir = dir_fd < 0 ? NULL : file_open_dir(dir_fd, ".");
     if (!dir)
         return error_errno(err, errno, "cannot open the directory of kept snapshots");
     for (const char *name; (name = file_next_name(dir));) {
@@ -101,17 +107,17 @@ int snapshot_store_open(struct snapshot_store *store, int state_fd, struct error
         if (text_to_u64(digits, 10, INT64_MAX / 2, &id) < 0)
             continue;
         if (streq(suffix, DRAFT))
-            unlinkat(store->dir_fd, name, 0);
+            unlinkat(dir_fd, name, 0);
         else if ((streq(suffix, RECORD) || streq(suffix, CONTENTS)) &&
                  !snapshot_store_find(store, (int64_t)id))
-            vec_push(&store->all, read_record(store, (int64_t)id));
+            vec_push(&store->all, read_record(dir_fd, (int64_t)id));
     }
     vec_sort(&store->all, compare_ids, NULL);
     return 0;
 }
 
 void snapshot_store_close(struct snapshot_store *store) {
-    closep(&store->dir_fd);
+    vec_free(&store->changed);
     vec_free(&store->all);
 }
 
@@ -123,35 +129,28 @@ struct kept_snapshot *snapshot_store_find(const struct snapshot_store *store, in
     return NULL;
 }
 
+void snapshot_store_note_change(struct snapshot_store *store, int64_t id) {
+    vec_foreach(other, &store->changed) {
+        if (*other == id)
+            return;
+    }
+    vec_push(&store->changed, id);
+}
+
 void snapshot_store_put(struct snapshot_store *store, const struct kept_snapshot *kept) {
     struct kept_snapshot *old = snapshot_store_find(store, kept->id);
     if (old)
         *old = *kept;
     else
         vec_push(&store->all, *kept);
-
-    AUTO_JSON json_object *object = kept_snapshot_describe(kept);
-    json_set_bool(object, "restricted", kept->subject.owner.is_ordinary);
-    json_set_bool(object, "marked", kept->is_marked);
-    const char *text = json_format(object);
-    int r = file_replace(store->dir_fd, file_name(kept->id, RECORD).text, text, strlen(text));
-    if (r < 0) {
-        struct error err;
-        error_errno(&err, r, "cannot save the record of snapshot %" PRId64, kept->id);
-        log_session(LOG_WARNING, kept->subject.session, "%s", err.message);
-    }
+    snapshot_store_note_change(store, kept->id);
 }
 
-int snapshot_store_delete(struct snapshot_store *store, int64_t id) {
-    int r = file_remove_tree(store->dir_fd, file_name(id, CONTENTS).text);
-    if (r >= 0)
-        r = file_remove_tree(store->dir_fd, file_name(id, RECORD).text);
+void snapshot_store_delete(struct snapshot_store *store, int64_t id) {
     struct kept_snapshot *kept = snapshot_store_find(store, id);
-    if (r < 0 || !kept)
-        return r;
     memmove(kept, kept + 1, (size_t)(vec_last(&store->all) - kept) * sizeof(*kept));
     store->all.len--;
-    return 0;
+    snapshot_store_note_change(store, id);
 }
 
 void snapshot_store_trim(struct snapshot_store *store, const struct limits *limits) {
@@ -171,32 +170,56 @@ void snapshot_store_trim(struct snapshot_store *store, const struct limits *limi
         const struct kept_cap *cap = kept_cap(limits, owner);
         pool->count++;
         pool->size_bytes += kept.size_bytes;
-        if ((pool->count > MAX(cap->count, kept.state == KEPT_FAILED) ||
-             pool->size_bytes > cap->size_bytes) &&
-            snapshot_store_delete(store, kept.id) >= 0 && kept.state == KEPT_WHOLE)
+        if (pool->count <= MAX(cap->count, kept.state == KEPT_FAILED) &&
+            pool->size_bytes <= cap->size_bytes)
+            continue;
+        snapshot_store_delete(store, kept.id);
+        if (kept.state == KEPT_WHOLE)
             log_session(LOG_NOTICE, kept.subject.session,
                         "deleted snapshot %" PRId64 " of the trigger %s, to stay under the cap",
                         kept.id, kept.trigger);
     }
 }
 
-int snapshot_store_open_file(const struct snapshot_store *store, int64_t id) {
-    int fd = openat(store->dir_fd, file_name(id, CONTENTS).text, O_RDONLY | O_CLOEXEC);
+int snapshot_store_write(const struct snapshot_store *store, int64_t id,
+                         const struct kept_snapshot *kept) {
+    AUTO_CLOSE int dir_fd = open_directory(store);
+    if (dir_fd < 0)
+        return dir_fd;
+    if (!kept)
+        return file_remove_tree(dir_fd, file_name(id, CONTENTS).text)
+                   ?: file_remove_tree(dir_fd, file_name(id, RECORD).text);
+    if (kept->state == KEPT_WHOLE && faccessat(dir_fd, file_name(id, CONTENTS).text, F_OK, 0) < 0)
+        return -errno;
+    AUTO_JSON json_object *object = kept_snapshot_describe(kept);
+    json_set_bool(object, "restricted", kept->subject.owner.is_ordinary);
+    const char *text = json_format(object);
+    return file_replace(dir_fd, file_name(id, RECORD).text, text, strlen(text));
+}
+
+static int open_file(const struct snapshot_store *store, struct file_name name, int flags) {
+    AUTO_CLOSE int dir_fd = open_directory(store);
+    if (dir_fd < 0)
+        return dir_fd;
+    int fd = openat(dir_fd, name.text, flags | O_CLOEXEC, 0600);
     return fd < 0 ? -errno : fd;
+}
+
+int snapshot_store_open_file(const struct snapshot_store *store, int64_t id) {
+    return open_file(store, file_name(id, CONTENTS), O_RDONLY);
 }
 
 int snapshot_store_begin_draft(const struct snapshot_store *store, int64_t id) {
-    int fd = openat(store->dir_fd, file_name(id, DRAFT).text,
-                    O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    return fd < 0 ? -errno : fd;
+    return open_file(store, file_name(id, DRAFT), O_WRONLY | O_CREAT | O_TRUNC);
 }
 
 int snapshot_store_end_draft(const struct snapshot_store *store, int64_t id, int fd) {
+    AUTO_CLOSE int dir_fd = open_directory(store);
     struct file_name draft = file_name(id, DRAFT);
     int r = 0;
-    if (fd >= 0 && (fdatasync(fd) < 0 || renameat(store->dir_fd, draft.text, store->dir_fd,
-                                                  file_name(id, CONTENTS).text) < 0))
+    if (fd >= 0 && (fdatasync(fd) < 0 ||
+                    renameat(dir_fd, draft.text, dir_fd, file_name(id, CONTENTS).text) < 0))
         r = -errno;
-    unlinkat(store->dir_fd, draft.text, 0);
+    unlinkat(dir_fd, draft.text, 0);
     return r;
 }

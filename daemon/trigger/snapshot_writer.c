@@ -1,4 +1,4 @@
-/* What follows a firing: the mark at once, and the snapshot file when its window has passed. */
+/* Makes a firing's snapshot file, once its window has passed. */
 #include "trigger/internal.h"
 
 #include <stdio.h>
@@ -6,7 +6,9 @@
 #include "base/file.h"
 #include "base/human.h"
 #include "base/log.h"
-#include "protocol/answer.h"
+#include "base/pool.h"
+
+#define RETRY_NS NS_PER_SEC
 
 struct draft {
     int fd;
@@ -22,17 +24,6 @@ void snapshot_writer_announce(struct triggers *triggers, enum notification_kind 
                                                                              : realtime_usec(),
                                           .subject = kept->subject,
                                           .text = json_format(described)});
-    pthread_cond_broadcast(&triggers->kept_changed);
-}
-
-static void put_mark(struct manager *manager, const struct kept_snapshot *kept) {
-    struct caller caller = owner_as_caller(kept->subject.owner);
-    AUTO_JSON json_object *reply = json_object_new_object();
-    struct error err;
-    if (manager_mark(manager, kept->subject.session, &caller, kept->trigger, &kept->fired_usec,
-                     reply, &err) < 0)
-        log_session(LOG_WARNING, kept->subject.session, "cannot mark the firing of %s: %s",
-                    kept->trigger, err.message);
 }
 
 static int write_draft(void *context, const void *data, size_t size_bytes, bool is_text) {
@@ -43,15 +34,11 @@ static int write_draft(void *context, const void *data, size_t size_bytes, bool 
 }
 
 /* Cuts the window to what the session has. One worker, since the machine may be in trouble. */
-static int export_window(struct triggers *triggers, struct kept_snapshot *kept,
-                         const struct observer *observer, struct error *err) {
-    struct caller caller = owner_as_caller(kept->subject.owner);
-    AUTO(source_freep) struct source *source = NULL;
+static int export_window(struct triggers *triggers, struct source *source,
+                         struct kept_snapshot *kept, const struct observer *observer,
+                         struct error *err) {
     int64_t since_usec = 0, until_usec = 0;
-    int r = triggers->options.open(triggers->options.context, kept->subject.session, &caller,
-                                   &source, err);
-    if (r >= 0)
-        r = source_span(source, &since_usec, &until_usec, err);
+    int r = source_span(source, &since_usec, &until_usec, err);
     if (r < 0)
         return r;
     if (until_usec >= kept->until_usec)
@@ -69,7 +56,9 @@ static int export_window(struct triggers *triggers, struct kept_snapshot *kept,
     json_set_int(parameters, "until_usec", kept->until_usec);
     json_set_bool(parameters, "file", true);
     json_set_int(parameters, "jobs", 1);
-    return answer(source, "Snapshot", parameters, observer, &reply, err);
+    struct query_request query = {kept->subject.owner, manager_limits(triggers->options.manager),
+                                  "Snapshot", parameters, source};
+    return query_process_run(triggers->options.queries, &query, observer, &reply, err);
 }
 
 static int write_file(struct triggers *triggers, struct kept_snapshot *kept, struct error *err) {
@@ -78,14 +67,19 @@ static int write_file(struct triggers *triggers, struct kept_snapshot *kept, str
     const char *prefix = kept->subject.owner.is_ordinary ? "user-" : "";
     if (cap->count == 0)
         return error_set(err, ERROR_LIMIT, "%ssnapshots is 0 in perfd.conf", prefix);
+    struct caller caller = owner_as_caller(kept->subject.owner);
+    AUTO(source_freep) struct source *source = NULL;
+    int r = triggers->options.open(triggers->options.context, kept->subject.session, &caller, true,
+                                   &source, err);
+    if (r < 0)
+        return r;
     AUTO_CLOSE int fd = snapshot_store_begin_draft(&triggers->store, kept->id);
     if (fd < 0)
         return error_errno(err, fd, "cannot create its file");
 
     struct draft draft = {.fd = fd, .max_bytes = cap->size_bytes};
-    struct observer observer = {
-        .context = &draft, .memory_bytes = (size_t)limits.query_bytes, .write = write_draft};
-    int r = export_window(triggers, kept, &observer, err);
+    struct observer observer = {.context = &draft, .write = write_draft};
+    r = export_window(triggers, source, kept, &observer, err);
     int ended = snapshot_store_end_draft(&triggers->store, kept->id, r < 0 ? -1 : fd);
     if (draft.size_bytes > draft.max_bytes)
         return error_set(err, ERROR_LIMIT,
@@ -98,11 +92,18 @@ static int write_file(struct triggers *triggers, struct kept_snapshot *kept, str
     return r;
 }
 
-/* Gives up the lock meanwhile. Only this thread ends a pending record, so it stays. */
+/* Gives up the lock meanwhile. Only this thread ends a pending record, so it stays. While the disk
+ * hangs it stays pending too, since its samples are waiting in memory. */
 static void keep(struct triggers *triggers, struct kept_snapshot kept) {
     struct error err;
     pthread_mutex_unlock(&triggers->lock);
-    kept.state = write_file(triggers, &kept, &err) < 0 ? KEPT_FAILED : KEPT_WHOLE;
+    int r = write_file(triggers, &kept, &err);
+    if (r == -ETIMEDOUT) {
+        pthread_mutex_lock(&triggers->lock);
+        snapshot_store_find(&triggers->store, kept.id)->retry_ns = monotonic_ns() + RETRY_NS;
+        return;
+    }
+    kept.state = r < 0 ? KEPT_FAILED : KEPT_WHOLE;
     if (kept.state == KEPT_FAILED) {
         snprintf(kept.reason, sizeof(kept.reason), "%.399s", err.message);
         log_session(LOG_ERR, kept.subject.session,
@@ -117,49 +118,46 @@ static void keep(struct triggers *triggers, struct kept_snapshot kept) {
     struct limits limits = manager_limits(triggers->options.manager);
     snapshot_store_put(&triggers->store, &kept);
     snapshot_store_trim(&triggers->store, &limits);
+    triggers_save(triggers, false);
     snapshot_writer_announce(triggers, NOTIFY_SNAPSHOT, &kept);
+    timer_job_wake(&triggers->options.manager->maintenance); /* a removal may wait for this */
 }
 
-/* Likewise, but the record may have been hurried meanwhile. */
-static void mark(struct triggers *triggers, struct kept_snapshot kept) {
-    pthread_mutex_unlock(&triggers->lock);
-    put_mark(triggers->options.manager, &kept);
-    pthread_mutex_lock(&triggers->lock);
-    kept = *snapshot_store_find(&triggers->store, kept.id);
-    kept.is_marked = true;
-    snapshot_store_put(&triggers->store, &kept);
+static int64_t due_ns(const struct kept_snapshot *kept) {
+    return kept ? MAX(kept->due_ns, kept->retry_ns) : TIMER_JOB_NEVER;
 }
 
-/* One that lacks its mark, or else the one that is due first. */
-static const struct kept_snapshot *choose(const struct triggers *triggers) {
+static const struct kept_snapshot *first_due(const struct triggers *triggers) {
     const struct kept_snapshot *first = NULL;
     vec_foreach(kept, &triggers->store.all) {
-        if (kept->state == KEPT_PENDING && !kept->is_marked)
-            return kept;
-        if (kept->state == KEPT_PENDING && (!first || kept->due_ns < first->due_ns))
+        if (kept->state == KEPT_PENDING && due_ns(kept) < due_ns(first))
             first = kept;
     }
     return first;
 }
 
-void *snapshot_writer_run(void *context) {
+static void *run(void *context) {
     struct triggers *triggers = context;
     pthread_mutex_lock(&triggers->lock);
-    for (;;) {
-        const struct kept_snapshot *kept = triggers->is_configured ? choose(triggers) : NULL;
-        if (!kept && triggers->is_quitting)
-            break;
-        if (!kept) {
-            pthread_cond_wait(&triggers->kept_changed, &triggers->lock);
-        } else if (!kept->is_marked) {
-            mark(triggers, *kept);
-        } else if (monotonic_ns() >= kept->due_ns) {
-            keep(triggers, *kept);
-        } else {
-            struct timespec due = timespec_from_ns(kept->due_ns);
-            pthread_cond_clockwait(&triggers->kept_changed, &triggers->lock, CLOCK_MONOTONIC, &due);
-        }
-    }
+    for (const struct kept_snapshot *kept;
+         (kept = first_due(triggers)) && due_ns(kept) <= monotonic_ns();)
+        keep(triggers, *kept);
+    triggers->is_writing = false;
+    pthread_cond_signal(&triggers->written);
+    timer_job_wake(&triggers->evaluation);
     pthread_mutex_unlock(&triggers->lock);
     return NULL;
+}
+
+int64_t snapshot_writer_poll(struct triggers *triggers) {
+    if (triggers->is_writing)
+        return TIMER_JOB_NEVER;
+    if (TAKE(triggers->has_thread, false))
+        pthread_join(triggers->snapshot_writer, NULL);
+    int64_t now_ns = monotonic_ns(), next_ns = due_ns(first_due(triggers));
+    if (next_ns > now_ns)
+        return next_ns;
+    triggers->is_writing = triggers->has_thread =
+        thread_start(&triggers->snapshot_writer, "perfd-snapshot", run, triggers) >= 0;
+    return triggers->is_writing ? TIMER_JOB_NEVER : now_ns + RETRY_NS;
 }

@@ -1,37 +1,40 @@
-/* Watches the conditions. It sleeps for good while no trigger's session records. */
+/* Watches the conditions. No timer runs while no trigger's session records. */
 #include "trigger/internal.h"
 
 #include <stdio.h>
-#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 #include "base/human.h"
 #include "base/log.h"
-#include "base/pool.h"
 #include "condition/signals.h"
 
 /* Twice for each rate, since the totals are not brought up to date in step with this. */
 #define POLL_NS (500 * NS_PER_MSEC)
 
-void trigger_eval_wake(void *context) {
-    eventfd_write(((struct triggers *)context)->trigger_eval_wake_fd, 1);
-}
-
 /* A trigger has one snapshot pending at most. Removing it does not end that one, so its owner's
  * are limited too. */
 static bool is_busy(struct triggers *triggers, const struct trigger *trigger) {
-    int64_t pending = 0;
+    struct limits limits = manager_limits(triggers->options.manager);
+    struct quota_usage usage = {trigger->owner};
     vec_foreach(kept, &triggers->store.all) {
-        if (kept->state != KEPT_PENDING ||
-            !snapshot_store_same_pool(kept->subject.owner, trigger->owner))
+        if (kept->state != KEPT_PENDING)
             continue;
-        if (strcasecmp(kept->trigger, trigger->settings.name) == 0)
+        if (snapshot_store_same_pool(kept->subject.owner, trigger->owner) &&
+            strcasecmp(kept->trigger, trigger->settings.name) == 0)
             return true;
-        pending++;
+        quota_usage_add(&usage, kept->subject.owner, 1);
     }
-    return pending >= (trigger->owner.is_ordinary
-                           ? manager_limits(triggers->options.manager).user_triggers
-                           : MAX_TRIGGERS);
+    return quota_check(&limits, QUOTA_TRIGGERS, &usage, 1, NULL) < 0;
+}
+
+static void put_mark(struct manager *manager, const struct kept_snapshot *kept) {
+    struct caller caller = owner_as_caller(kept->subject.owner);
+    AUTO_JSON json_object *reply = json_object_new_object();
+    struct error err;
+    if (manager_mark(manager, kept->subject.session, &caller, kept->trigger, &kept->fired_usec,
+                     reply, &err) < 0)
+        log_session(LOG_WARNING, kept->subject.session, "cannot mark the firing of %s: %s",
+                    kept->trigger, err.message);
 }
 
 static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fired_usec,
@@ -55,8 +58,10 @@ static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fir
 
     log_session(LOG_NOTICE, settings->session, "the trigger %s (%s) fired: %s", settings->name,
                 kept.when, cause);
+    put_mark(triggers->options.manager, &kept);
     snapshot_store_put(&triggers->store, &kept);
-    trigger_list_save(triggers);
+    triggers_save(triggers, true);
+    timer_job_wake(&triggers->evaluation);
     snapshot_writer_announce(triggers, NOTIFY_FIRING, &kept);
 }
 
@@ -100,8 +105,8 @@ int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
     struct caller caller = owner_as_caller(trigger->owner);
     int r = metric_read(&trigger->metric, triggers->options.manager, &trigger->settings, &caller,
                         ret, err);
-    trigger->state = r < 0 ? TRIGGER_FAILED : r == SENSING_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
-    free(TAKE(trigger->reason, r == SENSING_READY ? NULL : xstrdup(err->message)));
+    trigger->state = r < 0 ? TRIGGER_FAILED : r == METRIC_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
+    free(TAKE(trigger->reason, r == METRIC_READY ? NULL : xstrdup(err->message)));
     return r;
 }
 
@@ -129,9 +134,9 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
                     trigger->settings.name, err.message);
     if (condition->kind == CONDITION_SIGNAL)
         return false;
-    if (r != SENSING_READY) {
+    if (r != METRIC_READY) {
         alarm_interrupt(&trigger->alarm);
-        return r == SENSING_WAITING || (r < 0 && condition->kind == CONDITION_PRESSURE);
+        return r == METRIC_WAITING || (r < 0 && condition->kind == CONDITION_PRESSURE);
     }
     if (alarm_read(&trigger->alarm, condition, reading, is_busy(triggers, trigger))) {
         AUTO_FREE char *cause = describe_rate(trigger);
@@ -155,7 +160,7 @@ static void hurry(struct triggers *triggers, struct kept_snapshot *kept) {
     kept->due_ns = 0;
     snprintf(kept->reason, sizeof(kept->reason), "it ends early, since %s",
              records ? "perfd was stopped" : "the session ended");
-    pthread_cond_broadcast(&triggers->kept_changed);
+    timer_job_wake(&triggers->evaluation);
 }
 
 void trigger_eval_round(struct triggers *triggers) {
@@ -180,20 +185,14 @@ void trigger_eval_refresh(struct triggers *triggers) {
         (wanted ? pubsub_subscribe : pubsub_unsubscribe)(&triggers->options.manager->pubsub,
                                                          &triggers->kills);
     triggers->poll_ns = 0;
-    trigger_eval_wake(triggers);
+    timer_job_wake(&triggers->evaluation);
 }
 
-void *trigger_eval_run(void *context) {
-    struct triggers *triggers = context;
+int64_t trigger_eval_run(struct timer_job *job) {
+    struct triggers *triggers = container_of(job, struct triggers, evaluation);
     pthread_mutex_lock(&triggers->lock);
-    while (!triggers->is_quitting) {
-        if (triggers->is_configured)
-            trigger_eval_round(triggers);
-        int64_t poll_ns = triggers->is_configured ? triggers->poll_ns : INT64_MAX;
-        pthread_mutex_unlock(&triggers->lock);
-        wait_for_wake(triggers->trigger_eval_wake_fd, poll_ns);
-        pthread_mutex_lock(&triggers->lock);
-    }
+    trigger_eval_round(triggers);
+    int64_t due_ns = snapshot_writer_poll(triggers), next_ns = MIN(due_ns, triggers->poll_ns);
     pthread_mutex_unlock(&triggers->lock);
-    return NULL;
+    return next_ns;
 }

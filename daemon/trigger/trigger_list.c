@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/suggest.h"
 
-#define TRIGGER_LIST_FILE "triggers.json"
 #define TRIGGER_LIST_MAX_BYTES (64 * MIB)
 
 static void trigger_free(struct trigger *trigger) {
@@ -75,22 +74,14 @@ static json_object *describe(const struct trigger *trigger) {
     return object;
 }
 
-int trigger_list_save(struct triggers *triggers) {
-    AUTO_JSON json_object *object = json_object_new_object();
+json_object *trigger_list_describe(const struct triggers *triggers) {
+    json_object *object = json_object_new_object();
     json_set_int(object, "last_snapshot", triggers->last_id);
     json_object *list = json_set_array(object, "triggers");
     vec_foreach(trigger, &triggers->trigger_list)
         json_set_bool(json_set(list, NULL, describe_lasting(*trigger)), "restricted",
                       (*trigger)->owner.is_ordinary);
-    const char *text = json_format(object);
-    int r =
-        file_replace(triggers->options.manager->state.fd, TRIGGER_LIST_FILE, text, strlen(text));
-    if (r < 0) {
-        struct error err;
-        error_errno(&err, r, "cannot save " TRIGGER_LIST_FILE);
-        log_warning("%s", err.message);
-    }
-    return r;
+    return object;
 }
 
 static void load_trigger(struct triggers *triggers, json_object *object) {
@@ -157,7 +148,7 @@ static void declare(struct triggers *triggers, json_object *parameters) {
                   settings->name, err.message);
         return;
     }
-    if (r != SENSING_READY)
+    if (r != METRIC_READY)
         log_warning("the trigger %s is not armed: %s", settings->name, err.message);
     if (old) {
         take_history(trigger, old->firings, old->fired_usec);
@@ -176,7 +167,7 @@ void trigger_list_declare(struct triggers *triggers, const struct config *config
     vec_foreach(parameters, &config->triggers)
         declare(triggers, *parameters);
     if (had_any || triggers->trigger_list.len)
-        trigger_list_save(triggers);
+        triggers_save(triggers, true);
     trigger_eval_refresh(triggers);
 }
 
@@ -188,7 +179,7 @@ void trigger_list_forget_session(struct triggers *triggers, const char *session)
             drop(triggers, trigger);
     }
     if (triggers->trigger_list.len < before)
-        trigger_list_save(triggers);
+        triggers_save(triggers, true);
     trigger_eval_refresh(triggers);
 }
 
@@ -233,17 +224,11 @@ static int choose_name(const struct triggers *triggers, struct trigger_settings 
 }
 
 static int check_quota(const struct triggers *triggers, struct principal owner, struct error *err) {
-    int64_t count = 0;
-    int64_t most =
-        owner.is_ordinary ? manager_limits(triggers->options.manager).user_triggers : MAX_TRIGGERS;
+    struct limits limits = manager_limits(triggers->options.manager);
+    struct quota_usage usage = {owner};
     vec_foreach(other, &triggers->trigger_list)
-        count += snapshot_store_same_pool((*other)->owner, owner);
-    if (count < most)
-        return 0;
-    return error_set(err, ERROR_LIMIT,
-                     "you may have %" PRId64
-                     " triggers%s; delete one with `perfctl trigger remove`",
-                     most, owner.is_ordinary ? ", by user-triggers in perfd.conf" : "");
+        quota_usage_add(&usage, (*other)->owner, 1);
+    return quota_check(&limits, QUOTA_TRIGGERS, &usage, 1, err);
 }
 
 /* Takes over the trigger if it succeeds. */
@@ -260,11 +245,11 @@ static int enrol(struct triggers *triggers, struct trigger **trigger, json_objec
         r = choose_name(triggers, settings, err);
     if (r >= 0)
         r = trigger_eval_probe(triggers, *trigger, &reading, err);
-    if (r == SENSING_STOPPED)
+    if (r == METRIC_STOPPED)
         return error_set(err, ERROR_FAILED, "%s, so nothing could set off a trigger", err->message);
     if (r < 0)
         return r;
-    if (r == SENSING_WAITING)
+    if (r == METRIC_WAITING)
         json_set_text(warnings, NULL, err->message);
     else if (settings->condition.kind == CONDITION_PRESSURE &&
              pressure_is_of_host(&(*trigger)->metric.pressure))
@@ -272,11 +257,7 @@ static int enrol(struct triggers *triggers, struct trigger **trigger, json_objec
                       "this is the whole host's pressure, since the session has no unit or cgroup");
 
     vec_push(&triggers->trigger_list, *trigger);
-    r = trigger_list_save(triggers);
-    if (r < 0) {
-        triggers->trigger_list.len--;
-        return error_errno(err, r, "cannot save the trigger");
-    }
+    triggers_save(triggers, true);
     log_session(LOG_INFO, settings->session, "added the trigger %s (%s)", settings->name,
                 settings->condition.text);
     json_set(reply, "trigger", describe(TAKE_PTR(*trigger)));
@@ -316,16 +297,14 @@ int triggers_remove(struct triggers *triggers, const char *name, const struct ca
                     json_object *reply, struct error *err) {
     pthread_mutex_lock(&triggers->lock);
     struct trigger *trigger = named(triggers, name);
-    int r;
+    int r = 0;
     if (trigger && owner_may_see(access_owner(caller), trigger->owner)) {
         log_session(LOG_INFO, trigger->settings.session, "removed the trigger %s",
                     trigger->settings.name);
         json_set(reply, "trigger", describe(trigger));
         drop(triggers, trigger);
         trigger_eval_refresh(triggers);
-        r = trigger_list_save(triggers);
-        if (r < 0)
-            error_errno(err, r, "it is removed only until perfd restarts, which cannot write");
+        triggers_save(triggers, true);
     } else {
         r = refuse_name(triggers, name, access_owner(caller), err);
     }

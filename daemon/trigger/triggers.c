@@ -1,12 +1,11 @@
-/* The life of the triggers' threads, and the calls that are about kept snapshots. */
+/* The triggers' start, end and write task, and the calls that are about kept snapshots. */
 #include "trigger/internal.h"
 
-#include <sys/eventfd.h>
-
+#include "base/file.h"
 #include "base/human.h"
-#include "base/pool.h"
 
 #define NOTIFY_BYTES MIB
+#define CLOSING_NS (30 * NS_PER_SEC)
 #define LONGEST_WAIT_USEC (3600 * USEC_PER_SEC)
 
 static bool has_pending(const struct triggers *triggers, const char *session) {
@@ -17,48 +16,83 @@ static bool has_pending(const struct triggers *triggers, const char *session) {
     return false;
 }
 
-static void before_removal(void *context, const char *session) {
+static bool release_session(void *context, const char *session) {
     struct triggers *triggers = context;
     pthread_mutex_lock(&triggers->lock);
-    trigger_eval_round(triggers);
-    trigger_list_forget_session(triggers, session);
-    while (has_pending(triggers, session))
-        pthread_cond_wait(&triggers->kept_changed, &triggers->lock);
-    pthread_mutex_unlock(&triggers->lock);
-}
-
-static void release(struct triggers *triggers) {
-    struct pubsub *pubsub = &triggers->options.manager->pubsub;
-    pubsub_unsubscribe(pubsub, &triggers->sessions);
-    pubsub_unsubscribe(pubsub, &triggers->kills);
-    trigger_list_free(triggers);
-    snapshot_store_close(&triggers->store);
-    closep(&triggers->trigger_eval_wake_fd);
-    free(triggers);
-}
-
-static void stop_trigger_eval(struct triggers *triggers) {
-    pthread_mutex_lock(&triggers->lock);
-    triggers->is_quitting = true;
-    if (triggers->is_configured)
+    if (triggers->is_configured && !triggers->is_quitting)
         trigger_eval_round(triggers);
-    pthread_cond_broadcast(&triggers->kept_changed);
+    trigger_list_forget_session(triggers, session);
+    bool is_needed = has_pending(triggers, session);
     pthread_mutex_unlock(&triggers->lock);
-    trigger_eval_wake(triggers);
-    pthread_join(triggers->trigger_eval, NULL);
+    return is_needed;
 }
 
-static int start_threads(struct triggers *triggers, struct error *err) {
-    int r =
-        triggers->trigger_eval_wake_fd < 0
-            ? -EMFILE
-            : thread_start(&triggers->trigger_eval, "perfd-lookout", trigger_eval_run, triggers);
-    if (r >= 0) {
-        r = thread_start(&triggers->snapshot_writer, "perfd-saver", snapshot_writer_run, triggers);
-        if (r < 0)
-            stop_trigger_eval(triggers);
+static void after_repair(void *context) {
+    struct triggers *triggers = context;
+    pthread_mutex_lock(&triggers->lock);
+    vec_foreach(kept, &triggers->store.all)
+        snapshot_store_note_change(&triggers->store, kept->id);
+    triggers_save(triggers, true);
+    pthread_mutex_unlock(&triggers->lock);
+}
+
+void triggers_save(struct triggers *triggers, bool with_list) {
+    triggers->is_list_unsaved |= with_list;
+    triggers->changes++;
+    writer_schedule(triggers->options.manager->writer, &triggers->storing);
+}
+
+int triggers_result(struct triggers *triggers) {
+    pthread_mutex_lock(&triggers->lock);
+    int r = triggers->tried_changes == triggers->changes ? triggers->result : -EINPROGRESS;
+    pthread_mutex_unlock(&triggers->lock);
+    return r;
+}
+
+/* These two need the lock, and give it up meanwhile. */
+
+static int store_list(struct triggers *triggers) {
+    AUTO_JSON json_object *object = trigger_list_describe(triggers);
+    pthread_mutex_unlock(&triggers->lock);
+    const char *text = json_format(object);
+    int r = file_replace(triggers->store.state->fd, TRIGGER_LIST_FILE, text, strlen(text));
+    pthread_mutex_lock(&triggers->lock);
+    triggers->is_list_unsaved |= r < 0;
+    return r;
+}
+
+static int store_record(struct triggers *triggers, int64_t id) {
+    struct kept_snapshot *kept = snapshot_store_find(&triggers->store, id);
+    struct kept_snapshot copy = kept ? *kept : (struct kept_snapshot){};
+    pthread_mutex_unlock(&triggers->lock);
+    int r = snapshot_store_write(&triggers->store, id, copy.id ? &copy : NULL);
+    pthread_mutex_lock(&triggers->lock);
+    kept = snapshot_store_find(&triggers->store, id);
+    if (r == -ENOENT && kept && copy.state == KEPT_WHOLE) {
+        kept->state = KEPT_FAILED;
+        kept->size_bytes = 0;
+        strcpy(kept->reason, "its file has gone");
     }
-    return r < 0 ? error_errno(err, r, "cannot start the triggers' threads") : 0;
+    if (r < 0)
+        snapshot_store_note_change(&triggers->store, id);
+    return r;
+}
+
+static int store(struct write_task *task) {
+    struct triggers *triggers = container_of(task, struct triggers, storing);
+    pthread_mutex_lock(&triggers->lock);
+    uint64_t changes = triggers->changes;
+    AUTO(vec_free)
+    __auto_type ids = TAKE(triggers->store.changed, (__typeof__(triggers->store.changed)){});
+    int r = 0;
+    vec_foreach(id, &ids)
+        r = store_record(triggers, *id) ?: r;
+    if (TAKE(triggers->is_list_unsaved, false))
+        r = store_list(triggers) ?: r;
+    triggers->tried_changes = changes;
+    triggers->result = r;
+    pthread_mutex_unlock(&triggers->lock);
+    return r;
 }
 
 /* What a crash left pending is due when it would have been. */
@@ -75,30 +109,25 @@ int triggers_new(const struct triggers_options *options, struct triggers **ret, 
     struct triggers *triggers = xnew(struct triggers, 1);
     struct manager *manager = options->manager;
     triggers->options = *options;
-    triggers->trigger_eval_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    triggers->evaluation.run = trigger_eval_run;
+    triggers->storing.run = store;
     pthread_mutex_init(&triggers->lock, NULL);
-    pthread_cond_init(&triggers->kept_changed, NULL);
+    pthread_cond_init(&triggers->written, NULL);
     triggers->sessions = triggers->kills = (struct subscription){.kinds = NOTIFY_KILL,
                                                                  .limit_bytes = NOTIFY_BYTES,
-                                                                 .wake = trigger_eval_wake,
-                                                                 .context = triggers};
+                                                                 .wake = timer_job_wake,
+                                                                 .context = &triggers->evaluation};
     triggers->sessions.kinds = NOTIFY_SESSION;
 
-    int r = snapshot_store_open(&triggers->store, manager->state.fd, err);
-    if (r >= 0) {
-        resume(triggers);
-        r = start_threads(triggers, err);
-    }
+    int r = snapshot_store_open(&triggers->store, &manager->state, err);
     if (r < 0) {
-        release(triggers);
+        triggers_free(triggers);
         return r;
     }
-    pthread_mutex_lock(&triggers->lock);
+    resume(triggers);
     pubsub_subscribe(&manager->pubsub, &triggers->sessions);
     trigger_eval_refresh(triggers);
-    pthread_mutex_unlock(&triggers->lock);
-    manager->before_removal = before_removal;
-    manager->removal_context = triggers;
+    manager->hooks = (struct manager_hooks){release_session, after_repair, triggers};
     *ret = triggers;
     return 0;
 }
@@ -108,15 +137,39 @@ void triggers_configure(struct triggers *triggers, const struct config *config) 
     triggers->is_configured = true;
     trigger_list_declare(triggers, config);
     snapshot_store_trim(&triggers->store, &config->limits);
-    pthread_cond_broadcast(&triggers->kept_changed);
+    triggers_save(triggers, false);
     pthread_mutex_unlock(&triggers->lock);
 }
 
+struct timer_job *triggers_job(struct triggers *triggers) {
+    return &triggers->evaluation;
+}
+
+/* What stays pending is taken up by the next daemon. */
+bool triggers_close(struct triggers *triggers) {
+    struct manager *manager = triggers->options.manager;
+    pthread_mutex_lock(&triggers->lock);
+    triggers->is_quitting = true;
+    if (triggers->is_configured) {
+        trigger_eval_round(triggers);
+        snapshot_writer_poll(triggers);
+    }
+    struct timespec until = timespec_from_ns(monotonic_ns() + CLOSING_NS);
+    int r = 0;
+    while (triggers->is_writing && r == 0)
+        r = pthread_cond_clockwait(&triggers->written, &triggers->lock, CLOCK_MONOTONIC, &until);
+    if (r == 0 && TAKE(triggers->has_thread, false))
+        pthread_join(triggers->snapshot_writer, NULL);
+    pubsub_unsubscribe(&manager->pubsub, &triggers->sessions);
+    pubsub_unsubscribe(&manager->pubsub, &triggers->kills);
+    pthread_mutex_unlock(&triggers->lock);
+    return r == 0;
+}
+
 void triggers_free(struct triggers *triggers) {
-    triggers->options.manager->before_removal = NULL;
-    stop_trigger_eval(triggers);
-    pthread_join(triggers->snapshot_writer, NULL);
-    release(triggers);
+    trigger_list_free(triggers);
+    snapshot_store_close(&triggers->store);
+    free(triggers);
 }
 
 void triggers_list_kept(struct triggers *triggers, const char *session, const struct caller *caller,
@@ -160,16 +213,17 @@ int triggers_open_kept(struct triggers *triggers, int64_t id, const struct calle
     struct kept_snapshot kept = {};
     pthread_mutex_lock(&triggers->lock);
     int r = find_kept(triggers, id, caller, reply, &kept, err);
-    if (r >= 0 && kept.state == KEPT_FAILED) {
-        r = error_set(err, ERROR_FAILED, "snapshot %" PRId64 " could not be kept: %s", id,
-                      kept.reason);
-    } else if (r >= 0) {
-        r = snapshot_store_open_file(&triggers->store, kept.id);
-        if (r < 0)
-            error_errno(err, r, "cannot open snapshot %" PRId64, kept.id);
-    }
     pthread_mutex_unlock(&triggers->lock);
-    return r;
+    if (r < 0)
+        return r;
+    if (kept.state == KEPT_FAILED)
+        return error_set(err, ERROR_FAILED, "snapshot %" PRId64 " could not be kept: %s", id,
+                         kept.reason);
+    struct manager *manager = triggers->options.manager;
+    if (writer_flush(manager->writer, WRITER_QUERY_STALL_NS) < 0)
+        return manager_disk_error(manager, -ETIMEDOUT, err);
+    r = snapshot_store_open_file(&triggers->store, kept.id);
+    return r < 0 ? error_errno(err, r, "cannot open snapshot %" PRId64, kept.id) : r;
 }
 
 int triggers_delete_kept(struct triggers *triggers, int64_t id, const struct caller *caller,
@@ -178,9 +232,8 @@ int triggers_delete_kept(struct triggers *triggers, int64_t id, const struct cal
     pthread_mutex_lock(&triggers->lock);
     int r = find_kept(triggers, id, caller, reply, &kept, err);
     if (r >= 0) {
-        r = snapshot_store_delete(&triggers->store, kept.id);
-        if (r < 0)
-            error_errno(err, r, "cannot delete snapshot %" PRId64, kept.id);
+        snapshot_store_delete(&triggers->store, kept.id);
+        triggers_save(triggers, false);
     }
     pthread_mutex_unlock(&triggers->lock);
     return r;

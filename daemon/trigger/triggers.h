@@ -1,18 +1,21 @@
 /* Triggers: conditions on a session that, when they come true, have a snapshot of it kept. Any
- * thread may call any function; all may block. Replies are the interface's.
+ * thread may call any function; none but triggers_open_kept() waits for the disk. Replies are the
+ * interface's.
  *
  * A trigger and its snapshots belong to whoever added it, and name their session rather than hold
  * it, so they outlast its restarts. */
 #pragma once
 
+#include "quota/query_process.h"
 #include "session/manager.h"
 
 struct triggers_options {
     struct manager *manager;
     /* As manager_open(), and ready for a query on the caller's behalf. */
-    int (*open)(void *context, const char *session, const struct caller *caller,
+    int (*open)(void *context, const char *session, const struct caller *caller, bool also_removed,
                 struct source **ret, struct error *err);
     void *context;
+    struct query_processes *queries;
 };
 
 struct triggers;
@@ -23,8 +26,16 @@ int triggers_new(const struct triggers_options *options, struct triggers **ret, 
 /* After manager_configure(): makes the declared triggers match, and applies the caps. */
 void triggers_configure(struct triggers *triggers, const struct config *config);
 
-/* First keeps the snapshots that are pending, with what has been recorded so far. */
+/* The job that evaluates them, to be opened once they are configured. */
+struct timer_job *triggers_job(struct triggers *triggers);
+
+/* Keeps the snapshots that are pending, with what has been recorded so far. Returns false if that
+ * hangs; otherwise they may be freed, after the manager. */
+bool triggers_close(struct triggers *triggers);
 void triggers_free(struct triggers *triggers);
+
+/* Of storing the last change: 0, -EINPROGRESS or another negative errno. */
+int triggers_result(struct triggers *triggers);
 
 int triggers_add(struct triggers *triggers, json_object *parameters, const struct caller *caller,
                  json_object *reply, struct error *err);

@@ -35,6 +35,20 @@ def test_a_session_resumes_and_the_hole_is_a_gap(daemon, puppet):
     assert gap["cause"] == "daemon restart" and gap["since_usec"] <= down_usec < gap["until_usec"]
 
 
+def test_a_crash_keeps_a_child_whose_parent_had_exited(daemon, puppet):
+    session = daemon.attach(puppet)
+    orphan = int(puppet.ask("fork"))
+    checkpoint = daemon.state_dir / "sessions" / session / "checkpoint.json"
+    wait_until(
+        lambda: checkpoint.exists() and orphan in json.loads(checkpoint.read_text())["roots"],
+        "the child is in a checkpoint",
+    )
+    daemon.kill()
+    daemon.start()
+    puppet.ask("second", 100)
+    assert_whole(daemon.stacks(session), "main", "spin_second")
+
+
 def test_a_later_process_with_the_same_pid_is_not_resumed(daemon, puppet):
     session = daemon.attach(puppet)
     daemon.stop()

@@ -83,13 +83,14 @@ def functions_in(daemon, number):
     return {row["sym"] for row in report["events"][0]["rows"]}
 
 
-def need_connector(daemon, session):
-    try:
-        daemon.call("Trigger", session=session, when="signal 64", name="probe")
-    except VarlinkError as error:
-        assert error.name == "io.perfd.NotSupported"
-        pytest.skip(error.parameters["message"])
-    daemon.call("RemoveTrigger", name="probe")
+def need_connector():
+    """The kernel reports only to the initial namespaces, whose PID and user ones have fixed ids."""
+    listing = Path("/proc/net/connector")
+    namespaces = [os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("pid", "user")]
+    if namespaces != [0xEFFFFFFC, 0xEFFFFFFD] or not (
+        listing.exists() and "cn_proc" in listing.read_text()
+    ):
+        pytest.skip("this machine has no netlink process events here")
 
 
 def test_cpu_use_fires_and_its_snapshot_has_the_lead_up_and_outlives_the_session(daemon, puppet):
@@ -136,7 +137,7 @@ def test_pressure_fires(daemon, launch):
 
 def test_the_crash_that_ends_a_session_is_kept_at_once(daemon, puppet):
     session = daemon.attach(puppet)
-    need_connector(daemon, session)
+    need_connector()
     add(daemon, session, "signal TERM")
     daemon.perfctl("trigger", session, "--when", "signal KILL", "--after", "1h")
     puppet.ask("first", 100)
@@ -151,7 +152,7 @@ def test_the_cool_down_and_the_cap_hold_across_a_restart_and_a_crash(directory, 
     victims = [launch("puppet") for _ in range(3)]
     with Daemon(directory, config="[daemon]\nsnapshots = 2\n") as daemon:
         daemon.perfctl("attach", puppet.pid, *(victim.pid for victim in victims), "--name", "s")
-        need_connector(daemon, "s")
+        need_connector()
         add(daemon, "s", "signal TERM", "--name", "calm")
         victims[0].process.terminate()
         kept(daemon)
@@ -216,7 +217,7 @@ def test_mistakes_are_refused_with_their_cure(daemon, puppet):
 def test_watch_tells_of_sessions_and_processes(daemon, puppet):
     with Watcher(daemon) as watcher:
         session = daemon.attach(puppet)
-        need_connector(daemon, session)
+        need_connector()
         watcher.until("session", session=session, state="recording")
         child = int(puppet.ask("child", 1))
         watcher.until("start", pid=child, parent_pid=puppet.pid, comm="puppet")

@@ -1,0 +1,160 @@
+/* What the manager does unasked: it ends and removes sessions, checkpoints them, has them trimmed,
+ * and tells of a disk that fails. It runs every second while anything records, and otherwise only
+ * when woken or when something expires. */
+#include <systemd/sd-daemon.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "session/manager.h"
+
+#define ROUND_NS NS_PER_SEC
+#define TRIM_NS (10 * NS_PER_SEC)
+#define CHECKPOINT_NS (60 * NS_PER_SEC)
+
+int manager_disk_error(struct manager *manager, int result, struct error *err) {
+    if (result != -ETIMEDOUT && result != -EINPROGRESS)
+        return error_errno(err, result, "perfd cannot write to %s", manager->state.path);
+    int64_t stall_ns = writer_stall_ns(manager->writer);
+    if (stall_ns < NS_PER_SEC)
+        error_set(err, ERROR_FAILED, "the disk of %s is busy", manager->state.path);
+    else
+        error_set(err, ERROR_FAILED, "the disk of %s hangs: it has not answered for %s",
+                  manager->state.path, human_duration(stall_ns).text);
+    return -ETIMEDOUT;
+}
+
+int manager_check_disk(struct manager *manager, struct error *err) {
+    int r = writer_stall_ns(manager->writer) >= WRITER_CONTROL_STALL_NS
+                ? -ETIMEDOUT
+                : -manager->state.error ?: session_dirs_result(&manager->dirs);
+    return r < 0 ? manager_disk_error(manager, r, err) : 0;
+}
+
+static void report_disk(struct manager *manager) {
+    struct error err = {};
+    int r = manager_check_disk(manager, &err);
+    if (r == TAKE(manager->reported_disk_result, r))
+        return;
+    if (r < 0)
+        log_error("%s; recording goes on in memory, as far as that has room", err.message);
+    else
+        log_info("%s can be written again", manager->state.path);
+    sd_notifyf(false, "STATUS=%s", err.message);
+}
+
+static bool has_client_gone(const struct manager *manager, const struct session *session) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    struct proc_stat stat;
+    int r = procfs_stat(session->client_pid, session->client_pid, &scratch, &stat);
+    return !streq(session->boot_id, manager->state.boot_id) || r == -ENOENT || r == -ESRCH ||
+           (r >= 0 && (stat.dead || stat.started_ns != session->client_started_ns));
+}
+
+/* A storm of forks costs one small write a second, and no sync. */
+static void checkpoint(struct manager *manager, struct session *session, int64_t now_ns) {
+    if (now_ns - session->checked_ns < ROUND_NS)
+        return;
+    session->checked_ns = now_ns;
+    bool has_changed = manager_update_roots(manager, session);
+    if (has_changed || now_ns - session->saved_ns >= CHECKPOINT_NS)
+        session_save(session, SAVE_CHECKPOINT);
+}
+
+/* Returns when to look at it next. */
+static int64_t maintain_live(struct manager *manager, struct session *session, session_mask emptied,
+                             int64_t now_ns) {
+    const char *reason = NULL;
+    if (emptied & SLOT_MASK(session->slot))
+        reason = "its last task exited";
+    else if (session_dir_status(session->dir).is_over_budget)
+        reason = "the names of its code filled user-max-size, or the users' part of max-size";
+    else if (session->deadline_ns && now_ns >= session->deadline_ns)
+        reason = "its time was up";
+    if (reason) {
+        manager_end_recording(manager, session, reason);
+        return now_ns;
+    }
+    checkpoint(manager, session, now_ns);
+    return MIN(session->checked_ns + ROUND_NS, session->deadline_ns ?: TIMER_JOB_NEVER);
+}
+
+/* How long until a stopped session's first slice expires, or else the session itself. One that
+ * perfd.conf declares and that has failed stays listed, to show why. */
+static int64_t time_to_expiry_ns(const struct session *session, bool *ret_is_whole) {
+    struct session_dir_status status = session_dir_status(session->dir);
+    int64_t end_usec = MAX(status.until_usec, session->started_usec);
+    int64_t kept_from_usec = realtime_usec() - session->settings.keep_ns / NS_PER_USEC;
+    bool stays = session->declaration && session->state == SESSION_FAILED;
+    *ret_is_whole = !stays && end_usec <= kept_from_usec;
+    if (session->never_expires || (stays && status.slices <= 1))
+        return TIMER_JOB_NEVER;
+    if (status.slices > 1)
+        end_usec = MIN(end_usec, status.since_usec + STORE_SLICE_USEC);
+    return CLAMP(end_usec - kept_from_usec, 0, INT64_MAX / 4 / NS_PER_USEC) * NS_PER_USEC;
+}
+
+/* Likewise. Sets `*trims` if it has slices to lose. */
+static int64_t maintain_stopped(struct manager *manager, struct session *session, int64_t now_ns,
+                                bool *trims) {
+    bool is_whole;
+    int64_t wait_ns = time_to_expiry_ns(session, &is_whole);
+    if (wait_ns > 0)
+        return wait_ns == TIMER_JOB_NEVER ? wait_ns : now_ns + wait_ns;
+    if (!is_whole) {
+        *trims = true;
+        return now_ns + TRIM_NS;
+    }
+    log_session(LOG_INFO, session->settings.name, "removed, since it keeps its data for %s",
+                human_duration(session->settings.keep_ns).text);
+    manager_discard(manager, session);
+    return TIMER_JOB_NEVER;
+}
+
+/* JIT logs grow without a word to the session, so they are measured now and then. */
+static void refresh(struct manager *manager, bool trims, int64_t now_ns) {
+    unsigned generation = manager->state.generation;
+    bool was_repaired = generation != TAKE(manager->generation, generation);
+    if (was_repaired)
+        manager->hooks.after_repair(manager->hooks.context);
+    else if (!trims || now_ns - manager->trimmed_ns < TRIM_NS)
+        return;
+    manager->trimmed_ns = now_ns;
+    vec_foreach(session, &manager->sessions) {
+        if (was_repaired || (*session)->recording)
+            session_dir_refresh((*session)->dir);
+    }
+    writer_schedule(manager->writer, &manager->dirs.retention);
+}
+
+int64_t manager_maintain(struct timer_job *job) {
+    struct manager *manager = container_of(job, struct manager, maintenance);
+    pthread_mutex_lock(&manager->lifecycle);
+    session_mask emptied = capture_emptied(manager->capture);
+    int64_t now_ns = monotonic_ns(), next_ns = TIMER_JOB_NEVER, processed_ns = 0;
+    bool trims = false;
+    for (size_t i = manager->sessions.len; i-- > 0;) {
+        struct session *session = manager->sessions.items[i];
+        int64_t due_ns = session->client_pid ? now_ns + ROUND_NS : TIMER_JOB_NEVER;
+        if (session->client_pid && has_client_gone(manager, session)) {
+            log_session(LOG_INFO, session->settings.name, "removed, since its client has gone");
+            manager_discard(manager, session);
+        } else if (session->recording) {
+            trims = true;
+            processed_ns = MAX(processed_ns, recording_sampled(session->recording, 0).until_ns);
+            due_ns = maintain_live(manager, session, emptied, now_ns);
+        } else {
+            int64_t expiry_ns = maintain_stopped(manager, session, now_ns, &trims);
+            due_ns = MIN(due_ns, expiry_ns);
+        }
+        next_ns = MIN(next_ns, due_ns);
+    }
+    manager->processed_ns = processed_ns;
+    manager_delete_removed(manager);
+    manager_start_deferred(manager);
+    refresh(manager, trims, now_ns);
+    report_disk(manager);
+    if (manager->reported_disk_result < 0)
+        next_ns = MIN(next_ns, now_ns + ROUND_NS);
+    pthread_mutex_unlock(&manager->lifecycle);
+    return next_ns;
+}
