@@ -1,4 +1,4 @@
-/* Unwind rules, as an image hands them to the unwinder.
+/* CFI rules, as an image hands them to the unwinder.
  *
  * A rule is a short program that turns a frame's registers into its caller's. It reads the old
  * registers throughout, and those that it does not set keep their values. The stack pointer becomes
@@ -66,11 +66,11 @@ const struct cfi_op *image_find_cfi(struct image *image, uint64_t offset);
 /* Random, so it tells an image from an earlier one that had the same place in memory. */
 uint64_t image_serial(const struct image *image);
 
-/* For the makers of rules in this folder. */
+/* For the makers of CFI rules in this folder. */
 struct elf_file;
 struct cfi;
 
-/* NULL for an architecture that has no rules. */
+/* NULL for an architecture that has no CFI. */
 const struct machine *cfi_machine(const struct elf_file *file);
 
 /* The rule of the code that a signal handler returns to, on x86-64. */

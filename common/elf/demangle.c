@@ -4,8 +4,9 @@
 #define LIBIBERTY_H
 #include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
-#include <pthread.h>
 #include <setjmp.h>
+
+#include "base/pool.h"
 
 /* libiberty parses C++ on the stack, and by itself refuses any symbol longer than this. */
 #define SHORT_SYMBOL_BYTES 1024
@@ -41,16 +42,6 @@ static void *run(void *context) {
     return NULL;
 }
 
-static void run_on_own_stack(struct job *job, size_t stack_bytes) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    if (pthread_attr_setstacksize(&attributes, stack_bytes) == 0 &&
-        pthread_create(&thread, &attributes, run, job) == 0)
-        pthread_join(thread, NULL);
-    pthread_attr_destroy(&attributes);
-}
-
 void demangle_append(struct buffer *out, const char *symbol) {
     /* "@plt" and symbol versions are not part of the mangling. */
     size_t length = strcspn(symbol, "@");
@@ -59,10 +50,12 @@ void demangle_append(struct buffer *out, const char *symbol) {
         AUTO_FREE char *bare = xmemdup(symbol, length + 1);
         bare[length] = '\0';
         struct job job = {.symbol = bare, .out = out, .start = out->len};
+        pthread_t thread;
         if (length <= SHORT_SYMBOL_BYTES)
             run(&job);
-        else
-            run_on_own_stack(&job, MIB + length * STACK_BYTES_PER_SYMBOL_BYTE);
+        else if (thread_start_sized(&thread, "demangle", MIB + length * STACK_BYTES_PER_SYMBOL_BYTE,
+                                    run, &job) >= 0)
+            pthread_join(thread, NULL);
         if (job.done)
             symbol += length;
         else

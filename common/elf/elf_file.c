@@ -112,7 +112,7 @@ static int read_headers(struct elf_file *file, struct layout *layout, struct err
     file->code_segment_count = layout->segment_count;
     read_segments(file, layout, false);
     if (layout->segment_count == 0)
-        return refuse(err, "it is an ELF file with nothing to load");
+        return error_set(err, ERROR_FAILED, "it is an ELF file with nothing to load");
     layout->build_id = elf_read_build_id(file->sources[ELF_MAIN]);
     layout->link = elf_read_link(file->sources[ELF_MAIN]);
     return 0;

@@ -184,7 +184,7 @@ void gaps_free(struct code_gaps *gaps);
 uint64_t gaps_read_cfi(struct elf_file *file, const struct range *span, uint64_t address,
                        struct cfi *cfi);
 
-/* rules.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
+/* cfi_read.c. The rule at `address`, which is in `span`. Returns the address where it ends. */
 uint64_t cfi_read(struct elf_file *file, const struct range *span, uint64_t address,
                   struct cfi *ret);
 void cfi_add(struct cfi *cfi, enum cfi_code code, unsigned reg, int64_t value);

@@ -1,6 +1,6 @@
 /* Go's own function table (pclntab), in the layout of Go 1.18 and later. Stripping leaves it, since
  * the runtime needs it. Besides names it holds the stack depth at every instruction, which makes
- * exact unwind rules, and says which functions begin a stack or switch to another. */
+ * exact CFI rules, and says which functions begin a stack or switch to another. */
 #include "elf/elf_file.h"
 
 #define GO_1_18_MAGIC 0xfffffff0

@@ -1,4 +1,4 @@
-/* What naming and unwinding need from one file of code: load segments, functions and unwind rules.
+/* What symbolization and unwinding need from one file of code: load segments, functions and CFI.
  *
  * Code is addressed by its offset in the file, which is the same in every process. Kernel images
  * are addressed by kernel address. An image is reference-counted, gives the same answer for as long
@@ -27,7 +27,7 @@ struct debug_link {
 
 struct image_function {
     const char *name; /* as in the file, so mangled, and perhaps several (folded.h); NULL if only an
-                         unwind rule marks it out */
+                         CFI rule marks it out */
     const char *module; /* a kernel module, such as "ext4", or an archive's member; or NULL */
     uint64_t start;     /* its address in the file's own layout, as nm and objdump show it */
 };
@@ -56,7 +56,7 @@ int image_borrow_table(const void *data, size_t size_bytes, struct image **ret, 
 /* Where image_open_table() has mapped the table. `ret_size_bytes` may be NULL. */
 void *image_table_mapping(const struct image *image, size_t *ret_size_bytes);
 
-/* Reads the headers now. Symbols and rules are read when they are first needed. Like
+/* Reads the headers now. Symbols and CFI are read when they are first needed. Like
  * image_build_table(), it also takes a zip archive of ELF files. */
 int image_open_elf(int elf_fd, int debug_fd, struct image **ret, struct error *err);
 
@@ -73,7 +73,7 @@ const struct debug_link *image_debug_link(const struct image *image);
 /* Whether it was made with a separate debug file. */
 bool image_has_debug_symbols(const struct image *image);
 
-/* False if neither a symbol nor an unwind rule covers `offset`: a neighbour is never offered. The
+/* False if neither a symbol nor an CFI rule covers `offset`: a neighbour is never offered. The
  * strings live as long as the image. */
 bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret);
 

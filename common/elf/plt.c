@@ -1,4 +1,4 @@
-/* Names and unwind rules for the procedure linkage table (PLT), whose stubs are called such as
+/* Names and CFI rules for the procedure linkage table (PLT), whose stubs are called such as
  * "memcpy@plt".
  *
  * Linkers order the stubs as they like, so each is decoded to find the slot that it jumps through,

@@ -1,5 +1,5 @@
 /* Code that comes without call-frame information: an entry point, which is a root, and the gaps
- * that all other sources of rules leave, whose rules are derived from their instructions. */
+ * that all other sources of CFI leave, whose rules are derived from their instructions. */
 #include "elf/elf_file.h"
 #include "machine/frames.h"
 

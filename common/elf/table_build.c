@@ -9,7 +9,7 @@ struct builder {
     VEC(struct row_block) blocks;
     VEC(struct cfi_op) ops;
     struct strings cfi_rows;
-    VEC(uint32_t) cfi_positions; /* in `ops`, by id in `rules` */
+    VEC(uint32_t) cfi_positions; /* in `ops`, by id in `cfi_rows` */
     uint64_t rows_end;           /* the address where the last row ends */
     size_t row_count;
 };

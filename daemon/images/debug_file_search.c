@@ -10,19 +10,19 @@
 #include "images/debug_query.h"
 
 /* A message of one byte and one descriptor. */
-struct parcel {
+struct fd_message {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     char byte;
     struct iovec data;
     struct msghdr message;
 };
 
-static void parcel_init(struct parcel *parcel) {
-    *parcel = (struct parcel){.data = {&parcel->byte, 1},
-                              .message = {.msg_iov = &parcel->data,
-                                          .msg_iovlen = 1,
-                                          .msg_control = parcel->control,
-                                          .msg_controllen = sizeof(parcel->control)}};
+static void fd_message_init(struct fd_message *fd_message) {
+    *fd_message = (struct fd_message){.data = {&fd_message->byte, 1},
+                                      .message = {.msg_iov = &fd_message->data,
+                                                  .msg_iovlen = 1,
+                                                  .msg_control = fd_message->control,
+                                                  .msg_controllen = sizeof(fd_message->control)}};
 }
 
 static _Noreturn void search_in_child(struct debug_search search, int socket_fd) {
@@ -37,12 +37,12 @@ static _Noreturn void search_in_child(struct debug_search search, int socket_fd)
     if (files.fd < 0)
         _exit(EXIT_FAILURE);
 
-    struct parcel parcel;
-    parcel_init(&parcel);
+    struct fd_message fd_message;
+    fd_message_init(&fd_message);
     struct cmsghdr header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(parcel.control, &header, sizeof(header));
-    memcpy(parcel.control + CMSG_LEN(0), &files.fd, sizeof(int));
-    _exit(sendmsg(socket_fd, &parcel.message, 0) < 0);
+    memcpy(fd_message.control, &header, sizeof(header));
+    memcpy(fd_message.control + CMSG_LEN(0), &files.fd, sizeof(int));
+    _exit(sendmsg(socket_fd, &fd_message.message, 0) < 0);
 }
 
 int debug_file_search(int code_fd, int root_fd, const char *path) {
@@ -65,13 +65,13 @@ int debug_file_search(int code_fd, int root_fd, const char *path) {
     if (pid < 0)
         return -1;
 
-    struct parcel parcel;
-    parcel_init(&parcel);
+    struct fd_message fd_message;
+    fd_message_init(&fd_message);
     struct timeval limit = {DEBUG_SEARCH_LIMIT_SECONDS};
     (void)setsockopt(socket_fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
-    ssize_t got = recvmsg(socket_fd, &parcel.message, MSG_CMSG_CLOEXEC);
-    if (got > 0 && parcel.message.msg_controllen)
-        memcpy(&fd, parcel.control + CMSG_LEN(0), sizeof(fd));
+    ssize_t got = recvmsg(socket_fd, &fd_message.message, MSG_CMSG_CLOEXEC);
+    if (got > 0 && fd_message.message.msg_controllen)
+        memcpy(&fd, fd_message.control + CMSG_LEN(0), sizeof(fd));
     kill(pid, SIGKILL);
     waitpid(pid, NULL, got < 0 ? WNOHANG : 0);
     return fd;

@@ -9,7 +9,6 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
-#include "images/launch.h"
 #include "images/sandbox.h"
 
 #define CONFINED_MAX_BYTES (16 * MIB)
@@ -37,40 +36,16 @@ static int write_batch(int fd, const struct resolver_batch *batch) {
     return r == 0 && lseek(fd, 0, SEEK_SET) < 0 ? -errno : r;
 }
 
-/* Whichever query comes next reaps the inspectors that were stuck when theirs gave them up. */
-static int launch(struct debug_queries *debug_queries, const struct resolver_batch *batch,
-                  int batch_fd, int answer_fd, struct error *err) {
-    struct launcher launcher = {
-        .cancel_fd = -1,
-        .cancelled = batch->observer ? batch->observer->cancelled : NULL,
-        .limit_ns = DEBUG_QUERY_LIMIT_SECONDS * NS_PER_SEC,
-        .passes_environment = batch->search.debuginfod,
-    };
-    pthread_mutex_lock(&debug_queries->lock);
-    vec_foreach(pid, &debug_queries->unreaped)
-        vec_push(&launcher.unreaped, *pid);
-    debug_queries->unreaped.len = 0;
-    pthread_mutex_unlock(&debug_queries->lock);
-
-    struct subject subject = {.source = SOURCE_DEBUG, .fd = batch_fd};
-    int r = launcher_run(&launcher, &subject, answer_fd, err);
-
-    pthread_mutex_lock(&debug_queries->lock);
-    vec_foreach(pid, &launcher.unreaped)
-        vec_push(&debug_queries->unreaped, *pid);
-    pthread_mutex_unlock(&debug_queries->lock);
-    vec_free(&launcher.unreaped);
-    return r;
-}
-
-static int resolve(void *debug_queries, const struct resolver_batch *batch, struct buffer *out,
+static int resolve(void *stuck, const struct resolver_batch *batch, struct buffer *out,
                    struct error *err) {
     AUTO_CLOSE int batch_fd = memfd_create("batch", MFD_CLOEXEC);
     AUTO_CLOSE int answer_fd = memfd_create("answer", MFD_CLOEXEC);
     int r = batch_fd < 0 || answer_fd < 0 ? -errno : write_batch(batch_fd, batch);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot be started");
-    r = launch(debug_queries, batch, batch_fd, answer_fd, err);
+    struct launcher launcher = {stuck, batch->observer ? batch->observer->cancelled : NULL,
+                                DEBUG_QUERY_LIMIT_SECONDS * NS_PER_SEC, batch->search.debuginfod};
+    r = launcher_run(&launcher, &(struct subject){SOURCE_DEBUG, .fd = batch_fd}, answer_fd, err);
     if (r < 0)
         return r;
     r = lseek(answer_fd, 0, SEEK_SET) < 0
@@ -80,11 +55,11 @@ static int resolve(void *debug_queries, const struct resolver_batch *batch, stru
 }
 
 struct debug_resolver debug_queries_resolver(struct debug_queries *debug_queries) {
-    return (struct debug_resolver){resolve, debug_queries};
+    return (struct debug_resolver){resolve, &debug_queries->stuck};
 }
 
 void debug_queries_free(struct debug_queries *debug_queries) {
-    vec_free(&debug_queries->unreaped);
+    vec_free(&debug_queries->stuck.pids);
 }
 
 static uint64_t size_of(int fd) {

@@ -5,8 +5,7 @@
  * The batch comes on standard input, and the answer goes to standard output. */
 #pragma once
 
-#include <pthread.h>
-
+#include "images/launch.h"
 #include "query/resolver.h"
 
 #define DEBUG_QUERY_LIMIT_SECONDS 180
@@ -14,8 +13,7 @@
 
 /* The daemon's side, shared by all queries. All zeroes is ready for use. */
 struct debug_queries {
-    pthread_mutex_t lock;
-    VEC(pid_t) unreaped;
+    struct stuck_inspectors stuck;
 };
 
 struct debug_resolver debug_queries_resolver(struct debug_queries *debug_queries);

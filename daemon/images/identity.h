@@ -28,7 +28,7 @@ static inline bool identity_same_mount(const struct identity *a, const struct id
 }
 
 struct table_key {
-    char text[IMAGE_CACHE_KEY_BYTES]; /* padded with NULs */
+    char text[SHARED_FILE_NAME_BYTES]; /* padded with NULs */
 };
 
 /* Something to make a table of. */

@@ -1,75 +1,57 @@
-/* The tables that are open or being made, by key, and their files on disk. An entry that only the
- * shelf refers to is idle. It can come back into use only under the lock, so it is safe to drop. */
-#include <sys/stat.h>
+/* The tables that are open or being made, by key. An entry that only the index refers to is idle.
+ * It can come back into use only under the lock, so it is safe to drop. */
 #include <sys/sysmacros.h>
 
-#include "base/file.h"
 #include "images/internal.h"
 
 /* Enough for the programs and libraries of a build or a busy shell script. */
 #define KEPT_IDLE 128
 #define MAX_KNOWN_FILES 4096
-#define RETRY_AFTER_NS (30 * NS_PER_SEC)
 
-static bool is_settled(const struct entry *entry) {
-    return entry->image || entry->failure;
+bool image_entry_is_settled(const struct image_entry *entry) {
+    return entry->table || entry->failure.error;
 }
 
-static bool is_idle(const struct entry *entry) {
-    return is_settled(entry) && atomic_load(&entry->refs) == 1;
+static bool is_idle(const struct image_entry *entry) {
+    return image_entry_is_settled(entry) && entry->refs == 1;
 }
 
-void entry_unref(struct entry *entry) {
-    if (atomic_fetch_sub(&entry->refs, 1) > 1)
+void image_entry_unref(struct image_entry *entry) {
+    if (--entry->refs > 0)
         return;
     subject_close(&entry->subject);
-    image_unrefp(&entry->image);
-    if (entry->file)
-        shared_file_unref(entry->file);
-    free(entry->failure);
+    if (entry->table)
+        shared_file_unref(entry->table);
+    free(entry->failure.text);
     free(entry);
 }
 
-void entry_attach(struct image_cache *cache, struct entry *entry,
-                  struct image_request *image_request) {
-    atomic_fetch_add(&entry->refs, 1);
-    image_request->entry = entry;
+void image_entry_attach(struct image_entry *entry, struct image_request *request) {
+    entry->refs++;
+    request->entry = entry;
     entry->used_ns = monotonic_ns();
-    entry->urged |= image_request->urged;
-    if (is_settled(entry))
-        image_request_settle(cache, image_request, entry->failure);
+    if (request->urged && !TAKE(entry->urged, true))
+        io_pool_urge(entry->cache->options.pool, &entry->build);
+    if (image_entry_is_settled(entry))
+        image_request_settle(request, entry->failure.error, entry->failure.text);
     else
-        image_request_move(image_request, &entry->waiting);
-}
-
-void entry_settle(struct image_cache *cache, struct entry *entry, struct image *image,
-                  const char *failure) {
-    entry->image = image;
-    if (image && cache->files && !cache->stopping)
-        entry->file = shared_file_open_table(cache->files, entry->subject.key.text);
-    if (!image) {
-        entry->failure = xstrdup(failure);
-        entry->failed_ns = monotonic_ns();
-    }
-    image_requests_settle(cache, &entry->waiting, entry->failure);
-    cache->unsettled--;
-    if (!TAILQ_EMPTY(&cache->crowded))
-        openers_wake(cache);
+        image_request_move(request, &entry->waiting);
 }
 
 static void drop(struct image_cache *cache, struct indexed *indexed) {
-    struct entry *entry = indexed->entry;
+    struct image_entry *entry = indexed->entry;
     table_remove(&cache->index, indexed);
-    entry_unref(entry);
+    image_entry_unref(entry);
 }
 
 static int compare_last_use(const void *a, const void *b, void *context) {
-    return COMPARE((*(struct entry *const *)b)->used_ns, (*(struct entry *const *)a)->used_ns);
+    return COMPARE((*(struct image_entry *const *)b)->used_ns,
+                   (*(struct image_entry *const *)a)->used_ns);
 }
 
 /* Drops all but the most recently used of the idle entries. */
 static void tidy(struct image_cache *cache) {
-    AUTO(vec_free) VEC(struct entry *) idle = {};
+    AUTO(vec_free) VEC(struct image_entry *) idle = {};
     vec_foreach(indexed, &cache->index)
         if (is_idle(indexed->entry))
             vec_push(&idle, indexed->entry);
@@ -79,23 +61,23 @@ static void tidy(struct image_cache *cache) {
     cache->tidy_at = cache->index.len + MAX(cache->index.len / 4, KEPT_IDLE / 4);
 }
 
-struct entry *image_index_add(struct image_cache *cache, const struct subject *subject) {
+struct image_entry *image_index_add(struct image_cache *cache, const struct subject *subject) {
     if (cache->index.len >= cache->tidy_at)
         tidy(cache);
-    struct entry *entry = xnew(struct entry, 1);
-    atomic_init(&entry->refs, 1);
-    entry->subject = *subject;
+    struct image_entry *entry = xnew(struct image_entry, 1);
+    *entry = (struct image_entry){.refs = 1, .cache = cache, .subject = *subject};
     TAILQ_INIT(&entry->waiting);
     table_put(&cache->index, &subject->key, NULL)->entry = entry;
     cache->unsettled++;
     return entry;
 }
 
-struct entry *image_index_find(struct image_cache *cache, const struct table_key *key) {
+struct image_entry *image_index_find(struct image_cache *cache, const struct table_key *key) {
     struct indexed *indexed = table_find(&cache->index, key);
     if (!indexed)
         return NULL;
-    if (indexed->entry->failure && monotonic_ns() - indexed->entry->failed_ns > RETRY_AFTER_NS) {
+    const struct image_failure *failure = &indexed->entry->failure;
+    if (failure->error && monotonic_ns() - failure->time_ns > cache->options.limits.retry_ns) {
         drop(cache, indexed);
         return NULL;
     }
@@ -107,13 +89,14 @@ static struct known_file_key known_file_key(const struct mapped_file *file) {
                                    hash_bytes(file->path, strlen(file->path))};
 }
 
-struct entry *image_index_find_known(struct image_cache *cache, const struct mapped_file *file) {
+struct image_entry *image_index_find_known(struct image_cache *cache,
+                                           const struct mapped_file *file) {
     struct known_file_key key = known_file_key(file);
     const struct known_file *known_file = table_find(&cache->known_files, &key);
     if (!known_file || file->mapped_ns < known_file->since_ns ||
         file->mapped_ns > known_file->until_ns)
         return NULL;
-    struct entry *entry = image_index_find(cache, &known_file->table);
+    struct image_entry *entry = image_index_find(cache, &known_file->table);
     /* Each such process has to be asked: see copyup.h. */
     return entry && file->from_proc && entry->subject.identity.traits & FS_STACKED ? NULL : entry;
 }
@@ -129,66 +112,38 @@ void image_index_note_file(struct image_cache *cache, const struct mapped_file *
         key, location->subject.key, location->same_since_ns, location->same_until_ns};
 }
 
-struct image *image_index_load(struct image_cache *cache, const struct table_key *key) {
-    pthread_mutex_lock(&cache->collect_lock);
-    AUTO_CLOSE int fd = openat(cache->dir_fd, key->text, O_RDONLY | O_CLOEXEC);
-    pthread_mutex_unlock(&cache->collect_lock);
-    /* A table that is damaged, or in another format, is made again. */
-    struct image *image = NULL;
-    return fd >= 0 && image_open_table(fd, &image, NULL) == 0 ? image : NULL;
+uint64_t image_index_owner_bytes(const struct image_cache *cache, uint32_t owner) {
+    uint64_t sum = 0;
+    vec_foreach(indexed, &cache->index) {
+        const struct image_entry *entry = indexed->entry;
+        if (entry->table && !is_idle(entry) && entry->subject.identity.owner == owner)
+            sum += shared_file_size(entry->table);
+    }
+    return sum;
 }
 
 void image_index_free(struct image_cache *cache) {
     vec_foreach(indexed, &cache->index)
-        entry_unref(indexed->entry);
+        image_entry_unref(indexed->entry);
     table_free(&cache->index);
     table_free(&cache->known_files);
 }
 
-/* Deletes a table unless it is in use. */
-static bool discard(struct image_cache *cache, const char *name) {
+/* Drops the table's entry if that is idle. One that is opened again before its file has gone is
+ * stored again when a session links it. */
+static bool may_delete(void *context, const char *name) {
+    struct image_cache *cache = context;
     struct table_key key = {};
     memcpy(key.text, name, strnlen(name, sizeof(key.text) - 1));
-    pthread_mutex_lock(&cache->collect_lock);
     pthread_mutex_lock(&cache->lock);
     struct indexed *indexed = table_find(&cache->index, &key);
-    bool unused = indexed ? is_idle(indexed->entry) : !after_prefix(name, "jit-");
-    struct entry *closing = indexed && unused ? indexed->entry : NULL;
-    if (closing)
-        table_remove(&cache->index, indexed);
+    bool is_unused = !indexed || is_idle(indexed->entry);
+    if (indexed && is_unused)
+        drop(cache, indexed);
     pthread_mutex_unlock(&cache->lock);
-    bool deleted = unused && unlinkat(cache->dir_fd, name, 0) == 0;
-    pthread_mutex_unlock(&cache->collect_lock);
-    if (closing)
-        entry_unref(closing);
-    return deleted;
+    return is_unused;
 }
 
 uint64_t image_cache_collect(struct image_cache *cache) {
-    uint64_t kept_bytes = 0;
-    AUTO(closedirp) DIR *dir = file_open_dir(cache->dir_fd, ".");
-    for (const char *name; dir && (name = file_next_name(dir));) {
-        struct stat st;
-        if (fstatat(cache->dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(st.st_mode))
-            continue;
-        if (st.st_nlink > 1 || !discard(cache, name))
-            kept_bytes += (uint64_t)st.st_size;
-    }
-    return kept_bytes;
-}
-
-void image_cache_set_files(struct image_cache *cache, struct shared_files *files) {
-    cache->files = files;
-}
-
-struct shared_file *image_request_file(const struct image_request *image_request) {
-    return image_request->entry->file;
-}
-
-int image_cache_link(struct image_cache *cache, const struct image_request *image_request,
-                     int dir_fd) {
-    const char *key = image_request_key(image_request);
-    if (!key)
-        return -EINVAL;
-    return linkat(cache->dir_fd, key, dir_fd, key, 0) < 0 && errno != EEXIST ? -errno : 0;
+    return shared_files_collect(cache->options.files, may_delete, cache);
 }

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/text.h"
 #include "elf/image.h"
 #include "images/bpf_ends.h"
@@ -74,8 +75,10 @@ static int build_file(int fd, const struct order *order, struct buffer *out, str
     if (fstat(fd, &st) < 0)
         return error_errno(err, errno, "the file cannot be read");
     if ((uint64_t)st.st_size != order->size_bytes ||
-        (uint64_t)file_time_ns(st.st_mtim.tv_sec, st.st_mtim.tv_nsec) != order->mtime_ns)
-        return error_set(err, ERROR_FAILED, "the file was overwritten before it could be read");
+        (uint64_t)file_time_ns(st.st_mtim.tv_sec, st.st_mtim.tv_nsec) != order->mtime_ns) {
+        error_set(err, ERROR_FAILED, "the file was overwritten before it could be read");
+        return -ESTALE;
+    }
     return r;
 }
 
@@ -126,6 +129,7 @@ static int make_table(struct order *order, struct buffer *out, struct error *err
 }
 
 static int inspect(struct order *order, struct error *err) {
+    thread_lower_priority();
     (void)prctl(PR_SET_NAME, "perfd-inspect", 0, 0, 0);
     /* The sandbox asks for this again, but the opens before it may hang. */
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
@@ -136,7 +140,7 @@ static int inspect(struct order *order, struct error *err) {
     if (r < 0)
         return r;
     r = file_write_all(STDOUT_FILENO, table.data, table.len);
-    return r < 0 ? error_errno(err, r, "the file's table cannot be stored") : 0;
+    return r < 0 ? error_errno(err, r, "the file's table cannot be written") : 0;
 }
 
 int inspector_main(int argc, char **argv) {
@@ -150,5 +154,5 @@ int inspector_main(int argc, char **argv) {
     if (r < 0)
         (void)file_write_all(STDERR_FILENO, err.message, strlen(err.message));
     /* Exit handlers, such as a leak checker's, cannot work in the sandbox. */
-    _exit(r < 0);
+    _exit(-MIN(r, 0));
 }

@@ -4,7 +4,8 @@
  *
  * A file comes as an O_PATH descriptor on standard input, and must keep the given size and time.
  * Its debug file is looked for under the root in INSPECTOR_ROOT_FD, and then under perfd's own.
- * The table goes to standard output; or the cause of a failure to standard error, with status 1. */
+ * The table goes to standard output; or the cause of a failure to standard error, with its errno
+ * as the exit status. */
 #pragma once
 
 #define INSPECTOR_FLAG "--inspect"
@@ -17,7 +18,7 @@ enum inspector_source {
     SOURCE_FILE,
     SOURCE_VDSO,
     SOURCE_KERNEL,
-    SOURCE_DEBUG /* makes no table: see inquiry.h */
+    SOURCE_DEBUG /* makes no table: see debug_query.h */
 };
 
 /* How SOURCE is spelled. */

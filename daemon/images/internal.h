@@ -1,62 +1,61 @@
-/* The state that the parts of the library share.
+/* The state that the parts of the image cache share.
  *
- *     request ─► openers: which file is it? ─► shelf: one entry per key ─► makers: run an inspector
+ *     request ─► open job: which file is it? ─► index: one entry per key ─► load job ─► build job
  *
- * Opening is urgent, as the process may vanish, and inspecting is slow, so they have separate
- * threads. A foreman thread adds openers when those at work are stuck, ends waits that have lasted
- * too long, and makes the calls to `settled`. With nothing to do, all of them sleep without a
- * timer.
+ * Opening is urgent, as the process may vanish, and inspecting is slow, so they are separate jobs.
  *
  * `lock` guards everything that is not marked otherwise, and is never held during I/O. Functions
  * declared here are called with it held, unless they say otherwise. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <sys/queue.h>
-
+#include "images/launch.h"
 #include "images/locate.h"
-#include "proc/procfs.h"
 
-#define MAX_OPENERS 32
-#define TABLE_BUILDERS 2
 #define MAX_MOUNT_USERS 64
-
-/* Files that wait for an inspector. Each holds two descriptors. */
-#define MAX_JOBS 128
 
 TAILQ_HEAD(image_request_list, image_request);
 
-/* A pending ticket is on exactly one list, and the library holds a reference to it. */
+struct image_failure {
+    int error; /* a negative errno; 0 if there is no failure */
+    char *text;
+    int64_t time_ns;
+};
+
+/* A pending request is on exactly one list, and the cache holds a reference to it. */
 struct image_request {
     atomic_uint refs;
-    _Atomic enum image_request_state
-        state;           /* stored with release, so `entry` and `failure` are seen */
-    struct entry *entry; /* a reference, once the file is known */
-    char *failure;
+    _Atomic enum image_request_state state; /* stored with release, so the next two are seen */
+    struct image_entry *entry;              /* a reference, once the file is known */
+    struct image_failure failure;
     struct image_request_list *list;
     TAILQ_ENTRY(image_request) link;
-    bool urged;
-    enum inspector_source source; /* this and the rest never change */
+    bool urged, is_deferred;
+    struct io_job open;
+
+    /* These never change. */
+    struct image_cache *cache; /* for its job, which holds a reference */
+    enum inspector_source source;
     struct mapped_file file;
     char path[];
 };
 
-/* One table: being made, open, or known to fail. The shelf holds one reference to it. */
-struct entry {
+/* One table: being made, open, or known to fail. The index and each job hold a reference to it. */
+struct image_entry {
     atomic_uint refs;
-    struct subject subject; /* has a descriptor only until the entry is settled */
-    struct image *image;
-    struct shared_file *file;
-    char *failure;
+    struct image_cache *cache;
+    struct subject subject; /* its descriptors are open until a job has claimed and closed them */
+    struct io_job load, build;
+    struct shared_file *table;
+    struct image *image; /* the table's */
+    struct image_failure failure;
     struct image_request_list waiting;
-    int64_t used_ns, failed_ns;
-    bool urged;
+    int64_t used_ns;
+    bool urged, is_claimed;
 };
 
 struct indexed {
     struct table_key key;
-    struct entry *entry;
+    struct image_entry *entry;
 };
 
 /* Lets a request be answered without a system call: see `struct location`. */
@@ -75,95 +74,59 @@ struct mount_user {
     pid_t pid;
 };
 
-struct opener {
-    struct image_cache *cache;
-    struct image_request *image_request; /* a reference while it looks for that file */
-    int64_t busy_since_ns;               /* 0 when idle */
-    bool running;
-};
-
 struct image_cache {
-    /* These never change. */
-    int dir_fd, stop_fd;
-    struct shared_files *files;
-    struct image_cache_limits limits;
-    char boot_id[BOOT_ID_BYTES];
+    /* These need no lock. */
+    struct image_cache_options options;
     struct table_key vdso_key;
-    void (*settled)(void *context);
-    void *context;
-
-    /* Taken before `lock`. Keeps a table from being collected just as it is being opened. */
-    pthread_mutex_t collect_lock;
+    struct locator locator;
+    struct stuck_inspectors stuck;
+    atomic_bool stopping; /* set with the lock */
 
     pthread_mutex_t lock;
-    pthread_cond_t wake_opener, wake_builder, wake_watchdog;
-    unsigned refs; /* the owner and each opener, since a stuck one outlives image_cache_free() */
-    bool stopping, has_updates, watchdog_is_awake;
+    size_t refs; /* the owner and each job, since a stuck one outlives image_cache_free() */
     size_t pending;
-    VEC(pthread_t) threads; /* the foreman and the makers */
 
-    struct image_request_list fresh;   /* for the next opener */
-    struct image_request_list taken;   /* with an opener */
-    struct image_request_list blocked; /* their device has enough openers stuck on it */
-    struct image_request_list
-        crowded; /* found when MAX_JOBS were waiting, and to be looked for again */
-    struct opener openers[MAX_OPENERS];
+    struct image_request_list opening;
+    struct image_request_list deferred; /* to be opened again once fewer files are held open */
     struct mount_user mount_users[MAX_MOUNT_USERS];
     size_t next_mount_user;
 
     TABLE(struct indexed) index;
     TABLE(struct known_file) known_files;
-    size_t tidy_at; /* entries */
-
-    VEC(struct entry *) jobs; /* oldest first */
-    size_t unsettled;         /* entries */
-    bool making_remote;
+    size_t tidy_at, unsettled; /* entries */
 };
 
-/* library.c: drops a reference to the library, and unlocks it. */
+/* image_cache.c. A job holds a reference to the cache, which it drops as it unlocks. */
+void image_cache_submit(struct image_cache *cache, struct io_job *job, bool urged);
 void image_cache_release(struct image_cache *cache);
 
-/* library.c: starts a thread that takes no signals. */
-int image_cache_start_thread(void *(*run)(void *), void *argument, pthread_t *ret);
+/* `list` is NULL for none. */
+void image_request_move(struct image_request *request, struct image_request_list *list);
 
-/* ticket.c. A new ticket is pending, with the caller's reference and the library's. */
-struct image_request *image_request_new(struct image_cache *cache, enum inspector_source source,
-                                        const struct mapped_file *file);
-void image_request_move(struct image_request *image_request,
-                        struct image_request_list *list); /* NULL for no list */
+/* Ready if `error` is 0. */
+void image_request_settle(struct image_request *request, int error, const char *text);
+void image_requests_settle(struct image_request_list *list, int error, const char *text);
 
-/* Ready if `failure` is NULL. */
-void image_request_settle(struct image_cache *cache, struct image_request *image_request,
-                          const char *failure);
-void image_requests_settle(struct image_cache *cache, struct image_request_list *list,
-                           const char *failure);
-
-/* shelf.c. A failure is found only for a while, so that the file gets another chance. */
-struct entry *image_index_find(struct image_cache *cache, const struct table_key *key);
-struct entry *image_index_find_known(struct image_cache *cache, const struct mapped_file *file);
+/* image_index.c. A failure is found only for a while, so that the file gets another chance. */
+struct image_entry *image_index_find(struct image_cache *cache, const struct table_key *key);
+struct image_entry *image_index_find_known(struct image_cache *cache,
+                                           const struct mapped_file *file);
 void image_index_note_file(struct image_cache *cache, const struct mapped_file *file,
                            const struct location *location);
 
-/* An unsettled entry, which takes over the subject's descriptor. */
-struct entry *image_index_add(struct image_cache *cache, const struct subject *subject);
-
-/* The table of an unsettled entry, if it is on disk. Called without the lock. */
-struct image *image_index_load(struct image_cache *cache, const struct table_key *key);
+/* An unsettled entry, which takes over the subject's descriptors. */
+struct image_entry *image_index_add(struct image_cache *cache, const struct subject *subject);
+uint64_t image_index_owner_bytes(const struct image_cache *cache, uint32_t owner);
 void image_index_free(struct image_cache *cache);
 
-/* The ticket is settled as soon as the entry is. */
-void entry_attach(struct image_cache *cache, struct entry *entry,
-                  struct image_request *image_request);
+/* The request is settled as soon as the entry is. */
+void image_entry_attach(struct image_entry *entry, struct image_request *request);
+bool image_entry_is_settled(const struct image_entry *entry);
+void image_entry_unref(struct image_entry *entry); /* needs no lock */
 
-/* Takes over `image`; if that is NULL, the entry has failed. The caller has closed the subject's
- * descriptor, without the lock, since the last close of a deleted file frees its blocks. */
-void entry_settle(struct image_cache *cache, struct entry *entry, struct image *image,
-                  const char *failure);
-void entry_unref(struct entry *entry); /* needs no lock */
+/* open_job.c */
+void open_job_start(struct image_request *request);
+void open_job_resume_deferred(struct image_cache *cache);
 
-/* openers.c: there is a ticket to take. */
-void openers_wake(struct image_cache *cache);
-void *watchdog_run(void *argument);
-
-/* makers.c. Like the foreman, a thread whose argument is the library. */
-void *table_builder_run(void *argument);
+/* table_jobs.c. Settles the entry in the end. */
+void table_jobs_start(struct image_entry *entry);

@@ -4,15 +4,19 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "images/sandbox.h"
 
-#define MAX_UNREAPED 16
-#define DYING_NS NS_PER_SEC
-#define GLANCE_NS (50 * NS_PER_MSEC)
+#define MAX_STUCK 16
+#define DYING_MS 1000
+#define POLL_MS 100
+#define NICE_STEP 10
 #define MAX_CAUSE_BYTES 400
 
 static int spawn(const struct launcher *launcher, const struct subject *subject, int table_fd,
@@ -56,56 +60,65 @@ static int spawn(const struct launcher *launcher, const struct subject *subject,
     return -r;
 }
 
-/* 0 once `fd` is readable; otherwise -ECANCELED or -ETIMEDOUT. Either descriptor may be -1. */
-static int await(int fd, int cancel_fd, int64_t limit_ns) {
-    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
-    int64_t deadline_ns = monotonic_ns() + limit_ns;
-    for (int64_t left_ns = limit_ns; left_ns > 0; left_ns = deadline_ns - monotonic_ns()) {
-        struct timespec left = timespec_from_ns(left_ns);
-        if (ppoll(fds, ARRAY_LEN(fds), &left, NULL) > 0)
-            return fds[0].revents ? 0 : -ECANCELED;
+/* Samples wait for the table, so an inspector that gets under a fifth of a CPU is raised, up to
+ * just below the calling thread. It is lowered again when it gets over half of one. */
+static int next_nice(int nice, int64_t cpu_ns, int64_t elapsed_ns) {
+    int wanted = cpu_ns < elapsed_ns / 5   ? nice - NICE_STEP
+                 : cpu_ns > elapsed_ns / 2 ? nice + NICE_STEP
+                                           : nice;
+    return MIN(MAX(wanted, getpriority(PRIO_PROCESS, 0) + 1), LOW_PRIORITY_NICE);
+}
+
+static int await_exit(const struct launcher *launcher, pid_t pid, struct pollfd *exited) {
+    clockid_t cpu_clock;
+    int r = clock_getcpuclockid(pid, &cpu_clock), nice = LOW_PRIORITY_NICE;
+    int64_t now_ns = monotonic_ns(), end_ns = now_ns + launcher->limit_ns, cpu_ns = 0;
+    while (r == 0 && poll(exited, 1, POLL_MS) <= 0) {
+        int64_t before_ns = TAKE(now_ns, monotonic_ns());
+        int64_t cpu_before_ns = TAKE(cpu_ns, clock_ns(cpu_clock));
+        nice = next_nice(nice, cpu_ns - cpu_before_ns, now_ns - before_ns);
+        (void)setpriority(PRIO_PGRP, (id_t)pid, nice);
+        r = launcher->cancelled && *launcher->cancelled ? ECANCELED
+            : now_ns >= end_ns                          ? ETIMEDOUT
+                                                        : 0;
     }
-    return -ETIMEDOUT;
+    return -r;
 }
 
-static int await_exit(const struct launcher *launcher, int pid_fd) {
-    if (!launcher->cancelled)
-        return await(pid_fd, launcher->cancel_fd, launcher->limit_ns);
-    int r = -ETIMEDOUT;
-    for (int64_t end_ns = monotonic_ns() + launcher->limit_ns;
-         r == -ETIMEDOUT && monotonic_ns() < end_ns;)
-        r = atomic_load(launcher->cancelled) ? -ECANCELED
-                                             : await(pid_fd, launcher->cancel_fd, GLANCE_NS);
-    return r;
-}
-
-static void reap_stragglers(struct launcher *launcher) {
+/* Adds `killed` unless it is 0, and returns how many are left. */
+static size_t reap(struct stuck_inspectors *stuck, pid_t killed) {
     size_t kept = 0;
-    vec_foreach(pid, &launcher->unreaped)
+    pthread_mutex_lock(&stuck->lock);
+    if (killed)
+        vec_push(&stuck->pids, killed);
+    vec_foreach(pid, &stuck->pids)
         if (waitpid(*pid, NULL, WNOHANG) == 0)
-            launcher->unreaped.items[kept++] = *pid;
-    launcher->unreaped.len = kept;
+            stuck->pids.items[kept++] = *pid;
+    stuck->pids.len = kept;
+    pthread_mutex_unlock(&stuck->lock);
+    return kept;
 }
 
-static int finish(struct launcher *launcher, pid_t pid, int *ret_status) {
+static int finish(const struct launcher *launcher, pid_t pid, int *ret_status) {
     AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    int r = pid_fd < 0 ? -errno : await_exit(launcher, pid_fd);
+    struct pollfd exited = {pid_fd, POLLIN};
+    int r = pid_fd < 0 ? -errno : await_exit(launcher, pid, &exited);
     if (r == 0)
         return waitpid(pid, ret_status, 0) < 0 ? -errno : 0;
     kill(pid, SIGKILL);
-    (void)await(pid_fd, -1, DYING_NS);
-    vec_push(&launcher->unreaped, pid);
-    reap_stragglers(launcher);
+    poll(&exited, 1, DYING_MS);
+    reap(launcher->stuck, pid);
     return r;
 }
 
 static int explain(int status, int cause_fd, struct error *err) {
     if (WIFEXITED(status)) {
         char cause[MAX_CAUSE_BYTES] = {};
-        if (read(cause_fd, cause, sizeof(cause) - 1) > 0)
-            return error_set(err, ERROR_FAILED, "%s", cause);
-        return error_set(err, ERROR_FAILED, "the inspector exited with status %d",
-                         WEXITSTATUS(status));
+        if (read(cause_fd, cause, sizeof(cause) - 1) <= 0)
+            return error_set(err, ERROR_FAILED, "the inspector exited with status %d",
+                             WEXITSTATUS(status));
+        error_set(err, ERROR_FAILED, "%s", cause);
+        return -WEXITSTATUS(status);
     }
     switch (WTERMSIG(status)) {
     case SIGXCPU:
@@ -126,14 +139,15 @@ static int explain(int status, int cause_fd, struct error *err) {
     }
 }
 
-int launcher_run(struct launcher *launcher, const struct subject *subject, int out_fd,
+int launcher_run(const struct launcher *launcher, const struct subject *subject, int out_fd,
                  struct error *err) {
-    reap_stragglers(launcher);
-    if (launcher->unreaped.len >= MAX_UNREAPED &&
+    if (reap(launcher->stuck, 0) >= MAX_STUCK &&
         (subject->source == SOURCE_DEBUG ||
-         (subject->source == SOURCE_FILE && !(subject->identity.traits & FS_LOCAL))))
-        return error_set(err, ERROR_LIMIT,
-                         "too many inspectors are stuck on file systems that do not answer");
+         (subject->source == SOURCE_FILE && !(subject->identity.traits & FS_LOCAL)))) {
+        error_set(err, ERROR_LIMIT,
+                  "too many inspectors are stuck on file systems that do not answer");
+        return -EAGAIN;
+    }
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_errno(err, errno, "the inspector cannot be started");
@@ -146,51 +160,31 @@ int launcher_run(struct launcher *launcher, const struct subject *subject, int o
     int status = 0;
     r = finish(launcher, pid, &status);
     if (r == -ETIMEDOUT)
-        return error_set(err, ERROR_LIMIT, "the file could not be read within %g s",
-                         (double)launcher->limit_ns / NS_PER_SEC);
-    if (r < 0)
-        return error_errno(err, r, "the inspector was given up");
-    return status == 0 ? 0 : explain(status, cause_fd, err);
+        error_set(err, ERROR_LIMIT, "the file could not be read within %g s",
+                  (double)launcher->limit_ns / NS_PER_SEC);
+    else if (r < 0)
+        error_errno(err, r, "the inspector was given up");
+    return r < 0 || status == 0 ? r : explain(status, cause_fd, err);
 }
 
-/* Until the coarse clock moves on, the file could change again and keep its key. */
-static void await_quiet(const struct launcher *launcher, const struct subject *subject) {
+int launcher_make_table(const struct launcher *launcher, const struct subject *subject,
+                        struct image **ret, struct error *err) {
+    /* Until the coarse clock moves on, the file could change again and keep its key. */
     int64_t left_ns = identity_quiet_since_ns(&subject->identity) - clock_ns(CLOCK_REALTIME);
-    if (left_ns < 2 * NS_PER_SEC)
-        (void)await(-1, launcher->cancel_fd, left_ns);
-}
+    struct timespec left = timespec_from_ns(left_ns);
+    if (left_ns > 0 && left_ns < 2 * NS_PER_SEC)
+        nanosleep(&left, NULL);
 
-static int make_and_publish(struct launcher *launcher, const struct subject *subject,
-                            const char *draft, struct image **ret, struct error *err) {
-    int dir_fd = launcher->dir_fd;
-    AUTO_CLOSE int fd = openat(dir_fd, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = memfd_create("perfd-table", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
-        return error_errno(err, errno, "the file's table cannot be stored");
+        return error_errno(err, errno, "the inspector cannot be started");
     int r = launcher_run(launcher, subject, fd, err);
     if (r < 0)
         return r;
-    /* The inspector is dead by now, so what is checked here stays as it is. */
-    AUTO(image_unrefp) struct image *image = NULL;
-    if (image_open_table(fd, &image, err) < 0)
+    /* So that what is checked next stays as it is. */
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+        return error_errno(err, errno, "the file's table cannot be sealed");
+    if (image_open_table(fd, ret, err) < 0)
         return error_set(err, ERROR_FAILED, "the inspector made a bad table: %s", err->message);
-    if (fdatasync(fd) < 0 || renameat(dir_fd, draft, dir_fd, subject->key.text) < 0 ||
-        fsync(dir_fd) < 0)
-        return error_errno(err, errno, "the file's table cannot be stored");
-    *ret = TAKE_PTR(image);
     return 0;
-}
-
-int launcher_make_table(struct launcher *launcher, const struct subject *subject,
-                        struct image **ret, struct error *err) {
-    await_quiet(launcher, subject);
-    AUTO_FREE char *draft = xasprintf(DRAFT_PREFIX "%d", gettid());
-    int r = make_and_publish(launcher, subject, draft, ret, err);
-    if (r < 0)
-        unlinkat(launcher->dir_fd, draft, 0);
-    return r;
-}
-
-void launcher_free(struct launcher *launcher) {
-    reap_stragglers(launcher);
-    vec_free(&launcher->unreaped);
 }

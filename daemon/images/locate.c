@@ -46,16 +46,21 @@ enum miss {
     MISS_CHANGED,
 };
 
-static const char *const miss_causes[] = {
-    [MISS_GONE] = "the file was deleted or unmounted before it could be opened",
-    [MISS_REPLACED] = "the file was replaced before it could be opened",
-    [MISS_NO_SEARCH] = "perfd may not reach the file: it needs CAP_DAC_READ_SEARCH",
-    [MISS_NO_MAP_FILES] = "perfd may not open the mapped file: it needs CAP_CHECKPOINT_RESTORE",
-    [MISS_NO_PTRACE] = "perfd may not look into the process: it needs CAP_SYS_PTRACE",
-    [MISS_NO_DESCRIPTORS] = "perfd had run out of file descriptors: raise its LimitNOFILE",
-    [MISS_IO] = "the file system failed when the file was opened",
-    [MISS_NOT_REGULAR] = "what is mapped is not a regular file",
-    [MISS_CHANGED] = "the file was changed between being mapped and being opened",
+static const struct {
+    int code;
+    const char *cause;
+} misses[] = {
+    [MISS_GONE] = {ENOENT, "the file was deleted or unmounted before it could be opened"},
+    [MISS_REPLACED] = {ENOENT, "the file was replaced before it could be opened"},
+    [MISS_NO_SEARCH] = {EACCES, "perfd may not reach the file: it needs CAP_DAC_READ_SEARCH"},
+    [MISS_NO_MAP_FILES] = {EPERM,
+                           "perfd may not open the mapped file: it needs CAP_CHECKPOINT_RESTORE"},
+    [MISS_NO_PTRACE] = {EPERM, "perfd may not look into the process: it needs CAP_SYS_PTRACE"},
+    [MISS_NO_DESCRIPTORS] = {EMFILE,
+                             "perfd had run out of file descriptors: raise its LimitNOFILE"},
+    [MISS_IO] = {EAGAIN, "the file system failed when the file was opened"},
+    [MISS_NOT_REGULAR] = {EINVAL, "what is mapped is not a regular file"},
+    [MISS_CHANGED] = {ESTALE, "the file was changed between being mapped and being opened"},
 };
 
 enum route {
@@ -102,11 +107,13 @@ static bool same_id(struct file_id a, struct file_id b) {
 
 /* The device and inode that a mapping of the file has. */
 static int probe(struct locator *locator, const struct subject *subject, struct file_id *ret) {
+    pthread_mutex_lock(&locator->lock);
     const struct mapped_as *known = table_find(&locator->probed, &subject->key);
-    if (known) {
+    if (known)
         *ret = known->id;
+    pthread_mutex_unlock(&locator->lock);
+    if (known)
         return 0;
-    }
     AUTO_CLOSE int fd = open(path_of_fd(subject->fd).text, O_RDONLY | O_CLOEXEC);
     void *start = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (start == MAP_FAILED)
@@ -116,9 +123,11 @@ static int probe(struct locator *locator, const struct subject *subject, struct 
     munmap(start, 1);
     if (r < 0)
         return r;
+    pthread_mutex_lock(&locator->lock);
     if (locator->probed.len >= MAX_PROBED)
         table_clear(&locator->probed);
     *ret = table_put(&locator->probed, &subject->key, NULL)->id = mapping.id;
+    pthread_mutex_unlock(&locator->lock);
     return 0;
 }
 
@@ -298,8 +307,10 @@ int locate(struct locator *locator, const struct mapped_file *file,
     bool found = try_everywhere(&search, neighbours);
     closep(&search.task_fd);
     closep(&search.root_fd);
-    if (!found)
-        return error_set(err, ERROR_FAILED, "%s", miss_causes[search.miss]);
+    if (!found) {
+        error_set(err, ERROR_FAILED, "%s", misses[search.miss].cause);
+        return -misses[search.miss].code;
+    }
     *ret = search.found;
     return 0;
 }

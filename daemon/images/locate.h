@@ -1,6 +1,8 @@
 /* Finds the file that a mapping showed, with the contents that it had then, or says why not. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/table.h"
 #include "images/identity.h"
 
@@ -16,9 +18,10 @@ struct mapped_as {
     struct file_id id;
 };
 
-/* For one thread. */
+/* For any number of threads. All zeroes but the id is ready for use. */
 struct locator {
-    const char *boot_id;
+    char boot_id[BOOT_ID_BYTES];
+    pthread_mutex_t lock;
     TABLE(struct mapped_as) probed;
 };
 
@@ -30,7 +33,7 @@ struct location {
     int64_t same_since_ns, same_until_ns;
 };
 
-/* Waits for as long as the file system does. */
+/* Waits for as long as the file system does. -ESTALE if the file was written to. */
 int locate(struct locator *locator, const struct mapped_file *file,
            const struct neighbours *neighbours, struct location *ret, struct error *err);
 

@@ -6,13 +6,11 @@ daemon_sources += files(
   'identity.c',
   'image_cache.c',
   'image_index.c',
-  'image_request.c',
   'inspector.c',
   'launch.c',
   'locate.c',
-  'openers.c',
+  'open_job.c',
   'sandbox.c',
-  'table_builders.c',
+  'table_jobs.c',
 )
-daemon_sources += files('../writer/shared_file.c')
 daemon_deps += [dependency('libcap'), dependency('libseccomp')]

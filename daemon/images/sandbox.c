@@ -11,9 +11,6 @@
 
 #define NOBODY 65534
 
-/* Samples wait for the table, so on a saturated machine the inspector must still get its turn. */
-#define NICENESS 5
-
 /* Sanitizers reserve terabytes of address space. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
@@ -51,9 +48,8 @@ static int lower_limits(uint64_t input_bytes) {
     return 0;
 }
 
-/* These are courtesies to the rest of the machine, and nothing depends on them. */
-static void step_back(void) {
-    (void)setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));
+/* This is for the sake of the rest of the machine, and nothing depends on it. */
+static void prefer_for_oom_kill(void) {
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0)
         (void)file_write_all(fd, "1000", 4);
@@ -124,7 +120,7 @@ static int filter_calls(void) {
 }
 
 int sandbox_enter(pid_t parent, uint64_t input_bytes, struct error *err) {
-    step_back();
+    prefer_for_oom_kill();
     int r = lower_limits(input_bytes);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot set its limits");

@@ -1,5 +1,5 @@
-/* While any job runs, one more thread stands by. It starts the next job, or else waits for the next
- * deadline, so the pool needs no thread that only keeps time. */
+/* While a job waits or has a deadline, one more thread stands by. It starts the next job, or else
+ * waits for the next deadline, so the pool needs no thread that only keeps time. */
 #include "io/io_pool.h"
 
 #include "base/pool.h"
@@ -29,6 +29,7 @@ struct io_pool {
     TAILQ_HEAD(, io_queue) listed; /* those whose first job can be started or expired, in turn */
     struct io_jobs running;
     unsigned threads, idle, busy, overdue; /* `busy` threads are in a job's `run` */
+    unsigned timed;                        /* running jobs that have a deadline */
     bool closing, abandoned;
 };
 
@@ -124,15 +125,19 @@ static void expire(struct io_pool *pool, struct io_job *job) {
 }
 
 static void run(struct io_pool *pool, struct io_queue *queue, struct io_job *job) {
+    bool is_timed = job->timeout_ns;
     job->calls++;
-    job->deadline_ns = job->timeout_ns ? monotonic_ns() + job->timeout_ns : INT64_MAX;
+    job->deadline_ns = is_timed ? monotonic_ns() + job->timeout_ns : INT64_MAX;
     TAILQ_INSERT_TAIL(&pool->running, job, link);
     pool->busy++;
     pool->idle--;
-    want_thread(pool);
+    pool->timed += is_timed;
+    if (pool->timed || !TAILQ_EMPTY(&pool->listed))
+        want_thread(pool);
     call(pool, job, job->run);
     pool->idle++;
     pool->busy--;
+    pool->timed -= is_timed;
     TAILQ_REMOVE(&pool->running, job, link);
     pool->overdue -= job->overdue;
     queue->overdue -= job->overdue;

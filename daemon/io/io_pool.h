@@ -10,12 +10,13 @@
 
 #include "base/clock.h"
 
-#define IO_POOL_MAX_THREADS 64
+#define IO_POOL_MAX_THREADS 256
 
 enum io_resource_kind {
     IO_DEVICE,
     IO_PROCESS,
-    IO_SERVICE, /* a kind of work of perfd's own, to be run only so many at a time */
+    IO_USER,    /* whatever one user's processes and files can block */
+    IO_SERVICE, /* a kind of work of perfd's own, by an address that is unique to it */
 };
 
 struct io_resource {

@@ -5,8 +5,8 @@
 #define SWEEP_AFTER 1024
 
 static void release(struct live_module *module) {
-    if (module->image_request)
-        image_request_unref(module->image_request);
+    image_request_unref(module->image_request);
+    image_request_unref(module->retry);
     perf_map_unref(module->map);
     load_check_unref(module->check);
     free(module->text);
@@ -69,8 +69,8 @@ uint32_t modules_add_copy(struct modules *modules, struct perf_maps *perf_maps, 
     struct live_module *copy = &modules->all.items[copy_id];
     copy->bias = original.bias;
     copy->inode = original.inode;
-    copy->check = load_check_start(
-        perf_maps, (struct image_cache_place){pid, address, copy->inode, copy->bias});
+    copy->check =
+        load_check_start(perf_maps, (struct library_place){pid, address, copy->inode, copy->bias});
     if (original.unopened) {
         copy->unopened = xmemdup(original.unopened, sizeof(*original.unopened));
         copy->unopened->path = copy->text;
@@ -115,10 +115,20 @@ bool modules_is_generated(const struct modules *modules, uint32_t id) {
         image_request_state(module->image_request) != IMAGE_FAILED)
         return module->kind == MODULE_ANONYMOUS;
     /* Memory that is written to while it is mapped is turned down before its contents are seen. */
-    const char *failure = image_request_failure(module->image_request);
-    return strstr(failure, "not an ELF file") ||
-           ((after_prefix(module->text, "/memfd:") || after_prefix(module->text, "/dev/shm/")) &&
-            strstr(failure, "changed"));
+    int error = image_request_error(module->image_request);
+    return error == -ENOEXEC || (error == -ESTALE && (after_prefix(module->text, "/memfd:") ||
+                                                      after_prefix(module->text, "/dev/shm/")));
+}
+
+/* Samples do not wait for a second try. With a new serial, the module is then described afresh. */
+static void retry(struct modules *modules, struct live_module *module) {
+    if (!module->retry) {
+        module->retry = image_cache_retry(modules->cache, module->image_request);
+    } else if (image_request_state(module->retry) != IMAGE_PENDING) {
+        image_request_unref(module->image_request);
+        module->image_request = TAKE_PTR(module->retry);
+        module->serial = ++modules->last_serial;
+    }
 }
 
 bool modules_pending(struct modules *modules, uint32_t id) {
@@ -130,7 +140,11 @@ bool modules_pending(struct modules *modules, uint32_t id) {
         module->image_request = image_cache_get(modules->cache, module->unopened);
         free(TAKE_PTR(module->unopened));
     }
-    if (!module->image_request || image_request_state(module->image_request) != IMAGE_PENDING)
+    enum image_request_state image_state =
+        module->image_request ? image_request_state(module->image_request) : IMAGE_READY;
+    if (unlikely(image_state == IMAGE_FAILED))
+        retry(modules, module);
+    if (image_state != IMAGE_PENDING)
         return false;
     if (!TAKE(module->urged, true))
         image_cache_urge(modules->cache, module->image_request);

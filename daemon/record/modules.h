@@ -1,6 +1,6 @@
-/* The recorder's modules: one for each mapping that it has heard of, with the ticket for its image.
- * Mappings are shared between processes and outlive them in waiting samples, so unused modules are
- * found by marking the others. */
+/* The recorder's modules: one for each mapping that it has heard of, with the request for its
+ * image. Mappings are shared between processes and outlive them in waiting samples, so unused
+ * modules are found by marking the others. */
 #pragma once
 
 #include "images/image_cache.h"
@@ -14,13 +14,14 @@ struct live_module {
     enum module_kind kind;
     char *text;                          /* its path, or the name of MODULE_NAMED */
     struct image_request *image_request; /* NULL for a kind without images */
+    struct image_request *retry;         /* in place of one that has failed, until it is settled */
     struct mapped_file *unopened;        /* what to ask for, should a sample ever need it */
     uint64_t bias;                       /* of a mapping: an address in it less its offset */
     uint64_t inode;                      /* of a file */
     struct load_check *check; /* whether this is that file's code, moved; NULL if surely so */
     struct perf_map *map;     /* that names generated code, as it stood at `epoch_ns` */
     int64_t epoch_ns;
-    const char *failure; /* static; why it has neither a ticket nor a map, or NULL */
+    const char *failure; /* static; why it has neither a request nor a map, or NULL */
     bool marked, urged;
 };
 

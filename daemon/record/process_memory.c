@@ -1,9 +1,8 @@
 #include "record/process_memory.h"
 
+#include <pthread.h>
 #include <sys/uio.h>
 
-#include "base/clock.h"
-#include "base/pool.h"
 #include "base/table.h"
 #include "machine/instruction.h"
 
@@ -31,63 +30,63 @@ struct process_memory {
     struct code_block blocks[BLOCKS];
     uint8_t stack[STACK_BYTES];
     int64_t paused_until_ns;
-    bool has_thread;
+    struct io_pool *pool;
+    struct io_job job;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool busy, quitting;
 
-    /* The thread's while `busy`, and otherwise the caller's. */
+    /* The job's while `busy`, and otherwise the caller's. */
     struct memory_subject task;
     uint64_t address;
+    size_t wanted_bytes;
     size_t size_bytes;
     uint8_t bytes[STACK_BYTES];
 };
 
 /* A read ends at the first page that is not mapped. */
-static size_t read_task(struct process_memory *memory) {
+static void read_task(struct io_job *job) {
+    struct process_memory *memory = container_of(job, struct process_memory, job);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's address
-    struct iovec theirs = {(void *)memory->address, memory->size_bytes};
-    struct iovec ours = {memory->bytes, memory->size_bytes};
+    struct iovec theirs = {(void *)memory->address, memory->wanted_bytes};
+    struct iovec ours = {memory->bytes, memory->wanted_bytes};
     ssize_t size_bytes = process_vm_readv(memory->task.pid, &ours, 1, &theirs, 1, 0);
     if (size_bytes < 0 && errno == ESRCH) /* the main thread may have left before the others */
         size_bytes = process_vm_readv(memory->task.tid, &ours, 1, &theirs, 1, 0);
-    return (size_t)MAX(size_bytes, 0);
+    memory->size_bytes = (size_t)MAX(size_bytes, 0);
 }
 
-static void *serve(void *context) {
-    struct process_memory *memory = context;
+static void release(struct io_job *job) {
+    struct process_memory *memory = container_of(job, struct process_memory, job);
     pthread_mutex_lock(&memory->lock);
-    while (!memory->quitting) {
-        if (!memory->busy) {
-            pthread_cond_wait(&memory->changed, &memory->lock);
-            continue;
-        }
-        pthread_mutex_unlock(&memory->lock);
-        memory->size_bytes = read_task(memory);
-        pthread_mutex_lock(&memory->lock);
-        memory->busy = false;
-        pthread_cond_signal(&memory->changed);
-    }
+    memory->busy = false;
+    bool is_last = memory->quitting;
+    pthread_cond_signal(&memory->changed);
     pthread_mutex_unlock(&memory->lock);
-    free(memory);
-    return NULL;
+    if (is_last)
+        free(memory);
 }
 
 struct process_memory *process_memory_new(void) {
     struct process_memory *memory = xnew(struct process_memory, 1);
+    memory->job = (struct io_job){read_task, NULL, release, {IO_SERVICE, (uintptr_t)memory}};
     pthread_mutex_init(&memory->lock, NULL);
     pthread_cond_init(&memory->changed, NULL);
     return memory;
 }
 
+void process_memory_set_pool(struct process_memory *memory, struct io_pool *pool) {
+    memory->pool = pool;
+}
+
 void process_memory_free(struct process_memory *memory) {
-    if (!memory->has_thread)
-        return free(memory);
     pthread_mutex_lock(&memory->lock);
     memory->quitting = true;
-    pthread_cond_signal(&memory->changed);
+    bool is_last = !memory->busy;
     pthread_mutex_unlock(&memory->lock);
+    if (is_last)
+        free(memory);
 }
 
 void process_memory_select(struct process_memory *memory, struct memory_subject subject) {
@@ -96,13 +95,8 @@ void process_memory_select(struct process_memory *memory, struct memory_subject 
 
 /* Into `memory->bytes`. */
 static size_t read_memory(struct process_memory *memory, uint64_t address, size_t size_bytes) {
-    pthread_t thread;
-    if (!memory->has_thread && thread_start(&thread, "perfd-memory", serve, memory) >= 0) {
-        pthread_detach(thread);
-        memory->has_thread = true;
-    }
     int64_t now_ns = monotonic_ns();
-    if (!memory->has_thread || now_ns < memory->paused_until_ns)
+    if (!memory->pool || now_ns < memory->paused_until_ns)
         return 0;
     struct timespec deadline = timespec_from_ns(now_ns + TIMEOUT_NS);
     pthread_mutex_lock(&memory->lock);
@@ -110,9 +104,10 @@ static size_t read_memory(struct process_memory *memory, uint64_t address, size_
     if (!is_stuck) {
         memory->task = memory->subject;
         memory->address = address;
-        memory->size_bytes = size_bytes;
+        memory->wanted_bytes = size_bytes;
+        memory->size_bytes = 0;
         memory->busy = true;
-        pthread_cond_signal(&memory->changed);
+        io_pool_submit(memory->pool, &memory->job);
         while (memory->busy && pthread_cond_clockwait(&memory->changed, &memory->lock,
                                                       CLOCK_MONOTONIC, &deadline) == 0)
             continue;

@@ -2,11 +2,11 @@
  * the one that the kernel copied. Nothing of it is stored.
  *
  * A process can make a read of its memory block for ever, as by mapping a file of a FUSE mount. So
- * a thread of its own does the reading, and is waited for only briefly. While it is stuck, and for
- * a while after, every read gives nothing. */
+ * a job of the I/O pool does the reading, and is waited for only briefly. While it is stuck, and
+ * for a while after, every read gives nothing. */
 #pragma once
 
-#include "base/macro.h"
+#include "io/io_pool.h"
 
 struct process_memory;
 
@@ -16,7 +16,9 @@ struct memory_subject {
     int64_t time_ns;
 };
 
+/* Every read gives nothing until it has a pool. */
 struct process_memory *process_memory_new(void);
+void process_memory_set_pool(struct process_memory *memory, struct io_pool *pool);
 void process_memory_free(struct process_memory *memory);
 void process_memory_select(struct process_memory *memory, struct memory_subject subject);
 

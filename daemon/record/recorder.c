@@ -81,11 +81,9 @@ static void *run(void *context) {
 }
 
 static void release(struct recorder *recorder) {
-    if (recorder->processor)
-        sample_processor_free(recorder->processor);
+    sample_processor_free(recorder->processor);
     perf_maps_free(recorder->perf_maps);
-    if (recorder->cache)
-        image_cache_free(recorder->cache);
+    image_cache_free(recorder->cache);
     shared_files_close(recorder->files);
     record_queue_free(&recorder->queue);
     vec_free(&recorder->barriers);
@@ -100,17 +98,17 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_cond_init(&recorder->finished, NULL);
     recorder->files = shared_files_new(writer);
-    recorder->perf_maps = perf_maps_new(recorder->files, on_settled, recorder);
-    int r = image_cache_new(writer_state_dir(writer)->images_fd, on_settled, recorder,
-                            &recorder->cache, err);
-    if (r >= 0) {
-        image_cache_set_files(recorder->cache, recorder->files);
-        recorder->processor =
-            sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
-        r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
-        if (r < 0)
-            error_errno(err, r, "cannot start the recorder's thread");
-    }
+    recorder->perf_maps = perf_maps_new(recorder->files, io_pool, on_settled, recorder);
+    const struct state_dir *state = writer_state_dir(writer);
+    recorder->cache = image_cache_new(
+        &(struct image_cache_options){recorder->files, io_pool, state ? state->boot_id : "",
+                                      IMAGE_CACHE_DEFAULT_LIMITS, on_settled, recorder});
+    recorder->processor =
+        sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
+    process_memory_set_pool(recorder->processor->stacks.memory, io_pool);
+    int r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
+    if (r < 0)
+        error_errno(err, r, "cannot start the recorder's thread");
     if (r < 0)
         release(recorder);
     else

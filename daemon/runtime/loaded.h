@@ -4,7 +4,7 @@
 
 #include "runtime/perf_map.h"
 
-struct image_cache_place {
+struct library_place {
     int32_t pid;
     uint64_t address; /* of code that is now in other memory */
     uint64_t inode, bias;
@@ -18,8 +18,8 @@ enum load_state {
 
 struct load_check;
 
-/* Looks on one of the follower's threads, since a process can hold up a reader of its mappings. */
-struct load_check *load_check_start(struct perf_maps *perf_maps, struct image_cache_place place);
+/* Looks in a job of the I/O pool, since a process can hold up a reader of its mappings. */
+struct load_check *load_check_start(struct perf_maps *perf_maps, struct library_place place);
 void load_check_unref(struct load_check *check);
 
 /* Once it is not LOAD_PENDING, it never changes. */

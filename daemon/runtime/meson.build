@@ -1,6 +1,5 @@
 daemon_sources += files(
   'eviction.c',
-  'inotify.c',
   'loaded.c',
   'perf_map.c',
   'perf_map_open.c',

@@ -1,22 +1,22 @@
 #include "runtime/perf_map.h"
 
-#include <fcntl.h>
-#include <stdatomic.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <sys/inotify.h>
 
-#include "base/clock.h"
 #include "base/path.h"
-#include "base/pool.h"
-#include "base/table.h"
-#include "runtime/inotify.h"
 #include "runtime/perf_map_tail.h"
-#include "store/lease.h"
 
 #define MAX_PERF_MAPS 4096
-#define MAX_QUEUED (2 * (size_t)MAX_PERF_MAPS)
-#define MAX_THREADS 256
-#define IDLE_NS (2 * NS_PER_SEC)
-#define LEAVING_NS (200 * NS_PER_MSEC)
+#define MAX_OTHER_JOBS 8192
+#define LOOKS_PER_USER 16
+
+/* Bounds the cost of a runtime that writes without pause. */
+#define INOTIFY_PAUSE_MS 5
+
+/* After a look that found no room for its lines. */
+#define RETRY_NS NS_PER_SEC
 
 /* Samples that are stored before the map has been read carry their time, rounded to this. */
 #define BLIND_EPOCH_NS (250 * NS_PER_MSEC)
@@ -25,381 +25,391 @@
 #define TURNS_KEPT_NS (120 * NS_PER_SEC)
 
 struct perf_map {
-    struct perf_map_job job;
-    struct perf_maps *perf_maps;
+    struct perf_maps *maps;
     struct perf_map *parent;
-    char key[JIT_KEY_BYTES];
-    struct jit_tail tail; /* the thread's that is looking */
     atomic_bool is_probed;
-    _Atomic uint64_t max_bytes;
     TABLE(struct { uint64_t key; }) noted; /* the recorder's */
 
-    /* Under the follower's lock. */
-    size_t refs;
+    /* The job's. Its resource is the process until the first run has found its user. */
+    struct io_job job;
+    struct jit_tail tail;
+    bool has_run;
+
+    /* Under the lock. */
+    size_t refs, memory_bytes;
+    uint64_t max_bytes;
     int watch;        /* on its map; 0 if there is none */
     int64_t asked_ns; /* for the look that is queued or going on; 0 if there is none */
-    int64_t wanted_ns, read_ns, ended_ns;
-    bool ending, ended;
+    int64_t wanted_ns, read_ns, ended_ns, retry_ns;
+    bool ending;
     VEC(int64_t) turns; /* rising */
     VEC(uint64_t) to_probe;
 };
 
 struct perf_maps {
-    pthread_mutex_t lock;
-    pthread_cond_t work, left;
-    STAILQ_HEAD(, perf_map_job) queue;
-    struct notifier *notifier; /* NULL until a map has been opened */
-    TABLE(struct {
-        int key; /* the watch */
-        struct perf_map *perf_map;
-    }) watches;
-    size_t queued, threads, idle, perf_map;
     struct shared_files *files;
-    bool freed; /* and so the last thread to leave frees it */
+    int inotify_fd;
+
+    pthread_mutex_t lock;
+    struct io_pool *pool; /* NULL once the owner has gone */
     void (*looked)(void *context);
     void *context;
+    size_t map_count, other_jobs; /* each keeps it from being freed */
+    bool is_watching;
+    TABLE(struct {
+        int key; /* the watch */
+        struct perf_map *map;
+    }) watches;
+    TABLE(struct {
+        uint64_t key; /* the uid */
+        size_t memory_bytes;
+    }) users;
 };
 
-struct perf_maps *perf_maps_new(struct shared_files *files, void (*looked)(void *context),
-                                void *context) {
-    struct perf_maps *perf_maps = xnew(struct perf_maps, 1);
-    *perf_maps = (struct perf_maps){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                                    PTHREAD_COND_INITIALIZER,  .files = files,
-                                    .looked = looked,          .context = context};
-    STAILQ_INIT(&perf_maps->queue);
-    return perf_maps;
+struct watch_job {
+    struct io_job job;
+    struct perf_maps *maps;
+};
+
+struct perf_maps *perf_maps_new(struct shared_files *files, struct io_pool *pool,
+                                void (*looked)(void *context), void *context) {
+    struct perf_maps *maps = xnew(struct perf_maps, 1);
+    *maps = (struct perf_maps){shared_files_ref(files),
+                               inotify_init1(IN_CLOEXEC),
+                               PTHREAD_MUTEX_INITIALIZER,
+                               pool,
+                               looked,
+                               context};
+    return maps;
 }
 
-static void destroy(struct perf_maps *perf_maps) {
-    if (perf_maps->notifier)
-        notifier_free(perf_maps->notifier);
-    table_free(&perf_maps->watches);
-    free(perf_maps);
-}
-
-static void enqueue(struct perf_maps *perf_maps, struct perf_map_job *job);
-
-static void ask(struct perf_map *perf_map, int64_t time_ns) {
-    perf_map->wanted_ns = MAX(perf_map->wanted_ns, time_ns);
-    if (perf_map->asked_ns || perf_map->wanted_ns <= perf_map->read_ns)
+static void unlock_or_destroy(struct perf_maps *maps) {
+    bool is_used = maps->pool || maps->map_count || maps->other_jobs;
+    pthread_mutex_unlock(&maps->lock);
+    if (is_used)
         return;
-    perf_map->asked_ns = monotonic_ns();
-    perf_map->refs++;
-    enqueue(perf_map->perf_maps, &perf_map->job);
+    shared_files_unref(maps->files);
+    closep(&maps->inotify_fd);
+    table_free(&maps->watches);
+    table_free(&maps->users);
+    free(maps);
 }
 
-static void on_written(void *context, int watch) {
-    struct perf_maps *perf_maps = context;
-    pthread_mutex_lock(&perf_maps->lock);
-    __auto_type entry = table_find(&perf_maps->watches, &watch);
-    if (entry)
-        ask(entry->perf_map, monotonic_ns());
-    pthread_mutex_unlock(&perf_maps->lock);
+void perf_maps_free(struct perf_maps *maps) {
+    pthread_mutex_lock(&maps->lock);
+    maps->pool = NULL;
+    vec_foreach(entry, &maps->watches)
+        inotify_rm_watch(maps->inotify_fd, entry->key);
+    table_clear(&maps->watches);
+    unlock_or_destroy(maps);
+}
+
+struct io_pool *perf_maps_pool(const struct perf_maps *maps) {
+    return maps->pool;
+}
+
+bool perf_maps_begin_job(struct perf_maps *maps) {
+    pthread_mutex_lock(&maps->lock);
+    bool has_room = maps->other_jobs < MAX_OTHER_JOBS;
+    maps->other_jobs += has_room;
+    pthread_mutex_unlock(&maps->lock);
+    return has_room;
+}
+
+void perf_maps_end_job(struct perf_maps *maps) {
+    pthread_mutex_lock(&maps->lock);
+    maps->other_jobs--;
+    if (maps->pool)
+        maps->looked(maps->context);
+    unlock_or_destroy(maps);
+}
+
+static void ask(struct perf_map *map, int64_t time_ns) {
+    map->wanted_ns = MAX(map->wanted_ns, time_ns);
+    if (map->asked_ns || map->wanted_ns <= map->read_ns || !map->maps->pool ||
+        (!map->ending && monotonic_ns() < map->retry_ns))
+        return;
+    map->asked_ns = monotonic_ns();
+    map->refs++;
+    io_pool_submit(map->maps->pool, &map->job);
+}
+
+/* A map's lines carry no times, so the sooner each is read, the fewer samples lie between the two
+ * meanings of a reused address. The removal of the last watch is an event too, and ends the job. */
+static void read_events(struct io_job *job) {
+    struct perf_maps *maps = container_of(job, struct watch_job, job)->maps;
+    /* The events of a watched file have no names, and so are all of one size. */
+    _Alignas(struct inotify_event) char events[64 * KIB];
+    for (bool is_watching = true; is_watching; poll(NULL, 0, INOTIFY_PAUSE_MS)) {
+        ssize_t size_bytes = read(maps->inotify_fd, events, sizeof(events));
+        pthread_mutex_lock(&maps->lock);
+        for (ssize_t at = 0; at < size_bytes; at += sizeof(struct inotify_event)) {
+            int watch = ((struct inotify_event *)(events + at))->wd;
+            __auto_type entry = table_find(&maps->watches, &watch);
+            if (entry)
+                ask(entry->map, monotonic_ns());
+        }
+        is_watching = maps->is_watching = maps->watches.len > 0;
+        pthread_mutex_unlock(&maps->lock);
+    }
+}
+
+static void expire_watch_job(struct io_job *job) {
+    struct perf_maps *maps = container_of(job, struct watch_job, job)->maps;
+    pthread_mutex_lock(&maps->lock);
+    maps->is_watching = false;
+    pthread_mutex_unlock(&maps->lock);
+}
+
+static void release_watch_job(struct io_job *job) {
+    AUTO_FREE struct watch_job *watch_job = container_of(job, struct watch_job, job);
+    perf_maps_end_job(watch_job->maps);
 }
 
 /* After an exec, two programs have the same map for a moment. The watch is the later one's. */
-static void unwatch(struct perf_maps *perf_maps, struct perf_map *perf_map) {
-    __auto_type entry = table_find(&perf_maps->watches, &perf_map->watch);
-    if (entry && entry->perf_map == perf_map) {
-        notifier_remove(perf_maps->notifier, perf_map->watch);
-        table_remove(&perf_maps->watches, entry);
+static void unwatch(struct perf_maps *maps, struct perf_map *map) {
+    __auto_type entry = table_find(&maps->watches, &map->watch);
+    if (entry && entry->map == map) {
+        inotify_rm_watch(maps->inotify_fd, map->watch);
+        table_remove(&maps->watches, entry);
     }
-    perf_map->watch = 0;
+    map->watch = 0;
 }
 
 /* Called with the lock, which it gives up. A map without a watch is still read when its process is
  * sampled, and more samples at its reused addresses go unnamed. */
-static void watch(struct perf_maps *perf_maps, struct perf_map *perf_map) {
-    unwatch(perf_maps, perf_map);
-    if (!perf_maps->notifier && perf_maps->looked)
-        perf_maps->notifier = notifier_new(on_written, perf_maps);
-    struct notifier *notifier = perf_maps->notifier;
-    pthread_mutex_unlock(&perf_maps->lock);
-    int number = notifier ? notifier_add(notifier, perf_map->tail.map_fd) : -1;
-    pthread_mutex_lock(&perf_maps->lock);
-    if (number < 0)
+static void watch(struct perf_maps *maps, struct perf_map *map) {
+    unwatch(maps, map);
+    pthread_mutex_unlock(&maps->lock);
+    int number = inotify_add_watch(maps->inotify_fd, path_of_fd(map->tail.map_fd).text, IN_MODIFY);
+    pthread_mutex_lock(&maps->lock);
+    if (number < 0 || !maps->pool)
         return;
-    perf_map->watch = number;
-    table_put(&perf_maps->watches, &number, NULL)->perf_map = perf_map;
-    ask(perf_map, monotonic_ns()); /* for what was written meanwhile */
+    map->watch = number;
+    table_put(&maps->watches, &number, NULL)->map = map;
+    ask(map, monotonic_ns()); /* for what was written meanwhile */
+    if (TAKE(maps->is_watching, true))
+        return;
+    struct watch_job *job = xnew(struct watch_job, 1);
+    *job = (struct watch_job){
+        {read_events, expire_watch_job, release_watch_job, {IO_SERVICE, (uintptr_t)job}}, maps};
+    maps->other_jobs++;
+    io_pool_submit(maps->pool, &job->job);
+}
+
+/* Returns what all maps of its user then take. */
+static size_t set_memory(struct perf_map *map, size_t size_bytes) {
+    __auto_type user = table_put(&map->maps->users, &map->job.resource.id, NULL);
+    size_t sum = user->memory_bytes += size_bytes - TAKE(map->memory_bytes, size_bytes);
+    if (sum == 0)
+        table_remove(&map->maps->users, user);
+    return sum;
 }
 
 /* Unlocks. The map is closed here only if no thread could be had for the last look. */
-static void unref_locked(struct perf_maps *perf_maps, struct perf_map *perf_map) {
-    bool last = --perf_map->refs == 0;
-    perf_maps->perf_map -= last;
-    if (last)
-        unwatch(perf_maps, perf_map);
-    pthread_mutex_unlock(&perf_maps->lock);
-    if (!last)
-        return;
-    perf_map_unref(perf_map->parent);
-    jit_tail_close(&perf_map->tail);
-    closep(&perf_map->tail.log_fd);
-    if (perf_map->tail.log)
-        shared_file_unref(perf_map->tail.log);
-    vec_free(&perf_map->turns);
-    vec_free(&perf_map->to_probe);
-    table_free(&perf_map->noted);
-    free(perf_map);
-}
-
-void perf_map_unref(struct perf_map *perf_map) {
-    if (!perf_map)
-        return;
-    pthread_mutex_lock(&perf_map->perf_maps->lock);
-    unref_locked(perf_map->perf_maps, perf_map);
-}
-
-struct perf_map *perf_map_ref(struct perf_map *perf_map) {
-    if (perf_map) {
-        pthread_mutex_lock(&perf_map->perf_maps->lock);
-        perf_map->refs++;
-        pthread_mutex_unlock(&perf_map->perf_maps->lock);
+static void unref_locked(struct perf_map *map) {
+    struct perf_maps *maps = map->maps;
+    bool is_last = --map->refs == 0;
+    if (is_last) {
+        maps->map_count--;
+        unwatch(maps, map);
+        set_memory(map, 0);
     }
-    return perf_map;
+    unlock_or_destroy(maps);
+    if (!is_last)
+        return;
+    perf_map_unref(map->parent);
+    jit_tail_close(&map->tail);
+    shared_file_unref(map->tail.log);
+    vec_free(&map->turns);
+    vec_free(&map->to_probe);
+    table_free(&map->noted);
+    free(map);
 }
 
-static void take_turns(struct perf_map *perf_map, int64_t now_ns) {
+void perf_map_unref(struct perf_map *map) {
+    if (!map)
+        return;
+    pthread_mutex_lock(&map->maps->lock);
+    unref_locked(map);
+}
+
+struct perf_map *perf_map_ref(struct perf_map *map) {
+    if (map) {
+        pthread_mutex_lock(&map->maps->lock);
+        map->refs++;
+        pthread_mutex_unlock(&map->maps->lock);
+    }
+    return map;
+}
+
+static void take_turns(struct perf_map *map, int64_t now_ns) {
     /* Dropped only when the list is full, as a busy map is looked at hundreds of times a second. */
-    if (perf_map->turns.len + perf_map->tail.turns.len > perf_map->turns.cap) {
+    if (map->turns.len + map->tail.turns.len > map->turns.cap) {
         size_t kept = 0;
-        vec_foreach(turn, &perf_map->turns) {
-            if (turn == vec_last(&perf_map->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
-                perf_map->turns.items[kept++] = *turn;
+        vec_foreach(turn, &map->turns) {
+            if (turn == vec_last(&map->turns) || turn[1] > now_ns - TURNS_KEPT_NS)
+                map->turns.items[kept++] = *turn;
         }
-        perf_map->turns.len = kept;
-        vec_reserve(&perf_map->turns, 2 * kept);
+        map->turns.len = kept;
+        vec_reserve(&map->turns, 2 * kept);
     }
-    vec_foreach(turn, &perf_map->tail.turns) {
-        if (perf_map->turns.len == 0 || *turn > *vec_last(&perf_map->turns))
-            vec_push(&perf_map->turns, *turn);
+    vec_foreach(turn, &map->tail.turns) {
+        if (map->turns.len == 0 || *turn > *vec_last(&map->turns))
+            vec_push(&map->turns, *turn);
     }
-    perf_map->tail.turns.len = 0;
+    map->tail.turns.len = 0;
 }
 
-/* Called with the lock, which it gives up while it reads. */
-static void serve(struct perf_maps *perf_maps, struct perf_map *perf_map) {
-    while (!perf_map->ended && perf_map->wanted_ns > perf_map->read_ns) {
-        bool last = perf_map->ending;
-        int64_t now_ns = monotonic_ns(), ended_ns = perf_map->ended_ns;
-        vec_foreach(address, &perf_map->to_probe)
-            probes_add(&perf_map->tail.probes, *address, *address + PROBE_BYTES);
-        perf_map->to_probe.len = 0;
-        pthread_mutex_unlock(&perf_maps->lock);
-        jit_tail_look(&perf_map->tail, now_ns, ended_ns);
-        perf_map->is_probed = perf_map->tail.is_probed;
-        pthread_mutex_lock(&perf_maps->lock);
-        take_turns(perf_map, now_ns);
-        if (TAKE(perf_map->tail.opened, false) && !last)
-            watch(perf_maps, perf_map);
-        if (last) {
-            unwatch(perf_maps, perf_map);
-            pthread_mutex_unlock(&perf_maps->lock);
-            jit_tail_close(&perf_map->tail);
-            pthread_mutex_lock(&perf_maps->lock);
-        }
-        perf_map->read_ns = last ? INT64_MAX : now_ns;
-        perf_map->ended = last;
-        perf_map->asked_ns = monotonic_ns();
-        if (perf_maps->looked)
-            perf_maps->looked(perf_maps->context);
+static void look(struct io_job *job) {
+    struct perf_map *map = container_of(job, struct perf_map, job);
+    struct perf_maps *maps = map->maps;
+    struct jit_tail *tail = &map->tail;
+    map->has_run = true;
+    if (job->resource.kind == IO_PROCESS)
+        return jit_place_identify(&tail->place);
+
+    pthread_mutex_lock(&maps->lock);
+    bool is_last = map->ending;
+    int64_t now_ns = monotonic_ns(), ended_ns = map->ended_ns;
+    vec_foreach(address, &map->to_probe)
+        probes_add(&tail->probes, *address, *address + PROBE_BYTES);
+    map->to_probe.len = 0;
+    tail->max_bytes = map->max_bytes;
+    tail->user_memory_bytes =
+        set_memory(map, jit_tail_memory_bytes(tail) + map->turns.cap * sizeof(int64_t));
+    pthread_mutex_unlock(&maps->lock);
+    bool is_read = jit_tail_look(tail, now_ns, ended_ns);
+    map->is_probed = tail->is_probed;
+
+    pthread_mutex_lock(&maps->lock);
+    take_turns(map, now_ns);
+    if (TAKE(tail->opened, false) && !is_last)
+        watch(maps, map);
+    if (is_last) {
+        unwatch(maps, map);
+        pthread_mutex_unlock(&maps->lock);
+        jit_tail_close(tail);
+        pthread_mutex_lock(&maps->lock);
     }
-    perf_map->asked_ns = 0;
-    unref_locked(perf_maps, perf_map);
-    pthread_mutex_lock(&perf_maps->lock);
+    set_memory(map, jit_tail_memory_bytes(tail) + map->turns.cap * sizeof(int64_t));
+    map->read_ns = is_last ? INT64_MAX : is_read ? now_ns : map->read_ns;
+    map->retry_ns = is_read ? 0 : monotonic_ns() + RETRY_NS;
+    pthread_mutex_unlock(&maps->lock);
 }
 
-static void run_job(struct perf_maps *perf_maps, struct perf_map_job *job) {
-    pthread_mutex_unlock(&perf_maps->lock);
-    job->run(job);
-    pthread_mutex_lock(&perf_maps->lock);
-    if (perf_maps->looked)
-        perf_maps->looked(perf_maps->context);
-}
-
-static void *run(void *context) {
-    struct perf_maps *perf_maps = context;
-    pthread_mutex_lock(&perf_maps->lock);
-    for (int r = 0; perf_maps->queued || (r == 0 && perf_maps->looked);) {
-        struct perf_map_job *job = STAILQ_FIRST(&perf_maps->queue);
-        if (job) {
-            STAILQ_REMOVE_HEAD(&perf_maps->queue, link);
-            perf_maps->queued--;
-            perf_maps->idle--;
-            if (job->run)
-                run_job(perf_maps, job);
-            else
-                serve(perf_maps, (struct perf_map *)job);
-            perf_maps->idle++;
-        } else {
-            struct timespec until = timespec_from_ns(monotonic_ns() + IDLE_NS);
-            r = pthread_cond_clockwait(&perf_maps->work, &perf_maps->lock, CLOCK_MONOTONIC, &until);
-        }
+static void release_look(struct io_job *job) {
+    struct perf_map *map = container_of(job, struct perf_map, job);
+    struct perf_maps *maps = map->maps;
+    pthread_mutex_lock(&maps->lock);
+    map->asked_ns = 0;
+    if (TAKE(map->has_run, false)) {
+        size_t memory_bytes = map->memory_bytes;
+        set_memory(map, 0);
+        job->resource = (struct io_resource){IO_USER, map->tail.place.uid};
+        set_memory(map, memory_bytes);
+        ask(map, 0);
+    } else {
+        map->retry_ns = monotonic_ns() + RETRY_NS;
     }
-    perf_maps->idle--;
-    bool last = --perf_maps->threads == 0 && perf_maps->freed;
-    pthread_cond_signal(&perf_maps->left);
-    pthread_mutex_unlock(&perf_maps->lock);
-    if (last)
-        destroy(perf_maps);
-    return NULL;
+    if (maps->pool)
+        maps->looked(maps->context);
+    unref_locked(map);
 }
 
-void perf_maps_free(struct perf_maps *perf_maps) {
-    pthread_mutex_lock(&perf_maps->lock);
-    perf_maps->looked = NULL;
-    struct notifier *notifier = perf_maps->notifier;
-    pthread_mutex_unlock(&perf_maps->lock);
-    if (notifier)
-        notifier_stop(notifier);
-
-    pthread_mutex_lock(&perf_maps->lock);
-    pthread_cond_broadcast(&perf_maps->work);
-    struct timespec until = timespec_from_ns(monotonic_ns() + LEAVING_NS);
-    for (int r = 0; r == 0 && perf_maps->threads;)
-        r = pthread_cond_clockwait(&perf_maps->left, &perf_maps->lock, CLOCK_MONOTONIC, &until);
-    perf_maps->freed = true;
-    bool last = perf_maps->threads == 0;
-    pthread_mutex_unlock(&perf_maps->lock);
-    if (last)
-        destroy(perf_maps);
-}
-
-static void enqueue(struct perf_maps *perf_maps, struct perf_map_job *job) {
-    STAILQ_INSERT_TAIL(&perf_maps->queue, job, link);
-    pthread_t thread;
-    if (++perf_maps->queued > perf_maps->idle && perf_maps->threads < MAX_THREADS &&
-        thread_start(&thread, "perfd-jit", run, perf_maps) >= 0) {
-        pthread_detach(thread);
-        perf_maps->threads++;
-        perf_maps->idle++;
-    }
-    pthread_cond_signal(&perf_maps->work);
-}
-
-bool perf_maps_submit(struct perf_maps *perf_maps, struct perf_map_job *job) {
-    pthread_mutex_lock(&perf_maps->lock);
-    bool room = perf_maps->queued < MAX_QUEUED;
-    if (room)
-        enqueue(perf_maps, job);
-    pthread_mutex_unlock(&perf_maps->lock);
-    return room;
-}
-
-bool perf_map_awaits(struct perf_map *perf_map, int64_t time_ns, int64_t timeout_ns) {
-    pthread_mutex_lock(&perf_map->perf_maps->lock);
-    bool behind = perf_map->read_ns < time_ns;
+bool perf_map_awaits(struct perf_map *map, int64_t time_ns, int64_t timeout_ns) {
+    pthread_mutex_lock(&map->maps->lock);
+    bool behind = map->read_ns < time_ns;
     if (behind) {
         int64_t now_ns = monotonic_ns();
-        ask(perf_map, MIN(time_ns, now_ns));
-        behind = perf_map->asked_ns && now_ns - perf_map->asked_ns < timeout_ns;
+        ask(map, MIN(time_ns, now_ns));
+        behind = map->asked_ns && now_ns - map->asked_ns < timeout_ns;
     }
-    pthread_mutex_unlock(&perf_map->perf_maps->lock);
+    pthread_mutex_unlock(&map->maps->lock);
     return behind;
 }
 
-void perf_map_note(struct perf_map *perf_map, uint64_t address) {
-    if (!perf_map->is_probed || perf_map->noted.len == MAX_PROBES)
+void perf_map_note(struct perf_map *map, uint64_t address) {
+    if (!map->is_probed || map->noted.len == MAX_PROBES)
         return;
     bool added;
     address -= address % PROBE_BYTES;
-    table_put(&perf_map->noted, &address, &added);
+    table_put(&map->noted, &address, &added);
     if (!added)
         return;
-    pthread_mutex_lock(&perf_map->perf_maps->lock);
-    vec_push(&perf_map->to_probe, address);
-    ask(perf_map, monotonic_ns());
-    pthread_mutex_unlock(&perf_map->perf_maps->lock);
+    pthread_mutex_lock(&map->maps->lock);
+    vec_push(&map->to_probe, address);
+    ask(map, monotonic_ns());
+    pthread_mutex_unlock(&map->maps->lock);
 }
 
-void perf_map_end(struct perf_map *perf_map, int64_t ended_ns) {
-    pthread_mutex_lock(&perf_map->perf_maps->lock);
-    perf_map->ending = true;
-    perf_map->ended_ns = MIN(perf_map->ended_ns, ended_ns);
-    ask(perf_map, INT64_MAX);
-    pthread_mutex_unlock(&perf_map->perf_maps->lock);
+void perf_map_end(struct perf_map *map, int64_t ended_ns) {
+    pthread_mutex_lock(&map->maps->lock);
+    map->ending = true;
+    map->ended_ns = MIN(map->ended_ns, ended_ns);
+    ask(map, INT64_MAX);
+    pthread_mutex_unlock(&map->maps->lock);
 }
 
-int64_t perf_map_epoch(struct perf_map *perf_map, int64_t time_ns) {
-    pthread_mutex_lock(&perf_map->perf_maps->lock);
-    size_t count = perf_map->turns.len;
-    while (count && perf_map->turns.items[count - 1] > time_ns)
+int64_t perf_map_epoch(struct perf_map *map, int64_t time_ns) {
+    pthread_mutex_lock(&map->maps->lock);
+    size_t count = map->turns.len;
+    while (count && map->turns.items[count - 1] > time_ns)
         count--;
-    int64_t epoch_ns = count ? perf_map->turns.items[count - 1] : 0;
-    if (time_ns > perf_map->read_ns)
-        epoch_ns = MAX(perf_map->read_ns, time_ns - time_ns % BLIND_EPOCH_NS);
-    pthread_mutex_unlock(&perf_map->perf_maps->lock);
+    int64_t epoch_ns = count ? map->turns.items[count - 1] : 0;
+    if (time_ns > map->read_ns)
+        epoch_ns = MAX(map->read_ns, time_ns - time_ns % BLIND_EPOCH_NS);
+    pthread_mutex_unlock(&map->maps->lock);
     return epoch_ns;
 }
 
-int perf_maps_add(struct perf_maps *perf_maps, const struct perf_map_process *process, int dir_fd,
-                  struct perf_map **ret) {
-    pthread_mutex_lock(&perf_maps->lock);
-    bool full = perf_maps->perf_map >= MAX_PERF_MAPS;
-    pthread_mutex_unlock(&perf_maps->lock);
-    if (full)
+int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *process,
+                    struct perf_map **ret) {
+    pthread_mutex_lock(&maps->lock);
+    bool has_room = maps->map_count < MAX_PERF_MAPS;
+    maps->map_count += has_room;
+    pthread_mutex_unlock(&maps->lock);
+    if (!has_room)
         return -EMFILE;
 
-    AUTO_FREE struct perf_map *perf_map = xnew(struct perf_map, 1);
-    snprintf(perf_map->key, sizeof(perf_map->key), JIT_KEY_PREFIX "%" PRId32 "-%" PRId64,
-             process->pid, clock_ns(CLOCK_REALTIME));
-    perf_map->tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns);
-    if (dir_fd < 0)
-        perf_map->tail.log = shared_file_new_log(perf_maps->files, perf_map->key);
-    else
-        perf_map->tail.log_fd =
-            openat(dir_fd, perf_map->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (dir_fd >= 0 && perf_map->tail.log_fd < 0)
-        return -errno;
-    lease_hold(perf_map->tail.log_fd);
-    perf_map->perf_maps = perf_maps;
-    perf_map->refs = 1;
-    perf_map->ended_ns = INT64_MAX;
-    perf_map->parent = perf_map_ref(process->parent);
-    perf_map->tail.assume_reuse = process->parent;
+    struct perf_map *map = xnew(struct perf_map, 1);
+    *map = (struct perf_map){
+        .maps = maps,
+        .parent = perf_map_ref(process->parent),
+        .job = {look, NULL, release_look, {IO_PROCESS, (uint64_t)process->pid}, LOOKS_PER_USER},
+        .tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns),
+        .refs = 1,
+        .max_bytes = process->max_bytes ?: JIT_LOG_DEFAULT_BYTES,
+        .ended_ns = INT64_MAX,
+    };
+    AUTO_FREE char *key =
+        xasprintf(JIT_KEY_PREFIX "%" PRId32 "-%" PRId64, process->pid, clock_ns(CLOCK_REALTIME));
+    map->tail.log = shared_file_new_log(maps->files, key);
+    map->tail.assume_reuse = process->parent;
     if (process->parent)
-        jit_tail_log_text(&perf_map->tail, JIT_PARENT, process->forked_ns, process->parent->key);
+        jit_tail_log_text(&map->tail, JIT_PARENT, process->forked_ns, perf_map_key(map->parent));
     /* It stands until the first look ends, which it may never do. */
-    perf_map->tail.problem = "the map's file system has not answered";
-    jit_tail_log_text(&perf_map->tail, JIT_PROBLEM, process->alive_ns, perf_map->tail.problem);
-
-    pthread_mutex_lock(&perf_maps->lock);
-    perf_maps->perf_map++;
-    ask(perf_map, monotonic_ns());
-    pthread_mutex_unlock(&perf_maps->lock);
-    *ret = TAKE_PTR(perf_map);
+    map->tail.problem = "the map's file system has not answered";
+    jit_tail_log_text(&map->tail, JIT_PROBLEM, process->alive_ns, map->tail.problem);
+    perf_map_awaits(map, monotonic_ns(), 0);
+    *ret = map;
     return 0;
 }
 
-int perf_maps_start(struct perf_maps *perf_maps, const struct perf_map_process *process,
-                    struct perf_map **ret) {
-    return perf_maps_add(perf_maps, process, -1, ret);
+struct shared_file *perf_map_file(const struct perf_map *map) {
+    return map->tail.log;
 }
 
-struct shared_file *perf_map_file(const struct perf_map *perf_map) {
-    return perf_map->tail.log;
+struct perf_map *perf_map_parent(const struct perf_map *map) {
+    return map->parent;
 }
 
-struct perf_map *perf_map_parent(const struct perf_map *perf_map) {
-    return perf_map->parent;
+void perf_map_raise_limit(struct perf_map *map, uint64_t max_bytes) {
+    pthread_mutex_lock(&map->maps->lock);
+    map->max_bytes = MAX(map->max_bytes, max_bytes);
+    pthread_mutex_unlock(&map->maps->lock);
 }
 
-void perf_map_raise_limit(struct perf_map *perf_map, uint64_t max_bytes) {
-    perf_map->max_bytes = MAX(perf_map->max_bytes, max_bytes);
-}
-
-const char *perf_map_key(const struct perf_map *perf_map) {
-    return perf_map->key;
-}
-
-void perf_map_extend_lease(const struct perf_map *perf_map, int64_t start_usec) {
-    for (; perf_map; perf_map = perf_map->parent)
-        lease_extend(perf_map->tail.log_fd, start_usec);
-}
-
-int perf_map_link(const struct perf_map *perf_map, int dir_fd) {
-    int r = linkat(AT_FDCWD, path_of_fd(perf_map->tail.log_fd).text, dir_fd, perf_map->key,
-                   AT_SYMLINK_FOLLOW);
-    return r < 0 && errno != EEXIST ? -errno : 0;
+const char *perf_map_key(const struct perf_map *map) {
+    return shared_file_name(map->tail.log);
 }

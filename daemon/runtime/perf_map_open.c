@@ -13,7 +13,12 @@
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
 struct jit_place jit_place_of(int32_t pid, int64_t alive_ns) {
-    return (struct jit_place){.pid = pid, .alive_ns = alive_ns, .proc_fd = -1, .tmp_fd = -1};
+    return (struct jit_place){.pid = pid,
+                              .alive_ns = alive_ns,
+                              .proc_fd = -1,
+                              .tmp_fd = -1,
+                              .uid = UINT32_MAX,
+                              .effective_uid = UINT32_MAX};
 }
 
 static void replace_fd(int *fd, int by) {
@@ -57,6 +62,12 @@ static int read_ids(struct jit_place *place, struct buffer *scratch) {
     place->uid = (uint32_t)strtoul(uids + strlen("\nUid:"), &uids, 10);
     place->effective_uid = (uint32_t)strtoul(uids, NULL, 10);
     return 0;
+}
+
+void jit_place_identify(struct jit_place *place) {
+    AUTO(buffer_free) struct buffer scratch = {};
+    if (open_process(place, &scratch) >= 0)
+        read_ids(place, &scratch);
 }
 
 /* Who is root in the process's user namespace; UINT32_MAX if nobody is. */

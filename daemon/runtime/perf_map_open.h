@@ -13,14 +13,17 @@ struct jit_place {
     int proc_fd;
     int tmp_fd; /* as last seen, so that the map can be found just after the exit */
     int32_t own_pid;
-    uint32_t uid, effective_uid;
-    uint32_t root_uid;  /* of its user namespace */
-    const char *advice; /* for its runtime; static, and NULL until it is asked for */
-    int64_t started_ns; /* CLOCK_MONOTONIC, and up to a clock tick early */
+    uint32_t uid, effective_uid; /* UINT32_MAX until they are known */
+    uint32_t root_uid;           /* of its user namespace */
+    const char *advice;          /* for its runtime; static, and NULL until it is asked for */
+    int64_t started_ns;          /* CLOCK_MONOTONIC, and up to a clock tick early */
 };
 
 struct jit_place jit_place_of(int32_t pid, int64_t alive_ns);
 void jit_place_close(struct jit_place *place);
+
+/* Finds out its user, without touching any file system but /proc. */
+void jit_place_identify(struct jit_place *place);
 
 /* An O_PATH descriptor for whatever has the map's name, or a negative errno: -ESRCH if the process
  * had gone before it was first looked at. No link leads out of the process's root. */

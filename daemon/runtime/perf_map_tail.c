@@ -27,8 +27,19 @@
 /* What stdio writes at a time is a multiple of this. */
 #define BUFFER_BYTES (4 * KIB)
 
-#define NO_MAP "there is no map of this generated code"
-#define STALE "the map is older than the process"
+/* For all maps of one ordinary user. Past the first, every line is taken to reuse an address, which
+ * needs no memory. Past the second, no map is read further. */
+#define USER_COVERING_BYTES (16 * MIB)
+#define USER_MEMORY_BYTES (128 * MIB)
+
+/* These problems are told apart by their addresses. */
+static const char no_map[] = "there is no map of this generated code";
+static const char stale[] = "the map is older than the process";
+static const char no_room[] = "perfd's disk was full or too slow to store the map";
+
+#define LOG_FULL "the map, with its rewrites, is over a quarter of the session's --max-size"
+#define USER_LOGS_FULL "the maps of this user's processes are over half of the session's --max-size"
+#define USER_MEMORY_FULL "the maps of this user's processes need over 128 MiB of perfd's memory"
 #define TOO_LARGE "the map, with its rewrites, is over 512 MiB"
 #define UNREADABLE "the map cannot be read"
 _Static_assert(JIT_MAP_MAX_BYTES / MIB == 512, "TOO_LARGE states the limit");
@@ -41,7 +52,6 @@ struct write_time {
 struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns) {
     return (struct jit_tail){.place = jit_place_of(pid, alive_ns),
                              .exec_ns = exec_ns,
-                             .log_fd = -1,
                              .problem = "",
                              .map_fd = -1,
                              .rewritten = true};
@@ -65,26 +75,17 @@ void jit_tail_close(struct jit_tail *tail) {
     table_free(&tail->probes.all);
 }
 
-/* What a failed write left behind is no record, and the next write covers it. */
-static int write_log(struct jit_tail *tail, const struct buffer *records) {
-    if (tail->log) {
-        shared_file_append(tail->log, records);
-        return 0;
-    }
-    if (lseek(tail->log_fd, (off_t)tail->log_bytes, SEEK_SET) < 0)
-        return -errno;
-    int r = file_write_all(tail->log_fd, records->data, records->len);
-    if (r >= 0)
-        tail->log_bytes += records->len;
-    return r;
+size_t jit_tail_memory_bytes(const struct jit_tail *tail) {
+    return (tail->covered ? tail->covering_lines * sizeof(struct space) : 0) +
+           tail->probes.all.cap * (sizeof(struct probe) + 2 * sizeof(uint64_t));
 }
 
-int jit_tail_log_text(struct jit_tail *tail, enum jit_record_type type, int64_t time_ns,
-                      const char *text) {
+void jit_tail_log_text(struct jit_tail *tail, enum jit_record_type type, int64_t time_ns,
+                       const char *text) {
     AUTO(buffer_free) struct buffer record = {};
     jit_record_put(
         &record, &(struct jit_record){type, time_ns, time_ns, cursor_over(text, strlen(text) + 1)});
-    return write_log(tail, &record);
+    shared_file_append(tail->log, &record);
 }
 
 static int64_t modified_ns(const struct stat *status) {
@@ -94,6 +95,8 @@ static int64_t modified_ns(const struct stat *status) {
 
 /* True if the line may cover an address that an earlier one did. */
 static bool cover(struct jit_tail *tail, const struct jit_line *line) {
+    if (tail->place.uid != 0 && tail->user_memory_bytes > USER_COVERING_BYTES)
+        tail->covering_lines = MAX_COVERING_LINES;
     if (tail->assume_reuse || ++tail->covering_lines > MAX_COVERING_LINES) {
         space_unref(TAKE_PTR(tail->covered));
         return true;
@@ -117,8 +120,8 @@ static void put_lines(struct jit_tail *tail, struct buffer *records, int64_t sin
 }
 
 /* Moves `text` past the whole lines. `dated` says that the last of them is the last write. */
-static int log_lines(struct jit_tail *tail, char **text, const char *end, struct write_time written,
-                     bool dated) {
+static void log_lines(struct jit_tail *tail, char **text, const char *end,
+                      struct write_time written, bool dated) {
     AUTO(buffer_free) struct buffer lines = {}, records = {};
     size_t first_end = 0, last_start = 0;
     bool turned = tail->rewritten;
@@ -131,7 +134,7 @@ static int log_lines(struct jit_tail *tail, char **text, const char *end, struct
             probes_add(&tail->probes, line.start, line.start + line.size_bytes);
     }
     if (lines.len == 0)
-        return 0;
+        return;
     size_t split = tail->buffering ? first_end : dated ? last_start : lines.len;
     put_lines(tail, &records, tail->buffering ? tail->cut_ns : tail->looked_ns, written.until_ns,
               cursor_over(lines.data, split));
@@ -144,9 +147,8 @@ static int log_lines(struct jit_tail *tail, char **text, const char *end, struct
         vec_push(&tail->turns, written.since_ns);
         vec_push(&tail->turns, written.until_ns);
     }
-    int r = write_log(tail, &records);
-    tail->rewritten &= r < 0;
-    return r;
+    shared_file_append(tail->log, &records);
+    tail->rewritten = false;
 }
 
 /* Returns 1 if there is more to read, or -ESTALE if the file was rewritten. */
@@ -170,10 +172,7 @@ static int read_chunk(struct jit_tail *tail, const struct stat *status, struct w
     buffer_put(&last, start + taken - kept, kept);
 
     char *text = tail->in_long_line && newline ? (char *)memchr(start, '\n', fresh) + 1 : start;
-    r = log_lines(tail, &text, end, written,
-                  at_end && stop == end && status->st_size % BUFFER_BYTES);
-    if (r < 0)
-        return r;
+    log_lines(tail, &text, end, written, at_end && stop == end && status->st_size % BUFFER_BYTES);
     last = TAKE(tail->last, last);
     tail->in_long_line = long_line;
     tail->position += taken;
@@ -191,15 +190,30 @@ static const char *skip_stale(struct jit_tail *tail, const struct stat *status) 
         tail->position = (uint64_t)status->st_size;
         tail->seen = *status;
     }
-    return STALE;
+    return stale;
+}
+
+/* The limit that `unread_bytes` more of the map would pass, or NULL. */
+static const char *limit_passed(struct jit_tail *tail, uint64_t unread_bytes) {
+    uint64_t highest_bytes = tail->max_bytes;
+    uint64_t user_bytes = shared_file_charge(tail->log, tail->place.uid, &highest_bytes);
+    bool is_root = tail->place.uid == 0;
+    return unread_bytes > JIT_MAP_MAX_BYTES - tail->read_bytes            ? TOO_LARGE
+           : shared_file_size(tail->log) + unread_bytes > tail->max_bytes ? LOG_FULL
+           : !is_root && user_bytes + unread_bytes > 2 * highest_bytes    ? USER_LOGS_FULL
+           : !is_root && tail->user_memory_bytes > USER_MEMORY_BYTES      ? USER_MEMORY_FULL
+                                                                          : NULL;
 }
 
 /* Reuse can no longer be seen, so an empty edition ends the names that are known. */
-static const char *give_up(struct jit_tail *tail) {
+static const char *give_up(struct jit_tail *tail, const char *limit) {
     jit_tail_log_text(tail, JIT_REWRITTEN, tail->looked_ns, "");
     vec_push(&tail->turns, tail->looked_ns);
-    tail->given_up = true;
-    return TOO_LARGE;
+    start_over(tail);
+    table_free(&tail->probes.all);
+    tail->probes = (struct probes){};
+    tail->given_up_bytes = tail->max_bytes;
+    return tail->given_up = limit;
 }
 
 static bool is_unchanged(const struct stat *a, const struct stat *b) {
@@ -253,8 +267,11 @@ static const char *read_map(struct jit_tail *tail, int64_t ended_ns) {
     for (int rewrites = 0; r > 0;) {
         if (tail->rewritten && after_end)
             return tail->problem; /* by whatever has the id now */
-        if ((uint64_t)status.st_size - tail->position > JIT_MAP_MAX_BYTES - tail->read_bytes)
-            return give_up(tail);
+        const char *limit = limit_passed(tail, (uint64_t)status.st_size - tail->position);
+        if (limit)
+            return give_up(tail, limit);
+        if (!shared_file_await_log_room(tail->log))
+            return no_room;
         r = read_chunk(tail, &status, written);
         if (r == -ESTALE) {
             start_over(tail);
@@ -265,13 +282,11 @@ static const char *read_map(struct jit_tail *tail, int64_t ended_ns) {
         note_buffering(tail, &status, is_first, written);
     if (r == 0)
         tail->seen = status;
-    return r == 0                         ? ""
-           : r == -ENOSPC || r == -EDQUOT ? "perfd had no room to store the map"
-                                          : UNREADABLE;
+    return r == 0 ? "" : UNREADABLE;
 }
 
 static const char *explain(int code) {
-    return code == -ENOENT  ? NO_MAP
+    return code == -ENOENT  ? no_map
            : code == -ESRCH ? "the process had gone before its map could be opened"
            : code == -EACCES || code == -EPERM
                ? "perfd may not open the map: it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
@@ -317,22 +332,29 @@ static void log_evictions(struct jit_tail *tail, bool after_lines) {
     int64_t until_ns = after_lines ? tail->written_ns : monotonic_ns();
     jit_record_put(&record, &(struct jit_record){JIT_REPLACED, since_ns, until_ns,
                                                  cursor_over(lines.data, lines.len)});
-    write_log(tail, &record);
+    shared_file_append(tail->log, &record);
     vec_push(&tail->turns, since_ns);
     vec_push(&tail->turns, until_ns);
 }
 
-void jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns) {
+bool jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns) {
     int64_t written_ns = tail->written_ns;
-    const char *problem = tail->given_up ? TOO_LARGE : look(tail, ended_ns);
-    if (tail->is_probed && ended_ns == INT64_MAX && jit_place_is_alive(&tail->place))
+    if (tail->max_bytes > tail->given_up_bytes)
+        tail->given_up = NULL;
+    const char *limit = tail->given_up ? NULL : limit_passed(tail, 0);
+    const char *problem = limit ? give_up(tail, limit) : tail->given_up ?: look(tail, ended_ns);
+    tail->is_probed &= !tail->given_up;
+    bool is_read = problem != no_room;
+    if (is_read && tail->is_probed && ended_ns == INT64_MAX && jit_place_is_alive(&tail->place))
         log_evictions(tail, tail->written_ns != written_ns);
     if (!streq(problem, tail->problem)) {
-        AUTO_FREE char *text = streq(problem, NO_MAP) || streq(problem, STALE)
+        AUTO_FREE char *text = problem == no_map || problem == stale
                                    ? xasprintf("%s; %s", problem, jit_place_advice(&tail->place))
                                    : xstrdup(problem);
-        if (jit_tail_log_text(tail, JIT_PROBLEM, now_ns, text) >= 0)
-            tail->problem = problem;
+        jit_tail_log_text(tail, JIT_PROBLEM, now_ns, text);
+        tail->problem = problem;
     }
-    tail->looked_ns = now_ns;
+    if (is_read)
+        tail->looked_ns = now_ns;
+    return is_read;
 }

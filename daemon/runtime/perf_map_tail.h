@@ -11,17 +11,22 @@
 struct jit_tail {
     struct jit_place place;
     int64_t exec_ns; /* a map from before this is the previous program's; 0 if unknown */
-    int log_fd;      /* the caller's */
+
+    /* The caller's. */
     struct shared_file *log;
-    uint64_t log_bytes;
-    const char *problem; /* the last that was logged; static */
+    uint64_t max_bytes;       /* of the log */
+    size_t user_memory_bytes; /* what all maps of the process's user take */
+
+    const char *given_up;    /* the limit that was reached; static, or NULL */
+    uint64_t given_up_bytes; /* `max_bytes` at the time */
+    const char *problem;     /* the last that was logged; static */
 
     int map_fd;
     struct stat seen;    /* the map, when it had last been read to its end */
     uint64_t position;   /* in the map */
     struct buffer last;  /* the bytes before that, by which a rewrite is noticed */
     uint64_t read_bytes; /* in all */
-    bool in_long_line, rewritten, given_up;
+    bool in_long_line, rewritten;
     bool opened; /* `map_fd` is new; for the caller to clear */
     int64_t looked_ns;
 
@@ -47,9 +52,11 @@ struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns);
 /* Lets go of everything but the log. */
 void jit_tail_close(struct jit_tail *tail);
 
-int jit_tail_log_text(struct jit_tail *tail, enum jit_record_type type, int64_t time_ns,
-                      const char *text);
+size_t jit_tail_memory_bytes(const struct jit_tail *tail);
+
+void jit_tail_log_text(struct jit_tail *tail, enum jit_record_type type, int64_t time_ns,
+                       const char *text);
 
 /* Reads all that was written before `now_ns`. `ended_ns` is the time of the process's exit or next
- * exec, or INT64_MAX. */
-void jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns);
+ * exec, or INT64_MAX. False if lines were left unread for want of room. */
+bool jit_tail_look(struct jit_tail *tail, int64_t now_ns, int64_t ended_ns);

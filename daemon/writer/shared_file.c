@@ -344,9 +344,11 @@ void shared_file_append(struct shared_file *log, const struct buffer *bytes) {
 
 uint64_t shared_file_charge(struct shared_file *log, uint32_t uid, uint64_t *limit_bytes) {
     pthread_mutex_lock(&log->files->lock);
-    if (!TAKE(log->is_charged, true))
-        log->charge.uid = uid;
-    __auto_type user = table_put(&log->files->users, &log->charge.uid, NULL);
+    if (TAKE(log->is_charged, true) && log->charge.uid != uid)
+        discharge(log->files, &log->charge);
+    __auto_type user = table_put(&log->files->users, &uid, NULL);
+    if (TAKE(log->charge.uid, uid) != uid)
+        user->size_bytes += log->charge.size_bytes;
     *limit_bytes = user->limit_bytes = MAX(user->limit_bytes, *limit_bytes);
     uint64_t size_bytes = user->size_bytes;
     pthread_mutex_unlock(&log->files->lock);

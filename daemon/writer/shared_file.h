@@ -45,7 +45,7 @@ struct shared_file *shared_file_open_table(struct shared_files *files, const cha
 struct shared_file *shared_file_new_log(struct shared_files *files, const char *name);
 void shared_file_append(struct shared_file *log, const struct buffer *bytes);
 
-/* Charges what is appended from now on to a user, for as long as the log is on disk. Returns what
+/* Charges what is appended after the first call to a user, while the log is on disk. Returns what
  * all of that user's logs come to, and raises `*limit_bytes` to the highest given for any. */
 uint64_t shared_file_charge(struct shared_file *log, uint32_t uid, uint64_t *limit_bytes);
 

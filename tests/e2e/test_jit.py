@@ -126,7 +126,7 @@ def test_a_java_map_names_neither_an_evicted_method_nor_its_successor(daemon, la
         return "--since", f"@{since_usec / 1e6}", "--until", f"@{now_usec() / 1e6}"
 
     def evict():
-        (log,) = daemon.state_dir.glob(f"**/jit-{java.pid}-*")
+        (log,) = daemon.state_dir.glob(f"images/jit-{java.pid}-*")
         size = log.stat().st_size
         java.ask("evict")
         wait_until(lambda: daemon.rows(session) and log.stat().st_size > size, "perfd sees that")

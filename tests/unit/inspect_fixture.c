@@ -101,12 +101,27 @@ static void on_settled(void *context) {
     sem_post(&((struct fixture *)context)->notification);
 }
 
-void restart_library(struct fixture *fixture, struct image_cache_limits limits) {
+void stop_cache(struct fixture *fixture) {
+    if (!fixture->cache)
+        return;
     image_cache_free(TAKE_PTR(fixture->cache));
-    AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, "tables");
+    shared_files_close(fixture->files);
+    io_pool_free(fixture->pool);
+    assert_true(writer_free(fixture->writer));
+    flock(fixture->state.lock_fd, LOCK_UN); /* the children have it open too */
+    state_dir_close(&fixture->state);
+}
+
+void restart_cache(struct fixture *fixture, struct image_cache_limits limits) {
+    stop_cache(fixture);
     struct error err;
-    if (image_cache_new_limited(dir_fd, limits, on_settled, fixture, &fixture->cache, &err) < 0)
+    if (state_dir_open(&fixture->state, "state", &err) < 0 ||
+        writer_new(&fixture->state, &fixture->writer, &err) < 0)
         fail_msg("%s", err.message);
+    fixture->files = shared_files_new(fixture->writer);
+    fixture->pool = io_pool_new();
+    fixture->cache = image_cache_new(&(struct image_cache_options){
+        fixture->files, fixture->pool, fixture->state.boot_id, limits, on_settled, fixture});
 }
 
 int fixture_setup(void **state) {
@@ -115,15 +130,15 @@ int fixture_setup(void **state) {
     if (!mkdtemp(fixture->dir) || chdir(fixture->dir) < 0)
         return -1;
     sem_init(&fixture->notification, 0, 0);
-    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
+    restart_cache(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
     return 0;
 }
 
 int fixture_teardown(void **state) {
     AUTO_FREE struct fixture *fixture = *state;
     AUTO_FREE char *dir = fixture->dir;
-    image_cache_free(fixture->cache);
-    drop_tickets(fixture);
+    stop_cache(fixture);
+    drop_requests(fixture);
     while (fixture->children.len)
         end_child(fixture, fixture->children.items[0]);
     vec_foreach(path, &fixture->paths)
@@ -211,17 +226,17 @@ void end_child(struct fixture *fixture, pid_t pid) {
 }
 
 struct image_request *request(struct fixture *fixture, struct mapped_file file) {
-    return *vec_push(&fixture->tickets, image_cache_get(fixture->cache, &file));
+    return *vec_push(&fixture->requests, image_cache_get(fixture->cache, &file));
 }
 
 struct image_request *request_kernel(struct fixture *fixture) {
-    return *vec_push(&fixture->tickets, image_cache_get_kernel(fixture->cache));
+    return *vec_push(&fixture->requests, image_cache_get_kernel(fixture->cache));
 }
 
-void drop_tickets(struct fixture *fixture) {
-    vec_foreach(image_request, &fixture->tickets)
+void drop_requests(struct fixture *fixture) {
+    vec_foreach(image_request, &fixture->requests)
         image_request_unref(*image_request);
-    vec_free(&fixture->tickets);
+    vec_free(&fixture->requests);
 }
 
 enum image_request_state settle(struct fixture *fixture,
@@ -229,13 +244,13 @@ enum image_request_state settle(struct fixture *fixture,
     struct timespec until = timespec_from_ns(clock_ns(CLOCK_REALTIME) + TIMEOUT_NS);
     while (image_request_state(image_request) == IMAGE_PENDING)
         if (sem_timedwait(&fixture->notification, &until) < 0 && errno == ETIMEDOUT)
-            fail_msg("the library never told of the ticket");
+            fail_msg("the image cache never told of the request");
     return image_request_state(image_request);
 }
 
 struct image *assert_ready(struct fixture *fixture, const struct image_request *image_request) {
     if (settle(fixture, image_request) != IMAGE_READY)
-        fail_msg("the ticket failed: %s", image_request_failure(image_request));
+        fail_msg("the request failed: %s", image_request_failure(image_request));
     return image_request_image(image_request);
 }
 

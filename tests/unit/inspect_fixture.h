@@ -1,4 +1,4 @@
-/* For tests of the library: a scratch directory, tiny ELF files, and children that map them. */
+/* For tests of the image cache: a scratch directory, tiny ELF files, and children that map them. */
 #pragma once
 
 #include <semaphore.h>
@@ -11,13 +11,19 @@
 #define SIZE_THAT_CRASHES 100001
 #define SIZE_THAT_LIES 100002
 
-/* A test runs in a scratch directory of its own, with the tables in "tables". */
+#define TABLES "state/images"
+
+/* A test runs in a scratch directory of its own, with the tables in TABLES. */
 struct fixture {
     char *dir;
+    struct state_dir state;
+    struct writer *writer;
+    struct io_pool *pool;
+    struct shared_files *files;
     struct image_cache *cache;
     sem_t notification;
     VEC(pid_t) children;
-    VEC(struct image_request *) tickets;
+    VEC(struct image_request *) requests;
     VEC(char *) paths;
 };
 
@@ -28,8 +34,11 @@ int fixture_teardown(void **state);
 /* For main(). The inspector waits while a test holds a lock on its file: see hold_inspector(). */
 int fixture_inspector_main(int argc, char **argv);
 
-/* Replaces the library with a new one on the same directory. */
-void restart_library(struct fixture *fixture, struct image_cache_limits limits);
+/* Ends the cache with its writer and its pool, as the exit of the daemon does. */
+void stop_cache(struct fixture *fixture);
+
+/* Replaces the image cache with a new one on the same directory. */
+void restart_cache(struct fixture *fixture, struct image_cache_limits limits);
 
 /* Writes, in place, an ELF file whose only function is `function`. */
 void write_elf_fd(int fd, const char *function);
@@ -52,12 +61,12 @@ void end_child(struct fixture *fixture, pid_t pid);
 /* The mapping of the calling process that holds `address`. */
 struct mapped_file own_mapping_at(struct fixture *fixture, const void *address);
 
-/* The fixture keeps these tickets until drop_tickets(). */
+/* The fixture keeps these requests until drop_requests(). */
 struct image_request *request(struct fixture *fixture, struct mapped_file file);
 struct image_request *request_kernel(struct fixture *fixture);
-void drop_tickets(struct fixture *fixture);
+void drop_requests(struct fixture *fixture);
 
-/* These wait for the ticket to be settled. */
+/* These wait for the request to be settled. */
 enum image_request_state settle(struct fixture *fixture, const struct image_request *image_request);
 struct image *assert_ready(struct fixture *fixture, const struct image_request *image_request);
 void assert_names(struct fixture *fixture, const struct image_request *image_request,

@@ -20,28 +20,58 @@ static struct mapped_file map_new(struct fixture *fixture, const char *name) {
 }
 
 static struct stat stat_table(const struct image_request *image_request) {
-    AUTO_FREE char *path = xasprintf("tables/%s", image_request_key(image_request));
+    AUTO_FREE char *path = xasprintf(TABLES "/%s", image_request_key(image_request));
     struct stat st;
     assert_int_equal(stat(path, &st), 0);
     return st;
 }
 
+static size_t count_tables(struct fixture *fixture) {
+    assert_int_equal(writer_flush(fixture->writer, 100 * NS_PER_SEC), 0);
+    return count_files(TABLES);
+}
+
+struct writer_call {
+    struct write_task task;
+    struct fixture *fixture;
+    struct shared_file *to_link; /* into "session"; or NULL, to collect */
+    sem_t *gate;                 /* to wait at instead, as on a disk that hangs */
+    int64_t result;
+};
+
+static int run_call(struct write_task *task) {
+    struct writer_call *call = container_of(task, struct writer_call, task);
+    AUTO_CLOSE int session_fd = file_make_dir(AT_FDCWD, "session");
+    call->result = call->gate      ? sem_wait(call->gate)
+                   : call->to_link ? shared_file_link(call->to_link, session_fd, 0)
+                                   : (int64_t)image_cache_collect(call->fixture->cache);
+    return 0;
+}
+
+static int64_t link_or_collect(struct fixture *fixture, struct shared_file *to_link) {
+    struct writer_call call = {{run_call}, fixture, to_link};
+    writer_schedule(fixture->writer, &call.task);
+    count_tables(fixture);
+    return call.result;
+}
+
 static void requests_for_one_file_share_one_image(void **state) {
     struct mapped_file file = map_new(*state, "app");
-    struct image_request *tickets[2000];
-    for (size_t i = 0; i < ARRAY_LEN(tickets); i++) {
+    struct image_request *requests[2000];
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++) {
         file.mapped_ns = monotonic_ns();
-        tickets[i] = request(*state, file);
+        requests[i] = request(*state, file);
     }
-    for (size_t i = 0; i < ARRAY_LEN(tickets); i++)
-        assert_ptr_equal(assert_ready(*state, tickets[i]), assert_ready(*state, tickets[0]));
-    assert_int_equal(count_files("tables"), 1);
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        assert_ptr_equal(assert_ready(*state, requests[i]), assert_ready(*state, requests[0]));
+    assert_int_equal(count_tables(*state), 1);
 }
 
 static void a_stored_table_needs_no_inspector(void **state) {
     struct mapped_file file = map_new(*state, "app");
     assert_names(*state, request(*state, file), "app");
-    restart_library(*state, IMAGE_CACHE_DEFAULT_LIMITS);
+    assert_int_equal(count_tables(*state), 1);
+    restart_cache(*state, IMAGE_CACHE_DEFAULT_LIMITS);
     int hold = hold_inspector("app");
     assert_names(*state, request(*state, file), "app");
     release_inspector(hold);
@@ -51,12 +81,14 @@ static void a_damaged_table_is_made_again_and_drafts_are_removed(void **state) {
     struct mapped_file file = map_new(*state, "app");
     struct image_request *image_request = request(*state, file);
     assert_ready(*state, image_request);
-    AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, "tables");
+    assert_int_equal(count_tables(*state), 1);
+    AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, TABLES);
     assert_int_equal(file_replace(dir_fd, image_request_key(image_request), "damaged", 7), 0);
     assert_int_equal(file_replace(dir_fd, ".draft-1", "half", 4), 0);
-    restart_library(*state, IMAGE_CACHE_DEFAULT_LIMITS);
+    restart_cache(*state, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_names(*state, request(*state, file), "app");
-    assert_int_equal(count_files("tables"), 1);
+    link_or_collect(*state, NULL);
+    assert_int_equal(count_tables(*state), 1);
 }
 
 static void only_tables_that_nothing_uses_are_collected(void **state) {
@@ -66,27 +98,27 @@ static void only_tables_that_nothing_uses_are_collected(void **state) {
     assert_ready(fixture, linked);
     assert_ready(fixture, request(fixture, unused));
     assert_ready(fixture, request(fixture, held));
-    AUTO_CLOSE int session_fd = file_make_dir(AT_FDCWD, "session");
-    assert_int_equal(image_cache_link(fixture->cache, linked, session_fd), 0);
-    assert_int_equal(image_cache_link(fixture->cache, linked, session_fd), 0);
+    assert_int_equal(link_or_collect(fixture, image_request_file(linked)), 0);
+    assert_int_equal(link_or_collect(fixture, image_request_file(linked)), 0);
+    while (count_tables(fixture) < 3)
+        continue;
     off_t linked_bytes = stat_table(linked).st_size;
-    drop_tickets(fixture);
-    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
+    drop_requests(fixture);
+    restart_cache(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
 
     struct image_request *holder = request(fixture, held);
     assert_ready(fixture, holder);
-    assert_int_equal(image_cache_collect(fixture->cache),
-                     linked_bytes + stat_table(holder).st_size);
-    assert_int_equal(count_files("tables"), 2);
+    assert_int_equal(link_or_collect(fixture, NULL), linked_bytes + stat_table(holder).st_size);
+    assert_int_equal(count_tables(*state), 2);
 
-    drop_tickets(fixture);
+    drop_requests(fixture);
     assert_int_equal(file_remove_tree(AT_FDCWD, "session"), 0);
-    /* An opener may hold the ticket for a moment longer. */
-    for (int i = 0; i < 1000 && image_cache_collect(fixture->cache) > 0; i++)
+    /* A job may hold the request for a moment longer. */
+    for (int i = 0; i < 1000 && link_or_collect(fixture, NULL) > 0; i++)
         let_file_clock_pass();
-    assert_int_equal(count_files("tables"), 0);
+    assert_int_equal(count_tables(*state), 0);
     assert_names(fixture, request(fixture, held), "held");
-    assert_int_equal(count_files("tables"), 1);
+    assert_int_equal(count_tables(*state), 1);
 }
 
 static void a_bad_file_costs_only_its_own_names(void **state) {
@@ -105,7 +137,7 @@ static void a_bad_file_costs_only_its_own_names(void **state) {
         assert_fails(*state, request(*state, map_in_child(*state, cases[i].name)), cases[i].cause);
     }
     assert_names(*state, request(*state, map_new(*state, "good")), "good");
-    assert_int_equal(count_files("tables"), 1);
+    assert_int_equal(count_tables(*state), 1);
 }
 
 static void an_inspector_that_hangs_is_killed_and_reaped(void **state) {
@@ -113,18 +145,25 @@ static void an_inspector_that_hangs_is_killed_and_reaped(void **state) {
     end_child(*state, file.pid);
     struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.inspect_ns = 50 * NS_PER_MSEC;
-    restart_library(*state, limits);
+    restart_cache(*state, limits);
     int hold = hold_inspector("app");
     assert_fails(*state, request(*state, file), "within 0.05 s");
     release_inspector(hold);
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
-    assert_int_equal(count_files("tables"), 0);
+    assert_int_equal(count_tables(*state), 0);
 }
 
-static void await_tables(size_t count) {
-    for (int i = 0; i < 10000 && count_files("tables") < count; i++)
-        let_file_clock_pass();
-    assert_int_equal(count_files("tables"), count);
+/* The kernel lists those who wait for a lock with an arrow. */
+static bool is_awaited(const char *path) {
+    struct stat st;
+    assert_int_equal(stat(path, &st), 0);
+    AUTO_FREE char *inode = xasprintf(":%ju ", (uintmax_t)st.st_ino);
+    AUTO(buffer_free) struct buffer locks = {};
+    assert_int_equal(file_read(AT_FDCWD, "/proc/locks", 64 * MIB, &locks), 0);
+    for (char *rest = buffer_text(&locks), *line; (line = strsep(&rest, "\n"));)
+        if (strstr(line, "->") && strstr(line, inode))
+            return true;
+    return false;
 }
 
 /* Returns once the inspector has been started, and waits. */
@@ -132,10 +171,85 @@ static struct image_request *request_held(struct fixture *fixture, const char *n
                                           int *ret_hold) {
     struct mapped_file file = map_new(fixture, name);
     *ret_hold = hold_inspector(name);
-    size_t before = count_files("tables");
     struct image_request *image_request = request(fixture, file);
-    await_tables(before + 1);
+    while (!is_awaited(name) && image_request_state(image_request) == IMAGE_PENDING)
+        let_file_clock_pass();
     return image_request;
+}
+
+static void a_table_is_used_before_the_disk_answers_and_then_leaves_memory(void **state) {
+    struct fixture *fixture = *state;
+    struct mapped_file file = map_new(fixture, "app");
+    sem_t gate;
+    sem_init(&gate, 0, 0);
+    struct writer_call hang = {{run_call}, .gate = &gate};
+    writer_schedule(fixture->writer, &hang.task);
+    struct image_request *image_request = request(fixture, file);
+    assert_names(fixture, image_request, "app");
+    assert_int_equal(count_files(TABLES), 0);
+    void *bytes = image_table_mapping(image_request_image(image_request), NULL);
+    assert_non_null(after_prefix(own_mapping_at(fixture, bytes).path, "/memfd:"));
+
+    sem_post(&gate);
+    assert_int_equal(count_tables(fixture), 1);
+    assert_non_null(strstr(own_mapping_at(fixture, bytes).path, TABLES));
+    assert_names(fixture, image_request, "app");
+}
+
+/* Opening a FIFO waits for its other end. */
+static void a_table_is_made_again_if_opening_the_stored_one_hangs(void **state) {
+    struct mapped_file file = map_new(*state, "app");
+    struct image_request *first = request(*state, file);
+    assert_ready(*state, first);
+    restart_cache(*state, IMAGE_CACHE_DEFAULT_LIMITS);
+    AUTO_FREE char *path = xasprintf(TABLES "/%s", image_request_key(first));
+    assert_int_equal(unlink(path), 0);
+    assert_int_equal(mkfifo("fifo", 0600), 0);
+    assert_int_equal(link("fifo", path), 0);
+    assert_names(*state, request(*state, file), "app");
+    assert_int_equal(close(open("fifo", O_WRONLY | O_NONBLOCK | O_CLOEXEC)), 0);
+}
+
+static void files_in_use_are_stored_again_after_their_removal(void **state) {
+    struct fixture *fixture = *state;
+    struct image_request *image_request = request(fixture, map_new(fixture, "app"));
+    assert_ready(fixture, image_request);
+    struct shared_file *log = shared_file_new_log(fixture->files, "jit-1");
+    AUTO(buffer_free) struct buffer bytes = {};
+    buffer_put_text(&bytes, "line.");
+    shared_file_append(log, &bytes);
+    link_or_collect(fixture, NULL);
+    assert_int_equal(count_tables(fixture), 2);
+
+    assert_int_equal(file_remove_tree(AT_FDCWD, "state"), 0);
+    shared_file_append(log, &bytes);
+    assert_int_equal(link_or_collect(fixture, log), 0);
+    assert_int_equal(link_or_collect(fixture, image_request_file(image_request)), 0);
+    shared_file_append(log, &bytes);
+    assert_int_equal(count_tables(fixture), 2);
+    assert_int_equal(stat_table(image_request).st_nlink, 2);
+    assert_int_equal(file_read(AT_FDCWD, "session/jit-1", KIB, &bytes), 0);
+    assert_string_equal(buffer_text(&bytes), "line.line.line.");
+    shared_file_unref(log);
+}
+
+static void a_log_is_charged_to_its_user_until_it_is_deleted(void **state) {
+    struct fixture *fixture = *state;
+    struct shared_file *ended = shared_file_new_log(fixture->files, "jit-1");
+    struct shared_file *later = shared_file_new_log(fixture->files, "jit-2");
+    AUTO(buffer_free) struct buffer bytes = {};
+    buffer_put_text(&bytes, "line.");
+    uint64_t limit_bytes = 0;
+    shared_file_charge(ended, 1000, &limit_bytes);
+    shared_file_append(ended, &bytes);
+    assert_int_equal(link_or_collect(fixture, ended), 0);
+    shared_file_unref(ended);
+    link_or_collect(fixture, NULL);
+    assert_int_equal(shared_file_charge(later, 1000, &limit_bytes), bytes.len);
+    assert_int_equal(file_remove_tree(AT_FDCWD, "session"), 0);
+    link_or_collect(fixture, NULL);
+    assert_int_equal(shared_file_charge(later, 1000, &limit_bytes), 0);
+    shared_file_unref(later);
 }
 
 static void a_file_overwritten_during_inspection_gives_no_names(void **state) {
@@ -144,6 +258,7 @@ static void a_file_overwritten_during_inspection_gives_no_names(void **state) {
     write_elf("app", "new");
     release_inspector(hold);
     assert_fails(*state, image_request, "overwritten");
+    assert_int_equal(image_request_error(image_request), -ESTALE);
 }
 
 static void a_file_deleted_during_inspection_keeps_its_names(void **state) {
@@ -154,29 +269,50 @@ static void a_file_deleted_during_inspection_keeps_its_names(void **state) {
     assert_names(*state, image_request, "app");
 }
 
-static void image_requests_outlive_the_library(void **state) {
+static void requests_outlive_the_cache(void **state) {
     struct fixture *fixture = *state;
     struct image_request *ready = request(fixture, map_new(fixture, "ready"));
     assert_ready(fixture, ready);
     int hold;
     struct image_request *pending = request_held(fixture, "pending", &hold);
-    image_cache_free(TAKE_PTR(fixture->cache));
+    stop_cache(fixture);
     release_inspector(hold);
     assert_names(fixture, ready, "ready");
     assert_fails(fixture, pending, "stopped");
 }
 
-static void requests_beyond_the_limit_fail_with_a_cause(void **state) {
+static void requests_beyond_the_limit_fail_and_can_be_retried(void **state) {
     struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.pending = 1;
-    restart_library(*state, limits);
+    limits.retry_ns = 0;
+    restart_cache(*state, limits);
     int hold;
     struct image_request *first = request_held(*state, "first", &hold);
     struct mapped_file second = map_new(*state, "second");
-    assert_fails(*state, request(*state, second), "too many");
+    struct image_request *failed = request(*state, second);
+    assert_fails(*state, failed, "too many");
     release_inspector(hold);
     assert_ready(*state, first);
-    assert_names(*state, request(*state, second), "second");
+    struct fixture *fixture = *state;
+    assert_names(fixture, *vec_push(&fixture->requests, image_cache_retry(fixture->cache, failed)),
+                 "second");
+}
+
+static void the_tables_of_one_owners_files_are_limited_together(void **state) {
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
+    limits.owner_bytes = 1;
+    restart_cache(*state, limits);
+    const char *const names[] = {"first", "second", "other"};
+    for (uid_t i = 0; i < ARRAY_LEN(names); i++) {
+        write_elf(names[i], names[i]);
+        if (chown(names[i], 54321 + i / 2, (gid_t)-1) < 0) {
+            print_message("this test needs to give files to other users\n");
+            skip();
+        }
+    }
+    assert_names(*state, request(*state, map_in_child(*state, "first")), "first");
+    assert_fails(*state, request(*state, map_in_child(*state, "second")), "owner's other files");
+    assert_names(*state, request(*state, map_in_child(*state, "other")), "other");
 }
 
 static size_t count_descriptors_of(const char *prefix) {
@@ -190,7 +326,7 @@ static size_t count_descriptors_of(const char *prefix) {
     return count;
 }
 
-static void an_urged_image_request_goes_first(void **state) {
+static void an_urged_request_goes_first(void **state) {
     struct fixture *fixture = *state;
     int holds[3];
     request_held(fixture, "a", &holds[0]);
@@ -231,7 +367,7 @@ static void many_files_need_few_descriptors_and_leave_none_open(void **state) {
         request(fixture, files[i]);
     for (int i = 0; i < FILES; i++) {
         snprintf(name, sizeof(name), "many%d", i);
-        assert_names(fixture, fixture->tickets.items[i], name);
+        assert_names(fixture, fixture->requests.items[i], name);
         munmap(starts[i], 1);
     }
     setrlimit(RLIMIT_NOFILE, &before);
@@ -262,18 +398,18 @@ static void a_file_system_that_never_answers_blocks_no_other(void **state) {
 
     struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
     limits.open_ns = 1000 * NS_PER_SEC;
-    restart_library(fixture, limits);
+    restart_cache(fixture, limits);
     for (; hung.inode <= 100; hung.inode++)
         request(fixture, hung);
     assert_names(fixture, request(fixture, good), "app");
-    assert_int_equal(image_request_state(fixture->tickets.items[0]), IMAGE_PENDING);
+    assert_int_equal(image_request_state(fixture->requests.items[0]), IMAGE_PENDING);
 
     limits.open_ns = 50 * NS_PER_MSEC;
-    restart_library(fixture, limits);
-    drop_tickets(fixture);
+    restart_cache(fixture, limits);
+    drop_requests(fixture);
     for (; hung.inode <= 200; hung.inode++)
         request(fixture, hung);
-    vec_foreach(image_request, &fixture->tickets)
+    vec_foreach(image_request, &fixture->requests)
         assert_fails(fixture, *image_request, "did not answer");
 }
 
@@ -337,13 +473,18 @@ int main(int argc, char **argv) {
         FIXTURE_TEST(a_stored_table_needs_no_inspector),
         FIXTURE_TEST(a_damaged_table_is_made_again_and_drafts_are_removed),
         FIXTURE_TEST(only_tables_that_nothing_uses_are_collected),
+        FIXTURE_TEST(a_table_is_used_before_the_disk_answers_and_then_leaves_memory),
+        FIXTURE_TEST(a_table_is_made_again_if_opening_the_stored_one_hangs),
+        FIXTURE_TEST(files_in_use_are_stored_again_after_their_removal),
+        FIXTURE_TEST(a_log_is_charged_to_its_user_until_it_is_deleted),
         FIXTURE_TEST(a_bad_file_costs_only_its_own_names),
         FIXTURE_TEST(an_inspector_that_hangs_is_killed_and_reaped),
         FIXTURE_TEST(a_file_overwritten_during_inspection_gives_no_names),
         FIXTURE_TEST(a_file_deleted_during_inspection_keeps_its_names),
-        FIXTURE_TEST(image_requests_outlive_the_library),
-        FIXTURE_TEST(requests_beyond_the_limit_fail_with_a_cause),
-        FIXTURE_TEST(an_urged_image_request_goes_first),
+        FIXTURE_TEST(requests_outlive_the_cache),
+        FIXTURE_TEST(requests_beyond_the_limit_fail_and_can_be_retried),
+        FIXTURE_TEST(the_tables_of_one_owners_files_are_limited_together),
+        FIXTURE_TEST(an_urged_request_goes_first),
         FIXTURE_TEST(many_files_need_few_descriptors_and_leave_none_open),
         FIXTURE_TEST(a_file_system_that_never_answers_blocks_no_other),
         FIXTURE_TEST(the_sandbox_leaves_no_files_sockets_signals_or_privileges),

@@ -96,10 +96,10 @@ static void a_process_whose_main_thread_has_exited_is_entered_by_another(void **
     need_map_files();
     /* Only the child of a process with one thread may start threads. */
     struct fixture *fixture = *state;
-    image_cache_free(TAKE_PTR(fixture->cache));
+    stop_cache(fixture);
     write_elf("app", "leaderless");
     struct mapped_file file = map_in_child_with(fixture, "app", NULL, delete_and_exit_leader);
-    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
+    restart_cache(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_names(fixture, request(fixture, file), "leaderless");
 }
 
@@ -237,15 +237,17 @@ static void a_copy_in_an_overlay_never_names_the_original(void **state) {
     assert_fails(*state, request(*state, original), "the file was");
 }
 
-/* Capabilities belong to a thread, and the library's threads inherit those of their creator. */
-static void restart_without_capabilities(struct fixture *fixture) {
+/* Capabilities belong to a thread, and the I/O pool's threads inherit those of their creator. */
+static struct image_request *request_without_capabilities(struct fixture *fixture,
+                                                          struct mapped_file file) {
     cap_t held = cap_get_proc(), none = cap_dup(held);
     cap_clear_flag(none, CAP_EFFECTIVE);
     assert_int_equal(cap_set_proc(none), 0);
-    restart_library(fixture, IMAGE_CACHE_DEFAULT_LIMITS);
+    struct image_request *image_request = request(fixture, file);
     assert_int_equal(cap_set_proc(held), 0);
     cap_free(held);
     cap_free(none);
+    return image_request;
 }
 
 static void drop_capabilities(void) {
@@ -255,13 +257,12 @@ static void drop_capabilities(void) {
 }
 
 static void a_missing_capability_is_named_and_the_path_still_works(void **state) {
-    restart_without_capabilities(*state);
     write_elf("app", "deleted");
     struct mapped_file deleted = map_in_child_with(*state, "app", drop_capabilities, delete_app);
-    assert_fails(*state, request(*state, deleted), "CAP_CHECKPOINT_RESTORE");
+    assert_fails(*state, request_without_capabilities(*state, deleted), "CAP_CHECKPOINT_RESTORE");
     write_elf("app", "present");
     struct mapped_file present = map_in_child_with(*state, "app", drop_capabilities, NULL);
-    assert_names(*state, request(*state, present), "present");
+    assert_names(*state, request_without_capabilities(*state, present), "present");
 }
 
 static void assert_agrees_with_dlsym(struct fixture *fixture, const char *cache,
