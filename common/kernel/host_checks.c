@@ -74,7 +74,7 @@ static enum verdict check_capabilities(const struct host *host, struct outcome *
          has(host, CAP_CHECKPOINT_RESTORE) || is_admin},
         {"CAP_SYSLOG", "for kernel addresses", has(host, CAP_SYSLOG)},
         {"CAP_IPC_LOCK", "for large rings", has(host, CAP_IPC_LOCK)},
-        {"CAP_NET_ADMIN", "for the connector", has(host, CAP_NET_ADMIN)},
+        {"CAP_NET_ADMIN", "for netlink process events", has(host, CAP_NET_ADMIN)},
     };
     for (size_t i = 0; i < ARRAY_LEN(needs); i++)
         if (!needs[i].is_covered)

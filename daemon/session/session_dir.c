@@ -92,6 +92,8 @@ static void on_stored(void *context, const struct slice_part *part, uint64_t siz
         dir->unsaved = SAVE_DURABLE;
     if (dir->is_listed && (is_late || part->files.len))
         writer_schedule(dir->dirs->writer, &dir->task);
+    if (is_late) /* no timer trims a session that has stopped */
+        writer_schedule(dir->dirs->writer, &dir->dirs->retention);
     unlock(dir);
 }
 
@@ -146,7 +148,7 @@ bool session_dirs_find(struct session_dirs *dirs, const char *name,
 }
 
 int session_dirs_result(struct session_dirs *dirs) {
-    int r = 0;
+    int r = dirs->retention.result;
     pthread_mutex_lock(&dirs->lock);
     vec_foreach(dir, &dirs->all)
         r = r ?: (*dir)->status.result ?: status_of(*dir).output_result;

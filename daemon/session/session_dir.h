@@ -81,7 +81,7 @@ void session_dirs_free(struct session_dirs *dirs);
 /* Looks in any letter case, and at names that are about to be given. `ret` may be NULL. */
 bool session_dirs_find(struct session_dirs *dirs, const char *name, struct session_dir_status *ret);
 
-/* The negative errno that keeps any of them from being written, or 0. */
+/* The negative errno that keeps any of them from being written or trimmed, or 0. */
 int session_dirs_result(struct session_dirs *dirs);
 
 uint64_t session_dirs_bytes(struct session_dirs *dirs);

@@ -76,7 +76,7 @@ static int store_description(struct session_dir *dir, int fd) {
     if (expires)
         json_set_int(object, "until_usec", status.until_usec);
     json_set_uint(object, "last_sequence", status.last_sequence);
-    json_set(object, "lost_since_usec", json_object_new_int64(status.lost_since_usec));
+    json_set_int(object, "lost_since_usec", status.lost_since_usec);
     int r = (kind == SAVE_DURABLE ? write_durable : write_checkpoint)(fd, json_format(object));
     pthread_mutex_lock(&dir->dirs->lock);
     dir->unsaved = MAX(dir->unsaved, r < 0 ? kind : SAVE_NONE);

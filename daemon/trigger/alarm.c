@@ -19,7 +19,7 @@ void alarm_interrupt(struct alarm *alarm) {
 }
 
 bool alarm_read(struct alarm *alarm, const struct condition *condition,
-                struct tally_reading reading, bool is_busy) {
+                struct metric_reading reading, bool is_busy) {
     struct alarm_spell *spell = &alarm->spell;
     int64_t step_ns = reading.time_ns - spell->last.time_ns;
     /* A loss lowers the rate, which must not pass for a fall. */

@@ -10,7 +10,7 @@
 #include "condition/condition.h"
 
 /* A running total, whose growth in a second is in the unit of the condition's threshold. */
-struct tally_reading {
+struct metric_reading {
     int64_t series;  /* readings of different series cannot be compared; never 0 */
     int64_t time_ns; /* 0 if the series has yet to begin */
     double total;
@@ -23,7 +23,7 @@ struct alarm {
     uint64_t skipped; /* spells and signals that came and went without a firing */
 
     struct alarm_spell {
-        struct tally_reading last;
+        struct metric_reading last;
         bool has_rate, has_fired, is_overdue;
         double rate;
         int64_t held_ns;
@@ -32,7 +32,7 @@ struct alarm {
 
 /* These two return whether it fires. `is_busy` has the effect of a cool-down. */
 bool alarm_read(struct alarm *alarm, const struct condition *condition,
-                struct tally_reading reading, bool is_busy);
+                struct metric_reading reading, bool is_busy);
 bool alarm_signal(struct alarm *alarm, const struct condition *condition, int number,
                   int64_t time_ns, bool is_busy);
 

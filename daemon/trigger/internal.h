@@ -83,9 +83,9 @@ int64_t trigger_eval_run(struct timer_job *job);
 
 /* Reads the trigger's metric, and sets its state. Returns as metric_read() does. */
 int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
-                       struct tally_reading *ret, struct error *err);
+                       struct metric_reading *ret, struct error *err);
 
-/* Takes in the notifications, fires what is due, and hurries the snapshots that have nothing to
+/* Takes in the notifications, fires what is due, and ends early the snapshots that have nothing to
  * wait for. */
 void trigger_eval_round(struct triggers *triggers);
 

@@ -22,12 +22,12 @@ static void resolve_event(struct metric *metric, const char *name, struct error 
     }
 }
 
-static struct tally_reading from_total(struct running_total total, double scale) {
-    return (struct tally_reading){total.since_ns, total.until_ns, total.sum * scale};
+static struct metric_reading from_total(struct running_total total, double scale) {
+    return (struct metric_reading){total.since_ns, total.until_ns, total.sum * scale};
 }
 
 static int read_counter(const struct event *event, const struct session *session,
-                        struct tally_reading *ret, struct error *err) {
+                        struct metric_reading *ret, struct error *err) {
     for (size_t i = 0; i < session->counted.all.len; i++) {
         if (!event_same(event, &session->counted.all.items[i]))
             continue;
@@ -48,7 +48,7 @@ static bool is_whole_clock(const struct event *event) {
 }
 
 /* A count is exact, so it goes before samples. */
-static int read_cpu(const struct session *session, struct tally_reading *ret, struct error *err) {
+static int read_cpu(const struct session *session, struct metric_reading *ret, struct error *err) {
     for (size_t i = 0; i < session->counted.all.len; i++) {
         if (is_whole_clock(&session->counted.all.items[i])) {
             *ret = from_total(recording_counted(session->recording, i), PERCENT_SECONDS_PER_NS);
@@ -69,7 +69,7 @@ static int read_cpu(const struct session *session, struct tally_reading *ret, st
 }
 
 static int read_session(struct metric *metric, const struct condition *condition,
-                        const struct session *session, struct tally_reading *ret,
+                        const struct session *session, struct metric_reading *ret,
                         struct error *err) {
     if (session->state != SESSION_RECORDING || !session->recording) {
         error_set(err, ERROR_NO_DATA, "%s is not recording", session->settings.name);
@@ -87,7 +87,7 @@ static int read_session(struct metric *metric, const struct condition *condition
 }
 
 static int read_pressure(struct pressure *pressure, const struct condition *condition,
-                         struct tally_reading *reading, struct error *err) {
+                         struct metric_reading *reading, struct error *err) {
     reading->time_ns = monotonic_ns();
     int r = pressure_read(pressure, condition, reading->time_ns, err);
     reading->total = (double)pressure->stalled_usec * NS_PER_USEC * PERCENT_SECONDS_PER_NS;
@@ -96,7 +96,7 @@ static int read_pressure(struct pressure *pressure, const struct condition *cond
 
 int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
-                struct tally_reading *ret, struct error *err) {
+                struct metric_reading *ret, struct error *err) {
     const struct condition *condition = &settings->condition;
     if (condition->kind == CONDITION_COUNTER && !metric->event) {
         resolve_event(metric, condition->subject, err);

@@ -25,4 +25,4 @@ enum metric_state {
  * Unless it is ready, `err` says why not. Takes the manager's `lock`. */
 int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
-                struct tally_reading *ret, struct error *err);
+                struct metric_reading *ret, struct error *err);

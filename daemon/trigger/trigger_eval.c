@@ -101,7 +101,7 @@ static bool take_notification(struct triggers *triggers) {
 }
 
 int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
-                       struct tally_reading *ret, struct error *err) {
+                       struct metric_reading *ret, struct error *err) {
     struct caller caller = owner_as_caller(trigger->owner);
     int r = metric_read(&trigger->metric, triggers->options.manager, &trigger->settings, &caller,
                         ret, err);
@@ -125,7 +125,7 @@ static char *describe_rate(const struct trigger *trigger) {
 /* Returns whether it is worth reading again before its session changes. */
 static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
     const struct condition *condition = &trigger->settings.condition;
-    struct tally_reading reading = {};
+    struct metric_reading reading = {};
     struct error err;
     bool had_failed = trigger->state == TRIGGER_FAILED;
     int r = trigger_eval_probe(triggers, trigger, &reading, &err);
@@ -146,7 +146,7 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
     return true;
 }
 
-static void hurry(struct triggers *triggers, struct kept_snapshot *kept) {
+static void end_early(struct triggers *triggers, struct kept_snapshot *kept) {
     struct manager *manager = triggers->options.manager;
     struct caller caller = owner_as_caller(kept->subject.owner);
     struct session *session = NULL;
@@ -173,7 +173,7 @@ void trigger_eval_round(struct triggers *triggers) {
     }
     vec_foreach(kept, &triggers->store.all) {
         if (kept->state == KEPT_PENDING && kept->due_ns > now_ns)
-            hurry(triggers, kept);
+            end_early(triggers, kept);
     }
 }
 

@@ -141,7 +141,7 @@ static void declare(struct triggers *triggers, json_object *parameters) {
     if (old && is_same(&old->settings, settings))
         return;
     trigger->is_declared = true;
-    struct tally_reading reading;
+    struct metric_reading reading;
     int r = trigger_eval_probe(triggers, trigger, &reading, &err);
     if (r < 0 && old && trigger_eval_probe(triggers, old, &reading, &(struct error){}) >= 0) {
         log_error("the trigger %s keeps its earlier settings, since the new ones cannot fire: %s",
@@ -232,12 +232,12 @@ static int check_quota(const struct triggers *triggers, struct principal owner, 
 }
 
 /* Takes over the trigger if it succeeds. */
-static int enrol(struct triggers *triggers, struct trigger **trigger, json_object *reply,
-                 struct error *err) {
+static int add_to_list(struct triggers *triggers, struct trigger **trigger, json_object *reply,
+                       struct error *err) {
     struct trigger_settings *settings = &(*trigger)->settings;
     struct caller caller = owner_as_caller((*trigger)->owner);
     json_object *warnings = json_set_array(reply, "warnings");
-    struct tally_reading reading;
+    struct metric_reading reading;
     int r = bind_session(triggers->options.manager, settings, &caller, warnings, err);
     if (r >= 0)
         r = check_quota(triggers, (*trigger)->owner, err);
@@ -275,7 +275,7 @@ int triggers_add(struct triggers *triggers, json_object *parameters, const struc
     if (r < 0)
         return r;
     pthread_mutex_lock(&triggers->lock);
-    r = enrol(triggers, &trigger, reply, err);
+    r = add_to_list(triggers, &trigger, reply, err);
     pthread_mutex_unlock(&triggers->lock);
     return r;
 }

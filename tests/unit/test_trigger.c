@@ -10,7 +10,7 @@
 struct bench {
     struct condition condition;
     struct alarm alarm;
-    struct tally_reading reading;
+    struct metric_reading reading;
     int64_t cooldown_s;
 };
 
@@ -82,7 +82,7 @@ static void a_burst_is_averaged_over_about_a_second(void **state) {
 static void no_rate_is_taken_across_a_restart_or_a_silence(void **state) {
     struct bench bench = bench_for("cpu < 50%", 1);
     play(&bench, "11", "  ");
-    bench.reading = (struct tally_reading){.series = 2};
+    bench.reading = (struct metric_reading){.series = 2};
     assert_false(step(&bench, 0, 0));
     assert_false(step(&bench, 5 * NS_PER_SEC, 0));
     assert_false(step(&bench, 60 * NS_PER_SEC, 0));
