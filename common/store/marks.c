@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/words.h"
 #include "store/layout.h"
@@ -46,25 +45,6 @@ void marks_encode(const struct catalog *marks, struct buffer *out) {
     block_file_add(&writer, zstd, BLOCK_RECORDS, 0, 0, &records, out);
     block_file_close(&writer, zstd, out);
     ZSTD_freeCCtx(zstd);
-}
-
-int marks_add(int session_fd, struct catalog_mark mark, int64_t keep_from_usec, struct error *err) {
-    AUTO(catalog_free) struct catalog marks = {};
-    struct tree *tree = tree_from_directory(fcntl(session_fd, F_DUPFD_CLOEXEC, 0));
-    int r = marks_read(tree, keep_from_usec, INT64_MAX, &marks, err);
-    tree->ops->free(tree);
-    if (r < 0)
-        return r;
-    if (marks.marks.len >= MARKS_MAX)
-        return error_set(err, ERROR_LIMIT,
-                         "the session has %d marks, which is the most; they go when the data "
-                         "around them expires",
-                         MARKS_MAX);
-    vec_push(&marks.marks, mark);
-    AUTO(buffer_free) struct buffer file = {};
-    marks_encode(&marks, &file);
-    r = file_replace(session_fd, MARKS_FILE, file.data, file.len);
-    return r < 0 ? error_errno(err, r, "cannot store the mark") : 0;
 }
 
 int mark_name_parse(const char *text, char **ret, struct error *err) {

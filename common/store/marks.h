@@ -16,8 +16,5 @@ int marks_read(struct tree *tree, int64_t since_usec, int64_t until_usec, struct
 /* Appends to `out` the whole file that holds these marks. */
 void marks_encode(const struct catalog *marks, struct buffer *out);
 
-/* Adds a mark for good, and forgets those before `keep_from_usec`. One caller at a time. */
-int marks_add(int session_fd, struct catalog_mark mark, int64_t keep_from_usec, struct error *err);
-
 /* The name without the spaces around it, to be freed; or why no mark can have it. */
 int mark_name_parse(const char *text, char **ret, struct error *err);

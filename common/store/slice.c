@@ -222,8 +222,10 @@ int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64
         CLAMP(catalog->complete_usec, slice->name.start_usec - slice->name.late_usec,
               catalog->covered_usec);
     slice->end_usec = catalog->covered_usec;
-    vec_foreach(gap, &catalog->gaps)
-        slice->end_usec = MAX(slice->end_usec, gap->until_usec);
+    vec_foreach(gap, &catalog->gaps) {
+        if (!gap->partial && gap->since_usec <= slice->end_usec)
+            slice->end_usec = MAX(slice->end_usec, gap->until_usec);
+    }
     return r;
 }
 

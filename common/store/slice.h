@@ -24,7 +24,7 @@ struct slice {
     struct slice_name name;
     struct catalog catalog; /* its gaps include those that are due to damage */
     VEC(struct slice_file) files;
-    int64_t end_usec;   /* of the time that it covers or has a gap for */
+    int64_t end_usec;   /* of the time that it covers, and of any total gap that follows */
     int64_t limit_usec; /* samples from here on lie in time that it does not cover */
     unsigned damaged_blocks;
 };

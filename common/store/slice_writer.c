@@ -1,9 +1,5 @@
 #include "store/slice_writer.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
-
-#include "base/file.h"
 #include "base/intern.h"
 #include "store/block_file.h"
 #include "store/counts.h"
@@ -46,8 +42,6 @@ struct run {
 };
 
 struct slice_writer {
-    int session_fd;
-    struct slice_name name;
     ZSTD_CCtx *zstd;
 
     struct definitions events, counters, modules, tasks;
@@ -64,7 +58,7 @@ struct slice_writer {
     struct block_segments segments;
     struct block_writer file;
     TABLE(struct cpu_segment) cpus;
-    uint64_t unwritten_samples, written_bytes;
+    uint64_t unwritten_samples;
     bool has_unwritten_spans;
 };
 
@@ -81,12 +75,11 @@ static uint32_t end_definition(struct slice_writer *writer, struct definitions *
                                 TAKE(writer->scratch.len, 0));
 }
 
-struct slice_writer *slice_writer_new_encoder(const struct slice_start *start) {
+struct slice_writer *slice_writer_new(const struct slice_start *start) {
     struct slice_writer *writer = xnew(struct slice_writer, 1);
     writer->zstd = ZSTD_createCCtx();
     if (!writer->zstd)
         abort();
-    writer->name = start->name;
     stacks_init(&writer->stacks);
     writer->written_nodes = STACK_FIRST;
 
@@ -96,12 +89,6 @@ struct slice_writer *slice_writer_new_encoder(const struct slice_start *start) {
     buffer_put_string(&writer->scratch, start->gap_cause);
     buffer_put_varint(&writer->scratch, start->continues);
     end_record(writer, RECORD_START);
-    return writer;
-}
-
-struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start) {
-    struct slice_writer *writer = slice_writer_new_encoder(start);
-    writer->session_fd = session_fd;
     return writer;
 }
 
@@ -285,7 +272,6 @@ struct slice_load slice_writer_load(const struct slice_writer *writer) {
         .unwritten_samples = writer->unwritten_samples,
         .definitions =
             writer->stacks.nodes.len + writer->tasks.items.all.len + writer->modules.items.all.len,
-        .written_bytes = writer->written_bytes,
     };
 }
 
@@ -448,25 +434,4 @@ void slice_writer_finish_file(struct slice_writer *writer, int64_t covered_usec,
     AUTO(buffer_free) struct buffer header = {};
     slice_writer_finish(writer, covered_usec, complete_usec, file, &header);
     memcpy(file->data, header.data, header.len);
-}
-
-int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how) {
-    char path[SLICE_PATH_BYTES];
-    slice_file_path(writer->name, path);
-    AUTO(buffer_free) struct buffer bytes = {};
-    AUTO(buffer_free) struct buffer header = {};
-    if (how == SLICE_CLOSE)
-        slice_writer_finish(writer, covered_usec, covered_usec, &bytes, &header);
-    else
-        slice_writer_encode(writer, covered_usec, covered_usec, &bytes);
-    mkdirat(writer->session_fd, SLICES_DIR, 0700);
-    AUTO_CLOSE int fd = openat(writer->session_fd, path,
-                               O_WRONLY | O_CLOEXEC | (writer->written_bytes ? 0 : O_CREAT), 0600);
-    if (fd < 0 || lseek(fd, 0, SEEK_END) < 0)
-        return -errno;
-    int r = file_write_all(fd, bytes.data, bytes.len);
-    if (r >= 0 && header.len)
-        r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_write_all(fd, header.data, header.len);
-    writer->written_bytes += bytes.len;
-    return r >= 0 && how != SLICE_WRITE && fdatasync(fd) < 0 ? -errno : r;
 }

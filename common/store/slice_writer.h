@@ -19,10 +19,7 @@ struct slice_start {
 
 struct slice_writer;
 
-/* `session_fd` is the session's directory, and must stay open. Nothing is created until a flush. */
-struct slice_writer *slice_writer_new(int session_fd, const struct slice_start *start);
-
-struct slice_writer *slice_writer_new_encoder(const struct slice_start *start);
+struct slice_writer *slice_writer_new(const struct slice_start *start);
 void slice_writer_free(struct slice_writer *writer);
 
 /* Each returns the id of its argument in this slice; equal arguments get the same one. Frames name
@@ -50,8 +47,8 @@ void slice_writer_count(struct slice_writer *writer, uint32_t cpu,
                         const struct stored_count *count);
 
 /* The counts added since the last call are those of this interval, which may have none. It may
- * begin before the slice does, by no more than the slice's late_usec. A flush leaves out the counts
- * of an interval that has not ended. */
+ * begin before the slice does, by no more than the slice's late_usec. Encoding leaves out the
+ * counts of an interval that has not ended. */
 void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);
 
 /* A `tid` of 0 is the whole process. */
@@ -74,10 +71,9 @@ void slice_writer_damage(struct slice_writer *writer, unsigned blocks);
 void slice_writer_damaged_entry(struct slice_writer *writer, const struct block_entry *entry);
 
 struct slice_load {
-    bool unwritten; /* a flush would have something to write */
+    bool unwritten; /* there is something to encode */
     uint64_t unwritten_samples;
     size_t definitions; /* what the writer's memory grows with */
-    uint64_t written_bytes;
 };
 
 struct slice_load slice_writer_load(const struct slice_writer *writer);
@@ -99,13 +95,3 @@ void slice_writer_finish(struct slice_writer *writer, int64_t covered_usec, int6
 /* The same for a caller that has all the bytes so far in `file`, which this makes whole. */
 void slice_writer_finish_file(struct slice_writer *writer, int64_t covered_usec,
                               int64_t complete_usec, struct buffer *file);
-
-enum slice_flush {
-    SLICE_WRITE, /* safe from a crash of the daemon */
-    SLICE_SYNC,  /* and from a power cut */
-    SLICE_CLOSE, /* and indexed; the writer can then only be freed */
-};
-
-/* Writes what has been gathered, and that the slice is complete up to `covered_usec`. After a
- * failure the writer can only be freed. */
-int slice_writer_flush(struct slice_writer *writer, int64_t covered_usec, enum slice_flush how);

@@ -133,7 +133,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
         .start_usec = recording_usec(recording, start_ns),
         .late_usec = recording_usec(recording, start_ns) - recording_usec(recording, earliest_ns),
     };
-    recording->writer = slice_writer_new_encoder(
+    recording->writer = slice_writer_new(
         &(struct slice_start){recording->name, recording->offset_ns, recording->boot_id,
                               recording->gap_cause, continues});
     recording->modules =

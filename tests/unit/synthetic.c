@@ -72,7 +72,7 @@ void synthetic_free(struct synthetic *store) {
 
 struct slice_writer *synthetic_writer_at(struct synthetic *store, struct slice_start start) {
     start.name.sequence = store->sequence++;
-    struct slice_writer *writer = slice_writer_new_encoder(&start);
+    struct slice_writer *writer = slice_writer_new(&start);
     *table_put(&store->files, &writer, NULL) = (struct synthetic_file){writer, start.name};
     return writer;
 }

@@ -36,6 +36,11 @@ struct synthetic_sample {
     unsigned cpu, thread, stack;
 };
 
+enum slice_flush {
+    SLICE_WRITE,
+    SLICE_CLOSE,
+};
+
 /* A slice that is being written, and how long its file is. */
 struct synthetic_file {
     struct slice_writer *key;

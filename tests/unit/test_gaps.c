@@ -236,6 +236,17 @@ static void samples_beyond_the_covered_time_do_not_count(void **state) {
     assert_report(&store, 20, 2, "");
 }
 
+static void a_gap_beyond_the_covered_time_vouches_for_nothing(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    start_store(&store);
+    struct slice_writer *writer = synthetic_writer(&store, AT(0), 0, "");
+    slice_writer_gap(writer, AT(SECOND), AT(3 * SECOND), true, "a ring was full");
+    slice_writer_gap(writer, AT(4 * SECOND), AT(5 * SECOND), false, "it was paused");
+    synthetic_finish(&store, writer, AT(2 * SECOND), SLICE_WRITE);
+    write_slice(&store, 6, 7, SLICE_CLOSE);
+    assert_report(&store, 2 * (int64_t)CPUS, 3, "1-2 partial, 2-6");
+}
+
 static void gaps_are_merged_and_a_total_one_wins(void **state) {
     static const struct catalog_gap gaps[] = {
         {1, 3, true, "a"},  {3, 9, true, "a"},   {2, 4, true, "b"},    {4, 5, false, "c"},
@@ -293,6 +304,7 @@ int main(void) {
         cmocka_unit_test(a_missing_slice_is_a_gap_also_at_either_end),
         cmocka_unit_test(waiting_samples_are_a_partial_gap_until_a_slice_takes_them_over),
         cmocka_unit_test(samples_beyond_the_covered_time_do_not_count),
+        cmocka_unit_test(a_gap_beyond_the_covered_time_vouches_for_nothing),
         cmocka_unit_test(gaps_are_merged_and_a_total_one_wins),
         cmocka_unit_test(a_partial_gap_makes_no_peak_and_hides_none),
         cmocka_unit_test(each_of_many_cpus_has_its_own_samples),

@@ -1,4 +1,4 @@
-/* The file of marks: its limit, its expiry, and damage. */
+/* The file of marks: its expiry and damage. */
 #include "asking.h"
 #include "base/file.h"
 #include "store/marks.h"
@@ -8,23 +8,21 @@ static void start(struct synthetic *store) {
     synthetic_finish(store, synthetic_writer(store, AT(0), 0, ""), AT(USEC_PER_SEC), SLICE_CLOSE);
 }
 
-static void a_full_session_refuses_a_mark_until_old_ones_expire(void **state) {
+static void write_marks(const struct synthetic *store, const struct catalog *marks,
+                        struct buffer *file) {
+    marks_encode(marks, file);
+    assert_int_equal(file_replace(store->fd, MARKS_FILE, file->data, file->len), 0);
+}
+
+static void marks_from_before_the_first_slice_are_not_listed(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     start(&store);
     AUTO(catalog_free) struct catalog marks = {};
     AUTO(buffer_free) struct buffer file = {};
     for (int64_t i = 0; i < MARKS_MAX; i++)
-        vec_push(&marks.marks, {AT(i - 2), "old"});
-    marks_encode(&marks, &file);
-    assert_int_equal(file_replace(store.fd, MARKS_FILE, file.data, file.len), 0);
+        vec_push(&marks.marks, {AT(i - 1), i == MARKS_MAX - 1 ? "new" : "old"});
+    write_marks(&store, &marks, &file);
 
-    struct error err;
-    struct catalog_mark mark = {AT(MARKS_MAX), "new"};
-    assert_true(marks_add(store.fd, mark, AT(-2), &err) < 0);
-    assert_int_equal(err.kind, ERROR_LIMIT);
-    assert_int_equal(marks_add(store.fd, mark, AT(-1), &err), 0);
-
-    /* The one that is left from before the first slice is not listed. */
     AUTO_JSON json_object *reply = ask(&store, "Marks", "{}");
     assert_int_equal(json_length(json_get(reply, "marks")), MARKS_MAX - 1);
     assert_string_equal(shown(json_at(json_get(reply, "marks"), MARKS_MAX - 2), "name"), "new");
@@ -34,8 +32,9 @@ static void damage_is_told_and_gives_no_wrong_mark(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     start(&store);
     AUTO(buffer_free) struct buffer file = {};
-    assert_int_equal(marks_add(store.fd, (struct catalog_mark){AT(5), "deploy"}, 0, NULL), 0);
-    assert_int_equal(file_read(store.fd, MARKS_FILE, MIB, &file), 0);
+    AUTO(catalog_free) struct catalog marks = {};
+    vec_push(&marks.marks, {AT(5), "deploy"});
+    write_marks(&store, &marks, &file);
     char *name = memmem(file.data, file.len, "deploy", strlen("deploy"));
     assert_non_null(name);
     *name = 'r';
@@ -48,7 +47,7 @@ static void damage_is_told_and_gives_no_wrong_mark(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_full_session_refuses_a_mark_until_old_ones_expire),
+        cmocka_unit_test(marks_from_before_the_first_slice_are_not_listed),
         cmocka_unit_test(damage_is_told_and_gives_no_wrong_mark),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -114,7 +114,7 @@ static void gather_incidents(struct importer *importer) {
 
 static void begin_slice(struct importer *importer, int64_t start_usec) {
     importer->name = (struct slice_name){importer->name.sequence + 1, start_usec};
-    importer->slice = slice_writer_new_encoder(&(struct slice_start){importer->name, 0, "", ""});
+    importer->slice = slice_writer_new(&(struct slice_start){importer->name, 0, "", ""});
 }
 
 /* Ends the slice, and begins the next there. */

@@ -217,13 +217,6 @@ static int cut_counts(struct cutter *cutter, struct cursor stored,
     return 0;
 }
 
-static void keep_gap(struct cutter *cutter, struct catalog_gap gap) {
-    int64_t since_usec = MAX(gap.since_usec, cutter->since_usec);
-    int64_t until_usec = MIN(gap.until_usec, cutter->until_usec);
-    if (since_usec < until_usec)
-        slice_writer_gap(cutter->writer, since_usec, until_usec, gap.partial, gap.cause);
-}
-
 static void cut_block(struct cutter *cutter, struct stored_block block) {
     static int (*const cuts[])(struct cutter *, struct cursor, const struct block_entry *) = {
         [BLOCK_SAMPLES] = cut_samples, [BLOCK_COUNTS] = cut_counts, [BLOCK_SPANS] = cut_spans};
@@ -283,8 +276,11 @@ static void keep_incidents(struct cutter *cutter) {
                       interval->since_usec + (interval->until_usec - interval->since_usec) / 2))
             table_put(&cutter->intervals, interval, NULL);
     }
-    vec_foreach(gap, &catalog->gaps)
-        keep_gap(cutter, *gap);
+    vec_foreach(gap, &catalog->gaps) {
+        if (gap->since_usec < cutter->until_usec && gap->until_usec > cutter->since_usec)
+            slice_writer_gap(cutter->writer, gap->since_usec, gap->until_usec, gap->partial,
+                             gap->cause);
+    }
     vec_foreach(vacancy, &catalog->vacancies) {
         int64_t since_usec = MAX(vacancy->since_usec, cutter->since_usec);
         int64_t until_usec = MIN(vacancy->until_usec, cutter->until_usec);
@@ -327,7 +323,7 @@ void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t u
         .since_usec = since_usec,
         .until_usec = until_usec,
         .names = names,
-        .writer = slice_writer_new_encoder(
+        .writer = slice_writer_new(
             &(struct slice_start){slice->name, 0, "", gap_cause ?: "", catalog->continues}),
         .events = xnew(uint32_t, catalog->events.len),
         .counters = xnew(uint32_t, catalog->counters.len),
