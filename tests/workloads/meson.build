@@ -42,13 +42,15 @@ foreach name : ['plugin_one', 'plugin_two']
   )
 endforeach
 
-shared_module(
-  'old_kernel',
-  'old_kernel.c',
-  name_prefix: '',
-  dependencies: dependency('dl'),
-  override_options: workload_options,
-)
+foreach name : ['hanging_disk', 'old_kernel']
+  shared_module(
+    name,
+    name + '.c',
+    name_prefix: '',
+    dependencies: dependency('dl'),
+    override_options: workload_options,
+  )
+endforeach
 
 # Tests build their own copies. These keep them under the compiler's warnings and the linter.
 foreach name : ['branching', 'folded', 'inlined', 'member_loader', 'mover', 'stubs']
