@@ -8,7 +8,7 @@ static int resolve(const struct config *config, json_object *parameters, struct 
     int r = settings_parse(parameters, &session->settings, err);
     if (r >= 0)
         r = launch_resolve_events(session, err);
-    return r < 0 ? r : access_check_session(session, &config->limits, 0, err);
+    return r < 0 ? r : access_admit_session(session, NULL, 0, &config->limits, err);
 }
 
 /* Checks the session's list as far as this line brought it. */
