@@ -39,6 +39,12 @@ int thread_start_sized(pthread_t *ret_thread, const char *name, size_t stack_byt
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     int r = stack_bytes ? pthread_attr_setstacksize(&attributes, stack_bytes) : 0;
+    /* Real-time priority is not handed on. The nice value is. */
+    if (sched_getscheduler(0) == SCHED_FIFO) {
+        pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+        pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
+        pthread_attr_setschedparam(&attributes, &(struct sched_param){0});
+    }
     sigset_t blocked, saved;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);

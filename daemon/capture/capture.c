@@ -1,12 +1,7 @@
 #include "capture/capture.h"
 
-#include <fcntl.h>
-#include <semaphore.h>
-#include <stdatomic.h>
-
-#include "base/pool.h"
 #include "capture/stack_reader.h"
-#include "kernel/features.h"
+#include "kernel/proc_connector.h"
 
 #define QUEUE_BYTES (32 * MIB)
 #define QUEUE_BYTES_PER_CPU (512 * KIB)
@@ -15,26 +10,28 @@
 #define REPAIR_PAUSE_FACTOR 10
 #define REPAIR_MIN_PAUSE_NS (100 * NS_PER_MSEC)
 
-/* How often /proc is read for what nothing announces: everything, where the connector is silent;
+/* How often /proc is read for what nothing announces: everything, where netlink is silent;
  * moves, where samples do not show cgroups; and a user's process that stops being dumpable. */
 #define RESCAN_NS (10 * NS_PER_SEC)
 
 #define STUCK_NS (5 * NS_PER_SEC)
 
-_Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "the bus names every slot");
+_Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "notifications can name every slot");
 
 struct capture {
     struct capture_options options;
     struct recorder *recorder;
     struct record_queue *queue;
-    pthread_t repairer;
-    sem_t repair_wanted;
-    atomic_bool quitting;
-    pthread_mutex_t scan_lock; /* held throughout a census, and taken before the reader's */
+    struct priority priority;
+    pthread_mutex_t scan_lock; /* held throughout a scan of /proc, and taken before the reader's */
 
-    struct reader reader;              /* whose lock guards the rest */
-    bool is_repairing;                 /* or has been asked to */
-    struct stack_reader *stack_reader; /* once a session has wanted wall time */
+    struct reader reader; /* whose lock guards the rest */
+    struct task_table tasks;
+    struct stack_reader *stack_reader;
+    struct io_job repair;
+    bool is_repairing; /* or about to be */
+    pthread_cond_t repaired;
+    int64_t repair_ns;  /* the earliest time for the next */
     session_mask taken; /* the slots of sessions that are starting, live or stopping */
     session_mask emptied;
     session_mask by_cgroup; /* those whose targets depend on cgroups */
@@ -47,37 +44,33 @@ static void lock(struct capture *capture) {
 }
 
 static void unlock(struct capture *capture) {
-    record_queue_send(capture->queue);
-    pthread_mutex_unlock(&capture->reader.lock);
+    reader_unlock(&capture->reader);
 }
 
-void warnings_free(struct warnings *warnings) {
-    vec_foreach(warning, &warnings->all)
-        free(*warning);
-    vec_free(&warnings->all);
+static bool wants_repair(const struct capture *capture) {
+    return capture->tasks.wanted && capture->reader.context.live;
 }
 
-static void ask_for_repair(struct capture *capture) {
-    const struct reader *reader = &capture->reader;
-    if (reader->tasks.wanted && reader->live && !TAKE(capture->is_repairing, true))
-        sem_post(&capture->repair_wanted);
-}
-
-static void on_drained(void *context) {
-    struct capture *capture = context;
-    struct reader *reader = &capture->reader;
-    struct task_table *tasks = &reader->tasks;
-    bool blind = reader->connector_fd < 0 || tasks->map.restricted ||
-                 (capture->by_cgroup && !reader->samples_cgroups);
-    if (reader->live && blind && reader->tick_ns > capture->rescan_ns) {
-        capture->rescan_ns = reader->tick_ns + RESCAN_NS;
+static void on_drained(struct reader *reader) {
+    struct capture *capture = container_of(reader, struct capture, reader);
+    struct source_context *context = &reader->context;
+    struct task_table *tasks = &capture->tasks;
+    int64_t now_ns = reader->merge.horizon_ns;
+    bool blind = !tasks->map.hears_notices || tasks->map.restricted ||
+                 (capture->by_cgroup && !context->samples_cgroups);
+    if (context->live && blind && now_ns > capture->rescan_ns) {
+        capture->rescan_ns = now_ns + RESCAN_NS;
         task_table_want(tasks, REPAIR_THREADS);
     }
-    if (reader->merge.wall.wanted.all.len)
-        stack_reader_take(capture->stack_reader, &reader->merge.wall.wanted);
-    ask_for_repair(capture);
+    if (wants_repair(capture) && now_ns < capture->repair_ns)
+        reader->drain_ns = MIN(reader->drain_ns, capture->repair_ns);
+    else if (wants_repair(capture) && !TAKE(capture->is_repairing, true))
+        io_pool_submit(capture->options.io_pool, &capture->repair);
+    if (context->wall.requests.len)
+        stack_reader_submit(capture->stack_reader);
+    priority_review(&capture->priority);
 
-    mask_foreach(slot, reader->live & ~capture->emptied & ~tasks->selecting) {
+    mask_foreach(slot, context->live & ~capture->emptied & ~tasks->selecting) {
         if (tasks->map.population[slot] == 0 && !tasks->scan_ns) {
             capture->emptied |= SLOT_MASK(slot);
             capture->options.emptied(capture->options.context);
@@ -96,204 +89,153 @@ static void add_seeds(struct proc_scan *scan, const id_list *pids, session_mask 
     }
 }
 
-/* Needs both locks, and gives up the reader's meanwhile. Returns the time of its end. */
-static int64_t take_scan(struct capture *capture, const struct capture_request *request,
-                         session_mask newcomer, int *ret_error, int *ret_map_error) {
+/* Needs both locks, and gives up the reader's meanwhile. Of `scan`, which this frees, the caller
+ * may set what it wants read besides the repairs. */
+static struct scan_result take_scan(struct capture *capture, struct proc_scan scan,
+                                    const struct capture_request *request, session_mask newcomer) {
     struct reader *reader = &capture->reader;
-    AUTO(proc_scan_free) struct proc_scan scan = {};
     int64_t now_ns = reader_drain(reader, false);
-    capture->rescans += !newcomer && reader->tasks.wanted >= REPAIR_THREADS;
-    task_table_begin_scan(&reader->tasks, &scan, now_ns);
+    capture->rescans += !newcomer && capture->tasks.wanted >= REPAIR_THREADS;
+    task_table_begin_scan(&capture->tasks, &scan, now_ns);
     if (request) {
+        scan.lists_all = true; /* to find the descendants */
         add_seeds(&scan, &request->roots, newcomer, 0, now_ns);
         add_seeds(&scan, &request->tid_owners, 0, newcomer, now_ns);
     }
 
     unlock(capture);
-    *ret_error = proc_scan_run(&scan);
-    *ret_map_error = scan.map_error;
+    proc_scan_run(&scan, capture->options.io_pool);
     lock(capture);
     now_ns = reader_drain(reader, false);
-    task_table_end_scan(&reader->tasks, *ret_error < 0 ? NULL : &scan, reader->live | newcomer,
-                        now_ns);
-    return now_ns;
+    task_table_end_scan(&capture->tasks, scan.result.error < 0 ? NULL : &scan,
+                        reader->context.live | newcomer, now_ns);
+    proc_scan_free(&scan);
+    return scan.result;
 }
 
-static void *repair(void *context) {
-    struct capture *capture = context;
-    struct reader *reader = &capture->reader;
-    for (int64_t allowed_ns = 0;;) {
-        struct timespec allowed = timespec_from_ns(allowed_ns);
-        TEMP_FAILURE_RETRY(sem_wait(&capture->repair_wanted));
-        if (!capture->quitting) /* only quitting cuts the pause short */
-            sem_clockwait(&capture->repair_wanted, CLOCK_MONOTONIC, &allowed);
-        if (capture->quitting)
-            return NULL;
-
-        pthread_mutex_lock(&capture->scan_lock);
-        lock(capture);
-        if (reader->tasks.wanted && reader->live) {
-            int error, map_error;
-            int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-            allowed_ns = take_scan(capture, NULL, 0, &error, &map_error) + REPAIR_MIN_PAUSE_NS;
-            allowed_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REPAIR_PAUSE_FACTOR;
-        }
-        capture->is_repairing = false;
-        ask_for_repair(capture);
-        unlock(capture);
-        pthread_mutex_unlock(&capture->scan_lock);
+/* It needs no deadline, since each of the scan's reads has one. */
+static void repair(struct io_job *job) {
+    struct capture *capture = container_of(job, struct capture, repair);
+    pthread_mutex_lock(&capture->scan_lock);
+    lock(capture);
+    if (wants_repair(capture)) {
+        int64_t cpu_ns = take_scan(capture, (struct proc_scan){}, NULL, 0).cpu_ns;
+        capture->repair_ns = monotonic_ns() + cpu_ns * REPAIR_PAUSE_FACTOR;
     }
+    unlock(capture);
+    pthread_mutex_unlock(&capture->scan_lock);
+}
+
+static void after_repair(struct io_job *job) {
+    struct capture *capture = container_of(job, struct capture, repair);
+    lock(capture);
+    capture->repair_ns = MAX(capture->repair_ns, monotonic_ns()) + REPAIR_MIN_PAUSE_NS;
+    capture->is_repairing = false;
+    pthread_cond_signal(&capture->repaired);
+    if (wants_repair(capture))
+        reader_wake(&capture->reader);
+    unlock(capture);
 }
 
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
-    AUTO_FREE struct capture *capture = xnew(struct capture, 1);
-    capture->options = *options;
-    pthread_mutex_init(&capture->scan_lock, NULL);
-    sem_init(&capture->repair_wanted, 0, 0);
+    struct recorder *recorder;
     size_t queue_bytes = QUEUE_BYTES + QUEUE_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    int r = recorder_new(options->writer, options->io_pool, queue_bytes, &capture->recorder, err);
+    int r = recorder_new(options->writer, options->io_pool, queue_bytes, &recorder, err);
     if (r < 0)
         return r;
+    struct capture *capture = xnew(struct capture, 1);
+    *capture = (struct capture){
+        *options,
+        recorder,
+        recorder_queue(recorder),
+        .scan_lock = PTHREAD_MUTEX_INITIALIZER,
+        .tasks = {.map = {recorder_queue(recorder), options->pubsub},
+                  .read_cpu_time = process_cpu_time},
+        .stack_reader = stack_reader_new(&capture->reader, options->io_pool),
+        .repair = {repair, .release = after_repair, .resource = {IO_SERVICE, (uintptr_t)capture}},
+        .repaired = PTHREAD_COND_INITIALIZER,
+    };
+    priority_init(&capture->priority);
 
-    capture->queue = capture->reader.tasks.map.queue = recorder_queue(capture->recorder);
-    capture->reader.connector_bytes = options->connector_bytes ?: CONNECTOR_BUFFER_BYTES;
-    capture->reader.tasks.map.pubsub = options->pubsub;
-    capture->reader.tasks.read_cpu_time = process_cpu_time;
-    capture->reader.drained = on_drained;
-    capture->reader.context = capture;
-    r = reader_start(&capture->reader, err);
-    if (r >= 0) {
-        r = thread_start(&capture->repairer, "perfd-census", repair, capture);
-        if (r < 0) {
-            error_errno(err, r, "cannot start the thread that reads /proc");
-            reader_stop(&capture->reader);
-        }
+    struct event_source *usual[3] = {};
+    if (!options->sources) {
+        usual[0] = netlink_source_new(options->connector_bytes ?: CONNECTOR_BUFFER_BYTES);
+        usual[1] = perf_source_new();
     }
-    if (r < 0)
-        recorder_free(capture->recorder);
-    else
-        *ret = TAKE_PTR(capture);
-    return r;
+    r = reader_init(&capture->reader, &capture->tasks, options->sources ?: usual, err);
+    capture->reader.drained = on_drained;
+    if (r >= 0)
+        r = reader_start(&capture->reader, err);
+    if (r < 0) {
+        capture_free(capture);
+        return r;
+    }
+    priority_raise_reader(&capture->priority, capture->reader.thread);
+    *ret = capture;
+    return 0;
 }
 
 void capture_free(struct capture *capture) {
-    capture->quitting = true;
-    sem_post(&capture->repair_wanted);
-    pthread_join(capture->repairer, NULL);
-    if (capture->stack_reader)
-        stack_reader_stop(capture->stack_reader);
-    reader_stop(&capture->reader);
+    lock(capture);
+    while (capture->is_repairing)
+        pthread_cond_wait(&capture->repaired, &capture->reader.lock);
+    unlock(capture);
+    stack_reader_free(capture->stack_reader);
+    reader_free(&capture->reader);
+    task_table_free(&capture->tasks);
     recorder_free(capture->recorder);
+    priority_free(&capture->priority);
     free(capture);
+}
+
+struct priority *capture_priority(struct capture *capture) {
+    return &capture->priority;
 }
 
 struct image_cache *capture_image_cache(struct capture *capture) {
     return recorder_image_cache(capture->recorder);
 }
 
-static void warn_of_limits(const struct reader *reader, session_mask sessions,
-                           struct warnings *warnings) {
-    if (reader->merge.streams.len && reader->connector_fd < 0)
-        vec_push(&warnings->all,
-                 xasprintf("%s; tasks are followed by the rings' records and by reading /proc",
-                           reader->connector_failure.message));
-    vec_foreach(entry, &reader->merge.streams) {
-        const struct stream *stream = *entry;
-        if (stream->users & sessions && stream->ring_bytes < stream->wanted_ring_bytes)
-            vec_push(&warnings->all,
-                     xasprintf("locked memory is short, so a ring has %zu KiB and not %zu, and may "
-                               "overflow; give perfd CAP_IPC_LOCK",
-                               stream->ring_bytes / KIB, stream->wanted_ring_bytes / KIB));
-    }
-}
-
-static int open_streams(struct reader *reader, const struct capture_request *request,
-                        session_mask session, struct error *err) {
-    int r = 0;
-    for (size_t i = 0; r >= 0 && i < request->event_count; i++)
-        r = reader_use_stream(reader,
-                              sampling_spec(&request->sampling, &request->events[i],
-                                            reader->merge.idle_cpus & session),
-                              &request->events[i], 1, session, &request->recorded[i].stream, err);
-    for (size_t i = 0; r >= 0 && i < request->plan->places.len; i++) {
-        const struct count_place *place = &request->plan->places.items[i];
-        if (!place->supported)
-            continue;
-        const struct count_group *group = &request->plan->groups.items[place->group];
-        request->counters[i].index = (uint32_t)place->index;
-        r = reader_use_stream(reader, count_group_spec(group), group->events.all.items,
-                              group->events.all.len, session, &request->counters[i].stream, err);
-    }
-    return r;
-}
-
-static int open_wall_streams(struct capture *capture, struct sampling sampling,
-                             session_mask session, struct error *err) {
-    struct reader *reader = &capture->reader;
-    capture->stack_reader = capture->stack_reader ?: stack_reader_start(reader);
-    if (!capture->stack_reader)
-        return error_set(err, ERROR_LIMIT, "cannot start the thread that reads sleepers' stacks");
-    uint32_t id;
-    int r = reader_use_stream(reader, stream_switches_spec(), NULL, 0, session, &id, err);
-    return r < 0 ? r
-                 : reader_use_stream(reader, sampling_wait_spec(&sampling), NULL, 0, session, &id,
-                                     err);
-}
-
-/* In a PID namespace the tasks outside it have the idle task's id too, so there it is left out. */
-static void cover_idle_cpus(struct capture *capture, session_mask session,
-                            struct warnings *warnings) {
-    struct merge *merge = &capture->reader.merge;
-    if (!kernel_in_initial_namespace(NAMESPACE_PID))
-        return;
-    if (!merge->interrupts.ranges.len) {
-        struct interrupt_code code = {};
-        struct error err;
-        unlock(capture);
-        AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-        if ((fd < 0 ? error_errno(&err, errno, "cannot open /proc/kallsyms")
-                    : interrupt_code_read(fd, &code, &err)) < 0)
-            vec_push(&warnings->all,
-                     xasprintf("the interrupts of idle CPUs are not recorded: %s", err.message));
-        lock(capture);
-        merge->interrupts = code;
-    }
-    merge->idle_cpus |= merge->interrupts.ranges.len ? session : 0;
+static struct source_status describe_sources(struct capture *capture, session_mask sessions,
+                                             struct warnings *warnings) {
+    struct source_status status = {};
+    vec_foreach(source, &capture->reader.sources)
+        (*source)->ops->status(*source, sessions, &status, warnings);
+    return status;
 }
 
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
-    struct task_table *tasks = &reader->tasks;
+    struct task_table *tasks = &capture->tasks;
     session_mask session = SLOT_MASK(slot);
-    if (target_is_everything(request->target))
-        cover_idle_cpus(capture, session, warnings);
     task_table_add_target(tasks, slot, request->target);
     capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
-    int r = open_streams(reader, request, session, err);
-    if (r >= 0 && request->off_cpu)
-        r = open_wall_streams(capture, request->sampling, session, err);
+    int r = reader_open(reader, request, session, err);
     if (r < 0)
         return r;
 
-    /* With rules, a first census finds who matches, and a second reads their mappings. */
-    int error, map_error;
-    take_scan(capture, request, session, &error, &map_error);
-    if (error >= 0 && tasks->wanted)
-        take_scan(capture, NULL, session, &error, &map_error);
-    if (error < 0)
-        return error_errno(err, error, "cannot read /proc");
+    /* With selectors, a first scan finds who matches, and a second reads their mappings. */
+    struct scan_result scanned = take_scan(capture, (struct proc_scan){}, request, session);
+    if (scanned.error >= 0 && tasks->wanted)
+        scanned = take_scan(capture, (struct proc_scan){}, NULL, session);
+    if (scanned.error < 0)
+        return error_errno(err, scanned.error, "cannot read /proc");
     int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
     task_table_admit(tasks, slot);
     if (tasks->map.population[slot] == 0 && !(tasks->selecting & session))
         return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
-    if (capture->by_cgroup & session && !reader->samples_cgroups)
+    if (capture->by_cgroup & session && !reader->context.samples_cgroups)
         vec_push(&warnings->all, xstrdup("this kernel's samples do not show cgroups, so a task "
                                          "that moves is noticed up to ten seconds late"));
-    if (map_error)
+    if (scanned.map_error == -ETIMEDOUT)
+        vec_push(&warnings->all,
+                 xstrdup("a process blocks the reading of its mappings, so its code "
+                         "has no names until that ends"));
+    else if (scanned.map_error)
         vec_push(&warnings->all, xstrdup("perfd may not read some processes' mappings, so their "
                                          "code will have no names; it needs CAP_SYS_PTRACE"));
-    warn_of_limits(reader, session, warnings);
+    describe_sources(capture, session, warnings);
 
     record_queue_message(capture->queue, &(struct message){.type = MESSAGE_START,
                                                            .sessions = session,
@@ -301,17 +243,17 @@ static int start_locked(struct capture *capture, const struct capture_request *r
                                                            .start = request->recording});
     reader_admit(reader, session);
     if (request->off_cpu)
-        wall_settle(&reader->merge.wall, reader->merge.wall.sessions | session, now_ns);
+        wall_settle(&reader->context.wall, reader->context.wall.sessions | session, now_ns);
     reader_drain(reader, false); /* which sends the first tick, and has the sleepers' stacks read */
     return 0;
 }
 
 static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
-    struct wall *wall = &capture->reader.merge.wall;
+    struct wall *wall = &capture->reader.context.wall;
     if (wall->sessions & SLOT_MASK(slot))
         wall_settle(wall, wall->sessions & ~SLOT_MASK(slot), now_ns);
-    reader_release(&capture->reader, SLOT_MASK(slot));
-    task_table_remove_target(&capture->reader.tasks, slot, now_ns);
+    reader_close(&capture->reader, SLOT_MASK(slot));
+    task_table_remove_target(&capture->tasks, slot, now_ns);
     capture->emptied &= ~SLOT_MASK(slot);
     capture->by_cgroup &= ~SLOT_MASK(slot);
 }
@@ -319,6 +261,10 @@ static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
 int capture_start(struct capture *capture, const struct capture_request *request,
                   unsigned *ret_slot, struct warnings *warnings, struct error *err) {
     pthread_mutex_lock(&capture->scan_lock);
+    vec_foreach(source, &capture->reader.sources) {
+        if ((*source)->ops->prepare)
+            (*source)->ops->prepare(*source, request, warnings);
+    }
     lock(capture);
     int r;
     if (~capture->taken == 0) {
@@ -362,7 +308,7 @@ void capture_stop(struct capture *capture, unsigned slot) {
 
 bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting) {
     lock(capture);
-    uint64_t serial = capture->reader.live & SLOT_MASK(slot)
+    uint64_t serial = capture->reader.context.live & SLOT_MASK(slot)
                           ? send_barrier(capture, MESSAGE_SYNC, slot).serial
                           : 0;
     unlock(capture);
@@ -384,16 +330,19 @@ static int compare_members(const void *a, const void *b, void *context) {
 }
 
 struct members capture_members(struct capture *capture, unsigned slot) {
-    const struct thread_map *map = &capture->reader.tasks.map;
+    const struct thread_map *map = &capture->tasks.map;
     struct members members = {};
     pthread_mutex_lock(&capture->scan_lock);
     lock(capture);
     reader_drain(&capture->reader, false);
-    if (capture->by_cgroup & SLOT_MASK(slot)) { /* a task that sleeps can move unseen */
-        int error, map_error;
-        task_table_want(&capture->reader.tasks, REPAIR_THREADS);
-        take_scan(capture, NULL, 0, &error, &map_error);
+    /* A task that sleeps can move unseen. So can a cgroup be made, where samples do not show them.
+     */
+    if (capture->by_cgroup & SLOT_MASK(slot) && !capture->reader.context.samples_cgroups) {
+        capture->tasks.walked_cgroups = 0;
+        take_scan(capture, (struct proc_scan){}, NULL, 0);
     }
+    if (capture->by_cgroup & SLOT_MASK(slot))
+        take_scan(capture, task_table_cgroup_scan(&capture->tasks, slot), NULL, 0);
     pthread_mutex_unlock(&capture->scan_lock);
     vec_foreach(thread, &map->threads) {
         if (!thread->dead &&
@@ -410,7 +359,7 @@ id_list capture_roots(struct capture *capture, unsigned slot) {
     id_list roots = {};
     lock(capture);
     reader_drain(&capture->reader, false);
-    process_foreach(process, &capture->reader.tasks.map) {
+    process_foreach(process, &capture->tasks.map) {
         if (process->live_threads && process->sessions & SLOT_MASK(slot))
             vec_push(&roots, process->pid);
     }
@@ -419,10 +368,10 @@ id_list capture_roots(struct capture *capture, unsigned slot) {
 }
 
 int capture_check_connector(struct capture *capture, struct error *err) {
-    const struct reader *reader = &capture->reader;
+    const struct source_context *context = &capture->reader.context;
     lock(capture);
-    int r = reader->merge.streams.len && reader->connector_fd < 0
-                ? error_set(err, ERROR_UNSUPPORTED, "%s", reader->connector_failure.message)
+    int r = context->open && !capture->tasks.map.hears_notices
+                ? error_set(err, ERROR_UNSUPPORTED, "%s", context->netlink_failure.message)
                 : 0;
     unlock(capture);
     return r;
@@ -453,24 +402,28 @@ static void count_members(const struct thread_map *map, struct capture_status *s
 
 void capture_status(struct capture *capture, struct capture_status *ret,
                     struct warnings *warnings) {
-    struct reader *reader = &capture->reader;
+    const struct source_context *context = &capture->reader.context;
+    AUTO(warnings_free) struct warnings unwanted = {};
+    warnings = warnings ?: &unwanted;
+    size_t cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     lock(capture);
-    reader_drain(reader, false);
+    reader_drain(&capture->reader, false);
+    struct source_status sources = describe_sources(capture, context->live, warnings);
     *ret = (struct capture_status){
-        .watcher = !reader->merge.streams.len  ? WATCHER_IDLE
-                   : reader->connector_fd >= 0 ? WATCHER_CONNECTOR
-                                               : WATCHER_RESCAN,
-        .cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .watcher = !context->open                     ? WATCHER_IDLE
+                   : capture->tasks.map.hears_notices ? WATCHER_CONNECTOR
+                                                      : WATCHER_RESCAN,
+        .cpus = cpus,
+        .rings = sources.rings,
+        .ring_bytes = sources.ring_bytes,
         .rescans = capture->rescans,
     };
-    vec_foreach(stream, &reader->merge.streams) {
-        vec_foreach(cpu_event, &(*stream)->cpu_events) {
-            ret->rings += cpu_event->fd >= 0;
-            ret->ring_bytes += cpu_event->ring.size_bytes;
-        }
-    }
-    count_members(&reader->tasks.map, ret);
-    if (warnings)
-        warn_of_limits(reader, reader->live, warnings);
+    count_members(&capture->tasks.map, ret);
     unlock(capture);
+    if (capture->priority.is_demoted)
+        vec_push(
+            &warnings->all,
+            xasprintf("perfd is using more than %g CPUs, so it runs at normal priority until it "
+                      "uses less, and may lose samples if the host is overloaded",
+                      capture->priority.share_cpus));
 }

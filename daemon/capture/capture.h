@@ -1,14 +1,12 @@
 /* All of capture, as the sessions see it: start, make readable, stop. It owns the reader, the
- * recorder and the thread that repairs the thread map. Any thread may call any function, and most
+ * recorder and the task table. Any thread may call any function, and most
  * block, so the event loop's should not. */
 #pragma once
 
-#include "capture/count_plan.h"
-#include "capture/sampling.h"
+#include "capture/event_source.h"
+#include "capture/priority.h"
 #include "pubsub/pubsub.h"
 #include "record/recorder.h"
-#include "record/recording.h"
-#include "tasks/selector.h"
 
 struct capture_options {
     struct writer *writer;
@@ -17,7 +15,8 @@ struct capture_options {
     /* Called from any thread when a session has lost its last task. It must not block. */
     void (*emptied)(void *context);
     void *context;
-    struct pubsub *pubsub; /* hears of recorded processes */
+    struct pubsub *pubsub;               /* hears of recorded processes */
+    struct event_source *const *sources; /* NULL for the usual ones; else see reader_init() */
 };
 
 struct capture;
@@ -28,26 +27,6 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
 void capture_free(struct capture *capture);
 
 struct image_cache *capture_image_cache(struct capture *capture);
-
-struct capture_request {
-    const struct target *target; /* must stay valid until the stop */
-    id_list roots;      /* in place of its pids: those, or what is left of their families */
-    id_list tid_owners; /* the processes of its tids */
-    struct sampling sampling;
-    bool off_cpu;
-    const struct event *events;
-    struct recording_event *recorded; /* one for each event; gets its stream */
-    size_t event_count;
-    const struct count_plan *plan;
-    struct recording_counter *counters; /* one for each of its places; gets its stream */
-    struct recording *recording; /* the recorder's from a start until its stop has returned */
-};
-
-struct warnings {
-    VEC(char *) all;
-};
-
-void warnings_free(struct warnings *warnings);
 
 /* Returns once the targets are being sampled. */
 int capture_start(struct capture *capture, const struct capture_request *request,
@@ -78,11 +57,14 @@ struct members capture_members(struct capture *capture, unsigned slot);
 /* The live processes that the session covers by their pids or their descent. */
 id_list capture_roots(struct capture *capture, unsigned slot);
 
-/* While a session records: fails, with the reason, if the proc connector is silent. */
+/* While a session records: fails, with the reason, if netlink gives no notices of tasks. */
 int capture_check_connector(struct capture *capture, struct error *err);
 
 /* Whether the reader has come round lately, or has nothing to read. Never blocks. */
 bool capture_is_alive(struct capture *capture);
+
+/* The daemon's own, which whoever keeps it busy must review. The reader does while it drains. */
+struct priority *capture_priority(struct capture *capture);
 
 struct population {
     size_t processes, threads;

@@ -3,31 +3,14 @@
 #include "record/record_queue.h"
 
 /* Every current core has room for this many beside the NMI watchdog. A larger group could pass the
- * kernel's check and still never get its turn. */
+ * kernel's check and still never be scheduled. */
 #define PACKED_HARDWARE_EVENTS 4
-
-#define RING_BYTES (8 * MIB)
 
 void count_plan_free(struct count_plan *plan) {
     vec_foreach(group, &plan->groups)
         vec_free(&group->events.all);
     vec_free(&plan->groups);
     vec_free(&plan->places);
-}
-
-struct stream_spec count_group_spec(const struct count_group *group) {
-    struct stream_spec spec = {
-        .role = ROLE_COUNTS,
-        .attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING,
-        .ring_bytes = RING_BYTES,
-        .led_by_second = vec_last(&group->events.all)->slots_config != 0,
-    };
-    if (group->events.all.items[0].class != EVENT_PACKAGE) {
-        spec.attr.sample_period = 1;
-        spec.attr.sample_type = PERF_SAMPLE_READ;
-        spec.attr.context_switch = true;
-    }
-    return spec;
 }
 
 /* `context-switches` fits in any group, so it is left out. */

@@ -1,13 +1,13 @@
 /* Sorts the events that a session counts into the groups that the kernel is asked for.
  *
- * A group is on the hardware whole or not at all, so a hardware event that had to take turns would
- * silence the software events beside it. Those share one group; hardware events get as few as fit,
- * each with its own `context-switches` to have it read; and a per-package event stands alone. A
- * group can be opened only on the CPUs that have all its members, so events of different core types
- * are never in one, even if they were in the same braces. */
+ * A group is on the hardware whole or not at all, so a hardware event that had to be multiplexed
+ * would silence the software events beside it. Those share one group; hardware events get as few as
+ * fit, each with its own `context-switches` to have it read; and a per-package event stands alone.
+ * A group can be opened only on the CPUs that have all its members, so events of different core
+ * types are never in one, even if they were in the same braces. */
 #pragma once
 
-#include "capture/stream_spec.h"
+#include "kernel/events.h"
 
 #define COUNTING_MAX_EVENTS 32
 
@@ -39,5 +39,3 @@ int count_group_probe(const struct event *events, size_t count);
 int count_plan_make(const struct events *events, count_probe_fn probe, struct count_plan *plan,
                     struct error *err);
 void count_plan_free(struct count_plan *plan);
-
-struct stream_spec count_group_spec(const struct count_group *group);

@@ -1,40 +1,39 @@
-/* Reads all the rings and the connector's notices as one sequence, in order of time, and sends each
- * record on its way: task records to the tracker, and the samples of members to the feed. Another
- * task's sample is dropped on its header, with the rest of it unread. */
+/* Takes the records of many cursors as one sequence, in order of time. */
 #pragma once
 
-#include "capture/interrupt_code.h"
-#include "capture/stream.h"
-#include "kernel/proc_connector.h"
-#include "offcpu/wall_time.h"
+#include "base/vec.h"
+
+/* The order at the same instant: a record of a task goes before the samples that it may explain. */
+enum cursor_rank {
+    RANK_NOTICES,
+    RANK_TASKS,
+    RANK_SAMPLES
+};
+
+/* A place in one ring or list of records. */
+struct record_cursor {
+    int64_t time_ns; /* of the next record */
+    /* Handles that record, and moves on. False if there is no other up to `horizon_ns`. */
+    bool (*take)(struct record_cursor *cursor, int64_t horizon_ns);
+};
 
 struct merge_head {
     int64_t time_ns;
-    struct cpu_event *cpu_event;
-    struct record_origin origin; /* of a sample */
-    bool has_origin;
+    enum cursor_rank rank;
+    struct record_cursor *cursor;
 };
 
-/* Set `tracker`, in `wall` too, and add the streams; the rest starts as zeroes. */
+/* The horizon must be read from the clock before the cursors look at their rings. Whatever caused a
+ * record up to it was then written earlier, so is seen too, on whichever CPU. */
 struct merge {
-    struct task_table *tasks;
-    VEC(struct stream *) streams;
-    struct notices notices;
-    struct wall wall;
-    session_mask idle_cpus; /* the sessions that get the interrupts of idle CPUs */
-    struct interrupt_code interrupts;
-    int64_t horizon_ns; /* of the last run */
+    int64_t horizon_ns, last_horizon_ns;
     VEC(struct merge_head) heap;
-    struct buffer scratch;
 };
 
-/* Frees neither the tracker nor the streams. */
-void merge_free(struct merge *merge);
+/* For a cursor that has a record up to the horizon. It must not move before the run. */
+static inline void merge_add(struct merge *merge, struct record_cursor *cursor,
+                             enum cursor_rank rank) {
+    vec_push(&merge->heap, {cursor->time_ns, rank, cursor});
+}
 
-/* Takes everything up to `horizon_ns`, which must have been read from the clock before the call.
- * Whatever caused such a record was then written before it, so is seen too, on whichever CPU. */
-void merge_run(struct merge *merge, int64_t horizon_ns);
-
-/* After the lanes have been polled and then run: reports their losses, and ends the interval of the
- * counters and of wall time. */
-void merge_settle(struct merge *merge, int64_t time_ns);
+void merge_run(struct merge *merge);

@@ -1,17 +1,12 @@
 daemon_sources += files(
   'capture.c',
   'count_plan.c',
-  'counter_attribution.c',
-  'interrupt_code.c',
   'merge.c',
-  'period_levels.c',
-  'rate_limit.c',
+  'netlink_source.c',
+  'priority.c',
   'reader.c',
-  'ring.c',
-  'running_task.c',
-  'sampling.c',
+  'sample_losses.c',
   'stack_reader.c',
-  'stream.c',
-  'thread_events.c',
-  'timer_periods.c',
 )
+
+subdir('perf')

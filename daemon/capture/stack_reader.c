@@ -1,102 +1,114 @@
 #include "capture/stack_reader.h"
 
-#include "base/pool.h"
 #include "offcpu/proc_stack.h"
 
-/* More than any host has threads asleep, so it is reached only while the peeker hangs. */
-#define MAX_QUEUED 1000000
+#define TIMEOUT_NS (2 * NS_PER_SEC)
 
 struct stack_reader {
-    pthread_mutex_t use_lock; /* held while the reader is used, and taken before the reader's */
-    struct reader *reader;    /* NULL once it has stopped */
-
-    pthread_mutex_t lock; /* of the rest; taken after the reader's */
-    pthread_cond_t changed;
-    struct stack_requests queue;
-    bool quitting;
+    atomic_size_t refs; /* the owner's, and one for each job */
+    struct io_pool *pool;
+    pthread_mutex_t lock;  /* held while a job uses the reader, and taken before the reader's */
+    struct reader *reader; /* NULL once the owner has let go */
 };
 
-static void deliver(struct reader *reader, struct stack_request *wanted_stack,
-                    struct proc_stack *proc_stack, int result) {
-    struct record_queue *queue = reader->tasks.map.queue;
-    struct sample_message *message = &proc_stack->message;
+/* A thread has one job at most, which bounds their number. */
+struct stack_job {
+    struct io_job job;
+    struct stack_reader *owner;
+    struct stack_request request;
+    atomic_bool is_answered;
+};
+
+static void deliver(struct reader *reader, struct stack_request *request,
+                    const struct thread_reading *reading, struct sample_message *message) {
+    struct source_context *context = &reader->context;
     reader_lock(reader);
-    int64_t now_ns = message->sample.origin.time_ns = reader_drain(reader, false);
-    bool slept =
-        wall_stack_read(&reader->merge.wall, wanted_stack, result == -EBUSY, now_ns) && result >= 0;
-    session_mask sessions =
-        slept ? task_table_sessions(&reader->tasks, &message->sample.origin) : 0;
+    int64_t now_ns = reader_drain(reader, false);
+    session_mask sessions = 0;
+    if (wall_answer(&context->wall, request, reading, now_ns) && message) {
+        message->sample.origin.time_ns = now_ns;
+        sessions =
+            task_table_sessions(context->tasks, &message->sample.origin) & context->wall.sessions;
+    }
     if (sessions) {
-        message->stack = wanted_stack->stack;
-        task_table_annotate(&reader->tasks, sessions & reader->merge.wall.sessions, message);
-        record_queue_sample(queue, sessions & reader->merge.wall.sessions, message);
-    } else {
-        shared_stack_abandon(wanted_stack->stack);
+        message->stack = TAKE_PTR(request->stack);
+        task_table_annotate(context->tasks, sessions, message);
+        record_queue_sample(context->tasks->map.queue, sessions, message);
     }
-    record_queue_send(queue);
-    pthread_mutex_unlock(&reader->lock);
+    reader_unlock(reader);
 }
 
-static void serve(struct stack_reader *stack_reader, struct stack_request *wanted_stack,
-                  struct proc_stack *proc_stack) {
-    int result = wanted_stack->stack->refs > 1
-                     ? proc_stack_read(proc_stack, wanted_stack->pid, wanted_stack->tid)
-                     : -ESRCH;
-    pthread_mutex_lock(&stack_reader->use_lock);
-    if (stack_reader->reader)
-        deliver(stack_reader->reader, wanted_stack, proc_stack, result);
-    else
-        shared_stack_abandon(wanted_stack->stack);
-    pthread_mutex_unlock(&stack_reader->use_lock);
+/* Only the first answer counts, whether it is the job's own or that of its deadline. */
+static void answer(struct stack_job *self, const struct thread_reading *reading,
+                   struct sample_message *message) {
+    if (atomic_exchange(&self->is_answered, true))
+        return;
+    struct stack_request request = self->request;
+    pthread_mutex_lock(&self->owner->lock);
+    if (self->owner->reader)
+        deliver(self->owner->reader, &request, reading, message);
+    pthread_mutex_unlock(&self->owner->lock);
+    shared_stack_abandon(request.stack);
 }
 
-static void *run(void *context) {
-    AUTO_FREE struct stack_reader *stack_reader = context;
+static void run(struct io_job *job) {
+    struct stack_job *self = container_of(job, struct stack_job, job);
+    const struct stack_request *request = &self->request;
     AUTO(proc_stack_free) struct proc_stack proc_stack = {};
-    for (bool quitting = false; !quitting;) {
-        pthread_mutex_lock(&stack_reader->lock);
-        while (!stack_reader->queue.all.len && !stack_reader->quitting)
-            pthread_cond_wait(&stack_reader->changed, &stack_reader->lock);
-        AUTO(vec_free)
-        struct stack_requests batch = TAKE(stack_reader->queue, (struct stack_requests){});
-        quitting = stack_reader->quitting;
-        pthread_mutex_unlock(&stack_reader->lock);
-        vec_foreach(wanted_stack, &batch.all)
-            serve(stack_reader, wanted_stack, &proc_stack);
+    struct thread_reading reading = {};
+    struct proc_status status;
+    if (request->wants_switches && procfs_status(request->tid, &proc_stack.text, &status) >= 0)
+        reading = (struct thread_reading){status.is_running, true, status.switches};
+    /* Nobody else holds the stack of a wait that has left no span. */
+    int r = request->stack && request->stack->refs > 2
+                ? proc_stack_read(&proc_stack, request->pid, request->tid)
+                : -ESRCH;
+    reading.is_running |= r == -EBUSY;
+    answer(self, &reading, r >= 0 ? &proc_stack.message : NULL);
+}
+
+static void expire(struct io_job *job) {
+    answer(container_of(job, struct stack_job, job), &(struct thread_reading){}, NULL);
+}
+
+static void unref(struct stack_reader *stack_reader) {
+    if (--stack_reader->refs == 0)
+        free(stack_reader);
+}
+
+static void release(struct io_job *job) {
+    struct stack_job *self = container_of(job, struct stack_job, job);
+    shared_stack_unref(self->request.stack);
+    unref(self->owner);
+    free(self);
+}
+
+struct stack_reader *stack_reader_new(struct reader *reader, struct io_pool *pool) {
+    struct stack_reader *stack_reader = xnew(struct stack_reader, 1);
+    *stack_reader = (struct stack_reader){1, pool, PTHREAD_MUTEX_INITIALIZER, reader};
+    return stack_reader;
+}
+
+void stack_reader_submit(struct stack_reader *stack_reader) {
+    struct wall *wall = &stack_reader->reader->context.wall;
+    vec_foreach(request, &wall->requests) {
+        struct stack_job *self = xnew(struct stack_job, 1);
+        *self = (struct stack_job){
+            {run, expire, release, process_resource(request->pid, PART_MEMORY),
+             .timeout_ns = TIMEOUT_NS},
+            stack_reader,
+            *request,
+        };
+        shared_stack_ref(request->stack); /* the request's own goes with its answer */
+        stack_reader->refs++;
+        io_pool_submit(stack_reader->pool, &self->job);
     }
-    return NULL;
+    wall->requests.len = 0;
 }
 
-struct stack_reader *stack_reader_start(struct reader *reader) {
-    AUTO_FREE struct stack_reader *stack_reader = xnew(struct stack_reader, 1);
-    *stack_reader = (struct stack_reader){PTHREAD_MUTEX_INITIALIZER, reader,
-                                          PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    pthread_t thread;
-    if (thread_start(&thread, "perfd-peeker", run, stack_reader) < 0)
-        return NULL;
-    pthread_detach(thread);
-    return TAKE_PTR(stack_reader);
-}
-
-void stack_reader_take(struct stack_reader *stack_reader, struct stack_requests *wanted) {
+void stack_reader_free(struct stack_reader *stack_reader) {
     pthread_mutex_lock(&stack_reader->lock);
-    vec_foreach(wanted_stack, &wanted->all) {
-        if (stack_reader->queue.all.len < MAX_QUEUED)
-            vec_push(&stack_reader->queue.all, *wanted_stack);
-        else
-            shared_stack_abandon(wanted_stack->stack);
-    }
-    pthread_cond_signal(&stack_reader->changed);
-    pthread_mutex_unlock(&stack_reader->lock);
-    wanted->all.len = 0;
-}
-
-void stack_reader_stop(struct stack_reader *stack_reader) {
-    pthread_mutex_lock(&stack_reader->use_lock);
     stack_reader->reader = NULL;
-    pthread_mutex_unlock(&stack_reader->use_lock);
-    pthread_mutex_lock(&stack_reader->lock);
-    stack_reader->quitting = true;
-    pthread_cond_signal(&stack_reader->changed);
     pthread_mutex_unlock(&stack_reader->lock);
+    unref(stack_reader);
 }

@@ -1,16 +1,16 @@
-/* The thread that reads the stacks of sleeping threads for wall time. Reading a process's memory
- * can hang, so nothing ever waits for this thread, not even the daemon's exit. */
+/* Reads sleeping threads for wall time, in jobs of the I/O pool. Reading a process's memory can
+ * hang, so nothing ever waits for these jobs, not even the daemon's exit. */
 #pragma once
 
 #include "capture/reader.h"
+#include "io/io_pool.h"
 
 struct stack_reader;
 
-/* Returns NULL if no thread can be had. */
-struct stack_reader *stack_reader_start(struct reader *reader);
+struct stack_reader *stack_reader_new(struct reader *reader, struct io_pool *pool);
 
-/* Needs the reader's lock. Takes over the peeks that wall time wants. */
-void stack_reader_take(struct stack_reader *stack_reader, struct stack_requests *wanted);
+/* Needs the reader's lock. Takes over the requests that wall time has made. */
+void stack_reader_submit(struct stack_reader *stack_reader);
 
 /* Without the reader's lock. The reader is not touched afterwards. */
-void stack_reader_stop(struct stack_reader *stack_reader);
+void stack_reader_free(struct stack_reader *stack_reader);

@@ -69,7 +69,7 @@ static void send(const struct span_sink *sink, struct state_times_entry entry, i
                                                      .borrowed = entry.borrowed});
 }
 
-/* The time spent running is shared equally among the stretch's samples. They take their turns in
+/* The time spent running is shared equally among the stretch's samples. They get their shares in
  * order, so that a window that cuts the stretch gets the stacks of its own part. */
 static void end_stretch(struct state_times *times, const struct span_sink *sink) {
     int64_t since_ns = TAKE(times->stretch_ns, times->booked_ns), until_ns = times->booked_ns;

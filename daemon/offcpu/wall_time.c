@@ -58,7 +58,8 @@ static void enter(struct wall *wall, struct wall_thread *thread, enum wall_state
     state_times_enter(&thread->times, state, stack, time_ns, SINK(wall, thread));
     thread->is_presumed = false;
     thread->heard_ns = time_ns;
-    if (state == WALL_BLOCKED && !stack)
+    thread->losses = wall->losses;
+    if (state == WALL_BLOCKED && (!stack || !thread->is_counted))
         want_search(wall, time_ns + READ_STACK_AFTER_NS);
 }
 
@@ -85,7 +86,7 @@ static void drop(struct wall *wall, struct wall_thread *thread) {
     table_remove(&wall->threads, thread);
 }
 
-/* A thread that was born in this interval has been waiting for its first turn. */
+/* A thread that was born in this interval has been waiting for its first run. */
 static struct wall_thread *add(struct wall *wall, const struct map_thread *known, int64_t time_ns) {
     session_mask sessions = known && !known->dead ? sessions_of(wall, known) : 0;
     if (!sessions)
@@ -94,6 +95,8 @@ static struct wall_thread *add(struct wall *wall, const struct map_thread *known
     struct wall_thread *thread = table_put(&wall->threads, &known->key, NULL);
     thread->pid = known->pid;
     thread->sessions = sessions;
+    thread->is_counted = is_new;
+    thread->losses = wall->losses;
     thread->heard_ns = time_ns;
     thread->times =
         state_times_open(WALL_RUNNABLE, is_new ? MIN(known->known_ns, time_ns) : time_ns);
@@ -113,13 +116,13 @@ void wall_free(struct wall *wall) {
     while (wall->threads.len)
         drop(wall, vec_last(&wall->threads));
     table_free(&wall->threads);
-    vec_foreach(wanted_stack, &wall->wanted.all)
-        shared_stack_abandon(wanted_stack->stack);
-    vec_free(&wall->wanted.all);
+    vec_foreach(request, &wall->requests)
+        shared_stack_abandon(request->stack);
+    vec_free(&wall->requests);
     vec_free(&wall->starved);
 }
 
-static void call_roll(struct wall *wall, int64_t time_ns) {
+static void update_threads(struct wall *wall, int64_t time_ns) {
     const struct thread_map *map = &wall->tasks->map;
     for (size_t i = wall->threads.len; i-- > 0;) {
         struct wall_thread *thread = &wall->threads.items[i];
@@ -146,7 +149,7 @@ void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
     wall->settled_ns = time_ns;
     wall->sessions = sessions;
     if (sessions)
-        call_roll(wall, time_ns);
+        update_threads(wall, time_ns);
     else
         wall_free(wall);
 }
@@ -158,8 +161,10 @@ void wall_switch(struct wall *wall, const struct sideband_record *sideband, uint
     int32_t other_tid = sideband->switched.other_tid;
     struct wall_thread *thread =
         find(wall, is_first ? sideband->tid : other_tid, sideband->time_ns);
-    if (thread && is_first)
+    if (thread && is_first) {
         see_running(wall, thread, sideband->time_ns);
+        thread->switches++;
+    }
     if (thread && thread->times.state == WALL_RUNNING && (is_first || thread->cpu == cpu)) {
         thread->cpu = cpu;
         enter(wall, thread, sideband->switched.preempted ? WALL_RUNNABLE : WALL_BLOCKED,
@@ -189,10 +194,15 @@ void wall_rename(struct wall *wall, const struct sideband_record *sideband) {
         state_times_settle(&thread->times, sideband->time_ns, SINK(wall, thread));
 }
 
-void wall_lost(struct wall *wall, int64_t time_ns) {
+/* A thread that runs on another CPU will be seen to leave it. */
+void wall_lost(struct wall *wall, uint32_t cpu, int64_t time_ns) {
+    wall->losses++;
+    want_search(wall, time_ns);
     vec_foreach(thread, &wall->threads) {
-        shared_stack_replace(&thread->leaving, NULL);
-        presume(wall, thread, time_ns);
+        if (thread->times.state == WALL_RUNNING && thread->cpu == cpu) {
+            shared_stack_replace(&thread->leaving, NULL);
+            presume(wall, thread, time_ns);
+        }
     }
 }
 
@@ -219,24 +229,44 @@ void wall_search(struct wall *wall, int64_t time_ns) {
     wall->search_ns = 0;
     vec_foreach(thread, &wall->threads) {
         struct state_times *times = &thread->times;
-        if (times->state != WALL_BLOCKED || times->stack)
+        bool is_blocked = times->state == WALL_BLOCKED, is_doubted = thread->losses != wall->losses;
+        if (times->state == WALL_RUNNING ||
+            (!is_doubted && (!is_blocked || (times->stack && thread->is_counted))))
             continue;
-        if (thread->is_presumed || time_ns - times->entered_ns >= READ_STACK_AFTER_NS) {
-            times->stack = shared_stack_new(time_ns);
-            vec_push(&wall->wanted.all, {thread->pid, thread->key, shared_stack_ref(times->stack)});
-        } else {
+        if (thread->is_requested || !(is_doubted || thread->is_presumed ||
+                                      time_ns - times->entered_ns >= READ_STACK_AFTER_NS)) {
             want_search(wall, time_ns + READ_STACK_AFTER_NS);
+            continue;
         }
+        struct shared_stack *stack = is_blocked && !times->stack ? shared_stack_new(time_ns) : NULL;
+        times->stack = times->stack ?: stack;
+        thread->is_requested = true;
+        vec_push(&wall->requests,
+                 {thread->pid, thread->key, times->entered_ns, shared_stack_ref(stack),
+                  is_doubted || !thread->is_counted, wall->losses});
     }
 }
 
-bool wall_stack_read(struct wall *wall, const struct stack_request *wanted_stack, bool was_running,
-                     int64_t time_ns) {
-    struct wall_thread *thread = table_find(&wall->threads, &wanted_stack->tid);
-    if (!thread || thread->times.stack != wanted_stack->stack)
+bool wall_answer(struct wall *wall, const struct stack_request *request,
+                 const struct thread_reading *reading, int64_t time_ns) {
+    struct wall_thread *thread = table_find(&wall->threads, &request->tid);
+    if (!thread)
         return false;
-    if (was_running && thread->is_presumed)
+    thread->is_requested = false;
+    if (thread->times.state == WALL_RUNNING || thread->times.entered_ns != request->entered_ns)
+        return false;
+    if (request->wants_switches) {
+        bool has_run = !reading->has_switches || reading->switches != thread->switches ||
+                       (reading->is_running && thread->times.state == WALL_BLOCKED);
+        thread->switches = MAX(thread->switches, reading->switches);
+        thread->is_counted = true;
+        if (TAKE(thread->losses, request->losses) != request->losses && has_run) {
+            presume(wall, thread, time_ns);
+            return false;
+        }
+    }
+    if (reading->is_running && thread->is_presumed)
         see_running(wall, thread, time_ns);
     thread->is_presumed = false;
-    return !was_running;
+    return request->stack && request->stack == thread->times.stack && !reading->is_running;
 }

@@ -51,6 +51,15 @@ int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_st
     return 0;
 }
 
+int procfs_comm(int32_t tid, struct buffer *scratch, char ret[COMM_BYTES]) {
+    int r = read_task_file(tid, tid, "comm", scratch);
+    if (r < 0 || !scratch->len)
+        return r < 0 ? r : -ESRCH;
+    scratch->len--; /* the newline */
+    snprintf(ret, COMM_BYTES, "%.*s", COMM_BYTES - 1, buffer_text(scratch));
+    return 0;
+}
+
 /* Reads the real, effective and saved ids that follow `label`. True if they are all the same. */
 static bool read_ids(char *status, const char *label, uint32_t ids[3]) {
     char *at = strstr(status, label);
@@ -75,13 +84,17 @@ bool procfs_is_undumpable(int32_t tid) {
            !after_prefix(buffer_text(&sizes), "0 ");
 }
 
+static uint64_t read_number(const char *status, const char *label) {
+    const char *at = strstr(status, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) {
     int r = read_task_file(tid, tid, "status", scratch);
     if (r < 0)
         return r;
-    char *text = buffer_text(scratch), *pid = strstr(text, "\nTgid:"),
-         *capabilities = strstr(text, "\nCapPrm:");
-    if (!pid || !capabilities)
+    char *text = buffer_text(scratch), *capabilities = strstr(text, "\nCapPrm:");
+    if (!capabilities)
         return -ESRCH;
     uint32_t uids[3], gids[3];
     bool one_user = read_ids(text, "\nUid:", uids), one_group = read_ids(text, "\nGid:", gids);
@@ -89,10 +102,14 @@ int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) 
                     strtoull(capabilities + strlen("\nCapPrm:"), NULL, 16) == 0 &&
                     is_dumpable(tid, uids[0]);
     *ret = (struct proc_status){
-        .pid = (int32_t)strtol(pid + strlen("\nTgid:"), NULL, 10),
+        .pid = (int32_t)read_number(text, "\nTgid:"),
         .uid = uids[0],
         .effective_uid = uids[1],
         .owner = {is_plain ? uids[0] : UINT32_MAX, is_plain ? gids[0] : UINT32_MAX},
+        .parent_pid = (int32_t)read_number(text, "\nPPid:"),
+        .is_running = strstr(text, "\nState:\tR") != NULL,
+        .switches = read_number(text, "\nvoluntary_ctxt_switches:") +
+                    read_number(text, "\nnonvoluntary_ctxt_switches:"),
     };
     return 0;
 }

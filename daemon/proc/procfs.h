@@ -19,6 +19,9 @@ struct proc_ids {
 /* `scratch` is reused from call to call. */
 int procfs_stat(int32_t pid, int32_t tid, struct buffer *scratch, struct proc_stat *ret);
 
+/* Only the name. Unlike procfs_stat(), it does not wait for a process that is stuck in exec. */
+int procfs_comm(int32_t tid, struct buffer *scratch, char ret[COMM_BYTES]);
+
 /* The ordinary user who may ptrace a process. Both are UINT32_MAX if there is none. */
 struct proc_owner {
     uint32_t uid, gid;
@@ -28,8 +31,12 @@ struct proc_status {
     int32_t pid; /* of the process that the thread belongs to */
     uint32_t uid, effective_uid;
     struct proc_owner owner;
+    int32_t parent_pid;
+    bool is_running;   /* or runnable */
+    uint64_t switches; /* how often it has left a CPU */
 };
 
+/* Unlike the reading of stat and maps, this takes no lock that the task can hold for long. */
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret);
 
 /* Whether an ordinary user's thread has made itself undumpable. False if it has exited. */

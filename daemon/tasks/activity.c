@@ -1,4 +1,5 @@
-/* What the tracker can say of a session as a whole: whether it has tasks, and how much they ran. */
+/* What the task table can say of a session as a whole: whether it has tasks, and how much they ran.
+ */
 #include "tasks/task_table.h"
 
 /* Reading a process's clock takes a system call, and a walk of its threads. */
@@ -44,12 +45,12 @@ struct cpu_usage task_table_take_cpu_usage(struct task_table *tasks) {
         uint64_t cpu_ns = 0;
         if (!sessions || !process->live_threads)
             continue;
-        threads += process->live_threads;
-        if (threads > MAX_MEASURED_THREADS || tasks->read_cpu_time(process->pid, &cpu_ns) < 0 ||
-            cpu_ns < process->cpu_ns) {
+        if (threads + process->live_threads > MAX_MEASURED_THREADS ||
+            tasks->read_cpu_time(process->pid, &cpu_ns) < 0 || cpu_ns < process->cpu_ns) {
             usage.unknown |= sessions;
             continue;
         }
+        threads += process->live_threads;
         uint64_t used_ns = cpu_ns - TAKE(process->cpu_ns, cpu_ns);
         mask_foreach(slot, sessions)
             usage.ns[slot] += used_ns;

@@ -1,6 +1,6 @@
-/* Tells the bus of the starts, execs and exits of recorded processes.
+/* Notifies subscribers of the starts, execs and exits of recorded processes.
  *
- * An exit is told once, on the connector's notice for the last thread, since only that has the
+ * An exit is told once, on netlink's notice for the last thread, since only that has the
  * status. If no notice comes, it is told without one as the process leaves the map. */
 #pragma once
 
@@ -9,7 +9,7 @@
 /* After a fork or an exec of the map's has been applied. */
 void announce_sideband(struct thread_map *map, const struct sideband_record *sideband);
 
-/* After the connector's notice of any thread's exit has been applied. */
+/* After netlink's notice of any thread's exit has been applied. */
 void announce_exit_notice(struct thread_map *map, const struct sideband_record *notice);
 
 /* Before a dead thread leaves the map. */

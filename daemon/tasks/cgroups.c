@@ -93,3 +93,16 @@ void cgroups_walk(struct cgroups *cgroups) {
         }
     }
 }
+
+void cgroups_list_processes(const char *path, struct proc_ids *pids) {
+    const char *mount = cgroups_mount();
+    AUTO_FREE char *file = mount ? xasprintf("%s%s/cgroup.procs", mount, path) : NULL;
+    AUTO(buffer_free) struct buffer text = {};
+    if (!file || file_read(AT_FDCWD, file, 64 * MIB, &text) < 0)
+        return;
+    for (char *rest = buffer_text(&text); rest;) {
+        int32_t pid = (int32_t)strtol(strsep(&rest, "\n"), NULL, 10);
+        if (pid > 0) /* and so is in our PID namespace */
+            vec_push(&pids->all, pid);
+    }
+}

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/intern.h"
+#include "proc/procfs.h"
 
 /* A path's number. 0 is the empty path, of a task whose cgroup is not known. */
 typedef uint32_t cgroup_number;
@@ -45,3 +46,6 @@ bool cgroups_are_sampled(void);
 
 /* Adds every cgroup that exists now. */
 void cgroups_walk(struct cgroups *cgroups);
+
+/* Adds the processes that are directly in a cgroup. */
+void cgroups_list_processes(const char *path, struct proc_ids *pids);

@@ -1,4 +1,4 @@
-/* The tracker's side of a census: what to ask for, and how to lay the answer over the thread map.
+/* The task table's side of a scan: what to ask for, and how to lay the answer over the thread map.
  */
 #include "tasks/task_table.h"
 
@@ -6,7 +6,7 @@ void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int
     enum repair repair = TAKE(tasks->wanted, REPAIR_NONE);
     tasks->scan++;
     tasks->scan_ns = time_ns;
-    scan->threads_of_all = tasks->listed_all = repair >= REPAIR_THREADS;
+    scan->lists_all = scan->threads_of_all = tasks->listed_all = repair >= REPAIR_THREADS;
     scan->everyone = tasks->selecting != 0;
     scan->childless = tasks->childless;
     scan->wants_cgroups = tasks->walked_cgroups == 0 || repair == REPAIR_MAPPINGS;
@@ -19,20 +19,37 @@ void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int
     }
 }
 
+struct proc_scan task_table_cgroup_scan(const struct task_table *tasks, unsigned slot) {
+    struct proc_scan scan = {};
+    process_foreach(process, &tasks->map) {
+        if (process->partial & SLOT_MASK(slot))
+            table_put(&scan.reread, &process->pid, NULL);
+    }
+    for (cgroup_number number = 1; number <= tasks->cgroups.paths.all.len; number++) {
+        const char *path = cgroups_path(&tasks->cgroups, number);
+        if (target_matches(tasks->targets[slot], &(struct traits){NO_UID, NO_UID, "", "", path}))
+            vec_push(&scan.reread_cgroups, arena_copy_text(&scan.text, path, strlen(path)));
+    }
+    return scan;
+}
+
 static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
                       const struct scanned_process *found, session_mask sessions, int64_t time_ns) {
     struct thread_map *map = &tasks->map;
     const struct process *known = thread_map_process(map, found->key);
     bool describe = found->described && found->first_sideband < found->end_sideband;
     bool forgotten =
-        !known && !describe &&
+        !known && !describe && !found->is_blocked &&
         (found->sessions || found->partial); /* taken for dead, and its mappings are gone */
     if (!known && found->first_sideband == found->end_sideband) {
-        /* It has gone, but may have forked since it was listed. It stands in until the log ends. */
+        /* Unless it is blocked it has gone, but may have forked since it was listed. It then stands
+         * in until the log ends. */
         if (found->sessions & sessions && !thread_map_thread(map, found->key)) {
             thread_map_join(map, found->key, found->sessions & sessions, time_ns);
-            thread_map_exit(map, thread_map_add_thread(map, found->key, found->key, tasks->scan_ns),
-                            tasks->scan_ns);
+            struct map_thread *leader =
+                thread_map_add_thread(map, found->key, found->key, tasks->scan_ns);
+            if (!found->is_blocked)
+                thread_map_exit(map, leader, tasks->scan_ns);
         }
         return;
     }
@@ -96,6 +113,11 @@ static void take_cgroups(struct task_table *tasks, struct cgroups *walked) {
     tasks->walked_cgroups = tasks->cgroups.by_id.len + 1;
 }
 
+static bool is_blocked(const struct proc_scan *scan, int32_t pid) {
+    const struct scanned_process *found = table_find(&scan->processes, &pid);
+    return found && found->is_blocked;
+}
+
 static void apply_scan(struct task_table *tasks, struct proc_scan *scan, session_mask sessions,
                        int64_t time_ns) {
     struct thread_map *map = &tasks->map;
@@ -110,7 +132,8 @@ static void apply_scan(struct task_table *tasks, struct proc_scan *scan, session
     }
     if (scan->threads_of_all)
         vec_foreach(thread, &map->threads) {
-            if (thread->scan == tasks->scan || thread->known_ns > tasks->scan_ns || thread->dead)
+            if (thread->scan == tasks->scan || thread->known_ns > tasks->scan_ns || thread->dead ||
+                is_blocked(scan, thread->pid))
                 continue;
             /* Dated before the log, where an exec may give its id to another thread. */
             thread_map_exit(map, thread, tasks->scan_ns);
@@ -122,7 +145,13 @@ static void apply_scan(struct task_table *tasks, struct proc_scan *scan, session
     vec_foreach(thread, &map->threads)
         task_table_match(tasks, thread);
     process_foreach(process, map) {
-        if (process->described && TAKE(process->awaited, false))
+        /* The samples of a blocked process go without names. Its next asks for another try. */
+        bool gives_up = process->awaited && !process->described && is_blocked(scan, process->pid);
+        if (gives_up)
+            record_queue_loss(
+                map->queue, process->sessions | process->partial, time_ns, LOSS_RECORDS, 1,
+                "a process blocked the reading of its mappings, so its code has no names");
+        if ((process->described || gives_up) && TAKE(process->awaited, false))
             record_queue_message(
                 map->queue, &(struct message){.type = MESSAGE_DESCRIBED, .task.process = process});
     }

@@ -149,8 +149,8 @@ static int read_ids(json_object *parameters, const char *name, id_list *ids, str
 static int add_selector(struct target *target, const struct selector_kind *kind, const char *text,
                         struct error *err) {
     if (target->selectors.len == MAX_SELECTORS)
-        return error_parameter(err, kind->names.parameter, "a session can have at most %d rules",
-                               MAX_SELECTORS);
+        return error_parameter(err, kind->names.parameter,
+                               "a session can have at most %d selectors", MAX_SELECTORS);
     struct selector *selector = vec_push(&target->selectors, {kind, xstrdup(text)});
     const char *fault = !text[0]                            ? "is empty"
                         : strlen(text) > MAX_SELECTOR_BYTES ? "is too long"

@@ -1,5 +1,5 @@
-/* What a session covers. Some tasks are named by their ids; the others are found by rules, each
- * kind of which is one row of the table in rules.c. */
+/* What a session covers. Some tasks are named by their ids; the others are found by selectors, each
+ * kind of which is one row of the table in selector.c. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,13 +7,13 @@
 #include "base/json.h"
 #include "proc/procfs.h"
 
-/* What rules can ask about a thread. No string is NULL. */
+/* What selectors can ask about a thread. No string is NULL. */
 struct traits {
     uint32_t uid, effective_uid;
     const char *comm, *process_comm, *cgroup;
 };
 
-/* What a kind of rule is called in Start and in perfd.conf. */
+/* What a kind of selector is called in Start and in perfd.conf. */
 struct selector_names {
     const char *parameter, *setting;
     json_type type; /* of an item; a boolean stands alone, not in a list, and a number is a user */
@@ -68,5 +68,5 @@ bool target_uses_cgroups(const struct target *target);
 /* Appends words such as "unit nginx.service". */
 void selector_append_words(const struct selector *selector, struct buffer *out);
 
-/* What to call a session that has this rule. The text may lie in `scratch`. */
+/* What to call a session that has this selector. The text may lie in `scratch`. */
 const char *selector_session_name(const struct selector *selector, struct buffer *scratch);

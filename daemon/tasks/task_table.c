@@ -73,7 +73,7 @@ static bool knows_child(const struct task_table *tasks, const struct sideband_re
                      : old->known_ns >= fork->time_ns - THREAD_GRACE_NS;
 }
 
-/* What the census saw of the child itself stands, since its parent may have changed between the
+/* What the scan saw of the child itself stands, since its parent may have changed between the
  * fork and the look. */
 static void apply_fork(struct task_table *tasks, const struct sideband_record *sideband,
                        bool again) {
@@ -157,7 +157,7 @@ static void apply_exec(struct thread_map *map, const struct sideband_record *sid
     }
 }
 
-/* A process whose credentials have changed is hidden from ordinary users until a census has seen
+/* A process whose credentials have changed is hidden from ordinary users until a scan has seen
  * what they are now. */
 static void doubt_owner(struct task_table *tasks, struct process *process) {
     if ((process->sessions | process->partial) & tasks->map.restricted)
@@ -229,7 +229,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
             doubt_owner(tasks, process);
         apply_exec(map, sideband);
         if (!sideband->text[0])
-            return; /* the connector's, which comes after the new program's first mappings */
+            return; /* netlink's, which comes after the new program's first mappings */
         process->dormant = 0;
         process->described |= tell;
         process->awaited &= !tell;

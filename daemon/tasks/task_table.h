@@ -1,7 +1,7 @@
 /* Keeps the thread map true, from three sources that each may miss things: the ring's task records,
- * the connector's notices, and censuses of /proc. It has no thread or clock of its own.
+ * netlink's notices, and scans of /proc. It has no thread or clock of its own.
  *
- * The ring and the connector tell of the same forks and exits, and either alone is enough. A census
+ * The ring and netlink tell of the same forks and exits, and either alone is enough. A scan
  * takes time, during which tasks come and go; so the changes since its beginning are logged, and
  * applied again on top of what it found. */
 #pragma once
@@ -12,17 +12,17 @@
 
 enum repair {
     REPAIR_NONE,
-    REPAIR_DESCRIPTIONS, /* of processes that have come to match a rule */
+    REPAIR_DESCRIPTIONS, /* of processes that have come to match a selector */
     REPAIR_THREADS,
     REPAIR_MAPPINGS, /* and threads */
 };
 
-/* Set `map.feed`; the rest starts as zeroes. */
+/* Set `map.queue`; the rest starts as zeroes. */
 struct task_table {
     struct thread_map map;
     const struct target *targets[MAX_LIVE_SESSIONS];
-    session_mask selecting, childless; /* whose targets have rules, or leave out children */
-    session_mask matched; /* whose rules have matched a thread since that was last asked */
+    session_mask selecting, childless; /* whose targets have selectors, or leave out children */
+    session_mask matched; /* whose selectors have matched a thread since that was last asked */
     int (*read_cpu_time)(int32_t pid, uint64_t *ret_ns); /* may be NULL */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
@@ -38,7 +38,7 @@ struct task_table {
 
 void task_table_free(struct task_table *tasks);
 
-/* A target's tasks are found by the next census; task_table_admit() then adds its tids. */
+/* A target's tasks are found by the next scan; task_table_admit() then adds its tids. */
 void task_table_add_target(struct task_table *tasks, unsigned slot, const struct target *target);
 void task_table_admit(struct task_table *tasks, unsigned slot);
 void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t time_ns);
@@ -65,7 +65,7 @@ struct cpu_usage task_table_take_cpu_usage(struct task_table *tasks);
 /* From the process's own clock. */
 int process_cpu_time(int32_t pid, uint64_t *ret_ns);
 
-/* The dead stay while a census runs, since their children may yet inherit sessions from them. */
+/* The dead stay while a scan runs, since their children may yet inherit sessions from them. */
 static inline void task_table_expire(struct task_table *tasks, int64_t time_ns) {
     if (!tasks->scan_ns)
         thread_map_expire(&tasks->map, time_ns);
@@ -82,15 +82,19 @@ static inline void task_table_want(struct task_table *tasks, enum repair repair)
     tasks->wanted = MAX(tasks->wanted, repair);
 }
 
-/* Seeds a census of all zeroes with the members, and with whatever repair is wanted. Every change
- * up to `time_ns` must have been applied, and no other census may be running. */
+/* Seeds a scan with the members, and with whatever repair is wanted. Every change
+ * up to `time_ns` must have been applied, and no other scan may be running. */
 void task_table_begin_scan(struct task_table *tasks, struct proc_scan *scan, int64_t time_ns);
 
-/* `census` is NULL if it failed. Only `sessions` still exist. */
+/* The question that finds which tasks have moved into or out of the cgroups of a session. */
+struct proc_scan task_table_cgroup_scan(const struct task_table *tasks, unsigned slot);
+
+/* `scan` is NULL if it failed. Only `sessions` still exist. */
 void task_table_end_scan(struct task_table *tasks, struct proc_scan *scan, session_mask sessions,
                          int64_t time_ns);
 
-/* Shared by tracker.c, which takes changes as they come, and adopt.c, which takes censuses. */
+/* Shared by task_table.c, which takes changes as they come, and proc_reconcile.c, which takes
+ * scans. */
 void task_table_apply(struct task_table *tasks, const struct sideband_record *sideband, bool again);
 void task_table_match(struct task_table *tasks, struct map_thread *thread);
 void task_table_rename(struct map_thread *thread, const char *comm, int64_t time_ns);

@@ -1,5 +1,5 @@
-/* Who is in which session. Only members are kept, unless a session has rules, which any task may
- * come to match. Each change is passed on to the feed.
+/* Who is in which session. Only members are kept, unless a session has selectors, which any task
+ * may come to match. Each change is passed on to the record queue.
  *
  * A thread runs on in the kernel after its exit is announced, so it stays, as dead, until it has
  * been silent for a while or its id is reused. A process stays as long as any of its threads. */
@@ -26,13 +26,13 @@ struct map_thread {
     int32_t pid;
     int32_t previous_tid, next_tid;
     bool dead;
-    bool doubtful;       /* while a census is applied: its name or mappings are only a guess */
-    uint8_t exits_ahead; /* exits that the ring has told of, and the connector not yet */
+    bool doubtful;       /* while a scan is applied: its name or mappings are only a guess */
+    uint8_t exits_ahead; /* exits that the ring has told of, and netlink not yet */
     int64_t known_ns;
     int64_t died_ns, heard_ns; /* while dead: its exit; and that, or its last sample */
     uint64_t scan;             /* the last that listed it */
     session_mask listed;       /* the sessions that cover it by its tid */
-    session_mask selecting;    /* and by a rule */
+    session_mask selecting;    /* and by a selector */
     session_mask sampled;      /* that have samples of it, and so are to hear of its exit */
     int64_t named_ns;
     struct thread_traits traits;
@@ -51,7 +51,7 @@ struct process_entry {
 struct thread_map {
     struct record_queue *queue;
     struct pubsub *pubsub;   /* may be NULL */
-    bool hears_notices;      /* the connector is open */
+    bool hears_notices;      /* netlink is open */
     session_mask restricted; /* the sessions that a process is barred from at first */
     session_mask departed;   /* that have lost a process since their CPU time was read */
     TABLE(struct process_entry) processes;

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "capture/sampling.h"
 
 /* So small that records often wrap around. */
 #define RING_BYTES 2048
@@ -42,18 +41,29 @@ struct recording *recording_into(struct slice_output *output) {
                                                      .event_count = 1});
 }
 
-static struct stream *add_stream(struct pipeline *pipeline, struct stream_spec spec,
-                                 unsigned cpus) {
-    struct stream *stream = stream_new(&spec);
-    for (uint32_t cpu = 0; cpu < cpus; cpu++)
-        vec_push(&stream->cpu_events, {.stream = stream,
-                                       .cpu = cpu,
-                                       .fd = -1,
-                                       .ring = {.control = xnew(struct perf_event_mmap_page, 1),
-                                                .data = xnew(uint8_t, RING_BYTES),
-                                                .size_bytes = RING_BYTES}});
-    vec_push(&pipeline->merge.streams, stream);
-    return stream;
+static int64_t read_clock(const struct source_context *context) {
+    return container_of(context, struct pipeline, reader.context)->now_ns;
+}
+
+static void open_sources(struct pipeline *pipeline, unsigned cpus) {
+    struct perf_source *perf = perf_source_new_simulated(cpus, RING_BYTES);
+    struct event_source *sources[] = {netlink_source_new(0), &perf->source, NULL};
+    struct capture_request request = {
+        .target = &(struct target){},
+        .sampling = {.frequency_hz = PIPELINE_HZ, .stacks = STACKS_FP},
+        .events = &(struct event){.is_clock = true},
+        .recorded = &(struct recording_event){},
+        .event_count = 1,
+        .plan = &(struct count_plan){},
+    };
+    struct error err;
+    int r = reader_init(&pipeline->reader, &pipeline->tasks, sources, &err);
+    pipeline->reader.context.clock = read_clock;
+    if (r < 0 || reader_open(&pipeline->reader, &request, RECORDED, &err) < 0)
+        fail_msg("%s", err.message);
+    pipeline->netlink = container_of(sources[0], struct netlink_source, source);
+    pipeline->task_records = perf->streams.items[0];
+    pipeline->samples = perf->streams.items[1];
 }
 
 void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
@@ -67,25 +77,11 @@ void pipeline_init(struct pipeline *pipeline, unsigned cpus) {
         recorder_new(pipeline->writer, pipeline->io_pool, GIB, &pipeline->recorder, &err) < 0)
         fail_msg("%s", err.message);
     pipeline->tasks.map.queue = recorder_queue(pipeline->recorder);
-    pipeline->merge.tasks = &pipeline->tasks;
-
-    struct event event = {.is_clock = true};
-    struct sampling sampling = {.frequency_hz = 100, .stacks = STACKS_FP};
-    pipeline->task_records = add_stream(pipeline, stream_tracking_spec(), cpus);
-    struct stream_spec spec = sampling_spec(&sampling, &event, false);
-    spec.attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
-    pipeline->samples = add_stream(pipeline, spec, cpus);
+    open_sources(pipeline, cpus);
 }
 
 void pipeline_free(struct pipeline *pipeline) {
-    vec_foreach(stream, &pipeline->merge.streams) {
-        vec_foreach(cpu_event, &(*stream)->cpu_events) {
-            free(TAKE_PTR(cpu_event->ring.control));
-            free((void *)cpu_event->ring.data);
-        }
-        stream_free(*stream);
-    }
-    merge_free(&pipeline->merge);
+    reader_free(&pipeline->reader);
     task_table_free(&pipeline->tasks);
     recorder_free(pipeline->recorder);
     recording_free(pipeline->recording);
@@ -97,32 +93,30 @@ void pipeline_free(struct pipeline *pipeline) {
 }
 
 void pipeline_drain(struct pipeline *pipeline) {
-    merge_run(&pipeline->merge, pipeline->now_ns);
+    reader_drain(&pipeline->reader, false);
     task_table_expire(&pipeline->tasks, pipeline->now_ns);
     record_queue_send(pipeline->tasks.map.queue);
 }
 
-static void announce(struct pipeline *pipeline, struct message message, session_mask sessions) {
+static void announce(struct pipeline *pipeline, struct message message) {
     pipeline->now_ns += NS_PER_MSEC;
-    pipeline_drain(pipeline);
     message.sessions = RECORDED;
-    message.time_ns = pipeline->now_ns;
+    message.time_ns = reader_drain(&pipeline->reader, true);
     record_queue_message(pipeline->tasks.map.queue, &message);
     record_queue_send(pipeline->tasks.map.queue);
-    vec_foreach(stream, &pipeline->merge.streams)
-        (*stream)->sessions = sessions;
 }
 
 void pipeline_start(struct pipeline *pipeline) {
     pipeline->output = store_output(&pipeline->disk, &pipeline->store, pipeline->writer, GIB);
     pipeline->recording = recording_into(pipeline->output);
-    announce(pipeline, (struct message){.type = MESSAGE_START, .start = pipeline->recording},
-             RECORDED);
+    announce(pipeline, (struct message){.type = MESSAGE_START, .start = pipeline->recording});
+    reader_admit(&pipeline->reader, RECORDED);
 }
 
 void pipeline_stop(struct pipeline *pipeline) {
     uint64_t serial = recorder_next_serial(pipeline->recorder);
-    announce(pipeline, (struct message){.type = MESSAGE_STOP, .serial = serial}, 0);
+    announce(pipeline, (struct message){.type = MESSAGE_STOP, .serial = serial});
+    pipeline->reader.context.live = 0;
     recorder_wait(pipeline->recorder, serial);
     writer_flush(pipeline->writer, INT32_MAX * NS_PER_SEC);
 }
@@ -146,10 +140,12 @@ static void write_record(struct pipeline *pipeline, struct cpu_event *cpu_event,
     memcpy(record.data, &header, sizeof(header));
 
     struct perf_event_mmap_page *control = cpu_event->ring.control;
-    if (control->data_head + record.len - control->data_tail > RING_BYTES)
+    if (!pipeline->is_stalled &&
+        control->data_head + record.len - control->data_tail > RING_BYTES / 2)
         pipeline_drain(pipeline);
-    assert_true(control->data_head + record.len - control->data_tail <= RING_BYTES);
-    for (size_t i = 0; i < record.len; i++)
+    bool fits = control->data_head + record.len - control->data_tail < RING_BYTES;
+    assert_true(fits || pipeline->is_stalled);
+    for (size_t i = 0; fits && i < record.len; i++)
         ((uint8_t *)cpu_event->ring.data)[control->data_head++ % RING_BYTES] = record.data[i];
     pipeline->now_ns += NS_PER_USEC;
 }
@@ -191,13 +187,14 @@ void pipeline_notice(struct pipeline *pipeline, struct sideband_record notice) {
     notice.text = "";
     if (notice.kind == SIDEBAND_FORK && notice.pid != notice.tid)
         notice.fork.parent_tid = notice.pid; /* the connector does not know the creator */
-    vec_push(&pipeline->merge.notices.all, notice);
+    vec_push(&pipeline->netlink->notices.all, notice);
 }
 
 void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32_t tid,
                      uint64_t leaf, uint64_t caller) {
     uint64_t time_ns = (uint64_t)(pipeline->now_ns + NS_PER_USEC);
-    uint64_t words[] = {leaf, pair(pid, tid), time_ns, 3, PERF_CONTEXT_USER, leaf, caller};
+    /* It ends with no registers, and no copy of the stack. */
+    uint64_t words[] = {leaf, pair(pid, tid), time_ns, 3, PERF_CONTEXT_USER, leaf, caller, 0, 0};
     pipeline_record(pipeline, &pipeline->samples->cpu_events.items[cpu], PERF_RECORD_SAMPLE, words,
                     ARRAY_LEN(words));
 }

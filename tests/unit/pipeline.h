@@ -3,7 +3,9 @@
 #pragma once
 
 #include "asking.h"
-#include "capture/merge.h"
+#include "capture/netlink_source.h"
+#include "capture/perf/perf_source.h"
+#include "capture/reader.h"
 #include "record/recorder.h"
 #include "record/recording.h"
 
@@ -34,9 +36,11 @@ struct pipeline {
     struct recorder *recorder;
     struct recording *recording;
     struct task_table tasks;
-    struct merge merge;
+    struct reader reader;
+    struct netlink_source *netlink;
     struct stream *task_records, *samples;
     int64_t now_ns;
+    bool is_stalled; /* a full ring loses records, and is not drained */
 };
 
 void pipeline_init(struct pipeline *pipeline, unsigned cpus);
@@ -46,7 +50,7 @@ void pipeline_free(struct pipeline *pipeline);
 void pipeline_start(struct pipeline *pipeline);
 void pipeline_stop(struct pipeline *pipeline);
 
-/* What the reader does in each round. Writing to a full ring does it too. */
+/* What the reader does in each round. Writing to a ring that is half full does it too. */
 void pipeline_drain(struct pipeline *pipeline);
 
 /* Each of these happens a microsecond after the last. */
@@ -55,6 +59,8 @@ void pipeline_sideband(struct pipeline *pipeline, unsigned cpu,
 void pipeline_notice(struct pipeline *pipeline, struct sideband_record notice);
 void pipeline_sample(struct pipeline *pipeline, unsigned cpu, int32_t pid, int32_t tid,
                      uint64_t leaf, uint64_t caller);
+
+#define PIPELINE_HZ 100
 
 /* A record of any type, with `count` words and then, unless it is a sample, the usual trailer. */
 void pipeline_record(struct pipeline *pipeline, struct cpu_event *cpu_event, uint32_t type,

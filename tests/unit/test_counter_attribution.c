@@ -1,6 +1,6 @@
 /* Counters on synthetic readings: who is charged for what, and how events are grouped. */
 #include "capture/count_plan.h"
-#include "capture/counter_attribution.h"
+#include "capture/perf/counter_attribution.h"
 #include "unit.h"
 
 enum {

@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "capture/interrupt_code.h"
-#include "capture/period_levels.h"
-#include "capture/timer_periods.h"
+#include "capture/perf/interrupt_code.h"
+#include "capture/perf/period_levels.h"
+#include "capture/perf/timer_periods.h"
 
 static const uint32_t frequencies_hz[] = {1, 10, 29, 49, 50, 99, 100, 250, 499, 997, 1000, 10000};
 

@@ -69,7 +69,7 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
 
     /* The kernel, when asked, tells of 100 more, which a record then announces again. */
     samples->lost_polled = 105;
-    merge_settle(&pipeline->merge, pipeline->now_ns);
+    reader_drain(&pipeline->reader, true);
     pipeline_record(pipeline, samples, PERF_RECORD_LOST, (uint64_t[]){0, 100}, 2);
     pipeline_record(pipeline, tasks + 1, PERF_RECORD_LOST, (uint64_t[]){0, 3}, 2);
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET, 1, 0);
@@ -100,6 +100,69 @@ static void a_corrupt_ring_is_reported_and_read_on(void **state) {
     assert_non_null(strstr(shown(json_get(report, "quality"), "losses"), "corrupt"));
 }
 
+static uint64_t target_cpu_ns;
+
+static int read_cpu_time(int32_t pid, uint64_t *ret_ns) {
+    *ret_ns = target_cpu_ns;
+    return 0;
+}
+
+/* Samples a process on CPU 0. The target's clock keeps up. */
+static void run_for(struct pipeline *pipeline, int32_t pid, unsigned samples) {
+    while (samples--) {
+        pipeline->now_ns += NS_PER_SEC / PIPELINE_HZ - NS_PER_USEC;
+        target_cpu_ns += pid == WORLD_TARGET ? NS_PER_SEC / PIPELINE_HZ : 0;
+        pipeline_sample(pipeline, 0, pid, pid, 1, 0);
+        if (!pipeline->is_stalled)
+            pipeline_drain(pipeline);
+    }
+}
+
+static json_object *report_after_stall(int32_t running_pid) {
+    AUTO(world_free) struct world world;
+    world_init(&world, 0, 2, BY_RING);
+    struct pipeline *pipeline = &world.pipeline;
+    pipeline->tasks.read_cpu_time = read_cpu_time;
+    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    pipeline_start(pipeline);
+    run_for(pipeline, WORLD_TARGET, 100);
+    pipeline->is_stalled = true;
+    run_for(pipeline, running_pid, 100);
+    pipeline_sample(pipeline, 1, running_pid, running_pid, 1, 0);
+    run_for(pipeline, running_pid, 200);
+    pipeline->is_stalled = false;
+    pipeline_drain(pipeline);
+    run_for(pipeline, WORLD_TARGET, 100);
+    pipeline_stop(pipeline);
+    return ask(&pipeline->store, "Report", "{}");
+}
+
+static void assert_gap(json_object *gaps, size_t index, bool partial, int64_t length_ms) {
+    json_object *gap = json_object_array_get_idx(gaps, index);
+    int64_t length_usec = json_object_get_int64(json_get(gap, "until_usec")) -
+                          json_object_get_int64(json_get(gap, "since_usec"));
+    assert_int_equal(json_object_get_boolean(json_get(gap, "partial")), partial);
+    assert_int_equal((length_usec + 500) / 1000, length_ms);
+}
+
+static void a_full_ring_is_a_partial_gap_until_the_last_sample_and_then_a_total_one(void **state) {
+    AUTO_JSON json_object *report = report_after_stall(WORLD_TARGET);
+    json_object *gaps = json_get(json_get(report, "quality"), "gaps");
+    enum {
+        FILLING = 13 /* samples of 80 bytes, after which the largest record would not fit */
+    };
+    assert_int_equal(json_object_array_length(gaps), 2);
+    assert_gap(gaps, 0, true, (int64_t)(100 - FILLING) * 10);
+    assert_gap(gaps, 1, false, 2000);
+    assert_int_equal(quality(report, "samples") + quality(report, "lost_samples"), 500);
+}
+
+static void a_ring_that_others_have_filled_is_no_gap_of_an_idle_session(void **state) {
+    AUTO_JSON json_object *report = report_after_stall(WORLD_BYSTANDER);
+    assert_int_equal(json_object_array_length(json_get(json_get(report, "quality"), "gaps")), 0);
+    assert_int_equal(quality(report, "lost_samples"), 0);
+}
+
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
@@ -108,6 +171,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(names_and_files_are_right_again_after_a_repair),
         cmocka_unit_test(lost_throttled_invalid_and_unknown_records_are_counted),
         cmocka_unit_test(a_corrupt_ring_is_reported_and_read_on),
+        cmocka_unit_test(a_full_ring_is_a_partial_gap_until_the_last_sample_and_then_a_total_one),
+        cmocka_unit_test(a_ring_that_others_have_filled_is_no_gap_of_an_idle_session),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

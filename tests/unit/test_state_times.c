@@ -1,5 +1,5 @@
 /* One thread's wall time on a simulated clock, and the pacing of its stacks. */
-#include "capture/rate_limit.h"
+#include "capture/perf/rate_limit.h"
 #include "offcpu/state_times.h"
 #include "store/spans.h"
 #include "unit.h"

@@ -11,7 +11,7 @@ struct ring {
     uint64_t head, tail;
 };
 
-/* `size_bytes` is that of the data. */
+/* `size_bytes` is that of the data. With an `fd` of -1, the ring is plain memory. */
 int ring_map(struct ring *ring, int fd, size_t size_bytes);
 void ring_unmap(struct ring *ring);
 
@@ -20,9 +20,12 @@ static inline void ring_refresh(struct ring *ring) {
     ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
-/* Gives back the room of the records that were skipped. The release keeps our reads before it. */
-static inline void ring_release(struct ring *ring) {
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+/* Gives back the room of the records that were skipped, and returns the least room that the ring
+ * can have had until then. The store keeps our reads before it, and the load after it. */
+static inline uint64_t ring_release(struct ring *ring) {
+    uint64_t before = __atomic_exchange_n(&ring->control->data_tail, ring->tail, __ATOMIC_SEQ_CST);
+    uint64_t used_bytes = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST) - before;
+    return ring->size_bytes - MIN(used_bytes, ring->size_bytes);
 }
 
 /* The next record's header. Records are aligned, so a header never wraps. */

@@ -1,4 +1,4 @@
-#include "capture/period_levels.h"
+#include "capture/perf/period_levels.h"
 
 /* Each period is about this many times the next. */
 #define RATIO 8

@@ -1,10 +1,11 @@
-#include "capture/ring.h"
+#include "capture/perf/ring.h"
 
 #include <sys/mman.h>
 
 int ring_map(struct ring *ring, int fd, size_t size_bytes) {
     size_t page_bytes = (size_t)getpagesize();
-    uint8_t *start = mmap(NULL, page_bytes + size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    uint8_t *start = mmap(NULL, page_bytes + size_bytes, PROT_READ | PROT_WRITE,
+                          fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
     if (start == MAP_FAILED)
         return -errno;
     /* It holds other processes' stacks. */

@@ -11,7 +11,7 @@
  * sampled, later ones ever more sparsely, and each is expected to be counted exactly once. */
 #pragma once
 
-#include "capture/stream_spec.h"
+#include "capture/perf/stream_spec.h"
 
 /* The coarsest comes first. `budget` is the samples of the finest between two refills. */
 struct periods level_periods(uint32_t budget);

@@ -1,10 +1,14 @@
-#include "capture/sampling.h"
+#include "capture/perf/stream_spec.h"
 
-#include "base/clock.h"
-#include "capture/period_levels.h"
-#include "capture/rate_limit.h"
-#include "capture/timer_periods.h"
+#include "capture/event_source.h"
+#include "capture/perf/period_levels.h"
+#include "capture/perf/rate_limit.h"
+#include "capture/perf/timer_periods.h"
 #include "unwind/unwind.h"
+
+#define TRACKING_RING_BYTES MIB
+#define SWITCHES_RING_BYTES (4 * MIB)
+#define COUNTS_RING_BYTES (8 * MIB)
 
 /* A ring holds this much of a busy CPU's samples, within limits that rise for the highest rates. */
 #define RING_MSEC 500
@@ -19,6 +23,48 @@
 
 /* A sample without its copy of the stack, with a long call chain. */
 #define PLAIN_SAMPLE_BYTES 512
+
+struct stream_spec stream_tracking_spec(void) {
+    return (struct stream_spec){
+        .role = ROLE_TASKS,
+        .ring_bytes = TRACKING_RING_BYTES,
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .sample_period = 1,
+                 .task = true,
+                 .comm = true,
+                 .comm_exec = true,
+                 .mmap = true,
+                 .mmap2 = true,
+                 .ksymbol = true},
+    };
+}
+
+struct stream_spec stream_switches_spec(void) {
+    return (struct stream_spec){
+        .role = ROLE_SWITCHES,
+        .ring_bytes = SWITCHES_RING_BYTES,
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .sample_period = 1,
+                 .context_switch = true},
+    };
+}
+
+struct stream_spec stream_counts_spec(const struct events *group) {
+    struct stream_spec spec = {
+        .role = ROLE_COUNTS,
+        .attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        .ring_bytes = COUNTS_RING_BYTES,
+        .led_by_second = vec_last(&group->all)->slots_config != 0,
+    };
+    if (group->all.items[0].class != EVENT_PACKAGE) {
+        spec.attr.sample_period = 1;
+        spec.attr.sample_type = PERF_SAMPLE_READ;
+        spec.attr.context_switch = true;
+    }
+    return spec;
+}
 
 static struct perf_event_attr stacks_attr(const struct sampling *sampling) {
     struct perf_event_attr attr = {.sample_type = PERF_SAMPLE_IP};
@@ -61,8 +107,8 @@ static void use_levels(struct stream_spec *spec, uint32_t frequency_hz) {
 
 /* PERF_SAMPLE_PERIOD is asked for only in frequency mode: with a fixed period, it makes the kernel
  * sample every occurrence of a software event. */
-struct stream_spec sampling_spec(const struct sampling *sampling, const struct event *event,
-                                 bool idle_cpus) {
+struct stream_spec stream_sampling_spec(const struct sampling *sampling, const struct event *event,
+                                        bool idle_cpus) {
     uint32_t frequency_hz = event->frequency_hz ?: sampling->frequency_hz;
     struct stream_spec spec = {.role = ROLE_SAMPLES, .attr = stacks_attr(sampling)};
     if (idle_cpus && sampling->stacks == STACKS_NONE) {
@@ -88,7 +134,7 @@ struct stream_spec sampling_spec(const struct sampling *sampling, const struct e
     return spec;
 }
 
-struct stream_spec sampling_wait_spec(const struct sampling *sampling) {
+struct stream_spec stream_waits_spec(const struct sampling *sampling) {
     struct stream_spec spec = {.role = ROLE_WAIT_STACKS, .attr = stacks_attr(sampling)};
     spec.attr.type = PERF_TYPE_SOFTWARE;
     spec.attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;

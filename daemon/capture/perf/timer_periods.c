@@ -1,4 +1,4 @@
-#include "capture/timer_periods.h"
+#include "capture/perf/timer_periods.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "capture/counter_attribution.h"
+#include "capture/perf/counter_attribution.h"
 
 void attribution_free(struct counter_attribution *attribution) {
     table_free(&attribution->cells);
@@ -54,7 +54,7 @@ static void advance(struct counter_attribution *attribution, struct group_readin
     }
     attribution->last = *reading;
     attribution->slice_ns = time_ns;
-    attribution->missed_turn = false;
+    attribution->was_inactive = false;
     attribution->unread_switches = attribution->unread_sessions = 0;
 }
 
@@ -75,7 +75,7 @@ static void credit(struct counter_attribution *attribution, struct task_table *t
         if (missed == attribution->unread_switches && attribution->knows_running)
             sessions &= attribution->unread_sessions | task_table_sessions(tasks, task);
         sum = sessions ? cell_of_no_task(attribution, sessions, OWNER_NOBODY) : NULL;
-    } else if (attribution->missed_turn) {
+    } else if (attribution->was_inactive) {
         add_unmeasured(attribution, cell_of(attribution, tasks, sessions, task), task->time_ns);
     } else {
         sum = cell_of(attribution, tasks, sessions, task);
@@ -109,7 +109,7 @@ void attribution_switch(struct counter_attribution *attribution, struct task_tab
         task = identify(attribution, task);
         add_unmeasured(attribution, cell_of(attribution, tasks, sessions, &task), task.time_ns);
         attribution->slice_ns = task.time_ns;
-        attribution->missed_turn = true;
+        attribution->was_inactive = true;
     }
     if (sideband->switched.out) {
         task.pid = sideband->switched.other_pid;

@@ -1,54 +1,33 @@
-#include "capture/stream.h"
+#include "capture/perf/stream.h"
 
+#include <limits.h>
 #include <sys/ioctl.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "capture/running_task.h"
+#include "capture/perf/perf_source.h"
+#include "capture/perf/running_task.h"
 #include "kernel/features.h"
 #include "kernel/sysfs.h"
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)
 #define THREAD_RING_BYTES (2 * MIB)
-#define TRACKING_RING_BYTES MIB
-#define SWITCHES_RING_BYTES (4 * MIB)
 
-/* More than a sample takes besides its call chain and stack. */
-#define BARE_SAMPLE_BYTES 384
+/* More than a sample takes besides its call chain, counts and stack, with a PERF_RECORD_LOST. */
+#define BARE_SAMPLE_BYTES 640
 
 /* A shorter timer would cost an idle machine too much. */
 #define LEAST_DRAIN_INTERVAL_NS (20 * NS_PER_MSEC)
 
-struct stream_spec stream_tracking_spec(void) {
-    return (struct stream_spec){
-        .role = ROLE_TASKS,
-        .ring_bytes = TRACKING_RING_BYTES,
-        .attr = {.type = PERF_TYPE_SOFTWARE,
-                 .config = PERF_COUNT_SW_DUMMY,
-                 .sample_period = 1,
-                 .task = true,
-                 .comm = true,
-                 .comm_exec = true,
-                 .mmap = true,
-                 .mmap2 = true,
-                 .ksymbol = true},
-    };
+size_t stream_ring_bytes(struct stream_spec spec) {
+    size_t bytes = MIN_RING_BYTES;
+    while (bytes < spec.ring_bytes)
+        bytes *= 2;
+    return bytes;
 }
 
-struct stream_spec stream_switches_spec(void) {
-    return (struct stream_spec){
-        .role = ROLE_SWITCHES,
-        .ring_bytes = SWITCHES_RING_BYTES,
-        .attr = {.type = PERF_TYPE_SOFTWARE,
-                 .config = PERF_COUNT_SW_DUMMY,
-                 .sample_period = 1,
-                 .context_switch = true},
-    };
-}
-
-struct stream *stream_new(const struct stream_spec *spec) {
+struct stream *stream_new(struct perf_source *perf, const struct stream_spec *spec) {
     struct stream *stream = xnew(struct stream, 1);
+    stream->perf = perf;
     stream->spec = *spec;
     stream->layout = record_layout_of(&spec->attr);
     stream->layout.read_format |= spec->periods.count ? PERF_FORMAT_GROUP : 0;
@@ -57,9 +36,18 @@ struct stream *stream_new(const struct stream_spec *spec) {
     stream->layout.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
 
     stream->max_chain = (uint32_t)sysfs_sysctl("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
-    for (stream->ring_bytes = MIN_RING_BYTES; stream->ring_bytes < spec->ring_bytes;)
-        stream->ring_bytes *= 2;
-    stream->wanted_ring_bytes = stream->ring_bytes;
+    stream->wanted_ring_bytes = stream->ring_bytes =
+        perf->simulated_ring_bytes ?: stream_ring_bytes(*spec);
+    size_t chain = spec->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
+    stream->max_record_bytes = BARE_SAMPLE_BYTES + 8 * chain + spec->attr.sample_stack_user +
+                               (spec->role == ROLE_TASKS ? PATH_MAX : 0);
+
+    stream->losses = (struct sample_losses){LOSS_SAMPLES,
+                                            stream_is_clock(stream) ? spec->attr.sample_period : 0};
+    if (spec->role == ROLE_SWITCHES)
+        stream->losses = (struct sample_losses){
+            LOSS_RECORDS, 0,
+            "a ring of context switches was full, so some wall time is in the wrong state"};
     return stream;
 }
 
@@ -81,24 +69,23 @@ static void cpu_event_close(struct cpu_event *cpu_event) {
         closep(fd);
     vec_free(&cpu_event->member_fds);
     attribution_free(&cpu_event->attribution);
-    *cpu_event = (struct cpu_event){cpu_event->stream, cpu_event->cpu, .fd = -1};
+    *cpu_event = (struct cpu_event){.stream = cpu_event->stream, .cpu = cpu_event->cpu, .fd = -1};
 }
 
 static size_t ring_bytes_of(const struct cpu_event *cpu_event) {
     return MIN(cpu_event->stream->ring_bytes, cpu_event->tid ? THREAD_RING_BYTES : SIZE_MAX);
 }
 
-int64_t stream_drain_interval_ns(const struct stream *stream) {
-    if (!stream_is_clock(stream))
-        return 0;
-    size_t chain = stream->spec.attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
-    size_t sample_bytes = BARE_SAMPLE_BYTES + 8 * chain + stream->spec.attr.sample_stack_user;
-    int64_t timeout_ns =
-        (int64_t)(stream->ring_bytes / sample_bytes * stream->spec.attr.sample_period / 3);
-    return timeout_ns < LEAST_DRAIN_INTERVAL_NS ? 0 : timeout_ns;
+/* The rings of a clock fill at a known rate at most, and this is a third of the time that takes.
+ * One timer then serves for all of them, where each would wake the reader by itself, and do so
+ * however lately it was drained. */
+static int64_t drain_interval_ns(const struct stream *stream) {
+    uint64_t samples = stream_is_clock(stream) ? stream->ring_bytes / stream->max_record_bytes : 0;
+    int64_t interval_ns = (int64_t)(samples * stream->spec.attr.sample_period / 3);
+    return interval_ns < LEAST_DRAIN_INTERVAL_NS ? 0 : interval_ns;
 }
 
-/* A lane's group has either several events, or one event at several periods. */
+/* A CPU's group has either several events, or one event at several periods. */
 static size_t member_count(const struct stream *stream) {
     return stream->spec.periods.count ?: MAX(stream->events.all.len, 1);
 }
@@ -125,8 +112,8 @@ static int open_event(const struct cpu_event *cpu_event, size_t index, int leade
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        size_t fill_bytes = ring_bytes_of(cpu_event) / (stream_drain_interval_ns(stream) ? 1 : 4);
-        attr.wakeup_watermark = (uint32_t)(stream->wake_bytes ?: fill_bytes);
+        size_t fill_bytes = ring_bytes_of(cpu_event) / (stream->drain_interval_ns ? 1 : 4);
+        attr.wakeup_watermark = stream->spec.wakes_for_each ? 1 : (uint32_t)fill_bytes;
     }
     return kernel_open_event(&attr, cpu_event->tid ?: -1, (int)cpu_event->cpu, leader_fd);
 }
@@ -165,11 +152,16 @@ static int cpu_event_open_group(struct cpu_event *cpu_event) {
 /* Returns -ENOBUFS if the ring cannot be had. */
 static int cpu_event_open(struct cpu_event *cpu_event) {
     const struct stream *stream = cpu_event->stream;
+    if (stream->perf->is_simulated)
+        return ring_map(&cpu_event->ring, -1, ring_bytes_of(cpu_event));
     int leader_fd = cpu_event_open_group(cpu_event), r = leader_fd;
     if (r >= 0 && stream->spec.attr.sample_period) {
         r = ring_map(&cpu_event->ring, cpu_event->fd, ring_bytes_of(cpu_event));
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
+    if (r >= 0 && cpu_event->ring.control && !stream->drain_interval_ns)
+        r = source_watch(stream->perf->source.context, cpu_event->fd,
+                         stream->spec.wakes_for_each ? WAKE_TASKS : WAKE_URGENT);
     for (size_t i = 1; r >= 0 && i < stream->spec.periods.count; i++)
         if (ioctl(cpu_event->member_fds.items[i - 1], PERF_EVENT_IOC_SET_OUTPUT, cpu_event->fd) < 0)
             r = -errno;
@@ -221,11 +213,13 @@ static int explain(const struct stream *stream, int code, struct error *err) {
     return error_errno(err, code, "cannot open %s", name);
 }
 
-static int open_cpu_events(struct stream *stream, const struct cpu_list *cpus) {
+static int open_cpu_events(struct stream *stream) {
     int r = -ENODEV;
     size_t opened = 0;
-    vec_foreach(cpu, &cpus->all) {
-        r = cpu_event_open(vec_push(&stream->cpu_events, {stream, *cpu, .fd = -1}));
+    stream->drain_interval_ns = drain_interval_ns(stream);
+    vec_foreach(cpu, &stream->perf->cpus.all) {
+        r = cpu_event_open(
+            vec_push(&stream->cpu_events, {.stream = stream, .cpu = *cpu, .fd = -1}));
         if (r < 0 && r != -ENODEV)
             return r;
         opened += r >= 0;
@@ -233,9 +227,9 @@ static int open_cpu_events(struct stream *stream, const struct cpu_list *cpus) {
     return opened ? 0 : r;
 }
 
-int stream_open(struct stream *stream, const struct cpu_list *cpus, struct error *err) {
+int stream_open(struct stream *stream, struct error *err) {
     for (;; stream->ring_bytes /= 2) {
-        int r = open_cpu_events(stream, cpus);
+        int r = open_cpu_events(stream);
         if (r >= 0)
             return 0;
         close_cpu_events(stream);
@@ -253,6 +247,8 @@ void stream_free(struct stream *stream) {
 void cpu_event_poll(struct cpu_event *cpu_event) {
     const struct stream *stream = cpu_event->stream;
     uint64_t words[3 + 2 * GROUP_MAX_EVENTS], format = stream->layout.read_format;
+    if (cpu_event->fd < 0)
+        return;
     if (stream->spec.role == ROLE_COUNTS && !cpu_event->attribution.per_package &&
         !cpu_event->attribution.knows_running)
         running_task_find(cpu_event->cpu, &cpu_event->running);
@@ -278,7 +274,7 @@ void cpu_event_poll(struct cpu_event *cpu_event) {
 
 void cpu_event_refill(struct cpu_event *cpu_event) {
     const struct periods *periods = &cpu_event->stream->spec.periods;
-    if (!periods->budget)
+    if (!periods->budget || cpu_event->fd < 0)
         return;
     uint32_t grants[SPEC_MAX_PERIODS];
     levels_refill(&cpu_event->levels, periods, grants);
@@ -288,9 +284,12 @@ void cpu_event_refill(struct cpu_event *cpu_event) {
 }
 
 int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns) {
-    struct cpu_event cpu_event = {stream,     RECORD_NO_CPU,
-                                  .fd = -1,   .rate_limit.reviewed_ns = time_ns,
-                                  .tid = tid, .opened_ns = time_ns};
+    struct cpu_event cpu_event = {.stream = stream,
+                                  .cpu = RECORD_NO_CPU,
+                                  .fd = -1,
+                                  .rate_limit.reviewed_ns = time_ns,
+                                  .tid = tid,
+                                  .opened_ns = time_ns};
     int r = cpu_event_open(&cpu_event);
     if (r >= 0)
         vec_push(&stream->cpu_events, cpu_event);
@@ -302,26 +301,33 @@ void stream_remove_cpu_event(struct stream *stream, struct cpu_event *cpu_event)
     *cpu_event = stream->cpu_events.items[--stream->cpu_events.len];
 }
 
-void cpu_event_limit_rate(struct cpu_event *cpu_event, uint64_t stacks_per_sec, int64_t time_ns) {
+void cpu_event_limit_rate(struct cpu_event *cpu_event, int64_t time_ns) {
+    uint64_t stacks_per_sec =
+        cpu_event->tid ? cpu_event->stream->thread_stacks_per_sec : RATE_LIMIT_CPU_STACKS_PER_SEC;
     uint64_t period = rate_limit_review(&cpu_event->rate_limit, stacks_per_sec, time_ns);
-    if (period)
+    if (period && cpu_event->fd >= 0)
         ioctl(cpu_event->fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
-size_t stream_reopen(struct stream *stream, const struct cpu_list *cpus) {
-    size_t opened = 0;
+size_t stream_reopen(struct stream *stream) {
+    const struct cpu_list *cpus = &stream->perf->cpus;
+    size_t opened = 0, count = 0;
     vec_foreach(cpu_event, &stream->cpu_events) {
-        if (cpu_event->dead)
+        count += !cpu_event->tid;
+        if (cpu_event->dead && !cpu_event->tid)
             cpu_event_close(cpu_event);
     }
     vec_foreach(cpu, &cpus->all) {
         size_t index = (size_t)(cpu - cpus->all.items); /* right unless the set has changed */
-        if (index >= stream->cpu_events.len || stream->cpu_events.items[index].cpu != *cpu)
-            for (index = 0;
-                 index < stream->cpu_events.len && stream->cpu_events.items[index].cpu != *cpu;)
+        if (index >= count || stream->cpu_events.items[index].cpu != *cpu)
+            for (index = 0; index < count && stream->cpu_events.items[index].cpu != *cpu;)
                 index++;
-        if (index == stream->cpu_events.len)
-            vec_push(&stream->cpu_events, {stream, *cpu, .fd = -1});
+        if (index == count) {
+            struct cpu_event added = {.stream = stream, .cpu = *cpu, .fd = -1};
+            struct cpu_event *last = vec_push(&stream->cpu_events, added);
+            *last = TAKE(stream->cpu_events.items[count], added);
+            count++;
+        }
         struct cpu_event *cpu_event = &stream->cpu_events.items[index];
         if (cpu_event->fd < 0)
             opened += cpu_event_open(cpu_event) >= 0;

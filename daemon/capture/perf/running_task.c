@@ -1,10 +1,10 @@
-#include "capture/running_task.h"
+#include "capture/perf/running_task.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "capture/ring.h"
+#include "capture/perf/ring.h"
 #include "kernel/features.h"
 
 #define DELAY_NS (20 * NS_PER_USEC)

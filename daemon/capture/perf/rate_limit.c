@@ -1,4 +1,4 @@
-#include "capture/rate_limit.h"
+#include "capture/perf/rate_limit.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -23,7 +23,7 @@ uint64_t rate_limit_review(struct rate_limit *rate_limit, uint64_t stacks_per_se
     uint64_t period = 1 + switches * (NS_PER_SEC / stacks_per_sec) / (uint64_t)elapsed_ns;
     period = MIN(period, MAX_PERIOD);
 
-    /* Threads often take turns in a cycle, and a period that shared a factor with its length would
+    /* Threads often run in a cycle, and a period that shared a factor with its length would
      * always meet the same ones. So it is a prime, and not the same one twice. */
     while (period > 1 && (!is_odd_prime(period) || period == before))
         period++;

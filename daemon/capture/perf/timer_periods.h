@@ -8,7 +8,7 @@
  * interrupt of its CPU each time, and would leave its samples in step between two moves. */
 #pragma once
 
-#include "capture/stream_spec.h"
+#include "capture/perf/stream_spec.h"
 
 /* Together they fire once in `period_ns` on average. The result depends on nothing else. */
 struct periods timer_periods(uint64_t period_ns);

@@ -2,8 +2,8 @@
  *
  * A group is read at every context switch, and the difference from the reading before belongs to
  * the thread that leaves. The group's leader counts the switches, so a missed one always shows. If
- * its reading was lost, the difference is nobody's, and is reported. If the group was merely off
- * the hardware for its turn, the difference is dropped, and the threads that ran meanwhile are
+ * its reading was lost, the difference is nobody's, and is reported. If the group was merely
+ * multiplexed off the hardware, the difference is dropped, and the threads that ran meanwhile are
  * given the time enabled without time running, which is what scaling needs. */
 #pragma once
 
@@ -30,7 +30,7 @@ struct counter_attribution {
     struct record_origin running;
     bool knows_running;
     bool read_at_switch; /* a reading has come for the switch that is about to be announced */
-    bool missed_turn;    /* the next difference spans a switch at which the group was off */
+    bool was_inactive;   /* the next difference spans a switch at which the group was off */
 
     /* Switches since the last reading that were seen to have none, and whose threads left at them.
      */
@@ -45,7 +45,7 @@ struct counter_attribution {
 
 void attribution_free(struct counter_attribution *attribution);
 
-/* False if `cursor` does not hold a reading of this meter's. */
+/* False if `cursor` does not hold a reading of this group. */
 bool attribution_parse(const struct counter_attribution *attribution, uint64_t read_format,
                        struct cursor cursor, struct group_reading *ret);
 

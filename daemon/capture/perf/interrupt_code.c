@@ -1,4 +1,4 @@
-#include "capture/interrupt_code.h"
+#include "capture/perf/interrupt_code.h"
 
 #include "elf/image.h"
 

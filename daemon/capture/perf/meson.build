@@ -1,0 +1,14 @@
+daemon_sources += files(
+  'counter_attribution.c',
+  'interrupt_code.c',
+  'perf_source.c',
+  'period_levels.c',
+  'rate_limit.c',
+  'records.c',
+  'ring.c',
+  'running_task.c',
+  'stream.c',
+  'stream_spec.c',
+  'thread_events.c',
+  'timer_periods.c',
+)
