@@ -1,14 +1,11 @@
 #include "base/pool.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/memory.h"
 
 struct pool {
@@ -99,13 +96,4 @@ int pool_run(unsigned workers, size_t jobs, pool_job_fn run, void *context, stru
     for (unsigned i = 1; i < started; i++)
         pthread_join(all[i].thread, NULL);
     return pool.failure;
-}
-
-void wait_for_wake(int event_fd, int64_t deadline_ns) {
-    int64_t left_ns = deadline_ns - monotonic_ns();
-    struct timespec left = timespec_from_ns(MAX(left_ns, 0));
-    struct pollfd wake = {event_fd, POLLIN};
-    eventfd_t count;
-    if (ppoll(&wake, 1, deadline_ns == INT64_MAX ? NULL : &left, NULL) > 0)
-        eventfd_read(event_fd, &count);
 }

@@ -31,7 +31,3 @@ int thread_start_sized(pthread_t *ret_thread, const char *name, size_t stack_byt
  * that. On an overloaded host it may then not run for many seconds, so it must take no more locks
  * that recording needs, and must not belong to a pool that has other work. */
 void thread_lower_priority(void);
-
-/* Sleeps until the eventfd is written, and resets it; or until `deadline_ns` of CLOCK_MONOTONIC,
- * unless that is INT64_MAX. */
-void wait_for_wake(int event_fd, int64_t deadline_ns);
