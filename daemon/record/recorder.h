@@ -1,5 +1,5 @@
-/* The recorder: the thread that empties the feed into the scribe. It alone unwinds and writes, so
- * neither a slow disk nor a slow file holds up the reading of the rings. */
+/* The recorder: the thread that passes what is in the record queue to the sample processor. It
+ * alone unwinds, and it never waits for a disk, so the reading of the rings is not held up. */
 #pragma once
 
 #include "base/error.h"
