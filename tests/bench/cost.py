@@ -69,7 +69,7 @@ def measure_rate(daemon: rig.Daemon, pid: int, frequency_hz: int) -> float:
         resident_mb = daemon.perfctl("status")["resident_bytes"] / 1e6
         daemon.perfctl("stop")
         quality = daemon.perfctl("report")["quality"]
-        files = (daemon.sessions_dir / "bench/slices").glob("*/*")
+        files = (daemon.sessions_dir / "bench/slices").iterdir()
         sample_bytes = sum(file.stat().st_size for file in files) / quality["samples"]
     whole = 100 - 100 * quality["truncated_stacks"] / quality["samples"]
     lost = quality["lost_samples"] + quality["lost_records"]

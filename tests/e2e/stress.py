@@ -106,7 +106,8 @@ def test_many_clients_ask_while_retention_deletes(directory, puppet):
         for _ in range(SLICES):  # each restart begins a slice
             daemon.rows(session)
             daemon.stop()
-            (max(slices.iterdir()) / "ballast").write_bytes(bytes(4 << 20))
+            with max(slices.iterdir()).open("ab") as file:
+                file.write(bytes(4 << 20))
             daemon.start()
 
         with meanwhile(*[lambda: ask_anything(daemon, session)] * CLIENTS) as counts:
