@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable
@@ -45,6 +46,12 @@ def program(summary: str, name: str) -> Benchmark:
     return Benchmark(summary, run, (target,))
 
 
+def host(build_dir: Path) -> None:
+    busy = [sys.executable, str(Path(__file__).with_name("busy.py"))]
+    commands = [shlex.join([*busy, name, str(build_dir)]) for name in ("compile", "python")]
+    subprocess.run([build_dir / "tests/bench/bench_host", *commands], check=True)
+
+
 def workloads(*names: str) -> tuple[str, ...]:
     return tuple(f"tests/workloads/{name}" for name in names)
 
@@ -60,6 +67,7 @@ BENCHMARKS = {
     ),
     "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
     "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
+    "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
     "switches": Benchmark("context switches with --count", switches.run, workloads("counted")),
     "wall": Benchmark("context switches with --off-cpu", wall.run, workloads("puppet", "waiter")),
 }
