@@ -57,7 +57,6 @@ static void use_cpus(const cpu_set_t *allowed, int first, int count) {
 
 static void start(struct host *host, const char *directory, uint32_t frequency_hz) {
     struct error failure;
-    pubsub_init(&host->pubsub);
     int r = state_dir_open(&host->state, directory, &failure);
     if (r >= 0)
         r = writer_new(&host->state, &host->writer, &failure);

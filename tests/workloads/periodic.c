@@ -91,6 +91,8 @@ int main(void) {
         int64_t numbers[3] = {};
         for (int i = 0; rest && i < 3; i++)
             numbers[i] = strtoll(strsep(&rest, " "), NULL, 10);
+        if (numbers[0] <= 0)
+            return 2;
         if (strcmp(command, "cycle") == 0)
             cycle(numbers[0], numbers[1], numbers[2]);
         else
