@@ -139,7 +139,8 @@ static void after_repair(struct io_job *job) {
 
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
     struct recorder *recorder;
-    size_t queue_bytes = QUEUE_BYTES + QUEUE_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    size_t cpus = options->cpus ?: (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    size_t queue_bytes = QUEUE_BYTES + QUEUE_BYTES_PER_CPU * cpus;
     int r = recorder_new(options->writer, options->io_pool, queue_bytes, &recorder, err);
     if (r < 0)
         return r;

@@ -17,6 +17,7 @@ struct capture_options {
     void *context;
     struct pubsub *pubsub;               /* hears of recorded processes */
     struct event_source *const *sources; /* NULL for the usual ones; else see reader_init() */
+    size_t cpus;                         /* that they simulate, or 0 */
 };
 
 struct capture;

@@ -6,6 +6,7 @@ workload_args = ['-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 foreach name : [
   'accounted',
   'counted',
+  'crowd',
   'generator',
   'periodic',
   'puppet',
@@ -42,7 +43,7 @@ foreach name : ['plugin_one', 'plugin_two']
   )
 endforeach
 
-foreach name : ['hanging_disk', 'old_kernel']
+foreach name : ['hanging_disk', 'old_kernel', 'slow_proc']
   shared_module(
     name,
     name + '.c',
