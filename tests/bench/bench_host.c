@@ -193,7 +193,6 @@ int main(int argc, char **argv) {
            corpus.threads.len);
     puts("    Hz cores seconds   samples     lost truncated  unnamed    CPU of copy     MB");
 
-if (getenv("T")) { struct trial t; sscanf(getenv("T"), "%u %d %d", &t.frequency_hz, &t.cores, &t.seconds); carries(&corpus, t); return 0; }
     bool is_whole = carries(&corpus, (struct trial){DEFAULT_HZ, 2, DEFAULT_SECONDS});
     uint32_t highest_hz[3] = {is_whole ? DEFAULT_HZ : 0};
     for (size_t cores = 1, i = 0; cores <= 2; cores++) {

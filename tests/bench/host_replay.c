@@ -78,10 +78,12 @@ static void pass_notices(struct event_source *source, struct merge *merge) {
     pthread_mutex_unlock(&replay->lock);
 }
 
-static void replay_close(struct event_source *source, session_mask sessions) {}
+static void replay_close(struct event_source *source, session_mask sessions) {
+}
 
 static void replay_status(struct event_source *source, session_mask sessions,
-                          struct source_status *status, struct warnings *warnings) {}
+                          struct source_status *status, struct warnings *warnings) {
+}
 
 struct replay *replay_new(const struct corpus *corpus) {
     static const struct event_source_ops ops = {.open = replay_open,
