@@ -10,8 +10,6 @@
 struct observer {
     void *context;
     const atomic_bool *cancelled;
-    size_t memory_bytes; /* the most that its histograms may take; 0 for no limit */
-
     bool gathers; /* `write` keeps all that it gets in memory */
 
     /* At most ten times a second. `total` is 0 when it is not known, as with a pipe. */

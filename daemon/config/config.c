@@ -430,9 +430,6 @@ int config_read(struct config *config, const char *path, struct error *err) {
     /* A query-memory of 0 lifts the limit, and administrators' queries have the same one. */
     int64_t *query_bytes = config->limits.quota[QUOTA_QUERY_BYTES];
     query_bytes[QUOTA_ADMINS] = query_bytes[QUOTA_USER] = query_bytes[QUOTA_USER] ?: INT64_MAX;
-    config->limits.query_bytes = query_bytes[QUOTA_USER];
-    config->limits.user_sessions = config->limits.quota[QUOTA_SESSIONS][QUOTA_USER];
-    config->limits.user_triggers = config->limits.quota[QUOTA_TRIGGERS][QUOTA_USER];
     if (r >= 0)
         r = check_frequencies(config, path, err);
     return r < 0 ? r : check_sessions_of_triggers(config, path, err);

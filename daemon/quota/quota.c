@@ -62,12 +62,9 @@ static const struct resource {
 struct limits limits_default(void) {
     struct limits limits = {
         .total_bytes = 10 * (int64_t)GIB,
-        .query_bytes = GIB,
-        .user_sessions = 8,
         .user_bytes = GIB,
         .user_frequency_hz = 1000,
         .admin_gid = -1,
-        .user_triggers = 8,
         .kept = {100, 2 * (int64_t)GIB},
         .user_kept = {20, 256 * (int64_t)MIB},
     };

@@ -39,10 +39,9 @@ struct kept_cap {
 
 struct limits {
     int64_t quota[QUOTA_RESOURCES][QUOTA_SCOPES];
-    int64_t total_bytes, frequency_hz, query_bytes;
-    int64_t user_sessions, user_bytes, user_frequency_hz; /* for each ordinary user */
-    int64_t admin_gid;                                    /* -1 for no such group */
-    int64_t user_triggers;
+    int64_t total_bytes, frequency_hz;
+    int64_t user_bytes, user_frequency_hz; /* for each ordinary user */
+    int64_t admin_gid;                     /* -1 for no such group */
     struct kept_cap kept, user_kept;
     bool user_off_cpu, user_count;
     bool debuginfod;

@@ -74,7 +74,14 @@ static int check_own_rates(const struct session *session, int64_t max_hz, struct
     return 0;
 }
 
-int access_check_session(const struct session *session, const struct limits *limits, size_t others,
+static int refuse_switch_cost(const char *option, struct error *err) {
+    return error_set(err, ERROR_DENIED,
+                     "--%s slows every context switch on this host, so it is for administrators; "
+                     "use sudo, or ask for \"user-%s = yes\" in perfd.conf",
+                     option, option);
+}
+
+static int check_allowed(const struct session *session, const struct limits *limits,
                          struct error *err) {
     const struct target *target = &session->settings.target;
     bool is_user = target->restricted && limits->user_frequency_hz < limits->frequency_hz;
@@ -86,24 +93,16 @@ int access_check_session(const struct session *session, const struct limits *lim
     int r = check_own_rates(session, max_hz, err);
     if (r < 0 || !target->restricted)
         return r;
-    if (others >= (size_t)limits->user_sessions)
-        return error_set(err, ERROR_LIMIT,
-                         "a user may have %" PRId64 " sessions, by user-sessions in perfd.conf; "
-                         "delete one with `perfctl remove`",
-                         limits->user_sessions);
+    if (session->settings.off_cpu && !limits->user_off_cpu)
+        return refuse_switch_cost("off-cpu", err);
+    if (session->settings.counts && !limits->user_count)
+        return refuse_switch_cost("count", err);
     r = check_owner(&target->pids, target, err);
     if (r >= 0)
         r = check_owner(&target->tids, target, err);
     if (r >= 0)
         r = check_events(&session->sampled, err);
     return r < 0 ? r : check_events(&session->counted, err);
-}
-
-static int refuse_switch_cost(const char *option, struct error *err) {
-    return error_set(err, ERROR_DENIED,
-                     "--%s slows every context switch on this host, so it is for administrators; "
-                     "use sudo, or ask for \"user-%s = yes\" in perfd.conf",
-                     option, option);
 }
 
 /* Sessions with equal settings share their rings, but each pays for them, as it may outlast the
@@ -159,15 +158,9 @@ static int check_budget(const struct session *session, struct session *const *al
 
 int access_admit_session(struct session *session, struct session *const *all, size_t count,
                          const struct limits *limits, struct error *err) {
-    const struct settings *settings = &session->settings;
-    int r = access_check_session(session, limits, 0, err);
-    if (r >= 0 && settings->target.restricted) {
-        if (settings->off_cpu && !limits->user_off_cpu)
-            return refuse_switch_cost("off-cpu", err);
-        if (settings->counts && !limits->user_count)
-            return refuse_switch_cost("count", err);
+    int r = check_allowed(session, limits, err);
+    if (r >= 0 && session->settings.target.restricted)
         r = measure_cost(session, err);
-    }
     return r < 0 ? r : check_budget(session, all, count, limits, err);
 }
 

@@ -24,10 +24,6 @@ static inline bool access_may_see(const struct caller *caller, const struct sess
     return owner_may_see(access_owner(caller), session_owner(session));
 }
 
-/* For a new session whose target and events are resolved. `others` is how many its user has. */
-int access_check_session(const struct session *session, const struct limits *limits, size_t others,
-                         struct error *err);
-
 /* For a session that is about to record, and whose target and events are resolved: fails unless it
  * is allowed, and fits in its user's budget beside `all`, among which it may be. */
 int access_admit_session(struct session *session, struct session *const *all, size_t count,

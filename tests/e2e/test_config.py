@@ -191,8 +191,8 @@ def test_the_total_size_takes_the_oldest_slices_and_never_the_last(directory, pu
         puppet.ask("first", 100)
         daemon.stop()
         daemon.config.write_text("[daemon]\nmax-size = 64k\n")
-        for slice_dir in (daemon.state_dir / "sessions" / session / "slices").iterdir():
-            (slice_dir / "ballast").write_bytes(bytes(1 << 20))
+        for path in (daemon.state_dir / "sessions" / session / "slices").iterdir():
+            path.write_bytes(path.read_bytes() + bytes(1 << 20))
         daemon.start()
         puppet.ask("second", 100)
         wait_until(lambda: "spin_first" not in daemon.samples_by(session, "sym"), "it is trimmed")

@@ -1,7 +1,6 @@
 """Hosts that give the daemon little, and long runs."""
 
 import contextlib
-import json
 import os
 import subprocess
 
@@ -81,14 +80,16 @@ def test_a_full_disk_is_reported_and_recording_goes_on_when_there_is_room(direct
 
         wait_until(lambda: puppet.ask("recursive", 300) and complaints(), "perfd runs out of room")
         assert samples_through(daemon.stacks(session), "spin_first") == before > 0
-        assert "No space" in daemon.perfctl("attach", puppet.pid, status=1).stderr
+        assert "No space" in " ".join(daemon.json("attach", puppet.pid)["warnings"])
 
         os.unlink(filler)
         wait_until(lambda: not complaints(), "perfd writes again")
         puppet.ask("second", 100)
         assert_whole(daemon.stacks(session), "main", "spin_second")
         quality = daemon.json("report", session)["quality"]
-        assert "No space" in json.dumps(quality["gaps"]) and quality["damaged_blocks"] == 0
+        # What was recorded meanwhile has waited in memory.
+        assert samples_through(daemon.stacks(session), "spin_leaf") > 0
+        assert quality["gaps"] == [] and quality["damaged_blocks"] == 0
 
 
 def test_a_query_beyond_its_memory_is_refused_with_the_cure(directory, puppet):
@@ -115,8 +116,8 @@ def test_the_oldest_data_goes_first_and_takes_its_image_tables_along(daemon, pup
 
     daemon.stop()
     daemon.config.write_text("[daemon]\nmax-size = 1M\n")
-    for slice_dir in sorted((daemon.state_dir / "sessions" / session / "slices").iterdir())[:-1]:
-        (slice_dir / "ballast").write_bytes(bytes(1 << 20))
+    for path in sorted((daemon.state_dir / "sessions" / session / "slices").iterdir())[:-1]:
+        path.write_bytes(path.read_bytes() + bytes(1 << 20))
     daemon.start()
     wait_until(lambda: not list(daemon.state_dir.rglob(table.name)), "the table is collected")
     puppet.ask("second", 100)
