@@ -17,6 +17,9 @@
 
 #define SLICE_MAX_DEFINITIONS 250000
 
+#define STOPPED_CAUSE "perfd was not running"
+#define CLOCK_CAUSE "the clock was set, or the machine was suspended"
+
 struct recording *recording_new(const struct recording_options *options) {
     struct recording *recording = xnew(struct recording, 1);
     recording->options = *options;
@@ -48,6 +51,10 @@ void recording_free(struct recording *recording) {
 static int64_t wall_offset_ns(const struct recording *recording) {
     struct wall_clock *clock = recording->options.clock;
     return clock ? clock->offset_ns(clock) : clock_offset_ns(CLOCK_REALTIME);
+}
+
+static bool has_clock_stepped(const struct recording *recording) {
+    return llabs(wall_offset_ns(recording) - recording->offset_ns) > CLOCK_STEP_NS;
 }
 
 static void set_gap_cause(struct recording *recording, const char *cause) {
@@ -118,11 +125,10 @@ static int64_t earliest_open_ns(const struct recording *recording, int64_t waiti
 
 static void begin_slice(struct recording *recording, int64_t start_ns, int64_t waiting_ns) {
     const struct recording_options *options = &recording->options;
-    int64_t offset_ns = wall_offset_ns(recording);
-    if (llabs(offset_ns - recording->offset_ns) > CLOCK_STEP_NS) {
+    if (has_clock_stepped(recording)) {
         if (recording->offset_ns)
-            set_gap_cause(recording, "the clock was set, or the machine was suspended");
-        recording->offset_ns = offset_ns;
+            set_gap_cause(recording, CLOCK_CAUSE);
+        recording->offset_ns = wall_offset_ns(recording);
     }
     int64_t earliest_ns = MIN(earliest_open_ns(recording, waiting_ns), start_ns);
     bool continues = !recording->gap_cause[0] && recording->name.sequence;
@@ -154,6 +160,17 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     recording->gap_cause[0] = '\0';
 }
 
+/* Closes a slice that the next will not continue, so what is still open in it stays a gap. */
+static void break_off(struct recording *recording, int64_t end_ns, int64_t waiting_ns,
+                      const char *cause) {
+    int64_t open_ns = earliest_open_ns(recording, waiting_ns);
+    if (open_ns < end_ns)
+        slice_writer_gap(recording->writer, recording_usec(recording, open_ns),
+                         recording_usec(recording, end_ns), true, cause);
+    flush(recording, end_ns, end_ns, true);
+    set_gap_cause(recording, cause);
+}
+
 static bool may_resume(struct recording *recording, int64_t time_ns) {
     if (time_ns < recording->retry_ns)
         return false;
@@ -182,10 +199,14 @@ void recording_advance(struct recording *recording, int64_t time_ns, int64_t wai
 
     /* Ticks come several times a second, so only a daemon that was not running misses a slice. */
     bool was_stopped = time_ns - before_ns >= SLICE_NS;
-    end_ns = was_stopped ? before_ns : MIN(end_ns, time_ns);
-    flush(recording, end_ns, earliest_open_ns(recording, waiting_ns), true);
-    if (was_stopped)
-        set_gap_cause(recording, "perfd was not running");
+    end_ns = MIN(end_ns, time_ns);
+    if (was_stopped || has_clock_stepped(recording)) {
+        /* It ends at the last tick, or just after what has come since. */
+        end_ns = MIN(end_ns, before_ns + (before_ns > recording->ticked_ns ? NS_PER_USEC : 0));
+        break_off(recording, end_ns, waiting_ns, was_stopped ? STOPPED_CAUSE : CLOCK_CAUSE);
+    } else {
+        flush(recording, end_ns, earliest_open_ns(recording, waiting_ns), true);
+    }
     begin_slice(recording, was_stopped ? time_ns : end_ns, waiting_ns);
 }
 
@@ -221,16 +242,15 @@ void recording_tick(struct recording *recording, int64_t time_ns, int64_t waitin
     if (!recording->writer)
         return;
 
-    recording->clock_stepped =
-        llabs(wall_offset_ns(recording) - recording->offset_ns) > CLOCK_STEP_NS;
+    recording->clock_stepped = has_clock_stepped(recording);
     /* Wall time comes an interval at a time. */
     if (recording->options.has_wall_time)
         time_ns = MIN(time_ns, recording->interval_ns);
     time_ns = MAX(time_ns, recording->flushed_ns);
-    bool has_news = slice_writer_load(recording->writer).unwritten || recording->was_incomplete ||
-                    recording->part.files.len;
+    bool has_changed = slice_writer_load(recording->writer).unwritten ||
+                       recording->was_incomplete || recording->part.files.len;
     if (now || status.is_full ||
-        time_ns - recording->flushed_ns >= (has_news ? FLUSH_NS : IDLE_FLUSH_NS))
+        time_ns - recording->flushed_ns >= (has_changed ? FLUSH_NS : IDLE_FLUSH_NS))
         flush(recording, time_ns, MIN(waiting_ns, recording->ticked_ns), status.is_full);
     if (status.is_full)
         blame_disk(recording, status.error);

@@ -57,6 +57,7 @@ static void run_until(struct bench *bench, int second) {
         recording_advance(bench->recording, time_ns, bench->waiting_ns);
         for (uint32_t cpu = 0; cpu < bench->cpus; cpu++)
             add_sample(bench, time_ns, cpu);
+        recording_advance(bench->recording, time_ns + NS_PER_MSEC, bench->waiting_ns);
         recording_tick(bench->recording, time_ns + NS_PER_MSEC, bench->waiting_ns, true);
         writer_step(bench->writer);
     }
