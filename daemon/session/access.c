@@ -4,7 +4,6 @@
 #include <pwd.h>
 
 #include "base/clock.h"
-#include "capture/stream.h"
 #include "proc/procfs.h"
 
 static bool is_in_group(const struct ucred *peer, gid_t group) {
@@ -110,22 +109,14 @@ static int check_allowed(const struct session *session, const struct limits *lim
 static int measure_cost(struct session *session, struct error *err) {
     struct settings *settings = &session->settings;
     AUTO(count_plan_free) struct count_plan plan = {};
-    AUTO(vec_free) VEC(struct stream_spec) specs = {};
     int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
-    vec_foreach(group, &plan.groups)
-        vec_push(&specs, count_group_spec(group));
-    vec_foreach(event, &session->sampled.all)
-        vec_push(&specs, sampling_spec(&settings->sampling, event, false));
-    if (settings->off_cpu) {
-        vec_push(&specs, stream_switches_spec());
-        vec_push(&specs, sampling_wait_spec(&settings->sampling));
-    }
-    settings->ring_bytes = 0;
-    vec_foreach(spec, &specs) {
-        struct stream *stream = stream_new(spec);
-        settings->ring_bytes += (int64_t)stream->ring_bytes;
-        stream_free(stream);
-    }
+    settings->ring_bytes = (int64_t)perf_source_ring_bytes(&(struct capture_request){
+        .sampling = settings->sampling,
+        .off_cpu = settings->off_cpu,
+        .events = session->sampled.all.items,
+        .event_count = session->sampled.all.len,
+        .plan = &plan,
+    });
     settings->sampling_hz = (int64_t)session->sampled.all.len * settings->sampling.frequency_hz;
     return r;
 }
