@@ -44,6 +44,7 @@ struct daemon {
     const char *config_path; /* NULL for the usual one, which may be missing */
     bool only_checks, has_stuck_calls;
     uv_signal_t signals[3];
+    uv_check_t busy;
     uv_timer_t watchdog, drain;
     struct timer_job reload;
 };
@@ -151,6 +152,12 @@ static void on_drain_timeout(uv_timer_t *timer) {
     uv_stop(timer->loop);
 }
 
+/* Calls use CPU time at the raised priority too, also while nothing records. */
+static void on_busy(uv_check_t *check) {
+    struct daemon *daemon = container_of(check, struct daemon, busy);
+    priority_review(capture_priority(daemon->methods.manager->capture));
+}
+
 /* After a signal to stop, the loop ends once the calls in progress have, or their time is up. */
 static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
@@ -159,6 +166,7 @@ static void on_signal(uv_signal_t *handle, int number) {
         return;
     }
     uv_close((uv_handle_t *)&daemon->watchdog, NULL);
+    uv_close((uv_handle_t *)&daemon->busy, NULL);
     timer_job_close(&daemon->reload);
     timer_job_close(&daemon->methods.manager->maintenance);
     timer_job_close(triggers_job(daemon->methods.triggers));
@@ -197,6 +205,8 @@ static int serve(struct daemon *daemon, const struct config *config, struct erro
     uv_timer_init(methods->loop, &daemon->watchdog);
     if (sd_watchdog_enabled(false, &watchdog_usec) > 0)
         uv_timer_start(&daemon->watchdog, on_watchdog, 0, MAX(watchdog_usec / 3000, 1));
+    uv_check_init(methods->loop, &daemon->busy);
+    uv_check_start(&daemon->busy, on_busy);
     sd_notify(false, "READY=1");
     daemon->has_stuck_calls = uv_run(methods->loop, UV_RUN_DEFAULT) != 0;
     uv_close((uv_handle_t *)&daemon->drain, NULL);

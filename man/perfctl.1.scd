@@ -124,7 +124,7 @@ that you can see.
 	Check what this host lets *perfd* record, and give the cure for each lack:
 	the kernel's version, capabilities, *kernel.perf_event_paranoid*, locked
 	memory, netlink process events, kernel symbols, hardware counters, tracefs,
-	offline CPUs and the state directory. The daemon checks itself. If it cannot be reached,
+	offline CPUs, priority and the state directory. The daemon checks itself. If it cannot be reached,
 	*perfctl* says why, and checks what a daemon started by the same user
 	would find. A check is *ok*, *limited* (recording works with less) or
 	*failed* (it does not work); the exit status is 1 if any failed.

@@ -116,6 +116,14 @@ the most before the others. Nine tenths of *max-size* are reserved for
 administrators. A user's session is stopped and emptied if its newest slice
 alone is too much.
 
+# PRIORITY
+
+To keep up on an overloaded host, *perfd* runs at nice -20, and reads the rings
+under SCHED_FIFO at priority 1. Queries, snapshots and the reading of symbols run
+at nice 10. While the raised threads use more than a quarter of the CPUs, or more
+than two, they fall back to normal priority after a short burst, and
+*perfctl status* warns. A daemon that is started niced stays so.
+
 # DEBUG FILES
 
 When a file is first seen, *perfd* looks for its debug file by build id under
@@ -180,6 +188,9 @@ Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
 
 *CAP_IPC_LOCK*
 	For rings larger than the limit on locked memory.
+
+*CAP_SYS_NICE*
+	For its priority. The service has *LimitNICE=* and *LimitRTPRIO=* in its place.
 
 *CAP_NET_ADMIN*
 	For the kernel's notices of forks and exits. Where they do not arrive, as in

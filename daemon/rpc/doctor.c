@@ -44,5 +44,12 @@ int method_doctor(struct request *request, struct error *err) {
     host_checks_add(checks, "daemon", VERDICT_OK, finding, NULL);
     writer_schedule(request->manager->writer, &request->methods->probe);
     host_checks_run(checks);
+    bool is_raised = capture_priority(request->manager->capture)->is_realtime;
+    host_checks_add(checks, "priority", is_raised ? VERDICT_OK : VERDICT_LIMITED,
+                    is_raised
+                        ? "perfd records at a raised priority, so it keeps up on an overloaded host"
+                        : "perfd lacks real-time priority, so it can lose samples when very "
+                          "many threads are runnable",
+                    "run it from its systemd unit, or with CAP_SYS_NICE and not niced");
     return 0;
 }

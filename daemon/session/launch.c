@@ -22,9 +22,9 @@ static int resolve_ids(struct resolver *resolver, const id_list *ids, bool are_t
     for (size_t i = 0; i < ids->len; i++) {
         int32_t id = ids->items[i];
         struct proc_status status;
-        struct proc_stat stat;
+        char comm[COMM_BYTES];
         if (procfs_status(id, &resolver->scratch, &status) < 0 ||
-            procfs_stat(status.pid, are_threads ? id : status.pid, &resolver->scratch, &stat) < 0)
+            procfs_comm(are_threads ? id : status.pid, &resolver->scratch, comm) < 0)
             return error_set(err, ERROR_NO_SUCH_PROCESS,
                              "there is no %s %" PRId32 "; find its id with %s", noun, id,
                              are_threads ? "ps -eL" : "pgrep or ps");
@@ -35,13 +35,13 @@ static int resolve_ids(struct resolver *resolver, const id_list *ids, bool are_t
                                id, status.pid));
         vec_push(pids, status.pid);
         if (!resolver->name[0])
-            session_name_from(stat.comm, resolver->name);
+            session_name_from(comm, resolver->name);
         if (i < DESCRIBED_IDS)
             buffer_printf(&resolver->words, "%s%s%" PRId32 " (%s)", resolver->words.len ? ", " : "",
                           i             ? ""
                           : are_threads ? "TID "
                                         : "PID ",
-                          are_threads ? id : status.pid, stat.comm);
+                          are_threads ? id : status.pid, comm);
     }
     if (ids->len > DESCRIBED_IDS)
         buffer_printf(&resolver->words, ", %zu more", ids->len - DESCRIBED_IDS);

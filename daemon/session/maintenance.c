@@ -1,6 +1,7 @@
 /* What the manager does unasked: it ends and removes sessions, checkpoints them, has them trimmed,
  * and tells of a disk that fails. It runs every second while anything records, and otherwise only
  * when woken or when something expires. */
+#include <poll.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/human.h"
@@ -42,12 +43,8 @@ static void report_disk(struct manager *manager) {
     sd_notifyf(false, "STATUS=%s", err.message);
 }
 
-static bool has_client_gone(const struct manager *manager, const struct session *session) {
-    AUTO(buffer_free) struct buffer scratch = {};
-    struct proc_stat stat;
-    int r = procfs_stat(session->client_pid, session->client_pid, &scratch, &stat);
-    return !streq(session->boot_id, manager->state.boot_id) || r == -ENOENT || r == -ESRCH ||
-           (r >= 0 && (stat.dead || stat.started_ns != session->client_started_ns));
+static bool has_client_gone(const struct session *session) {
+    return session->client_fd < 0 || poll(&(struct pollfd){session->client_fd, POLLIN}, 1, 0) > 0;
 }
 
 /* A storm of forks costs one small write a second, and no sync. */
@@ -135,7 +132,7 @@ int64_t manager_maintain(struct timer_job *job) {
     for (size_t i = manager->sessions.len; i-- > 0;) {
         struct session *session = manager->sessions.items[i];
         int64_t due_ns = session->client_pid ? now_ns + ROUND_NS : TIMER_JOB_NEVER;
-        if (session->client_pid && has_client_gone(manager, session)) {
+        if (session->client_pid && has_client_gone(session)) {
             log_session(LOG_INFO, session->settings.name, "removed, since its client has gone");
             manager_discard(manager, session);
         } else if (session->recording) {

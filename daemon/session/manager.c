@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <strings.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -240,14 +241,9 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
     session->uid = caller->uid;
     session->settings.target.restricted = !caller->is_admin;
     session->settings.target.owner = (struct proc_owner){caller->uid, caller->gid};
-    AUTO(buffer_free) struct buffer scratch = {};
-    struct proc_stat client;
-    if (client_pid && procfs_stat(client_pid, client_pid, &scratch, &client) >= 0) {
-        session->client_pid = client_pid;
-        session->client_started_ns = client.started_ns;
-    } else if (client_pid) {
-        return error_set(err, ERROR_CANCELLED, "the client has gone");
-    }
+    session->client_pid = client_pid;
+    if (client_pid && (session->client_fd = (int)syscall(SYS_pidfd_open, client_pid, 0)) < 0)
+        return error_errno(err, errno, "cannot tie the session to process %d", client_pid);
 
     pthread_mutex_lock(&manager->lifecycle);
     session->started_usec = realtime_usec();

@@ -1,5 +1,7 @@
 /* Sessions that begin without being asked: those that a restart interrupted, and the standing ones
  * of the configuration. Each carries on in the directory of its earlier self. */
+#include <sys/syscall.h>
+
 #include "base/log.h"
 #include "proc/procfs.h"
 #include "session/launch.h"
@@ -16,6 +18,13 @@ static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {
             ids->items[kept++] = *id;
     }
     ids->len = kept;
+}
+
+static void find_client(const struct manager *manager, struct session *session) {
+    id_list client = {&(int32_t){session->client_pid}, 1};
+    keep_survivors(&client, streq(session->boot_id, manager->state.boot_id), session->launched_ns);
+    if (client.len)
+        session->client_fd = (int)syscall(SYS_pidfd_open, session->client_pid, 0);
 }
 
 static const char *gap_cause(const struct manager *manager, const struct session *old) {
@@ -190,6 +199,8 @@ void manager_configure(struct manager *manager, const struct config *config) {
     vec_foreach(entry, &manager->sessions) {
         struct session *session = *entry;
         const char *reason = "perfd.conf no longer declares it";
+        if (session->client_pid && session->client_fd < 0)
+            find_client(manager, session);
         if (session->state != SESSION_RECORDING ||
             (session->declaration && config_find(&config->standing, session->settings.name)))
             continue;

@@ -8,7 +8,9 @@ static const char *const state_names[] = {
     [SESSION_RECORDING] = "recording", [SESSION_STOPPED] = "stopped", [SESSION_FAILED] = "failed"};
 
 struct session *session_new(void) {
-    return xnew(struct session, 1);
+    struct session *session = xnew(struct session, 1);
+    session->client_fd = -1;
+    return session;
 }
 
 void session_free(struct session *session) {
@@ -18,6 +20,7 @@ void session_free(struct session *session) {
     vec_free(&session->roots);
     free(session->reason);
     free(session->last_totals);
+    closep(&session->client_fd);
     recording_free(session->recording);
     vec_free(&session->tid_owners);
     vec_free(&session->sampled.all);
@@ -80,10 +83,8 @@ void session_save(struct session *session, enum save_kind kind) {
     json_set_int(object, "known_ns", session->known_ns);
     json_set_int(object, "launched_ns", session->launched_ns);
     json_set_text(object, "boot_id", session->boot_id);
-    if (session->client_pid) {
+    if (session->client_pid)
         json_set_int(object, "client_pid", session->client_pid);
-        json_set_int(object, "client_started_ns", session->client_started_ns);
-    }
     if (session->declaration)
         json_set_text(object, "declaration", session->declaration);
     if (session->settings.target.restricted)
@@ -112,7 +113,6 @@ static int parse(json_object *object, struct session **ret, struct error *err) {
     session->known_ns = json_get_int(object, "known_ns", 0);
     session->launched_ns = json_get_int(object, "launched_ns", session->known_ns);
     session->client_pid = (int32_t)json_get_int(object, "client_pid", 0);
-    session->client_started_ns = json_get_int(object, "client_started_ns", 0);
     session->never_expires = session->state != SESSION_RECORDING && !json_get(object, "until_usec");
     snprintf(session->boot_id, sizeof(session->boot_id), "%s",
              json_get_text(object, "boot_id", ""));

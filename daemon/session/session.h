@@ -28,7 +28,7 @@ struct session {
 
     /* The process of that boot with which a temporary session goes; 0 for any other. */
     int32_t client_pid;
-    int64_t client_started_ns;
+    int client_fd; /* a pidfd, since reading /proc could block; -1 if the process has gone */
 
     enum session_state state;
     char *reason;            /* why it is not recording, or NULL */

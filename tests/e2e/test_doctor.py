@@ -14,7 +14,7 @@ WITHOUT = "setpriv", "--inh-caps=-all", "--bounding-set"
 
 def by_name(reply):
     checks = {check["name"]: check for check in reply["checks"]}
-    assert list(checks) == NAMES.split() + ["storage"] * (reply["subject"] == "daemon")
+    assert list(checks) == NAMES.split() + ["priority", "storage"] * (reply["subject"] == "daemon")
     assert all(("cure" in check) == (check["verdict"] != "ok") for check in checks.values())
     return checks
 

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import promises
 from harness import BUILD, WORKLOADS, Workload, assert_whole, now_usec, wait_until
 from test_access import ALICE, credentials, perfctl
 
@@ -92,6 +93,16 @@ def test_a_users_budget_covers_their_stopped_sessions_together(daemon):
     assert newer.exists() and len(slices(daemon, "newer")) == 1
 
 
+def test_slices_of_format_1_are_trimmed_too(daemon):
+    daemon.stop()
+    shutil.copytree(promises.RELEASES / "0.1.0/state", daemon.state_dir, dirs_exist_ok=True)
+    older, newer = slices(daemon, "shop")
+    restart(daemon, "[daemon]\nmax-size = 64k\n")
+    wait_until(lambda: not older.exists(), "the older slice is deleted")
+    assert daemon.json("report", "shop")["quality"]["samples"] > 0
+    assert slices(daemon, "shop") == [newer]
+
+
 def test_a_stopped_session_expires(daemon, puppet):
     for name, keep in ("brief", "1s"), ("lasting", "1h"):
         daemon.call("Stop", session=daemon.attach(puppet, "--name", name, "--keep", keep))
@@ -109,6 +120,14 @@ def test_a_killed_client_leaves_no_session(daemon, puppet, command):
             client.kill()
     wait_until(lambda: not sessions(daemon), "the session goes")
     wait_until(lambda: not list((daemon.state_dir / "sessions").iterdir()), "its data goes")
+
+
+def test_a_temporary_session_outlasts_a_restart_while_its_client_lives(daemon, puppet):
+    daemon.call("Start", pids=[puppet.pid], name="mine", temporary=True)
+    daemon.call("Stop", session=daemon.attach(puppet, "--keep", "1s"))
+    restart(daemon)
+    wait_until(lambda: list(sessions(daemon)) == ["mine"], "only the other one is removed")
+    assert sessions(daemon)["mine"]["state"] == "recording"
 
 
 def test_a_standing_session_takes_its_name_from_a_user(daemon, alices):
