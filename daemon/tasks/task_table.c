@@ -45,7 +45,7 @@ void task_table_match(struct task_table *tasks, struct map_thread *thread) {
 }
 
 /* A main thread's name is its whole process's. */
-static void judge_renamed(struct task_table *tasks, struct map_thread *thread) {
+static void match_renamed(struct task_table *tasks, struct map_thread *thread) {
     if (thread->key != thread->pid || !tasks->selecting) {
         task_table_match(tasks, thread);
         return;
@@ -81,7 +81,7 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     const struct process *parent = thread_map_process(map, sideband->fork.parent_pid);
     const struct map_thread *creator = thread_map_thread(map, sideband->fork.parent_tid);
     /* Only the table's part may be read here, and the parent may go when the child takes its id. */
-    struct process inherited = {};
+    struct process inherited = {.barred = map->restricted};
     if (parent)
         memcpy(&inherited, parent, offsetof(struct process, is_sent));
     struct map_thread model =
@@ -89,7 +89,13 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     bool is_process = sideband->pid == sideband->tid;
     if (is_process)
         inherited.sessions &= ~tasks->childless;
-    bool wanted = parent && (inherited.sessions || !is_process || tasks->selecting);
+    /* A process that enters our PID namespace has no parent in it. Its samples will show its
+     * cgroup, and an exec its name; only its user has to wait for a scan. */
+    bool is_parentless = !parent && is_process && tasks->selecting && !again;
+    bool wanted =
+        is_parentless || (parent && (inherited.sessions || !is_process || tasks->selecting));
+    if (is_parentless && !tasks->scan_ns)
+        task_table_want(tasks, REPAIR_THREADS);
 
     bool known = knows_child(tasks, sideband, again);
     if (!known && is_process)
@@ -240,7 +246,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
         if (!thread)
             return;
         task_table_rename(thread, sideband->text, sideband->time_ns);
-        judge_renamed(tasks, thread);
+        match_renamed(tasks, thread);
         if (sideband->kind == SIDEBAND_EXEC && !again)
             announce_sideband(map, sideband);
     }

@@ -32,7 +32,10 @@ COUNTED_CLOCK = "-icount", "shift=2"
 BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
-PROGRAMS = "tests/workloads/puppet", "tests/workloads/counted", "tests/unit/test_locate"
+PROGRAMS = (
+    *(f"tests/workloads/{name}" for name in ("puppet", "counted", "crowd")),
+    "tests/unit/test_locate",
+)
 KERNEL_OPTIONS = (
     *(f"root={ROOT_DEVICE}", "rootwait", "rw", "console=ttyS0", "quiet", "panic=-1"),
     # An emulated machine stalls whenever the host is busy, and must not distrust its clocks for it.

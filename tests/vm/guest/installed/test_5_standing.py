@@ -36,7 +36,11 @@ def test_its_report_has_the_right_names(service):
 
 def test_a_reload_disturbs_no_other_session_and_the_journal_has_fields(service):
     pid = service.call("Status")["pid"]
-    service.reload(CONFIG + "[session bad]\nall = yes\nevent = teapots\n", lambda s: "bad" in s)
+    service.config.write_text(CONFIG + "[session bad]\nall = yes\nevent = teapots\n")
+    systemctl("reload", "perfd", status=1)
+    assert "bad" not in service.names()
+    systemctl("kill", "--kill-whom=main", "--signal=HUP", "perfd")  # which skips the check
+    wait_until(lambda: "bad" in service.names(), "it reloads")
     assert service.session("bad")["state"] == "failed"
     (entry,) = wait_until(lambda: journal("PERFD_SESSION=bad"), "the journal has it")
     assert (entry["PRIORITY"], entry["_SYSTEMD_UNIT"]) == ("3", "perfd.service")
