@@ -186,7 +186,7 @@ void pipeline_notice(struct pipeline *pipeline, struct sideband_record notice) {
     notice.time_ns = pipeline->now_ns += NS_PER_USEC;
     notice.text = "";
     if (notice.kind == SIDEBAND_FORK && notice.pid != notice.tid)
-        notice.fork.parent_tid = notice.pid; /* the connector does not know the creator */
+        notice.fork.parent_tid = notice.pid; /* netlink does not know the creator */
     vec_push(&pipeline->netlink->notices.all, notice);
 }
 

@@ -13,8 +13,8 @@ static void any_cpus_and_workers_give_the_plain_count(void **state) {
     static const unsigned cpus[] = {1, 2, 256}, workers[] = {1, 2, 7};
     for (size_t i = 0; i < 2 * ARRAY_LEN(cpus); i++) {
         AUTO(world_free) struct world world;
-        world_init(&world, i % 2, cpus[i / 2], i % 2 ? BY_RING : BY_RING | BY_CONNECTOR);
-        world_census(&world, WORLD_TARGET, RECORDED, 20);
+        world_init(&world, i % 2, cpus[i / 2], i % 2 ? BY_RING : BY_RING | BY_NETLINK);
+        world_scan(&world, WORLD_TARGET, RECORDED, 20);
         pipeline_start(&world.pipeline);
         live_and_sample(&world, 7000); /* more than one slice */
         pipeline_stop(&world.pipeline);
@@ -26,8 +26,8 @@ static void any_cpus_and_workers_give_the_plain_count(void **state) {
 static void names_and_files_are_right_again_after_a_repair(void **state) {
     for (uint64_t seed = 0; seed < 8; seed++) {
         AUTO(world_free) struct world world;
-        world_init(&world, seed, 4, seed % 2 ? BY_RING : BY_RING | BY_CONNECTOR);
-        world_census(&world, WORLD_TARGET, RECORDED, 0);
+        world_init(&world, seed, 4, seed % 2 ? BY_RING : BY_RING | BY_NETLINK);
+        world_scan(&world, WORLD_TARGET, RECORDED, 0);
         pipeline_start(&world.pipeline);
         world.keeps_parents = true;
         for (unsigned round = 0; round < 20; round++) {
@@ -36,7 +36,7 @@ static void names_and_files_are_right_again_after_a_repair(void **state) {
             world_live(&world, 30);
             task_table_want(&world.pipeline.tasks,
                             TAKE(world.loss_percent, 0) ? REPAIR_MAPPINGS : REPAIR_THREADS);
-            world_census(&world, 0, 0, 10);
+            world_scan(&world, 0, 0, 10);
             world_sample(&world, 100);
         }
         pipeline_stop(&world.pipeline);
@@ -50,7 +50,7 @@ static void lost_throttled_invalid_and_unknown_records_are_counted(void **state)
     struct pipeline *pipeline = &world.pipeline;
     struct cpu_event *samples = pipeline->samples->cpu_events.items,
                      *tasks = pipeline->task_records->cpu_events.items;
-    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_start(pipeline);
 
     pipeline_record(pipeline, samples, PERF_RECORD_LOST, (uint64_t[]){0, 5}, 2);
@@ -89,7 +89,7 @@ static void a_corrupt_ring_is_reported_and_read_on(void **state) {
     AUTO(world_free) struct world world;
     world_init(&world, 0, 1, BY_RING);
     struct pipeline *pipeline = &world.pipeline;
-    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_start(pipeline);
     pipeline->samples->cpu_events.items[0].ring.control->data_head += 64; /* of zeroes */
     pipeline_drain(pipeline);
@@ -123,7 +123,7 @@ static json_object *report_after_stall(int32_t running_pid) {
     world_init(&world, 0, 2, BY_RING);
     struct pipeline *pipeline = &world.pipeline;
     pipeline->tasks.read_cpu_time = read_cpu_time;
-    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_start(pipeline);
     run_for(pipeline, WORLD_TARGET, 100);
     pipeline->is_stalled = true;

@@ -9,7 +9,7 @@ static void follow(unsigned tellers) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         AUTO(world_free) struct world world;
         world_init(&world, seed, 4, tellers);
-        world_census(&world, WORLD_TARGET, RECORDED, 0);
+        world_scan(&world, WORLD_TARGET, RECORDED, 0);
         for (unsigned step = 0; step < 1000; step++) {
             world_live(&world, 1 + step % 3);
             world_check_map(&world);
@@ -22,12 +22,12 @@ static void the_ring_alone_is_enough(void **state) {
     follow(BY_RING);
 }
 
-static void the_connector_alone_is_enough(void **state) {
-    follow(BY_CONNECTOR);
+static void the_netlink_alone_is_enough(void **state) {
+    follow(BY_NETLINK);
 }
 
 static void what_both_tell_counts_once(void **state) {
-    follow(BY_RING | BY_CONNECTOR);
+    follow(BY_RING | BY_NETLINK);
 }
 
 static void attaching_to_a_changing_tree_misses_nobody(void **state) {
@@ -37,20 +37,20 @@ static void attaching_to_a_changing_tree_misses_nobody(void **state) {
         world.keeps_parents = true;
         world_live(&world, 100);
         world.keeps_parents = false;
-        world_census(&world, WORLD_TARGET, RECORDED, 30);
+        world_scan(&world, WORLD_TARGET, RECORDED, 30);
         world_check_map(&world);
-        world_census(&world, seed % 2 ? WORLD_TARGET : WORLD_BYSTANDER, OTHER_SESSION, 30);
+        world_scan(&world, seed % 2 ? WORLD_TARGET : WORLD_BYSTANDER, OTHER_SESSION, 30);
         world_check_map(&world);
         world_live(&world, 100);
         world_check_map(&world);
     }
 }
 
-static void a_census_repairs_what_was_lost(void **state) {
+static void a_scan_repairs_what_was_lost(void **state) {
     for (uint64_t seed = 0; seed < 2 * SEEDS; seed++) {
         AUTO(world_free) struct world world;
         world_init(&world, seed, 4, 1 + seed % 3);
-        world_census(&world, WORLD_TARGET, RECORDED, 0);
+        world_scan(&world, WORLD_TARGET, RECORDED, 0);
         world.keeps_parents = true;
         for (unsigned round = 0; round < 30; round++) {
             world.reuse_before_ns = world.pipeline.now_ns;
@@ -58,17 +58,17 @@ static void a_census_repairs_what_was_lost(void **state) {
             world_live(&world, 30);
             world.loss_percent = 0;
             task_table_want(&world.pipeline.tasks, round % 3 ? REPAIR_THREADS : REPAIR_MAPPINGS);
-            world_census(&world, 0, 0, round % 5 * 5);
+            world_scan(&world, 0, 0, round % 5 * 5);
             world_check_map(&world);
         }
     }
 }
 
-static void a_sample_from_a_thread_that_should_not_run_asks_for_a_census(void **state) {
+static void a_sample_from_a_thread_that_should_not_run_asks_for_a_scan(void **state) {
     AUTO(world_free) struct world world;
     world_init(&world, 0, 1, BY_RING);
     struct pipeline *pipeline = &world.pipeline;
-    world_census(&world, WORLD_TARGET, RECORDED, 0);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
     pipeline_sample(pipeline, 0, WORLD_TARGET, WORLD_TARGET + 9, 0, 0);
     pipeline_drain(pipeline);
     assert_int_equal(TAKE(pipeline->tasks.wanted, REPAIR_NONE), REPAIR_THREADS);
@@ -87,8 +87,8 @@ static void nothing_is_kept_once_the_sessions_have_left(void **state) {
     AUTO(world_free) struct world world;
     world_init(&world, 1, 2, BY_RING);
     struct thread_map *map = &world.pipeline.tasks.map;
-    world_census(&world, WORLD_TARGET, RECORDED, 0);
-    world_census(&world, WORLD_BYSTANDER, OTHER_SESSION, 0);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
+    world_scan(&world, WORLD_BYSTANDER, OTHER_SESSION, 0);
     world_live(&world, 300);
     world_check_map(&world);
 
@@ -105,11 +105,11 @@ int main(int argc, char **argv) {
         return inspector_main(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_ring_alone_is_enough),
-        cmocka_unit_test(the_connector_alone_is_enough),
+        cmocka_unit_test(the_netlink_alone_is_enough),
         cmocka_unit_test(what_both_tell_counts_once),
         cmocka_unit_test(attaching_to_a_changing_tree_misses_nobody),
-        cmocka_unit_test(a_census_repairs_what_was_lost),
-        cmocka_unit_test(a_sample_from_a_thread_that_should_not_run_asks_for_a_census),
+        cmocka_unit_test(a_scan_repairs_what_was_lost),
+        cmocka_unit_test(a_sample_from_a_thread_that_should_not_run_asks_for_a_scan),
         cmocka_unit_test(nothing_is_kept_once_the_sessions_have_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -57,7 +57,7 @@ static bool is_heard(struct world *world, enum teller teller) {
 }
 
 static void tell(struct world *world, unsigned tellers, struct sideband_record sideband) {
-    bool notice = tellers & BY_CONNECTOR && is_heard(world, BY_CONNECTOR);
+    bool notice = tellers & BY_NETLINK && is_heard(world, BY_NETLINK);
     if (notice && sideband.kind == SIDEBAND_FORK)
         pipeline_notice(&world->pipeline, sideband);
     if (tellers & BY_RING && is_heard(world, BY_RING))
@@ -88,7 +88,7 @@ static void spawn(struct world *world, int32_t creator, bool is_process) {
     child->pid = is_process ? tid : parent;
     child->name = task(world, creator)->name;
     task(world, child->pid)->threads++;
-    tell(world, BY_RING | BY_CONNECTOR,
+    tell(world, BY_RING | BY_NETLINK,
          (struct sideband_record){SIDEBAND_FORK, child->pid, tid, .fork = {parent, creator}});
 }
 
@@ -120,7 +120,7 @@ static void exit_thread(struct world *world, int32_t tid) {
             task(world, id)->parent_pid = 0;
         }
     }
-    end_thread(world, tid, BY_RING | BY_CONNECTOR);
+    end_thread(world, tid, BY_RING | BY_NETLINK);
 }
 
 static struct sideband_record mapping(int32_t pid, int32_t tid, unsigned place, const char *path) {
@@ -155,14 +155,14 @@ static void exec(struct world *world, int32_t caller) {
     int32_t pid = task(world, caller)->pid;
     for (int32_t tid = FIRST_ID; tid < END_ID; tid++) {
         if (task(world, tid)->pid == pid)
-            end_thread(world, tid, tid == caller ? 0 : BY_RING | BY_CONNECTOR);
+            end_thread(world, tid, tid == caller ? 0 : BY_RING | BY_NETLINK);
     }
     task(world, pid)->pid = pid;
     task(world, pid)->threads = 1;
     name_thread(world, pid, SIDEBAND_EXEC);
     for (unsigned place = 0; place < WORLD_PLACES; place++)
         map_at(world, pid, place);
-    tell(world, BY_CONNECTOR, (struct sideband_record){SIDEBAND_EXEC, pid, pid});
+    tell(world, BY_NETLINK, (struct sideband_record){SIDEBAND_EXEC, pid, pid});
 }
 
 void world_live(struct world *world, unsigned steps) {
@@ -229,7 +229,7 @@ static void describe(struct world *world, struct proc_scan *scan, int32_t pid, b
     }
 }
 
-void world_census(struct world *world, int32_t pid, session_mask newcomer, unsigned steps) {
+void world_scan(struct world *world, int32_t pid, session_mask newcomer, unsigned steps) {
     struct pipeline *pipeline = &world->pipeline;
     AUTO(proc_scan_free) struct proc_scan scan = {};
     pipeline_drain(pipeline);
@@ -266,7 +266,7 @@ void world_census(struct world *world, int32_t pid, session_mask newcomer, unsig
     pipeline_drain(pipeline);
     task_table_end_scan(&pipeline->tasks, &scan, ~(session_mask)0, pipeline->now_ns);
     if (pipeline->tasks.wanted && steps)
-        world_census(world, 0, 0, 0);
+        world_scan(world, 0, 0, 0);
 }
 
 static int compare_lines(const void *a, const void *b, void *context) {
@@ -281,7 +281,7 @@ static void assert_same_lines(struct lines *found, struct lines *expected) {
                             i < expected->all.len ? expected->all.items[i] : "");
 }
 
-/* The connector tells of no names. */
+/* Netlink tells of no names. */
 static void add_thread(const struct world *world, struct lines *lines, int32_t pid, int32_t tid,
                        session_mask sessions, const char *comm) {
     vec_push(&lines->all, xasprintf("%d %d in %" PRIx64 " %s", pid, tid, sessions,

@@ -16,7 +16,7 @@
 
 enum teller {
     BY_RING = 1 << 0,
-    BY_CONNECTOR = 1 << 1,
+    BY_NETLINK = 1 << 1,
 };
 
 /* All that has one id: a thread, a process, or both. */
@@ -55,9 +55,10 @@ void world_free(struct world *world);
 void world_live(struct world *world, unsigned steps);
 void world_sample(struct world *world, unsigned count);
 
-/* A census, with `steps` of life before, between and after its two looks. It puts `pid` and its
- * descendants in `newcomer`, unless that is 0. A quiet one follows if the tracker asks for it. */
-void world_census(struct world *world, int32_t pid, session_mask newcomer, unsigned steps);
+/* A scan, with `steps` of life before, between and after its two looks. It puts `pid` and its
+ * descendants in `newcomer`, unless that is 0. A quiet one follows if the task table asks for it.
+ */
+void world_scan(struct world *world, int32_t pid, session_mask newcomer, unsigned steps);
 
 void world_check_map(struct world *world);
 
