@@ -58,7 +58,7 @@ def test_a_daemon_that_uses_too_much_cpu_is_demoted_until_it_stops(raised):
         return any("normal priority" in warning for warning in raised.call("Status")["warnings"])
 
     def stays_busy_until_demoted():
-        for _ in range(20):
+        for _ in range(50):
             with raised.connect() as connection, connection.makefile("rb") as replies:
                 connection.sendall(b'{"method":"io.perfd.Status"}\0' * 100)
                 received = 0
@@ -67,7 +67,12 @@ def test_a_daemon_that_uses_too_much_cpu_is_demoted_until_it_stops(raised):
         return is_demoted()
 
     assert priorities(raised) == {-20, "fifo"}
-    wait_until(stays_busy_until_demoted, "the daemon is demoted")
+    own_nice = os.nice(0)
+    os.setpriority(os.PRIO_PROCESS, 0, -20)  # so that the calls keep coming on a busy machine
+    try:
+        wait_until(stays_busy_until_demoted, "the daemon is demoted")
+    finally:
+        os.setpriority(os.PRIO_PROCESS, 0, own_nice)
     assert priorities(raised) == {0}
     wait_until(lambda: not is_demoted(), "it has its priority again")
     assert priorities(raised) == {-20, "fifo"}

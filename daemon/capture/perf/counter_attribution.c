@@ -1,5 +1,7 @@
 #include "capture/perf/counter_attribution.h"
 
+#define MAX_SEARCHED_THREADS 1024
+
 void attribution_free(struct counter_attribution *attribution) {
     table_free(&attribution->cells);
 }
@@ -83,20 +85,37 @@ static void credit(struct counter_attribution *attribution, struct task_table *t
     advance(attribution, sum, reading, task->time_ns);
 }
 
-/* A thread that has been reaped has no ids left at its last switch. */
+/* The newest threads come first in a process's list, and only so many are searched. */
+static int32_t last_exited_tid(const struct thread_map *map, int32_t pid) {
+    const struct process *process = thread_map_process(map, pid);
+    const struct map_thread *last = NULL;
+    int32_t tid = process ? process->first_tid : 0;
+    for (size_t i = 0; tid && i < MAX_SEARCHED_THREADS; i++) {
+        const struct map_thread *thread = thread_map_thread(map, tid);
+        if (thread->dead && (!last || thread->died_ns > last->died_ns))
+            last = thread;
+        tid = thread->next_tid;
+    }
+    return last ? last->key : pid;
+}
+
+/* A thread that has been reaped has no id left at its last switch. If it is preempted after that,
+ * it has none when it comes back either, and is taken to be the last of its process that exited. */
 static struct record_origin identify(const struct counter_attribution *attribution,
-                                     struct record_origin task) {
+                                     const struct task_table *tasks, struct record_origin task) {
     if (task.tid == RECORD_NO_TASK && attribution->knows_running) {
         task.pid = attribution->running.pid;
         task.tid = attribution->running.tid;
     }
+    if (task.tid == RECORD_NO_TASK)
+        task.tid = last_exited_tid(&tasks->map, task.pid);
     return task;
 }
 
 void attribution_reading(struct counter_attribution *attribution, struct task_table *tasks,
                          session_mask sessions, const struct record_origin *leaving,
                          const struct group_reading *reading) {
-    struct record_origin task = identify(attribution, *leaving);
+    struct record_origin task = identify(attribution, tasks, *leaving);
     credit(attribution, tasks, sessions, &task, reading, 1);
     attribution->read_at_switch = true;
 }
@@ -106,7 +125,7 @@ void attribution_switch(struct counter_attribution *attribution, struct task_tab
     struct record_origin task = {
         .time_ns = sideband->time_ns, .pid = sideband->pid, .tid = sideband->tid};
     if (sideband->switched.out && !attribution->read_at_switch) {
-        task = identify(attribution, task);
+        task = identify(attribution, tasks, task);
         add_unmeasured(attribution, cell_of(attribution, tasks, sessions, &task), task.time_ns);
         attribution->slice_ns = task.time_ns;
         attribution->was_inactive = true;
@@ -142,7 +161,7 @@ static void use_poll(struct counter_attribution *attribution, struct task_table 
         attribution->running = *sampled;
         attribution->knows_running = true;
     }
-    struct record_origin task = attribution->running;
+    struct record_origin task = identify(attribution, tasks, attribution->running);
     task.time_ns = attribution->polled_ns;
     if (lost || attribution->knows_running) /* else the slice stays open until its owner is known */
         credit(attribution, tasks, sessions, &task, &attribution->polled, 0);
