@@ -18,7 +18,6 @@
 #define SLICE_MAX_DEFINITIONS 250000
 
 #define STOPPED_CAUSE "perfd was not running"
-#define CLOCK_CAUSE "the clock was set, or the machine was suspended"
 
 struct recording *recording_new(const struct recording_options *options) {
     struct recording *recording = xnew(struct recording, 1);
@@ -43,6 +42,7 @@ void recording_free(struct recording *recording) {
     forget_slice(recording);
     slice_part_free(&recording->part);
     vec_free(&recording->counts);
+    vec_free(&recording->gaps);
     vec_free(&recording->unpublished);
     free((void *)recording->counted);
     free(recording);
@@ -126,8 +126,10 @@ static int64_t earliest_open_ns(const struct recording *recording, int64_t waiti
 static void begin_slice(struct recording *recording, int64_t start_ns, int64_t waiting_ns) {
     const struct recording_options *options = &recording->options;
     if (has_clock_stepped(recording)) {
-        if (recording->offset_ns)
+        if (recording->offset_ns) {
             set_gap_cause(recording, CLOCK_CAUSE);
+            recording->stepped_ns = start_ns;
+        }
         recording->offset_ns = wall_offset_ns(recording);
     }
     int64_t earliest_ns = MIN(earliest_open_ns(recording, waiting_ns), start_ns);
@@ -238,6 +240,7 @@ void recording_tick(struct recording *recording, int64_t time_ns, int64_t waitin
     pthread_mutex_unlock(&recording->lock);
     struct slice_output_status status = slice_output_status(recording->options.output);
     take_output_losses(recording, &status);
+    recording_store_gaps(recording);
     recording_publish_losses(recording);
     if (!recording->writer)
         return;
@@ -261,7 +264,8 @@ void recording_finish(struct recording *recording, int64_t time_ns) {
     take_output_losses(recording, &status);
     /* The last chance to store the gap, and what was lost in it. */
     if (!recording->writer)
-        begin_slice(recording, time_ns - NS_PER_USEC, INT64_MAX);
+        begin_slice(recording, MAX(time_ns - NS_PER_USEC, recording->start_ns), INT64_MAX);
+    recording_store_gaps(recording);
     flush(recording, MIN(time_ns, recording->start_ns + SLICE_NS), INT64_MAX, true);
     recording_publish_losses(recording);
 }

@@ -26,6 +26,11 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         return;
     }
     const struct record_origin *origin = &sample->sample.origin;
+    /* It has waited since before the step, so this slice has no place for its true time. */
+    if (unlikely(origin->time_ns < recording->stepped_ns)) {
+        recording_add_loss(recording, recording->stepped_ns, LOSS_SAMPLES, 1, CLOCK_CAUSE);
+        return;
+    }
     char spare[COMM_BYTES];
     struct task task = {origin->pid, origin->tid, recording_usec(recording, sample->named_ns),
                         sample->comm[0] ? sample->comm
@@ -150,13 +155,22 @@ void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_
     if (recording->writer)
         slice_writer_loss(recording->writer, within_slice(recording, time_ns - NS_PER_USEC), kind,
                           count, cause);
+    else if (kind == LOSS_SAMPLES)
+        recording->unstored_samples += count;
 }
 
 void recording_add_gap(struct recording *recording, const struct gap_message *gap) {
-    /* Until the end of the microsecond that holds its last instant. */
-    if (recording->writer)
-        slice_writer_gap(recording->writer, within_slice(recording, gap->since_ns),
-                         within_slice(recording, gap->until_ns) + 1, gap->partial, gap->cause);
+    vec_push(&recording->gaps, *gap);
+}
+
+void recording_store_gaps(struct recording *recording) {
+    vec_foreach(gap, &recording->gaps) {
+        /* Until the end of the microsecond that holds its last instant. */
+        if (recording->writer)
+            slice_writer_gap(recording->writer, within_slice(recording, gap->since_ns),
+                             within_slice(recording, gap->until_ns) + 1, gap->partial, gap->cause);
+    }
+    recording->gaps.len = 0;
 }
 
 uint64_t recording_max_map_bytes(const struct recording *recording) {

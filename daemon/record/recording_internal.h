@@ -6,6 +6,8 @@
 #include "record/recording.h"
 #include "record/slice_modules.h"
 
+#define CLOCK_CAUSE "the clock was set, or the machine was suspended"
+
 struct held_count {
     struct counts_message owner;
     struct stored_count count;
@@ -28,6 +30,7 @@ struct recording {
     struct slice_modules modules;
     TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
     int64_t start_ns, offset_ns;
+    int64_t stepped_ns; /* since when `offset_ns` holds, if it has ever changed */
     int64_t present_ns, flushed_ns, retry_ns;
     bool clock_stepped, was_incomplete;
 
@@ -35,6 +38,8 @@ struct recording {
     int64_t vacant_ns;   /* since when it has had none that is not yet stored; 0 if it has some */
     int64_t interval_ns; /* when the open interval began */
     VEC(struct held_count) counts;
+    /* Held until the next tick, whose slice has room for all the time since the last. */
+    VEC(struct gap_message) gaps;
     uint64_t unstored_samples;    /* dropped for want of a slice, and not yet reported in one */
     uint64_t inherited_losses;    /* those of them that the present slice reports */
     int64_t warned_usec;          /* tells one failure of the disk from the next, for the log */
@@ -57,6 +62,9 @@ static inline int64_t recording_usec(const struct recording *recording, int64_t 
 
 /* recording.c */
 void recording_drop_samples(struct recording *recording, uint64_t samples);
+
+/* recording_entries.c */
+void recording_store_gaps(struct recording *recording);
 
 /* recording_totals.c */
 void recording_note_loss(struct recording *recording, struct unpublished_loss loss);
