@@ -42,6 +42,7 @@ unit_tests = [
   ['stack_bounds', daemon_dep, []],
   ['selector', daemon_dep, []],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
+  ['simulation', daemon_dep, ['simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c']],
 ]
 
 foreach row : unit_tests
