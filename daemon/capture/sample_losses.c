@@ -62,19 +62,21 @@ void losses_settle(struct sample_losses *losses, struct source_context *context,
         losses->taken[slot] += lost;
         losses->affected |= most && losses->until_ns ? SLOT_MASK(slot) : 0;
     }
-    mask_foreach(slot, losses->affected)
-        send_gaps(queue, SLOT_MASK(slot), losses->since_ns, MIN(losses->until_ns, drain->now_ns),
-                  last_data_ns[slot]);
 
-    /* A ring gets its room after the drain has read the clock, so the end of its loss is left for
-     * the next tick. And if the daemon stalled in this very drain, the usage covers that time too.
-     */
+    /* A ring gets its room just after the drain has read the clock. If the daemon stalled in
+     * between, the rest of the loss is left for the next tick, and so is the usage, which covers
+     * that time. */
+    bool is_late = source_now_ns(context) - drain->now_ns > LATE_NS;
+    int64_t until_ns = is_late ? MIN(losses->until_ns, drain->now_ns) : losses->until_ns;
+    mask_foreach(slot, losses->affected)
+        send_gaps(queue, SLOT_MASK(slot), losses->since_ns, until_ns, last_data_ns[slot]);
+
     struct sample_losses next = {losses->kind, losses->period_ns, losses->cause};
-    if (losses->until_ns > drain->now_ns) {
-        losses_add_time(&next, context, drain->now_ns, losses->until_ns);
+    if (losses->until_ns > until_ns) {
+        losses_add_time(&next, context, until_ns, losses->until_ns);
         next.affected = losses->affected;
     }
-    if (source_now_ns(context) - drain->now_ns > LATE_NS) {
+    if (is_late) {
         next.usage = losses->usage;
         memcpy(next.taken, losses->taken, sizeof(next.taken));
     }
