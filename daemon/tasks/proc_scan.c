@@ -149,14 +149,17 @@ static void run(struct io_job *job) {
     answer(self, &findings);
 }
 
-/* A process that is stuck in exec blocks its stat, and its parent is then taken from its status. */
+/* What is left of a process's stat without the start time. This cannot block. */
+static void read_parent(int32_t pid, struct findings *findings) {
+    findings->error = procfs_status(pid, &findings->scratch, &findings->status);
+    findings->stat.parent_pid = findings->status.parent_pid;
+}
+
 static void expire(struct io_job *job) {
     struct read_job *self = container_of(job, struct read_job, job);
     AUTO(findings_free) struct findings findings = {.error = -ETIMEDOUT};
-    if (self->part == PART_STAT) {
-        findings.error = procfs_status(self->pid, &findings.scratch, &findings.status);
-        findings.stat.parent_pid = findings.status.parent_pid;
-    }
+    if (self->part == PART_STAT)
+        read_parent(self->pid, &findings);
     answer(self, &findings);
 }
 
@@ -234,8 +237,15 @@ static int choose_processes(struct proc_scan *scan, struct proc_ids *pids) {
 
 static void read_processes(struct scan_jobs *jobs, const struct proc_ids *pids) {
     struct proc_scan *scan = jobs->scan;
-    vec_foreach(pid, &pids->all)
-        submit(jobs, *pid, PART_STAT);
+    AUTO(findings_free) struct findings findings = {};
+    vec_foreach(pid, &pids->all) {
+        if (table_find(&scan->seeds, pid)) {
+            submit(jobs, *pid, PART_STAT); /* its start time tells whether it is the same process */
+        } else {
+            read_parent(*pid, &findings);
+            take_stat(scan, *pid, &findings);
+        }
+    }
     if (!await_answers(jobs, 0))
         return;
     inherit(scan);

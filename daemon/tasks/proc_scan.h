@@ -1,6 +1,6 @@
 /* One look through /proc: which processes belong to which sessions, and their threads and mappings.
  * It shares nothing, so it runs while the rings go on being read. Of a process that is in no
- * session it reads only the parent and the start time, and for selectors its names, user and
+ * session it reads only the parent, and for selectors its names, user and
  * cgroup.
  *
  * A process can block the reading of its files, so each read is a job of the I/O pool with a
