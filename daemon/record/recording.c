@@ -59,7 +59,8 @@ static bool has_clock_stepped(const struct recording *recording) {
 
 static void set_gap_cause(struct recording *recording, const char *cause) {
     if (!recording->gap_cause[0])
-        snprintf(recording->gap_cause, sizeof(recording->gap_cause), "%s", cause);
+        snprintf(recording->gap_cause, sizeof(recording->gap_cause), "%.*s",
+                 (int)sizeof(recording->gap_cause) - 1, cause);
 }
 
 static void blame_disk(struct recording *recording, int error) {

@@ -1,5 +1,5 @@
 /* A daemon on a simulated clock, with a simulated kernel before it and a simulated disk behind it.
- * From the record queue to the answer of a query it is the real code, on one thread, so a seed
+ * From the reader to the answer of a query it is the real code, on one thread, so a seed
  * always gives the same history.
  *
  * simulation_disk.c is the disk, simulation_daemon.c the daemon and its source of records,
@@ -7,6 +7,8 @@
 #pragma once
 
 #include "base/intern.h"
+#include "capture/reader.h"
+#include "capture/sample_losses.h"
 #include "record/sample_processor.h"
 #include "store/tree.h"
 #include "unit.h"
@@ -98,6 +100,19 @@ void sim_disk_delete(struct sim_disk *disk, size_t file);
 
 /* The daemon. */
 
+struct ring_sample {
+    int64_t time_ns;
+    size_t index; /* among the truth's */
+};
+
+struct sim_ring {
+    struct record_cursor cursor;
+    struct sim_daemon *daemon;
+    VEC(struct ring_sample) samples;
+    size_t taken;
+    uint64_t lost;
+};
+
 struct sim_daemon {
     struct wall_clock clock;
     int64_t offset_ns;
@@ -111,15 +126,15 @@ struct sim_daemon {
     struct record_queue queue;
     struct process *processes[SIM_PROCESSES];
     bool is_undescribed[SIM_PROCESSES]; /* so its samples wait in the processor */
+    struct task_table tasks;            /* empty: the source knows each sample's process */
+    struct reader reader;
 
-    /* The kernel's rings, which the reader empties. */
-    VEC(struct ring_sample {
-        int64_t time_ns;
-        size_t index;
-    }) unread;
-    size_t ring_samples, used_samples[SIM_MAX_CPUS];
-    uint64_t overflowed_samples;
-    int64_t overflowed_ns, ticked_ns;
+    /* The kernel, as an event source. */
+    struct event_source source;
+    struct sim_ring rings[SIM_MAX_CPUS];
+    size_t ring_samples; /* that each can hold */
+    struct sample_losses losses;
+    int64_t read_ns, last_data_ns;
 };
 
 void sim_daemon_start(struct sim_daemon *daemon, int64_t time_ns, size_t buffer_bytes,
@@ -130,7 +145,7 @@ void sim_daemon_kill(struct sim_daemon *daemon);
 /* The kernel takes the truth's latest sample. False if its ring is full. */
 bool sim_daemon_sample(struct sim_daemon *daemon, int64_t time_ns);
 
-/* A round of the reader's thread, which ends with a tick. */
+/* A round of the reader's thread. */
 void sim_daemon_read(struct sim_daemon *daemon, int64_t time_ns);
 
 /* The sample processor's thread takes at most that many messages. */

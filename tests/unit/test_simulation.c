@@ -9,8 +9,9 @@
 #include "simulation.h"
 
 #define HISTORIES 2000
-#define MOST_FAILURES 20
+#define MOST_FAILURES 3
 #define TICK_NS (250 * NS_PER_MSEC)
+#define FLUSH_TICKS 4
 #define FIRST_OFFSET_NS (INT64_C(1772334720) * NS_PER_SEC)
 
 /* How long after the last fault the recording may take to begin a slice again. */
@@ -31,6 +32,7 @@ struct history {
     int64_t down_ns, paused_ns, stalled_ns, hung_ns, failing_ns, idle_ns;
     int64_t described_ns[SIM_PROCESSES];
 
+    int64_t waiting_ns[FLUSH_TICKS]; /* the oldest sample that waited, at the latest ticks */
     int64_t safe_usec;       /* the flushes from before it are on the disk, and no sample waits */
     int64_t outage_ends_ns;  /* 0 if nothing is being lost */
     size_t outage;           /* its place among the truth's faults */
@@ -203,13 +205,14 @@ static void step_clock(struct history *history) {
     int64_t step_ns = some_time_on(history) - history->now_ns + 20 * NS_PER_MSEC;
     int64_t before_usec = wall_usec(history, history->now_ns);
     if (history->now_ns < MAX(history->paused_ns, history->stalled_ns) ||
-        history->daemon.ticked_ns != history->now_ns || history->daemon.queue.shedding)
+        history->daemon.read_ns != history->now_ns || history->daemon.queue.shedding)
         return;
     sim_daemon_process(&history->daemon, SIZE_MAX);
     note_outage(history);
     history->daemon.offset_ns += step_ns;
     note_outage(history);
     vec_push(&history->truth.repeated, {wall_usec(history, history->now_ns), before_usec});
+    history->daemon.reader.tick_ns = 0;
     sim_daemon_read(&history->daemon, history->now_ns);
     sim_daemon_process(&history->daemon, SIZE_MAX);
 }
@@ -235,13 +238,24 @@ static const struct trouble {
     {"clock step", step_clock},
 };
 
+/* A sample that has just ended its wait is not flushed yet. */
+static void note_safe(struct history *history) {
+    int64_t waiting_ns = samples_oldest_ns(history->daemon.processor, SLOT_MASK(0));
+    int64_t safe_ns = MIN(history->now_ns, waiting_ns);
+    for (size_t i = 0; i < FLUSH_TICKS; i++) {
+        waiting_ns = TAKE(history->waiting_ns[i], waiting_ns);
+        safe_ns = MIN(safe_ns, waiting_ns ?: INT64_MAX);
+    }
+    history->safe_usec = wall_usec(history, safe_ns);
+}
+
 /* The daemon's threads each take a step, unless they are held up. */
 static void run_daemon(struct history *history) {
     struct sim_daemon *daemon = &history->daemon;
     int64_t now_ns = history->now_ns;
     if (now_ns < history->paused_ns)
         return;
-    if (now_ns - daemon->ticked_ns >= STORE_SLICE_USEC * NS_PER_USEC)
+    if (now_ns - daemon->read_ns >= STORE_SLICE_USEC * NS_PER_USEC)
         note_outage(history);
     for (size_t i = 0; i < SIM_PROCESSES; i++) {
         if (daemon->is_undescribed[i] && now_ns >= history->described_ns[i])
@@ -261,8 +275,7 @@ static void run_daemon(struct history *history) {
     if (was_full || TAKE(history->ended_sequence, status.ended_sequence) != status.ended_sequence)
         note_outage(history);
     if (now_ns >= history->stalled_ns && !status.waiting_bytes)
-        history->safe_usec =
-            wall_usec(history, MIN(now_ns, samples_oldest_ns(daemon->processor, SLOT_MASK(0))));
+        note_safe(history);
 }
 
 static void run_tick(struct history *history) {
@@ -377,9 +390,9 @@ static void every_instant_is_stored_right_or_reported_as_a_gap(void **state) {
                   findings.damaged_blocks);
 
     static const char *const causes[] = {
-        "restart",   "reboot",        "was stopped",    "No space",      "Input/output",
-        "too large", "No such file",  "not running",    "ring was full", "keep up",
-        "waiting",   "clock was set", "did not answer", "damaged",       "cut short",
+        "restart",   "reboot",        "was stopped",    "No space",        "Input/output",
+        "too large", "No such file",  "not running",    "rings were full", "keep up",
+        "waiting",   "clock was set", "did not answer", "damaged",         "cut short",
     };
     for (size_t i = 0; count >= HISTORIES && i < ARRAY_LEN(causes); i++) {
         if (!has_cause(&findings, causes[i]))
