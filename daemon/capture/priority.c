@@ -61,23 +61,35 @@ void priority_free(struct priority *priority) {
     table_free(&priority->threads.all);
 }
 
+/* Returns whether `is_exceeded` has changed. */
+static bool charge(struct cpu_cap *cap, double share_cpus, int64_t used_ns, int64_t elapsed_ns) {
+    int64_t excess_ns = cap->excess_ns + (int64_t)((double)used_ns / share_cpus) - elapsed_ns;
+    cap->excess_ns = CLAMP(excess_ns, 0, BURST_NS * 3 / 2);
+    bool is_exceeded = cap->excess_ns > (cap->is_exceeded ? BURST_NS / 2 : BURST_NS);
+    return TAKE(cap->is_exceeded, is_exceeded) != is_exceeded;
+}
+
+static void review(struct priority *priority, int64_t elapsed_ns) {
+    struct cpu_cap *cap = &priority->cap;
+    int64_t used_ns = renice_threads(priority, cap->is_exceeded ? 0 : RAISED_NICE);
+    if (charge(cap, priority->share_cpus, used_ns, elapsed_ns))
+        renice_threads(priority, cap->is_exceeded ? 0 : RAISED_NICE);
+    priority->is_demoted = cap->is_exceeded;
+
+    clockid_t clock;
+    if (!priority->is_realtime || pthread_getcpuclockid(priority->reader, &clock) != 0)
+        return;
+    int64_t cpu_ns = clock_ns(clock);
+    used_ns = cpu_ns - TAKE(priority->reader_cpu_ns, cpu_ns);
+    if (charge(&priority->reader_cap, priority->share_cpus, used_ns, elapsed_ns))
+        set_realtime(priority->reader, !priority->reader_cap.is_exceeded);
+}
+
 void priority_review(struct priority *priority) {
     if (!priority->is_granted || pthread_mutex_trylock(&priority->lock) != 0)
         return;
-    int64_t elapsed_ns = monotonic_ns() - priority->reviewed_ns;
-    if (elapsed_ns >= NS_PER_SEC) {
-        bool was_demoted = priority->is_demoted;
-        int64_t used_ns = renice_threads(priority, was_demoted ? 0 : RAISED_NICE);
-        /* In the time that the share would take to pay for it. */
-        int64_t excess_ns = (int64_t)((double)used_ns / priority->share_cpus) - elapsed_ns;
-        priority->excess_ns = CLAMP(priority->excess_ns + excess_ns, 0, BURST_NS * 3 / 2);
-        priority->reviewed_ns += elapsed_ns;
-        bool is_demoted = priority->excess_ns > (was_demoted ? BURST_NS / 2 : BURST_NS);
-        if (is_demoted != was_demoted)
-            renice_threads(priority, is_demoted ? 0 : RAISED_NICE);
-        if (is_demoted != was_demoted && priority->is_realtime)
-            set_realtime(priority->reader, !is_demoted);
-        priority->is_demoted = is_demoted;
-    }
+    int64_t now_ns = monotonic_ns();
+    if (now_ns - priority->reviewed_ns >= NS_PER_SEC)
+        review(priority, now_ns - TAKE(priority->reviewed_ns, now_ns));
     pthread_mutex_unlock(&priority->lock);
 }

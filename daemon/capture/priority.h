@@ -7,7 +7,9 @@
  * does not.
  *
  * While the raised threads together use more than a quarter of the CPUs, or more than two CPUs,
- * they run at normal priority. They may go over that share by four seconds' worth first. */
+ * they run at normal priority. They may go over that share by four seconds' worth first. The reader
+ * loses its real-time priority only if it is over the share by itself, so that others' work neither
+ * costs samples nor delays the review that gives them their priority back. */
 #pragma once
 
 #include <pthread.h>
@@ -22,6 +24,11 @@ struct thread_times {
     }) all;
 };
 
+struct cpu_cap {
+    int64_t excess_ns; /* the time that the share would take to pay for what was used beyond it */
+    bool is_exceeded;
+};
+
 struct priority {
     bool is_granted;   /* false without the right to raise it, or if the daemon was started niced */
     bool is_realtime;  /* the reader has been granted that too */
@@ -30,7 +37,8 @@ struct priority {
 
     pthread_mutex_t lock; /* of the rest */
     pthread_t reader;
-    int64_t reviewed_ns, excess_ns;
+    int64_t reviewed_ns, reader_cpu_ns;
+    struct cpu_cap cap, reader_cap;
     struct thread_times threads;
 };
 

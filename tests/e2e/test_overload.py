@@ -73,7 +73,7 @@ def test_a_daemon_that_uses_too_much_cpu_is_demoted_until_it_stops(raised):
         wait_until(stays_busy_until_demoted, "the daemon is demoted")
     finally:
         os.setpriority(os.PRIO_PROCESS, 0, own_nice)
-    assert priorities(raised) == {0}
+    assert priorities(raised) == {0, "fifo"}  # the reader has used little
     wait_until(lambda: not is_demoted(), "it has its priority again")
     assert priorities(raised) == {-20, "fifo"}
 
