@@ -209,7 +209,7 @@ static void step_clock(struct history *history) {
         return;
     sim_daemon_process(&history->daemon, SIZE_MAX);
     note_outage(history);
-    history->daemon.offset_ns += step_ns;
+    history->daemon.offset_ns += one_in(&history->random, 3) ? -step_ns : step_ns;
     note_outage(history);
     vec_push(&history->truth.repeated, {wall_usec(history, history->now_ns), before_usec});
     history->daemon.reader.tick_ns = 0;

@@ -270,9 +270,11 @@ static void finish_coverage(struct pass *pass) {
     vec_foreach(name, &stored->slices.all) {
         has_next = pass->coverage.end_usec < until_usec && name->start_usec >= until_usec;
         if (has_next) {
-            next.name = *name;
+            slice_free(&next);
+            next = (struct slice){.name = *name};
             open_catalog(stored, &next, NULL);
-            break;
+            if (next.catalog.gap_cause) /* else not even its start was written */
+                break;
         }
     }
     coverage_finish(&pass->coverage, has_next ? &next : NULL, stored->tail_cause);
@@ -287,17 +289,22 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
         return 0;
     }
     int64_t since_usec = INT64_MAX, until_usec = source->present_usec;
-    struct slice_name latest = {};
-    if (stored->slices.all.len) {
-        since_usec = stored->slices.all.items[0].start_usec;
-        latest = *vec_last(&stored->slices.all);
-    }
-    if (stored->slices.all.len && until_usec <= latest.start_usec) {
-        AUTO(slice_free) struct slice slice = {.name = latest};
+    const struct slice_name *names = stored->slices.all.items;
+    size_t left = stored->slices.all.len;
+    if (left)
+        since_usec = names[0].start_usec;
+    uint64_t newest = 0;
+    vec_foreach(name, &stored->slices.all)
+        newest = MAX(newest, name->sequence);
+    /* Once the clock has been set back, the slice that starts last need not end last. */
+    while (left-- && until_usec < names[left].start_usec + STORE_SLICE_USEC) {
+        if (names[left].sequence == newest && source->present_usec > names[left].start_usec)
+            continue; /* it ends by the present */
+        AUTO(slice_free) struct slice slice = {.name = names[left]};
         int r = open_catalog(stored, &slice, err);
         if (r < 0 && r != -ENOENT)
             return r;
-        until_usec = MAX(slice.end_usec, latest.start_usec);
+        until_usec = MAX(until_usec, MAX(slice.end_usec, slice.name.start_usec));
     }
     until_usec = MAX(until_usec, stored->known_end_usec);
     if (stored->lost_since_usec)

@@ -32,6 +32,12 @@ static void hand_over_waiting(struct coverage *coverage, const struct slice *sli
 
 void coverage_add_slice(struct coverage *coverage, const struct slice *slice) {
     struct metadata *metadata = coverage->metadata;
+    /* Not even its start was written, so the slice after it has to say why. */
+    if (!slice->catalog.gap_cause && slice->end_usec == slice->name.start_usec &&
+        coverage->end_usec) {
+        hand_over_waiting(coverage, slice);
+        return;
+    }
     const char *cause =
         slice->name.sequence < coverage->sequence ? SET_BACK_GAP : cause_before(slice);
     metadata_add_gap(metadata, coverage->end_usec, slice->name.start_usec,
