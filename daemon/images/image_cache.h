@@ -61,6 +61,10 @@ void image_cache_free(struct image_cache *cache);
 struct image_request *image_cache_get(struct image_cache *cache, const struct mapped_file *file);
 struct image_request *image_cache_get_kernel(struct image_cache *cache);
 
+/* Whether a file has been mapped and found unchanged so often of late that its request can wait
+ * until a sample needs it. By then, that of a later mapping has mostly answered it. */
+bool image_cache_may_postpone(struct image_cache *cache, const struct mapped_file *file);
+
 /* A new request in place of a failed one, if the cause may have passed by now; otherwise NULL. */
 struct image_request *image_cache_retry(struct image_cache *cache,
                                         const struct image_request *failed);

@@ -8,6 +8,11 @@
 #define KEPT_IDLE 128
 #define MAX_KNOWN_FILES 4096
 
+/* A file that one new process after another maps, such as libc, is looked at only so often. */
+#define STREAK_LOOKS 16
+#define STREAK_PAUSE_NS (500 * NS_PER_MSEC)
+#define LOOK_EVERY_NS (100 * NS_PER_MSEC)
+
 bool image_entry_is_settled(const struct image_entry *entry) {
     return entry->table || entry->failure.error;
 }
@@ -108,8 +113,22 @@ void image_index_note_file(struct image_cache *cache, const struct mapped_file *
     if (cache->known_files.len >= MAX_KNOWN_FILES)
         table_clear(&cache->known_files);
     struct known_file_key key = known_file_key(file);
-    *table_put(&cache->known_files, &key, NULL) = (struct known_file){
-        key, location->subject.key, location->same_since_ns, location->same_until_ns};
+    struct known_file *known = table_put(&cache->known_files, &key, NULL);
+    bool goes_on = location->same_until_ns - known->until_ns < STREAK_PAUSE_NS &&
+                   streq(known->table.text, location->subject.key.text);
+    *known = (struct known_file){key, location->subject.key, location->same_since_ns,
+                                 location->same_until_ns,
+                                 goes_on ? MIN(known->streak + 1, STREAK_LOOKS) : 0};
+}
+
+bool image_cache_may_postpone(struct image_cache *cache, const struct mapped_file *file) {
+    struct known_file_key key = known_file_key(file);
+    pthread_mutex_lock(&cache->lock);
+    const struct known_file *known = table_find(&cache->known_files, &key);
+    bool may = known && known->streak == STREAK_LOOKS && file->mapped_ns > known->until_ns &&
+               file->mapped_ns - known->until_ns < LOOK_EVERY_NS;
+    pthread_mutex_unlock(&cache->lock);
+    return may;
 }
 
 uint64_t image_index_owner_bytes(const struct image_cache *cache, uint32_t owner) {

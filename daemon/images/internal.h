@@ -66,6 +66,7 @@ struct known_file {
     } key;
     struct table_key table;
     int64_t since_ns, until_ns;
+    unsigned streak; /* of looks that found it unchanged, each soon after the last */
 };
 
 /* A process through whose root the files of one mount could be reached. */

@@ -29,7 +29,7 @@ static uint32_t add(struct modules *modules, enum module_kind kind, const char *
     }
     uint32_t id = modules->unused.items[--modules->unused.len];
     modules->all.items[id] =
-        (struct live_module){++modules->last_serial, kind, xstrdup(text), image_request};
+        (struct live_module){++modules->last_serial, NULL, kind, xstrdup(text), image_request};
     modules->added++;
     return id;
 }
@@ -49,6 +49,7 @@ uint32_t modules_add_mapping(struct modules *modules, const struct sideband_reco
         .from_proc = from_proc,
         .path = sideband->text,
     };
+    lazy = lazy || (kind == MODULE_FILE && image_cache_may_postpone(modules->cache, &file));
     uint32_t id = add(modules, kind, sideband->text,
                       kind == MODULE_FILE && !lazy ? image_cache_get(modules->cache, &file) : NULL);
     modules->all.items[id].bias = sideband->map.start - sideband->map.offset;
@@ -109,6 +110,8 @@ uint32_t modules_add_generated(struct modules *modules, int32_t pid, struct perf
 
 bool modules_is_generated(const struct modules *modules, uint32_t id) {
     const struct live_module *module = &modules->all.items[id];
+    if (likely(module->image))
+        return false;
     if (load_state_of(module) != LOAD_PRESENT)
         return true;
     if (module->kind != MODULE_FILE || !module->image_request ||
@@ -133,6 +136,8 @@ static void retry(struct modules *modules, struct live_module *module) {
 
 bool modules_pending(struct modules *modules, uint32_t id) {
     struct live_module *module = &modules->all.items[id];
+    if (likely(module->image))
+        return false;
     enum load_state state = load_state_of(module);
     if (state != LOAD_PRESENT)
         return state == LOAD_PENDING;
@@ -142,6 +147,8 @@ bool modules_pending(struct modules *modules, uint32_t id) {
     }
     enum image_request_state image_state =
         module->image_request ? image_request_state(module->image_request) : IMAGE_READY;
+    if (image_state == IMAGE_READY && module->image_request)
+        module->image = image_request_image(module->image_request);
     if (unlikely(image_state == IMAGE_FAILED))
         retry(modules, module);
     if (image_state != IMAGE_PENDING)
@@ -149,15 +156,6 @@ bool modules_pending(struct modules *modules, uint32_t id) {
     if (!TAKE(module->urged, true))
         image_cache_urge(modules->cache, module->image_request);
     return true;
-}
-
-struct image *modules_image(const struct modules *modules, uint32_t id) {
-    const struct live_module *module = &modules->all.items[id];
-    const struct image_request *image_request =
-        load_state_of(module) == LOAD_PRESENT ? module->image_request : NULL;
-    return image_request && image_request_state(image_request) == IMAGE_READY
-               ? image_request_image(image_request)
-               : NULL;
 }
 
 struct module modules_describe(const struct modules *modules, uint32_t id) {

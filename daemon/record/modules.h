@@ -10,7 +10,8 @@
 #include "store/model.h"
 
 struct live_module {
-    uint64_t serial; /* never reused, unlike its id; 0 in a free entry */
+    uint64_t serial;     /* never reused, unlike its id; 0 in a free entry */
+    struct image *image; /* once that is ready, which is for good */
     enum module_kind kind;
     char *text;                          /* its path, or the name of MODULE_NAMED */
     struct image_request *image_request; /* NULL for a kind without images */
@@ -35,8 +36,8 @@ struct modules {
 
 void modules_free(struct modules *modules);
 
-/* Each returns the new module's id. The file of a process that is in no session, `lazy`, is left
- * unopened until it joins one and is sampled there. */
+/* Each returns the new module's id. A file is left unopened until a sample needs it if its process
+ * is in no session, `lazy`, or if the cache says that it can wait. */
 uint32_t modules_add_mapping(struct modules *modules, const struct sideband_record *sideband,
                              bool from_proc, bool lazy);
 uint32_t modules_add_kernel(struct modules *modules);
@@ -61,8 +62,10 @@ bool modules_is_generated(const struct modules *modules, uint32_t id);
 /* True while its image is being made. Asking makes that urgent. */
 bool modules_pending(struct modules *modules, uint32_t id);
 
-/* NULL unless it is ready. */
-struct image *modules_image(const struct modules *modules, uint32_t id);
+/* NULL unless modules_pending() has found it ready. */
+static inline struct image *modules_image(const struct modules *modules, uint32_t id) {
+    return modules->all.items[id].image;
+}
 
 /* What to store for it, valid until the next sweep. */
 struct module modules_describe(const struct modules *modules, uint32_t id);

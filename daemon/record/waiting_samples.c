@@ -39,18 +39,20 @@ static void add_loss(struct sample_processor *processor, const struct message *m
             recording_add_loss(processor->recordings[slot], message->time_ns, kind, 1, cause);
 }
 
+/* Asks for them all, since a module that is stored without having been asked for has no names. */
 static bool has_images(struct sample_processor *processor) {
     const struct tracer *tracer = &processor->stacks.tracer;
     uint32_t checked = UNWIND_NO_MODULE;
+    bool has_all = true;
     for (size_t i = 0; i < tracer->count; i++) {
         uint32_t module = tracer->frames[i].module;
         if (module == checked || module == UNWIND_NO_MODULE)
             continue;
-        processor->blocker = checked = module;
-        if (modules_pending(&processor->modules, module))
-            return false;
+        checked = module;
+        if (modules_pending(&processor->modules, module) && TAKE(has_all, false))
+            processor->blocker = module;
     }
-    return true;
+    return has_all;
 }
 
 static bool has_execed(const struct pending_sample *sample) {
@@ -81,7 +83,7 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
         processor->blocker = AWAITS_OTHER_STACK;
         return false;
     }
-    if ((end == TRACE_PENDING || !has_images(processor)) && may_wait)
+    if ((!has_images(processor) || end == TRACE_PENDING) && may_wait)
         return false;
     if (message->sample.process && !place_generated(processor, held, may_wait_briefly))
         return false;
