@@ -68,6 +68,7 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .read_stack = tracer->read_stack,
         .read_context = tracer->read_context,
         .layout_id = process ? process->layout_id : 0,
+        .layout = tracer->layout,
     };
     if (trusted < sample->chain_length) {
         input.chain = (const char *)sample->chain + 8 * (trusted + 1);
@@ -171,6 +172,9 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
         enum trace_end user_end =
             unwind_user(tracer, sample, trusted, register_mask, max_chain, process);
         end = MAX(end, user_end);
+        if (own == user && !tracer->kernel_count && tracer->count &&
+            unwinder_leaf(tracer->unwinder) == sample->ip)
+            return end;
     }
 
     /* A precise event knows the instruction better than the registers of its interrupt do. */

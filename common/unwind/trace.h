@@ -16,6 +16,7 @@ struct tracer {
     void *context;
     unwind_read_fn read_code, read_stack; /* as in struct unwind_input */
     void *read_context;
+    struct known_layout *layout; /* likewise, for the next sample */
 
     struct unwinder *unwinder;
     const struct space *space, *user;

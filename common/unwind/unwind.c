@@ -74,9 +74,12 @@ void unwinder_free(struct unwinder *unwinder) {
     free(unwinder);
 }
 
-static struct known_layout *recall_layout(struct unwinder *unwinder, uint64_t id) {
-    struct known_layout *layout =
-        id ? &unwinder->layouts[spread(id, LAYOUT_BITS)] : &unwinder->unnamed_layout;
+static struct known_layout *recall_layout(struct unwinder *unwinder,
+                                          const struct unwind_input *input) {
+    uint64_t id = input->layout_id;
+    struct known_layout *layout = input->layout
+                                      ?: id ? &unwinder->layouts[spread(id, LAYOUT_BITS)]
+                                            : &unwinder->unnamed_layout;
     if (id == 0 || layout->id != id) {
         layout->id = id;
         layout->added = layout->keeping_fp = layout->not_keeping_fp = 0;
@@ -250,11 +253,11 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
         .unwinder = unwinder,
         .input = input,
         .arch = arches[input->arch],
-        .layout = recall_layout(unwinder, input->layout_id),
+        .layout = recall_layout(unwinder, input),
         .frame.interrupted = true,
         .frames = frames,
     };
-    *ret_count = unwinder->root_link = 0;
+    *ret_count = unwinder->root_link = unwinder->leaf = 0;
     unwinder->last_switch = (struct unwind_switch){};
     if (!walk.arch)
         return UNWIND_TRUNCATED;
@@ -265,7 +268,7 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
 
     const struct machine *machine = walk.arch->machine;
     const struct registers *registers = &walk.frame.registers;
-    uint64_t leaf = walk.frame.pc;
+    uint64_t leaf = unwinder->leaf = walk.frame.pc;
     walk.first_fp = registers->values[machine->fp];
     walk.stack = walk.sampled_stack = (struct stack_copy){
         input->stack, registers->values[machine->sp], input->stack_bytes, machine->word_bytes};
@@ -288,6 +291,10 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
 
 struct unwind_switch unwinder_switch(const struct unwinder *unwinder) {
     return unwinder->last_switch;
+}
+
+uint64_t unwinder_leaf(const struct unwinder *unwinder) {
+    return unwinder->leaf;
 }
 
 uint64_t unwinder_root_link(const struct unwinder *unwinder) {

@@ -29,6 +29,22 @@ typedef int (*unwind_locate_fn)(void *context, uint64_t address, struct unwind_r
  * `*ret_bytes`, where they stay until the next call. */
 typedef size_t (*unwind_read_fn)(void *context, uint64_t address, const uint8_t **ret_bytes);
 
+#define LAYOUT_REGIONS 16
+
+/* What the unwinder remembers of an address space. All zeroes at first. */
+struct known_layout {
+    uint64_t id;
+    size_t added;                        /* when it is full, the oldest region makes room */
+    unsigned keeping_fp, not_keeping_fp; /* of the generated functions that were looked at */
+    struct known_region {
+        uint64_t start, size_bytes;
+        uint64_t bias; /* offset less address */
+        uint64_t serial;
+        struct image *image;
+        uint32_t module;
+    } regions[LAYOUT_REGIONS];
+};
+
 struct unwind_input {
     enum unwind_arch arch;
     bool is_32bit;
@@ -50,6 +66,7 @@ struct unwind_input {
     /* Equal values, other than 0, promise that `locate` gives the same regions and the same live
      * images as before, which lets the unwinder remember them from one sample to the next. */
     uint64_t layout_id;
+    struct known_layout *layout; /* where to remember them; NULL for the unwinder's few places */
 };
 
 #define UNWIND_NO_MODULE UINT32_MAX
@@ -76,6 +93,9 @@ DEFINE_AUTO(struct unwinder *, unwinder_free)
 /* Writes the frames, leaf first. `frames` has room for UNWIND_MAX_FRAMES. */
 enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_input *input,
                              struct unwind_frame *frames, size_t *ret_count);
+
+/* The address of the last stack's first frame, or 0 if it had none. */
+uint64_t unwinder_leaf(const struct unwinder *unwinder);
 
 /* Where the last stack kept the address that returns into its root, beyond which nothing of it was
  * needed; or 0 if it did not end in that way. */

@@ -4,22 +4,6 @@
 #include "unwind/cache.h"
 
 #define LAYOUT_BITS 6
-#define LAYOUT_REGIONS 16
-
-struct known_region {
-    uint64_t start, size_bytes;
-    uint64_t bias; /* offset less address */
-    uint64_t serial;
-    struct image *image;
-    uint32_t module;
-};
-
-struct known_layout {
-    uint64_t id;
-    size_t added;                        /* when it is full, the oldest region makes room */
-    unsigned keeping_fp, not_keeping_fp; /* of the generated functions that were looked at */
-    struct known_region regions[LAYOUT_REGIONS];
-};
 
 struct passed_cfi {
     const struct cfi_op *ops;
@@ -30,7 +14,7 @@ struct unwinder {
     struct cfi_cache cache;
     struct known_layout layouts[1 << LAYOUT_BITS], unnamed_layout;
     struct passed_cfi passed[UNWIND_MAX_FRAMES];
-    uint64_t root_link;
+    uint64_t leaf, root_link;
     struct unwind_switch last_switch;
 };
 

@@ -7,6 +7,7 @@
 
 #include "maps/task_history.h"
 #include "runtime/perf_map.h"
+#include "unwind/unwind.h"
 
 /* A live session has a slot, and a set of them is a mask. */
 #define MAX_LIVE_SESSIONS 64
@@ -60,9 +61,10 @@ struct process {
     /* The sample processor's. */
     size_t refs; /* one until it is forgotten, and one for each waiting sample */
     LIST_ENTRY(process) link;
+    struct jit_state jit;
     struct process_state memory;
     uint64_t execs;
-    struct jit_state jit;
+    struct known_layout layout;
 };
 
 LIST_HEAD(process_list, process);

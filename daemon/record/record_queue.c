@@ -176,7 +176,7 @@ void record_queue_sample(struct record_queue *queue, session_mask sessions,
         shed(queue, sessions, LOSS_STACKS, 1, message.time_ns);
         copy->stack_bytes = SHED_STACK_BYTES;
     }
-    if (sample->process)
+    if (sample->process && !sample->process->is_sent) /* the consumer reads its neighbours */
         sample->process->is_sent = true;
     const char *comm = sample->comm ?: "", *cgroup = sample->cgroup ?: "";
     size_t comm_bytes = strlen(comm) + 1, cgroup_bytes = strlen(cgroup) + 1;

@@ -130,6 +130,10 @@ struct message {
     };
 };
 
+static inline struct message *message_next(const struct message *message) {
+    return (struct message *)((const char *)message + message->size_bytes);
+}
+
 /* Points a message at its data, wherever it now lies. */
 void message_open(struct message *message);
 

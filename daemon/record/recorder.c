@@ -59,9 +59,10 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
 static void *run(void *context) {
     struct recorder *recorder = context;
     for (struct message_batch batch; record_queue_receive(&recorder->queue, true, &batch);) {
-        for (size_t at = 0; at < batch.size_bytes;) {
-            struct message *message = (struct message *)(batch.messages + at);
-            at += message->size_bytes;
+        const void *end = batch.messages + batch.size_bytes;
+        for (struct message *message = (struct message *)batch.messages; (void *)message != end;
+             message = message_next(message)) {
+            sample_processor_prefetch(recorder->processor, message_next(message), end);
             sample_processor_take(recorder->processor, message);
             if (message->type == MESSAGE_SYNC || message->type == MESSAGE_STOP)
                 vec_push(&recorder->barriers, *message);

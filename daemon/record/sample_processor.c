@@ -4,6 +4,7 @@
 
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define QUERY_TIMEOUT_NS (5 * NS_PER_SEC)
+#define PREFETCH_BYTES 1024
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
     struct sample_processor *processor = context;
@@ -122,7 +123,8 @@ static void take_sideband(struct sample_processor *processor, const struct messa
         process->jit.origin.exec_ns = record->time_ns;
     } else if (parent) {
         set_space(processor, process, space_ref(parent->memory.space));
-        process->memory.layout_id = parent->memory.layout_id; /* so they share cached unwinding */
+        process->memory.layout_id = parent->memory.layout_id;
+        process->layout = parent->layout;
         generated_code_reset(process, parent, record->time_ns);
     } else {
         set_space(processor, process, NULL);
@@ -192,6 +194,32 @@ static void take_for_session(struct recording *recording, const struct message *
     else if (message->type == MESSAGE_LOSS)
         recording_add_loss(recording, message->time_ns, message->loss.kind, message->loss.count,
                            message->loss.cause);
+}
+
+void sample_processor_prefetch(const struct sample_processor *processor, const struct message *next,
+                               const void *end) {
+    if ((const void *)next == end)
+        return;
+    const struct process *process = next->type == MESSAGE_SAMPLE ? next->sample.process : NULL;
+    for (size_t i = 0; process && i < MIN(process->layout.added, LAYOUT_REGIONS); i++)
+        __builtin_prefetch(processor->modules.all.items + process->layout.regions[i].module);
+    if (process)
+        __builtin_prefetch(
+            stack_bounds_root(processor->stacks.bounds, next->sample.sample.origin.tid));
+    for (size_t at = sizeof(*next); at < MIN(next->size_bytes, PREFETCH_BYTES);
+         at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)next + at);
+
+    next = message_next(next);
+    if ((const void *)next == end)
+        return;
+    process = next->type == MESSAGE_SAMPLE ? next->sample.process : NULL;
+    for (size_t at = offsetof(struct process, refs);
+         process && at < offsetof(struct process, layout.regions[LAYOUT_REGIONS / 2]);
+         at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)process + at);
+    for (size_t at = 0; at < sizeof(*next); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)message_next(next) + at);
 }
 
 void sample_processor_take(struct sample_processor *processor, struct message *message) {

@@ -51,6 +51,11 @@ void sample_processor_free(struct sample_processor *processor);
 /* Syncs and stops are the caller's to finish; here they only move time on. */
 void sample_processor_take(struct sample_processor *processor, struct message *message);
 
+/* Fetches the memory that the next two messages before `end` will need. On a large host each sample
+ * is of another process, so little of that is in the CPU's cache. */
+void sample_processor_prefetch(const struct sample_processor *processor, const struct message *next,
+                               const void *end);
+
 /* Takes over a batch's list of processes. */
 void sample_processor_forget(struct sample_processor *processor, struct process *forgotten);
 

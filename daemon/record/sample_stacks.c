@@ -71,6 +71,7 @@ enum trace_end sample_stacks_trace(struct sample_stacks *stacks, const struct me
     process_memory_select(
         stacks->memory,
         (struct memory_subject){sample->origin.pid, sample->origin.tid, message->time_ns});
+    tracer->layout = message->sample.process ? &message->sample.process->layout : NULL;
     enum trace_end end = run(tracer, &message->sample, process, kernel);
     if (sample->stack_bytes)
         stack_bounds_note(stacks->bounds, sample, message->sample.register_mask, tracer->root_link);

@@ -17,7 +17,7 @@ static uint64_t find_word(const struct sample *sample, uint64_t register_mask, u
 
 void stack_bounds_note(struct stack_bounds *bounds, const struct sample *sample,
                        uint64_t register_mask, uint64_t address) {
-    struct root *root = &bounds->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
+    struct root *root = stack_bounds_root(bounds, sample->origin.tid);
     uint64_t word = 0;
     if (!find_word(sample, register_mask, address, &word))
         address = 0;
@@ -29,7 +29,7 @@ void stack_bounds_note(struct stack_bounds *bounds, const struct sample *sample,
 
 uint64_t stack_bounds_trim(const struct stack_bounds *bounds, const struct sample *sample,
                            uint64_t register_mask) {
-    const struct root *root = &bounds->by_tid[(uint32_t)sample->origin.tid % ROOT_SLOTS];
+    const struct root *root = stack_bounds_root(bounds, sample->origin.tid);
     uint64_t word, size_bytes = find_word(sample, register_mask, root->address, &word);
     return size_bytes && word == root->word ? size_bytes : sample->stack_bytes;
 }

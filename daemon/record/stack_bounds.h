@@ -10,7 +10,7 @@
 
 #include "kernel/record.h"
 
-#define ROOT_SLOTS 4096
+#define ROOT_SLOTS 65536
 
 /* One thread may note while another trims. A mixture of two notes is checked like any other. */
 struct stack_bounds {
@@ -18,6 +18,8 @@ struct stack_bounds {
         _Atomic uint64_t address, word;
     } by_tid[ROOT_SLOTS];
 };
+
+#define stack_bounds_root(bounds, tid) (&(bounds)->by_tid[(uint32_t)(tid) % ROOT_SLOTS])
 
 /* `address` is that which the unwinder gave for the sample, and may be 0 for none. */
 void stack_bounds_note(struct stack_bounds *bounds, const struct sample *sample,

@@ -47,6 +47,18 @@ void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t t
 void task_table_take(struct task_table *tasks, const struct sideband_record *sideband);
 void task_table_notice(struct task_table *tasks, const struct sideband_record *notice);
 
+/* Fetches what a sample will need once those of the other CPUs have had their turn. */
+static inline void task_table_prefetch(const struct task_table *tasks,
+                                       const struct record_origin *origin) {
+    const struct process *process = thread_map_process(&tasks->map, origin->pid);
+    if (!process)
+        return;
+    __builtin_prefetch(process);
+    __builtin_prefetch(&process->described);
+    __builtin_prefetch(stack_bounds_root(&tasks->map.queue->bounds, origin->tid));
+    table_prefetch(&tasks->map.threads, &origin->tid, 0, 1);
+}
+
 /* The sessions of a sample's task. */
 session_mask task_table_sessions(struct task_table *tasks, const struct record_origin *origin);
 

@@ -63,8 +63,10 @@ static bool look(struct cpu_event *cpu_event, int64_t horizon_ns) {
             ring_prefetch(ring, header.size);
         const void *start = next_record(cpu_event, MIN(header.size, SAMPLE_HEAD_BYTES));
         cpu_event->has_origin = sample_parse_origin(layout, start, &cpu_event->origin);
-        if (cpu_event->has_origin)
+        if (cpu_event->has_origin) {
             cpu_event->cursor.time_ns = cpu_event->origin.time_ns;
+            task_table_prefetch(context_of(cpu_event)->tasks, &cpu_event->origin);
+        }
     } else if (sideband_parse(layout, next_record(cpu_event, header.size), &sideband) &&
                sideband.kind != SIDEBAND_UNKNOWN) {
         cpu_event->cursor.time_ns = sideband.time_ns;
