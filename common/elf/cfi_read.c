@@ -1,4 +1,4 @@
-/* Makes the rule for an address, mostly by translating what libdw says of it. What cannot be
+/* Makes the CFI rule for an address, mostly by translating what libdw says of it. What cannot be
  * translated becomes CFI_UNUSABLE, so that a stack is cut short rather than guessed at. */
 #include <dwarf.h>
 

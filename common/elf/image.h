@@ -73,7 +73,7 @@ const struct debug_link *image_debug_link(const struct image *image);
 /* Whether it was made with a separate debug file. */
 bool image_has_debug_symbols(const struct image *image);
 
-/* False if neither a symbol nor an CFI rule covers `offset`: a neighbour is never offered. The
+/* False if neither a symbol nor a CFI rule covers `offset`: a neighbour is never offered. The
  * strings live as long as the image. */
 bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret);
 

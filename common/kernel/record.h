@@ -105,7 +105,7 @@ enum sideband_kind {
     SIDEBAND_KERNEL_SYMBOL,
     SIDEBAND_CGROUP,
     SIDEBAND_SWITCH,
-    SIDEBAND_USER,         /* from the connector: the kernel has no such record */
+    SIDEBAND_USER,         /* from netlink: the kernel has no such record */
     SIDEBAND_LOST,         /* the ring was full */
     SIDEBAND_LOST_SAMPLES, /* the hardware dropped them */
     SIDEBAND_THROTTLE,
@@ -144,7 +144,7 @@ struct sideband_record {
         struct {
             uint32_t uid, effective_uid;
         } user;
-        int32_t exit_status; /* as from wait(2), in the connector's notice only */
+        int32_t exit_status; /* as from wait(2), in netlink's notice only */
         uint64_t cgroup_id;
         uint64_t lost;
     };

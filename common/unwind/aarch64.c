@@ -9,7 +9,7 @@
 #define SIGNAL_FPSIMD 592
 #define FPSIMD_HEADER (UINT64_C(528) << 32 | 0x46508001) /* its size and magic number */
 
-/* The kernel's return trampoline has no rules, so the signal frame is known by its contents: a
+/* The kernel's return trampoline has no CFI, so the signal frame is known by its contents: a
  * floating-point record, and a frame record that repeats the saved x29. */
 static bool step_over_signal(struct frame_state *frame, const struct stack_copy *stack) {
     uint64_t sp = frame->registers.values[AARCH64_SP], header, linked_fp;

@@ -23,7 +23,7 @@ struct frame_state {
     uint64_t pc;
     bool interrupted;   /* `pc` is the next instruction, not a return address */
     bool sp_is_a_bound; /* the stack pointer is only known to be no lower than its value */
-    bool has_record;    /* it has no rule, but is known to have set the frame pointer */
+    bool has_record;    /* it has no CFI, but is known to have set the frame pointer */
 };
 
 struct arch {
@@ -33,7 +33,7 @@ struct arch {
     uint8_t sample_pc; /* the kernel's number */
     const struct machine *machine;
     uint64_t code_mask; /* the bits of a return address that are address */
-    /* If set, moves `frame` past code of the kernel's that has no rule, or returns false. */
+    /* If set, moves `frame` past code of the kernel's that has no CFI, or returns false. */
     bool (*step_over_vdso)(struct frame_state *frame, const struct stack_copy *stack);
     const struct arch *compat; /* that of its 32-bit processes, if they can be unwound */
 };

@@ -1,4 +1,4 @@
-/* The rules that an unwinder has met, each boiled down to a few numbers. For this folder only.
+/* The CFI rules that an unwinder has met, each boiled down to a few numbers. For this folder only.
  *
  * A key is an image's random serial plus an offset. So processes share entries, and the entries of
  * a freed image, whose rules are gone, are never matched again. The cache starts small, since a

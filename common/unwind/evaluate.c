@@ -1,4 +1,5 @@
-/* The general ways from a frame to its caller: running any rule, and following a frame pointer. */
+/* The general ways from a frame to its caller: running any CFI rule, and following a frame pointer.
+ */
 #include "unwind/arch.h"
 
 #define MAX_OPERANDS 16

@@ -3,7 +3,7 @@ common_sources += files(
   'cache.c',
   'chain.c',
   'evaluate.c',
-  'no_rule.c',
+  'no_cfi.c',
   'switch.c',
   'trace.c',
   'unwind.c',

@@ -1,9 +1,9 @@
 /* The walk up a stack.
  *
- * Nearly every rule is plain, and for those the walk follows only the return address and the stack
- * and frame pointers. It notes each rule that it passes, and restores the other registers from the
- * notes only when it meets a frame that needs more. Where the copy of the stack gives out, it goes
- * on along the kernel's chain of frame pointers for as long as the rules vouch for that. */
+ * Nearly every CFI rule is plain, and for those the walk follows only the return address and the
+ * stack and frame pointers. It notes each rule that it passes, and restores the other registers
+ * from the notes only when it meets a frame that needs more. Where the copy of the stack gives out,
+ * it goes on along the kernel's chain of frame pointers for as long as the rules vouch for that. */
 #include "unwind/unwind.h"
 
 #include "base/cursor.h"

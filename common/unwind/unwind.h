@@ -1,5 +1,5 @@
 /* Turns a sample's registers and stack bytes into frames. An unwinder belongs to one thread, and
- * caches the rules it has met, so that a frame costs a probe and a few loads. */
+ * caches the CFI rules it has met, so that a frame costs a probe and a few loads. */
 #pragma once
 
 #include "elf/image.h"
@@ -16,7 +16,7 @@ enum unwind_arch {
 struct unwind_region {
     uint64_t start, end;
     uint64_t offset;     /* in the file, of `start` */
-    struct image *image; /* NULL if it has no rules to offer, as with JIT code */
+    struct image *image; /* NULL if it has no CFI to offer, as with JIT code */
     uint32_t module;     /* the caller's own name for it, copied to the frames */
 };
 
@@ -58,7 +58,7 @@ struct unwind_input {
     bool chain_is_cut; /* at the kernel's limit */
     unwind_locate_fn locate;
     void *context;
-    /* Either may be NULL. Code is read to step out of an interrupted function that has no rule. A
+    /* Either may be NULL. Code is read to step out of an interrupted function that has no CFI. A
      * stack is read where the frames go on in another than the copied one; whether it is still as
      * it was is for the caller to establish. */
     unwind_read_fn read_code, read_stack;

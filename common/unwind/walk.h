@@ -28,7 +28,7 @@ struct walk {
     uint64_t first_fp;
     struct frame_state frame;
     bool pending;
-    bool guessed; /* the last slow step had no rule */
+    bool guessed; /* the last slow step had no CFI */
 
     struct unwind_frame *frames;
     size_t count;
@@ -40,7 +40,7 @@ int locate_region(struct walk *walk, uint64_t address, struct known_region *ret)
 /* no_cfi.c. Moves `walk->frame` to its caller, unless that cannot be done with confidence. */
 bool step_without_cfi(struct walk *walk, bool in_file);
 
-/* no_cfi.c. Whether a caller at `address`, which has no rule, is where a fiber began. */
+/* no_cfi.c. Whether a caller at `address`, which has no CFI, is where a fiber began. */
 bool is_fiber_start(struct walk *walk, const struct known_region *region, uint64_t address);
 
 /* chain.c. Goes on from `walk->frame`, which is the last of the frames, along the kernel's chain of

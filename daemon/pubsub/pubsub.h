@@ -1,8 +1,8 @@
-/* News of sessions, processes, losses and triggers, from whoever learns of it to whoever has
- * subscribed. Any thread may call any function.
+/* Notifications of sessions, processes, losses and triggers, from whoever learns of them to whoever
+ * has subscribed. Any thread may call any function.
  *
  * A publisher never waits for a subscriber: each has a queue that is limited in bytes, and what
- * does not fit is counted. The bus's lock is held only to copy, and no other is taken after it. */
+ * does not fit is counted. The lock is held only to copy, and no other is taken after it. */
 #pragma once
 
 #include <pthread.h>
@@ -69,10 +69,10 @@ struct subscription {
     struct principal viewer;
     char session[SESSION_NAME_BYTES]; /* empty for all */
     size_t limit_bytes;               /* of each of its two buffers */
-    void (*wake)(void *context);      /* there is news again; must not block, or use the bus */
+    void (*wake)(void *context);      /* there is more again; must not block, or publish */
     void *context;
 
-    struct buffer queue; /* these two are under the bus's lock */
+    struct buffer queue; /* these two are under the pubsub's lock */
     uint64_t missed;
 
     struct buffer taken; /* these two are the subscriber's */
@@ -90,9 +90,9 @@ struct pubsub {
 /* Everybody must have unsubscribed. */
 void pubsub_free(struct pubsub *pubsub);
 
-/* All that publishing costs when nobody listens. `bus` may be NULL. */
+/* All that publishing costs when nobody listens. `pubsub` may be NULL. */
 static inline bool pubsub_wants(const struct pubsub *pubsub, unsigned kinds) {
-    /* Relaxed, since news that races with a subscription may fall on either side of it. */
+    /* Relaxed, since what races with a subscription may fall on either side of it. */
     return pubsub && atomic_load_explicit(&pubsub->wanted, memory_order_relaxed) & kinds;
 }
 
@@ -109,7 +109,7 @@ void pubsub_publish_to_slots(struct pubsub *pubsub, uint64_t slots,
 void pubsub_subscribe(struct pubsub *pubsub, struct subscription *subscription);
 void pubsub_unsubscribe(struct pubsub *pubsub, struct subscription *subscription);
 
-/* The next news, valid until the next call; or NULL, after which more will call `wake`. Either way,
+/* The next one, valid until the next call; or NULL, after which more will call `wake`. Either way,
  * `*ret_missed` are those that were dropped at this point of the order. */
 const struct notification *pubsub_next(struct pubsub *pubsub, struct subscription *subscription,
                                        uint64_t *ret_missed);

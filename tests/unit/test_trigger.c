@@ -1,4 +1,4 @@
-/* When triggers fire, on a clock of the test's own; and the bus that tells of it. */
+/* When triggers fire, on a clock of the test's own; and the notifications of that. */
 #include <signal.h>
 
 #include "base/file.h"

@@ -220,7 +220,7 @@ static NOINLINE void check_through(struct fixture *fixture, subject_fn *subject,
     assert_int_equal(check_frames(fixture, 1 + frames + 1, 1), 0);
 }
 
-static void cfi_are_derived_for_code_that_has_none(void **state) {
+static void cfi_is_derived_for_code_that_has_none(void **state) {
     check_through(*state, call_twice_without_cfi, 2);
     check_through(*state, call_without_anything, 1);
 }
@@ -361,7 +361,7 @@ int main(void) {
         cmocka_unit_test(a_realigned_stack_is_followed),
         cmocka_unit_test(a_frame_kept_in_another_register_is_followed),
         cmocka_unit_test(a_frame_given_by_an_expression_is_followed),
-        cmocka_unit_test(cfi_are_derived_for_code_that_has_none),
+        cmocka_unit_test(cfi_is_derived_for_code_that_has_none),
         cmocka_unit_test(debug_frame_serves_where_eh_frame_is_missing),
         cmocka_unit_test(code_that_loses_track_of_its_frame_is_truncated),
         cmocka_unit_test(any_instruction_can_be_the_leaf),

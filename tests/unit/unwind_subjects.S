@@ -57,7 +57,7 @@ FUNCTION(call_with_frame_in_memory)
         ret
         .cfi_endproc
 
-FUNCTION(call_twice_without_rules)
+FUNCTION(call_twice_without_cfi)
         push %rbp
         mov %rsp, %rbp
         sub $48, %rsp
@@ -143,7 +143,7 @@ FUNCTION(call_with_frame_in_memory)
         ret
         .cfi_endproc
 
-FUNCTION(call_twice_without_rules)
+FUNCTION(call_twice_without_cfi)
         stp x29, x30, [sp, -64]!
         mov x29, sp
         bl 1f

@@ -1,4 +1,4 @@
-/* Steps out of code that has no rule, which is mostly generated code.
+/* Steps out of code that has no CFI, which is mostly generated code.
  *
  * Such code is taken to keep frame pointers. But a function that is interrupted in its prologue or
  * its epilogue, or that makes no frame, has its caller's pointer in the register, and following it
