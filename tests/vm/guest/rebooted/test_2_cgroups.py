@@ -92,8 +92,11 @@ def test_a_containers_own_cgroups_go_by_their_paths_in_it(tmp_path):
         daemon.call("Start", cgroups=["/later"], name="later", stacks="none")
         (ROOT / "shop/later").mkdir()
         first = Path(f"/proc/{daemon.process.pid}/task/{daemon.process.pid}/children").read_text()
-        move_in = f"echo $$ >{ROOT}/later/cgroup.procs; exec timeout 2 sh -c 'while :; do :; done'"
-        run("nsenter", "--all", "--target", first.strip(), "sh", "-c", move_in, status=124)
+        # From within a namespace, the kernel moves only a task that is below its root already.
+        enter = f'echo $$ >{ROOT}/shop/cgroup.procs && exec nsenter --all --target "$@"'
+        spin = "ulimit -t 1 && { sh -c 'while :; do :; done'; exit 124; }"
+        move_in = f"echo $$ >{ROOT}/later/cgroup.procs && {spin}"
+        run("sh", "-c", enter, "sh", first.strip(), "sh", "-c", move_in, status=124)
         assert daemon.samples_by("later", "cgroup").keys() == {"/later"}
     finally:
         daemon.kill()
