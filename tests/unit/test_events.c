@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "capture/count_plan.h"
+#include "capture/perf/stream_spec.h"
 #include "kernel/event_list.h"
 
 #define PMU "bus/event_source/devices/"
@@ -323,7 +324,7 @@ static void check_plan(const char *root, const char *list, uint32_t cpu, const c
     assert_int_equal(events_parse(root, list, &events, NULL), 0);
     assert_int_equal(count_plan_make(&events, probe_anything, &plan, NULL), 0);
     vec_foreach(group, &plan.groups) {
-        size_t swap = count_group_spec(group).led_by_second;
+        size_t swap = stream_counts_spec(&group->events).led_by_second;
         for (size_t i = 0; i < group->events.all.len; i++) {
             struct perf_event_attr attr = {};
             bool here = event_configure(&group->events.all.items[i < 2 ? i ^ swap : i], cpu, &attr);
