@@ -8,7 +8,8 @@ struct image_cache *image_cache_new(const struct image_cache_options *options) {
     snprintf(cache->locator.boot_id, sizeof(cache->locator.boot_id), "%s", options->boot_id);
     shared_files_ref(options->files);
     TAILQ_INIT(&cache->opening);
-    TAILQ_INIT(&cache->deferred);
+    TAILQ_INIT(&cache->of_root.deferred);
+    TAILQ_INIT(&cache->of_users.deferred);
     return cache;
 }
 
@@ -25,6 +26,7 @@ void image_cache_release(struct image_cache *cache) {
     if (!is_last)
         return;
     image_index_free(cache);
+    user_shares_free(&cache->pending);
     locator_free(&cache->locator);
     vec_free(&cache->stuck.pids);
     shared_files_unref(cache->options.files);
@@ -36,13 +38,16 @@ void image_cache_free(struct image_cache *cache) {
     pthread_mutex_lock(&cache->lock);
     cache->stopping = true;
     image_requests_settle(&cache->opening, -ECANCELED, cause);
-    image_requests_settle(&cache->deferred, -ECANCELED, cause);
+    image_requests_settle(&cache->of_root.deferred, -ECANCELED, cause);
+    image_requests_settle(&cache->of_users.deferred, -ECANCELED, cause);
     vec_foreach(indexed, &cache->index)
         image_requests_settle(&indexed->entry->waiting, -ECANCELED, cause);
     image_cache_release(cache);
 }
 
 void image_request_move(struct image_request *request, struct image_request_list *list) {
+    if (!request->list != !list)
+        user_shares_add(&request->cache->pending, request->user, list ? 1 : -1);
     if (request->list)
         TAILQ_REMOVE(request->list, request, link);
     request->list = list;
@@ -60,7 +65,6 @@ void image_request_settle(struct image_request *request, int error, const char *
         request->failure = (struct image_failure){error, xstrdup(text), monotonic_ns()};
     atomic_store_explicit(&request->state, error ? IMAGE_FAILED : IMAGE_READY,
                           memory_order_release);
-    cache->pending--;
     image_request_unref(request);
     if (is_awaited)
         cache->options.settled(cache->options.context);
@@ -81,15 +85,18 @@ static struct image_request *ask(struct image_cache *cache, enum inspector_sourc
     request->file.path = memcpy(request->path, file->path, path_bytes);
 
     pthread_mutex_lock(&cache->lock);
-    cache->pending++;
     struct image_entry *entry = source == SOURCE_VDSO ? image_index_find(cache, &cache->vdso_key)
                                                       : image_index_find_known(cache, file);
+    bool must_wait = !entry || !image_entry_is_settled(entry);
+    if (must_wait && source == SOURCE_FILE)
+        request->user = process_user(file->pid);
     /* A 64-bit process has its vDSO near the top of the address space. */
     if (source == SOURCE_VDSO && file->end <= 4 * GIB)
         image_request_settle(request, -EOPNOTSUPP, "the vDSO of a 32-bit process is not supported");
     else if (source == SOURCE_FILE && file->inode == 0)
         image_request_settle(request, -ENOENT, "the code is in no file");
-    else if (cache->pending > cache->options.limits.pending)
+    else if (must_wait &&
+             user_shares_load(&cache->pending, request->user) >= cache->options.limits.pending)
         image_request_settle(request, -EAGAIN, "too many files were waiting to be read");
     else if (entry)
         image_entry_attach(entry, request);

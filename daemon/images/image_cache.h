@@ -31,7 +31,7 @@ struct image_cache_limits {
     int64_t open_ns;      /* to find one file */
     int64_t inspect_ns;   /* to make one table, by the wall clock */
     int64_t retry_ns;     /* before a file that has failed gets another try */
-    size_t pending;       /* requests; further ones fail */
+    size_t pending;       /* requests, as a limit on user_shares; further ones fail */
     uint64_t owner_bytes; /* of the tables in use for the files of one owner other than root */
 };
 

@@ -73,7 +73,7 @@ struct image_entry *image_index_add(struct image_cache *cache, const struct subj
     *entry = (struct image_entry){.refs = 1, .cache = cache, .subject = *subject};
     TAILQ_INIT(&entry->waiting);
     table_put(&cache->index, &subject->key, NULL)->entry = entry;
-    cache->unsettled++;
+    backlog_of(cache, subject)->unsettled++;
     return entry;
 }
 

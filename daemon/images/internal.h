@@ -21,6 +21,13 @@ struct image_failure {
     int64_t time_ns;
 };
 
+/* The files that wait for a table. Root's local files are kept apart from all others, which any
+ * user can supply in any number and make slow to read. */
+struct backlog {
+    size_t unsettled;                   /* entries */
+    struct image_request_list deferred; /* to be opened again once fewer files are held open */
+};
+
 /* A pending request is on exactly one list, and the cache holds a reference to it. */
 struct image_request {
     atomic_uint refs;
@@ -29,11 +36,13 @@ struct image_request {
     struct image_failure failure;
     struct image_request_list *list;
     TAILQ_ENTRY(image_request) link;
-    bool urged, is_deferred;
+    bool urged;
+    struct backlog *deferred_in; /* where it is to wait once its job has been released */
     struct io_job open;
 
     /* These never change. */
     struct image_cache *cache; /* for its job, which holds a reference */
+    uint32_t user;             /* of its process, if it was ever pending */
     enum inspector_source source;
     struct mapped_file file;
     char path[];
@@ -85,16 +94,15 @@ struct image_cache {
 
     pthread_mutex_t lock;
     size_t refs; /* the owner and each job, since a stuck one outlives image_cache_free() */
-    size_t pending;
-
+    struct user_shares pending;
     struct image_request_list opening;
-    struct image_request_list deferred; /* to be opened again once fewer files are held open */
+    struct backlog of_root, of_users;
     struct mount_user mount_users[MAX_MOUNT_USERS];
     size_t next_mount_user;
 
     TABLE(struct indexed) index;
     TABLE(struct known_file) known_files;
-    size_t tidy_at, unsettled; /* entries */
+    size_t tidy_at; /* entries */
 };
 
 /* image_cache.c. A job holds a reference to the cache, which it drops as it unlocks. */
@@ -126,6 +134,7 @@ bool image_entry_is_settled(const struct image_entry *entry);
 void image_entry_unref(struct image_entry *entry); /* needs no lock */
 
 /* open_job.c */
+struct backlog *backlog_of(struct image_cache *cache, const struct subject *subject);
 void open_job_start(struct image_request *request);
 void open_job_resume_deferred(struct image_cache *cache);
 

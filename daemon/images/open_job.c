@@ -6,7 +6,7 @@
 
 #define OPENS_PER_DEVICE 4
 
-/* Files that wait for an inspector. Each holds two descriptors. */
+/* Files of one backlog that wait for an inspector. Each holds two descriptors. */
 #define MAX_UNSETTLED 128
 
 static uint64_t device_of(const struct image_request *request) {
@@ -53,6 +53,12 @@ static int identify(struct locator *locator, const struct image_request *request
     return 0;
 }
 
+struct backlog *backlog_of(struct image_cache *cache, const struct subject *subject) {
+    bool is_roots = subject->source != SOURCE_FILE ||
+                    (subject->identity.owner == 0 && subject->identity.traits & FS_LOCAL);
+    return is_roots ? &cache->of_root : &cache->of_users;
+}
+
 /* Takes over the descriptors if the file is new. */
 static void attach(struct image_cache *cache, struct image_request *request,
                    struct location *location) {
@@ -60,10 +66,11 @@ static void attach(struct image_cache *cache, struct image_request *request,
     if (location->through_process)
         note_mount_user(cache, request, location->subject.identity.mount_id);
     struct image_entry *entry = image_index_find(cache, &location->subject.key);
+    struct backlog *backlog = backlog_of(cache, &location->subject);
     if (entry) {
         image_entry_attach(entry, request);
-    } else if (cache->unsettled >= MAX_UNSETTLED) {
-        request->is_deferred = true;
+    } else if (backlog->unsettled >= MAX_UNSETTLED) {
+        request->deferred_in = backlog;
     } else {
         entry = image_index_add(cache, &location->subject);
         location->subject = (struct subject){.fd = -1};
@@ -115,8 +122,9 @@ static void release(struct io_job *job) {
     struct image_request *request = container_of(job, struct image_request, open);
     struct image_cache *cache = request->cache;
     pthread_mutex_lock(&cache->lock);
-    if (TAKE(request->is_deferred, false) && is_opening(request))
-        image_request_move(request, &cache->deferred);
+    struct backlog *backlog = TAKE_PTR(request->deferred_in);
+    if (backlog && is_opening(request))
+        image_request_move(request, &backlog->deferred);
     open_job_resume_deferred(cache);
     image_cache_release(cache);
     image_request_unref(request);
@@ -127,7 +135,7 @@ void open_job_start(struct image_request *request) {
     request->open = (struct io_job){run,
                                     expire,
                                     release,
-                                    {IO_DEVICE, device_of(request)},
+                                    {IO_DEVICE, device_of(request), request->user},
                                     OPENS_PER_DEVICE,
                                     cache->options.limits.open_ns};
     image_request_move(image_request_ref(request), &cache->opening);
@@ -135,6 +143,8 @@ void open_job_start(struct image_request *request) {
 }
 
 void open_job_resume_deferred(struct image_cache *cache) {
-    if (cache->unsettled < MAX_UNSETTLED && !TAILQ_EMPTY(&cache->deferred))
-        open_job_start(TAILQ_FIRST(&cache->deferred));
+    struct backlog *both[] = {&cache->of_root, &cache->of_users};
+    for (size_t i = 0; i < ARRAY_LEN(both); i++)
+        if (both[i]->unsettled < MAX_UNSETTLED && !TAILQ_EMPTY(&both[i]->deferred))
+            open_job_start(TAILQ_FIRST(&both[i]->deferred));
 }

@@ -4,13 +4,15 @@
 
 #define LOAD_TIMEOUT_NS NS_PER_SEC
 
-/* Files that may never answer have an inspector of their own, so that they hold up no others. */
+/* Root's files, other users' files and files that may never answer each have inspectors of their
+ * own, so that one kind holds up no other. */
 #define LOCAL_INSPECTORS 2
 #define REMOTE_INSPECTORS 1
 
 enum service {
     LOADING,
-    BUILDING_LOCAL,
+    BUILDING_FOR_ROOT,
+    BUILDING_FOR_USERS,
     BUILDING_REMOTE
 };
 
@@ -32,7 +34,7 @@ static void settle(struct image_entry *entry, struct shared_file *table, int err
             entry->failure = (struct image_failure){error, xstrdup(text), monotonic_ns()};
         entry->table = TAKE_PTR(table);
         image_requests_settle(&entry->waiting, entry->failure.error, text);
-        cache->unsettled--;
+        backlog_of(cache, &entry->subject)->unsettled--;
         open_job_resume_deferred(cache);
     }
     pthread_mutex_unlock(&cache->lock);
@@ -95,12 +97,16 @@ static void start_build(struct io_job *load_job) {
     struct image_entry *entry = container_of(load_job, struct image_entry, load);
     bool is_remote =
         entry->subject.source == SOURCE_FILE && !(entry->subject.identity.traits & FS_LOCAL);
+    bool is_roots = backlog_of(entry->cache, &entry->subject) == &entry->cache->of_root;
     pthread_mutex_lock(&entry->cache->lock);
     if (!entry->cache->stopping && !TAKE(entry->is_claimed, true)) {
         entry->build =
             (struct io_job){build, .release = release_build,
                             .concurrency = is_remote ? REMOTE_INSPECTORS : LOCAL_INSPECTORS};
-        submit(entry, &entry->build, is_remote ? BUILDING_REMOTE : BUILDING_LOCAL);
+        submit(entry, &entry->build,
+               is_remote  ? BUILDING_REMOTE
+               : is_roots ? BUILDING_FOR_ROOT
+                          : BUILDING_FOR_USERS);
     }
     pthread_mutex_unlock(&entry->cache->lock);
 }

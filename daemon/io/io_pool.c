@@ -28,8 +28,8 @@ struct io_pool {
     }) queues;
     TAILQ_HEAD(, io_queue) listed; /* those whose first job can be started or expired, in turn */
     struct io_jobs running;
-    unsigned threads, idle, busy, overdue; /* `busy` threads are in a job's `run` */
-    unsigned timed;                        /* running jobs that have a deadline */
+    unsigned threads, idle, busy; /* `busy` threads are in a job's `run` */
+    unsigned timed;               /* running jobs that have a deadline */
     bool closing, abandoned;
 };
 
@@ -56,8 +56,7 @@ static void want_thread(struct io_pool *pool) {
 }
 
 static bool is_hopeless(const struct io_pool *pool, const struct io_queue *queue) {
-    return pool->closing || pool->overdue >= IO_POOL_MAX_THREADS ||
-           queue->overdue >= MAX(TAILQ_FIRST(&queue->waiting)->concurrency, 1);
+    return pool->closing || queue->overdue >= MAX(TAILQ_FIRST(&queue->waiting)->concurrency, 1);
 }
 
 /* After any change to a queue, which this may free. */
@@ -139,17 +138,46 @@ static void run(struct io_pool *pool, struct io_queue *queue, struct io_job *job
     pool->busy--;
     pool->timed -= is_timed;
     TAILQ_REMOVE(&pool->running, job, link);
-    pool->overdue -= job->overdue;
     queue->overdue -= job->overdue;
     queue->running--;
     review(pool, queue);
     end_call(pool, job);
 }
 
+/* Whether a limit on threads keeps a job of `user` from starting. If overdue jobs hold half of
+ * those threads, it is of no use to wait. */
+static bool lacks_thread(const struct io_pool *pool, uint64_t user, bool *hopeless) {
+    if (pool->busy < IO_POOL_USER_THREADS)
+        return false;
+    static const unsigned limits[] = {IO_POOL_MAX_THREADS, IO_POOL_ORDINARY_THREADS,
+                                      IO_POOL_USER_THREADS};
+    unsigned running[ARRAY_LEN(limits)] = {}, overdue[ARRAY_LEN(limits)] = {};
+    const struct io_job *job;
+    TAILQ_FOREACH(job, &pool->running, link) {
+        const bool counts[] = {true, user && job->resource.user,
+                               user && job->resource.user == user};
+        for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
+            running[i] += counts[i];
+            overdue[i] += counts[i] && job->overdue;
+        }
+    }
+    bool lacks = false;
+    for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
+        lacks |= running[i] >= limits[i];
+        *hopeless |= running[i] >= limits[i] && overdue[i] >= limits[i] / 2;
+    }
+    return lacks;
+}
+
 static bool serve_waiting(struct io_pool *pool) {
-    struct io_queue *queue = TAILQ_FIRST(&pool->listed);
-    bool hopeless = queue && is_hopeless(pool, queue);
-    if (!queue || (!hopeless && pool->busy >= IO_POOL_MAX_THREADS))
+    struct io_queue *queue;
+    bool hopeless = false;
+    TAILQ_FOREACH(queue, &pool->listed, link) {
+        hopeless = is_hopeless(pool, queue);
+        if (!lacks_thread(pool, queue->resource.user, &hopeless) || hopeless)
+            break;
+    }
+    if (!queue)
         return false;
     struct io_job *job = TAILQ_FIRST(&queue->waiting);
     TAILQ_REMOVE(&queue->waiting, job, link);
@@ -176,7 +204,6 @@ static bool serve_overdue(struct io_pool *pool, int64_t now_ns, int64_t *wake_ns
             continue;
         struct io_queue *queue = queue_of(pool, job);
         job->overdue = true;
-        pool->overdue++;
         queue->overdue++;
         review(pool, queue);
         expire(pool, job);

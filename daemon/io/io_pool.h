@@ -3,31 +3,37 @@
  *
  * A blocked thread cannot be called back, only left behind. So each job names the resource that it
  * may block on, and one resource gets only a few threads, which leaves the rest for the others.
+ * So does each user other than root, however many resources they have.
  * Threads are started on demand and end when idle. Any thread may call any function. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "base/clock.h"
+#include "io/user_shares.h"
 
+/* In all; for the jobs of one user other than root; and for those of all such users. */
 #define IO_POOL_MAX_THREADS 256
+#define IO_POOL_USER_THREADS 64
+#define IO_POOL_ORDINARY_THREADS 192
 
 enum io_resource_kind {
     IO_DEVICE,
     IO_PROCESS,
-    IO_USER,    /* whatever one user's processes and files can block */
+    IO_JIT_MAPS,
     IO_SERVICE, /* a kind of work of perfd's own, by an address that is unique to it */
 };
 
 struct io_resource {
     uint64_t kind, id;
+    uint64_t user; /* who can make its jobs block; 0 for root, or if nobody can */
 };
 
 /* The callbacks run on the pool's threads, without its lock. */
 struct io_job {
     void (*run)(struct io_job *job);
     /* May be NULL. Called once `run` has taken `timeout_ns`, and while it still goes on; or in its
-     * place, if the job could start only after an overdue one, or the pool is being freed. */
+     * place, if the job could start only after overdue ones, or the pool is being freed. */
     void (*expire)(struct io_job *job);
     /* May be NULL. Called last, after both of those have returned. It may submit the job again. */
     void (*release)(struct io_job *job);

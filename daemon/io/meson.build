@@ -1,1 +1,1 @@
-daemon_sources += files('io_pool.c')
+daemon_sources += files('io_pool.c', 'user_shares.c')

@@ -46,7 +46,8 @@ void generated_code_follow(struct generated_code *code, struct process *process,
         } else {
             int r = perf_maps_start(code->perf_maps, &jit->origin, &jit->map);
             jit->module_serial = 0;
-            jit->failure = r < 0 ? "perfd was following too many maps of generated code" : NULL;
+            jit->failure =
+                r < 0 ? "perfd was following too many maps of generated code for this user" : NULL;
             if (r >= 0 && jit->ended_ns)
                 perf_map_end(jit->map, jit->ended_ns);
         }

@@ -65,6 +65,8 @@ struct process {
     struct process_state memory;
     uint64_t execs;
     struct known_layout layout;
+    uint32_t user;       /* that its waiting samples are charged to */
+    uint64_t user_execs; /* `execs` plus one when that was found out, or 0 */
 };
 
 LIST_HEAD(process_list, process);

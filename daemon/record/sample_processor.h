@@ -14,6 +14,7 @@ struct pending_sample {
     struct space *kernel;
     struct partial_stack partial;
     uint32_t blocker; /* the module whose image it waits for, or one of those below */
+    uint32_t user;    /* that it is charged to while it waits */
 
     /* While it waits: what its process was running. */
     uint64_t execs;
@@ -40,7 +41,8 @@ struct sample_processor {
 
     VEC(struct pending_sample) waiting; /* oldest first */
     size_t waiting_bytes;
-    bool any_undescribed; /* among them, perhaps */
+    struct user_shares waiting_shares; /* of those bytes */
+    bool any_undescribed;              /* among them, perhaps */
 };
 
 struct sample_processor *sample_processor_new(struct image_cache *cache,

@@ -1,7 +1,7 @@
 #include "record/sample_processor.h"
 
 /* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
- */
+ * All three are limits on user_shares. */
 #define WAITING_WHOLE_BYTES (24 * MIB)
 #define WAITING_MAX_BYTES (32 * MIB)
 #define WAITING_CAUSE "a file took too long to read"
@@ -10,9 +10,26 @@
  * those that cannot. */
 #define WAITING_FOR_MAPS_BYTES (16 * MIB)
 
-static size_t held_bytes(const struct pending_sample *sample) {
-    return sample->message->size_bytes + sizeof(*sample) +
-           sample->partial.count * sizeof(struct unwind_frame);
+static uint32_t user_of(struct process *process) {
+    if (process && TAKE(process->user_execs, process->execs + 1) != process->execs + 1)
+        process->user = process_user(process->pid);
+    return process ? process->user : 0;
+}
+
+/* What to compare with the limits. While the sum is under all of them, the user does not matter. */
+static size_t load_bytes(struct sample_processor *processor, const struct message *message) {
+    if (likely(processor->waiting_bytes < WAITING_FOR_MAPS_BYTES))
+        return processor->waiting_bytes;
+    return user_shares_load(&processor->waiting_shares, user_of(message->sample.process));
+}
+
+/* Adds a sample to those that wait, or with a `sign` of -1, takes it off. */
+static void charge(struct sample_processor *processor, const struct pending_sample *sample,
+                   int sign) {
+    ptrdiff_t bytes = sign * (ptrdiff_t)(sample->message->size_bytes + sizeof(*sample) +
+                                         sample->partial.count * sizeof(struct unwind_frame));
+    processor->waiting_bytes += (size_t)bytes;
+    user_shares_add(&processor->waiting_shares, sample->user, bytes);
 }
 
 static void release(struct pending_sample *sample) {
@@ -30,6 +47,7 @@ void samples_free(struct sample_processor *processor) {
         release(sample);
     }
     vec_free(&processor->waiting);
+    user_shares_free(&processor->waiting_shares);
 }
 
 static void add_loss(struct sample_processor *processor, const struct message *message,
@@ -75,7 +93,7 @@ static bool place_generated(struct sample_processor *processor, const struct pen
 static bool store(struct sample_processor *processor, struct pending_sample *held, bool may_wait) {
     const struct message *message = held->message;
     struct tracer *tracer = &processor->stacks.tracer;
-    bool may_wait_briefly = may_wait && processor->waiting_bytes < WAITING_FOR_MAPS_BYTES;
+    bool may_wait_briefly = may_wait && load_bytes(processor, message) < WAITING_FOR_MAPS_BYTES;
     enum trace_end end = sample_stacks_trace(&processor->stacks, message, &held->memory,
                                              held->kernel, &held->partial);
     if (may_wait_briefly &&
@@ -108,7 +126,7 @@ static void hold(struct sample_processor *processor, struct pending_sample held)
     struct process *process = message->sample.process;
     size_t size_bytes = message->size_bytes;
     bool is_unwound = held.partial.visit;
-    bool shed = is_unwound || processor->waiting_bytes > WAITING_WHOLE_BYTES;
+    bool shed = is_unwound || load_bytes(processor, message) > WAITING_WHOLE_BYTES;
     if (shed)
         size_bytes -= message->sample.sample.stack_bytes;
     if (shed && !is_unwound && message->sample.sample.stack_bytes)
@@ -119,6 +137,7 @@ static void hold(struct sample_processor *processor, struct pending_sample held)
         held.message->sample.sample.stack_bytes = 0;
     message_open(held.message);
     held.blocker = processor->blocker;
+    held.user = user_of(process);
     space_ref(held.memory.space);
     space_ref(held.kernel);
     if (process) {
@@ -126,7 +145,7 @@ static void hold(struct sample_processor *processor, struct pending_sample held)
         held.map = perf_map_ref(process->jit.map);
     }
     vec_push(&processor->waiting, held);
-    processor->waiting_bytes += held_bytes(&held);
+    charge(processor, &held, 1);
 }
 
 void samples_take(struct sample_processor *processor, struct message *message) {
@@ -136,7 +155,7 @@ void samples_take(struct sample_processor *processor, struct message *message) {
         held.memory = process->memory;
         held.execs = process->execs;
     }
-    bool may_wait = processor->waiting_bytes < WAITING_MAX_BYTES;
+    bool may_wait = load_bytes(processor, message) < WAITING_MAX_BYTES;
     if (message->sample.undescribed && may_wait) {
         processor->blocker = AWAITS_MAPPINGS;
         processor->any_undescribed = true;
@@ -192,12 +211,12 @@ void samples_retry(struct sample_processor *processor, session_mask sessions, in
     vec_foreach(sample, &processor->waiting) {
         bool may_wait = !is_among(sample, sessions, until_ns);
         if (!may_wait || !is_blocked(processor, sample)) {
-            processor->waiting_bytes -= held_bytes(sample);
+            charge(processor, sample, -1);
             if (store(processor, sample, may_wait)) {
                 release(sample);
                 continue;
             }
-            processor->waiting_bytes += held_bytes(sample);
+            charge(processor, sample, 1);
             sample->blocker = processor->blocker;
         }
         processor->waiting.items[kept++] = *sample;

@@ -55,21 +55,22 @@ static void run(struct io_job *job) {
 static void release(struct io_job *job) {
     struct load_check *check = container_of(job, struct load_check, job);
     settle(check, LOAD_ABSENT);
-    perf_maps_end_job(check->perf_maps);
+    perf_maps_end_job(check->perf_maps, job);
     load_check_unref(check);
 }
 
 struct load_check *load_check_start(struct perf_maps *perf_maps, struct library_place place) {
     struct load_check *check = xnew(struct load_check, 1);
-    *check = (struct load_check){
-        {run, NULL, release, {IO_SERVICE, (uintptr_t)perf_maps}, CHECKS_AT_ONCE},
-        perf_maps,
-        place,
-        monotonic_ns() + TIMEOUT_NS,
-        .refs = 2};
-    if (perf_maps_begin_job(perf_maps)) {
-        io_pool_submit(perf_maps_pool(perf_maps), &check->job);
-    } else {
+    *check = (struct load_check){{run,
+                                  NULL,
+                                  release,
+                                  {IO_SERVICE, (uintptr_t)perf_maps, process_user(place.pid)},
+                                  CHECKS_AT_ONCE},
+                                 perf_maps,
+                                 place,
+                                 monotonic_ns() + TIMEOUT_NS,
+                                 .refs = 2};
+    if (!perf_maps_submit_job(perf_maps, &check->job)) {
         check->state = LOAD_ABSENT;
         check->refs = 1;
     }

@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "runtime/perf_map_tail.h"
 
-#define MAX_PERF_MAPS 4096
 #define MAX_OTHER_JOBS 8192
 #define LOOKS_PER_USER 16
 
@@ -30,7 +29,7 @@ struct perf_map {
     atomic_bool is_probed;
     TABLE(struct { uint64_t key; }) noted; /* the recorder's */
 
-    /* The job's. Its resource is the process until the first run has found its user. */
+    /* The job's. Its resource says which user the map is charged to. */
     struct io_job job;
     struct jit_tail tail;
     bool has_run;
@@ -54,16 +53,13 @@ struct perf_maps {
     struct io_pool *pool; /* NULL once the owner has gone */
     void (*looked)(void *context);
     void *context;
-    size_t map_count, other_jobs; /* each keeps it from being freed */
+    struct user_shares followed, other_jobs; /* each keeps it from being freed */
+    struct user_shares memory_bytes;
     bool is_watching;
     TABLE(struct {
         int key; /* the watch */
         struct perf_map *map;
     }) watches;
-    TABLE(struct {
-        uint64_t key; /* the uid */
-        size_t memory_bytes;
-    }) users;
 };
 
 struct watch_job {
@@ -84,14 +80,16 @@ struct perf_maps *perf_maps_new(struct shared_files *files, struct io_pool *pool
 }
 
 static void unlock_or_destroy(struct perf_maps *maps) {
-    bool is_used = maps->pool || maps->map_count || maps->other_jobs;
+    bool is_used = maps->pool || maps->followed.users.len || maps->other_jobs.users.len;
     pthread_mutex_unlock(&maps->lock);
     if (is_used)
         return;
     shared_files_unref(maps->files);
     closep(&maps->inotify_fd);
     table_free(&maps->watches);
-    table_free(&maps->users);
+    user_shares_free(&maps->followed);
+    user_shares_free(&maps->other_jobs);
+    user_shares_free(&maps->memory_bytes);
     free(maps);
 }
 
@@ -104,21 +102,27 @@ void perf_maps_free(struct perf_maps *maps) {
     unlock_or_destroy(maps);
 }
 
-struct io_pool *perf_maps_pool(const struct perf_maps *maps) {
-    return maps->pool;
+static uint32_t user_of(const struct io_job *job) {
+    return (uint32_t)job->resource.user;
 }
 
-bool perf_maps_begin_job(struct perf_maps *maps) {
+static void submit_other(struct perf_maps *maps, struct io_job *job) {
+    user_shares_add(&maps->other_jobs, user_of(job), 1);
+    io_pool_submit(maps->pool, job);
+}
+
+bool perf_maps_submit_job(struct perf_maps *maps, struct io_job *job) {
     pthread_mutex_lock(&maps->lock);
-    bool has_room = maps->other_jobs < MAX_OTHER_JOBS;
-    maps->other_jobs += has_room;
+    bool has_room = user_shares_load(&maps->other_jobs, user_of(job)) < MAX_OTHER_JOBS;
+    if (has_room)
+        submit_other(maps, job);
     pthread_mutex_unlock(&maps->lock);
     return has_room;
 }
 
-void perf_maps_end_job(struct perf_maps *maps) {
+void perf_maps_end_job(struct perf_maps *maps, const struct io_job *job) {
     pthread_mutex_lock(&maps->lock);
-    maps->other_jobs--;
+    user_shares_add(&maps->other_jobs, user_of(job), -1);
     if (maps->pool)
         maps->looked(maps->context);
     unlock_or_destroy(maps);
@@ -163,7 +167,7 @@ static void expire_watch_job(struct io_job *job) {
 
 static void release_watch_job(struct io_job *job) {
     AUTO_FREE struct watch_job *watch_job = container_of(job, struct watch_job, job);
-    perf_maps_end_job(watch_job->maps);
+    perf_maps_end_job(watch_job->maps, job);
 }
 
 /* After an exec, two programs have the same map for a moment. The watch is the later one's. */
@@ -193,17 +197,14 @@ static void watch(struct perf_maps *maps, struct perf_map *map) {
     struct watch_job *job = xnew(struct watch_job, 1);
     *job = (struct watch_job){
         {read_events, expire_watch_job, release_watch_job, {IO_SERVICE, (uintptr_t)job}}, maps};
-    maps->other_jobs++;
-    io_pool_submit(maps->pool, &job->job);
+    submit_other(maps, &job->job);
 }
 
-/* Returns what all maps of its user then take. */
-static size_t set_memory(struct perf_map *map, size_t size_bytes) {
-    __auto_type user = table_put(&map->maps->users, &map->job.resource.id, NULL);
-    size_t sum = user->memory_bytes += size_bytes - TAKE(map->memory_bytes, size_bytes);
-    if (sum == 0)
-        table_remove(&map->maps->users, user);
-    return sum;
+/* Adds the map to what its user holds, or with a `sign` of -1, takes it off. */
+static void charge(struct perf_map *map, int sign) {
+    user_shares_add(&map->maps->followed, user_of(&map->job), sign);
+    user_shares_add(&map->maps->memory_bytes, user_of(&map->job),
+                    sign * (ptrdiff_t)map->memory_bytes);
 }
 
 /* Unlocks. The map is closed here only if no thread could be had for the last look. */
@@ -211,9 +212,8 @@ static void unref_locked(struct perf_map *map) {
     struct perf_maps *maps = map->maps;
     bool is_last = --map->refs == 0;
     if (is_last) {
-        maps->map_count--;
+        charge(map, -1);
         unwatch(maps, map);
-        set_memory(map, 0);
     }
     unlock_or_destroy(maps);
     if (!is_last)
@@ -266,8 +266,6 @@ static void look(struct io_job *job) {
     struct perf_maps *maps = map->maps;
     struct jit_tail *tail = &map->tail;
     map->has_run = true;
-    if (job->resource.kind == IO_PROCESS)
-        return jit_place_identify(&tail->place);
 
     pthread_mutex_lock(&maps->lock);
     bool is_last = map->ending;
@@ -276,8 +274,7 @@ static void look(struct io_job *job) {
         probes_add(&tail->probes, *address, *address + PROBE_BYTES);
     map->to_probe.len = 0;
     tail->max_bytes = map->max_bytes;
-    tail->user_memory_bytes =
-        set_memory(map, jit_tail_memory_bytes(tail) + map->turns.cap * sizeof(int64_t));
+    tail->user_memory_bytes = user_shares_own(&maps->memory_bytes, user_of(job));
     pthread_mutex_unlock(&maps->lock);
     bool is_read = jit_tail_look(tail, now_ns, ended_ns);
     map->is_probed = tail->is_probed;
@@ -292,7 +289,6 @@ static void look(struct io_job *job) {
         jit_tail_close(tail);
         pthread_mutex_lock(&maps->lock);
     }
-    set_memory(map, jit_tail_memory_bytes(tail) + map->turns.cap * sizeof(int64_t));
     map->read_ns = is_last ? INT64_MAX : is_read ? now_ns : map->read_ns;
     map->retry_ns = is_read ? 0 : monotonic_ns() + RETRY_NS;
     pthread_mutex_unlock(&maps->lock);
@@ -304,10 +300,10 @@ static void release_look(struct io_job *job) {
     pthread_mutex_lock(&maps->lock);
     map->asked_ns = 0;
     if (TAKE(map->has_run, false)) {
-        size_t memory_bytes = map->memory_bytes;
-        set_memory(map, 0);
-        job->resource = (struct io_resource){IO_USER, map->tail.place.uid};
-        set_memory(map, memory_bytes);
+        charge(map, -1);
+        job->resource.user = map->tail.place.uid; /* the process may have changed it */
+        map->memory_bytes = jit_tail_memory_bytes(&map->tail) + map->turns.cap * sizeof(int64_t);
+        charge(map, 1);
         ask(map, 0);
     } else {
         map->retry_ns = monotonic_ns() + RETRY_NS;
@@ -365,9 +361,10 @@ int64_t perf_map_epoch(struct perf_map *map, int64_t time_ns) {
 
 int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *process,
                     struct perf_map **ret) {
+    uint32_t user = process_user(process->pid);
     pthread_mutex_lock(&maps->lock);
-    bool has_room = maps->map_count < MAX_PERF_MAPS;
-    maps->map_count += has_room;
+    bool has_room = user_shares_load(&maps->followed, user) < MAX_PERF_MAPS;
+    user_shares_add(&maps->followed, user, has_room);
     pthread_mutex_unlock(&maps->lock);
     if (!has_room)
         return -EMFILE;
@@ -376,15 +373,16 @@ int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *proce
     *map = (struct perf_map){
         .maps = maps,
         .parent = perf_map_ref(process->parent),
-        .job = {look, NULL, release_look, {IO_PROCESS, (uint64_t)process->pid}, LOOKS_PER_USER},
+        .job = {look, NULL, release_look, {IO_JIT_MAPS, .user = user}, LOOKS_PER_USER},
         .tail = jit_tail_of(process->pid, process->alive_ns, process->exec_ns),
         .refs = 1,
-        .max_bytes = process->max_bytes ?: JIT_LOG_DEFAULT_BYTES,
+        .max_bytes = process->max_bytes,
         .ended_ns = INT64_MAX,
     };
     AUTO_FREE char *key =
         xasprintf(JIT_KEY_PREFIX "%" PRId32 "-%" PRId64, process->pid, clock_ns(CLOCK_REALTIME));
     map->tail.log = shared_file_new_log(maps->files, key);
+    map->tail.place.uid = user;
     map->tail.assume_reuse = process->parent;
     if (process->parent)
         jit_tail_log_text(&map->tail, JIT_PARENT, process->forked_ns, perf_map_key(map->parent));

@@ -7,7 +7,8 @@
 #include "io/io_pool.h"
 #include "writer/shared_file.h"
 
-#define JIT_LOG_DEFAULT_BYTES (256 * MIB)
+/* Followed at once, as a limit on user_shares. */
+#define MAX_PERF_MAPS 4096
 
 struct perf_maps;
 struct perf_map;
@@ -19,22 +20,20 @@ struct perf_maps *perf_maps_new(struct shared_files *files, struct io_pool *pool
 /* Does not wait for a hung file. */
 void perf_maps_free(struct perf_maps *maps);
 
-struct io_pool *perf_maps_pool(const struct perf_maps *maps);
-
-/* For other jobs whose results the recorder waits for. The first is false if there are too many.
- * The second is for any thread, and has `looked` called. */
-bool perf_maps_begin_job(struct perf_maps *maps);
-void perf_maps_end_job(struct perf_maps *maps);
+/* For other jobs whose results the recorder waits for. The first is false if the job's user has too
+ * many. The second is for the job's `release`, and has `looked` called. */
+bool perf_maps_submit_job(struct perf_maps *maps, struct io_job *job);
+void perf_maps_end_job(struct perf_maps *maps, const struct io_job *job);
 
 struct perf_map_process {
     int32_t pid;
     int64_t alive_ns, exec_ns; /* as for jit_tail_of() */
     struct perf_map *parent;   /* whose code it inherited; may be NULL */
     int64_t forked_ns;
-    uint64_t max_bytes; /* of its log; 0 for the default */
+    uint64_t max_bytes; /* of its log */
 };
 
-/* Begins the process's log, and asks for a first look. -EMFILE if too many are followed already. */
+/* Begins the process's log, and asks for a first look. -EMFILE if its user has too many. */
 int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *process,
                     struct perf_map **ret);
 

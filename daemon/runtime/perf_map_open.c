@@ -64,12 +64,6 @@ static int read_ids(struct jit_place *place, struct buffer *scratch) {
     return 0;
 }
 
-void jit_place_identify(struct jit_place *place) {
-    AUTO(buffer_free) struct buffer scratch = {};
-    if (open_process(place, &scratch) >= 0)
-        read_ids(place, &scratch);
-}
-
 /* Who is root in the process's user namespace; UINT32_MAX if nobody is. */
 static uint32_t read_root_uid(const struct jit_place *place, struct buffer *scratch) {
     int r = file_read(place->proc_fd, "uid_map", STATUS_MAX_BYTES, scratch);

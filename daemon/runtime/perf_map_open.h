@@ -22,9 +22,6 @@ struct jit_place {
 struct jit_place jit_place_of(int32_t pid, int64_t alive_ns);
 void jit_place_close(struct jit_place *place);
 
-/* Finds out its user, without touching any file system but /proc. */
-void jit_place_identify(struct jit_place *place);
-
 /* An O_PATH descriptor for whatever has the map's name, or a negative errno: -ESRCH if the process
  * had gone before it was first looked at. No link leads out of the process's root. */
 int jit_place_find(struct jit_place *place, struct stat *ret_status);

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import WORKLOADS, Daemon, samples_through, wait_until
-from programs import need_to_run
+from programs import gcc, need_to_run
 
 MIB = 1 << 20
 SPIN_MS = 120
@@ -97,3 +97,32 @@ def test_the_maps_of_one_user_are_limited_together(daemon, generators):
     assert "hot" not in names
     assert "the maps of this user's processes are over half" in report
     assert "hot" in record(USER + 1)[0]
+
+
+def test_a_table_too_large_for_its_session_still_names_its_samples(daemon, directory, generators):
+    padding = directory / "padding.s"
+    names = (f"unused_{n:0200}" for n in range(12000))
+    padding.write_text(
+        '.section .note.GNU-stack, ""\n.text\n'
+        + "".join(f".type {name}, %function\n{name}: nop\n.size {name}, 1\n" for name in names)
+    )
+    source = Path(__file__).parent.parent / "workloads" / "generator.c"
+    workload = generators(program=gcc(source, directory / "large", "-D_GNU_SOURCE", padding))
+    session = daemon.attach(workload, "--max-size", "4M")
+    workload.ask("run", SPIN_MS)
+    assert samples_through(daemon.stacks(session), "main", "run_generated", "hot") > 0
+
+    # New addresses in the same slice make its excerpt grow.
+    workload.ask("alternate", 1)
+    daemon.perfctl("stop", session)
+    stacks = daemon.stacks(session)
+    for caller in "call_odd", "call_even":
+        assert samples_through(stacks, "_start", "main", caller, "run_generated") > 0
+    tables = list((daemon.state_dir / "sessions" / session / "images").iterdir())
+    assert max(table.stat().st_size for table in tables) < 2 * MIB
+    assert any(table.suffix and b"call_odd" in table.read_bytes() for table in tables)
+
+    snapshot = directory / "large.perfd"
+    daemon.perfctl("snapshot", session, "-o", snapshot)
+    (directory / "large").unlink()
+    assert sorted(daemon.stacks(f"--input={snapshot}")) == sorted(stacks)

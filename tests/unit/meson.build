@@ -32,6 +32,7 @@ unit_tests = [
   ['trace', common_dep, []],
   ['pipeline', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['task_table', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
+  ['process_limits', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['counter_attribution', daemon_dep, []],
   ['io', daemon_dep, []],
   ['record_queue', daemon_dep, []],

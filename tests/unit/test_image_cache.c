@@ -315,6 +315,57 @@ static void the_tables_of_one_owners_files_are_limited_together(void **state) {
     assert_names(*state, request(*state, map_in_child(*state, "other")), "other");
 }
 
+static void a_users_slow_files_hold_up_none_of_roots(void **state) {
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
+    limits.pending = 2;
+    restart_cache(*state, limits);
+    const char *const names[] = {"first", "second", "third"};
+    struct image_request *requests[ARRAY_LEN(names)];
+    int holds[ARRAY_LEN(names)];
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        write_elf(names[i], names[i]);
+        if (chown(names[i], 54321, (gid_t)-1) < 0) {
+            print_message("this test needs to give files to other users\n");
+            skip();
+        }
+        struct mapped_file file = map_in_child(*state, names[i]);
+        end_child(*state, file.pid); /* which makes it an unknown user's */
+        holds[i] = hold_inspector(names[i]);
+        requests[i] = request(*state, file);
+        while (!is_awaited(names[i]) && image_request_state(requests[i]) == IMAGE_PENDING)
+            let_file_clock_pass();
+    }
+    assert_fails(*state, requests[2], "too many");
+    assert_names(*state, request(*state, map_new(*state, "roots")), "roots");
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        release_inspector(holds[i]);
+    assert_names(*state, requests[0], "first");
+}
+
+static void only_a_file_that_is_mapped_again_and_again_is_postponed(void **state) {
+    struct fixture *fixture = *state;
+    struct mapped_file file = map_new(fixture, "app");
+    int64_t end_ns = monotonic_ns() + 60 * NS_PER_SEC;
+    int looks = 0;
+    for (; !image_cache_may_postpone(fixture->cache, &file); looks++) {
+        file.mapped_ns = monotonic_ns();
+        assert_true(file.mapped_ns < end_ns);
+        assert_ready(fixture, request(fixture, file));
+        file.mapped_ns = monotonic_ns();
+    }
+    assert_true(looks >= 16);
+    struct mapped_file later = file, other = file;
+    later.mapped_ns += 100 * NS_PER_MSEC;
+    other.inode++;
+    assert_false(image_cache_may_postpone(fixture->cache, &later));
+    assert_false(image_cache_may_postpone(fixture->cache, &other));
+
+    /* What was postponed gets no names from a file that has been overwritten since. */
+    let_file_clock_pass();
+    write_elf("app", "new");
+    assert_fails(fixture, request(fixture, file), "changed");
+}
+
 static size_t count_descriptors_of(const char *prefix) {
     AUTO(closedirp) DIR *fds = file_open_dir(AT_FDCWD, "/proc/self/fd");
     size_t count = 0;
@@ -484,6 +535,8 @@ int main(int argc, char **argv) {
         FIXTURE_TEST(requests_outlive_the_cache),
         FIXTURE_TEST(requests_beyond_the_limit_fail_and_can_be_retried),
         FIXTURE_TEST(the_tables_of_one_owners_files_are_limited_together),
+        FIXTURE_TEST(a_users_slow_files_hold_up_none_of_roots),
+        FIXTURE_TEST(only_a_file_that_is_mapped_again_and_again_is_postponed),
         FIXTURE_TEST(an_urged_request_goes_first),
         FIXTURE_TEST(many_files_need_few_descriptors_and_leave_none_open),
         FIXTURE_TEST(a_file_system_that_never_answers_blocks_no_other),

@@ -28,12 +28,17 @@ static void release_job(struct io_job *io) {
     sem_post(&container_of(io, struct job, io)->released);
 }
 
-static void submit(struct io_pool *pool, struct job *job, uint64_t device, int64_t timeout_ns) {
-    *job = (struct job){{run_job, expire_job, release_job, {IO_DEVICE, device}, 1, timeout_ns}};
+static void submit_for(struct io_pool *pool, struct job *job, struct io_resource resource,
+                       int64_t timeout_ns) {
+    *job = (struct job){{run_job, expire_job, release_job, resource, 1, timeout_ns}};
     sem_t *all[] = {&job->started, &job->may_end, &job->expired, &job->released};
     for (size_t i = 0; i < ARRAY_LEN(all); i++)
         sem_init(all[i], 0, 0);
     io_pool_submit(pool, &job->io);
+}
+
+static void submit(struct io_pool *pool, struct job *job, uint64_t device, int64_t timeout_ns) {
+    submit_for(pool, job, (struct io_resource){IO_DEVICE, device}, timeout_ns);
 }
 
 static void finish(struct job *job) {
@@ -76,6 +81,30 @@ static void an_overdue_job_expires_and_so_do_those_behind_it(void **state) {
     submit(pool, &later, 1, 0);
     finish(&later);
     assert_true(later.ran);
+    io_pool_free(pool);
+}
+
+static void users_whose_devices_hang_leave_threads_for_others_and_for_root(void **state) {
+    struct io_pool *pool = io_pool_new();
+    struct job hung[IO_POOL_ORDINARY_THREADS], more;
+    for (size_t i = 0; i < ARRAY_LEN(hung); i++) {
+        uint64_t user = 1000 + i / IO_POOL_USER_THREADS;
+        submit_for(pool, &hung[i], (struct io_resource){IO_DEVICE, i, user}, NS_PER_MSEC);
+        sem_wait(&hung[i].expired);
+        if (i + 1 == IO_POOL_USER_THREADS || i + 1 == IO_POOL_ORDINARY_THREADS) {
+            user += i + 1 == IO_POOL_ORDINARY_THREADS;
+            submit_for(pool, &more, (struct io_resource){IO_PROCESS, 1, user}, 0);
+            finish(&more);
+            assert_false(more.ran);
+        }
+    }
+    submit(pool, &more, 0, 0);
+    finish(&more);
+    assert_true(more.ran);
+    for (size_t i = 0; i < ARRAY_LEN(hung); i++) {
+        finish(&hung[i]);
+        assert_true(hung[i].ran);
+    }
     io_pool_free(pool);
 }
 
@@ -145,6 +174,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_resource_that_hangs_holds_up_only_its_own_jobs),
         cmocka_unit_test(an_overdue_job_expires_and_so_do_those_behind_it),
+        cmocka_unit_test(users_whose_devices_hang_leave_threads_for_others_and_for_root),
         cmocka_unit_test(a_task_that_fails_is_tried_until_it_succeeds_or_is_cancelled),
         cmocka_unit_test(a_flush_gives_up_on_a_hung_disk_and_a_removed_directory_comes_back),
     };
