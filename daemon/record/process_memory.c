@@ -1,6 +1,7 @@
 #include "record/process_memory.h"
 
-#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/uio.h>
 
 #include "base/table.h"
@@ -24,56 +25,55 @@ struct code_block {
     uint8_t bytes[BLOCK_BYTES + INSTRUCTION_MAX_BYTES];
 };
 
-struct process_memory {
-    /* The caller's. */
-    struct memory_subject subject;
-    struct code_block blocks[BLOCKS];
-    uint8_t stack[STACK_BYTES];
-    int64_t paused_until_ns;
-    struct io_pool *pool;
+struct memory_read {
     struct io_job job;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    bool busy, quitting;
-
-    /* The job's while `busy`, and otherwise the caller's. */
+    atomic_uint refs; /* the caller's and the job's */
+    sem_t ended;
     struct memory_subject task;
     uint64_t address;
     size_t wanted_bytes;
-    size_t size_bytes;
-    uint8_t bytes[STACK_BYTES];
+    atomic_size_t size_bytes; /* stored after the bytes */
+    uint8_t bytes[];
+};
+
+struct process_memory {
+    struct memory_subject subject;
+    struct code_block blocks[BLOCKS];
+    uint8_t stack[STACK_BYTES];
+    struct io_pool *pool;
+
+    /* The last read that took too long: of a process of root's, and of any other. */
+    struct stall {
+        struct memory_read *read;
+        int64_t until_ns;
+    } stalls[2];
 };
 
 /* A read ends at the first page that is not mapped. */
 static void read_task(struct io_job *job) {
-    struct process_memory *memory = container_of(job, struct process_memory, job);
+    struct memory_read *read = container_of(job, struct memory_read, job);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's address
-    struct iovec theirs = {(void *)memory->address, memory->wanted_bytes};
-    struct iovec ours = {memory->bytes, memory->wanted_bytes};
-    ssize_t size_bytes = process_vm_readv(memory->task.pid, &ours, 1, &theirs, 1, 0);
+    struct iovec theirs = {(void *)read->address, read->wanted_bytes};
+    struct iovec ours = {read->bytes, read->wanted_bytes};
+    ssize_t size_bytes = process_vm_readv(read->task.pid, &ours, 1, &theirs, 1, 0);
     if (size_bytes < 0 && errno == ESRCH) /* the main thread may have left before the others */
-        size_bytes = process_vm_readv(memory->task.tid, &ours, 1, &theirs, 1, 0);
-    memory->size_bytes = (size_t)MAX(size_bytes, 0);
+        size_bytes = process_vm_readv(read->task.tid, &ours, 1, &theirs, 1, 0);
+    read->size_bytes = (size_t)MAX(size_bytes, 0);
+}
+
+static void read_unref(struct memory_read *read) {
+    if (read && --read->refs == 0)
+        free(read);
 }
 
 static void release(struct io_job *job) {
-    struct process_memory *memory = container_of(job, struct process_memory, job);
-    pthread_mutex_lock(&memory->lock);
-    memory->busy = false;
-    bool is_last = memory->quitting;
-    pthread_cond_signal(&memory->changed);
-    pthread_mutex_unlock(&memory->lock);
-    if (is_last)
-        free(memory);
+    struct memory_read *read = container_of(job, struct memory_read, job);
+    sem_post(&read->ended);
+    read_unref(read);
 }
 
 struct process_memory *process_memory_new(void) {
-    struct process_memory *memory = xnew(struct process_memory, 1);
-    memory->job = (struct io_job){read_task, NULL, release, {IO_SERVICE, (uintptr_t)memory}};
-    pthread_mutex_init(&memory->lock, NULL);
-    pthread_cond_init(&memory->changed, NULL);
-    return memory;
+    return xnew(struct process_memory, 1);
 }
 
 void process_memory_set_pool(struct process_memory *memory, struct io_pool *pool) {
@@ -81,42 +81,43 @@ void process_memory_set_pool(struct process_memory *memory, struct io_pool *pool
 }
 
 void process_memory_free(struct process_memory *memory) {
-    pthread_mutex_lock(&memory->lock);
-    memory->quitting = true;
-    bool is_last = !memory->busy;
-    pthread_mutex_unlock(&memory->lock);
-    if (is_last)
-        free(memory);
+    for (size_t i = 0; i < ARRAY_LEN(memory->stalls); i++)
+        read_unref(memory->stalls[i].read);
+    free(memory);
 }
 
 void process_memory_select(struct process_memory *memory, struct memory_subject subject) {
     memory->subject = subject;
 }
 
-/* Into `memory->bytes`. */
-static size_t read_memory(struct process_memory *memory, uint64_t address, size_t size_bytes) {
-    int64_t now_ns = monotonic_ns();
-    if (!memory->pool || now_ns < memory->paused_until_ns)
+/* Leaves `out` alone beyond the bytes that it could read. */
+static size_t read_memory(struct process_memory *memory, uint64_t address, uint8_t *out,
+                          size_t size_bytes) {
+    if (!memory->pool)
         return 0;
+    int64_t now_ns = monotonic_ns();
+    struct stall *stall = &memory->stalls[process_user(memory->subject.pid) != 0];
+    if (stall->read && (stall->read->refs > 1 || now_ns < stall->until_ns))
+        return 0;
+    read_unref(TAKE_PTR(stall->read));
+
+    struct memory_read *read = xmalloc(sizeof(*read) + size_bytes);
+    *read = (struct memory_read){{read_task, NULL, release, {IO_SERVICE, (uintptr_t)stall}},
+                                 2,
+                                 .task = memory->subject,
+                                 .address = address,
+                                 .wanted_bytes = size_bytes};
+    sem_init(&read->ended, 0, 0);
+    io_pool_submit(memory->pool, &read->job);
     struct timespec deadline = timespec_from_ns(now_ns + TIMEOUT_NS);
-    pthread_mutex_lock(&memory->lock);
-    bool is_stuck = memory->busy;
-    if (!is_stuck) {
-        memory->task = memory->subject;
-        memory->address = address;
-        memory->wanted_bytes = size_bytes;
-        memory->size_bytes = 0;
-        memory->busy = true;
-        io_pool_submit(memory->pool, &memory->job);
-        while (memory->busy && pthread_cond_clockwait(&memory->changed, &memory->lock,
-                                                      CLOCK_MONOTONIC, &deadline) == 0)
-            continue;
-        is_stuck = memory->busy;
+    if (sem_clockwait(&read->ended, CLOCK_MONOTONIC, &deadline) < 0) {
+        *stall = (struct stall){read, now_ns + PAUSE_NS};
+        return 0;
     }
-    pthread_mutex_unlock(&memory->lock);
-    if (is_stuck)
-        memory->paused_until_ns = now_ns + PAUSE_NS;
-    return is_stuck ? 0 : memory->size_bytes;
+    size_bytes = read->size_bytes;
+    memcpy(out, read->bytes, size_bytes);
+    read_unref(read);
+    return size_bytes;
 }
 
 size_t process_memory_code(void *context, uint64_t address, const uint8_t **ret_bytes) {
@@ -129,9 +130,8 @@ size_t process_memory_code(void *context, uint64_t address, const uint8_t **ret_
         *block = (struct code_block){subject->pid, address - within};
     if (block->tried_ns < subject->time_ns) {
         block->tried_ns = monotonic_ns();
-        size_t size_bytes = read_memory(memory, block->address, sizeof(block->bytes));
+        size_t size_bytes = read_memory(memory, block->address, block->bytes, sizeof(block->bytes));
         if (size_bytes) {
-            memcpy(block->bytes, memory->bytes, size_bytes);
             block->size_bytes = size_bytes;
             block->read_ns = block->tried_ns;
         }
@@ -144,7 +144,6 @@ size_t process_memory_code(void *context, uint64_t address, const uint8_t **ret_
 
 size_t process_memory_stack(void *context, uint64_t address, const uint8_t **ret_bytes) {
     struct process_memory *memory = context;
-    size_t size_bytes = read_memory(memory, address, STACK_BYTES);
-    *ret_bytes = memcpy(memory->stack, memory->bytes, size_bytes);
-    return size_bytes;
+    *ret_bytes = memory->stack;
+    return read_memory(memory, address, memory->stack, STACK_BYTES);
 }

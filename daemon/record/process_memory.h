@@ -3,7 +3,8 @@
  *
  * A process can make a read of its memory block for ever, as by mapping a file of a FUSE mount. So
  * a job of the I/O pool does the reading, and is waited for only briefly. While it is stuck, and
- * for a while after, every read gives nothing. */
+ * for a while after, reads give nothing: those of root's processes if it is one of them, and
+ * otherwise those of all others. */
 #pragma once
 
 #include "io/io_pool.h"

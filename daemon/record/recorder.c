@@ -108,13 +108,12 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
         sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
     process_memory_set_pool(recorder->processor->stacks.memory, io_pool);
     int r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
-    if (r < 0)
-        error_errno(err, r, "cannot start the recorder's thread");
-    if (r < 0)
+    if (r < 0) {
         release(recorder);
-    else
-        *ret = recorder;
-    return r;
+        return error_errno(err, r, "cannot start the recorder's thread");
+    }
+    *ret = recorder;
+    return 0;
 }
 
 void recorder_free(struct recorder *recorder) {
