@@ -16,6 +16,9 @@
 
 #define EVENTS_PER_WAIT 256
 
+#define WITHHELD_CAUSE                                                                             \
+    "a process had changed its user or was not dumpable, so only an administrator may record it"
+
 void warnings_free(struct warnings *warnings) {
     vec_foreach(warning, &warnings->all)
         free(*warning);
@@ -101,6 +104,10 @@ int64_t reader_drain(struct reader *reader, bool ends_interval) {
     drain.next_ns = reader->tick_ns;
     settle(reader, &drain);
 
+    if (drain.is_tick || drain.ends_interval)
+        record_queue_gap(tasks->map.queue, TAKE(tasks->withheld, 0) & context->live,
+                         (struct gap_message){TAKE(reader->withheld_ns, drain.now_ns), drain.now_ns,
+                                              true, WITHHELD_CAUSE});
     if (drain.is_tick) {
         task_table_expire(tasks, drain.now_ns);
         reader->vacant = task_table_take_vacant(tasks) & context->live;
@@ -208,6 +215,7 @@ int reader_open(struct reader *reader, const struct capture_request *request, se
 
 void reader_admit(struct reader *reader, session_mask session) {
     reader->context.live |= session;
+    reader->context.tasks->withheld &= ~session;
     reader->tick_ns = 0; /* the first tick says whether the session has any task */
 }
 

@@ -18,6 +18,7 @@ struct reader {
     VEC(struct event_source *) sources;
     struct merge merge;
     session_mask vacant; /* the live sessions that the recorder knows to have no task */
+    int64_t withheld_ns; /* up to when withheld records have been reported */
     int64_t tick_ns, check_ns, drain_ns; /* when the next of each is due */
     _Atomic int64_t round_ns; /* when the thread last woke, or 0 while nothing is open; no lock */
 

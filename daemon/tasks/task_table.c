@@ -293,6 +293,15 @@ void task_table_notice(struct task_table *tasks, const struct sideband_record *n
         announce_exit_notice(&tasks->map, notice);
 }
 
+/* That another user's task matches a selector is not for the session's owner to know. */
+static void note_withheld(struct task_table *tasks, const struct process *process,
+                          const struct map_thread *thread) {
+    session_mask covering = (process->sessions & ~process->dormant) | (thread ? thread->listed : 0);
+    mask_foreach(slot, thread ? thread->selecting & process->barred : 0)
+        covering |= thread->traits.uid == tasks->targets[slot]->owner.uid ? SLOT_MASK(slot) : 0;
+    tasks->withheld |= covering & process->barred;
+}
+
 session_mask task_table_sessions(struct task_table *tasks, const struct record_origin *origin) {
     struct thread_map *map = &tasks->map;
     struct process *process = thread_map_process(map, origin->pid);
@@ -318,6 +327,8 @@ session_mask task_table_sessions(struct task_table *tasks, const struct record_o
         if (procfs_is_undumpable(origin->tid))
             doubt_owner(tasks, process);
     }
+    if (unlikely(process->barred))
+        note_withheld(tasks, process, thread);
     return thread_map_sessions(process, thread);
 }
 

@@ -22,7 +22,8 @@ struct task_table {
     struct thread_map map;
     const struct target *targets[MAX_LIVE_SESSIONS];
     session_mask selecting, childless; /* whose targets have selectors, or leave out children */
-    session_mask matched; /* whose selectors have matched a thread since that was last asked */
+    session_mask matched;  /* whose selectors have matched a thread since that was last asked */
+    session_mask withheld; /* that were denied a record of their target, for the reader to report */
     int (*read_cpu_time)(int32_t pid, uint64_t *ret_ns); /* may be NULL */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */

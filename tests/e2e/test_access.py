@@ -64,9 +64,12 @@ def test_a_user_gets_nothing_of_a_process_once_it_is_undumpable(daemon, alices):
     perfctl(daemon, ALICE, "attach", alices.pid, "-F", 999, "--name", "mine")
     alices.ask("first", 100)
     assert "spin_first" in daemon.samples_by("mine", "sym")
+    assert daemon.json("report", "mine")["quality"]["gaps"] == []
     assert alices.ask("hide") == "0"
     alices.ask("second", 100)
     assert "spin_second" not in daemon.samples_by("mine", "sym")
+    gaps = daemon.json("report", "mine")["quality"]["gaps"]
+    assert gaps and all(gap["partial"] and "dumpable" in gap["cause"] for gap in gaps)
 
 
 def test_a_user_cannot_record_anothers_process(daemon, alices, puppet):
@@ -76,7 +79,8 @@ def test_a_user_cannot_record_anothers_process(daemon, alices, puppet):
     perfctl(daemon, BOB, "attach", "--uid", ALICE, "-F", 999, "--count")
     alices.ask("first", 100)
     assert perfctl(daemon, BOB, "threads")["threads"] == []
-    assert perfctl(daemon, BOB, "report")["quality"]["samples"] == 0
+    quality = perfctl(daemon, BOB, "report")["quality"]
+    assert (quality["samples"], quality["gaps"]) == (0, [])
     assert all("pid" not in row for row in perfctl(daemon, BOB, "stat", "--by", "thread")["rows"])
 
 

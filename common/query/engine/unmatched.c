@@ -188,12 +188,12 @@ char *unmatched_describe_target(const char *target) {
 }
 
 /* For a window in which there was nothing for the filters to reject. A whole session without a
- * sample needs no excuse, since it had tasks and they were idle. */
+ * sample needs no excuse, since it had tasks and they were idle; and a gap speaks for itself. */
 static void blame_window(struct metadata *metadata, struct source *source, struct buffer *out) {
     int64_t since_usec = 0, until_usec = 0;
     bool is_part = source_span(source, &since_usec, &until_usec, NULL) >= 0 &&
                    (since_usec < metadata->since_usec || until_usec > metadata->until_usec);
-    if (!is_part && source->tree)
+    if ((!is_part && source->tree) || metadata->gaps.len)
         return;
     metadata->unmatched.what = "window";
     buffer_put_text(out, is_part ? "This window was recorded, but no sample lies in it. The "
