@@ -91,11 +91,13 @@ struct stack_reader *stack_reader_new(struct reader *reader, struct io_pool *poo
 
 void stack_reader_submit(struct stack_reader *stack_reader) {
     struct wall *wall = &stack_reader->reader->context.wall;
+    struct io_resource resource = {};
     vec_foreach(request, &wall->requests) {
+        if (request == wall->requests.items || request->pid != request[-1].pid)
+            resource = process_resource(request->pid, PART_MEMORY);
         struct stack_job *self = xnew(struct stack_job, 1);
         *self = (struct stack_job){
-            {run, expire, release, process_resource(request->pid, PART_MEMORY),
-             .timeout_ns = TIMEOUT_NS},
+            {run, expire, release, resource, .timeout_ns = TIMEOUT_NS},
             stack_reader,
             *request,
         };

@@ -172,10 +172,14 @@ static bool lacks_thread(const struct io_pool *pool, uint64_t user, bool *hopele
 static bool serve_waiting(struct io_pool *pool) {
     struct io_queue *queue;
     bool hopeless = false;
+    uint64_t refused_user = UINT64_MAX; /* one user's queues may be thousands */
     TAILQ_FOREACH(queue, &pool->listed, link) {
+        uint64_t user = queue->resource.user;
         hopeless = is_hopeless(pool, queue);
-        if (!lacks_thread(pool, queue->resource.user, &hopeless) || hopeless)
+        if (hopeless ||
+            (user != refused_user && (!lacks_thread(pool, user, &hopeless) || hopeless)))
             break;
+        refused_user = user;
     }
     if (!queue)
         return false;

@@ -22,7 +22,8 @@ enum process_part {
 };
 
 static inline struct io_resource process_resource(int32_t pid, enum process_part part) {
-    return (struct io_resource){IO_PROCESS, (uint64_t)part << 32 | (uint32_t)pid};
+    return (struct io_resource){IO_PROCESS, (uint64_t)part << 32 | (uint32_t)pid,
+                                process_user(pid)};
 }
 
 /* A process that is in some sessions, if it is still the one that was running at `known_ns`. */
