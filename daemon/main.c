@@ -139,12 +139,23 @@ static void set_budgets(struct timer_job *job) {
 static void on_watchdog(uv_timer_t *timer) {
     struct methods *methods = &container_of(timer, struct daemon, watchdog)->methods;
     struct manager *manager = methods->manager;
-    const int64_t since_ns[] = {manager->processed_ns, manager->maintenance.queued_ns,
-                                triggers_job(methods->triggers)->queued_ns, methods->serial_ns};
-    bool is_alive = capture_is_alive(manager->capture);
-    for (size_t i = 0; i < ARRAY_LEN(since_ns); i++)
-        is_alive &= !since_ns[i] || monotonic_ns() - since_ns[i] < STUCK_NS;
-    if (is_alive)
+    const struct {
+        const char *name;
+        int64_t since_ns;
+    } parts[] = {
+        {"unwinding", manager->processed_ns},
+        {"a call", methods->serial.running_ns},
+        {"the upkeep of sessions", manager->maintenance.queued_ns},
+        {"the evaluation of triggers", triggers_job(methods->triggers)->queued_ns},
+    };
+    const char *stuck = capture_is_alive(manager->capture) ? NULL : "the reading of records";
+    for (size_t i = 0; !stuck && i < ARRAY_LEN(parts); i++) {
+        if (parts[i].since_ns && monotonic_ns() - parts[i].since_ns >= STUCK_NS)
+            stuck = parts[i].name;
+    }
+    if (stuck)
+        log_error("%s is stuck, so the watchdog is not notified", stuck);
+    else
         sd_notify(false, "WATCHDOG=1");
 }
 
@@ -257,9 +268,8 @@ int main(int argc, char **argv) {
     else if (r >= 0)
         r = manager_new(&daemon.options, &daemon.methods.manager, &err);
     if (daemon.methods.manager) {
-        r = triggers_new(&(struct triggers_options){daemon.methods.manager, methods_open,
-                                                    &daemon.methods, &daemon.methods.queries},
-                         &daemon.methods.triggers, &err);
+        r = triggers_new(daemon.methods.manager, &daemon.methods.queries, &daemon.methods.triggers,
+                         &err);
         if (r >= 0)
             r = serve(&daemon, &config, &err);
         shut_down(&daemon);

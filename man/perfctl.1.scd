@@ -200,13 +200,15 @@ matches, and outlive them.
 *--off-cpu*
 	Also record each thread's wall time, for *--wall*. This slows each context
 	switch of every task on the machine a little, and *attach* says by how much.
+	So an ordinary user needs *user-off-cpu* in *perfd.conf*(5).
 
 *--count*[=_EVENT_[,_EVENT_]...]
 	Also count events exactly, for each thread and CPU. The default is
 	task-clock, context-switches, cpu-migrations and page-faults, and
 	cycles, instructions, branches and branch-misses if the machine has
 	them. While any session counts, each context switch of every task on
-	the machine takes 1 to 2 µs longer.
+	the machine takes 1 to 2 µs longer. So an ordinary user needs *user-count*
+	in *perfd.conf*(5).
 
 *--stacks* dwarf|fp|none
 	Unwind user stacks from their unwind tables (the default), from frame

@@ -49,6 +49,7 @@ An object under a name with a dot is a vendor's extension, and is ignored.
 Calls on one connection are answered one at a time, in order, and may be sent
 without waiting. A client that has closed only its sending side still gets its
 replies. Closing the whole connection cancels its queries, except oneway ones.
+An administrator's calls go before those of ordinary users, who take turns.
 
 # EMPTY ANSWERS
 

@@ -80,8 +80,8 @@ from such a session, or from an ordinary user's: that one is stopped, and its
 data is kept as _NAME-damaged_ or _NAME-uidUID_.
 
 Under a watchdog, the daemon stops reporting in when the reading of the rings,
-the unwinding or the control of sessions is stuck. A disk that hangs is not such
-a case, since a restart would only lose what waits in memory.
+the unwinding or the control of sessions is stuck, and logs which. A disk that
+hangs is not such a case, since a restart would only lose what waits in memory.
 
 # A DISK THAT FAILS
 
@@ -122,7 +122,8 @@ To keep up on an overloaded host, *perfd* runs at nice -20, and reads the rings
 under SCHED_FIFO at priority 1. Queries, snapshots and the reading of symbols run
 at nice 10. While the raised threads use more than a quarter of the CPUs, or more
 than two, they fall back to normal priority after a short burst, and
-*perfctl status* warns. A daemon that is started niced stays so.
+*perfctl status* warns. The reader of the rings does so only if it is over that
+share by itself. A daemon that is started niced stays so.
 
 # DEBUG FILES
 

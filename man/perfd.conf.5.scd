@@ -58,7 +58,8 @@ starts or is resumed afterwards.
 
 *user-max-size* = _SIZE_
 	How much a user's sessions may hold on disk together, with their tables of
-	names and their JIT logs (1G).
+	names and their JIT logs (1G). It also limits the temporary file of each export
+	that lists samples one by one, at 40 bytes for a sample.
 
 *user-max-frequency* = _HZ_
 	A user's highest rate (1000).
@@ -158,8 +159,8 @@ A trigger of the administrators; see *perfctl-trigger*(1). It replaces an
 ordinary user's trigger of the same name.
 
 *session* = _NAME_
-	It waits whenever no session of that name records. One that the file does not
-	declare gets a warning.
+	It waits whenever no administrator's session of that name records. One that the
+	file does not declare gets a warning.
 
 *when* = _CONDITION_
 	Just one.

@@ -52,6 +52,17 @@ static inline void vec_free(void *vec) {
         &(vec)->items[(vec)->len++];                                                               \
     })
 
+/* Takes out every item that equals `value`, and keeps the order of the rest. */
+#define vec_remove(vec, value)                                                                     \
+    ({                                                                                             \
+        __typeof__(*(vec)->items) removed_ = (value);                                              \
+        size_t kept_ = 0;                                                                          \
+        for (size_t at_ = 0; at_ < (vec)->len; at_++)                                              \
+            if ((vec)->items[at_] != removed_)                                                     \
+                (vec)->items[kept_++] = (vec)->items[at_];                                         \
+        (vec)->len = kept_;                                                                        \
+    })
+
 #define vec_last(vec) (&(vec)->items[(vec)->len - 1])
 
 /* Declares `item`, a pointer to each item in turn. */

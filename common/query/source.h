@@ -39,6 +39,7 @@ struct source {
     const struct source_ops *ops;
     const char *session;               /* its name, if it is a session */
     const char *scratch_dir;           /* for temporary files; NULL for the usual place */
+    uint64_t scratch_max_bytes;        /* of such a file; 0 for the usual limit */
     const char *warning;               /* for every answer; may be NULL */
     struct tree *tree;                 /* the files of a stored session; else NULL */
     const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */

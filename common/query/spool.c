@@ -15,6 +15,7 @@ int spool_open(const char *directory, unsigned shards, struct spool **ret, struc
     struct spool *spool = xnew(struct spool, 1);
     spool->fd = TAKE_FD(fd);
     spool->directory = xstrdup(directory);
+    spool->max_samples = SPOOL_MAX_SAMPLES;
     spool->shard_count = shards;
     spool->shards =
         aligned_alloc(_Alignof(struct spool_shard), shards * sizeof(struct spool_shard));
@@ -55,7 +56,7 @@ static void end_run(struct spool *spool, struct spool_shard *shard) {
     if (count == 0 || spool->failure)
         return;
     uint64_t position = atomic_fetch_add(&spool->count, count);
-    if (position + count > SPOOL_MAX_SAMPLES) {
+    if (position + count > spool->max_samples) {
         spool->failure = -E2BIG;
         return;
     }
@@ -89,7 +90,7 @@ int spool_check(const struct spool *spool, struct error *err) {
     if (code == -E2BIG)
         return error_set(err, ERROR_LIMIT,
                          "there are over %" PRIu64 " samples to sort; choose a shorter window",
-                         SPOOL_MAX_SAMPLES);
+                         spool->max_samples);
     return code ? error_errno(err, code, "cannot write to a temporary file in %s", spool->directory)
                 : 0;
 }

@@ -40,6 +40,7 @@ struct __attribute__((aligned(128))) spool_shard {
 struct spool {
     int fd;
     char *directory;
+    uint64_t max_samples;
     _Atomic uint64_t count;
     atomic_int failure;
     unsigned shard_count;
@@ -48,6 +49,13 @@ struct spool {
 
 /* A NULL `directory` is TMPDIR, or else /var/tmp, since /tmp is often memory. */
 int spool_open(const char *directory, unsigned shards, struct spool **ret, struct error *err);
+
+/* Lowers the limit on the file's size, unless `max_bytes` is 0. */
+static inline void spool_limit(struct spool *spool, uint64_t max_bytes) {
+    if (max_bytes)
+        spool->max_samples = MIN(spool->max_samples, max_bytes / sizeof(struct spooled));
+}
+
 void spool_free(struct spool *spool);
 
 void spool_add(struct spool *spool, unsigned shard, const struct spooled *sample);

@@ -34,8 +34,10 @@ static json_object *receive_request(void) {
     return got == (ssize_t)header.size_bytes ? json_tokener_parse(text) : NULL;
 }
 
-static int open_source(const json_object *described, struct debug_queries *debug_queries,
-                       struct source **ret, struct error *err) {
+static int open_source(const json_object *request, const char *key,
+                       struct debug_queries *debug_queries, struct source **ret,
+                       struct error *err) {
+    const json_object *described = json_get(request, key);
     struct stored_options options = {
         .session = json_get_text(described, "session", NULL),
         .warning = json_get_text(described, "warning", NULL),
@@ -50,10 +52,12 @@ static int open_source(const json_object *described, struct debug_queries *debug
         return r;
     struct source *source = *ret;
     source->scratch_dir = json_get_text(described, "scratch_dir", NULL);
+    bool is_ordinary = json_get_bool(request, "is_ordinary", true);
+    source->scratch_max_bytes = is_ordinary ? (uint64_t)json_get_int(request, "user_bytes", 0) : 0;
     source->resolver = debug_queries_resolver(debug_queries);
-    source->resolver.is_restricted = json_get_bool(described, "is_restricted", true);
-    source->resolver.uid = (uid_t)json_get_int(described, "uid", -1);
-    source->resolver.debuginfod = json_get_bool(described, "debuginfod", false);
+    source->resolver.is_restricted = is_ordinary;
+    source->resolver.uid = (uid_t)json_get_int(request, "uid", -1);
+    source->resolver.debuginfod = !is_ordinary && json_get_bool(request, "debuginfod", false);
     return 0;
 }
 
@@ -61,9 +65,9 @@ static int answer_request(const json_object *request, json_object **ret_reply, s
     AUTO(debug_queries_free) struct debug_queries debug_queries = {};
     AUTO(source_freep) struct source *source = NULL;
     AUTO(source_freep) struct source *earlier = NULL;
-    int r = open_source(json_get(request, "source"), &debug_queries, &source, err);
+    int r = open_source(request, "source", &debug_queries, &source, err);
     if (r >= 0 && json_get(request, "earlier"))
-        r = open_source(json_get(request, "earlier"), &debug_queries, &earlier, err);
+        r = open_source(request, "earlier", &debug_queries, &earlier, err);
     if (r < 0)
         return r;
     const char *method = json_get_text(request, "method", "");

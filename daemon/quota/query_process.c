@@ -47,9 +47,6 @@ static json_object *pass_source(const struct source *source, posix_spawn_file_ac
     json_set_int(described, "lost_since_usec", options.lost_since_usec);
     set_bytes(described, "tail_cause", options.tail_cause);
     set_bytes(described, "scratch_dir", source->scratch_dir);
-    json_set_bool(described, "is_restricted", source->resolver.is_restricted);
-    json_set_int(described, "uid", source->resolver.uid);
-    json_set_bool(described, "debuginfod", source->resolver.debuginfod);
     return described;
 }
 
@@ -66,6 +63,10 @@ static int spawn(struct query_process *process) {
     AUTO_JSON json_object *message = json_object_new_object();
     json_set_text(message, "method", request->method);
     json_set(message, "parameters", json_object_get(request->parameters));
+    json_set_bool(message, "is_ordinary", request->who.is_ordinary);
+    json_set_int(message, "uid", request->who.uid);
+    json_set_bool(message, "debuginfod", request->limits.debuginfod);
+    json_set_int(message, "user_bytes", request->limits.user_bytes);
     json_set(message, "source", pass_source(request->source, &actions));
     if (request->earlier)
         json_set(message, "earlier", pass_source(request->earlier, &actions));
@@ -192,10 +193,7 @@ static int supervise(struct query_process *process, struct buffer *body) {
     pthread_mutex_unlock(&all->lock);
     int r = relay(process, body);
     pthread_mutex_lock(&all->lock);
-    vec_foreach(entry, &all->running) {
-        if (*entry == process)
-            *entry = all->running.items[--all->running.len];
-    }
+    vec_remove(&all->running, process);
     if (all->running.len == 0)
         vec_free(&all->running);
     pthread_mutex_unlock(&all->lock);

@@ -29,7 +29,7 @@ struct query_request {
     const char *method;
     json_object *parameters;
     /* Stored sessions. The second is only for Diff, whose earlier side it is if that has a session
-     * of its own. Of their resolvers only the settings are used. */
+     * of its own. */
     struct source *source, *earlier;
 };
 

@@ -4,7 +4,7 @@
 bool request_waits(const struct request *request, int result) {
     if (result != -EINPROGRESS)
         return false;
-    if (monotonic_ns() - request->arrived_ns < WRITER_CONTROL_STALL_NS &&
+    if (monotonic_ns() - request->began_ns < WRITER_CONTROL_STALL_NS &&
         writer_stall_ns(request->manager->writer) < WRITER_CONTROL_STALL_NS)
         return true;
     timer_job_wake(&request->manager->maintenance); /* which tells the log */

@@ -20,8 +20,8 @@ int doctor_probe(struct write_task *task) {
 
 bool confirm_doctor(struct request *request) {
     struct manager *manager = request->manager;
-    int r = request->methods->probed_ns < request->arrived_ns ? -EINPROGRESS
-                                                              : request->methods->probe_result;
+    int r = request->methods->probed_ns < request->began_ns ? -EINPROGRESS
+                                                            : request->methods->probe_result;
     if (request_waits(request, r))
         return false;
     struct error err;

@@ -13,11 +13,13 @@ static int method_start(struct request *request, struct error *err) {
 }
 
 static int method_stop(struct request *request, struct error *err) {
-    return manager_stop(request->manager, request->session, request->caller, request->reply, err);
+    return manager_stop(request->manager, request->session, request->caller, false, request->reply,
+                        err);
 }
 
 static int method_remove(struct request *request, struct error *err) {
-    return manager_remove(request->manager, request->session, request->caller, request->reply, err);
+    return manager_stop(request->manager, request->session, request->caller, true, request->reply,
+                        err);
 }
 
 static int method_list(struct request *request, struct error *err) {
@@ -52,26 +54,21 @@ static int method_threads(struct request *request, struct error *err) {
     struct session *session = NULL;
     AUTO(vec_free) struct members members = {};
     pthread_mutex_lock(&manager->lifecycle); /* so that the slot stays the session's */
-    pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, request->session, request->caller, &session, err);
     if (r >= 0)
         json_set_text(request->reply, "session", session->settings.name);
-    bool live = r >= 0 && session->state == SESSION_RECORDING;
-    if (r >= 0 && !live)
+    if (r >= 0 && !session->recording) {
         json_set_text(request->reply, "reason", session->reason ?: "it was stopped");
-    AUTO_FREE char *vacancy =
-        live ? xasprintf("No task matches the session's target now: %s.", session->target) : NULL;
-    unsigned slot = live ? session->slot : 0;
-    pthread_mutex_unlock(&manager->lock);
-    if (live)
-        members = capture_members(manager->capture, slot);
-    pthread_mutex_unlock(&manager->lifecycle);
-
-    if (live && members.all.len == 0) {
+    } else if (r >= 0 &&
+               (members = capture_members(manager->capture, session->slot)).all.len == 0) {
+        AUTO_FREE char *message =
+            xasprintf("No task matches the session's target now: %s.", session->target);
         json_object *unmatched = json_set_object(request->reply, "unmatched");
         json_set_text(unmatched, "what", "target");
-        json_set_text(unmatched, "message", vacancy);
+        json_set_text(unmatched, "message", message);
     }
+    pthread_mutex_unlock(&manager->lifecycle);
+
     json_object *list = json_set_array(request->reply, "threads");
     vec_foreach(member, &members.all) {
         json_object *thread = json_set_object(list, NULL);
@@ -112,7 +109,8 @@ struct work {
     uv_work_t uv;
     uv_timer_t timer;
     uint64_t pause_ms;
-    STAILQ_ENTRY(work) link;
+    struct work_queue *queue; /* NULL if it waits in none */
+    uint64_t round;           /* 0 for an administrator's */
     struct call *call;
     const struct method *method;
     struct ucred peer;
@@ -124,6 +122,7 @@ struct work {
 
 static void do_work(uv_work_t *uv) {
     struct work *work = container_of(uv, struct work, uv);
+    work->request.began_ns = monotonic_ns();
     work->caller = manager_identify(work->request.manager, &work->peer);
     work->result = work->method->run(&work->request, &work->err);
 }
@@ -153,20 +152,38 @@ static void try_reply(uv_timer_t *timer) {
 
 static void finish_work(uv_work_t *uv, int status);
 
-static void begin_serial(struct methods *methods) {
-    struct work *first = STAILQ_FIRST(&methods->serial);
-    methods->serial_ns = first ? monotonic_ns() : 0;
-    if (first)
-        uv_queue_work(methods->loop, &first->uv, do_work, finish_work);
+static void begin_next(struct work_queue *queue) {
+    struct work *next = NULL;
+    vec_foreach(work, &queue->waiting)
+        next = next && next->round <= (*work)->round ? next : *work;
+    queue->running_ns = next ? monotonic_ns() : 0;
+    if (!next) {
+        vec_free(&queue->waiting);
+        return;
+    }
+    vec_remove(&queue->waiting, next);
+    queue->round = MAX(queue->round, next->round);
+    uv_queue_work(next->request.methods->loop, &next->uv, do_work, finish_work);
+}
+
+/* A user has one call in each round. */
+static void enqueue(struct work_queue *queue, struct work *work) {
+    work->queue = queue;
+    work->round = call_principal(work->call).is_ordinary ? queue->round + 1 : 0;
+    vec_foreach(other, &queue->waiting) {
+        if (work->round && (*other)->peer.uid == work->peer.uid)
+            work->round = MAX(work->round, (*other)->round + 1);
+    }
+    vec_push(&queue->waiting, work);
+    if (!queue->running_ns)
+        begin_next(queue);
 }
 
 static void finish_work(uv_work_t *uv, int status) {
     struct work *work = container_of(uv, struct work, uv);
     struct methods *methods = work->request.methods;
-    if (work->method->is_serial) {
-        STAILQ_REMOVE_HEAD(&methods->serial, link);
-        begin_serial(methods);
-    }
+    if (work->queue)
+        begin_next(work->queue);
     uv_timer_init(methods->loop, &work->timer);
     try_reply(&work->timer);
 }
@@ -174,23 +191,6 @@ static void finish_work(uv_work_t *uv, int status) {
 void methods_init(struct methods *methods) {
     methods->loop = uv_default_loop();
     methods->probe.run = doctor_probe;
-    STAILQ_INIT(&methods->serial);
-}
-
-int methods_open(void *context, const char *session, const struct caller *caller, bool also_removed,
-                 struct source **ret, struct error *err) {
-    struct methods *methods = context;
-    struct source *source = NULL;
-    struct manager *manager = methods->manager;
-    int r = manager_open(manager, session, caller, also_removed, &source, err);
-    if (!source)
-        return r;
-    source->scratch_dir = manager->state.path;
-    source->resolver.is_restricted = !caller->is_admin;
-    source->resolver.uid = caller->uid;
-    source->resolver.debuginfod = manager_limits(manager).debuginfod && caller->is_admin;
-    *ret = source;
-    return 0;
 }
 
 static int run_query(void *context, struct call *call, const struct observer *observer,
@@ -205,9 +205,9 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         is_diff ? json_get_text(json_get(parameters, "before"), "session", NULL) : NULL;
     AUTO(source_freep) struct source *source = NULL;
     AUTO(source_freep) struct source *earlier = NULL;
-    int r = methods_open(methods, name, &caller, false, &source, err);
+    int r = manager_open(methods->manager, name, &caller, false, &source, err);
     if (r >= 0 && earlier_name)
-        r = methods_open(methods, earlier_name, &caller, false, &earlier, err);
+        r = manager_open(methods->manager, earlier_name, &caller, false, &earlier, err);
     if (r < 0)
         return r;
     struct query_request query = {access_owner(&caller),
@@ -246,13 +246,11 @@ void methods_dispatch(void *context, struct call *call) {
         .session = json_get_text(call_parameters(call), "session", NULL),
         .pid = work->peer.pid,
         .load = server_load(methods->server),
-        .arrived_ns = monotonic_ns(),
     };
-    if (!method->is_serial) {
+    if (method->is_serial)
+        enqueue(&methods->serial, work);
+    else if (call_principal(call).is_ordinary)
+        enqueue(&methods->ordinary, work);
+    else
         uv_queue_work(methods->loop, &work->uv, do_work, finish_work);
-        return;
-    }
-    STAILQ_INSERT_TAIL(&methods->serial, work, link);
-    if (!methods->serial_ns)
-        begin_serial(methods);
 }

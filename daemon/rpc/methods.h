@@ -4,10 +4,15 @@
  * most. */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "rpc/server.h"
 #include "trigger/triggers.h"
+
+/* Calls that run one at a time: the administrators' first, and then each user's in turn. */
+struct work_queue {
+    VEC(struct work *) waiting;
+    uint64_t round;     /* of the ordinary user's call that began last */
+    int64_t running_ns; /* when the one that runs began, or 0 */
+};
 
 struct methods {
     uv_loop_t *loop;
@@ -17,10 +22,9 @@ struct methods {
     struct query_processes queries;
     VEC(struct watcher *) watchers;
 
-    /* The calls that take the manager's `lifecycle`. Only the first has a thread, so that however
-     * many wait, Status gets one. */
-    STAILQ_HEAD(, work) serial;
-    int64_t serial_ns; /* when the first began, or 0 */
+    /* The calls that take the manager's `lifecycle`, and the other calls of ordinary users. However
+     * many of those wait, the timer jobs and an administrator's Status get a thread. */
+    struct work_queue serial, ordinary;
 
     /* For Doctor: writes a file and deletes it again. */
     struct write_task probe;
@@ -29,10 +33,6 @@ struct methods {
 };
 
 void methods_init(struct methods *methods);
-
-/* A session as the caller may see it, ready for a query. The context is the methods. */
-int methods_open(void *context, const char *session, const struct caller *caller, bool also_removed,
-                 struct source **ret, struct error *err);
 
 /* A server_dispatch_fn, whose context is the methods. */
 void methods_dispatch(void *context, struct call *call);
@@ -47,7 +47,7 @@ struct request {
     const struct caller *caller;
     pid_t pid; /* of the caller; 0 if it is in a namespace that perfd cannot see */
     struct server_load load;
-    int64_t arrived_ns;
+    int64_t began_ns;
 };
 
 /* confirm.c

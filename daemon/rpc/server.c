@@ -82,12 +82,7 @@ void server_forget(struct server *server, struct connection *connection) {
     server_charge(connection, connections, -1);
     if (user->connections == 0)
         table_remove(&server->users, user);
-    vec_foreach(slot, &server->connections) {
-        if (*slot == connection) {
-            *slot = server->connections.items[--server->connections.len];
-            break;
-        }
-    }
+    vec_remove(&server->connections, connection);
     free_if_unused(server);
 }
 

@@ -56,6 +56,7 @@ struct server_load server_load(const struct server *server);
 const char *call_method(const struct call *call);      /* such as "Start" */
 json_object *call_parameters(const struct call *call); /* an object, perhaps empty */
 const struct ucred *call_peer(const struct call *call);
+struct principal call_principal(const struct call *call); /* whose budget it uses */
 
 /* Takes over `reply`, which may be NULL for an empty one. */
 void call_reply(struct call *call, json_object *reply);

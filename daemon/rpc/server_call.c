@@ -64,6 +64,10 @@ const struct ucred *call_peer(const struct call *call) {
     return &call->connection->peer;
 }
 
+struct principal call_principal(const struct call *call) {
+    return call->connection->who;
+}
+
 /* Fails the call if there is no such interface. */
 static const struct interface *find_interface(struct call *call, const char *name) {
     const struct server *server = call->connection->server;

@@ -21,12 +21,7 @@ static void refuse_cancelled(struct call *call) {
 }
 
 static void leave_queue(struct call *call) {
-    struct server *server = call->connection->server;
-    size_t kept = 0;
-    vec_foreach(waiting, &server->waiting)
-        if (*waiting != call)
-            server->waiting.items[kept++] = *waiting;
-    server->waiting.len = kept;
+    vec_remove(&call->connection->server->waiting, call);
     server_charge(call->connection, waiting_jobs, -1);
     call->job_state = JOB_NONE;
 }

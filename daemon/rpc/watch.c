@@ -103,10 +103,7 @@ static void release(void *context) {
     AUTO_FREE struct watcher *watcher = context;
     struct methods *methods = watcher->methods;
     pubsub_unsubscribe(&methods->manager->pubsub, &watcher->subscription);
-    vec_foreach(other, &methods->watchers) {
-        if (*other == watcher)
-            *other = methods->watchers.items[--methods->watchers.len];
-    }
+    vec_remove(&methods->watchers, watcher);
 }
 
 static int check_room(const struct methods *methods, struct principal viewer, struct error *err) {

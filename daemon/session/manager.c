@@ -287,33 +287,13 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     }
 }
 
-static int stop_session(struct manager *manager, const char *name, const struct caller *caller,
-                        json_object *reply, struct session **ret, struct error *err) {
-    int r = manager_find(manager, name, caller, ret, err);
-    if (r < 0)
-        return r;
-    if ((*ret)->state == SESSION_RECORDING)
-        manager_end_recording(manager, *ret, "it was asked to stop");
-    add_session(manager, *ret, reply);
-    return 0;
-}
-
-int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
-                 json_object *reply, struct error *err) {
-    struct session *session;
-    pthread_mutex_lock(&manager->lifecycle);
-    int r = stop_session(manager, name, caller, reply, &session, err);
-    pthread_mutex_unlock(&manager->lifecycle);
-    return r;
-}
-
 void manager_delete_removed(struct manager *manager) {
     for (size_t i = manager->removed.len; i-- > 0;) {
         struct session *session = manager->removed.items[i];
         if (manager->hooks.release(manager->hooks.context, session->settings.name))
             continue;
         pthread_mutex_lock(&manager->lock);
-        manager->removed.items[i] = manager->removed.items[--manager->removed.len];
+        vec_remove(&manager->removed, session);
         pthread_mutex_unlock(&manager->lock);
         session_dir_remove(session->dir, true);
         session_free(session);
@@ -326,25 +306,25 @@ void manager_discard(struct manager *manager, struct session *session) {
     if (manager->hooks.release(manager->hooks.context, session->settings.name))
         session_dir_remove(session->dir, false);
     pthread_mutex_lock(&manager->lock);
-    size_t kept = 0;
-    vec_foreach(other, &manager->sessions) {
-        if (*other != session)
-            manager->sessions.items[kept++] = *other;
-    }
-    manager->sessions.len = kept;
+    vec_remove(&manager->sessions, session);
     vec_push(&manager->removed, session);
     pthread_mutex_unlock(&manager->lock);
     session_announce(session, true, &manager->pubsub);
     manager_delete_removed(manager);
 }
 
-int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
-                   json_object *reply, struct error *err) {
+int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
+                 bool removes, json_object *reply, struct error *err) {
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lifecycle);
-    int r = stop_session(manager, name, caller, reply, &session, err);
-    if (r >= 0)
-        manager_discard(manager, session);
+    int r = manager_find(manager, name, caller, &session, err);
+    if (r >= 0) {
+        if (session->recording)
+            manager_end_recording(manager, session, "it was asked to stop");
+        add_session(manager, session, reply);
+        if (removes)
+            manager_discard(manager, session);
+    }
     pthread_mutex_unlock(&manager->lifecycle);
     return r;
 }

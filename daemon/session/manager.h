@@ -71,9 +71,7 @@ void manager_free(struct manager *manager);
 int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
                   pid_t client_pid, json_object *reply, struct error *err);
 int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
-                 json_object *reply, struct error *err);
-int manager_remove(struct manager *manager, const char *name, const struct caller *caller,
-                   json_object *reply, struct error *err);
+                 bool removes, json_object *reply, struct error *err);
 
 /* With a NULL `time_usec`, marks now. */
 int manager_mark(struct manager *manager, const char *name, const struct caller *caller,
@@ -84,8 +82,9 @@ int manager_mark(struct manager *manager, const char *name, const struct caller 
 int manager_find(const struct manager *manager, const char *name, const struct caller *caller,
                  struct session **ret, struct error *err);
 
-/* Everything that the session has recorded up to this moment. -ETIMEDOUT if the disk hangs. With
- * `also_removed`, finds a session that is kept for a pending snapshot too. */
+/* Everything that the session has recorded up to this moment, ready for the caller's query.
+ * -ETIMEDOUT if the disk hangs. With `also_removed`, finds a session that is kept for a pending
+ * snapshot too. */
 int manager_open(struct manager *manager, const char *name, const struct caller *caller,
                  bool also_removed, struct source **ret, struct error *err);
 

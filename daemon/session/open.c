@@ -100,5 +100,9 @@ int manager_open(struct manager *manager, const char *name, const struct caller 
                                                 : 0,
         .tail_cause = failure ? cannot_write.message : NULL,
     };
-    return stored_open(tree_from_directory(fd), &options, ret, err);
+    r = stored_open(tree_from_directory(fd), &options, ret, err);
+    if (r < 0)
+        return r;
+    (*ret)->scratch_dir = manager->state.path;
+    return 0;
 }

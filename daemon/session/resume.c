@@ -1,20 +1,64 @@
 /* Sessions that begin without being asked: those that a restart interrupted, and the standing ones
  * of the configuration. Each carries on in the directory of its earlier self. */
+#include <semaphore.h>
 #include <sys/syscall.h>
 
 #include "base/log.h"
 #include "proc/procfs.h"
 #include "session/launch.h"
 
-/* Keeps the tasks that were running at `known_ns`, and so are not later ones with the same ids. */
-static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {
+#define STAT_TIMEOUT_NS NS_PER_SEC
+
+/* Shared by the I/O pool and the thread that waits; the last to finish frees it. */
+struct stat_job {
+    struct io_job io;
+    sem_t answered;
+    atomic_int references;
+    _Atomic int64_t started_ns;
+};
+
+static void answer_stat(struct io_job *io) {
+    sem_post(&container_of(io, struct stat_job, io)->answered);
+}
+
+static void run_stat(struct io_job *io) {
     AUTO(buffer_free) struct buffer scratch = {};
+    struct proc_stat stat;
+    int32_t id = (int32_t)io->resource.id;
+    container_of(io, struct stat_job, io)->started_ns =
+        procfs_stat(id, id, &scratch, &stat) < 0 ? INT64_MAX : stat.started_ns;
+    answer_stat(io);
+}
+
+static void release_stat(struct io_job *io) {
+    struct stat_job *job = container_of(io, struct stat_job, io);
+    if (--job->references == 0)
+        free(job);
+}
+
+/* INT64_MAX if there is no such task, and 0 if it blocks the read, as one stuck in exec does. */
+static int64_t task_started_ns(struct io_pool *pool, int32_t id) {
+    struct stat_job *job = xnew(struct stat_job, 1);
+    job->io = (struct io_job){run_stat, answer_stat,    release_stat, {IO_PROCESS, (uint64_t)id},
+                              1,        STAT_TIMEOUT_NS};
+    job->references = 2;
+    sem_init(&job->answered, 0, 0);
+    io_pool_submit(pool, &job->io);
+    while (sem_wait(&job->answered) < 0)
+        continue;
+    int64_t started_ns = job->started_ns;
+    release_stat(&job->io);
+    return started_ns;
+}
+
+/* Keeps the tasks that were running at `known_ns`, and so are not later ones with the same ids. */
+static void keep_survivors(const struct manager *manager, const struct session *session,
+                           id_list *ids, int64_t known_ns) {
+    bool same_boot = streq(session->boot_id, manager->state.boot_id);
     int64_t latest_ns = known_ns + clock_offset_ns(CLOCK_BOOTTIME);
     size_t kept = 0;
     vec_foreach(id, ids) {
-        struct proc_stat stat;
-        if (same_boot && procfs_stat(*id, *id, &scratch, &stat) >= 0 &&
-            stat.started_ns <= latest_ns)
+        if (same_boot && task_started_ns(manager->io_pool, *id) <= latest_ns)
             ids->items[kept++] = *id;
     }
     ids->len = kept;
@@ -22,7 +66,7 @@ static void keep_survivors(id_list *ids, bool same_boot, int64_t known_ns) {
 
 static void find_client(const struct manager *manager, struct session *session) {
     id_list client = {&(int32_t){session->client_pid}, 1};
-    keep_survivors(&client, streq(session->boot_id, manager->state.boot_id), session->launched_ns);
+    keep_survivors(manager, session, &client, session->launched_ns);
     if (client.len)
         session->client_fd = (int)syscall(SYS_pidfd_open, session->client_pid, 0);
 }
@@ -70,8 +114,8 @@ static void give_up(struct manager *manager, struct session *session, const char
 static void resume(struct manager *manager, struct session *session) {
     struct settings *settings = &session->settings;
     bool same_boot = streq(session->boot_id, manager->state.boot_id);
-    keep_survivors(&session->roots, same_boot, session->known_ns);
-    keep_survivors(&settings->target.tids, same_boot, session->launched_ns);
+    keep_survivors(manager, session, &session->roots, session->known_ns);
+    keep_survivors(manager, session, &settings->target.tids, session->launched_ns);
     if (settings->for_ns &&
         realtime_usec() - session->started_usec >= settings->for_ns / NS_PER_USEC) {
         give_up(manager, session, "its time was up");

@@ -73,6 +73,9 @@ struct session_dir *session_dir_load(struct session_dirs *dirs, const char *name
     if (policy.is_recording || !status->until_usec)
         status->until_usec = MAX(status->until_usec, stored_end_usec(fd));
     usage_list(&dir->usage, fd);
+    /* Otherwise a session whose end cannot be read would expire by the time of its start. */
+    if (!status->until_usec && usage_slices(&dir->usage))
+        status->until_usec = vec_last(&dir->usage.slices)->name.start_usec;
     session_dir_publish(dir);
     dir->marks = session_dir_count_marks(dir, fd);
     dir->is_listed = true;

@@ -197,10 +197,7 @@ static int delete_some(struct session_dir *dir) {
     if (!dirs->is_closing)
         dirs->cache_bytes = image_cache_collect(dirs->image_cache);
     pthread_mutex_lock(&dirs->lock);
-    vec_foreach(other, &dirs->all) {
-        if (*other == dir)
-            *other = dirs->all.items[--dirs->all.len];
-    }
+    vec_remove(&dirs->all, dir);
     pthread_mutex_unlock(&dirs->lock);
     writer_detach(dirs->writer, &dir->task, true);
     return 1;

@@ -28,7 +28,8 @@ struct trigger {
 };
 
 struct triggers {
-    struct triggers_options options;
+    struct manager *manager;
+    struct query_processes *queries;
     struct timer_job evaluation;
     struct write_task storing;
 

@@ -96,7 +96,7 @@ static int read_pressure(struct pressure *pressure, const struct condition *cond
 
 int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
-                struct metric_reading *ret, struct error *err) {
+                bool is_declared, struct metric_reading *ret, struct error *err) {
     const struct condition *condition = &settings->condition;
     if (condition->kind == CONDITION_COUNTER && !metric->event) {
         resolve_event(metric, condition->subject, err);
@@ -106,9 +106,10 @@ int metric_read(struct metric *metric, struct manager *manager,
 
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lock);
-    int r = manager_find(manager, settings->session, caller, &session, err) < 0
-                ? METRIC_STOPPED
-                : read_session(metric, condition, session, ret, err);
+    int r = manager_find(manager, settings->session, caller, &session, err);
+    if (r >= 0 && is_declared && session_owner(session).is_ordinary)
+        r = error_set(err, ERROR_DENIED, "%s is an ordinary user's session", settings->session);
+    r = r < 0 ? METRIC_STOPPED : read_session(metric, condition, session, ret, err);
     pthread_mutex_unlock(&manager->lock);
     if (r != METRIC_READY)
         return r;

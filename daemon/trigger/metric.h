@@ -22,7 +22,8 @@ enum metric_state {
 };
 
 /* Returns one of those, or a negative errno if the condition cannot be told for this session.
- * Unless it is ready, `err` says why not. Takes the manager's `lock`. */
+ * Unless it is ready, `err` says why not. A declared trigger ignores an ordinary user's session, or
+ * any user could fire it by taking the name. Takes the manager's `lock`. */
 int metric_read(struct metric *metric, struct manager *manager,
                 const struct trigger_settings *settings, const struct caller *caller,
-                struct metric_reading *ret, struct error *err);
+                bool is_declared, struct metric_reading *ret, struct error *err);

@@ -130,10 +130,7 @@ struct kept_snapshot *snapshot_store_find(const struct snapshot_store *store, in
 }
 
 void snapshot_store_note_change(struct snapshot_store *store, int64_t id) {
-    vec_foreach(other, &store->changed) {
-        if (*other == id)
-            return;
-    }
+    vec_remove(&store->changed, id);
     vec_push(&store->changed, id);
 }
 

@@ -18,7 +18,7 @@ struct draft {
 void snapshot_writer_announce(struct triggers *triggers, enum notification_kind kind,
                               const struct kept_snapshot *kept) {
     AUTO_JSON json_object *described = kept_snapshot_describe(kept);
-    pubsub_publish(&triggers->options.manager->pubsub,
+    pubsub_publish(&triggers->manager->pubsub,
                    &(struct notification){.kind = kind,
                                           .time_usec = kind == NOTIFY_FIRING ? kept->fired_usec
                                                                              : realtime_usec(),
@@ -56,21 +56,20 @@ static int export_window(struct triggers *triggers, struct source *source,
     json_set_int(parameters, "until_usec", kept->until_usec);
     json_set_bool(parameters, "file", true);
     json_set_int(parameters, "jobs", 1);
-    struct query_request query = {kept->subject.owner, manager_limits(triggers->options.manager),
+    struct query_request query = {kept->subject.owner, manager_limits(triggers->manager),
                                   "Snapshot", parameters, source};
-    return query_process_run(triggers->options.queries, &query, observer, &reply, err);
+    return query_process_run(triggers->queries, &query, observer, &reply, err);
 }
 
 static int write_file(struct triggers *triggers, struct kept_snapshot *kept, struct error *err) {
-    struct limits limits = manager_limits(triggers->options.manager);
+    struct limits limits = manager_limits(triggers->manager);
     const struct kept_cap *cap = kept_cap(&limits, kept->subject.owner);
     const char *prefix = kept->subject.owner.is_ordinary ? "user-" : "";
     if (cap->count == 0)
         return error_set(err, ERROR_LIMIT, "%ssnapshots is 0 in perfd.conf", prefix);
     struct caller caller = owner_as_caller(kept->subject.owner);
     AUTO(source_freep) struct source *source = NULL;
-    int r = triggers->options.open(triggers->options.context, kept->subject.session, &caller, true,
-                                   &source, err);
+    int r = manager_open(triggers->manager, kept->subject.session, &caller, true, &source, err);
     if (r < 0)
         return r;
     AUTO_CLOSE int fd = snapshot_store_begin_draft(&triggers->store, kept->id);
@@ -115,12 +114,12 @@ static void keep(struct triggers *triggers, struct kept_snapshot kept) {
                     human_size(kept.size_bytes).text, kept.reason[0] ? "; " : "", kept.reason);
     }
     pthread_mutex_lock(&triggers->lock);
-    struct limits limits = manager_limits(triggers->options.manager);
+    struct limits limits = manager_limits(triggers->manager);
     snapshot_store_put(&triggers->store, &kept);
     snapshot_store_trim(&triggers->store, &limits);
     triggers_save(triggers, false);
     snapshot_writer_announce(triggers, NOTIFY_SNAPSHOT, &kept);
-    timer_job_wake(&triggers->options.manager->maintenance); /* a removal may wait for this */
+    timer_job_wake(&triggers->manager->maintenance); /* a removal may wait for this */
 }
 
 static int64_t due_ns(const struct kept_snapshot *kept) {

@@ -14,7 +14,7 @@
 /* A trigger has one snapshot pending at most. Removing it does not end that one, so its owner's
  * are limited too. */
 static bool is_busy(struct triggers *triggers, const struct trigger *trigger) {
-    struct limits limits = manager_limits(triggers->options.manager);
+    struct limits limits = manager_limits(triggers->manager);
     struct quota_usage usage = {trigger->owner};
     vec_foreach(kept, &triggers->store.all) {
         if (kept->state != KEPT_PENDING)
@@ -58,7 +58,7 @@ static void fire(struct triggers *triggers, struct trigger *trigger, int64_t fir
 
     log_session(LOG_NOTICE, settings->session, "the trigger %s (%s) fired: %s", settings->name,
                 kept.when, cause);
-    put_mark(triggers->options.manager, &kept);
+    put_mark(triggers->manager, &kept);
     snapshot_store_put(&triggers->store, &kept);
     triggers_save(triggers, true);
     timer_job_wake(&triggers->evaluation);
@@ -73,6 +73,7 @@ static void take_kill(struct triggers *triggers, const struct notification *noti
         if (trigger->settings.condition.kind != CONDITION_SIGNAL ||
             strcasecmp(trigger->settings.session, notification->subject.session) != 0 ||
             !owner_may_see(trigger->owner, notification->subject.owner) ||
+            (trigger->is_declared && notification->subject.owner.is_ordinary) ||
             !alarm_signal(&trigger->alarm, &trigger->settings.condition, number,
                           instant_ns(notification->time_usec), is_busy(triggers, trigger)))
             continue;
@@ -84,7 +85,7 @@ static void take_kill(struct triggers *triggers, const struct notification *noti
 
 /* Returns whether a session has changed. */
 static bool take_notification(struct triggers *triggers) {
-    struct pubsub *pubsub = &triggers->options.manager->pubsub;
+    struct pubsub *pubsub = &triggers->manager->pubsub;
     uint64_t missed = 0;
     bool changed = false;
     while (pubsub_next(pubsub, &triggers->sessions, &missed) || missed)
@@ -103,8 +104,8 @@ static bool take_notification(struct triggers *triggers) {
 int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
                        struct metric_reading *ret, struct error *err) {
     struct caller caller = owner_as_caller(trigger->owner);
-    int r = metric_read(&trigger->metric, triggers->options.manager, &trigger->settings, &caller,
-                        ret, err);
+    int r = metric_read(&trigger->metric, triggers->manager, &trigger->settings, &caller,
+                        trigger->is_declared, ret, err);
     trigger->state = r < 0 ? TRIGGER_FAILED : r == METRIC_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
     free(TAKE(trigger->reason, r == METRIC_READY ? NULL : xstrdup(err->message)));
     return r;
@@ -147,7 +148,7 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
 }
 
 static void end_early(struct triggers *triggers, struct kept_snapshot *kept) {
-    struct manager *manager = triggers->options.manager;
+    struct manager *manager = triggers->manager;
     struct caller caller = owner_as_caller(kept->subject.owner);
     struct session *session = NULL;
     struct error err;
@@ -182,7 +183,7 @@ void trigger_eval_refresh(struct triggers *triggers) {
     vec_foreach(trigger, &triggers->trigger_list)
         wanted |= (*trigger)->settings.condition.kind == CONDITION_SIGNAL;
     if (wanted != TAKE(triggers->hears_kills, wanted))
-        (wanted ? pubsub_subscribe : pubsub_unsubscribe)(&triggers->options.manager->pubsub,
+        (wanted ? pubsub_subscribe : pubsub_unsubscribe)(&triggers->manager->pubsub,
                                                          &triggers->kills);
     triggers->poll_ns = 0;
     timer_job_wake(&triggers->evaluation);

@@ -32,12 +32,7 @@ static struct trigger *named(const struct triggers *triggers, const char *name) 
 }
 
 static void drop(struct triggers *triggers, struct trigger *trigger) {
-    size_t kept = 0;
-    vec_foreach(other, &triggers->trigger_list) {
-        if (*other != trigger)
-            triggers->trigger_list.items[kept++] = *other;
-    }
-    triggers->trigger_list.len = kept;
+    vec_remove(&triggers->trigger_list, trigger);
     trigger_free(trigger);
 }
 
@@ -100,7 +95,7 @@ static void load_trigger(struct triggers *triggers, json_object *object) {
 }
 
 void trigger_list_load(struct triggers *triggers) {
-    int dir_fd = triggers->options.manager->state.fd;
+    int dir_fd = triggers->manager->state.fd;
     AUTO(buffer_free) struct buffer text = {};
     int r = file_read(dir_fd, TRIGGER_LIST_FILE, TRIGGER_LIST_MAX_BYTES, &text);
     AUTO_JSON json_object *object = r < 0 ? NULL : json_tokener_parse(buffer_text(&text));
@@ -224,7 +219,7 @@ static int choose_name(const struct triggers *triggers, struct trigger_settings 
 }
 
 static int check_quota(const struct triggers *triggers, struct principal owner, struct error *err) {
-    struct limits limits = manager_limits(triggers->options.manager);
+    struct limits limits = manager_limits(triggers->manager);
     struct quota_usage usage = {owner};
     vec_foreach(other, &triggers->trigger_list)
         quota_usage_add(&usage, (*other)->owner, 1);
@@ -238,7 +233,7 @@ static int add_to_list(struct triggers *triggers, struct trigger **trigger, json
     struct caller caller = owner_as_caller((*trigger)->owner);
     json_object *warnings = json_set_array(reply, "warnings");
     struct metric_reading reading;
-    int r = bind_session(triggers->options.manager, settings, &caller, warnings, err);
+    int r = bind_session(triggers->manager, settings, &caller, warnings, err);
     if (r >= 0)
         r = check_quota(triggers, (*trigger)->owner, err);
     if (r >= 0)

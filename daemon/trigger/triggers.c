@@ -39,7 +39,7 @@ static void after_repair(void *context) {
 void triggers_save(struct triggers *triggers, bool with_list) {
     triggers->is_list_unsaved |= with_list;
     triggers->changes++;
-    writer_schedule(triggers->options.manager->writer, &triggers->storing);
+    writer_schedule(triggers->manager->writer, &triggers->storing);
 }
 
 int triggers_result(struct triggers *triggers) {
@@ -105,10 +105,11 @@ static void resume(struct triggers *triggers) {
     }
 }
 
-int triggers_new(const struct triggers_options *options, struct triggers **ret, struct error *err) {
+int triggers_new(struct manager *manager, struct query_processes *queries, struct triggers **ret,
+                 struct error *err) {
     struct triggers *triggers = xnew(struct triggers, 1);
-    struct manager *manager = options->manager;
-    triggers->options = *options;
+    triggers->manager = manager;
+    triggers->queries = queries;
     triggers->evaluation.run = trigger_eval_run;
     triggers->storing.run = store;
     pthread_mutex_init(&triggers->lock, NULL);
@@ -147,7 +148,7 @@ struct timer_job *triggers_job(struct triggers *triggers) {
 
 /* What stays pending is taken up by the next daemon. */
 bool triggers_close(struct triggers *triggers) {
-    struct manager *manager = triggers->options.manager;
+    struct manager *manager = triggers->manager;
     pthread_mutex_lock(&triggers->lock);
     triggers->is_quitting = true;
     if (triggers->is_configured) {
@@ -219,7 +220,7 @@ int triggers_open_kept(struct triggers *triggers, int64_t id, const struct calle
     if (kept.state == KEPT_FAILED)
         return error_set(err, ERROR_FAILED, "snapshot %" PRId64 " could not be kept: %s", id,
                          kept.reason);
-    struct manager *manager = triggers->options.manager;
+    struct manager *manager = triggers->manager;
     if (writer_flush(manager->writer, WRITER_QUERY_STALL_NS) < 0)
         return manager_disk_error(manager, -ETIMEDOUT, err);
     r = snapshot_store_open_file(&triggers->store, kept.id);

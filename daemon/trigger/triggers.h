@@ -9,19 +9,11 @@
 #include "quota/query_process.h"
 #include "session/manager.h"
 
-struct triggers_options {
-    struct manager *manager;
-    /* As manager_open(), and ready for a query on the caller's behalf. */
-    int (*open)(void *context, const char *session, const struct caller *caller, bool also_removed,
-                struct source **ret, struct error *err);
-    void *context;
-    struct query_processes *queries;
-};
-
 struct triggers;
 
 /* Reads what an earlier daemon left. Nothing fires until they are configured. */
-int triggers_new(const struct triggers_options *options, struct triggers **ret, struct error *err);
+int triggers_new(struct manager *manager, struct query_processes *queries, struct triggers **ret,
+                 struct error *err);
 
 /* After manager_configure(): makes the declared triggers match, and applies the caps. */
 void triggers_configure(struct triggers *triggers, const struct config *config);

@@ -1,6 +1,7 @@
 """A state directory that hangs, is full or has been removed."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -95,6 +96,47 @@ def test_control_answers_while_the_disk_hangs_and_nothing_is_lost(directory, not
         assert states == {"live": "recording", "stopped": "stopped", "new": "recording"}
         assert len(daemon.call("Marks", session="live")["marks"]) == len(marks)
         assert len(daemon.call("Triggers")["triggers"]) == 1
+
+
+def test_a_snapshot_waits_for_a_disk_that_hangs_and_outlives_its_session(directory, puppet):
+    def snapshots():
+        return daemon.call("KeptSnapshots")["snapshots"]
+
+    with hanging_daemon(directory) as daemon:
+        session = daemon.attach(puppet)
+        puppet.ask("first", 100)
+        daemon.rows(session)
+        with hung(daemon):
+            daemon.call("Trigger", when="cpu > 2%", after_ns=0)
+            wait_until(lambda: puppet.ask("second", 100) and snapshots(), "the trigger fires")
+            with pytest.raises(VarlinkError, match="hangs"):
+                daemon.call("Report")  # the snapshot's own try ends likewise
+            daemon.call("Remove", session=session)
+            assert snapshots()[0]["state"] == "pending"
+        wait_until(lambda: snapshots()[0]["state"] != "pending", "the snapshot is made")
+        path = directory / "kept.perfd"
+        daemon.perfctl("trigger", "fetch", "-o", path)
+        report = daemon.perfctl("report", "-i", path).stdout
+        assert "spin_first" in report and "spin_second" in report
+        wait_until(lambda: not (daemon.state_dir / "sessions" / session).exists(), "it is deleted")
+
+
+def test_the_limit_on_marks_counts_those_that_wait_and_those_on_disk(directory, puppet):
+    request = {"method": "Mark", "parameters": {"name": "m"}}
+    with hanging_daemon(directory) as daemon:
+        daemon.attach(puppet, frequency_hz=1)
+        with hung(daemon), daemon.connect() as connection, connection.makefile("rb") as replies:
+            for _ in range(100):
+                connection.sendall(f"{json.dumps(request)}\n".encode() * 100)
+                assert not any("error" in json.loads(replies.readline()) for _ in range(100))
+            with pytest.raises(VarlinkError, match="10000 marks"):
+                daemon.call("Mark", name="m")
+        wait_until(lambda: daemon.call("Status")["disk_writable"], "the disk answers")
+        daemon.stop()
+        daemon.start()
+        assert len(daemon.call("Marks")["marks"]) == 10000
+        with pytest.raises(VarlinkError, match="10000 marks"):
+            daemon.call("Mark", name="m")
 
 
 def test_sigterm_ends_a_daemon_whose_disk_hangs(directory, puppet):

@@ -251,3 +251,13 @@ def test_unread_exports_delay_nobody_else(recorded):
             assert call(daemon, uid, "Report", session=f"of{CAROL}")["events"]
         # No export had to be cut off to make room.
         assert daemon.call("Status")["queries"] == len(exports)
+
+
+def test_a_user_cannot_arm_a_declared_trigger_by_taking_its_sessions_name(directory):
+    with open_daemon(directory, "[trigger idle]\nsession = web\nwhen = cpu > 1%") as daemon:
+        start(daemon, ALICE, name="web")
+        (trigger,) = daemon.call("Triggers")["triggers"]
+        assert trigger["state"] == "waiting" and "ordinary user's" in trigger["reason"]
+        daemon.call("Remove", session="web")
+        start(daemon, 0, name="web")
+        assert daemon.call("Triggers")["triggers"][0]["state"] == "armed"

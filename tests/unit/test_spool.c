@@ -57,10 +57,20 @@ static void the_samples_of_a_dropped_stack_are_left_out(void **state) {
     spool_free(spool);
 }
 
+static void the_file_stays_within_a_lowered_limit(void **state) {
+    struct spool *spool = fill(1);
+    struct error err;
+    spool_limit(spool, (SAMPLES - 1) * sizeof(struct spooled));
+    assert_int_equal(spool_replay(spool, hear, &(struct heard){}, &err), -E2BIG);
+    assert_true(lseek(spool->fd, 0, SEEK_END) < (off_t)(SAMPLES * sizeof(struct spooled)));
+    spool_free(spool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_sample_comes_back_once_and_in_order),
         cmocka_unit_test(the_samples_of_a_dropped_stack_are_left_out),
+        cmocka_unit_test(the_file_stays_within_a_lowered_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

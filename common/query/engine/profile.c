@@ -278,6 +278,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
                 ? spool_open(source->scratch_dir, scan->workers, &profile->spool, err)
                 : 0;
     scan->spool = profile->spool;
+    if (scan->spool)
+        spool_limit(scan->spool, source->scratch_max_bytes);
     if (r >= 0)
         r = source->ops->scan(source, scan, err);
     if (r < 0)
