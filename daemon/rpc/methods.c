@@ -225,10 +225,8 @@ void methods_dispatch(void *context, struct call *call) {
     while (method < end && !streq(method->name, call_method(call)))
         method++;
     if (method == end) {
-        struct job job = {.work = run_query, .context = methods};
-        if (streq(call_method(call), "FetchSnapshot"))
-            job.work = job_fetch_snapshot;
-        call_start_job(call, &job);
+        call_start_job(call,
+                       streq(call_method(call), "FetchSnapshot") ? job_fetch_snapshot : run_query);
         return;
     }
 

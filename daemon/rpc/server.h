@@ -62,19 +62,14 @@ struct principal call_principal(const struct call *call); /* whose budget it use
 void call_reply(struct call *call, json_object *reply);
 void call_fail(struct call *call, const struct error *err);
 
-/* Work that is too long for the event loop. */
-struct job {
-    /* Runs on a thread of its own, with the use of the call's method and parameters. The observer
-     * sends progress and export data to the client, and says when the client has gone. */
-    int (*work)(void *context, struct call *call, const struct observer *observer,
-                json_object **ret_reply, struct error *err);
-    /* Runs on the loop afterwards, or instead if the job never started. May be NULL. */
-    void (*release)(void *context);
-    void *context;
-};
+/* Work that is too long for the event loop. It runs on a thread of its own, with the server's
+ * context and the use of the call's method and parameters. The observer sends progress and export
+ * data to the client, and says when the client has gone. */
+typedef int (*server_job_fn)(void *context, struct call *call, const struct observer *observer,
+                             json_object **ret_reply, struct error *err);
 
 /* Ends the call with the result of the job. Jobs beyond the limit wait for their turn. */
-void call_start_job(struct call *call, const struct job *job);
+void call_start_job(struct call *call, server_job_fn job);
 
 /* Replies without end. They take neither a thread nor a turn, and are asked for only while the
  * client keeps up; one that does not is never cut off. */

@@ -51,7 +51,7 @@ struct call {
     bool more, oneway;
 
     enum job_state job_state;
-    struct job job;
+    server_job_fn job;
     struct job_thread *thread;
 
     struct reply_stream stream; /* in place of a job, if it has a `next` */

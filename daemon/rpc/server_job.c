@@ -112,7 +112,6 @@ static struct buffer message_with_data(struct job_thread *self, json_object *rep
 }
 
 static struct buffer work(struct job_thread *self) {
-    const struct job *job = &self->call->job;
     struct observer observer = {
         .context = self,
         .cancelled = &self->cancelled,
@@ -122,7 +121,8 @@ static struct buffer work(struct job_thread *self) {
     };
     AUTO_JSON json_object *reply = NULL;
     struct error err = {};
-    int r = job->work(job->context, self->call, &observer, &reply, &err);
+    int r = self->call->job(self->call->connection->server->context, self->call, &observer, &reply,
+                            &err);
     if (r >= 0 && self->streaming)
         r = post_data(self);
     if (self->overflowed)

@@ -4,20 +4,10 @@
  * they came. */
 #include "rpc/server_internal.h"
 
-static void release(const struct call *call) {
-    if (call->job.release)
-        call->job.release(call->job.context);
-}
-
-static void refuse(struct call *call, const struct error *err) {
-    release(call);
-    call_fail(call, err);
-}
-
 static void refuse_cancelled(struct call *call) {
     struct error err;
     error_set(&err, ERROR_CANCELLED, "the client has gone");
-    refuse(call, &err);
+    call_fail(call, &err);
 }
 
 static void leave_queue(struct call *call) {
@@ -57,7 +47,7 @@ static void start_jobs(struct server *server) {
         if (r < 0) {
             struct error err;
             error_errno(&err, r, "cannot start a thread for the query");
-            refuse(call, &err);
+            call_fail(call, &err);
             continue;
         }
         call->job_state = JOB_RUNNING;
@@ -71,9 +61,9 @@ static void give_up_turn(struct call *call) {
     start_jobs(call->connection->server);
 }
 
-void call_start_job(struct call *call, const struct job *job) {
+void call_start_job(struct call *call, server_job_fn job) {
     struct server *server = call->connection->server;
-    call->job = *job;
+    call->job = job;
     bool closing = server->socket.fd < 0;
     if (closing || (call->connection->fd < 0 && !call->oneway)) {
         refuse_cancelled(call);
@@ -81,7 +71,7 @@ void call_start_job(struct call *call, const struct job *job) {
     }
     struct error err;
     if (server_check(call->connection, QUOTA_WAITING_QUERIES, waiting_jobs, 1, &err) < 0) {
-        refuse(call, &err);
+        call_fail(call, &err);
         return;
     }
     call->job_state = JOB_WAITING;
@@ -118,7 +108,6 @@ void queue_collect(struct call *call) {
         server_charge(call->connection, parked_jobs, -1);
     else
         give_up_turn(call);
-    release(call);
     call_end(call, &(struct buffer){});
 }
 

@@ -11,6 +11,7 @@ static int wait_job(void *context, struct call *call, const struct observer *obs
     struct fixture *fixture = context;
     while (!fixture->proceed && !*observer->cancelled)
         poll(NULL, 0, 1);
+    fixture->ended_jobs++;
     return *observer->cancelled ? error_set(err, ERROR_CANCELLED, "cancelled") : 0;
 }
 
@@ -25,19 +26,16 @@ static int export_job(void *context, struct call *call, const struct observer *o
         r = observer->write(observer->context, line, (size_t)sprintf(line, "%d\n", i), true);
         fixture->lines_written++;
     }
+    fixture->ended_jobs++;
     return r;
-}
-
-static void release(void *context) {
-    ((struct fixture *)context)->released++;
 }
 
 static void dispatch(void *context, struct call *call) {
     ((struct fixture *)context)->calls++;
     if (streq(call_method(call), "Report"))
-        call_start_job(call, &(struct job){wait_job, release, context});
+        call_start_job(call, wait_job);
     else if (streq(call_method(call), "Export"))
-        call_start_job(call, &(struct job){export_job, release, context});
+        call_start_job(call, export_job);
     else
         call_reply(call, json_object_get(call_parameters(call)));
 }

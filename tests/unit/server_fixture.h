@@ -13,7 +13,8 @@ struct fixture {
     struct server *server;
     atomic_bool proceed;
     atomic_uint lines_written;
-    unsigned calls, released;
+    unsigned calls;
+    atomic_uint ended_jobs;
 };
 
 int fixture_setup(void **state);

@@ -61,7 +61,7 @@ static void hanging_up_cancels_a_job_but_not_the_other_calls(void **state) {
     close(fd);
     RUN_UNTIL(fixture, server_load(fixture->server).connections == 0);
     assert_int_equal(fixture->calls, 3);
-    assert_int_equal(fixture->released, 2);
+    assert_int_equal(fixture->ended_jobs, 1);
 }
 
 static void sizes_and_connections_are_limited(void **state) {
@@ -79,7 +79,7 @@ static void sizes_and_connections_are_limited(void **state) {
     fixture_expect(fixture, second, "LimitExceeded", '\n');
 }
 
-static void jobs_wait_in_a_bounded_queue_and_closing_releases_them(void **state) {
+static void jobs_wait_in_a_bounded_queue_and_closing_ends_them(void **state) {
     struct fixture *fixture = *state;
     server_limits(fixture->server)->budgets.quota[QUOTA_WAITING_QUERIES][QUOTA_ADMINS] = 1;
     int fds[5];
@@ -92,7 +92,7 @@ static void jobs_wait_in_a_bounded_queue_and_closing_releases_them(void **state)
     assert_int_equal(server_load(fixture->server).waiting_jobs, 1);
     server_close(TAKE_PTR(fixture->server));
     uv_run(&fixture->loop, UV_RUN_DEFAULT);
-    assert_int_equal(fixture->released, 5);
+    assert_int_equal(fixture->ended_jobs, 3);
     assert_int_equal(access(fixture->path, F_OK), -1);
     for (unsigned i = 0; i < ARRAY_LEN(fds); i++)
         close(fds[i]);
@@ -106,11 +106,11 @@ static void a_stalled_reader_is_held_back_and_loses_its_turn(void **state) {
     RUN_UNTIL(fixture, fixture->calls == 1);
     AUTO_CLOSE int other = fixture_ask(fixture, EXPORT(1, false));
     fixture_expect(fixture, other, "\"data\"", '\n');
-    assert_int_equal(fixture->released, 1);
+    assert_int_equal(fixture->ended_jobs, 1);
 
     server_limits(fixture->server)->stall_ms = 1;
     AUTO_CLOSE int cut_off = fixture_ask(fixture, EXPORT(100000000, true));
-    RUN_UNTIL(fixture, fixture->released >= 2);
+    RUN_UNTIL(fixture, fixture->ended_jobs >= 2);
     assert_true(fixture->lines_written < 5000000);
 }
 
@@ -206,7 +206,7 @@ int main(void) {
         SERVER_TEST(a_late_nul_ends_the_reply_already_sent),
         SERVER_TEST(hanging_up_cancels_a_job_but_not_the_other_calls),
         SERVER_TEST(sizes_and_connections_are_limited),
-        SERVER_TEST(jobs_wait_in_a_bounded_queue_and_closing_releases_them),
+        SERVER_TEST(jobs_wait_in_a_bounded_queue_and_closing_ends_them),
         SERVER_TEST(a_stalled_reader_is_held_back_and_loses_its_turn),
         SERVER_TEST(running_out_of_descriptors_only_delays_a_client),
         SERVER_TEST(only_a_dead_socket_is_replaced),
