@@ -117,6 +117,7 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
 }
 
 void recorder_free(struct recorder *recorder) {
+    record_queue_send(&recorder->queue); /* the processes that were forgotten last */
     record_queue_close(&recorder->queue);
     pthread_join(recorder->thread, NULL);
     release(recorder);

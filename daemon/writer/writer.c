@@ -60,7 +60,8 @@ static void run_first(struct writer *writer) {
     pthread_mutex_unlock(&writer->lock);
     if (writer->state)
         state_dir_repair(writer->state);
-    int r = task->result = task->run(task);
+    int r = task->run(task);
+    task->result = r;
     pthread_mutex_lock(&writer->lock);
 
     if (r < 0 && !task->list && !writer->closing) {
@@ -186,5 +187,5 @@ int64_t writer_stall_ns(struct writer *writer) {
 }
 
 size_t writer_buffer(struct writer *writer, ptrdiff_t bytes) {
-    return writer->buffered_bytes += (size_t)bytes;
+    return atomic_fetch_add(&writer->buffered_bytes, (size_t)bytes) + (size_t)bytes;
 }
