@@ -165,6 +165,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     }
     r = reader_init(&capture->reader, &capture->tasks, options->sources ?: usual, err);
     capture->reader.drained = on_drained;
+    capture->reader.cpus = cpus;
     if (r >= 0)
         r = reader_start(&capture->reader, err);
     if (r < 0) {

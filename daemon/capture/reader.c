@@ -10,9 +10,11 @@
 
 /* A task's files must be opened while it lives, so a notice of one wakes the reader at once. It
  * then ignores further notices for a while, which bounds the cost of a fork storm; the pause is
- * short after that of a member, whose other mappings are about to follow. */
+ * short after that of a member, whose other mappings are about to follow. A drain looks at every
+ * ring, so the pause is longer with many CPUs. */
 #define MEMBER_PAUSE_MS 2
 #define OTHER_PAUSE_MS 10
+#define CPUS_PER_PAUSE_MS 8
 
 #define EVENTS_PER_WAIT 256
 
@@ -138,17 +140,21 @@ static void *run(void *argument) {
     reader_lock(reader);
     for (unsigned reasons = 0; !reader->quitting; reader_lock(reader)) {
         int64_t now_ns = reader_drain(reader, false);
-        int pause_ms = TAKE(context->tasks->busy, false) ? MEMBER_PAUSE_MS
-                       : reasons & 1U << WAKE_TASKS      ? OTHER_PAUSE_MS
-                                                         : 0;
+        bool is_member = TAKE(context->tasks->busy, false);
+        int pause_ms = is_member                    ? MEMBER_PAUSE_MS
+                       : reasons & 1U << WAKE_TASKS ? OTHER_PAUSE_MS
+                                                    : 0;
         int timeout_ms =
             context->open ? (int)(MAX(reader->drain_ns - now_ns, 0) / NS_PER_MSEC) + 1 : -1;
         reader->round_ns = context->open ? monotonic_ns() : 0;
         reader_unlock(reader);
 
+        if (pause_ms)
+            pause_ms = MAX(pause_ms, MIN((int)(reader->cpus / CPUS_PER_PAUSE_MS), timeout_ms));
         reasons = pause_ms ? wait_for(context->urgent_fd, pause_ms) : 0;
         reasons |=
-            wait_for(context->all_fd, reasons || pause_ms == MEMBER_PAUSE_MS ? 0 : timeout_ms);
+            wait_for(context->all_fd,
+                     reasons || is_member ? 0 : MAX(timeout_ms - pause_ms, MIN(timeout_ms, 0)));
         reader->round_ns = monotonic_ns();
         eventfd_t wakes;
         if (reasons & 1U << WAKE_URGENT)

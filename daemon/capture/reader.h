@@ -12,6 +12,7 @@ struct reader {
     pthread_mutex_t next_lock;
     pthread_t thread;
     int wake_fd;
+    size_t cpus; /* may be 0 */
     bool has_thread, quitting;
 
     struct source_context context;

@@ -89,6 +89,7 @@ void recording_set_vacant(struct recording *recording, int64_t time_ns, bool vac
  */
 void recording_tick(struct recording *recording, int64_t time_ns, int64_t waiting_ns, bool now);
 
+void recording_prefetch_task(const struct recording *recording, int32_t tid);
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct sample_message *sample, const struct traced_stack *stack);
 void recording_add_span(struct recording *recording, const struct modules *modules,

@@ -1,5 +1,9 @@
+#include <xxhash.h>
+
 #include "kernel/cpus.h"
 #include "record/recording_internal.h"
+
+#define MAX_RECENT_TASKS 65536
 
 /* A record can reach its ring just after the reader has passed its time. */
 static int64_t within_slice(const struct recording *recording, int64_t time_ns) {
@@ -19,6 +23,46 @@ void recording_expect_sample(struct recording *recording, const struct sample_va
     recording->expected_values[event_of_stream(recording, value->stream)] += value->amount;
 }
 
+static struct recent_task *recent_task(const struct recording *recording, int32_t tid) {
+    return recording->recent_tasks.items + ((size_t)tid & (recording->recent_tasks.len - 1));
+}
+
+void recording_prefetch_task(const struct recording *recording, int32_t tid) {
+    if (recording->recent_tasks.len) {
+        __builtin_prefetch(&recent_task(recording, tid)->sequence);
+        __builtin_prefetch(&recent_task(recording, tid)->id);
+    }
+}
+
+static uint32_t task_of_sample(struct recording *recording, const struct sample_message *sample) {
+    const struct record_origin *origin = &sample->sample.origin;
+    uint64_t cgroup_hash = XXH3_64bits(sample->cgroup, strlen(sample->cgroup));
+    struct recent_task *recent =
+        recording->recent_tasks.len ? recent_task(recording, origin->tid) : NULL;
+    if (recent && recent->sequence == recording->name.sequence && recent->tid == origin->tid &&
+        recent->pid == origin->pid && recent->named_ns == sample->named_ns &&
+        recent->cgroup_hash == cgroup_hash && streq(recent->comm, sample->comm))
+        return recent->id;
+
+    char spare[COMM_BYTES];
+    struct task task = {origin->pid, origin->tid, recording_usec(recording, sample->named_ns),
+                        sample->comm[0] ? sample->comm
+                                        : task_history_comm(NULL, origin->tid, spare),
+                        sample->cgroup};
+    uint32_t id = slice_writer_task(recording->writer, &task);
+    if (id >= recording->recent_tasks.len / 2 && recording->recent_tasks.len < MAX_RECENT_TASKS)
+        vec_resize(&recording->recent_tasks, MAX(2 * recording->recent_tasks.len, 64));
+    recent = recent_task(recording, origin->tid);
+    *recent = (struct recent_task){recording->name.sequence,
+                                   sample->named_ns,
+                                   cgroup_hash,
+                                   origin->pid,
+                                   origin->tid,
+                                   .id = id};
+    memcpy(recent->comm, sample->comm, strnlen(sample->comm, COMM_BYTES - 1));
+    return id;
+}
+
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct sample_message *sample, const struct traced_stack *stack) {
     if (!recording->writer) {
@@ -31,15 +75,10 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         recording_add_loss(recording, recording->stepped_ns, LOSS_SAMPLES, 1, CLOCK_CAUSE);
         return;
     }
-    char spare[COMM_BYTES];
-    struct task task = {origin->pid, origin->tid, recording_usec(recording, sample->named_ns),
-                        sample->comm[0] ? sample->comm
-                                        : task_history_comm(NULL, origin->tid, spare),
-                        sample->cgroup};
     struct stored_sample stored = {
         .time_usec = within_slice(recording, origin->time_ns),
         .period = sample->value.amount,
-        .task = slice_writer_task(recording->writer, &task),
+        .task = task_of_sample(recording, sample),
         .stack = slice_modules_stack(&recording->modules, modules, stack),
         .event = event_of_stream(recording, sample->value.stream),
     };

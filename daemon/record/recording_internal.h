@@ -19,6 +19,16 @@ struct unpublished_loss {
     uint64_t count;
 };
 
+/* Spares a sample the encoding and the lookup of its task. */
+struct recent_task {
+    uint64_t sequence; /* of the slice in which it has that id */
+    int64_t named_ns;
+    uint64_t cgroup_hash;
+    int32_t pid, tid;
+    char comm[COMM_BYTES];
+    uint32_t id;
+};
+
 struct recording {
     struct recording_options options;
     char boot_id[BOOT_ID_BYTES];
@@ -28,6 +38,7 @@ struct recording {
     struct slice_name name;
     struct slice_part part; /* the next */
     struct slice_modules modules;
+    VEC(struct recent_task) recent_tasks;        /* by tid, modulo a power of two */
     TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
     int64_t start_ns, offset_ns;
     int64_t stepped_ns; /* since when `offset_ns` holds, if it has ever changed */

@@ -206,6 +206,8 @@ void sample_processor_prefetch(const struct sample_processor *processor, const s
     if (process)
         __builtin_prefetch(
             stack_bounds_root(processor->stacks.bounds, next->sample.sample.origin.tid));
+    mask_foreach(slot, process ? next->sessions & processor->live : 0)
+        recording_prefetch_task(processor->recordings[slot], next->sample.sample.origin.tid);
     for (size_t at = sizeof(*next); at < MIN(next->size_bytes, PREFETCH_BYTES);
          at += CACHE_LINE_BYTES)
         __builtin_prefetch((const char *)next + at);

@@ -60,7 +60,7 @@ static bool look(struct cpu_event *cpu_event, int64_t horizon_ns) {
     struct sideband_record sideband;
     if (header.type == PERF_RECORD_SAMPLE) {
         if (layout->sample_type & PERF_SAMPLE_STACK_USER)
-            ring_prefetch(ring, header.size);
+            ring_prefetch_at(ring, ring->tail + header.size); /* these lie pages apart */
         const void *start = next_record(cpu_event, MIN(header.size, SAMPLE_HEAD_BYTES));
         cpu_event->has_origin = sample_parse_origin(layout, start, &cpu_event->origin);
         if (cpu_event->has_origin) {
@@ -285,9 +285,14 @@ void records_add_cursors(struct event_source *source, struct merge *merge) {
     vec_foreach(entry, &container_of(source, struct perf_source, source)->streams) {
         struct stream *stream = *entry;
         stream->sessions = stream->users & source->context->live;
+        /* In a pass of its own, so that the cache misses of all rings overlap. */
         vec_foreach(cpu_event, &stream->cpu_events) {
             if (cpu_event->ring.control)
                 ring_refresh(&cpu_event->ring);
+            if (cpu_event->ring.head != cpu_event->ring.tail)
+                ring_prefetch_at(&cpu_event->ring, cpu_event->ring.tail);
+        }
+        vec_foreach(cpu_event, &stream->cpu_events) {
             if (cpu_event->ring.head == cpu_event->ring.tail)
                 continue;
             cpu_event->cursor = (struct record_cursor){merge->last_horizon_ns, take};

@@ -38,14 +38,11 @@ static inline uint64_t ring_last_word(const struct ring *ring, size_t size_bytes
     return load_u64(ring->data + ((ring->tail + size_bytes - 8) & (ring->size_bytes - 1)), 0);
 }
 
-/* Records with stacks lie pages apart and are of much the same size, so this fetches the places
- * where the next two end, and those after them begin. */
-static inline void ring_prefetch(const struct ring *ring, size_t size_bytes) {
-    for (uint64_t end = ring->tail + size_bytes; end <= ring->tail + 2 * size_bytes;
-         end += size_bytes)
-        for (uint64_t at = end - 8; at < MIN(end + 4 * CACHE_LINE_BYTES, ring->head);
-             at += CACHE_LINE_BYTES)
-            __builtin_prefetch(ring->data + (at & (ring->size_bytes - 1)));
+/* Fetches the end of one record, and the next as far as its registers and innermost frames. */
+static inline void ring_prefetch_at(const struct ring *ring, uint64_t start) {
+    for (uint64_t at = start - 8; at < MIN(start + 12 * CACHE_LINE_BYTES, ring->head);
+         at += CACHE_LINE_BYTES)
+        __builtin_prefetch(ring->data + (at & (ring->size_bytes - 1)));
 }
 
 /* The first `size_bytes` of the next record, in one piece. */
