@@ -17,9 +17,10 @@
 #define DEFAULT_HZ 99
 #define STACK_BYTES 49152
 
-/* For the daemon to make the tables of the programs' files, which is not timed. */
+/* Two steps are not timed: one at this rate, in which the tables of the programs' files are made,
+ * and one at the default rate, in which each thread has its first sample. Their losses count. */
 #define FIRST_HZ 1
-#define FIRST_SECONDS 3
+#define FIRST_SECONDS 2
 
 /* The first is long enough to close a slice, when memory is at its peak. */
 #define DEFAULT_SECONDS 62
@@ -136,6 +137,7 @@ static bool measure(const struct corpus *corpus, const char *directory, struct t
     }
     uint64_t samples = replay_run(host.replay, FIRST_HZ, FIRST_SECONDS * NS_PER_SEC);
     capture_sync(host.capture, host.slot, &waiting);
+    samples += replay_run(host.replay, DEFAULT_HZ, FIRST_SECONDS * NS_PER_SEC);
     int64_t start_ns = daemon_cpu_ns();
     samples += replay_run(host.replay, trial.frequency_hz, trial.seconds * NS_PER_SEC);
     capture_sync(host.capture, host.slot, &waiting);
