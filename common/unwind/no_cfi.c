@@ -20,6 +20,9 @@
 /* So many of a process's generated functions show whether they keep frame pointers. */
 #define JUDGED_PROLOGUES 32
 
+/* endbr64, push and mov. */
+#define PROLOGUE_BYTES 8
+
 #define LOWEST_CODE_ADDRESS 4096
 
 enum verdict {
@@ -327,6 +330,22 @@ static bool has_distant_record(struct walk *walk) {
     return false;
 }
 
+/* Whether the function that made a call began by setting the frame pointer. V8's builtins do, and
+ * have both calls that no derived CFI covers and stale return addresses in their frames. */
+static bool began_with_record(struct walk *walk) {
+    uint64_t address = walk->frame.pc - 1;
+    struct known_region region;
+    struct image_function function;
+    if (find_region(walk, address, &region) != 0 || !region.image ||
+        !image_find_function(region.image, address + region.bias, &function))
+        return false;
+    uint64_t within = image_address(region.image, address + region.bias) - function.start;
+    for (uint64_t at = 0; at <= MIN(within, PROLOGUE_BYTES); at++)
+        if (find_cfi(walk, &region, address - within + at)->shape == SHAPE_PLAIN_FP)
+            return true;
+    return false;
+}
+
 bool step_without_cfi(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
@@ -334,8 +353,9 @@ bool step_without_cfi(struct walk *walk, bool in_file) {
     /* What a 32-bit process has without an image is mostly its vDSO. */
     bool is_generated = !in_file && arch->machine != &machine_i386;
     enum verdict verdict = walk->frame.interrupted ? judge_interrupted(walk, is_generated)
-                           : in_file && may_skip_caller(walk, false) ? IN_DOUBT
-                                                                     : HAS_RECORD;
+                           : in_file && may_skip_caller(walk, false) && !began_with_record(walk)
+                               ? IN_DOUBT
+                               : HAS_RECORD;
     if (verdict != HAS_RECORD)
         return verdict == STEPPED;
     if (is_generated && has_distant_record(walk)) {

@@ -94,6 +94,15 @@ def test_node_is_named_after_it_has_gone(daemon, directory, wrapper):
     assert generated(daemon, f"--input={directory}/saved") == names
 
 
+def test_stacks_are_whole_through_the_builtins_of_node(daemon):
+    need("node")
+    sort = "Array.from({length: 2000}, (_, i) => i * 7919 % 10007).sort((a, b) => a - b)"
+    script = f"while (process.cpuUsage().user < 1500000) {sort}"
+    daemon.perfctl("run", "--name", "sorting", "--", "node", "-e", script)
+    stacks = daemon.stacks("sorting")
+    assert samples_through(stacks, "[truncated]") < 0.1 * sum(samples for _, samples in stacks)
+
+
 def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
     need("java", "javac", "jcmd")
     (directory / "Server.java").write_text(JAVA)
