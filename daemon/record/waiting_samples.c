@@ -2,8 +2,8 @@
 
 /* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
  * All three are limits on user_shares. */
-#define WAITING_WHOLE_BYTES (24 * MIB)
-#define WAITING_MAX_BYTES (32 * MIB)
+#define WAITING_WHOLE_BYTES (56 * MIB)
+#define WAITING_MAX_BYTES (64 * MIB)
 #define WAITING_CAUSE "a file took too long to read"
 
 /* A sample can be stored before its JIT map or another stack is read, so it does not crowd out

@@ -178,10 +178,12 @@ def perf_leaves(perf_data: Path) -> Iterator[Frame]:
 
 
 def named_rows(report: Any) -> Iterator[tuple[str, str, int]]:
-    """Not the kernel, JIT code, offsets or PLT stubs, which no symbol table has."""
+    """Not the kernel, JIT code, offsets or PLT stubs, which no symbol table has. A folded function
+    gives each of its names."""
     for row in report["events"][0]["rows"]:
         if os.path.isfile(row["dso"]) and not re.search(r"\+0x[0-9a-f]+$|@plt$", row["sym"]):
-            yield row["dso"], plain(row["sym"]), row["samples"]
+            for name in re.sub(r" \| \[\d+ more\]$", "", row["sym"]).split(" | "):
+                yield row["dso"], plain(name), row["samples"]
 
 
 def measure(workload: Workload, build_dir: Path, scratch: Path) -> Result:

@@ -70,7 +70,7 @@ static void a_user_whose_samples_wait_does_not_cost_root_its_stacks(void **state
     AUTO_FREE struct stack_bounds *bounds = xnew(struct stack_bounds, 1);
     struct sample_processor *processor = sample_processor_new(NULL, NULL, bounds);
     while (add_waiting(processor, users) == STACK_BYTES)
-        assert_true(processor->waiting_bytes < 32 * MIB);
+        assert_true(processor->waiting_bytes < 64 * MIB);
     assert_int_equal(add_waiting(processor, roots), STACK_BYTES);
     assert_int_equal(add_waiting(processor, users), 0);
 
