@@ -100,6 +100,18 @@ static void read_places(struct loader *loader, struct cursor *record) {
 
 static void read_wall(struct loader *loader, struct cursor *record) {
     loader->catalog->has_wall_time = true;
+    loader->catalog->has_wakers |= record->left && cursor_varint(record) & WALL_HAS_WAKERS;
+}
+
+static void read_wakeup(struct loader *loader, struct cursor *record) {
+    struct catalog_wakeup wakeup = {.woken_usec = read_instant(record)};
+    wakeup.began_usec = wakeup.woken_usec - read_instant(record);
+    wakeup.tid = read_id(record);
+    wakeup.waker.kind = waker_kind_of(cursor_varint(record));
+    wakeup.waker.task = (uint32_t)cursor_varint(record);
+    wakeup.waker.stack = (uint32_t)cursor_varint(record);
+    if (!record->failed)
+        vec_push(&loader->catalog->wakeups, wakeup);
 }
 
 static void read_damage(struct loader *loader, struct cursor *record) {
@@ -141,6 +153,17 @@ static void read_tasks(struct loader *loader, struct cursor *record) {
         task->since_usec = read_instant(record);
         task->comm = read_text(loader, record);
         task->cgroup = read_text(loader, record);
+    }
+}
+
+static void read_titles(struct loader *loader, struct cursor *record) {
+    struct catalog *catalog = loader->catalog;
+    size_t end, id = read_range(record, 0, &end);
+    for (; id < MIN(end, catalog->tasks.len); id++) {
+        const char *title = cursor_string(record);
+        catalog->tasks.items[id].title =
+            arena_copy_text(&catalog->text, title, strnlen(title, TITLE_MAX_BYTES));
+        catalog->has_titles |= title[0] != 0;
     }
 }
 
@@ -206,7 +229,8 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_COUNTERS] = read_counters, [RECORD_PLACES] = read_places,
     [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
     [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
-    [RECORD_GAP] = read_gap,
+    [RECORD_GAP] = read_gap,           [RECORD_TITLES] = read_titles,
+    [RECORD_WAKEUP] = read_wakeup,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -265,6 +289,7 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->exits);
     vec_free(&catalog->losses);
     vec_free(&catalog->marks);
+    vec_free(&catalog->wakeups);
     arena_free(&catalog->text);
     *catalog = (struct catalog){};
 }

@@ -18,6 +18,13 @@ struct catalog_exit {
     int32_t pid, tid;
 };
 
+/* The end of a wait that was stored in pieces. */
+struct catalog_wakeup {
+    int64_t began_usec, woken_usec;
+    int32_t tid;
+    struct stored_waker waker;
+};
+
 struct catalog_loss {
     int64_t time_usec;
     uint64_t count;
@@ -61,7 +68,8 @@ struct catalog {
     VEC(struct catalog_exit) exits;
     VEC(struct catalog_loss) losses;
     VEC(struct catalog_mark) marks;
-    bool has_wall_time;
+    VEC(struct catalog_wakeup) wakeups;
+    bool has_wall_time, has_wakers, has_titles;
     unsigned damaged_blocks;
     uint64_t damage_offset; /* of the first damage that was met, or 0 */
     int64_t intact_usec;    /* with that: how far the blocks before it were complete */

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 
-#define COLUMNS_MAX 7
+#define COLUMNS_MAX 9
 #define COLUMNS_MAX_ROWS 65536
 #define COLUMNS_INLINE static inline __attribute__((always_inline))
 #define VARINT_MAX_BYTES 10
@@ -25,7 +25,7 @@ enum column_coding {
 struct column_layout {
     size_t count;
     enum column_coding codings[COLUMNS_MAX];
-    bool has_optional; /* the last column is left out if it is empty */
+    size_t optional; /* of the last so many columns, the empty ones at the end are left out */
 };
 
 /* What the next value of each column is relative to. */
@@ -76,11 +76,13 @@ COLUMNS_INLINE void columns_put(const struct column_layout *layout, struct colum
 
 COLUMNS_INLINE void columns_end(const struct column_layout *layout,
                                 const struct column_encoder *encoder, struct buffer *out) {
-    for (size_t i = 0; i < layout->count; i++) {
+    size_t count = layout->count;
+    while (count > layout->count - layout->optional &&
+           encoder->at[count - 1] == encoder->room + (count - 1) * encoder->room_bytes)
+        count--;
+    for (size_t i = 0; i < count; i++) {
         const uint8_t *start = encoder->room + i * encoder->room_bytes;
         size_t size_bytes = (size_t)(encoder->at[i] - start);
-        if (layout->has_optional && i == layout->count - 1 && size_bytes == 0)
-            break;
         buffer_put_varint(out, size_bytes);
         memmove(out->data + out->len, start, size_bytes);
         out->len += size_bytes;
@@ -92,9 +94,9 @@ COLUMNS_INLINE int columns_open(const struct column_layout *layout, struct curso
                                 uint64_t first, struct column_decoder *decoder) {
     *decoder = (struct column_decoder){.states = {{first}}};
     uint64_t rows = cursor_varint(&payload);
-#pragma GCC unroll 7
+#pragma GCC unroll 9
     for (size_t i = 0; i < layout->count; i++)
-        if (payload.left || !layout->has_optional || i < layout->count - 1)
+        if (payload.left || i < layout->count - layout->optional)
             decoder->columns[i] = cursor_split(&payload, cursor_varint(&payload));
     return payload.failed || rows > COLUMNS_MAX_ROWS ? -EBADMSG : (int)rows;
 }
@@ -128,7 +130,7 @@ COLUMNS_INLINE uint64_t columns_get(const struct column_layout *layout,
 COLUMNS_INLINE bool columns_failed(const struct column_layout *layout,
                                    const struct column_decoder *decoder) {
     bool failed = false;
-#pragma GCC unroll 7
+#pragma GCC unroll 9
     for (size_t i = 0; i < layout->count; i++)
         failed |= decoder->columns[i].failed;
     return failed;

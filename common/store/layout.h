@@ -40,7 +40,11 @@ enum record_type {
     RECORD_VACANT,
     RECORD_DAMAGE,
     RECORD_GAP,
+    RECORD_TITLES,
+    RECORD_WAKEUP,
 };
+
+#define WALL_HAS_WAKERS 1 /* a flag of RECORD_WALL */
 
 struct slice_name {
     uint64_t sequence;

@@ -32,6 +32,39 @@ enum wall_state {
     WALL_STATES,
 };
 
+enum wait_cause {
+    WAIT_PLAIN,
+    WAIT_DISK,      /* a kind of WALL_BLOCKED */
+    WAIT_THROTTLED, /* by a cgroup's CPU limit; a kind of WALL_RUNNABLE */
+};
+
+/* What ended a wait. */
+enum waker_kind {
+    WAKER_UNKNOWN,
+    WAKER_THREAD,  /* a member of the session, with its task and stack */
+    WAKER_OUTSIDE, /* a task outside an administrator's session, with only its PID and name */
+    WAKER_HIDDEN,  /* a task outside an ordinary user's session */
+    WAKER_TIMER,
+    WAKER_DISK,
+    WAKER_NETWORK,
+    WAKER_INTERRUPT, /* any other */
+};
+
+/* The ids are those of its slice, and mean nothing for a kind that has no task or no stack. */
+struct stored_waker {
+    enum waker_kind kind;
+    uint32_t task, stack;
+};
+
+static inline bool waker_has_task(enum waker_kind kind) {
+    return kind == WAKER_THREAD || kind == WAKER_OUTSIDE;
+}
+
+/* A kind that a later release may add reads as unknown. */
+static inline enum waker_kind waker_kind_of(uint64_t stored) {
+    return stored <= WAKER_INTERRUPT ? (enum waker_kind)stored : WAKER_UNKNOWN;
+}
+
 #define KERNEL_PATH "[kernel.kallsyms]"
 
 /* Something that frames lie in. No string is NULL. */
@@ -46,11 +79,14 @@ struct module {
 /* What a mapping of `path` is, to judge by its name. */
 enum module_kind module_kind_of_path(const char *path);
 
-/* A thread, for as long as it kept one name. No string is NULL. */
+#define TITLE_MAX_BYTES 128
+
+/* A thread, for as long as it kept one name and one title. No string but the title is NULL. */
 struct task {
     int32_t pid, tid;
     int64_t since_usec;
     const char *comm, *cgroup;
+    const char *title; /* of its process, as `ps` shows it; NULL or empty if unknown */
 };
 
 /* The numbers are stored. */

@@ -151,6 +151,10 @@ uint32_t slice_writer_module(struct slice_writer *writer, const struct module *m
 }
 
 uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task) {
+    /* The title tells tasks apart, but record_tasks() stores it by itself. */
+    if (task->title)
+        buffer_put(&writer->scratch, task->title, strnlen(task->title, TITLE_MAX_BYTES));
+    buffer_put_string(&writer->scratch, "");
     buffer_put_zigzag(&writer->scratch, task->pid);
     buffer_put_zigzag(&writer->scratch, task->tid);
     buffer_put_zigzag(&writer->scratch, task->since_usec);
@@ -176,7 +180,9 @@ void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
     writer->unwritten_samples++;
 }
 
-void slice_writer_begin_wall(struct slice_writer *writer) {
+void slice_writer_begin_wall(struct slice_writer *writer, bool has_wakers) {
+    if (has_wakers)
+        buffer_put_varint(&writer->scratch, WALL_HAS_WAKERS);
     end_record(writer, RECORD_WALL);
 }
 
@@ -184,6 +190,17 @@ void slice_writer_span(struct slice_writer *writer, uint32_t cpu, const struct s
     struct cpu_segment *segment = table_put(&writer->cpus, &cpu, NULL);
     vec_push(&segment->spans.all, *span);
     writer->has_unwritten_spans = true;
+}
+
+void slice_writer_wakeup(struct slice_writer *writer, int32_t tid, int64_t began_usec,
+                         int64_t woken_usec, const struct stored_waker *waker) {
+    buffer_put_zigzag(&writer->scratch, woken_usec);
+    buffer_put_zigzag(&writer->scratch, woken_usec - began_usec);
+    buffer_put_zigzag(&writer->scratch, tid);
+    buffer_put_varint(&writer->scratch, waker->kind);
+    buffer_put_varint(&writer->scratch, waker_has_task(waker->kind) ? waker->task : 0);
+    buffer_put_varint(&writer->scratch, waker->kind == WAKER_THREAD ? waker->stack : 0);
+    end_record(writer, RECORD_WAKEUP);
 }
 
 void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places,
@@ -289,6 +306,29 @@ static void record_definitions(struct slice_writer *writer, enum record_type typ
     end_record(writer, type);
 }
 
+static void record_tasks(struct slice_writer *writer) {
+    struct definitions *tasks = &writer->tasks;
+    size_t first = tasks->written, count = tasks->items.all.len;
+    if (first == count)
+        return;
+    AUTO(buffer_free) struct buffer titles = {};
+    buffer_put_varint(&writer->scratch, first);
+    buffer_put_varint(&writer->scratch, count - first);
+    for (; tasks->written < count; tasks->written++) {
+        const struct string *item = &tasks->items.all.items[tasks->written];
+        size_t title_bytes = strlen(item->text) + 1;
+        buffer_put(&titles, item->text, title_bytes);
+        buffer_put(&writer->scratch, item->text + title_bytes, item->length - title_bytes);
+    }
+    end_record(writer, RECORD_TASKS);
+    if (titles.len == count - first) /* all are empty */
+        return;
+    buffer_put_varint(&writer->scratch, first);
+    buffer_put_varint(&writer->scratch, count - first);
+    buffer_put(&writer->scratch, titles.data, titles.len);
+    end_record(writer, RECORD_TITLES);
+}
+
 static void record_stacks(struct slice_writer *writer) {
     size_t count = writer->stacks.nodes.len, first_frame = writer->frames.len;
     if (writer->written_nodes == count)
@@ -386,7 +426,7 @@ void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
     record_definitions(writer, RECORD_EVENTS, &writer->events);
     record_definitions(writer, RECORD_COUNTERS, &writer->counters);
     record_definitions(writer, RECORD_MODULES, &writer->modules);
-    record_definitions(writer, RECORD_TASKS, &writer->tasks);
+    record_tasks(writer);
     record_stacks(writer);
     encode_records(writer, out);
 

@@ -38,9 +38,15 @@ uint32_t slice_writer_call(struct slice_writer *writer, uint32_t parent, struct 
 void slice_writer_sample(struct slice_writer *writer, uint32_t cpu,
                          const struct stored_sample *sample);
 
-/* Says that the slice has wall time, even if it comes to have no span. */
-void slice_writer_begin_wall(struct slice_writer *writer);
+/* Says that the slice has wall time, even if it comes to have no span. Without
+ * `has_wakers` it has no wakers or causes, and the time from a wake-up to running is blocked. */
+void slice_writer_begin_wall(struct slice_writer *writer, bool has_wakers);
 void slice_writer_span(struct slice_writer *writer, uint32_t cpu, const struct stored_span *span);
+
+/* Ends a wait that was stored in pieces, in this slice or in earlier ones. The waker may be
+ * unknown. */
+void slice_writer_wakeup(struct slice_writer *writer, int32_t tid, int64_t began_usec,
+                         int64_t woken_usec, const struct stored_waker *waker);
 
 void slice_writer_places(struct slice_writer *writer, const struct cpu_place *places, size_t count);
 void slice_writer_count(struct slice_writer *writer, uint32_t cpu,

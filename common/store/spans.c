@@ -4,6 +4,11 @@
 
 #define BORROWED 4
 #define SAMPLED 8 /* the span has a value in COLUMN_LAG */
+#define UNFINISHED 16
+#define CAUSE_SHIFT 5
+#define CAUSE_MASK 3
+#define WAKER_SHIFT 7
+#define WAKER_MASK 15
 
 /* No span outlasts a slice by more than a pause of the daemon, and a day's cannot overflow. */
 #define MAX_LENGTH_USEC (USEC_PER_SEC * 24 * 3600)
@@ -16,13 +21,16 @@ enum {
     COLUMN_STACK,
     COLUMN_STATE,
     COLUMN_LAG,
+    COLUMN_WAKER_TASK,
+    COLUMN_WAKER_STACK,
     COLUMNS
 };
 
 static const struct column_layout layout = {COLUMNS,
                                             {CODING_DELTA, CODING_DELTA, CODING_DELTA, CODING_DELTA,
-                                             CODING_DELTA, CODING_DELTA, CODING_DELTA},
-                                            true};
+                                             CODING_DELTA, CODING_DELTA, CODING_DELTA, CODING_DELTA,
+                                             CODING_DELTA},
+                                            COLUMNS - COLUMN_LAG};
 
 void spans_encode(const struct stored_span *spans, size_t count, int64_t first_usec,
                   struct buffer *out) {
@@ -36,12 +44,25 @@ void spans_encode(const struct stored_span *spans, size_t count, int64_t first_u
         columns_put(&layout, &encoder, COLUMN_STACK, span->stack);
         columns_put(&layout, &encoder, COLUMN_STATE,
                     span->state | (span->borrowed ? BORROWED : 0) |
-                        (span->sampled_usec ? SAMPLED : 0));
+                        (span->sampled_usec ? SAMPLED : 0) | (span->began_usec ? UNFINISHED : 0) |
+                        span->cause << CAUSE_SHIFT | span->waker.kind << WAKER_SHIFT);
         if (span->sampled_usec)
             columns_put(&layout, &encoder, COLUMN_LAG,
                         (uint64_t)(span->sampled_usec - span->since_usec));
+        if (waker_has_task(span->waker.kind))
+            columns_put(&layout, &encoder, COLUMN_WAKER_TASK, span->waker.task);
+        if (span->waker.kind == WAKER_THREAD)
+            columns_put(&layout, &encoder, COLUMN_WAKER_STACK, span->waker.stack);
     }
     columns_end(&layout, &encoder, out);
+}
+
+/* A cause that its state cannot have is ignored. */
+static enum wait_cause cause_of(uint64_t flags) {
+    uint64_t state = flags % BORROWED, cause = flags >> CAUSE_SHIFT & CAUSE_MASK;
+    if (state == WALL_BLOCKED && cause == WAIT_DISK)
+        return WAIT_DISK;
+    return state == WALL_RUNNABLE && cause == WAIT_THROTTLED ? WAIT_THROTTLED : WAIT_PLAIN;
 }
 
 int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans *spans) {
@@ -57,13 +78,21 @@ int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans 
         uint64_t flags = columns_get(&layout, &decoder, COLUMN_STATE), state = flags % BORROWED;
         uint64_t sampled_usec =
             flags & SAMPLED ? since_usec + columns_get(&layout, &decoder, COLUMN_LAG) : 0;
+        struct stored_waker waker = {waker_kind_of(flags >> WAKER_SHIFT & WAKER_MASK)};
+        if (waker_has_task(waker.kind))
+            waker.task = (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_TASK);
+        if (waker.kind == WAKER_THREAD)
+            waker.stack = (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_STACK);
+        bool is_blocked = state == WALL_BLOCKED;
         if (state >= WALL_STATES || length_usec - 1 >= MAX_LENGTH_USEC ||
             total_ns > MAX_LENGTH_USEC * NS_PER_USEC ||
             MAX(since_usec, sampled_usec) > INT64_MAX / 4)
             return -EBADMSG;
         vec_push(&spans->all, {(int64_t)since_usec, (int64_t)(since_usec + length_usec), total_ns,
                                (uint32_t)task, (uint32_t)stack, (enum wall_state)state,
-                               flags & BORROWED, (int64_t)sampled_usec});
+                               flags & BORROWED, (int64_t)sampled_usec, cause_of(flags),
+                               is_blocked ? waker : (struct stored_waker){},
+                               is_blocked && flags & UNFINISHED ? (int64_t)since_usec : 0});
     }
     return columns_failed(&layout, &decoder) ? -EBADMSG : count;
 }

@@ -13,6 +13,12 @@ struct stored_span {
     enum wall_state state;
     bool borrowed;        /* the stack is that of a similar wait of the thread */
     int64_t sampled_usec; /* when the stack was taken; 0 if the thread had it throughout */
+    enum wait_cause cause;
+    struct stored_waker waker; /* only of WALL_BLOCKED */
+    /* Not 0 in each piece but the last of a wait that is stored in pieces: an instant by which the
+     * wait had begun. Only that it is not 0 is stored, and it reads as `since_usec`: the piece is
+     * matched with its wake-up by thread and time, so an idle thread costs no more for it. */
+    int64_t began_usec;
 };
 
 /* The module of the one frame that stands in for a span's stack. */

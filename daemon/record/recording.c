@@ -154,7 +154,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     for (size_t i = 0; i < options->counter_count; i++)
         slice_writer_counter(recording->writer, &options->counters[i].counter);
     if (options->has_wall_time)
-        slice_writer_begin_wall(recording->writer);
+        slice_writer_begin_wall(recording->writer, false);
     recording->inherited_losses = TAKE(recording->unstored_samples, 0);
     if (recording->inherited_losses)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,

@@ -76,7 +76,7 @@ static void write_the_rest(struct synthetic *store, int64_t start_usec) {
     uint32_t task = slice_writer_task(writer, &(struct task){1000, 1001, AT(0), "t1", "/web"});
     uint32_t stack = define_stack(writer), event = slice_writer_event(writer, "faults", "events");
     slice_writer_sample(writer, 1, &(struct stored_sample){start_usec - 5, 9, event, task, stack});
-    slice_writer_begin_wall(writer);
+    slice_writer_begin_wall(writer, false);
     for (enum wall_state state = 0; state < WALL_STATES; state++)
         slice_writer_span(writer, 1,
                           &(struct stored_span){start_usec, start_usec + 900, 250000, task, stack,

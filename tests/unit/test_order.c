@@ -51,7 +51,7 @@ static void write_item(struct slice_writer *writer, const struct item *item) {
 static void store_shuffled(struct synthetic *store, struct item items[ITEMS], uint64_t seed) {
     synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
     struct slice_writer *writer = synthetic_writer(store, AT(0), 0, "");
-    slice_writer_begin_wall(writer);
+    slice_writer_begin_wall(writer, false);
     for (size_t i = 0; i < ITEMS; i++) {
         struct item *other = &items[i + test_random(&seed) % (ITEMS - i)];
         items[i] = TAKE(*other, items[i]);

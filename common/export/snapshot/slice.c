@@ -266,7 +266,7 @@ static void keep_settings(struct cutter *cutter) {
     if (catalog->places.len)
         slice_writer_places(cutter->writer, catalog->places.items, catalog->places.len);
     if (catalog->has_wall_time)
-        slice_writer_begin_wall(cutter->writer);
+        slice_writer_begin_wall(cutter->writer, false);
 }
 
 static void keep_incidents(struct cutter *cutter) {
