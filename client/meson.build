@@ -51,6 +51,7 @@ client_sources = files(
   'show/counts.c',
   'show/counts_csv.c',
   'show/grid.c',
+  'show/overview.c',
   'show/profile.c',
   'show/prometheus.c',
   'show/quality.c',

@@ -37,6 +37,10 @@ is compared with the one of equal length just before it.
 *-s*, *--sort* _KEYS_, *--children*, *--inline*, *--wall*, *-n*, *--limit* _N_
 	As in *perfctl-report*(1), but the defaults are sym and 20 rows.
 
+*--wakers*
+	As *--wall*, and rows are by *waker* too, which here is a name without IDs. In
+	the flame graph, each wait goes on with its waker's stack.
+
 *--min-change* _N_
 	Take a change of under _N_ percent of a row for noise, however many
 	samples show it. The default is 5, or *--fail-above* if that is less.

@@ -20,7 +20,7 @@ An extension that promises another format, such as .png or .perfd, is refused.
 
 *pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
 	For go tool pprof, with mappings and build ids. *--labels* takes any of
-	host, comm, pid, tid, cpu and cgroup; the default is comm,pid,tid. It is
+	host, comm, pid, tid, cpu, cgroup, title and waker; the default is comm,pid,tid. It is
 	binary, and is not written to a terminal.
 
 *script* (.script, .perf)
@@ -31,6 +31,19 @@ An extension that promises another format, such as .png or .perfd, is refused.
 
 The last two list each sample in order of time, up to 250 million. With *-i*,
 they are sorted in a file of 40 bytes a sample, in *TMPDIR* or else /var/tmp.
+
+# OPTIONS
+
+*--wall*, *--inline*
+	As in *perfctl-report*(1).
+
+*--wakers*
+	As *--wall*, and each wait's stack goes on with *[woken by]*, the name of what
+	ended it and that thread's stack; or with *[still waiting]*.
+
+*--titles*
+	Include the titles of processes, which can hold secrets: as a member in jsonl,
+	as a label in pprof, and elsewhere in place of the thread's name.
 
 # SEE ALSO
 

@@ -26,6 +26,16 @@ header has the source, the window and what the data is missing.
 *--title* _TEXT_
 	The heading, instead of the session's or the file's name.
 
+*--wall*, *--inline*
+	As in *perfctl-report*(1).
+
+*--wakers*
+	As *--wall*, and each wait's stack goes on with *[woken by]*, the name of what
+	ended it and that thread's stack; or with *[still waiting]*.
+
+*--titles*
+	Call threads by the titles of their processes, which can hold secrets.
+
 In the page, a click zooms in on a frame, and a click above it zooms out.
 _Inverted_ starts from the functions in which the time was spent, the widest
 first, and goes on to their callers. The search takes text in any letter case, or a /pattern/, and

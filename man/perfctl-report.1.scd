@@ -11,17 +11,28 @@ perfctl-report - show where the time went
 # DESCRIPTION
 
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *host*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *dso*, *sym*,
-	*srcline*. The default is comm,dso,sym. A cgroup that was not recorded
+	What makes a row: *host*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *title*, *waker*,
+	*dso*, *sym*, *srcline*. The default is comm,dso,sym. A cgroup that was not recorded
 	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
 	is the file and address, and for the kernel and generated code the function.
+	*title* is the process's command line as *ps*(1) showed it then. *waker* is what
+	ended a wait, and implies *--wall*; see *WAITS*.
 
 *--wall*
 	In a session with *--off-cpu*, count all of each thread's time, split into
-	running, runnable (preempted) and blocked. The time between a wake-up and
-	running counts as blocked. A wait that has not ended counts up to now. *flame*
+	running, runnable and blocked. A wait that has not ended counts up to now.
+	Without *--sort*, *--children* or *-g*, this prints an overview; see *WAITS*. *flame*
 	and *export* take it too; there a wait's stack ends in *[blocked]* or
-	*[runnable]*, and folded stacks are in microseconds.
+	*[runnable]*, after *[disk]* or *[throttled]* if that was its cause, and folded
+	stacks are in microseconds.
+
+*--idle*
+	As *--wall*, and the overview lists the waits for work too.
+
+*--wakers*
+	As *--wall*, and rows are by *waker* too. In the tree, a wait goes on with
+	*[woken by]*, its waker's name and that waker's stack. Filters and rows
+	look only at the frames of the thread that waited.
 
 *--inline*
 	Give each inlined call a frame of its own, where there is debug information.
@@ -40,7 +51,33 @@ perfctl-report - show where the time went
 	Leave out of the tree what is under _N_ percent of the total (0.5).
 
 *-n*, *--limit* _N_
-	At most _N_ rows (30, with *--json* too). 0 gives all.
+	At most _N_ rows (30, with *--json* too; 12 in each table of the overview). 0 gives all.
+
+# WAITS
+
+The overview names a wait by what the program called and from where, as
+"pthread_mutex_lock" from "take_order < main". Under the table are the wakers of
+the leading waits: each one's share, name, PID/TID, title, and the function that it
+woke from. With *--json*, the overview is added to the usual rows.
+
+Waits for work, such as a pool's on its queue or an event loop's, are *idle*, and
+are summed in one line. They are told by the names in their stacks. A wait for a
+mutex, a semaphore, a file lock or a disk is never idle, nor is one whose callers
+speak of a lock. A wait for no lock that filled the window and did not end is in
+a table of its own, since its thread may be idle or stuck.
+
+In rows, Throttled (by a cgroup's CPU limit) is a part of Runnable, and Disk and
+Idle are parts of Blocked. Each has a column if some row has any.
+
+A waker is a thread, a process outside the session, or one of *[timer]*,
+*[disk interrupt]*, *[network]* and *[interrupt]*. An ordinary user sees only
+*[outside the session]* of another's task. *[still waiting]* had not ended five slices,
+about five minutes, after the window. *[unknown]* was not recorded, and
+*[not blocked]* is the rest of the time.
+
+Wakers, titles, Disk and Throttled need the BPF source; *perfctl status* says
+which is in use. From perf events, the time between a wake-up and running counts
+as blocked.
 
 # QUALITY
 

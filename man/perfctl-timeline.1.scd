@@ -35,6 +35,15 @@ longer steps beyond that, and column by column if those are shorter than a secon
 *-n*, *--limit* _N_
 	Name the _N_ clearest peaks (5), up to 100.
 
+*--wall*
+	In a session with *--off-cpu*, chart how many threads were blocked, runnable
+	and running, without those that waited for work (see *perfctl-report*(1)).
+	Peaks are those of blocked and runnable together, and each is named by
+	the wait that rose most. Dots reach to the column's worst second.
+
+*--idle*
+	As *--wall*, and waits for work count as blocked.
+
 # SEE ALSO
 
 *perfctl*(1), for sources, windows and filters.

@@ -7,7 +7,7 @@
 #include "show/screen.h"
 
 #define COMMAND_MAX_GROUPS 6
-#define COMMAND_MAX_EXAMPLES 4
+#define COMMAND_MAX_EXAMPLES 5
 
 struct placed_input {
     const char *path;

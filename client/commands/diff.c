@@ -23,6 +23,8 @@ static const struct option_row rows[] = {
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in sessions with --off-cpu"},
+    {"wakers", 0, OPTION_FLAG, NULL, "wakers",
+     "as --wall, and tell waits apart by what ended them"},
     {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows (20); 0 gives all",
      .max = INT32_MAX},
     {"min-change", 0, OPTION_PERCENT, "N", "min_change_percent",

@@ -11,6 +11,10 @@ static const struct option_row rows[] = {
     {"format", 'f', OPTION_WORD, "FORMAT", "format", "html or svg, whatever FILE ends in", formats},
     {"title", 0, OPTION_TEXT, "TEXT", "title", "the heading (the session's or the file's name)"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
+    {"wakers", 0, OPTION_FLAG, NULL, "wakers",
+     "as --wall, and continue each wait with the stack that ended it"},
+    {"titles", 0, OPTION_FLAG, NULL, "titles",
+     "include the titles of processes, which can hold secrets"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {},
 };

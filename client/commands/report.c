@@ -1,10 +1,13 @@
 #include "base/human.h"
 #include "lib/ask.h"
 #include "query/views/keys.h"
+#include "show/overview.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
 #define DEFAULT_ROWS 30
+/* So that the wakers below them are on the same screen. */
+#define OVERVIEW_ROWS 12
 
 static const char *const directions[] = {"callees", "callers", NULL};
 
@@ -13,6 +16,9 @@ static const struct option_row rows[] = {
      .name_at = sort_key_name},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
+    {"idle", 0, OPTION_FLAG, .help = "as --wall, and list the waits for work too"},
+    {"wakers", 0, OPTION_FLAG, NULL, "wakers",
+     "as --wall, and tell waits apart by what ended them; -g shows its stack"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
     {"call-graph", 'g', OPTION_WORD, "WAY", "call_graph",
      "add a tree from the roots down to their callees (the default), or from the leaves up to "
@@ -31,8 +37,20 @@ static int run(struct invocation *invocation, struct error *err) {
     json_object *parameters = invocation->parameters;
     if (json_get(parameters, "min_percent") && !json_get(parameters, "call_graph"))
         return error_set(err, ERROR_INVALID, "--min-percent prunes the call tree; add -g");
+    bool lists_idle = json_get(invocation->settings, "idle");
+    bool has_form = json_get(parameters, "sort") || json_get(parameters, "children") ||
+                    json_get(parameters, "call_graph");
+    if (lists_idle && has_form)
+        return error_set(
+            err, ERROR_INVALID,
+            "with --sort, --children or -g, waits for work are listed anyway; leave out --idle");
+    if (!has_form && (lists_idle || json_get(parameters, "wall") || json_get(parameters, "wakers")))
+        json_set_bool(parameters, "overview", true);
     if (!json_get(parameters, "limit"))
-        json_set_int(parameters, "limit", DEFAULT_ROWS);
+        json_set_int(parameters, "limit",
+                     json_get(parameters, "overview") && !json_get(invocation->settings, "json")
+                         ? OVERVIEW_ROWS
+                         : DEFAULT_ROWS);
     return ask_query(invocation, err);
 }
 
@@ -81,7 +99,10 @@ static void show(struct invocation *invocation, const json_object *reply) {
     const json_object *events = json_get(reply, "events");
     profile_print_heading(&invocation->out, reply,
                           json_get_text(invocation->settings, "input", NULL));
-    for (size_t i = 0; i < json_length(events); i++)
+    const json_object *overview = json_get(reply, "overview");
+    if (overview)
+        overview_print(&invocation->out, overview, json_get(invocation->settings, "idle"));
+    for (size_t i = 0; !overview && i < json_length(events); i++)
         print_event(invocation, events, json_at(events, i));
     screen_newline(&invocation->out);
     quality_print(&invocation->out, json_get(reply, "quality"), LABEL_COLUMNS);
@@ -98,6 +119,7 @@ const struct command report_command = {
             {"web --under checkout --sort tid,sym",
              "Split all that checkout calls by thread and function."},
             {"web --sym 'malloc*' -g callers", "Find out who calls a function."},
+            {"db --wall", "See what threads waited for, and who ended each wait."},
             {"-i perf.data --children", "Read a file that perf recorded."},
         },
     .max_operands = 1,

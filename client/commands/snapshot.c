@@ -13,6 +13,8 @@ static const struct option_row rows[] = {
      .max = INT32_MAX},
     {"output", 'o', OPTION_TEXT, "FILE",
      .help = "also save the window in FILE, which -i reads on any machine"},
+    {"titles", 0, OPTION_FLAG, NULL, "titles",
+     "keep in FILE the titles of processes, which can hold secrets"},
     {},
 };
 

@@ -14,12 +14,16 @@ static const struct option_row rows[] = {
      "the length of a column (a round one that fits the width)"},
     {"limit", 'n', OPTION_NUMBER, "N", "peaks", "name at most N peaks (5)",
      .max = TIMELINE_MAX_PEAKS},
+    {"wall", 0, OPTION_FLAG, NULL, "wall", "chart waiting too, in a session with --off-cpu"},
+    {"idle", 0, OPTION_FLAG, NULL, "idle", "as --wall, and count the waits for work too"},
     {},
 };
 
 static const struct option_group options = {"Timeline", rows};
 
 static int run(struct invocation *invocation, struct error *err) {
+    if (json_get(invocation->parameters, "idle"))
+        json_set_bool(invocation->parameters, "wall", true);
     if (!json_get(invocation->settings, "json") && !json_get(invocation->parameters, "interval_ns"))
         json_set_int(invocation->parameters, "columns", chart_columns(&invocation->out));
     return ask_query(invocation, err);
@@ -32,6 +36,38 @@ static struct human rate_of(const json_object *reply, const json_object *span, c
 
 static bool is_time(const json_object *reply) {
     return streq(json_get_text(reply, "unit", ""), "ns");
+}
+
+static bool is_wall(const json_object *reply) {
+    return streq(json_get_text(reply, "event", ""), WALL_EVENT);
+}
+
+/* The caller frees the result. */
+static char *leader_name(const json_object *leader) {
+    const char *call = json_get_text(leader, "call", ""), *sym = json_get_text(leader, "sym", "");
+    return xasprintf("%s%s%s", call, *call && *sym ? " in " : "", sym);
+}
+
+static void print_threads(struct screen *out, const json_object *reply) {
+    enum {
+        RUNNING,
+        RUNNABLE,
+        BLOCKED,
+        IDLE,
+        STATES
+    };
+    static const char *const names[STATES] = {"running", "runnable", "blocked", "idle"};
+    const json_object *columns = json_get(reply, "columns");
+    double rates[STATES] = {}, recorded_ns = (double)MAX(json_get_int(reply, "recorded_ns", 0), 1);
+    for (size_t i = 0; i < json_length(columns); i++)
+        for (size_t k = 0; k < STATES; k++)
+            rates[k] +=
+                (double)json_get_int(json_at(columns, i), names[k], 0) * NS_PER_SEC / recorded_ns;
+    rates[BLOCKED] = MAX(rates[BLOCKED] - rates[IDLE], 0);
+    AUTO(buffer_free) struct buffer line = {};
+    for (size_t k = 0; k < STATES; k++)
+        buffer_printf(&line, "%s%s %s", k ? ", " : "", chart_rate(rates[k], "ns").text, names[k]);
+    screen_field(out, "Threads", LABEL_COLUMNS, STYLE_PLAIN, "%s on average", buffer_text(&line));
 }
 
 static void print_overall(struct screen *out, const json_object *reply) {
@@ -58,10 +94,16 @@ static void print_legend(struct screen *out, const json_object *reply) {
     int64_t interval_ns = json_get_int(reply, "interval_ns", 0);
     int64_t step_ns = json_get_int(reply, "step_ns", 0);
     AUTO(buffer_free) struct buffer line = {};
-    buffer_printf(&line, "█ %s over %s", is_time(reply) ? "cores" : "events a second",
-                  human_duration(interval_ns).text);
+    if (is_wall(reply))
+        buffer_printf(&line, "threads over %s   █ blocked   ▒ runnable   ░ running",
+                      human_duration(interval_ns).text);
+    else
+        buffer_printf(&line, "█ %s over %s", is_time(reply) ? "cores" : "events a second",
+                      human_duration(interval_ns).text);
     if (step_ns < interval_ns)
-        buffer_printf(&line, "   ░ in the busiest %s", human_duration(step_ns).text);
+        buffer_printf(&line, "   %s %s",
+                      is_wall(reply) ? "· waiting in the worst" : "░ in the busiest",
+                      human_duration(step_ns).text);
     if (json_length(json_get(json_get(reply, "quality"), "gaps")))
         buffer_put_text(&line, "   x not recorded");
     screen_field(out, "", 7, STYLE_DIM, "%s", buffer_text(&line));
@@ -90,7 +132,8 @@ static void add_leader(struct grid *grid, const json_object *peak) {
     int64_t rise = json_get_int(peak, "rise", 0);
     grid_add(grid, STYLE_PLAIN,
              human_percent(MIN(json_get_int(leader, "rise", 0), rise), rise).text);
-    grid_add(grid, STYLE_BOLD, json_get_text(leader, "sym", ""));
+    AUTO_FREE char *name = leader_name(leader);
+    grid_add(grid, STYLE_BOLD, name);
 }
 
 static void print_peaks(struct screen *out, const json_object *reply) {
@@ -99,10 +142,10 @@ static void print_peaks(struct screen *out, const json_object *reply) {
     grid_number_column(&grid, "Peak");
     grid_text_column(&grid, "At", NULL);
     grid_number_column(&grid, "For");
-    grid_number_column(&grid, is_time(reply) ? "Cores" : "Rate");
+    grid_number_column(&grid, is_wall(reply) ? "Waiting" : is_time(reply) ? "Cores" : "Rate");
     grid_number_column(&grid, "Usual");
     grid_number_column(&grid, "Of rise");
-    grid_text_column(&grid, "Function", shorten_symbol);
+    grid_text_column(&grid, is_wall(reply) ? "Wait" : "Function", shorten_symbol);
     for (size_t i = 0; i < json_length(peaks); i++) {
         const json_object *peak = json_at(peaks, i);
         grid_add_int(&grid, (int64_t)i + 1);
@@ -167,7 +210,7 @@ static void print_zoom(struct invocation *invocation, const json_object *peaks) 
 static void show(struct invocation *invocation, const json_object *reply) {
     struct screen *out = &invocation->out;
     profile_print_heading(out, reply, json_get_text(invocation->settings, "input", NULL));
-    print_overall(out, reply);
+    (is_wall(reply) ? print_threads : print_overall)(out, reply);
     chart_print(out, reply);
     print_legend(out, reply);
     screen_newline(out);
@@ -188,6 +231,7 @@ const struct command timeline_command = {
         {
             {"web --since 02:45 --until 03:15", "Find out when it was slow, and why."},
             {"web --last 1d --sym 'gc_*'", "See when some functions ran."},
+            {"db --wall --last 1h", "See when threads were held up, and by what."},
             {"-i perf.data --interval 1s --json", "Get a figure for each second."},
         },
     .max_operands = 1,

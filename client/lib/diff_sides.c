@@ -161,6 +161,14 @@ static int write_fetched(void *fd, const void *data, size_t size_bytes, bool is_
     return file_write_all(*(int *)fd, data, size_bytes);
 }
 
+static bool sorts_by_title(const json_object *parameters) {
+    const json_object *sort = json_get(parameters, "sort");
+    struct sort_keys keys = {};
+    for (size_t i = 0; i < json_length(sort); i++)
+        sort_keys_add(&keys, json_object_get_string(json_at(sort, i)), NULL);
+    return sort_keys_needs(&keys) & NEED_TITLE;
+}
+
 static int fetch_session(struct sides *sides, enum diff_side side, struct error *err) {
     AUTO_CLOSE int fd = memfd_create("snapshot", MFD_CLOEXEC);
     if (fd < 0)
@@ -169,6 +177,8 @@ static int fetch_session(struct sides *sides, enum diff_side side, struct error 
     AUTO_JSON json_object *reply = NULL;
     json_object_deep_copy(sides->parameters[side], &request, NULL);
     json_set_bool(request, "file", true);
+    if (sorts_by_title(sides->invocation->parameters))
+        json_set_bool(request, "titles", true);
     struct observer observer = {.context = &fd, .write = write_fetched};
     int r = ask_observed(sides->invocation, "Snapshot", request, &observer, &reply, err);
     if (r < 0)

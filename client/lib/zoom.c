@@ -78,5 +78,8 @@ char *zoom_arguments(const struct invocation *invocation, const json_object *spa
     else
         buffer_printf(&line, " --for %" PRId64 "s", msec / 1000);
     add_filters(&line, invocation->parameters);
+    if (json_get(invocation->parameters, "wall"))
+        buffer_put_text(&line,
+                        json_get(invocation->parameters, "idle") ? " --wall --idle" : " --wall");
     return buffer_text(&line);
 }

@@ -48,11 +48,30 @@ static double rate_of(const json_object *column, const char *key) {
     return json_object_get_double(json_get(column, key));
 }
 
+/* A column of wall time is a pile: blocked, then runnable, then running. These are their tops. */
+struct pile {
+    double blocked, runnable, running;
+};
+
+static struct pile pile_of(const json_object *column) {
+    double seconds = fmax(rate_of(column, "recorded_ns"), 1) / NS_PER_SEC;
+    double held_up = rate_of(column, "total") / seconds;
+    return (struct pile){held_up - rate_of(column, "runnable") / seconds, held_up,
+                         held_up + rate_of(column, "running") / seconds};
+}
+
+static bool is_wall(const json_object *column) {
+    return json_get(column, "blocked");
+}
+
 static double choose_top(const json_object *columns) {
     static const double rounds[] = {1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8, 10};
     double highest = 0;
-    for (size_t i = 0; i < json_length(columns); i++)
-        highest = fmax(highest, rate_of(json_at(columns, i), "highest"));
+    for (size_t i = 0; i < json_length(columns); i++) {
+        const json_object *column = json_at(columns, i);
+        highest = fmax(highest, rate_of(column, "highest"));
+        highest = fmax(highest, is_wall(column) ? pile_of(column).running : 0);
+    }
     highest = highest > 0 ? highest : NS_PER_SEC;
     double power = pow(10, floor(log10(highest)));
     size_t i = 0;
@@ -121,8 +140,21 @@ static void print_peak_numbers(const struct band *band) {
     print_labels(band, STYLE_HOT, line);
 }
 
+/* A cell shows the state that is at its middle. The lowest shows any time at all. */
+static const char *pile_glyph(const struct band *band, const json_object *column, int row) {
+    struct pile pile = pile_of(column);
+    double height = (row + 0.5) * band->top / ROWS;
+    if (row == 0 && pile.running > 0)
+        height = fmin(height, pile.running / 2);
+    if (pile.running >= height)
+        return pile.blocked >= height ? "█" : pile.runnable >= height ? "▒" : "░";
+    return rate_of(column, "highest") >= height ? "·" : " ";
+}
+
 static const char *bar_glyph(const struct band *band, const json_object *column, int row) {
     static const char *const blocks[LEVELS + 1] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    if (is_wall(column))
+        return pile_glyph(band, column, row);
     double average = rate_of(column, "average") / band->top * ROWS;
     /* Rounding must not turn some into none. */
     long level = MAX(lround(average * LEVELS), average > 0) - (long)row * LEVELS;

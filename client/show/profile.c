@@ -116,15 +116,31 @@ static void add_group(struct grid *grid, const json_object *row, const json_obje
     }
 }
 
-static const struct {
+/* Each but the first three has a column only if some row has it. */
+static const struct wall_column {
     const char *name, *title;
-} states[] = {{"running", "Running"}, {"runnable", "Runnable"}, {"blocked", "Blocked"}};
+} wall_times[] = {{"running", "Running"},     {"runnable", "Runnable"}, {"blocked", "Blocked"},
+                  {"throttled", "Throttled"}, {"disk", "Disk"},         {"idle", "Idle"}},
+  waker_details[] = {{"waker_sym", "Waker's function"}, {"waker_title", "Waker's title"}};
 
-static void add_states(struct grid *grid, const json_object *row) {
-    for (size_t i = 0; i < ARRAY_LEN(states); i++) {
-        int64_t time_ns = json_get_int(row, states[i].name, 0);
-        grid_add(grid, time_ns ? STYLE_PLAIN : STYLE_DIM,
-                 time_ns ? human_duration(time_ns).text : "-");
+/* A bit for each column in which some row has a text, or a time that is not 0. */
+static unsigned find_used(const json_object *rows, const struct wall_column *columns,
+                          size_t count) {
+    unsigned used = 0;
+    for (size_t i = 0; i < json_length(rows); i++)
+        for (size_t k = 0; k < count; k++)
+            if (json_get_int(json_at(rows, i), columns[k].name, 0) ||
+                json_get_text(json_at(rows, i), columns[k].name, NULL))
+                used |= 1U << k;
+    return used;
+}
+
+static void add_states(struct grid *grid, const json_object *row, unsigned used) {
+    for (size_t i = 0; i < ARRAY_LEN(wall_times); i++) {
+        int64_t time_ns = json_get_int(row, wall_times[i].name, 0);
+        if (used & 1U << i)
+            grid_add(grid, time_ns ? STYLE_PLAIN : STYLE_DIM,
+                     time_ns ? human_duration(time_ns).text : "-");
     }
 }
 
@@ -144,13 +160,20 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
     for (size_t i = 1; i < json_length(group); i++)
         grid_number_column(&grid, json_object_get_string(json_at(group, i)) ?: "");
     bool is_wall = json_get(json_at(rows, 0), "blocked");
-    for (size_t i = 0; is_wall && i < ARRAY_LEN(states); i++)
-        grid_number_column(&grid, states[i].title);
+    unsigned states =
+        find_used(rows, wall_times, ARRAY_LEN(wall_times)) | ((1U << WALL_STATES) - 1);
+    for (size_t i = 0; is_wall && i < ARRAY_LEN(wall_times); i++)
+        if (states & 1U << i)
+            grid_number_column(&grid, wall_times[i].title);
     if (!is_wall) {
         grid_number_column(&grid, profile_amount_title(event));
         grid_number_column(&grid, "Samples");
     }
     struct sort_keys shown = profile_add_key_columns(&grid, rows, sort);
+    unsigned details = find_used(rows, waker_details, ARRAY_LEN(waker_details));
+    for (size_t k = 0; k < ARRAY_LEN(waker_details); k++)
+        if (details & 1U << k)
+            grid_text_column(&grid, waker_details[k].title, k ? shorten_end : shorten_symbol);
 
     for (size_t i = 0; i < json_length(rows); i++) {
         const json_object *row = json_at(rows, i);
@@ -160,12 +183,15 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
         profile_add_share(&grid, self, total);
         add_group(&grid, row, group, events);
         if (is_wall) {
-            add_states(&grid, row);
+            add_states(&grid, row, states);
         } else {
             grid_add(&grid, STYLE_PLAIN, human_amount(self, json_get_text(event, "unit", "")).text);
             grid_add(&grid, STYLE_PLAIN, human_count(json_get_int(row, "samples", 0)).text);
         }
         profile_add_keys(&grid, screen, &shown, row);
+        for (size_t k = 0; k < ARRAY_LEN(waker_details); k++)
+            if (details & 1U << k)
+                grid_add(&grid, STYLE_PLAIN, json_get_text(row, waker_details[k].name, ""));
     }
     grid_print(&grid, screen);
 }

@@ -1,4 +1,5 @@
 common_sources += files(
   'noise.c',
   'peaks.c',
+  'wait_words.c',
 )

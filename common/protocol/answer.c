@@ -6,6 +6,7 @@
 #include "export/snapshot/import.h"
 #include "protocol/replies/replies.h"
 #include "protocol/request.h"
+#include "query/views/activities.h"
 
 #define SNAPSHOT_DEFAULT_LIMIT 10
 #define TREE_DEFAULT_PERCENT 0.5
@@ -31,6 +32,9 @@ static int check_packable(const struct question *question, struct error *err) {
 static int answer_snapshot(struct question *question, struct error *err) {
     AUTO(output_free) struct output output = {question->query.observer};
     bool as_file = json_get_bool(question->parameters, "file", false);
+    bool keeps_titles = json_get_bool(question->parameters, "titles", false);
+    if (keeps_titles && !as_file)
+        return error_parameter(err, "titles", "this applies only to a snapshot file");
     AUTO(stat_free) struct stat_table table = {};
     struct stat_options options = {.beside_samples = true,
                                    .workers = query_workers(question->query.jobs)};
@@ -43,7 +47,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     if (r >= 0)
         r = stat_build(&table, question->source, &question->query, &options, err);
     if (r >= 0 && as_file)
-        r = export_snapshot_file(question->source, table.profile, &output, err);
+        r = export_snapshot_file(question->source, table.profile, keeps_titles, &output, err);
     if (r < 0)
         return r;
     metadata_warn_of_other_events(&table.profile->metadata, profile_main_event(table.profile));
@@ -92,6 +96,7 @@ static int read_report_options(json_object *parameters, struct report_options *o
     options->calls_dso = json_get_text(json_get(parameters, "calls_of"), "dso", NULL);
     options->calls_sym = json_get_text(json_get(parameters, "calls_of"), "sym", NULL);
     options->children = json_get_bool(parameters, "children", false);
+    options->wakers = json_get_bool(parameters, "wakers", false);
 
     int64_t limit = 0;
     int r = request_int(parameters, "limit", 0, INT64_MAX, &limit, err);
@@ -104,10 +109,13 @@ static int answer_report(struct question *question, struct error *err) {
     int r = read_report_options(question->parameters, &options, err);
     if (r < 0)
         return r;
-    question->query.needs =
-        sort_keys_needs(&options.keys) |
-        (options.children || options.tree || options.calls_sym ? NEED_CALLERS : 0);
-    question->query.needs |= request_needs(question->parameters);
+    bool has_overview = json_get_bool(question->parameters, "overview", false);
+    unsigned needs = sort_keys_needs(&options.keys);
+    bool names_wakers = options.wakers || needs & NEED_WAKER;
+    needs |= (options.children || options.tree || options.calls_sym ? NEED_CALLERS : 0) |
+             (names_wakers ? WAKER_DETAIL_NEEDS : 0) | (has_overview ? ACTIVITY_NEEDS : 0);
+    question->query.needs = request_needs(question->parameters, needs);
+    question->query.wakers_are_optional = !names_wakers;
     question->query.filter_callers = options.children;
 
     AUTO(profile_freep) struct profile *profile = NULL;
@@ -116,6 +124,8 @@ static int answer_report(struct question *question, struct error *err) {
         return r;
     reply_add_common(question->reply, profile);
     reply_add_report(question->reply, profile, &options);
+    if (has_overview)
+        reply_add_overview(question->reply, profile, options.limit);
     return 0;
 }
 
@@ -163,13 +173,18 @@ static int answer_export(struct question *question, struct error *err) {
     int r = export_format_find(json_get_text(question->parameters, "format", ""), &format, err);
     if (r < 0)
         return r;
-    question->query.needs = format->needs | request_needs(question->parameters);
+    unsigned *needs = &question->query.needs;
+    *needs = request_needs(question->parameters, format->needs);
     if (format->draw)
         return answer_flame(question, format->draw, err);
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};
     r = read_pprof_options(question, format, err);
+    if (format->write == export_jsonl && *needs & NEED_WAKER_STACKS)
+        *needs |= NEED_WAKER;
+    *needs =
+        request_needs(question->parameters, *needs | (*needs & NEED_WAKER ? NEED_WAKER_IDS : 0));
     if (r >= 0)
         r = profile_build(question->source, &question->query, &profile, err);
     if (r >= 0)
@@ -192,7 +207,10 @@ static int answer_marks(struct question *question, struct error *err) {
 static int answer_timeline(struct question *question, struct error *err) {
     AUTO(timeline_free) struct timeline timeline = {};
     struct timeline_options options;
+    question->query.needs = request_needs(question->parameters, 0);
     int r = request_timeline_options(question->parameters, &options, err);
+    if (r >= 0 && options.counts_idle && !(question->query.needs & NEED_WALL))
+        r = error_parameter(err, "idle", "this applies only to wall time");
     if (r >= 0)
         r = timeline_build(&timeline, question->source, &question->query, &options, err);
     if (r < 0)

@@ -39,6 +39,8 @@ static int read_options(struct diff_request *request, struct diff_options *optio
     int r = json_length(sort) ? 0 : sort_keys_add(&options->keys, "sym", err);
     for (size_t i = 0; r >= 0 && i < json_length(sort); i++)
         r = sort_keys_add(&options->keys, json_object_get_string(json_at(sort, i)), err);
+    if (r >= 0 && json_get_bool(parameters, "wakers", false))
+        r = sort_keys_add(&options->keys, "waker", err);
     if (r >= 0)
         r = request_int(parameters, "limit", 0, INT64_MAX, &request->limit, err);
     if (r >= 0)
@@ -74,8 +76,8 @@ static int build_side(const struct diff_request *request, struct diff *diff, enu
     query.filter_callers = diff->options.children;
     query.needs = sort_keys_needs(&diff->options.keys) |
                   (diff->options.children || request->draws ? NEED_CALLERS : 0) |
-                  (diff->options.basis || diff->options.has_windows ? 0 : DIFF_NEEDS) |
-                  request_needs(own);
+                  (diff->options.basis || diff->options.has_windows ? 0 : DIFF_NEEDS);
+    query.needs = request_needs(own, query.needs);
     int r = request_query(own, source, &query, err);
     if (r >= 0)
         r = profile_build(source, &query, &diff->profiles[side], err);

@@ -122,11 +122,15 @@ int request_timeline_options(json_object *parameters, struct timeline_options *o
     if (r >= 0 && interval_ns % (TIMELINE_GRAIN_USEC * NS_PER_USEC))
         return error_parameter(err, "interval_ns", "a column's length is a multiple of %d ms",
                                TIMELINE_GRAIN_USEC / 1000);
-    *options = (struct timeline_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks};
+    *options = (struct timeline_options){interval_ns / NS_PER_USEC, (size_t)columns, (size_t)peaks,
+                                         json_get_bool(parameters, "idle", false)};
     return r;
 }
 
-unsigned request_needs(json_object *parameters) {
-    return (json_get_bool(parameters, "inline", false) ? NEED_INLINE : 0) |
-           (json_get_bool(parameters, "wall", false) ? NEED_WALL | NEED_CALLERS : 0);
+unsigned request_needs(json_object *parameters, unsigned needs) {
+    needs |= (json_get_bool(parameters, "inline", false) ? NEED_INLINE : 0) |
+             (json_get_bool(parameters, "titles", false) ? NEED_TITLE : 0) |
+             (json_get_bool(parameters, "wakers", false) ? NEED_WAKER_STACKS : 0);
+    bool is_wall = needs & NEED_ANY_WAKER || json_get_bool(parameters, "wall", false);
+    return needs | (is_wall ? NEED_WALL | NEED_CALLERS : 0);
 }

@@ -24,5 +24,5 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
 int request_timeline_options(json_object *parameters, struct timeline_options *options,
                              struct error *err);
 
-/* What inline and wall ask of a query. */
-unsigned request_needs(json_object *parameters);
+/* `needs`, and what inline, wall, wakers and titles ask of a query. Wakers imply wall time. */
+unsigned request_needs(json_object *parameters, unsigned needs);

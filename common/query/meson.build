@@ -1,6 +1,7 @@
 common_sources += files(
   'cells.c',
   'counting.c',
+  'markers.c',
   'metadata.c',
   'misses.c',
   'query.c',

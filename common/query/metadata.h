@@ -91,7 +91,9 @@ struct metadata {
     int64_t since_usec, until_usec; /* the window, cut to the recording */
     int64_t recorded_usec;
     uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
-    bool no_wall_clock;   /* instants count from an unknown origin */
+    bool lacks_wakers;    /* some of the wall time was recorded without them */
+    bool has_titles;
+    bool no_wall_clock; /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;
     VEC(struct timed_loss) timed_losses; /* of perf.data: those among them that have a time */
     uint64_t damaged_blocks;

@@ -3,16 +3,8 @@
  * Ids depend on how the work fell to the workers, so a view must order its output by names. */
 #pragma once
 
+#include "query/markers.h"
 #include "query/source.h"
-
-enum location_flag {
-    LOCATION_KERNEL = 1 << 0,
-    LOCATION_JIT = 1 << 1,
-    LOCATION_UNNAMED = 1 << 2,
-    LOCATION_MARKER = 1 << 3,   /* "[truncated]": no code at all */
-    LOCATION_RUNNABLE = 1 << 4, /* markers too: the leaves of waits, in wall time */
-    LOCATION_BLOCKED = 1 << 5,
-};
 
 /* A frame, by name. The strings are ids. */
 struct code_location {
@@ -22,8 +14,7 @@ struct code_location {
 };
 
 static inline bool location_is_truncation(const struct code_location *location) {
-    return (location->flags & (LOCATION_MARKER | LOCATION_RUNNABLE | LOCATION_BLOCKED)) ==
-           LOCATION_MARKER;
+    return location->flags == LOCATION_MARKER;
 }
 
 /* The place of a location in its file and its source. */
@@ -114,15 +105,49 @@ static inline const struct label *profile_label(const struct profile *profile, u
     return &profile->labels.items[id].key;
 }
 
-/* The state that a cell's stack stands for. A wait's `*path` becomes that of its code. */
-static inline enum wall_state profile_strip_state(const struct profile *profile, uint32_t *path) {
-    const struct path *leaf = profile_path(profile, *path);
-    uint32_t flags =
-        profile->needs & NEED_WALL ? profile_location(profile, leaf->location)->flags : 0;
+static inline uint32_t profile_path_flags(const struct profile *profile, uint32_t path) {
+    return path == PATH_ROOT
+               ? 0
+               : profile_location(profile, profile_path(profile, path)->location)->flags;
+}
+
+/* What an export calls a thread: its title if that was asked for and is known, or else its name. */
+static inline uint32_t profile_task_name(const struct profile *profile, const struct label *label) {
+    bool has_title =
+        profile->needs & NEED_TITLE && !streq(profile_text(profile, label->title), NO_TITLE);
+    return has_title ? label->title : label->comm;
+}
+
+/* A stack without what its waker adds. */
+static inline uint32_t profile_strip_waker(const struct profile *profile, uint32_t path) {
+    for (uint32_t id = path; profile->needs & NEED_WAKER_STACKS && id != PATH_ROOT;
+         id = profile_path(profile, id)->parent)
+        if (profile_path_flags(profile, id) & LOCATION_BLOCKED)
+            return id;
+    return path;
+}
+
+/* What a cell's stack stands for. */
+struct stack_state {
+    uint32_t code; /* the path of the thread's own frames */
+    enum wall_state state;
+    enum wait_cause cause;
+};
+
+static inline struct stack_state profile_state(const struct profile *profile, uint32_t path) {
+    if (!(profile->needs & NEED_WALL))
+        return (struct stack_state){path};
+    path = profile_strip_waker(profile, path);
+    uint32_t flags = profile_path_flags(profile, path);
     if (!(flags & (LOCATION_RUNNABLE | LOCATION_BLOCKED)))
-        return WALL_RUNNING;
-    *path = leaf->parent;
-    return flags & LOCATION_BLOCKED ? WALL_BLOCKED : WALL_RUNNABLE;
+        return (struct stack_state){path};
+    struct stack_state wait = {profile_path(profile, path)->parent,
+                               flags & LOCATION_BLOCKED ? WALL_BLOCKED : WALL_RUNNABLE};
+    if (profile_path_flags(profile, wait.code) & LOCATION_CAUSE) {
+        wait.code = profile_path(profile, wait.code)->parent;
+        wait.cause = flags & LOCATION_BLOCKED ? WAIT_DISK : WAIT_THROTTLED;
+    }
+    return wait;
 }
 
 /* For a view of one event: the first selected that has samples, else the first selected. */

@@ -21,6 +21,13 @@ enum query_need {
     NEED_ADDRESSES = 1 << 10,   /* a location for each address, and not for each function */
     NEED_EACH_SAMPLE = 1 << 11, /* for profile_each_sample(); cells then have no task or CPU */
     NEED_WALL = 1 << 12,        /* wall time in place of samples; it needs callers too */
+    NEED_TITLE = 1 << 13,
+    /* The rest need wall time. The first three are in a label. */
+    NEED_WAKER = 1 << 14,        /* the kind and the name of what ended a wait */
+    NEED_WAKER_IDS = 1 << 15,    /* with that: its PID and TID */
+    NEED_WAKER_TITLE = 1 << 16,  /* and its title */
+    NEED_WAKER_STACKS = 1 << 17, /* a wait's stack goes on with its waker's */
+    NEED_ANY_WAKER = NEED_WAKER | NEED_WAKER_STACKS,
 };
 
 /* In the order in which a sample meets them. */
@@ -64,7 +71,9 @@ struct query {
     unsigned needs;
     bool tasks_apart;  /* it will not ask which task ran which stack */
     bool ignores_code; /* nor what any of them ran, so all samples may have one unnamed stack */
-    unsigned jobs;     /* 0 for one a CPU */
+    bool wakers_are_optional;  /* a recording without them is not worth a warning */
+    bool keeps_outside_stacks; /* wall time has its stack even if that is from outside the window */
+    unsigned jobs;             /* 0 for one a CPU */
     const struct observer *observer;
 
     int64_t bucket_usec, bucket_origin_usec; /* to tell times apart; a length of 0 does not */

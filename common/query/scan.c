@@ -1,6 +1,7 @@
 #include "query/scan.h"
 
 #include "base/clock.h"
+#include "query/markers.h"
 
 #define PROGRESS_INTERVAL_NS (100 * NS_PER_MSEC)
 
@@ -71,5 +72,32 @@ uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct
     label.comm = strings_intern(&histogram->strings, needs & NEED_COMM ? task->comm : "");
     const char *cgroup = task->cgroup[0] ? task->cgroup : "[unknown]";
     label.cgroup = strings_intern(&histogram->strings, needs & NEED_CGROUP ? cgroup : "");
+    label.waker.name = label.waker.comm = label.waker.title = label.title =
+        strings_intern(&histogram->strings, "");
+    if (needs & NEED_TITLE)
+        label.title = strings_intern(&histogram->strings,
+                                     task->title && task->title[0] ? task->title : NO_TITLE);
+    return table_intern(&histogram->labels, &label);
+}
+
+uint32_t worker_histogram_label_waker(struct worker_histogram *histogram, const struct query *query,
+                                      uint32_t id, enum waker_kind kind, const struct task *task) {
+    struct label label = histogram->labels.items[id].key;
+    struct label_waker *waker = &label.waker;
+    waker->kind = kind;
+    waker->name = strings_intern(&histogram->strings, task ? task->comm : waker_kind_name(kind));
+    if (task)
+        waker->comm = waker->name;
+    if (task && query->needs & NEED_WAKER_IDS) {
+        waker->pid = task->pid;
+        waker->tid = kind == WAKER_THREAD ? task->tid : 0;
+        AUTO_FREE char *name =
+            waker->tid && waker->tid != waker->pid
+                ? xasprintf("%s %" PRId32 "/%" PRId32, task->comm, waker->pid, waker->tid)
+                : xasprintf("%s %" PRId32, task->comm, waker->pid);
+        waker->name = strings_intern(&histogram->strings, name);
+    }
+    if (task && task->title && query->needs & NEED_WAKER_TITLE)
+        waker->title = strings_intern(&histogram->strings, task->title);
     return table_intern(&histogram->labels, &label);
 }

@@ -9,13 +9,29 @@
 #include "query/misses.h"
 #include "query/spool.h"
 
-/* A task, less whatever the query does not need. The strings are ids. */
+#define NO_TITLE "[unknown]"
+
+/* A task, and what woke it, less whatever the query does not need. The strings are ids. */
 struct label {
     int32_t pid, tid;
     uint32_t comm, cgroup;
     uint32_t host, host_number; /* set in a profile; the number is a position in `metadata.hosts` */
     int64_t since_usec;
+    uint32_t title, padding;
+    struct label_waker {
+        uint32_t kind;
+        uint32_t name;        /* as a row shows it */
+        uint32_t comm, title; /* empty unless it is a task */
+        int32_t pid, tid;
+    } waker;
 };
+
+/* An initializer for pointers to all the strings that a scan puts in a label. */
+#define LABEL_STRINGS(label)                                                                       \
+    {                                                                                              \
+        &(label).comm, &(label).cgroup, &(label).title, &(label).waker.name, &(label).waker.comm,  \
+            &(label).waker.title                                                                   \
+    }
 
 /* Aligned so that no two workers write to one cache line. */
 struct __attribute__((aligned(128))) worker_histogram {
@@ -54,6 +70,10 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err);
 /* The task's label, or LABEL_FILTERED if the query does not want its samples. */
 uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct query *query,
                                 const struct task *task);
+
+/* The label `id` with a waker. `task` is NULL if it has none. */
+uint32_t worker_histogram_label_waker(struct worker_histogram *histogram, const struct query *query,
+                                      uint32_t id, enum waker_kind kind, const struct task *task);
 
 /* For a scan with a spool: keeps one sample, and returns the key to count it under. */
 static inline struct cell_key scan_keep(struct scan *scan, const struct worker_histogram *histogram,

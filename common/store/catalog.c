@@ -262,6 +262,31 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor file,
         }
     }
     vec_free(&loader.frames);
+    catalog_sort_wakeups(catalog);
+}
+
+static int compare_wakeups(const void *a, const void *b, void *context) {
+    const struct catalog_wakeup *left = a, *right = b;
+    return COMPARE(left->tid, right->tid) ?: COMPARE(left->woken_usec, right->woken_usec);
+}
+
+void catalog_sort_wakeups(struct catalog *catalog) {
+    vec_sort(&catalog->wakeups, compare_wakeups, NULL);
+}
+
+const struct catalog_wakeup *catalog_next_wakeup(const struct catalog *catalog, int32_t tid,
+                                                 int64_t time_usec) {
+    const struct catalog_wakeup *all = catalog->wakeups.items;
+    struct catalog_wakeup wanted = {.woken_usec = time_usec, .tid = tid};
+    size_t low = 0, high = catalog->wakeups.len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (compare_wakeups(&all[middle], &wanted, NULL) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < catalog->wakeups.len && all[low].tid == tid ? &all[low] : NULL;
 }
 
 int catalog_read(struct catalog *catalog, struct cursor file, struct block_reader *reader,

@@ -68,7 +68,7 @@ struct catalog {
     VEC(struct catalog_exit) exits;
     VEC(struct catalog_loss) losses;
     VEC(struct catalog_mark) marks;
-    VEC(struct catalog_wakeup) wakeups;
+    VEC(struct catalog_wakeup) wakeups; /* by thread, then by time */
     bool has_wall_time, has_wakers, has_titles;
     unsigned damaged_blocks;
     uint64_t damage_offset; /* of the first damage that was met, or 0 */
@@ -83,5 +83,17 @@ int catalog_read(struct catalog *catalog, struct cursor file, struct block_reade
 /* The same for a file whose blocks have been listed. Leaves the index's damage uncounted. */
 void catalog_read_blocks(struct catalog *catalog, struct cursor file,
                          const struct block_index *index, struct block_reader *reader);
+
+/* NULL if damage has taken its definition. */
+static inline const struct task *catalog_task(const struct catalog *catalog, size_t id) {
+    return id < catalog->tasks.len && catalog->tasks.items[id].comm ? &catalog->tasks.items[id]
+                                                                    : NULL;
+}
+
+void catalog_sort_wakeups(struct catalog *catalog);
+
+/* The thread's first wake-up after an instant, or NULL. */
+const struct catalog_wakeup *catalog_next_wakeup(const struct catalog *catalog, int32_t tid,
+                                                 int64_t time_usec);
 
 void catalog_free(struct catalog *catalog);

@@ -57,3 +57,11 @@ uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, si
     stacks->recent.len = count;
     return id;
 }
+
+void module_put_identity(struct buffer *out, const struct module *module) {
+    buffer_put_u8(out, module->kind);
+    buffer_put_string(out, module->path);
+    buffer_put_string(out, module->key);
+    buffer_put_string(out, module->failure);
+    buffer_put_u64(out, (uint64_t)module->epoch_ns);
+}

@@ -1,6 +1,7 @@
 /* What a recording is made of, apart from any format: stacks, modules, tasks, counts, losses. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/table.h"
 #include "unwind/unwind.h"
 
@@ -11,8 +12,7 @@ enum module_kind {
     MODULE_KERNEL,
     MODULE_ANONYMOUS, /* executable memory without a file, as a JIT compiler makes */
     MODULE_NAMED,     /* one function that the kernel announced; `key` is its name */
-    MODULE_STATE,     /* never stored: of the leaf that a query adds to a wait, whose offset is its
-                         state */
+    MODULE_STATE,     /* never stored: of the frames that a query adds to a wait */
 };
 
 enum loss_kind {
@@ -48,6 +48,9 @@ enum waker_kind {
     WAKER_DISK,
     WAKER_NETWORK,
     WAKER_INTERRUPT, /* any other */
+    WAKER_PENDING,   /* never stored: the wait has not ended */
+    WAKER_NONE,      /* never stored: the thread was not blocked */
+    WAKER_KINDS,
 };
 
 /* The ids are those of its slice, and mean nothing for a kind that has no task or no stack. */
@@ -75,6 +78,9 @@ struct module {
     const char *failure; /* why there is none */
     int64_t epoch_ns;    /* of MODULE_ANONYMOUS: the instant at which to look names up in the log */
 };
+
+/* Appends bytes that only an equal module has. */
+void module_put_identity(struct buffer *out, const struct module *module);
 
 /* What a mapping of `path` is, to judge by its name. */
 enum module_kind module_kind_of_path(const char *path);

@@ -108,8 +108,7 @@ static void describe(struct module_job *job, const struct code *code,
                       (found->name ? 0 : LOCATION_UNNAMED);
 
     if (module->kind == MODULE_STATE)
-        function->flags =
-            LOCATION_MARKER | (found->start == WALL_BLOCKED ? LOCATION_BLOCKED : LOCATION_RUNNABLE);
+        function->flags = marker_flags(found->start);
 
     function->dso = text->len;
     if (found->module && streq(module->path, KERNEL_PATH))
@@ -123,6 +122,8 @@ static void describe(struct module_job *job, const struct code *code,
     function->sym = text->len;
     if (found->name && module->kind == MODULE_FILE) {
         folded_append_title(text, found->name);
+    } else if (found->name && module->kind == MODULE_STATE) {
+        buffer_put_text(text, found->name);
     } else if (found->name) {
         demangle_append(text, found->name);
     } else if (module->kind == MODULE_FILE) {
@@ -142,8 +143,8 @@ static struct image_function find_function(const struct code *code, uint64_t off
     if (code->module.kind == MODULE_NAMED)
         found.name = code->module.key;
     else if (code->module.kind == MODULE_STATE)
-        found = (struct image_function){.name = offset == WALL_BLOCKED ? "[blocked]" : "[runnable]",
-                                        .start = offset};
+        found = (struct image_function){
+            .name = code->module.key[0] ? code->module.key : marker_name(offset), .start = offset};
     else if (code->jit)
         found.name = jit_names_find(code->jit, offset, code->module.epoch_ns);
     else if (code->image && image_find_function(code->image, offset + code->bias, &found))

@@ -25,6 +25,10 @@ const struct question questions[] = {
     {"Diff", "{'before':{'until_usec':1772334720050000},'after':{'last_ns':50000000}}"},
     {"Diff", "{'children':true,'format':'html'}"},
     {"Timeline", "{'until_usec':600000000}"},
+    {"Report", "{'overview':true,'wakers':true,'children':true,'sort':['title','sym']}"},
+    {"Export", "{'format':'jsonl','wakers':true,'titles':true}"},
+    {"Timeline", "{'wall':true,'last_ns':600000000000}"},
+    {"Snapshot", "{'file':true,'titles':true,'last_ns':999000000}"},
 };
 const size_t question_count = ARRAY_LEN(questions);
 

@@ -73,14 +73,25 @@ static uint32_t define_stack(struct slice_writer *writer) {
 /* What the plan of a synthetic session has none of. */
 static void write_the_rest(struct synthetic *store, int64_t start_usec) {
     struct slice_writer *writer = synthetic_writer(store, start_usec, 1000, "it was stopped");
-    uint32_t task = slice_writer_task(writer, &(struct task){1000, 1001, AT(0), "t1", "/web"});
+    uint32_t task =
+        slice_writer_task(writer, &(struct task){1000, 1001, AT(0), "t1", "/web", "t1: idle"});
     uint32_t stack = define_stack(writer), event = slice_writer_event(writer, "faults", "events");
     slice_writer_sample(writer, 1, &(struct stored_sample){start_usec - 5, 9, event, task, stack});
-    slice_writer_begin_wall(writer, false);
+    slice_writer_begin_wall(writer, true);
     for (enum wall_state state = 0; state < WALL_STATES; state++)
         slice_writer_span(writer, 1,
                           &(struct stored_span){start_usec, start_usec + 900, 250000, task, stack,
                                                 state, state == WALL_BLOCKED});
+    for (enum waker_kind kind = 0; kind <= WAKER_INTERRUPT; kind++) {
+        int64_t since_usec = start_usec + 2000 + 100 * (int64_t)kind;
+        struct stored_waker waker = {kind, task, stack};
+        struct stored_span span = {since_usec, since_usec + 50, 50000, task, stack, WALL_BLOCKED};
+        span.began_usec = kind % 2 ? since_usec : 0;
+        span.waker = kind % 2 ? span.waker : waker;
+        span.cause = kind == WAKER_DISK ? WAIT_DISK : WAIT_PLAIN;
+        slice_writer_span(writer, 0, &span);
+        slice_writer_wakeup(writer, 1001, kind ? since_usec : AT(0), since_usec + 60, &waker);
+    }
     static const struct counter counters[] = {
         {"task-clock", "ns", 1},
         {"cycles", "events", 1},

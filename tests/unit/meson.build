@@ -22,6 +22,8 @@ unit_tests = [
   ['other_stacks', daemon_dep, []],
   ['quality', common_dep, ['asking.c', 'synthetic.c']],
   ['query', common_dep, ['asking.c', 'synthetic.c']],
+  ['wait_sites', common_dep, []],
+  ['wakers', common_dep, ['asking.c', 'synthetic.c']],
   ['order', common_dep, ['asking.c', 'synthetic.c']],
   ['perf_data', common_dep, ['perf_file.c']],
   ['record', common_dep, []],

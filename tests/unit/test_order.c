@@ -43,15 +43,17 @@ static void write_item(struct slice_writer *writer, const struct item *item) {
         writer, item->cpu,
         &(struct stored_sample){item->since_usec, item->total_ns, event, task, stack});
     slice_writer_span(writer, item->cpu,
-                      &(struct stored_span){item->since_usec, item->since_usec + item->length_usec,
-                                            item->total_ns, task, stack, item->state});
+                      &(struct stored_span){
+                          item->since_usec, item->since_usec + item->length_usec, item->total_ns,
+                          task, stack, item->state,
+                          .waker = {item->state == WALL_BLOCKED ? item->leaf : 0, task, stack}});
 }
 
 /* The order decides each definition's id, and where blocks begin. */
 static void store_shuffled(struct synthetic *store, struct item items[ITEMS], uint64_t seed) {
     synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
     struct slice_writer *writer = synthetic_writer(store, AT(0), 0, "");
-    slice_writer_begin_wall(writer, false);
+    slice_writer_begin_wall(writer, true);
     for (size_t i = 0; i < ITEMS; i++) {
         struct item *other = &items[i + test_random(&seed) % (ITEMS - i)];
         items[i] = TAKE(*other, items[i]);
@@ -87,6 +89,9 @@ static void no_answer_depends_on_arrival_order_or_workers(void **state) {
         {"Report", "'sort':['comm','tid','cpu','sym'],'limit':20"},
         {"Report", "'children':true,'call_graph':'callers'"},
         {"Report", "'wall':true,'call_graph':'callees'"},
+        {"Report", "'overview':true,'wakers':true"},
+        {"Timeline", "'wall':true"},
+        {"Export", "'format':'folded','wakers':true"},
         {"Stat", "'by':['tid'],'interval_ns':1000000000"},
         {"Timeline", "'comms':['*']"},
         {"Export", "'format':'folded','wall':true"},

@@ -8,6 +8,7 @@ foreach name : [
   'counted',
   'crowd',
   'generator',
+  'holders',
   'periodic',
   'puppet',
   'sample',

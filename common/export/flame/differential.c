@@ -29,7 +29,8 @@ int export_flame_diff(const struct diff *diff, const char *const titles[DIFF_SID
     unsigned details = 0;
     for (size_t i = 0; i < diff->options.keys.count; i++) {
         const char *key = diff->options.keys.all[i]->name;
-        details |= (streq(key, "comm") ? FLAME_THREADS : 0) | (streq(key, "dso") ? FLAME_FILES : 0);
+        details |= (streq(key, "comm") || streq(key, "title") ? FLAME_THREADS : 0) |
+                   (streq(key, "dso") ? FLAME_FILES : 0);
     }
     AUTO(flame_graph_free) struct flame_graph graph = flame_graph_make();
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {

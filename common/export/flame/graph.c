@@ -8,7 +8,7 @@ const struct frame_style frame_styles[FRAME_KINDS] = {
     [FRAME_THREAD] = {"Thread", 222, 16},   [FRAME_USER] = {"User", 30, 88},
     [FRAME_KERNEL] = {"Kernel", 208, 72},   [FRAME_JIT] = {"JIT", 135, 46},
     [FRAME_BLOCKED] = {"Blocked", 268, 58}, [FRAME_RUNNABLE] = {"Runnable", 338, 78},
-    [FRAME_UNKNOWN] = {"Unknown", 40, 7},
+    [FRAME_UNKNOWN] = {"Unknown", 40, 7},   [FRAME_WAKER] = {"Waker", 178, 52},
 };
 
 struct flame_graph flame_graph_make(void) {
@@ -29,10 +29,12 @@ void flame_graph_free(struct flame_graph *graph) {
 static enum frame_kind kind_of(const struct profile *profile,
                                const struct code_location *location) {
     const char *name = profile_text(profile, location->sym);
-    if (location->flags & LOCATION_MARKER && streq(name, "[blocked]"))
-        return FRAME_BLOCKED;
-    if (location->flags & LOCATION_MARKER && streq(name, "[runnable]"))
-        return FRAME_RUNNABLE;
+    if (location->flags & LOCATION_CAUSE)
+        return streq(name, marker_name(MARKER_DISK)) ? FRAME_BLOCKED : FRAME_RUNNABLE;
+    if (location->flags & (LOCATION_BLOCKED | LOCATION_RUNNABLE))
+        return location->flags & LOCATION_BLOCKED ? FRAME_BLOCKED : FRAME_RUNNABLE;
+    if (location->flags & LOCATION_WAKER)
+        return FRAME_WAKER;
     if (location->flags & LOCATION_MARKER || streq(name, "[unknown]"))
         return FRAME_UNKNOWN;
     if (location->flags & LOCATION_KERNEL)
@@ -97,8 +99,9 @@ json_object *flame_graph_add(struct flame_graph *graph, const struct profile *pr
     }
     AUTO_FREE uint32_t *of_label = xnew(uint32_t, profile->labels.len);
     for (uint32_t id = 0; id < profile->labels.len; id++)
-        of_label[id] = intern_word(graph, profile_text(profile, profile_label(profile, id)->comm),
-                                   FRAME_THREAD, "");
+        of_label[id] = intern_word(
+            graph, profile_text(profile, profile_task_name(profile, profile_label(profile, id))),
+            FRAME_THREAD, "");
 
     AUTO_FREE uint32_t *of_cell = stack_tree_add(&graph->tree, profile, event, of_location,
                                                  details & FLAME_THREADS ? of_label : NULL);

@@ -14,6 +14,7 @@ enum frame_kind {
     FRAME_BLOCKED,
     FRAME_RUNNABLE,
     FRAME_UNKNOWN,
+    FRAME_WAKER,
     FRAME_KINDS,
 };
 

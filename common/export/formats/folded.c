@@ -44,7 +44,8 @@ static void grow_tree(struct folder *folder, uint32_t event) {
     }
     AUTO_FREE uint32_t *of_label = xnew(uint32_t, profile->labels.len);
     for (uint32_t id = 0; id < profile->labels.len; id++)
-        of_label[id] = intern_word(folder, profile_label(profile, id)->comm, false);
+        of_label[id] =
+            intern_word(folder, profile_task_name(profile, profile_label(profile, id)), false);
 
     AUTO_FREE uint32_t *of_cell =
         stack_tree_add(&folder->tree, profile, event, of_location, of_label);

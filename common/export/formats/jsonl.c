@@ -24,6 +24,17 @@ static void put_task(struct buffer *out, const struct profile *profile, const st
     buffer_printf(out, ",\"pid\":%" PRId32 ",\"tid\":%" PRId32, label->pid, label->tid);
     if (!streq(cgroup, "[unknown]"))
         put_member(out, ",\"cgroup\":", cgroup);
+    if (profile->needs & NEED_TITLE && !streq(profile_text(profile, label->title), NO_TITLE))
+        put_member(out, ",\"title\":", profile_text(profile, label->title));
+    if (!(profile->needs & NEED_WAKER) || label->waker.kind == WAKER_NONE)
+        return;
+    put_member(out, ",\"waker_kind\":", waker_kind_word(label->waker.kind));
+    if (!waker_has_task(label->waker.kind))
+        return;
+    put_member(out, ",\"waker_comm\":", profile_text(profile, label->waker.comm));
+    buffer_printf(out, ",\"waker_pid\":%" PRId32, label->waker.pid);
+    if (label->waker.kind == WAKER_THREAD)
+        buffer_printf(out, ",\"waker_tid\":%" PRId32, label->waker.tid);
 }
 
 /* The offset is text, since a kernel address is too large for the numbers of most readers. */

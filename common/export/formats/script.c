@@ -15,7 +15,7 @@ static void put_task(struct buffer *out, const struct profile *profile, const st
         text_append_printable(&name, profile_text(profile, label->host));
         buffer_put_u8(&name, ':');
     }
-    text_append_printable(&name, profile_text(profile, label->comm));
+    text_append_printable(&name, profile_text(profile, profile_task_name(profile, label)));
     const char *at = name.len ? buffer_text(&name) : "[unnamed]";
     /* These would begin a comment, JSON, or a frame's line. */
     if (*at == '#' || *at == '{' || *at == ' ')

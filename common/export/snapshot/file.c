@@ -10,6 +10,8 @@ struct packer {
     struct archive_writer writer;
     struct output *output;
     struct snapshot_names names;
+    struct later_wakeups later;
+    bool keeps_titles;
 };
 
 static void add_file(struct packer *packer, const char *path, const struct buffer *bytes) {
@@ -26,8 +28,17 @@ static int pack_slice(struct packer *packer, struct slice_name name,
         slice_open(&slice, packer->tree, metadata->since_usec, metadata->until_usec, &reader, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
+    struct query window = {metadata->since_usec, metadata->until_usec, .jobs = 1,
+                           .observer = packer->output->observer};
+    r = slice.catalog.has_wakers ? later_wakeups_gather(&packer->later, packer->tree, &window, err)
+                                 : 0;
+    if (r < 0)
+        return r;
     AUTO(buffer_free) struct buffer file = {};
-    snapshot_cut_slice(&slice, metadata->since_usec, metadata->until_usec, &packer->names, &file);
+    snapshot_cut_slice(&slice,
+                       &(struct snapshot_cut){window.since_usec, window.until_usec,
+                                              packer->keeps_titles, &packer->later, &packer->names},
+                       &file);
     char path[SLICE_PATH_BYTES];
     name.is_directory = false;
     slice_file_path(name, path);
@@ -95,9 +106,12 @@ static int pack_session(struct packer *packer, struct source *source,
     return r < 0 ? r : pack_marks(packer, metadata, err);
 }
 
-int export_snapshot_file(struct source *source, const struct profile *profile,
+int export_snapshot_file(struct source *source, const struct profile *profile, bool keeps_titles,
                          struct output *output, struct error *err) {
-    struct packer packer = {.tree = source->tree, .output = output, .names.source = source};
+    struct packer packer = {.tree = source->tree,
+                            .output = output,
+                            .names.source = source,
+                            .keeps_titles = keeps_titles};
     int r = source->tree ? pack_session(&packer, source, &profile->metadata, err)
                          : snapshot_import(source, profile, &packer.writer, output, err);
     if (r >= 0) {
@@ -106,5 +120,6 @@ int export_snapshot_file(struct source *source, const struct profile *profile,
     }
     archive_writer_free(&packer.writer);
     snapshot_names_free(&packer.names);
+    later_wakeups_free(&packer.later);
     return r;
 }

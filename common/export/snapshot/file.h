@@ -6,5 +6,5 @@
 #include "query/profile.h"
 
 /* `profile` is of that window; if the source has no tree, it has IMPORT_NEEDS. */
-int export_snapshot_file(struct source *source, const struct profile *profile,
+int export_snapshot_file(struct source *source, const struct profile *profile, bool keeps_titles,
                          struct output *output, struct error *err);

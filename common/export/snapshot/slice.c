@@ -32,11 +32,12 @@ struct cutter {
     const struct slice *slice;
     const struct catalog *catalog;
     int64_t since_usec, until_usec;
-    struct snapshot_names *names;
+    const struct snapshot_cut *cut;
     struct slice_writer *writer;
 
     /* By the slice's ids: the new id plus one, or 0 while there is none. */
-    uint32_t *events, *counters, *tasks, *stacks;
+    uint32_t *events, *counters, *tasks, *untitled, *stacks, *later_stacks;
+    TABLE(struct { const struct catalog_wakeup *key; }) wakeups; /* that have been kept */
     VEC(uint32_t) lineage;
     TABLE(struct thread) threads;
     TABLE(struct {
@@ -56,11 +57,13 @@ static bool in_window(const struct cutter *cutter, int64_t time_usec) {
     return time_usec >= cutter->since_usec && time_usec < cutter->until_usec;
 }
 
-/* NULL if damage has taken its definition. */
 static const struct task *find_task(const struct cutter *cutter, uint32_t id) {
-    const struct catalog *catalog = cutter->catalog;
-    return id < catalog->tasks.len && catalog->tasks.items[id].comm ? &catalog->tasks.items[id]
-                                                                    : NULL;
+    return catalog_task(cutter->catalog, id);
+}
+
+static uint32_t put_task(struct cutter *cutter, struct task task, bool with_title) {
+    task.title = with_title ? task.title : NULL;
+    return slice_writer_task(cutter->writer, &task);
 }
 
 static uint32_t keep_task(struct cutter *cutter, uint32_t id) {
@@ -68,33 +71,95 @@ static uint32_t keep_task(struct cutter *cutter, uint32_t id) {
     if (!task)
         return CATALOG_MAX_IDS;
     if (!cutter->tasks[id])
-        cutter->tasks[id] = slice_writer_task(cutter->writer, task) + 1;
+        cutter->tasks[id] = put_task(cutter, *task, cutter->cut->keeps_titles) + 1;
     return cutter->tasks[id] - 1;
 }
 
-static uint32_t keep_frame(struct cutter *cutter, uint32_t parent, const struct stack_node *node) {
+/* Counts need no title, and this one may be from outside the window. */
+static uint32_t keep_untitled(struct cutter *cutter, uint32_t id) {
+    if (!cutter->untitled[id])
+        cutter->untitled[id] = put_task(cutter, *find_task(cutter, id), false) + 1;
+    return cutter->untitled[id] - 1;
+}
+
+static uint32_t keep_frame(struct cutter *cutter, const struct catalog *catalog, uint32_t parent,
+                           const struct stack_node *node) {
     struct unwind_frame frame = {node->offset, UNWIND_NO_MODULE};
     if (node->module != UNWIND_NO_MODULE) {
         struct module stored = snapshot_names_add(
-            cutter->names, &cutter->catalog->modules.items[node->module], node->offset);
+            cutter->cut->names, &catalog->modules.items[node->module], node->offset);
         frame.module = slice_writer_module(cutter->writer, &stored);
     }
     return slice_writer_call(cutter->writer, parent, frame);
 }
 
-static uint32_t keep_stack(struct cutter *cutter, uint32_t id) {
-    const struct stack_node *nodes = cutter->catalog->nodes.items;
-    if (id >= cutter->catalog->nodes.len)
+/* `catalog` is the slice's, or that of the later wake-ups. */
+static uint32_t keep_stack(struct cutter *cutter, const struct catalog *catalog, uint32_t id) {
+    const struct stack_node *nodes = catalog->nodes.items;
+    uint32_t *kept = catalog == cutter->catalog ? cutter->stacks : cutter->later_stacks;
+    if (id >= catalog->nodes.len)
         return STACK_TRUNCATED;
-    for (; id >= STACK_FIRST && !cutter->stacks[id]; id = nodes[id].parent)
+    for (; id >= STACK_FIRST && !kept[id]; id = nodes[id].parent)
         vec_push(&cutter->lineage, id);
-    uint32_t stack = id < STACK_FIRST ? id : cutter->stacks[id] - 1;
+    uint32_t stack = id < STACK_FIRST ? id : kept[id] - 1;
     while (cutter->lineage.len) {
         id = cutter->lineage.items[--cutter->lineage.len];
-        stack = keep_frame(cutter, stack, &nodes[id]);
-        cutter->stacks[id] = stack + 1;
+        stack = keep_frame(cutter, catalog, stack, &nodes[id]);
+        kept[id] = stack + 1;
     }
     return stack;
+}
+
+static uint32_t no_stack(struct cutter *cutter) {
+    struct unwind_frame none = {0, slice_writer_module(cutter->writer, &NO_STACK_MODULE)};
+    return slice_writer_call(cutter->writer, STACK_TRUNCATED, none);
+}
+
+/* Who ended a wait is a fact about that wait. What the waker was doing outside the window is not,
+ * so it then has no stack, no title and no name that it took later. */
+static struct stored_waker keep_waker(struct cutter *cutter, const struct found_waker *found,
+                                      bool is_inside) {
+    struct stored_waker waker = {found->waker.kind};
+    if (!waker_has_task(waker.kind))
+        return waker;
+    const struct task *known = catalog_task(found->catalog, found->waker.task);
+    if (!known)
+        return (struct stored_waker){WAKER_UNKNOWN};
+    struct task task = *known;
+    if (!is_inside)
+        task = (struct task){task.pid, task.tid, MIN(task.since_usec, cutter->until_usec),
+                             task.since_usec < cutter->until_usec ? task.comm : HIDDEN_NAME, ""};
+    waker.task = put_task(cutter, task, cutter->cut->keeps_titles);
+    if (waker.kind == WAKER_THREAD)
+        waker.stack =
+            is_inside ? keep_stack(cutter, found->catalog, found->waker.stack) : STACK_TRUNCATED;
+    return waker;
+}
+
+/* Each slice of the file has the wake-ups of its own waits. One after the window is not stored as
+ * such, since its instant is no part of the window: the span itself gets the waker. */
+static void cut_waker(struct cutter *cutter, const struct stored_span *whole,
+                      struct stored_span *span) {
+    struct found_waker found = wakeups_find(cutter->cut->later, cutter->catalog, whole);
+    const struct catalog_wakeup *wakeup = found.wakeup;
+    span->waker = (struct stored_waker){};
+    if (found.waker.kind == WAKER_PENDING || found.waker.kind == WAKER_NONE)
+        return;
+    if (!wakeup || wakeup->woken_usec > cutter->until_usec) {
+        bool is_inside = !wakeup && (whole->sampled_usec && !whole->borrowed
+                                         ? in_window(cutter, whole->sampled_usec)
+                                         : whole->until_usec <= cutter->until_usec);
+        span->waker = keep_waker(cutter, &found, is_inside);
+        span->began_usec = 0;
+        return;
+    }
+    bool added;
+    table_put(&cutter->wakeups, &wakeup, &added);
+    if (!added)
+        return;
+    struct stored_waker waker = keep_waker(cutter, &found, true);
+    slice_writer_wakeup(cutter->writer, wakeup->tid, MAX(wakeup->began_usec, cutter->since_usec),
+                        wakeup->woken_usec, &waker);
 }
 
 static struct thread *thread_of(struct cutter *cutter, int32_t pid, int32_t tid) {
@@ -136,7 +201,7 @@ static uint32_t keep_owner(struct cutter *cutter, uint32_t id) {
     thread_of(cutter, task->pid, task->tid)->is_counted = true;
     thread_of(cutter, task->pid, task->pid)->is_counted = true;
     if (cutter->tasks[id] || lived_in_window(cutter, task))
-        return keep_task(cutter, id);
+        return keep_untitled(cutter, id);
     return slice_writer_task(
         cutter->writer, &(struct task){task->pid, task->tid, task->since_usec, HIDDEN_NAME, ""});
 }
@@ -147,7 +212,7 @@ static void keep_owners_names(struct cutter *cutter) {
         const struct task *task = find_task(cutter, id);
         if (task && thread_of(cutter, task->pid, task->tid)->is_counted &&
             lived_in_window(cutter, task))
-            keep_task(cutter, id);
+            keep_untitled(cutter, id);
     }
 }
 
@@ -166,7 +231,7 @@ static int cut_samples(struct cutter *cutter, struct cursor stored,
         if (sample.event < cutter->catalog->events.len)
             sample.event = cutter->events[sample.event] - 1;
         sample.task = keep_task(cutter, sample.task);
-        sample.stack = keep_stack(cutter, sample.stack);
+        sample.stack = keep_stack(cutter, cutter->catalog, sample.stack);
         slice_writer_sample(cutter->writer, block->cpu, &sample);
         cutter->gathered_rows++;
     }
@@ -187,13 +252,13 @@ static int cut_spans(struct cutter *cutter, struct cursor stored, const struct b
             span_ns_before(whole, span.until_usec) - span_ns_before(whole, span.since_usec);
         span.task = keep_task(cutter, span.task);
         if (span_has_stack_in(&span, cutter->since_usec, cutter->until_usec)) {
-            span.stack = keep_stack(cutter, span.stack);
+            span.stack = keep_stack(cutter, cutter->catalog, span.stack);
         } else {
-            struct unwind_frame none = {0, slice_writer_module(cutter->writer, &NO_STACK_MODULE)};
-            span.stack = slice_writer_call(cutter->writer, STACK_TRUNCATED, none);
+            span.stack = no_stack(cutter);
             span.sampled_usec = 0;
             span.borrowed = false;
         }
+        cut_waker(cutter, whole, &span);
         slice_writer_span(cutter->writer, block->cpu, &span);
         cutter->gathered_rows++;
     }
@@ -266,7 +331,7 @@ static void keep_settings(struct cutter *cutter) {
     if (catalog->places.len)
         slice_writer_places(cutter->writer, catalog->places.items, catalog->places.len);
     if (catalog->has_wall_time)
-        slice_writer_begin_wall(cutter->writer, false);
+        slice_writer_begin_wall(cutter->writer, catalog->has_wakers);
 }
 
 static void keep_incidents(struct cutter *cutter) {
@@ -303,7 +368,10 @@ static void cutter_free(struct cutter *cutter) {
     free(cutter->events);
     free(cutter->counters);
     free(cutter->tasks);
+    free(cutter->untitled);
     free(cutter->stacks);
+    free(cutter->later_stacks);
+    table_free(&cutter->wakeups);
     vec_free(&cutter->lineage);
     table_free(&cutter->threads);
     table_free(&cutter->intervals);
@@ -313,8 +381,9 @@ static void cutter_free(struct cutter *cutter) {
     vec_free(&cutter->spans.all);
 }
 
-void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t until_usec,
-                        struct snapshot_names *names, struct buffer *file) {
+void snapshot_cut_slice(const struct slice *slice, const struct snapshot_cut *cut,
+                        struct buffer *file) {
+    int64_t since_usec = cut->since_usec, until_usec = cut->until_usec;
     const struct catalog *catalog = &slice->catalog;
     const char *gap_cause = slice->name.start_usec > since_usec ? catalog->gap_cause : NULL;
     struct cutter cutter = {
@@ -322,13 +391,15 @@ void snapshot_cut_slice(const struct slice *slice, int64_t since_usec, int64_t u
         .catalog = catalog,
         .since_usec = since_usec,
         .until_usec = until_usec,
-        .names = names,
+        .cut = cut,
         .writer = slice_writer_new(
             &(struct slice_start){slice->name, 0, "", gap_cause ?: "", catalog->continues}),
         .events = xnew(uint32_t, catalog->events.len),
         .counters = xnew(uint32_t, catalog->counters.len),
         .tasks = xnew(uint32_t, catalog->tasks.len),
         .stacks = xnew(uint32_t, catalog->nodes.len),
+        .untitled = xnew(uint32_t, catalog->tasks.len),
+        .later_stacks = xnew(uint32_t, cut->later->catalog.nodes.len),
         .file = file,
         .samples = xreallocarray(NULL, COLUMNS_MAX_ROWS, sizeof(struct stored_sample)),
     };

@@ -35,8 +35,9 @@ static void credit(struct neighbour *neighbour, const struct cell *cell, bool is
 }
 
 static void add_cell(struct calls *calls, const struct cell *cell) {
-    const struct path *leaf = profile_path(calls->profile, cell->key.stack), *inner = NULL;
-    for (uint32_t id = cell->key.stack; id != PATH_ROOT; id = inner->parent) {
+    uint32_t own = profile_strip_waker(calls->profile, cell->key.stack);
+    const struct path *leaf = profile_path(calls->profile, own), *inner = NULL;
+    for (uint32_t id = own; id != PATH_ROOT; id = inner->parent) {
         const struct path *path = profile_path(calls->profile, id);
         if (inner && calls->is_subject[inner->location])
             credit(table_put(&calls->callers.all, &path->location, NULL), cell, inner == leaf);

@@ -6,4 +6,5 @@ common_sources += files(
   'stat.c',
   'summary.c',
   'timeline.c',
+  'waits.c',
 )

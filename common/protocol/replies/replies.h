@@ -22,12 +22,21 @@ struct report_options {
     struct sort_keys keys;
     size_t limit; /* 0 for all */
     bool children, tree, from_leaves;
+    bool wakers; /* rows are by waker too, and the tree goes on with their stacks */
     double min_share;
     const char *calls_dso, *calls_sym; /* the function whose calls to add; or NULL */
 };
 
 void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options);
+
+void reply_add_wall_times(json_object *object, const struct wall_times *times);
+void reply_add_waker(json_object *object, const struct wait_sites *sites,
+                     const struct waker_sum *sum);
+
+/* For a profile with ACTIVITY_NEEDS. `limit` holds for each group; 0 is none.
+ */
+void reply_add_overview(json_object *reply, const struct profile *profile, size_t limit);
 
 /* Adds to an event's entry the callers and callees of one function. */
 void reply_add_calls(json_object *entry, const struct profile *profile, uint32_t event,

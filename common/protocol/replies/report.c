@@ -22,11 +22,12 @@ json_object *reply_row(const struct histogram *histogram, const struct row *row,
     json_set_uint(object, "self", row->self);
     if (children)
         json_set_uint(object, "children", row->children);
-    if (histogram->grouping.profile->needs & NEED_WALL) {
-        json_set_uint(object, "running", row->children - row->runnable - row->blocked);
-        json_set_uint(object, "runnable", row->runnable);
-        json_set_uint(object, "blocked", row->blocked);
-    }
+    size_t id = (size_t)(row - histogram->rows.items), count;
+    if (id < histogram->times.len)
+        reply_add_wall_times(object, &histogram->times.items[id]);
+    const struct waker_sum *waker = waker_sums_of(&histogram->wakers, (uint32_t)id, &count);
+    if (waker)
+        reply_add_waker(object, &histogram->sites, waker);
     return object;
 }
 
@@ -62,7 +63,7 @@ static void add_rows(json_object *entry, const struct histogram *histogram, uint
 static void add_tree(json_object *list, const struct profile *profile, uint32_t event,
                      const struct report_options *options) {
     AUTO(call_tree_free) struct call_tree tree;
-    call_tree_build(&tree, profile, &options->keys, event, options->from_leaves,
+    call_tree_build(&tree, profile, &options->keys, event, options->from_leaves, options->wakers,
                     options->min_share);
     uint32_t top = tree.grouping.has_task_keys ? 0 : 1;
     vec_foreach(node, &tree.nodes) {
@@ -80,8 +81,11 @@ static void add_tree(json_object *list, const struct profile *profile, uint32_t 
 
 void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options) {
+    struct sort_keys keys = options->keys;
+    if (options->wakers)
+        sort_keys_add(&keys, "waker", NULL);
     AUTO(histogram_free) struct histogram histogram;
-    histogram_build(&histogram, profile, &options->keys, options->children);
+    histogram_build(&histogram, profile, &keys, options->children);
     for (uint32_t event = 0; event < profile->metadata.events.len; event++) {
         json_object *entry = reply_event(reply, profile, event);
         if (entry)

@@ -25,20 +25,26 @@ static json_object *add_span(json_object *list, const struct timeline *timeline,
     json_set_uint(entry, "total", sum.total);
     json_set_double(entry, "average", average);
     json_set_double(entry, "highest", highest);
+    struct wall_times times = {};
+    for (size_t i = start; i < MIN(end, timeline->times.len); i++)
+        wall_times_add(&times, &timeline->times.items[i]);
+    if (timeline->times.len)
+        reply_add_wall_times(entry, &times);
     return entry;
 }
 
 static void add_functions(json_object *parent, const struct timeline *timeline,
                           const struct peak_span *peak) {
     json_object *list = json_set_array(parent, "functions");
-    AUTO(table_free) struct risers risers = timeline_risers(timeline, peak);
+    AUTO(risers_free) struct risers risers = timeline_risers(timeline, peak);
     vec_foreach(riser, &risers.all) {
         if (riser->rise <= 0 || json_length(list) == LISTED_FUNCTIONS)
             break;
-        const struct code_location *location = profile_location(timeline->profile, riser->key);
         json_object *entry = json_set_object(list, NULL);
-        json_set_text(entry, "dso", profile_text(timeline->profile, location->dso));
-        json_set_text(entry, "sym", profile_text(timeline->profile, location->sym));
+        json_set_text(entry, "dso", wait_sites_text(&risers.sites, riser->key.dso));
+        json_set_text(entry, "sym", wait_sites_text(&risers.sites, riser->key.callers[0]));
+        if (riser->key.call)
+            json_set_text(entry, "call", wait_sites_text(&risers.sites, riser->key.call));
         json_set_uint(entry, "self", riser->self);
         if (peak)
             json_set_int(entry, "rise", riser->rise);

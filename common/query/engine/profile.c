@@ -23,20 +23,35 @@ struct build {
     bool wants_callers;
     struct reduced *reduced;
     struct frame_filter filter;
-    VEC(uint8_t) location_is_left_out;
+    VEC(uint8_t) roles; /* of each location */
 };
 
 /* What a stack node has become. */
 struct reduced_node {
     uint32_t path;
+    uint32_t own_path; /* without the frames of a waker */
     struct stack_match match;
+    bool is_in_waker, is_in_tracing;
 };
 
-/* Every wait ends in these, so without them its leaf says what it waited for. */
-static bool is_scheduler(const struct profile *profile, const struct code_location *location) {
+enum frame_role {
+    ROLE_PLAIN,
+    ROLE_SCHEDULER, /* every wait ends in these, so without them its leaf says what it waited for */
+    ROLE_TRACING,   /* in a waker's stack, what recorded the wake-up */
+    ROLE_WAKER,
+};
+
+static enum frame_role role_of(const struct profile *profile,
+                               const struct code_location *location) {
+    static const char *const tracing[] = {"bpf_prog_", "bpf_trace_run", "__bpf_trace_",
+                                          "__traceiter_"};
+    if (!(location->flags & LOCATION_KERNEL))
+        return location->flags & LOCATION_WAKER ? ROLE_WAKER : ROLE_PLAIN;
     const char *name = profile_text(profile, location->sym);
-    return location->flags & LOCATION_KERNEL &&
-           (streq(name, "schedule") || streq(name, "__schedule"));
+    for (size_t i = 0; i < ARRAY_LEN(tracing); i++)
+        if (after_prefix(name, tracing[i]))
+            return ROLE_TRACING;
+    return streq(name, "schedule") || streq(name, "__schedule") ? ROLE_SCHEDULER : ROLE_PLAIN;
 }
 
 static void filter_locations(struct build *build) {
@@ -44,8 +59,24 @@ static void filter_locations(struct build *build) {
     const struct profile *profile = build->profile;
     build->filter = frame_filter_make(query, profile);
     vec_foreach(location, &profile->locations)
-        vec_push(&build->location_is_left_out,
-                 query->needs & NEED_WALL && is_scheduler(profile, &location->key));
+        vec_push(&build->roles,
+                 query->needs & NEED_WALL ? role_of(profile, &location->key) : ROLE_PLAIN);
+}
+
+/* The filters look at a thread's own frames, and not at its waker's. */
+static inline void add_frame(const struct build *build, struct reduced *reduced,
+                             struct reduced_node *node, uint32_t location) {
+    enum frame_role role = build->roles.items[location];
+    node->is_in_waker |= role == ROLE_WAKER;
+    node->is_in_tracing |= role == ROLE_TRACING && node->is_in_waker;
+    if (node->is_in_tracing || (role == ROLE_SCHEDULER && node->path != PATH_ROOT))
+        return;
+    struct path path = {location, node->path};
+    node->path = table_intern(&reduced->paths, &path);
+    if (node->is_in_waker)
+        return;
+    node->own_path = node->path;
+    node->match = frame_filter_add(&build->filter, node->match, location);
 }
 
 /* The caller frees the result, which has an item for each of the histogram's nodes. */
@@ -54,11 +85,9 @@ static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
     const struct worker_histogram *histogram = &build->scan.histograms[job];
     const uint32_t *locations = build->locations[job].of_node.items;
     struct reduced_node *nodes = xnew(struct reduced_node, histogram->stacks.nodes.len);
-    struct path root = {UINT32_MAX, UINT32_MAX}, cut = {locations[STACK_TRUNCATED], PATH_ROOT};
+    struct path root = {UINT32_MAX, UINT32_MAX};
     nodes[STACK_WHOLE].path = table_intern(&reduced->paths, &root);
-    nodes[STACK_TRUNCATED] = (struct reduced_node){
-        table_intern(&reduced->paths, &cut),
-        frame_filter_add(&build->filter, (struct stack_match){}, cut.location)};
+    add_frame(build, reduced, &nodes[STACK_TRUNCATED], locations[STACK_TRUNCATED]);
     for (size_t i = STACK_FIRST; i < histogram->stacks.nodes.len; i++) {
         uint32_t parent = histogram->stacks.nodes.items[i].key.parent;
         struct reduced_node node = nodes[parent];
@@ -71,13 +100,8 @@ static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
         if (!reduced->has_callers && parent != STACK_WHOLE)
             reduced->has_callers =
                 !(profile_location(build->profile, *location)->flags & LOCATION_MARKER);
-        for (; count; count--, location++) {
-            if (build->location_is_left_out.items[*location] && node.path != PATH_ROOT)
-                continue;
-            struct path path = {*location, node.path};
-            node.path = table_intern(&reduced->paths, &path);
-            node.match = frame_filter_add(&build->filter, node.match, *location);
-        }
+        for (; count; count--, location++)
+            add_frame(build, reduced, &node, *location);
         nodes[i] = node;
     }
     return nodes;
@@ -103,7 +127,7 @@ static void add_misses(const struct build *build, struct worker_histogram *histo
                             build->profile->metadata.events.items[cell->key.event].name,
                             cell->samples);
         else if (rejected_by(build, cell, nodes) == misses->reached)
-            of_path[nodes[cell->key.stack].path] += cell->samples;
+            of_path[nodes[cell->key.stack].own_path] += cell->samples;
     }
     frame_filter_add_misses(&build->filter, misses->reached, &reduced->paths.items->key, of_path,
                             reduced->paths.len, misses);
@@ -151,10 +175,10 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
     AUTO_FREE uint32_t *labels = xnew(uint32_t, histogram->labels.len);
     vec_foreach(own, &histogram->labels) {
         struct label label = own->key;
-        label.comm =
-            strings_intern(&profile->strings, strings_text(&histogram->strings, label.comm));
-        label.cgroup =
-            strings_intern(&profile->strings, strings_text(&histogram->strings, label.cgroup));
+        uint32_t *const texts[] = LABEL_STRINGS(label);
+        for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+            *texts[i] =
+                strings_intern(&profile->strings, strings_text(&histogram->strings, *texts[i]));
         label.host = host;
         labels[own - histogram->labels.items] = table_intern(&profile->labels, &label);
         if (shard)
@@ -200,8 +224,7 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
 
 /* The location of the code that a cell's samples hit. */
 static const struct code_location *leaf_of(const struct profile *profile, const struct cell *cell) {
-    uint32_t leaf = cell->key.stack;
-    profile_strip_state(profile, &leaf);
+    uint32_t leaf = profile_state(profile, cell->key.stack).code;
     return profile_location(profile, profile_path(profile, leaf)->location);
 }
 
@@ -237,6 +260,23 @@ static void warn_of_missing_stacks(struct profile *profile) {
                 "perf record -g or --call-graph dwarf",
                 event->name);
     }
+}
+
+static void warn_of_missing_details(struct metadata *metadata, const struct source *source,
+                                    const struct query *query) {
+    if (metadata->lacks_wakers && query->needs & NEED_ANY_WAKER && !query->wakers_are_optional)
+        metadata_warn(metadata, "wall time that was recorded from perf events has no wakers; they "
+                                "need the BPF source, and 'perfctl status' says which is in use");
+    if (!(query->needs & NEED_TITLE) || metadata->has_titles)
+        return;
+    if (!source->tree)
+        metadata_warn(metadata, "there are no titles, since perf.data does not hold them");
+    else if (source->origin)
+        metadata_warn(metadata, "there are no titles; a snapshot file has them only if it was made "
+                                "with --titles, from a session that has them");
+    else
+        metadata_warn(metadata, "no titles were recorded; they need the BPF source, and 'perfctl "
+                                "status' says which is in use");
 }
 
 /* Which event is the main one is known only once all inputs have been added up. */
@@ -311,6 +351,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
               scan->spool ? &scan->spool->shards[i] : NULL);
     }
     add_up(profile);
+    if (profile->samples)
+        warn_of_missing_details(&profile->metadata, source, scan->query);
     if (scan->query->under.patterns.len && !has_callers &&
         profile->misses.reached >= FILTER_AFTER_TASKS)
         metadata_warn(
@@ -349,7 +391,7 @@ static int build_once(struct source *source, const struct query *query, unsigned
     free(build.locations);
     free(build.reduced);
     frame_filter_free(&build.filter);
-    vec_free(&build.location_is_left_out);
+    vec_free(&build.roles);
     scan_free(&build.scan);
     if (r >= 0)
         *ret = TAKE_PTR(profile);

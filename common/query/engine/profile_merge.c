@@ -59,8 +59,9 @@ static void translate_labels(const struct translation *ids, uint32_t host_number
                                    by_host ? whole->metadata.hosts.items[host_number].name : "");
     for (uint32_t id = 0; id < ids->part->labels.len; id++) {
         struct label label = *profile_label(ids->part, id);
-        label.comm = ids->strings[label.comm];
-        label.cgroup = ids->strings[label.cgroup];
+        uint32_t *const texts[] = LABEL_STRINGS(label);
+        for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+            *texts[i] = ids->strings[*texts[i]];
         label.host = host;
         label.host_number = by_host ? host_number : 0;
         ids->labels[id] = table_intern(&whole->labels, &label);

@@ -17,4 +17,6 @@ common_sources += files(
   'stored.c',
   'stored_blocks.c',
   'stored_coverage.c',
+  'stored_wakers.c',
+  'wakeups.c',
 )

@@ -44,6 +44,8 @@ struct pass {
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
     struct coverage coverage;
+    struct later_wakeups later;
+    struct waker_modules later_modules;
     size_t run_length;
     uint32_t imported_events; /* if there are any, they are every slice's */
     bool lacks_wall_time;     /* that was asked for, in some of them */
@@ -62,11 +64,7 @@ static uint32_t number_module(struct stored *stored, const struct module *module
     if (!module->path)
         return UNWIND_NO_MODULE;
     AUTO(buffer_free) struct buffer key = {};
-    buffer_put_u8(&key, module->kind);
-    buffer_put_string(&key, module->path);
-    buffer_put_string(&key, module->key);
-    buffer_put_string(&key, module->failure);
-    buffer_put_u64(&key, (uint64_t)module->epoch_ns);
+    module_put_identity(&key, module);
     uint32_t id = strings_intern_bytes(&stored->module_keys, key.data, key.len);
     if (id == stored->modules.len)
         vec_push(
@@ -110,6 +108,7 @@ static void gather_metadata(struct pass *pass, const struct slice *slice) {
 
     coverage_add_slice(&pass->coverage, slice);
     metadata->damaged_blocks += slice->damaged_blocks;
+    metadata->has_titles |= catalog->has_titles;
     pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
         if (query_in_window(query, loss->time_usec))
@@ -119,6 +118,38 @@ static void gather_metadata(struct pass *pass, const struct slice *slice) {
         if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
             metadata_add_exit(metadata, exit->pid, exit->tid, exit->time_usec);
     }
+}
+
+static void number_wakers(struct pass *pass, const struct catalog *catalog,
+                          struct waker_modules *modules) {
+    unsigned needs = pass->scan->query->needs;
+    if (!(needs & NEED_WAKER_STACKS))
+        return;
+    vec_foreach(module, &catalog->modules)
+        vec_push(&modules->of_module, number_module(pass->stored, module));
+    vec_foreach(task, &catalog->tasks) {
+        const char *name =
+            needs & NEED_TITLE && task->title && task->title[0] ? task->title : task->comm;
+        vec_push(
+            &modules->of_task,
+            number_module(pass->stored, &(struct module){MODULE_STATE, "[state]", name ?: "", ""}));
+    }
+}
+
+/* Once a slice turns out to have wakers, so that a recording without any is read only once. */
+static int gather_wakeups(struct pass *pass, struct error *err) {
+    bool has_wakers = false;
+    vec_foreach(open, &pass->batch)
+        has_wakers |= open->slice.catalog.has_wakers;
+    if (!has_wakers || pass->later.is_gathered || !(pass->scan->query->needs & NEED_ANY_WAKER))
+        return 0;
+    int r = later_wakeups_gather(&pass->later, pass->stored->tree, pass->scan->query, err);
+    number_wakers(pass, &pass->later.catalog, &pass->later_modules);
+    if (pass->later.is_incomplete)
+        metadata_warn(pass->scan->metadata,
+                      "there are too many long waits to find the wakers of all; "
+                      "ask for a shorter window");
+    return r;
 }
 
 static void plan_wall_time(struct pass *pass, struct open_slice *open) {
@@ -133,6 +164,11 @@ static void plan_wall_time(struct pass *pass, struct open_slice *open) {
         metadata_add_gap(metadata, slice->name.start_usec, slice->catalog.covered_usec,
                          NO_WALL_GAP);
     pass->lacks_wall_time |= !slice->catalog.has_wall_time;
+    metadata->lacks_wakers |= slice->catalog.has_wall_time && !slice->catalog.has_wakers;
+    open->wakers = (struct slice_wakers){&slice->catalog, .later = &pass->later,
+                                         &pass->later_modules, open->state_module};
+    if (slice->catalog.has_wakers)
+        number_wakers(pass, &slice->catalog, &open->wakers.modules);
 }
 
 /* In the order of the slices, so that ids do not depend on which worker was first. */
@@ -225,6 +261,8 @@ static void report_damage(struct pass *pass) {
 static int run_batch(struct pass *pass, struct error *err) {
     unsigned workers = pass->scan->workers;
     int r = pool_run(workers, pass->batch.len, open_slice, pass, err);
+    if (r >= 0)
+        r = gather_wakeups(pass, err);
     if (r >= 0) {
         vec_foreach(open, &pass->batch) {
             if (!open->deleted)
@@ -245,6 +283,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         vec_free(&open->events);
         vec_free(&open->truncated);
         counted_slice_free(&open->counted);
+        waker_modules_free(&open->wakers.modules);
     }
     for (unsigned i = 0; i < workers; i++)
         pass->workers[i].slice = NULL;
@@ -368,6 +407,8 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     free(pass.workers);
     vec_free(&pass.batch);
     vec_free(&pass.jobs);
+    later_wakeups_free(&pass.later);
+    waker_modules_free(&pass.later_modules);
     return r;
 }
 
@@ -377,8 +418,8 @@ static void stored_load(struct source *source, uint32_t id, struct code *ret) {
     struct module *module = &entry->code.module;
     if (module->kind == MODULE_ANONYMOUS && module->key[0]) {
         jit_logs_load(&stored->jit_logs, stored->tree, &entry->code);
-    } else if (module->kind != MODULE_NAMED && module->key[0] && !entry->code.image &&
-               !entry->failure) {
+    } else if (module->kind != MODULE_NAMED && module->kind != MODULE_STATE && module->key[0] &&
+               !entry->code.image && !entry->failure) {
         char path[PATH_MAX];
         struct error err;
         snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);

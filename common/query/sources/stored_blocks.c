@@ -2,6 +2,8 @@
  * two array lookups and one probe. */
 #include "query/sources/stored_blocks.h"
 
+#include "query/markers.h"
+
 #define UNTRANSLATED (UINT32_MAX - 1)
 
 uint32_t block_number_event(struct metadata *metadata, const struct catalog_event *event) {
@@ -18,6 +20,7 @@ uint32_t block_number_event(struct metadata *metadata, const struct catalog_even
 static void enter_slice(struct block_worker *worker, const struct open_slice *open) {
     const struct catalog *catalog = &open->slice.catalog;
     worker->slice = open;
+    table_clear(&worker->wakers.keys);
     /* One more of each, for the ids whose definitions were lost. */
     vec_resize(&worker->labels, catalog->tasks.len + 1);
     vec_resize(&worker->stacks, catalog->nodes.len + 1);
@@ -30,10 +33,8 @@ static void enter_slice(struct block_worker *worker, const struct open_slice *op
 static uint32_t translate_task(struct block_worker *worker, struct worker_histogram *histogram,
                                const struct query *query, size_t id) {
     static const struct task lost = {-1, -1, 0, "[unknown]", ""};
-    const struct catalog *catalog = &worker->slice->slice.catalog;
-    bool known = id < catalog->tasks.len && catalog->tasks.items[id].comm;
-    return worker->labels.items[id] =
-               worker_histogram_label(histogram, query, known ? &catalog->tasks.items[id] : &lost);
+    const struct task *task = catalog_task(&worker->slice->slice.catalog, id);
+    return worker->labels.items[id] = worker_histogram_label(histogram, query, task ?: &lost);
 }
 
 static uint32_t add_node(const struct open_slice *open, struct worker_histogram *histogram,
@@ -166,6 +167,7 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
         int64_t since_usec = MAX(span->since_usec, scan->metadata->since_usec);
         int64_t end_usec = MIN(span->until_usec, scan->metadata->until_usec);
         bool has_stack =
+            query->keeps_outside_stacks ||
             span_has_stack_in(span, scan->metadata->since_usec, scan->metadata->until_usec);
         if (since_usec >= end_usec || !translate(worker, histogram, query, span->task,
                                                  has_stack ? span->stack : STACK_TRUNCATED, &key))
@@ -173,9 +175,14 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
         if (!has_stack && !query->ignores_code)
             key.stack =
                 stacks_child(&histogram->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
+        if (span->cause != WAIT_PLAIN)
+            key.stack = stacks_child(&histogram->stacks, key.stack, job->slice->state_module,
+                                     span->cause == WAIT_DISK ? MARKER_DISK : MARKER_THROTTLED);
         if (span->state != WALL_RUNNING)
             key.stack =
                 stacks_child(&histogram->stacks, key.stack, job->slice->state_module, span->state);
+        if (query->needs & NEED_ANY_WAKER)
+            stored_wakers_add(&worker->wakers, histogram, query, &job->slice->wakers, span, &key);
         /* A span is one sample, however many buckets share its time. */
         uint64_t samples = 1;
         for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
@@ -201,4 +208,5 @@ void block_worker_free(struct block_worker *worker) {
     vec_free(&worker->labels);
     vec_free(&worker->stacks);
     vec_free(&worker->lineage);
+    waker_cache_free(&worker->wakers);
 }

@@ -3,6 +3,7 @@
 
 #include "query/counting.h"
 #include "query/scan.h"
+#include "query/sources/stored_wakers.h"
 #include "store/samples.h"
 #include "store/slice.h"
 #include "store/spans.h"
@@ -13,8 +14,9 @@ struct open_slice {
     VEC(uint32_t) modules, events; /* the source's and the metadata's ids for the slice's */
     VEC(uint8_t) truncated;        /* for each stack */
     struct counted_slice counted;
-    uint32_t state_module;    /* for wall time: the source's id for MODULE_STATE */
-    uint32_t no_stack_module; /* and for NO_STACK_MODULE */
+    uint32_t state_module;      /* for wall time: the source's id for MODULE_STATE */
+    uint32_t no_stack_module;   /* and for NO_STACK_MODULE */
+    struct slice_wakers wakers; /* if the query needs them */
 };
 
 struct block_job {
@@ -31,6 +33,7 @@ struct block_worker {
     struct stored_spans spans;
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels, stacks, lineage;
+    struct waker_cache wakers;
     uint64_t borrowed_ns;
 };
 

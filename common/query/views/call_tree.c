@@ -78,7 +78,7 @@ static void list_nodes(struct builder *builder, double least, struct call_tree *
 
 void call_tree_build(struct call_tree *tree, const struct profile *profile,
                      const struct sort_keys *keys, uint32_t event, bool from_leaves,
-                     double min_share) {
+                     bool with_wakers, double min_share) {
     struct sort_keys own = {};
     for (size_t i = 0; i < keys->count; i++)
         if (keys->all[i]->of_task)
@@ -90,8 +90,11 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile,
 
     struct builder builder = {.grouping = &tree->grouping};
     vec_foreach(cell, &profile->cells) {
+        struct cell shown = *cell;
+        if (!with_wakers)
+            shown.key.stack = profile_strip_waker(profile, cell->key.stack);
         if (cell->key.event == event)
-            add_cell(&builder, cell, from_leaves);
+            add_cell(&builder, &shown, from_leaves);
     }
     list_nodes(&builder, min_share * (double)profile->metadata.events.items[event].total, tree);
     table_free(&builder.nodes);

@@ -1,12 +1,23 @@
 #include "query/views/histogram.h"
 
-/* The cell's label is a task group. `stamp` is its own among cells, and not 0. */
-static void add_cell(struct histogram *histogram, const struct cell *cell, uint32_t stamp,
-                     bool with_callers) {
+static void add_wall_time(struct histogram *histogram, const struct row *row,
+                          const struct cell *cell, const struct wall_times *times) {
+    uint32_t id = (uint32_t)(row - histogram->rows.items);
+    vec_resize(&histogram->times, histogram->rows.len);
+    wall_times_add(&histogram->times.items[id], times);
+    if (sort_keys_needs(&histogram->grouping.keys) & NEED_WAKER &&
+        (histogram->sites.profile->needs & WAKER_DETAIL_NEEDS) == WAKER_DETAIL_NEEDS)
+        waker_sums_add(&histogram->wakers, &histogram->sites, id, cell);
+}
+
+/* `stamp` is the cell's own among cells, and not 0. A waker's frames count for no row. */
+static void add_cell(struct histogram *histogram, const struct cell *cell, uint32_t task_group,
+                     uint32_t stamp, bool with_callers) {
     const struct profile *profile = histogram->grouping.profile;
-    struct row_key key = {cell->key.event, cell->key.label};
-    uint32_t leaf = cell->key.stack;
-    enum wall_state state = profile_strip_state(profile, &leaf);
+    struct row_key key = {cell->key.event, task_group};
+    struct stack_state state = profile_state(profile, cell->key.stack);
+    struct wall_times times = wall_times_of(&histogram->sites, state, cell->period);
+    uint32_t leaf = state.code;
     for (uint32_t id = leaf; id != PATH_ROOT;) {
         const struct path *path = profile_path(profile, id);
         if (path->parent == PATH_ROOT &&
@@ -20,8 +31,8 @@ static void add_cell(struct histogram *histogram, const struct cell *cell, uint3
         }
         if (row->last_cell != stamp) {
             row->children += cell->period;
-            row->runnable += state == WALL_RUNNABLE ? cell->period : 0;
-            row->blocked += state == WALL_BLOCKED ? cell->period : 0;
+            if (profile->needs & NEED_WALL)
+                add_wall_time(histogram, row, cell, &times);
         }
         row->last_cell = stamp;
         id = with_callers ? path->parent : PATH_ROOT;
@@ -30,7 +41,7 @@ static void add_cell(struct histogram *histogram, const struct cell *cell, uint3
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,
                      const struct sort_keys *keys, bool children) {
-    *histogram = (struct histogram){};
+    *histogram = (struct histogram){.sites = wait_sites_make(profile)};
     struct grouping *grouping = &histogram->grouping;
     grouping_init(grouping, profile, keys);
 
@@ -44,17 +55,20 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
         if (with_callers && !grouping->has_task_keys)
             cell_queue_add(&queue, key, cell->samples, cell->period);
         else
-            add_cell(histogram, &(struct cell){key, cell->samples, cell->period}, ++stamp,
-                     with_callers);
+            add_cell(histogram, cell, key.label, ++stamp, with_callers);
     }
     cell_queue_flush(&queue);
     vec_foreach(cell, &summed)
-        add_cell(histogram, cell, ++stamp, with_callers);
+        add_cell(histogram, cell, cell->key.label, ++stamp, with_callers);
+    waker_sums_finish(&histogram->wakers, &histogram->sites);
 }
 
 void histogram_free(struct histogram *histogram) {
     grouping_free(&histogram->grouping);
     table_free(&histogram->rows);
+    wait_sites_free(&histogram->sites);
+    vec_free(&histogram->times);
+    table_free(&histogram->wakers.all);
 }
 
 static int compare_by_self(const void *a, const void *b, void *context) {

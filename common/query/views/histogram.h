@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/views/keys.h"
+#include "query/views/wakers.h"
 
 struct row {
     struct row_key {
@@ -9,12 +10,14 @@ struct row {
     } key;
     uint32_t last_cell; /* plus one; so that a recursive function counts once for a sample */
     uint64_t samples, self, children;
-    uint64_t runnable, blocked; /* in wall time: parts of `children` */
 };
 
 struct histogram {
     struct grouping grouping;
     TABLE(struct row) rows;
+    struct wait_sites sites;
+    VEC(struct wall_times) times; /* in wall time: for each row, the parts of its `children` */
+    struct waker_sums wakers;     /* with the key `waker`, if the profile has the details */
 };
 
 /* Without `children`, callers get no rows, and that member equals `self`. */
@@ -45,8 +48,8 @@ struct call_tree {
 };
 
 /* There is a node of depth 0 for each task group, even without task keys. Nodes below `min_share`
- * of the event's total are left out. */
+ * of the event's total are left out, and without `with_wakers` so are the frames of wakers. */
 void call_tree_build(struct call_tree *tree, const struct profile *profile,
                      const struct sort_keys *keys, uint32_t event, bool from_leaves,
-                     double min_share);
+                     bool with_wakers, double min_share);
 void call_tree_free(struct call_tree *tree);

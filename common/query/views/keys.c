@@ -12,6 +12,14 @@ static int32_t cgroup_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->cgroup;
 }
 
+static int32_t title_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->title;
+}
+
+static int32_t waker_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->waker.name;
+}
+
 static int32_t host_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->host;
 }
@@ -47,6 +55,8 @@ static const struct sort_key sort_keys[] = {
     {"tid", "thread", "TID", NEED_TID, false, .of_task = tid_of},
     {"cpu", "cpu", "CPU", NEED_CPU, false, .of_task = cpu_of},
     {"cgroup", "cgroup", "Cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
+    {"title", "cmdline", "Title", NEED_TITLE, true, .of_task = title_of},
+    {"waker", "wakers", "Woken by", NEED_WAKER, true, .of_task = waker_of},
     {"dso", "file", "File", 0, true, .of_location = dso_of, .is_path = true},
     {"sym", "symbol", "Function", 0, true, .of_location = sym_of, .is_symbol = true},
     {"srcline", "line", "Line", NEED_LINES, true, .of_location = srcline_of, .is_path = true},

@@ -3,7 +3,7 @@
 
 #include "query/profile.h"
 
-#define SORT_MAX_KEYS 10
+#define SORT_MAX_KEYS 12
 
 /* A key belongs to a sample's task or to a frame, and has one of the two functions. */
 struct sort_key {

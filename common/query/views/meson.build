@@ -1,4 +1,5 @@
 common_sources += files(
+  'activities.c',
   'call_tree.c',
   'diff.c',
   'diff_matching.c',
@@ -8,4 +9,6 @@ common_sources += files(
   'stat.c',
   'stat_rows.c',
   'timeline.c',
+  'wait_sites.c',
+  'wakers.c',
 )

@@ -13,11 +13,15 @@
 #define SHORTEST_COLUMN_MSEC 100
 /* A filter on frames needs the functions of each step. This many steps are held at a time. */
 #define FILTERED_STEPS 600
+/* Wall time is measured, and its spans are of any length. For the search for peaks, it varies as
+ * samples with this period would. */
+#define WALL_PERIOD_NS (10 * NS_PER_MSEC)
 
 void timeline_free(struct timeline *timeline) {
     profile_freep(&timeline->profile);
     vec_free(&timeline->edges);
     vec_free(&timeline->steps);
+    vec_free(&timeline->times);
     vec_free(&timeline->peaks.all);
 }
 
@@ -66,6 +70,8 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
     timeline->origin_usec = since_usec - since_usec % column_usec;
     vec_resize(&timeline->steps,
                (size_t)count_columns(timeline->origin_usec, until_usec, timeline->step_usec));
+    if (timeline->query.needs & NEED_WALL)
+        vec_resize(&timeline->times, timeline->steps.len);
     return 0;
 }
 
@@ -104,6 +110,12 @@ static void add_recorded(struct timeline *timeline, int64_t since_usec, int64_t 
     }
 }
 
+static bool counts(const struct timeline *timeline, struct wait_sites *sites,
+                   struct stack_state state) {
+    return !(timeline->query.needs & NEED_WALL) ||
+           (state.state != WALL_RUNNING && (timeline->counts_idle || !wait_is_idle(sites, state)));
+}
+
 static void add_steps(struct timeline *timeline, const struct query *query,
                       const struct profile *profile, const char *event) {
     const struct metadata *metadata = &profile->metadata;
@@ -119,14 +131,30 @@ static void add_steps(struct timeline *timeline, const struct query *query,
         since_usec = MAX(since_usec, gap->until_usec);
     }
     add_recorded(timeline, since_usec, metadata->until_usec);
+    AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
     vec_foreach(cell, &profile->cells) {
         if (!streq(metadata->events.items[cell->key.event].name, event))
             continue;
-        struct step *step =
-            &timeline->steps.items[step_of_bucket(timeline, query, profile, cell->key.bucket)];
-        step->samples += cell->samples;
-        step->total += cell->period;
+        size_t step = step_of_bucket(timeline, query, profile, cell->key.bucket);
+        struct stack_state state = profile_state(profile, cell->key.stack);
+        if (timeline->times.len) {
+            struct wall_times times = wall_times_of(&sites, state, cell->period);
+            wall_times_add(&timeline->times.items[step], &times);
+        }
+        if (counts(timeline, &sites, state)) {
+            timeline->steps.items[step].samples += cell->samples;
+            timeline->steps.items[step].total += cell->period;
+        }
     }
+}
+
+static struct peak_spans find_peaks(const struct timeline *timeline, size_t most) {
+    if (!timeline->times.len)
+        return peaks_find(timeline->steps.items, timeline->steps.len, most);
+    AUTO(vec_free) VEC(struct step) steps = {};
+    vec_foreach(step, &timeline->steps)
+        vec_push(&steps, *step)->samples = step->total / WALL_PERIOD_NS;
+    return peaks_find(steps.items, steps.len, most);
 }
 
 static const char *main_event_name(const struct profile *profile) {
@@ -147,7 +175,7 @@ static int read_once(struct timeline *timeline, struct source *source,
         return r;
     timeline->event = profile_main_event(timeline->profile);
     add_steps(timeline, query, timeline->profile, main_event_name(timeline->profile));
-    timeline->peaks = peaks_find(timeline->steps.items, timeline->steps.len, options->peaks);
+    timeline->peaks = find_peaks(timeline, options->peaks);
     return 0;
 }
 
@@ -179,7 +207,8 @@ static int build_stage(struct source *source, struct query query, double start, 
 static int read_steps(struct timeline *timeline, struct source *source, char **event,
                       struct error *err) {
     struct query query = timeline->query;
-    query.ignores_code = !query_filters_frames(&query);
+    query.ignores_code = !query_filters_frames(&query) && !(query.needs & NEED_WALL);
+    query.keeps_outside_stacks = true; /* or idle time would seem a peak where two parts meet */
     query.points_to_under = false;
     query.bucket_usec = timeline->step_usec;
     query.bucket_origin_usec = timeline->origin_usec;
@@ -211,7 +240,7 @@ static int read_twice(struct timeline *timeline, struct source *source,
     int r = read_steps(timeline, source, &event, err);
     if (r < 0)
         return r;
-    timeline->peaks = peaks_find(timeline->steps.items, timeline->steps.len, options->peaks);
+    timeline->peaks = find_peaks(timeline, options->peaks);
     vec_foreach(peak, &timeline->peaks.all) {
         const size_t ends[] = {peak->before, peak->start, peak->end, peak->after};
         for (size_t i = 0; i < ARRAY_LEN(ends); i++)
@@ -238,6 +267,7 @@ static int read_twice(struct timeline *timeline, struct source *source,
 int timeline_build(struct timeline *timeline, struct source *source, const struct query *query,
                    const struct timeline_options *options, struct error *err) {
     timeline->query = *query;
+    timeline->counts_idle = options->counts_idle;
     /* With a start, samples that have no timestamps are refused. */
     timeline->query.since_usec = MAX(query->since_usec, 0);
     int64_t since_usec, until_usec;
@@ -259,21 +289,42 @@ int64_t timeline_rise(uint64_t total, double expected) {
 
 static int compare_risers(const void *a, const void *b, void *context) {
     const struct riser *left = a, *right = b;
-    return COMPARE(right->rise, left->rise)
-               ?: profile_compare_locations(context, left->key, right->key);
+    return COMPARE(right->rise, left->rise) ?: site_names_compare(context, &left->key, &right->key);
+}
+
+void risers_free(struct risers *risers) {
+    table_free(&risers->all);
+    wait_sites_free(&risers->sites);
+}
+
+static struct site_name name_riser(struct wait_sites *sites, const struct cell *cell,
+                                   struct stack_state state) {
+    const struct profile *profile = sites->profile;
+    if (state.state == WALL_BLOCKED) {
+        struct site_name name = wait_sites_find(sites, state.code).name;
+        return (struct site_name){name.call, {name.callers[0]}, name.dso};
+    }
+    const struct code_location *leaf =
+        profile_location(profile, profile_path(profile, cell->key.stack)->location);
+    const char *sym = state.cause == WAIT_THROTTLED ? marker_name(MARKER_THROTTLED)
+                                                    : profile_text(profile, leaf->sym);
+    struct site_name name = {.callers = {strings_intern(&sites->text, sym)}};
+    name.dso = strings_intern(&sites->text, profile_text(profile, leaf->dso));
+    return name;
 }
 
 struct risers timeline_risers(const struct timeline *timeline, const struct peak_span *peak) {
     const struct profile *profile = timeline->profile;
-    struct risers risers = {};
+    struct risers risers = {.sites = wait_sites_make(profile)};
     vec_foreach(cell, &profile->cells) {
         size_t step =
             peak ? step_of_bucket(timeline, &timeline->query, profile, cell->key.bucket) : 0;
-        if (cell->key.event != timeline->event ||
+        struct stack_state state = profile_state(profile, cell->key.stack);
+        if (cell->key.event != timeline->event || !counts(timeline, &risers.sites, state) ||
             (peak && (step < peak->before || step >= peak->after)))
             continue;
-        struct riser *riser =
-            table_put(&risers.all, &profile_path(profile, cell->key.stack)->location, NULL);
+        struct site_name name = name_riser(&risers.sites, cell, state);
+        struct riser *riser = table_put(&risers.all, &name, NULL);
         if (!peak || (step >= peak->start && step < peak->end))
             riser->self += cell->period;
         else if (!timeline->steps.items[step].is_partial)
@@ -287,6 +338,6 @@ struct risers timeline_risers(const struct timeline *timeline, const struct peak
     }
     vec_foreach(riser, &risers.all)
         riser->rise = timeline_rise(riser->self, (double)riser->beside * scale);
-    vec_sort(&risers.all, compare_risers, (void *)profile);
+    vec_sort(&risers.all, compare_risers, &risers.sites);
     return risers;
 }

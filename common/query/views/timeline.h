@@ -1,9 +1,12 @@
 /* One event's use over time. The window is cut into columns for a chart, and those into steps of
- * at most a second, so that a short peak is not lost in a long column's average. */
+ * at most a second, so that a short peak is not lost in a long column's average.
+ *
+ * Of wall time, what counts is the time that threads were held up: runnable, or blocked in anything
+ * but a wait for work. */
 #pragma once
 
 #include "analysis/peaks.h"
-#include "query/profile.h"
+#include "query/views/wait_sites.h"
 
 #define TIMELINE_MAX_COLUMNS 100000
 #define TIMELINE_MAX_PEAKS 100
@@ -13,6 +16,7 @@
 struct timeline_options {
     int64_t column_usec; /* 0 for the shortest round length that gives at most `columns` */
     size_t columns, peaks;
+    bool counts_idle; /* waits for work count too */
 };
 
 /* All zeroes is an empty one. */
@@ -24,6 +28,8 @@ struct timeline {
 
     int64_t origin_usec, step_usec, column_usec; /* a column starts with step 0, at the origin */
     VEC(struct step) steps;
+    VEC(struct wall_times) times; /* of each step, in wall time */
+    bool counts_idle;
     struct peak_spans peaks;
 };
 
@@ -36,16 +42,20 @@ void timeline_free(struct timeline *timeline);
 int64_t timeline_time(const struct timeline *timeline, size_t step);
 
 struct riser {
-    uint32_t key;          /* the location */
+    struct site_name key; /* a wait has its call and one caller, and a function is a caller alone */
     uint64_t self, beside; /* in the span, and in its flanks */
     int64_t rise;          /* how much more `self` is than at the rate of the flanks */
 };
 
 struct risers {
     TABLE(struct riser) all; /* sorted, so no longer for look-up */
+    struct wait_sites sites;
 };
 
-/* The functions that ran in one of the peaks, or with NULL in the window; the most risen first. */
+void risers_free(struct risers *risers);
+
+/* The functions that ran or waited in one of the peaks, or with NULL in the window; the most risen
+ * first. */
 struct risers timeline_risers(const struct timeline *timeline, const struct peak_span *peak);
 
 /* How much `total` is above what was expected, rounded. */

@@ -14,12 +14,20 @@ const TICK_STEPS_USEC = [
 class Strip {
   /** @param {Page} page @param {Slices} slices */
   constructor(page, slices) {
-    const {about, frames, frameOf, nodeOfStack} = page.profile;
+    const {about, frames, frameOf, parentOf, nodeOfStack} = page.profile;
     this.page = page;
     this.slices = slices;
     this.side = about.sides[0];
     this.canvas = /** @type {HTMLCanvasElement} */ (element("strip"));
-    const kindOfStack = nodeOfStack.map(node => frames[frameOf[node]].kind);
+    // The time under a waker's frames is that of the wait which they continue.
+    const waker = about.kinds.findIndex(kind => kind.label === "Waker");
+    const kindOf = new Int32Array(frameOf.length), isInWaker = new Uint8Array(frameOf.length);
+    for (let node = 1; node < frameOf.length; node++) {
+      const {kind} = frames[frameOf[node]];
+      isInWaker[node] = kind === waker ? 1 : isInWaker[parentOf[node]];
+      kindOf[node] = isInWaker[node] ? kindOf[parentOf[node]] : kind;
+    }
+    const kindOfStack = nodeOfStack.map(node => kindOf[node]);
     this.byKind = this.addUp(kindOfStack, about.kinds.length);
     this.totals = this.byKind[0].map(
       (_, slice) => this.byKind.reduce((sum, amounts) => sum + amounts[slice], 0));
