@@ -262,6 +262,7 @@ int main(int argc, char **argv) {
     methods_init(&daemon.methods);
     AUTO(config_free) struct config config;
     int r = read_config(&daemon, &config, &err);
+    daemon.options.bpf = config.limits.bpf;
     if (r >= 0 && daemon.only_checks)
         printf("the configuration is valid, and declares %zu sessions and %zu triggers\n",
                config.standing.len, config.triggers.len);

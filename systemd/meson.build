@@ -1,5 +1,6 @@
 capabilities = [
   'CAP_PERFMON',
+  'CAP_BPF',
   'CAP_SYS_ADMIN',
   'CAP_SYS_PTRACE',
   'CAP_DAC_READ_SEARCH',

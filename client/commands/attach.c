@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/human.h"
 #include "base/typed.h"
 #include "lib/ask.h"
@@ -49,6 +50,18 @@ static int run(struct invocation *invocation, struct error *err) {
     return ask_daemon(invocation, err);
 }
 
+static void print_cost(struct screen *out, const json_object *cost) {
+    if (!cost)
+        return;
+    int64_t member_ns = json_get_int(cost, "member_ns", 0), rate = json_get_int(cost, "rate", 0);
+    screen_field(out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
+                 "%.2f us for each context switch of these threads, and %.2f us for any other, as "
+                 "just measured; at this host's %s a second, at most %s of one CPU",
+                 (double)member_ns / NS_PER_USEC,
+                 (double)json_get_int(cost, "other_ns", 0) / NS_PER_USEC, human_count(rate).text,
+                 human_percent(member_ns * rate, NS_PER_SEC).text);
+}
+
 static void show(struct invocation *invocation, const json_object *reply) {
     static const struct {
         const char *command, *options, *purpose;
@@ -66,7 +79,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     AUTO_FREE char *settings = session_settings(session);
     screen_field(out, "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s)", name,
                  json_get_text(session, "state", ""));
-    bool counts = json_get(session, "count"), waits = json_get(session, "off_cpu");
+    bool waits = json_get(session, "off_cpu");
     if (json_get_int(session, "threads", 0) == 0 &&
         streq(json_get_text(session, "state", ""), "recording"))
         screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
@@ -78,14 +91,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
                      human_counted(json_get_int(session, "processes", 0), "process").text,
                      human_counted(json_get_int(session, "threads", 0), "thread").text);
     screen_field(out, "Records", LABEL_COLUMNS, STYLE_PLAIN, "%s", settings);
-    if (counts)
-        screen_field(
-            out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
-            "counting adds 1 to 2 us to each context switch, of every task on the machine");
-    if (waits)
-        screen_field(out, counts ? "" : "Cost", LABEL_COLUMNS, STYLE_PLAIN,
-                     "wall time adds about 1 us to each context switch, of every task on the "
-                     "machine; copying stacks takes up to 2%% of a thread that waits often");
+    print_cost(out, json_get(reply, "switch_cost"));
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i].setting && !json_get(session, steps[i].setting))
             continue;

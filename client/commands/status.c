@@ -42,6 +42,10 @@ static void show(struct invocation *invocation, const json_object *reply) {
                  counted(reply, "threads", "live thread").text);
     screen_field(out, "Disk", INDENT, STYLE_PLAIN, "%s in %s", size(reply, "disk_bytes").text,
                  json_get_text(reply, "state_dir", ""));
+    if (json_get(reply, "source"))
+        screen_field(out, "Source", INDENT, STYLE_PLAIN, "%s, since %s",
+                     streq(json_get_text(reply, "source", ""), "bpf") ? "BPF" : "perf events alone",
+                     json_get_text(reply, "source_reason", ""));
     screen_field(out, "Capture", INDENT, STYLE_PLAIN, "%s on %s, %s in all",
                  counted(reply, "rings", "ring").text, counted(reply, "cpus", "CPU").text,
                  size(reply, "ring_bytes").text);

@@ -50,6 +50,7 @@ struct sample {
     const void *registers;
     const void *stack;    /* NULL unless the event copies stacks */
     uint64_t stack_bytes; /* those that the kernel really copied */
+    uint32_t below_bytes; /* how many of those lie below the stack pointer */
 };
 
 /* A sample's origin lies within this many bytes of its start. */

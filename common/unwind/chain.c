@@ -19,7 +19,8 @@ static size_t chain_join(const struct walk *walk) {
     const struct registers *registers = &walk->frame.registers;
     unsigned fp = walk->arch->machine->fp;
     /* Go makes a record just below the stack pointer to call duffcopy, and no rule tells of it. */
-    if (!register_is_known(registers, fp) || walk->first_fp + 8 == stack->address)
+    if (!register_is_known(registers, fp) ||
+        walk->first_fp + 8 == stack->address + walk->input->below_bytes)
         return 0;
     uint64_t record = walk->first_fp, next_record, pc;
     for (size_t i = 1; i <= walk->input->chain_length; i++, record = next_record) {

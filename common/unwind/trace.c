@@ -62,6 +62,7 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .registers = sample->registers,
         .stack = sample->stack,
         .stack_bytes = sample->stack_bytes,
+        .below_bytes = sample->below_bytes,
         .locate = locate,
         .context = tracer,
         .read_code = tracer->read_code,

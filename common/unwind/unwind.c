@@ -270,8 +270,9 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
     const struct registers *registers = &walk.frame.registers;
     uint64_t leaf = unwinder->leaf = walk.frame.pc;
     walk.first_fp = registers->values[machine->fp];
-    walk.stack = walk.sampled_stack = (struct stack_copy){
-        input->stack, registers->values[machine->sp], input->stack_bytes, machine->word_bytes};
+    walk.stack = walk.sampled_stack =
+        (struct stack_copy){input->stack, registers->values[machine->sp] - input->below_bytes,
+                            input->stack_bytes, machine->word_bytes};
     enum progress progress = PROGRESS_LOST;
     if (input->is_32bit == (machine->word_bytes == 4) && register_is_known(registers, machine->sp))
         while ((progress = walk_frames(&walk)) == PROGRESS_STEPPED)

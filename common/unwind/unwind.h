@@ -50,8 +50,8 @@ struct unwind_input {
     bool is_32bit;
     uint64_t register_mask; /* the event's sample_regs_user */
     const void *registers;  /* one 64-bit word for each bit of the mask, of any alignment */
-    const void *stack;      /* the bytes from the stack pointer up */
-    size_t stack_bytes;
+    const void *stack;      /* the bytes from `below_bytes` under the stack pointer up */
+    size_t stack_bytes, below_bytes;
     /* The kernel's own walk by frame pointers, if any: 64-bit words, the first being the leaf. */
     const void *chain;
     size_t chain_length;

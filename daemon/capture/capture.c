@@ -37,6 +37,10 @@ struct capture {
     session_mask by_cgroup; /* those whose targets depend on cgroups */
     int64_t rescan_ns;
     uint64_t rescans;
+
+    struct error without_bpf; /* its message is empty if BPF is in use */
+    session_mask switching;   /* the sessions that cost each context switch something */
+    int64_t plain_switch_ns;  /* as last measured while there was none */
 };
 
 static void lock(struct capture *capture) {
@@ -137,6 +141,23 @@ static void after_repair(struct io_job *job) {
     unlock(capture);
 }
 
+static void make_sources(struct capture *capture, struct event_source **ret) {
+    const struct capture_options *options = &capture->options;
+    struct event_source *perf = perf_source_new();
+    struct event_source *bpf =
+        options->without_bpf ? NULL : bpf_source_new(perf, &capture->without_bpf);
+    *ret++ = netlink_source_new(options->connector_bytes ?: CONNECTOR_BUFFER_BYTES);
+    if (bpf) {
+        capture->without_bpf.message[0] = '\0';
+        *ret++ = bpf;
+    }
+    *ret = perf;
+}
+
+const char *capture_without_bpf(const struct capture *capture) {
+    return capture->without_bpf.message[0] ? capture->without_bpf.message : NULL;
+}
+
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *err) {
     struct recorder *recorder;
     size_t cpus = options->cpus ?: (size_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -152,18 +173,17 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
         .scan_lock = PTHREAD_MUTEX_INITIALIZER,
         .tasks = {.map = {recorder_queue(recorder), options->pubsub},
                   .read_cpu_time = process_cpu_time},
-        .stack_reader = stack_reader_new(&capture->reader, options->io_pool),
         .repair = {repair, .release = after_repair, .resource = {IO_SERVICE, (uintptr_t)capture}},
         .repaired = PTHREAD_COND_INITIALIZER,
     };
     priority_init(&capture->priority);
 
-    struct event_source *usual[3] = {};
-    if (!options->sources) {
-        usual[0] = netlink_source_new(options->connector_bytes ?: CONNECTOR_BUFFER_BYTES);
-        usual[1] = perf_source_new();
-    }
+    struct event_source *usual[4] = {};
+    error_set(&capture->without_bpf, ERROR_UNSUPPORTED, "perfd.conf says \"bpf = no\"");
+    if (!options->sources)
+        make_sources(capture, usual);
     r = reader_init(&capture->reader, &capture->tasks, options->sources ?: usual, err);
+    capture->stack_reader = stack_reader_new(&capture->reader, options->io_pool);
     capture->reader.drained = on_drained;
     capture->reader.cpus = cpus;
     if (r >= 0)
@@ -223,8 +243,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
         scanned = take_scan(capture, (struct proc_scan){}, NULL, session);
     if (scanned.error < 0)
         return error_errno(err, scanned.error, "cannot read /proc");
-    int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
     task_table_admit(tasks, slot);
+    int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
     if (tasks->map.population[slot] == 0 && !(tasks->selecting & session))
         return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
     if (capture->by_cgroup & session && !reader->context.samples_cgroups)
@@ -246,7 +266,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     reader_admit(reader, session);
     if (request->off_cpu)
         wall_settle(&reader->context.wall, reader->context.wall.sessions | session, now_ns);
-    reader_drain(reader, false); /* which sends the first tick, and has the sleepers' stacks read */
+    /* This sends the first tick, and has the sleepers' stacks read. */
+    reader_drain(reader, request->off_cpu);
     return 0;
 }
 
@@ -258,6 +279,7 @@ static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
     task_table_remove_target(&capture->tasks, slot, now_ns);
     capture->emptied &= ~SLOT_MASK(slot);
     capture->by_cgroup &= ~SLOT_MASK(slot);
+    capture->switching &= ~SLOT_MASK(slot);
 }
 
 int capture_start(struct capture *capture, const struct capture_request *request,
@@ -268,6 +290,14 @@ int capture_start(struct capture *capture, const struct capture_request *request
             (*source)->ops->prepare(*source, request, warnings);
     }
     lock(capture);
+    bool is_switching =
+        !capture->options.sources && (request->off_cpu || request->plan->groups.len);
+    if (is_switching && !capture->switching) {
+        unlock(capture);
+        int64_t plain_ns = switch_time_ns();
+        lock(capture);
+        capture->plain_switch_ns = plain_ns;
+    }
     int r;
     if (~capture->taken == 0) {
         r = error_set(err, ERROR_LIMIT, "%d sessions are recording, which is the most; stop one",
@@ -275,6 +305,7 @@ int capture_start(struct capture *capture, const struct capture_request *request
     } else {
         unsigned slot = (unsigned)__builtin_ctzll(~capture->taken);
         capture->taken |= SLOT_MASK(slot);
+        capture->switching |= is_switching ? SLOT_MASK(slot) : 0;
         r = start_locked(capture, request, slot, warnings, err);
         if (r < 0) {
             leave(capture, slot, monotonic_ns());
@@ -288,6 +319,31 @@ int capture_start(struct capture *capture, const struct capture_request *request
     return r;
 }
 
+static void enlist(struct capture *capture, session_mask sessions) {
+    lock(capture);
+    vec_foreach(source, &capture->reader.sources) {
+        if ((*source)->ops->enlist)
+            (*source)->ops->enlist(*source, gettid(), sessions);
+    }
+    unlock(capture);
+}
+
+struct switch_cost capture_measure_switches(struct capture *capture, unsigned slot) {
+    lock(capture);
+    int64_t plain_ns = capture->switching & SLOT_MASK(slot) ? capture->plain_switch_ns : 0;
+    unlock(capture);
+    int64_t other_ns = plain_ns ? switch_time_ns() : 0, member_ns = other_ns;
+    if (other_ns && !capture_without_bpf(capture)) {
+        enlist(capture, SLOT_MASK(slot));
+        member_ns = switch_time_ns();
+        enlist(capture, 0);
+    }
+    if (!member_ns)
+        return (struct switch_cost){};
+    other_ns = MAX(other_ns - plain_ns, 0);
+    return (struct switch_cost){MAX(member_ns - plain_ns, other_ns), other_ns, host_switch_rate()};
+}
+
 static struct message send_barrier(struct capture *capture, enum message_type type, unsigned slot) {
     struct message barrier = {.type = type,
                               .sessions = SLOT_MASK(slot),
@@ -299,6 +355,13 @@ static struct message send_barrier(struct capture *capture, enum message_type ty
 
 void capture_stop(struct capture *capture, unsigned slot) {
     lock(capture);
+    /* The waits that have not ended can be read only while their threads are in the session. */
+    if (capture->reader.context.wall.sessions & SLOT_MASK(slot)) {
+        unlock(capture);
+        size_t waiting;
+        capture_sync(capture, slot, &waiting);
+        lock(capture);
+    }
     struct message stop = send_barrier(capture, MESSAGE_STOP, slot);
     leave(capture, slot, stop.time_ns);
     unlock(capture);

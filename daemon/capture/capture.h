@@ -5,6 +5,7 @@
 
 #include "capture/event_source.h"
 #include "capture/priority.h"
+#include "capture/switch_cost.h"
 #include "pubsub/pubsub.h"
 #include "record/recorder.h"
 
@@ -18,6 +19,7 @@ struct capture_options {
     struct pubsub *pubsub;               /* hears of recorded processes */
     struct event_source *const *sources; /* NULL for the usual ones; else see reader_init() */
     size_t cpus;                         /* that they simulate, or 0 */
+    bool without_bpf;
 };
 
 struct capture;
@@ -29,9 +31,15 @@ void capture_free(struct capture *capture);
 
 struct image_cache *capture_image_cache(struct capture *capture);
 
+/* Why the BPF source is not in use, or NULL if it is. This never changes. */
+const char *capture_without_bpf(const struct capture *capture);
+
 /* Returns once the targets are being sampled. */
 int capture_start(struct capture *capture, const struct capture_request *request,
                   unsigned *ret_slot, struct warnings *warnings, struct error *err);
+
+/* For a live session. All zeroes unless it has wall time or counts. */
+struct switch_cost capture_measure_switches(struct capture *capture, unsigned slot);
 
 /* Returns once all of the session is on disk. */
 void capture_stop(struct capture *capture, unsigned slot);

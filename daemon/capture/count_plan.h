@@ -17,6 +17,12 @@ struct count_group {
     struct events events;
 };
 
+/* Whether each event's count can be read by itself, as a BPF program must. */
+static inline bool count_group_is_plain(const struct count_group *group) {
+    const struct event *last = vec_last(&group->events.all);
+    return last->class != EVENT_PACKAGE && !last->slots_config;
+}
+
 /* Where an event's values are found in the readings. */
 struct count_place {
     bool supported;

@@ -10,7 +10,7 @@
 #include "capture/count_plan.h"
 #include "capture/merge.h"
 #include "capture/sampling.h"
-#include "offcpu/wall_time.h"
+#include "offcpu/proc_stack.h"
 #include "record/recording.h"
 
 /* How often the sources are drained at the least. */
@@ -49,7 +49,12 @@ struct source_context {
     bool has_losses; /* so the next tick is to have the sessions' CPU usage */
     bool samples_cgroups;
     struct error netlink_failure;
+    read_thread_fn read_thread; /* NULL to read /proc; set before the reader starts, if at all */
+    int read_thread_fd;
 };
+
+/* Sends the sample that is to fill `message->stack`, if its task's wall time is recorded. */
+void source_send_stack(struct source_context *context, struct sample_message *message);
 
 static inline int64_t source_now_ns(const struct source_context *context) {
     return context->clock ? context->clock(context) : monotonic_ns();
@@ -67,6 +72,7 @@ struct drain {
     int64_t now_ns;                /* the records up to this time have been taken */
     bool is_tick;                  /* the losses up to then must be sent now */
     bool ends_interval;            /* and so must the counts */
+    bool is_awaited;               /* and it does so because somebody waits for the data */
     bool is_periodic;              /* it is the one of each second that checks the CPUs */
     const struct cpu_usage *usage; /* at the end of an interval, or at a tick after losses */
 
@@ -84,12 +90,15 @@ struct event_source {
     struct source_context *context;
 };
 
-/* `prepare`, `poll` and `settle` may be NULL. */
+/* `init`, `prepare`, `poll`, `settle` and `enlist` may be NULL. */
 struct event_source_ops {
+    /* Once it has its context. */
+    void (*init)(struct event_source *source);
     /* Slow work before `open`. Only this is called without the lock, for one session at a time. */
     void (*prepare)(struct event_source *source, const struct capture_request *request,
                     struct warnings *warnings);
-    /* Opens what the request needs and no other session has. `close` follows even a failure. */
+    /* Opens what the request needs, and neither another session nor an earlier source has. `close`
+     * follows even a failure. */
     int (*open)(struct event_source *source, const struct capture_request *request,
                 session_mask session, struct error *err);
     /* Closes what only `sessions` used. They have already left the context. */
@@ -101,13 +110,18 @@ struct event_source_ops {
     /* Adds its figures, and the warnings that concern `sessions`. */
     void (*status)(struct event_source *source, session_mask sessions, struct source_status *status,
                    struct warnings *warnings);
+    /* Has the threads that `tid` creates cost what members of `sessions` do. With none, ends that.
+     */
+    void (*enlist)(struct event_source *source, int32_t tid, session_mask sessions);
     void (*free)(struct event_source *source);
 };
 
-/* The daemon's sources, in the order in which they are opened. */
+/* The daemon's sources. That of BPF is opened before that of perf events, on whose rings it builds,
+ * and leaves to it what it cannot do. It is NULL, with the reason, where BPF cannot be had. */
 struct event_source *netlink_source_new(size_t buffer_bytes);
 struct event_source *perf_source_new(void);
+struct event_source *bpf_source_new(struct event_source *perf, struct error *err);
 
 /* What a session's own rings take on each CPU. It reads the sampling, events, plan and `off_cpu`.
  */
-size_t perf_source_ring_bytes(const struct capture_request *request);
+size_t perf_source_ring_bytes(const struct capture_request *request, bool with_bpf);

@@ -7,6 +7,8 @@ daemon_sources += files(
   'reader.c',
   'sample_losses.c',
   'stack_reader.c',
+  'switch_cost.c',
 )
 
 subdir('perf')
+subdir('bpf')

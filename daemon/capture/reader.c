@@ -35,6 +35,17 @@ int source_watch(const struct source_context *context, int fd, enum wake_reason 
     return 0;
 }
 
+void source_send_stack(struct source_context *context, struct sample_message *message) {
+    session_mask sessions =
+        task_table_sessions(context->tasks, &message->sample.origin) & context->wall.sessions;
+    if (!sessions) {
+        shared_stack_abandon(message->stack);
+        return;
+    }
+    task_table_annotate(context->tasks, sessions, message);
+    record_queue_sample(context->tasks->map.queue, sessions, message);
+}
+
 /* A mutex is not fair: a thread whose rings never empty would take it back before any other woke.
  * So whoever is next holds a second one, and the last holder has to go behind it. */
 void reader_lock(struct reader *reader) {
@@ -80,7 +91,7 @@ static void settle(struct reader *reader, struct drain *drain) {
             (*source)->ops->settle(*source, drain);
     }
     drain->usage = NULL;
-    wall_search(&context->wall, drain->now_ns);
+    wall_search(&context->wall, drain->is_awaited, drain->now_ns);
     if (drain->ends_interval && context->wall.sessions)
         wall_settle(&context->wall, context->wall.sessions, drain->now_ns);
     if (drain->ends_interval && drain->counting)
@@ -93,7 +104,8 @@ static void settle(struct reader *reader, struct drain *drain) {
 int64_t reader_drain(struct reader *reader, bool ends_interval) {
     struct source_context *context = &reader->context;
     struct task_table *tasks = context->tasks;
-    struct drain drain = {.is_periodic = source_now_ns(context) >= reader->check_ns,
+    struct drain drain = {.is_awaited = ends_interval,
+                          .is_periodic = source_now_ns(context) >= reader->check_ns,
                           .counting = context->wall.sessions};
     drain.ends_interval = ends_interval || drain.is_periodic;
     take_records(reader, &drain);
@@ -180,8 +192,11 @@ int reader_init(struct reader *reader, struct task_table *tasks,
     pthread_mutex_init(&reader->lock, &inherits);
     pthread_mutex_init(&reader->next_lock, &inherits);
     pthread_mutexattr_destroy(&inherits);
-    for (; *sources; sources++)
+    for (; *sources; sources++) {
         (*vec_push(&reader->sources, *sources))->context = &reader->context;
+        if ((*sources)->ops->init)
+            (*sources)->ops->init(*sources);
+    }
     int r = source_watch(&reader->context, reader->wake_fd, WAKE_URGENT);
     return r < 0 ? error_errno(err, r, "cannot make the reader's descriptors") : 0;
 }
@@ -199,8 +214,10 @@ void reader_free(struct reader *reader) {
     reader_unlock(reader);
     if (reader->has_thread)
         pthread_join(reader->thread, NULL);
-    vec_foreach(source, &reader->sources)
-        (*source)->ops->free(*source);
+    while (reader->sources.len) {
+        struct event_source *source = reader->sources.items[--reader->sources.len];
+        source->ops->free(source);
+    }
     vec_free(&reader->sources);
     vec_free(&reader->merge.heap);
     wall_free(&reader->context.wall);
@@ -213,6 +230,8 @@ int reader_open(struct reader *reader, const struct capture_request *request, se
                 struct error *err) {
     int r = 0;
     reader->context.open |= session;
+    for (size_t i = 0; i < request->event_count; i++)
+        request->recorded[i].stream = 0;
     vec_foreach(source, &reader->sources)
         r = r < 0 ? r : (*source)->ops->open(*source, request, session, err);
     reader_wake(reader);

@@ -9,6 +9,9 @@ enum stack_mode {
     STACKS_NONE
 };
 
+/* What is copied by default. With this or more, BPF copies all of a stack whose end it knows. */
+#define SAMPLING_STACK_BYTES 49152
+
 struct sampling {
     uint32_t frequency_hz;
     enum stack_mode stacks;

@@ -25,7 +25,8 @@ enum value_type {
     WORD,
     WORDS,
     USERS,
-    EVENTS
+    EVENTS,
+    CHOICE
 };
 
 struct key {
@@ -52,8 +53,8 @@ static const struct key daemon_keys[] = {
     {"all-users-ring-memory", SIZE, LIMIT(quota[QUOTA_RING_BYTES][QUOTA_ALL_USERS])},
     {"user-total-frequency", NUMBER, LIMIT(quota[QUOTA_SAMPLING_HZ][QUOTA_USER])},
     {"all-users-total-frequency", NUMBER, LIMIT(quota[QUOTA_SAMPLING_HZ][QUOTA_ALL_USERS])},
-    {"user-off-cpu", SWITCH, LIMIT(user_off_cpu)},
-    {"user-count", SWITCH, LIMIT(user_count)},
+    {"user-off-cpu", CHOICE, LIMIT(user_off_cpu)},
+    {"user-count", CHOICE, LIMIT(user_count)},
     {"user-max-size", SIZE, LIMIT(user_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' history"},
     {"user-max-frequency", NUMBER, LIMIT(user_frequency_hz), 1, "refuse every user's session"},
@@ -65,6 +66,7 @@ static const struct key daemon_keys[] = {
     {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' snapshots"},
     {"admin-group", GROUP, LIMIT(admin_gid)},
+    {"bpf", CHOICE, LIMIT(bpf)},
     {"debuginfod", SWITCH, LIMIT(debuginfod)},
     {},
 };
@@ -230,6 +232,13 @@ static int set_limit(void *member, const struct key *key, const char *text, stru
         int on = read_switch(text);
         *(bool *)member = on == 1;
         return on < 0 ? error_set(err, ERROR_INVALID, "%s is yes or no", key->name) : 0;
+    }
+    if (key->type == CHOICE) {
+        int on = read_switch(text);
+        *(enum choice *)member = on < 0 ? CHOICE_AUTO : on ? CHOICE_YES : CHOICE_NO;
+        return on < 0 && strcasecmp(text, "auto") != 0
+                   ? error_set(err, ERROR_INVALID, "%s is yes, no or auto", key->name)
+                   : 0;
     }
     int64_t *number = member;
     int r = read_number(key->type, text, number, err);

@@ -12,7 +12,6 @@
 #define DEFAULT_HZ 99
 
 /* The kernel copies only as much as is in use, so a generous size costs only room in the ring. */
-#define DEFAULT_STACK_BYTES 49152
 #define MIN_STACK_BYTES 256
 #define MAX_STACK_BYTES 65528
 
@@ -59,7 +58,7 @@ static void describe_names(json_object *list, const struct event_names *names) {
 }
 
 static int read_numbers(json_object *parameters, struct settings *settings, struct error *err) {
-    int64_t frequency_hz = DEFAULT_HZ, stack_bytes = DEFAULT_STACK_BYTES;
+    int64_t frequency_hz = DEFAULT_HZ, stack_bytes = SAMPLING_STACK_BYTES;
     settings->keep_ns = DEFAULT_KEEP_NS;
     settings->max_size_bytes = DEFAULT_SIZE_BYTES;
     const struct {

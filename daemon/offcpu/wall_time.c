@@ -1,26 +1,18 @@
 #include "offcpu/wall_time.h"
 
+#include "offcpu/switches.h"
+
+/* A wait that the programs follow brings its stack when it ends, so there is less hurry. */
 #define READ_STACK_AFTER_NS (50 * NS_PER_MSEC)
-
-/* Copying a stack takes a few microseconds, which a wait this long does not notice. */
-#define DESERVING_WAIT_NS (100 * NS_PER_USEC)
-#define STARVED_NS (2 * NS_PER_MSEC)
-
-/* A running thread is sampled at least once a second. Without that, a record has gone missing. */
-#define SILENCE_NS (1500 * NS_PER_MSEC)
-
-struct sender {
-    struct wall *wall;
-    const struct wall_thread *thread;
-};
+#define READ_SUMMED_STACK_AFTER_NS NS_PER_SEC
 
 static session_mask sessions_of(const struct wall *wall, const struct map_thread *thread) {
     const struct process *process = thread_map_process(&wall->tasks->map, thread->pid);
     return thread_map_sessions(process, thread) & wall->sessions;
 }
 
-static void send_span(void *context, struct span_message *span) {
-    const struct sender *sender = context;
+void wall_send_span(void *context, struct span_message *span) {
+    const struct wall_sender *sender = context;
     const struct wall_thread *thread = sender->thread;
     struct task_table *tasks = sender->wall->tasks;
     const struct map_thread *known = thread_map_thread(&tasks->map, thread->key);
@@ -39,87 +31,38 @@ static void send_span(void *context, struct span_message *span) {
     record_queue_span(tasks->map.queue, sessions, span);
 }
 
-#define SINK(wall, thread) (&(struct span_sink){send_span, &(struct sender){wall, thread}})
-
-static void want_search(struct wall *wall, int64_t time_ns) {
-    wall->search_ns = wall->search_ns ? MIN(wall->search_ns, time_ns) : time_ns;
-}
-
-static void enter(struct wall *wall, struct wall_thread *thread, enum wall_state state,
-                  struct shared_stack *stack, int64_t time_ns) {
-    const struct state_times *times = &thread->times;
-    int64_t length_ns = time_ns - times->entered_ns;
-    if (times->state == WALL_BLOCKED && !times->stack && length_ns >= DESERVING_WAIT_NS)
-        thread->missed_ns += length_ns;
-    if (thread->missed_ns >= STARVED_NS) {
-        thread->missed_ns = 0;
-        vec_push(&wall->starved, thread->key);
-    }
-    state_times_enter(&thread->times, state, stack, time_ns, SINK(wall, thread));
-    thread->is_presumed = false;
-    thread->heard_ns = time_ns;
-    thread->losses = wall->losses;
-    if (state == WALL_BLOCKED && (!stack || !thread->is_counted))
-        want_search(wall, time_ns + READ_STACK_AFTER_NS);
-}
-
-static void presume(struct wall *wall, struct wall_thread *thread, int64_t time_ns) {
-    enter(wall, thread, WALL_BLOCKED, NULL, time_ns);
-    thread->is_presumed = true;
-    want_search(wall, time_ns);
-}
-
-/* The thread has shown that it is on a CPU. If it was only presumed not to be, it was all along. */
-static void see_running(struct wall *wall, struct wall_thread *thread, int64_t time_ns) {
-    if (TAKE(thread->is_presumed, false)) {
-        thread->times.state = WALL_RUNNING;
-        shared_stack_replace(&thread->times.stack, NULL);
-    } else if (thread->times.state != WALL_RUNNING) {
-        enter(wall, thread, WALL_RUNNING, NULL, time_ns);
-    }
-    thread->heard_ns = time_ns;
-}
-
-static void drop(struct wall *wall, struct wall_thread *thread) {
+void wall_drop(struct wall *wall, struct wall_thread *thread) {
     state_times_free(&thread->times);
+    shared_stack_abandon(thread->unfilled);
     shared_stack_unref(thread->leaving);
+    shared_stack_unref(thread->wait_stack);
+    shared_stack_unref(thread->waker);
     table_remove(&wall->threads, thread);
 }
 
-/* A thread that was born in this interval has been waiting for its first run. */
-static struct wall_thread *add(struct wall *wall, const struct map_thread *known, int64_t time_ns) {
-    session_mask sessions = known && !known->dead ? sessions_of(wall, known) : 0;
-    if (!sessions)
+struct wall_thread *wall_find(struct wall *wall, int32_t tid, bool even_dead, int64_t time_ns) {
+    if (tid <= 0 || !wall->sessions)
         return NULL;
-    bool is_new = known->known_ns > wall->settled_ns && known->scan != wall->tasks->scan;
-    struct wall_thread *thread = table_put(&wall->threads, &known->key, NULL);
+    struct wall_thread *thread = table_find(&wall->threads, &tid);
+    const struct map_thread *known = thread ? NULL : thread_map_thread(&wall->tasks->map, tid);
+    session_mask sessions = known && (!known->dead || even_dead) ? sessions_of(wall, known) : 0;
+    if (!sessions)
+        return thread;
+    thread = table_put(&wall->threads, &tid, NULL);
     thread->pid = known->pid;
     thread->sessions = sessions;
-    thread->is_counted = is_new;
-    thread->losses = wall->losses;
     thread->heard_ns = time_ns;
-    thread->times =
-        state_times_open(WALL_RUNNABLE, is_new ? MIN(known->known_ns, time_ns) : time_ns);
-    if (!is_new)
-        presume(wall, thread, time_ns);
+    thread->times = state_times_open(WALL_RUNNING, time_ns);
+    if (!wall->is_summed)
+        switches_begin(wall, thread, known, time_ns);
     return thread;
-}
-
-static struct wall_thread *find(struct wall *wall, int32_t tid, int64_t time_ns) {
-    if (tid <= 0)
-        return NULL;
-    return table_find(&wall->threads, &tid)
-               ?: add(wall, thread_map_thread(&wall->tasks->map, tid), time_ns);
 }
 
 void wall_free(struct wall *wall) {
     while (wall->threads.len)
-        drop(wall, vec_last(&wall->threads));
+        wall_drop(wall, vec_last(&wall->threads));
     table_free(&wall->threads);
-    vec_foreach(request, &wall->requests)
-        shared_stack_abandon(request->stack);
     vec_free(&wall->requests);
-    vec_free(&wall->starved);
 }
 
 static void update_threads(struct wall *wall, int64_t time_ns) {
@@ -130,22 +73,27 @@ static void update_threads(struct wall *wall, int64_t time_ns) {
         bool lives = known && !known->dead && known->pid == thread->pid;
         thread->sessions = lives ? sessions_of(wall, known) : 0;
         if (!thread->sessions)
-            drop(wall, thread);
-        else if (thread->times.state != WALL_BLOCKED && !thread->times.stack &&
-                 time_ns - thread->heard_ns > SILENCE_NS)
-            presume(wall, thread, time_ns);
+            wall_drop(wall, thread);
+        else if (!wall->is_summed)
+            switches_review(wall, thread, time_ns);
     }
-    vec_foreach(known, &map->threads)
-        find(wall, known->key, time_ns);
+    vec_foreach(known, &map->threads) {
+        if (!wall->is_summed)
+            wall_find(wall, known->key, false, time_ns);
+    }
 }
 
 void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
     vec_foreach(known, &wall->tasks->map.threads) {
-        if (wall->sessions && known->known_ns > wall->settled_ns)
-            find(wall, known->key, time_ns);
+        if (!wall->is_summed && known->known_ns > wall->settled_ns)
+            wall_find(wall, known->key, false, time_ns);
     }
-    vec_foreach(thread, &wall->threads)
-        state_times_settle(&thread->times, time_ns, SINK(wall, thread));
+    /* Of a thread that the programs did not list, nothing is known since its last record. */
+    vec_foreach(thread, &wall->threads) {
+        bool is_known =
+            !wall->is_summed || (thread->born_ns && thread->heard_ns >= wall->listed_ns);
+        state_times_settle(&thread->times, is_known ? time_ns : 0, WALL_SINK(wall, thread));
+    }
     wall->settled_ns = time_ns;
     wall->sessions = sessions;
     if (sessions)
@@ -154,65 +102,33 @@ void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
         wall_free(wall);
 }
 
-/* Each switch has two records, and each names both threads, so either can stand in for the other.
- * Only the first says whether the thread that left could have gone on. */
-void wall_switch(struct wall *wall, const struct sideband_record *sideband, uint32_t cpu) {
-    bool is_first = sideband->switched.out;
-    int32_t other_tid = sideband->switched.other_tid;
+/* The programs send a thread's sums themselves, at both. */
+static struct wall_thread *settle_early(struct wall *wall, const struct sideband_record *sideband) {
     struct wall_thread *thread =
-        find(wall, is_first ? sideband->tid : other_tid, sideband->time_ns);
-    if (thread && is_first) {
-        see_running(wall, thread, sideband->time_ns);
-        thread->switches++;
-    }
-    if (thread && thread->times.state == WALL_RUNNING && (is_first || thread->cpu == cpu)) {
-        thread->cpu = cpu;
-        enter(wall, thread, sideband->switched.preempted ? WALL_RUNNABLE : WALL_BLOCKED,
-              TAKE_PTR(thread->leaving), sideband->time_ns);
-    }
-
-    thread = find(wall, is_first ? other_tid : sideband->tid, sideband->time_ns);
-    if (thread && thread->times.state != WALL_RUNNING)
-        enter(wall, thread, WALL_RUNNING, NULL, sideband->time_ns);
+        wall->is_summed ? NULL : wall_find(wall, sideband->tid, false, sideband->time_ns);
     if (thread)
-        thread->cpu = cpu;
+        state_times_settle(&thread->times, sideband->time_ns, WALL_SINK(wall, thread));
+    return thread;
 }
 
 void wall_exit(struct wall *wall, const struct sideband_record *sideband) {
-    struct wall_thread *thread =
-        wall->sessions ? find(wall, sideband->tid, sideband->time_ns) : NULL;
-    if (!thread)
-        return;
-    state_times_settle(&thread->times, sideband->time_ns, SINK(wall, thread));
-    drop(wall, thread);
+    struct wall_thread *thread = settle_early(wall, sideband);
+    if (thread)
+        wall_drop(wall, thread);
 }
 
 void wall_rename(struct wall *wall, const struct sideband_record *sideband) {
-    struct wall_thread *thread =
-        wall->sessions ? find(wall, sideband->tid, sideband->time_ns) : NULL;
-    if (thread)
-        state_times_settle(&thread->times, sideband->time_ns, SINK(wall, thread));
-}
-
-/* A thread that runs on another CPU will be seen to leave it. */
-void wall_lost(struct wall *wall, uint32_t cpu, int64_t time_ns) {
-    wall->losses++;
-    want_search(wall, time_ns);
-    vec_foreach(thread, &wall->threads) {
-        if (thread->times.state == WALL_RUNNING && thread->cpu == cpu) {
-            shared_stack_replace(&thread->leaving, NULL);
-            presume(wall, thread, time_ns);
-        }
-    }
+    settle_early(wall, sideband);
 }
 
 struct shared_stack *wall_sample(struct wall *wall, const struct sample *sample, bool is_leaving) {
     int64_t time_ns = sample->origin.time_ns;
-    struct wall_thread *thread = find(wall, sample->origin.tid, time_ns);
+    struct wall_thread *thread = wall_find(wall, sample->origin.tid, false, time_ns);
     /* Of two sessions' samples of one switch, that with a copy of the stack is the better. */
     if (!thread || (is_leaving && thread->leaving && !sample->stack_bytes))
         return NULL;
-    see_running(wall, thread, time_ns);
+    if (!wall->is_summed)
+        switches_see_running(wall, thread, time_ns);
     if (!is_leaving)
         thread->cpu = sample->origin.cpu;
     struct shared_stack *stack = shared_stack_new(time_ns);
@@ -223,50 +139,48 @@ struct shared_stack *wall_sample(struct wall *wall, const struct sample *sample,
     return shared_stack_ref(stack);
 }
 
-void wall_search(struct wall *wall, int64_t time_ns) {
-    if (!wall->search_ns || time_ns < wall->search_ns)
+void wall_search(struct wall *wall, bool awaits, int64_t time_ns) {
+    if (!wall->search_ns || (time_ns < wall->search_ns && !awaits))
         return;
     wall->search_ns = 0;
+    int64_t delay_ns = wall->is_summed ? READ_SUMMED_STACK_AFTER_NS : READ_STACK_AFTER_NS;
     vec_foreach(thread, &wall->threads) {
-        struct state_times *times = &thread->times;
-        bool is_blocked = times->state == WALL_BLOCKED, is_doubted = thread->losses != wall->losses;
-        if (times->state == WALL_RUNNING ||
-            (!is_doubted && (!is_blocked || (times->stack && thread->is_counted))))
+        struct state_times_entry *wait = &thread->times.present;
+        bool is_blocked = !wall->is_summed && wait->state == WALL_BLOCKED;
+        bool is_doubted = wait->state != WALL_RUNNING && thread->losses != wall->losses;
+        if (!thread->unfilled && !is_doubted &&
+            (!is_blocked || (wait->stack && thread->is_counted)))
             continue;
-        if (thread->is_requested || !(is_doubted || thread->is_presumed ||
-                                      time_ns - times->entered_ns >= READ_STACK_AFTER_NS)) {
-            want_search(wall, time_ns + READ_STACK_AFTER_NS);
+        if (thread->is_requested || !(awaits || is_doubted || thread->is_presumed ||
+                                      time_ns - thread->times.entered_ns >= delay_ns)) {
+            wall_want_search(wall, time_ns + READ_STACK_AFTER_NS);
             continue;
         }
-        struct shared_stack *stack = is_blocked && !times->stack ? shared_stack_new(time_ns) : NULL;
-        times->stack = times->stack ?: stack;
+        if (is_blocked && !wait->stack)
+            thread->unfilled = shared_stack_ref(wait->stack = shared_stack_new(time_ns));
         thread->is_requested = true;
         vec_push(&wall->requests,
-                 {thread->pid, thread->key, times->entered_ns, shared_stack_ref(stack),
-                  is_doubted || !thread->is_counted, wall->losses});
+                 {thread->pid, thread->key, thread->times.entered_ns, thread->switches,
+                  thread->unfilled != NULL, is_doubted || (is_blocked && !thread->is_counted),
+                  wall->losses});
     }
 }
 
-bool wall_answer(struct wall *wall, const struct stack_request *request,
-                 const struct thread_reading *reading, int64_t time_ns) {
+struct shared_stack *wall_answer(struct wall *wall, const struct stack_request *request,
+                                 const struct thread_reading *reading, int64_t time_ns) {
     struct wall_thread *thread = table_find(&wall->threads, &request->tid);
     if (!thread)
-        return false;
+        return NULL;
     thread->is_requested = false;
-    if (thread->times.state == WALL_RUNNING || thread->times.entered_ns != request->entered_ns)
-        return false;
-    if (request->wants_switches) {
-        bool has_run = !reading->has_switches || reading->switches != thread->switches ||
-                       (reading->is_running && thread->times.state == WALL_BLOCKED);
-        thread->switches = MAX(thread->switches, reading->switches);
-        thread->is_counted = true;
-        if (TAKE(thread->losses, request->losses) != request->losses && has_run) {
-            presume(wall, thread, time_ns);
-            return false;
-        }
-    }
-    if (reading->is_running && thread->is_presumed)
-        see_running(wall, thread, time_ns);
-    thread->is_presumed = false;
-    return request->stack && request->stack == thread->times.stack && !reading->is_running;
+    if (wall->is_summed ? thread->switches != request->switches
+                        : !switches_confirm(wall, thread, request, reading, time_ns))
+        return NULL;
+    if (reading->has_stack)
+        return TAKE_PTR(thread->unfilled);
+    /* If it has just run, the record of its wait is about to bring the stack. */
+    if (wall->is_summed && reading->is_running)
+        wall_want_search(wall, time_ns + READ_STACK_AFTER_NS);
+    else
+        shared_stack_abandon(TAKE_PTR(thread->unfilled));
+    return NULL;
 }

@@ -37,13 +37,21 @@ struct kept_cap {
     int64_t count, size_bytes;
 };
 
+/* A setting that may be left to the daemon. */
+enum choice {
+    CHOICE_AUTO,
+    CHOICE_NO,
+    CHOICE_YES
+};
+
 struct limits {
     int64_t quota[QUOTA_RESOURCES][QUOTA_SCOPES];
     int64_t total_bytes, frequency_hz;
     int64_t user_bytes, user_frequency_hz; /* for each ordinary user */
     int64_t admin_gid;                     /* -1 for no such group */
     struct kept_cap kept, user_kept;
-    bool user_off_cpu, user_count;
+    enum choice user_off_cpu, user_count;
+    enum choice bpf; /* in the manager's own, whether it is in use */
     bool debuginfod;
 };
 

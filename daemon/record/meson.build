@@ -8,6 +8,7 @@ daemon_sources += files(
   'recorder.c',
   'recording.c',
   'recording_entries.c',
+  'recording_spans.c',
   'recording_totals.c',
   'sample_processor.c',
   'sample_stacks.c',

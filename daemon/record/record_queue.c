@@ -1,10 +1,11 @@
-/* Messages lie in a list of chunks of one size. The consumer may read a chunk while the producer
- * fills the rest of it, so sending often takes no more memory than sending seldom. */
+/* Messages lie in a list of chunks, which have one size unless a very deep stack needs a multiple
+ * of it. The consumer may read a chunk while the producer fills the rest of it, so sending often
+ * takes no more memory than sending seldom. */
 #include "record/record_queue.h"
 
 #include "base/clock.h"
 
-/* Several of the largest message, and small enough to be in the cache when it is read. */
+/* Many messages, and small enough to be in the cache when it is read. */
 #define CHUNK_BYTES (256 * KIB)
 #define LEAST_CHUNKS 8
 
@@ -22,12 +23,10 @@
 
 struct queue_chunk {
     struct queue_chunk *next;
-    size_t sent_bytes;
+    size_t multiple, sent_bytes;
     struct process *forgotten;
     _Alignas(struct message) uint8_t messages[];
 };
-
-#define CHUNK_ROOM_BYTES (CHUNK_BYTES - sizeof(struct queue_chunk))
 
 static size_t register_bytes(const struct sample_message *message) {
     return message->sample.register_abi ? 8 * (size_t)__builtin_popcountll(message->register_mask)
@@ -47,16 +46,21 @@ void message_open(struct message *message) {
         sample->registers = sample->register_abi ? data : NULL;
         message->sample.comm = data += register_bytes(&message->sample);
         message->sample.cgroup = data += strlen(data) + 1;
+        message->sample.title = data += strlen(data) + 1;
         sample->stack = data + strlen(data) + 1;
     }
 }
 
-static struct queue_chunk *take_chunk(struct record_queue *queue) {
-    struct queue_chunk *chunk = queue->spare ?: xreallocarray(NULL, 1, CHUNK_BYTES);
-    if (queue->spare)
-        queue->spare = chunk->next;
-    *chunk = (struct queue_chunk){};
-    queue->chunks++;
+static size_t multiple_for(size_t size_bytes) {
+    return (sizeof(struct queue_chunk) + size_bytes + CHUNK_BYTES - 1) / CHUNK_BYTES;
+}
+
+static struct queue_chunk *take_chunk(struct record_queue *queue, size_t multiple) {
+    struct queue_chunk *chunk = queue->spare && multiple == 1
+                                    ? TAKE(queue->spare, queue->spare->next)
+                                    : xreallocarray(NULL, multiple, CHUNK_BYTES);
+    *chunk = (struct queue_chunk){.multiple = multiple};
+    queue->chunks += multiple;
     return chunk;
 }
 
@@ -67,7 +71,7 @@ void record_queue_init(struct record_queue *queue, size_t limit_bytes) {
         .sent = PTHREAD_COND_INITIALIZER,
         .received = PTHREAD_COND_INITIALIZER,
     };
-    queue->filling = queue->reading = take_chunk(queue);
+    queue->filling = queue->reading = take_chunk(queue, 1);
 }
 
 /* Needs the lock. */
@@ -103,10 +107,10 @@ static bool is_over(const struct record_queue *queue, size_t quarters) {
 /* Returns where the caller is to put the `data_bytes`. */
 static uint8_t *add(struct record_queue *queue, const struct message *message, size_t data_bytes) {
     size_t size_bytes = (sizeof(*message) + data_bytes + 7) & ~(size_t)7;
-    if (queue->filled_bytes + size_bytes > CHUNK_ROOM_BYTES) {
+    if (multiple_for(queue->filled_bytes + size_bytes) > queue->filling->multiple) {
         pthread_mutex_lock(&queue->lock);
         publish(queue);
-        queue->filling = queue->filling->next = take_chunk(queue);
+        queue->filling = queue->filling->next = take_chunk(queue, multiple_for(size_bytes));
         queue->filled_bytes = 0;
         pthread_mutex_unlock(&queue->lock);
         pthread_cond_signal(&queue->sent);
@@ -179,13 +183,15 @@ void record_queue_sample(struct record_queue *queue, session_mask sessions,
     if (sample->process && !sample->process->is_sent) /* the consumer reads its neighbours */
         sample->process->is_sent = true;
     const char *comm = sample->comm ?: "", *cgroup = sample->cgroup ?: "";
+    const char *title = sample->title ?: "";
     size_t comm_bytes = strlen(comm) + 1, cgroup_bytes = strlen(cgroup) + 1;
+    size_t title_bytes = strlen(title) + 1;
     uint8_t *at = add(queue, &message,
                       8 * copy->chain_length + register_bytes(sample) + comm_bytes + cgroup_bytes +
-                          copy->stack_bytes);
+                          title_bytes + copy->stack_bytes);
     at = put(at, copy->chain, 8 * copy->chain_length);
     at = put(at, copy->registers, register_bytes(sample));
-    at = put(put(at, comm, comm_bytes), cgroup, cgroup_bytes);
+    at = put(put(put(at, comm, comm_bytes), cgroup, cgroup_bytes), title, title_bytes);
     put(at, copy->stack, copy->stack_bytes);
 }
 
@@ -238,7 +244,7 @@ void record_queue_span(struct record_queue *queue, session_mask sessions,
     if (unlikely(is_over(queue, 4)) || !sessions) {
         shed(queue, sessions, LOSS_RECORDS, 1, span->until_ns);
         shed_time(queue, sessions, span->since_ns, span->until_ns);
-        shared_stack_unref(span->stack);
+        span_message_unref(span);
         return;
     }
     struct message message = {
@@ -321,7 +327,8 @@ static void retire_chunk(struct record_queue *queue) {
     for (const struct queue_chunk *spare = queue->spare; spare; spare = spare->next)
         spares++;
     queue->read_bytes = 0;
-    if (--queue->chunks + spares < queue->max_chunks && spares < SPARE_CHUNKS)
+    queue->chunks -= chunk->multiple;
+    if (chunk->multiple == 1 && queue->chunks + spares < queue->max_chunks && spares < SPARE_CHUNKS)
         chunk->next = TAKE(queue->spare, chunk);
     else
         free(chunk);

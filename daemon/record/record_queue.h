@@ -47,8 +47,8 @@ struct sample_message {
     struct sample_value value;
     uint32_t max_chain;
     uint64_t register_mask;
-    struct sample sample;      /* its pointers are good only after message_open() */
-    const char *comm, *cgroup; /* likewise; either may be NULL in what is sent */
+    struct sample sample;              /* its pointers are good only after message_open() */
+    const char *comm, *cgroup, *title; /* likewise; any may be NULL in what is sent */
     int64_t named_ns;
     struct process *process; /* NULL for the idle task */
     bool undescribed;        /* its process has just joined, and the mappings are yet to be read */
@@ -60,13 +60,21 @@ struct span_message {
     int64_t since_ns, until_ns, total_ns;
     int64_t interval_ns; /* no span that follows it starts earlier */
     enum wall_state state;
-    struct shared_stack *stack; /* a reference, or NULL */
+    enum wait_cause cause;
+    struct shared_stack *stack, *waker; /* references, or NULL */
     bool borrowed;
+    int64_t began_ns; /* of a wait that is sent in pieces, in each of them; else 0 */
+    bool is_last;     /* of those pieces; it may be empty */
     uint32_t cpu;
     int32_t pid, tid;
     struct thread_state thread;
     const char *cgroup; /* good only after message_open() */
 };
+
+static inline void span_message_unref(const struct span_message *span) {
+    shared_stack_unref(span->stack);
+    shared_stack_unref(span->waker);
+}
 
 #define GROUP_MAX_EVENTS 33
 
@@ -159,7 +167,7 @@ struct record_queue {
 
     pthread_mutex_t lock; /* of the rest */
     pthread_cond_t sent, received;
-    atomic_size_t chunks; /* from `reading` to `filling` */
+    atomic_size_t chunks; /* from `reading` to `filling`, with a large one counted as several */
     struct queue_chunk *spare;
     bool poked, closed, stalled;
 };

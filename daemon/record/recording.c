@@ -33,6 +33,7 @@ struct recording *recording_new(const struct recording_options *options) {
 static void forget_slice(struct recording *recording) {
     slice_writer_free(TAKE_PTR(recording->writer));
     slice_modules_free(&recording->modules);
+    vec_free(&recording->spans);
     table_free(&recording->placed_cpus);
 }
 
@@ -100,6 +101,7 @@ static void flush(struct recording *recording, int64_t covered_ns, int64_t compl
                   bool closes) {
     struct slice_part *part = &recording->part;
     store_vacancy(recording, covered_ns);
+    recording_store_spans(recording);
     slice_modules_flush(&recording->modules);
     part->name = recording->name;
     part->samples = slice_writer_load(recording->writer).unwritten_samples;
@@ -154,7 +156,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     for (size_t i = 0; i < options->counter_count; i++)
         slice_writer_counter(recording->writer, &options->counters[i].counter);
     if (options->has_wall_time)
-        slice_writer_begin_wall(recording->writer, false);
+        slice_writer_begin_wall(recording->writer, options->has_wakers);
     recording->inherited_losses = TAKE(recording->unstored_samples, 0);
     if (recording->inherited_losses)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,
@@ -247,6 +249,7 @@ void recording_tick(struct recording *recording, int64_t time_ns, int64_t waitin
     if (!recording->writer)
         return;
 
+    recording_store_spans(recording);
     recording->clock_stepped = has_clock_stepped(recording);
     /* Wall time comes an interval at a time. */
     if (recording->options.has_wall_time)

@@ -40,8 +40,8 @@ struct recording_options {
     size_t event_count;
     const struct recording_counter *counters; /* likewise */
     size_t counter_count;
-    bool has_wall_time;
-    bool hides_kernel;     /* its frames become one, without an address */
+    bool has_wall_time, has_wakers;
+    bool hides_kernel; /* its frames become one, without an address; and other tasks have no name */
     struct pubsub *pubsub; /* hears of its losses; may be NULL */
     struct notification_subject subject;
 };
@@ -93,7 +93,7 @@ void recording_prefetch_task(const struct recording *recording, int32_t tid);
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct sample_message *sample, const struct traced_stack *stack);
 void recording_add_span(struct recording *recording, const struct modules *modules,
-                        const struct span_message *span);
+                        const struct span_message *span, session_mask session);
 
 /* Counts are held until their interval ends. */
 void recording_add_counts(struct recording *recording, const struct counts_message *counts,

@@ -36,29 +36,29 @@ void recording_prefetch_task(const struct recording *recording, int32_t tid) {
 
 static uint32_t task_of_sample(struct recording *recording, const struct sample_message *sample) {
     const struct record_origin *origin = &sample->sample.origin;
-    uint64_t cgroup_hash = XXH3_64bits(sample->cgroup, strlen(sample->cgroup));
+    uint64_t text_hash = hash_mix(XXH3_64bits(sample->cgroup, strlen(sample->cgroup)),
+                                  XXH3_64bits(sample->title, strlen(sample->title)));
     struct recent_task *recent =
         recording->recent_tasks.len ? recent_task(recording, origin->tid) : NULL;
     if (recent && recent->sequence == recording->name.sequence && recent->tid == origin->tid &&
         recent->pid == origin->pid && recent->named_ns == sample->named_ns &&
-        recent->cgroup_hash == cgroup_hash && streq(recent->comm, sample->comm))
+        recent->text_hash == text_hash && streq(recent->comm, sample->comm))
         return recent->id;
 
     char spare[COMM_BYTES];
-    struct task task = {origin->pid, origin->tid, recording_usec(recording, sample->named_ns),
+    struct task task = {origin->pid,
+                        origin->tid,
+                        recording_usec(recording, sample->named_ns),
                         sample->comm[0] ? sample->comm
                                         : task_history_comm(NULL, origin->tid, spare),
-                        sample->cgroup};
+                        sample->cgroup,
+                        sample->title};
     uint32_t id = slice_writer_task(recording->writer, &task);
     if (id >= recording->recent_tasks.len / 2 && recording->recent_tasks.len < MAX_RECENT_TASKS)
         vec_resize(&recording->recent_tasks, MAX(2 * recording->recent_tasks.len, 64));
     recent = recent_task(recording, origin->tid);
-    *recent = (struct recent_task){recording->name.sequence,
-                                   sample->named_ns,
-                                   cgroup_hash,
-                                   origin->pid,
-                                   origin->tid,
-                                   .id = id};
+    *recent = (struct recent_task){
+        recording->name.sequence, sample->named_ns, text_hash, origin->pid, origin->tid, .id = id};
     memcpy(recent->comm, sample->comm, strnlen(sample->comm, COMM_BYTES - 1));
     return id;
 }
@@ -86,38 +86,6 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
     recording->event_samples[stored.event]++;
     recording->event_values[stored.event] += stored.period;
     atomic_fetch_add_explicit(&recording->samples, 1, memory_order_relaxed); /* only a statistic */
-}
-
-static uint32_t slice_no_stack(struct recording *recording) {
-    struct unwind_frame frame = {0, slice_writer_module(recording->writer, &NO_STACK_MODULE)};
-    return slice_writer_stack(recording->writer, &frame, 1, true);
-}
-
-void recording_add_span(struct recording *recording, const struct modules *modules,
-                        const struct span_message *span) {
-    if (!recording->writer)
-        return;
-    char spare[COMM_BYTES];
-    struct task task = {span->pid, span->tid, recording_usec(recording, span->thread.since_ns),
-                        task_history_comm(&span->thread, span->tid, spare), span->cgroup};
-    const struct traced_stack *stack = span->stack ? &span->stack->traced : NULL;
-    struct stored_span stored = {
-        .since_usec = recording_usec(recording, span->since_ns),
-        .until_usec = recording_usec(recording, span->until_ns),
-        .total_ns = (uint64_t)span->total_ns,
-        .task = slice_writer_task(recording->writer, &task),
-        .stack = stack && stack->frames ? slice_modules_stack(&recording->modules, modules, stack)
-                                        : slice_no_stack(recording),
-        .state = span->state,
-        .borrowed = span->borrowed,
-    };
-    bool is_whole = span->total_ns == span->until_ns - span->since_ns;
-    if (stack && stack->frames && (!is_whole || span->borrowed || span->state == WALL_RUNNING))
-        stored.sampled_usec = recording_usec(recording, span->stack->time_ns);
-    if (is_whole) /* so that sleepers compress well */
-        stored.total_ns = (uint64_t)(stored.until_usec - stored.since_usec) * NS_PER_USEC;
-    if (stored.until_usec > stored.since_usec)
-        slice_writer_span(recording->writer, span->cpu, &stored);
 }
 
 void recording_add_counts(struct recording *recording, const struct counts_message *counts,

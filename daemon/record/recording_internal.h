@@ -1,5 +1,6 @@
 /* What the parts of a recording share: recording.c has its slices, recording_entries.c what goes
- * into them, and recording_totals.c what other threads may ask. */
+ * into them, recording_spans.c their wall time, and recording_totals.c what other threads may ask.
+ */
 #pragma once
 
 #include "proc/procfs.h"
@@ -23,7 +24,7 @@ struct unpublished_loss {
 struct recent_task {
     uint64_t sequence; /* of the slice in which it has that id */
     int64_t named_ns;
-    uint64_t cgroup_hash;
+    uint64_t text_hash; /* of its cgroup and title */
     int32_t pid, tid;
     char comm[COMM_BYTES];
     uint32_t id;
@@ -49,6 +50,8 @@ struct recording {
     int64_t vacant_ns;   /* since when it has had none that is not yet stored; 0 if it has some */
     int64_t interval_ns; /* when the open interval began */
     VEC(struct held_count) counts;
+    VEC(struct stored_span) spans; /* of one thread between the same instants, to be added to */
+    uint32_t spans_cpu;
     /* Held until the next tick, whose slice has room for all the time since the last. */
     VEC(struct gap_message) gaps;
     uint64_t unstored_samples;    /* dropped for want of a slice, and not yet reported in one */
@@ -76,6 +79,9 @@ void recording_drop_samples(struct recording *recording, uint64_t samples);
 
 /* recording_entries.c */
 void recording_store_gaps(struct recording *recording);
+
+/* recording_spans.c */
+void recording_store_spans(struct recording *recording);
 
 /* recording_totals.c */
 void recording_note_loss(struct recording *recording, struct unpublished_loss loss);

@@ -5,7 +5,9 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
-#include "unwind/unwind.h"
+#include "maps/task_history.h"
+#include "record/process.h"
+#include "store/model.h"
 
 struct traced_stack {
     struct unwind_frame *frames; /* leaf first, with the recorder's modules */
@@ -14,12 +16,23 @@ struct traced_stack {
     bool truncated;
 };
 
+/* What ended a wait. A task is WAKER_THREAD here, and each session is told what it may know. */
+struct waker {
+    enum waker_kind kind;
+    int32_t pid, tid;
+    struct thread_state thread;
+    session_mask sessions; /* that it is a member of */
+};
+
 struct shared_stack {
     atomic_uint refs;
     atomic_bool abandoned; /* no sample will come for it */
     int64_t time_ns;
+    struct waker waker; /* whose stack this is, if it is a waker's */
 
-    struct traced_stack traced; /* the recorder's; without frames until it is unwound */
+    /* The recorder's; NULL until it is unwound. */
+    struct traced_stack traced;
+    char *title;
 };
 
 static inline struct shared_stack *shared_stack_new(int64_t time_ns) {
@@ -39,6 +52,7 @@ static inline struct shared_stack *shared_stack_ref(struct shared_stack *stack) 
 static inline void shared_stack_unref(struct shared_stack *stack) {
     if (stack && --stack->refs == 0) {
         free(stack->traced.frames);
+        free(stack->title);
         free(stack);
     }
 }

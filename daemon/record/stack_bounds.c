@@ -7,8 +7,8 @@ static uint64_t find_word(const struct sample *sample, uint64_t register_mask, u
                           uint64_t *ret) {
     if (!address || !sample->registers || sample->stack_bytes < sizeof(*ret))
         return 0;
-    uint64_t offset =
-        address - unwind_stack_pointer(unwind_arch_native(), register_mask, sample->registers);
+    uint64_t offset = address + sample->below_bytes -
+                      unwind_stack_pointer(unwind_arch_native(), register_mask, sample->registers);
     if (offset > sample->stack_bytes - sizeof(*ret))
         return 0;
     *ret = load_u64((const char *)sample->stack + offset, 0);

@@ -109,7 +109,7 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
     struct traced_stack stack = {tracer->frames, tracer->count, tracer->kernel_count,
                                  end != TRACE_WHOLE};
     if (message->sample.stack)
-        wall_spans_fill(&processor->spans, message->sample.stack, &stack);
+        wall_spans_fill(&processor->spans, &message->sample, &stack);
     if (end == TRACE_PENDING)
         add_loss(processor, message, LOSS_STACKS, WAITING_CAUSE);
     if (end == TRACE_INVALID)

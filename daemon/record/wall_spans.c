@@ -5,7 +5,7 @@
 
 void wall_spans_free(struct wall_spans *spans) {
     vec_foreach(message, &spans->held) {
-        shared_stack_unref((*message)->span.stack);
+        span_message_unref(&(*message)->span);
         free(*message);
     }
     vec_foreach(stack, &spans->unwound)
@@ -14,24 +14,30 @@ void wall_spans_free(struct wall_spans *spans) {
     vec_free(&spans->unwound);
 }
 
-void wall_spans_fill(struct wall_spans *spans, struct shared_stack *stack,
+void wall_spans_fill(struct wall_spans *spans, const struct sample_message *sample,
                      const struct traced_stack *traced) {
+    struct shared_stack *stack = sample->stack;
+    stack->title = sample->title[0] ? xstrdup(sample->title) : NULL;
     stack->traced = *traced;
     stack->traced.frames = xmemdup(traced->frames, traced->frame_count * sizeof(*traced->frames));
     vec_push(&spans->unwound, stack);
 }
 
-static bool is_ready(const struct message *message) {
-    const struct shared_stack *stack = message->span.stack;
+static bool is_final(const struct shared_stack *stack) {
     return !stack || stack->traced.frames || stack->abandoned;
+}
+
+static bool is_ready(const struct message *message) {
+    return is_final(message->span.stack) && is_final(message->span.waker);
 }
 
 static void store(struct wall_spans *spans, const struct message *message) {
     mask_foreach(slot, message->sessions) {
         if (spans->recordings[slot])
-            recording_add_span(spans->recordings[slot], spans->modules, &message->span);
+            recording_add_span(spans->recordings[slot], spans->modules, &message->span,
+                               SLOT_MASK(slot));
     }
-    shared_stack_unref(message->span.stack);
+    span_message_unref(&message->span);
 }
 
 void wall_spans_take(struct wall_spans *spans, const struct message *message) {

@@ -14,8 +14,8 @@ struct wall_spans {
 
 void wall_spans_free(struct wall_spans *spans);
 
-/* Both take over the message's reference to its stack. */
-void wall_spans_fill(struct wall_spans *spans, struct shared_stack *stack,
+/* Both take over the message's references to stacks. */
+void wall_spans_fill(struct wall_spans *spans, const struct sample_message *sample,
                      const struct traced_stack *traced);
 void wall_spans_take(struct wall_spans *spans, const struct message *message);
 

@@ -36,6 +36,19 @@ bool confirm_doctor(struct request *request) {
     return true;
 }
 
+static void add_source(json_object *checks, const char *without_bpf) {
+    AUTO_FREE char *finding =
+        without_bpf ? xasprintf("perfd records with perf events alone, since %s. Waits have no "
+                                "wakers, stacks are cut at --stack-size, and --off-cpu and --count "
+                                "slow every task",
+                                without_bpf)
+                    : xstrdup("perfd records with BPF, since the kernel has BTF and allows it");
+    host_checks_add(
+        checks, "source", without_bpf ? VERDICT_LIMITED : VERDICT_OK, finding,
+        "run it from its systemd unit on Linux 6.1 or later, built with BPF and without "
+        "\"bpf = no\" in perfd.conf");
+}
+
 int method_doctor(struct request *request, struct error *err) {
     AUTO_FREE char *finding =
         xasprintf("perfd %s answers, as process %d of user %u", PERFD_VERSION, getpid(), geteuid());
@@ -44,6 +57,7 @@ int method_doctor(struct request *request, struct error *err) {
     host_checks_add(checks, "daemon", VERDICT_OK, finding, NULL);
     writer_schedule(request->manager->writer, &request->methods->probe);
     host_checks_run(checks);
+    add_source(checks, capture_without_bpf(request->manager->capture));
     bool is_raised = capture_priority(request->manager->capture)->is_realtime;
     host_checks_add(checks, "priority", is_raised ? VERDICT_OK : VERDICT_LIMITED,
                     is_raised

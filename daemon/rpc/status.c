@@ -70,6 +70,9 @@ int method_status(struct request *request, struct error *err) {
     json_set_uint(reply, "cpus", status.cpus);
     json_set_uint(reply, "rings", status.rings);
     json_set_uint(reply, "ring_bytes", status.ring_bytes);
+    const char *without_bpf = capture_without_bpf(manager->capture);
+    json_set_text(reply, "source", without_bpf ? "perf" : "bpf");
+    json_set_text(reply, "source_reason", without_bpf ?: "the kernel has BTF, and allows it");
     json_set_text(reply, "watcher", watchers[status.watcher]);
     json_set_uint(reply, "rescans", status.rescans);
     json_set_uint(reply, "connections", request->load.connections);

@@ -73,11 +73,22 @@ static int check_own_rates(const struct session *session, int64_t max_hz, struct
     return 0;
 }
 
-static int refuse_switch_cost(const char *option, struct error *err) {
+static int check_switch_cost(const char *option, enum choice allowed, bool is_cheap,
+                             struct error *err) {
+    if (allowed == CHOICE_YES || (allowed == CHOICE_AUTO && is_cheap))
+        return 0;
     return error_set(err, ERROR_DENIED,
                      "--%s slows every context switch on this host, so it is for administrators; "
                      "use sudo, or ask for \"user-%s = yes\" in perfd.conf",
                      option, option);
+}
+
+/* BPF reads counters only as members come and go, but it cannot read a topdown metric. */
+static bool is_cheap_to_count(const struct events *events, const struct limits *limits) {
+    bool is_cheap = limits->bpf == CHOICE_YES;
+    vec_foreach(event, &events->all)
+        is_cheap &= !event->slots_config;
+    return is_cheap;
 }
 
 static int check_allowed(const struct session *session, const struct limits *limits,
@@ -92,11 +103,13 @@ static int check_allowed(const struct session *session, const struct limits *lim
     int r = check_own_rates(session, max_hz, err);
     if (r < 0 || !target->restricted)
         return r;
-    if (session->settings.off_cpu && !limits->user_off_cpu)
-        return refuse_switch_cost("off-cpu", err);
-    if (session->settings.counts && !limits->user_count)
-        return refuse_switch_cost("count", err);
-    r = check_owner(&target->pids, target, err);
+    if (session->settings.off_cpu)
+        r = check_switch_cost("off-cpu", limits->user_off_cpu, limits->bpf == CHOICE_YES, err);
+    if (r >= 0 && session->settings.counts)
+        r = check_switch_cost("count", limits->user_count,
+                              is_cheap_to_count(&session->counted, limits), err);
+    if (r >= 0)
+        r = check_owner(&target->pids, target, err);
     if (r >= 0)
         r = check_owner(&target->tids, target, err);
     if (r >= 0)
@@ -106,17 +119,18 @@ static int check_allowed(const struct session *session, const struct limits *lim
 
 /* Sessions with equal settings share their rings, but each pays for them, as it may outlast the
  * others. */
-static int measure_cost(struct session *session, struct error *err) {
+static int measure_cost(struct session *session, const struct limits *limits, struct error *err) {
     struct settings *settings = &session->settings;
     AUTO(count_plan_free) struct count_plan plan = {};
     int r = count_plan_make(&session->counted, count_group_probe, &plan, err);
-    settings->ring_bytes = (int64_t)perf_source_ring_bytes(&(struct capture_request){
+    struct capture_request request = {
         .sampling = settings->sampling,
         .off_cpu = settings->off_cpu,
         .events = session->sampled.all.items,
         .event_count = session->sampled.all.len,
         .plan = &plan,
-    });
+    };
+    settings->ring_bytes = (int64_t)perf_source_ring_bytes(&request, limits->bpf == CHOICE_YES);
     settings->sampling_hz = (int64_t)session->sampled.all.len * settings->sampling.frequency_hz;
     return r;
 }
@@ -151,7 +165,7 @@ int access_admit_session(struct session *session, struct session *const *all, si
                          const struct limits *limits, struct error *err) {
     int r = check_allowed(session, limits, err);
     if (r >= 0 && session->settings.target.restricted)
-        r = measure_cost(session, err);
+        r = measure_cost(session, limits, err);
     return r < 0 ? r : check_budget(session, all, count, limits, err);
 }
 

@@ -196,6 +196,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counters = session->counters.items,
         .counter_count = session->counters.len,
         .has_wall_time = settings->off_cpu,
+        .has_wakers = !capture_without_bpf(manager->capture),
         .hides_kernel = settings->target.restricted,
         .pubsub = &manager->pubsub,
         .subject = session_subject(session),

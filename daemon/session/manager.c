@@ -39,6 +39,7 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     manager->dirs.changed = timer_job_wake;
     manager->dirs.context = &manager->maintenance;
     manager->io_pool = io_pool_new();
+    manager->bpf = options->bpf;
 
     int r = state_dir_open(&manager->state, options->state_dir, err);
     if (r >= 0)
@@ -49,8 +50,12 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     if (r >= 0)
         r = capture_new(&(struct capture_options){manager->writer, manager->io_pool,
                                                   options->connector_bytes, timer_job_wake,
-                                                  &manager->maintenance, &manager->pubsub},
+                                                  &manager->maintenance, &manager->pubsub,
+                                                  .without_bpf = options->bpf == CHOICE_NO},
                         &manager->capture, err);
+    if (r >= 0 && options->bpf == CHOICE_YES && capture_without_bpf(manager->capture))
+        r = error_set(err, ERROR_UNSUPPORTED, "perfd.conf says \"bpf = yes\", but %s",
+                      capture_without_bpf(manager->capture));
     if (r >= 0) {
         manager->dirs.image_cache = capture_image_cache(manager->capture);
         *ret = manager;
@@ -233,6 +238,15 @@ static int start_session(struct manager *manager, struct session *session,
     return r;
 }
 
+static void add_switch_cost(struct switch_cost cost, json_object *reply) {
+    if (!cost.rate)
+        return;
+    json_object *object = json_set_object(reply, "switch_cost");
+    json_set_int(object, "member_ns", cost.member_ns);
+    json_set_int(object, "other_ns", cost.other_ns);
+    json_set_int(object, "rate", cost.rate);
+}
+
 int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
                   pid_t client_pid, json_object *reply, struct error *err) {
     AUTO(session_freep) struct session *session = session_new();
@@ -251,6 +265,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
     if (r >= 0) {
         log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
         manager_replace(manager, NULL, session);
+        add_switch_cost(capture_measure_switches(manager->capture, session->slot), reply);
         add_session(manager, TAKE_PTR(session), reply);
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)

@@ -15,6 +15,7 @@ struct manager {
     struct writer *writer;
     struct io_pool *io_pool;
     struct capture *capture;
+    enum choice bpf; /* as the configuration had it at the start */
     int64_t started_usec;
     struct pubsub pubsub;
 
@@ -50,6 +51,7 @@ struct manager {
 struct manager_options {
     const char *state_dir;
     size_t connector_bytes; /* 0 for the usual */
+    enum choice bpf;
 };
 
 int manager_new(const struct manager_options *options, struct manager **ret, struct error *err);

@@ -234,6 +234,9 @@ void manager_configure(struct manager *manager, const struct config *config) {
     pthread_mutex_lock(&manager->lifecycle);
     pthread_mutex_lock(&manager->lock);
     manager->limits = config->limits;
+    manager->limits.bpf = capture_without_bpf(manager->capture) ? CHOICE_NO : CHOICE_YES;
+    if (config->limits.bpf != manager->bpf)
+        log_warning("the setting bpf takes effect when perfd is started again");
     pthread_mutex_unlock(&manager->lock);
     manager->dirs.total_bytes = config->limits.total_bytes;
     manager->dirs.user_bytes = config->limits.user_bytes;

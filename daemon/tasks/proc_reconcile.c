@@ -173,6 +173,7 @@ void task_table_end_scan(struct task_table *tasks, struct proc_scan *scan, sessi
     else
         task_table_want(tasks, REPAIR_MAPPINGS);
     tasks->scan_ns = 0;
+    tasks->map.has_changed = true;
     vec_free(&tasks->log);
     arena_free(&tasks->log_text);
 }

@@ -16,6 +16,7 @@ struct selector_kind {
     /* Puts the text into its usual spelling, or says what is wrong with it. */
     const char *(*normalise)(struct selector *selector);
     bool (*matches)(const struct selector *selector, const struct traits *traits);
+    struct selector_outline (*outline)(const char *text);
 };
 
 static const char *normalise_uid(struct selector *selector) {
@@ -106,13 +107,47 @@ static bool everything_matches(const struct selector *selector, const struct tra
     return true;
 }
 
+static struct selector_outline outline_uid(const char *text) {
+    return (struct selector_outline){OUTLINE_UID};
+}
+
+static size_t plain_length(const char *pattern) {
+    size_t length = strcspn(pattern, "*?[\\");
+    return length + !pattern[length];
+}
+
+static struct selector_outline outline_comm(const char *text) {
+    return (struct selector_outline){OUTLINE_COMM, text,
+                                     MIN(plain_length(text), KERNEL_COMM_LENGTH)};
+}
+
+static struct selector_outline outline_cgroup(const char *text) {
+    const char *name = strrchr(text, '/') + 1;
+    return (struct selector_outline){name[0] ? OUTLINE_CGROUP : OUTLINE_ANY, name,
+                                     strlen(name) + 1};
+}
+
+static struct selector_outline outline_unit(const char *text) {
+    return (struct selector_outline){OUTLINE_CGROUP, text, plain_length(text)};
+}
+
 static const struct selector_kind kinds[] = {
-    {{"uids", "uid", json_type_int}, "uid", false, normalise_uid, uid_matches},
-    {{"comms", "comm", json_type_string}, "tasks named", false, NULL, comm_matches},
-    {{"cgroups", "cgroup", json_type_string}, "cgroup", true, normalise_cgroup, cgroup_matches},
-    {{"units", "unit", json_type_string}, "unit", true, normalise_unit, unit_matches},
+    {{"uids", "uid", json_type_int}, "uid", false, normalise_uid, uid_matches, outline_uid},
+    {{"comms", "comm", json_type_string}, "tasks named", false, NULL, comm_matches, outline_comm},
+    {{"cgroups", "cgroup", json_type_string},
+     "cgroup",
+     true,
+     normalise_cgroup,
+     cgroup_matches,
+     outline_cgroup},
+    {{"units", "unit", json_type_string}, "unit", true, normalise_unit, unit_matches, outline_unit},
     {{"all", "all", json_type_boolean}, "every task", false, NULL, everything_matches},
 };
+
+struct selector_outline selector_outline(const struct selector *selector) {
+    return selector->kind->outline ? selector->kind->outline(selector->text)
+                                   : (struct selector_outline){OUTLINE_ANY};
+}
 
 const struct selector_names *selector_names_at(size_t index) {
     return index < ARRAY_LEN(kinds) ? &kinds[index].names : NULL;

@@ -65,6 +65,20 @@ bool target_is_everything(const struct target *target);
 /* The kernel does not announce moves between cgroups, so such a target needs more looking after. */
 bool target_uses_cgroups(const struct target *target);
 
+/* As much of a selector as can be tried without its patterns. It matches no fewer tasks. */
+struct selector_outline {
+    enum {
+        OUTLINE_ANY,
+        OUTLINE_UID,
+        OUTLINE_COMM,
+        OUTLINE_CGROUP, /* the name of the task's, or of one above that, perhaps after a "_" */
+    } subject;
+    const char *text; /* that the name begins with */
+    size_t length;    /* which includes the NUL if that is all of it */
+};
+
+struct selector_outline selector_outline(const struct selector *selector);
+
 /* Appends words such as "unit nginx.service". */
 void selector_append_words(const struct selector *selector, struct buffer *out);
 

@@ -35,9 +35,12 @@ void task_table_match(struct task_table *tasks, struct map_thread *thread) {
         .process_comm = (leader ?: thread)->traits.comm,
         .cgroup = cgroups_path(&tasks->cgroups, thread->traits.cgroup),
     };
-    thread->selecting = 0;
+    session_mask selecting = 0;
     mask_foreach(slot, tasks->selecting)
-        thread->selecting |= target_matches(tasks->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
+        selecting |= target_matches(tasks->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
+    if (thread->selecting & ~selecting)
+        thread_map_remember(&tasks->map, thread);
+    thread->selecting = selecting;
     process->partial |= thread->selecting;
     tasks->matched |= thread->selecting & ~process->barred;
     if (thread->selecting && !process->described)
@@ -97,6 +100,8 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     if (is_parentless && !tasks->scan_ns)
         task_table_want(tasks, REPAIR_THREADS);
 
+    if (map->is_copied && !again)
+        vec_push(&map->forked, sideband->tid);
     bool known = knows_child(tasks, sideband, again);
     if (!known && is_process)
         thread_map_remove_process(map, sideband->pid, sideband->time_ns);
@@ -171,6 +176,17 @@ static void doubt_owner(struct task_table *tasks, struct process *process) {
     process->barred = tasks->map.restricted;
 }
 
+static void wake_dormant(struct thread_map *map, struct process *process, int64_t time_ns) {
+    const struct map_thread *leader = thread_map_thread(map, process->pid);
+    struct former_thread *former =
+        process->dormant && leader ? thread_map_remember(map, leader) : NULL;
+    if (former) {
+        former->dormant = process->dormant;
+        former->exec_ns = time_ns;
+    }
+    process->dormant = 0;
+}
+
 static void apply_cgroup(struct task_table *tasks, const struct sideband_record *sideband) {
     cgroups_add_announced(&tasks->cgroups, sideband->cgroup_id, sideband->text);
     if (tasks->cgroups.by_id.len > 2 * tasks->walked_cgroups + CGROUP_GROWTH) {
@@ -236,7 +252,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
         apply_exec(map, sideband);
         if (!sideband->text[0])
             return; /* netlink's, which comes after the new program's first mappings */
-        process->dormant = 0;
+        wake_dormant(map, process, sideband->time_ns);
         process->described |= tell;
         process->awaited &= !tell;
     }

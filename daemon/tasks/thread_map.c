@@ -11,6 +11,8 @@ void thread_map_free(struct thread_map *map) {
     table_free(&map->processes);
     table_free(&map->threads);
     vec_free(&map->dead_threads);
+    vec_free(&map->forked);
+    table_free(&map->former);
 }
 
 struct process *thread_map_join(struct thread_map *map, int32_t pid, session_mask sessions,
@@ -60,6 +62,7 @@ void thread_map_list(struct thread_map *map, struct map_thread *thread, session_
     mask_foreach(slot, sessions & ~thread->listed)
         map->population[slot]++;
     thread->listed |= sessions;
+    map->has_changed = true;
     thread_map_process(map, thread->pid)->partial |= sessions;
 }
 
@@ -82,6 +85,20 @@ void thread_map_note_sample(struct thread_map *map, struct process *process,
     if (thread)
         thread->sampled |= sessions;
     process->sampled |= sessions;
+}
+
+struct former_thread *thread_map_remember(struct thread_map *map, const struct map_thread *thread) {
+    if (!map->remembering)
+        return NULL;
+    const struct process *process = thread_map_process(map, thread->pid);
+    session_mask sessions = thread_map_sessions(process, thread) & map->remembering;
+    if (!sessions && !(process->dormant & map->remembering))
+        return NULL;
+    struct former_thread *former = table_put(&map->former, &thread->key, NULL);
+    former->sessions |= sessions;
+    former->state.since_ns = thread->named_ns;
+    memcpy(former->state.comm, thread->traits.comm, COMM_BYTES);
+    return former;
 }
 
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns) {
@@ -107,7 +124,11 @@ void thread_map_remove_thread(struct thread_map *map, int32_t tid, int64_t time_
         return;
     thread_map_exit(map, thread, time_ns);
     announce_expiry(map, thread);
+    thread_map_remember(map, thread);
     struct process *process = thread_map_process(map, thread->pid);
+    struct former_thread *former = table_find(&map->former, &tid);
+    if (former)
+        former->sessions &= ~process->barred;
     if (thread->previous_tid)
         thread_map_thread(map, thread->previous_tid)->next_tid = thread->next_tid;
     else

@@ -48,6 +48,15 @@ struct process_entry {
     struct process *process;
 };
 
+/* What an interval's counts need to know of a thread that has since changed, or gone. */
+struct former_thread {
+    int32_t key;           /* tid */
+    session_mask sessions; /* that it has been in */
+    session_mask dormant;  /* those of its process that began only at `exec_ns` */
+    int64_t exec_ns;
+    struct thread_state state;
+};
+
 struct thread_map {
     struct record_queue *queue;
     struct pubsub *pubsub;   /* may be NULL */
@@ -58,6 +67,14 @@ struct thread_map {
     TABLE(struct map_thread) threads;
     VEC(struct dead_thread) dead_threads;
     size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
+
+    /* For an owner who keeps a copy of who is covered by id or descent, and empties these. */
+    bool is_copied;
+    bool has_changed;    /* other than by forks */
+    VEC(int32_t) forked; /* every new task, member or not */
+
+    session_mask remembering; /* the sessions for which `former` is kept; the owner empties that */
+    TABLE(struct former_thread) former;
 };
 
 void thread_map_free(struct thread_map *map);
@@ -98,6 +115,9 @@ void thread_map_list(struct thread_map *map, struct map_thread *thread, session_
 /* `sessions` are given a sample of a process, and of its `thread` unless that is NULL. */
 void thread_map_note_sample(struct thread_map *map, struct process *process,
                             struct map_thread *thread, session_mask sessions, int64_t time_ns);
+
+/* Before a thread's sessions change. Returns NULL if it is in none that remember. */
+struct former_thread *thread_map_remember(struct thread_map *map, const struct map_thread *thread);
 
 /* Nothing happens if it is dead already. */
 void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t time_ns);

@@ -45,7 +45,8 @@ static void add_sample(struct bench *bench, int64_t time_ns, uint32_t cpu) {
                                     .sample.origin = {time_ns, 0, FIRST_ID, FIRST_ID, cpu},
                                     .named_ns = bench->start_ns,
                                     .comm = "app",
-                                    .cgroup = ""};
+                                    .cgroup = "",
+                                    .title = ""};
     recording_add_sample(bench->recording, &(struct modules){}, &sample,
                          &(struct traced_stack){&frame, 1});
 }

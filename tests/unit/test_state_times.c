@@ -35,6 +35,7 @@ static void waits_without_stacks_go_to_the_callers_of_similar_ones(void **state)
     struct books books = {};
     struct span_sink sink = {take, &books};
     AUTO(state_times_free) struct state_times times = state_times_open(WALL_RUNNING, 0);
+    times.borrows = true;
     int64_t now_ns = 0, rounds = 30000;
     for (int64_t i = 0; i < rounds * PLACES; i++) {
         size_t place = (size_t)i % PLACES;
@@ -58,6 +59,7 @@ static void a_long_wait_has_exact_edges_and_borrows_from_no_short_one(void **sta
     struct books books = {};
     struct span_sink sink = {take, &books};
     AUTO(state_times_free) struct state_times times = state_times_open(WALL_BLOCKED, 0);
+    times.borrows = true;
     state_times_enter(&times, WALL_BLOCKED, stack_at(0, 10), 10, &sink);
     state_times_enter(&times, WALL_RUNNING, NULL, 5000, &sink);
     state_times_enter(&times, WALL_BLOCKED, NULL, 7000, &sink);

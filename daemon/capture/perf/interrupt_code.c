@@ -5,7 +5,8 @@
 /* More than any of the functions below takes. */
 #define FUNCTION_MAX_BYTES (64 * KIB)
 
-static void add_function(struct image *kernel, const char *name, struct interrupt_code *code) {
+static void add_function(struct image *kernel, const char *name, enum interrupt_work work,
+                         struct interrupt_code *code) {
     uint64_t start = image_kernel_symbol(kernel, name);
     struct image_function first, found;
     if (!start || !image_find_function(kernel, start, &first))
@@ -14,7 +15,7 @@ static void add_function(struct image *kernel, const char *name, struct interrup
     while (end < start + FUNCTION_MAX_BYTES && image_find_function(kernel, end, &found) &&
            found.start == first.start)
         end++;
-    vec_push(&code->ranges, {start, end});
+    vec_push(&code->ranges, {start, end, work});
 }
 
 int interrupt_code_read(int kallsyms_fd, struct interrupt_code *ret, struct error *err) {
@@ -27,10 +28,29 @@ int interrupt_code_read(int kallsyms_fd, struct interrupt_code *ret, struct erro
                                  image_kernel_symbol(kernel, "__irqentry_text_end")};
     if (entries.start && entries.end)
         vec_push(&code.ranges, entries);
-    add_function(kernel, "__do_softirq", &code);
-    add_function(kernel, "handle_softirqs", &code);
+    add_function(kernel, "__do_softirq", WORK_SOFTIRQ, &code);
+    add_function(kernel, "handle_softirqs", WORK_SOFTIRQ, &code);
     if (!code.ranges.len)
         return error_set(err, ERROR_UNSUPPORTED, "the kernel does not list its interrupt handlers");
+    /* Several of each, since a function that ends in a jump is in no call chain. */
+    static const struct {
+        const char *name;
+        enum interrupt_work work;
+    } causes[] = {
+        {"__hrtimer_run_queues", WORK_TIMER},
+        {"hrtimer_interrupt", WORK_TIMER},
+        {"call_timer_fn", WORK_TIMER},
+        {"run_timer_softirq", WORK_TIMER},
+        {"blk_update_request", WORK_DISK},
+        {"blk_mq_end_request_batch", WORK_DISK},
+        {"blk_mq_end_request", WORK_DISK},
+        {"blk_complete_reqs", WORK_DISK},
+        {"bio_endio", WORK_DISK},
+        {"net_rx_action", WORK_NETWORK},
+        {"net_tx_action", WORK_NETWORK},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(causes); i++)
+        add_function(kernel, causes[i].name, causes[i].work, &code);
     *ret = code;
     return 0;
 }

@@ -6,11 +6,20 @@
 #include "base/vec.h"
 #include "kernel/record.h"
 
-struct code_range {
-    uint64_t start, end;
+enum interrupt_work {
+    WORK_INTERRUPT,
+    WORK_SOFTIRQ,
+    WORK_TIMER,
+    WORK_DISK,
+    WORK_NETWORK,
 };
 
-/* Where the kernel enters an interrupt or runs softirqs. */
+struct code_range {
+    uint64_t start, end;
+    enum interrupt_work work;
+};
+
+/* Where the kernel enters an interrupt or runs softirqs, and what those are most often for. */
 struct interrupt_code {
     VEC(struct code_range) ranges;
 };

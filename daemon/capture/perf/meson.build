@@ -9,6 +9,5 @@ daemon_sources += files(
   'running_task.c',
   'stream.c',
   'stream_spec.c',
-  'thread_events.c',
   'timer_periods.c',
 )

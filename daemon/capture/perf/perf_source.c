@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "kernel/features.h"
+#include "offcpu/switches.h"
 
 #define MISSED_CPU "a CPU came online, and up to two seconds of it were missed"
 
@@ -10,26 +11,28 @@ static struct perf_source *perf_of(struct event_source *source) {
     return container_of(source, struct perf_source, source);
 }
 
-/* In a PID namespace the tasks outside it have the idle task's id too, so there it is left out. The
- * ranges are written only while they are empty, when no session reads them. */
+/* The ranges are written only while they are empty, when no session reads them. */
+int perf_read_interrupts(struct perf_source *perf, struct error *err) {
+    if (perf->interrupts.ranges.len)
+        return 0;
+    AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, errno, "cannot open /proc/kallsyms")
+                  : interrupt_code_read(fd, &perf->interrupts, err);
+}
+
+/* In a PID namespace the tasks outside it have the idle task's id too, so there it is left out. */
 static void perf_prepare(struct event_source *source, const struct capture_request *request,
                          struct warnings *warnings) {
-    struct perf_source *perf = perf_of(source);
-    if (!target_is_everything(request->target) || perf->interrupts.ranges.len ||
-        !kernel_in_initial_namespace(NAMESPACE_PID))
-        return;
     struct error err;
-    AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    if ((fd < 0 ? error_errno(&err, errno, "cannot open /proc/kallsyms")
-                : interrupt_code_read(fd, &perf->interrupts, &err)) < 0)
+    if (target_is_everything(request->target) && kernel_in_initial_namespace(NAMESPACE_PID) &&
+        perf_read_interrupts(perf_of(source), &err) < 0)
         vec_push(&warnings->all,
                  xasprintf("the interrupts of idle CPUs are not recorded: %s", err.message));
 }
 
-/* Finds or opens the stream for these events on behalf of `session`, and returns its id. */
 static int use_stream(struct perf_source *perf, struct stream_spec spec, const struct event *events,
                       size_t event_count, session_mask session, struct error *err) {
-    if (perf->source.context->samples_cgroups && spec.attr.sample_period)
+    if (perf->source.context->samples_cgroups && spec.attr.sample_period && !spec.program)
         spec.attr.sample_type |= PERF_SAMPLE_CGROUP;
     struct stream *wanted = stream_new(perf, &spec);
     for (size_t i = 0; i < event_count; i++)
@@ -73,6 +76,15 @@ static int open_task_records(struct perf_source *perf, struct error *err) {
     return r;
 }
 
+int perf_use_stream(struct perf_source *perf, struct stream_spec spec, const struct event *events,
+                    size_t event_count, session_mask session, struct error *err) {
+    int r = perf->streams.len ? 0 : open_task_records(perf, err);
+    if (r < 0)
+        return r;
+    perf->streams.items[0]->users |= session;
+    return use_stream(perf, spec, events, event_count, session, err);
+}
+
 static int perf_open(struct event_source *source, const struct capture_request *request,
                      session_mask session, struct error *err) {
     struct perf_source *perf = perf_of(source);
@@ -80,10 +92,12 @@ static int perf_open(struct event_source *source, const struct capture_request *
     if (r < 0)
         return r;
     perf->streams.items[0]->users |= session;
-    bool idle_cpus = target_is_everything(request->target) && perf->interrupts.ranges.len;
+    bool idle_cpus = perf_samples_idle_cpus(perf, request->target);
     perf->idle_cpus |= idle_cpus ? session : 0;
 
     for (size_t i = 0; r >= 0 && i < request->event_count; i++) {
+        if (request->recorded[i].stream)
+            continue;
         r = use_stream(perf,
                        stream_sampling_spec(&request->sampling, &request->events[i], idle_cpus),
                        &request->events[i], 1, session, err);
@@ -91,7 +105,7 @@ static int perf_open(struct event_source *source, const struct capture_request *
     }
     for (size_t i = 0; r >= 0 && i < request->plan->places.len; i++) {
         const struct count_place *place = &request->plan->places.items[i];
-        if (!place->supported)
+        if (!place->supported || request->counters[i].stream)
             continue;
         const struct events *group = &request->plan->groups.items[place->group].events;
         r = use_stream(perf, stream_counts_spec(group), group->all.items, group->all.len, session,
@@ -99,9 +113,10 @@ static int perf_open(struct event_source *source, const struct capture_request *
         request->counters[i].index = (uint32_t)place->index;
         request->counters[i].stream = (uint32_t)r;
     }
-    if (r >= 0 && request->off_cpu)
+    bool wants_switches = request->off_cpu && !source->context->wall.is_summed;
+    if (r >= 0 && wants_switches)
         r = use_stream(perf, stream_switches_spec(), NULL, 0, session, err);
-    if (r >= 0 && request->off_cpu)
+    if (r >= 0 && wants_switches)
         r = use_stream(perf, stream_waits_spec(&request->sampling), NULL, 0, session, err);
 
     /* Counts and wall time go on while samples are lost, so their sessions' gaps are partial. */
@@ -110,16 +125,21 @@ static int perf_open(struct event_source *source, const struct capture_request *
     return MIN(r, 0);
 }
 
-size_t perf_source_ring_bytes(const struct capture_request *request) {
+size_t perf_source_ring_bytes(const struct capture_request *request, bool with_bpf) {
     size_t bytes = 0;
-    for (size_t i = 0; i < request->event_count; i++)
-        bytes +=
-            stream_ring_bytes(stream_sampling_spec(&request->sampling, &request->events[i], false));
-    vec_foreach(group, &request->plan->groups)
-        bytes += stream_ring_bytes(stream_counts_spec(&group->events));
+    for (const struct event *event = request->events;
+         event < request->events + request->event_count; event++)
+        bytes += stream_ring_bytes((with_bpf && event_takes_program(event)
+                                        ? stream_program_sampling_spec
+                                        : stream_sampling_spec)(&request->sampling, event, false));
+    vec_foreach(group, &request->plan->groups) {
+        if (!with_bpf || !count_group_is_plain(group))
+            bytes += stream_ring_bytes(stream_counts_spec(&group->events));
+    }
     if (request->off_cpu)
-        bytes += stream_ring_bytes(stream_switches_spec()) +
-                 stream_ring_bytes(stream_waits_spec(&request->sampling));
+        bytes += with_bpf ? stream_ring_bytes(stream_program_waits_spec())
+                          : stream_ring_bytes(stream_switches_spec()) +
+                                stream_ring_bytes(stream_waits_spec(&request->sampling));
     return bytes;
 }
 
@@ -174,7 +194,7 @@ static void check_cpus(struct perf_source *perf, int64_t now_ns) {
         record_queue_gap(queue, context->live,
                          (struct gap_message){since_ns, now_ns, true, MISSED_CPU});
         task_table_want(context->tasks, REPAIR_MAPPINGS);
-        wall_lost(&context->wall, RECORD_NO_CPU, now_ns);
+        switches_lost(&context->wall, RECORD_NO_CPU, now_ns);
     }
 }
 
@@ -185,8 +205,6 @@ static void perf_settle(struct event_source *source, struct drain *drain) {
         struct stream *stream = *entry;
         if (stream->drain_interval_ns)
             drain->next_ns = MIN(drain->next_ns, drain->now_ns + stream->drain_interval_ns);
-        if (stream->spec.role == ROLE_WAIT_STACKS)
-            thread_events_review(stream, &context->wall, drain);
         drain->counting |= stream->spec.role == ROLE_COUNTS ? stream->sessions : 0;
         if (!drain->usage && !drain->is_tick)
             continue;
@@ -195,6 +213,8 @@ static void perf_settle(struct event_source *source, struct drain *drain) {
                 records_note_lost(cpu_event, cpu_event->lost_polled, drain->now_ns);
             if (drain->is_tick)
                 cpu_event_refill(cpu_event);
+            if (drain->is_tick && stream->spec.role == ROLE_WAIT_STACKS)
+                cpu_event_limit_rate(cpu_event, drain->now_ns);
             if (drain->ends_interval && stream->spec.role == ROLE_COUNTS)
                 attribution_close(&cpu_event->attribution, context->tasks, stream->sessions,
                                   &cpu_event->running, stream->id, cpu_event->cpu);
@@ -202,7 +222,6 @@ static void perf_settle(struct event_source *source, struct drain *drain) {
         if (drain->usage)
             losses_settle(&stream->losses, context, drain, stream->sessions, perf->last_data_ns);
     }
-    context->wall.starved.len = 0;
     if (drain->is_periodic)
         check_cpus(perf, drain->now_ns);
 }
@@ -233,9 +252,14 @@ static void perf_free(struct event_source *source) {
 }
 
 struct event_source *perf_source_new(void) {
-    static const struct event_source_ops ops = {
-        perf_prepare,        perf_open,   perf_close,  perf_poll,
-        records_add_cursors, perf_settle, perf_status, perf_free};
+    static const struct event_source_ops ops = {.prepare = perf_prepare,
+                                                .open = perf_open,
+                                                .close = perf_close,
+                                                .poll = perf_poll,
+                                                .add_cursors = records_add_cursors,
+                                                .settle = perf_settle,
+                                                .status = perf_status,
+                                                .free = perf_free};
     struct perf_source *perf = xnew(struct perf_source, 1);
     perf->source.ops = &ops;
     return &perf->source;

@@ -24,13 +24,30 @@ struct perf_source {
  * would; their size is `ring_bytes`, a power of two, or the usual one if that is 0. */
 struct perf_source *perf_source_new_simulated(uint32_t cpus, size_t ring_bytes);
 
-/* In records.c. */
+/* Finds or opens the stream for these events on behalf of `session`, and returns its id. */
+int perf_use_stream(struct perf_source *perf, struct stream_spec spec, const struct event *events,
+                    size_t event_count, session_mask session, struct error *err);
+
+/* For `prepare`: fills `interrupts`, unless that has been done. */
+int perf_read_interrupts(struct perf_source *perf, struct error *err);
+
+static inline bool perf_samples_idle_cpus(const struct perf_source *perf,
+                                          const struct target *target) {
+    return target_is_everything(target) && perf->interrupts.ranges.len;
+}
+
+/* The rest is in records.c. */
 void records_add_cursors(struct event_source *source, struct merge *merge);
 
 /* Reports what is new in a count of the records that an event has lost in all. */
 void records_note_lost(struct cpu_event *cpu_event, uint64_t total, int64_t time_ns);
 
-/* In thread_events.c. While other tasks' switches use up the CPUs' budget for the stacks of waits,
- * threads get an event of their own. That costs a descriptor and a ring, so there are few, each for
- * a limited time. This opens and closes them, and keeps all of a stream within its budget. */
-void thread_events_review(struct stream *stream, struct wall *wall, const struct drain *drain);
+/* The first `size_bytes` of a ring's next record, until the next call. */
+const void *records_peek(const struct cpu_event *cpu_event, size_t size_bytes);
+
+/* Those of the stream's sessions that are to get the next record, which is a sample. */
+session_mask records_sessions(const struct cpu_event *cpu_event);
+
+/* Sends it. The caller has filled in its amount, and what the kernel gave. */
+void records_send_sample(struct cpu_event *cpu_event, session_mask sessions,
+                         struct sample_message *message);

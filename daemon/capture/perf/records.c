@@ -2,6 +2,7 @@
  * samples of members to the record queue. Another task's sample is dropped on its header, with the
  * rest of it unread. */
 #include "capture/perf/perf_source.h"
+#include "offcpu/switches.h"
 
 #define RELEASES_A_RING 8
 
@@ -9,8 +10,7 @@ static struct source_context *context_of(const struct cpu_event *cpu_event) {
     return cpu_event->stream->perf->source.context;
 }
 
-/* The first `size_bytes` of the next record. */
-static const void *next_record(const struct cpu_event *cpu_event, size_t size_bytes) {
+const void *records_peek(const struct cpu_event *cpu_event, size_t size_bytes) {
     return ring_peek(&cpu_event->ring, size_bytes, &cpu_event->stream->perf->scratch);
 }
 
@@ -37,7 +37,7 @@ void records_note_lost(struct cpu_event *cpu_event, uint64_t total, int64_t time
     else
         losses_add_count(&cpu_event->stream->losses, context_of(cpu_event), count, time_ns);
     if (role == ROLE_SWITCHES)
-        wall_lost(&context_of(cpu_event)->wall, cpu_event->cpu, time_ns);
+        switches_lost(&context_of(cpu_event)->wall, cpu_event->cpu, time_ns);
 }
 
 /* Finds the time of a ring's next record. False if there is none up to the horizon. */
@@ -61,13 +61,13 @@ static bool look(struct cpu_event *cpu_event, int64_t horizon_ns) {
     if (header.type == PERF_RECORD_SAMPLE) {
         if (layout->sample_type & PERF_SAMPLE_STACK_USER)
             ring_prefetch_at(ring, ring->tail + header.size); /* these lie pages apart */
-        const void *start = next_record(cpu_event, MIN(header.size, SAMPLE_HEAD_BYTES));
+        const void *start = records_peek(cpu_event, MIN(header.size, SAMPLE_HEAD_BYTES));
         cpu_event->has_origin = sample_parse_origin(layout, start, &cpu_event->origin);
         if (cpu_event->has_origin) {
             cpu_event->cursor.time_ns = cpu_event->origin.time_ns;
             task_table_prefetch(context_of(cpu_event)->tasks, &cpu_event->origin);
         }
-    } else if (sideband_parse(layout, next_record(cpu_event, header.size), &sideband) &&
+    } else if (sideband_parse(layout, records_peek(cpu_event, header.size), &sideband) &&
                sideband.kind != SIDEBAND_UNKNOWN) {
         cpu_event->cursor.time_ns = sideband.time_ns;
     }
@@ -79,7 +79,7 @@ static void take_reading(struct cpu_event *cpu_event, size_t size_bytes) {
     const struct record_layout *layout = &cpu_event->stream->layout;
     struct sample sample;
     struct group_reading reading;
-    if (sample_parse(layout, next_record(cpu_event, size_bytes), &sample) &&
+    if (sample_parse(layout, records_peek(cpu_event, size_bytes), &sample) &&
         attribution_parse(&cpu_event->attribution, layout->read_format, sample.readings, &reading))
         attribution_reading(&cpu_event->attribution, context->tasks, cpu_event->stream->sessions,
                             &cpu_event->origin, &reading);
@@ -91,7 +91,7 @@ static uint64_t weigh(struct cpu_event *cpu_event, size_t size_bytes) {
     /* The header, the address, the ids and the time. */
     size_t head_bytes = sizeof(struct perf_event_header) + 3 * sizeof(uint64_t);
     size_bytes = MIN(size_bytes, head_bytes + (2 + 2 * SPEC_MAX_PERIODS) * sizeof(uint64_t));
-    struct cursor cursor = cursor_over(next_record(cpu_event, size_bytes), size_bytes);
+    struct cursor cursor = cursor_over(records_peek(cpu_event, size_bytes), size_bytes);
     cursor_take(&cursor, head_bytes);
     struct readings readings = readings_open(stream->layout.read_format, cursor);
     uint64_t counts[SPEC_MAX_PERIODS];
@@ -104,13 +104,60 @@ static uint64_t weigh(struct cpu_event *cpu_event, size_t size_bytes) {
     return levels_weigh(&cpu_event->levels, &stream->spec.periods, counts);
 }
 
+static bool is_idle(const struct cpu_event *cpu_event) {
+    return cpu_event->origin.tid == 0 && cpu_event->stream->spec.role == ROLE_SAMPLES;
+}
+
+session_mask records_sessions(const struct cpu_event *cpu_event) {
+    const struct stream *stream = cpu_event->stream;
+    return stream->sessions &
+           (is_idle(cpu_event)
+                ? stream->perf->idle_cpus
+                : task_table_sessions(context_of(cpu_event)->tasks, &cpu_event->origin));
+}
+
+void records_send_sample(struct cpu_event *cpu_event, session_mask sessions,
+                         struct sample_message *message) {
+    struct source_context *context = context_of(cpu_event);
+    struct stream *stream = cpu_event->stream;
+    struct sample *sample = &message->sample;
+    bool is_wait = stream->spec.role == ROLE_WAIT_STACKS, is_task = !is_idle(cpu_event);
+    if (!is_task && !interrupt_code_in_chain(&stream->perf->interrupts, sample))
+        return;
+    message->value.type = is_wait                   ? VALUE_WAIT
+                          : stream_is_clock(stream) ? VALUE_CPU_NS
+                                                    : VALUE_EVENTS;
+    message->value.stream = stream->id;
+    message->max_chain = stream->max_chain;
+    sample->origin.cpu = cpu_event->cpu;
+    if (stream->spec.drops_chains) {
+        sample->chain = NULL;
+        sample->chain_length = 0;
+    }
+    if (is_task && sessions & context->wall.sessions && message->value.type != VALUE_EVENTS)
+        message->stack = wall_sample(&context->wall, sample, is_wait);
+    if (is_wait && !message->stack)
+        return;
+    if (is_task)
+        task_table_annotate(context->tasks, sessions, message);
+    mask_foreach(slot, sessions) {
+        stream->losses.taken[slot]++;
+        stream->perf->last_data_ns[slot] =
+            MAX(stream->perf->last_data_ns[slot], sample->origin.time_ns);
+    }
+    record_queue_sample(context->tasks->map.queue, sessions, message);
+}
+
 static void take_sample(struct cpu_event *cpu_event, size_t size_bytes) {
     struct source_context *context = context_of(cpu_event);
     struct stream *stream = cpu_event->stream;
-    bool is_wait = stream->spec.role == ROLE_WAIT_STACKS;
-    cpu_event->rate_limit.samples += is_wait;
+    cpu_event->rate_limit.samples += stream->spec.role == ROLE_WAIT_STACKS;
     if (!cpu_event->has_origin) {
         report(cpu_event, cpu_event->cursor.time_ns, LOSS_UNKNOWN_RECORDS, 1, "");
+        return;
+    }
+    if (stream->spec.program) {
+        stream->spec.program->take(stream->spec.program, cpu_event, size_bytes);
         return;
     }
     /* The cgroup decides membership as the ids do, though the kernel puts it last. */
@@ -123,52 +170,23 @@ static void take_sample(struct cpu_event *cpu_event, size_t size_bytes) {
     }
 
     uint64_t weight = stream->spec.periods.budget ? weigh(cpu_event, size_bytes) : 1;
-    bool is_idle = cpu_event->origin.tid == 0 && !is_wait;
-    session_mask sessions = (is_idle ? stream->perf->idle_cpus
-                                     : task_table_sessions(context->tasks, &cpu_event->origin)) &
-                            stream->sessions;
+    session_mask sessions = records_sessions(cpu_event);
     if (!sessions || !weight)
         return;
-    struct record_queue *queue = context->tasks->map.queue;
-    struct sample_message message = {
-        .value = {is_wait                   ? VALUE_WAIT
-                  : stream_is_clock(stream) ? VALUE_CPU_NS
-                                            : VALUE_EVENTS,
-                  stream->id},
-        .max_chain = stream->max_chain,
-        .register_mask = stream->layout.user_register_mask,
-    };
-    struct sample *sample = &message.sample;
-    if (!sample_parse(&stream->layout, next_record(cpu_event, size_bytes), sample)) {
-        record_queue_loss(queue, sessions, cpu_event->cursor.time_ns, LOSS_INVALID_CHAINS, 1, "");
+    struct sample_message message = {.register_mask = stream->layout.user_register_mask};
+    if (!sample_parse(&stream->layout, records_peek(cpu_event, size_bytes), &message.sample)) {
+        record_queue_loss(context->tasks->map.queue, sessions, cpu_event->cursor.time_ns,
+                          LOSS_INVALID_CHAINS, 1, "");
         return;
     }
-    if (is_idle && !interrupt_code_in_chain(&stream->perf->interrupts, sample))
-        return;
-    sample->origin.cpu = cpu_event->cpu;
-    message.value.amount = stream->spec.periods.budget ? weight : sample->period;
-    if (stream->spec.drops_chains) {
-        sample->chain = NULL;
-        sample->chain_length = 0;
-    }
-    if (!is_idle && sessions & context->wall.sessions && (is_wait || stream_is_clock(stream)))
-        message.stack = wall_sample(&context->wall, sample, is_wait);
-    if (is_wait && !message.stack)
-        return;
-    if (!is_idle)
-        task_table_annotate(context->tasks, sessions, &message);
-    mask_foreach(slot, sessions) {
-        stream->losses.taken[slot]++;
-        stream->perf->last_data_ns[slot] =
-            MAX(stream->perf->last_data_ns[slot], sample->origin.time_ns);
-    }
-    record_queue_sample(queue, sessions, &message);
+    message.value.amount = stream->spec.periods.budget ? weight : message.sample.period;
+    records_send_sample(cpu_event, sessions, &message);
 }
 
 static void take_sideband(struct cpu_event *cpu_event, size_t size_bytes) {
     struct source_context *context = context_of(cpu_event);
     struct sideband_record sideband;
-    if (!sideband_parse(&cpu_event->stream->layout, next_record(cpu_event, size_bytes), &sideband))
+    if (!sideband_parse(&cpu_event->stream->layout, records_peek(cpu_event, size_bytes), &sideband))
         sideband.kind = SIDEBAND_UNKNOWN;
     switch (sideband.kind) {
     case SIDEBAND_EXIT:
@@ -190,7 +208,7 @@ static void take_sideband(struct cpu_event *cpu_event, size_t size_bytes) {
             attribution_switch(&cpu_event->attribution, context->tasks, cpu_event->stream->sessions,
                                &sideband);
         else
-            wall_switch(&context->wall, &sideband, cpu_event->cpu);
+            switches_take(&context->wall, &sideband, cpu_event->cpu);
         break;
     case SIDEBAND_KERNEL_SYMBOL:
         record_queue_sideband(context->tasks->map.queue, cpu_event->stream->sessions,
@@ -202,7 +220,7 @@ static void take_sideband(struct cpu_event *cpu_event, size_t size_bytes) {
         /* Also after a poll has reported it, since switches went on being lost until the release.
          */
         if (cpu_event->stream->spec.role == ROLE_SWITCHES)
-            wall_lost(&context->wall, cpu_event->cpu, cpu_event->cursor.time_ns);
+            switches_lost(&context->wall, cpu_event->cpu, cpu_event->cursor.time_ns);
         attribution_lost(&cpu_event->attribution, cpu_event->cursor.time_ns);
         break;
     case SIDEBAND_LOST_SAMPLES:

@@ -10,10 +10,12 @@
 
 /* Holds two of the largest records. */
 #define MIN_RING_BYTES (128 * KIB)
-#define THREAD_RING_BYTES (2 * MIB)
 
 /* More than a sample takes besides its call chain, counts and stack, with a PERF_RECORD_LOST. */
 #define BARE_SAMPLE_BYTES 640
+
+/* The most that a program writes at once. */
+#define PROGRAM_RECORD_BYTES (32 * KIB)
 
 /* A shorter timer would cost an idle machine too much. */
 #define LEAST_DRAIN_INTERVAL_NS (20 * NS_PER_MSEC)
@@ -40,7 +42,8 @@ struct stream *stream_new(struct perf_source *perf, const struct stream_spec *sp
         perf->simulated_ring_bytes ?: stream_ring_bytes(*spec);
     size_t chain = spec->attr.sample_type & PERF_SAMPLE_CALLCHAIN ? stream->max_chain : 0;
     stream->max_record_bytes = BARE_SAMPLE_BYTES + 8 * chain + spec->attr.sample_stack_user +
-                               (spec->role == ROLE_TASKS ? PATH_MAX : 0);
+                               (spec->role == ROLE_TASKS ? PATH_MAX : 0) +
+                               (spec->program ? PROGRAM_RECORD_BYTES : 0);
 
     stream->losses = (struct sample_losses){LOSS_SAMPLES,
                                             stream_is_clock(stream) ? spec->attr.sample_period : 0};
@@ -48,6 +51,9 @@ struct stream *stream_new(struct perf_source *perf, const struct stream_spec *sp
         stream->losses = (struct sample_losses){
             LOSS_RECORDS, 0,
             "a ring of context switches was full, so some wall time is in the wrong state"};
+    if (spec->role == ROLE_WAITS)
+        stream->losses = (struct sample_losses){
+            LOSS_RECORDS, 0, "a ring of waits was full, so some of them have no stack or waker"};
     return stream;
 }
 
@@ -56,6 +62,10 @@ bool stream_same(const struct stream *a, const struct stream *b) {
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c)
     bool same = memcmp(&a->spec.attr, &b->spec.attr, sizeof(a->spec.attr)) == 0 &&
                 a->spec.periods.budget == b->spec.periods.budget &&
+                a->spec.budget == b->spec.budget && a->spec.takes_idle == b->spec.takes_idle &&
+                a->spec.program == b->spec.program &&
+                a->spec.sampling.stacks == b->spec.sampling.stacks &&
+                a->spec.sampling.stack_size_bytes == b->spec.sampling.stack_size_bytes &&
                 a->events.all.len == b->events.all.len;
     for (size_t i = 0; same && i < a->events.all.len; i++)
         same = event_same(&a->events.all.items[i], &b->events.all.items[i]);
@@ -63,6 +73,9 @@ bool stream_same(const struct stream *a, const struct stream *b) {
 }
 
 static void cpu_event_close(struct cpu_event *cpu_event) {
+    struct stream_program *program = cpu_event->stream->spec.program;
+    if (cpu_event->attachment)
+        program->detach(program, cpu_event);
     ring_unmap(&cpu_event->ring);
     closep(&cpu_event->fd);
     vec_foreach(fd, &cpu_event->member_fds)
@@ -72,15 +85,12 @@ static void cpu_event_close(struct cpu_event *cpu_event) {
     *cpu_event = (struct cpu_event){.stream = cpu_event->stream, .cpu = cpu_event->cpu, .fd = -1};
 }
 
-static size_t ring_bytes_of(const struct cpu_event *cpu_event) {
-    return MIN(cpu_event->stream->ring_bytes, cpu_event->tid ? THREAD_RING_BYTES : SIZE_MAX);
-}
-
 /* The rings of a clock fill at a known rate at most, and this is a third of the time that takes.
  * One timer then serves for all of them, where each would wake the reader by itself, and do so
  * however lately it was drained. */
 static int64_t drain_interval_ns(const struct stream *stream) {
-    uint64_t samples = stream_is_clock(stream) ? stream->ring_bytes / stream->max_record_bytes : 0;
+    bool is_known = stream_is_clock(stream) && !stream->spec.program;
+    uint64_t samples = is_known ? stream->ring_bytes / stream->max_record_bytes : 0;
     int64_t interval_ns = (int64_t)(samples * stream->spec.attr.sample_period / 3);
     return interval_ns < LEAST_DRAIN_INTERVAL_NS ? 0 : interval_ns;
 }
@@ -112,10 +122,10 @@ static int open_event(const struct cpu_event *cpu_event, size_t index, int leade
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        size_t fill_bytes = ring_bytes_of(cpu_event) / (stream->drain_interval_ns ? 1 : 4);
+        size_t fill_bytes = stream->ring_bytes / (stream->drain_interval_ns ? 1 : 4);
         attr.wakeup_watermark = stream->spec.wakes_for_each ? 1 : (uint32_t)fill_bytes;
     }
-    return kernel_open_event(&attr, cpu_event->tid ?: -1, (int)cpu_event->cpu, leader_fd);
+    return kernel_open_event(&attr, -1, (int)cpu_event->cpu, leader_fd);
 }
 
 /* Does without what an older kernel refuses: lost counts before 6.0, cgroups before 5.7. */
@@ -153,10 +163,10 @@ static int cpu_event_open_group(struct cpu_event *cpu_event) {
 static int cpu_event_open(struct cpu_event *cpu_event) {
     const struct stream *stream = cpu_event->stream;
     if (stream->perf->is_simulated)
-        return ring_map(&cpu_event->ring, -1, ring_bytes_of(cpu_event));
+        return ring_map(&cpu_event->ring, -1, stream->ring_bytes);
     int leader_fd = cpu_event_open_group(cpu_event), r = leader_fd;
     if (r >= 0 && stream->spec.attr.sample_period) {
-        r = ring_map(&cpu_event->ring, cpu_event->fd, ring_bytes_of(cpu_event));
+        r = ring_map(&cpu_event->ring, cpu_event->fd, stream->ring_bytes);
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
     if (r >= 0 && cpu_event->ring.control && !stream->drain_interval_ns)
@@ -165,6 +175,8 @@ static int cpu_event_open(struct cpu_event *cpu_event) {
     for (size_t i = 1; r >= 0 && i < stream->spec.periods.count; i++)
         if (ioctl(cpu_event->member_fds.items[i - 1], PERF_EVENT_IOC_SET_OUTPUT, cpu_event->fd) < 0)
             r = -errno;
+    if (r >= 0 && stream->spec.program)
+        r = stream->spec.program->attach(stream->spec.program, cpu_event);
     if (r >= 0)
         cpu_event_refill(cpu_event);
     if (r >= 0 && ioctl(leader_fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
@@ -209,7 +221,7 @@ static int explain(const struct stream *stream, int code, struct error *err) {
                                max_hz);
     if (code == -ENOENT || code == -EOPNOTSUPP || code == -ENODEV || code == -ENOSYS)
         return error_set(err, ERROR_UNSUPPORTED, "this machine cannot %s %s",
-                         stream->spec.role == ROLE_COUNTS ? "count" : "sample", name);
+                         stream->spec.role == ROLE_SAMPLES ? "sample" : "count", name);
     return error_errno(err, code, "cannot open %s", name);
 }
 
@@ -240,6 +252,8 @@ int stream_open(struct stream *stream, struct error *err) {
 
 void stream_free(struct stream *stream) {
     close_cpu_events(stream);
+    if (stream->spec.program)
+        stream->spec.program->release(stream->spec.program, stream);
     vec_free(&stream->events.all);
     free(stream);
 }
@@ -283,51 +297,28 @@ void cpu_event_refill(struct cpu_event *cpu_event) {
             ioctl(cpu_event->member_fds.items[i - 1], PERF_EVENT_IOC_REFRESH, grants[i]);
 }
 
-int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns) {
-    struct cpu_event cpu_event = {.stream = stream,
-                                  .cpu = RECORD_NO_CPU,
-                                  .fd = -1,
-                                  .rate_limit.reviewed_ns = time_ns,
-                                  .tid = tid,
-                                  .opened_ns = time_ns};
-    int r = cpu_event_open(&cpu_event);
-    if (r >= 0)
-        vec_push(&stream->cpu_events, cpu_event);
-    return r;
-}
-
-void stream_remove_cpu_event(struct stream *stream, struct cpu_event *cpu_event) {
-    cpu_event_close(cpu_event);
-    *cpu_event = stream->cpu_events.items[--stream->cpu_events.len];
-}
-
 void cpu_event_limit_rate(struct cpu_event *cpu_event, int64_t time_ns) {
-    uint64_t stacks_per_sec =
-        cpu_event->tid ? cpu_event->stream->thread_stacks_per_sec : RATE_LIMIT_CPU_STACKS_PER_SEC;
-    uint64_t period = rate_limit_review(&cpu_event->rate_limit, stacks_per_sec, time_ns);
+    uint64_t period =
+        rate_limit_review(&cpu_event->rate_limit, RATE_LIMIT_CPU_STACKS_PER_SEC, time_ns);
     if (period && cpu_event->fd >= 0)
         ioctl(cpu_event->fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
 size_t stream_reopen(struct stream *stream) {
     const struct cpu_list *cpus = &stream->perf->cpus;
-    size_t opened = 0, count = 0;
+    size_t opened = 0;
     vec_foreach(cpu_event, &stream->cpu_events) {
-        count += !cpu_event->tid;
-        if (cpu_event->dead && !cpu_event->tid)
+        if (cpu_event->dead)
             cpu_event_close(cpu_event);
     }
     vec_foreach(cpu, &cpus->all) {
+        size_t count = stream->cpu_events.len;
         size_t index = (size_t)(cpu - cpus->all.items); /* right unless the set has changed */
         if (index >= count || stream->cpu_events.items[index].cpu != *cpu)
             for (index = 0; index < count && stream->cpu_events.items[index].cpu != *cpu;)
                 index++;
-        if (index == count) {
-            struct cpu_event added = {.stream = stream, .cpu = *cpu, .fd = -1};
-            struct cpu_event *last = vec_push(&stream->cpu_events, added);
-            *last = TAKE(stream->cpu_events.items[count], added);
-            count++;
-        }
+        if (index == count)
+            vec_push(&stream->cpu_events, {.stream = stream, .cpu = *cpu, .fd = -1});
         struct cpu_event *cpu_event = &stream->cpu_events.items[index];
         if (cpu_event->fd < 0)
             opened += cpu_event_open(cpu_event) >= 0;

@@ -32,8 +32,7 @@ struct cpu_event {
     struct record_origin running; /* who had the CPU at the last poll, if no switch has shown it */
     struct period_levels levels;
     struct rate_limit rate_limit;
-    int32_t tid;       /* the one thread that it follows over all CPUs, or 0 */
-    int64_t opened_ns; /* for that thread */
+    void *attachment; /* its program's */
 };
 
 struct stream {
@@ -45,11 +44,10 @@ struct stream {
     uint32_t max_chain;
     size_t ring_bytes, wanted_ring_bytes;
     size_t max_record_bytes;
-    int64_t drain_interval_ns;        /* 0 if its rings wake the reader themselves */
-    uint64_t thread_stacks_per_sec;   /* the budget of each event that follows a thread */
-    session_mask users;               /* who keeps it open */
-    session_mask sessions;            /* who gets its samples */
-    VEC(struct cpu_event) cpu_events; /* those that follow a thread come last */
+    int64_t drain_interval_ns; /* 0 if its rings wake the reader themselves */
+    session_mask users;        /* who keeps it open */
+    session_mask sessions;     /* who gets its samples */
+    VEC(struct cpu_event) cpu_events;
     struct sample_losses losses;
 };
 
@@ -75,12 +73,6 @@ void cpu_event_poll(struct cpu_event *cpu_event);
 
 /* Renews the budgets of an event's levels, if it has any. */
 void cpu_event_refill(struct cpu_event *cpu_event);
-
-/* Opens an event for one thread. */
-int stream_add_thread(struct stream *stream, int32_t tid, int64_t time_ns);
-
-/* Moves the last event into its place. */
-void stream_remove_cpu_event(struct stream *stream, struct cpu_event *cpu_event);
 
 /* For ROLE_WAIT_STACKS: keeps an event within its budget. */
 void cpu_event_limit_rate(struct cpu_event *cpu_event, int64_t time_ns);

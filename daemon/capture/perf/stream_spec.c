@@ -6,7 +6,7 @@
 #include "capture/perf/timer_periods.h"
 #include "unwind/unwind.h"
 
-#define TRACKING_RING_BYTES MIB
+#define TRACKING_RING_BYTES (512 * KIB)
 #define SWITCHES_RING_BYTES (4 * MIB)
 #define COUNTS_RING_BYTES (8 * MIB)
 
@@ -20,6 +20,11 @@
 #define BURST_RING_MAX_BYTES (32 * MIB)
 #define BURST_SAMPLES 4096
 #define LEAST_LEVEL_BUDGET 24
+
+/* A program copies only the stack that is in use. Its ring holds two of the deepest. */
+#define PROGRAM_SAMPLE_BYTES (8 * KIB)
+#define PROGRAM_RING_MIN_BYTES MIB
+#define PROGRAM_WAITS_RING_BYTES (4 * MIB)
 
 /* A sample without its copy of the stack, with a long call chain. */
 #define PLAIN_SAMPLE_BYTES 512
@@ -141,4 +146,41 @@ struct stream_spec stream_waits_spec(const struct sampling *sampling) {
     spec.attr.sample_period = 1;
     spec.ring_bytes = ring_bytes(&spec.attr, RATE_LIMIT_CPU_STACKS_PER_SEC);
     return spec;
+}
+
+static struct stream_spec for_program(struct stream_spec spec, size_t size_bytes) {
+    spec.attr.sample_type = PERF_SAMPLE_RAW;
+    spec.attr.sample_regs_user = spec.attr.sample_stack_user = 0;
+    spec.attr.exclude_callchain_user = false;
+    spec.attr.read_format = PERF_FORMAT_GROUP; /* for the losses of the event that it writes to */
+    spec.ring_bytes = MAX(size_bytes, PROGRAM_RING_MIN_BYTES);
+    return spec;
+}
+
+struct stream_spec stream_program_sampling_spec(const struct sampling *sampling,
+                                                const struct event *event, bool idle_cpus) {
+    struct stream_spec spec = stream_sampling_spec(sampling, event, idle_cpus);
+    size_t size_bytes = spec.ring_bytes;
+    if (sampling->stacks == STACKS_DWARF)
+        size_bytes = size_bytes / sample_bytes(&spec.attr) * PROGRAM_SAMPLE_BYTES;
+    spec.sampling = (struct sampling){0, sampling->stacks, sampling->stack_size_bytes};
+    spec.takes_idle = idle_cpus;
+    spec.budget = spec.periods.budget;
+    if (spec.budget) {
+        spec.periods = (struct periods){};
+        spec.attr.sample_period = 1;
+    }
+    return for_program(spec, size_bytes);
+}
+
+struct stream_spec stream_program_waits_spec(void) {
+    struct stream_spec spec = {
+        .role = ROLE_WAITS,
+        .attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_period = 1},
+    };
+    return for_program(spec, PROGRAM_WAITS_RING_BYTES);
+}
+
+struct stream_spec stream_program_counters_spec(void) {
+    return (struct stream_spec){.role = ROLE_COUNTERS};
 }

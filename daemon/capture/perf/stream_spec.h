@@ -11,6 +11,8 @@ enum stream_role {
     ROLE_COUNTS,
     ROLE_SWITCHES,    /* their records, for wall time */
     ROLE_WAIT_STACKS, /* and the stacks at some of them */
+    ROLE_WAITS,       /* what the scheduler's BPF programs write */
+    ROLE_COUNTERS,    /* which those programs read; it has no ring */
 };
 
 /* Sampling one event at several periods: it is opened once for each, as a group with one ring. */
@@ -18,6 +20,19 @@ struct periods {
     uint64_t all[SPEC_MAX_PERIODS];
     uint32_t count;  /* 0 to open it once, as its attributes say */
     uint32_t budget; /* 0 for the timers of a clock; else see period_levels.h */
+};
+
+struct cpu_event;
+struct stream;
+
+/* What a stream needs if BPF programs write its samples, or read its counters. */
+struct stream_program {
+    /* Before the group of a CPU is enabled. `detach` follows even a failure. */
+    int (*attach)(struct stream_program *program, struct cpu_event *cpu_event);
+    void (*detach)(struct stream_program *program, struct cpu_event *cpu_event);
+    /* The next record of the ring is a sample, of this size. */
+    void (*take)(struct stream_program *program, struct cpu_event *cpu_event, size_t size_bytes);
+    void (*release)(struct stream_program *program, struct stream *stream);
 };
 
 struct stream_spec {
@@ -28,6 +43,11 @@ struct stream_spec {
     bool led_by_second;  /* the kernel is asked for the second event first, as the group's leader */
     bool wakes_for_each; /* record, and not only when a ring is a quarter full */
     bool drops_chains;   /* the kernel's frames serve only to tell interrupts from idling */
+
+    struct stream_program *program; /* or NULL */
+    struct sampling sampling;       /* for that; all zeroes without one */
+    uint32_t budget;                /* likewise: its samples of a bursty event, in a tick */
+    bool takes_idle;                /* likewise: it passes on the idle task's samples */
 };
 
 /* The event that carries task records, and no samples. */
@@ -45,3 +65,14 @@ struct stream_spec stream_sampling_spec(const struct sampling *sampling, const s
 
 /* For the stacks at which threads leave a CPU. */
 struct stream_spec stream_waits_spec(const struct sampling *sampling);
+
+/* A program on a tracepoint would decide for every user of that tracepoint, so it has none. */
+static inline bool event_takes_program(const struct event *event) {
+    return event->variants[0].type != PERF_TYPE_TRACEPOINT;
+}
+
+/* These three are for a program, which the caller sets. */
+struct stream_spec stream_program_sampling_spec(const struct sampling *sampling,
+                                                const struct event *event, bool idle_cpus);
+struct stream_spec stream_program_waits_spec(void);
+struct stream_spec stream_program_counters_spec(void);

@@ -1,0 +1,17 @@
+/* Measures a context switch on this host, as it is now, by two threads that take turns on one CPU.
+ * It takes a few milliseconds. */
+#pragma once
+
+#include <stdint.h>
+
+/* What a session's wall time and counts add to one. */
+struct switch_cost {
+    int64_t member_ns, other_ns; /* between two of its threads, and between two others */
+    int64_t rate;                /* the host's switches a second; 0 if nothing was measured */
+};
+
+/* The CPU time of a switch, or 0 if the host is too busy to tell. */
+int64_t switch_time_ns(void);
+
+/* On average since the host booted. */
+int64_t host_switch_rate(void);
