@@ -117,7 +117,7 @@ static const char *after_phrase(const char *text, const char *phrases) {
 }
 
 #define foreach_word(word, words)                                                                  \
-    for (const char *word = (words)->text + 1; *(word) != '$'; (word) = strchr(word, ' ') + 1)
+    for (const char *(word) = (words)->text + 1; *(word) != '$'; (word) = strchr(word, ' ') + 1)
 
 static bool has_phrase(const struct words *words, const char *phrases) {
     foreach_word(word, words) {
