@@ -63,8 +63,8 @@ woke from. With *--json*, the overview is added to the usual rows.
 Waits for work, such as a pool's on its queue or an event loop's, are *idle*, and
 are summed in one line. They are told by the names in their stacks. A wait for a
 mutex, a semaphore, a file lock or a disk is never idle, nor is one whose callers
-speak of a lock. A wait for no lock that filled the window and did not end is in
-a table of its own, since its thread may be idle or stuck.
+speak of a lock. A wait for no lock that filled the window, and that nothing
+but a timer ended, is in a table of its own, since its thread may be idle or stuck.
 
 In rows, Throttled (by a cgroup's CPU limit) is a part of Runnable, and Disk and
 Idle are parts of Blocked. Each has a column if some row has any.

@@ -119,7 +119,8 @@ static void print_wakers_of(struct screen *screen, const json_object *activity) 
     size_t shown = 0;
     for (; shown < MIN(json_length(wakers), SHOWN_WAKERS); shown++) {
         const json_object *waker = json_at(wakers, shown);
-        if (shown && time_of(waker, "total") < time_ns / WAKER_DIVISOR)
+        if (shown && shown + 1 < json_length(wakers) &&
+            time_of(waker, "total") < time_ns / WAKER_DIVISOR)
             break;
         left_ns -= time_of(waker, "total");
         AUTO(buffer_free) struct buffer line = {};
@@ -143,12 +144,23 @@ static void print_wakers_of(struct screen *screen, const json_object *activity) 
                      human_counted(others, "other").text);
 }
 
+/* That a timer ends a sleep goes without saying. */
+static bool is_plain_sleep(const json_object *activity) {
+    const json_object *wakers = json_get(activity, "wakers");
+    for (size_t i = 0; i < json_length(wakers); i++) {
+        const char *kind = json_get_text(json_at(wakers, i), "waker_kind", "");
+        if (!streq(kind, "timer") && !streq(kind, "pending"))
+            return false;
+    }
+    return strstr(json_get_text(activity, "call", ""), "sleep");
+}
+
 static void print_wakers(struct screen *screen, const json_object *overview, const char *group) {
     const json_object *activities = json_get(overview, "activities");
     int64_t least_ns = sum_of(overview, group, "total") / LEADING_DIVISOR;
     for (size_t i = 0, shown = 0; i < json_length(activities) && shown < LEADING_WAITS; i++) {
         const json_object *activity = json_at(activities, i);
-        if (!json_get(activity, "wakers") || !is_in(activity, group) ||
+        if (!json_get(activity, "wakers") || !is_in(activity, group) || is_plain_sleep(activity) ||
             time_of(activity, "total") < least_ns)
             continue;
         print_wakers_of(screen, activity);

@@ -160,7 +160,8 @@ unsigned name_traits(const char *name) {
     struct words words = split_name(name);
     return (has_only(&words, wrapper_words) || has_phrase(&words, wrappers) ? NAME_WRAPS : 0) |
            (has_phrase(&words, stalls) && !has_phrase(&words, not_locks) ? NAME_STALLS : 0) |
-           (seeks_work(&words) ? NAME_SEEKS_WORK : 0) | call_trait(&words);
+           (seeks_work(&words) ? NAME_SEEKS_WORK : 0) |
+           (has_phrase(&words, "sleep|delay|") ? NAME_SLEEPS : 0) | call_trait(&words);
 }
 
 bool kernel_name_stalls(const char *name) {
@@ -175,7 +176,9 @@ const char *library_call_name(const char *name) {
         const char *start, *call;
     } inner[] = {{"sem_wait_slow", "sem_wait"},
                  {"pthread_clockjoin_ex", "pthread_join"},
-                 {"pthread_timedjoin_ex", "pthread_join"}};
+                 {"pthread_timedjoin_ex", "pthread_join"},
+                 {"pthread_mutex_unlock_", "pthread_mutex_unlock"},
+                 {"pthread_mutex_lock_full", "pthread_mutex_lock"}};
     for (size_t i = 0; i < ARRAY_LEN(prefixes);) {
         const char *rest = after_prefix(name, prefixes[i]);
         name = rest && *rest ? rest : name;

@@ -15,6 +15,8 @@ enum name_trait {
     NAME_LOCKS = 1 << 4,    /* it takes a lock, or waits for storage */
     NAME_LISTENS = 1 << 5,  /* it is seldom called but to wait for work, as `accept` */
     NAME_MAY_IDLE = 1 << 6, /* it is called for that and for much else, as `read` */
+    /* Of a caller again: it lets time pass, though it may do so with an event loop's call. */
+    NAME_SLEEPS = 1 << 7,
 };
 
 /* For a function of a program or a library. */

@@ -293,8 +293,8 @@ static uint8_t signal_return_bytes(const struct code *code, uint32_t at) {
 static void event_list(struct analysis *analysis) {
     const struct code *code = analysis->code;
     struct place *places = analysis->places;
-    for (const struct code_function *function = code->functions;
-         function < code->functions + code->function_count; function++) {
+    for (size_t i = 0; i < code->function_count; i++) {
+        const struct code_function *function = &code->functions[i];
         places[function->start].marks |= MARK_ENTRY;
         places[function->end].marks |= MARK_SYMBOL_END;
         for (uint32_t at = function->start; at < function->end; at++)

@@ -116,7 +116,7 @@ def test_titles_stay_out_of_what_leaves_unless_asked_for(daemon, bpf, directory)
         session = daemon.attach(holders, "--off-cpu")
         holders.ask("rounds", 2, 20)
         daemon.perfctl("stop", session)
-    (row,) = daemon.rows(session, "--wall", "--sort", "title")
+    row = daemon.rows(session, "--wall", "--sort", "title")[0]
     assert row["title"].endswith(SECRET)
 
     path = directory / "out"
@@ -128,8 +128,9 @@ def test_titles_stay_out_of_what_leaves_unless_asked_for(daemon, bpf, directory)
         daemon.perfctl("snapshot", session, "-o", path, *options)
         text = daemon.perfctl("report", "-i", path, "--sort", "title,waker").stdout
         assert (SECRET in text) == bool(options) != ("--titles" in text)
-    (change,) = daemon.json("diff", "-i", path, session, "--wall", "--sort", "title")["rows"]
-    assert change["title"] == row["title"] and change["before"] == change["after"]
+    changes = daemon.json("diff", "-i", path, session, "--wall", "--sort", "title")["rows"]
+    (change,) = (change for change in changes if change["title"] == row["title"])
+    assert change["before"] == change["after"]
 
 
 @contextlib.contextmanager
@@ -178,7 +179,8 @@ def test_one_report_names_the_holder_of_a_table_lock(daemon, bpf, directory):
     wait = reply["overview"]["activities"][0]
     assert wait["callers"][0] == "ProcSleep" and wait["total"] > 4 * 4.5e9
     waker = wait["wakers"][0]
-    assert waker["waker_pid"] == int(holder) and waker["total"] > 4 * 4.5e9
+    # The first second of each wait ends with the timer of the check for deadlocks.
+    assert waker["waker_pid"] == int(holder) and waker["total"] > 4 * 3.5e9
     assert waker["waker_title"].startswith("postgres: app postgres")
     assert "ProcSleep" in text.split("Called from\n")[1].split("\n")[0]
     assert f"postgres {holder} " in text and waker["waker_sym"] in text

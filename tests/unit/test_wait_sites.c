@@ -40,6 +40,7 @@ static const struct example stalls[] = {
      "epoll_wait", "ProcSleep"},
     {BACKEND "CommitTransactionCommand;SyncRepWaitForLSN;WaitLatch;WaitEventSetWait" EPOLL,
      "epoll_wait", "SyncRepWaitForLSN"},
+    {BACKEND "PortalRun;?5;?6;pg_sleep;WaitLatch" EPOLL, "epoll_wait", "PortalRun"},
     {"[truncated];WaitLatch;WaitEventSetWait" EPOLL, "epoll_wait", "WaitEventSetWait"},
     {THREAD "worker;c:pthread_mutex_lock;c:?5" FUTEX, "pthread_mutex_lock", "worker"},
     {THREAD "worker;c:___pthread_mutex_lock;c:__lll_lock_wait;k:?", "pthread_mutex_lock", "worker"},

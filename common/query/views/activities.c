@@ -88,8 +88,9 @@ void activities_build(struct activities *activities, const struct profile *profi
 
         struct activity *activity = activity_of(activities, wait);
         activity->time_ns += cell->period;
-        activity->has_waker |=
-            label->waker.kind != WAKER_PENDING && label->waker.kind != WAKER_UNKNOWN;
+        activity->has_waker |= label->waker.kind != WAKER_TIMER &&
+                               label->waker.kind != WAKER_PENDING &&
+                               label->waker.kind != WAKER_UNKNOWN;
         activity->threads += add_thread(&threads, activity->id, label);
         activities->idle_threads += activity->key.is_idle && add_thread(&threads, ANY_IDLE, label);
         struct member_key name = {activity->id, 0, label->comm};

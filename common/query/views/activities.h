@@ -8,8 +8,8 @@
 
 enum activity_group {
     ACTIVITY_BUSY,
-    /* A wait for no lock that filled the window and did not end, as that of a thread which has
-     * never had work does; or an event loop whose callers are missing. */
+    /* A wait for no lock that filled the window and that nothing but a timer ended, as that of a
+     * thread without work does; or an event loop whose callers are missing. */
     ACTIVITY_UNSURE,
     ACTIVITY_IDLE,
     ACTIVITY_GROUPS,
@@ -27,7 +27,8 @@ struct activity {
     uint64_t time_ns, threads;
     uint32_t comm; /* the name with the most of the time */
     uint64_t comm_ns, comms;
-    bool is_lock, has_waker;
+    bool is_lock;
+    bool has_waker; /* other than a timer */
     enum activity_group group;
 };
 

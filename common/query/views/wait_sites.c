@@ -200,15 +200,18 @@ static struct wait_site describe(struct wait_sites *sites, uint32_t path) {
     name_callers(&walk, call.callers, &site.name);
     bool stalls = any_stalls(&walk, 0, walk.end);
     site.is_lock = call.traits & NAME_LOCKS || any_stalls(&walk, 0, walk.library);
+    bool sleeps = false;
+    for (size_t at = walk.own; at < walk.end; at++)
+        sleeps |= traits_at(&walk, at) & NAME_SLEEPS;
     for (size_t at = walk.own; at < walk.end; at++)
         site.is_lock |=
             (traits_at(&walk, at) & (NAME_LOCKS | NAME_STALLS)) == (NAME_LOCKS | NAME_STALLS);
     /* The callers that a truncated stack has lost might have spoken of a lock. */
     if (call.traits & NAME_LISTENS)
-        site.is_idle = !stalls && (walk.is_whole || caller_seeks_work(&walk));
+        site.is_idle = !stalls && ((walk.is_whole && !sleeps) || caller_seeks_work(&walk));
     else if (call.traits & NAME_MAY_IDLE)
         site.is_idle = !stalls && caller_seeks_work(&walk);
-    site.lacks_callers = call.traits & NAME_LISTENS && !stalls && !site.is_idle;
+    site.lacks_callers = call.traits & NAME_LISTENS && !walk.is_whole && !stalls && !site.is_idle;
     return site;
 }
 
