@@ -40,7 +40,7 @@ struct capture {
 
     struct error without_bpf; /* its message is empty if BPF is in use */
     session_mask switching;   /* the sessions that cost each context switch something */
-    int64_t plain_switch_ns;  /* as last measured while there was none */
+    int64_t other_switch_ns;  /* what they cost one between other tasks */
 };
 
 static void lock(struct capture *capture) {
@@ -226,6 +226,38 @@ static struct source_status describe_sources(struct capture *capture, session_ma
     return status;
 }
 
+/* Gives up the lock meanwhile. */
+static struct switch_time time_switch(struct capture *capture, session_mask as_member) {
+    vec_foreach(source, &capture->reader.sources) {
+        if ((*source)->ops->enlist)
+            (*source)->ops->enlist(*source, gettid(), as_member);
+    }
+    unlock(capture);
+    struct switch_time time = switch_time_measure();
+    lock(capture);
+    return time;
+}
+
+/* The measurements are close together, and before the session gives the daemon any work. */
+static int open_measuring(struct capture *capture, const struct capture_request *request,
+                          session_mask session, struct error *err) {
+    struct switch_time before = time_switch(capture, 0);
+    int r = reader_open(&capture->reader, request, session, err);
+    if (r < 0)
+        return r;
+    struct switch_time member = time_switch(capture, session), other = time_switch(capture, 0);
+    int64_t earlier_ns = capture->switching ? capture->other_switch_ns : 0;
+    capture->switching |= session;
+    if (before.switch_ns > 0 && member.switch_ns > 0 && other.switch_ns > 0) {
+        int64_t other_ns = MAX(switch_time_added_ns(before, other), earlier_ns);
+        int64_t member_ns = switch_time_added_ns(before, member) + earlier_ns;
+        capture->other_switch_ns = other_ns;
+        *request->switch_cost =
+            (struct switch_cost){MAX(member_ns, other_ns), other_ns, host_switch_rate()};
+    }
+    return 0;
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -233,7 +265,9 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     session_mask session = SLOT_MASK(slot);
     task_table_add_target(tasks, slot, request->target);
     capture->by_cgroup |= target_uses_cgroups(request->target) ? session : 0;
-    int r = reader_open(reader, request, session, err);
+    int r = request->switch_cost && (request->off_cpu || request->plan->groups.len)
+                ? open_measuring(capture, request, session, err)
+                : reader_open(reader, request, session, err);
     if (r < 0)
         return r;
 
@@ -290,14 +324,6 @@ int capture_start(struct capture *capture, const struct capture_request *request
             (*source)->ops->prepare(*source, request, warnings);
     }
     lock(capture);
-    bool is_switching =
-        !capture->options.sources && (request->off_cpu || request->plan->groups.len);
-    if (is_switching && !capture->switching) {
-        unlock(capture);
-        int64_t plain_ns = switch_time_ns();
-        lock(capture);
-        capture->plain_switch_ns = plain_ns;
-    }
     int r;
     if (~capture->taken == 0) {
         r = error_set(err, ERROR_LIMIT, "%d sessions are recording, which is the most; stop one",
@@ -305,7 +331,6 @@ int capture_start(struct capture *capture, const struct capture_request *request
     } else {
         unsigned slot = (unsigned)__builtin_ctzll(~capture->taken);
         capture->taken |= SLOT_MASK(slot);
-        capture->switching |= is_switching ? SLOT_MASK(slot) : 0;
         r = start_locked(capture, request, slot, warnings, err);
         if (r < 0) {
             leave(capture, slot, monotonic_ns());
@@ -317,31 +342,6 @@ int capture_start(struct capture *capture, const struct capture_request *request
     unlock(capture);
     pthread_mutex_unlock(&capture->scan_lock);
     return r;
-}
-
-static void enlist(struct capture *capture, session_mask sessions) {
-    lock(capture);
-    vec_foreach(source, &capture->reader.sources) {
-        if ((*source)->ops->enlist)
-            (*source)->ops->enlist(*source, gettid(), sessions);
-    }
-    unlock(capture);
-}
-
-struct switch_cost capture_measure_switches(struct capture *capture, unsigned slot) {
-    lock(capture);
-    int64_t plain_ns = capture->switching & SLOT_MASK(slot) ? capture->plain_switch_ns : 0;
-    unlock(capture);
-    int64_t other_ns = plain_ns ? switch_time_ns() : 0, member_ns = other_ns;
-    if (other_ns && !capture_without_bpf(capture)) {
-        enlist(capture, SLOT_MASK(slot));
-        member_ns = switch_time_ns();
-        enlist(capture, 0);
-    }
-    if (!member_ns)
-        return (struct switch_cost){};
-    other_ns = MAX(other_ns - plain_ns, 0);
-    return (struct switch_cost){MAX(member_ns - plain_ns, other_ns), other_ns, host_switch_rate()};
 }
 
 static struct message send_barrier(struct capture *capture, enum message_type type, unsigned slot) {

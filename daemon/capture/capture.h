@@ -5,7 +5,6 @@
 
 #include "capture/event_source.h"
 #include "capture/priority.h"
-#include "capture/switch_cost.h"
 #include "pubsub/pubsub.h"
 #include "record/recorder.h"
 
@@ -37,9 +36,6 @@ const char *capture_without_bpf(const struct capture *capture);
 /* Returns once the targets are being sampled. */
 int capture_start(struct capture *capture, const struct capture_request *request,
                   unsigned *ret_slot, struct warnings *warnings, struct error *err);
-
-/* For a live session. All zeroes unless it has wall time or counts. */
-struct switch_cost capture_measure_switches(struct capture *capture, unsigned slot);
 
 /* Returns once all of the session is on disk. */
 void capture_stop(struct capture *capture, unsigned slot);

@@ -10,6 +10,7 @@
 #include "capture/count_plan.h"
 #include "capture/merge.h"
 #include "capture/sampling.h"
+#include "capture/switch_cost.h"
 #include "offcpu/proc_stack.h"
 #include "record/recording.h"
 
@@ -27,7 +28,8 @@ struct capture_request {
     size_t event_count;
     const struct count_plan *plan;
     struct recording_counter *counters; /* one for each of its places; gets its stream */
-    struct recording *recording; /* the recorder's from a start until its stop has returned */
+    struct recording *recording;     /* the recorder's from a start until its stop has returned */
+    struct switch_cost *switch_cost; /* gets that of its wall time and counts; may be NULL */
 };
 
 struct warnings {

@@ -1,23 +1,30 @@
 #include "capture/switch_cost.h"
 
+#include <linux/futex.h>
+#include <math.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/pool.h"
 
 /* The fastest round is the one that nothing disturbed. */
-#define ROUNDS 24
-#define TURNS 64
+#define ROUNDS 96
+#define TURNS 16
+#define REFERENCE_CALLS 64
+
+/* The reference varies by less than this while the speed does not. */
+#define SAME_SPEED 0.08
 #define TIMEOUT_NS (100 * NS_PER_MSEC)
 
 struct pair {
     sem_t turns[2];
     int cpu;
     atomic_bool has_ended;
-    int64_t least_ns;
+    struct switch_time least;
 };
 
 static void bind_to(int cpu) {
@@ -48,6 +55,7 @@ static void *lead(void *argument) {
     struct pair *pair = argument;
     settle_down(pair);
     int64_t deadline_ns = monotonic_ns() + TIMEOUT_NS;
+    struct switch_time least = {INFINITY, INFINITY};
     for (int round = 0; round < ROUNDS; round++) {
         int64_t start_ns = monotonic_ns();
         for (int turn = 0; turn < TURNS; turn++) {
@@ -56,24 +64,36 @@ static void *lead(void *argument) {
             sem_post(&pair->turns[1]);
             sem_wait(&pair->turns[0]);
         }
-        pair->least_ns = MIN(pair->least_ns, monotonic_ns() - start_ns);
+        int64_t middle_ns = monotonic_ns();
+        for (int call = 0; call < REFERENCE_CALLS; call++)
+            syscall(SYS_futex, &call, FUTEX_WAKE_PRIVATE, 1);
+        double switch_ns = (double)(middle_ns - start_ns) / (2 * TURNS);
+        least.switch_ns = fmin(least.switch_ns, switch_ns);
+        least.reference_ns = fmin(least.reference_ns, (double)MAX(monotonic_ns() - middle_ns, 1));
     }
+    pair->least = least;
     return NULL;
 }
 
-int64_t switch_time_ns(void) {
-    struct pair pair = {.cpu = MAX(sched_getcpu(), 0), .least_ns = INT64_MAX};
+struct switch_time switch_time_measure(void) {
+    struct pair pair = {.cpu = MAX(sched_getcpu(), 0)};
     sem_init(&pair.turns[0], false, 0);
     sem_init(&pair.turns[1], false, 0);
     pthread_t leader, follower;
     if (thread_start(&follower, "perfd-switch", follow, &pair) < 0)
-        return 0;
+        return (struct switch_time){};
     if (thread_start(&leader, "perfd-switch", lead, &pair) >= 0)
         pthread_join(leader, NULL);
     pair.has_ended = true;
     sem_post(&pair.turns[1]);
     pthread_join(follower, NULL);
-    return pair.least_ns == INT64_MAX ? 0 : pair.least_ns / (2 * (int64_t)TURNS);
+    return pair.least;
+}
+
+int64_t switch_time_added_ns(struct switch_time before, struct switch_time after) {
+    double slowing = after.reference_ns / before.reference_ns;
+    double plain_ns = before.switch_ns * (fabs(slowing - 1) < SAME_SPEED ? 1 : slowing);
+    return MAX((int64_t)(after.switch_ns - plain_ns), 0);
 }
 
 int64_t host_switch_rate(void) {

@@ -10,8 +10,14 @@ struct switch_cost {
     int64_t rate;                /* the host's switches a second; 0 if nothing was measured */
 };
 
-/* The CPU time of a switch, or 0 if the host is too busy to tell. */
-int64_t switch_time_ns(void);
+/* A CPU's speed changes with its neighbours' load by more than the cost, so each time comes with
+ * that of a fixed piece of the kernel's work at the same moment. */
+struct switch_time {
+    double switch_ns, reference_ns; /* 0 if the host is too busy to tell */
+};
+
+struct switch_time switch_time_measure(void);
+int64_t switch_time_added_ns(struct switch_time before, struct switch_time after);
 
 /* On average since the host booted. */
 int64_t host_switch_rate(void);

@@ -213,6 +213,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .plan = &plan,
         .counters = session->counters.items,
         .recording = session->recording,
+        .switch_cost = &session->switch_cost,
     };
     r = capture_start(manager->capture, &request, &session->slot, warnings, err);
     if (r < 0)

@@ -265,7 +265,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
     if (r >= 0) {
         log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
         manager_replace(manager, NULL, session);
-        add_switch_cost(capture_measure_switches(manager->capture, session->slot), reply);
+        add_switch_cost(session->switch_cost, reply);
         add_session(manager, TAKE_PTR(session), reply);
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)

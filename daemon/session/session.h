@@ -39,6 +39,7 @@ struct session {
     struct session_dir *dir; /* which outlives it */
 
     /* While it records. */
+    struct switch_cost switch_cost;
     unsigned slot;
     int64_t saved_ns, checked_ns; /* when it was saved, and when its roots were looked at */
     int64_t deadline_ns;          /* 0 for none */

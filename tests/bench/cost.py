@@ -66,17 +66,20 @@ def perf_record(pids: list[int], frequency_hz: int) -> Iterator[int]:
 def measure_rate(daemon: rig.Daemon, pid: int, frequency_hz: int) -> float:
     with daemon.session(pid, "-F", str(frequency_hz)):
         share = share_of_each_cpu(daemon.pid)
-        resident_mb = daemon.perfctl("status")["resident_bytes"] / 1e6
+        status = daemon.perfctl("status")
         daemon.perfctl("stop")
         quality = daemon.perfctl("report")["quality"]
         files = (daemon.sessions_dir / "bench/slices").iterdir()
         sample_bytes = sum(file.stat().st_size for file in files) / quality["samples"]
     whole = 100 - 100 * quality["truncated_stacks"] / quality["samples"]
     lost = quality["lost_samples"] + quality["lost_records"]
+    resident_mb, ring_mib = status["resident_bytes"] / 1e6, status["ring_bytes"] / 2**20 / CPUS
     at = f"at {frequency_hz} Hz:"
     show(f"{at} CPU", f"{share:.3f}% of each", "0.1%" if frequency_hz == 99 else "", share <= 0.1)
     memory_target = "64 MB on 2 CPUs" if frequency_hz < 1000 else ""
     show(f"{at} resident", f"{resident_mb:.0f} MB", memory_target, resident_mb <= 64)
+    ring_target = "1.5 MiB" if frequency_hz == 99 else ""
+    show(f"{at} rings", f"{ring_mib:.1f} MiB for each CPU", ring_target, ring_mib <= 1.5)
     show(f"{at} on disk", f"{sample_bytes:.1f} bytes a sample", "16", sample_bytes <= 16)
     show(f"{at} lost", f"{lost} of {quality['samples']:,}; {whole:.1f}% whole", "0", lost == 0)
     return share
@@ -91,7 +94,7 @@ def measure_recording(build_dir: Path) -> None:
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         with perf_record(list(map(int, children)), 999) as perf:
             ratio = shares[999] / (theirs := share_of_each_cpu(perf))
-    show("at 999 Hz: CPU beside perf", f"{ratio:.2f}x of {theirs:.3f}%", "0.5x", ratio <= 0.5)
+    show("at 999 Hz: CPU beside perf", f"{ratio:.2f}x of {theirs:.3f}%", "0.33x", ratio <= 1 / 3)
 
 
 def measure_idling(daemon: rig.Daemon) -> None:

@@ -40,18 +40,18 @@ class Daemon:
         return json.loads(subprocess.check_output([*self.client, *arguments]))
 
     @contextlib.contextmanager
-    def session(self, pid: int, *options: str) -> Iterator[None]:
-        """Its name is "bench"."""
-        self.perfctl("attach", str(pid), "--name", "bench", *options)
-        yield
+    def session(self, pid: int, *options: str) -> Iterator[Any]:
+        """Its name is "bench". Gives the reply to its start."""
+        yield self.perfctl("attach", str(pid), "--name", "bench", *options)
         self.perfctl("remove", "bench")
 
 
 @contextlib.contextmanager
-def daemon(build_dir: Path) -> Iterator[Daemon]:
+def daemon(build_dir: Path, config: str = "") -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory(prefix="perfd-") as directory:
         options = "--socket", f"{directory}/socket", "--state-dir", f"{directory}/state"
-        command = [str(build_dir / "perfd"), *options, "--config", "/dev/null"]
+        Path(directory, "config").write_text(config)
+        command = [str(build_dir / "perfd"), *options, "--config", f"{directory}/config"]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
                 started = Daemon(build_dir, Path(directory), process.pid)

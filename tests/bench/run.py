@@ -18,7 +18,6 @@ import listing
 import perf_data
 import stacks
 import switches
-import wall
 
 
 class Benchmark(NamedTuple):
@@ -68,8 +67,11 @@ BENCHMARKS = {
     "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
     "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
     "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
-    "switches": Benchmark("context switches with --count", switches.run, workloads("counted")),
-    "wall": Benchmark("context switches with --off-cpu", wall.run, workloads("puppet", "waiter")),
+    "switches": Benchmark(
+        "context switches with --off-cpu and --count, beside offcputime",
+        switches.run,
+        workloads("counted", "puppet", "waiter"),
+    ),
 }
 
 

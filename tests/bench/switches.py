@@ -1,88 +1,140 @@
-"""What counting costs a context switch, and whether the daemon keeps up with a storm of them.
+"""What wall time and counts cost a context switch, and whether they keep up with a storm of them.
 
-Two threads bound to one CPU hand a semaphore back and forth, and their own clocks give the cost.
-The settings take turns, so that a change in the machine's load falls on all of them.
+Two threads bound to one CPU hand a semaphore back and forth, with some work between. The settings
+take turns, so that a change in the machine's load falls on all of them.
 """
 
 import contextlib
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import rig
 
-ROUNDS = 7
-ROUND_S = 0.4
-STORM_HZ = 200_000
-STORM_S = 5
-SETTINGS: dict[str, list[str] | None] = {
-    "no session": None,
-    "attach": [],
-    "attach --count": ["--count"],
-}
+SWITCHES_HZ = 100_000
+TURNS, REPEATS, ROUNDS = 1000, 11, 11
+STORM_HZ, STORM_S = 200_000, 5
+BOTH = "--off-cpu", "--count"
+AIMS = {"a target": 6, "a bystander": 3}
+
+Setting = Callable[[], contextlib.AbstractContextManager[Any]]
 
 
-class Storm(NamedTuple):
-    tids: set[int]
-    switches: int
-    cpu_ns: int
-    elapsed_s: float
-
-
-def make_storm(counted: rig.Workload, period_ns: int, duration_s: float) -> Storm:
-    start_s = time.monotonic()
-    counted.ask(f"storm {period_ns}")
-    time.sleep(duration_s)
-    threads = json.loads(counted.ask("calm"))
-    return Storm(
-        {thread["tid"] for thread in threads},
-        sum(thread["switches"] for thread in threads),
-        sum(thread["cpu_ns"] for thread in threads),
-        time.monotonic() - start_s,
+def calibrate(waiter: rig.Workload) -> int:
+    """How much work between two switches gives the wanted rate."""
+    bare_ns, loaded_ns = (
+        statistics.median(int(waiter.ask(f"turns {TURNS} {loops}")) for _ in range(REPEATS)) / TURNS
+        for loops in (0, 10_000)
     )
+    return max(round((1e9 / SWITCHES_HZ - bare_ns) / (loaded_ns - bare_ns) * 10_000), 0)
 
 
-def measure_cost(daemon: rig.Daemon, workload: rig.Workload) -> None:
-    costs_us: dict[str, list[float]] = {name: [] for name in SETTINGS}
+def has_attached(pid: int) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return any("link_type" in fd.read_text() for fd in Path(f"/proc/{pid}/fdinfo").iterdir())
+    return False
+
+
+@contextlib.contextmanager
+def offcputime(pid: int) -> Iterator[None]:
+    """Of bcc's libbpf-tools."""
+    with subprocess.Popen(["offcputime", "-p", str(pid)], stdout=subprocess.DEVNULL) as tool:
+        while not has_attached(tool.pid):
+            if tool.poll() is not None:
+                raise subprocess.SubprocessError("offcputime did not start")
+            time.sleep(0.01)
+        yield
+        tool.kill()
+
+
+def measure_slowdown(build_dir: Path, stack: contextlib.ExitStack) -> None:
+    daemon = stack.enter_context(rig.daemon(build_dir))
+    plain = stack.enter_context(rig.daemon(build_dir, "[daemon]\nbpf = no\n"))
+    waiter = stack.enter_context(rig.workload(build_dir, "waiter"))
+    idle = stack.enter_context(rig.workload(build_dir, "puppet"))
+    os.sched_setaffinity(waiter.pid, {max(os.sched_getaffinity(0))})
+    settings: dict[str, Setting] = {
+        "a target": lambda: daemon.session(waiter.pid, *BOTH),
+        "a bystander": lambda: daemon.session(idle.pid, *BOTH),
+        "a target, without BPF": lambda: plain.session(waiter.pid, *BOTH),
+        "a bystander, without BPF": lambda: plain.session(idle.pid, *BOTH),
+    }
+    if shutil.which("offcputime"):
+        settings["a target of offcputime"] = lambda: offcputime(waiter.pid)
+        settings["a bystander of offcputime"] = lambda: offcputime(idle.pid)
+    loops = calibrate(waiter)
+
+    def switch_ns() -> float:
+        return statistics.median(int(waiter.ask(f"turns {TURNS} {loops}")) for _ in range(REPEATS)) / TURNS
+
+    for each in daemon, plain:  # so that the tables of the files outlast each session
+        each.perfctl("attach", str(waiter.pid), "--name", "tables", *BOTH)
+        switch_ns()
+        each.perfctl("stop", "tables")
+    alone_ns: list[float] = []
+    added_ns: dict[str, list[float]] = {name: [] for name in settings}
+    stated_ns: dict[str, list[int]] = {name: [] for name in settings}
     for _ in range(ROUNDS):
-        for name, options in SETTINGS.items():
-            session = daemon.session(workload.pid, *options or [])
-            with contextlib.nullcontext() if options is None else session:
-                storm = make_storm(workload, 0, ROUND_S)
-            costs_us[name].append(storm.cpu_ns / storm.switches / 1000)
-    medians_us = {name: statistics.median(costs) for name, costs in costs_us.items()}
-    alone_us = medians_us["no session"]
-    for name, cost_us in medians_us.items():
-        print(
-            f"{name:15} {cost_us:5.2f} us a switch  {cost_us - alone_us:+5.2f} us  "
-            f"{cost_us / alone_us:4.2f}x  ({min(costs_us[name]):.2f} to {max(costs_us[name]):.2f})"
-        )
+        loops = calibrate(waiter)  # the machine's speed drifts
+        for name, setting in settings.items():
+            alone_ns.append(switch_ns())
+            with setting() as reply:
+                switch_ns()  # while the sampling of short waits settles
+                with_ns = switch_ns()
+            alone_ns.append(switch_ns())
+            added_ns[name].append(with_ns - statistics.mean(alone_ns[-2:]))
+            if cost := (reply or {}).get("switch_cost"):
+                stated_ns[name].append(cost["member_ns" if "target" in name else "other_ns"])
+
+    period_ns = statistics.median(alone_ns)
+    print(f"  alone: {1e9 / period_ns:,.0f} switches a second; perfd uses {source_of(daemon)}")
+    for name in settings:
+        cost_ns = statistics.median(added_ns[name])
+        slowdown = cost_ns / period_ns * 100
+        line = f"  {name:<27}{slowdown:5.1f}% slower  {cost_ns:5.0f} ns a switch"
+        if stated_ns[name]:
+            line += f"; attach says {statistics.median(stated_ns[name]):4.0f}"
+        if name in AIMS:
+            line += f"  {AIMS[name]}% {'met' if slowdown <= AIMS[name] else 'MISSED'}"
+        print(line, flush=True)
 
 
-def measure_loss(daemon: rig.Daemon, workload: rig.Workload) -> None:
-    with daemon.session(workload.pid, "--count"):
-        daemon_ns = -daemon.perfctl("status")["cpu_ns"]
-        storm = make_storm(workload, 10**9 // STORM_HZ, STORM_S)
+def source_of(daemon: rig.Daemon) -> str:
+    return str(daemon.perfctl("status")["source"])
+
+
+def measure_storm(build_dir: Path, stack: contextlib.ExitStack) -> None:
+    daemon = stack.enter_context(rig.daemon(build_dir))
+    counted = stack.enter_context(rig.workload(build_dir, "counted"))
+    os.sched_setaffinity(counted.pid, {max(os.sched_getaffinity(0))})
+    with daemon.session(counted.pid, *BOTH):
+        daemon_ns, elapsed_s = -daemon.perfctl("status")["cpu_ns"], -time.monotonic()
+        counted.ask(f"storm {10**9 // STORM_HZ}")
+        time.sleep(STORM_S)
+        threads = {thread["tid"]: thread for thread in json.loads(counted.ask("calm"))}
+        elapsed_s += time.monotonic()
         daemon_ns += daemon.perfctl("status")["cpu_ns"]
         stat = daemon.perfctl("stat", "bench", "--by", "thread")
-    rows = (row for row in stat["rows"] if row["tid"] in storm.tids)
-    counted = sum(row["counts"]["context-switches"]["value"] for row in rows)
+    made = sum(thread["switches"] for thread in threads.values())
+    rows = (row for row in stat["rows"] if row["tid"] in threads)
+    found = sum(row["counts"]["context-switches"]["value"] for row in rows)
     unattributed_ns = stat["quality"]["unattributed_ns"]
     print(
-        f"at {storm.switches / storm.elapsed_s:,.0f} switches a second: {storm.switches:,} made, "
-        f"{counted:,} counted, {unattributed_ns / 1e6:.1f} ms charged to no thread; "
-        f"the daemon took {daemon_ns / storm.switches / 1000:.2f} us for each"
+        f"  at {made / elapsed_s:,.0f} switches a second: {made:,} made, {found:,} counted, "
+        f"{unattributed_ns / 1e6:.1f} ms in no row; the daemon took {daemon_ns / elapsed_s / 1e7:.1f}%"
+        " of a CPU"
     )
-    if counted < storm.switches and unattributed_ns == 0:
+    if found < made and unattributed_ns == 0:
         raise subprocess.SubprocessError("switches are missing, and the answer does not say so")
 
 
 def run(build_dir: Path) -> None:
-    with rig.daemon(build_dir) as daemon, rig.workload(build_dir, "counted") as workload:
-        os.sched_setaffinity(workload.pid, {max(os.sched_getaffinity(0))})
-        measure_cost(daemon, workload)
-        measure_loss(daemon, workload)
+    for measure in measure_slowdown, measure_storm:
+        with contextlib.ExitStack() as stack:
+            measure(build_dir, stack)

@@ -139,7 +139,7 @@ struct count_key {
     __u8 bank;
     lane_mask lanes;
     __u16 execs;
-};
+} __attribute__((aligned(8)));
 
 struct bank_counts {
     __u64 enabled_ns, running_ns;

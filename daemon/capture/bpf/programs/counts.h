@@ -25,7 +25,6 @@ static const struct count_cell empty_cell;
 struct turn {
     struct count_key key; /* with no lanes if the thread is in no session that counts */
     __u64 time_ns, cgroup, length_ns;
-    __u32 epoch;
     __s32 next_tid; /* whose turn follows, */
     __u32 next_lanes;
 };
@@ -38,26 +37,49 @@ static __always_inline struct count_cell *cell_in(void *map, const struct count_
     return bpf_map_lookup_elem(map, key);
 }
 
-static __always_inline void lose_turn(const struct turn *turn, __u32 bank) {
-    struct cpu *cpu = this_cpu();
-    if (!cpu)
-        return;
-    cpu->unattributed_ns += turn->length_ns;
-    cpu->unattributed_lanes |= turn->key.lanes & settings.banks[bank % MAX_BANKS].lanes;
+static __always_inline void lose_counts(struct cpu *cpu, const struct count_key *key,
+                                        __u64 length_ns) {
+    cpu->unattributed_ns += length_ns;
+    cpu->unattributed_lanes |= key->lanes & settings.banks[key->bank % MAX_BANKS].lanes;
 }
 
-/* Only this CPU adds to its cells. */
-static __always_inline struct bank_counts *sum_of(struct turn *turn, __u32 bank) {
-    turn->key.bank = (__u8)bank;
+/* Moves a cell from this CPU's cache to the map. Only this CPU adds to its cells there. */
+__attribute__((noinline)) int write_back(__u32 index) {
+    struct cpu *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    struct cached_cell *cached = &cpu->cells[index % CACHED_CELLS];
+    if (!cached->key.lanes)
+        return 0;
     struct count_cell *cell =
-        turn->epoch % 2 ? cell_in(&odd_counts, &turn->key) : cell_in(&even_counts, &turn->key);
-    if (!cell) {
-        lose_turn(turn, bank);
-        return NULL;
+        cpu->epoch % 2 ? cell_in(&odd_counts, &cached->key) : cell_in(&even_counts, &cached->key);
+    if (cell) {
+        cell->time_ns = cached->cell.time_ns;
+        cell->cgroup = cached->cell.cgroup;
+        cell->sum.enabled_ns += cached->cell.sum.enabled_ns;
+        cell->sum.running_ns += cached->cell.sum.running_ns;
+        for (int i = 0; i < BANK_COUNTERS; i++)
+            cell->sum.values[i] += cached->cell.sum.values[i];
+    } else {
+        lose_counts(cpu, &cached->key, cached->cell.sum.enabled_ns);
     }
-    cell->time_ns = turn->time_ns;
-    cell->cgroup = turn->cgroup;
-    return &cell->sum;
+    *cached = (struct cached_cell){};
+    return 0;
+}
+
+/* The same few threads mostly take turns on a CPU, and the cache spares them the map. */
+static __always_inline struct bank_counts *sum_of(struct cpu *cpu, struct turn *turn, __u32 bank) {
+    __u64 index = (turn->key.tid + bank * (CACHED_CELLS / 4 + 1)) % CACHED_CELLS;
+    struct cached_cell *cached = &cpu->cells[index];
+    turn->key.bank = (__u8)bank;
+    const __u64 *wanted = (const __u64 *)&turn->key, *found = (const __u64 *)&cached->key;
+    if ((wanted[0] ^ found[0]) | (wanted[1] ^ found[1])) {
+        write_back((__u32)index);
+        cached->key = turn->key;
+    }
+    cached->cell.time_ns = turn->time_ns;
+    cached->cell.cgroup = turn->cgroup;
+    return &cached->cell.sum;
 }
 
 static __always_inline void read_task_counters(struct task_struct *task, __u64 *ret) {
@@ -71,18 +93,18 @@ static __always_inline void read_task_counters(struct task_struct *task, __u64 *
 
 /* For every thread that has a state, so that one which comes to match a selector starts from then.
  */
-static __always_inline void count_task(struct task_struct *task, struct thread *thread,
-                                       lane_mask lanes, struct turn *turn) {
+static __always_inline void count_task(struct cpu *cpu, struct task_struct *task,
+                                       struct thread *thread, lane_mask lanes, struct turn *turn) {
     __u64 now[TASK_COUNTERS];
     read_task_counters(task, now);
     turn->length_ns = now[TASK_CLOCK] - thread->counted[TASK_CLOCK];
     lanes &= settings.counting;
     if (lanes) {
-        turn->key = (struct count_key){task->tgid, task->pid, bpf_get_smp_processor_id(),
-                                       .lanes = lanes, .execs = (__u16)task->self_exec_id};
+        turn->key = (struct count_key){task->tgid, task->pid, task->thread_info.cpu, .lanes = lanes,
+                                       .execs = (__u16)task->self_exec_id};
         turn->cgroup = cgroup_of(task);
     }
-    struct bank_counts *sum = lanes & settings.banks[0].lanes ? sum_of(turn, 0) : NULL;
+    struct bank_counts *sum = lanes & settings.banks[0].lanes ? sum_of(cpu, turn, 0) : NULL;
     if (sum) {
         sum->running_ns = sum->enabled_ns += turn->length_ns;
         for (int i = 0; i < TASK_COUNTERS; i++)
@@ -126,10 +148,11 @@ static long read_bank(__u32 index, struct turn *turn) {
         return 1;
     bool ends = turn->key.lanes & wanted.lanes, begins = turn->next_lanes & wanted.lanes;
     struct bank_reading reading = {&cpu->banks[bank].last, NULL, (__u32)bank};
+    turn->key.bank = (__u8)bank;
     if (ends && cpu->banks[bank].tid == turn->key.tid)
-        reading.sum = sum_of(turn, (__u32)bank);
+        reading.sum = sum_of(cpu, turn, (__u32)bank);
     else if (ends)
-        lose_turn(turn, (__u32)bank);
+        lose_counts(cpu, &turn->key, turn->length_ns);
     if (ends || begins)
         bpf_loop(wanted.counters, read_counter, &reading, 0);
     cpu->banks[bank].tid = begins ? turn->next_tid : 0;
@@ -156,23 +179,30 @@ static __always_inline void begin_counting(__s32 tid, lane_mask lanes) {
         bpf_loop(count - 1, begin_bank, &turn, 0);
 }
 
-/* The daemon runs this on each CPU once it has changed the epoch. That adds the running thread's
- * turn so far to the interval that has ended, and shows that nothing else still adds to that.
- */
+static long write_back_cell(__u32 index, void *context) {
+    write_back(index);
+    return 0;
+}
+
+/* The daemon runs this on each CPU. It adds the running thread's turn so far, and from then on the
+ * CPU uses the other map. */
 SEC("raw_tp")
 int end_interval(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = thread_of(task);
-    struct turn turn = {.time_ns = bpf_ktime_get_ns(), .epoch = settings.count_epoch + 1};
+    struct thread *thread = watched_thread_of(task);
+    struct cpu *cpu = this_cpu();
+    struct turn turn = {.time_ns = bpf_ktime_get_ns()};
+    if (!cpu)
+        return 0;
     if (thread) {
-        count_task(task, thread, scheduled_lanes(task, &thread->selection), &turn);
+        count_task(cpu, task, thread, scheduled_lanes(task, &thread->selection), &turn);
         turn.next_tid = task->pid;
         turn.next_lanes = turn.key.lanes;
         count_events(&turn);
     }
-    struct cpu *cpu = this_cpu();
-    if (!cpu)
-        return 0;
+    cpu->epoch = settings.count_epoch + 1; /* even if it has been offline */
+    bpf_loop(CACHED_CELLS, write_back_cell, NULL, 0);
+    cpu->epoch = settings.count_epoch;
     __u64 usec = MIN(cpu->unattributed_ns / 1000, MAX_UNATTRIBUTED_USEC);
     __u64 result = usec << LANES | cpu->unattributed_lanes;
     cpu->unattributed_ns = cpu->unattributed_lanes = 0;

@@ -14,12 +14,13 @@ SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *context) {
     struct task_struct *child = (struct task_struct *)context[1];
     lane_mask lanes = inherit_lanes((struct task_struct *)context[0], child);
+    free_slot(child, child->pid);
     struct thread *thread =
         (lanes | settings.selecting) & watched_lanes() ? thread_new(child) : NULL;
     if (thread && scheduled_lanes(child, &thread->selection) & settings.wall) {
         __u64 now_ns = bpf_ktime_get_ns();
         add_unseen_waits(child, thread, now_ns);
-        begin_wait(child, thread, false, now_ns);
+        begin_wait(this_cpu(), child, thread, false, now_ns);
     }
     return 0;
 }
@@ -28,23 +29,25 @@ SEC("tp_btf/sched_switch")
 int on_switch(__u64 *context) {
     struct task_struct *previous = (struct task_struct *)context[1];
     struct task_struct *next = (struct task_struct *)context[2];
-    if (!may_be_watched(previous) && !may_be_watched(next))
+    struct cpu *cpu = may_be_watched(previous) || may_be_watched(next) ? this_cpu() : NULL;
+    if (!cpu)
         return 0;
 
-    struct thread *leaving = thread_of(previous), *coming = thread_of(next);
+    struct thread *leaving = watched_thread_of(previous), *coming = watched_thread_of(next);
     lane_mask lanes = leaving ? scheduled_lanes(previous, &leaving->selection) : 0;
     lane_mask next_lanes = coming ? scheduled_lanes(next, &coming->selection) : 0;
     struct turn turn = {.time_ns = lanes | next_lanes ? bpf_ktime_get_ns() : 0,
-                        .epoch = settings.count_epoch,
                         .next_tid = next->pid,
                         .next_lanes = next_lanes};
     if (leaving)
-        count_task(previous, leaving, lanes, &turn);
+        count_task(cpu, previous, leaving, lanes, &turn);
     count_events(&turn);
     if (leaving && lanes & settings.wall)
-        leave_cpu(context, previous, leaving, (__u8)context[0], turn.time_ns);
+        leave_cpu(context, cpu, previous, leaving, (__u8)context[0], turn.time_ns);
+    if (previous->__state & TASK_DEAD)
+        free_slot(previous, previous->pid);
     if (coming && next_lanes & settings.wall)
-        take_cpu(context, next, coming, turn.time_ns);
+        take_cpu(context, cpu, next, coming, turn.time_ns);
     return 0;
 }
 
@@ -66,7 +69,7 @@ static __always_inline void read_times(struct thread *thread, struct wait_times 
 SEC("tp_btf/task_rename")
 int on_rename(__u64 *context) {
     struct task_struct *task = (struct task_struct *)context[0];
-    struct thread *thread = may_be_watched(task) ? thread_of(task) : NULL;
+    struct thread *thread = watched_thread_of(task);
     if (!thread || !(scheduled_lanes(task, &thread->selection) & settings.wall))
         return 0;
     struct record_head head = {};
@@ -83,7 +86,7 @@ static __always_inline void catch_up(struct task_struct *task, struct thread *th
     bool runs = is_on_cpu(task);
     if (!thread->is_followed || missed > runs) {
         add_unseen_waits(task, thread, now_ns);
-        begin_wait(task, thread, !runs && !is_awake(task), now_ns);
+        begin_wait(this_cpu(), task, thread, !runs && !is_awake(task), now_ns);
         if (runs)
             thread->times.edges_ns[EDGE_RESUMED] = now_ns;
     } else if (is_waiting(task, thread) && task->se.sum_exec_runtime > thread->left_clock_ns) {
@@ -95,7 +98,8 @@ static __always_inline void catch_up(struct task_struct *task, struct thread *th
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *context) {
     struct task_struct *task = (struct task_struct *)context[0];
-    struct thread *thread = may_be_watched(task) ? thread_of(task) : NULL;
+    thread_move(task, (__u32)context[1]);
+    struct thread *thread = watched_thread_of(task);
     if (!thread)
         return 0;
     lane_mask lanes = scheduled_lanes(task, &thread->selection);
@@ -117,12 +121,14 @@ int list_threads(struct bpf_iter__task *context) {
     struct thread *thread = thread_of(task);
     if (!may_be_watched(task)) {
         if (thread)
-            bpf_task_storage_delete(&threads, task);
+            thread_free(task);
         return 0;
     }
+    if (task->__state & TASK_DEAD)
+        return 0;
     if (!thread && (thread = thread_new(task)))
         read_task_counters(task, thread->counted);
-    if (!thread || task->__state & TASK_DEAD)
+    if (!thread)
         return 0;
 
     bool is_member = scheduled_lanes(task, &thread->selection) & settings.wall;

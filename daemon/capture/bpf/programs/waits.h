@@ -10,7 +10,7 @@
 #include "threads.h"
 
 /* A CPU keeps about one short wait in this time. */
-#define SHORT_WAIT_INTERVAL_NS 2000000
+#define SHORT_WAIT_INTERVAL_NS 4000000
 #define PERIOD_STEPS 32
 #define PERIOD_STEPS_TO_HALVE 22
 #define LEAST_PERIOD_NS 1024
@@ -26,12 +26,12 @@ enum {
 
 /* A wait is kept with a chance in proportion to its length, up to the period. That grows with each
  * short wait that is kept, and shrinks with time, so it settles where the budget is just spent. */
-static __always_inline void choose_threshold(struct thread *thread, __u64 now_ns) {
-    struct cpu *cpu = this_cpu();
+static __always_inline void choose_threshold(struct cpu *cpu, struct thread *thread, __u64 now_ns) {
     if (!cpu)
         return;
-    __u64 period_ns = cpu->period_ns, steps = (now_ns - cpu->adjusted_ns) / SHORT_WAIT_INTERVAL_NS;
-    if (steps) {
+    if (now_ns >= cpu->adjusted_ns + SHORT_WAIT_INTERVAL_NS) {
+        __u64 steps = (now_ns - cpu->adjusted_ns) / SHORT_WAIT_INTERVAL_NS;
+        __u64 period_ns = cpu->period_ns;
         period_ns >>= MIN(steps / PERIOD_STEPS_TO_HALVE, 32);
         period_ns -= period_ns * (steps % PERIOD_STEPS_TO_HALVE) / (PERIOD_STEPS + 1);
         cpu->period_ns = (__u32)MAX(period_ns, LEAST_PERIOD_NS);
@@ -121,8 +121,8 @@ static __always_inline void add_unseen_waits(struct task_struct *task, struct th
     times->kept += 2;
 }
 
-static __always_inline void begin_wait(struct task_struct *task, struct thread *thread,
-                                       bool is_blocked, __u64 now_ns) {
+static __always_inline void begin_wait(struct cpu *cpu, struct task_struct *task,
+                                       struct thread *thread, bool is_blocked, __u64 now_ns) {
     struct wait_times *times = &thread->times;
     times->switches = switches_of(task);
     times->edges_ns[EDGE_LEFT] = now_ns;
@@ -131,7 +131,7 @@ static __always_inline void begin_wait(struct task_struct *task, struct thread *
     times->has_cause[PHASE_BLOCKED] = is_blocked && BPF_CORE_READ_BITFIELD(task, in_iowait);
     times->has_cause[PHASE_RUNNABLE] = false;
     thread->left_clock_ns = task->se.sum_exec_runtime;
-    choose_threshold(thread, now_ns);
+    choose_threshold(cpu, thread, now_ns);
     if (!is_blocked)
         begin_runnable(task, thread, now_ns);
 }
@@ -145,7 +145,7 @@ static __always_inline void send_times(void *context, enum bpf_record_kind kind,
     send(context, OUTPUT_SCHEDULER, &head, sizeof(head));
 }
 
-static __always_inline void leave_cpu(void *context, struct task_struct *task,
+static __always_inline void leave_cpu(void *context, struct cpu *cpu, struct task_struct *task,
                                       struct thread *thread, bool is_preempted, __u64 now_ns) {
     bool is_next = thread->is_followed && thread->times.switches + 1 == switches_of(task);
     if (is_next && !thread->times.edges_ns[EDGE_RESUMED] && end_unseen_wait(task, thread, now_ns))
@@ -156,7 +156,7 @@ static __always_inline void leave_cpu(void *context, struct task_struct *task,
         add_to_totals(&thread->times);
     else
         add_unseen_waits(task, thread, now_ns);
-    begin_wait(task, thread, !is_preempted && !is_awake(task), now_ns);
+    begin_wait(cpu, task, thread, !is_preempted && !is_awake(task), now_ns);
     COMPILER_BARRIER();
     thread->sequence++;
     if (task->__state & TASK_DEAD)
@@ -168,13 +168,12 @@ static __always_inline bool is_waiting(struct task_struct *task, const struct th
            !thread->times.edges_ns[EDGE_RESUMED];
 }
 
-static __always_inline void take_cpu(void *context, struct task_struct *task, struct thread *thread,
-                                     __u64 now_ns) {
+static __always_inline void take_cpu(void *context, struct cpu *cpu, struct task_struct *task,
+                                     struct thread *thread, __u64 now_ns) {
     if (!is_waiting(task, thread) || !end_wait(task, thread, now_ns))
         return;
     struct scratch *scratch = scratch_for(SCRATCH_WAIT);
-    struct cpu *cpu = this_cpu();
-    if (!scratch || !cpu)
+    if (!scratch)
         return;
     if (now_ns - thread->times.edges_ns[EDGE_LEFT] < LONG_PHASE_NS)
         cpu->period_ns = MIN(cpu->period_ns + cpu->period_ns / PERIOD_STEPS, LONG_PHASE_NS);
