@@ -50,16 +50,21 @@ static int run(struct invocation *invocation, struct error *err) {
     return ask_daemon(invocation, err);
 }
 
+/* The measurement is good to a tenth of a microsecond at best. */
+#define LEAST_COST_NS 100
+
 static void print_cost(struct screen *out, const json_object *cost) {
     if (!cost)
         return;
-    int64_t member_ns = json_get_int(cost, "member_ns", 0), rate = json_get_int(cost, "rate", 0);
-    screen_field(out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
-                 "%.2f us for each context switch of these threads, and %.2f us for any other, as "
-                 "just measured; at this host's %s a second, at most %s of one CPU",
-                 (double)member_ns / NS_PER_USEC,
-                 (double)json_get_int(cost, "other_ns", 0) / NS_PER_USEC, human_count(rate).text,
-                 human_percent(member_ns * rate, NS_PER_SEC).text);
+    int64_t member_ns = MAX(json_get_int(cost, "member_ns", 0), LEAST_COST_NS);
+    int64_t other_ns = MAX(json_get_int(cost, "other_ns", 0), LEAST_COST_NS);
+    int64_t rate = json_get_int(cost, "rate", 0);
+    screen_field(
+        out, "Cost", LABEL_COLUMNS, STYLE_PLAIN,
+        "about %.1f us for each context switch of these threads and %.1f us for any other, "
+        "as just measured; at this host's %s a second, up to %s of one CPU",
+        (double)member_ns / NS_PER_USEC, (double)other_ns / NS_PER_USEC, human_count(rate).text,
+        human_percent(member_ns * rate, NS_PER_SEC).text);
 }
 
 static void show(struct invocation *invocation, const json_object *reply) {

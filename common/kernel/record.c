@@ -107,6 +107,7 @@ bool sample_parse(const struct record_layout *layout, const void *record, struct
     struct cursor cursor = body_of(record);
 
     ret->mode = record_header(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    ret->below_bytes = 0;
     ret->ip = read_head(&cursor, type, &ret->origin);
     ret->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(&cursor) : layout->fixed_period;
     ret->readings =

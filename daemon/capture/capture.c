@@ -357,9 +357,9 @@ void capture_stop(struct capture *capture, unsigned slot) {
     lock(capture);
     /* The waits that have not ended can be read only while their threads are in the session. */
     if (capture->reader.context.wall.sessions & SLOT_MASK(slot)) {
+        reader_drain(&capture->reader, true);
         unlock(capture);
-        size_t waiting;
-        capture_sync(capture, slot, &waiting);
+        stack_reader_wait(capture->stack_reader);
         lock(capture);
     }
     struct message stop = send_barrier(capture, MESSAGE_STOP, slot);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #define TIMEOUT_NS (2 * NS_PER_SEC)
+#define WAIT_NS (500 * NS_PER_MSEC)
 
 struct stack_reader {
     atomic_size_t refs; /* the owner's, and one for each job */
@@ -11,6 +12,8 @@ struct stack_reader {
     int fd;                /* our own, since a job may outlive the source */
     pthread_mutex_t lock;  /* held while a job uses the reader, and taken before the reader's */
     struct reader *reader; /* NULL once the owner has let go */
+    atomic_size_t unanswered;
+    pthread_cond_t answered;
 };
 
 /* A thread has one job at most, which bounds their number. */
@@ -44,6 +47,8 @@ static void answer(struct stack_job *self, const struct thread_reading *reading,
     pthread_mutex_lock(&self->owner->lock);
     if (self->owner->reader)
         deliver(self->owner->reader, &self->request, reading, message);
+    if (--self->owner->unanswered == 0)
+        pthread_cond_broadcast(&self->owner->answered);
     pthread_mutex_unlock(&self->owner->lock);
 }
 
@@ -82,6 +87,7 @@ struct stack_reader *stack_reader_new(struct reader *reader, struct io_pool *poo
         context->read_thread ? fcntl(context->read_thread_fd, F_DUPFD_CLOEXEC, 0) : -1,
         PTHREAD_MUTEX_INITIALIZER,
         reader,
+        .answered = PTHREAD_COND_INITIALIZER,
     };
     return stack_reader;
 }
@@ -99,9 +105,20 @@ void stack_reader_submit(struct stack_reader *stack_reader) {
             *request,
         };
         stack_reader->refs++;
+        stack_reader->unanswered++;
         io_pool_submit(stack_reader->pool, &self->job);
     }
     wall->requests.len = 0;
+}
+
+void stack_reader_wait(struct stack_reader *stack_reader) {
+    struct timespec until = timespec_from_ns(monotonic_ns() + WAIT_NS);
+    pthread_mutex_lock(&stack_reader->lock);
+    while (stack_reader->unanswered &&
+           pthread_cond_clockwait(&stack_reader->answered, &stack_reader->lock, CLOCK_MONOTONIC,
+                                  &until) == 0)
+        continue;
+    pthread_mutex_unlock(&stack_reader->lock);
 }
 
 void stack_reader_free(struct stack_reader *stack_reader) {

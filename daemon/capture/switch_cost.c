@@ -15,9 +15,6 @@
 #define ROUNDS 96
 #define TURNS 16
 #define REFERENCE_CALLS 64
-
-/* The reference varies by less than this while the speed does not. */
-#define SAME_SPEED 0.08
 #define TIMEOUT_NS (100 * NS_PER_MSEC)
 
 struct pair {
@@ -91,8 +88,7 @@ struct switch_time switch_time_measure(void) {
 }
 
 int64_t switch_time_added_ns(struct switch_time before, struct switch_time after) {
-    double slowing = after.reference_ns / before.reference_ns;
-    double plain_ns = before.switch_ns * (fabs(slowing - 1) < SAME_SPEED ? 1 : slowing);
+    double plain_ns = before.switch_ns * after.reference_ns / before.reference_ns;
     return MAX((int64_t)(after.switch_ns - plain_ns), 0);
 }
 

@@ -102,23 +102,22 @@ void wall_settle(struct wall *wall, session_mask sessions, int64_t time_ns) {
         wall_free(wall);
 }
 
-/* The programs send a thread's sums themselves, at both. */
-static struct wall_thread *settle_early(struct wall *wall, const struct sideband_record *sideband) {
+/* The programs send a thread's last sums themselves. */
+void wall_exit(struct wall *wall, const struct sideband_record *sideband) {
     struct wall_thread *thread =
         wall->is_summed ? NULL : wall_find(wall, sideband->tid, false, sideband->time_ns);
-    if (thread)
-        state_times_settle(&thread->times, sideband->time_ns, WALL_SINK(wall, thread));
-    return thread;
+    if (!thread)
+        return;
+    state_times_settle(&thread->times, sideband->time_ns, WALL_SINK(wall, thread));
+    wall_drop(wall, thread);
 }
 
-void wall_exit(struct wall *wall, const struct sideband_record *sideband) {
-    struct wall_thread *thread = settle_early(wall, sideband);
-    if (thread)
-        wall_drop(wall, thread);
-}
-
+/* And they have just sent its present ones. */
 void wall_rename(struct wall *wall, const struct sideband_record *sideband) {
-    settle_early(wall, sideband);
+    struct wall_thread *thread = wall_find(wall, sideband->tid, false, sideband->time_ns);
+    if (thread && (thread->born_ns || !wall->is_summed))
+        state_times_settle(&thread->times, wall->is_summed ? thread->heard_ns : sideband->time_ns,
+                           WALL_SINK(wall, thread));
 }
 
 struct shared_stack *wall_sample(struct wall *wall, const struct sample *sample, bool is_leaving) {

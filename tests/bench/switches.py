@@ -18,7 +18,7 @@ from typing import Any
 import rig
 
 SWITCHES_HZ = 100_000
-TURNS, REPEATS, ROUNDS = 1000, 11, 11
+TURNS, REPEATS, ROUNDS = 3000, 5, 11
 STORM_HZ, STORM_S = 200_000, 5
 BOTH = "--off-cpu", "--count"
 AIMS = {"a target": 6, "a bystander": 3}

@@ -88,7 +88,7 @@ static void bpf_status(struct event_source *source, session_mask sessions,
 }
 
 static void bpf_enlist(struct event_source *source, int32_t tid, session_mask sessions) {
-    bpf_of(source)->members[tid] = lanes_of(sessions);
+    bpf_of(source)->members[tid] = bpf_of(source)->enlisted = lanes_of(sessions);
 }
 
 static void bpf_free(struct event_source *source) {

@@ -23,6 +23,7 @@ struct bpf_source {
     struct bpf_link *listing;
 
     /* members.c */
+    lane_mask enlisted; /* a new thread keeps these, although it is in no session */
     session_mask of_rule[MAX_RULES];
     session_mask
         unruled; /* whose selectors found no room, so that every task passes for a member */

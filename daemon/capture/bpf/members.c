@@ -70,8 +70,10 @@ static void copy_member(struct bpf_source *bpf, int32_t tid, const struct map_th
     session_mask sessions =
         thread ? thread_map_process(&context->tasks->map, thread->pid)->sessions | thread->listed
                : 0;
-    lane_mask lanes = lanes_of(sessions & context->open);
-    if ((uint32_t)tid < MEMBER_PAGES * MEMBERS_PER_PAGE && bpf->members[tid] != lanes)
+    if ((uint32_t)tid >= MEMBER_PAGES * MEMBERS_PER_PAGE)
+        return;
+    lane_mask lanes = lanes_of(sessions & context->open) | (bpf->members[tid] & bpf->enlisted);
+    if (bpf->members[tid] != lanes)
         bpf->members[tid] = lanes;
 }
 

@@ -219,20 +219,26 @@ struct classifying {
 };
 
 static long classify_frame(__u32 index, struct classifying *state) {
-    __u64 frame = index / MAX_CODE_RANGES;
+    __u64 frame = index, kinds = 0;
     OPAQUE(frame);
     if (frame >= CHAIN_FRAMES)
         return 1;
-    const struct kernel_range *range = &settings.ranges[index % MAX_CODE_RANGES];
-    if (state->scratch->kernel_chain[frame] - range->start >= range->end - range->start)
-        return 0;
-    if (range->kind == CODE_INTERRUPT)
-        state->in_interrupt = true;
-    else if (range->kind == CODE_SOFTIRQ)
-        state->in_softirq = true;
-    else if (!state->cause)
-        state->cause = (__u32)range->kind;
-    return state->in_interrupt;
+    __u64 address = state->scratch->kernel_chain[frame];
+    /* Without branches, which the verifier would have to try in every combination. */
+    for (int i = 0; i < MAX_CODE_RANGES; i++) {
+        const struct kernel_range *range = &settings.ranges[i];
+        __u64 signs = ~(address - range->start) & (address - range->end);
+        OPAQUE(signs);
+        kinds |= signs >> 63 << range->kind % 8;
+    }
+    state->in_interrupt |= kinds & 1 << CODE_INTERRUPT;
+    state->in_softirq |= kinds & 1 << CODE_SOFTIRQ;
+    if (!state->cause)
+        state->cause = kinds & 1 << CODE_TIMER     ? CODE_TIMER
+                       : kinds & 1 << CODE_DISK    ? CODE_DISK
+                       : kinds & 1 << CODE_NETWORK ? CODE_NETWORK
+                                                   : CODE_TASK;
+    return state->in_interrupt != 0;
 }
 
 /* An interrupt runs as whichever task it meets, which has nothing to do with the wake-up. But a
@@ -242,7 +248,7 @@ static __always_inline enum code_kind classify_waker(struct task_struct *task,
     struct classifying state = {scratch};
     if (!settings.range_count || !scratch->kernel_bytes)
         return CODE_UNKNOWN;
-    bpf_loop(scratch->kernel_bytes / sizeof(__u64) * MAX_CODE_RANGES, classify_frame, &state, 0);
+    bpf_loop(scratch->kernel_bytes / sizeof(__u64), classify_frame, &state, 0);
     bool is_own = !(task->flags & PF_KTHREAD) && (!state.cause || state.cause == CODE_NETWORK);
     if (state.in_interrupt || !task->pid || (state.in_softirq && !is_own))
         return state.cause ?: CODE_INTERRUPT;
