@@ -229,7 +229,7 @@ static __always_inline void send_with_stack(void *context, struct scratch *scrat
     size_bytes = has_user ? title_bytes(task->mm) : 0;
     OPAQUE(at);
     OPAQUE(size_bytes);
-    if (size_bytes && size_bytes <= TITLE_BYTES && at <= RECORD_DATA_BYTES - TITLE_BYTES &&
+    if (size_bytes <= TITLE_BYTES && at <= RECORD_DATA_BYTES - TITLE_BYTES && has_user &&
         !bpf_probe_read_user(scratch->data + at, size_bytes, (void *)task->mm->arg_start)) {
         record->title_bytes = (__u32)size_bytes;
         record->argument_bytes = argument_bytes(task->mm);
