@@ -14,6 +14,8 @@
  * moves, where samples do not show cgroups; and a user's process that stops being dumpable. */
 #define RESCAN_NS (10 * NS_PER_SEC)
 
+#define RESTRICTED_SLOTS UINT64_C(0xf0f0f0f0f0f0f0f0)
+
 #define STUCK_NS (5 * NS_PER_SEC)
 
 _Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "notifications can name every slot");
@@ -316,6 +318,13 @@ static void leave(struct capture *capture, unsigned slot, int64_t now_ns) {
     capture->switching &= ~SLOT_MASK(slot);
 }
 
+/* The BPF programs know a session only by its slot modulo 8, and limit those of ordinary users. So
+ * the two kinds keep to different remainders for as long as they can. */
+static unsigned choose_slot(session_mask vacant, bool is_restricted) {
+    session_mask own = vacant & (is_restricted ? RESTRICTED_SLOTS : ~RESTRICTED_SLOTS);
+    return (unsigned)__builtin_ctzll(own ?: vacant);
+}
+
 int capture_start(struct capture *capture, const struct capture_request *request,
                   unsigned *ret_slot, struct warnings *warnings, struct error *err) {
     pthread_mutex_lock(&capture->scan_lock);
@@ -329,7 +338,7 @@ int capture_start(struct capture *capture, const struct capture_request *request
         r = error_set(err, ERROR_LIMIT, "%d sessions are recording, which is the most; stop one",
                       MAX_LIVE_SESSIONS);
     } else {
-        unsigned slot = (unsigned)__builtin_ctzll(~capture->taken);
+        unsigned slot = choose_slot(~capture->taken, request->target->restricted);
         capture->taken |= SLOT_MASK(slot);
         r = start_locked(capture, request, slot, warnings, err);
         if (r < 0) {

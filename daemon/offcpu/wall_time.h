@@ -2,7 +2,7 @@
  * spans to the record queue. It has no thread or clock of its own.
  *
  * The states come either from a record of every context switch (switches.h), or from the sums and
- * sampled waits that the BPF programs keep (capture/bpf/waits.h). */
+ * sampled waits that the BPF programs keep (capture/bpf/waits.c). */
 #pragma once
 
 #include "offcpu/state_times.h"

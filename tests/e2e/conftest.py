@@ -1,5 +1,7 @@
 import contextlib
+import functools
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -27,6 +29,35 @@ def short_directory():
 def pytest_sessionstart():
     if os.geteuid() != 0:
         pytest.exit("the end-to-end tests record, which needs root; run them with sudo", 1)
+
+
+def pytest_generate_tests(metafunc):
+    """A module's shared daemon has the default source."""
+    mark = metafunc.definition.get_closest_marker("source")
+    if mark and "shared_daemon" not in metafunc.fixturenames:
+        metafunc.parametrize("source", mark.args, indirect=True)
+
+
+@functools.cache
+def why_no_bpf():
+    """That a kernel which is new enough refuses the programs is no excuse."""
+    with short_directory() as path, Daemon(path) as daemon:
+        status = daemon.call("Status")
+    if status["source"] == "bpf":
+        return None
+    version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    assert version < (6, 1) or "this kernel cannot" not in status["source_reason"]
+    return status["source_reason"]
+
+
+@pytest.fixture(autouse=True)
+def source(request, monkeypatch):
+    """The event source of every daemon that the test starts, as its mark names it."""
+    name = getattr(request, "param", None)
+    if name == "bpf" and why_no_bpf():
+        pytest.skip(f"no BPF: {why_no_bpf()}")
+    monkeypatch.setattr(Daemon, "source", name)
+    return name
 
 
 @pytest.fixture

@@ -54,6 +54,9 @@ class VarlinkError(Exception):
 class Daemon:
     """perfd with its socket and state in `directory`. It must exit cleanly when the block ends."""
 
+    # "bpf" or "perf", for a test that has the mark `source`. Otherwise perfd chooses.
+    source = None
+
     def __init__(self, directory, environment=(), wrapper=(), config=""):
         self.config = directory / "perfd.conf"
         self.config.write_text(config)
@@ -71,7 +74,16 @@ class Daemon:
         if self.process:
             self.stop()
 
+    def _set_source(self):
+        text = self.config.read_text()
+        setting = "bpf = yes\n" if self.source == "bpf" else "bpf = no\n"
+        if setting not in text:
+            text += "" if "[daemon]\n" in text else "\n[daemon]\n"
+            self.config.write_text(text.replace("[daemon]\n", f"[daemon]\n{setting}"))
+
     def start(self):
+        if self.source:
+            self._set_source()
         options = "--socket", self.socket, "--state-dir", self.state_dir, "--config", self.config
         command = [*self.wrapper, BUILD / "perfd", *options]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=self.environment)

@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, WORKLOADS, Daemon, Workload, assert_whole, run, wait_until
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 # Nobody else on the machine has these.
 ALICE, BOB, ADMIN = (3_000_000 + 3 * os.getpid() + n for n in range(3))
 

@@ -6,6 +6,8 @@ import pytest
 
 from harness import assert_within_sampling_error, stolen_ns
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 
 @pytest.mark.parametrize("frequency_hz, budget_ms", [(99, 1000), (997, 600)])
 def test_each_function_gets_the_time_it_measured(daemon, launch, frequency_hz, budget_ms):

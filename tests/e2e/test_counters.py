@@ -30,6 +30,8 @@ from harness import (
     wait_until,
 )
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 USUAL = {"task-clock", "context-switches", "cpu-migrations", "page-faults"}
 # Linux registers the CPU's own counters under type 4, or under a name with a list of CPUs.
 HAS_PMU = any(
@@ -55,6 +57,36 @@ def test_threads_that_live_a_millisecond_get_their_own_counts(daemon, counted):
         return stat, faults_agree and abs(error_ns) <= true_ns / 10 + slack_ns
 
     assert_right_unless_reported(attempt)
+
+
+@pytest.mark.source("bpf")
+def test_summed_counts_of_brief_threads_equal_their_own(daemon, counted):
+    """A thread closes its account just before its last switch. `:u` takes a perf event."""
+    session = daemon.attach(counted, "--count=page-faults,context-switches,page-faults:u")
+    truth = accounts(counted, "brief", 200)
+    counts = counts_by(daemon, session, "thread", "tid")
+    assert {tid: counts[tid]["page-faults"] for tid in truth} == {
+        tid: account["faults"] for tid, account in truth.items()
+    }
+    extra = [counts[tid]["context-switches"] - truth[tid]["switches"] for tid in truth]
+    assert min(extra) >= 0 and extra.count(1) >= 150
+    wrong = [tid for tid in truth if abs(counts[tid]["page-faults:u"] - truth[tid]["faults"]) > 1]
+    assert not wrong or (len(wrong) < 50 and unattributed_ns(daemon, session) > 0)
+
+
+@pytest.mark.source("bpf")
+def test_a_storm_of_switches_is_counted_while_the_daemon_is_paused(daemon, counted):
+    bind(counted, max(os.sched_getaffinity(0)))
+    session = daemon.attach(counted, "--count")
+    counted.ask("storm", 0)
+    with daemon.paused():
+        wait_until(lambda: switches_of(counted.pid) > 200_000, "it has switched often")
+    truth = accounts(counted, "calm")
+    counts = counts_by(daemon, session, "thread", "tid")
+    for tid, account in truth.items():
+        assert counts[tid]["context-switches"] == pytest.approx(account["switches"], abs=5)
+        assert counts[tid]["task-clock"] == pytest.approx(account["cpu_ns"], rel=0.01)
+    assert unattributed_ns(daemon, session) == 0
 
 
 def test_a_spinner_is_up_to_date_in_every_interval(daemon, puppet):
@@ -105,6 +137,7 @@ def switches_of(pid):
     return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
 
 
+@pytest.mark.source("perf")
 def test_what_lost_readings_covered_is_charged_to_no_thread_and_reported(daemon, launch):
     stormy, bystander = launch("counted"), launch("counted")
     for workload in stormy, bystander:

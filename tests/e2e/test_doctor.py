@@ -14,7 +14,8 @@ WITHOUT = "setpriv", "--inh-caps=-all", "--bounding-set"
 
 def by_name(reply):
     checks = {check["name"]: check for check in reply["checks"]}
-    assert list(checks) == NAMES.split() + ["priority", "storage"] * (reply["subject"] == "daemon")
+    own = ["source", "priority", "storage"] if reply["subject"] == "daemon" else []
+    assert list(checks) == NAMES.split() + own
     assert all(("cure" in check) == (check["verdict"] != "ok") for check in checks.values())
     return checks
 

@@ -23,4 +23,6 @@ def test_every_folder_is_listed_and_uses_only_those_above_it():
         above = order[: order.index(own) + 1]
         allowed = [folder for folder in above if folder.startswith(("common", own.split("/")[0]))]
         for name in re.findall(r'^#include "(.*)"', source.read_text(), re.MULTILINE):
+            if name.endswith(".skel.h"):  # which the build makes of the BPF programs
+                continue
             assert included_folder(source, name) in allowed, f"{source} includes {name}"

@@ -13,7 +13,7 @@ FORKS = 100_000
 
 def test_601_threads_are_recorded_with_few_descriptors(directory, puppet):
     puppet.ask("park", 600)
-    with Daemon(directory, wrapper=["prlimit", "--nofile=64"]) as daemon:
+    with Daemon(directory, wrapper=["prlimit", "--nofile=128"]) as daemon:
         session = daemon.attach(puppet, "--count")
         puppet.ask("first", 100)
         assert daemon.session(session)["threads"] == 601

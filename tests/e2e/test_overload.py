@@ -9,6 +9,8 @@ import pytest
 from harness import WORKLOADS, Daemon, now_usec, samples_through, wait_until
 from programs import need_to_run
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 CPU = max(os.sched_getaffinity(0))
 ON_ONE_CPU = "taskset", "--cpu-list", str(CPU)
 

@@ -7,6 +7,8 @@ import pytest
 
 from harness import WORKLOADS, Daemon, samples_through, wait_until
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 
 @pytest.fixture
 def daemon(directory):

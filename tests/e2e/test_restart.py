@@ -6,7 +6,11 @@ import signal
 import socket
 import time
 
+import pytest
+
 from harness import PATIENCE_S, Daemon, assert_whole, now_usec, wait_until
+
+pytestmark = pytest.mark.source("bpf", "perf")
 
 KILLS = 100
 

@@ -10,6 +10,8 @@ import pytest
 from counting import bind, process_cpu_ns
 from harness import assert_within_sampling_error, stolen_ns, wait_until
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 
 def children_by_function(daemon, session):
     report = daemon.json("report", session, "--sort", "sym", "--children", "--limit", 0)

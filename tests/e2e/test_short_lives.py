@@ -1,5 +1,7 @@
 """Tasks that live for less than one sampling period, against their own clocks."""
 
+import pytest
+
 from harness import (
     WORKLOADS,
     assert_whole,
@@ -8,6 +10,8 @@ from harness import (
     stolen_ns,
 )
 from programs import SHELL, ask_shell
+
+pytestmark = pytest.mark.source("bpf", "perf")
 
 EDGES = WORKLOADS / "edges"
 FREQUENCY_HZ = 99

@@ -1,9 +1,13 @@
 """A stack reaches its root, or is marked and counted as truncated."""
 
+import platform
+
 import pytest
 
 from harness import WORKLOADS, assert_whole, samples_through, wait_until
 from programs import SHELL, SOURCES, SPIN_MS, ask_shell, gcc, need
+
+pytestmark = pytest.mark.source("bpf", "perf")
 
 EDGES = WORKLOADS / "edges"
 
@@ -39,6 +43,25 @@ def test_a_plt_stub_is_named_and_leads_to_the_root(daemon, launch, directory, li
     assert_whole(daemon.stacks(session), "_start", "main", "run_plt", stub)
 
 
+@pytest.mark.source("bpf")
+@pytest.mark.parametrize(
+    "place, frames",
+    [
+        ("untouched", ["start_thread", "below_untouched", "spin_leaf"]),
+        ("vast", ["_start", "main", "run_vast", "spin_leaf"]),
+        ("deep", ["_start", "main", "run_deep", *["descend"] * 50, "spin_leaf"]),
+        pytest.param(
+            "redzone",
+            ["_start", "main", "run_redzone", "count_in_red_zone"],
+            marks=pytest.mark.skipif(platform.machine() != "x86_64", reason="it has no red zone"),
+        ),
+    ],
+)
+def test_the_programs_copy_all_of_a_stack_that_is_in_use(daemon, launch, place, frames):
+    assert_whole(daemon.stacks(record(daemon, launch(SHELL), place)), *frames)
+
+
+@pytest.mark.source("perf")
 def test_a_stack_that_the_kernel_cannot_copy_is_marked_and_counted(daemon, launch):
     session = record(daemon, launch(SHELL), "untouched")
     stacks = daemon.stacks(session)

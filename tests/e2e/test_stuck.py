@@ -12,6 +12,8 @@ import test_disk
 from harness import WORKLOADS, samples_through, wait_until
 from test_quota import ALICE, BOB, NOTHING, connect, open_daemon, receive, send
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 notices = test_disk.notices
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207

@@ -25,6 +25,8 @@ from harness import (
     wait_until,
 )
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 SPIN_MS = 150
 
 

@@ -21,13 +21,6 @@ def holders(launch):
     return launch("holders")
 
 
-@pytest.fixture
-def bpf(daemon):
-    status = daemon.call("Status")
-    if status.get("source") != "bpf":
-        pytest.skip(f"wakers and titles need the BPF source: {status.get('source_reason')}")
-
-
 def overview_of(daemon, *arguments):
     return daemon.json("report", *arguments, "--wall", "--limit", 0)["overview"]
 
@@ -86,7 +79,8 @@ def test_a_timeline_names_the_wait_of_a_peak(daemon, holders):
 
 
 @pytest.mark.parametrize("rounds, unit_msec", [(12, 20), (1, 700)])
-def test_two_holders_of_a_mutex_have_their_shares(daemon, bpf, holders, rounds, unit_msec):
+@pytest.mark.source("bpf")
+def test_two_holders_of_a_mutex_have_their_shares(daemon, holders, rounds, unit_msec):
     session = daemon.attach(holders, "--off-cpu")
     truth_ns = json.loads(holders.ask("rounds", rounds, unit_msec))
     (wait,) = waits_in(overview_of(daemon, session), "take_order")
@@ -111,7 +105,8 @@ def test_two_holders_of_a_mutex_have_their_shares(daemon, bpf, holders, rounds, 
     assert [row["waker"] for row in pool] == ["[still waiting]"]
 
 
-def test_titles_stay_out_of_what_leaves_unless_asked_for(daemon, bpf, directory):
+@pytest.mark.source("bpf")
+def test_titles_stay_out_of_what_leaves_unless_asked_for(daemon, directory):
     with Workload("holders", f"--password={SECRET}") as holders:
         session = daemon.attach(holders, "--off-cpu")
         holders.ask("rounds", 2, 20)
@@ -155,7 +150,8 @@ def postgres(directory):
 
 
 @pytest.mark.skipif(not POSTGRES, reason="postgresql is not installed")
-def test_one_report_names_the_holder_of_a_table_lock(daemon, bpf, directory):
+@pytest.mark.source("bpf")
+def test_one_report_names_the_holder_of_a_table_lock(daemon, directory):
     with postgres(directory) as (server, connection):
 
         def sql(*statements):

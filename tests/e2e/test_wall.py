@@ -6,6 +6,8 @@ import pytest
 
 from harness import now_usec, stolen_ns, wait_until
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 STATES = "running", "runnable", "blocked"
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from harness import Workload, samples_through
 
+pytestmark = pytest.mark.source("bpf", "perf")
+
 
 @pytest.fixture(scope="module")
 def daemon(shared_daemon):

@@ -33,7 +33,7 @@ BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = (
-    *(f"tests/workloads/{name}" for name in ("puppet", "counted", "crowd")),
+    *(f"tests/workloads/{name}" for name in "puppet counted crowd sleepers waiter".split()),
     "tests/unit/test_locate",
 )
 KERNEL_OPTIONS = (
@@ -71,7 +71,7 @@ def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[s
     (payload / "build/perfd").symlink_to("/usr/sbin/perfd")
     (payload / "build/perfctl").symlink_to("/usr/bin/perfctl")
     shutil.copytree(TESTS / "vm/guest", payload / "tests/guest")
-    for shared in "conftest.py", "harness.py", "counting.py", "pytest.ini":
+    for shared in "conftest.py", "harness.py", "counting.py", "kernel_objects.py", "pytest.ini":
         copy(TESTS / "e2e" / shared, payload / "tests" / shared)
     (payload / "arguments").write_text("".join(f"{word}\n" for word in pytest_arguments))
 

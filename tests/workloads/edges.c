@@ -42,6 +42,52 @@ static int64_t run_untouched(int64_t cpu_ns) {
     return cpu_ns;
 }
 
+static DISTINCT int64_t run_vast(int64_t cpu_ns) {
+    char buffer[900 << 10];
+    __asm__ volatile("" : : "r"(buffer));
+    return spin_leaf(cpu_ns);
+}
+
+static DISTINCT int64_t descend(int depth, int64_t cpu_ns) {
+    char buffer[4 << 10];
+    memset(buffer, depth, sizeof(buffer));
+    __asm__ volatile("" : : "r"(buffer) : "memory");
+    return depth > 1 ? descend(depth - 1, cpu_ns) : spin_leaf(cpu_ns);
+}
+
+/* 200 KiB, all of it touched. */
+static DISTINCT int64_t run_deep(int64_t cpu_ns) {
+    return descend(50, cpu_ns);
+}
+
+#ifdef __x86_64__
+/* Its caller's frame can be found only from a word below the stack pointer. */
+void count_in_red_zone(int64_t rounds);
+__asm__(".pushsection .text\n"
+        ".type count_in_red_zone, @function\n"
+        "count_in_red_zone:\n"
+        ".cfi_startproc\n"
+        "mov %rsp, -16(%rsp)\n"
+        /* CFA = *(rsp - 16) + 8 */
+        ".cfi_escape 0x0f, 5, 0x77, 0x70, 0x06, 0x23, 8\n"
+        "1: dec %rdi\n"
+        "jnz 1b\n"
+        "ret\n"
+        ".cfi_endproc\n"
+        ".size count_in_red_zone, . - count_in_red_zone\n"
+        ".popsection");
+#else
+static void count_in_red_zone(int64_t rounds) {
+}
+#endif
+
+static DISTINCT int64_t run_redzone(int64_t cpu_ns) {
+    int64_t start_ns = thread_cpu_ns();
+    while (thread_cpu_ns() - start_ns < cpu_ns)
+        count_in_red_zone(1000000);
+    return thread_cpu_ns() - start_ns;
+}
+
 /* A frame of varying size that is also realigned has rules that are DWARF expressions. */
 static DISTINCT int64_t run_realigned(int64_t cpu_ns) {
     _Alignas(128) char aligned[128];
@@ -95,7 +141,8 @@ static const struct place {
 } places[] = {
     {"plain", spin_leaf},         {"noreturn", run_noreturn},   {"plt", run_plt},
     {"untouched", run_untouched}, {"realigned", run_realigned}, {"altstack", run_altstack},
-    {"threads", run_threads},
+    {"threads", run_threads},     {"vast", run_vast},           {"deep", run_deep},
+    {"redzone", run_redzone},
 };
 
 int main(int argc, char **argv) {

@@ -13,6 +13,7 @@ foreach name : [
   'puppet',
   'sample',
   'shop',
+  'sleepers',
   'stopwatch',
   'storm',
   'waiter',

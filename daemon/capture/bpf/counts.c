@@ -96,10 +96,16 @@ void counts_update(struct bpf_source *bpf) {
 
 static void end_interval(struct bpf_source *bpf) {
     __atomic_add_fetch(&bpf->settings->count_epoch, 1, __ATOMIC_SEQ_CST);
+    int fd = bpf_program__fd(bpf->programs->progs.end_interval);
     bpf->unattributed.len = 0;
     vec_foreach(cpu, &bpf->perf->cpus.all) {
-        LIBBPF_OPTS(bpf_test_run_opts, options, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = *cpu);
-        bpf_prog_test_run_opts(bpf_program__fd(bpf->programs->progs.end_interval), &options);
+        uint64_t number = *cpu;
+        LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &number, .ctx_size_in = sizeof(number),
+                    .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = *cpu);
+        if (bpf_prog_test_run_opts(fd, &options) == -ENXIO) { /* it has just gone offline */
+            options.flags = options.cpu = 0;
+            bpf_prog_test_run_opts(fd, &options);
+        }
         vec_push(&bpf->unattributed, options.retval);
     }
 }

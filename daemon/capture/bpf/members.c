@@ -55,6 +55,7 @@ static void update_rules(struct bpf_source *bpf) {
     }
     settings->rule_count = count;
     settings->selecting = lanes_of(selecting);
+    settings->restricted = (lane_mask)~lanes_of(context->open & ~context->tasks->map.restricted);
     settings->childless = (lane_mask)~lanes_of(context->open & ~context->tasks->childless);
 }
 

@@ -169,7 +169,8 @@ struct output_settings {
 
 struct program_settings {
     lane_mask wall, counting, selecting, childless;
-    __u32 count_epoch; /* which of the two maps of counts is added to */
+    lane_mask restricted; /* those that have only ordinary users' sessions */
+    __u32 count_epoch;    /* which of the two maps of counts is added to */
     __u32 bank_count, rule_count, range_count;
     __u32 rules_serial;
     struct bank banks[MAX_BANKS];

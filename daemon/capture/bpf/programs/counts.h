@@ -4,7 +4,7 @@
  * Any other is a per-CPU perf event, read as a member comes and as it goes. */
 #pragma once
 
-#include "threads.h"
+#include "restricted.h"
 
 struct count_map {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -29,9 +29,10 @@ struct turn {
     __u32 next_lanes;
 };
 
-static __always_inline struct count_cell *cell_in(void *map, const struct count_key *key) {
+static __always_inline struct count_cell *cell_in(void *map, struct cpu *cpu,
+                                                  const struct count_key *key) {
     struct count_cell *cell = bpf_map_lookup_elem(map, key);
-    if (cell)
+    if (cell || (is_restricted(key->lanes) && cpu->restricted_cells++ >= RESTRICTED_CELLS))
         return cell;
     bpf_map_update_elem(map, key, &empty_cell, BPF_NOEXIST);
     return bpf_map_lookup_elem(map, key);
@@ -43,16 +44,17 @@ static __always_inline void lose_counts(struct cpu *cpu, const struct count_key 
     cpu->unattributed_lanes |= key->lanes & settings.banks[key->bank % MAX_BANKS].lanes;
 }
 
-/* Moves a cell from this CPU's cache to the map. Only this CPU adds to its cells there. */
-__attribute__((noinline)) int write_back(__u32 index) {
-    struct cpu *cpu = this_cpu();
+/* Moves a cell from a CPU's cache to the map. Only that CPU adds to its cells there, unless it is
+ * offline. */
+__attribute__((noinline)) int write_back(__u32 number, __u32 index) {
+    struct cpu *cpu = cpu_numbered(number);
     if (!cpu)
         return 0;
     struct cached_cell *cached = &cpu->cells[index % CACHED_CELLS];
     if (!cached->key.lanes)
         return 0;
-    struct count_cell *cell =
-        cpu->epoch % 2 ? cell_in(&odd_counts, &cached->key) : cell_in(&even_counts, &cached->key);
+    struct count_cell *cell = cpu->epoch % 2 ? cell_in(&odd_counts, cpu, &cached->key)
+                                             : cell_in(&even_counts, cpu, &cached->key);
     if (cell) {
         cell->time_ns = cached->cell.time_ns;
         cell->cgroup = cached->cell.cgroup;
@@ -74,7 +76,7 @@ static __always_inline struct bank_counts *sum_of(struct cpu *cpu, struct turn *
     turn->key.bank = (__u8)bank;
     const __u64 *wanted = (const __u64 *)&turn->key, *found = (const __u64 *)&cached->key;
     if ((wanted[0] ^ found[0]) | (wanted[1] ^ found[1])) {
-        write_back((__u32)index);
+        write_back(bpf_get_smp_processor_id(), (__u32)index);
         cached->key = turn->key;
     }
     cached->cell.time_ns = turn->time_ns;
@@ -126,12 +128,14 @@ static long read_counter(__u32 index, struct bank_reading *reading) {
     __u64 place = (reading->bank * BANK_COUNTERS + i) * cpu_count + bpf_get_smp_processor_id();
     if (bpf_perf_event_read_value(&counters, place, &value, sizeof(value)))
         return 1;
+    if (i == 0 && value.enabled < last->enabled_ns) /* it is new, as its CPU has been offline */
+        *last = (struct bank_counts){};
     if (sum && i == 0) {
         sum->enabled_ns += value.enabled - last->enabled_ns;
         sum->running_ns += value.running - last->running_ns;
     }
     if (sum)
-        sum->values[i] += value.counter - last->values[i];
+        sum->values[i] += value.counter - MIN(last->values[i], value.counter);
     if (i == 0) {
         last->enabled_ns = value.enabled;
         last->running_ns = value.running;
@@ -179,18 +183,19 @@ static __always_inline void begin_counting(__s32 tid, lane_mask lanes) {
         bpf_loop(count - 1, begin_bank, &turn, 0);
 }
 
-static long write_back_cell(__u32 index, void *context) {
-    write_back(index);
+static long write_back_cell(__u32 index, const __u32 *number) {
+    write_back(*number, index);
     return 0;
 }
 
-/* The daemon runs this on each CPU. It adds the running thread's turn so far, and from then on the
- * CPU uses the other map. */
+/* The daemon runs this on each CPU, or for one that is offline on another. It adds the running
+ * thread's turn so far, and from then on the CPU uses the other map. */
 SEC("raw_tp")
-int end_interval(void *context) {
+int end_interval(const __u64 *context) {
+    __u32 number = (__u32)context[0];
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = watched_thread_of(task);
-    struct cpu *cpu = this_cpu();
+    struct thread *thread = number == bpf_get_smp_processor_id() ? watched_thread_of(task) : NULL;
+    struct cpu *cpu = cpu_numbered(number);
     struct turn turn = {.time_ns = bpf_ktime_get_ns()};
     if (!cpu)
         return 0;
@@ -201,10 +206,10 @@ int end_interval(void *context) {
         count_events(&turn);
     }
     cpu->epoch = settings.count_epoch + 1; /* even if it has been offline */
-    bpf_loop(CACHED_CELLS, write_back_cell, NULL, 0);
+    bpf_loop(CACHED_CELLS, write_back_cell, &number, 0);
     cpu->epoch = settings.count_epoch;
     __u64 usec = MIN(cpu->unattributed_ns / 1000, MAX_UNATTRIBUTED_USEC);
     __u64 result = usec << LANES | cpu->unattributed_lanes;
-    cpu->unattributed_ns = cpu->unattributed_lanes = 0;
+    cpu->unattributed_ns = cpu->unattributed_lanes = cpu->restricted_cells = 0;
     return (int)result;
 }

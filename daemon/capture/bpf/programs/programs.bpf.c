@@ -43,11 +43,12 @@ int on_switch(__u64 *context) {
         count_task(cpu, previous, leaving, lanes, &turn);
     count_events(&turn);
     if (leaving && lanes & settings.wall)
-        leave_cpu(context, cpu, previous, leaving, (__u8)context[0], turn.time_ns);
+        leave_cpu(context, cpu, previous, leaving, lanes & settings.wall, (__u8)context[0],
+                  turn.time_ns);
     if (previous->__state & TASK_DEAD)
         free_slot(previous, previous->pid);
     if (coming && next_lanes & settings.wall)
-        take_cpu(context, cpu, next, coming, turn.time_ns);
+        take_cpu(context, cpu, next, coming, next_lanes & settings.wall, turn.time_ns);
     return 0;
 }
 
@@ -70,7 +71,8 @@ SEC("tp_btf/task_rename")
 int on_rename(__u64 *context) {
     struct task_struct *task = (struct task_struct *)context[0];
     struct thread *thread = watched_thread_of(task);
-    if (!thread || !(scheduled_lanes(task, &thread->selection) & settings.wall))
+    lane_mask lanes = thread ? scheduled_lanes(task, &thread->selection) & settings.wall : 0;
+    if (!thread || !lanes || !may_write(this_cpu(), lanes, bpf_ktime_get_ns()))
         return 0;
     struct record_head head = {};
     read_times(thread, &head.times);
@@ -79,12 +81,22 @@ int on_rename(__u64 *context) {
     return 0;
 }
 
-/* Makes the times agree with the task, if they are new or have missed a switch. One that is just
- * being switched only seems to have. */
+/* Makes the times agree with the task, if they are new or have missed a switch. One that is being
+ * switched meanwhile only seems to have, and is left to the program that does so. */
 static __always_inline void catch_up(struct task_struct *task, struct thread *thread) {
-    __u64 now_ns = bpf_ktime_get_ns(), missed = switches_of(task) - thread->times.switches;
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u32 sequence = READ_ONCE(thread->sequence);
+    COMPILER_BARRIER();
+    __u64 missed = switches_of(task) - thread->times.switches;
+    __u64 resumed_ns = thread->times.edges_ns[EDGE_RESUMED];
+    COMPILER_BARRIER();
     bool runs = is_on_cpu(task);
-    if (!thread->is_followed || missed > runs) {
+    /* It was first seen as it left its CPU, after the tracepoint. */
+    bool has_left = resumed_ns && resumed_ns + LONG_PHASE_NS < now_ns && !runs;
+    COMPILER_BARRIER();
+    if (sequence % 2 || sequence != READ_ONCE(thread->sequence))
+        return;
+    if (!thread->is_followed || missed > runs || has_left) {
         add_unseen_waits(task, thread, now_ns);
         begin_wait(this_cpu(), task, thread, !runs && !is_awake(task), now_ns);
         if (runs)

@@ -1,7 +1,7 @@
 /* Takes the place of a perf event's own sample. A task in no session is dropped here. */
 #pragma once
 
-#include "members.h"
+#include "restricted.h"
 #include "stacks.h"
 
 /* Once a budget is spent, the period grows by this factor, for another budget. */
@@ -48,7 +48,8 @@ int on_sample(struct bpf_perf_event_data *context) {
     __u32 output = bpf_get_attach_cookie(context) % MAX_OUTPUTS;
     const struct output_settings *wanted = &settings.outputs[output];
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!(task->pid ? member_lanes(task, wanted->lanes) : wanted->idle_lanes))
+    lane_mask lanes = task->pid ? member_lanes(task, wanted->lanes) : wanted->idle_lanes;
+    if (!lanes)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns(), ip = context->registers[PT_REGS_PC];
     __u64 period = context->sample_period;
@@ -66,6 +67,6 @@ int on_sample(struct bpf_perf_event_data *context) {
     if ((__s64)ip < 0 && (wanted->stack.bounded_bytes || !task->pid))
         scratch->kernel_bytes =
             chain_bytes(bpf_get_stack(context, scratch->kernel_chain, CHAIN_BYTES, 0));
-    send_with_stack(context, scratch, output, wanted->stack);
+    send_with_stack(context, scratch, output, limits_for(lanes, wanted->stack));
     return 0;
 }

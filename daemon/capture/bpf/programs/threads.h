@@ -44,8 +44,10 @@ struct {
 
 struct cpu {
     __u64 adjusted_ns;
-    __u32 period_ns;   /* for the waits that begin here; see choose_threshold() */
-    __s32 resumed_tid; /* whose stack the next interrupt is to take, or 0 */
+    __u32 period_ns;     /* for the waits that begin here; see choose_threshold() */
+    __s32 resumed_tid;   /* whose stack the next interrupt is to take, or 0 */
+    __u64 due_ns[LANES]; /* see restricted.h */
+    __u64 restricted_cells;
     __u64 epoch, unattributed_ns, unattributed_lanes;
     struct cached_cell {
         struct count_key key; /* with no lanes if it is empty */
@@ -69,6 +71,11 @@ static __always_inline struct cpu *this_cpu(void) {
     return bpf_map_lookup_elem(&cpus, &zero);
 }
 
+static __always_inline struct cpu *cpu_numbered(__u32 number) {
+    __u32 zero = 0;
+    return bpf_map_lookup_percpu_elem(&cpus, &zero, number);
+}
+
 static __always_inline bool may_be_watched(struct task_struct *task) {
     return (listed_lanes(task) | settings.selecting) & watched_lanes();
 }
@@ -80,7 +87,7 @@ static __always_inline struct thread_slot *slot_of(__u32 tid) {
 
 static __always_inline struct thread *thread_of(struct task_struct *task) {
     struct thread_slot *slot = slot_of(task->pid);
-    if (slot && slot->task == (__u64)task)
+    if (slot && slot->task == (__u64)task && slot->tid == (__u32)task->pid)
         return &slot->thread;
     return bpf_task_storage_get(&threads, task, NULL, 0);
 }

@@ -6,8 +6,8 @@
  * the thread, and before it can return to its own code. */
 #pragma once
 
+#include "restricted.h"
 #include "stacks.h"
-#include "threads.h"
 
 /* A CPU keeps about one short wait in this time. */
 #define SHORT_WAIT_INTERVAL_NS 4000000
@@ -41,14 +41,17 @@ static __always_inline void choose_threshold(struct cpu *cpu, struct thread *thr
     thread->threshold_ns = (__u32)((mix(now_ns, now_ns >> 7) >> 32) * cpu->period_ns >> 32);
 }
 
-static __always_inline struct stack_limits wall_stack_limits(lane_mask lanes) {
+static __always_inline void send_wall_stack(void *context, struct scratch *scratch,
+                                            lane_mask lanes) {
     struct stack_limits most = {};
     for (int lane = 0; lane < LANES; lane++) {
         __u32 wanted = -(__u32)(lanes >> lane & 1);
         most.bounded_bytes |= settings.wall_stacks[lane].bounded_bytes & wanted;
         most.unbounded_bytes |= settings.wall_stacks[lane].unbounded_bytes & wanted;
     }
-    return most;
+    scratch->start = scratch->next = 0;
+    send_with_stack(context, scratch, OUTPUT_SCHEDULER, limits_for(lanes, most));
+    charge_stack(this_cpu(), lanes, scratch->next - scratch->start);
 }
 
 static __always_inline bool has_bandwidth_control(void) {
@@ -74,21 +77,21 @@ static __always_inline void begin_runnable(struct task_struct *task, struct thre
 static __always_inline bool end_wait(struct task_struct *task, struct thread *thread,
                                      __u64 now_ns) {
     struct wait_times *times = &thread->times;
-    __u64 left_ns = times->edges_ns[EDGE_LEFT];
-    if (!times->edges_ns[EDGE_WOKEN]) {
+    __u64 left_ns = times->edges_ns[EDGE_LEFT], woken_ns = READ_ONCE(times->edges_ns[EDGE_WOKEN]);
+    now_ns = MAX(now_ns, woken_ns ?: left_ns); /* another CPU may have read the clock later */
+    if (!woken_ns) {
         bool was_early = thread->early_waking_ns + EARLY_WAKING_NS > left_ns;
         times->is_kept[PHASE_BLOCKED] = !was_early && now_ns - left_ns > thread->threshold_ns;
         times->edges_ns[EDGE_WOKEN] = was_early ? left_ns : now_ns;
     } else if (!bpf_core_field_exists(task->throttled) && has_bandwidth_control()) {
         struct cfs_rq *queue = task->se.cfs_rq;
         __u64 throttled_ns = queue->throttled_clock_pelt_time - thread->throttled_ns;
-        if (thread->queue == (__u64)queue &&
-            2 * throttled_ns > now_ns - times->edges_ns[EDGE_WOKEN])
+        if (thread->queue == (__u64)queue && 2 * throttled_ns > now_ns - woken_ns)
             times->has_cause[PHASE_RUNNABLE] = true;
     }
     times->is_kept[PHASE_RUNNABLE] = now_ns - left_ns >= thread->threshold_ns;
     COMPILER_BARRIER();
-    times->edges_ns[EDGE_RESUMED] = MAX(now_ns, times->edges_ns[EDGE_WOKEN]);
+    times->edges_ns[EDGE_RESUMED] = now_ns;
     return times->is_kept[PHASE_RUNNABLE];
 }
 
@@ -96,7 +99,7 @@ static __always_inline bool end_wait(struct task_struct *task, struct thread *th
 static __always_inline bool end_unseen_wait(struct task_struct *task, struct thread *thread,
                                             __u64 now_ns) {
     __u64 ran_ns = task->se.sum_exec_runtime - thread->left_clock_ns;
-    return end_wait(task, thread, MAX(now_ns - ran_ns, thread->times.edges_ns[EDGE_LEFT]));
+    return end_wait(task, thread, now_ns - MIN(ran_ns, now_ns));
 }
 
 static __always_inline void add_to_totals(struct wait_times *times) {
@@ -111,7 +114,7 @@ static __always_inline void add_unseen_waits(struct task_struct *task, struct th
                                              __u64 now_ns) {
     struct wait_times *times = &thread->times;
     __u64 ran_ns = task->se.sum_exec_runtime - thread->left_clock_ns;
-    __u64 passed_ns = now_ns - times->edges_ns[EDGE_LEFT];
+    __u64 passed_ns = now_ns - MIN(times->edges_ns[EDGE_LEFT], now_ns);
     if (!thread->is_followed) {
         *times = (struct wait_times){.born_ns = now_ns};
         thread->is_followed = true;
@@ -146,9 +149,11 @@ static __always_inline void send_times(void *context, enum bpf_record_kind kind,
 }
 
 static __always_inline void leave_cpu(void *context, struct cpu *cpu, struct task_struct *task,
-                                      struct thread *thread, bool is_preempted, __u64 now_ns) {
+                                      struct thread *thread, lane_mask lanes, bool is_preempted,
+                                      __u64 now_ns) {
     bool is_next = thread->is_followed && thread->times.switches + 1 == switches_of(task);
-    if (is_next && !thread->times.edges_ns[EDGE_RESUMED] && end_unseen_wait(task, thread, now_ns))
+    if (is_next && !thread->times.edges_ns[EDGE_RESUMED] && end_unseen_wait(task, thread, now_ns) &&
+        may_write(cpu, lanes, now_ns))
         send_times(context, BPF_RECORD_TIMES, task, thread, now_ns);
     thread->sequence++;
     COMPILER_BARRIER();
@@ -168,15 +173,16 @@ static __always_inline bool is_waiting(struct task_struct *task, const struct th
            !thread->times.edges_ns[EDGE_RESUMED];
 }
 
+/* A wait that is kept and not written is missed by the daemon as one that a full ring has lost. */
 static __always_inline void take_cpu(void *context, struct cpu *cpu, struct task_struct *task,
-                                     struct thread *thread, __u64 now_ns) {
+                                     struct thread *thread, lane_mask lanes, __u64 now_ns) {
     if (!is_waiting(task, thread) || !end_wait(task, thread, now_ns))
-        return;
-    struct scratch *scratch = scratch_for(SCRATCH_WAIT);
-    if (!scratch)
         return;
     if (now_ns - thread->times.edges_ns[EDGE_LEFT] < LONG_PHASE_NS)
         cpu->period_ns = MIN(cpu->period_ns + cpu->period_ns / PERIOD_STEPS, LONG_PHASE_NS);
+    struct scratch *scratch = scratch_for(SCRATCH_WAIT);
+    if (!scratch || !may_write(cpu, lanes, now_ns))
+        return;
     fill_head(&scratch->record.head, BPF_RECORD_TIMES, task, now_ns);
     scratch->record.head.times = thread->times;
     scratch->kernel_bytes =
@@ -203,8 +209,7 @@ int on_interrupt(void *context) {
         return 0;
     struct record_head *head = &scratch->record.head;
     if (tid == task->pid && head->times.switches == switches_of(task))
-        send_with_stack(context, scratch, OUTPUT_SCHEDULER,
-                        wall_stack_limits(member_lanes(task, settings.wall)));
+        send_wall_stack(context, scratch, member_lanes(task, settings.wall));
     else
         send(context, OUTPUT_SCHEDULER, head, sizeof(*head));
     return 0;
@@ -274,7 +279,7 @@ static __always_inline void send_waker(void *context, struct task_struct *woken,
     if (lanes) {
         fill_head(head, BPF_RECORD_WAKER, task, now_ns);
         bpf_get_current_comm(head->waker.comm, sizeof(head->waker.comm));
-        send_with_stack(context, scratch, OUTPUT_SCHEDULER, wall_stack_limits(lanes));
+        send_wall_stack(context, scratch, lanes);
         return;
     }
     if (kind == CODE_TASK) {
@@ -300,7 +305,8 @@ int on_waking(__u64 *context) {
     times->is_kept[PHASE_BLOCKED] = now_ns - left_ns >= thread->threshold_ns;
     COMPILER_BARRIER();
     begin_runnable(task, thread, now_ns);
-    if (times->is_kept[PHASE_BLOCKED])
-        send_waker(context, task, thread, member_lanes(task, settings.wall), now_ns);
+    lane_mask lanes = times->is_kept[PHASE_BLOCKED] ? member_lanes(task, settings.wall) : 0;
+    if (lanes && may_write(this_cpu(), lanes, now_ns))
+        send_waker(context, task, thread, lanes, now_ns);
     return 0;
 }

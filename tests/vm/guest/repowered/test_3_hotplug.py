@@ -10,6 +10,7 @@ from machine import checks
 
 # Not the last one, so that the online set has a hole.
 CPU = 1
+OPENAT = "syscalls:sys_enter_openat"
 
 
 def set_online(online):
@@ -24,7 +25,8 @@ def restore_cpu():
 
 def attach(service, *workloads):
     pids = ",".join(str(workload.pid) for workload in workloads)
-    return service.json("attach", pids, "--count")["session"]["name"]
+    options = f"--count=task-clock,page-faults,{OPENAT}", "--off-cpu"
+    return service.json("attach", pids, *options)["session"]["name"]
 
 
 def assert_cpu_is_recorded(service, session, puppet, counted, cpu):
@@ -41,6 +43,8 @@ def assert_cpu_is_recorded(service, session, puppet, counted, cpu):
     ((tid, account),) = accounts(counted, "faults", 500).items()
     faults = counts_by(service, session, "thread", "tid", "--cpu", cpu)[tid]["page-faults"]
     assert abs(faults - account["faults"]) <= 3
+    (tid,) = accounts(counted, "openat")
+    assert counts_by(service, session, "thread", "tid", "--cpu", cpu)[tid][OPENAT] == 100 + cpu
 
 
 def assert_return_is_reported(service, session):
@@ -64,6 +68,15 @@ def test_a_cpu_that_returns_is_sampled_and_counted_again(service, puppet, counte
             set_online(True)
     assert_cpu_is_recorded(service, session, puppet, counted, CPU)
     assert_return_is_reported(service, session)
+
+
+def test_what_a_cpu_has_counted_is_kept_when_it_goes_offline(service, counted):
+    bind(counted, CPU)
+    session = attach(service, counted)
+    with service.paused():
+        ((tid, account),) = accounts(counted, "faults", 500).items()
+        set_online(False)
+    assert counts_by(service, session, "thread", "tid")[tid]["page-faults"] == account["faults"]
 
 
 def test_attach_works_with_a_cpu_offline_and_takes_it_up_later(service, puppet, counted):
