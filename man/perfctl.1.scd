@@ -46,7 +46,9 @@ that you can see.
 	the window, with its counts, names, lines and inlined calls, in a file
 	that *-i* reads on any machine. The file appears whole or not at all,
 	takes no filters, and holds nothing from outside the window. A name that
-	promises another format, such as x.html, is refused.
+	promises another format, such as x.html, is refused. *--titles* keeps in
+	that file the titles of processes, which can hold secrets. Of a wait that
+	ended after the window, it has the waker's name and IDs.
 
 *top* [_SESSION_]
 	Watch the busiest functions and threads, live or in the past. See *perfctl-top*(1).
@@ -118,13 +120,15 @@ that you can see.
 	pattern for a whole one, in any letter case.
 
 *status*
-	Show the daemon's health and cost.
+	Show the daemon's health and cost, and whether it records with BPF or with
+	perf events alone, and why.
 
 *doctor*
 	Check what this host lets *perfd* record, and give the cure for each lack:
 	the kernel's version, capabilities, *kernel.perf_event_paranoid*, locked
 	memory, netlink process events, kernel symbols, hardware counters, tracefs,
-	offline CPUs, priority and the state directory. The daemon checks itself. If it cannot be reached,
+	offline CPUs, BPF, priority and the state directory. The daemon checks itself.
+	If it cannot be reached,
 	*perfctl* says why, and checks what a daemon started by the same user
 	would find. A check is *ok*, *limited* (recording works with less) or
 	*failed* (it does not work); the exit status is 1 if any failed.
@@ -198,25 +202,27 @@ matches, and outlive them.
 	What to sample (cpu-clock).
 
 *--off-cpu*
-	Also record each thread's wall time, for *--wall*. This slows each context
-	switch of every task on the machine a little, and *attach* says by how much.
-	So an ordinary user needs *user-off-cpu* in *perfd.conf*(5).
+	Also record each thread's wall time, for *--wall*; with BPF, also who ended
+	each wait. This slows context switches, and *attach* says by how much. Without
+	BPF it slows those of every task on the machine alike, so an ordinary user
+	then needs *user-off-cpu* in *perfd.conf*(5).
 
 *--count*[=_EVENT_[,_EVENT_]...]
 	Also count events exactly, for each thread and CPU. The default is
 	task-clock, context-switches, cpu-migrations and page-faults, and
 	cycles, instructions, branches and branch-misses if the machine has
-	them. While any session counts, each context switch of every task on
-	the machine takes 1 to 2 µs longer. So an ordinary user needs *user-count*
-	in *perfd.conf*(5).
+	them. This slows context switches as *--off-cpu* does, and without BPF an
+	ordinary user needs *user-count* in *perfd.conf*(5).
 
 *--stacks* dwarf|fp|none
 	Unwind user stacks from their unwind tables (the default), from frame
 	pointers, or not at all.
 
 *--stack-size* _SIZE_
-	How much of a stack to copy for *dwarf*. A deeper stack is marked
-	as truncated.
+	How much of a stack to copy for *dwarf*. A deeper stack is marked as
+	truncated. With BPF, all that is in use of a thread's own stack is copied, up
+	to 1M, or 128K for an ordinary user. The size is then for other stacks, such
+	as a fiber's, but one below the default limits every copy.
 
 *--for* _DURATION_
 	Stop after this long.

@@ -22,7 +22,7 @@ stopped session is removed once all of it is too old. At most 64 sessions
 record at once.
 
 *perfd* samples each CPU, and drops the samples of tasks outside every session
-without reading their stacks. A user stack is copied, unwound from the
+without reading their stacks; with BPF, it does so in the kernel. A user stack is copied, unwound from the
 *.eh_frame* of the files that the process has mapped, and discarded: only the
 frames are stored. While no session records, nothing is sampled.
 
@@ -174,6 +174,10 @@ Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
 
 *CAP_PERFMON*
 	To open the events.
+
+*CAP_BPF*
+	With *CAP_PERFMON*, to load its BPF programs. Without it *perfd* records with
+	perf events alone, and *perfctl status* says so.
 
 *CAP_SYS_ADMIN*
 	Also to open the events, where *kernel.perf_event_paranoid* is 3, as it is

@@ -35,6 +35,11 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.
 
+*bpf* = auto | yes | no
+	Whether to record with BPF. With *auto*, the default, *perfd* does so where the
+	kernel allows, and otherwise uses perf events alone. With *yes* it refuses to
+	start without BPF. A change takes a restart.
+
 *debuginfod* = yes | no
 	Let administrators' queries fetch debug files from the servers in perfd's
 	*DEBUGINFOD_URLS* (no). See *DEBUG FILES* in *perfd*(8).
@@ -70,13 +75,16 @@ starts or is resumed afterwards.
 
 *user-ring-memory* = _SIZE_, *all-users-ring-memory* = _SIZE_
 	The kernel memory that ring buffers may take on each CPU, for a user (96M) and
-	for all users (256M). With the usual stack size, a clock takes 4M at 99 Hz and
-	at most 8M up to 2000 Hz; a software event such as *page-faults* takes 8M to
-	32M, each group of counters 8M, and wall time 12M.
+	for all users (256M). With BPF and the usual stack size, a clock takes 1M at
+	99 Hz and 4M at 999 Hz, counters nothing, and wall time 4M. Without BPF, a clock
+	takes 4M at 99 Hz and at most 8M up to 2000 Hz; a software event such as
+	*page-faults* takes 8M to 32M, each group of counters 8M, and wall time 12M.
 
-*user-off-cpu* = yes | no, *user-count* = yes | no
-	Let ordinary users record wall time, or count events (no). Either slows every
-	context switch on the host. *perfctl stat* counts when it starts a session.
+*user-off-cpu* = auto | yes | no, *user-count* = auto | yes | no
+	Let ordinary users record wall time, or count events. With *auto*, the default,
+	they may where BPF does the work, since that costs other tasks little. Without
+	BPF either slows every context switch on the host. *perfctl stat* counts when it
+	starts a session.
 
 *query-memory* = _SIZE_, *all-users-query-memory* = _SIZE_
 	The memory of a user's queries together, or of one query of an administrator

@@ -96,15 +96,17 @@ static const struct option_row start_rows[] = {
      .min = 1, .max = INT32_MAX},
     {"event", 'e', OPTION_EVENTS, "EVENTS", "events", "what to sample (cpu-clock)"},
     {"count", 0, OPTION_EVENTS, "EVENTS", "count",
-     "also count these events, or the usual ones, exactly, for stat; this adds about 1 us to each "
-     "context switch of every task on the machine",
+     "also count these events, or the usual ones, exactly, for stat; this slows each context "
+     "switch a little",
      .implied = ""},
     {"off-cpu", 0, OPTION_FLAG, NULL, "off_cpu",
-     "also record where threads wait, for --wall; this slows each context switch a little"},
+     "also record where threads wait and for whom, for --wall; this slows each context switch a "
+     "little"},
     {"stacks", 0, OPTION_WORD, "MODE", "stacks",
      "unwind by dwarf (the default) or by fp, frame pointers; or none", stack_modes},
     {"stack-size", 0, OPTION_SIZE, "SIZE", "stack_size_bytes",
-     "how much of a stack to copy for dwarf, as in 32k"},
+     "how much of a stack to copy for dwarf, as in 32k; BPF copies what is in use unless this is "
+     "below the default"},
     {"for", 0, OPTION_DURATION, "DURATION", "for_ns", "stop after this long, as in 90s"},
     {"keep", 0, OPTION_DURATION, "DURATION", "keep_ns", "delete data older than this, as in 24h"},
     {"max-size", 0, OPTION_SIZE, "SIZE", "max_size_bytes",

@@ -55,6 +55,7 @@ def test_thousands_of_runnable_threads_lose_no_samples(raised):
     assert quality["samples"] > 0.8 * cpu_ns * 99 / 1e9
 
 
+@pytest.mark.source(None)
 def test_a_daemon_that_uses_too_much_cpu_is_demoted_until_it_stops(raised):
     def is_demoted():
         return any("normal priority" in warning for warning in raised.call("Status")["warnings"])
@@ -80,6 +81,7 @@ def test_a_daemon_that_uses_too_much_cpu_is_demoted_until_it_stops(raised):
     assert priorities(raised) == {-20, "fifo"}
 
 
+@pytest.mark.source(None)
 def test_doctor_says_whether_the_priority_was_granted(raised, directory, puppet):
     assert priority_check(raised)["verdict"] == "ok"
     (directory / "plain").mkdir()
@@ -102,7 +104,7 @@ def test_a_pause_is_a_gap_of_the_busy_session_alone(directory, launch, version):
     with Daemon(directory, wrapper=pretending(version)) as daemon:
         idle, busy = (daemon.attach(workload, frequency_hz=1999) for workload in (sleeper, spinner))
         with daemon.paused():
-            spinner.ask("first", 400)  # which fills the ring
+            spinner.ask("deep", 400)  # which fills the ring
             since_usec = now_usec()
             lost_ns = int(spinner.ask("second", 300))
             until_usec = now_usec()
@@ -122,6 +124,7 @@ def wall_stacks(daemon, session, tid, since_usec):
     return [stack for stack, _ in daemon.stacks(session, "--wall", "--tid", tid, *window)]
 
 
+@pytest.mark.source("perf")
 def test_lost_switches_cost_only_the_stacks_of_threads_that_ran(daemon, launch):
     waiter, bystander = (launch("waiter", preexec_fn=pin) for _ in range(2))
     session = daemon.attach(waiter, "--off-cpu", frequency_hz=99)

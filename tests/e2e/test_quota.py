@@ -84,13 +84,16 @@ def start(daemon, uid, **parameters):
     return call(daemon, uid, "Start", comms=[NOTHING], **parameters)["session"]["name"]
 
 
-def test_a_users_rings_are_bounded_by_what_the_kernel_gives_them(directory):
-    with open_daemon(directory, "user-ring-memory = 12M\nall-users-ring-memory = 16M") as daemon:
+@pytest.mark.source("bpf", "perf")
+def test_a_users_rings_are_bounded_by_what_the_kernel_gives_them(directory, source):
+    ring_mib = 1 if source == "bpf" else 4
+    limits = f"user-ring-memory = {3 * ring_mib}M\nall-users-ring-memory = {4 * ring_mib}M"
+    with open_daemon(directory, limits) as daemon:
         start(daemon, 0, frequency_hz=1)
         before = daemon.call("Status")["ring_bytes"]
         first = [start(daemon, ALICE, frequency_hz=hz) for hz in (97, 98, 99)][0]
         taken = daemon.call("Status")["ring_bytes"] - before
-        assert taken == 12 * MIB * daemon.call("Status")["cpus"]
+        assert taken == 3 * ring_mib * MIB * daemon.call("Status")["cpus"]
         with pytest.raises(VarlinkError, match="by user-ring-memory"):
             start(daemon, ALICE, frequency_hz=1)
         start(daemon, BOB)
@@ -107,6 +110,7 @@ def test_a_users_rings_are_bounded_by_what_the_kernel_gives_them(directory):
         start(daemon, BOB)
 
 
+@pytest.mark.source("perf")
 def test_the_defaults_refuse_many_fast_events(directory):
     faults = [f"{kind}-faults{mode}" for kind in ("page", "minor") for mode in ("", ":u")]
     clocks = [f"{kind}-clock{mode}" for kind in ("cpu", "task") for mode in ("", ":u", ":k")]
@@ -127,13 +131,16 @@ def test_users_leave_slots_for_the_administrators(directory):
             start(daemon, 0, frequency_hz=1)
 
 
+@pytest.mark.source("bpf", "perf")
 @pytest.mark.parametrize(
     "setting, asked", [("user-off-cpu", {"off_cpu": True}), ("user-count", {"count": []})]
 )
-def test_what_slows_every_task_needs_an_administrators_word(directory, setting, asked):
-    with open_daemon(directory) as daemon, pytest.raises(VarlinkError, match=f"{setting} = yes"):
-        start(daemon, ALICE, **asked)
-    with open_daemon(directory, f"{setting} = yes") as daemon:
+def test_what_slows_every_task_needs_an_administrators_word(directory, source, setting, asked):
+    refusing, allowing = (f"{setting} = no", "") if source == "bpf" else ("", f"{setting} = yes")
+    with open_daemon(directory, refusing) as daemon:
+        with pytest.raises(VarlinkError, match=f"{setting} = yes"):
+            start(daemon, ALICE, **asked)
+    with open_daemon(directory, allowing) as daemon:
         start(daemon, ALICE, **asked)
 
 

@@ -92,6 +92,13 @@ def test_a_killed_daemon_leaves_no_program(daemon, puppet):
 
 
 @pytest.mark.source("bpf")
+def test_the_default_rings_take_a_megabyte_and_a_half_for_each_cpu(daemon, puppet):
+    daemon.perfctl("attach", puppet.pid, "--count")
+    status = daemon.call("Status")
+    assert status["ring_bytes"] <= status["cpus"] * 3 << 19
+
+
+@pytest.mark.source("bpf")
 def test_a_bystander_takes_no_room_in_the_rings(daemon, puppet, launch):
     bystander = launch("puppet")
     for workload in puppet, bystander:

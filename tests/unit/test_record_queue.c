@@ -103,10 +103,39 @@ static void it_stays_within_its_limit_whatever_is_sent(void **state) {
     assert_true(after_bytes - before_bytes <= LIMIT_BYTES + process_bytes);
 }
 
+static void stacks_larger_than_a_chunk_arrive_whole_and_in_order(void **state) {
+    static const size_t sizes_bytes[] = {100, MIB, 200 * KIB, 200 * KIB, 256 * KIB, 8};
+    AUTO_FREE uint8_t *bytes = xnew(uint8_t, MIB);
+    for (size_t i = 0; i < MIB; i++)
+        bytes[i] = (uint8_t)(i % 251);
+    AUTO(record_queue_free) struct record_queue queue;
+    record_queue_init(&queue, 32 * MIB);
+    for (size_t i = 0; i < ARRAY_LEN(sizes_bytes); i++)
+        record_queue_sample(
+            &queue, SESSION,
+            &(struct sample_message){.sample = {.stack = bytes, .stack_bytes = sizes_bytes[i]}});
+    record_queue_send(&queue);
+
+    size_t count = 0;
+    for (struct message_batch batch; record_queue_receive(&queue, false, &batch);) {
+        for (size_t at = 0; at < batch.size_bytes; count++) {
+            struct message *message = (struct message *)(batch.messages + at);
+            message_open(message);
+            assert_in_range(count, 0, ARRAY_LEN(sizes_bytes) - 1);
+            assert_int_equal(message->sample.sample.stack_bytes, sizes_bytes[count]);
+            assert_memory_equal(message->sample.sample.stack, bytes, sizes_bytes[count]);
+            at += message->size_bytes;
+        }
+    }
+    assert_int_equal(count, ARRAY_LEN(sizes_bytes));
+    assert_in_range(queue.chunks, 1, 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_sheds_depth_then_samples_then_task_records_and_says_so),
         cmocka_unit_test(it_stays_within_its_limit_whatever_is_sent),
+        cmocka_unit_test(stacks_larger_than_a_chunk_arrive_whole_and_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,6 +70,53 @@ static void a_long_wait_has_exact_edges_and_borrows_from_no_short_one(void **sta
     assert_null(books.longest.stack);
 }
 
+/* One wait of 1 ms, which stands for `weight_ns` of others. */
+static void keep_wait(struct state_times *times, size_t place, int64_t weight_ns,
+                      const struct span_sink *sink) {
+    int64_t now_ns = times->booked_ns;
+    state_times_enter(times, WALL_BLOCKED, stack_at(place, now_ns), now_ns, sink);
+    times->present.weight_ns = weight_ns;
+    state_times_enter(times, WALL_RUNNING, NULL, now_ns + NS_PER_MSEC, sink);
+}
+
+static void skip_msec(struct state_times *times, int64_t blocked_ms, int64_t all_ms,
+                      bool are_sampled, const struct span_sink *sink) {
+    struct wait_totals totals = times->booked;
+    totals.ns[0] += blocked_ms * NS_PER_MSEC;
+    state_times_skip(times, &totals, are_sampled, times->booked_ns + all_ms * NS_PER_MSEC, sink);
+}
+
+static void skipped_waits_are_shared_by_weight_and_later_go_by_the_last(void **state) {
+    struct books books = {};
+    struct span_sink sink = {take, &books};
+    AUTO(state_times_free) struct state_times times = state_times_open(WALL_RUNNING, 0);
+    keep_wait(&times, 0, 0, &sink);
+    keep_wait(&times, 1, 100, &sink);
+    skip_msec(&times, 40, 50, true, &sink);
+    keep_wait(&times, 2, 300, &sink);
+    state_times_settle(&times, times.booked_ns, &sink);
+    assert_int_equal(books.of_place[0], NS_PER_MSEC);
+    assert_int_equal(books.of_place[1], 11 * NS_PER_MSEC);
+    assert_int_equal(books.of_place[2], 31 * NS_PER_MSEC);
+    assert_int_equal(books.of_state[WALL_RUNNING], 10 * NS_PER_MSEC);
+
+    skip_msec(&times, 5, 5, true, &sink);
+    state_times_settle(&times, times.booked_ns, &sink);
+    assert_int_equal(books.of_place[2], 36 * NS_PER_MSEC);
+}
+
+static void lost_waits_get_no_stack_and_no_more_than_the_time_that_passed(void **state) {
+    struct books books = {};
+    struct span_sink sink = {take, &books};
+    AUTO(state_times_free) struct state_times times = state_times_open(WALL_RUNNING, 0);
+    keep_wait(&times, 0, 100, &sink);
+    skip_msec(&times, 90, 20, false, &sink);
+    state_times_settle(&times, times.booked_ns, &sink);
+    assert_int_equal(books.of_place[0], NS_PER_MSEC);
+    assert_int_equal(books.of_place[PLACES], 20 * NS_PER_MSEC);
+    assert_int_equal(books.of_state[WALL_BLOCKED], 21 * NS_PER_MSEC);
+}
+
 static void the_pace_keeps_to_its_budget_and_returns_to_every_switch(void **state) {
     struct rate_limit rate_limit = {};
     uint64_t period = 1, passed = 0, stacks = 0;
@@ -113,6 +160,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waits_without_stacks_go_to_the_callers_of_similar_ones),
         cmocka_unit_test(a_long_wait_has_exact_edges_and_borrows_from_no_short_one),
+        cmocka_unit_test(skipped_waits_are_shared_by_weight_and_later_go_by_the_last),
+        cmocka_unit_test(lost_waits_get_no_stack_and_no_more_than_the_time_that_passed),
         cmocka_unit_test(the_pace_keeps_to_its_budget_and_returns_to_every_switch),
         cmocka_unit_test(spans_round_trip_and_refuse_any_cut),
     };

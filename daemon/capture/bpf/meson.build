@@ -40,12 +40,13 @@ bpf_object = custom_target(
   output: 'programs.bpf.o',
   command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
 )
-daemon_sources += custom_target(
+bpf_skeleton = custom_target(
   input: bpf_object,
   output: 'programs.skel.h',
   command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'programs_bpf'],
   capture: true,
 )
+daemon_sources += bpf_skeleton
 daemon_sources += files(
   'bpf_source.c',
   'counts.c',
