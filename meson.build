@@ -11,6 +11,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DPERFD_VERSION="@0@"'.format(meson.project_version()),
+  '-DPERFD_RUNTIMES=@0@'.format(get_option('runtimes').to_int()),
   cc.get_supported_arguments(
     '-Wshadow',
     '-Wvla',

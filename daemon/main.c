@@ -247,6 +247,8 @@ static void shut_down(struct daemon *daemon) {
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
+    if (argc == 2 && streq(argv[1], RUNTIME_READER_FLAG))
+        return runtime_reader_main();
     if (argc == 2 && streq(argv[1], QUERY_PROCESS_FLAG))
         return query_process_main();
     struct daemon daemon = {

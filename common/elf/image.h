@@ -77,6 +77,9 @@ bool image_has_debug_symbols(const struct image *image);
  * strings live as long as the image. */
 bool image_find_function(struct image *image, uint64_t offset, struct image_function *ret);
 
+/* Whether a table has a function of this name. It searches all of the names. */
+bool image_table_has_name(const struct image *image, const char *name);
+
 bool image_find_extent(struct image *image, uint64_t offset, struct image_extent *ret);
 
 /* Reads now what would otherwise be read when it is first needed. */

@@ -219,3 +219,13 @@ const struct cfi_op *table_find_cfi(const struct table_parts *parts, uint64_t ad
     }
     return NULL;
 }
+
+bool image_table_has_name(const struct image *image, const char *name) {
+    const char *first = image->parts.strings, *end = first + image->parts.string_bytes;
+    size_t size_bytes = strlen(name) + 1;
+    for (const char *at = first; at && (at = memmem(at, (size_t)(end - at), name, size_bytes));
+         at++)
+        if (at == first || at[-1] == '\0')
+            return true;
+    return false;
+}

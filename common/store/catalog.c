@@ -136,11 +136,16 @@ static void read_modules(struct loader *loader, struct cursor *record) {
     for (vec_resize(&loader->catalog->modules, end); id < end; id++) {
         struct module *module = &loader->catalog->modules.items[id];
         uint64_t kind = cursor_varint(record);
-        module->kind = kind <= MODULE_NAMED ? (enum module_kind)kind : MODULE_UNKNOWN;
+        module->is_own = kind & MODULE_IS_OWN;
+        kind &= ~(uint64_t)MODULE_IS_OWN;
+        module->kind = kind <= MODULE_LANGUAGE ? (enum module_kind)kind : MODULE_UNKNOWN;
         module->path = read_text(loader, record);
         module->key = read_text(loader, record);
         module->failure = read_text(loader, record);
         module->epoch_ns = kind == MODULE_ANONYMOUS ? cursor_zigzag(record) : 0;
+        uint64_t language = kind == MODULE_LANGUAGE ? cursor_varint(record) : 0;
+        module->language = language < LANGUAGES ? (enum language)language : LANGUAGE_NATIVE;
+        module->first_line = kind == MODULE_LANGUAGE ? (uint32_t)cursor_varint(record) : 0;
     }
 }
 

@@ -69,3 +69,6 @@ void slice_file_path(struct slice_name name, char path[SLICE_PATH_BYTES]);
 void slice_path(struct slice_name name, const char *file, char path[SLICE_PATH_BYTES]);
 
 bool slice_name_parse(const char *text, struct slice_name *ret);
+
+/* Added to the kind of a module. */
+#define MODULE_IS_OWN 64

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/table.h"
+#include "runtime/language.h"
 #include "unwind/unwind.h"
 
 /* The numbers of these enums are stored. */
@@ -12,6 +13,7 @@ enum module_kind {
     MODULE_KERNEL,
     MODULE_ANONYMOUS, /* executable memory without a file, as a JIT compiler makes */
     MODULE_NAMED,     /* one function that the kernel announced; `key` is its name */
+    MODULE_LANGUAGE,  /* one function of a language: see struct module */
     MODULE_STATE,     /* never stored: of the frames that a query adds to a wait */
 };
 
@@ -77,6 +79,14 @@ struct module {
     const char *key;     /* of its image table or JIT log; empty if there is none */
     const char *failure; /* why there is none */
     int64_t epoch_ns;    /* of MODULE_ANONYMOUS: the instant at which to look names up in the log */
+
+    /* A frame of MODULE_LANGUAGE has its line as its offset, or 0. `path` is the source file and
+     * `key` the function's name; or that is empty, and `failure` says why. */
+    enum language language;
+    uint32_t first_line;
+    /* In a stack with frames of a language: this is the runtime's own code, which only serves them.
+     * Of MODULE_LANGUAGE: this is no frame, but says that the stack lacks some. */
+    bool is_own;
 };
 
 /* Appends bytes that only an equal module has. */

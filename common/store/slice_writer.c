@@ -141,12 +141,16 @@ uint32_t slice_writer_counter(struct slice_writer *writer, const struct counter 
 }
 
 uint32_t slice_writer_module(struct slice_writer *writer, const struct module *module) {
-    buffer_put_varint(&writer->scratch, module->kind);
+    buffer_put_varint(&writer->scratch, module->kind | (module->is_own ? MODULE_IS_OWN : 0));
     buffer_put_string(&writer->scratch, module->path);
     buffer_put_string(&writer->scratch, module->key);
     buffer_put_string(&writer->scratch, module->failure);
     if (module->kind == MODULE_ANONYMOUS)
         buffer_put_zigzag(&writer->scratch, module->epoch_ns);
+    if (module->kind == MODULE_LANGUAGE) {
+        buffer_put_varint(&writer->scratch, module->language);
+        buffer_put_varint(&writer->scratch, module->first_line);
+    }
     return end_definition(writer, &writer->modules);
 }
 

@@ -140,8 +140,8 @@ static void describe(struct module_job *job, const struct code *code,
 
 static struct image_function find_function(const struct code *code, uint64_t offset) {
     struct image_function found = {};
-    if (code->module.kind == MODULE_NAMED)
-        found.name = code->module.key;
+    if (code->module.kind == MODULE_NAMED || code->module.kind == MODULE_LANGUAGE)
+        found.name = code->module.key[0] ? code->module.key : NULL;
     else if (code->module.kind == MODULE_STATE)
         found = (struct image_function){
             .name = code->module.key[0] ? code->module.key : marker_name(offset), .start = offset};
@@ -162,6 +162,7 @@ static const char *unnamed_cause(const struct module *module) {
         [MODULE_KERNEL] = "the kernel lists no symbol for this code",
         [MODULE_ANONYMOUS] = "the map has no line for this code, or several that it could be",
         [MODULE_NAMED] = "",
+        [MODULE_LANGUAGE] = "",
         [MODULE_STATE] = "",
     };
     return module->failure[0] ? module->failure : usual[module->kind];

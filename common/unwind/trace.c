@@ -70,6 +70,8 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .read_context = tracer->read_context,
         .layout_id = process ? process->layout_id : 0,
         .layout = tracer->layout,
+        .places = tracer->places,
+        .stops_without_image = tracer->stops_without_image,
     };
     if (trusted < sample->chain_length) {
         input.chain = (const char *)sample->chain + 8 * (trusted + 1);
@@ -83,6 +85,7 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
     if (tracer->stack_switch.frame_count)
         tracer->stack_switch.frame_count += tracer->count;
     tracer->count += count;
+    tracer->place_count = tracer->places ? count : 0;
     tracer->root_link = unwinder_root_link(tracer->unwinder);
     return end == UNWIND_ROOT      ? TRACE_WHOLE
            : end == UNWIND_PENDING ? TRACE_PENDING
@@ -150,6 +153,7 @@ enum trace_end tracer_run(struct tracer *tracer, const struct sample *sample,
     const struct space *own = space_of_mode(sample->mode, user, kernel);
     bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
     tracer->count = tracer->kernel_count = tracer->root_link = tracer->stack_switch.frame_count = 0;
+    tracer->place_count = 0;
     uint64_t layout_id = process ? process->layout_id : 0;
     if (layout_id != tracer->layout_id)
         tracer->recents[true] = (struct mapping){};

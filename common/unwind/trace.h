@@ -17,6 +17,8 @@ struct tracer {
     unwind_read_fn read_code, read_stack; /* as in struct unwind_input */
     void *read_context;
     struct known_layout *layout; /* likewise, for the next sample */
+    struct frame_place *places;  /* likewise; the first is that of the first frame of the user's */
+    bool stops_without_image;    /* likewise, with `places` */
 
     struct unwinder *unwinder;
     const struct space *space, *user;
@@ -27,6 +29,7 @@ struct tracer {
 
     /* The last sample's frames, leaf first. */
     size_t count;
+    size_t place_count;                /* how many of the user's have `places` */
     size_t kernel_count;               /* how many of the first are the kernel's */
     uint64_t root_link;                /* as unwinder_root_link() */
     struct unwind_switch stack_switch; /* counting all of `frames` */

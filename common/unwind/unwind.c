@@ -181,6 +181,13 @@ static enum progress leave_copy(struct walk *walk, const struct cfi_op *ops) {
     return ops && !walk->pending && switch_skip(walk, ops) ? PROGRESS_STEPPED : PROGRESS_LOST;
 }
 
+/* For the last frame. Those before it that have none were found in ways that tell of none. */
+static void put_places(struct walk *walk, uint64_t sp, uint64_t fp) {
+    for (; walk->placed < walk->count; walk->placed++)
+        walk->input->places[walk->placed] =
+            walk->placed + 1 == walk->count ? (struct frame_place){sp, fp} : (struct frame_place){};
+}
+
 /* Adds `walk->frame` and its callers, up to and including one whose rule is not plain. */
 static enum progress walk_frames(struct walk *walk) {
     const struct machine *machine = walk->arch->machine;
@@ -205,6 +212,11 @@ static enum progress walk_frames(struct walk *walk) {
             return PROGRESS_LOST;
         frames[depth] = frame_at(&region, address);
         walk->count = depth + 1;
+        if (unlikely(walk->input->places)) {
+            put_places(walk, frame->sp_is_a_bound ? 0 : sp, fp);
+            if (walk->input->stops_without_image && !region.image)
+                return PROGRESS_LOST;
+        }
         const struct cached_cfi *cfi = find_cfi(walk, &region, address);
 
         if (likely(cfi->shape == SHAPE_PLAIN_SP || cfi->shape == SHAPE_PLAIN_FP) &&
@@ -284,6 +296,8 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
         find_region(&walk, leaf, &region);
         frames[walk.count++] = frame_at(&region, leaf);
     }
+    if (input->places)
+        put_places(&walk, 0, 0);
     *ret_count = walk.count;
     return progress == PROGRESS_ROOT ? UNWIND_ROOT
            : walk.pending            ? UNWIND_PENDING

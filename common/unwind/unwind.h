@@ -45,6 +45,11 @@ struct known_layout {
     } regions[LAYOUT_REGIONS];
 };
 
+/* A frame's stack and frame pointers; each is 0 if it is not known. */
+struct frame_place {
+    uint64_t sp, fp;
+};
+
 struct unwind_input {
     enum unwind_arch arch;
     bool is_32bit;
@@ -67,6 +72,8 @@ struct unwind_input {
      * images as before, which lets the unwinder remember them from one sample to the next. */
     uint64_t layout_id;
     struct known_layout *layout; /* where to remember them; NULL for the unwinder's few places */
+    struct frame_place *places;  /* gets one for each frame, unless it is NULL */
+    bool stops_without_image;    /* the first frame in such a region is the last */
 };
 
 #define UNWIND_NO_MODULE UINT32_MAX

@@ -32,6 +32,7 @@ struct walk {
 
     struct unwind_frame *frames;
     size_t count;
+    size_t placed; /* how many of them have their places */
 };
 
 /* unwind.c */

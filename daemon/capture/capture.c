@@ -1,5 +1,7 @@
 #include "capture/capture.h"
 
+#include <fcntl.h>
+
 #include "capture/stack_reader.h"
 #include "kernel/proc_connector.h"
 
@@ -185,6 +187,11 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     if (!options->sources)
         make_sources(capture, usual);
     r = reader_init(&capture->reader, &capture->tasks, options->sources ?: usual, err);
+    struct probe_installer installer = capture->reader.context.installer;
+    if (installer.install) /* the recorder outlives the source */
+        recorder_set_installer(
+            recorder,
+            (struct probe_installer){installer.install, fcntl(installer.fd, F_DUPFD_CLOEXEC, 0)});
     capture->stack_reader = stack_reader_new(&capture->reader, options->io_pool);
     capture->reader.drained = on_drained;
     capture->reader.cpus = cpus;
@@ -260,6 +267,17 @@ static int open_measuring(struct capture *capture, const struct capture_request 
     return 0;
 }
 
+/* So that the first samples have their languages' frames. Gives up the lock meanwhile. */
+static void await_runtimes(struct capture *capture) {
+    struct message barrier = {.type = MESSAGE_SYNC,
+                              .time_ns = reader_drain(&capture->reader, false),
+                              .serial = recorder_next_serial(capture->recorder)};
+    record_queue_message(capture->queue, &barrier);
+    unlock(capture);
+    recorder_wait(capture->recorder, barrier.serial);
+    lock(capture);
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -279,6 +297,7 @@ static int start_locked(struct capture *capture, const struct capture_request *r
         scanned = take_scan(capture, (struct proc_scan){}, NULL, session);
     if (scanned.error < 0)
         return error_errno(err, scanned.error, "cannot read /proc");
+    await_runtimes(capture);
     task_table_admit(tasks, slot);
     int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
     if (tasks->map.population[slot] == 0 && !(tasks->selecting & session))

@@ -13,6 +13,7 @@
 #include "capture/switch_cost.h"
 #include "offcpu/proc_stack.h"
 #include "record/recording.h"
+#include "record/runtimes.h"
 
 /* How often the sources are drained at the least. */
 #define TICKS_PER_SEC 4
@@ -53,6 +54,7 @@ struct source_context {
     struct error netlink_failure;
     read_thread_fn read_thread; /* NULL to read /proc; set before the reader starts, if at all */
     int read_thread_fd;
+    struct probe_installer installer; /* likewise */
 };
 
 /* Sends the sample that is to fill `message->stack`, if its task's wall time is recorded. */

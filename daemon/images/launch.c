@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -11,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/pool.h"
+#include "images/child.h"
 #include "images/sandbox.h"
 
 #define MAX_STUCK 16
@@ -21,43 +21,21 @@
 
 static int spawn(const struct launcher *launcher, const struct subject *subject, int table_fd,
                  int cause_fd, pid_t *ret) {
-    char program[] = "perfd", flag[] = INSPECTOR_FLAG, source[16], parent[16], size[24], mtime[24];
+    char flag[] = INSPECTOR_FLAG, source[16], parent[16], size[24], mtime[24];
     snprintf(source, sizeof(source), "%s", inspector_source_name(subject->source));
     snprintf(parent, sizeof(parent), "%d", getpid());
     snprintf(size, sizeof(size), "%" PRIu64, subject->identity.size_bytes);
     snprintf(mtime, sizeof(mtime), "%" PRIu64, (uint64_t)subject->identity.mtime_ns);
-    char *argv[] = {program, flag, source, parent, size, mtime, NULL};
+    char *argv[] = {flag, source, parent, size, mtime, NULL};
     AUTO_FREE char *path =
         subject->path ? xasprintf(INSPECTOR_PATH_VARIABLE "=%s", subject->path) : NULL;
     char *own[] = {path, NULL}, **environment = launcher->passes_environment ? environ : own;
 
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    /* A group of its own, so that Ctrl-C at the daemon's terminal is not taken for a crash. */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETPGROUP);
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int r = subject->fd >= 0 ? posix_spawn_file_actions_adddup2(&actions, subject->fd, STDIN_FILENO)
-                             : posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
-                                                                O_RDONLY, 0);
-    r = r ?: posix_spawn_file_actions_adddup2(&actions, table_fd, STDOUT_FILENO);
-    r = r ?: posix_spawn_file_actions_adddup2(&actions, cause_fd, STDERR_FILENO);
-    r = r
-            ?: subject->path && subject->root_fd >= 0
-               ? posix_spawn_file_actions_adddup2(&actions, subject->root_fd, INSPECTOR_ROOT_FD)
-               : posix_spawn_file_actions_addopen(&actions, INSPECTOR_ROOT_FD, "/", O_PATH, 0);
-    r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, INSPECTOR_ROOT_FD + 1);
-    r = r ?: posix_spawn(ret, "/proc/self/exe", &actions, &attributes, argv, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return -r;
+    bool has_root = subject->path && subject->root_fd >= 0;
+    AUTO_CLOSE int own_root_fd = has_root ? -1 : open("/", O_PATH | O_CLOEXEC);
+    int fds[INSPECTOR_ROOT_FD + 1] = {subject->fd, table_fd, cause_fd,
+                                      has_root ? subject->root_fd : own_root_fd};
+    return child_spawn(argv, environment, fds, ARRAY_LEN(fds), ret);
 }
 
 /* Samples wait for the table, so an inspector that gets under a fifth of a CPU is raised, up to

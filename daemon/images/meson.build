@@ -1,5 +1,6 @@
 daemon_sources += files(
   'bpf_ends.c',
+  'child.c',
   'copyup.c',
   'debug_file_search.c',
   'debug_query.c',

@@ -23,7 +23,7 @@
 DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
 DEFINE_AUTO(cap_t, cap_free)
 
-static int lower_limits(uint64_t input_bytes) {
+static int lower_limits(uint64_t input_bytes, bool is_server) {
     const struct {
         int resource;
         rlim_t soft, hard;
@@ -35,7 +35,8 @@ static int lower_limits(uint64_t input_bytes) {
         {RLIMIT_AS, SANDBOX_MEMORY_BYTES + input_bytes, SANDBOX_MEMORY_BYTES + input_bytes},
     };
     for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
-        if (SANITIZED && limits[i].resource == RLIMIT_AS)
+        if ((SANITIZED && limits[i].resource == RLIMIT_AS) ||
+            (is_server && limits[i].resource == RLIMIT_CPU))
             continue;
         struct rlimit limit;
         if (getrlimit(limits[i].resource, &limit) < 0)
@@ -84,7 +85,7 @@ static int drop_privileges(void) {
 }
 
 /* Loading the filter also sets no_new_privs. */
-static int filter_calls(void) {
+static int filter_calls(bool is_server) {
     static const int allowed[] = {
         SCMP_SYS(read),          SCMP_SYS(pread64),      SCMP_SYS(lseek),
         SCMP_SYS(write),         SCMP_SYS(writev),       SCMP_SYS(close),
@@ -116,21 +117,23 @@ static int filter_calls(void) {
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(narrowed); i++)
         r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, narrowed[i].call, 1,
                                    &narrowed[i].only_if);
+    if (r == 0 && is_server)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(recvmsg), 0);
     return r < 0 ? r : seccomp_load(filter);
 }
 
 int sandbox_enter(pid_t parent, uint64_t input_bytes, struct error *err) {
     prefer_for_oom_kill();
-    int r = lower_limits(input_bytes);
+    int r = lower_limits(input_bytes, !parent);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot set its limits");
     r = drop_privileges();
     if (r < 0)
         return error_errno(err, r, "the inspector cannot drop its privileges");
     /* Only now, since a change of user clears the setting. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
+    if (parent && (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent))
         return error_set(err, ERROR_CANCELLED, "the inspector has lost its parent");
-    r = filter_calls();
+    r = filter_calls(!parent);
     if (r < 0)
         return error_errno(err, r, "the inspector cannot load its seccomp filter");
     return 0;

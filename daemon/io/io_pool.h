@@ -29,6 +29,19 @@ struct io_resource {
     uint64_t user; /* who can make its jobs block; 0 for root, or if nobody can */
 };
 
+/* What can block while the rest of a process stays readable. */
+enum process_part {
+    PART_STAT = 1,
+    PART_THREADS,
+    PART_MAPS,
+    PART_MEMORY,
+};
+
+static inline struct io_resource process_resource(int32_t pid, enum process_part part) {
+    return (struct io_resource){IO_PROCESS, (uint64_t)part << 32 | (uint32_t)pid,
+                                process_user(pid)};
+}
+
 /* The callbacks run on the pool's threads, without its lock. */
 struct io_job {
     void (*run)(struct io_job *job);

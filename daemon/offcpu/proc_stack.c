@@ -68,4 +68,5 @@ void outside_stack_free(struct outside_stack *stack) {
     buffer_free(&stack->words);
     buffer_free(&stack->text);
     buffer_free(&stack->stack);
+    buffer_free(&stack->probed);
 }

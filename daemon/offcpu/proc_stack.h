@@ -7,7 +7,7 @@
 
 /* All zeroes is ready for use. */
 struct outside_stack {
-    struct buffer words, text, stack;
+    struct buffer words, text, stack, probed;
     struct sample_message message; /* which points into the rest */
 };
 

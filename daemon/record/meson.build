@@ -1,6 +1,7 @@
 daemon_sources += files(
   'generated_code.c',
   'kernel_code.c',
+  'language_frames.c',
   'modules.c',
   'other_stacks.c',
   'process_memory.c',
@@ -10,6 +11,7 @@ daemon_sources += files(
   'recording_entries.c',
   'recording_spans.c',
   'recording_totals.c',
+  'runtimes.c',
   'sample_processor.c',
   'sample_stacks.c',
   'slice_modules.c',

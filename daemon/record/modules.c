@@ -10,6 +10,7 @@ static void release(struct live_module *module) {
     perf_map_unref(module->map);
     load_check_unref(module->check);
     free(module->text);
+    free(module->name);
     free(module->unopened);
     *module = (struct live_module){};
 }
@@ -52,8 +53,13 @@ uint32_t modules_add_mapping(struct modules *modules, const struct sideband_reco
     lazy = lazy || (kind == MODULE_FILE && image_cache_may_postpone(modules->cache, &file));
     uint32_t id = add(modules, kind, sideband->text,
                       kind == MODULE_FILE && !lazy ? image_cache_get(modules->cache, &file) : NULL);
-    modules->all.items[id].bias = sideband->map.start - sideband->map.offset;
-    modules->all.items[id].inode = sideband->map.inode;
+    struct live_module *module = &modules->all.items[id];
+    module->bias = sideband->map.start - sideband->map.offset;
+    module->inode = file.inode;
+    module->major = file.major;
+    module->minor = file.minor;
+    module->mapped_ns = file.mapped_ns;
+    module->from_proc = from_proc;
     if (kind == MODULE_FILE && lazy) {
         file.path = modules->all.items[id].text;
         modules->all.items[id].unopened = xmemdup(&file, sizeof(file));
@@ -70,6 +76,10 @@ uint32_t modules_add_copy(struct modules *modules, struct perf_maps *perf_maps, 
     struct live_module *copy = &modules->all.items[copy_id];
     copy->bias = original.bias;
     copy->inode = original.inode;
+    copy->major = original.major;
+    copy->minor = original.minor;
+    copy->mapped_ns = original.mapped_ns;
+    copy->from_proc = original.from_proc;
     copy->check =
         load_check_start(perf_maps, (struct library_place){pid, address, copy->inode, copy->bias});
     if (original.unopened) {
@@ -89,6 +99,16 @@ uint32_t modules_add_kernel(struct modules *modules) {
 
 uint32_t modules_add_named(struct modules *modules, const char *name) {
     return add(modules, MODULE_NAMED, name, NULL);
+}
+
+uint32_t modules_add_function(struct modules *modules, enum language language, const char *name,
+                              const char *file, uint32_t first_line) {
+    uint32_t id = add(modules, MODULE_LANGUAGE, file, NULL);
+    struct live_module *module = &modules->all.items[id];
+    module->language = language;
+    module->name = xstrdup(name);
+    module->first_line = first_line;
+    return id;
 }
 
 uint32_t modules_add_nameless(struct modules *modules, const char *why) {
@@ -164,6 +184,13 @@ struct module modules_describe(const struct modules *modules, uint32_t id) {
                             live->failure ?: "", live->epoch_ns};
     if (live->kind == MODULE_NAMED)
         return (struct module){MODULE_NAMED, KERNEL_PATH, live->text, ""};
+    if (live->kind == MODULE_LANGUAGE)
+        return (struct module){MODULE_LANGUAGE,
+                               live->name[0] ? live->text : "",
+                               live->name,
+                               live->name[0] ? "" : live->text,
+                               .language = live->language,
+                               .first_line = live->first_line};
     if (!live->image_request)
         return module;
     enum image_request_state state = image_request_state(live->image_request);
@@ -194,7 +221,7 @@ void modules_mark(struct modules *modules, const struct space *space) {
 void modules_mark_frames(struct modules *modules, const struct unwind_frame *frames, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (frames[i].module != UNWIND_NO_MODULE)
-            modules->all.items[frames[i].module].marked = true;
+            modules->all.items[frames[i].module & ~MODULE_ID_IS_OWN].marked = true;
     modules->visited += count;
 }
 

@@ -9,6 +9,9 @@
 #include "runtime/loaded.h"
 #include "store/model.h"
 
+/* Added to a frame's module where it is the runtime's own: see `is_own` in struct module. */
+#define MODULE_ID_IS_OWN (UINT32_C(1) << 31)
+
 struct live_module {
     uint64_t serial;     /* never reused, unlike its id; 0 in a free entry */
     struct image *image; /* once that is ready, which is for good */
@@ -24,6 +27,17 @@ struct live_module {
     int64_t epoch_ns;
     const char *failure; /* static; why it has neither a request nor a map, or NULL */
     bool marked, urged;
+
+    /* Of a mapping, to find its file again. */
+    uint32_t major, minor;
+    int64_t mapped_ns;
+    bool from_proc;
+
+    /* Of MODULE_LANGUAGE; and of a file, the one whose runtime its functions show it to be. */
+    enum language language;
+    bool is_language_known;
+    char *name; /* without one, `text` says why */
+    uint32_t first_line;
 };
 
 struct modules {
@@ -42,6 +56,10 @@ uint32_t modules_add_mapping(struct modules *modules, const struct sideband_reco
                              bool from_proc, bool lazy);
 uint32_t modules_add_kernel(struct modules *modules);
 uint32_t modules_add_named(struct modules *modules, const char *name);
+
+/* With an empty `name`, `file` says why that is not known. */
+uint32_t modules_add_function(struct modules *modules, enum language language, const char *name,
+                              const char *file, uint32_t first_line);
 
 /* For code that has replaced that of the library `id` at `address`. The new module is the library
  * if that proves to be still loaded, and generated code otherwise. */

@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "maps/task_history.h"
+#include "runtime/language.h"
 #include "runtime/perf_map.h"
 #include "unwind/unwind.h"
 
@@ -62,6 +63,9 @@ struct process {
     size_t refs; /* one until it is forgotten, and one for each waiting sample */
     LIST_ENTRY(process) link;
     struct jit_state jit;
+    struct runtime *runtime;  /* NULL until it is needed */
+    uint64_t runtime_address; /* in the file that is, or may be, its runtime's; or 0 */
+    enum language language;   /* of that */
     struct process_state memory;
     uint64_t execs;
     struct known_layout layout;

@@ -47,7 +47,8 @@ void message_open(struct message *message) {
         message->sample.comm = data += register_bytes(&message->sample);
         message->sample.cgroup = data += strlen(data) + 1;
         message->sample.title = data += strlen(data) + 1;
-        sample->stack = data + strlen(data) + 1;
+        message->sample.probed = data += strlen(data) + 1;
+        sample->stack = data + message->sample.probed_bytes;
     }
 }
 
@@ -188,11 +189,11 @@ void record_queue_sample(struct record_queue *queue, session_mask sessions,
     size_t title_bytes = strlen(title) + 1;
     uint8_t *at = add(queue, &message,
                       8 * copy->chain_length + register_bytes(sample) + comm_bytes + cgroup_bytes +
-                          title_bytes + copy->stack_bytes);
+                          title_bytes + sample->probed_bytes + copy->stack_bytes);
     at = put(at, copy->chain, 8 * copy->chain_length);
     at = put(at, copy->registers, register_bytes(sample));
     at = put(put(put(at, comm, comm_bytes), cgroup, cgroup_bytes), title, title_bytes);
-    put(at, copy->stack, copy->stack_bytes);
+    put(put(at, sample->probed, sample->probed_bytes), copy->stack, copy->stack_bytes);
 }
 
 static void wait_for_room(struct record_queue *queue) {

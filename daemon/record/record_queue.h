@@ -25,7 +25,7 @@ enum message_type {
     MESSAGE_GAP,
     MESSAGE_TICK, /* all that came before its time has been sent, and so have its losses */
     MESSAGE_START,
-    MESSAGE_SYNC, /* a tick that somebody waits for */
+    MESSAGE_SYNC, /* a tick that somebody waits for; without sessions, until runtimes are known */
     MESSAGE_STOP,
 };
 
@@ -49,6 +49,10 @@ struct sample_message {
     uint64_t register_mask;
     struct sample sample;              /* its pointers are good only after message_open() */
     const char *comm, *cgroup, *title; /* likewise; any may be NULL in what is sent */
+    const void *probed; /* likewise: the output of its process's probe, if it has `probe_id` */
+    uint64_t probe_id;
+    uint32_t probed_bytes;
+    bool is_probe_cut;
     int64_t named_ns;
     struct process *process; /* NULL for the idle task */
     bool undescribed;        /* its process has just joined, and the mappings are yet to be read */
@@ -69,6 +73,7 @@ struct span_message {
     int32_t pid, tid;
     struct thread_state thread;
     const char *cgroup; /* good only after message_open() */
+    const char *name;   /* for the recorder to set: the thread's whole name, or NULL */
 };
 
 static inline void span_message_unref(const struct span_message *span) {

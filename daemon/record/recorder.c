@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "record/sample_processor.h"
 
+#define RUNTIMES_TIMEOUT_NS NS_PER_SEC
 #define TIMEOUT_NS (10 * NS_PER_SEC)
 
 struct outcome {
@@ -41,6 +42,9 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
     wall_spans_retry(&processor->spans, 0, 0);
     size_t waiting = samples_waiting(processor, barrier->sessions, barrier->time_ns);
     bool unread_maps = sample_processor_awaits_maps(processor, barrier->sessions, barrier->time_ns);
+    if (!barrier->sessions && processor->languages.runtimes.unsettled &&
+        monotonic_ns() - barrier->time_ns < RUNTIMES_TIMEOUT_NS)
+        return false;
     if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
         return false;
     if (barrier->type == MESSAGE_STOP) {
@@ -58,6 +62,7 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
 
 static void *run(void *context) {
     struct recorder *recorder = context;
+    struct runtimes *runtimes = &recorder->processor->languages.runtimes;
     for (struct message_batch batch; record_queue_receive(&recorder->queue, true, &batch);) {
         const void *end = batch.messages + batch.size_bytes;
         for (struct message *message = (struct message *)batch.messages; (void *)message != end;
@@ -68,8 +73,10 @@ static void *run(void *context) {
                 vec_push(&recorder->barriers, *message);
         }
         sample_processor_forget(recorder->processor, batch.forgotten);
-        if (atomic_exchange(&recorder->image_requests_settled, false))
+        if (atomic_exchange(&recorder->image_requests_settled, false)) {
+            runtimes_collect(runtimes);
             samples_retry(recorder->processor, 0, 0);
+        }
 
         size_t kept = 0;
         vec_foreach(barrier, &recorder->barriers) {
@@ -77,12 +84,16 @@ static void *run(void *context) {
                 recorder->barriers.items[kept++] = *barrier;
         }
         recorder->barriers.len = kept;
+        runtimes_send(runtimes);
     }
     return NULL;
 }
 
 static void release(struct recorder *recorder) {
+    const struct probe_installer installer = recorder->processor->languages.runtimes.installer;
     sample_processor_free(recorder->processor);
+    if (installer.install)
+        closep(&installer.fd);
     perf_maps_free(recorder->perf_maps);
     image_cache_free(recorder->cache);
     shared_files_close(recorder->files);
@@ -107,6 +118,8 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
     recorder->processor =
         sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
     process_memory_set_pool(recorder->processor->stacks.memory, io_pool);
+    recorder->processor->languages.runtimes =
+        (struct runtimes){io_pool, on_settled, recorder, .modules = &recorder->processor->modules};
     int r = thread_start(&recorder->thread, "perfd-recorder", run, recorder);
     if (r < 0) {
         release(recorder);
@@ -129,6 +142,10 @@ struct record_queue *recorder_queue(struct recorder *recorder) {
 
 struct image_cache *recorder_image_cache(struct recorder *recorder) {
     return recorder->cache;
+}
+
+void recorder_set_installer(struct recorder *recorder, struct probe_installer installer) {
+    recorder->processor->languages.runtimes.installer = installer;
 }
 
 uint64_t recorder_next_serial(struct recorder *recorder) {

@@ -6,6 +6,7 @@
 #include "images/image_cache.h"
 #include "io/io_pool.h"
 #include "record/record_queue.h"
+#include "record/runtimes.h"
 #include "writer/writer.h"
 
 struct recorder;
@@ -25,3 +26,6 @@ uint64_t recorder_next_serial(struct recorder *recorder);
 /* Waits until all before that message is on disk. Samples that wait for an image get a few seconds;
  * then a stop stores them as they are, and a sync returns how many there still are. */
 size_t recorder_wait(struct recorder *recorder, uint64_t serial);
+
+/* Before the first message. It takes over the descriptor. */
+void recorder_set_installer(struct recorder *recorder, struct probe_installer installer);

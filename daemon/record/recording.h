@@ -107,6 +107,9 @@ void recording_add_gap(struct recording *recording, const struct gap_message *ga
 void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
                         uint64_t count, const char *cause);
 
+/* Whether the session may have what was read from memory that belongs to this user. */
+bool recording_may_read(const struct recording *recording, uint32_t owner);
+
 /* The session is to have the log of a JIT map. */
 void recording_keep_map(struct recording *recording, struct perf_map *map);
 

@@ -180,6 +180,10 @@ void recording_store_gaps(struct recording *recording) {
     recording->gaps.len = 0;
 }
 
+bool recording_may_read(const struct recording *recording, uint32_t owner) {
+    return !recording->options.hides_kernel || recording->options.subject.owner.uid == owner;
+}
+
 uint64_t recording_max_map_bytes(const struct recording *recording) {
     return recording->options.max_size_bytes / 4;
 }

@@ -71,7 +71,9 @@ void recording_add_span(struct recording *recording, const struct modules *modul
     struct task task = {span->pid,
                         span->tid,
                         recording_usec(recording, span->thread.since_ns),
-                        task_history_comm(&span->thread, span->tid, spare),
+                        span->name && span->name[0]
+                            ? span->name
+                            : task_history_comm(&span->thread, span->tid, spare),
                         span->cgroup,
                         title_of(span->stack)};
     struct stored_span stored = {

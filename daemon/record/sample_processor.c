@@ -4,6 +4,7 @@
 
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define QUERY_TIMEOUT_NS (5 * NS_PER_SEC)
+#define IDLE_READER_NS (60 * NS_PER_SEC)
 #define PREFETCH_BYTES 1024
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
@@ -24,7 +25,9 @@ struct sample_processor *sample_processor_new(struct image_cache *cache,
     processor->kernel = (struct kernel_code){&processor->modules, "/proc/modules"};
     processor->generated =
         (struct generated_code){perf_maps, &processor->modules, processor->recordings};
-    processor->spans = (struct wall_spans){processor->recordings, &processor->modules};
+    processor->languages.runtimes.modules = &processor->modules;
+    processor->spans =
+        (struct wall_spans){processor->recordings, &processor->modules, &processor->languages};
     sample_stacks_init(&processor->stacks, bounds, image_of, processor);
     return processor;
 }
@@ -40,10 +43,11 @@ static struct process *meet(struct sample_processor *processor, struct process *
     return process;
 }
 
-void process_unref(struct process *process) {
+void process_unref(struct sample_processor *processor, struct process *process) {
     if (!process || --process->refs > 0)
         return;
     LIST_REMOVE(process, link);
+    language_frames_leave(&processor->languages, process);
     space_unref(process->memory.space);
     jit_state_free(&process->jit);
     free(process);
@@ -53,13 +57,16 @@ void sample_processor_forget(struct sample_processor *processor, struct process 
     while (forgotten) {
         struct process *process = TAKE(forgotten, forgotten->next_forgotten);
         samples_end_undescribed(processor, process, false);
-        process_unref(meet(processor, process, 0));
+        process_unref(processor, meet(processor, process, 0));
     }
+    if (!processor->live)
+        runtimes_end_idle(&processor->languages.runtimes, INT64_MAX);
 }
 
 void sample_processor_free(struct sample_processor *processor) {
     samples_free(processor);
     wall_spans_free(&processor->spans);
+    language_frames_free(&processor->languages);
     sample_stacks_free(&processor->stacks);
     kernel_code_stop(&processor->kernel);
     modules_free(&processor->modules);
@@ -105,6 +112,7 @@ static void take_mapping(struct sample_processor *processor, const struct messag
     };
     generated_code_map(&processor->generated, process, record->text, message->sessions);
     set_space(processor, process, space_with_code(process->memory.space, mapping, &source));
+    language_frames_map(&processor->languages, process, record->tid, &mapping, message->sessions);
 }
 
 static void take_sideband(struct sample_processor *processor, const struct message *message) {
@@ -120,12 +128,14 @@ static void take_sideband(struct sample_processor *processor, const struct messa
         samples_end_undescribed(processor, process, false);
         set_space(processor, process, NULL);
         generated_code_reset(process, NULL, record->time_ns);
+        language_frames_reset(&processor->languages, process, NULL);
         process->jit.origin.exec_ns = record->time_ns;
     } else if (parent) {
         set_space(processor, process, space_ref(parent->memory.space));
         process->memory.layout_id = parent->memory.layout_id;
         process->layout = parent->layout;
         generated_code_reset(process, parent, record->time_ns);
+        language_frames_reset(&processor->languages, process, parent);
     } else {
         set_space(processor, process, NULL);
         if (process->jit.ended_ns) /* it was taken for dead */
@@ -151,6 +161,7 @@ static void take_exit(struct sample_processor *processor, const struct message *
     struct process *process = meet(processor, message->task.process, message->time_ns);
     if (message->task.tid == 0)
         generated_code_end(process, message->time_ns);
+    language_frames_forget_thread(&processor->languages, message->task.tid);
     mask_foreach(slot, message->sessions & processor->live)
         recording_add_exit(processor->recordings[slot], message->time_ns, process->pid,
                            message->task.tid);
@@ -163,7 +174,9 @@ static void sweep_modules(struct sample_processor *processor) {
     vec_foreach(sample, &processor->waiting) {
         modules_mark(&processor->modules, sample->memory.space);
         modules_mark(&processor->modules, sample->kernel);
+        language_sample_mark(&processor->languages, &sample->language);
     }
+    language_frames_mark(&processor->languages);
     kernel_code_mark(&processor->kernel);
     wall_spans_mark(&processor->spans);
     modules_sweep(&processor->modules);
@@ -254,6 +267,7 @@ void sample_processor_take(struct sample_processor *processor, struct message *m
         break;
     case MESSAGE_TICK:
         other_stacks_expire(&processor->stacks.others, message->time_ns);
+        runtimes_end_idle(&processor->languages.runtimes, message->time_ns - IDLE_READER_NS);
         samples_retry(processor, processor->live, message->time_ns - WAITING_MAX_NS);
         sample_processor_tick(processor, message->sessions, message->time_ns, false);
         break;
@@ -295,7 +309,9 @@ void sample_processor_stop(struct sample_processor *processor, session_mask sess
     struct process *process;
     LIST_FOREACH(process, &processor->processes, link)
         generated_code_leave(process, sessions);
-    if (!processor->live)
+    if (!processor->live) {
         kernel_code_stop(&processor->kernel);
+        runtimes_end_idle(&processor->languages.runtimes, INT64_MAX);
+    }
     sweep_modules(processor);
 }

@@ -4,6 +4,7 @@
 
 #include "record/generated_code.h"
 #include "record/kernel_code.h"
+#include "record/language_frames.h"
 #include "record/sample_stacks.h"
 #include "record/wall_spans.h"
 
@@ -13,6 +14,7 @@ struct pending_sample {
     struct process_state memory;
     struct space *kernel;
     struct partial_stack partial;
+    struct language_sample language;
     uint32_t blocker; /* the module whose image it waits for, or one of those below */
     uint32_t user;    /* that it is charged to while it waits */
 
@@ -24,6 +26,7 @@ struct pending_sample {
 #define AWAITS_MAPPINGS UNWIND_NO_MODULE
 #define AWAITS_JIT_MAP (UNWIND_NO_MODULE - 1)
 #define AWAITS_OTHER_STACK (UNWIND_NO_MODULE - 2)
+#define AWAITS_RUNTIME (UNWIND_NO_MODULE - 3)
 
 struct sample_processor {
     struct recording *recordings[MAX_LIVE_SESSIONS];
@@ -35,6 +38,7 @@ struct sample_processor {
     struct modules modules;
     struct kernel_code kernel;
     struct generated_code generated;
+    struct language_frames languages;
     struct wall_spans spans;
     struct sample_stacks stacks;
     uint32_t blocker; /* what the last trace stopped at */
@@ -73,8 +77,9 @@ void sample_processor_tick(struct sample_processor *processor, session_mask sess
 void sample_processor_stop(struct sample_processor *processor, session_mask sessions,
                            int64_t time_ns);
 
-/* The rest is in waiting_samples.c. A sample that meets a file whose image is not ready, or a JIT
- * map that has not been read up to its time, waits in a queue that is limited in bytes and in time.
+/* The rest is in waiting_samples.c. A sample that meets a file whose image is not ready, a JIT map
+ * that has not been read up to its time, or a runtime, waits in a queue that is limited in bytes
+ * and in time.
  */
 
 /* Stores a sample, or has it wait. */
@@ -97,4 +102,4 @@ int64_t samples_oldest_ns(const struct sample_processor *processor, session_mask
 
 void samples_free(struct sample_processor *processor);
 
-void process_unref(struct process *process);
+void process_unref(struct sample_processor *processor, struct process *process);

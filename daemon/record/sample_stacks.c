@@ -53,6 +53,7 @@ static enum trace_end complete(struct sample_stacks *stacks, const struct partia
     const frame_list *far = visit_frames(&stacks->others, partial->visit);
     tracer->kernel_count = partial->kernel_count;
     tracer->count = partial->count;
+    tracer->place_count = 0;
     memcpy(tracer->frames, partial->frames, partial->count * sizeof(*tracer->frames));
     if (!far || partial->near_count - partial->kernel_count + far->len > UNWIND_MAX_FRAMES)
         return partial->end;

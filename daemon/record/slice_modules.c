@@ -33,12 +33,14 @@ static struct slice_table *keep_table(struct slice_modules *slice, struct image_
     return table;
 }
 
-static void define(struct slice_modules *slice, const struct modules *modules, uint32_t id) {
+static void define(struct slice_modules *slice, const struct modules *modules, uint32_t id,
+                   bool is_own) {
     const struct live_module *live = &modules->all.items[id];
-    struct slice_module *known = &slice->known.items[id];
+    struct slice_module *known = &slice->known.items[2 * id + is_own];
     bool is_settled =
         !live->image_request || image_request_state(live->image_request) != IMAGE_PENDING;
     struct module module = modules_describe(modules, id);
+    module.is_own = is_own;
     *known = (struct slice_module){is_settled ? live->serial : 0};
     if (live->image_request && module.key[0]) {
         const struct slice_table *table = keep_table(slice, live->image_request);
@@ -55,11 +57,13 @@ static struct unwind_frame translate(struct slice_modules *slice, const struct m
                                      struct unwind_frame frame) {
     if (frame.module == UNWIND_NO_MODULE)
         return frame;
-    if (frame.module >= slice->known.len)
-        vec_resize(&slice->known, modules->all.len);
-    const struct slice_module *known = &slice->known.items[frame.module];
-    if (unlikely(known->serial != modules->all.items[frame.module].serial))
-        define(slice, modules, frame.module);
+    uint32_t id = frame.module & ~MODULE_ID_IS_OWN;
+    bool is_own = frame.module != id;
+    if (2 * id >= slice->known.len)
+        vec_resize(&slice->known, 2 * modules->all.len);
+    const struct slice_module *known = &slice->known.items[2 * id + is_own];
+    if (unlikely(known->serial != modules->all.items[id].serial))
+        define(slice, modules, id, is_own);
     if (unlikely(known->excerpt))
         table_intern(&slice->tables.items[known->excerpt - 1].offsets, &frame.offset);
     return (struct unwind_frame){frame.offset, known->id};

@@ -19,7 +19,7 @@ struct slice_modules {
         uint64_t serial; /* of the module that this is for */
         uint32_t id;
         uint32_t excerpt; /* a position in `tables` plus one, or 0 */
-    }) known;             /* by the processor's ids */
+    }) known;             /* two for each of the processor's ids: see MODULE_ID_IS_OWN */
     TABLE(struct slice_table {
         struct shared_file *key;
         struct image_request *request; /* a reference, which keeps the key's address its own */

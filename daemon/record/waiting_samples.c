@@ -27,24 +27,26 @@ static size_t load_bytes(struct sample_processor *processor, const struct messag
 static void charge(struct sample_processor *processor, const struct pending_sample *sample,
                    int sign) {
     ptrdiff_t bytes = sign * (ptrdiff_t)(sample->message->size_bytes + sizeof(*sample) +
-                                         sample->partial.count * sizeof(struct unwind_frame));
+                                         (sample->partial.count + sample->language.count) *
+                                             sizeof(struct unwind_frame));
     processor->waiting_bytes += (size_t)bytes;
     user_shares_add(&processor->waiting_shares, sample->user, bytes);
 }
 
-static void release(struct pending_sample *sample) {
+static void release(struct sample_processor *processor, struct pending_sample *sample) {
     partial_stack_free(&sample->partial);
+    language_sample_free(&processor->languages, &sample->language);
     space_unref(sample->memory.space);
     space_unref(sample->kernel);
     perf_map_unref(sample->map);
-    process_unref(sample->message->sample.process);
+    process_unref(processor, sample->message->sample.process);
     free(sample->message);
 }
 
 void samples_free(struct sample_processor *processor) {
     vec_foreach(sample, &processor->waiting) {
         shared_stack_abandon(sample->message->sample.stack);
-        release(sample);
+        release(processor, sample);
     }
     vec_free(&processor->waiting);
     user_shares_free(&processor->waiting_shares);
@@ -89,23 +91,76 @@ static bool place_generated(struct sample_processor *processor, const struct pen
     return generated_code_place(&processor->generated, &sample, may_wait);
 }
 
-/* False if the sample has to wait for `processor->blocker`, and may. */
-static bool store(struct sample_processor *processor, struct pending_sample *held, bool may_wait) {
+/* The process may have called exec before its memory was opened, and be another user's by then. */
+static const char *refusal_of(const struct sample_processor *processor,
+                              const struct pending_sample *held) {
+    const struct runtime *runtime = held->language.runtime;
+    mask_foreach(slot, runtime && runtime->reader ? held->message->sessions & processor->live : 0) {
+        if (runtime->owner != UNKNOWN_USER &&
+            !recording_may_read(processor->recordings[slot], runtime->owner))
+            return "the process's memory had come to be another user's";
+    }
+    return NULL;
+}
+
+static bool must_wait_for_runtime(struct sample_processor *processor,
+                                  const struct pending_sample *held, bool may_wait) {
+    processor->blocker = AWAITS_RUNTIME;
+    return may_wait && language_sample_awaits(&held->language);
+}
+
+/* Leaves the native frames in the tracer, and asks about the language's. */
+static bool trace(struct sample_processor *processor, struct pending_sample *held, bool may_wait,
+                  bool may_wait_briefly, enum trace_end *ret) {
     const struct message *message = held->message;
+    struct process *process = message->sample.process;
     struct tracer *tracer = &processor->stacks.tracer;
-    bool may_wait_briefly = may_wait && load_bytes(processor, message) < WAITING_FOR_MAPS_BYTES;
-    enum trace_end end = sample_stacks_trace(&processor->stacks, message, &held->memory,
-                                             held->kernel, &held->partial);
+    if (must_wait_for_runtime(processor, held, may_wait))
+        return false;
+    language_sample_prepare(&processor->languages, &held->language, tracer);
+    *ret = sample_stacks_trace(&processor->stacks, message, &held->memory, held->kernel,
+                               &held->partial);
     if (may_wait_briefly &&
         sample_stacks_await(&processor->stacks, &held->partial, message->time_ns)) {
         processor->blocker = AWAITS_OTHER_STACK;
         return false;
     }
-    if ((!has_images(processor) || end == TRACE_PENDING) && may_wait)
+    if ((!has_images(processor) || *ret == TRACE_PENDING) && may_wait) {
+        language_sample_ask_early(&held->language, message);
         return false;
+    }
+    if (language_sample_discover(&processor->languages, &held->language,
+                                 process && !has_execed(held) ? process : NULL, message, tracer) &&
+        must_wait_for_runtime(processor, held, may_wait))
+        return false;
+    language_sample_ask(&processor->languages, &held->language, message, tracer, *ret,
+                        refusal_of(processor, held));
+    return true;
+}
+
+/* False if the sample has to wait for `processor->blocker`, and may. */
+static bool store(struct sample_processor *processor, struct pending_sample *held, bool may_wait) {
+    const struct message *message = held->message;
+    struct tracer *tracer = &processor->stacks.tracer;
+    bool may_wait_briefly = may_wait && load_bytes(processor, message) < WAITING_FOR_MAPS_BYTES;
+    enum trace_end end = TRACE_WHOLE;
+    if (!held->language.answer && !trace(processor, held, may_wait, may_wait_briefly, &end))
+        return false;
+    if (held->language.answer) {
+        if (must_wait_for_runtime(processor, held, may_wait))
+            return false;
+        end = language_sample_join(&processor->languages, &held->language, message, &held->memory,
+                                   tracer);
+        if ((!has_images(processor) || end == TRACE_PENDING) && may_wait)
+            return false;
+    }
     if (message->sample.process && !place_generated(processor, held, may_wait_briefly))
         return false;
+    if (held->language.answer)
+        language_frames_mark_own(&processor->languages, tracer);
 
+    struct sample_message named = message->sample;
+    named.comm = language_thread_name(&processor->languages, named.sample.origin.tid, named.comm);
     struct traced_stack stack = {tracer->frames, tracer->count, tracer->kernel_count,
                                  end != TRACE_WHOLE};
     if (message->sample.stack)
@@ -116,8 +171,7 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
         add_loss(processor, message, LOSS_INVALID_CHAINS, "");
     if (message->sample.value.type != VALUE_WAIT)
         mask_foreach(slot, message->sessions & processor->live)
-            recording_add_sample(processor->recordings[slot], &processor->modules, &message->sample,
-                                 &stack);
+            recording_add_sample(processor->recordings[slot], &processor->modules, &named, &stack);
     return true;
 }
 
@@ -125,7 +179,8 @@ static void hold(struct sample_processor *processor, struct pending_sample held)
     struct message *message = held.message;
     struct process *process = message->sample.process;
     size_t size_bytes = message->size_bytes;
-    bool is_unwound = held.partial.visit;
+    bool is_unwound = (held.partial.visit || held.language.answer) &&
+                      !language_sample_needs_stack(&held.language);
     bool shed = is_unwound || load_bytes(processor, message) > WAITING_WHOLE_BYTES;
     if (shed)
         size_bytes -= message->sample.sample.stack_bytes;
@@ -155,6 +210,7 @@ void samples_take(struct sample_processor *processor, struct message *message) {
         held.memory = process->memory;
         held.execs = process->execs;
     }
+    language_sample_begin(&processor->languages, &held.language, message);
     bool may_wait = load_bytes(processor, message) < WAITING_MAX_BYTES;
     if (message->sample.undescribed && may_wait) {
         processor->blocker = AWAITS_MAPPINGS;
@@ -164,6 +220,7 @@ void samples_take(struct sample_processor *processor, struct message *message) {
         hold(processor, held);
     } else {
         partial_stack_free(&held.partial);
+        language_sample_free(&processor->languages, &held.language);
     }
     if (TAKE(processor->stacks.others.has_updates, false))
         samples_retry(processor, 0, 0);
@@ -182,6 +239,9 @@ void samples_end_undescribed(struct sample_processor *processor, const struct pr
             if (described) {
                 space_unref(TAKE(sample->memory, process->memory).space);
                 space_ref(process->memory.space);
+                if (!sample->language.runtime)
+                    language_sample_begin(&processor->languages, &sample->language,
+                                          sample->message);
             }
         }
         processor->any_undescribed |= message->undescribed;
@@ -201,6 +261,8 @@ static bool is_blocked(struct sample_processor *processor, const struct pending_
     if (sample->blocker == AWAITS_JIT_MAP)
         return generated_code_awaits(
             has_execed(sample) ? sample->map : message->sample.process->jit.map, message->time_ns);
+    if (sample->blocker == AWAITS_RUNTIME)
+        return language_sample_awaits(&sample->language);
     if (sample->blocker == AWAITS_OTHER_STACK)
         return sample_stacks_await(&processor->stacks, &sample->partial, message->time_ns);
     return modules_pending(&processor->modules, sample->blocker);
@@ -213,7 +275,7 @@ void samples_retry(struct sample_processor *processor, session_mask sessions, in
         if (!may_wait || !is_blocked(processor, sample)) {
             charge(processor, sample, -1);
             if (store(processor, sample, may_wait)) {
-                release(sample);
+                release(processor, sample);
                 continue;
             }
             charge(processor, sample, 1);

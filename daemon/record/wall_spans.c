@@ -32,10 +32,11 @@ static bool is_ready(const struct message *message) {
 }
 
 static void store(struct wall_spans *spans, const struct message *message) {
+    struct span_message span = message->span;
+    span.name = language_thread_name(spans->languages, span.tid, span.thread.comm);
     mask_foreach(slot, message->sessions) {
         if (spans->recordings[slot])
-            recording_add_span(spans->recordings[slot], spans->modules, &message->span,
-                               SLOT_MASK(slot));
+            recording_add_span(spans->recordings[slot], spans->modules, &span, SLOT_MASK(slot));
     }
     span_message_unref(&message->span);
 }

@@ -2,12 +2,14 @@
  * keeps the modules of the stacks that spans to come may still name. */
 #pragma once
 
+#include "record/language_frames.h"
 #include "record/recording.h"
 
-/* Set the first two members; the rest starts as zeroes. */
+/* Set the first three members; the rest starts as zeroes. */
 struct wall_spans {
     struct recording **recordings; /* by slot; NULL for one that is not live */
     struct modules *modules;
+    const struct language_frames *languages;
     VEC(struct shared_stack *) unwound;
     VEC(struct message *) held; /* oldest first */
 };

@@ -13,19 +13,6 @@
 #include "record/record_queue.h"
 #include "tasks/cgroups.h"
 
-/* What can block while the rest of a process stays readable. */
-enum process_part {
-    PART_STAT = 1,
-    PART_THREADS,
-    PART_MAPS,
-    PART_MEMORY,
-};
-
-static inline struct io_resource process_resource(int32_t pid, enum process_part part) {
-    return (struct io_resource){IO_PROCESS, (uint64_t)part << 32 | (uint32_t)pid,
-                                process_user(pid)};
-}
-
 /* A process that is in some sessions, if it is still the one that was running at `known_ns`. */
 struct scan_seed {
     int32_t key; /* pid */

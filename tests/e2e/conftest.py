@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "counting", "debug_files", "harness", "perf_tool", "programs", "promises", "pyroscope",
+    "counting", "debug_files", "harness", "languages", "perf_tool", "programs", "promises", "pyroscope",
     "readers", "storm", "terminal",
 )
 

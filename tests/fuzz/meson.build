@@ -11,6 +11,11 @@ fuzz_targets = [
   ['requests', daemon_dep],
   ['spellings', [daemon_dep, client_dep]],
 ]
+if get_option('runtimes')
+  foreach name : ['python', 'hotspot', 'v8', 'php', 'ruby']
+    fuzz_targets += [[name, common_dep]]
+  endforeach
+endif
 
 harness = static_library(
   'harness',
@@ -18,6 +23,7 @@ harness = static_library(
   'bundle_tree.c',
   'lookups.c',
   'questions.c',
+  'runtime_target.c',
   dependencies: common_dep,
   build_by_default: false,
 )

@@ -26,7 +26,7 @@ fi
 status=0
 for target in "${targets[@]}"; do
     log=$build/findings/$target.log
-    mkdir -p "$build/corpus/$target"
+    mkdir -p "$build/corpus/$target" "seeds/$target"
     if "$programs/fuzz_$target" -max_total_time="${PERFD_FUZZ_SECONDS:-300}" -timeout=20 \
         -artifact_prefix="$build/findings/$target-" "$build/corpus/$target" "seeds/$target" \
         >"$log" 2>&1; then

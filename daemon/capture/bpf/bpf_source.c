@@ -7,6 +7,8 @@ static struct bpf_source *bpf_of(struct event_source *source) {
 static void bpf_init(struct event_source *source) {
     struct source_context *context = source->context;
     context->wall.is_summed = context->tasks->map.is_copied = true;
+    context->installer =
+        (struct probe_installer){probe_install, bpf_map__fd(bpf_of(source)->programs->maps.probes)};
     context->read_thread = sleeper_read;
     context->read_thread_fd = bpf_program__fd(bpf_of(source)->programs->progs.read_sleeper);
 }

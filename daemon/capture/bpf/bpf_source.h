@@ -64,6 +64,9 @@ void programs_free(struct bpf_source *bpf);
 /* Has exactly those programs on their tracepoints that the open sessions need. */
 int programs_attach(struct bpf_source *bpf, struct error *err);
 
+/* For a struct probe_installer. */
+void probe_install(int map_fd, int32_t pid, const struct probe *probe);
+
 /* Runs an iterator over tasks, and appends what it writes. */
 int iterator_read(int link_fd, struct buffer *out);
 
@@ -85,8 +88,8 @@ bool outputs_have_free_banks(const struct bpf_source *bpf, size_t count);
 
 /* A stack that is being put together from its parts. All zeroes is empty. */
 struct stack_parts {
-    struct buffer bytes;
-    uint32_t count;
+    struct buffer bytes, probed;
+    uint32_t count, probed_count;
 };
 
 /* Room for what a sample points to, beside its record and its parts. */

@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/log.h"
 #include "capture/bpf/bpf_source.h"
@@ -111,7 +112,7 @@ int programs_attach(struct bpf_source *bpf, struct error *err) {
         session_mask users;
     } rows[] = {
         {programs->on_fork, &links->on_fork, open},
-        {programs->on_exec, &links->on_exec, bpf->wall | bpf->counting},
+        {programs->on_exec, &links->on_exec, open},
         {programs->on_switch, &links->on_switch, bpf->wall | bpf->counting},
         {programs->on_waking, &links->on_waking, bpf->wall},
         {programs->on_interrupt, &links->on_interrupt, bpf->wall},
@@ -127,6 +128,14 @@ int programs_attach(struct bpf_source *bpf, struct error *err) {
     if (!open) /* forks no longer keep it true */
         memset(bpf->members, 0, MEMBERS_BYTES);
     return 0;
+}
+
+void probe_install(int map_fd, int32_t pid, const struct probe *probe) {
+    AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pid_fd >= 0 && probe)
+        bpf_map_update_elem(map_fd, &pid_fd, probe, BPF_ANY);
+    else if (pid_fd >= 0)
+        bpf_map_delete_elem(map_fd, &pid_fd);
 }
 
 int iterator_read(int link_fd, struct buffer *out) {

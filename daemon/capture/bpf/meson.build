@@ -17,6 +17,7 @@ bpf_flags = [
   '--target=bpf',
   '-mcpu=v3',
   '-D__TARGET_ARCH_' + (host_machine.cpu_family() == 'x86_64' ? 'x86' : 'arm64'),
+  '-I', meson.project_source_root() / 'common',
   '-idirafter', libbpf.get_variable('includedir'),
   '-ffile-prefix-map=@0@/='.format(meson.project_source_root()),
   '-fdebug-compilation-dir=.',

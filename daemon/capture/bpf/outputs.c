@@ -135,6 +135,7 @@ static void detach(struct stream_program *program, struct cpu_event *cpu_event) 
     vec_free(&attachment->keys);
     vec_free(&attachment->fds);
     buffer_free(&attachment->parts.bytes);
+    buffer_free(&attachment->parts.probed);
     free(attachment);
 }
 
@@ -179,12 +180,13 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
     struct sample_message message = {};
     bool is_sample = stream->spec.role == ROLE_SAMPLES;
     session_mask sessions = head.has_stack ? records_sessions(cpu_event) : 0;
-    if (!is_sample && head.kind != BPF_RECORD_PART)
+    bool is_part = head.kind == BPF_RECORD_PART || head.kind == BPF_RECORD_PROBED;
+    if (!is_sample && !is_part)
         message.stack = waits_take(bpf, &head);
-    if (sessions && head.kind == BPF_RECORD_PART)
+    if (sessions && is_part)
         stack_parts_add(parts, raw_data(cpu_event, size_bytes));
     struct sample_room room;
-    if (!sessions || head.kind == BPF_RECORD_PART || !(is_sample || message.stack) ||
+    if (!sessions || is_part || !(is_sample || message.stack) ||
         !stack_record_parse(raw_data(cpu_event, size_bytes), parts,
                             is_sample ? stream->spec.sampling.stacks
                                       : waits_stack_mode(bpf, sessions),

@@ -1,3 +1,5 @@
+#include <sys/uio.h>
+
 #include "capture/bpf/bpf_source.h"
 
 struct stack_limits stack_limits_of(const struct sampling *sampling) {
@@ -107,10 +109,23 @@ static bool append(struct stack_parts *parts, const struct stack_record *record,
     return true;
 }
 
+static void append_probed(struct stack_parts *parts, const struct stack_record *record,
+                          const void *bytes) {
+    if (record->probed_parts == 0)
+        parts->probed_count = parts->probed.len = 0;
+    if (record->probed_parts != parts->probed_count ||
+        parts->probed.len > (size_t)PROBE_MAX_OUTPUT_BYTES)
+        return;
+    buffer_put(&parts->probed, bytes, record->stack_bytes);
+    parts->probed_count++;
+}
+
 void stack_parts_add(struct stack_parts *parts, struct cursor cursor) {
     struct stack_record record;
     const void *bytes = open_record(&cursor, &record);
-    if (bytes)
+    if (bytes && record.head.kind == BPF_RECORD_PROBED)
+        append_probed(parts, &record, bytes);
+    else if (bytes)
         append(parts, &record, bytes);
 }
 
@@ -138,7 +153,13 @@ bool stack_record_parse(struct cursor cursor, struct stack_parts *parts, enum st
         sample->stack_bytes = is_joined ? parts->bytes.len : is_whole ? record.stack_bytes : 0;
         sample->below_bytes = RED_ZONE_BYTES;
     }
-    parts->count = 0;
+    if (!record.probed_parts || record.probed_parts == parts->probed_count) {
+        ret->probe_id = record.probe_id;
+        ret->probed = parts->probed.data;
+        ret->probed_bytes = record.probed_parts ? (uint32_t)parts->probed.len : 0;
+        ret->is_probe_cut = record.is_probe_cut;
+    }
+    parts->count = parts->probed_count = 0;
     sample->cgroup = record.head.cgroup;
     ret->title = put_title(title, record.title_bytes, record.argument_bytes, room);
     if (record.head.kind != BPF_RECORD_SAMPLE) {
@@ -153,14 +174,32 @@ bool stack_record_parse(struct cursor cursor, struct stack_parts *parts, enum st
 struct sleeper_record {
     struct sleeper sleeper;
     uint64_t chain[SLEEPER_CHAIN_FRAMES];
+    struct probe probe; /* left out if there is none */
 };
 
 static bool fetch_sleeper(int link_fd, struct buffer *scratch, struct sleeper_record *ret) {
     scratch->len = 0;
-    if (iterator_read(link_fd, scratch) < 0 || scratch->len != sizeof(*ret))
+    if (iterator_read(link_fd, scratch) < 0 ||
+        (scratch->len != sizeof(*ret) && scratch->len != offsetof(struct sleeper_record, probe)))
         return false;
-    memcpy(ret, scratch->data, sizeof(*ret));
+    ret->probe.id = 0;
+    memcpy(ret, scratch->data, scratch->len);
     return true;
+}
+
+static bool read_for_probe(void *tid, uint64_t address, void *out, size_t size_bytes) {
+    struct iovec ours = {out, size_bytes}, theirs = {(void *)address, size_bytes};
+    return process_vm_readv(*(const int32_t *)tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size_bytes;
+}
+
+/* The code of a thread that sleeps stays, so its names can wait for the runtime's reader. */
+static void run_probe(const struct sleeper_record *record, int32_t tid, struct outside_stack *ret) {
+    struct probe_thread thread = {record->sleeper.thread_pointer, record->sleeper.registers,
+                                  read_for_probe, &tid, .has_seen_all = true};
+    ret->message.is_probe_cut = !probe_run(&record->probe, &thread, &ret->probed);
+    ret->message.probe_id = record->probe.id;
+    ret->message.probed = ret->probed.data;
+    ret->message.probed_bytes = (uint32_t)ret->probed.len;
 }
 
 static void copy_sleeper(const struct sleeper_record *record, int32_t tid,
@@ -182,6 +221,8 @@ static void copy_sleeper(const struct sleeper_record *record, int32_t tid,
                 &ret->stack);
     sample->stack = ret->stack.data;
     sample->stack_bytes = ret->stack.len;
+    if (record->probe.id)
+        run_probe(record, tid, ret);
     memory_read(tid, sleeper->title_address, MIN(sleeper->title_bytes, TITLE_BYTES), &ret->text);
     ret->message.title =
         put_title((const char *)ret->text.data, ret->text.len, sleeper->argument_bytes, room);

@@ -183,7 +183,8 @@ struct program_settings {
 /* Records */
 
 enum bpf_record_kind {
-    BPF_RECORD_PART, /* of the stack of the next record that is none */
+    BPF_RECORD_PART,   /* of the stack of the next record that is none */
+    BPF_RECORD_PROBED, /* likewise, of what its process's probe has copied */
     BPF_RECORD_SAMPLE,
     BPF_RECORD_WAKER,
     BPF_RECORD_TIMES, /* with a stack, if the wait has just ended */
@@ -221,6 +222,8 @@ struct stack_record {
     __u32 stack_bytes, kernel_bytes, user_bytes, title_bytes;
     __u32 argument_bytes; /* the title's part that was given to the program as arguments */
     __u32 data_bytes;
+    __u32 probed_parts, is_probe_cut; /* the first says how many of those came before */
+    __u64 probe_id;
 };
 
 /* What the daemon needs to read a sleeping thread's stack. */
@@ -228,6 +231,7 @@ struct sleeper {
     __u64 switches;
     __u64 registers[PT_REGS_WORDS];
     __u64 stack_end; /* 0 if it is not known */
+    __u64 thread_pointer;
     __u64 title_address;
     __u32 title_bytes, argument_bytes;
     __u64 is_on_cpu;

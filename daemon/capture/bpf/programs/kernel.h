@@ -131,7 +131,7 @@ struct task_struct {
     int pid, tgid;
     struct task_struct *group_leader;
     unsigned long nvcsw, nivcsw, min_flt, maj_flt;
-    __u64 self_exec_id;
+    __u64 self_exec_id, start_time;
     const struct cred *real_cred;
     char comm[16];
     struct css_set *cgroups;
@@ -144,6 +144,11 @@ struct program_settings settings;
 
 /* The number of CPUs that there can be, by which the maps of perf events are indexed. */
 const volatile __u32 cpu_count = 1;
+
+static __always_inline __u64 mix(__u64 hash, __u64 word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
 
 static __always_inline __u64 switches_of(struct task_struct *task) {
     return task->nvcsw + task->nivcsw;

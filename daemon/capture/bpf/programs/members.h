@@ -110,11 +110,6 @@ struct selection {
     lane_mask lanes;
 };
 
-static __always_inline __u64 mix(__u64 hash, __u64 word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
-}
-
 static __always_inline __u64 mix_name(__u64 hash, struct task_struct *task) {
     const __u64 *words = (const __u64 *)task->comm;
     return mix(mix(hash, words[0]), words[1]);

@@ -14,6 +14,8 @@ SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *context) {
     struct task_struct *child = (struct task_struct *)context[1];
     lane_mask lanes = inherit_lanes((struct task_struct *)context[0], child);
+    if (lanes | settings.selecting)
+        inherit_probe((struct task_struct *)context[0], child);
     free_slot(child, child->pid);
     struct thread *thread =
         (lanes | settings.selecting) & watched_lanes() ? thread_new(child) : NULL;
@@ -110,6 +112,7 @@ static __always_inline void catch_up(struct task_struct *task, struct thread *th
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *context) {
     struct task_struct *task = (struct task_struct *)context[0];
+    bpf_task_storage_delete(&probes, task);
     thread_move(task, (__u32)context[1]);
     struct thread *thread = watched_thread_of(task);
     if (!thread)
@@ -159,8 +162,9 @@ int list_threads(struct bpf_iter__task *context) {
     return 0;
 }
 
-/* For one thread. Its record is followed by the kernel's call chain. An iterator can be preempted,
- * so it cannot use a CPU's scratch space, and the chain is as long as fits on its stack. */
+/* For one thread. Its record is followed by the kernel's call chain, and any probe. An iterator can
+ * be preempted, so it cannot use a CPU's scratch space, and the chain is as long as fits on its
+ * stack. */
 SEC("iter/task")
 int read_sleeper(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
@@ -175,6 +179,7 @@ int read_sleeper(struct bpf_iter__task *context) {
     sleeper->is_on_cpu = is_on_cpu(task);
     if (read_registers(task, sleeper->registers)) {
         sleeper->stack_end = thread_stack_end(task, sleeper->registers[PT_REGS_SP]);
+        sleeper->thread_pointer = task->THREAD_POINTER;
         sleeper->title_address = task->mm->arg_start;
         sleeper->title_bytes = title_bytes(task->mm);
         sleeper->argument_bytes = argument_bytes(task->mm);
@@ -182,5 +187,8 @@ int read_sleeper(struct bpf_iter__task *context) {
     bpf_seq_write(context->meta->seq, sleeper, sizeof(*sleeper));
     bpf_get_task_stack(task, out.chain, sizeof(out.chain), 0);
     bpf_seq_write(context->meta->seq, out.chain, sizeof(out.chain));
+    struct probe *probe = probe_of(task);
+    if (probe)
+        bpf_seq_write(context->meta->seq, probe, sizeof(*probe));
     return 0;
 }

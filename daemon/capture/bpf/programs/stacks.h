@@ -5,7 +5,7 @@
  * record, is sent in several. */
 #pragma once
 
-#include "kernel.h"
+#include "probes.h"
 
 #define PAGE_BYTES 4096
 #define CHAIN_BYTES (CHAIN_FRAMES * sizeof(__u64))
@@ -40,6 +40,7 @@ struct scratch {
     __u32 has_failed;
     __u32 kernel_bytes; /* of `kernel_chain`, which the caller fills */
     __u64 kernel_chain[CHAIN_FRAMES];
+    struct probe_machine machine;
     struct stack_record record;
     __u8 data[RECORD_DATA_BYTES];
 };
@@ -190,6 +191,53 @@ static __always_inline void copy_stack(void *context, struct scratch *scratch,
     bpf_loop(STACK_SPAN_BYTES / PAGE_BYTES + 2, copy_page, &copy, 0);
 }
 
+struct probing {
+    void *context;
+    struct scratch *scratch;
+    const struct probe *probe;
+};
+
+static __always_inline void send_probed(void *context, struct scratch *scratch) {
+    struct stack_record *record = &scratch->record;
+    __u8 kind = record->head.kind;
+    record->head.kind = BPF_RECORD_PROBED;
+    record->stack_bytes = (__u32)scratch->machine.output_bytes;
+    send_record(context, scratch, scratch->machine.output_bytes);
+    record->head.kind = kind;
+    record->probed_parts++;
+    record->stack_bytes = 0;
+    scratch->machine.output_bytes = 0;
+}
+
+static long take_step(__u32 index, struct probing *probing) {
+    struct scratch *scratch = probing->scratch;
+    if (scratch->machine.output_bytes > PROBE_OUTPUT_ROOM) {
+        send_probed(probing->context, scratch);
+        if (scratch->has_failed ||
+            scratch->record.probed_parts >= PROBE_MAX_OUTPUT_BYTES / STACK_PART_BYTES)
+            return 1;
+    }
+    if (probe_step(probing->probe, &scratch->machine, scratch->data, scratch->record.registers))
+        return 0;
+    scratch->record.is_probe_cut = false;
+    return 1;
+}
+
+static __always_inline void run_probe(void *context, struct scratch *scratch,
+                                      struct task_struct *task) {
+    const struct probe *probe = probe_of(task);
+    if (!probe)
+        return;
+    __builtin_memset(&scratch->machine, 0, sizeof(scratch->machine));
+    scratch->machine.registers[PROBE_THREAD_POINTER] = task->THREAD_POINTER;
+    scratch->record.probe_id = probe->id;
+    scratch->record.is_probe_cut = true;
+    struct probing probing = {context, scratch, probe};
+    bpf_loop(PROBE_MAX_STEPS, take_step, &probing, 0);
+    if (scratch->machine.output_bytes && !scratch->has_failed)
+        send_probed(context, scratch);
+}
+
 /* A title that is longer than the arguments goes on where the environment was. */
 static __always_inline __u32 title_bytes(const struct mm_struct *mm) {
     return (__u32)MIN(mm->env_end - mm->arg_start, TITLE_BYTES);
@@ -210,7 +258,10 @@ static __always_inline void send_with_stack(void *context, struct scratch *scrat
     scratch->output = output;
     scratch->has_failed = false;
     bool has_user = read_registers(task, record->registers);
+    record->probe_id = record->probed_parts = record->is_probe_cut = 0;
     if (has_user && limits.bounded_bytes)
+        run_probe(context, scratch, task);
+    if (has_user && limits.bounded_bytes && !scratch->has_failed)
         copy_stack(context, scratch, task, limits);
 
     __u64 at = record->stack_bytes, size_bytes = scratch->kernel_bytes;

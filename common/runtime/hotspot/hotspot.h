@@ -1,0 +1,6 @@
+/* The decoder for HotSpot. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+extern const struct runtime_ops hotspot_ops;

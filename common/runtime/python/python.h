@@ -1,0 +1,6 @@
+/* The decoder for CPython. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+extern const struct runtime_ops python_ops;

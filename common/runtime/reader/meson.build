@@ -1,0 +1,5 @@
+common_sources += files(
+  'decoding.c',
+  'runtime_file.c',
+  'runtimes.c',
+)

@@ -1,0 +1,6 @@
+/* The decoder for V8. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+extern const struct runtime_ops v8_ops;

@@ -1,0 +1,11 @@
+/* Starts this program again, as one of its own helpers. */
+#pragma once
+
+#include <sys/types.h>
+
+/* `arguments` are those after the program's name, and at most seven. The child's descriptors are
+ * the `fd_count` of `fds`, with /dev/null for any that is -1. Its environment is empty if that is
+ * NULL.
+ */
+int child_spawn(char *const *arguments, char *const *environment, const int *fds, int fd_count,
+                pid_t *ret);

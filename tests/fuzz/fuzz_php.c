@@ -1,0 +1,6 @@
+#include "runtime/php/php.h"
+#include "runtime_target.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
+    return fuzz_runtime(&php_ops, NULL, data, size_bytes);
+}
