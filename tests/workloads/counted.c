@@ -120,19 +120,13 @@ static size_t run_loop(struct state *state, int64_t rounds) {
     return 1;
 }
 
-static int64_t monotonic_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static void *take_turns(void *argument) {
     struct job *job = argument;
     /* Were it to preempt its partner on waking, a turn could take more than one switch. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){});
-    for (int64_t due_ns = monotonic_ns(); !job->state->calm; due_ns += 2 * job->number) {
+    for (int64_t due_ns = now_ns(); !job->state->calm; due_ns += 2 * job->number) {
         sem_wait(&job->turn);
-        while (job->number && monotonic_ns() < due_ns)
+        while (job->number && now_ns() < due_ns)
             continue;
         sem_post(&job->partner->turn);
     }

@@ -8,12 +8,6 @@ struct crowd {
     _Atomic int64_t cpu_ns;
 };
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static DISTINCT void *jostle(void *argument) {
     struct crowd *crowd = argument;
     pthread_barrier_wait(&crowd->start);

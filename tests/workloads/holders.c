@@ -19,12 +19,6 @@ struct holder {
     int64_t hold_ns, waited_ns;
 };
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static inline __attribute__((always_inline)) void hold_orders(struct holder *holder) {
     pthread_mutex_lock(&orders);
     sem_post(&holder->has_locked);

@@ -10,12 +10,6 @@
 
 #define PHASES 5
 
-static int64_t monotonic_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static void sleep_until(int64_t time_ns) {
     struct timespec until = {time_ns / (1000 * MSEC), time_ns % (1000 * MSEC)};
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
@@ -24,7 +18,7 @@ static void sleep_until(int64_t time_ns) {
 #define DEFINE_PHASE(name)                                                                         \
     static DISTINCT int64_t name(int64_t until_ns) {                                               \
         int64_t start_ns = thread_cpu_ns();                                                        \
-        while (monotonic_ns() < until_ns)                                                          \
+        while (now_ns() < until_ns)                                                          \
             continue;                                                                              \
         return thread_cpu_ns() - start_ns;                                                         \
     }
@@ -37,7 +31,7 @@ DEFINE_PHASE(phase_4)
 
 static void cycle(int64_t period_ns, int64_t percent, int64_t count) {
     int64_t (*const phases[PHASES])(int64_t) = {phase_0, phase_1, phase_2, phase_3, phase_4};
-    int64_t spent_ns[PHASES] = {}, start_ns = (monotonic_ns() / period_ns + 1) * period_ns;
+    int64_t spent_ns[PHASES] = {}, start_ns = (now_ns() / period_ns + 1) * period_ns;
     for (; count > 0; count--, start_ns += period_ns) {
         sleep_until(start_ns);
         for (int i = 0; i < PHASES; i++)
@@ -78,7 +72,7 @@ static void bursts(size_t pages, int64_t count) {
     for (; count > 0; count--) {
         many += touch_many(pages);
         few += touch_few(pages / 20);
-        sleep_until(monotonic_ns() + 60 * MSEC);
+        sleep_until(now_ns() + 60 * MSEC);
     }
     dprintf(STDOUT_FILENO, "{\"touch_many\": %ld, \"touch_few\": %ld}\n", many, few);
 }

@@ -13,12 +13,6 @@
 #define MAX_THREADS 2000
 #define BLOCK_BYTES 4096
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 /* Each returns how long it was off its CPU. */
 #define DEFINE_SLEEPER(name)                                                                       \
     static DISTINCT int64_t name(int64_t usec) {                                                   \

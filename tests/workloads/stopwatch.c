@@ -12,12 +12,6 @@
 #define FRAMES 30
 #define FRAME_BYTES 256
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static DISTINCT int64_t lost_in_a_round(int depth) {
     volatile char locals[FRAME_BYTES] = {};
     if (depth > 0)

@@ -16,12 +16,6 @@ struct rounds {
     int pipe[2];
 };
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
-
 static DISTINCT void take_a_nap(struct rounds *rounds) {
     usleep((useconds_t)rounds->unit_usec);
 }

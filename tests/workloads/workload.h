@@ -26,6 +26,12 @@
 #define DISTINCT __attribute__((noinline))
 #endif
 
+static inline int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 * MSEC + now.tv_nsec;
+}
+
 static inline int64_t thread_cpu_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
