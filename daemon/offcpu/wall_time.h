@@ -91,7 +91,7 @@ struct wall_sender {
     const struct wall_thread *thread;
 };
 
-void wall_send_span(void *sender, struct span_message *span);
+void wall_send_span(void *context, struct span_message *span);
 
 #define WALL_SINK(wall, thread)                                                                    \
     (&(struct span_sink){wall_send_span, &(struct wall_sender){wall, thread}})

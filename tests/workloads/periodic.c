@@ -18,7 +18,7 @@ static void sleep_until(int64_t time_ns) {
 #define DEFINE_PHASE(name)                                                                         \
     static DISTINCT int64_t name(int64_t until_ns) {                                               \
         int64_t start_ns = thread_cpu_ns();                                                        \
-        while (now_ns() < until_ns)                                                          \
+        while (now_ns() < until_ns)                                                                \
             continue;                                                                              \
         return thread_cpu_ns() - start_ns;                                                         \
     }

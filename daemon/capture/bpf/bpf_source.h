@@ -103,8 +103,8 @@ struct stack_limits stack_limits_of(const struct sampling *sampling);
 
 /* Each takes a struct stack_record with its data, of any alignment. Nothing is added of a part that
  * is malformed or out of turn. The second is false if the record is malformed. */
-void stack_parts_add(struct stack_parts *parts, struct cursor record);
-bool stack_record_parse(struct cursor record, struct stack_parts *parts, enum stack_mode mode,
+void stack_parts_add(struct stack_parts *parts, struct cursor cursor);
+bool stack_record_parse(struct cursor cursor, struct stack_parts *parts, enum stack_mode mode,
                         struct sample_room *room, struct sample_message *ret);
 
 /* A read_thread_fn, for the program `read_sleeper`. */

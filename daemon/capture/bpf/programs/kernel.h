@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+/* The names are the kernel's. */
+// NOLINTBEGIN(bugprone-reserved-identifier)
 typedef unsigned char __u8;
 typedef unsigned short __u16;
 typedef unsigned int __u32;
@@ -139,6 +141,7 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
+// NOLINTEND(bugprone-reserved-identifier)
 
 struct program_settings settings;
 
@@ -158,9 +161,16 @@ static __always_inline __u64 cgroup_of(struct task_struct *task) {
     return task->cgroups->dfl_cgrp->kn->id;
 }
 
+/* The macro covers every size that a member can have, which the analyzer does not know. */
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign)
 static __always_inline bool is_on_cpu(struct task_struct *task) {
     return BPF_CORE_READ_BITFIELD(task, on_cpu);
 }
+
+static __always_inline bool waits_for_disk(struct task_struct *task) {
+    return BPF_CORE_READ_BITFIELD(task, in_iowait);
+}
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign)
 
 static __always_inline bool is_awake(struct task_struct *task) {
     return !(task->__state & ~TASK_WAKING);

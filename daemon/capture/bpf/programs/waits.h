@@ -131,7 +131,7 @@ static __always_inline void begin_wait(struct cpu *cpu, struct task_struct *task
     times->edges_ns[EDGE_LEFT] = now_ns;
     times->edges_ns[EDGE_WOKEN] = times->edges_ns[EDGE_RESUMED] = 0;
     times->is_kept[PHASE_BLOCKED] = times->is_kept[PHASE_RUNNABLE] = false;
-    times->has_cause[PHASE_BLOCKED] = is_blocked && BPF_CORE_READ_BITFIELD(task, in_iowait);
+    times->has_cause[PHASE_BLOCKED] = is_blocked && waits_for_disk(task);
     times->has_cause[PHASE_RUNNABLE] = false;
     thread->left_clock_ns = task->se.sum_exec_runtime;
     choose_threshold(cpu, thread, now_ns);
@@ -219,7 +219,7 @@ int on_interrupt(void *context) {
 
 struct classifying {
     const struct scratch *scratch;
-    __u32 cause; /* the innermost that the chain shows */
+    __u64 causes; /* a bit for each kind of the innermost frame that has any */
     __u32 in_softirq, in_interrupt;
 };
 
@@ -238,11 +238,11 @@ static long classify_frame(__u32 index, struct classifying *state) {
     }
     state->in_interrupt |= kinds & 1 << CODE_INTERRUPT;
     state->in_softirq |= kinds & 1 << CODE_SOFTIRQ;
-    if (!state->cause)
-        state->cause = kinds & 1 << CODE_TIMER     ? CODE_TIMER
-                       : kinds & 1 << CODE_DISK    ? CODE_DISK
-                       : kinds & 1 << CODE_NETWORK ? CODE_NETWORK
-                                                   : CODE_TASK;
+    /* Nor may it branch on its own state; see "Linux 6.1" in docs/bpf.md. */
+    __s64 has_none = (__s64)state->causes - 1;
+    OPAQUE(has_none);
+    state->causes |=
+        kinds & has_none >> 63 & (1 << CODE_TIMER | 1 << CODE_DISK | 1 << CODE_NETWORK);
     return state->in_interrupt != 0;
 }
 
@@ -254,9 +254,13 @@ static __always_inline enum code_kind classify_waker(struct task_struct *task,
     if (!settings.range_count || !scratch->kernel_bytes)
         return CODE_UNKNOWN;
     bpf_loop(scratch->kernel_bytes / sizeof(__u64), classify_frame, &state, 0);
-    bool is_own = !(task->flags & PF_KTHREAD) && (!state.cause || state.cause == CODE_NETWORK);
+    enum code_kind cause = state.causes & 1 << CODE_TIMER     ? CODE_TIMER
+                           : state.causes & 1 << CODE_DISK    ? CODE_DISK
+                           : state.causes & 1 << CODE_NETWORK ? CODE_NETWORK
+                                                              : CODE_TASK;
+    bool is_own = !(task->flags & PF_KTHREAD) && (!cause || cause == CODE_NETWORK);
     if (state.in_interrupt || !task->pid || (state.in_softirq && !is_own))
-        return state.cause ?: CODE_INTERRUPT;
+        return cause ?: CODE_INTERRUPT;
     return CODE_TASK;
 }
 
