@@ -510,6 +510,7 @@ void capture_status(struct capture *capture, struct capture_status *ret,
         .rings = sources.rings,
         .ring_bytes = sources.ring_bytes,
         .rescans = capture->rescans,
+        .runtime_readers = recorder_readers_usage(capture->recorder),
     };
     count_members(&capture->tasks.map, ret);
     unlock(capture);

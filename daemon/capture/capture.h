@@ -83,6 +83,7 @@ struct capture_status {
     } watcher;
     size_t cpus, rings, ring_bytes, threads;
     uint64_t rescans;
+    struct reader_usage runtime_readers;
     struct population of_slot[MAX_LIVE_SESSIONS];
 };
 

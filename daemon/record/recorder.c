@@ -148,6 +148,11 @@ void recorder_set_installer(struct recorder *recorder, struct probe_installer in
     recorder->processor->languages.runtimes.installer = installer;
 }
 
+struct reader_usage recorder_readers_usage(const struct recorder *recorder) {
+    const struct runtimes *runtimes = &recorder->processor->languages.runtimes;
+    return (struct reader_usage){runtimes->cpu_ns, runtimes->resident_bytes};
+}
+
 uint64_t recorder_next_serial(struct recorder *recorder) {
     return ++recorder->last_serial;
 }

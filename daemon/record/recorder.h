@@ -29,3 +29,6 @@ size_t recorder_wait(struct recorder *recorder, uint64_t serial);
 
 /* Before the first message. It takes over the descriptor. */
 void recorder_set_installer(struct recorder *recorder, struct probe_installer installer);
+
+/* Of the readers of runtimes, together. */
+struct reader_usage recorder_readers_usage(const struct recorder *recorder);

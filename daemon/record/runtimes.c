@@ -23,6 +23,7 @@ struct user_reader {
     answer_list asked, sent;
     VEC(uint32_t) functions; /* their modules, by their ids */
     size_t function_bytes;
+    struct reader_usage usage;
 };
 
 void runtime_answer_unref(struct runtime_answer *answer) {
@@ -55,6 +56,7 @@ static void fail(struct runtimes *runtimes, struct runtime *runtime, const char 
 
 static void end_reader(struct runtimes *runtimes, struct user_reader *reader) {
     vec_remove(&runtimes->readers, reader);
+    runtimes->resident_bytes -= reader->usage.resident_bytes;
     runtime_reader_free(reader->process);
     vec_free(&reader->functions);
     free(reader);
@@ -65,12 +67,13 @@ static void fail_reader(struct runtimes *runtimes, struct user_reader *reader, i
     const char *failure = code == -ETIMEDOUT ? "a process blocked the reading of its memory"
                                              : "perfd's reader of runtimes failed";
     log_warning("%s, for user %" PRIu32, failure, reader->user);
-    bool has_culprit = table_find(&runtimes->all, &culprit);
+    /* A process is tried again unless it was being read, or the reader never got to work. */
+    bool has_worked = reader->usage.cpu_ns || table_find(&runtimes->all, &culprit);
     vec_foreach(entry, &runtimes->all) {
         if (entry->runtime->reader != reader)
             continue;
         fail(runtimes, entry->runtime, failure);
-        entry->runtime->is_stale = has_culprit && entry->key != culprit;
+        entry->runtime->is_stale = has_worked && entry->key != culprit;
     }
     end_answers(&reader->sent, failure);
     end_answers(&reader->asked, failure);
@@ -304,6 +307,12 @@ static bool take_reply(struct runtimes *runtimes, struct user_reader *reader, st
     return is_sound && !reply.failed && answered == reader->sent.len;
 }
 
+static void add_usage(struct runtimes *runtimes, struct user_reader *reader) {
+    struct reader_usage before = TAKE(reader->usage, runtime_reader_usage(reader->process));
+    runtimes->cpu_ns += reader->usage.cpu_ns - before.cpu_ns;
+    runtimes->resident_bytes += reader->usage.resident_bytes - before.resident_bytes;
+}
+
 void runtimes_collect(struct runtimes *runtimes) {
     collect_openings(runtimes);
     for (size_t i = runtimes->readers.len; i-- > 0;) {
@@ -311,6 +320,8 @@ void runtimes_collect(struct runtimes *runtimes) {
         struct cursor reply;
         uint64_t culprit = 0;
         int r = runtime_reader_take(reader->process, &reply, &culprit);
+        if (r > 0)
+            add_usage(runtimes, reader);
         if (r > 0 && take_reply(runtimes, reader, reply))
             end_answers(&reader->sent, NULL);
         else if (r != 0)

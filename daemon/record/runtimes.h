@@ -59,6 +59,7 @@ struct runtimes {
     VEC(struct runtime *) opening;
     VEC(struct user_reader *) readers;
     size_t unsettled;
+    _Atomic int64_t cpu_ns, resident_bytes; /* of the readers, for any thread to read */
 };
 
 /* Every runtime must have been let go. */

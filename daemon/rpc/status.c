@@ -9,11 +9,11 @@ static uint64_t count_descriptors(void) {
     return count - (count > 0); /* less the directory's own */
 }
 
-static void add_cost(json_object *reply) {
+static void add_cost(json_object *reply, struct reader_usage readers) {
     size_t resident_bytes = 0;
     uv_resident_set_memory(&resident_bytes);
-    json_set_int(reply, "cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
-    json_set_uint(reply, "resident_bytes", resident_bytes);
+    json_set_int(reply, "cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID) + readers.cpu_ns);
+    json_set_uint(reply, "resident_bytes", resident_bytes + (size_t)readers.resident_bytes);
     json_set_uint(reply, "descriptors", count_descriptors());
 }
 
@@ -63,7 +63,7 @@ int method_status(struct request *request, struct error *err) {
     json_set_int(reply, "pid", getpid());
     json_set_int(reply, "started_usec", manager->started_usec);
     json_set_text(reply, "state_dir", manager->state.path);
-    add_cost(reply);
+    add_cost(reply, status.runtime_readers);
     add_disk(reply, manager, &warnings);
     add_sessions(reply, manager);
     json_set_uint(reply, "threads", status.threads);

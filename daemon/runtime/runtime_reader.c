@@ -4,16 +4,21 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/vec.h"
 #include "images/child.h"
+#include "proc/procfs.h"
 
 /* For any one process or sample, which takes microseconds unless its memory blocks. */
 #define STUCK_MS 3000
 #define EXCHANGE_NS (20 * NS_PER_SEC)
+
+#define REVIEW_NS NS_PER_SEC
 
 struct batch {
     struct buffer bytes;
@@ -34,6 +39,8 @@ struct runtime_reader {
     int socket_fd, progress_fd;
     int64_t deadline_ns;
     uint64_t progress[2]; /* as last read: a serial, and a count */
+    struct reader_usage usage;
+    int64_t reviewed_ns;
 
     pthread_mutex_t lock;           /* of the rest */
     void (*settled)(void *context); /* NULL once the owner has let go */
@@ -62,7 +69,13 @@ static int spawn(struct runtime_reader *reader) {
                        RUNTIME_READER_PROGRESS_FD + 1, &reader->pid);
 }
 
-/* Waits for as long as the process gets on. */
+static bool is_runnable(pid_t pid) {
+    AUTO(buffer_free) struct buffer text = {};
+    struct proc_status status;
+    return procfs_status(pid, &text, &status) >= 0 && status.is_running;
+}
+
+/* Waits for as long as the process gets on, or only lacks a CPU. */
 static int await(struct runtime_reader *reader, short events) {
     for (;;) {
         int r = poll(&(struct pollfd){reader->socket_fd, events}, 1, STUCK_MS);
@@ -70,7 +83,8 @@ static int await(struct runtime_reader *reader, short events) {
         if (r != 0)
             return r < 0 && errno != EINTR ? -errno : 0;
         file_read_at(reader->progress_fd, reader->progress, sizeof(reader->progress), 0);
-        if (reader->progress[1] == before || monotonic_ns() > reader->deadline_ns)
+        if ((reader->progress[1] == before && !is_runnable(reader->pid)) ||
+            monotonic_ns() > reader->deadline_ns)
             return -ETIMEDOUT;
     }
 }
@@ -125,11 +139,37 @@ static int exchange(struct runtime_reader *reader) {
     return r;
 }
 
+/* It runs just below the daemon's priority, so that names are read in time on an overloaded host.
+ * But its user decides how much work it has, so not while it takes over half of a CPU. */
+static void review(struct runtime_reader *reader) {
+    int64_t now_ns = monotonic_ns();
+    clockid_t clock;
+    if (now_ns < reader->reviewed_ns + REVIEW_NS || clock_getcpuclockid(reader->pid, &clock) != 0)
+        return;
+    int64_t before_ns = TAKE(reader->usage.cpu_ns, clock_ns(clock));
+    bool is_busy =
+        reader->usage.cpu_ns - before_ns > (now_ns - TAKE(reader->reviewed_ns, now_ns)) / 2;
+    (void)setpriority(PRIO_PROCESS, (id_t)reader->pid,
+                      is_busy ? LOW_PRIORITY_NICE : getpriority(PRIO_PROCESS, 0) + 1);
+
+    AUTO_FREE char *path = xasprintf("/proc/%d/statm", reader->pid);
+    AUTO(buffer_free) struct buffer text = {};
+    const char *pages =
+        file_read(AT_FDCWD, path, KIB, &text) >= 0 ? strchr(buffer_text(&text), ' ') : NULL;
+    reader->usage.resident_bytes = pages ? strtoll(pages, NULL, 10) * getpagesize() : 0;
+}
+
+struct reader_usage runtime_reader_usage(const struct runtime_reader *reader) {
+    return reader->usage;
+}
+
 static void run_exchange(struct io_job *job) {
     struct runtime_reader *reader = container_of(job, struct runtime_reader, job);
     reader->result = exchange(reader);
     if (reader->result < 0)
         file_read_at(reader->progress_fd, reader->progress, sizeof(reader->progress), 0);
+    else
+        review(reader);
     batch_clear(&reader->sending);
 }
 

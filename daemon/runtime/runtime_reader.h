@@ -45,5 +45,12 @@ bool runtime_reader_send(struct runtime_reader *reader);
  * it was reading, or 0. -ETIMEDOUT means that this blocked it. */
 int runtime_reader_take(struct runtime_reader *reader, struct cursor *ret, uint64_t *ret_culprit);
 
+struct reader_usage {
+    int64_t cpu_ns, resident_bytes;
+};
+
+/* After a reply has been taken. It is up to a second old. */
+struct reader_usage runtime_reader_usage(const struct runtime_reader *reader);
+
 /* All that main() does when its argument is RUNTIME_READER_FLAG. */
 int runtime_reader_main(void);
