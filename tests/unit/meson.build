@@ -26,6 +26,7 @@ unit_tests = [
   ['wakers', common_dep, ['asking.c', 'synthetic.c']],
   ['order', common_dep, ['asking.c', 'synthetic.c']],
   ['perf_data', common_dep, ['perf_file.c']],
+  ['probe', common_dep, []],
   ['record', common_dep, []],
   ['segment', common_dep, []],
   ['spool', common_dep, []],
