@@ -24,10 +24,16 @@ class Workload:
 
 
 @contextlib.contextmanager
-def workload(build_dir: Path, name: str) -> Iterator[Workload]:
-    program, pipe = build_dir / "tests/workloads" / name, subprocess.PIPE
-    with subprocess.Popen(program, stdin=pipe, stdout=pipe, text=True) as process:
+def program(*command: str | Path) -> Iterator[Workload]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
         yield Workload(process)
+
+
+@contextlib.contextmanager
+def workload(build_dir: Path, name: str) -> Iterator[Workload]:
+    with program(build_dir / "tests/workloads" / name) as started:
+        yield started
 
 
 class Daemon:

@@ -16,6 +16,7 @@ import flame
 import inlined
 import listing
 import perf_data
+import runtimes
 import stacks
 import switches
 
@@ -66,6 +67,7 @@ BENCHMARKS = {
     ),
     "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
     "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
+    "runtimes": Benchmark("language frames, beside py-spy", runtimes.run, workloads("stopwatch")),
     "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
     "switches": Benchmark(
         "context switches with --off-cpu and --count, beside offcputime",
