@@ -2,6 +2,7 @@
 #include "base/pool.h"
 #include "cli/command.h"
 #include "protocol/address.h"
+#include "query/query.h"
 
 static const struct option_row general_rows[] = {
     {"json", 0, OPTION_FLAG, .help = "print the reply as JSON"},
@@ -57,6 +58,10 @@ static const struct option_row filter_rows[] = {
     {"under", 0, OPTION_TEXTS, "NAMES", "under",
      "only time in these functions and all that they call"},
     {"event", 'e', OPTION_EVENTS, "EVENTS", "events", "only these events"},
+    {"frames", 0, OPTION_WORD, "MODE", "frames",
+     "mixed (the default) has a language's frames in place of its runtime's; all has both; native "
+     "has none of a language",
+     frames_mode_names},
     {},
 };
 

@@ -27,6 +27,8 @@ static void add_filters(struct buffer *line, const json_object *parameters) {
         AUTO(buffer_free) struct buffer list = {};
         for (size_t i = 0; i < json_length(items); i++)
             buffer_printf(&list, "%s%s", i ? "," : "", json_object_get_string(json_at(items, i)));
+        if (row->type == OPTION_WORD)
+            buffer_put_text(&list, json_get_text(parameters, row->parameter, ""));
         AUTO_FREE char *option = xasprintf("--%s", row->name);
         if (list.len)
             add_word(line, option, buffer_text(&list));

@@ -240,8 +240,9 @@ static bool is_any_scaled(const json_object *reply) {
 
 /* Stacks and the names of functions have no bearing on counts. */
 static json_object *quality_of_counts(const json_object *reply) {
-    static const char *const beside_the_point[] = {"truncated_stacks", "unnamed_samples",
-                                                   "unnamed_files", "invalid_chains", "losses"};
+    static const char *const beside_the_point[] = {
+        "truncated_stacks", "unnamed_samples", "unnamed_files",        "invalid_chains",
+        "losses",           "missing_frames",  "missing_frame_samples"};
     json_object *quality = NULL;
     json_object_deep_copy(json_get(reply, "quality"), &quality, NULL);
     if (!json_object_is_type(quality, json_type_object))

@@ -27,9 +27,8 @@ uint32_t strings_intern_bytes(struct strings *strings, const void *data, size_t 
     return (uint32_t)hash_slot_id(*slot);
 }
 
-uint32_t strings_find(const struct strings *strings, const char *text) {
-    size_t length = strlen(text);
-    uint64_t slot = strings->all.len ? *probe(strings, text, length, hash_bytes(text, length)) : 0;
+uint32_t strings_find_bytes(const struct strings *strings, const void *data, size_t length) {
+    uint64_t slot = strings->all.len ? *probe(strings, data, length, hash_bytes(data, length)) : 0;
     return slot ? (uint32_t)hash_slot_id(slot) : UINT32_MAX;
 }
 

@@ -22,8 +22,12 @@ static inline uint32_t strings_intern(struct strings *strings, const char *text)
     return strings_intern_bytes(strings, text, strlen(text));
 }
 
-/* UINT32_MAX if `text` has not been interned. */
-uint32_t strings_find(const struct strings *strings, const char *text);
+/* UINT32_MAX if it has not been interned. */
+uint32_t strings_find_bytes(const struct strings *strings, const void *data, size_t length);
+
+static inline uint32_t strings_find(const struct strings *strings, const char *text) {
+    return strings_find_bytes(strings, text, strlen(text));
+}
 
 static inline const char *strings_text(const struct strings *strings, uint32_t id) {
     return strings->all.items[id].text;

@@ -134,18 +134,48 @@ static void find_counted(struct problems *problems, const json_object *quality,
     note(problems, "%s.%s%s", buffer_text(&line), buffer_text(&causes), causes.len ? "." : "");
 }
 
-static void find_unnamed_files(struct problems *problems, const json_object *quality) {
-    const json_object *files = json_get(quality, "unnamed_files");
+/* Such as ", 3% of the CPU time", for an entry whose total is of the main event. */
+static void add_main_share(struct buffer *out, const json_object *quality,
+                           const json_object *entry) {
     const json_object *weights = json_get(quality, "weights");
     const json_object *first = json_length(weights) ? json_at(weights, 0) : NULL;
+    int64_t total = json_get_int(entry, "total", 0);
+    if (total > 0 && first)
+        buffer_printf(out, ", %s of %s", human_percent(total, json_get_int(first, "total", 0)).text,
+                      measure_of(weights, first));
+}
+
+static void find_missing_frames(struct problems *problems, const json_object *quality) {
+    const json_object *causes = json_get(quality, "missing_frames");
+    for (size_t i = 0; i < MIN(json_length(causes), MAX_LISTED); i++) {
+        const json_object *cause = json_at(causes, i);
+        AUTO(buffer_free) struct buffer share = {};
+        add_main_share(&share, quality, cause);
+        note(problems,
+             streq(json_get_text(cause, "what", ""), "name")
+                 ? "A %s frame has no name (%s%s): %s"
+                 : "The %s frames are missing (%s%s): %s",
+             json_get_text(cause, "language", ""),
+             human_counted(json_get_int(cause, "samples", 0), "sample").text, buffer_text(&share),
+             json_get_text(cause, "cause", ""));
+    }
+    if (json_length(causes) > MAX_LISTED)
+        note(problems, "Frames are missing for %s; --json lists them.",
+             human_counted((int64_t)json_length(causes) - MAX_LISTED, "more cause").text);
+    AUTO(buffer_free) struct buffer hosts = {};
+    name_hosts(&hosts, json_get(quality, "hosts"), "missing_frame_samples");
+    if (hosts.len)
+        note(problems, "Frames of a language are missing in %s%s.",
+             human_counted(json_get_int(quality, "missing_frame_samples", 0), "sample").text,
+             buffer_text(&hosts));
+}
+
+static void find_unnamed_files(struct problems *problems, const json_object *quality) {
+    const json_object *files = json_get(quality, "unnamed_files");
     for (size_t i = 0; i < MIN(json_length(files), MAX_LISTED); i++) {
         const json_object *file = json_at(files, i);
-        int64_t total = json_get_int(file, "total", 0);
         AUTO(buffer_free) struct buffer share = {};
-        if (total > 0 && first)
-            buffer_printf(&share, ", %s of %s",
-                          human_percent(total, json_get_int(first, "total", 0)).text,
-                          measure_of(weights, first));
+        add_main_share(&share, quality, file);
         note(problems, "%s (%s%s): %s", json_get_text(file, "dso", ""),
              human_counted(json_get_int(file, "samples", 0), "unnamed sample").text,
              buffer_text(&share), json_get_text(file, "cause", ""));
@@ -195,6 +225,7 @@ struct problems problems_find(const json_object *quality) {
              "Switches were too frequent to copy every stack: %s of waits are under those of "
              "similar ones. The totals are exact.",
              human_duration(borrowed_ns).text);
+    find_missing_frames(&problems, quality);
     find_unnamed_files(&problems, quality);
     const json_object *warnings = json_get(quality, "warnings");
     for (size_t i = 0; i < json_length(warnings); i++)

@@ -73,6 +73,7 @@ static int build_side(const struct diff_request *request, struct diff *diff, enu
     diff->options.has_windows |=
         json_get(own, "since_usec") || json_get(own, "until_usec") || json_get(own, "last_ns");
     query.observer = request->observer;
+    query.keeps_namesakes = true;
     query.filter_callers = diff->options.children;
     query.needs = sort_keys_needs(&diff->options.keys) |
                   (diff->options.children || request->draws ? NEED_CALLERS : 0) |

@@ -81,6 +81,9 @@ int request_query(json_object *parameters, struct source *source, struct query *
             return r;
     }
     query->points_to_under = true;
+    for (enum frames_mode mode = 0; frames_mode_names[mode]; mode++)
+        if (streq(frames_mode_names[mode], json_get_text(parameters, "frames", "")))
+            query->frames = mode;
 
     int64_t jobs = 0;
     int r = request_int(parameters, "jobs", 0, POOL_MAX_WORKERS, &jobs, err);

@@ -16,7 +16,14 @@ enum location_flag {
     LOCATION_BLOCKED = 1 << 5,
     LOCATION_CAUSE = 1 << 6,
     LOCATION_WAKER = 1 << 7, /* any marker after "[blocked]" */
+    LOCATION_LANGUAGE = 1 << 8,
+    /* No frame, and in no path: it says that a stack lacks frames of a language, or with
+     * LOCATION_UNNAMED a name. Its `sym` is the cause. */
+    LOCATION_NOTE = 1 << 9,
 };
+
+/* The offset with which a module of MODULE_LANGUAGE stands in a stack as such a note. */
+#define NOTE_OFFSET UINT64_MAX
 
 enum marker {
     MARKER_RUNNABLE = WALL_RUNNABLE,

@@ -77,6 +77,7 @@ struct exit_time {
 struct host_quality {
     const char *name;
     uint64_t inputs, samples, lost[LOSS_KINDS], damaged_blocks, truncated_stacks, unnamed_samples;
+    uint64_t missing_frame_samples;
 };
 
 /* All zeroes is empty. Every string lives in `text`. */
@@ -93,6 +94,7 @@ struct metadata {
     uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
     bool lacks_wakers;    /* some of the wall time was recorded without them */
     bool has_titles;
+    unsigned languages; /* a bit for each that the recording has frames or notes of */
     bool no_wall_clock; /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;
     VEC(struct timed_loss) timed_losses; /* of perf.data: those among them that have a time */

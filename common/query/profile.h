@@ -11,6 +11,7 @@ struct code_location {
     uint32_t dso, sym, flags;
     uint32_t srcline; /* an id plus one; 0 without NEED_LINES, and for code that is in no file */
     uint32_t place;   /* an id plus one; 0 without NEED_ADDRESSES, and for a marker */
+    uint32_t language, first_line; /* with LOCATION_LANGUAGE; the place's offset is then a line */
 };
 
 static inline bool location_is_truncation(const struct code_location *location) {
@@ -43,6 +44,16 @@ struct unnamed_file {
     uint64_t total; /* of the main event */
 };
 
+/* The samples of one event whose stacks have a note. */
+struct missing_frames {
+    struct missing_key {
+        uint32_t location, event;
+    } key;
+    struct amount amount;
+};
+
+typedef TABLE(struct missing_frames) missing_table;
+
 struct profile {
     unsigned needs; /* of its query */
     struct metadata metadata;
@@ -59,6 +70,10 @@ struct profile {
 
     uint64_t samples, truncated_stacks, unnamed_samples;
     TABLE(struct unnamed_file) unnamed_files;
+    uint64_t missing_frame_samples;
+    missing_table missing_frames;
+    /* Strings: each language's name, and last "kernel". Only profile_build() sets them. */
+    uint32_t language_names[LANGUAGES + 1];
     bool is_filtered;
     struct misses misses; /* complete only if there are no samples */
 };
@@ -149,6 +164,9 @@ static inline struct stack_state profile_state(const struct profile *profile, ui
     }
     return wait;
 }
+
+/* For each path, whether its outer callers are missing. The caller frees it. */
+bool *profile_find_truncated(const struct profile *profile);
 
 /* For a view of one event: the first selected that has samples, else the first selected. */
 uint32_t profile_main_event(const struct profile *profile);

@@ -11,6 +11,9 @@ const struct filter_name filter_names[FILTER_KINDS] = {
     [FILTER_SYMS] = {"syms", "sym"},       [FILTER_UNDER] = {"under", "under"},
 };
 
+const char *const frames_mode_names[] = {
+    [FRAMES_MIXED] = "mixed", [FRAMES_ALL] = "all", [FRAMES_NATIVE] = "native", NULL};
+
 struct number_filter *query_numbers(const struct query *query, enum filter_kind kind) {
     const struct number_filter *all[] = {
         [FILTER_CPUS] = &query->cpus, [FILTER_PIDS] = &query->pids, [FILTER_TIDS] = &query->tids};

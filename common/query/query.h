@@ -30,6 +30,16 @@ enum query_need {
     NEED_ANY_WAKER = NEED_WAKER | NEED_WAKER_STACKS,
 };
 
+/* Which frames of a stack are shown, where it has those of a language. */
+enum frames_mode {
+    FRAMES_MIXED, /* all but the runtime's own */
+    FRAMES_ALL,
+    FRAMES_NATIVE,
+};
+
+/* As the interface spells them; NULL ends the list. */
+extern const char *const frames_mode_names[];
+
 /* In the order in which a sample meets them. */
 enum filter_kind {
     FILTER_CPUS,
@@ -69,8 +79,10 @@ struct query {
     bool points_to_under; /* it also reads callers, to tell if syms leaves out most of them */
 
     unsigned needs;
-    bool tasks_apart;  /* it will not ask which task ran which stack */
-    bool ignores_code; /* nor what any of them ran, so all samples may have one unnamed stack */
+    enum frames_mode frames;
+    bool keeps_namesakes; /* it tells functions of one name apart by itself; see namesakes.h */
+    bool tasks_apart;     /* it will not ask which task ran which stack */
+    bool ignores_code;    /* nor what any of them ran, so all samples may have one unnamed stack */
     bool wakers_are_optional;  /* a recording without them is not worth a warning */
     bool keeps_outside_stacks; /* wall time has its stack even if that is from outside the window */
     unsigned jobs;             /* 0 for one a CPU */

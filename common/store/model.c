@@ -64,4 +64,6 @@ void module_put_identity(struct buffer *out, const struct module *module) {
     buffer_put_string(out, module->key);
     buffer_put_string(out, module->failure);
     buffer_put_u64(out, (uint64_t)module->epoch_ns);
+    buffer_put_u8(out, (uint8_t)(module->language << 1 | module->is_own));
+    buffer_put_u32(out, module->first_line);
 }

@@ -89,6 +89,12 @@ struct module {
     bool is_own;
 };
 
+/* Whether its key is a name, and not that of a stored table or log. */
+static inline bool module_holds_name(const struct module *module) {
+    return module->kind == MODULE_NAMED || module->kind == MODULE_LANGUAGE ||
+           module->kind == MODULE_STATE;
+}
+
 /* Appends bytes that only an equal module has. */
 void module_put_identity(struct buffer *out, const struct module *module);
 

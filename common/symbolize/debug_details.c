@@ -15,7 +15,8 @@ void details_offer(struct details *details, uint64_t module, uint64_t offset, ui
         *location & LOCATION_ID_IS_CHAIN ? 0 : profile_location(details->profile, *location)->flags;
     uint32_t key = (uint32_t)module;
     details->met_kernel |= flags & LOCATION_KERNEL;
-    if (module == UNWIND_NO_MODULE || flags & (LOCATION_KERNEL | LOCATION_JIT) ||
+    if (module == UNWIND_NO_MODULE ||
+        flags & (LOCATION_KERNEL | LOCATION_JIT | LOCATION_LANGUAGE) ||
         !(flags & LOCATION_UNNAMED || details->wants_lines))
         return;
     struct detail_module *entry = table_put(&details->modules, &key, NULL);

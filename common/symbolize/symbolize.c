@@ -98,10 +98,37 @@ static void append_file_name(struct buffer *text, const char *path) {
     buffer_put(text, name, path_length_undeleted(name));
 }
 
+/* Its name is as the language writes it, and is never demangled. */
+static void describe_language(struct buffer *text, const struct module *module, bool is_note,
+                              struct function *function) {
+    const char *language = language_name(module->language);
+    function->flags = LOCATION_LANGUAGE;
+    if (is_note)
+        function->flags |= LOCATION_NOTE | (module->is_own ? 0 : LOCATION_UNNAMED);
+    function->dso = text->len;
+    if (module->path[0] && !is_note)
+        buffer_put_text(text, module->path);
+    else
+        buffer_printf(text, "[%s]", language);
+    buffer_put_u8(text, 0);
+
+    function->sym = text->len;
+    if (is_note || module->key[0])
+        buffer_put_text(text, is_note ? module->failure : module->key);
+    else
+        buffer_printf(text, "[unknown %s]", language);
+    function->sym_bytes = text->len - function->sym;
+    buffer_put_u8(text, 0);
+}
+
 static void describe(struct module_job *job, const struct code *code,
                      const struct image_function *found, struct function *function) {
     const struct module *module = &code->module;
     struct buffer *text = &job->text;
+    if (module->kind == MODULE_LANGUAGE) {
+        describe_language(text, module, found->start == NOTE_OFFSET, function);
+        return;
+    }
     bool kernel = module->kind == MODULE_KERNEL || module->kind == MODULE_NAMED;
     function->flags = (kernel ? LOCATION_KERNEL : 0) |
                       (module->kind == MODULE_ANONYMOUS ? LOCATION_JIT : 0) |
@@ -140,7 +167,9 @@ static void describe(struct module_job *job, const struct code *code,
 
 static struct image_function find_function(const struct code *code, uint64_t offset) {
     struct image_function found = {};
-    if (code->module.kind == MODULE_NAMED || code->module.kind == MODULE_LANGUAGE)
+    if (code->module.kind == MODULE_LANGUAGE)
+        found.start = offset == NOTE_OFFSET && !code->module.key[0] ? NOTE_OFFSET : 0;
+    else if (code->module.kind == MODULE_NAMED)
         found.name = code->module.key[0] ? code->module.key : NULL;
     else if (code->module.kind == MODULE_STATE)
         found = (struct image_function){
@@ -221,30 +250,52 @@ static void place_addresses(struct symbolizer *symbolizer, const struct module_j
                          ? image_address(code->image, place.offset + code->bias) - start
                          : 0;
         struct code_location location = *profile_location(profile, function->location);
-        location.place = table_intern(&profile->places, &place) + 1;
+        if (!(location.flags & LOCATION_NOTE))
+            location.place = table_intern(&profile->places, &place) + 1;
         symbolizer->of_address.items[*id] = table_intern(&profile->locations, &location);
+    }
+}
+
+/* The frames of a language need no debug file for their lines. */
+static void add_lines(struct symbolizer *symbolizer, const struct module_job *job,
+                      struct profile *profile) {
+    const struct module *module = &job->code.module;
+    vec_foreach(id, &job->addresses) {
+        uint32_t *own = &symbolizer->of_address.items[*id];
+        uint64_t line = symbolizer->overall.all.items[*id].key.offset;
+        struct code_location location = *profile_location(profile, *own);
+        if (location.flags & LOCATION_NOTE || !module->path[0])
+            continue;
+        AUTO_FREE char *text =
+            line ? xasprintf("%s:%" PRIu64, module->path, line) : xasprintf("%s:?", module->path);
+        location.srcline = strings_intern(&profile->strings, text) + 1;
+        *own = table_intern(&profile->locations, &location);
     }
 }
 
 static void make_locations(struct symbolizer *symbolizer, struct profile *profile) {
     vec_foreach(job, &symbolizer->modules) {
         const char *text = (const char *)job->text.data;
+        const struct module *module = &job->code.module;
         vec_foreach(function, &job->functions) {
-            struct code_location location = {.flags = function->flags};
+            struct code_location location = {.flags = function->flags,
+                                             .language = module->language};
+            location.first_line = function->flags & LOCATION_NOTE ? 0 : module->first_line;
             location.dso = strings_intern(&profile->strings, text + function->dso);
             location.sym =
                 strings_intern_bytes(&profile->strings, text + function->sym, function->sym_bytes);
             function->location = table_intern(&profile->locations, &location);
-            if (location.flags & LOCATION_UNNAMED)
+            if (location.flags & LOCATION_UNNAMED && !(location.flags & LOCATION_NOTE))
                 note_cause(profile, location.dso, job->cause);
         }
-        if (profile->needs & NEED_ADDRESSES) {
+        if (profile->needs & NEED_ADDRESSES)
             place_addresses(symbolizer, job, profile);
-            continue;
-        }
-        vec_foreach(id, &job->addresses)
-            symbolizer->of_address.items[*id] =
-                job->functions.items[symbolizer->of_address.items[*id]].location;
+        else
+            vec_foreach(id, &job->addresses)
+                symbolizer->of_address.items[*id] =
+                    job->functions.items[symbolizer->of_address.items[*id]].location;
+        if (module->kind == MODULE_LANGUAGE && profile->needs & NEED_LINES)
+            add_lines(symbolizer, job, profile);
     }
 
     struct code_location marker = {.flags = LOCATION_MARKER};

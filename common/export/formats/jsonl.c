@@ -42,9 +42,15 @@ static void put_frame(struct buffer *out, const struct profile *profile,
                       const struct code_location *location) {
     put_member(out, "{\"sym\":", profile_text(profile, location->sym));
     put_member(out, ",\"dso\":", profile_text(profile, location->dso));
-    if (location->place)
-        buffer_printf(out, ",\"offset\":\"0x%" PRIx64 "\"",
-                      profile_place(profile, location).offset);
+    uint64_t offset = profile_place(profile, location).offset;
+    if (location->flags & LOCATION_LANGUAGE) {
+        put_member(out, ",\"language\":", language_name(location->language));
+        if (offset)
+            buffer_printf(out, ",\"line\":%" PRIu32, (uint32_t)offset);
+        if (location->first_line)
+            buffer_printf(out, ",\"first_line\":%" PRIu32, location->first_line);
+    } else if (location->place)
+        buffer_printf(out, ",\"offset\":\"0x%" PRIx64 "\"", offset);
     buffer_put_text(out, location->flags & LOCATION_KERNEL ? ",\"kernel\":true}" : "}");
 }
 
@@ -60,7 +66,7 @@ static void put_head(struct buffer *out, const struct listed_sample *sample) {
     buffer_put(out, sample->event.text, sample->event.length);
     buffer_put_text(out, ",\"period\":");
     buffer_put_decimal(out, sample->raw->period, 1);
-    buffer_put_text(out, ",\"stack\":[");
+    buffer_put_text(out, sample->is_truncated ? ",\"truncated\":true,\"stack\":[" : ",\"stack\":[");
 }
 
 int export_jsonl(struct profile *profile, struct output *output, struct error *err) {

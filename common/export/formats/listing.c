@@ -5,6 +5,7 @@ struct lister {
     const struct listing_style *style;
     struct output *output;
     struct string *tasks, *events, *frames; /* by id; a frame is made when first needed */
+    const bool *truncated;                  /* by path */
     struct arena arena;
     struct buffer scratch;
 };
@@ -29,7 +30,8 @@ static int write_sample(void *context, const struct spooled *sample, struct erro
     const struct listing_style *style = lister->style;
     struct buffer *out = &lister->output->pending;
     style->head(out, &(struct listed_sample){sample, lister->tasks[sample->key.label],
-                                             lister->events[sample->key.event]});
+                                             lister->events[sample->key.event],
+                                             lister->truncated[sample->key.stack]});
     size_t between_bytes = strlen(style->between_frames);
     for (uint32_t id = sample->key.stack; id != PATH_ROOT;) {
         const struct path *path = profile_path(lister->profile, id);
@@ -48,7 +50,8 @@ int listing_write(const struct profile *profile, const struct listing_style *sty
     AUTO_FREE struct string *tasks = xnew(struct string, profile->labels.len);
     AUTO_FREE struct string *events = xnew(struct string, profile->metadata.events.len);
     AUTO_FREE struct string *frames = xnew(struct string, profile->locations.len);
-    struct lister lister = {profile, style, output, tasks, events, frames};
+    AUTO_FREE bool *truncated = profile_find_truncated(profile);
+    struct lister lister = {profile, style, output, tasks, events, frames, truncated};
     for (uint32_t id = 0; id < profile->labels.len; id++) {
         style->task(&lister.scratch, profile, profile_label(profile, id));
         tasks[id] = keep_scratch(&lister);

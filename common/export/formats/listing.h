@@ -8,6 +8,7 @@
 struct listed_sample {
     const struct spooled *raw;
     struct string task, event;
+    bool is_truncated;
 };
 
 /* Each appends to `out`. A sample is its head, then its frames from the leaf on, then `tail`. */

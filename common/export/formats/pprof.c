@@ -1,6 +1,7 @@
 /* pprof's profile.proto. Fields may come in any order, so the samples are written first, each
  * location and function as it is first used, and the tables that they refer to last. */
 #include <ctype.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -19,8 +20,8 @@ enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
 enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER, LABEL_UNIT };
 enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID, MAPPING_HAS_FUNCTIONS };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
-enum { LINE_FUNCTION = 1 };
-enum { FUNCTION_ID = 1, FUNCTION_NAME };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4, FUNCTION_START_LINE };
 // clang-format on
 
 struct file_mapping {
@@ -49,7 +50,11 @@ struct writer {
     uint32_t location_count;
     struct strings strings;
     TABLE(struct file_mapping) mappings;
-    TABLE(struct { uint64_t key; }) functions;
+    TABLE(struct {
+        struct function_key {
+            uint32_t dso, sym, first_line;
+        } key;
+    }) functions;
     struct buffer text, entry, inner, sample, list;
 };
 
@@ -108,13 +113,18 @@ static void put_types(struct writer *writer) {
 
 /* Without a system name, pprof leaves the demangled one as it is. */
 static uint32_t function_of(struct writer *writer, const struct code_location *location) {
-    uint64_t key = (uint64_t)location->dso << 32 | location->sym;
+    struct function_key key = {location->dso, location->sym, location->first_line};
     size_t before = writer->functions.len;
     uint32_t id = table_intern(&writer->functions, &key) + 1;
     if (id > before) {
         protobuf_put_number(&writer->entry, FUNCTION_ID, id);
         protobuf_put_number(&writer->entry, FUNCTION_NAME,
                             string_of(writer, profile_text(writer->profile, location->sym)));
+        if (location->flags & LOCATION_LANGUAGE) {
+            protobuf_put_number(&writer->entry, FUNCTION_FILE,
+                                string_of(writer, profile_text(writer->profile, location->dso)));
+            protobuf_put_number(&writer->entry, FUNCTION_START_LINE, location->first_line);
+        }
         end_entry(writer, PROFILE_FUNCTION);
     }
     return id;
@@ -127,12 +137,19 @@ static const struct location *location_of(struct writer *writer, uint32_t locati
     const struct profile *profile = writer->profile;
     const struct code_location *location = profile_location(profile, location_id);
     struct place place = profile_place(profile, location);
-    struct mapping_key key = {string_of(writer, profile_text(profile, location->dso))};
+    /* A language's frames have a line in place of an address, and all share one mapping. */
+    bool is_language = location->flags & LOCATION_LANGUAGE;
+    uint32_t line = is_language ? (uint32_t)TAKE(place.offset, 0) : 0;
+    char language[32];
+    snprintf(language, sizeof(language), "[%s]", language_name(location->language));
+    struct mapping_key key = {
+        string_of(writer, is_language ? language : profile_text(profile, location->dso))};
     key.build_id = location->place ? string_of(writer, profile_text(profile, place.build_id)) : 0;
     *encoded = (struct location){++writer->location_count, table_intern(&writer->mappings, &key)};
     writer->mappings.items[encoded->mapping].is_wide |= place.offset > UINT32_MAX;
 
     protobuf_put_number(&writer->inner, LINE_FUNCTION, function_of(writer, location));
+    protobuf_put_number(&writer->inner, LINE_NUMBER, line);
     protobuf_put_number(&writer->entry, LOCATION_ID, encoded->id);
     protobuf_put_number(&writer->entry, LOCATION_MAPPING, encoded->mapping + 1);
     protobuf_put_number(&writer->entry, LOCATION_ADDRESS, place.offset);

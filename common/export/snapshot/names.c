@@ -5,7 +5,7 @@
 
 struct module snapshot_names_add(struct snapshot_names *names, const struct module *module,
                                  uint64_t offset) {
-    if (module->kind == MODULE_NAMED || !module->key[0])
+    if (module_holds_name(module) || !module->key[0])
         return *module;
     if (module->kind == MODULE_ANONYMOUS) {
         struct code code = {*module};

@@ -3,6 +3,7 @@
 #include "store/marks.h"
 
 #define MAX_UNNAMED_FILES 10
+#define MAX_MISSING_CAUSES 10
 
 /* For each kind of loss: its total's field, and its word in the list of causes, if it has them. */
 static const struct {
@@ -64,6 +65,35 @@ static void add_unnamed_files(json_object *list, const struct profile *profile) 
     }
 }
 
+/* Its amount has the samples of all events, and the total of the main one. */
+static int compare_missing(const void *a, const void *b, void *profile) {
+    const struct missing_frames *left = a, *right = b;
+    return COMPARE(right->amount.total, left->amount.total)
+               ?: COMPARE(right->amount.samples, left->amount.samples)
+               ?: profile_compare_locations(profile, left->key.location, right->key.location)
+               ?: COMPARE(profile_location(profile, left->key.location)->flags,
+                          profile_location(profile, right->key.location)->flags);
+}
+
+static void add_missing_frames(json_object *list, const struct profile *profile) {
+    AUTO(table_free) missing_table sums = {};
+    uint32_t event = profile_main_event(profile);
+    vec_foreach(missing, &profile->missing_frames)
+        amount_add(&table_put(&sums, &(struct missing_key){missing->key.location}, NULL)->amount,
+                   (struct amount){missing->amount.samples,
+                                   missing->key.event == event ? missing->amount.total : 0});
+    vec_sort(&sums, compare_missing, (void *)profile);
+    for (size_t i = 0; i < MIN(sums.len, MAX_MISSING_CAUSES); i++) {
+        const struct code_location *note = profile_location(profile, sums.items[i].key.location);
+        json_object *entry = json_set_object(list, NULL);
+        json_set_text(entry, "language", language_name(note->language));
+        json_set_text(entry, "what", note->flags & LOCATION_UNNAMED ? "name" : "frames");
+        json_set_text(entry, "cause", profile_text(profile, note->sym));
+        json_set_uint(entry, "samples", sums.items[i].amount.samples);
+        json_set_uint(entry, "total", sums.items[i].amount.total);
+    }
+}
+
 static json_object *set_span(json_object *object, int64_t since_usec, int64_t until_usec) {
     json_set_int(object, "since_usec", since_usec);
     json_set_int(object, "until_usec", until_usec);
@@ -82,6 +112,8 @@ static void add_hosts(json_object *list, const struct metadata *metadata) {
         json_set_uint(entry, "damaged_blocks", host->damaged_blocks);
         json_set_uint(entry, "truncated_stacks", host->truncated_stacks);
         json_set_uint(entry, "unnamed_samples", host->unnamed_samples);
+        if (host->missing_frame_samples)
+            json_set_uint(entry, "missing_frame_samples", host->missing_frame_samples);
     }
 }
 
@@ -140,6 +172,10 @@ static void add_quality(json_object *quality, const struct profile *profile) {
         json_set_uint(quality, "borrowed_ns", metadata->borrowed_ns);
     add_losses(json_set_array(quality, "losses"), metadata);
     add_unnamed_files(json_set_array(quality, "unnamed_files"), profile);
+    if (profile->missing_frame_samples) {
+        json_set_uint(quality, "missing_frame_samples", profile->missing_frame_samples);
+        add_missing_frames(json_set_array(quality, "missing_frames"), profile);
+    }
     json_object *warnings = json_set_array(quality, "warnings");
     vec_foreach(warning, &metadata->warnings)
         json_set_text(warnings, NULL, *warning);

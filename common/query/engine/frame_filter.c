@@ -1,17 +1,26 @@
 #include "query/engine/frame_filter.h"
 
+#include "query/engine/namesakes.h"
 #include "symbolize/symbolize.h"
+
+static bool name_passes(const struct profile *profile, const struct code_location *location,
+                        const struct pattern_filter *filter) {
+    if (title_passes(profile, location->sym, filter))
+        return true;
+    AUTO_FREE char *title = location->first_line ? namesake_title(profile, location) : NULL;
+    return title && pattern_filter_passes(filter, title);
+}
 
 struct frame_filter frame_filter_make(const struct query *query, const struct profile *profile) {
     struct frame_filter filter = {query, profile};
     vec_foreach(location, &profile->locations) {
         const char *dso = profile_text(profile, location->key.dso), *slash = strrchr(dso, '/');
-        uint32_t sym = location->key.sym;
         uint8_t match = location_is_truncation(&location->key) ? MATCH_TRUNCATED : 0;
         if (pattern_filter_passes(&query->dsos, dso) ||
             (slash && pattern_filter_passes(&query->dsos, slash + 1)))
-            match |= MATCH_DSO | (title_passes(profile, sym, &query->syms) ? MATCH_SYM : 0);
-        if (title_passes(profile, sym, &query->under))
+            match |=
+                MATCH_DSO | (name_passes(profile, &location->key, &query->syms) ? MATCH_SYM : 0);
+        if (name_passes(profile, &location->key, &query->under))
             match |= MATCH_UNDER;
         vec_push(&filter.of_location, match);
     }

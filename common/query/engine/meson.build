@@ -1,7 +1,9 @@
 common_sources += files(
   'core_events.c',
   'frame_filter.c',
+  'interpreters.c',
   'metadata_merge.c',
+  'namesakes.c',
   'profile.c',
   'profile_merge.c',
   'unmatched.c',

@@ -70,6 +70,7 @@ uint32_t profile_merge_add_metadata(struct profile_merge *profile_merge, const s
     host->samples += part->samples;
     host->truncated_stacks += part->truncated_stacks;
     host->unnamed_samples += part->unnamed_samples;
+    host->missing_frame_samples += part->missing_frame_samples;
     host->damaged_blocks += own->damaged_blocks;
     whole->damaged_blocks += own->damaged_blocks;
     whole->borrowed_ns += own->borrowed_ns;

@@ -5,11 +5,21 @@
 #include "base/buffer.h"
 #include "query/engine/core_events.h"
 #include "query/engine/frame_filter.h"
+#include "query/engine/interpreters.h"
+#include "query/engine/namesakes.h"
 #include "query/engine/unmatched.h"
 #include "symbolize/symbolize.h"
 
+/* Of one stack. Further causes are not counted. */
+#define MAX_NOTES 16
+
 struct reduced {
     TABLE(struct { struct path key; }) paths;
+    TABLE(struct {
+        struct path key;
+    }) notes; /* sets of them, as lists; an id is a position plus one */
+    missing_table missing_frames;
+    uint64_t missing_frame_samples;
     cell_table cells;
     uint64_t truncated_stacks;
     struct left_out *left_out; /* for each event */
@@ -30,6 +40,7 @@ struct build {
 struct reduced_node {
     uint32_t path;
     uint32_t own_path; /* without the frames of a waker */
+    uint32_t notes;
     struct stack_match match;
     bool is_in_waker, is_in_tracing;
 };
@@ -39,12 +50,17 @@ enum frame_role {
     ROLE_SCHEDULER, /* every wait ends in these, so without them its leaf says what it waited for */
     ROLE_TRACING,   /* in a waker's stack, what recorded the wake-up */
     ROLE_WAKER,
+    ROLE_NOTE,
 };
 
 static enum frame_role role_of(const struct profile *profile,
                                const struct code_location *location) {
     static const char *const tracing[] = {"bpf_prog_", "bpf_trace_run", "__bpf_trace_",
                                           "__traceiter_"};
+    if (location->flags & LOCATION_NOTE)
+        return ROLE_NOTE;
+    if (!(profile->needs & NEED_WALL))
+        return ROLE_PLAIN;
     if (!(location->flags & LOCATION_KERNEL))
         return location->flags & LOCATION_WAKER ? ROLE_WAKER : ROLE_PLAIN;
     const char *name = profile_text(profile, location->sym);
@@ -59,14 +75,34 @@ static void filter_locations(struct build *build) {
     const struct profile *profile = build->profile;
     build->filter = frame_filter_make(query, profile);
     vec_foreach(location, &profile->locations)
-        vec_push(&build->roles,
-                 query->needs & NEED_WALL ? role_of(profile, &location->key) : ROLE_PLAIN);
+        vec_push(&build->roles, role_of(profile, &location->key));
+}
+
+static uint32_t add_note(struct reduced *reduced, uint32_t notes, uint32_t location) {
+    size_t count = 0;
+    for (uint32_t id = notes; id; id = reduced->notes.items[id - 1].key.parent)
+        if (reduced->notes.items[id - 1].key.location == location || ++count == MAX_NOTES)
+            return notes;
+    return table_intern(&reduced->notes, (&(struct path){location, notes})) + 1;
+}
+
+static void count_notes(struct reduced *reduced, uint32_t notes, const struct cell *cell) {
+    reduced->missing_frame_samples += cell->samples;
+    for (uint32_t id = notes; id; id = reduced->notes.items[id - 1].key.parent) {
+        struct missing_key key = {reduced->notes.items[id - 1].key.location, cell->key.event};
+        amount_add(&table_put(&reduced->missing_frames, &key, NULL)->amount,
+                   (struct amount){cell->samples, cell->period});
+    }
 }
 
 /* The filters look at a thread's own frames, and not at its waker's. */
 static inline void add_frame(const struct build *build, struct reduced *reduced,
                              struct reduced_node *node, uint32_t location) {
     enum frame_role role = build->roles.items[location];
+    if (unlikely(role == ROLE_NOTE)) {
+        node->notes = add_note(reduced, node->notes, location);
+        return;
+    }
     node->is_in_waker |= role == ROLE_WAKER;
     node->is_in_tracing |= role == ROLE_TRACING && node->is_in_waker;
     if (node->is_in_tracing || (role == ROLE_SCHEDULER && node->path != PATH_ROOT))
@@ -97,9 +133,9 @@ static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
             location = &build->profile->chains.items[*location & ~LOCATION_ID_IS_CHAIN];
             count = *location++;
         }
-        if (!reduced->has_callers && parent != STACK_WHOLE)
-            reduced->has_callers =
-                !(profile_location(build->profile, *location)->flags & LOCATION_MARKER);
+        if (!reduced->has_callers && node.path != PATH_ROOT)
+            reduced->has_callers = !(profile_location(build->profile, *location)->flags &
+                                     (LOCATION_MARKER | LOCATION_NOTE));
         for (; count; count--, location++)
             add_frame(build, reduced, &node, *location);
         nodes[i] = node;
@@ -149,6 +185,8 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
             key.stack = node->path;
             cell_queue_add(&queue, key, cell->samples, cell->period);
             reduced.truncated_stacks += node->match.anywhere & MATCH_TRUNCATED ? cell->samples : 0;
+            if (node->notes)
+                count_notes(&reduced, node->notes, cell);
         } else if (kind != FILTER_EVENTS) {
             frame_filter_weigh(&build->filter, node->match, cell,
                                &reduced.left_out[cell->key.event]);
@@ -162,6 +200,7 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
                  frame_filter_rejects(&build->filter, nodes[i].match) == FILTER_KINDS
                      ? nodes[i].path
                      : SPOOL_DROPPED);
+    table_free(&reduced.notes);
     stacks_free(&histogram->stacks);
     table_free(&histogram->cells);
     build->reduced[job] = reduced;
@@ -192,6 +231,10 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
     }
     cell_queue_flush(&tasks);
     profile->truncated_stacks += reduced->truncated_stacks;
+    profile->missing_frame_samples += reduced->missing_frame_samples;
+    vec_foreach(missing, &reduced->missing_frames)
+        amount_add(&table_put(&profile->missing_frames, &missing->key, NULL)->amount,
+                   missing->amount);
     for (size_t i = 0; i < profile->metadata.events.len; i++)
         left_out_add(&profile->metadata.events.items[i].left_out, &reduced->left_out[i]);
     misses_merge(&profile->misses, &histogram->misses);
@@ -200,7 +243,8 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
     if (profile->paths.len == 0) {
         memcpy(&profile->paths, &reduced->paths, sizeof(profile->paths));
         profile->cells = reduced->cells;
-        *reduced = (struct reduced){.left_out = reduced->left_out};
+        *reduced = (struct reduced){.missing_frames = reduced->missing_frames,
+                                    .left_out = reduced->left_out};
         return;
     }
     AUTO_FREE uint32_t *paths = xnew(uint32_t, reduced->paths.len);
@@ -228,14 +272,19 @@ static const struct code_location *leaf_of(const struct profile *profile, const 
     return profile_location(profile, profile_path(profile, leaf)->location);
 }
 
-static void add_up(struct profile *profile) {
-    AUTO_FREE bool *truncated = xnew(bool, profile->paths.len);
+bool *profile_find_truncated(const struct profile *profile) {
+    bool *truncated = xnew(bool, profile->paths.len);
     for (uint32_t id = PATH_ROOT + 1; profile->truncated_stacks && id < profile->paths.len; id++) {
         const struct path *path = profile_path(profile, id);
         truncated[id] = path->parent == PATH_ROOT
                             ? location_is_truncation(profile_location(profile, path->location))
                             : truncated[path->parent];
     }
+    return truncated;
+}
+
+static void add_up(struct profile *profile) {
+    AUTO_FREE bool *truncated = profile_find_truncated(profile);
     vec_foreach(cell, &profile->cells) {
         struct event_info *event = &profile->metadata.events.items[cell->key.event];
         const struct code_location *location = leaf_of(profile, cell);
@@ -351,6 +400,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
               scan->spool ? &scan->spool->shards[i] : NULL);
     }
     add_up(profile);
+    if (scan->query->frames != FRAMES_NATIVE)
+        interpreters_warn(profile, source);
     if (profile->samples)
         warn_of_missing_details(&profile->metadata, source, scan->query);
     if (scan->query->under.patterns.len && !has_callers &&
@@ -386,6 +437,7 @@ static int build_once(struct source *source, const struct query *query, unsigned
         vec_free(&build.locations[i].of_node);
         table_free(&build.reduced[i].paths);
         table_free(&build.reduced[i].cells);
+        table_free(&build.reduced[i].missing_frames);
         free(build.reduced[i].left_out);
     }
     free(build.locations);
@@ -440,6 +492,11 @@ int profile_build_with(struct source *source, const struct query *query, unsigne
         return r;
     (*ret)->is_filtered = is_filtered(*ret, query);
     weigh_unnamed_files(*ret);
+    for (enum language language = 0; language <= LANGUAGES; language++)
+        (*ret)->language_names[language] = strings_intern(
+            &(*ret)->strings, language < LANGUAGES ? language_name(language) : "kernel");
+    if (!query->keeps_namesakes && !(query->needs & NEED_ADDRESSES))
+        namesakes_rename(ret, 1);
     unmatched_explain(*ret, source, query);
     return 0;
 }
@@ -482,6 +539,7 @@ void profile_free(struct profile *profile) {
     table_free(&profile->cells);
     table_free(&profile->task_cells);
     table_free(&profile->unnamed_files);
+    table_free(&profile->missing_frames);
     misses_free(&profile->misses);
     free(profile);
 }

@@ -97,6 +97,17 @@ static void add_unnamed_files(const struct translation *ids) {
     }
 }
 
+static void add_missing_frames(const struct translation *ids) {
+    struct profile *whole = ids->profile_merge->profile;
+    whole->missing_frame_samples += ids->part->missing_frame_samples;
+    vec_foreach(missing, &ids->part->missing_frames) {
+        struct missing_key key = {
+            translate_location(ids, *profile_location(ids->part, missing->key.location)),
+            ids->events[missing->key.event]};
+        amount_add(&table_put(&whole->missing_frames, &key, NULL)->amount, missing->amount);
+    }
+}
+
 static int add_sample(void *context, const struct spooled *sample, struct error *err) {
     const struct translation *ids = context;
     spool_add(ids->profile_merge->profile->spool, 0,
@@ -123,6 +134,7 @@ int profile_merge_add(struct profile_merge *profile_merge, const struct profile 
     add_cells(&ids, &part->cells, !part->task_cells.len && !part->spool, &whole->cells);
     add_cells(&ids, &part->task_cells, true, &whole->task_cells);
     add_unnamed_files(&ids);
+    add_missing_frames(&ids);
     whole->samples += part->samples;
     whole->truncated_stacks += part->truncated_stacks;
     whole->unnamed_samples += part->unnamed_samples;

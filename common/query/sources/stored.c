@@ -18,12 +18,6 @@
 #define RUNS_PER_WORKER 8
 #define NO_WALL_GAP "no wall time was recorded then"
 
-struct stored_module {
-    struct code code;
-    struct tree_file table;
-    char *failure;
-};
-
 struct stored {
     struct source source;
     struct tree *tree;
@@ -32,8 +26,7 @@ struct stored {
     struct slice_names slices; /* by their start */
     const char *tail_cause;
     int64_t known_end_usec, lost_since_usec;
-    struct strings module_keys; /* numbers the modules of all slices */
-    VEC(struct stored_module) modules;
+    struct stored_modules modules;
     struct jit_logs jit_logs;
 };
 
@@ -61,17 +54,7 @@ static const char *keep(struct stored *stored, const char *text) {
 }
 
 static uint32_t number_module(struct stored *stored, const struct module *module) {
-    if (!module->path)
-        return UNWIND_NO_MODULE;
-    AUTO(buffer_free) struct buffer key = {};
-    module_put_identity(&key, module);
-    uint32_t id = strings_intern_bytes(&stored->module_keys, key.data, key.len);
-    if (id == stored->modules.len)
-        vec_push(
-            &stored->modules,
-            {.code.module = {module->kind, keep(stored, module->path), keep(stored, module->key),
-                             keep(stored, module->failure), module->epoch_ns}});
-    return id;
+    return stored_modules_add(&stored->modules, module);
 }
 
 static int open_slice(void *context, unsigned worker, size_t job, struct error *err) {
@@ -85,6 +68,7 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
         return r;
 
     const struct catalog *catalog = &open->slice.catalog;
+    module_uses_find(&open->modules, &pass->stored->modules, catalog, query->frames);
     vec_resize(&open->truncated, MAX(catalog->nodes.len, STACK_FIRST));
     open->truncated.items[STACK_TRUNCATED] = true;
     for (size_t i = STACK_FIRST; i < catalog->nodes.len; i++)
@@ -125,8 +109,8 @@ static void number_wakers(struct pass *pass, const struct catalog *catalog,
     unsigned needs = pass->scan->query->needs;
     if (!(needs & NEED_WAKER_STACKS))
         return;
-    vec_foreach(module, &catalog->modules)
-        vec_push(&modules->of_module, number_module(pass->stored, module));
+    module_uses_find(&modules->uses, &pass->stored->modules, catalog, pass->scan->query->frames);
+    module_uses_finish(&modules->uses, &pass->stored->modules, catalog);
     vec_foreach(task, &catalog->tasks) {
         const char *name =
             needs & NEED_TITLE && task->title && task->title[0] ? task->title : task->comm;
@@ -176,8 +160,8 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
     const struct query *query = pass->scan->query;
     gather_metadata(pass, slice);
-    vec_foreach(module, &slice->catalog.modules)
-        vec_push(&open->modules, number_module(pass->stored, module));
+    module_uses_finish(&open->modules, &pass->stored->modules, &slice->catalog);
+    pass->scan->metadata->languages |= open->modules.languages;
     for (uint32_t event = 0; event < pass->imported_events; event++)
         vec_push(&open->events, event);
     bool wall = query->needs & NEED_WALL;
@@ -279,7 +263,7 @@ static int run_batch(struct pass *pass, struct error *err) {
 
     vec_foreach(open, &pass->batch) {
         slice_free(&open->slice);
-        vec_free(&open->modules);
+        vec_free(&open->modules.of_module);
         vec_free(&open->events);
         vec_free(&open->truncated);
         counted_slice_free(&open->counted);
@@ -414,12 +398,12 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
 
 static void stored_load(struct source *source, uint32_t id, struct code *ret) {
     struct stored *stored = stored_of(source);
-    struct stored_module *entry = &stored->modules.items[id];
+    struct stored_module *entry = &stored->modules.all.items[id];
     struct module *module = &entry->code.module;
     if (module->kind == MODULE_ANONYMOUS && module->key[0]) {
         jit_logs_load(&stored->jit_logs, stored->tree, &entry->code);
-    } else if (module->kind != MODULE_NAMED && module->kind != MODULE_STATE && module->key[0] &&
-               !entry->code.image && !entry->failure) {
+    } else if (!module_holds_name(module) && module->key[0] && !entry->code.image &&
+               !entry->failure) {
         char path[PATH_MAX];
         struct error err;
         snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);
@@ -439,14 +423,8 @@ static void stored_load(struct source *source, uint32_t id, struct code *ret) {
 
 static void stored_free(struct source *source) {
     struct stored *stored = stored_of(source);
-    vec_foreach(module, &stored->modules) {
-        image_unrefp(&module->code.image);
-        tree_file_release(&module->table);
-        free(module->failure);
-    }
-    vec_free(&stored->modules);
+    stored_modules_free(&stored->modules);
     jit_logs_free(&stored->jit_logs);
-    strings_free(&stored->module_keys);
     strings_free(&stored->text);
     vec_free(&stored->slices.all);
     stored->tree->ops->free(stored->tree);

@@ -28,6 +28,9 @@ static void enter_slice(struct block_worker *worker, const struct open_slice *op
         *label = UNTRANSLATED;
     vec_foreach(stack, &worker->stacks)
         *stack = UNTRANSLATED;
+    vec_resize(&worker->partial, open->modules.is_plain ? 0 : catalog->nodes.len);
+    vec_foreach(partial, &worker->partial)
+        partial->stack = UNTRANSLATED;
 }
 
 static uint32_t translate_task(struct block_worker *worker, struct worker_histogram *histogram,
@@ -40,9 +43,40 @@ static uint32_t translate_task(struct block_worker *worker, struct worker_histog
 static uint32_t add_node(const struct open_slice *open, struct worker_histogram *histogram,
                          uint32_t parent, size_t id) {
     const struct stack_node *node = &open->slice.catalog.nodes.items[id];
-    uint32_t module =
-        node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE : open->modules.items[node->module];
-    return stacks_child(&histogram->stacks, parent, module, node->offset);
+    return stacks_child(&histogram->stacks, parent, module_use_of(&open->modules, node).id,
+                        node->offset);
+}
+
+static uint32_t add_note(struct stacks *stacks, uint32_t stack, uint32_t module) {
+    const struct stack_node *last = &stacks->nodes.items[stack].key;
+    return last->module == module && last->offset == NOTE_OFFSET
+               ? stack
+               : stacks_child(stacks, stack, module, NOTE_OFFSET);
+}
+
+/* For a slice with frames to leave out or to note, of which any can be anywhere in a stack. */
+static uint32_t select_frames(struct block_worker *worker, struct worker_histogram *histogram,
+                              bool with_callers, uint32_t id) {
+    const struct open_slice *open = worker->slice;
+    const struct stack_node *nodes = open->slice.catalog.nodes.items;
+    struct partial_stack *known = worker->partial.items;
+    for (; id >= STACK_FIRST && known[id].stack == UNTRANSLATED; id = nodes[id].parent)
+        vec_push(&worker->lineage, id);
+    struct partial_stack partial = id < STACK_FIRST ? (struct partial_stack){id, id} : known[id];
+    while (worker->lineage.len) {
+        id = worker->lineage.items[--worker->lineage.len];
+        struct module_use use = module_use_of(&open->modules, &nodes[id]);
+        if (use.is_noted)
+            partial.stack = add_note(&histogram->stacks, partial.stack, use.id);
+        if (use.is_shown)
+            partial.leaf = id;
+        if (use.is_shown && with_callers)
+            partial.stack = add_node(open, histogram, partial.stack, id);
+        known[id] = partial;
+    }
+    if (partial.leaf < STACK_FIRST)
+        return stacks_child(&histogram->stacks, partial.stack, UNWIND_NO_MODULE, 0);
+    return with_callers ? partial.stack : add_node(open, histogram, partial.stack, partial.leaf);
 }
 
 static uint32_t translate_stack(struct block_worker *worker, struct worker_histogram *histogram,
@@ -54,6 +88,8 @@ static uint32_t translate_stack(struct block_worker *worker, struct worker_histo
         return known[id] = stacks_child(&histogram->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
     if (id < STACK_FIRST || id >= catalog->nodes.len)
         return known[id] = stacks_child(&histogram->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
+    if (!open->modules.is_plain)
+        return known[id] = select_frames(worker, histogram, query->needs & NEED_CALLERS, id);
     if (!(query->needs & NEED_CALLERS))
         return known[id] = add_node(open, histogram,
                                     open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
@@ -208,5 +244,6 @@ void block_worker_free(struct block_worker *worker) {
     vec_free(&worker->labels);
     vec_free(&worker->stacks);
     vec_free(&worker->lineage);
+    vec_free(&worker->partial);
     waker_cache_free(&worker->wakers);
 }

@@ -11,8 +11,9 @@
 struct open_slice {
     struct slice slice;
     bool deleted;
-    VEC(uint32_t) modules, events; /* the source's and the metadata's ids for the slice's */
-    VEC(uint8_t) truncated;        /* for each stack */
+    struct module_uses modules;
+    VEC(uint32_t) events;   /* the metadata's ids for the slice's */
+    VEC(uint8_t) truncated; /* for each stack */
     struct counted_slice counted;
     uint32_t state_module;      /* for wall time: the source's id for MODULE_STATE */
     uint32_t no_stack_module;   /* and for NO_STACK_MODULE */
@@ -26,6 +27,12 @@ struct block_job {
     bool damaged; /* as its worker found */
 };
 
+/* What one of a slice's stacks has become, while frames may yet be added to it. */
+struct partial_stack {
+    uint32_t stack; /* the histogram's: its notes, and its frames if the query needs callers */
+    uint32_t leaf;  /* the slice's node of the innermost frame that is shown, or else its root */
+};
+
 /* One thread's. All zeroes is ready for use; `slice` must be cleared when that is freed. */
 struct block_worker {
     struct block_reader reader;
@@ -33,6 +40,7 @@ struct block_worker {
     struct stored_spans spans;
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels, stacks, lineage;
+    VEC(struct partial_stack) partial; /* for each stack, unless the slice's modules are plain */
     struct waker_cache wakers;
     uint64_t borrowed_ns;
 };

@@ -16,9 +16,9 @@ static uint32_t add_frames(struct waker_cache *cache, struct stacks *stacks, uin
     while (cache->lineage.len) {
         const struct stack_node *node =
             &catalog->nodes.items[cache->lineage.items[--cache->lineage.len]];
-        uint32_t module = node->module == UNWIND_NO_MODULE ? UNWIND_NO_MODULE
-                                                           : modules->of_module.items[node->module];
-        stack = stacks_child(stacks, stack, module, node->offset);
+        struct module_use use = module_use_of(&modules->uses, node);
+        if (use.is_shown)
+            stack = stacks_child(stacks, stack, use.id, node->offset);
     }
     return stack;
 }
@@ -69,7 +69,7 @@ void stored_wakers_add(struct waker_cache *cache, struct worker_histogram *histo
 }
 
 void waker_modules_free(struct waker_modules *modules) {
-    vec_free(&modules->of_module);
+    vec_free(&modules->uses.of_module);
     vec_free(&modules->of_task);
 }
 

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "query/scan.h"
+#include "query/sources/stored_modules.h"
 #include "query/sources/wakeups.h"
 
 /* The source's ids for what the stacks of one catalog's wakers are made of. */
 struct waker_modules {
-    VEC(uint32_t) of_module;
+    struct module_uses uses;
     VEC(uint32_t) of_task; /* the module that has its name */
 };
 

@@ -44,10 +44,12 @@ static uint32_t copy_module(struct gathering *gathering, const struct module *mo
     struct catalog *catalog = &gathering->later->catalog;
     module_put_identity(&gathering->key, module);
     uint32_t id = end_key(gathering, &gathering->module_keys);
-    if (id == catalog->modules.len)
-        vec_push(&catalog->modules, {module->kind, copy_text(gathering, module->path),
-                                     copy_text(gathering, module->key),
-                                     copy_text(gathering, module->failure), module->epoch_ns});
+    if (id == catalog->modules.len) {
+        struct module *copy = vec_push(&catalog->modules, *module);
+        copy->path = copy_text(gathering, module->path);
+        copy->key = copy_text(gathering, module->key);
+        copy->failure = copy_text(gathering, module->failure);
+    }
     return id;
 }
 

@@ -1,14 +1,16 @@
 #include "query/views/diff_matching.h"
 
+#include "query/engine/namesakes.h"
+
 static void cut_at(char *text, const char *start) {
     char *found = strstr(text, start);
     if (found && found > text)
         *found = '\0';
 }
 
-static uint32_t rename_file(struct profile *profile, uint32_t id) {
+static uint32_t rename_file(struct profile *profile, uint32_t id, bool is_source) {
     const char *path = profile_text(profile, id);
-    if (path[0] != '/' || path[1] == '/')
+    if (is_source ? path[0] == '[' : path[0] != '/' || path[1] == '/')
         return id;
     AUTO_FREE char *name = xstrdup(basename(path));
     cut_at(name, " (deleted)");
@@ -43,6 +45,17 @@ static uint32_t rename_function(struct profile *profile, uint32_t id) {
     if (dot)
         *dot = '\0';
     return strings_intern(&profile->strings, name);
+}
+
+/* Java names the class of a lambda after its number and its address in that run, as in
+ * "Cart$$Lambda$14/0x0000000800c03000.run". */
+static uint32_t rename_language_function(struct profile *profile, uint32_t id) {
+    const char *name = profile_text(profile, id), *lambda = strstr(name, "$$Lambda");
+    const char *method = lambda ? strrchr(lambda, '.') : NULL;
+    if (!method)
+        return id;
+    AUTO_FREE char *plain = xasprintf("%.*s$$Lambda%s", (int)(lambda - name), name, method);
+    return strings_intern(&profile->strings, plain);
 }
 
 static bool is_address(const struct profile *profile, const struct code_location *location) {
@@ -104,15 +117,21 @@ void matching_rename(struct profile *const profiles[2]) {
     for (unsigned side = 0; side < 2; side++) {
         struct profile *profile = profiles[side];
         vec_foreach(location, &profile->locations) {
-            location->key.dso = rename_file(profile, location->key.dso);
-            location->key.sym = rename_function(profile, location->key.sym);
+            if (location->key.flags & LOCATION_NOTE)
+                continue;
+            bool is_language = location->key.flags & LOCATION_LANGUAGE;
+            location->key.dso = rename_file(profile, location->key.dso, is_language);
+            location->key.sym = (is_language ? rename_language_function
+                                             : rename_function)(profile, location->key.sym);
             if (location->key.srcline)
-                location->key.srcline = rename_file(profile, location->key.srcline - 1) + 1;
+                location->key.srcline =
+                    rename_file(profile, location->key.srcline - 1, is_language) + 1;
         }
         count_addresses(&addresses, profile, side);
     }
     for (unsigned side = 0; side < 2; side++)
         merge_moved(&addresses, profiles[side]);
+    namesakes_rename(profiles, 2);
     strings_free(&addresses.text);
     table_free(&addresses.all);
     table_free(&addresses.files);

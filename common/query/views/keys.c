@@ -36,16 +36,21 @@ static int32_t cpu_of(const struct label *label, uint16_t cpu) {
     return cpu == CELL_NO_CPU ? -1 : cpu;
 }
 
-static int32_t dso_of(const struct code_location *location) {
+static int32_t dso_of(const struct profile *profile, const struct code_location *location) {
     return (int32_t)location->dso;
 }
 
-static int32_t sym_of(const struct code_location *location) {
+static int32_t sym_of(const struct profile *profile, const struct code_location *location) {
     return (int32_t)location->sym;
 }
 
-static int32_t srcline_of(const struct code_location *location) {
+static int32_t srcline_of(const struct profile *profile, const struct code_location *location) {
     return (int32_t)(location->srcline ? location->srcline - 1 : location->sym);
+}
+
+static int32_t language_of(const struct profile *profile, const struct code_location *location) {
+    return (int32_t)
+        profile->language_names[location->flags & LOCATION_KERNEL ? LANGUAGES : location->language];
 }
 
 static const struct sort_key sort_keys[] = {
@@ -57,6 +62,7 @@ static const struct sort_key sort_keys[] = {
     {"cgroup", "cgroup", "Cgroup", NEED_CGROUP, true, .of_task = cgroup_of},
     {"title", "cmdline", "Title", NEED_TITLE, true, .of_task = title_of},
     {"waker", "wakers", "Woken by", NEED_WAKER, true, .of_task = waker_of},
+    {"language", "lang", "Language", 0, true, .of_location = language_of},
     {"dso", "file", "File", 0, true, .of_location = dso_of, .is_path = true},
     {"sym", "symbol", "Function", 0, true, .of_location = sym_of, .is_symbol = true},
     {"srcline", "line", "Line", NEED_LINES, true, .of_location = srcline_of, .is_path = true},
@@ -119,7 +125,8 @@ void grouping_init(struct grouping *grouping, const struct profile *profile,
         struct key_values values = {};
         for (size_t i = 0; i < keys->count; i++)
             if (keys->all[i]->of_location)
-                values.of[i] = keys->all[i]->of_location(profile_location(profile, location));
+                values.of[i] =
+                    keys->all[i]->of_location(profile, profile_location(profile, location));
         grouping->of_location[location] = table_intern(&grouping->groups, &values);
     }
 }

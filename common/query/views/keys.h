@@ -12,7 +12,7 @@ struct sort_key {
     unsigned needs;
     bool is_text; /* its value is the id of a string, and not a number */
     int32_t (*of_task)(const struct label *label, uint16_t cpu);
-    int32_t (*of_location)(const struct code_location *location);
+    int32_t (*of_location)(const struct profile *profile, const struct code_location *location);
     bool is_path, is_symbol; /* which a screen shortens in ways of their own */
 };
 

@@ -13,7 +13,7 @@ static int compare_locations(const void *a, const void *b, void *profile) {
     if (order == 0 && left->place)
         order = compare_texts(profile, here.build_id, there.build_id)
                     ?: COMPARE(here.offset, there.offset);
-    return order ?: compare_texts(profile, left->sym, right->sym);
+    return order ?: compare_texts(profile, left->sym, right->sym) ?: COMPARE(left->first_line, right->first_line) ?: COMPARE(left->language, right->language);
 }
 
 uint32_t *rank_locations(const struct profile *profile) {
