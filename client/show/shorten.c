@@ -64,15 +64,33 @@ static void collapse(struct buffer *name, const char brackets[2], size_t kept) {
         replace(name, &out);
 }
 
+/* The length of what ends a scope at `at`, or 0. A language's dots are told from those of a file's
+ * name and from what compilers add to the name of a function's copy. */
+static size_t separator_length(const char *at, bool is_plain) {
+    static const char *const suffixes[] = {"abi0",      "cold",  "constprop.",
+                                           "isra.",     "llvm.", "localalias",
+                                           "lto_priv.", "part.", "__uniq."};
+    if (after_prefix(at, "::"))
+        return 2;
+    if (!is_plain || !strchr(".#\\", *at) || !at[1] || strchr(".)0123456789", at[1]))
+        return 0;
+    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
+        if (after_prefix(at + 1, suffixes[i]))
+            return 0;
+    return 1;
+}
+
 /* Keeps as many of the innermost scopes as fit, and at least the function's own name. */
 static void drop_scopes(struct buffer *name, size_t columns) {
     const char *text = buffer_text(name), *tail = NULL;
     ptrdiff_t depth = 0;
+    bool is_plain = !strpbrk(text, " /+");
     for (const char *at = text; *at; at += MAX(false_bracket_length(at), 1)) {
         depth += (*at == '<') - (*at == '>');
-        if (depth || !after_prefix(at, "::"))
+        size_t length = depth ? 0 : separator_length(at, is_plain);
+        if (!length)
             continue;
-        tail = at + 2;
+        tail = at + length;
         if (columns > ELLIPSIS_COLUMNS &&
             !tail[screen_fitting_bytes(tail, columns - ELLIPSIS_COLUMNS)])
             break;

@@ -9,6 +9,6 @@ typedef void (*shorten_fn)(struct buffer *name, size_t columns);
 /* Cuts the end off. */
 void shorten_end(struct buffer *name, size_t columns);
 
-/* For C++ and Rust: drops template arguments from the innermost out, then the parameters, then
- * the outer scopes, and only then cuts. */
+/* Drops template arguments from the innermost out, then the parameters, then the outer scopes or
+ * packages, and only then cuts. */
 void shorten_symbol(struct buffer *name, size_t columns);

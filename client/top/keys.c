@@ -3,6 +3,7 @@
 #include <wctype.h>
 
 #include "base/clock.h"
+#include "query/query.h"
 #include "top/state.h"
 
 #define MAX_FILTER_BYTES 256
@@ -64,6 +65,18 @@ static enum outcome switch_table(struct top *top) {
     while (top->views.len)
         top_close_view(top);
     vec_push(&top->views, {had_threads ? VIEW_FUNCTIONS : VIEW_THREADS});
+    return change_view(top);
+}
+
+static enum outcome switch_frames(struct top *top) {
+    const char *now = json_get_text(top->parameters, "frames", frames_mode_names[0]);
+    size_t mode = 0;
+    while (frames_mode_names[mode + 1] && !streq(frames_mode_names[mode], now))
+        mode++;
+    json_set_text(top->parameters, "frames", frames_mode_names[mode + 1] ?: frames_mode_names[0]);
+    /* The function whose calls are shown may be one that goes. */
+    while (top->views.len > 1 && top_view(top)->kind == VIEW_CALLS)
+        top_close_view(top);
     return change_view(top);
 }
 
@@ -178,6 +191,8 @@ enum outcome top_press(struct top *top, int key) {
     case '/':
         top->is_editing = true;
         return OUTCOME_REDRAW;
+    case 'f':
+        return switch_frames(top);
     case 's':
         top->order = (top->order + 1) % ORDERS;
         top_arrange(top);

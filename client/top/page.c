@@ -67,6 +67,9 @@ static void print_subject(struct screen *screen, const struct top *top) {
         screen_print(screen, STYLE_PLAIN, " in thread %" PRId64 " (%s)", view->tid, view->comm);
     if (view->filter.len)
         screen_print(screen, STYLE_PLAIN, " with '%s'", buffer_text(&view->filter));
+    const char *frames = json_get_text(top->parameters, "frames", "mixed");
+    if (!streq(frames, "mixed"))
+        screen_print(screen, STYLE_PLAIN, ", %s frames", frames);
     screen_line(screen, STYLE_PLAIN, ", by %s", order_names[top->order]);
 }
 
@@ -161,6 +164,7 @@ void page_print_help(struct screen *screen) {
         {"Esc", "drop the filter, or go back; also Backspace"},
         {"t, Tab", "switch between functions and threads"},
         {"s", "sort by self, children or name"},
+        {"f", "show mixed, all or native frames"},
         {"/", "show only the rows that have some text"},
         {"p, Space", "pause, or go on"},
         {"Left Right", "step back or forward in time; also [ and ]"},

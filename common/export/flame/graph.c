@@ -5,11 +5,22 @@
 #include "protocol/replies/replies.h"
 
 const struct frame_style frame_styles[FRAME_KINDS] = {
-    [FRAME_THREAD] = {"Thread", 222, 16},   [FRAME_USER] = {"User", 30, 88},
-    [FRAME_KERNEL] = {"Kernel", 208, 72},   [FRAME_JIT] = {"JIT", 135, 46},
-    [FRAME_BLOCKED] = {"Blocked", 268, 58}, [FRAME_RUNNABLE] = {"Runnable", 338, 78},
-    [FRAME_UNKNOWN] = {"Unknown", 40, 7},   [FRAME_WAKER] = {"Waker", 178, 52},
+    [FRAME_THREAD] = {"Thread", 222, 16},
+    [FRAME_USER] = {"User", 30, 88},
+    [FRAME_KERNEL] = {"Kernel", 208, 72},
+    [FRAME_JIT] = {"JIT", 135, 46},
+    [FRAME_BLOCKED] = {"Blocked", 268, 58},
+    [FRAME_RUNNABLE] = {"Runnable", 338, 78},
+    [FRAME_UNKNOWN] = {"Unknown", 40, 7},
+    [FRAME_WAKER] = {"Waker", 178, 52},
+    [FRAME_PYTHON] = {"Python", 92, 52},
+    [FRAME_JAVA] = {"Java", 2, 66},
+    [FRAME_JAVASCRIPT] = {"JavaScript", 56, 78},
+    [FRAME_PHP] = {"PHP", 240, 80},
+    [FRAME_RUBY] = {"Ruby", 304, 52},
 };
+
+_Static_assert(FRAME_KINDS - FRAME_PYTHON == LANGUAGES - LANGUAGE_PYTHON, "each has a colour");
 
 struct flame_graph flame_graph_make(void) {
     struct flame_graph graph = {.about = json_object_new_object()};
@@ -35,6 +46,8 @@ static enum frame_kind kind_of(const struct profile *profile,
         return location->flags & LOCATION_BLOCKED ? FRAME_BLOCKED : FRAME_RUNNABLE;
     if (location->flags & LOCATION_WAKER)
         return FRAME_WAKER;
+    if (location->language)
+        return FRAME_PYTHON + location->language - LANGUAGE_PYTHON;
     if (location->flags & LOCATION_MARKER || streq(name, "[unknown]"))
         return FRAME_UNKNOWN;
     if (location->flags & LOCATION_KERNEL)
@@ -42,12 +55,12 @@ static enum frame_kind kind_of(const struct profile *profile,
     return location->flags & LOCATION_JIT ? FRAME_JIT : FRAME_USER;
 }
 
-/* A word is the name, a tab, the kind as a digit and the file. Printable text has no tab. */
+/* A word is the name, a tab, the kind as one character and the file. Printable text has no tab. */
 static uint32_t intern_word(struct flame_graph *graph, const char *name, enum frame_kind kind,
                             const char *file) {
     AUTO(buffer_free) struct buffer word = {};
     text_append_printable(&word, name);
-    buffer_printf(&word, "\t%d", kind);
+    buffer_printf(&word, "\t%c", '0' + kind);
     text_append_printable(&word, file);
     return strings_intern(&graph->tree.words, buffer_text(&word));
 }

@@ -15,6 +15,11 @@ enum frame_kind {
     FRAME_RUNNABLE,
     FRAME_UNKNOWN,
     FRAME_WAKER,
+    FRAME_PYTHON, /* and the other languages, in their order */
+    FRAME_JAVA,
+    FRAME_JAVASCRIPT,
+    FRAME_PHP,
+    FRAME_RUBY,
     FRAME_KINDS,
 };
 

@@ -36,6 +36,10 @@ struct location {
     uint32_t id, mapping; /* an id of 0 has not been written */
 };
 
+struct function_key {
+    uint32_t dso, sym, first_line;
+};
+
 struct ranked_cell {
     uint32_t task_group, path_rank;
     const struct cell *cell;
@@ -50,11 +54,7 @@ struct writer {
     uint32_t location_count;
     struct strings strings;
     TABLE(struct file_mapping) mappings;
-    TABLE(struct {
-        struct function_key {
-            uint32_t dso, sym, first_line;
-        } key;
-    }) functions;
+    TABLE(struct { struct function_key key; }) functions;
     struct buffer text, entry, inner, sample, list;
 };
 

@@ -8,15 +8,17 @@ struct group {
     uint32_t of_side[2], shared; /* how many first lines there are */
 };
 
+struct first_line {
+    struct line_key {
+        uint32_t group, line;
+    } key;
+    unsigned sides; /* a bit for each that has it */
+};
+
 struct census {
     struct strings text;
     TABLE(struct group) groups;
-    TABLE(struct {
-        struct line_key {
-            uint32_t group, line;
-        } key;
-        unsigned sides;
-    }) lines;
+    TABLE(struct first_line) lines;
 };
 
 static uint32_t group_of(struct census *census, const struct profile *profile,

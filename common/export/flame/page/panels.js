@@ -62,7 +62,7 @@ function showHeader(about) {
 
 /** @param {Profile} profile @param {Palette} palette */
 function showLegend({about, frames}, palette) {
-  const kinds = [...new Set(frames.map(frame => frame.kind))].sort();
+  const kinds = [...new Set(frames.map(frame => frame.kind))].sort((a, b) => a - b);
   const entries = about.comparison
     ? [["Less", palette.ofChange(3, 2)], ["Within noise", palette.unchanged],
       ["More", palette.ofChange(2, 3)]]
