@@ -7,8 +7,6 @@ import pytest
 
 from harness import WORKLOADS, Daemon, samples_through, wait_until
 
-pytestmark = pytest.mark.source("bpf", "perf")
-
 
 @pytest.fixture
 def daemon(directory):

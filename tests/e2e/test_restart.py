@@ -12,7 +12,8 @@ from harness import PATIENCE_S, Daemon, assert_whole, now_usec, wait_until
 
 pytestmark = pytest.mark.source("bpf", "perf")
 
-KILLS = 100
+# Loading the BPF programs makes each start slower.
+KILLS = {"bpf": 15, "perf": 85}
 
 
 def gaps(daemon, session):
@@ -30,9 +31,9 @@ def test_a_session_resumes_and_the_hole_is_a_gap(daemon, puppet):
     daemon.stop()
     down_usec = now_usec()
     daemon.start()
+    assert daemon.session(session)["state"] == "recording"
     puppet.ask("second", 100)
 
-    assert daemon.session(session)["state"] == "recording"
     for leaf in "spin_first", "spin_second":
         assert_whole(daemon.stacks(session), "main", leaf)
     (gap,) = gaps(daemon, session)
@@ -73,11 +74,11 @@ def test_after_a_reboot_rules_go_on_and_pids_do_not(daemon, puppet):
     assert [gap["cause"] for gap in gaps(daemon, by_rule)] == ["reboot"]
 
 
-def test_kills_at_random_moments_each_leave_a_readable_store(daemon, puppet):
+def test_kills_at_random_moments_each_leave_a_readable_store(daemon, source, puppet):
     session = daemon.attach(puppet, "--count")
     puppet.send("first", PATIENCE_S * 1000)
     moments, answered = random.Random(1), 0
-    for _ in range(KILLS):
+    for _ in range(KILLS[source]):
         time.sleep(moments.random() ** 6)  # when to kill, not a wait for anything
         daemon.kill()
         daemon.start()

@@ -12,8 +12,6 @@ import test_disk
 from harness import WORKLOADS, samples_through, wait_until
 from test_quota import ALICE, BOB, NOTHING, connect, open_daemon, receive, send
 
-pytestmark = pytest.mark.source("bpf", "perf")
-
 notices = test_disk.notices
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -58,6 +56,7 @@ def test_users_calls_cannot_take_every_thread(directory):
         assert [receive(connection)["version"] for connection in waiting]
 
 
+@pytest.mark.source("bpf", "perf")
 def test_an_administrators_start_goes_first_and_users_take_turns(directory, puppet):
     callers = {"alice1": ALICE, "alice2": ALICE, "bob": BOB, "root": 0}
     with blockable_daemon(directory) as daemon, contextlib.ExitStack() as stack:
@@ -71,6 +70,7 @@ def test_an_administrators_start_goes_first_and_users_take_turns(directory, pupp
         assert names == ["first", "root", "alice1", "bob", "alice2"]
 
 
+@pytest.mark.source("bpf", "perf")
 def test_a_process_that_blocks_its_stat_file_does_not_hold_up_a_restart(directory, launch):
     stuck, other = launch("puppet"), launch("puppet")
     with blockable_daemon(directory) as daemon:

@@ -236,7 +236,7 @@ def test_watch_tells_of_every_lost_sample(daemon, puppet):
     session = daemon.attach(puppet, frequency_hz=5000)
     with Watcher(daemon, "--topic", "loss,session") as watcher:
         with daemon.paused():
-            puppet.ask("first", 700)
+            puppet.ask("deep", 700)  # which fills the ring
         watcher.until("loss")
         daemon.perfctl("stop", session)
         watcher.until("session", state="stopped")
