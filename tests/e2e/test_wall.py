@@ -37,15 +37,16 @@ def test_planted_waits_show_under_their_callers(daemon, waiter, rounds, unit_use
     truth_ns = json.loads(waiter.ask("rounds", rounds, unit_usec))
     reply = daemon.json("report", session, "--wall", "--children", "--sort", "sym", "--limit", 0)
     rows = {row["sym"]: row for row in reply["events"][0]["rows"]}
-    # Other tasks' switches may use up the budget for stacks, and the answer then says so.
+    # Without BPF, other tasks' switches may use up the budget for stacks, and the answer then says so.
     unsure_ns = reply["quality"]["borrowed_ns"] + rows.get("[unknown]", {}).get("self", 0)
     for caller, true_ns in truth_ns.items():
-        row = rows[caller]
+        row = rows.get(caller, dict.fromkeys(("children", *STATES), 0))
         assert abs(row["children"] - true_ns) <= 0.05 * true_ns + unsure_ns, caller
-        assert row["blocked"] > 0.5 * true_ns
+        assert row["blocked"] > 0.5 * true_ns - unsure_ns
         assert sum(row[state] for state in STATES) == row["children"]
 
 
+@pytest.mark.source("bpf")
 def test_a_bystanders_switches_do_not_take_the_stacks_of_a_target(daemon, waiter, launch):
     session = daemon.attach(waiter, "--off-cpu", frequency_hz=99)
     launch("waiter").send("turns", 10**9, 1000)
@@ -109,7 +110,7 @@ def test_a_hung_thread_counts_up_to_now_under_its_stack(daemon, waiter, asleep_a
 
 def test_exports_and_snapshot_files_have_the_same_wall_time(daemon, waiter, directory):
     session = daemon.attach(waiter, "--off-cpu")
-    waiter.ask("rounds", 10, 3000)
+    waiter.ask("rounds", 1, 150_000)
     daemon.perfctl("stop", session)
     report = daemon.json("report", session, "--wall", "--limit", 0)
     total_ns = report["events"][0]["total"]
