@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from counting import bind, counts_by
+from counting import bind, counts_by, unattributed_ns
 from harness import BUILD, WORKLOADS, Daemon, Workload, now_usec, run, stolen_ns, wait_until
 
 pytestmark = pytest.mark.source("bpf")
@@ -228,3 +228,10 @@ def test_a_users_waits_leave_room_for_an_administrators(open_daemon, users, slee
     assert waited_ns(rows["sleep_long"]) == pytest.approx(true_ns, rel=0.11)
     assert reply["quality"]["losses"] == []
     assert wall(open_daemon, "users")[0]["events"][0]["total"] > 200 * 40 * 11e6
+
+
+def test_a_users_threads_beyond_their_share_of_the_counts_are_unattributed(open_daemon, users):
+    with open_daemon.paused():
+        for _ in range(3):
+            users.ask("many", 1500, 0)
+    assert unattributed_ns(open_daemon, "users") > 0
