@@ -1,1 +1,9 @@
-common_sources += files('php.c')
+common_sources += files(
+  'build.c',
+  'frame_probe.c',
+  'frames.c',
+  'join.c',
+  'layout.c',
+  'names.c',
+  'php.c',
+)

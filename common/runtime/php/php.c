@@ -1,15 +1,30 @@
 #include "runtime/php/php.h"
 
+#include "runtime/php/join.h"
+
 static int detect(struct runtime_process *process, struct error *err) {
-    return runtime_symbol(process, php_ops.marker).address
-               ? error_set(err, ERROR_UNSUPPORTED, "perfd cannot read this version of PHP")
-               : -ENOENT;
+    int r = php_build_identify(process, process->state, err);
+    if (r >= 0)
+        php_probe_build(process->probe, process->state);
+    return r;
+}
+
+/* Nothing is cached, so a sample that comes early, without native frames, needs no work. */
+static void walk(struct runtime_process *process, struct runtime_sample *sample,
+                 struct runtime_stack *stack) {
+    struct php_frames frames;
+    if (sample->native_count && php_frames_read(process, process->state, sample, &frames))
+        php_join(process->state, &frames, sample, stack);
 }
 
 const struct runtime_ops php_ops = {
     .language = LANGUAGE_PHP,
     .file_names = (const char *const[]){"php*", "libphp*", NULL},
     .marker = "execute_ex",
-    .symbols = (const char *const[]){"execute_ex", NULL},
+    .symbols = (const char *const[]){"execute_ex", "executor_globals", "php_load_extension",
+                                     "zend_call_function", "zend_ce_generator", "zend_execute",
+                                     "zend_gcc_global_regs", "zend_generator_resume", NULL},
+    .state_bytes = sizeof(struct php_build),
     .detect = detect,
+    .walk = walk,
 };
