@@ -1,61 +1,111 @@
+/* Finds out which CPython a file is. Only the file is read, so it need not have started. */
 #include "runtime/python/python.h"
 
-enum {
-    THREAD = PROBE_FIRST_FREE,
-    CFRAME,
-    FRAME,
-    SCRATCH
+#include "runtime/python/frame_probe.h"
+#include "runtime/python/walk.h"
+
+#define EVAL_LOOP "_PyEval_EvalFrameDefault"
+#define RELEASE_LEVEL_FINAL 0xf
+
+/* How _Py_DebugOffsets begins, and with it _PyRuntime. */
+struct published_header {
+    char cookie[8];
+    uint64_t version, is_free_threaded;
 };
 
-static int detect(struct runtime_process *process, struct error *err) {
-    uint64_t runtime = runtime_symbol(process, "_PyRuntime").address, version = 0;
-    if (!runtime)
-        return -ENOENT;
-    runtime_read_file(process, runtime_symbol(process, "Py_Version").address, &version, 8);
-    if (version >> 16 != 0x030b)
-        return error_set(err, ERROR_UNSUPPORTED, "perfd cannot read this version of CPython");
-    struct probe_builder *probe = process->probe;
-    probe_load(probe, THREAD, PROBE_ZERO, runtime + 40, 8);
-    probe_sum(probe, THREAD, THREAD, 8);
-    unsigned next_thread = probe_load(probe, THREAD, THREAD, 8, 8);
-    probe_if(probe, THREAD, PROBE_IF_EQUAL, PROBE_ZERO, 0, PROBE_EXIT);
-    probe_load(probe, SCRATCH, THREAD, 152, 8);
-    probe_if(probe, SCRATCH, PROBE_IF_UNEQUAL, PROBE_THREAD_POINTER, 0, next_thread);
-    probe_load(probe, CFRAME, THREAD, 56, 8);
-    probe_load(probe, FRAME, CFRAME, 8, 8);
-    unsigned next_frame = probe_if(probe, FRAME, PROBE_IF_EQUAL, PROBE_ZERO, 0, PROBE_EXIT);
-    probe_output(probe, probe_sum(probe, SCRATCH, CFRAME, 0));
-    probe_fetch(probe, FRAME, 0, 72);
-    probe_output(probe, probe_field(probe, SCRATCH, 32, 8));
-    probe_field(probe, FRAME, 48, 8);
-    probe_field(probe, SCRATCH, 68, 1);
-    probe_if(probe, SCRATCH, PROBE_IF_EQUAL, PROBE_ZERO, 0, next_frame);
-    probe_load(probe, CFRAME, CFRAME, 16, 8);
-    probe_jump(probe, next_frame);
+static uint64_t address_of(struct runtime_process *process, const char *symbol) {
+    return runtime_symbol(process, symbol).address;
+}
+
+static uint64_t file_word(struct runtime_process *process, uint64_t address) {
+    uint64_t word;
+    runtime_read_file(process, address, &word, sizeof(word));
+    return word;
+}
+
+/* As PY_VERSION_HEX, or 0 before 3.9. Those before 3.11 are known by a function that they added. */
+static uint32_t find_version(struct runtime_process *process) {
+    uint64_t address = address_of(process, "Py_Version");
+    return address                                ? (uint32_t)file_word(process, address)
+           : address_of(process, "Py_NewRef")     ? 0x030a00f0
+           : address_of(process, "PyCMethod_New") ? 0x030900f0
+                                                  : 0;
+}
+
+static const struct python_layout *find_layout(uint32_t version) {
+    for (const struct python_layout *layout = python_layouts; layout->minor; layout++)
+        if (version >> 16 == (0x300 | layout->minor))
+            return layout;
+    return NULL;
+}
+
+static int refuse(struct error *err, const char *build, uint32_t version) {
+    return error_set(err, ERROR_UNSUPPORTED, "perfd cannot read %sCPython %u.%u", build,
+                     version >> 24, version >> 16 & 0xff);
+}
+
+static int read_published(struct runtime_process *process, uint64_t runtime, uint32_t version,
+                          struct python_layout *layout, struct error *err) {
+    struct published_header header;
+    runtime_read_file(process, runtime, &header, sizeof(header));
+    if (memcmp(header.cookie, "xdebugpy", sizeof(header.cookie)) != 0 || header.version != version)
+        return refuse(err, "this build of ", version);
+    if (header.is_free_threaded)
+        return refuse(err, "a free-threaded build of ", version);
+    for (size_t i = 0; i < PYTHON_FIELDS; i++)
+        if (layout->published[i])
+            layout->at[i] = (uint32_t)file_word(process, runtime + layout->published[i]);
     return 0;
 }
 
-static void walk(struct runtime_process *process, struct runtime_sample *sample,
-                 struct runtime_stack *stack) {
-    while (sample->probed.left) {
-        stack_keep_callees(stack, cursor_u64(&sample->probed));
-        uint64_t code = cursor_u64(&sample->probed);
-        char name[RUNTIME_NAME_BYTES], file[RUNTIME_PATH_BYTES];
-        if (runtime_read_text(process, runtime_read_u64(process, code + 128) + 48, name,
-                              sizeof(name)) &&
-            runtime_read_text(process, runtime_read_u64(process, code + 112) + 48, file,
-                              sizeof(file)))
-            stack_add(stack, runtime_function(process, name, file, 0), 0);
-        else
-            stack_add_unknown(stack, RUNTIME_CODE_GONE);
-    }
+/* A release that moved a field of code objects would hardly keep their size. One that moved a field
+ * of threads has none that the probe accepts. */
+static bool is_plausible(struct runtime_process *process, const struct python_state *state) {
+    const uint32_t *at = state->layout.at;
+    for (enum python_field field = FRAME_PREVIOUS; field <= CODE_HEADER_BYTES; field++)
+        if (at[field] > PYTHON_HEADER_MAX_BYTES - sizeof(uint64_t))
+            return false;
+    return file_word(process, state->code_type + TYPE_BASIC_SIZE) == at[CODE_HEADER_BYTES];
+}
+
+static int detect(struct runtime_process *process, struct error *err) {
+    struct python_state *state = process->state;
+    state->eval_loop = runtime_symbol(process, EVAL_LOOP);
+    if (!state->eval_loop.address && !address_of(process, "PyEval_EvalFrameEx"))
+        return -ENOENT;
+    uint32_t version = find_version(process);
+    if (!version)
+        return error_set(err, ERROR_UNSUPPORTED, "perfd cannot read CPython before 3.9");
+    const struct python_layout *layout = find_layout(version);
+    if (!layout)
+        return refuse(err, "", version);
+    if ((version >> 4 & 0xf) != RELEASE_LEVEL_FINAL)
+        return refuse(err, "a pre-release of ", version);
+    if (address_of(process, "_Py_NegativeRefcount"))
+        return refuse(err, "a debug build of ", version);
+
+    state->layout = *layout;
+    state->code_type = address_of(process, "PyCode_Type");
+    uint64_t runtime = address_of(process, "_PyRuntime");
+    int r = layout->published[RUNTIME_INTERPRETERS]
+                ? read_published(process, runtime, version, &state->layout, err)
+                : 0;
+    if (r < 0)
+        return r;
+    if (!runtime || !is_plausible(process, state))
+        return refuse(err, "this build of ", version);
+    python_probe_build(process->probe, &state->layout, runtime);
+    return 0;
 }
 
 const struct runtime_ops python_ops = {
     .language = LANGUAGE_PYTHON,
     .file_names = (const char *const[]){"python*", "libpython*", NULL},
-    .marker = "_PyEval_EvalFrameDefault",
-    .symbols = (const char *const[]){"_PyEval_EvalFrameDefault", "_PyRuntime", "Py_Version", NULL},
+    .marker = EVAL_LOOP,
+    .symbols = (const char *const[]){EVAL_LOOP, "PyEval_EvalFrameEx", "_PyRuntime", "PyCode_Type",
+                                     "Py_Version", "Py_NewRef", "PyCMethod_New",
+                                     "_Py_NegativeRefcount", NULL},
+    .state_bytes = sizeof(struct python_state),
     .detect = detect,
-    .walk = walk,
+    .walk = python_walk,
 };
