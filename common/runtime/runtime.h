@@ -176,6 +176,10 @@ void stack_note_missing(struct runtime_stack *stack, const char *cause);
 /* The outer frames are missing. The native frames that are not placed yet are left out. */
 void stack_truncate(struct runtime_stack *stack);
 
+/* The frame that was added last is the root, although the native frames reach none: they are those
+ * of a fiber, whose callers only the runtime knows. */
+void stack_end_at_root(struct runtime_stack *stack);
+
 /* With `walks_stack`, the native frames end at the first that is generated, and the decoder goes on
  * from there. The first adds a frame by its address alone, as in `struct native_frame`. The second
  * has the daemon unwind native frames from a return address, up to the next that is generated; the

@@ -78,6 +78,10 @@ void stack_truncate(struct runtime_stack *stack) {
         stack_entry_put(stack->out, (struct stack_entry){ENTRY_TRUNCATED});
 }
 
+void stack_end_at_root(struct runtime_stack *stack) {
+    put(stack, (struct stack_entry){ENTRY_ROOT});
+}
+
 void stack_add_address(struct runtime_stack *stack, uint64_t pc, bool is_own) {
     put(stack, (struct stack_entry){ENTRY_ADDRESS, {pc, is_own}});
 }

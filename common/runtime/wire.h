@@ -53,6 +53,7 @@ enum entry_kind {
     ENTRY_RESUME,   /* return address, stack pointer, frame pointer */
     ENTRY_TRUNCATED,
     ENTRY_THREAD_NAME, /* the id of a function of that name */
+    ENTRY_ROOT,
     ENTRY_KINDS
 };
 

@@ -334,6 +334,8 @@ static void take_entry(struct join *join, const struct stack_entry *entry) {
     if (entry->kind == ENTRY_THREAD_NAME) {
         name_thread(join->frames, join->message->sample.origin.tid,
                     module_of(join->frames, (uint32_t)numbers[0])->name);
+    } else if (entry->kind == ENTRY_ROOT) {
+        join->end = TRACE_WHOLE;
     } else if (entry->kind == ENTRY_MISSING) {
         add(join, (struct unwind_frame){0, (uint32_t)numbers[0]}, true);
     } else if (entry->kind == ENTRY_NATIVE && numbers[0] < native_count) {
