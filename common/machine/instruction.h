@@ -46,6 +46,10 @@ struct instruction {
     enum flow flow;
     bool is_padding;
     uint64_t target; /* 0 if it is indirect */
+    /* Of an x86 operand in memory: its address if that is relative to the instruction, and
+     * otherwise the constant part of it. */
+    uint64_t data_address;
+    int64_t displacement;
     uint8_t effect_count;
     struct effect effects[3]; /* in order */
     uint32_t overwritten;     /* the registers that it then changes in any other way */

@@ -137,6 +137,19 @@ static void read_target(const struct decoded *in, uint64_t address, struct instr
     }
 }
 
+static void read_memory_operand(const struct decoded *in, uint64_t address,
+                                struct instruction *out) {
+    for (size_t i = 0; i < in->head.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &in->operands[i];
+        if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+            continue;
+        if (operand->mem.base == ZYDIS_REGISTER_RIP)
+            out->data_address = address + out->size_bytes + (uint64_t)operand->mem.disp.value;
+        else
+            out->displacement = operand->mem.disp.value;
+    }
+}
+
 static bool decode(const struct machine *machine, const uint8_t *bytes, size_t size_bytes,
                    uint64_t address, struct instruction *out) {
     bool is_64bit = machine == &machine_x86_64;
@@ -153,6 +166,7 @@ static bool decode(const struct machine *machine, const uint8_t *bytes, size_t s
         return false;
     out->size_bytes = in.head.length;
     out->flow = flow_of(&in);
+    read_memory_operand(&in, address, out);
     out->is_padding = in.head.mnemonic == ZYDIS_MNEMONIC_NOP ||
                       in.head.mnemonic == ZYDIS_MNEMONIC_INT3 ||
                       (in.head.length == 2 && !bytes[0] && !bytes[1]);
