@@ -6,7 +6,7 @@
  * times. What they copy means nothing until the decoder has it. A read that fails gives zeroes. */
 #pragma once
 
-#define PROBE_MAX_OPS 160
+#define PROBE_MAX_OPS 192
 #define PROBE_MAX_STEPS 32768
 #define PROBE_MAX_OUTPUT_BYTES (192 * 1024)
 #define PROBE_WINDOW_BYTES 256
