@@ -1,1 +1,2 @@
-common_sources += files('ruby.c')
+common_sources += files('detect.c', 'layouts.c', 'lines.c', 'names.c', 'ruby.c',
+                        'ruby_probe.c', 'walk.c')

@@ -1,15 +1,17 @@
 #include "runtime/ruby/ruby.h"
 
-static int detect(struct runtime_process *process, struct error *err) {
-    return runtime_symbol(process, ruby_ops.marker).address
-               ? error_set(err, ERROR_UNSUPPORTED, "perfd cannot read this version of Ruby")
-               : -ENOENT;
-}
+#include "runtime/ruby/detect.h"
+#include "runtime/ruby/walk.h"
 
 const struct runtime_ops ruby_ops = {
     .language = LANGUAGE_RUBY,
     .file_names = (const char *const[]){"ruby*", "libruby*", NULL},
     .marker = "ruby_init",
-    .symbols = (const char *const[]){"ruby_init", NULL},
-    .detect = detect,
+    .symbols =
+        (const char *const[]){"ruby_*", "rb_cBasicObject", "rb_iseq_eval", "rb_iseq_first_lineno",
+                              "rb_iseq_label", "rb_shape_get_shape_by_id", "rb_sym_all_symbols",
+                              "rb_thread_current", "rb_vm_exec", NULL},
+    .state_bytes = sizeof(struct ruby),
+    .detect = ruby_detect,
+    .walk = ruby_walk,
 };
