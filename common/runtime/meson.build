@@ -1,4 +1,5 @@
 common_sources += files(
+  'jit_dump.c',
   'jit_log.c',
   'jit_names.c',
   'probe.c',

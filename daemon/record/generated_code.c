@@ -1,5 +1,7 @@
 #include "record/generated_code.h"
 
+#include "runtime/jit_dump.h"
+
 #define SAMPLE_TIMEOUT_NS NS_PER_SEC
 
 static void stop_following(struct jit_state *jit) {
@@ -13,6 +15,7 @@ static void stop_following(struct jit_state *jit) {
 void jit_state_free(struct jit_state *jit) {
     stop_following(jit);
     perf_map_unref(jit->origin.parent);
+    free(jit->origin.dump.path);
 }
 
 void generated_code_end(struct process *process, int64_t time_ns) {
@@ -58,9 +61,23 @@ void generated_code_follow(struct generated_code *code, struct process *process,
     }
 }
 
+/* A forked child may still have its parent's file mapped, beside its own. */
+static void announce_dump(struct jit_state *jit, const char *path, uint64_t inode) {
+    struct jit_dump_name *dump = &jit->origin.dump;
+    if (dump->path && jit_dump_pid(dump->path) == jit->origin.pid &&
+        jit_dump_pid(path) != jit->origin.pid)
+        return;
+    free(dump->path);
+    *dump = (struct jit_dump_name){xstrdup(path), inode};
+    if (jit->map)
+        perf_map_announce_dump(jit->map, dump);
+}
+
 void generated_code_map(struct generated_code *code, struct process *process, const char *path,
-                        session_mask sessions) {
-    if (module_kind_of_path(path) != MODULE_ANONYMOUS && !after_prefix(path, "/memfd:"))
+                        uint64_t inode, session_mask sessions) {
+    if (jit_dump_pid(path))
+        announce_dump(&process->jit, path, inode);
+    else if (module_kind_of_path(path) != MODULE_ANONYMOUS && !after_prefix(path, "/memfd:"))
         return;
     process->jit.generates_code = true;
     process->jit.expected |= sessions;

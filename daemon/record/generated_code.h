@@ -24,7 +24,7 @@ void jit_state_free(struct jit_state *jit);
 
 /* Takes each of its mappings. */
 void generated_code_map(struct generated_code *code, struct process *process, const char *path,
-                        session_mask sessions);
+                        uint64_t inode, session_mask sessions);
 
 /* Has its map followed for those of `sessions` that are live. */
 void generated_code_follow(struct generated_code *code, struct process *process,

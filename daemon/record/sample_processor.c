@@ -110,7 +110,7 @@ static void take_mapping(struct sample_processor *processor, const struct messag
         .may_be_loaded = may_be_loaded,
         .context = &(struct overlay){processor, process->pid},
     };
-    generated_code_map(&processor->generated, process, record->text, message->sessions);
+    generated_code_map(&processor->generated, process, record->text, map->inode, message->sessions);
     set_space(processor, process, space_with_code(process->memory.space, mapping, &source));
     language_frames_map(&processor->languages, process, record->tid, &mapping, message->sessions);
 }

@@ -41,6 +41,8 @@ struct perf_map {
     int64_t asked_ns; /* for the look that is queued or going on; 0 if there is none */
     int64_t wanted_ns, read_ns, ended_ns, retry_ns;
     bool ending;
+    struct jit_dump_name announced; /* for the next look to take */
+    bool may_use_dump;
     VEC(int64_t) turns; /* rising */
     VEC(uint64_t) to_probe;
 };
@@ -223,6 +225,7 @@ static void unref_locked(struct perf_map *map) {
     shared_file_unref(map->tail.log);
     vec_free(&map->turns);
     vec_free(&map->to_probe);
+    free(map->announced.path);
     table_free(&map->noted);
     free(map);
 }
@@ -273,6 +276,10 @@ static void look(struct io_job *job) {
     vec_foreach(address, &map->to_probe)
         probes_add(&tail->probes, *address, *address + PROBE_BYTES);
     map->to_probe.len = 0;
+    if (map->announced.path) {
+        free(tail->announced.path);
+        tail->announced = TAKE(map->announced, (struct jit_dump_name){});
+    }
     tail->max_bytes = map->max_bytes;
     tail->user_memory_bytes = user_shares_own(&maps->memory_bytes, user_of(job));
     pthread_mutex_unlock(&maps->lock);
@@ -281,6 +288,7 @@ static void look(struct io_job *job) {
 
     pthread_mutex_lock(&maps->lock);
     take_turns(map, now_ns);
+    map->may_use_dump &= tail->served != SERVED_BY_MAP;
     if (TAKE(tail->opened, false) && !is_last)
         watch(maps, map);
     if (is_last) {
@@ -355,8 +363,19 @@ int64_t perf_map_epoch(struct perf_map *map, int64_t time_ns) {
     int64_t epoch_ns = count ? map->turns.items[count - 1] : 0;
     if (time_ns > map->read_ns)
         epoch_ns = MAX(map->read_ns, time_ns - time_ns % BLIND_EPOCH_NS);
+    if (map->may_use_dump)
+        epoch_ns = MAX(epoch_ns, time_ns - time_ns % JIT_DUMP_STEP_NS);
     pthread_mutex_unlock(&map->maps->lock);
     return epoch_ns;
+}
+
+void perf_map_announce_dump(struct perf_map *map, const struct jit_dump_name *name) {
+    pthread_mutex_lock(&map->maps->lock);
+    free(map->announced.path);
+    map->announced = (struct jit_dump_name){xstrdup(name->path), name->inode};
+    map->may_use_dump = true;
+    ask(map, monotonic_ns());
+    pthread_mutex_unlock(&map->maps->lock);
 }
 
 int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *process,
@@ -389,6 +408,8 @@ int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *proce
     /* It stands until the first look ends, which it may never do. */
     map->tail.problem = "the map's file system has not answered";
     jit_tail_log_text(&map->tail, JIT_PROBLEM, process->alive_ns, map->tail.problem);
+    if (process->dump.path)
+        perf_map_announce_dump(map, &process->dump);
     perf_map_awaits(map, monotonic_ns(), 0);
     *ret = map;
     return 0;

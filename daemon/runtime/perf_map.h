@@ -5,6 +5,7 @@
 #pragma once
 
 #include "io/io_pool.h"
+#include "runtime/perf_map_open.h"
 #include "writer/shared_file.h"
 
 /* Followed at once, as a limit on user_shares. */
@@ -31,11 +32,15 @@ struct perf_map_process {
     struct perf_map *parent;   /* whose code it inherited; may be NULL */
     int64_t forked_ns;
     uint64_t max_bytes; /* of its log */
+    struct jit_dump_name dump;
 };
 
 /* Begins the process's log, and asks for a first look. -EMFILE if its user has too many. */
 int perf_maps_start(struct perf_maps *maps, const struct perf_map_process *process,
                     struct perf_map **ret);
+
+/* The process has mapped a jitdump file. The name is copied. */
+void perf_map_announce_dump(struct perf_map *map, const struct jit_dump_name *name);
 
 /* Both are borrowed. The parent is NULL if there is none. */
 struct shared_file *perf_map_file(const struct perf_map *map);

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "proc/maps.h"
 #include "proc/procfs.h"
-#include "runtime/jit_log.h"
+#include "runtime/jit_dump.h"
 
 #define STATUS_MAX_BYTES MIB
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
@@ -113,6 +113,23 @@ int jit_place_find(struct jit_place *place, struct stat *ret_status) {
     snprintf(name, sizeof(name), "perf-%" PRId32 ".map", place->own_pid);
     AUTO_CLOSE int fd = openat(place->tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 || fstat(fd, ret_status) < 0 ? -errno : TAKE_FD(fd);
+}
+
+int jit_place_find_dump(const struct jit_place *place, const struct jit_dump_name *name,
+                        struct stat *ret_status) {
+    if (place->proc_fd < 0 || !place->own_pid)
+        return -ESRCH;
+    if (jit_dump_pid(name->path) != place->own_pid)
+        return -ENOENT;
+    AUTO_CLOSE int root_fd = open_root(place);
+    AUTO_CLOSE int fd =
+        root_fd < 0 ? root_fd
+                    : path_open(&(struct path_walk){root_fd, .refuses_links = true}, name->path);
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, ret_status) < 0)
+        return -errno;
+    return ret_status->st_ino == name->inode ? TAKE_FD(fd) : -ENOENT;
 }
 
 /* The process's user may come to see the names, and must not get at root's files that way. Such a

@@ -26,6 +26,17 @@ void jit_place_close(struct jit_place *place);
  * had gone before it was first looked at. No link leads out of the process's root. */
 int jit_place_find(struct jit_place *place, struct stat *ret_status);
 
+/* A jitdump file that the process has mapped. */
+struct jit_dump_name {
+    char *path; /* NULL if there is none */
+    uint64_t inode;
+};
+
+/* As jit_place_find(), which must have been called, for that very file. No link is followed.
+ * -ENOENT if it is another process's, as that of a parent is. */
+int jit_place_find_dump(const struct jit_place *place, const struct jit_dump_name *name,
+                        struct stat *ret_status);
+
 /* NULL if the file that was found may name the process's code, and otherwise why not. */
 const char *jit_place_refusal(const struct jit_place *place, const struct stat *status);
 

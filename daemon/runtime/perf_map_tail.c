@@ -41,6 +41,10 @@ static const char no_room[] = "perfd's disk was full or too slow to store the ma
 #define USER_LOGS_FULL "the maps of this user's processes are over half of the session's --max-size"
 #define USER_MEMORY_FULL "the maps of this user's processes need over 128 MiB of perfd's memory"
 #define TOO_LARGE "the map, with its rewrites, is over 512 MiB"
+#define BAD_DUMP "the jitdump file is damaged, or of an unknown version"
+#define HELD_BACK                                                                                  \
+    "the jitdump file has no record for this code, or several that it could be; node holds its "   \
+    "records back until it exits"
 #define UNREADABLE "the map cannot be read"
 _Static_assert(JIT_MAP_MAX_BYTES / MIB == 512, "TOO_LARGE states the limit");
 
@@ -54,6 +58,7 @@ struct jit_tail jit_tail_of(int32_t pid, int64_t alive_ns, int64_t exec_ns) {
                              .exec_ns = exec_ns,
                              .problem = "",
                              .map_fd = -1,
+                             .dump_fd = -1,
                              .rewritten = true};
 }
 
@@ -70,6 +75,10 @@ void jit_tail_close(struct jit_tail *tail) {
     jit_place_close(&tail->place);
     closep(&tail->map_fd);
     tail->map_fd = -1;
+    closep(&tail->dump_fd);
+    tail->dump_fd = -1;
+    jit_dump_free(&tail->dump);
+    free(TAKE_PTR(tail->announced.path));
     buffer_free(&tail->last);
     vec_free(&tail->turns);
     table_free(&tail->probes.all);
@@ -77,6 +86,7 @@ void jit_tail_close(struct jit_tail *tail) {
 
 size_t jit_tail_memory_bytes(const struct jit_tail *tail) {
     return (tail->covered ? tail->covering_lines * sizeof(struct space) : 0) +
+           tail->dump.functions.cap * 4 * sizeof(uint64_t) +
            tail->probes.all.cap * (sizeof(struct probe) + 2 * sizeof(uint64_t));
 }
 
@@ -149,6 +159,7 @@ static void log_lines(struct jit_tail *tail, char **text, const char *end,
     }
     shared_file_append(tail->log, &records);
     tail->rewritten = false;
+    tail->served = SERVED_BY_MAP;
 }
 
 /* Returns 1 if there is more to read, or -ESTALE if the file was rewritten. */
@@ -207,8 +218,11 @@ static const char *limit_passed(struct jit_tail *tail, uint64_t unread_bytes) {
 
 /* Reuse can no longer be seen, so an empty edition ends the names that are known. */
 static const char *give_up(struct jit_tail *tail, const char *limit) {
-    jit_tail_log_text(tail, JIT_REWRITTEN, tail->looked_ns, "");
-    vec_push(&tail->turns, tail->looked_ns);
+    int64_t time_ns =
+        tail->served == SERVED_BY_DUMP ? tail->dump.latest_ns ?: tail->looked_ns : tail->looked_ns;
+    jit_tail_log_text(tail, JIT_REWRITTEN, time_ns, "");
+    vec_push(&tail->turns, time_ns);
+    jit_dump_free(&tail->dump);
     start_over(tail);
     table_free(&tail->probes.all);
     tail->probes = (struct probes){};
@@ -293,7 +307,7 @@ static const char *explain(int code) {
                : UNREADABLE;
 }
 
-static const char *look(struct jit_tail *tail, int64_t ended_ns) {
+static const char *look_at_map(struct jit_tail *tail, int64_t ended_ns) {
     /* First the file that is open, which may have been deleted or replaced since it grew. */
     const char *problem = tail->map_fd >= 0 ? read_map(tail, ended_ns) : NULL;
     struct stat status;
@@ -319,6 +333,73 @@ static const char *look(struct jit_tail *tail, int64_t ended_ns) {
     tail->seen = status;
     start_over(tail);
     return read_map(tail, ended_ns);
+}
+
+static int read_dump_at(void *tail, void *out, size_t size_bytes, uint64_t position) {
+    return file_read_at(((struct jit_tail *)tail)->dump_fd, out, size_bytes, position);
+}
+
+static const char *read_dump(struct jit_tail *tail) {
+    struct stat status;
+    if (fstat(tail->dump_fd, &status) < 0)
+        return UNREADABLE;
+    struct jit_dump_file file = {read_dump_at, tail, (uint64_t)status.st_size,
+                                 tail->place.started_ns - COARSE_NS, monotonic_ns()};
+    int r = 1;
+    while (r > 0) {
+        if (!shared_file_await_log_room(tail->log))
+            return no_room;
+        AUTO(buffer_free) struct buffer records = {};
+        int64_t latest_ns = tail->dump.latest_ns;
+        uint64_t position = tail->dump.position;
+        r = jit_dump_read(&tail->dump, &file, &records);
+        /* One that was rewritten has been read from its start. */
+        position = tail->dump.position < position ? 0 : position;
+        uint64_t read_bytes = MAX(tail->dump.position - position, r > 0 ? CHUNK_BYTES / 2 : 0);
+        tail->read_bytes = MIN(tail->read_bytes + read_bytes, JIT_MAP_MAX_BYTES);
+        const char *limit =
+            tail->read_bytes == JIT_MAP_MAX_BYTES ? TOO_LARGE : limit_passed(tail, records.len);
+        if (limit) {
+            tail->dump.latest_ns = latest_ns;
+            return give_up(tail, limit);
+        }
+        if (records.len) {
+            tail->served = SERVED_BY_DUMP;
+            shared_file_append(tail->log, &records);
+        }
+    }
+    if (r == -EBADMSG)
+        return tail->served == SERVED_BY_DUMP ? give_up(tail, BAD_DUMP) : BAD_DUMP;
+    return r < 0 ? UNREADABLE : HELD_BACK;
+}
+
+/* Returns the problem, or NULL if it has no such file. */
+static const char *open_dump(struct jit_tail *tail) {
+    struct stat status;
+    AUTO_CLOSE int found = jit_place_find_dump(&tail->place, &tail->announced, &status);
+    if (found < 0)
+        return found == -ENOENT ? NULL : explain(found);
+    const char *refusal = jit_place_refusal(&tail->place, &status);
+    if (refusal)
+        return refusal;
+    int fd = open(path_of_fd(found).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return explain(-errno);
+    closep(&tail->dump_fd);
+    tail->dump_fd = fd;
+    free(TAKE_PTR(tail->announced.path));
+    return NULL;
+}
+
+static const char *look(struct jit_tail *tail, int64_t ended_ns) {
+    const char *problem = tail->served == SERVED_BY_DUMP ? "" : look_at_map(tail, ended_ns);
+    if (tail->served == SERVED_BY_MAP || tail->given_up || problem == no_room)
+        return problem;
+    const char *refusal = tail->announced.path ? open_dump(tail) : NULL;
+    if (tail->dump_fd < 0)
+        return refusal ?: problem;
+    tail->is_probed = false;
+    return read_dump(tail);
 }
 
 /* Lines that have just been read are taken to describe the code as it is now. */

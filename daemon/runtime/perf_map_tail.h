@@ -1,10 +1,10 @@
-/* Copies what is new in one process's JIT map to its log. For one thread at a time, which may be
- * held up for as long as the process's file system likes. */
+/* Copies what is new in one process's JIT map, or else its jitdump file, to its log. For one thread
+ * at a time, which may be held up for as long as the process's file system likes. */
 #pragma once
 
 #include "maps/address_space.h"
 #include "runtime/eviction.h"
-#include "runtime/jit_log.h"
+#include "runtime/jit_dump.h"
 #include "runtime/perf_map_open.h"
 #include "writer/shared_file.h"
 
@@ -42,6 +42,17 @@ struct jit_tail {
     int64_t begun_ns, written_ns; /* this edition's first and last write, at the latest */
     bool is_probed;               /* and so the caller is to add the sampled addresses to these: */
     struct probes probes;
+
+    /* The two files may call the same code differently, so the first to have a line serves alone.
+     */
+    enum {
+        SERVED_BY_NONE,
+        SERVED_BY_MAP,
+        SERVED_BY_DUMP
+    } served;
+    struct jit_dump_name announced; /* the caller's to set, and freed once it is open */
+    int dump_fd;
+    struct jit_dump dump;
 
     /* For the caller to take: the instants at which an address may have changed its name. */
     VEC(int64_t) turns;

@@ -1,6 +1,7 @@
-/* JIT maps and logs. The input is a bundle of a "map", whose lines are added to the log
- * "images/jit-own", and of the log "images/jit-parent". */
+/* JIT maps, jitdump files and logs. The input is a bundle of a "map" and a "dump", whose lines are
+ * added to the log "images/jit-own", and of the log "images/jit-parent". */
 #include "bundle.h"
+#include "runtime/jit_dump.h"
 #include "runtime/jit_names.h"
 
 #define MAX_LOOKUPS 64
@@ -18,6 +19,23 @@ static void log_map(struct cursor map, struct buffer *log) {
                 "a line does not come back from the log");
     }
     jit_record_put(log, &(struct jit_record){JIT_APPENDED, 50, 60, {body.data, body.len}});
+}
+
+static int read_dump(void *context, void *out, size_t size_bytes, uint64_t position) {
+    const struct cursor *dump = context;
+    require(position <= dump->left && size_bytes <= dump->left - position, "it reads past the end");
+    memcpy(out, dump->at + position, size_bytes);
+    return 0;
+}
+
+/* It is read when half of it has been written, and again at the end. */
+static void log_dump(struct cursor bytes, struct buffer *log) {
+    AUTO(jit_dump_free) struct jit_dump dump = {};
+    for (size_t part = 1; part <= 2; part++) {
+        struct jit_dump_file file = {read_dump, &bytes, bytes.left * part / 2, 10, NS_PER_SEC};
+        for (uint64_t before = dump.position; jit_dump_read(&dump, &file, log) > 0;)
+            require(TAKE(before, dump.position) != dump.position, "it makes no progress");
+    }
 }
 
 static bool is_listed(const struct jit_names *names, uint64_t address, const char *name) {
@@ -41,6 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
     struct cursor earlier = bundle_find(&bundle, "images/jit-own");
     buffer_put(&log, earlier.at, earlier.left);
     log_map(bundle_find(&bundle, "map"), &log);
+    log_dump(bundle_find(&bundle, "dump"), &log);
 
     AUTO(jit_names_free) struct jit_names own = {}, parent = {};
     jit_names_read(&own, cursor_over(log.data, log.len));

@@ -29,6 +29,8 @@ const struct question questions[] = {
     {"Export", "{'format':'jsonl','wakers':true,'titles':true}"},
     {"Timeline", "{'wall':true,'last_ns':600000000000}"},
     {"Snapshot", "{'file':true,'titles':true,'last_ns':999000000}"},
+    {"Report", "{'sort':['language','srcline','sym'],'frames':'all'}"},
+    {"Report", "{'frames':'native','under':['f*','<lambda>:3']}"},
 };
 const size_t question_count = ARRAY_LEN(questions);
 

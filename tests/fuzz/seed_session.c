@@ -62,6 +62,12 @@ static uint32_t define_stack(struct slice_writer *writer) {
         {MODULE_ANONYMOUS, "/tmp/perf-1000.map", JIT_KEY, "", 35},
         {MODULE_NAMED, "[bpf]", "bpf_prog_1", ""},
         {MODULE_FILE, "/lib/gone.so", "", "the file was not found"},
+        {MODULE_FILE, "/usr/bin/python3", "", "", .is_own = true},
+        {MODULE_LANGUAGE, "/lib/python3/threading.py", "Condition.wait", "", 0, LANGUAGE_PYTHON, 9},
+        {MODULE_LANGUAGE, "/srv/shop.py", "<lambda>", "", 0, LANGUAGE_PYTHON, 3},
+        {MODULE_LANGUAGE, "/srv/shop.py", "<lambda>", "", 0, LANGUAGE_PYTHON, 4},
+        {MODULE_LANGUAGE, "", "", "its code was freed", 0, LANGUAGE_JAVA},
+        {MODULE_LANGUAGE, "", "", "it is too new", 0, LANGUAGE_RUBY, .is_own = true},
     };
     struct unwind_frame frames[ARRAY_LEN(modules) + 1] = {{0, UNWIND_NO_MODULE}};
     for (size_t i = 0; i < ARRAY_LEN(modules); i++)

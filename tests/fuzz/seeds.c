@@ -49,11 +49,22 @@ void put_jit_log(struct buffer *log, const char *parent_key) {
                                              cursor_over(parent_key, strlen(parent_key) + 1)});
 }
 
+/* A function is loaded, and then moved. */
+static void put_jit_dump(struct buffer *dump) {
+    buffer_put(dump, (uint32_t[]){0x4a695444, 1, 40, 62, 0, 7, 5, 0, 0, 0}, 40);
+    buffer_put(dump, (uint64_t[]){UINT64_C(64) << 32, 20, 7, JIT_ADDRESS, JIT_ADDRESS, 4, 1}, 56);
+    buffer_put(dump, "hot\0code", 8);
+    buffer_put(dump, (uint64_t[]){UINT64_C(64) << 32 | 1, 30, 7, 64, JIT_ADDRESS, 64, 4, 1}, 64);
+}
+
 static void seed_jit(void) {
     AUTO(buffer_free) struct buffer input = {}, log = {}, map = read_file("tmp/perf-7.map");
     put_jit_log(&log, "jit-parent");
     bundle_put(&input, "map", bytes_of(&map));
     seed("jit", &input);
+    AUTO(buffer_free) struct buffer dump = {};
+    put_jit_dump(&dump);
+    bundle_put(&input, "dump", bytes_of(&dump));
     bundle_put(&input, "images/jit-own", bytes_of(&log));
     bundle_put(&input, "images/jit-parent", bytes_of(&log));
     seed("jit", &input);

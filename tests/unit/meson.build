@@ -14,6 +14,7 @@ unit_tests = [
   ['diff', common_dep, []],
   ['events', daemon_dep, []],
   ['forged', common_dep, ['asking.c', 'synthetic.c']],
+  ['frames', common_dep, ['asking.c', 'synthetic.c']],
   ['gaps', common_dep, ['asking.c', 'synthetic.c']],
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],

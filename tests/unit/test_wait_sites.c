@@ -3,7 +3,7 @@
 #include "unit.h"
 
 /* A stack has its root first. `k:` marks the kernel's frames and `c:` the C library's, and a name
- * that starts with `?` is missing. */
+ * that starts with `?` is missing. `py:`, `j:`, `js:` and `rb:` mark a language's, with `@FILE`. */
 struct example {
     const char *stack, *call, *caller;
 };
@@ -17,7 +17,37 @@ struct example {
     "java.util.concurrent.locks.LockSupport.park;jdk.internal.misc.Unsafe.park;Unsafe_Park;"       \
     "Parker::park(bool, long);c:pthread_cond_wait;c:?5"
 
+#define PY_LIB "@/usr/lib/python3.11/"
+#define PY_THREAD THREAD "py:Thread.run" PY_LIB "threading.py;"
+#define PY_GET "py:Queue.get" PY_LIB "queue.py;py:Condition.wait" PY_LIB "threading.py;"
+#define SEMAPHORE "c:?6;c:?5" FUTEX
+#define GIL "c:pthread_cond_timedwait;c:?5" FUTEX
+#define J_UTIL "j:java.util.concurrent."
+#define J_PARK                                                                                     \
+    J_UTIL "locks.LockSupport.park;j:jdk.internal.misc.Unsafe.park;c:pthread_cond_wait" FUTEX
+#define J_TAKE                                                                                     \
+    J_UTIL "LinkedBlockingQueue.take;" J_UTIL                                                      \
+           "locks.AbstractQueuedSynchronizer$ConditionObject.await;"
+#define J_POOL THREAD "j:java.lang.Thread.run;" J_UTIL "ThreadPoolExecutor.runWorker;"
+
 static const struct example idle[] = {
+    {PY_THREAD "py:pool;" PY_GET SEMAPHORE, "Queue.get", "pool"},
+    {PY_THREAD "py:pool;py:get" PY_LIB "queue.py;py:wait" PY_LIB "threading.py;c:sem_wait", "get",
+     "pool"},
+    {PY_THREAD "py:_worker" PY_LIB "concurrent/futures/thread.py;" SEMAPHORE, "_worker",
+     "Thread.run"},
+    {MAIN "py:serve;py:BaseEventLoop.run_until_complete" PY_LIB
+          "asyncio/base_events.py;py:BaseEventLoop._run_once" PY_LIB
+          "asyncio/base_events.py;py:EpollSelector.select" PY_LIB "selectors.py" EPOLL,
+     "epoll_wait", "serve"},
+    {PY_THREAD "py:worker;c:clock_nanosleep", "clock_nanosleep", "worker"},
+    {J_POOL J_UTIL "ThreadPoolExecutor.getTask;" J_TAKE J_PARK,
+     "java.util.concurrent.LinkedBlockingQueue.take",
+     "java.util.concurrent.ThreadPoolExecutor.getTask"},
+    {J_POOL J_UTIL "FutureTask.run;j:shop.Mailer.run;" J_TAKE J_PARK,
+     "java.util.concurrent.LinkedBlockingQueue.take", "shop.Mailer.run"},
+    {THREAD "rb:block in Shop#start;rb:Thread::Queue#pop@[ruby];c:pthread_cond_wait",
+     "Thread::Queue#pop", "block in Shop#start"},
     {BACKEND "pq_getbyte;?5;secure_read;WaitEventSetWait" EPOLL, "epoll_wait", "secure_read"},
     {MAIN "PostmasterMain;?4;c:__select", "select", "PostmasterMain"},
     {MAIN "ngx_master_process_cycle;c:sigsuspend;k:?", "sigsuspend", "ngx_master_process_cycle"},
@@ -36,6 +66,26 @@ static const struct example idle[] = {
 };
 
 static const struct example stalls[] = {
+    {PY_THREAD "py:worker;" GIL, "[GIL]", "worker"},
+    {PY_THREAD "py:pool;" PY_GET GIL, "[GIL]", "pool"},
+    {PY_THREAD "py:worker;" SEMAPHORE, "futex", "worker"},
+    {PY_THREAD "py:pool;py:Queue.get" PY_LIB "queue.py;py:Condition.__enter__" PY_LIB
+               "threading.py;" SEMAPHORE,
+     "Queue.get", "pool"},
+    {PY_THREAD "py:get_connection;" PY_GET SEMAPHORE, "Queue.get", "get_connection"},
+    {MAIN "py:total;py:Future.result" PY_LIB "concurrent/futures/_base.py;py:Condition.wait" PY_LIB
+          "threading.py;" SEMAPHORE,
+     "Future.result", "total"},
+    {MAIN "py:price;py:SocketIO.readinto" PY_LIB "socket.py;c:recv", "recv", "price"},
+    {J_POOL "j:shop.Cart.add;" J_UTIL "locks.ReentrantLock.lock;" J_UTIL
+            "locks.AbstractQueuedSynchronizer.acquire;" J_PARK,
+     "java.util.concurrent.locks.ReentrantLock.lock", "shop.Cart.add"},
+    {J_POOL "j:shop.Worker.loop;c:pthread_cond_wait" FUTEX, "pthread_cond_wait",
+     "shop.Worker.loop"},
+    {THREAD "rb:Shop#worker;c:pthread_cond_wait", "pthread_cond_wait", "Shop#worker"},
+    {THREAD "rb:Shop#worker;rb:Thread::Mutex#synchronize@[ruby];c:pthread_cond_wait",
+     "Thread::Mutex#synchronize", "Shop#worker"},
+    {MAIN "js:build;js:spawnSync@node:child_process" EPOLL, "epoll_wait", "build"},
     {BACKEND "LockRelationOid;LockAcquireExtended;?5;ProcSleep;WaitLatch;WaitEventSetWait" EPOLL,
      "epoll_wait", "ProcSleep"},
     {BACKEND "CommitTransactionCommand;SyncRepWaitForLSN;WaitLatch;WaitEventSetWait" EPOLL,
@@ -66,6 +116,20 @@ static const struct example stalls[] = {
     {"[truncated];?1", "?1", ""},
 };
 
+/* Changes nothing if the frame is native. */
+static void place_in_language(struct profile *profile, char *frame,
+                              struct code_location *location) {
+    static const char *const prefixes[LANGUAGES] = {"", "py:", "j:", "js:", "php:", "rb:"};
+    for (enum language language = LANGUAGE_PYTHON; language < LANGUAGES; language++) {
+        if (!after_prefix(frame, prefixes[language]))
+            continue;
+        char *file = frame + strlen(prefixes[language]);
+        *location = (struct code_location){.flags = LOCATION_LANGUAGE, .language = language};
+        location->sym = strings_intern(&profile->strings, strsep(&file, "@"));
+        location->dso = strings_intern(&profile->strings, file ?: "/srv/shop");
+    }
+}
+
 static uint32_t add_stack(struct profile *profile, const char *stack) {
     struct path path = {UINT32_MAX, UINT32_MAX};
     path.parent = table_intern(&profile->paths, &path);
@@ -78,6 +142,7 @@ static uint32_t add_stack(struct profile *profile, const char *stack) {
             .flags = (kernel ? LOCATION_KERNEL : 0) | (*name == '?' ? LOCATION_UNNAMED : 0) |
                      (*name == '[' ? LOCATION_MARKER : 0)};
         location.sym = strings_intern(&profile->strings, name);
+        place_in_language(profile, frame, &location);
         path.location = table_intern(&profile->locations, &location);
         path.parent = table_intern(&profile->paths, &path);
     }

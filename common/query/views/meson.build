@@ -5,6 +5,7 @@ common_sources += files(
   'diff_matching.c',
   'histogram.c',
   'keys.c',
+  'language_waits.c',
   'ranks.c',
   'stat.c',
   'stat_rows.c',

@@ -4,6 +4,8 @@
 #include <fnmatch.h>
 
 #include "analysis/wait_words.h"
+#include "query/views/language_waits.h"
+#include "runtime/reader/runtimes.h"
 #include "store/spans.h"
 
 /* Beside those of a name. */
@@ -13,6 +15,13 @@ enum {
     FRAME_UNNAMED = 1 << 18,
     FRAME_ADDRESS = 1 << 19, /* unnamed, and no generated code: its name says nothing at all */
     FRAME_JUDGED = 1 << 20,
+    FRAME_RUNTIME = 1 << 21, /* native, in the file of a language's runtime */
+    /* Of a language's frames; the last three are its role. */
+    FRAME_LANGUAGE = 1 << 22,
+    FRAME_STANDARD = 1 << 23,
+    FRAME_WAITS = 1 << 24,
+    FRAME_IDLES = 1 << 25,
+    FRAME_DRIVES = 1 << 26,
 };
 
 /* One stack, leaf first. */
@@ -52,7 +61,31 @@ static bool is_in_library(const char *dso, const char *sym) {
     return matches_any(basename(dso), files) || matches_any(sym, names);
 }
 
+static uint32_t judge_language(const struct profile *profile,
+                               const struct code_location *location) {
+    static const uint32_t of_role[] = {
+        [LANGUAGE_WAITS] = FRAME_WAITS | NAME_WRAPS,
+        [LANGUAGE_IDLES] = FRAME_IDLES,
+        [LANGUAGE_LOCKS] = NAME_LOCKS | NAME_STALLS,
+        [LANGUAGE_DRIVES] = FRAME_DRIVES,
+    };
+    const char *file = profile_text(profile, location->dso);
+    AUTO_FREE char *name = xstrdup(profile_text(profile, location->sym));
+    if (name[0] == '[')
+        return FRAME_LANGUAGE | FRAME_UNNAMED | FRAME_ADDRESS;
+    char *colon = strrchr(name, ':');
+    if (colon && location->first_line && strtoul(colon + 1, NULL, 10) == location->first_line)
+        *colon = '\0'; /* it has a namesake */
+    enum language_role role = language_role_of(location->language, file, name);
+    uint32_t traits =
+        role ? of_role[role] : name_traits(name) & ~(uint32_t)(NAME_WRAPS | NAME_STARTS);
+    return FRAME_LANGUAGE | traits |
+           (language_is_standard(location->language, file, name) ? FRAME_STANDARD : 0);
+}
+
 static uint32_t judge(const struct profile *profile, const struct code_location *location) {
+    if (location->flags & LOCATION_LANGUAGE)
+        return judge_language(profile, location);
     const char *sym = profile_text(profile, location->sym);
     uint32_t unnamed = location->flags & LOCATION_UNNAMED ? FRAME_UNNAMED : 0;
     if (unnamed && !(location->flags & LOCATION_JIT))
@@ -60,6 +93,7 @@ static uint32_t judge(const struct profile *profile, const struct code_location 
     if (location->flags & LOCATION_KERNEL)
         return FRAME_KERNEL | unnamed | (kernel_name_stalls(sym) ? NAME_STALLS : 0);
     return (is_in_library(profile_text(profile, location->dso), sym) ? FRAME_LIBRARY : 0) |
+           (language_of_path(profile_text(profile, location->dso)) ? FRAME_RUNTIME : 0) |
            (unnamed ?: name_traits(sym));
 }
 
@@ -139,17 +173,22 @@ static struct call find_call(const struct walk *walk) {
         return call;
     /* A futex can be anything, so what wraps it says more. Unnamed, it may be a semaphore. */
     call.traits = is_hidden ? 0 : call.traits;
-    for (; call.callers + 1 < walk->end && traits_at(walk, call.callers) & NAME_WRAPS;
+    for (; call.callers + 1 < walk->end &&
+           (traits_at(walk, call.callers) & (NAME_WRAPS | FRAME_LANGUAGE)) == NAME_WRAPS;
          call.callers++)
         call.name = name_at(walk, call.callers);
     return call;
 }
 
-static void name_callers(const struct walk *walk, size_t first, struct site_name *name) {
+/* Frames with any of `lesser` are passed over before wrappers are. */
+static void name_callers(const struct walk *walk, size_t first, uint32_t lesser,
+                         struct site_name *name) {
     const struct profile *profile = walk->sites->profile;
     struct strings *text = &walk->sites->text;
     /* Only if no better frame is left does a wrapper or an address serve. */
-    static const uint32_t passed_over[] = {FRAME_ADDRESS | NAME_WRAPS, FRAME_ADDRESS, 0};
+    const uint32_t passed_over[] = {lesser | FRAME_ADDRESS | NAME_WRAPS,
+                                    (lesser & FRAME_RUNTIME) | FRAME_ADDRESS | NAME_WRAPS,
+                                    FRAME_ADDRESS, 0};
     size_t count = 0;
     for (size_t i = 0; count == 0 && i < ARRAY_LEN(passed_over); i++)
         for (size_t at = first; at < walk->end && count < SITE_CALLERS; at++) {
@@ -193,11 +232,86 @@ static bool caller_seeks_work(const struct walk *walk) {
     return false;
 }
 
+/* The first of a language's frames from `at` on, or the end. */
+static size_t next_language_frame(const struct walk *walk, size_t at) {
+    while (at < walk->end && !(traits_at(walk, at) & FRAME_LANGUAGE))
+        at++;
+    return at;
+}
+
+/* A runtime takes its locks, and the one that lets a thread run at all, with these calls, under any
+ * function. So only a function that is known to wait makes one of them anything else. */
+static bool is_futex_call(const struct walk *walk, const struct call *call) {
+    const char *kernel_call = find_kernel_call(walk);
+    if (kernel_call)
+        return after_prefix(kernel_call, "futex");
+    return walk->own == walk->library || traits_at(walk, walk->own - 1) & FRAME_UNNAMED ||
+           after_prefix(call->name, "pthread_") || after_prefix(call->name, "sem_") ||
+           streq(call->name, "syscall");
+}
+
+/* The frame that shows the wait to be for work, or the end if none does. */
+static size_t find_idler(const struct walk *walk, size_t first, const struct call *call) {
+    bool is_deliberate = !is_futex_call(walk, call), has_waited = false;
+    size_t at = first;
+    for (; at < walk->end; at = next_language_frame(walk, at + 1)) {
+        uint32_t traits = traits_at(walk, at);
+        if (!(traits & FRAME_WAITS) && !(traits & FRAME_DRIVES && has_waited))
+            break;
+        has_waited = true;
+    }
+    is_deliberate = is_deliberate ? call->traits & (NAME_LISTENS | NAME_MAY_IDLE) : has_waited;
+    uint32_t traits = at < walk->end ? traits_at(walk, at) : 0;
+    bool seeks = traits & NAME_SEEKS_WORK || (call->name && after_prefix(call->name, "accept"));
+    return traits & FRAME_IDLES || (is_deliberate && seeks) ? at : walk->end;
+}
+
+/* For a stack whose innermost frame of a language is at `first`. */
+static struct wait_site describe_language(const struct walk *walk, size_t first, struct call call) {
+    bool is_direct = true, stalls = any_stalls(walk, 0, walk->library);
+    struct wait_site site = {.is_lock = call.traits & NAME_LOCKS || stalls};
+    for (size_t at = walk->own; at < walk->end; at++) {
+        uint32_t traits = traits_at(walk, at);
+        if (traits & (FRAME_RUNTIME | FRAME_LIBRARY))
+            continue;
+        is_direct &= at >= first;
+        stalls |= traits & NAME_STALLS;
+        site.is_lock |= (traits & (NAME_LOCKS | NAME_STALLS)) == (NAME_LOCKS | NAME_STALLS);
+    }
+    /* CPython's own locks are semaphores, and only its GIL has a condition variable. */
+    bool may_be_gil = location_at(walk, first)->language == LANGUAGE_PYTHON && call.name &&
+                      after_prefix(call.name, "pthread_cond_");
+    site.is_lock |= may_be_gil;
+    size_t idler = site.is_lock || stalls ? walk->end : find_idler(walk, first, &call);
+    site.is_idle = idler < walk->end;
+
+    /* As with the C library, what was called is the outermost function of the language's. */
+    if (may_be_gil && is_direct) {
+        call = (struct call){"[GIL]", .callers = first};
+    } else if (is_direct && is_futex_call(walk, &call)) {
+        for (size_t at = first; at < walk->end && at <= idler;
+             at = next_language_frame(walk, at + 1)) {
+            bool is_known = traits_at(walk, at) & (FRAME_STANDARD | FRAME_WAITS);
+            if (!is_known || next_language_frame(walk, at + 1) == walk->end)
+                break;
+            call = (struct call){name_at(walk, at), .callers = at + 1};
+        }
+    }
+    site.name.call = strings_intern(&walk->sites->text, call.name ?: "");
+    name_callers(walk, call.callers, FRAME_RUNTIME | FRAME_STANDARD, &site.name);
+    return site;
+}
+
 static struct wait_site describe(struct wait_sites *sites, uint32_t path) {
     struct walk walk = walk_make(sites, path);
     struct call call = find_call(&walk);
+    size_t first = next_language_frame(&walk, walk.own);
+    if (first < walk.end) {
+        call.callers = MIN(call.callers, first);
+        return describe_language(&walk, first, call);
+    }
     struct wait_site site = {{strings_intern(&sites->text, call.name ?: "")}};
-    name_callers(&walk, call.callers, &site.name);
+    name_callers(&walk, call.callers, 0, &site.name);
     bool stalls = any_stalls(&walk, 0, walk.end);
     site.is_lock = call.traits & NAME_LOCKS || any_stalls(&walk, 0, walk.library);
     bool sleeps = false;
