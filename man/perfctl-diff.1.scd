@@ -58,7 +58,9 @@ is compared with the one of equal length just before it.
 Functions are matched by name, without a compiler's suffix such as .isra.0.
 Files are matched without their folder and a library's version. Functions that
 have only an address become "[unnamed in _FILE_]" if most addresses in the file
-differ, as they do between builds.
+differ, as they do between builds. A language's functions are matched whatever
+their lines. Those that share a name and a file are compared one by one, as
+_NAME_:_LINE_, unless that file's lines have moved; then they are one row.
 
 The test for noise takes samples for Poisson counts, and allows for the number
 of rows: sampling alone makes a change appear in fewer than 1 comparison in 100.

@@ -13,7 +13,8 @@ perfctl-flame - draw a flame graph
 *flame* writes a page (.html) that needs no network, or a still picture (.svg)
 that has no script. Threads are at the top, and what a function calls is below
 it, in the order of the names. A frame's width is its time, or its number of
-events, with all that it calls. Its colour says whether it is user, kernel or generated code. The
+events, with all that it calls. Its colour says whether it is user, kernel or
+generated code, or which language it is in. The
 header has the source, the window and what the data is missing.
 
 *-o*, *--output* _FILE_

@@ -12,9 +12,11 @@ perfctl-report - show where the time went
 
 *-s*, *--sort* _KEY_[,_KEY_]...
 	What makes a row: *host*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *title*, *waker*,
-	*dso*, *sym*, *srcline*. The default is comm,dso,sym. A cgroup that was not recorded
+	*language*, *dso*, *sym*, *srcline*. The default is comm,dso,sym. A cgroup that was not recorded
 	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
 	is the file and address, and for the kernel and generated code the function.
+	A language's frames have their lines without any. *language* is native, kernel,
+	python, java, javascript, php or ruby.
 	*title* is the process's command line as *ps*(1) showed it then. *waker* is what
 	ended a wait, and implies *--wall*; see *WAITS*.
 
@@ -62,8 +64,9 @@ woke from. With *--json*, the overview is added to the usual rows.
 
 Waits for work, such as a pool's on its queue or an event loop's, are *idle*, and
 are summed in one line. They are told by the names in their stacks. A wait for a
-mutex, a semaphore, a file lock or a disk is never idle, nor is one whose callers
-speak of a lock. A wait for no lock that filled the window, and that nothing
+mutex, a semaphore, a file lock, a disk or Python's *[GIL]* is never idle, nor is one
+whose callers speak of a lock. The queues, pools and event loops of a language are
+known by their frames. A wait for no lock that filled the window, and that nothing
 but a timer ended, is in a table of its own, since its thread may be idle or stuck.
 
 In rows, Throttled (by a cgroup's CPU limit) is a part of Runnable, and Disk and
@@ -87,6 +90,14 @@ and *export* say it on standard error, and *--json* has it as *quality*.
 *Truncated stacks, and samples without a name*
 	Their share is of what the answer measures: CPU time, wall time, or the sum
 	of an event's periods. One long wait can be most of the wall time.
+
+*A frame of a language has no name, or its frames are missing*
+	The samples that have this anywhere in their stack, by language and cause. Such
+	a frame reads like [unknown python]. *--frames native* counts neither.
+
+*Samples ran a language's code*
+	They lie in a known interpreter, and the window has no frame of that language,
+	as perf.data never has. They show the runtime's functions.
 
 *Lost samples*
 	They are those of the whole window, whatever the filters. Their share is of

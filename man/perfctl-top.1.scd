@@ -34,6 +34,9 @@ chooses what to sample.
 	Switch between functions and threads; sort by self, children or name;
 	show only rows whose name, file or id has some text, in any case.
 
+*f*
+	Show mixed, all or native frames, as *--frames* does.
+
 *p*, *Space*; *Left*, *[*; *Right*, *]*; *n*
 	Pause or go on; step back by the window's length; step forward; return
 	to now.

@@ -290,6 +290,17 @@ may be repeated. A sample must match one item of every filter.
 *-e*, *--event*
 	Events by name.
 
+*--frames* mixed|all|native
+	Which frames a stack shows if it has those of a language, such as Python.
+	*mixed*, the default, leaves out the runtime's own functions, so their time
+	goes to the frame that they serve; extensions, libraries and the kernel stay.
+	*all* keeps them. *native* leaves out the language's. The other filters see
+	only what is shown, and a snapshot file keeps all.
+
+A language's function is named as the language writes it, and its file is its
+source file. Where several in one file have the same name, each is shown as
+_NAME_:_LINE_, with its first line; *--sym* and *--under* take either spelling.
+
 An answer that a filter, a session's target or the window has left empty says
 which, and what would match; its exit status is 0. See *QUALITY* in
 *perfctl-report*(1).

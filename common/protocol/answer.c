@@ -154,6 +154,7 @@ static int read_pprof_options(struct question *question, const struct export_for
     bool has_addresses = json_get_bool(question->parameters, "addresses", true);
     if ((labels || !has_addresses) && format->write != export_pprof)
         return error_parameter(err, labels ? "labels" : "addresses", "this applies only to pprof");
+    question->query.keeps_namesakes = format->write == export_pprof; /* by their start lines */
     if (labels)
         *needs &= ~(unsigned)(NEED_HOST | NEED_COMM | NEED_PID | NEED_TID);
     if (!has_addresses)

@@ -1,12 +1,16 @@
 """What the commands make of a language's frames. How each runtime's are found is tested by itself."""
 
+import re
 import shutil
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 
 import languages
-from harness import Workload
+from debug_files import need
+from harness import Workload, run
+from readers import needs_pprof, pprof
+from terminal import Tmux
 
 PROGRAM = languages.PROGRAMS / "frames.py"
 LOOP = "_PyEval_EvalFrameDefault"
@@ -58,3 +62,52 @@ def test_the_picture_has_the_language_in_its_legend(recorded, directory):
     daemon.perfctl("flame", session, "-o", directory / "python.svg")
     texts = {text.text for text in ElementTree.parse(directory / "python.svg").iterfind(".//{*}text")}
     assert {"Python", "add_prices"} <= texts and "Java" not in texts
+
+
+def lines_of(function):
+    """From its definition to its last statement."""
+    before, body = re.fullmatch(rf"(.*?\n)(def {function}.*?)\n\n.*", PROGRAM.read_text(), re.S).groups()
+    return range(before.count("\n") + 1, (before + body).count("\n") + 2)
+
+
+def test_lines_need_no_debug_information(recorded):
+    daemon, session = recorded
+    reply = daemon.json("report", session, "--sort", "srcline", "--sym", "add_prices")
+    places = {row["srcline"] for row in reply["events"][0]["rows"]}
+    assert places and places <= {f"{PROGRAM}:{line}" for line in lines_of("add_prices")}
+    assert not any("python3" in warning for warning in reply["quality"]["warnings"])
+
+
+@needs_pprof
+def test_pprof_has_each_functions_file_and_lines(recorded, directory):
+    daemon, session = recorded
+    daemon.perfctl("export", session, "-o", directory / "python.pb.gz")
+    found = re.findall(r" add_prices (\S+?):(\d+)\S* s=(\d+)", pprof(directory / "python.pb.gz", "-raw"))
+    lines = lines_of("add_prices")
+    assert {(file, int(first)) for file, _, first in found} == {(str(PROGRAM), lines[0])}
+    assert {int(line) for _, line, _ in found} <= set(lines)
+
+
+def test_a_pool_is_idle_and_a_wait_for_a_lock_is_not(recorded):
+    daemon, session = recorded
+    activities = daemon.json("report", session, "--wall", "--limit", 0)["overview"]["activities"]
+    waits = {row["callers"][0]: row for row in activities if row["callers"]}
+    assert (waits["pool"]["state"], waits["pool"]["call"]) == ("idle", "Queue.get")
+    assert (waits["book"]["state"], waits["book"]["dso"]) == ("blocked", str(PROGRAM))
+
+
+def test_a_key_of_top_switches_frames(recorded):
+    daemon, session = recorded
+    with Tmux(daemon, "top", session) as tmux:
+        tmux.wait_for("add_prices", without=LOOP)
+        tmux.press("f", "f")
+        tmux.wait_for("native frames", LOOP, without="add_prices")
+
+
+def test_perf_data_says_that_it_lacks_the_languages_frames(daemon, directory):
+    need("perf")
+    data = directory / "perf.data"
+    run("perf", "record", "-N", "-e", "cpu-clock", "-o", data, "/usr/bin/python3", PROGRAM, input=b"100\n")
+    for mode, is_said in ("mixed", True), ("native", False):
+        warnings = daemon.json("report", "-i", data, "--frames", mode)["quality"]["warnings"]
+        assert any("perf.data does not hold" in warning for warning in warnings) == is_said

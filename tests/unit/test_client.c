@@ -120,6 +120,11 @@ static void symbols_lose_templates_first_and_their_own_name_last(void **state) {
         {"ns::map<pair<int, long>>::find(key const&)", 23, "ns::map<...>::find(...)"},
         {"ns::map<pair<int, long>>::find(key const&)", 12, "...find(...)"},
         {"box<long long>::operator<<(int)", 25, "box<...>::operator<<(int)"},
+        {"com.shop.cart.Cart.total", 18, "...cart.Cart.total"},
+        {"Cart.total.<locals>.<lambda>:12", 20, "...<lambda>:12"},
+        {"App\\Http\\Cart::total", 16, "...Cart::total"},
+        {"Shop::ShoppingCart#total", 12, "...total"},
+        {"parse_the_request.constprop.0", 12, "parse_the..."},
         {"<Vec<String> as Drop>::drop", 24, "<Vec<...> as Drop>::drop"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {

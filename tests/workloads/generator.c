@@ -9,6 +9,7 @@
  *   alternate LINES   two functions take turns at the latest copy, and this program writes their
  *                     map, flushing it after so many lines; with 0, that is left to stdio
  *   evict             puts other bytes around the latest copy, as another function would
+ *   dump              announces the file jit-PID.dump of its directory, by mapping it
  *   become UID        changes its user
  *   load NUMBER       loads the BPF program filter_NUMBER, unloading the last; -1 if it cannot
  *   filter MS         has the kernel run that program
@@ -166,6 +167,13 @@ int main(int argc, char **argv) {
         } else if (strcmp(command, "evict") == 0 && code) {
             uint8_t *filler = (uint8_t *)code + sizeof(count_down);
             memset(filler, *filler + 1, CODE_BYTES - sizeof(count_down));
+        } else if (strcmp(command, "dump") == 0) {
+            char name[32];
+            snprintf(name, sizeof(name), "jit-%d.dump", getpid());
+            int fd = open(name, O_RDONLY | O_CLOEXEC);
+            answer =
+                mmap(NULL, CODE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED;
+            close(fd);
         } else if (strcmp(command, "become") == 0) {
             answer = setuid((uid_t)number);
         } else if (strcmp(command, "run") == 0) {

@@ -151,6 +151,9 @@ static void blame_filter(struct profile *profile, const struct query *query, con
     if (misses->has_unnamed_code && !is_caller)
         buffer_put_text(out, " Some of the code has no names; a report without the filter says "
                              "why.");
+    if (metadata->languages && kind >= FILTER_DSOS && query->frames != FRAMES_ALL && !is_caller)
+        buffer_printf(out, " The frames of a %s are left out; --frames all has them.",
+                      query->frames == FRAMES_MIXED ? "language's runtime" : "language");
 }
 
 static void append_span(struct buffer *out, int64_t since_usec, int64_t until_usec,
