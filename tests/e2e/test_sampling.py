@@ -66,7 +66,7 @@ def test_a_sleeper_is_not_charged_the_lost_samples_of_others(daemon, launch):
     sleeper, spinner = launch("puppet"), launch("puppet")
     sessions = [daemon.attach(workload, frequency_hz=1999) for workload in (sleeper, spinner)]
     with daemon.paused():
-        spinner.ask("first", 500)
+        spinner.ask("deep", 500)
     asleep, busy = (daemon.json("report", session)["quality"] for session in sessions)
     assert asleep["lost_samples"] == 0
     assert busy["lost_samples"] > 0
