@@ -140,6 +140,8 @@ struct runtime_sample {
     struct cursor stack;
     uint64_t stack_address;
     uint64_t registers[24]; /* by their numbers in perf events; 0 if one was not sampled */
+
+    int64_t time_ns; /* monotonic */
 };
 
 /* A word of the copy of the stack. */

@@ -23,6 +23,7 @@ struct attach_request {
 struct sample_request {
     uint64_t serial, probe_id, stack_address;
     uint64_t registers[24];
+    int64_t time_ns;
     int32_t tid;
     uint32_t native_count, probed_bytes, stack_bytes;
     uint32_t is_whole, is_probe_cut;

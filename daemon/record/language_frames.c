@@ -174,6 +174,7 @@ static uint8_t *put_request(struct language_sample *sample, const struct sample_
     struct sample_request request = {
         .serial = sample->runtime->serial,
         .probe_id = message->probe_id,
+        .time_ns = raw->origin.time_ns,
         .tid = raw->origin.tid,
         .native_count = (uint32_t)native_count,
         .probed_bytes = message->probed_bytes,
