@@ -140,6 +140,8 @@ struct runtime_sample {
     struct cursor stack;
     uint64_t stack_address;
     uint64_t registers[24]; /* by their numbers in perf events; 0 if one was not sampled */
+    /* The native frames then go on through generated code, and the copy has only the leaf's. */
+    bool is_by_frame_pointers;
 
     int64_t time_ns; /* monotonic */
 };

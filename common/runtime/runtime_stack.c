@@ -92,7 +92,9 @@ void stack_resume(struct runtime_stack *stack, uint64_t return_address, uint64_t
 
 void stack_name_thread(struct runtime_stack *stack, const char *name) {
     struct runtime_function *function = runtime_function(stack->process, name, "", 0);
-    put(stack, (struct stack_entry){ENTRY_THREAD_NAME, {id_of(stack, function)}});
+    bool is_truncated = TAKE(stack->is_truncated, false); /* it is no frame */
+    stack_entry_put(stack->out, (struct stack_entry){ENTRY_THREAD_NAME, {id_of(stack, function)}});
+    stack->is_truncated = is_truncated;
 }
 
 void stack_finish(struct runtime_stack *stack) {

@@ -26,7 +26,7 @@ struct sample_request {
     int64_t time_ns;
     int32_t tid;
     uint32_t native_count, probed_bytes, stack_bytes;
-    uint32_t is_whole, is_probe_cut;
+    uint32_t is_whole, is_probe_cut, is_by_frame_pointers, unused;
 };
 
 /* Replies */

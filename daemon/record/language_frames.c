@@ -151,11 +151,16 @@ bool language_sample_needs_stack(const struct language_sample *sample) {
            runtime_of_language(sample->runtime->language)->walks_stack;
 }
 
+static bool is_by_frame_pointers(const struct sample_message *message) {
+    return message->register_mask == unwind_frame_register_mask(unwind_arch_native());
+}
+
 void language_sample_prepare(struct language_frames *frames, const struct language_sample *sample,
-                             struct tracer *tracer) {
+                             const struct message *message, struct tracer *tracer) {
     tracer->places = is_real(sample->runtime) ? frames->places : NULL;
-    tracer->stops_without_image =
-        language_sample_needs_stack(sample) && sample->runtime->state == RUNTIME_READY;
+    tracer->stops_without_image = language_sample_needs_stack(sample) &&
+                                  sample->runtime->state == RUNTIME_READY &&
+                                  !is_by_frame_pointers(&message->sample);
 }
 
 static uint64_t stack_address_of(const struct sample_message *message) {
@@ -179,6 +184,7 @@ static uint8_t *put_request(struct language_sample *sample, const struct sample_
         .native_count = (uint32_t)native_count,
         .probed_bytes = message->probed_bytes,
         .is_whole = is_whole,
+        .is_by_frame_pointers = is_by_frame_pointers(message),
         .is_probe_cut = message->is_probe_cut,
     };
     if (raw->registers && native_count && language_sample_needs_stack(sample)) {

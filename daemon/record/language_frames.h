@@ -74,7 +74,7 @@ bool language_sample_needs_stack(const struct language_sample *sample);
 
 /* Before its native frames are unwound. */
 void language_sample_prepare(struct language_frames *frames, const struct language_sample *sample,
-                             struct tracer *tracer);
+                             const struct message *message, struct tracer *tracer);
 
 /* Those have to wait, so its names are read now, while they are still there. */
 void language_sample_ask_early(struct language_sample *sample, const struct message *message);

@@ -117,7 +117,7 @@ static bool trace(struct sample_processor *processor, struct pending_sample *hel
     struct tracer *tracer = &processor->stacks.tracer;
     if (must_wait_for_runtime(processor, held, may_wait))
         return false;
-    language_sample_prepare(&processor->languages, &held->language, tracer);
+    language_sample_prepare(&processor->languages, &held->language, message, tracer);
     *ret = sample_stacks_trace(&processor->stacks, message, &held->memory, held->kernel,
                                &held->partial);
     if (may_wait_briefly &&

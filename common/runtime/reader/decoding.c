@@ -175,6 +175,7 @@ static bool answer_sample(struct decoding *decoding, struct cursor *requests, st
         .probed = cursor_split(requests, request.probed_bytes),
         .is_probe_cut = request.is_probe_cut,
         .stack_address = request.stack_address,
+        .is_by_frame_pointers = request.is_by_frame_pointers,
         .time_ns = request.time_ns,
     };
     sample.stack = cursor_split(requests, request.stack_bytes);
