@@ -6,6 +6,7 @@
 #include "runtime/reader/runtimes.h"
 
 #define MAX_THREAD_NAMES 65536
+#define KERNEL_NAME_BYTES 15
 
 static struct live_module *module_of(const struct language_frames *frames, uint32_t id) {
     return &frames->runtimes.modules->all.items[id];
@@ -329,7 +330,7 @@ static void resume(struct join *join, uint64_t return_address, uint64_t sp, uint
 }
 
 static void name_thread(struct language_frames *frames, int32_t tid, const char *name) {
-    if (frames->thread_names.len < MAX_THREAD_NAMES && strlen(name) >= COMM_BYTES)
+    if (frames->thread_names.len < MAX_THREAD_NAMES && strlen(name) > KERNEL_NAME_BYTES)
         snprintf(table_put(&frames->thread_names, &tid, NULL)->name, RUNTIME_THREAD_NAME_BYTES,
                  "%s", name);
 }
@@ -368,7 +369,7 @@ enum trace_end language_sample_join(struct language_frames *frames,
     const struct runtime_answer *answer = sample->answer;
     enum language language = sample->runtime->language;
     const char *failure = answer->has_come ? answer->failure : "perfd could not keep up";
-    frames->frames.len = frames->is_own.len = 0;
+    frames->frames.len = frames->is_own.len = tracer->root_link = 0;
     for (size_t i = 0; i < (failure ? sample->count : sample->kernel_count); i++)
         add(&join, sample->frames[i], false);
     for (size_t i = 0;
@@ -402,7 +403,7 @@ void language_frames_mark_own(const struct language_frames *frames, struct trace
 
 const char *language_thread_name(const struct language_frames *frames, int32_t tid,
                                  const char *comm) {
-    __auto_type entry = frames->thread_names.len && strlen(comm) == COMM_BYTES - 1
+    __auto_type entry = frames->thread_names.len && strlen(comm) == KERNEL_NAME_BYTES
                             ? table_find(&frames->thread_names, &tid)
                             : NULL;
     return entry && after_prefix(entry->name, comm) ? entry->name : comm;

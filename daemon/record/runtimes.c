@@ -279,7 +279,7 @@ static bool take_stack(const struct user_reader *reader, struct runtime_answer *
                        struct cursor *reply) {
     struct cursor entries = cursor_split(reply, cursor_varint(reply));
     for (struct stack_entry entry; stack_entry_take(&entries, &entry);) {
-        if (answer->entries.len > RUNTIME_MAX_FRAMES ||
+        if (answer->entries.len > RUNTIME_MAX_FRAMES + 1 || /* its end, and its thread's name */
             (names_function(&entry) && entry.numbers[0] >= reader->functions.len))
             return false;
         if (names_function(&entry))

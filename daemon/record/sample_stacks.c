@@ -74,7 +74,7 @@ enum trace_end sample_stacks_trace(struct sample_stacks *stacks, const struct me
         (struct memory_subject){sample->origin.pid, sample->origin.tid, message->time_ns});
     tracer->layout = message->sample.process ? &message->sample.process->layout : NULL;
     enum trace_end end = run(tracer, &message->sample, process, kernel);
-    if (sample->stack_bytes)
+    if (sample->stack_bytes && (tracer->root_link || !tracer->stops_without_image))
         stack_bounds_note(stacks->bounds, sample, message->sample.register_mask, tracer->root_link);
     if (end == TRACE_PENDING || message->sample.value.type == VALUE_WAIT)
         return end;

@@ -153,6 +153,9 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
                                    tracer);
         if ((!has_images(processor) || end == TRACE_PENDING) && may_wait)
             return false;
+        if (tracer->root_link)
+            stack_bounds_note(processor->stacks.bounds, &message->sample.sample,
+                              message->sample.register_mask, tracer->root_link);
     }
     if (message->sample.process && !place_generated(processor, held, may_wait_briefly))
         return false;
