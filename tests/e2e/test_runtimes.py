@@ -68,8 +68,8 @@ def started(*command, **options):
             Path(f"/tmp/perf-{workload.pid}.map").unlink(missing_ok=True)
 
 
-def generated(daemon, source):
-    rows = daemon.rows(source, "--sort", "dso,sym")
+def generated(daemon, source, *options):
+    rows = daemon.rows(source, "--sort", "dso,sym", *options)
     return {row["sym"]: row["samples"] for row in rows if row["dso"].startswith("/tmp/perf-")}
 
 
@@ -107,19 +107,19 @@ def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
     need("java", "javac", "jcmd")
     (directory / "Server.java").write_text(JAVA)
     run("javac", directory / "Server.java")
-    flags = "-XX:+PreserveFramePointer", "-XX:-Inline", "-cp", directory
+    flags, native = ("-XX:-Inline", "-cp", directory), ("--frames", "native")
     with started("java", *flags, "Server") as java:
         java.ask(300)
         session = daemon.attach(java)
         java.ask(500)
-        assert "Compiler.perfmap" in " ".join(daemon.perfctl("report", session).stdout.split())
+        assert "Compiler.perfmap" in " ".join(daemon.perfctl("report", session, *native).stdout.split())
         run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
         java.finish()
         daemon.wait_until_stopped(session)
-    names = generated(daemon, session)
+    names = generated(daemon, session, *native)
     hottest = max(names, key=names.get)
     assert "Server.churn" in hottest
-    stacks = [pair for pair in daemon.stacks(session) if pair[0][-1] == hottest]
+    stacks = [pair for pair in daemon.stacks(session, *native) if pair[0][-1] == hottest]
     assert samples_through(stacks, "JavaMain") > 0.9 * names[hottest]
 
 
@@ -135,7 +135,8 @@ def record_calls(daemon, directory, flags, *options):
         session = daemon.attach(java, *options)
         java.ask(500)
         run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
-        return [row for row in daemon.stacks(session) if row[0][-1] in (FIRST, SECOND, THIRD)]
+        stacks = daemon.stacks(session, "--frames", "native")
+        return [row for row in stacks if row[0][-1] in (FIRST, SECOND, THIRD)]
 
 
 def skips_a_caller(stack):
@@ -155,6 +156,6 @@ def test_a_java_method_keeps_its_caller_in_its_prologue(daemon, directory, stack
 
 
 def test_java_without_frame_pointers_is_truncated_and_skips_no_caller(daemon, directory):
-    stacks = record_calls(daemon, directory, ["-XX:TieredStopAtLevel=1"])
+    stacks = record_calls(daemon, directory, ["-XX:TieredStopAtLevel=1"], "--stacks", "fp")
     assert samples_through(stacks, "[truncated]", THIRD) > 0
     assert not [stack for stack, _ in stacks if skips_a_caller(stack)]

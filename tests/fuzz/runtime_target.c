@@ -33,6 +33,8 @@ static void walk(struct runtime_process *process, struct cursor *input) {
     }
     sample.probed = cursor_split(input, 8 * (size_t)cursor_u8(input));
     sample.is_probe_cut = flags & 2;
+    sample.is_by_frame_pointers = flags & 8;
+    sample.time_ns = flags & 16 ? INT64_MAX / 2 : 0;
     sample.stack = cursor_split(input, 8 * (size_t)cursor_u8(input));
     sample.stack_address = sample.native_count ? natives[0].sp - (flags & 128) : 0;
     for (size_t i = 0; flags & 4 && i < ARRAY_LEN(sample.registers); i++)
