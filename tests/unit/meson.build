@@ -49,6 +49,9 @@ unit_tests = [
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
   ['simulation', daemon_dep, ['simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c']],
 ]
+if get_option('runtimes')
+  unit_tests += [['php', common_dep, []]]
+endif
 if has_bpf
   unit_tests += [['stack_records', daemon_dep, [bpf_skeleton]]]
 endif

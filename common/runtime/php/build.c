@@ -5,6 +5,7 @@
 #define MAX_CODE_BYTES 4096
 #define BUILD_ID_BYTES 32
 #define API_DIGITS 8
+#define API_8_5 20250925
 
 /* A build id reads "API20220829,NTS", with ",TS" if it is thread-safe and then perhaps ",debug". */
 struct build_id {
@@ -46,7 +47,7 @@ static bool find_build_id(struct runtime_process *process, struct build_id *ret)
 }
 
 /* The function that tells does nothing but return a constant. */
-static bool has_vm_registers(struct runtime_process *process) {
+static bool has_global_registers(struct runtime_process *process) {
     static const uint8_t return_one[] = {0xb8, 1, 0, 0, 0};
     struct runtime_symbol function = runtime_symbol(process, "zend_gcc_global_regs");
     uint8_t code[32];
@@ -82,7 +83,7 @@ int php_build_identify(struct runtime_process *process, struct php_build *ret, s
         .entries[PHP_ENTRY_SCRIPT] = run_script,
         .entries[PHP_ENTRY_FUNCTION] = runtime_symbol(process, "zend_call_function"),
         .entries[PHP_ENTRY_GENERATOR] = runtime_symbol(process, "zend_generator_resume"),
-        .has_vm_registers = has_vm_registers(process),
+        .has_running_opline = id.api < API_8_5 || has_global_registers(process),
     };
     if (globals.size_bytes <= layout->globals_frame || !build.generator_class ||
         !build.entries[PHP_ENTRY_FUNCTION].address || !build.entries[PHP_ENTRY_GENERATOR].address)

@@ -18,7 +18,9 @@ struct php_build {
     uint64_t globals;
     uint64_t generator_class; /* the address of the pointer to it */
     struct runtime_symbol interpreter, entries[PHP_ENTRIES];
-    bool has_vm_registers; /* the interpreter keeps its frame in r14, and its opline in r15 */
+    /* The running opline is in r15, with its frame in r14, or else always in the frame. Since 8.5 a
+     * build without those global registers passes it as an argument. */
+    bool has_running_opline;
 };
 
 /* Fails as `detect` does. */

@@ -18,7 +18,7 @@ static bool is_opline(const struct php_layout *layout, const struct php_probed_t
  * frame's is used only if such a callee has taken the registers for something else. */
 static uint32_t running_line(const struct php_build *build, const struct php_probed_thread *thread,
                              const struct php_probed_frame *frame) {
-    if (!build->has_vm_registers)
+    if (!build->has_running_opline)
         return 0;
     if (thread->registers[SAVED_R14] == thread->frame &&
         is_opline(build->layout, thread, thread->registers[SAVED_R15]))

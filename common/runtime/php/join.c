@@ -80,7 +80,7 @@ static long count_spare_runs(const struct join *join) {
         spare += join->frames->items[i].is_from_c && !join->frames->items[i].is_internal;
     for (size_t i = 0; i < join->sample->native_count; i++)
         spare -= role_of(join, i) == ROLE_LOOP;
-    return join->sample->is_whole ? spare : MIN(spare, 0);
+    return spare;
 }
 
 /* PHP makes a generator the current frame just before it links it to its caller, and until then the
@@ -149,12 +149,16 @@ void php_join(const struct php_build *build, struct php_frames *frames,
     if (!frames->count || !runs_php(&join))
         return;
     find_compiled_code(&join);
-    join.spare_runs = count_spare_runs(&join);
+    long spare_runs = count_spare_runs(&join);
+    join.spare_runs = sample->is_whole ? spare_runs : MIN(spare_runs, 0);
     if (may_have_old_caller(&join)) {
         frames->count = frames->own_count = 1;
         frames->is_whole = false;
     }
 
+    /* The code that starts a fiber has no CFI, so the unwinder cannot tell that it is the end. */
+    bool reaches_fiber_start = frames->is_in_fiber && !sample->is_whole && spare_runs <= 0 &&
+                               sample->natives[sample->native_count - 1].kind == NATIVE_RUNTIME;
     size_t last = last_place(&join);
     for (size_t i = 0; i < frames->own_count; i++) {
         if (!frames->items[i].is_from_c && i + 1 < frames->own_count)
@@ -169,4 +173,6 @@ void php_join(const struct php_build *build, struct php_frames *frames,
     }
     if (!frames->is_whole)
         stack_truncate(stack);
+    else if (reaches_fiber_start)
+        stack_end_at_root(stack);
 }

@@ -1,14 +1,19 @@
 <?php
-// Each request names a function of this file, which spends a fifth of a second in one kind of frame.
+// Each request names a function of this file, which spends a tenth of a second or more in one kind of frame.
 // With an argument it runs that one and exits.
 namespace Shop;
 
-function spin(int $milliseconds = 200): void
+function cpu_ms(): float
 {
-    $end = hrtime(true) + $milliseconds * 1_000_000;
-    $turns = $milliseconds * 10;
-    while ($turns-- > 0 || hrtime(true) < $end) {
-        for ($i = 0; $i < 5000; $i++);
+    $usage = getrusage();
+    $seconds = $usage['ru_utime.tv_sec'] + $usage['ru_stime.tv_sec'];
+    return $seconds * 1000 + ($usage['ru_utime.tv_usec'] + $usage['ru_stime.tv_usec']) / 1000;
+}
+
+function spin(int $milliseconds = 100): void
+{
+    for ($end = cpu_ms() + $milliseconds; cpu_ms() < $end;) {
+        for ($i = 0; $i < 50000; $i++);
     }
 }
 
@@ -211,6 +216,11 @@ function flicker(): void
         array_map(leaf(...), [1]);
         $fiber->resume();
     }
+}
+
+function brief(): void
+{
+    spin(300);
 }
 
 function nap(): void
