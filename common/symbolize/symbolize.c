@@ -264,8 +264,8 @@ static void add_lines(struct symbolizer *symbolizer, const struct module_job *jo
         uint32_t *own = &symbolizer->of_address.items[*id];
         uint64_t line = symbolizer->overall.all.items[*id].key.offset;
         struct code_location location = *profile_location(profile, *own);
-        if (location.flags & LOCATION_NOTE || !module->path[0])
-            continue;
+        if (location.flags & LOCATION_NOTE || !module->path[0] || module->path[0] == '[')
+            continue; /* it has no source file */
         AUTO_FREE char *text =
             line ? xasprintf("%s:%" PRIu64, module->path, line) : xasprintf("%s:?", module->path);
         location.srcline = strings_intern(&profile->strings, text) + 1;

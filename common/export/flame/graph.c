@@ -16,7 +16,7 @@ const struct frame_style frame_styles[FRAME_KINDS] = {
     [FRAME_PYTHON] = {"Python", 92, 52},
     [FRAME_JAVA] = {"Java", 2, 66},
     [FRAME_JAVASCRIPT] = {"JavaScript", 56, 78},
-    [FRAME_PHP] = {"PHP", 240, 80},
+    [FRAME_PHP] = {"PHP", 238, 56},
     [FRAME_RUBY] = {"Ruby", 304, 52},
 };
 

@@ -266,6 +266,23 @@ static size_t find_idler(const struct walk *walk, size_t first, const struct cal
     return traits & FRAME_IDLES || (is_deliberate && seeks) ? at : walk->end;
 }
 
+/* As with the C library, what was called is the outermost function of the language's library. In a
+ * thread that runs nothing else, it is the one that waits. */
+static struct call find_language_call(const struct walk *walk, size_t first, size_t idler,
+                                      struct call call) {
+    size_t own = first;
+    while (own < walk->end && traits_at(walk, own) & (FRAME_STANDARD | FRAME_WAITS))
+        own = next_language_frame(walk, own + 1);
+    bool is_bounded = own < walk->end || idler < walk->end;
+    for (size_t at = first, next; at < own && at <= idler; at = next) {
+        next = next_language_frame(walk, at + 1);
+        if (next == walk->end || !(is_bounded || traits_at(walk, at) & (FRAME_WAITS | NAME_LOCKS)))
+            break;
+        call = (struct call){name_at(walk, at), .callers = at + 1};
+    }
+    return call;
+}
+
 /* For a stack whose innermost frame of a language is at `first`. */
 static struct wait_site describe_language(const struct walk *walk, size_t first, struct call call) {
     bool is_direct = true, stalls = any_stalls(walk, 0, walk->library);
@@ -285,18 +302,10 @@ static struct wait_site describe_language(const struct walk *walk, size_t first,
     size_t idler = site.is_lock || stalls ? walk->end : find_idler(walk, first, &call);
     site.is_idle = idler < walk->end;
 
-    /* As with the C library, what was called is the outermost function of the language's. */
-    if (may_be_gil && is_direct) {
+    if (may_be_gil && is_direct)
         call = (struct call){"[GIL]", .callers = first};
-    } else if (is_direct && is_futex_call(walk, &call)) {
-        for (size_t at = first; at < walk->end && at <= idler;
-             at = next_language_frame(walk, at + 1)) {
-            bool is_known = traits_at(walk, at) & (FRAME_STANDARD | FRAME_WAITS);
-            if (!is_known || next_language_frame(walk, at + 1) == walk->end)
-                break;
-            call = (struct call){name_at(walk, at), .callers = at + 1};
-        }
-    }
+    else if (is_direct && is_futex_call(walk, &call))
+        call = find_language_call(walk, first, idler, call);
     site.name.call = strings_intern(&walk->sites->text, call.name ?: "");
     name_callers(walk, call.callers, FRAME_RUNTIME | FRAME_STANDARD, &site.name);
     return site;
