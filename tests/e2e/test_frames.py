@@ -10,7 +10,7 @@ import languages
 from debug_files import need
 from harness import Workload, run
 from readers import needs_pprof, pprof
-from snapshot_reader import Contents
+from snapshot_reader import Snapshot
 from terminal import Tmux
 
 PROGRAM = languages.PROGRAMS / "frames.py"
@@ -23,7 +23,7 @@ def recorded(shared_daemon):
     with Workload("/usr/bin/python3", PROGRAM) as program:
         session = shared_daemon.attach(program, "--off-cpu", frequency_hz=999)
         program.ask(400)
-        shared_daemon.perfctl("mark", session, "rested")
+        shared_daemon.perfctl("mark", "rested", session)
         shared_daemon.perfctl("stop", session)
     return shared_daemon, session
 
@@ -63,7 +63,7 @@ def test_a_snapshot_file_has_no_name_from_outside_its_window(recorded, directory
     daemon, session = recorded
     for name, window, has_it in ("all", (), True), ("end", ("--since", "rested"), False):
         daemon.perfctl("snapshot", session, *window, "-o", directory / f"{name}.perfd")
-        assert (b"add_prices" in Contents(directory / f"{name}.perfd").text) == has_it
+        assert (b"add_prices" in Snapshot(directory / f"{name}.perfd").text) == has_it
 
 
 def test_the_picture_has_the_language_in_its_legend(recorded, directory):
