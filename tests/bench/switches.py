@@ -71,7 +71,8 @@ def measure_slowdown(build_dir: Path, stack: contextlib.ExitStack) -> None:
     loops = calibrate(waiter)
 
     def switch_ns() -> float:
-        return statistics.median(int(waiter.ask(f"turns {TURNS} {loops}")) for _ in range(REPEATS)) / TURNS
+        times_ns = [int(waiter.ask(f"turns {TURNS} {loops}")) for _ in range(REPEATS)]
+        return statistics.median(times_ns) / TURNS
 
     for each in daemon, plain:  # so that the tables of the files outlast each session
         each.perfctl("attach", str(waiter.pid), "--name", "tables", *BOTH)
@@ -127,8 +128,8 @@ def measure_storm(build_dir: Path, stack: contextlib.ExitStack) -> None:
     unattributed_ns = stat["quality"]["unattributed_ns"]
     print(
         f"  at {made / elapsed_s:,.0f} switches a second: {made:,} made, {found:,} counted, "
-        f"{unattributed_ns / 1e6:.1f} ms in no row; the daemon took {daemon_ns / elapsed_s / 1e7:.1f}%"
-        " of a CPU"
+        f"{unattributed_ns / 1e6:.1f} ms in no row; "
+        f"the daemon took {daemon_ns / elapsed_s / 1e7:.1f}% of a CPU"
     )
     if found < made and unattributed_ns == 0:
         raise subprocess.SubprocessError("switches are missing, and the answer does not say so")

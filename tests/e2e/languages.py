@@ -1,11 +1,12 @@
 """What the tests of every language runtime share.
 
-Each runtime is tested as the machine has it. `./dev runtimes` installs the other versions, each in a
-folder such as python-3.12, and names the folder that has those in PERFD_RUNTIMES_DIR.
+Each runtime is tested as the machine has it. `./dev runtimes` installs the other versions, each in
+a folder such as python-3.12, and names the folder that has those in PERFD_RUNTIMES_DIR.
 
-A language's server is in tests/workloads/languages. It prints "ready", and answers "serve ROUNDS" and
-"churn ROUNDS" with the nanoseconds of CPU time that its three hot functions took, as JSON. It works
-for about a millisecond in each, and sleeps between. With "churn" it also makes code and throws it away.
+A language's server is in tests/workloads/languages. It prints "ready", and answers "serve ROUNDS"
+and "churn ROUNDS" with the nanoseconds of CPU time that its three hot functions took, as JSON. It
+works for about a millisecond in each, and sleeps between. With "churn" it also makes code and
+throws it away.
 """
 
 import collections
@@ -24,11 +25,12 @@ ROUNDS = 250
 
 
 def versions(package, program):
-    """For pytest.mark.parametrize: the machine's `program`, and that of each folder of `package`."""
+    """For pytest.mark.parametrize: the machine's `program`, and each of `package`'s."""
     own = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
     lacks = pytest.mark.skipif(not own, reason=f"this machine has no {program}")
     directory = os.environ.get("PERFD_RUNTIMES_DIR")
-    others = sorted(Path(directory).glob(f"{package}-*/*bin/{Path(program).name}")) if directory else []
+    pattern = f"{package}-*/*bin/{Path(program).name}"
+    others = sorted(Path(directory).glob(pattern)) if directory else []
     return [
         pytest.param(own, id="system", marks=lacks),
         *(pytest.param(path, id=path.parents[1].name) for path in others),
@@ -56,8 +58,8 @@ def own_functions(sample, file):
 
 
 def assert_server_is_right(daemon, server, command, file, callers, calls):
-    """Attaches to a server that is running. `callers` gives, for each hot function, the functions of
-    `file` that lead to it, root first. `calls` has all that each function of that file can call."""
+    """Attaches to a server that is running. `callers` gives, for each hot function, the functions
+    of `file` that lead to it, root first. `calls` has all that each of its functions can call."""
     server.ask(command, ROUNDS // 5)
     session = daemon.attach(server, frequency_hz=FREQUENCY_HZ)
     slack_ns = -stolen_ns()
