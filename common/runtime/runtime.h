@@ -206,6 +206,8 @@ struct runtime_ops {
         *symbols; /* a "*" at the end of one stands for anything; NULL ends both lists */
     size_t state_bytes;
     bool walks_stack;
+    /* See struct unwind_conventions. */
+    bool generated_code_only_pushes, fibers_return_to_zero, threads_start_in_large_frame;
 
     /* Returns 0; -ENOENT if the file is no such runtime; -EAGAIN if that has yet to start and has
      * no frames, to be asked again later; or an error with a message, which names the version or

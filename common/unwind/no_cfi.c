@@ -23,6 +23,9 @@
 /* endbr64, push and mov. */
 #define PROLOGUE_BYTES 8
 
+/* More than YJIT pushes. */
+#define PUSHED_WORDS 24
+
 #define LOWEST_CODE_ADDRESS 4096
 
 enum verdict {
@@ -346,12 +349,38 @@ static bool began_with_record(struct walk *walk) {
     return false;
 }
 
+/* Nothing stale lies in such a frame, so the first address of code in it is its return address. */
+static bool step_over_pushes(struct walk *walk) {
+    const struct machine *machine = walk->arch->machine;
+    const struct registers *registers = &walk->frame.registers;
+    uint64_t sp = registers->values[machine->sp], fp = registers->values[machine->fp], word;
+    for (uint64_t slot = sp;
+         slot - sp < PUSHED_WORDS * sizeof(word) && stack_load_word(&walk->stack, slot, &word);
+         slot += sizeof(word)) {
+        if (!is_code(walk, word))
+            continue;
+        /* If it has made a record after all, that is the way. */
+        if (!is_aligned_slot(machine, slot) || !has_cfi(walk, word - 1) || fp - sp < slot - sp)
+            return false;
+        struct frame_state caller = {.pc = word};
+        register_set(&caller.registers, machine->sp, slot + sizeof(word));
+        if (register_is_known(registers, machine->fp))
+            register_set(&caller.registers, machine->fp, fp);
+        walk->frame = caller;
+        return true;
+    }
+    return false;
+}
+
 bool step_without_cfi(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
         return true;
     /* What a 32-bit process has without an image is mostly its vDSO. */
     bool is_generated = !in_file && arch->machine != &machine_i386;
+    if (is_generated && walk->input->conventions.generated_code_only_pushes &&
+        step_over_pushes(walk))
+        return true;
     enum verdict verdict = walk->frame.interrupted ? judge_interrupted(walk, is_generated)
                            : in_file && may_skip_caller(walk, false) && !began_with_record(walk)
                                ? IN_DOUBT

@@ -72,6 +72,7 @@ static enum trace_end unwind_user(struct tracer *tracer, const struct sample *sa
         .layout = tracer->layout,
         .places = tracer->places,
         .stops_without_image = tracer->stops_without_image,
+        .conventions = tracer->conventions,
     };
     if (trusted < sample->chain_length) {
         input.chain = (const char *)sample->chain + 8 * (trusted + 1);

@@ -19,6 +19,7 @@ struct tracer {
     struct known_layout *layout; /* likewise, for the next sample */
     struct frame_place *places;  /* likewise; the first is that of the first frame of the user's */
     bool stops_without_image;    /* likewise, with `places` */
+    struct unwind_conventions conventions;
 
     struct unwinder *unwinder;
     const struct space *space, *user;

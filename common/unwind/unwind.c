@@ -11,6 +11,9 @@
 
 #define PREFETCH_BYTES 1024
 
+#define LARGE_FRAME_BYTES MIB
+#define MAX_FRAME_BYTES (256 * MIB)
+
 static const struct arch *const arches[] = {
     [UNWIND_ARCH_X86_64] = &arch_x86_64,
     [UNWIND_ARCH_AARCH64] = &arch_aarch64,
@@ -205,6 +208,9 @@ static enum progress walk_frames(struct walk *walk) {
     for (size_t depth = walk->count; depth < UNWIND_MAX_FRAMES; depth++) {
         if (sp - stack.address + PREFETCH_BYTES / 2 > prefetched)
             prefetched = prefetch_stack(&stack, sp, prefetched);
+        if (unlikely(address == UINT64_MAX) && passed_count &&
+            walk->input->conventions.fibers_return_to_zero)
+            return PROGRESS_ROOT;
         /* A signal trampoline may be the first thing in its region, with nothing before it. */
         if (address - region.start >= region.size_bytes &&
             find_region(walk, address, &region) == -ENOENT &&
@@ -219,6 +225,11 @@ static enum progress walk_frames(struct walk *walk) {
         }
         const struct cached_cfi *cfi = find_cfi(walk, &region, address);
 
+        if (unlikely(walk->input->conventions.threads_start_in_large_frame) && passed_count &&
+            cfi->shape == SHAPE_PLAIN_FP && fp - sp - LARGE_FRAME_BYTES < MAX_FRAME_BYTES) {
+            walk->unwinder->root_link = link;
+            return PROGRESS_ROOT;
+        }
         if (likely(cfi->shape == SHAPE_PLAIN_SP || cfi->shape == SHAPE_PLAIN_FP) &&
             likely(!frame->sp_is_a_bound)) {
             uint64_t cfa = (cfi->shape == SHAPE_PLAIN_SP ? sp : fp) + (uint64_t)cfi->cfa_offset;

@@ -50,6 +50,16 @@ struct frame_place {
     uint64_t sp, fp;
 };
 
+/* What is known of a language runtime's native stacks, and would be a guess of any other. */
+struct unwind_conventions {
+    /* Its generated code keeps no frame pointer, and has on the stack only what it has pushed. */
+    bool generated_code_only_pushes;
+    bool fibers_return_to_zero;
+    /* The function that starts a thread puts the runtime's own stack in its frame, so that its
+     * callers lie beyond any copy. It is taken as the root. */
+    bool threads_start_in_large_frame;
+};
+
 struct unwind_input {
     enum unwind_arch arch;
     bool is_32bit;
@@ -74,6 +84,7 @@ struct unwind_input {
     struct known_layout *layout; /* where to remember them; NULL for the unwinder's few places */
     struct frame_place *places;  /* gets one for each frame, unless it is NULL */
     bool stops_without_image;    /* the first frame in such a region is the last */
+    struct unwind_conventions conventions;
 };
 
 #define UNWIND_NO_MODULE UINT32_MAX

@@ -12,6 +12,9 @@ const struct runtime_ops ruby_ops = {
                               "rb_iseq_label", "rb_shape_get_shape_by_id", "rb_sym_all_symbols",
                               "rb_thread_current", "rb_vm_exec", NULL},
     .state_bytes = sizeof(struct ruby),
+    .generated_code_only_pushes = true,
+    .fibers_return_to_zero = true,
+    .threads_start_in_large_frame = true,
     .detect = ruby_detect,
     .walk = ruby_walk,
 };
