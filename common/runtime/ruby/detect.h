@@ -2,7 +2,6 @@
  * that it does. Only the file is read, so the process need not have started. */
 #pragma once
 
-#include "runtime/ruby/layout.h"
-#include "runtime/runtime.h"
+#include "runtime/ruby/process.h"
 
 int ruby_detect(struct runtime_process *process, struct error *err);

@@ -100,11 +100,3 @@ const struct ruby_layout *ruby_layout_of(unsigned minor);
 static inline uint16_t ruby_body_bytes(const struct ruby_layout *layout) {
     return layout->body.ranks + sizeof(uint64_t);
 }
-
-/* What detection finds in a process. */
-struct ruby {
-    const struct ruby_layout *layout;
-    uint64_t context_slot; /* has the module and the offset of the thread's ruby_current_ec */
-    uint64_t symbols, basic_object, vm; /* the addresses of variables */
-    uint64_t exec_start, exec_end;      /* the code of vm_exec() */
-};

@@ -55,7 +55,7 @@ static uint64_t hash_body(const struct ruby_layout *layout, const uint8_t *body)
 /* They are good if the body is still the same afterwards. */
 static bool read_tables(struct runtime_process *process, const struct ruby_description *description,
                         struct ruby_lines *lines, size_t entry_bytes) {
-    const struct ruby_layout *layout = ((const struct ruby *)process->state)->layout;
+    const struct ruby_layout *layout = ruby_layout(process);
     const uint8_t *body = description->body;
     uint8_t body_now[PROBE_WINDOW_BYTES];
     return runtime_read(process, field(body, layout->body.ranks, 8), lines->tables,
@@ -80,7 +80,7 @@ static bool copy_tables(const struct ruby_description *description, struct ruby_
 const struct ruby_lines *ruby_lines_of(struct runtime_process *process,
                                        const struct ruby_description *description,
                                        uint64_t names_hash) {
-    const struct ruby_layout *layout = ((const struct ruby *)process->state)->layout;
+    const struct ruby_layout *layout = ruby_layout(process);
     const uint8_t *body = description->body;
     struct runtime_key key = {{0, description->body_address, hash_body(layout, body), names_hash}};
     struct ruby_lines *lines = runtime_cache_find(process, key);

@@ -1,2 +1,10 @@
-common_sources += files('detect.c', 'layouts.c', 'lines.c', 'names.c', 'ruby.c',
-                        'ruby_probe.c', 'walk.c')
+common_sources += files(
+  'detect.c',
+  'layouts.c',
+  'lines.c',
+  'names.c',
+  'ruby.c',
+  'ruby_probe.c',
+  'walk.c',
+  'yjit.c',
+)

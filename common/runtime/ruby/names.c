@@ -74,7 +74,7 @@ static void write_name(const struct ruby_layout *layout, const struct ruby_descr
 
 static struct ruby_code name_code(struct runtime_process *process, const struct ruby_frame *frame,
                                   struct cursor description) {
-    const struct ruby_layout *layout = ((const struct ruby *)process->state)->layout;
+    const struct ruby_layout *layout = ruby_layout(process);
     struct ruby_description it;
     if (!ruby_description_take(&description, layout, frame, &it) || !is_sound(&it, frame))
         return (struct ruby_code){};

@@ -6,8 +6,7 @@
  * sees it. Code that belongs to no method, or that eval made, it describes every time. */
 #pragma once
 
-#include "runtime/ruby/layout.h"
-#include "runtime/runtime.h"
+#include "runtime/ruby/process.h"
 
 /* The beginning of a String. */
 struct ruby_text {

@@ -1,6 +1,7 @@
 #include "runtime/ruby/walk.h"
 
 #include "runtime/ruby/names.h"
+#include "runtime/ruby/yjit.h"
 
 /* The probe's steps do not reach as far. */
 #define MAX_FRAMES 2048
@@ -10,19 +11,12 @@
 #define MAX_C_STACK_BYTES (64 * MIB)
 #define MAX_ROOT_FRAME_BYTES 4096
 
-#define TORN "it was sampled while Ruby was pushing it, or moving its code"
-
 struct named_frame {
     struct runtime_function *function;
     uint32_t line;
     uint32_t native_end; /* the natives before this one are its callees */
     bool enters_vm, is_extension;
 };
-
-static bool is_exec(const struct ruby *ruby, const struct native_frame *native) {
-    return native->kind == NATIVE_RUNTIME && native->pc >= ruby->exec_start &&
-           native->pc < ruby->exec_end;
-}
 
 /* A thread that switches fibers changes its context before its C stack. One that has ended, and is
  * kept for the next, still points to the context that it had. */
@@ -67,7 +61,7 @@ static struct named_frame name_frame(struct runtime_process *process,
         .enters_vm =
             (frame->flags & (RUBY_FRAME_ENTERS_VM | RUBY_FRAME_IS_C)) == RUBY_FRAME_ENTERS_VM,
     };
-    const char *cause = TORN;
+    const char *cause = RUBY_TORN;
     if (is_consistent(frame)) {
         struct ruby_code code = ruby_code_of(process, frame);
         bool has_pc = code.lines && !has_stale_pc;
@@ -85,22 +79,12 @@ static struct named_frame name_frame(struct runtime_process *process,
     return named;
 }
 
-/* Whether the innermost vm_exec() is running what YJIT compiled. */
-static bool is_in_compiled_code(const struct ruby *ruby, const struct runtime_sample *sample) {
-    for (size_t i = 0; i < sample->native_count && !is_exec(ruby, &sample->natives[i]); i++)
-        if (sample->natives[i].kind == NATIVE_GENERATED)
-            return true;
-    return false;
-}
-
 /* Leaf first. */
 static size_t name_frames(struct runtime_process *process, struct runtime_sample *sample,
                           struct named_frame *frames) {
     const struct ruby *ruby = process->state;
-    bool is_compiled = is_in_compiled_code(ruby, sample);
-    /* Before 3.3, compiled code makes a frame the current one first, and then fills it. */
-    bool may_be_unfilled = ruby->layout->minor < 3 && sample->native_count &&
-                           sample->natives[0].kind == NATIVE_GENERATED;
+    bool is_compiled = ruby_yjit_is_running(ruby, sample);
+    const char *doubt = ruby_yjit_doubt(process, sample);
     size_t count = 0;
     struct ruby_frame frame;
     for (bool is_leaf = true; sample->probed.left && count < MAX_FRAMES &&
@@ -109,8 +93,8 @@ static size_t name_frames(struct runtime_process *process, struct runtime_sample
         if (is_hidden(&frame))
             continue;
         frames[count] = name_frame(process, &frame, is_leaf && is_compiled);
-        if (is_leaf && may_be_unfilled)
-            frames[count].function = runtime_function(process, "", TORN, 0);
+        if (is_leaf && doubt)
+            frames[count] = (struct named_frame){runtime_function(process, "", doubt, 0)};
         count++;
     }
     return count;
@@ -122,7 +106,7 @@ static size_t find_extension(const struct ruby *ruby, const struct runtime_sampl
                              size_t end, size_t *ret_start) {
     size_t last = end;
     while (last && sample->natives[last - 1].kind != NATIVE_OTHER &&
-           !is_exec(ruby, &sample->natives[last - 1]))
+           !ruby_is_exec(ruby, &sample->natives[last - 1]))
         last--;
     size_t first = last;
     while (first && sample->natives[first - 1].kind == NATIVE_OTHER)
@@ -141,10 +125,10 @@ static void place_frames(const struct ruby *ruby, const struct runtime_sample *s
         entries += frames[i].enters_vm;
     size_t exec = 0, end = sample->native_count;
     for (; exec < sample->native_count && !(is_cut && execs == entries); exec++)
-        execs += is_exec(ruby, &natives[exec]);
+        execs += ruby_is_exec(ruby, &natives[exec]);
     size_t unpaired = (is_cut || !sample->is_whole) && entries > execs ? entries - execs : 0;
     if (is_cut && !unpaired)
-        for (end = exec; end < sample->native_count && !is_exec(ruby, &natives[end]);)
+        for (end = exec; end < sample->native_count && !ruby_is_exec(ruby, &natives[end]);)
             end++;
     else if (sample->is_whole)
         while (end && natives[--end].kind != NATIVE_RUNTIME)
@@ -154,7 +138,7 @@ static void place_frames(const struct ruby *ruby, const struct runtime_sample *s
         if (frames[i].enters_vm && unpaired) {
             unpaired--;
         } else if (frames[i].enters_vm) {
-            while (exec && !is_exec(ruby, &natives[--exec]))
+            while (exec && !ruby_is_exec(ruby, &natives[--exec]))
                 continue;
             /* Its callee is the interpreter's loop. */
             end = MIN(end, exec - (exec && natives[exec - 1].kind == NATIVE_RUNTIME));

@@ -5,7 +5,7 @@ def cpu_ns = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID, :nanosecond
 
 def spin(steps)
   sum = step = 0
-  sum ^= step while (step += 1) < steps # line of spin
+  sum ^= step while (step += 1) < steps
   sum
 end
 
@@ -27,7 +27,7 @@ class Cart
   def rescuing
     raise "expected"
   rescue RuntimeError
-    spin(20_000)
+    spin(20_000) # line of rescue
   end
 
   def matching
@@ -70,7 +70,7 @@ class Server
       turn(:invoice, truth, "Taxed#tax")
       turn(:open, truth, "Cart.build")
       make_code if churn
-      GC.compact if churn && rounds % 50 == 0
+      GC.compact if churn && rounds % 25 == 0
     end
     truth.to_json
   end
@@ -80,7 +80,7 @@ class Server
   # All the names in one piece of code have the same number, which is that of its file too.
   def make_code
     number = format("%06d", @made += 1)
-    eval(<<~CODE, TOPLEVEL_BINDING, "made#{number}")
+    eval(<<~CODE, TOPLEVEL_BINDING, "made#{number}", @made % 5 + 1)
       class Made#{number}
         def outer#{number} = [1].each { inner#{number} }
         def inner#{number} = spin(8_000)
@@ -99,7 +99,7 @@ class Server
       @cart.defined
       @cart.rescuing
       @cart.matching
-      Größe.new.価格
+      lengthy
       Größe.instance_methods(false).each { |name| Größe.new.send(name) }
       Point.new.norm
       alone.single
@@ -112,6 +112,8 @@ class Server
   class Encoded
     def to_json(*) = spin(20_000).to_s
   end
+
+  class_eval("def lengthy\n#{"  @last = :value\n" * 3000}  spin(20_000)\nend", "lengthy.rb", 1)
 
   def in_fiber = spin(20_000)
 
@@ -128,9 +130,9 @@ class Server
   def right = [1].each { right_leaf }
   def right_leaf = nil
 
-  def descend(depth) = depth.zero? ? spin(3_000_000) : descend(depth - 1)
+  def descend(depth) = depth.zero? ? spin(1_000_000) : descend(depth - 1)
 
-  def threads(_)
+  def sleepers(_)
     @queue = Queue.new
     threads = [Thread.new { wait_for_work }, Thread.new { doze }]
     Thread.pass until threads.all?(&:stop?)
@@ -140,10 +142,16 @@ class Server
   def doze = sleep
 
   def contend(rounds)
-    [Thread.new { rounds.times { checkout } }, Thread.new { rounds.times { invoice } }].each(&:join)
+    threads = %i[checkout invoice].map do |name|
+      Thread.new do
+        rounds.times { send(name) && Thread.pass }
+        Thread.current.native_thread_id
+      end
+    end
+    threads.map(&:value).to_json
   end
 
-  def forked(rounds) = Process.wait(fork { rounds.times { checkout } })
+  def forked(rounds) = Process.wait(fork { rounds.times { checkout } }).to_json
 
   def run
     puts "ready"
