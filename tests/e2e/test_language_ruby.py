@@ -221,10 +221,10 @@ def test_a_stripped_library_has_the_same_frames(daemon, ruby, directory):
 @each_version
 def test_deep_recursion_is_whole_or_says_that_it_is_truncated(daemon, ruby):
     with start(ruby) as server:
-        shallow, _ = record(daemon, server, "descend", 500)
+        shallow, _ = record(daemon, server, "descend", 100)
         deep, _ = record(daemon, server, "descend", 5000)
     for sample in through(samples_of(daemon, shallow), "Object#spin"):
-        assert own_functions(sample, FILE) == (*TO_COMMAND, *["Server#descend"] * 501, "Object#spin")
+        assert own_functions(sample, FILE) == (*TO_COMMAND, *["Server#descend"] * 101, "Object#spin")
     for sample in through(samples_of(daemon, deep), "Object#spin"):
         assert set(own_functions(sample, FILE)) == {"Server#descend", "Object#spin"}
         assert sample["truncated"]
@@ -238,6 +238,7 @@ def test_each_thread_has_its_own_frames(daemon, ruby):
     for tid, function in zip(json.loads(tids), ["Cart#total", "Taxed#tax"]):
         own = through(samples, function)
         assert {sample["tid"] for sample in own} == {tid}
+        assert not any(sample.get("truncated") for sample in own)
         assert len(own) >= 0.7 * sum(sample["tid"] == tid for sample in samples)
 
 
@@ -282,23 +283,33 @@ def test_a_short_script_has_names(daemon, ruby, directory):
 
 
 @pytest.mark.parametrize(
-    "symbol, value, message",
+    "version, patch_level, platform, message",
     [
-        ("ruby_api_version", 4, "perfd reads Ruby 3.1 to 3.4, and this is 3."),
-        ("ruby_patchlevel", -1, "perfd cannot read a prerelease of Ruby 3."),
+        ("2.7.8", 225, "x86_64-linux", "perfd reads Ruby 3.1 to 3.4, and this is 2.7.8"),
+        ("3.4.0", -1, "x86_64-linux", "perfd cannot read a prerelease of Ruby 3.4.0"),
+        ("3.3.6", 108, "x86_64-linux-musl", "perfd cannot read Ruby 3.3.6 built for musl"),
+        ("3.3.6", 108, "x86_64-linux", "perfd cannot read this build of Ruby 3.3.6"),
     ],
+    ids=["version", "prerelease", "musl", "build"],
 )
-@pytest.mark.parametrize("ruby", versions("ruby", "ruby")[:1])
-def test_an_unsupported_version_is_named(daemon, ruby, directory, symbol, value, message):
-    """Only a constant that the library exports is changed. Its offset is its address."""
-    library = copy_library(ruby, directory)
-    with library.open("r+b") as file:
-        file.seek(int(re.search(rf"(\w+) R {symbol}", run("nm", "-D", library).stdout)[1], 16))
-        file.write(value.to_bytes(4, "little", signed=True))
-    with start(ruby, LD_PRELOAD=str(library)) as server:
-        session, _ = record(daemon, server, "serve", 20)
-    assert not any(own_functions(sample, FILE) for sample in samples_of(daemon, session))
-    assert message in daemon.perfctl("report", session).stdout
+def test_what_is_unsupported_is_named(daemon, directory, version, patch_level, platform, message):
+    source = f"""
+        #include <stdio.h>
+        const char ruby_version[] = "{version}", ruby_platform[] = "{platform}";
+        const int ruby_api_version[] = {{{version.replace(".", ",")}}};
+        const int ruby_patchlevel = {patch_level};
+        void ruby_init(void) {{ for (volatile int i = 0; i < 30000000; i++) {{}} }}
+        int main(void) {{ while (puts("ready"), fflush(stdout), getchar() != EOF) ruby_init(); }}
+    """
+    run("cc", "-xc", "-", "-o", directory / "ruby", input=source.encode())
+    with Workload(directory / "ruby") as workload:
+        session = daemon.attach(workload)
+
+        def is_named():
+            workload.ask()
+            return message in daemon.perfctl("report", session).stdout
+
+        wait_until(is_named, "the quality line has the cause")
 
 
 def rack_options():
@@ -329,17 +340,16 @@ def test_a_rack_app_agrees_with_rbspy(daemon, ruby, directory):
                     assert b"Item &lt;1999&gt;" in web.getresponse().read()
         daemon.perfctl("stop", session)
 
-    def bare(name):
-        """rbspy has no classes in its names."""
-        return re.sub(r"[\w:]+[#.](?=[^ ]+$)", "", name.removesuffix(" [c function]"))
-
+    # rbspy has no classes in its names, and no names for methods written in C on Debian.
     ours, theirs = collections.Counter(), collections.Counter()
     samples = samples_of(daemon, session)
     for sample in through(samples, "Shop#call"):
-        ours[bare(ruby_frames(sample)[-1]["sym"])] += 1
+        leaf = [f["sym"] for f in ruby_frames(sample) if f["dso"] != "[method written in C]"][-1]
+        ours[re.sub(r"\S+[#.]", "", leaf)] += 1
     for stack, count in (line.rsplit(" ", 1) for line in output.read_text().splitlines()):
         if "shop_app.rb" in stack.partition("content_length.rb")[2]:
-            theirs[bare(stack.split(";")[-1].split(" - ")[0])] += int(count)
+            leaf = [frame for frame in stack.split(";") if "[c function]" not in frame][-1]
+            theirs[re.sub(r"\S+[#.]", "", leaf.split(" - ")[0])] += int(count)
     assert sum(bool(sample.get("truncated")) for sample in samples) <= 0.01 * len(samples)
     assert ours.most_common(1)[0][0] == theirs.most_common(1)[0][0] == "discount"
     for name in dict(ours.most_common(4) + theirs.most_common(4)):

@@ -7,7 +7,7 @@
 #define MAX_FRAMES 2048
 
 /* How far above a stack pointer the rest of its stack can be, if the root was not found; and how
- * large the root's own frame can be. */
+ * far above the root's stack or frame pointer. */
 #define MAX_C_STACK_BYTES (64 * MIB)
 #define MAX_ROOT_FRAME_BYTES 4096
 
@@ -23,9 +23,12 @@ struct named_frame {
 static bool is_on_stack(const struct runtime_sample *sample, uint64_t address) {
     if (!address || !sample->native_count || !sample->natives[0].sp)
         return true;
-    uint64_t leaf = sample->natives[0].sp, root = sample->natives[sample->native_count - 1].sp;
-    return address - leaf <=
-           (sample->is_whole && root ? root - leaf + MAX_ROOT_FRAME_BYTES : MAX_C_STACK_BYTES);
+    uint64_t leaf = sample->natives[0].sp;
+    const struct native_frame *root = &sample->natives[sample->native_count - 1];
+    if (!sample->is_whole || !root->sp)
+        return address - leaf <= MAX_C_STACK_BYTES;
+    uint64_t top = root->fp - root->sp <= MAX_C_STACK_BYTES ? root->fp : root->sp;
+    return address - leaf <= top - leaf + MAX_ROOT_FRAME_BYTES;
 }
 
 /* Ruby's own backtraces leave these out too. The last is that of an extension that is being loaded.
@@ -116,8 +119,9 @@ static size_t find_extension(const struct ruby *ruby, const struct runtime_sampl
 }
 
 /* The innermost frame that enters the VM may not have its vm_exec() yet, and the innermost
- * vm_exec() may have lost its frame. So they are paired from the root, if both stacks reach it. */
-static void place_frames(const struct ruby *ruby, const struct runtime_sample *sample,
+ * vm_exec() may have lost its frame. So they are paired from the root, if both stacks reach it.
+ * Returns false if the native stack cannot have reached it, though it seems to. */
+static bool place_frames(const struct ruby *ruby, const struct runtime_sample *sample,
                          struct named_frame *frames, size_t count, bool is_cut) {
     const struct native_frame *natives = sample->natives;
     size_t entries = 0, execs = 0;
@@ -126,11 +130,13 @@ static void place_frames(const struct ruby *ruby, const struct runtime_sample *s
     size_t exec = 0, end = sample->native_count;
     for (; exec < sample->native_count && !(is_cut && execs == entries); exec++)
         execs += ruby_is_exec(ruby, &natives[exec]);
-    size_t unpaired = (is_cut || !sample->is_whole) && entries > execs ? entries - execs : 0;
+    bool is_short = !is_cut && sample->is_whole && entries > execs + 1;
+    bool is_whole = sample->is_whole && !is_short;
+    size_t unpaired = (is_cut || !is_whole) && entries > execs ? entries - execs : 0;
     if (is_cut && !unpaired)
         for (end = exec; end < sample->native_count && !ruby_is_exec(ruby, &natives[end]);)
             end++;
-    else if (sample->is_whole)
+    else if (is_whole)
         while (end && natives[--end].kind != NATIVE_RUNTIME)
             continue;
 
@@ -148,6 +154,7 @@ static void place_frames(const struct ruby *ruby, const struct runtime_sample *s
             callees_end = find_extension(ruby, sample, end, &end);
         frames[i].native_end = (uint32_t)callees_end;
     }
+    return !is_short;
 }
 
 void ruby_walk(struct runtime_process *process, struct runtime_sample *sample,
@@ -165,7 +172,7 @@ void ruby_walk(struct runtime_process *process, struct runtime_sample *sample,
         return;
     }
     bool is_cut = sample->is_probe_cut || sample->probed.left || sample->probed.failed;
-    place_frames(process->state, sample, frames, count, is_cut);
+    is_cut |= !place_frames(process->state, sample, frames, count, is_cut);
     for (size_t i = 0; i < count; i++) {
         stack_keep_natives(stack, frames[i].native_end);
         stack_add(stack, frames[i].function, frames[i].line);

@@ -26,7 +26,8 @@ static bool may_be_filling(struct runtime_process *process, uint64_t pc) {
     if (!runtime_read(process, pc, code, sizeof(code)))
         return true;
     struct instruction in;
-    for (size_t at = 0; at < sizeof(code) &&
+    for (size_t at = 0;
+         at < sizeof(code) &&
          instruction_decode(&machine_x86_64, code + at, sizeof(code) - at, pc + at, &in) &&
          in.flow == FLOW_NEXT;
          at += in.size_bytes) {

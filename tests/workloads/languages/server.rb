@@ -130,7 +130,7 @@ class Server
   def right = [1].each { right_leaf }
   def right_leaf = nil
 
-  def descend(depth) = depth.zero? ? spin(1_000_000) : descend(depth - 1)
+  def descend(depth) = depth.zero? ? spin(400_000) : descend(depth - 1)
 
   def sleepers(_)
     @queue = Queue.new
