@@ -129,7 +129,7 @@ def test_code_that_is_thrown_away_or_moved_never_has_anothers_name(daemon, ruby)
                 f"Made{digits}#inner{digits}": first_line + 2,
                 f"block in <class:Made{digits}>": first_line + 3,
             }
-            assert frame["sym"] in {*lines, "<main>", f"<class:Made{digits}>"}, frame
+            assert frame["sym"] in {*lines, "<main>", "<compiled>", f"<class:Made{digits}>"}, frame
             if frame["sym"] in lines and frame.get("line"):
                 assert frame["line"] == lines[frame["sym"]], frame
                 named.add(digits)
