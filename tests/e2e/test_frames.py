@@ -1,4 +1,4 @@
-"""What the commands make of a language's frames. How each runtime's are found is tested by itself."""
+"""What the commands make of a language's frames. Each runtime has tests of its own."""
 
 import re
 import shutil
@@ -69,13 +69,15 @@ def test_a_snapshot_file_has_no_name_from_outside_its_window(recorded, directory
 def test_the_picture_has_the_language_in_its_legend(recorded, directory):
     daemon, session = recorded
     daemon.perfctl("flame", session, "-o", directory / "python.svg")
-    texts = {text.text for text in ElementTree.parse(directory / "python.svg").iterfind(".//{*}text")}
+    picture = ElementTree.parse(directory / "python.svg")
+    texts = {text.text for text in picture.iterfind(".//{*}text")}
     assert {"Python", "add_prices"} <= texts and "Java" not in texts
 
 
 def lines_of(function):
     """From its definition to its last statement."""
-    before, body = re.fullmatch(rf"(.*?\n)(def {function}.*?)\n\n.*", PROGRAM.read_text(), re.S).groups()
+    pattern = rf"(.*?\n)(def {function}.*?)\n\n"
+    before, body = re.match(pattern, PROGRAM.read_text(), re.S).groups()
     return range(before.count("\n") + 1, (before + body).count("\n") + 2)
 
 
@@ -91,7 +93,8 @@ def test_lines_need_no_debug_information(recorded):
 def test_pprof_has_each_functions_file_and_lines(recorded, directory):
     daemon, session = recorded
     daemon.perfctl("export", session, "-o", directory / "python.pb.gz")
-    found = re.findall(r" add_prices (\S+?):(\d+)\S* s=(\d+)", pprof(directory / "python.pb.gz", "-raw"))
+    text = pprof(directory / "python.pb.gz", "-raw")
+    found = re.findall(r" add_prices (\S+?):(\d+)\S* s=(\d+)", text)
     lines = lines_of("add_prices")
     assert {(file, int(first)) for file, _, first in found} == {(str(PROGRAM), lines[0])}
     assert {int(line) for _, line, _ in found} <= set(lines)
@@ -116,7 +119,8 @@ def test_a_key_of_top_switches_frames(recorded):
 def test_perf_data_says_that_it_lacks_the_languages_frames(daemon, directory):
     need("perf")
     data = directory / "perf.data"
-    run("perf", "record", "-N", "-e", "cpu-clock", "-o", data, "/usr/bin/python3", PROGRAM, input=b"100\n")
+    record = "perf", "record", "-N", "-e", "cpu-clock", "-o", data
+    run(*record, "/usr/bin/python3", PROGRAM, input=b"100\n")
     for mode, is_said in ("mixed", True), ("native", False):
         warnings = daemon.json("report", "-i", data, "--frames", mode)["quality"]["warnings"]
         assert any("perf.data does not hold" in warning for warning in warnings) == is_said

@@ -42,6 +42,10 @@ def generated(daemon, session, *options):
     return {row["sym"] for row in rows if row["dso"].startswith("/tmp/perf-")}
 
 
+def report(daemon, session):
+    return " ".join(daemon.perfctl("report", session).stdout.split())
+
+
 @pytest.mark.parametrize("before_attach", [True, False])
 def test_loaded_and_moved_code_is_named(daemon, generator, before_attach):
     session = None if before_attach else daemon.attach(generator)
@@ -65,7 +69,7 @@ def test_records_that_were_held_back_name_the_samples_of_their_own_time(daemon, 
         generator.ask("run", 2 * STEP_MS)
         windows[name] = "--since", f"@{since_usec / 1e6}", "--until", f"@{now_usec() / 1e6}"
     assert generated(daemon, session) == {UNNAMED}
-    assert "the jitdump file has no record" in " ".join(daemon.perfctl("report", session).stdout.split())
+    assert "the jitdump file has no record" in report(daemon, session)
 
     generator.dump.write_bytes(held)
     for name, window in windows.items():
@@ -85,8 +89,8 @@ def test_a_file_that_cannot_be_trusted_names_nothing(daemon, generator, fault):
     session = daemon.attach(generator)
     generator.ask("run", SPIN_MS)
     assert generated(daemon, session) == {UNNAMED}
-    cause = {"owner": "is not owned by", "replaced": "there is no map", "damaged": "is damaged"}[fault]
-    assert cause in " ".join(daemon.perfctl("report", session).stdout.split())
+    causes = {"owner": "is not owned by", "replaced": "there is no map", "damaged": "is damaged"}
+    assert causes[fault] in report(daemon, session)
 
 
 def test_a_map_serves_though_there_is_a_jitdump_file_too(daemon, generator):
@@ -104,8 +108,12 @@ def test_a_map_serves_though_there_is_a_jitdump_file_too(daemon, generator):
 
 
 NODE_PROGRAM = """
-function addPrices() { let sum = 0; for (let i = 0; i < 1e6; i++) sum = (sum + i * i) % 1009; return sum; }
-process.stdin.on("data", () => { for (let i = 0; i < 60; i++) addPrices(); console.log("done"); });
+function addPrices() {
+  let sum = 0;
+  for (let i = 0; i < 1e6; i++) sum = (sum + i * i) % 1009;
+  return sum;
+}
+process.stdin.on("data", () => { for (let i = 0; i < 20; i++) addPrices(); console.log("done"); });
 console.log("ready");
 """
 

@@ -68,6 +68,8 @@ static const struct example idle[] = {
 static const struct example stalls[] = {
     {PY_THREAD "py:_WorkItem.run" PY_LIB "concurrent/futures/thread.py;c:sem_wait", "sem_wait",
      "_WorkItem.run"},
+    {MAIN "j:shop.Cart.load;j:java.io.FileInputStream.read;readBytes;c:read", "read",
+     "shop.Cart.load"},
     {PY_THREAD "py:worker;" GIL, "[GIL]", "worker"},
     {PY_THREAD "py:pool;" PY_GET GIL, "[GIL]", "pool"},
     {PY_THREAD "py:worker;" SEMAPHORE, "futex", "worker"},

@@ -50,7 +50,8 @@ static const struct known_function java[] = {
     {LANGUAGE_IDLES, CONCURRENT "ThreadPoolExecutor.getTask|" CONCURRENT
                                 "ForkJoinPool.awaitWork|java.util.TimerThread.mainLoop"},
     {LANGUAGE_IDLES,
-     "java.lang.ref.Reference.waitForReferencePendingList|java.lang.ref.*ReferenceQueue.*"},
+     "java.lang.ref.Reference.waitForReferencePendingList|java.lang.ref.*ReferenceQueue.remove*|"
+     "java.lang.ref.*ReferenceQueue.await"},
     {LANGUAGE_IDLES, "sun.nio.ch.SelectorImpl.*elect*|sun.nio.ch.Net.accept|*SocketImpl.*ccept"},
     {LANGUAGE_WAITS, "sun.nio.ch.EPoll*|sun.nio.ch.Net.poll*|sun.nio.ch.NioSocketImpl.park"},
     {LANGUAGE_IDLES, "io.netty.channel.epoll.Native.epollWait*|org.eclipse.jetty.*.idleJobPoll"},

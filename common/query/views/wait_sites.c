@@ -306,6 +306,9 @@ static struct wait_site describe_language(const struct walk *walk, size_t first,
         call = (struct call){"[GIL]", .callers = first};
     else if (is_direct && is_futex_call(walk, &call))
         call = find_language_call(walk, first, idler, call);
+    /* The native code under a function of the language's library is that library's too. */
+    if (traits_at(walk, first) & FRAME_STANDARD)
+        call.callers = MAX(call.callers, first);
     site.name.call = strings_intern(&walk->sites->text, call.name ?: "");
     name_callers(walk, call.callers, FRAME_RUNTIME | FRAME_STANDARD, &site.name);
     return site;
