@@ -111,12 +111,14 @@ def test_compiled_code_has_its_true_shares_and_callers(daemon, php, jit):
         session = daemon.attach(server, frequency_hz=languages.FREQUENCY_HZ)
         truth_ns = json.loads(server.ask("serve", 150))
         daemon.perfctl("stop", session)
-    found = collections.Counter()
+    found, rooted = collections.Counter(), 0
     for sample in samples_of(daemon, session):
         names = own_functions(sample, "server.php")
         if names and names[-1] in truth_ns:
-            assert names[:-1] == SERVER_CALLERS[names[-1]] or len(names) == 1
+            assert (*SERVER_CALLERS[names[-1]], names[-1])[-len(names) :] == names
             found[names[-1]] += 1
+            rooted += names[0] == "{main}"
+    assert rooted >= 0.99 * found.total() - 2
     for function, true_ns in truth_ns.items():
         share = true_ns / sum(truth_ns.values())
         assert abs(found[function] / found.total() - share) < 2.5 / math.sqrt(found.total())

@@ -83,6 +83,21 @@ static long count_spare_runs(const struct join *join) {
     return spare;
 }
 
+/* The code that starts a fiber has no CFI, so the unwinder cannot tell that it has come to the end.
+ * It has if it stopped in PHP's own code, having passed all that runs the fiber's frames. */
+static bool reaches_fiber_start(const struct join *join) {
+    const struct runtime_sample *sample = join->sample;
+    if (!join->frames->is_in_fiber || sample->is_whole ||
+        sample->natives[sample->native_count - 1].kind != NATIVE_RUNTIME)
+        return false;
+    long missing_entries = 0;
+    for (size_t i = 0; i < join->frames->own_count; i++)
+        missing_entries += join->frames->items[i].is_from_c;
+    for (size_t i = 0; i < sample->native_count; i++)
+        missing_entries -= role_of(join, i) == ROLE_ENTRY;
+    return missing_entries <= 0 || count_spare_runs(join) <= 0;
+}
+
 /* PHP makes a generator the current frame just before it links it to its caller, and until then the
  * link is that of its last turn. The true caller is in a register meanwhile. */
 static bool may_have_old_caller(const struct join *join) {
@@ -94,10 +109,14 @@ static bool may_have_old_caller(const struct join *join) {
         if (thread->registers[i] == thread->caller)
             return false;
     struct runtime_symbol resume = join->build->entries[PHP_ENTRY_GENERATOR];
-    size_t marker = find_marker(join, 0);
-    return is_in(resume, &sample->natives[0]) ||
-           (join->spare_runs > 0 && has_role(join, marker, ROLE_LOOP) &&
-            !has_role(join, find_marker(join, marker + 1), ROLE_ENTRY));
+    if (is_in(resume, &sample->natives[0]))
+        return true;
+
+    /* It is also made current to throw into it, and no loop runs it then. */
+    size_t loop = find_marker(join, 0), entry = find_marker(join, loop + 1);
+    return join->spare_runs > 0 && entry < sample->native_count &&
+           is_in(join->build->interpreter, &sample->natives[loop]) &&
+           !is_in(resume, &sample->natives[entry]);
 }
 
 /* Where to put frames that have no marker: before the root, or after all if that is missing. */
@@ -150,15 +169,13 @@ void php_join(const struct php_build *build, struct php_frames *frames,
         return;
     find_compiled_code(&join);
     long spare_runs = count_spare_runs(&join);
-    join.spare_runs = sample->is_whole ? spare_runs : MIN(spare_runs, 0);
+    bool has_whole_fiber = reaches_fiber_start(&join);
+    join.spare_runs = sample->is_whole || has_whole_fiber ? spare_runs : MIN(spare_runs, 0);
     if (may_have_old_caller(&join)) {
         frames->count = frames->own_count = 1;
         frames->is_whole = false;
     }
 
-    /* The code that starts a fiber has no CFI, so the unwinder cannot tell that it is the end. */
-    bool reaches_fiber_start = frames->is_in_fiber && !sample->is_whole && spare_runs <= 0 &&
-                               sample->natives[sample->native_count - 1].kind == NATIVE_RUNTIME;
     size_t last = last_place(&join);
     for (size_t i = 0; i < frames->own_count; i++) {
         if (!frames->items[i].is_from_c && i + 1 < frames->own_count)
@@ -173,6 +190,6 @@ void php_join(const struct php_build *build, struct php_frames *frames,
     }
     if (!frames->is_whole)
         stack_truncate(stack);
-    else if (reaches_fiber_start)
+    else if (has_whole_fiber)
         stack_end_at_root(stack);
 }
