@@ -10,6 +10,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import time
 import types
 from pathlib import Path
 
@@ -70,9 +71,17 @@ def php_names(sample):
     return tuple(frame["sym"].removeprefix("Shop\\") for frame in php_frames(sample))
 
 
-def record(daemon, php, *features, options=(), attach=()):
+def has_php_frames(daemon, session):
+    return any(map(php_frames, samples_of(daemon, session)))
+
+
+def record(daemon, php, *features, options=()):
     with Workload(php, "-n", *options, FEATURES) as workload:
-        session = daemon.attach(workload, *attach, frequency_hz=languages.FREQUENCY_HZ)
+        session = daemon.attach(workload, frequency_hz=languages.FREQUENCY_HZ)
+        wait_until(
+            lambda: workload.ask("warm_up") and has_php_frames(daemon, session),
+            "the runtime is found",
+        )
         for feature in features:
             assert workload.ask(feature) == "done"
         daemon.perfctl("stop", session)
@@ -115,7 +124,7 @@ def test_compiled_code_has_its_true_shares_and_callers(daemon, php, jit):
     for sample in samples_of(daemon, session):
         names = own_functions(sample, "server.php")
         if names and names[-1] in truth_ns:
-            assert (*SERVER_CALLERS[names[-1]], names[-1])[-len(names) :] == names
+            assert (*SERVER_CALLERS[names[-1]], names[-1])[-len(names):] == names
             found[names[-1]] += 1
             rooted += names[0] == "{main}"
     assert rooted >= 0.99 * found.total() - 2
@@ -157,14 +166,14 @@ def test_a_library_that_calls_back_is_between_its_caller_and_the_callback(daemon
     assert samples
     for sample in samples:
         names = [frame["sym"] for frame in sample["stack"]]
-        between = sample["stack"][names.index("xml_parse") : names.index("Shop\\on_element")]
+        between = sample["stack"][names.index("xml_parse"):names.index("Shop\\on_element")]
         assert any("libxml2" in frame["dso"] for frame in between), names
 
 
 @every_php
 def test_the_running_line_is_told_apart_without_a_call(daemon, php):
     frames = (php_frames(s)[-1:] for s in samples_of(daemon, record(daemon, php, "lines")))
-    lines = collections.Counter(f[0].get("line") for f in frames if f)
+    lines = collections.Counter(f[0].get("line") for f in frames if f and "lines" in f[0]["sym"])
     most, rest = (lines[line_of(FEATURES, f"// {t}")] for t in ("three quarters", "one quarter"))
     assert most + rest >= 0.9 * lines.total()
     assert abs(most / (most + rest) - 0.75) < 2.5 / math.sqrt(most + rest)
@@ -174,7 +183,7 @@ def test_the_running_line_is_told_apart_without_a_call(daemon, php):
 @pytest.mark.parametrize("jit", [None, "tracing"])
 def test_frames_that_come_and_go_make_no_impossible_call(daemon, php, jit):
     calls = {
-        "{main}": {"flicker", "next_request", "trim"},
+        "{main}": {"flicker", "next_request", "trim", "warm_up"},
         "next_request": {"fgets"},
         "flicker": {"pull", "pull_deeper", "pair", "leaf", "array_map", "numbers", "relay"}
         | {"Fiber::__construct", "Fiber::start", "Fiber::resume", "pause"},
@@ -267,21 +276,21 @@ def accepts(path):
 
 
 @contextlib.contextmanager
-def pool(php, directory, *options):
-    """Two workers that run as nobody, each replaced after 20 requests. Without php-fpm they are
+def pool(php, directory, *options, max_requests=0):
+    """Two workers that run as nobody, each replaced after `max_requests`. Without php-fpm they are
     those of php-cgi, which keep their user."""
     directory.chmod(0o755)
     path, config = directory / "php.sock", directory / "fpm.conf"
     config.write_text(
         f"[global]\nerror_log = {directory}/fpm.log\n[www]\nlisten = {path}\nuser = nobody\n"
-        "group = nogroup\npm = static\npm.max_children = 2\npm.max_requests = 20\n"
+        f"group = nogroup\npm = static\npm.max_children = 2\npm.max_requests = {max_requests}\n"
     )
     fpm = sorted(Path(php).parents[1].glob("sbin/php-fpm*"))
     cgi = Path(php).with_name("php-cgi")
     if not fpm and not cgi.exists():
         pytest.skip("this PHP has neither php-fpm nor php-cgi")
     command = (fpm[-1], "-F", "-y", config) if fpm else (cgi, "-b", path)
-    variables = {"PHP_FCGI_CHILDREN": "2", "PHP_FCGI_MAX_REQUESTS": "20"}
+    variables = {"PHP_FCGI_CHILDREN": "2", "PHP_FCGI_MAX_REQUESTS": str(max_requests)}
     master = subprocess.Popen([*command, *options], env=variables, start_new_session=True)
     try:
         wait_until(lambda: accepts(path), "the pool listens")
@@ -294,66 +303,80 @@ def pool(php, directory, *options):
 @every_php
 @pytest.mark.parametrize("opcache", [False, True], ids=["compiled", "opcache"])
 def test_no_request_gets_the_names_of_another(daemon, directory, php, opcache):
-    """The pages are laid out alike, and PHP's hashes of their names are equal. Each has a large
-    constant, so that in opcache a worker that did not compile it has not touched its names."""
+    """The pages are laid out alike, and PHP's hashes of their names are equal. A method's name lies
+    between long texts and is looked up in another case, so that a worker which finds the method in
+    opcache never touches that page of memory. Its name is read later, so those workers stay."""
     pages = {"Ez": 1200000, "FY": 400000}
     for name, turns in pages.items():
+        texts = f"show{name.lower()}", f"{name}<" * 50000, f"{name}>" * 50000
+        key, before, after = (f"if (getenv('NONE')) echo '{text}';" for text in texts)
         (directory / f"{name}.php").write_text(
-            f"<?php class Page{name} {{ static function show{name}() {{\n"
-            f"for ($i = 0; $i < {turns}; $i++); }} }}\nPage{name}::show{name}();\n"
-            f"echo strlen(getenv('NONE') . '{name * 100000}');"
+            f"<?php class Page{name} {{ function unused() {{ {key} {before} }}"
+            f"static function show{name}() {{ {after} for ($i = 0; $i < {turns}; $i++); }} }}"
+            f"Page{name}::SHOW{name}(); echo 'shown';"
         )
     options = with_opcache(php) if opcache else ("-d", "opcache.enable=0")
-    with pool(php, directory, "-n", *options) as server:
+    with pool(php, directory, "-n", *options, max_requests=0 if opcache else 20) as server:
         server.request(directory / "Ez.php")
         session = daemon.attach(server, frequency_hz=languages.FREQUENCY_HZ)
+        wait_until(
+            lambda: server.request(directory / "Ez.php") and has_php_frames(daemon, session),
+            "the runtime is found",
+        )
+        since = f"@{time.time():.6f}"
         for name in list(pages) * 3:
             for _ in range(15):
-                assert server.request(directory / f"{name}.php") == "200000"
+                assert server.request(directory / f"{name}.php") == "shown"
         daemon.perfctl("stop", session)
 
-    samples = [s for s in samples_of(daemon, session) if php_frames(s)]
+    samples = [s for s in samples_of(daemon, session, "--since", since) if php_frames(s)]
     assert_mostly_whole(samples)
-    assert len({sample["pid"] for sample in samples}) > 2
+    assert len({sample["pid"] for sample in samples}) > 2 or opcache
     found = collections.Counter()
     for sample in samples:
         frames = [frame for frame in php_frames(sample) if frame["dso"].endswith(".php")]
         if len(frames) == 2:
             name = Path(frames[0]["dso"]).stem
-            assert (frames[1]["sym"], frames[1]["dso"]) == (
-                f"Page{name}::show{name}",
-                frames[0]["dso"],
-            )
+            assert frames[1]["sym"] == f"Page{name}::show{name}"
+            assert frames[1]["dso"] == frames[0]["dso"]
             found[name] += 1
     assert found.total() >= 0.9 * len(samples)
     assert abs(found["Ez"] / found.total() - 0.75) < 2.5 / math.sqrt(found.total())
 
 
-def test_a_twig_page_agrees_with_excimer(daemon, directory):
-    """Excimer takes its sample at the next call or loop, which moves time between a short function
-    and its caller. So this compares the time under each function."""
+def test_a_twig_page_agrees_with_its_clock_and_with_excimer(daemon, directory):
+    """Excimer takes its sample late, at a call or a loop, which moves time between functions. The
+    page's own clock is the closer check. Excimer has threads too, and they run no PHP code."""
     php = shutil.which("php")
     needs = "echo extension_loaded('excimer') && stream_resolve_include_path('Twig/autoload.php');"
     if not php or run(php, "-r", needs).stdout != "1":
         pytest.skip("this needs php-excimer and php-twig")
     script = shutil.copy(PROGRAMS / "shop.php", directory)
-    theirs, ours = collections.Counter(), collections.Counter()
+    theirs, ours, clock_ns = (collections.Counter() for _ in range(3))
     with pool(php, directory, "-d", "opcache.file_update_protection=0") as server:
         assert "&lt;ITEM 7&gt;" in server.request(script)
         session = daemon.attach(server, frequency_hz=languages.FREQUENCY_HZ)
         while theirs["show_page"] < 500:
-            for names, count in json.loads(server.request(script, PROFILE=1)):
+            stacks, spent_ns = json.loads(server.request(script, PROFILE=1))
+            clock_ns.update(spent_ns)
+            for names, count in stacks:
                 theirs.update(dict.fromkeys(names, count))
         daemon.perfctl("stop", session)
     samples = [s for s in samples_of(daemon, session) if "show_page" in php_names(s)]
     for sample in samples:
+        assert sample["tid"] == sample["pid"]
         ours.update(set(php_names(sample)))
+    for name, spent_ns in clock_ns.items():
+        shares = ours[name] / sum(map(ours.get, clock_ns)), spent_ns / clock_ns.total()
+        print(f"{shares[0]:6.1%} {shares[1]:6.1%} by the page's clock: {name}")
+        assert abs(shares[0] - shares[1]) < 2.5 / math.sqrt(len(samples)) + 0.02, name
 
     top = [name for name, _ in theirs.most_common(25) if name and "{closure" not in name]
     for name in top:
         shares = [counts[name] / counts["show_page"] for counts in (ours, theirs)]
         print(f"{shares[0]:6.1%} {shares[1]:6.1%} {name}")
-        assert abs(shares[0] - shares[1]) < 0.12, name
+        assert abs(shares[0] - shares[1]) < 0.15, name
     whole = sum(not sample.get("truncated") for sample in samples)
-    print(f"{whole} of {len(samples)} stacks are whole")
+    print(f"{whole} of {len(samples)} stacks are whole, {ours['[unknown]']} have an unknown frame")
+    assert whole >= 0.97 * len(samples) and ours["[unknown]"] <= 0.005 * len(samples)
     assert all(php_names(sample)[:2] == ("{main}", "show_page") for sample in samples)

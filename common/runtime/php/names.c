@@ -20,7 +20,8 @@ static bool is_string(const struct php_string_header *header) {
  * read such a page. Reading it from outside maps it, so this is needed once for each page.
  *
  * It accepts only a string that outlives requests, and only if the frame's instruction is still
- * where it was, which it is not once opcache has been reset and filled with other code. */
+ * where it was. That catches a reset of opcache since the sample, unless the same instruction has
+ * been compiled to the same address again. */
 static bool read_lasting_text(const struct naming *naming, uint64_t address, char *out,
                               size_t room_bytes) {
     struct runtime_process *process = naming->process;

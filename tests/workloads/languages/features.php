@@ -218,6 +218,11 @@ function flicker(): void
     }
 }
 
+function warm_up(): void
+{
+    for ($i = 0; $i < 1000000; $i++);
+}
+
 function brief(): void
 {
     spin(300);
