@@ -372,6 +372,31 @@ static bool step_over_pushes(struct walk *walk) {
     return false;
 }
 
+/* With -X perf, CPython 3.12 calls each function through a copy of this code, which leaves the
+ * frame pointer alone. Code is read only if the stack looks as it would there. */
+static bool step_out_of_trampoline(struct walk *walk) {
+    /* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
+    static const uint8_t code[] = {0x48, 0x83, 0xec, 8, 0xff, 0xd1, 0x48, 0x83, 0xc4, 8, 0xc3};
+    static const struct { uint8_t offset, frame_bytes; } places[] = {{6, 8}, {4, 8}, {0, 0}};
+    const struct unwind_input *input = walk->input;
+    const struct machine *machine = walk->arch->machine;
+    struct run run = {.walk = walk, .registers = walk->frame.registers};
+    uint64_t sp = run.registers.values[machine->sp], return_address;
+    if (machine != &machine_x86_64 || !input->read_code || run.registers.values[machine->fp] == sp)
+        return false;
+    for (size_t i = 0; i < (walk->frame.interrupted ? ARRAY_LEN(places) : 1); i++) {
+        const uint8_t *bytes;
+        size_t size_bytes = sizeof(code) - places[i].offset;
+        uint64_t slot = run.registers.values[machine->sp] = sp + places[i].frame_bytes;
+        if (is_aligned_slot(machine, slot) && return_address_of(&run, &return_address) &&
+            is_code(walk, return_address) && has_cfi(walk, return_address - 1) &&
+            input->read_code(input->read_context, walk->frame.pc, &bytes) >= size_bytes &&
+            memcmp(bytes, code + places[i].offset, size_bytes) == 0)
+            return return_from(&run) == STEPPED;
+    }
+    return false;
+}
+
 bool step_without_cfi(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
@@ -380,6 +405,8 @@ bool step_without_cfi(struct walk *walk, bool in_file) {
     bool is_generated = !in_file && arch->machine != &machine_i386;
     if (is_generated && walk->input->conventions.generated_code_only_pushes &&
         step_over_pushes(walk))
+        return true;
+    if (is_generated && step_out_of_trampoline(walk))
         return true;
     enum verdict verdict = walk->frame.interrupted ? judge_interrupted(walk, is_generated)
                            : in_file && may_skip_caller(walk, false) && !began_with_record(walk)
