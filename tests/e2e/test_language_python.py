@@ -242,12 +242,12 @@ def test_each_thread_has_its_own_frames_with_or_without_the_gil(daemon, python):
 @each_version
 def test_waits_have_frames_even_if_they_began_before_the_session(daemon, python):
     def is_asleep(task):
-        return "nanosleep" in (task / "wchan").read_text() or "poll" in (task / "wchan").read_text()
+        return "State:\tS" in (task / "status").read_text()
 
     with start(python) as server:
         server.ask("sleepers", 3)
         tasks = Path(f"/proc/{server.pid}/task")
-        wait_until(lambda: sum(map(is_asleep, tasks.iterdir())) == 3, "the threads sleep")
+        wait_until(lambda: all(map(is_asleep, tasks.iterdir())), "the threads sleep")
         session = daemon.attach(server, "--off-cpu", frequency_hz=99)
         server.ask("serve", 30)
 
@@ -266,6 +266,15 @@ def test_a_worker_that_is_forked_and_soon_ends_has_names(daemon, python):
     samples = [sample for sample in samples_of(daemon, session) if sample["pid"] == pid]
     stacks = collections.Counter(own_functions(sample, FILE) for sample in samples)
     assert stacks[(*TO_COMMAND, "fork", "in_worker", "spin")] >= 0.7 * len(samples) > 0
+
+
+@each_version
+def test_a_subinterpreters_frames_are_under_those_that_run_it(daemon, python):
+    with start(python) as server:
+        session, _ = record(daemon, server, "subinterpreter", 0)
+    for sample in through(samples_of(daemon, session), "inside"):
+        names = [frame["sym"] for frame in sample["stack"] if "language" in frame]
+        assert names == [*TO_COMMAND, "subinterpreter", "<module>", "inside"]
 
 
 @each_version
@@ -361,13 +370,13 @@ def test_flask_under_gunicorn_agrees_with_py_spy(daemon, directory):
     output = directory / "spy.txt"
     with gunicorn() as (worker, request):
         session = daemon.json("attach", worker, "-F", 499)["session"]["name"]
-        options = "--format", "raw", "--rate", "200", "--duration", "8", "--output", output
+        options = "--format", "raw", "--rate", "100", "--duration", "15", "--output", output
         with subprocess.Popen([spy, "record", "--pid", str(worker), *options]) as peer:
             while peer.poll() is None:
                 request()
         daemon.perfctl("stop", session)
 
-    # py-spy has no classes in its names, and counts a thread that waits for a CPU in the kernel.
+    # py-spy has no classes in its names.
     ours, theirs = collections.Counter(), collections.Counter()
     samples = samples_of(daemon, session)
     for sample in samples:

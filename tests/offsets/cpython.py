@@ -3,7 +3,7 @@
     python3 tests/offsets/cpython.py build-dev/runtimes/python-3.*/include/python3.* \\
         >common/runtime/python/layouts.c
 
-`./dev runtimes` installs those folders. Several releases of one version may be given, and must agree.
+`./dev runtimes` installs those folders. Releases of one version may be mixed, and must agree.
 """
 
 import subprocess
@@ -59,6 +59,7 @@ CONSTANTS = {
 PUBLISHED = {
     "RUNTIME_INTERPRETERS": "runtime_state.interpreters_head",
     "INTERPRETER_NEXT": "interpreter_state.next",
+    "INTERPRETER_ID": "interpreter_state.id",
     "INTERPRETER_THREADS": "interpreter_state.threads_head",
     "THREAD_NEXT": "thread_state.next",
     "THREAD_INTERPRETER": "thread_state.interp",
@@ -80,6 +81,7 @@ LATEST = 99
 FIELDS = [
     ("RUNTIME_INTERPRETERS", 9, 12, "offsetof(_PyRuntimeState, interpreters.head)"),
     ("INTERPRETER_NEXT", 9, 12, "offsetof(PyInterpreterState, next)"),
+    ("INTERPRETER_ID", 12, 12, "offsetof(PyInterpreterState, id)"),
     ("INTERPRETER_THREADS", 9, 10, "offsetof(PyInterpreterState, tstate_head)"),
     ("INTERPRETER_THREADS", 11, 12, "offsetof(PyInterpreterState, threads.head)"),
     ("THREAD_NEXT", 9, 12, "offsetof(PyThreadState, next)"),

@@ -156,7 +156,8 @@ static bool has_lines(const struct code *code, struct cursor lines) {
 
 static struct code *find_code(struct runtime_process *process, const struct python_record *record) {
     const struct python_layout *layout = &((struct python_state *)process->state)->layout;
-    struct runtime_key key = {{record->code, record->lines_address, record->stamp}};
+    struct runtime_key key = {
+        {record->code, record->lines_address, record->stamp, record->interpreter_id}};
     struct late_copy copy;
     if (!python_numbers_code(layout)) {
         if ((!python_str_is_readable(record->name) || !python_str_is_readable(record->file)) &&

@@ -15,6 +15,7 @@
 
 enum {
     INTERPRETER = PROBE_FIRST_FREE, /* 0 if there is no other thread state to look for */
+    ID,                             /* of the interpreter, since 3.12; the main one has 0 */
     THREAD,
     CFRAME,
     FRAME,
@@ -110,6 +111,8 @@ static void search_lists(struct builder *builder) {
     struct probe_builder *probe = builder->probe;
     const uint32_t *at = builder->at;
     unsigned first_thread = probe_load(probe, THREAD, INTERPRETER, at[INTERPRETER_THREADS], WORD);
+    if (python_numbers_code(builder->layout))
+        probe_load(probe, ID, INTERPRETER, at[INTERPRETER_ID], WORD);
     unsigned has_thread = unless_zero(probe, THREAD, 0);
 
     builder->next_interpreter = if_zero(probe, INTERPRETER, PROBE_EXIT);
@@ -167,7 +170,9 @@ static void copy_code(const struct builder *builder) {
     bool is_numbered = python_numbers_code(builder->layout);
     fetch(builder, CODE, CODE_NAME, CODE_VERSION);
     output_field(probe, LINES, at[CODE_LINES], WORD);
-    output_field(probe, KEY, at[is_numbered ? CODE_VERSION : CODE_FIRST_LINE], sizeof(uint32_t));
+    unsigned stamp =
+        probe_field(probe, KEY, at[is_numbered ? CODE_VERSION : CODE_FIRST_LINE], sizeof(uint32_t));
+    probe_output(probe, is_numbered ? add_many(probe, KEY, KEY, ID, UINT64_C(1) << 32) : stamp);
     add_many(probe, KEY, KEY, LINES, ODD_FACTOR);
     if (!is_numbered)
         copy_names_always(builder);
@@ -325,7 +330,8 @@ static struct python_str take_str(struct cursor *output) {
 static void take_code(const struct python_layout *layout, struct cursor *output,
                       struct python_record *record) {
     record->lines_address = cursor_u64(output);
-    record->stamp = (uint32_t)cursor_u64(output);
+    record->stamp = cursor_u32(output);
+    record->interpreter_id = cursor_u32(output);
     if (!python_numbers_code(layout)) {
         uint64_t file_address = cursor_u64(output);
         record->name = take_str(output);

@@ -16,7 +16,8 @@ struct python_record {
 
     uint64_t instruction, globals;
     uint64_t lines_address;
-    uint32_t stamp; /* the code's number, or before 3.12 its first line */
+    uint32_t stamp;          /* the code's number, or before 3.12 its first line */
+    uint32_t interpreter_id; /* since each may count for itself */
     uint64_t file_address;
     struct python_str name, file;
 

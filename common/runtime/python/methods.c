@@ -82,7 +82,7 @@ static bool is_class(const struct search *search, uint64_t object) {
 
 static const struct module_index *index_module(const struct search *search) {
     const struct python_record *record = search->record;
-    /* That of a code object has an odd last word. */
+    /* Before 3.12 the key of a code object has an odd last word. */
     struct runtime_key key = {
         {record->globals, read_field(search, record->globals, DICT_USED), record->file_address}};
     struct module_index *index = runtime_cache_find(search->process, key);

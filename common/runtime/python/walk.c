@@ -180,7 +180,11 @@ void python_walk(struct runtime_process *process, struct runtime_sample *sample,
             place_run(&walk, record.anchor);
         walk.count = 0;
     }
-    if (walk.count)
+    /* Frames that are not linked yet can go round in a circle. */
+    if (walk.count && !walk.has_placed && is_in_prologue(&walk) &&
+        !python_has_frame_objects(&walk.state->layout))
+        stack_note_missing(stack, TORN);
+    else if (walk.count)
         place_run(&walk, 0);
     if (walk.count || sample->is_probe_cut)
         stack_truncate(stack);

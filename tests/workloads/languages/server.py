@@ -249,6 +249,13 @@ def threads(_):
     return [thread.native_id for thread in both]
 
 
+def subinterpreter(_):
+    module = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    interpreter = module.create()
+    module.run_string(interpreter, "def inside():\n    sum(range(3_000_000))\ninside()")
+    module.destroy(interpreter)
+
+
 def in_worker():
     spin(50 * TURN_NS)
 
