@@ -15,7 +15,7 @@ def included_folder(source, name):
 
 def test_every_folder_is_listed_and_uses_only_those_above_it():
     section = (ROOT / "CONTRIBUTING.md").read_text().split("## Folders")[1].split("\n## ")[0]
-    order = re.findall(r"^\| `([a-z/]+)` \|", section, re.MULTILINE)
+    order = re.findall(r"^\| `([a-z0-9/]+)` \|", section, re.MULTILINE)
     sources = [source for top in TOPS for source in (ROOT / top).rglob("*.[ch]")]
     assert sorted(order) == sorted({str(source.parent.relative_to(ROOT)) for source in sources})
     for source in sources:
