@@ -25,6 +25,7 @@ from languages import (
 
 SERVER = PROGRAMS / "server.rb"
 FILE = "/server.rb"
+C_FILE = "[method written in C]"
 TO_COMMAND = "<main>", "Server#run"
 CALLS = {
     "<main>": {"Server#run"},
@@ -340,16 +341,17 @@ def test_a_rack_app_agrees_with_rbspy(daemon, ruby, directory):
                     assert b"Item &lt;1999&gt;" in web.getresponse().read()
         daemon.perfctl("stop", session)
 
-    # rbspy has no classes in its names, and no names for methods written in C on Debian.
+    # rbspy has classes in only some names, and no names for methods written in C on Debian. It also
+    # loses some callers of those, so only leaves are compared.
     ours, theirs = collections.Counter(), collections.Counter()
     samples = samples_of(daemon, session)
     for sample in through(samples, "Shop#call"):
-        leaf = [f["sym"] for f in ruby_frames(sample) if f["dso"] != "[method written in C]"][-1]
-        ours[re.sub(r"\S+[#.]", "", leaf)] += 1
+        leaf = ruby_frames(sample)[-1]
+        ours[C_FILE if leaf["dso"] == C_FILE else re.sub(r"\S+[#.]", "", leaf["sym"])] += 1
     for stack, count in (line.rsplit(" ", 1) for line in output.read_text().splitlines()):
         if "shop_app.rb" in stack.partition("content_length.rb")[2]:
-            leaf = [frame for frame in stack.split(";") if "[c function]" not in frame][-1]
-            theirs[re.sub(r"\S+[#.]", "", leaf.split(" - ")[0])] += int(count)
+            leaf = stack.split(";")[-1].split(" - ")[0]
+            theirs[C_FILE if "[c function]" in leaf else re.sub(r"\S+[#.]", "", leaf)] += int(count)
     assert sum(bool(sample.get("truncated")) for sample in samples) <= 0.01 * len(samples)
     assert ours.most_common(1)[0][0] == theirs.most_common(1)[0][0] == "discount"
     for name in dict(ours.most_common(4) + theirs.most_common(4)):

@@ -18,7 +18,7 @@ class Shop
 
   def discount(cents)
     step = 0
-    cents -= cents / 100 while (step += 1) < 150
+    cents -= cents / 100 while (step += 1) < 300
     cents
   end
 end
