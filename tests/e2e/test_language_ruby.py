@@ -108,7 +108,8 @@ def test_a_server_has_its_true_shares(daemon, ruby, options):
         session = assert_serves(daemon, server, "serve")
     for sample in through(samples_of(daemon, session), "block in Cart#total"):
         frames = ruby_frames(sample)
-        assert [f["sym"] for f in frames[5:8]] == ["Cart#total", "Array#each", "block in Cart#total"]
+        names = [frame["sym"] for frame in frames]
+        assert names[5:8] == ["Cart#total", "Array#each", "block in Cart#total"]
         assert frames[5]["line"] == line_with("# line of total")
         assert frames[5]["first_line"] == line_with("def total")
 
@@ -191,7 +192,8 @@ def assert_kinds_are_named(daemon, server):
         assert not sample.get("truncated")
     for sample in through(samples, "Server::Encoded#to_json"):
         names = names_of(sample)
-        before = sample["stack"][names.index("JSON.generate"):names.index("Server::Encoded#to_json")]
+        end = names.index("Server::Encoded#to_json")
+        before = sample["stack"][names.index("JSON.generate"):end]
         assert re.fullmatch(r"JSON::Ext::Generator::State[#.]generate", before[1]["sym"])
         assert {Path(frame["dso"]).name for frame in before[2:]} == {"generator.so"}
     for sample in through(samples, "Array#sort"):
@@ -225,7 +227,8 @@ def test_deep_recursion_is_whole_or_says_that_it_is_truncated(daemon, ruby):
         shallow, _ = record(daemon, server, "descend", 100)
         deep, _ = record(daemon, server, "descend", 5000)
     for sample in through(samples_of(daemon, shallow), "Object#spin"):
-        assert own_functions(sample, FILE) == (*TO_COMMAND, *["Server#descend"] * 101, "Object#spin")
+        names = own_functions(sample, FILE)
+        assert names == (*TO_COMMAND, *["Server#descend"] * 101, "Object#spin")
     for sample in through(samples_of(daemon, deep), "Object#spin"):
         assert set(own_functions(sample, FILE)) == {"Server#descend", "Object#spin"}
         assert sample["truncated"]
@@ -255,7 +258,8 @@ def test_waits_have_frames_even_if_they_began_before_the_session(daemon, ruby):
         def are_blocked():
             rows = daemon.rows(session, "--wall", "--children", "--sort", "sym")
             blocked = {row["sym"] for row in rows if row["blocked"]}
-            return {"Server#wait_for_work", "Thread::Queue#pop", "Server#doze", "Server#turn"} <= blocked
+            asleep_before = {"Server#wait_for_work", "Thread::Queue#pop", "Server#doze"}
+            return asleep_before <= blocked and "Server#turn" in blocked
 
         wait_until(are_blocked, "the waits have their methods")
 

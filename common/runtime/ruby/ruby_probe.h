@@ -37,7 +37,7 @@ struct ruby_frame {
     struct cursor description;     /* empty if the probe has seen its code before */
 };
 
-void ruby_probe_build(struct probe_builder *builder, const struct ruby *ruby);
+void ruby_probe_build(struct probe_builder *probe, const struct ruby *ruby);
 
 /* The output is the address of something on the context's C stack, and then its frames, leaf first.
  * It is empty for a thread that has no context. */
