@@ -208,6 +208,9 @@ struct runtime_ops {
     bool walks_stack;
     /* See struct unwind_conventions. */
     bool generated_code_only_pushes, fibers_return_to_zero, threads_start_in_large_frame;
+    /* For a file that holds more than the runtime; else NULL. It is given the symbol of each
+     * function, and decides `is_own` for the native frames from there up to the next. */
+    bool (*is_own_function)(const char *symbol);
 
     /* Returns 0; -ENOENT if the file is no such runtime; -EAGAIN if that has yet to start and has
      * no frames, to be asked again later; or an error with a message, which names the version or

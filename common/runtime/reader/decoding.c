@@ -149,9 +149,21 @@ static struct decoded_process *find_started(struct decoding *decoding, uint64_t 
     return entry ? entry->process : NULL;
 }
 
+/* By the address alone, since a process may have moved the file's code to huge pages. */
+static void mark_own(const struct decoded_process *self, struct runtime_sample *sample) {
+    const struct runtime_process *process = &self->process;
+    for (size_t i = 0; i < sample->native_count; i++) {
+        struct native_frame *native = &sample->natives[i];
+        if (native->pc >= process->code_start && native->pc < process->code_end)
+            native->is_own = runtime_file_is_own(self->file, native->pc - process->bias);
+    }
+}
+
 static void walk(struct decoded_process *self, const struct sample_request *request,
                  struct runtime_sample *sample, struct runtime_stack *stack) {
     const struct runtime_ops *ops = self->process.ops;
+    if (ops->is_own_function)
+        mark_own(self, sample);
     if (self->state == RUNTIME_UNSUPPORTED)
         stack_note_missing(stack, self->failure);
     else if (self->state != RUNTIME_READY)

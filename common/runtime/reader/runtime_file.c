@@ -6,6 +6,7 @@
 
 #define MAX_SEGMENTS 64
 #define MAX_SYMBOLS 65536
+#define MAX_FUNCTIONS (1 << 20)
 #define PAGE_BYTES 4096
 
 static bool is_listed(const char *const *patterns, const char *name) {
@@ -21,19 +22,32 @@ static bool is_listed(const char *const *patterns, const char *name) {
     return false;
 }
 
-static void read_symbols(struct runtime_file *file, Elf_Data *symbols, Elf_Data *names) {
+typedef void (*symbol_fn)(struct runtime_file *file, const GElf_Sym *symbol, const char *name);
+
+static void visit_table(struct runtime_file *file, Elf_Data *symbols, Elf_Data *names,
+                        symbol_fn visit) {
     if (!symbols || !names || !names->d_buf || !names->d_size ||
         ((const char *)names->d_buf)[names->d_size - 1])
         return;
     GElf_Sym symbol;
-    for (int i = 1; gelf_getsym(symbols, i, &symbol) && file->symbols.len < MAX_SYMBOLS; i++) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names->d_size)
-            continue;
-        const char *name = (const char *)names->d_buf + symbol.st_name;
-        if (is_listed(file->ops->symbols, name) &&
-            strings_intern(&file->names, name) == file->symbols.len)
-            vec_push(&file->symbols, {symbol.st_value, symbol.st_size});
-    }
+    for (int i = 1; gelf_getsym(symbols, i, &symbol); i++)
+        if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names->d_size)
+            visit(file, &symbol, (const char *)names->d_buf + symbol.st_name);
+}
+
+static void visit_symbols(struct runtime_file *file, Elf *elf, symbol_fn visit) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) &&
+            (header.sh_type == SHT_DYNSYM || header.sh_type == SHT_SYMTAB))
+            visit_table(file, elf_getdata(section, NULL),
+                        elf_getdata(elf_getscn(elf, header.sh_link), NULL), visit);
+}
+
+static void add_listed(struct runtime_file *file, const GElf_Sym *symbol, const char *name) {
+    if (file->symbols.len < MAX_SYMBOLS && is_listed(file->ops->symbols, name) &&
+        strings_intern(&file->names, name) == file->symbols.len)
+        vec_push(&file->symbols, {symbol->st_value, symbol->st_size});
 }
 
 static void read_elf(struct runtime_file *file, Elf *elf) {
@@ -42,12 +56,7 @@ static void read_elf(struct runtime_file *file, Elf *elf) {
         if (segment.p_type == PT_LOAD)
             vec_push(&file->segments,
                      {segment.p_vaddr, segment.p_offset, segment.p_filesz, segment.p_flags & PF_X});
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_DYNSYM || header.sh_type == SHT_SYMTAB))
-            read_symbols(file, elf_getdata(section, NULL),
-                         elf_getdata(elf_getscn(elf, header.sh_link), NULL));
+    visit_symbols(file, elf, add_listed);
 }
 
 struct runtime_file *runtime_file_open(int fd, const struct stat *status,
@@ -70,6 +79,7 @@ void runtime_file_free(struct runtime_file *file) {
     vec_free(&file->segments);
     strings_free(&file->names);
     vec_free(&file->symbols);
+    vec_free(&file->parts);
     free(file);
 }
 
@@ -87,6 +97,45 @@ const struct runtime_symbol *runtime_file_symbol(const struct runtime_file *file
                                                  const char *name) {
     uint32_t id = strings_find(&file->names, name);
     return id < file->symbols.len ? &file->symbols.items[id] : NULL;
+}
+
+static void add_part(struct runtime_file *file, const GElf_Sym *symbol, const char *name) {
+    if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC && file->parts.len < MAX_FUNCTIONS)
+        vec_push(&file->parts, {symbol->st_value, file->ops->is_own_function(name)});
+}
+
+static int compare_parts(const void *a, const void *b, void *context) {
+    const struct code_part *first = a, *second = b;
+    return COMPARE(first->address, second->address) ?: COMPARE(first->is_own, second->is_own);
+}
+
+/* Not when the file is opened, since samples have no language frames until the detection ends. */
+static void read_parts(struct runtime_file *file) {
+    Elf *elf = elf_begin(file->fd, ELF_C_READ, NULL);
+    vec_push(&file->parts, {0, true});
+    visit_symbols(file, elf, add_part);
+    elf_end(elf);
+    vec_sort(&file->parts, compare_parts, NULL);
+    __typeof__(file->parts) merged = {};
+    vec_foreach(part, &file->parts)
+        if (!merged.len || vec_last(&merged)->is_own != part->is_own)
+            vec_push(&merged, *part);
+    vec_free(&file->parts);
+    file->parts = merged;
+}
+
+bool runtime_file_is_own(struct runtime_file *file, uint64_t address) {
+    if (!file->parts.len)
+        read_parts(file);
+    size_t low = 0;
+    for (size_t high = file->parts.len; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (file->parts.items[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return file->parts.items[low - 1].is_own;
 }
 
 bool runtime_file_place(const struct runtime_file *file, uint64_t start, uint64_t offset,

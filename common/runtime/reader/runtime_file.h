@@ -11,6 +11,11 @@ struct file_segment {
     bool is_executable;
 };
 
+struct code_part {
+    uint64_t address;
+    bool is_own;
+};
+
 struct runtime_file {
     size_t refs; /* for the owner to count */
     int fd;
@@ -20,6 +25,7 @@ struct runtime_file {
     VEC(struct file_segment) segments;
     struct strings names;
     VEC(struct runtime_symbol) symbols; /* by the ids of their names */
+    VEC(struct code_part) parts;        /* by address, once runtime_file_is_own() has been asked */
 };
 
 /* Takes over `fd`. A file that is no ELF has no segments and no symbols. */
@@ -32,6 +38,9 @@ bool runtime_file_read(const struct runtime_file *file, uint64_t address, void *
 
 /* NULL if it has none of that name. */
 const struct runtime_symbol *runtime_file_symbol(const struct runtime_file *file, const char *name);
+
+/* Whether the code at that address only serves the language's frames. */
+bool runtime_file_is_own(struct runtime_file *file, uint64_t address);
 
 /* Sets the process's bias and code range from one executable mapping. False if that is none of the
  * file's. */
