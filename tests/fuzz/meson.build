@@ -24,6 +24,7 @@ harness = static_library(
   'lookups.c',
   'questions.c',
   'runtime_target.c',
+  '../unit/v8_process.c',
   dependencies: common_dep,
   build_by_default: false,
 )

@@ -52,6 +52,7 @@ unit_tests = [
 if get_option('runtimes')
   unit_tests += [['php', common_dep, []]]
   unit_tests += [['python', common_dep, []]]
+  unit_tests += [['v8', common_dep, ['v8_process.c']]]
 endif
 if has_bpf
   unit_tests += [['stack_records', daemon_dep, [bpf_skeleton]]]

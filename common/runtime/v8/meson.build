@@ -1,1 +1,11 @@
-common_sources += files('v8.c')
+common_sources += files(
+  'code.c',
+  'frame_probe.c',
+  'function.c',
+  'heap.c',
+  'layout.c',
+  'script.c',
+  'source_index.c',
+  'v8.c',
+  'walk.c',
+)
