@@ -36,6 +36,22 @@ static void start(struct language_frames *frames, struct process *process, int32
         process->runtime_address = 0;
 }
 
+/* V8 maps a part of its file a second time, perhaps lower down. The loader's mapping is the larger.
+ * Returns false unless the runtime's file is what is being mapped again. */
+static bool keep_larger_mapping(struct language_frames *frames, struct process *process,
+                                int32_t tid, const struct mapping *mapping) {
+    const struct mapping *known = space_find(process->memory.space, process->runtime_address);
+    if (!known || known->start == mapping->start ||
+        module_of(frames, known->module)->inode != module_of(frames, mapping->module)->inode)
+        return false;
+    if (mapping->end - mapping->start > known->end - known->start) {
+        process->runtime_address = mapping->start;
+        if (process->runtime && mapping_bias(mapping) != mapping_bias(known))
+            start(frames, process, tid);
+    }
+    return true;
+}
+
 /* A program such as python3 may only load the library that is the runtime, which then takes its
  * place. */
 void language_frames_map(struct language_frames *frames, struct process *process, int32_t tid,
@@ -47,6 +63,8 @@ void language_frames_map(struct language_frames *frames, struct process *process
     enum language language = frames->runtimes.pool && module->kind == MODULE_FILE
                                  ? language_of_path(module->text)
                                  : LANGUAGE_NATIVE;
+    if (language && keep_larger_mapping(frames, process, tid, mapping))
+        return;
     bool is_open = process->runtime_address && (!runtime || !runtime->is_settled);
     if (!language || is_real(runtime) || (runtime && runtime->inode == module->inode) ||
         (is_open && language != process->language))
@@ -123,9 +141,14 @@ bool language_sample_discover(struct language_frames *frames, struct language_sa
     const struct live_module *module = found ? module_of(frames, found->module) : NULL;
     if (!module || (sample->runtime && sample->runtime->inode == module->inode))
         return false;
+    /* The inner frames may be in a second mapping of the file. */
+    for (const struct unwind_frame *outer = found; outer < tracer->frames + tracer->count; outer++)
+        if (outer->module != UNWIND_NO_MODULE &&
+            module_of(frames, outer->module)->inode == module->inode)
+            found = outer;
     if (!process->runtime || process->runtime == sample->runtime) {
         process->language = module->language;
-        process->runtime_address = found->offset + module->bias;
+        process->runtime_address = found->offset + module_of(frames, found->module)->bias;
         start(frames, process, message->sample.sample.origin.tid);
     }
     runtime_unref(&frames->runtimes, TAKE(sample->runtime, runtime_ref(process->runtime)));
