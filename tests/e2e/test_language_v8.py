@@ -292,7 +292,7 @@ def test_the_typescript_compiler_agrees_with_cpu_prof(daemon, directory, node):
         pytest.skip("Debian's node-typescript is not installed")
     profiling = "--cpu-prof", f"--cpu-prof-dir={directory}", "--cpu-prof-name=peer.json"
     (directory / "empty.ts").write_text("export const one: number = 1;\n")
-    arguments = "--noEmit", "--types", "", "--lib", "es2020,dom", directory / "empty.ts"
+    arguments = "--noEmit", "--typeRoots", directory, "--lib", "es2020,dom", directory / "empty.ts"
     session = record_command(daemon, node, *profiling, compiler, *arguments)
 
     profile = json.loads((directory / "peer.json").read_text())

@@ -134,7 +134,8 @@ static uint64_t optimize_total(struct v8_process *self) {
 /* Its caller's frame is the next to be placed. */
 static uint64_t frame(struct v8_process *self, uint64_t function, uint64_t bytecode_array,
                       uint64_t offset, uint64_t return_address, uint64_t caller_bytes) {
-    uint64_t fp = WORDS(self, offset, bytecode_array, 0, function, function, 0, return_address) + 40;
+    uint64_t fp =
+        WORDS(self, offset, bytecode_array, 0, function, function, 0, return_address) + 40;
     v8_process_write(self, fp, fp + 16 + caller_bytes);
     return fp;
 }

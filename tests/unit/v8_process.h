@@ -1,5 +1,6 @@
-/* A made-up process of V8 13.6. Its script is interpreted, and has called run(), which Sparkplug has
- * compiled. That has called the optimized Cart.total(), and is now in tax(), which was inlined. */
+/* A made-up process of V8 13.6. Its script is interpreted, and has called run(), which Sparkplug
+ * has compiled. That has called the optimized Cart.total(), and is now in tax(), which was inlined.
+ */
 #pragma once
 
 #include "runtime/runtime_store.h"

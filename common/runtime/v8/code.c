@@ -63,7 +63,8 @@ static struct v8_place find_place(const struct v8_table *table, uint64_t offset)
 }
 
 /* A position has a flag for code that is not JavaScript, 30 bits of offset in the source and 16 of
- * inlining, each plus one. False if it lies outside its function, as in a table that is another's. */
+ * inlining, each plus one. False if it lies outside its function, as in a table that is another's.
+ */
 static bool read_place(const struct v8_function *function, const struct v8_inlining *inlinings,
                        size_t inlining_count, uint64_t position, struct v8_place *ret) {
     uint32_t offset = position & 1 ? 0 : position >> 1 & 0x3fffffff;
@@ -93,7 +94,8 @@ static const struct v8_table *read_positions(struct runtime_process *process, ui
         struct v8_place place;
         offset += cursor_varint(&bytes) >> 1;
         position += (uint64_t)cursor_zigzag(&bytes);
-        if (offset > code_bytes || !read_place(function, inlinings, inlining_count, position, &place))
+        if (offset > code_bytes ||
+            !read_place(function, inlinings, inlining_count, position, &place))
             return NULL;
         add_row(&rows, offset, place);
     }
@@ -108,8 +110,9 @@ static const struct v8_table *bytecode_table(struct runtime_process *process,
         return function->bytecode_table;
     uint64_t positions = v8_field(process, bytecode, layout->bytecode_positions);
     if (v8_type(process, positions) != layout->oddball_type)
-        function->bytecode_table = read_positions(process, positions, function, NULL, 0,
-                                                  v8_field(process, bytecode, V8_ARRAY_LENGTH) >> 32);
+        function->bytecode_table =
+            read_positions(process, positions, function, NULL, 0,
+                           v8_field(process, bytecode, V8_ARRAY_LENGTH) >> 32);
     return function->bytecode_table;
 }
 
@@ -148,7 +151,8 @@ static const struct v8_table *read_baseline(struct runtime_process *process,
         }
         if (opcode >= layout->bytecode_count || offset > code_bytes)
             return NULL;
-        cursor_take(&bytecodes, layout->bytecode_bytes[width * layout->bytecode_count + opcode] - 1U);
+        cursor_take(&bytecodes,
+                    layout->bytecode_bytes[width * layout->bytecode_count + opcode] - 1U);
     }
     return sizes.failed || bytecodes.failed || sizes.left || bytecodes.left
                ? NULL

@@ -86,7 +86,8 @@ static void copy_string(struct probe_builder *probe, uint8_t object, int64_t off
 
 /* The text is empty unless it returns true. */
 static bool take_string(struct cursor *probed, char *out, size_t room_bytes) {
-    uint64_t length = cursor_u64(probed), type = cursor_u64(probed), size_bytes = cursor_u64(probed);
+    uint64_t length = cursor_u64(probed), type = cursor_u64(probed),
+             size_bytes = cursor_u64(probed);
     size_t copied_bytes = MIN(size_bytes, MAX_STRING_BYTES);
     bool is_wide = !(type & V8_STRING_IS_ONE_BYTE);
     struct v8_characters text = {cursor_take(probed, (copied_bytes + 7) / 8 * 8),
@@ -112,8 +113,9 @@ static void identify(const struct v8_layout *layout, struct probe_builder *probe
 struct v8_identity v8_identify(struct runtime_process *process, uint64_t shared) {
     const struct v8_layout *layout = process->state;
     uint64_t script = v8_field(process, shared, layout->shared_script);
-    return (struct v8_identity){shared, v8_field(process, script, V8_SCRIPT_ID) +
-                                            (v8_field(process, shared, layout->shared_flags) >> 32)};
+    return (struct v8_identity){shared,
+                                v8_field(process, script, V8_SCRIPT_ID) +
+                                    (v8_field(process, shared, layout->shared_flags) >> 32)};
 }
 
 /* A function's ScopeInfo has a header, the names and properties of its variables, the function's
@@ -319,9 +321,9 @@ bool v8_frames_next(struct v8_frames *frames, struct v8_frame *ret) {
         frame.bytecode_offset = cursor_u64(probed);
         frame.identity.shared = cursor_u64(probed);
         frame.identity.number = cursor_u64(probed);
-        frame.is_described = !cursor_u64(probed) && take_description(frames->layout, probed,
-                                                                     frame.identity,
-                                                                     &frames->description);
+        frame.is_described =
+            !cursor_u64(probed) &&
+            take_description(frames->layout, probed, frame.identity, &frames->description);
     }
     frames->next_fp = cursor_u64(probed);
     frames->next_pc = cursor_u64(probed);

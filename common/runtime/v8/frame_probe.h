@@ -1,8 +1,8 @@
 /* The probe that copies a thread's V8 frames, and the parser of its output.
  *
  * It starts from the frame that called C++ if the Isolate has one, and else from the registers. It
- * follows frame pointers, and steps over C++ at each entry frame, so native code need not keep them.
- * A function is described, with copies of its names, the first time that it is seen. */
+ * follows frame pointers, and steps over C++ at each entry frame, so native code need not keep
+ * them. A function is described, with copies of its names, the first time that it is seen. */
 #pragma once
 
 #include "runtime/v8/layout.h"

@@ -1,5 +1,5 @@
-/* Reads objects and strings of V8's heap, as they are now. The collector may have moved or freed any
- * of them, so the caller must check what it gets. */
+/* Reads objects and strings of V8's heap, as they are now. The collector may have moved or freed
+ * any of them, so the caller must check what it gets. */
 #pragma once
 
 #include "runtime/v8/layout.h"
@@ -47,8 +47,8 @@ struct v8_characters {
 
 static inline uint32_t v8_character(struct v8_characters text, uint32_t index) {
     return index >= text.count ? 0
-           : text.is_wide      ? text.data[2 * (size_t)index] | text.data[2 * (size_t)index + 1] << 8
-                               : text.data[index];
+           : text.is_wide ? text.data[2 * (size_t)index] | text.data[2 * (size_t)index + 1] << 8
+                          : text.data[index];
 }
 
 /* Appends UTF-8 to the text in `out`, cut to fit. A NUL or half a surrogate pair becomes U+FFFD. */

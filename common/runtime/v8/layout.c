@@ -12,8 +12,14 @@
 #define ROOT_REGISTER_BIAS 128
 
 const char *const v8_symbols[] = {
-    V8_MARKER_SYMBOL,    "v8dbg_*",        VERSION_SYMBOL("major"), VERSION_SYMBOL("minor"),
-    BUILTINS_SYMBOL "*", BYTECODES_SYMBOL, ENTRY_SYMBOL,            NULL,
+    V8_MARKER_SYMBOL,
+    "v8dbg_*",
+    VERSION_SYMBOL("major"),
+    VERSION_SYMBOL("minor"),
+    BUILTINS_SYMBOL "*",
+    BYTECODES_SYMBOL,
+    ENTRY_SYMBOL,
+    NULL,
 };
 
 static const struct v8_isolate_offsets isolates[] = {
@@ -137,11 +143,11 @@ static bool find_isolate_variable(struct runtime_process *process, struct v8_lay
         size_t opcode_bytes;
         enum v8_tls_model model;
     } ways[] = {
-        {"\x66\x48\x8d\x3d", 4, V8_TLS_DYNAMIC},                  /* lea x(%rip), %rdi */
+        {"\x66\x48\x8d\x3d", 4, V8_TLS_DYNAMIC},                        /* lea x(%rip), %rdi */
         {"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x8d\x80", 12, V8_TLS_FIXED}, /* lea x(%fs:0), %rax */
-        {"\x64\x48\x8b\x04\x25", 5, V8_TLS_FIXED},                /* mov %fs:x, %rax */
-        {"\x48\xc7\xc0", 3, V8_TLS_FIXED},                        /* mov $x, %rax */
-        {"\x48\x8b\x05", 3, V8_TLS_LOADED},                       /* mov x(%rip), %rax */
+        {"\x64\x48\x8b\x04\x25", 5, V8_TLS_FIXED},                      /* mov %fs:x, %rax */
+        {"\x48\xc7\xc0", 3, V8_TLS_FIXED},                              /* mov $x, %rax */
+        {"\x48\x8b\x05", 3, V8_TLS_LOADED},                             /* mov x(%rip), %rax */
     };
     uint64_t address = runtime_symbol(process, V8_MARKER_SYMBOL).address, end;
     uint8_t code[48];
@@ -170,12 +176,11 @@ static bool entry_agrees(struct runtime_process *process, const struct v8_isolat
     uint64_t address = runtime_symbol(process, ENTRY_SYMBOL).address, end;
     uint8_t code[128];
     int64_t pushed, tested;
-    return !address ||
-           (runtime_read_file(process, address, code, sizeof(code)) &&
-            find_operand(code, sizeof(code), "\x41\xff\xb5", 3, &pushed, &end) &&
-            find_operand(code, sizeof(code), "\x49\x8b\x85", 3, &tested, &end) &&
-            pushed + ROOT_REGISTER_BIAS == row->exit_fp &&
-            tested + ROOT_REGISTER_BIAS == row->entry_sp);
+    return !address || (runtime_read_file(process, address, code, sizeof(code)) &&
+                        find_operand(code, sizeof(code), "\x41\xff\xb5", 3, &pushed, &end) &&
+                        find_operand(code, sizeof(code), "\x49\x8b\x85", 3, &tested, &end) &&
+                        pushed + ROOT_REGISTER_BIAS == row->exit_fp &&
+                        tested + ROOT_REGISTER_BIAS == row->entry_sp);
 }
 
 static void read_builtins(struct runtime_process *process, struct v8_layout *layout) {

@@ -10,8 +10,8 @@ enum {
     V8_ARRAY_LENGTH = 8,
     V8_ARRAY_DATA = 16,
     V8_STRING_LENGTH = 12,
-    V8_STRING_DATA = 16,    /* its characters, or the string that has them */
-    V8_STRING_SECOND = 24,  /* the second part, the start of a slice, or external characters */
+    V8_STRING_DATA = 16,   /* its characters, or the string that has them */
+    V8_STRING_SECOND = 24, /* the second part, the start of a slice, or external characters */
     V8_FIRST_NONSTRING = 128,
     V8_SCRIPT_SOURCE = 8,
     V8_SCRIPT_NAME = 16,
@@ -37,8 +37,8 @@ enum {
 struct v8_isolate_offsets {
     int32_t major, minor;
     int32_t builtin_entries;
-    int32_t exit_fp;  /* the frame that called C++; 0 while generated code runs */
-    int32_t entry_sp; /* 0 if the thread's stack has no JavaScript */
+    int32_t exit_fp;                    /* the frame that called C++; 0 while generated code runs */
+    int32_t entry_sp;                   /* 0 if the thread's stack has no JavaScript */
     int32_t fast_call_fp, fast_call_pc; /* of a call to C that has no exit frame */
     bool entry_saves_fast_call;
 };

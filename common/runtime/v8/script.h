@@ -25,7 +25,8 @@ struct v8_script {
     const char *class_names;
 };
 
-/* The script with that id, which is read from `address` unless it is cached. NULL if it has gone. */
+/* The script with that id, which is read from `address` unless it is cached. NULL if it has gone.
+ */
 const struct v8_script *v8_script(struct runtime_process *process, int32_t tid, uint64_t address,
                                   int32_t id);
 

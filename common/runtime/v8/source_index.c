@@ -141,10 +141,10 @@ static void begin_class(struct scanner *scanner, struct token token) {
     bool has_name = token.symbol == TOKEN_WORD && !LAST_IS(scanner, "extends");
     scanner->last[0] = keyword;
     bool is_assigned = scanner->last[1].symbol == '=' && scanner->last[2].symbol == TOKEN_WORD;
-    scanner->brackets[scanner->depth].pending_class =
-        has_name      ? add_name(scanner, token)
-        : is_assigned ? add_name(scanner, scanner->last[2])
-                      : NO_CLASS;
+    scanner->brackets[scanner->depth].pending_class = has_name ? add_name(scanner, token)
+                                                      : is_assigned
+                                                          ? add_name(scanner, scanner->last[2])
+                                                          : NO_CLASS;
 }
 
 static bool open_bracket(struct scanner *scanner, uint32_t closer) {
@@ -153,9 +153,9 @@ static bool open_bracket(struct scanner *scanner, uint32_t closer) {
         return false;
     if (closer == ')' && outer->class_name != NO_CLASS)
         vec_push(&scanner->index->methods, {scanner->at - 1, outer->class_name});
-    scanner->brackets[++scanner->depth] = (struct bracket){
-        closer, closer == '}' ? TAKE(outer->pending_class, NO_CLASS) : NO_CLASS, NO_CLASS,
-        closer == ')' && LAST_IS(scanner, "if", "while", "for", "with")};
+    scanner->brackets[++scanner->depth] =
+        (struct bracket){closer, closer == '}' ? TAKE(outer->pending_class, NO_CLASS) : NO_CLASS,
+                         NO_CLASS, closer == ')' && LAST_IS(scanner, "if", "while", "for", "with")};
     return true;
 }
 

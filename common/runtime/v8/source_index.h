@@ -22,8 +22,8 @@ struct v8_source_index {
     struct buffer names;
 };
 
-/* Only tokens and brackets are recognized. If the brackets do not match, as when a division has been
- * taken for a regular expression, it gives no methods at all. */
+/* Only tokens and brackets are recognized. If the brackets do not match, as when a division has
+ * been taken for a regular expression, it gives no methods at all. */
 void v8_source_index_build(struct v8_source_index *index, struct v8_characters source);
 
 void v8_source_index_free(struct v8_source_index *index);

@@ -25,7 +25,8 @@ static bool is_in_file(const struct runtime_process *process, uint64_t pc) {
     return pc >= process->code_start && pc < process->code_end;
 }
 
-/* Places the native frames that the frame called. Returns its own, or NULL if they end before it. */
+/* Places the native frames that the frame called. Returns its own, or NULL if they end before it.
+ */
 static struct native_frame *place_callees(struct walk *walk, const struct v8_frame *frame) {
     struct native_frame *natives = walk->sample->natives;
     size_t first = walk->stack->next_native, count = walk->sample->native_count, last = first;
