@@ -198,6 +198,7 @@ static bool read_optimized(struct runtime_process *process, struct v8_function *
     }
     code->inlinings = inlinings;
     code->table = read_positions(process, positions, function, inlinings, count, code->size_bytes);
+    code->hides_inlinings = count && code->table && !code->table->count;
     return code->table != NULL;
 }
 

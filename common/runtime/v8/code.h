@@ -34,6 +34,7 @@ struct v8_code {
     const uint8_t *bytes; /* from V8_CODE_WORD_LEAD_BYTES before the start */
     const struct v8_table *table;
     const struct v8_inlining *inlinings;
+    bool hides_inlinings; /* it has some, and no table that says where */
 };
 
 /* NULL if it has gone. `frame->code_word` may be 0, for not known. */

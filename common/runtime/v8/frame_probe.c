@@ -220,9 +220,15 @@ static void output_saved(struct probe_builder *probe, uint8_t to, uint64_t place
 /* Outputs a struct v8_thread, and the first frame's pointer and pc. */
 static void find_first_frame(const struct v8_isolate_offsets *isolate,
                              struct probe_builder *probe) {
+    /* A helper of the collector has the Isolate too, but the entry is not on its stack, which ends
+     * at its thread pointer. */
     load(probe, SCRATCH, ISOLATE, isolate->entry_sp);
-    if_zero(probe, SCRATCH, PROBE_EXIT);
-    output_saved(probe, SP, SAVED_RSP);
+    compute(probe, PROBE_SAVED, SP, 0, 0, SAVED_RSP);
+    probe_if(probe, SCRATCH, PROBE_IF_BELOW, SP, 0, PROBE_EXIT);
+    unsigned is_first_thread = probe_if(probe, PROBE_THREAD_POINTER, PROBE_IF_BELOW, SP, 0, 0);
+    probe_if(probe, PROBE_THREAD_POINTER, PROBE_IF_BELOW, SCRATCH, 0, PROBE_EXIT);
+    probe_land(probe, is_first_thread);
+    output(probe, SP);
     output_saved(probe, SCRATCH, SAVED_RIP);
     output_saved(probe, SCRATCH, SAVED_R12);
     output_saved(probe, SCRATCH, SAVED_R9);

@@ -6,6 +6,8 @@
     "the machine code that says which calls were inlined was freed or moved, or its process "      \
     "ended, before perfd read it"
 
+#define INLINING_HIDDEN "V8 has no table of where it inlined calls into this code"
+
 struct walk {
     struct runtime_process *process;
     const struct v8_layout *layout;
@@ -61,10 +63,12 @@ static void add_generated(struct walk *walk, struct v8_function *function,
                           const struct v8_frame *frame) {
     const struct v8_code *code = v8_code(walk->process, function, frame);
     struct v8_place place = {0, -1};
-    if (!code && walk->has_callee) /* which may have been called by an inlined function */
-        stack_add_unknown(walk->stack, MACHINE_CODE_GONE);
-    else if (!code)
-        stack_note_missing(walk->stack, MACHINE_CODE_GONE);
+    const char *cause = code ? INLINING_HIDDEN : MACHINE_CODE_GONE;
+    bool is_known = code && !code->hides_inlinings;
+    if (!is_known && walk->has_callee) /* which may have been called by an inlined function */
+        stack_add_unknown(walk->stack, cause);
+    else if (!is_known)
+        stack_note_missing(walk->stack, cause);
     else if (code->tier == V8_TIER_INTERPRETER)
         place.line = interpreted_line(walk, function, frame);
     else
