@@ -215,12 +215,19 @@ static void an_unmapped_name_is_read_later_only_while_opcache_holds_it(void **st
 static void a_generator_that_is_being_resumed_has_no_old_caller(void **state) {
     struct world *world = *state;
     struct call caller = call(world, 0, PHP_CALL_IS_FROM_C);
-    call(world, make_string(world, "rows", 0), PHP_CALL_IS_FROM_C | PHP_CALL_IS_GENERATOR);
+    struct call rows =
+        call(world, make_string(world, "rows", 0), PHP_CALL_IS_FROM_C | PHP_CALL_IS_GENERATOR);
+    world->registers[SAVED_R14] = caller.frame;
     take_sample(world);
     assert_string_equal(walk(world, RESUME, INTERPRETER, true), "rows ...");
     world->registers[SAVED_R12] = caller.frame;
     take_sample(world);
     assert_string_equal(walk(world, RESUME, INTERPRETER, true), "rows {main} ");
+
+    set(world, rows.frame + world->layout->frame_caller, 0);
+    take_sample(world);
+    assert_string_equal(walk(world, RESUME, INTERPRETER, true), "rows ...");
+    assert_string_equal(walk_in_loop(world), "rows ...");
 }
 
 static void a_chain_that_ends_early_is_truncated(void **state) {

@@ -71,7 +71,8 @@ bool php_frames_read(struct runtime_process *process, const struct php_build *bu
             order_delegating(ret, delegating);
             delegating = ret->count + !is_nameless(&frame);
         }
-        is_at_root = frame.call_info & PHP_CALL_IS_FROM_C;
+        is_at_root =
+            frame.call_info & PHP_CALL_IS_FROM_C && !(frame.call_info & PHP_CALL_IS_GENERATOR);
         if (is_nameless(&frame)) {
             if (position && !TAKE(ret->is_in_fiber, true))
                 ret->own_count = ret->count;

@@ -99,14 +99,16 @@ static bool reaches_fiber_start(const struct join *join) {
 }
 
 /* PHP makes a generator the current frame just before it links it to its caller, and until then the
- * link is that of its last turn. The true caller is in a register meanwhile. */
+ * link is that of its last turn. The true caller is in a register meanwhile. It does not count if
+ * that is r14, where the interpreter has left another frame, which may lie where the old one did.
+ */
 static bool may_have_old_caller(const struct join *join) {
     const struct php_probed_thread *thread = &join->frames->thread;
     const struct runtime_sample *sample = join->sample;
     if (!join->frames->items[0].is_generator)
         return false;
-    for (size_t i = 0; i < PHP_KEPT_REGISTERS; i++)
-        if (thread->registers[i] == thread->caller)
+    for (size_t i = 0; thread->caller && i < PHP_KEPT_REGISTERS; i++)
+        if (i != SAVED_R14 && thread->registers[i] == thread->caller)
             return false;
     struct runtime_symbol resume = join->build->entries[PHP_ENTRY_GENERATOR];
     if (is_in(resume, &sample->natives[0]))
