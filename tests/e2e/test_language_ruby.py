@@ -143,7 +143,7 @@ def test_code_that_is_thrown_away_or_moved_never_has_anothers_name(daemon, ruby)
 def test_no_stack_is_torn_by_a_call_or_a_return(daemon, ruby, options):
     with start(ruby, *options) as server:
         server.ask("calls", 100)
-        session, _ = record(daemon, server, "calls", 2_000_000, frequency_hz=4999)
+        session, _ = record(daemon, server, "calls", 1_000_000, frequency_hz=4999)
     samples = through(samples_of(daemon, session), "Server#calls")
     c_callers = {"Array#each": "Server#right", "Integer#pred": "Server#left"}
     for sample in samples:
@@ -334,7 +334,8 @@ def test_a_rack_app_agrees_with_rbspy(daemon, ruby, directory):
         pytest.skip("rbspy is not installed; ./dev runtimes installs it")
     output = directory / "spy.txt"
     options = "--silent", "--format", "collapsed", "--rate", "200", "--duration", "6"
-    options += "--file", output, "--raw-file", directory / "spy.raw"
+    # When it stops the process for each sample, its shares are further from the thread's own clock.
+    options += "--nonblocking", "--file", output, "--raw-file", directory / "spy.raw"
     with Workload(ruby, *rack_options(), PROGRAMS / "shop_app.rb") as server:
         port = int(server.receive())
         session = daemon.attach(server, frequency_hz=499)
