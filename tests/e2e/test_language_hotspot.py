@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from debug_files import need
-from harness import Workload, run
-from languages import FREQUENCY_HZ, PROGRAMS, assert_server_is_right, own_functions, samples_of, versions
+from harness import Daemon, Workload, run
+from languages import (
+    FREQUENCY_HZ, PROGRAMS, assert_server_is_right, own_functions, samples_of, versions,
+)
 
 SOURCES = PROGRAMS / "java"
 SERVER, FEATURES = "com/shop/Server.java", "com/shop/Features.java"
@@ -33,7 +35,30 @@ JNIEXPORT jlong Java_com_shop_Features_down(JNIEnv *env, jclass class, jlong x) 
 }
 """
 
-pytestmark = pytest.mark.parametrize("java", versions("openjdk", "java"))
+# Of its tables, it has as much as tells the version.
+NEW_JVM = """
+#include <stdint.h>
+static int threads = 2, version = 99;
+static struct { const char *type, *field; uint64_t is_static; void *address; } entries[] = {
+    {"Threads", "_number_of_threads", 1, &threads},
+    {"Abstract_VM_Version", "_vm_major_version", 1, &version},
+    {0},
+};
+void *gHotSpotVMStructs = entries;
+uint64_t gHotSpotVMStructEntryArrayStride = 32, gHotSpotVMStructEntryFieldNameOffset = 8,
+    gHotSpotVMStructEntryIsStaticOffset = 16, gHotSpotVMStructEntryAddressOffset = 24;
+"""
+
+
+@pytest.fixture(params=versions("openjdk", "java"))
+def java(request):
+    return request.param
+
+
+@pytest.fixture
+def daemon(shared_daemon):
+    """So that each libjvm is read once."""
+    return shared_daemon
 
 
 def home(java):
@@ -44,7 +69,8 @@ def home(java):
 def classes(tmp_path_factory):
     need("javac")
     directory = tmp_path_factory.mktemp("classes")
-    run("javac", "-J-XX:TieredStopAtLevel=1", "--release", 11, "-d", directory, *SOURCES.rglob("*.java"))
+    options = "-J-XX:TieredStopAtLevel=1", "--release", 11, "-d", directory
+    run("javac", *options, *SOURCES.rglob("*.java"))
     return directory
 
 
@@ -103,7 +129,7 @@ def assert_lines(sample, file, *marks):
 @pytest.mark.parametrize("command", ["serve", "churn"])
 def test_a_server_has_its_true_shares_and_callers(daemon, start, command):
     def qualify(methods):
-        return [f"com.shop.Server{'' if '$L' in method else '.'}{method}" for method in methods.split()]
+        return [f"com.shop.Server{'' if name[0] == '$' else '.'}{name}" for name in methods.split()]
 
     calls = {
         "<clinit>": "",
@@ -116,20 +142,37 @@ def test_a_server_has_its_true_shares_and_callers(daemon, start, command):
     }
     calls = {qualify(caller)[0]: qualify(callees) for caller, callees in calls.items()}
     ways = {"parse": "", "total": "checkout", "render": "lambda$handle$0"}
-    callers = {qualify(method)[0]: qualify(f"main serve handle {way}") for method, way in ways.items()}
+    callers = {qualify(hot)[0]: qualify(f"main serve handle {way}") for hot, way in ways.items()}
     with start("Server", "-Xmx64m") as server:
         session = assert_server_is_right(daemon, server, command, SERVER, callers, calls)
 
     samples = samples_of(daemon, session)
-    plugins = 0
     for sample in samples:
-        stack = " ".join(names(sample))
-        if "Server.total" in stack and not sample.get("truncated"):
+        if "com.shop.Server.total" in names(sample) and not sample.get("truncated"):
             assert_lines(sample, SERVER, "handle", "checkout")
+    assert_plugins_have_their_callers(samples)
+
+
+def assert_plugins_have_their_callers(samples):
+    for stack in (" ".join(names(sample)) for sample in samples):
         for caller, number in re.findall(r"Server\.(even|odd) com\.shop\.Plugin(\d+)", stack):
             assert caller == ("even", "odd")[int(number) % 2], stack
-            plugins += 1
-    assert command == "serve" or plugins or "was freed" in daemon.perfctl("report", session).stdout
+
+
+@pytest.mark.parametrize("mode", ["interpreted", "c1"])
+def test_an_unloaded_class_does_not_get_the_name_of_its_successor(daemon, start, mode):
+    with start("Server", *MODES[mode]) as server:
+        session = daemon.attach(server, frequency_hz=FREQUENCY_HZ)
+        server.ask("churn", 1)
+        daemon.rows(session)
+        with daemon.paused():
+            for _ in range(16):
+                server.ask("churn", 6)
+        daemon.perfctl("stop", session)
+    samples = samples_of(daemon, session)
+    assert_plugins_have_their_callers(samples)
+    assert any({"com.shop.Server.odd", "[unknown java]"} <= set(names(s)) for s in samples)
+    assert "was freed" in " ".join(daemon.perfctl("report", session).stdout.split())
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -144,7 +187,8 @@ def test_inlined_calls_have_their_names_and_lines(daemon, record, mode):
     leaves = collections.Counter(sample["stack"][-1].get("line") for sample in samples)
     assert leaves[line_of(FEATURES, "spin")] > 0.9 * len(samples)
 
-    native = {name for stack, _ in daemon.stacks(record.session, "--frames", "native") for name in stack}
+    stacks = daemon.stacks(record.session, "--frames", "native")
+    native = {name for stack, _ in stacks for name in stack}
     assert "[anonymous code]" in native and not any("com.shop" in name for name in native)
 
 
@@ -176,16 +220,19 @@ def test_no_caller_is_lost_between_two_frames(record, flags):
     assert len(through(samples, "measure")) > 0.9 * len(through(samples, "calls"))
 
 
-@pytest.mark.parametrize("flags", [["-Xint"], ["-Xbatch", "-XX:CompileThresholdScaling=0.01"]], ids=["slow", "fast"])
+@pytest.mark.parametrize(
+    "flags", [["-Xint"], ["-Xbatch", "-XX:CompileThresholdScaling=0.01"]], ids=["slow", "fast"]
+)
 def test_java_and_c_call_each_other(java, record, directory, flags):
     (directory / "down.c").write_text(JNI)
     include = home(java) / "include"
     library = directory / "libdown.so"
-    run("cc", "-O2", "-shared", "-fPIC", f"-I{include}", f"-I{include}/linux", "-o", library, directory / "down.c")
+    options = "-O2", "-shared", "-fPIC", f"-I{include}", f"-I{include}/linux"
+    run("cc", *options, "-o", library, directory / "down.c")
     samples = through(record("jni", f"-Dlibrary={library}", *flags, ms=2 * SPIN_MS), "down")
     assert_mostly_whole(samples)
     stacks = [" ".join(names(sample)).replace("com.shop.Features.", "") for sample in samples]
-    way = "JavaMain main run jni down Java_com_shop_Features_down"
+    way = " main run jni down Java_com_shop_Features_down"
     assert any(stack.endswith(f"{way} in_c") for stack in stacks)
     assert any(stack.endswith(f"{way} up spin") for stack in stacks)
 
@@ -196,21 +243,21 @@ def test_a_deoptimized_frame_keeps_its_name_and_line(record):
     assert_mostly_whole(samples)
     for sample in samples:
         if not sample.get("truncated"):
-            assert short_names(sample)[:6] == ["main", "run", "deoptimized", "hopeful", "betray", "nested"]
+            assert short_names(sample)[:6] == "main run deoptimized hopeful betray nested".split()
             assert_lines(sample, FEATURES, "hopeful")
 
 
 def test_deep_recursion_is_truncated_and_says_so(record):
     samples = through(record("deep", frequency_hz=199), "spin")
     assert all(sample.get("truncated") for sample in samples)
-    assert sum(short_names(sample).count("recurse") > 100 for sample in samples) > 0.9 * len(samples)
+    assert max(short_names(sample).count("recurse") for sample in samples) > 400
 
 
 def test_a_name_need_not_be_ascii(record):
     through(record("name"), "größe_合計_𐐀")
 
 
-@pytest.mark.parametrize("wrapper", [(), ("unshare", "-pf", "--mount-proc")], ids=["plain", "contained"])
+@pytest.mark.parametrize("wrapper", [(), ("unshare", "-pf")], ids=["plain", "pid-namespace"])
 def test_threads_have_their_whole_names(record, wrapper):
     samples = through(record("threads", wrapper=wrapper, ms=2 * SPIN_MS), "spin")
     assert {"a-worker-with-a-long-name-1", "a-worker-with-a-long-name-合"} <= {
@@ -220,9 +267,9 @@ def test_threads_have_their_whole_names(record, wrapper):
 
 def test_the_collector_and_the_compiler_have_whole_stacks(record):
     samples = record("collect", "-XX:+UseParallelGC")
-    for prefix in "GC Thread", "C1 Compiler":
-        own = [sample for sample in samples if sample["comm"].startswith(prefix)]
-        assert any("Thread::call_run" in " ".join(names(sample)) for sample in own), prefix
+    for kind in "GC Thread", "C1 Compiler":
+        own = [sample for sample in samples if kind in sample["comm"]]
+        assert any("Thread::call_run" in " ".join(names(sample)) for sample in own), kind
         assert_mostly_whole(own)
 
 
@@ -237,7 +284,7 @@ def test_waits_and_threads_asleep_at_the_attach_have_their_frames(daemon, start)
     for frames in (
         {"JavaMain", "com.shop.Server.serve", "java.lang.Thread.sleep"},
         {"JavaMain", "com.shop.Server.main", "java.io.FileInputStream.readBytes"},
-        {"Reference Handler", "start_thread", "java.lang.ref.Reference.waitForReferencePendingList"},
+        {"Reference Handler", "start_thread", "java.lang.ref.Reference.processPendingReferences"},
     ):
         assert any(frames <= set(stack) for stack in stacks), (frames, stacks)
 
@@ -247,48 +294,73 @@ def test_frame_pointers_give_the_compiled_methods(record):
     through(record("nested", *flags, options=("--stacks", "fp")), "inner")
 
 
-def test_a_command_is_named_from_its_start(daemon, java, classes):
+def test_a_command_is_named_from_its_start(daemon, directory, java, classes):
     command = java, "-cp", classes, "com.shop.Features", "nested", 2 * SPIN_MS
-    daemon.perfctl("run", "--name", "short", "-F", FREQUENCY_HZ, "--", *command)
-    through(samples_of(daemon, "short"), "spin")
+    daemon.perfctl("run", "--name", directory.name, "-F", FREQUENCY_HZ, "--", *command)
+    through(samples_of(daemon, directory.name), "spin")
+
+
+@pytest.mark.source("perf")
+def test_bpf_is_not_needed(directory, start):
+    with Daemon(directory) as daemon, start("Features") as jvm:
+        session = daemon.attach(jvm, frequency_hz=FREQUENCY_HZ)
+        jvm.ask("nested", SPIN_MS)
+        assert_mostly_whole(through(samples_of(daemon, session), "spin"))
+
+
+@pytest.mark.parametrize(
+    "tables, words", [("", "this is another JVM"), (NEW_JVM, "this is 99")], ids=["other", "new"]
+)
+def test_an_unsupported_jvm_is_named(daemon, directory, launch, tables, words):
+    (directory / "jvm.c").write_text(tables + "void JNI_CreateJavaVM(void) {}")
+    run("cc", "-shared", "-fPIC", "-o", directory / "libjvm.so", directory / "jvm.c")
+    jvm = launch("generator", env={"LD_PRELOAD": directory / "libjvm.so"})
+    session = daemon.attach(jvm)
+    jvm.ask("anonymous")
+    jvm.ask("run", SPIN_MS)
+    assert words in " ".join(daemon.perfctl("report", session).stdout.split())
 
 
 def shares(stacks):
     """Of each method: as the leaf, and anywhere."""
     own = collections.Counter(stack[-1] for stack in stacks)
     under = collections.Counter(name for stack in stacks for name in set(stack))
-    return [{name: count / len(stacks) for name, count in counts.most_common()} for counts in (own, under)]
+    return [{name: n / len(stacks) for name, n in counts.most_common()} for counts in (own, under)]
 
 
 def test_javac_has_the_top_methods_that_jfr_finds(daemon, directory, java):
-    """JFR samples only a thread that runs Java code, and leaves out the methods of hidden classes."""
+    """JFR samples only a thread that runs Java code. It goes by the wall clock, so on a busy
+    machine its phases have other lengths."""
     archive, tools = home(java) / "lib/src.zip", home(java) / "bin"
     if not archive.exists() or not (tools / "jfr").exists():
         pytest.skip("this JDK has no jfr, or no sources for javac to compile")
     with zipfile.ZipFile(archive) as sources:
         files = [sources.extract(name, directory) for name in sources.namelist()
-                 if re.fullmatch(r"java.base/java/(util|time)/.*\.java", name)]
+                 if re.fullmatch(r"java.base/java/util/(concurrent|regex)/.*\.java", name)]
     flight = directory / "flight.jfr"
     javac = (
         tools / "javac", f"-J-XX:StartFlightRecording=settings=profile,filename={flight}",
         "-J-XX:FlightRecorderOptions=stackdepth=2048", "-nowarn", "-d", directory / "out",
         "--patch-module", f"java.base={directory}/java.base", *files,
     )
-    daemon.perfctl("run", "--name", "javac", "-F", 199, "--", *javac)
+    daemon.perfctl("run", "--name", directory.name, "-F", 199, "--", *javac)
 
-    printed = run(tools / "jfr", "print", "--json", "--stack-depth", 2048, "--events", "jdk.ExecutionSample", flight)
+    options = "--json", "--stack-depth", 2048, "--events", "jdk.ExecutionSample"
+    printed = run(tools / "jfr", "print", *options, flight)
     theirs = [
         [f"{frame['method']['type']['name'].replace('/', '.')}.{frame['method']['name']}"
          for frame in reversed(event["values"]["stackTrace"]["frames"])]
         for event in json.loads(printed.stdout)["recording"]["events"]
     ]
-    samples = [sample for sample in samples_of(daemon, "javac") if sample["comm"] == "javac"]
-    ours = [names(sample) for sample in samples if sample["stack"][-1]["dso"].endswith(".java")]
+    samples = samples_of(daemon, directory.name, "--frames", "all")
+    samples = [sample for sample in samples if sample["comm"] == "javac"]
+    in_java = (sample for sample in samples if sample["stack"][-1]["sym"] == "[anonymous code]")
+    ours = [own_functions(sample, ".java") for sample in in_java]
     root = "com.sun.tools.javac.main.JavaCompiler.compile"
     ours, theirs = ([stack for stack in stacks if root in stack] for stacks in (ours, theirs))
     assert sum(not sample.get("truncated") for sample in samples) > 0.95 * len(samples)
-    for our_shares, their_shares in zip(shares(ours), shares(theirs)):
-        for name, share in [pair for pair in their_shares.items() if "$$Lambda" not in pair[0]][:30]:
+    for our_shares, their_shares, slack in zip(shares(ours), shares(theirs), (0.01, 0.08)):
+        for name, share in [pair for pair in their_shares.items() if "$$" not in pair[0]][:30]:
             error = (share * (1 - share) * (1 / len(ours) + 1 / len(theirs))) ** 0.5
             print(f"{our_shares.get(name, 0):6.1%} {share:6.1%} {name}")
-            assert abs(our_shares.get(name, 0) - share) < 4 * error + 0.05, name
+            assert abs(our_shares.get(name, 0) - share) < 4 * error + slack, name

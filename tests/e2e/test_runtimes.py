@@ -112,7 +112,8 @@ def test_java_is_named_once_jcmd_has_written_its_map(daemon, directory):
         java.ask(300)
         session = daemon.attach(java)
         java.ask(500)
-        assert "Compiler.perfmap" in " ".join(daemon.perfctl("report", session, *native).stdout.split())
+        report = daemon.perfctl("report", session, *native).stdout
+        assert "Compiler.perfmap" in " ".join(report.split())
         run("jcmd", java.pid, "Compiler.perfmap", stdin=subprocess.DEVNULL)
         java.finish()
         daemon.wait_until_stopped(session)

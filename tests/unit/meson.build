@@ -50,6 +50,7 @@ unit_tests = [
   ['simulation', daemon_dep, ['simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c']],
 ]
 if get_option('runtimes')
+  unit_tests += [['java_names', common_dep, []]]
   unit_tests += [['php', common_dep, []]]
   unit_tests += [['python', common_dep, []]]
   unit_tests += [['v8', common_dep, ['v8_process.c']]]

@@ -29,7 +29,7 @@ struct jvm_frame jvm_frame_at(const struct jvm_walk *walk, struct jvm_registers 
         frame.kind = JVM_FRAME_ENTRY;
     } else if (jvm_is_interpreter(jvm, at.pc)) {
         frame.kind = JVM_FRAME_INTERPRETED;
-    } else if (at.pc >= process->code_start && at.pc < process->code_end) {
+    } else if (jvm_is_own_code(process, at.pc)) {
         frame.kind = JVM_FRAME_NATIVE;
     } else if ((frame.site = jvm_site_find(walk->process, at.pc))) {
         const struct jvm_blob *blob = frame.site->blob;
@@ -139,8 +139,12 @@ static bool leave_stub(const struct jvm_walk *walk, const struct jvm_frame *fram
                try_caller(walk, frame, caller, ret)) {
         return true;
     }
+    caller = jvm_frame_record(walk, frame->at.fp);
+    /* The barrier at a method's entry has a word of ones under its return address. */
+    if (caller.pc == UINT64_MAX)
+        caller = (struct jvm_registers){word(walk, caller.sp, 0), caller.sp + 8, caller.fp};
     return frame->at.fp - frame->at.sp <= MAX_STUB_FRAME_BYTES &&
-           try_caller(walk, frame, jvm_frame_record(walk, frame->at.fp), ret);
+           try_caller(walk, frame, caller, ret);
 }
 
 static struct jvm_registers interpreted_caller(const struct jvm_walk *walk, uint64_t fp) {

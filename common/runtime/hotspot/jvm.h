@@ -39,6 +39,10 @@ static inline struct jvm *jvm_of(const struct runtime_process *process) {
     return process->state;
 }
 
+static inline bool jvm_is_own_code(const struct runtime_process *process, uint64_t address) {
+    return address >= process->code_start && address < process->code_end;
+}
+
 static inline bool jvm_read_object(struct runtime_process *process, uint64_t address,
                                    uint64_t size_bytes, struct jvm_object *ret) {
     return size_bytes <= sizeof(ret->bytes) &&

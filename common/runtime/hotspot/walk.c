@@ -87,19 +87,28 @@ static bool step_blob(struct progress *progress) {
 static bool step_entry(struct progress *progress) {
     struct jvm_frame *frame = &progress->frame;
     struct jvm_registers caller = jvm_frame_record(&progress->walk, frame->at.fp);
-    const struct runtime_process *process = progress->walk.process;
-    if (caller.pc < process->code_start || caller.pc >= process->code_end)
+    if (!jvm_is_own_code(progress->walk.process, caller.pc))
         return stop(progress);
     stack_resume(progress->stack, caller.pc, caller.sp, caller.fp);
     return jvm_frame_before_entry(&progress->walk, frame, frame, &progress->thread) == 0;
 }
 
-static bool step(struct progress *progress) {
+/* No record then tells of the last Java frame, but the JVM's own code keeps frame pointers. */
+static bool step_native(struct progress *progress) {
+    const struct runtime_process *process = progress->walk.process;
     struct jvm_registers at = progress->frame.at;
-    if (progress->frame.kind == JVM_FRAME_NATIVE) {
-        stack_resume(progress->stack, at.pc, at.sp, at.fp);
+    stack_resume(progress->stack, at.pc, at.sp, at.fp);
+    while (jvm_is_own_code(process, at.pc) && at.fp >= at.sp)
+        at = jvm_frame_record(&progress->walk, at.fp);
+    if (!jvm_is_generated(jvm_of(process), at.pc))
         return false;
-    }
+    progress->frame = jvm_frame_at(&progress->walk, at, JVM_AT_CALL);
+    return true;
+}
+
+static bool step(struct progress *progress) {
+    if (progress->frame.kind == JVM_FRAME_NATIVE)
+        return step_native(progress);
     place(progress);
     switch (progress->frame.kind) {
     case JVM_FRAME_INTERPRETED:

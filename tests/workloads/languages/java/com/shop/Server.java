@@ -76,7 +76,7 @@ public class Server {
         for (int round = 0; round < rounds; round++) {
             handle();
             if (churns && round % 5 == 0) churn();
-            if (churns && round % 25 == 0) System.gc();
+            if (churns && round % 5 == 0 && plugins % 3 == 0) System.gc();
             Thread.sleep(1); // sleep
         }
     }
