@@ -154,9 +154,12 @@ def test_a_server_has_its_true_shares_and_callers(daemon, start, command):
 
 
 def assert_plugins_have_their_callers(samples):
-    for stack in (" ".join(names(sample)) for sample in samples):
-        for caller, number in re.findall(r"Server\.(even|odd) com\.shop\.Plugin(\d+)", stack):
-            assert caller == ("even", "odd")[int(number) % 2], stack
+    digits = {"com.shop.Server.even": "02468", "com.shop.Server.odd": "13579"}
+    for sample in samples:
+        methods = [frame["sym"] for frame in sample["stack"] if frame.get("language") == "java"]
+        for caller, callee in zip(methods, methods[1:]):
+            if caller in digits and callee != "[unknown java]" and "ClassLoader" not in callee:
+                assert re.fullmatch(rf"com\.shop\.Plugin\d+[{digits[caller]}]\.applyAsLong", callee)
 
 
 @pytest.mark.parametrize("mode", ["interpreted", "c1"])

@@ -1,7 +1,6 @@
 #include "runtime/hotspot/methods.h"
 
 #include <stdlib.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "runtime/hotspot/names.h"
@@ -11,10 +10,6 @@
 
 /* A method with a longer table has no lines. */
 #define MAX_LINE_TABLE_BYTES 16384
-
-struct known_class {
-    int64_t seen_ns;
-};
 
 static bool read_symbol(struct runtime_process *process, uint64_t address, char *out) {
     uint8_t bytes[RUNTIME_NAME_BYTES];
@@ -54,17 +49,6 @@ static bool is_permanent(struct runtime_process *process, uint64_t loader_data) 
         runtime_read_u64(process, jvm_read(process, loader_data, JVM_LOADER_OBJECT, 8));
     return loader && (loader == jvm_read_root(process, jvm->system_loader_at) ||
                       loader == jvm_read_root(process, jvm->platform_loader_at));
-}
-
-static const struct known_class *note_class(struct runtime_process *process, uint64_t address,
-                                            uint64_t pool, uint64_t hash) {
-    struct runtime_key key = {{JVM_CACHED_CLASS, address, pool, hash}};
-    struct known_class *known = runtime_cache_find(process, key);
-    if (!known && (known = runtime_cache_add(process, key, sizeof(*known))) &&
-        !(is_permanent(process, jvm_read(process, address, JVM_CLASS_LOADER_DATA, 8)) &&
-          jvm_read(process, address, JVM_CLASS_POOL, 8) == pool))
-        known->seen_ns = monotonic_ns();
-    return known;
 }
 
 static uint32_t take_signed(const struct jvm *jvm, struct cursor *table) {
@@ -114,12 +98,9 @@ static struct jvm_method *read_method(struct runtime_process *process, uint64_t 
                                         : jvm_read(process, class_at, JVM_CLASS_SOURCE_FILE, 2),
                   source);
 
-    uint64_t hash = XXH3_64bits(class_name, strlen(class_name));
-    const struct known_class *known = note_class(process, class_at, pool.address, hash);
     struct jvm_method method = {
         .bytecodes = body_at + of[JVM_CONST_BYTES],
         .bytecode_bytes = jvm_field(&body, of[JVM_CONST_CODE_SIZE], 2),
-        .seen_ns = known ? known->seen_ns : INT64_MAX,
     };
     struct jvm_line lines[MAX_LINE_TABLE_BYTES];
     if (jvm_field(&body, of[JVM_CONST_FLAGS], 1) & HAS_LINE_TABLE)
@@ -130,6 +111,11 @@ static struct jvm_method *read_method(struct runtime_process *process, uint64_t 
     jvm_method_name(class_name, own_name, name, sizeof(name));
     jvm_file_name(class_name, source, file, sizeof(file));
     method.function = runtime_function(process, name, file, method.line_count ? lines[0].line : 0);
+    if (old && old->function == method.function && old->bytecodes == method.bytecodes)
+        method.seen_ns = old->seen_ns;
+    else if (!is_permanent(process, jvm_read(process, class_at, JVM_CLASS_LOADER_DATA, 8)) ||
+             jvm_read(process, class_at, JVM_CLASS_POOL, 8) != pool.address)
+        method.seen_ns = monotonic_ns();
     /* Had the process ended meanwhile, a part would be missing. */
     if (jvm_read(process, address, JVM_METHOD_CONST, 8) != body_at)
         return NULL;

@@ -7,7 +7,7 @@ struct jvm_method {
     struct runtime_function *function;
     uint64_t bytecodes, bytecode_bytes; /* in the process */
     struct jvm_check check;
-    int64_t seen_ns; /* its class has been there since; 0 if that is never unloaded */
+    int64_t seen_ns; /* it has been there since; 0 if its class is never unloaded */
     size_t line_count;
     struct jvm_line {
         uint16_t bytecode_index, line;
