@@ -39,16 +39,18 @@ os.killpg(0, 9)
 """
 
 
-def family(pid: int) -> list[int]:
-    children = "".join((task / "children").read_text() for task in threads_of(pid))
-    return [pid, *map(int, children.split())]
+def with_readers(pid: int) -> list[int]:
+    children = "".join((task / "children").read_text() for task in threads_of(pid)).split()
+    commands = {int(child): Path(f"/proc/{child}/cmdline").read_bytes() for child in children}
+    return [pid, *(child for child, command in commands.items() if b"--read-runtimes" in command)]
 
 
 def cpu_share(pid: int, stopwatch: rig.Workload) -> float:
-    """Of the process and its children, in percent of the one CPU that the stopwatch keeps busy."""
+    """Of the process and its readers, in percent of the one CPU that the stopwatch keeps busy."""
+    members = with_readers(pid)
 
     def cpu_ns() -> int:
-        return sum(time.clock_gettime_ns(~member << 3 | 2) for member in family(pid))
+        return sum(time.clock_gettime_ns(~member << 3 | 2) for member in members)
 
     before_ns, start_ns = cpu_ns(), time.monotonic_ns()
     stopwatch.ask(str(MEASURED_ROUNDS))
