@@ -75,6 +75,11 @@ def supported(daemon, node):
         pytest.skip(f"perfd does not read Node.js {version_of(node)[0]}")
 
 
+def need_maglev(node):
+    if run(node, "-p", "process.config.variables.v8_enable_maglev").stdout != "1\n":
+        pytest.skip("this node was built without Maglev")
+
+
 @contextlib.contextmanager
 def serving(daemon, node, *options):
     """A server whose runtime the daemon has found, and keeps for as long as it is in a session."""
@@ -166,8 +171,8 @@ def assert_made_code_is_never_misnamed(samples):
 @pytest.mark.usefixtures("supported")
 @pytest.mark.parametrize("tier", TIERS)
 def test_every_tier_has_its_calls_and_lines(daemon, node, tier):
-    if tier == "maglev" and run(node, "-p", "process.config.variables.v8_enable_maglev").stdout != "1\n":
-        pytest.skip("this node was built without Maglev")
+    if tier == "maglev":
+        need_maglev(node)
     with serving(daemon, node, *TIERS[tier]) as server:
         session = record(daemon, server, "calls", 400)
     samples = through(samples_of(daemon, session), "repeat")
@@ -176,12 +181,27 @@ def test_every_tier_has_its_calls_and_lines(daemon, node, tier):
         names = own_functions(sample, FILE)
         assert names[:2] == ("main", "execute"), names
         assert all(callee in CALLS.get(caller, ()) for caller, callee in zip(names, names[1:])), names
+    if tier == "maglev":
+        assert "records only at calls" in json.dumps(missing_frames(daemon, session))
+        return
     through(samples, "otherLeaf")
     in_leaf = through(samples, "leaf")
     assert_at_marked_lines(in_leaf, "middle")
     assert_at_marked_lines(in_leaf, "leaf", share=0.5)
     innermost = [[frame for frame in sample["stack"] if frame["sym"] == "calls"][-1] for sample in in_leaf]
     assert {frame["line"] for frame in innermost} == {marked_line("calls")}
+
+
+@each_version
+@pytest.mark.usefixtures("supported")
+def test_maglev_has_the_inlined_callers_of_a_call(daemon, node):
+    need_maglev(node)
+    with serving(daemon, node, *TIERS["maglev"]) as server:
+        server.ask("nested", 300)
+        session = record(daemon, server, "nested", 300)
+    samples = through(samples_of(daemon, session), "anonymous")
+    assert {own_functions(sample, FILE)[-2:] for sample in samples} == {("nested", "wrapper")}
+    assert_at_marked_lines(samples, "wrapper")
 
 
 @each_version

@@ -1,17 +1,26 @@
 #include "runtime/v8/code.h"
 
 #include "base/cleanup.h"
+#include "runtime/v8/call_sites.h"
 
 #define PAGE_BYTES 4096
 #define KIND_MASK 15
 #define INLINING_BYTES 16
 #define WRAPPER_SHARED 8
 #define WEAK_BIT 2
+#define MAX_CALL_SITES 2048
 #define MAX_TABLE_ROWS 200000
 #define MAX_ATTEMPTS 3 /* since the collector may be in the way of one */
 
 /* The first bytecodes make the operands of the next one wider, by turns two and four bytes. */
 #define PREFIX_BYTECODES 4
+
+/* In the deoptimization data of V8 13. Its entries follow the index of its inlinings. */
+#define TRANSLATED_MAJOR 13
+#define TRANSLATIONS_INDEX 0
+#define BYTECODES_INDEX 2
+#define ENTRY_TRANSLATION_INDEX(inlinings_index, entry)                                            \
+    ((inlinings_index) + 5 + 3 * (int64_t)(entry))
 
 struct row {
     uint32_t offset; /* from which it holds */
@@ -172,6 +181,91 @@ static bool is_code_of(struct runtime_process *process, uint64_t deoptimization,
     return v8_identify(process, shared).number == function->identity.number;
 }
 
+struct call_sites {
+    struct v8_function *function;
+    uint64_t literals, bytecodes;
+    VEC(struct v8_inlining) inlinings;
+    row_vec rows, redirected_rows;
+};
+
+static void call_sites_free(struct call_sites *sites) {
+    vec_free(&sites->inlinings);
+    vec_free(&sites->rows);
+    vec_free(&sites->redirected_rows);
+}
+
+static struct v8_place place_frames(struct runtime_process *process, struct call_sites *sites,
+                                    const struct v8_translated_frame *frames, size_t count) {
+    const struct v8_layout *layout = process->state;
+    struct v8_place place = {0, -1};
+    for (size_t i = 0; i < count; i++) {
+        struct v8_function *function = sites->function;
+        if (i > 0) {
+            uint64_t shared = element(process, sites->literals, frames[i].shared_literal);
+            function = v8_function(process, function->tid, v8_identify(process, shared), NULL);
+            vec_push(&sites->inlinings, {function, place});
+            place = (struct v8_place){0, (int32_t)sites->inlinings.len - 1};
+        }
+        if (!function || !function->named)
+            continue;
+        uint64_t bytecode = function->bytecode_table
+                                ? 0
+                                : element(process, sites->bytecodes, frames[i].bytecode_literal);
+        int64_t offset = (int64_t)frames[i].bytecode_offset + layout->bytecode_data - 1;
+        place.line = v8_bytecode_line(process, function, bytecode, (uint64_t)offset);
+    }
+    return place;
+}
+
+static void add_call(row_vec *rows, uint32_t return_offset, struct v8_place place,
+                     struct v8_place elsewhere) {
+    add_row(rows, return_offset - 1, place);
+    add_row(rows, return_offset, elsewhere);
+}
+
+/* Maglev tells only where its calls are. The safepoints follow the instructions. */
+static bool read_call_sites(struct runtime_process *process, struct v8_function *function,
+                            uint64_t deoptimization, bool has_inlinings, struct v8_code *code) {
+    const struct v8_layout *layout = process->state;
+    struct v8_place elsewhere = {0, has_inlinings ? V8_INLINING_HIDDEN : -1};
+    AUTO(call_sites_free)
+    struct call_sites sites = {function, element(process, deoptimization, layout->literals_index),
+                               element(process, deoptimization, BYTECODES_INDEX)};
+    AUTO(buffer_free) struct buffer entries = {}, storage = {};
+    struct cursor translations =
+        v8_read_bytes(process, element(process, deoptimization, TRANSLATIONS_INDEX), V8_ARRAY_DATA,
+                      V8_MAX_CODE_BYTES, &storage);
+    uint32_t header[V8_SAFEPOINT_HEADER_BYTES / 4] = {};
+    uint64_t address = code->start + code->size_bytes;
+    if (layout->isolate.major == TRANSLATED_MAJOR)
+        runtime_read(process, address, header, sizeof(header));
+    struct v8_safepoints safepoints;
+    size_t size_bytes = v8_safepoints_begin(&safepoints, header);
+    if (safepoints.left <= MAX_CALL_SITES &&
+        runtime_read(process, address + sizeof(header), buffer_room(&entries, size_bytes + 1),
+                     size_bytes))
+        safepoints.entries = cursor_over(entries.data, size_bytes);
+
+    add_row(&sites.rows, 0, elsewhere);
+    for (struct v8_safepoint call; v8_safepoints_next(&safepoints, &call);) {
+        struct v8_translated_frame frames[V8_MAX_INLINED_DEPTH];
+        uint64_t start = element(process, deoptimization,
+                                 ENTRY_TRANSLATION_INDEX(layout->inlinings_index, call.index));
+        size_t count = v8_translate(translations, (uint32_t)v8_smi(start), frames);
+        struct v8_place place = count ? place_frames(process, &sites, frames, count) : elsewhere;
+        add_call(&sites.rows, call.return_offset, place, elsewhere);
+        add_call(&sites.redirected_rows, call.redirected_offset, place, elsewhere);
+    }
+    vec_foreach(row, &sites.redirected_rows)
+        vec_push(&sites.rows, *row);
+    size_t inlining_bytes = sites.inlinings.len * sizeof(struct v8_inlining);
+    void *kept = keep(process, inlining_bytes);
+    code->inlinings =
+        kept && inlining_bytes ? memcpy(kept, sites.inlinings.items, inlining_bytes) : kept;
+    code->table = kept ? keep_table(process, &sites.rows, code->size_bytes) : NULL;
+    return code->table != NULL;
+}
+
 /* Each inlining has the position of its call, and the index of its function among the literals. */
 static bool read_optimized(struct runtime_process *process, struct v8_function *function,
                            uint64_t deoptimization, uint64_t positions, struct v8_code *code) {
@@ -183,6 +277,8 @@ static bool read_optimized(struct runtime_process *process, struct v8_function *
         v8_read_bytes(process, element(process, deoptimization, layout->inlinings_index),
                       V8_ARRAY_DATA, (size_t)V8_MAX_INLININGS * INLINING_BYTES, &storage);
     size_t count = calls.left / INLINING_BYTES;
+    if (code->tier == V8_TIER_MAGLEV && !calls.failed)
+        return read_call_sites(process, function, deoptimization, count > 0, code);
     struct v8_inlining *inlinings = calls.failed ? NULL : keep(process, count * sizeof(*inlinings));
     if (!inlinings)
         return false;
@@ -198,7 +294,6 @@ static bool read_optimized(struct runtime_process *process, struct v8_function *
     }
     code->inlinings = inlinings;
     code->table = read_positions(process, positions, function, inlinings, count, code->size_bytes);
-    code->hides_inlinings = count && code->table && !code->table->count;
     return code->table != NULL;
 }
 
@@ -248,10 +343,11 @@ static const struct v8_code *read_code(struct runtime_process *process,
     int32_t kind = (int32_t)(v8_field(process, object, layout->code_flags) & KIND_MASK);
     uint64_t data = v8_field(process, object, layout->code_deoptimization);
     uint64_t table = v8_field(process, object, layout->code_deoptimization + 8);
-    code.tier = kind < layout->baseline_kind    ? V8_TIER_INTERPRETER
-                : kind == layout->baseline_kind ? V8_TIER_BASELINE
-                                                : V8_TIER_OPTIMIZED;
-    if (code.tier == V8_TIER_OPTIMIZED && !read_optimized(process, function, data, table, &code))
+    code.tier = kind < layout->baseline_kind        ? V8_TIER_INTERPRETER
+                : kind == layout->baseline_kind     ? V8_TIER_BASELINE
+                : kind == layout->baseline_kind + 1 ? V8_TIER_MAGLEV
+                                                    : V8_TIER_TURBOFAN;
+    if (code.tier >= V8_TIER_MAGLEV && !read_optimized(process, function, data, table, &code))
         return NULL;
     if (code.tier == V8_TIER_BASELINE)
         code.table = read_baseline(process, function, data, table, code.size_bytes);

@@ -11,6 +11,9 @@
 #define V8_MAX_CODE_BYTES MIB
 #define V8_MAX_INLININGS 1024
 
+/* For `inlining`, where the code has inlined calls and does not say whether this is in one. */
+#define V8_INLINING_HIDDEN (-2)
+
 /* A place in the source. */
 struct v8_place {
     uint32_t line;    /* 0 if it is not known */
@@ -25,7 +28,8 @@ struct v8_inlining {
 enum v8_tier {
     V8_TIER_INTERPRETER, /* a copy of its entry, from --interpreted-frames-native-stack */
     V8_TIER_BASELINE,
-    V8_TIER_OPTIMIZED,
+    V8_TIER_MAGLEV,
+    V8_TIER_TURBOFAN,
 };
 
 struct v8_code {
@@ -34,7 +38,6 @@ struct v8_code {
     const uint8_t *bytes; /* from V8_CODE_WORD_LEAD_BYTES before the start */
     const struct v8_table *table;
     const struct v8_inlining *inlinings;
-    bool hides_inlinings; /* it has some, and no table that says where */
 };
 
 /* NULL if it has gone. `frame->code_word` may be 0, for not known. */

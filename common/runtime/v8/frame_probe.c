@@ -143,6 +143,8 @@ static void describe(const struct v8_layout *layout, struct probe_builder *probe
     probe_copy(probe, header_has_range ? SCOPE : NAMES,
                (uint64_t)(header_has_range ? name - 16 : name + 24) - 1, PROBE_ZERO, 16);
     copy_string(probe, NAMES, name);
+    load_field(probe, STRING, NAMES, name + 16);
+    output_last(probe);
     copy_string(probe, NAMES, name + 16);
     copy_string(probe, SCRIPT, V8_SCRIPT_NAME);
 }
@@ -155,7 +157,9 @@ static bool take_description(const struct v8_layout *layout, struct cursor *prob
     bool has_scope = cursor_u64(probed) == (uint64_t)layout->scope_type;
     uint64_t start = cursor_u64(probed), end = cursor_u64(probed);
     bool has_name = take_string(probed, out->name, sizeof(out->name));
-    take_string(probed, out->inferred_name, sizeof(out->inferred_name));
+    out->inferred_string = cursor_u64(probed);
+    if (take_string(probed, out->inferred_name, sizeof(out->inferred_name)))
+        out->inferred_string = 0;
     out->has_file = take_string(probed, out->file, sizeof(out->file)) &&
                     script_type == (uint64_t)layout->script_type;
     out->is_builtin = script_type == (uint64_t)layout->oddball_type;
@@ -164,7 +168,7 @@ static bool take_description(const struct v8_layout *layout, struct cursor *prob
     bool is_top_level = (uint32_t)identity.number == 0; /* whose scope is laid out otherwise */
     if (is_top_level) {
         out->name[0] = out->inferred_name[0] = '\0';
-        out->start = 0;
+        out->inferred_string = out->start = 0;
         out->end = INT32_MAX;
     }
     return is_shared && !probed->failed &&

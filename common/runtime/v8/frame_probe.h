@@ -19,7 +19,8 @@ struct v8_identity {
 struct v8_description {
     bool is_builtin, has_file;
     uint64_t script;
-    uint32_t start, end; /* in the script's source */
+    uint64_t inferred_string; /* if its name is in several parts, and so was not copied; else 0 */
+    uint32_t start, end;      /* in the script's source */
     char name[V8_NAME_BYTES], inferred_name[V8_NAME_BYTES], file[RUNTIME_PATH_BYTES];
 };
 

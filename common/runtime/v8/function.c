@@ -59,16 +59,22 @@ static bool check_late_names(struct runtime_process *process, uint64_t address,
                              const struct v8_script *script, struct v8_description *description) {
     uint32_t start = description->start;
     const char *owner = v8_script_class(script, start);
-    if (!description->name[0] && !is_in_source(process, address, start, description->inferred_name))
-        description->inferred_name[0] = '\0';
     description->has_file = false;
     return script && ((owner && streq(owner, description->name)) ||
                       is_in_source(process, address, start, description->name));
 }
 
+static void read_inferred_name(struct runtime_process *process, uint64_t address,
+                               struct v8_description *description) {
+    char *name = description->inferred_name;
+    if ((description->inferred_string &&
+         !v8_read_string(process, description->inferred_string, name, V8_NAME_BYTES)) ||
+        !is_in_source(process, address, description->start, name))
+        name[0] = '\0';
+}
+
 struct v8_function *v8_function(struct runtime_process *process, int32_t tid,
-                                struct v8_identity identity,
-                                const struct v8_description *description) {
+                                struct v8_identity identity, struct v8_description *description) {
     struct runtime_key key = {
         {V8_CACHED_FUNCTION, (uint32_t)tid, identity.shared, identity.number}};
     struct v8_function *function = runtime_cache_find(process, key);
@@ -78,7 +84,8 @@ struct v8_function *v8_function(struct runtime_process *process, int32_t tid,
         function->attempts++;
 
     struct v8_description late;
-    if (!description && !v8_describe(process, identity, &late))
+    bool is_late = !description;
+    if (is_late && !v8_describe(process, identity, &late))
         return function;
     description = description ?: &late;
     const struct v8_script *script = NULL;
@@ -91,8 +98,10 @@ struct v8_function *v8_function(struct runtime_process *process, int32_t tid,
             script =
                 v8_script(process, tid, address, v8_smi(v8_field(process, address, V8_SCRIPT_ID)));
         }
-        if (description == &late && !check_late_names(process, address, script, &late))
+        if (is_late && !check_late_names(process, address, script, &late))
             return function;
+        if (script && !description->name[0] && (is_late || description->inferred_string))
+            read_inferred_name(process, address, description);
     }
 
     function = function ?: runtime_cache_add(process, key, sizeof(*function));

@@ -21,5 +21,4 @@ struct v8_function {
 
 /* `description` is the probe's, or NULL. Returns NULL if the function has gone. */
 struct v8_function *v8_function(struct runtime_process *process, int32_t tid,
-                                struct v8_identity identity,
-                                const struct v8_description *description);
+                                struct v8_identity identity, struct v8_description *description);

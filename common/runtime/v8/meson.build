@@ -1,4 +1,5 @@
 common_sources += files(
+  'call_sites.c',
   'code.c',
   'frame_probe.c',
   'function.c',

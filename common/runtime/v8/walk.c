@@ -6,7 +6,8 @@
     "the machine code that says which calls were inlined was freed or moved, or its process "      \
     "ended, before perfd read it"
 
-#define INLINING_HIDDEN "V8 has no table of where it inlined calls into this code"
+#define INLINING_HIDDEN                                                                            \
+    "a function may have been inlined there, which V8's Maglev records only at calls"
 
 struct walk {
     struct runtime_process *process;
@@ -63,17 +64,18 @@ static void add_generated(struct walk *walk, struct v8_function *function,
                           const struct v8_frame *frame) {
     const struct v8_code *code = v8_code(walk->process, function, frame);
     struct v8_place place = {0, -1};
-    const char *cause = code ? INLINING_HIDDEN : MACHINE_CODE_GONE;
-    bool is_known = code && !code->hides_inlinings;
-    if (!is_known && walk->has_callee) /* which may have been called by an inlined function */
-        stack_add_unknown(walk->stack, cause);
-    else if (!is_known)
-        stack_note_missing(walk->stack, cause);
-    else if (code->tier == V8_TIER_INTERPRETER)
+    if (code && code->tier == V8_TIER_INTERPRETER)
         place.line = interpreted_line(walk, function, frame);
-    else
+    else if (code)
         place = v8_code_place(code, frame->pc - (frame->pc != walk->frames.thread.pc));
-    for (; place.inlining >= 0; place = code->inlinings[place.inlining].call) {
+    const char *cause = !code                                  ? MACHINE_CODE_GONE
+                        : place.inlining == V8_INLINING_HIDDEN ? INLINING_HIDDEN
+                                                               : NULL;
+    if (cause && walk->has_callee) /* which may have been called by an inlined function */
+        stack_add_unknown(walk->stack, cause);
+    else if (cause)
+        stack_note_missing(walk->stack, cause);
+    for (; code && place.inlining >= 0; place = code->inlinings[place.inlining].call) {
         const struct v8_function *inlined = code->inlinings[place.inlining].function;
         if (!inlined)
             stack_add_unknown(walk->stack, RUNTIME_CODE_GONE);

@@ -116,6 +116,15 @@ function calls() {
     }
 }
 
+// The first is too large to inline, and the second is always inlined.
+const large = new Function("x", "x = Math.imul(x, x) ^ (x / 3);".repeat(60) + "return x;");
+function wrapper(x) {
+    return large(x) + 1; // in wrapper
+}
+function nested() {
+    for (let i = 0; i < 1000; i++) sink = wrapper(sink + i) | 0;
+}
+
 function descend(depth) {
     return depth ? descend(depth - 1) + 1 : spin(1e6);
 }
@@ -168,6 +177,7 @@ const commands = {
     serve,
     churn,
     calls(ms) { repeat(ms, calls); },
+    nested(ms) { repeat(ms, nested); },
     deep(depth) { repeat(100, function deepest() { descend(depth); }); },
     async features(rounds) {
         for (let i = 0; i < rounds; i++) {
