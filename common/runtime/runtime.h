@@ -208,6 +208,7 @@ struct runtime_ops {
     bool walks_stack;
     /* See struct unwind_conventions. */
     bool generated_code_only_pushes, fibers_return_to_zero, threads_start_in_large_frame;
+    bool stubs_mark_their_frames;
     /* For a file that holds more than the runtime; else NULL. It is given the symbol of each
      * function, and decides `is_own` for the native frames from there up to the next. */
     bool (*is_own_function)(const char *symbol);

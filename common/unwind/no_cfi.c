@@ -397,6 +397,15 @@ static bool step_out_of_trampoline(struct walk *walk) {
     return false;
 }
 
+static bool has_marked_record(struct walk *walk) {
+    const struct machine *machine = walk->arch->machine;
+    const uint64_t *values = walk->frame.registers.values;
+    uint64_t slot = values[machine->fp] - machine->word_bytes, marker;
+    return walk->input->conventions.stubs_mark_their_frames && slot >= values[machine->sp] &&
+           stack_load_word(&walk->stack, slot, &marker) && marker && marker <= UINT8_MAX &&
+           marker % 2 == 0;
+}
+
 bool step_without_cfi(struct walk *walk, bool in_file) {
     const struct arch *arch = walk->arch;
     if (arch->step_over_vdso && arch->step_over_vdso(&walk->frame, &walk->stack))
@@ -409,7 +418,8 @@ bool step_without_cfi(struct walk *walk, bool in_file) {
     if (is_generated && step_out_of_trampoline(walk))
         return true;
     enum verdict verdict = walk->frame.interrupted ? judge_interrupted(walk, is_generated)
-                           : in_file && may_skip_caller(walk, false) && !began_with_record(walk)
+                           : in_file && may_skip_caller(walk, false) && !began_with_record(walk) &&
+                                   !has_marked_record(walk)
                                ? IN_DOUBT
                                : HAS_RECORD;
     if (verdict != HAS_RECORD)

@@ -58,6 +58,9 @@ struct unwind_conventions {
     /* The function that starts a thread puts the runtime's own stack in its frame, so that its
      * callers lie beyond any copy. It is taken as the root. */
     bool threads_start_in_large_frame;
+    /* Code without CFI that has made a frame of its own puts a small even number below the record.
+     */
+    bool stubs_mark_their_frames;
 };
 
 struct unwind_input {

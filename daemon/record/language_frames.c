@@ -187,9 +187,9 @@ void language_sample_prepare(struct language_frames *frames, const struct langua
                                   !is_by_frame_pointers(&message->sample);
     const struct runtime_ops *ops =
         is_real(sample->runtime) ? runtime_of_language(sample->runtime->language) : NULL;
-    tracer->conventions = (struct unwind_conventions){ops && ops->generated_code_only_pushes,
-                                                      ops && ops->fibers_return_to_zero,
-                                                      ops && ops->threads_start_in_large_frame};
+    tracer->conventions = (struct unwind_conventions){
+        ops && ops->generated_code_only_pushes, ops && ops->fibers_return_to_zero,
+        ops && ops->threads_start_in_large_frame, ops && ops->stubs_mark_their_frames};
 }
 
 static uint64_t stack_address_of(const struct sample_message *message) {

@@ -33,6 +33,7 @@ const struct runtime_ops v8_ops = {
     .marker = V8_MARKER_SYMBOL,
     .symbols = v8_symbols,
     .state_bytes = sizeof(struct v8_layout),
+    .stubs_mark_their_frames = true,
     .is_own_function = is_own_function,
     .detect = detect,
     .walk = v8_walk,
