@@ -1,6 +1,7 @@
-/* The input's first byte chooses between the common target, a script's source, and changes to a
- * process that is right to begin with, whose depths no fuzzer would guess. */
+/* The input's first byte chooses between the common target, a script's source, Maglev's tables, and
+ * changes to a process that is right to begin with, whose depths no fuzzer would guess. */
 #include "../unit/v8_process.h"
+#include "runtime/v8/call_sites.h"
 #include "runtime/v8/source_index.h"
 #include "runtime/v8/v8.h"
 #include "runtime_target.h"
@@ -20,6 +21,17 @@ static void index_source(struct cursor input, bool is_wide) {
         &index, (struct v8_characters){input.at, (uint32_t)(input.left >> is_wide), is_wide});
     vec_foreach(method, &index.methods)
         touch_text((const char *)index.names.data + method->class_name);
+}
+
+static void read_call_sites(struct cursor input) {
+    uint32_t header[V8_SAFEPOINT_HEADER_BYTES / 4];
+    struct v8_safepoints safepoints;
+    struct v8_translated_frame frames[V8_MAX_INLINED_DEPTH];
+    cursor_read(&input, header, sizeof(header));
+    size_t size_bytes = v8_safepoints_begin(&safepoints, header);
+    safepoints.entries = cursor_split(&input, size_bytes);
+    for (struct v8_safepoint call; v8_safepoints_next(&safepoints, &call);)
+        require(v8_translate(input, call.index, frames) <= V8_MAX_INLINED_DEPTH, "too many frames");
 }
 
 static void spoil(struct v8_process *process, struct cursor *input) {
@@ -47,6 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
         return fuzz_runtime(&v8_ops, prepare, input.at, input.left);
     if (choice % 4 == 1)
         index_source(input, choice & 4);
+    else if (choice % 8 == 2)
+        read_call_sites(input);
     else
         sample_spoiled(input);
     return 0;

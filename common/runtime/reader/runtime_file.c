@@ -135,7 +135,7 @@ bool runtime_file_is_own(struct runtime_file *file, uint64_t address) {
         else
             high = middle;
     }
-    return file->parts.items[low - 1].is_own;
+    return low == 0 || file->parts.items[low - 1].is_own;
 }
 
 bool runtime_file_place(const struct runtime_file *file, uint64_t start, uint64_t offset,

@@ -70,7 +70,7 @@ static struct instruction take_instruction(struct cursor *cursor) {
     struct instruction instruction = {cursor_u8(cursor)};
     if (instruction.opcode >= OPCODES)
         return (struct instruction){MATCH_EARLIER, {instruction.opcode - OPCODES}};
-    for (int i = 0; i < operand_counts[instruction.opcode] - '0'; i++)
+    for (int i = 0; i < operand_counts[instruction.opcode] - '0' && !cursor->failed; i++)
         instruction.operands[i] = cursor_varint(cursor);
     return instruction;
 }

@@ -202,7 +202,8 @@ static struct v8_place place_frames(struct runtime_process *process, struct call
         struct v8_function *function = sites->function;
         if (i > 0) {
             uint64_t shared = element(process, sites->literals, frames[i].shared_literal);
-            function = v8_function(process, function->tid, v8_identify(process, shared), NULL);
+            function =
+                v8_function(process, sites->function->tid, v8_identify(process, shared), NULL);
             vec_push(&sites->inlinings, {function, place});
             place = (struct v8_place){0, (int32_t)sites->inlinings.len - 1};
         }
