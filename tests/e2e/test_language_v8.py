@@ -313,8 +313,8 @@ def test_another_version_is_named_as_unsupported(daemon, directory, node):
 @each_version
 @pytest.mark.usefixtures("supported")
 def test_the_typescript_compiler_agrees_with_cpu_prof(daemon, directory, node):
-    """Both watch the same run. V8 counts the collector apart, so its samples are left out. It samples
-    by the wall clock, so the compiler must not wait for a CPU."""
+    """Both watch the same run. V8 counts the collector apart, so its samples are left out.
+    It samples by the wall clock, so the compiler must not wait for a CPU."""
     compiler = TYPESCRIPT / "tsc.js"
     if not compiler.exists():
         pytest.skip("Debian's node-typescript is not installed")

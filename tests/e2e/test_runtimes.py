@@ -83,15 +83,16 @@ def test_node_is_named_after_it_has_gone(daemon, directory, wrapper):
         node.ask(500)
         node.finish()
         daemon.wait_until_stopped(session)
-    names = generated(daemon, session)
+    native = "--frames", "native"
+    names = generated(daemon, session, *native)
     hottest = max(names, key=names.get)
     assert "churn" in hottest and names[hottest] > 0.8 * sum(names.values())
-    stacks = [pair for pair in daemon.stacks(session) if pair[0][-1] == hottest]
+    stacks = [pair for pair in daemon.stacks(session, *native) if pair[0][-1] == hottest]
     served = [pair for pair in stacks if any("serve" in frame for frame in pair[0])]
     assert samples_through(served, "_start") > 0.9 * names[hottest]
 
     daemon.perfctl("snapshot", session, "-o", directory / "saved")
-    assert generated(daemon, f"--input={directory}/saved") == names
+    assert generated(daemon, f"--input={directory}/saved", *native) == names
 
 
 def test_stacks_are_whole_through_the_builtins_of_node(daemon):

@@ -67,10 +67,13 @@ struct instruction {
 };
 
 static struct instruction take_instruction(struct cursor *cursor) {
-    struct instruction instruction = {cursor_u8(cursor)};
+    const uint8_t *opcode = cursor_take(cursor, 1);
+    if (!opcode) /* which ends a translation, as the next one's beginning does */
+        return (struct instruction){BEGIN_WITHOUT_FEEDBACK};
+    struct instruction instruction = {*opcode};
     if (instruction.opcode >= OPCODES)
         return (struct instruction){MATCH_EARLIER, {instruction.opcode - OPCODES}};
-    for (int i = 0; i < operand_counts[instruction.opcode] - '0' && !cursor->failed; i++)
+    for (int i = 0; i < operand_counts[instruction.opcode] - '0'; i++)
         instruction.operands[i] = cursor_varint(cursor);
     return instruction;
 }

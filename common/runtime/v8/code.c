@@ -197,13 +197,13 @@ static void call_sites_free(struct call_sites *sites) {
 static struct v8_place place_frames(struct runtime_process *process, struct call_sites *sites,
                                     const struct v8_translated_frame *frames, size_t count) {
     const struct v8_layout *layout = process->state;
+    int32_t tid = sites->function->tid;
     struct v8_place place = {0, -1};
     for (size_t i = 0; i < count; i++) {
         struct v8_function *function = sites->function;
         if (i > 0) {
             uint64_t shared = element(process, sites->literals, frames[i].shared_literal);
-            function =
-                v8_function(process, sites->function->tid, v8_identify(process, shared), NULL);
+            function = v8_function(process, tid, v8_identify(process, shared), NULL);
             vec_push(&sites->inlinings, {function, place});
             place = (struct v8_place){0, (int32_t)sites->inlinings.len - 1};
         }
