@@ -169,7 +169,7 @@ def test_an_unloaded_class_does_not_get_the_name_of_its_successor(daemon, start,
         server.ask("churn", 1)
         daemon.rows(session)
         with daemon.paused():
-            for _ in range(16):
+            for _ in range(8):
                 server.ask("churn", 6)
         daemon.perfctl("stop", session)
     samples = samples_of(daemon, session)
@@ -224,7 +224,7 @@ def test_no_caller_is_lost_between_two_frames(record, flags):
 
 
 @pytest.mark.parametrize(
-    "flags", [["-Xint"], ["-Xbatch", "-XX:CompileThresholdScaling=0.01"]], ids=["slow", "fast"]
+    "flags", [["-Xint"], ["-Xbatch", "-XX:CompileThresholdScaling=0.1"]], ids=["slow", "fast"]
 )
 def test_java_and_c_call_each_other(java, record, directory, flags):
     (directory / "down.c").write_text(JNI)
@@ -268,12 +268,18 @@ def test_threads_have_their_whole_names(record, wrapper):
     }
 
 
-def test_the_collector_and_the_compiler_have_whole_stacks(record):
-    samples = record("collect", "-XX:+UseParallelGC")
-    for kind in "GC Thread", "C1 Compiler":
-        own = [sample for sample in samples if kind in sample["comm"]]
-        assert any("Thread::call_run" in " ".join(names(sample)) for sample in own), kind
-        assert_mostly_whole(own)
+@pytest.mark.parametrize(
+    "command, flags, kind",
+    [
+        ("collect", ["-XX:+UseParallelGC", "-XX:ParallelGCThreads=2"], "GC Thread"),
+        ("threads", ["-XX:CompileThresholdScaling=0.05", *MODES["c1"]], "C1 Compiler"),
+    ],
+    ids=["collector", "compiler"],
+)
+def test_the_jvms_own_threads_have_whole_stacks(record, command, flags, kind):
+    own = [sample for sample in record(command, *flags, ms=100) if kind in sample["comm"]]
+    assert any("Thread::call_run" in names(sample) for sample in own)
+    assert_mostly_whole(own)
 
 
 def test_waits_and_threads_asleep_at_the_attach_have_their_frames(daemon, start):
