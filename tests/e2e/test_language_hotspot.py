@@ -143,7 +143,9 @@ def test_a_server_has_its_true_shares_and_callers(daemon, start, command):
     calls = {qualify(caller)[0]: qualify(callees) for caller, callees in calls.items()}
     ways = {"parse": "", "total": "checkout", "render": "lambda$handle$0"}
     callers = {qualify(hot)[0]: qualify(f"main serve handle {way}") for hot, way in ways.items()}
-    with start("Server", "-Xmx64m") as server:
+    # A method that is compiled while other code is being freed is unknown for a moment.
+    flags = ["-Xbatch", "-Dwarm=30000"] if command == "churn" else []
+    with start("Server", "-Xmx64m", *flags) as server:
         session = assert_server_is_right(daemon, server, command, SERVER, callers, calls)
 
     samples = samples_of(daemon, session)

@@ -11,24 +11,24 @@ import java.util.function.LongUnaryOperator;
 /** The server that tests/e2e/languages.py describes. */
 public class Server {
     static final ThreadMXBean CLOCK = ManagementFactory.getThreadMXBean();
-    static final long STEPS = 100_000;
+    static long steps = 10;
     static long result, parseNs, totalNs, renderNs;
     static int plugins;
     static byte[] template;
 
     // A loop that ends by its values has a safepoint in each turn, so it has a line when inlined.
     static long parse(long x) {
-        for (long left = 3 * STEPS; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // parse
+        for (long left = 3 * steps; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // parse
         return x;
     }
 
     static long total(long x) {
-        for (long left = 6 * STEPS; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // total
+        for (long left = 6 * steps; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // total
         return x;
     }
 
     static long render(long x) {
-        for (long left = 9 * STEPS; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // render
+        for (long left = 9 * steps; left > 0; left -= x & 2) x = x * 6364136223846793005L + 1; // render
         return x;
     }
 
@@ -85,6 +85,9 @@ public class Server {
         try (InputStream file = Server.class.getResourceAsStream("Plugin00000.class")) {
             template = file.readAllBytes();
         }
+        // As in a server that has run for a while, its own methods have been compiled for good.
+        for (int i = Integer.getInteger("warm", 0); i > 0; i--) handle();
+        steps = 100_000;
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         System.out.println("ready");
         for (String line; (line = input.readLine()) != null; ) { // read
