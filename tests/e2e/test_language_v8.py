@@ -214,7 +214,9 @@ def test_functions_are_named_as_the_language_writes_them(daemon, node):
         session = record(daemon, server, "features", 400)
     samples = samples_of(daemon, session)
     anonymous = f"(anonymous):{marked_line('anonymous')}"
-    for name in "Legacy.assigned", "Größe.get 合計", "produce", anonymous, "compare", "revive":
+    computed = f"(anonymous):{marked_line('computed')}"
+    methods = "Legacy.assigned", "Größe.get 合計", computed
+    for name in *methods, "produce", anonymous, "compare", "revive":
         for sample in through(samples, name):
             names = own_functions(sample, FILE)
             assert names[names.index(name) - 1] == "features", names

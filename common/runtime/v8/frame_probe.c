@@ -63,10 +63,11 @@ static unsigned if_zero(struct probe_builder *probe, uint8_t from, unsigned plac
     return probe_if(probe, from, PROBE_IF_EQUAL, PROBE_ZERO, 0, place);
 }
 
-/* Outputs the string's length; and the type, size and bytes of the string that has its characters.
- */
+/* Outputs the string's address and length; and the type, size and bytes of the string that has its
+ * characters. */
 static void copy_string(struct probe_builder *probe, uint8_t object, int64_t offset) {
     load_field(probe, STRING, object, offset);
+    output_last(probe);
     probe_output(probe, probe_load(probe, VALUE, STRING, V8_STRING_LENGTH - 1, 4));
     load_type(probe, STRING);
     compute(probe, PROBE_AND, SCRATCH, TYPE, 0, V8_STRING_IS_INDIRECT);
@@ -84,10 +85,11 @@ static void copy_string(struct probe_builder *probe, uint8_t object, int64_t off
     probe_copy(probe, STRING, V8_STRING_DATA - 1, VALUE, MAX_STRING_BYTES);
 }
 
-/* The text is empty unless it returns true. */
-static bool take_string(struct cursor *probed, char *out, size_t room_bytes) {
-    uint64_t length = cursor_u64(probed), type = cursor_u64(probed),
-             size_bytes = cursor_u64(probed);
+/* Returns 0; or the address of a string that could not be copied, and then the text is empty. A
+ * method whose name is computed has the number 0 in place of a string, which reads as empty. */
+static uint64_t take_string(struct cursor *probed, char *out, size_t room_bytes) {
+    uint64_t address = cursor_u64(probed), length = cursor_u64(probed);
+    uint64_t type = cursor_u64(probed), size_bytes = cursor_u64(probed);
     size_t copied_bytes = MIN(size_bytes, MAX_STRING_BYTES);
     bool is_wide = !(type & V8_STRING_IS_ONE_BYTE);
     struct v8_characters text = {cursor_take(probed, (copied_bytes + 7) / 8 * 8),
@@ -96,9 +98,9 @@ static bool take_string(struct cursor *probed, char *out, size_t room_bytes) {
     /* A read that failed looks like an empty wide string, or like NULs. */
     if (probed->failed || type >= V8_FIRST_NONSTRING || (type & V8_STRING_FORM) ||
         length != size_bytes >> is_wide || (length ? !v8_character(text, 0) : is_wide))
-        return false;
+        return address;
     v8_append_utf8(text, out, room_bytes);
-    return true;
+    return 0;
 }
 
 /* Leaves the number in VALUE, and outputs it. */
@@ -143,8 +145,6 @@ static void describe(const struct v8_layout *layout, struct probe_builder *probe
     probe_copy(probe, header_has_range ? SCOPE : NAMES,
                (uint64_t)(header_has_range ? name - 16 : name + 24) - 1, PROBE_ZERO, 16);
     copy_string(probe, NAMES, name);
-    load_field(probe, STRING, NAMES, name + 16);
-    output_last(probe);
     copy_string(probe, NAMES, name + 16);
     copy_string(probe, SCRIPT, V8_SCRIPT_NAME);
 }
@@ -156,11 +156,9 @@ static bool take_description(const struct v8_layout *layout, struct cursor *prob
     uint64_t script_type = cursor_u64(probed);
     bool has_scope = cursor_u64(probed) == (uint64_t)layout->scope_type;
     uint64_t start = cursor_u64(probed), end = cursor_u64(probed);
-    bool has_name = take_string(probed, out->name, sizeof(out->name));
-    out->inferred_string = cursor_u64(probed);
-    if (take_string(probed, out->inferred_name, sizeof(out->inferred_name)))
-        out->inferred_string = 0;
-    out->has_file = take_string(probed, out->file, sizeof(out->file)) &&
+    bool has_name = !take_string(probed, out->name, sizeof(out->name));
+    out->inferred_string = take_string(probed, out->inferred_name, sizeof(out->inferred_name));
+    out->has_file = !take_string(probed, out->file, sizeof(out->file)) &&
                     script_type == (uint64_t)layout->script_type;
     out->is_builtin = script_type == (uint64_t)layout->oddball_type;
     out->start = (uint32_t)v8_smi(start);

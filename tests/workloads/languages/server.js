@@ -138,6 +138,10 @@ class Größe {
         return spin(1e5);
     }
 }
+const COMPUTED = Symbol();
+class Keyed {
+    [COMPUTED]() { spin(1e5); } // in computed
+}
 const HOSTILE = "a;b\n\x1b[31m<i>\ud800";
 const hostile = {"a;b\n\x1b[31m<i>\ud800"() { spin(1e5); }};
 function* produce() {
@@ -162,6 +166,7 @@ function features() {
     new Legacy().assigned();
     sink = new Größe().合計;
     hostile[HOSTILE]();
+    new Keyed()[COMPUTED]();
     produce().next();
     [1].forEach(() => spin(1e5)); // in anonymous
     Array.from(noise.subarray(0, 200)).sort(compare);
