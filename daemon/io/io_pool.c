@@ -91,9 +91,12 @@ void io_pool_submit(struct io_pool *pool, struct io_job *job) {
     job->queue = queue_of(pool, job);
     TAILQ_INSERT_TAIL(&job->queue->waiting, job, link);
     review(pool, job->queue);
-    if (job->queue->is_listed)
+    bool wakes = job->queue->is_listed && pool->idle;
+    if (job->queue->is_listed && !wakes)
         want_thread(pool);
     pthread_mutex_unlock(&pool->lock);
+    if (wakes) /* only now, or it would wake to wait for the lock */
+        pthread_cond_signal(&pool->changed);
 }
 
 void io_pool_urge(struct io_pool *pool, struct io_job *job) {

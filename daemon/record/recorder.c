@@ -65,15 +65,18 @@ static void *run(void *context) {
     struct runtimes *runtimes = &recorder->processor->languages.runtimes;
     for (struct message_batch batch; record_queue_receive(&recorder->queue, true, &batch);) {
         const void *end = batch.messages + batch.size_bytes;
+        bool is_due = false;
         for (struct message *message = (struct message *)batch.messages; (void *)message != end;
              message = message_next(message)) {
             sample_processor_prefetch(recorder->processor, message_next(message), end);
+            is_due |= message->type != MESSAGE_SAMPLE && message->type != MESSAGE_SPAN;
             sample_processor_take(recorder->processor, message);
             if (message->type == MESSAGE_SYNC || message->type == MESSAGE_STOP)
                 vec_push(&recorder->barriers, *message);
         }
         sample_processor_forget(recorder->processor, batch.forgotten);
         if (atomic_exchange(&recorder->image_requests_settled, false)) {
+            is_due = true;
             runtimes_collect(runtimes);
             samples_retry(recorder->processor, 0, 0);
         }
@@ -84,7 +87,7 @@ static void *run(void *context) {
                 recorder->barriers.items[kept++] = *barrier;
         }
         recorder->barriers.len = kept;
-        runtimes_send(runtimes);
+        runtimes_send(runtimes, is_due);
     }
     return NULL;
 }

@@ -9,6 +9,9 @@
 
 #define USER_CHECK_NS NS_PER_SEC
 
+/* An exchange costs three wake-ups, which is more than its samples do at 99 Hz. */
+#define BATCH_BYTES (256 * KIB)
+
 /* A reader starts its ids again well before either. */
 #define MAX_FUNCTIONS (STORE_MAX_FUNCTIONS + 2 * RUNTIME_MAX_FRAMES)
 #define MAX_FUNCTION_BYTES (2 * STORE_MAX_BYTES)
@@ -329,9 +332,11 @@ void runtimes_collect(struct runtimes *runtimes) {
     }
 }
 
-void runtimes_send(struct runtimes *runtimes) {
+void runtimes_send(struct runtimes *runtimes, bool is_due) {
     vec_foreach(reader, &runtimes->readers) {
-        if (runtime_reader_send((*reader)->process))
+        struct runtime_reader *process = (*reader)->process;
+        if ((is_due || runtime_reader_requests(process)->len >= BATCH_BYTES) &&
+            runtime_reader_send(process))
             (*reader)->sent = TAKE((*reader)->asked, (answer_list){});
     }
 }

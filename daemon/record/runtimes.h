@@ -87,8 +87,8 @@ void runtime_answer_unref(struct runtime_answer *answer);
 /* Takes what has been opened and answered. */
 void runtimes_collect(struct runtimes *runtimes);
 
-/* Sends what has been asked. */
-void runtimes_send(struct runtimes *runtimes);
+/* Sends what has been asked. Unless it `is_due`, as at each tick, a few wait for more. */
+void runtimes_send(struct runtimes *runtimes, bool is_due);
 
 /* Ends the readers that have had no process since `since_ns`, on the monotonic clock. */
 void runtimes_end_idle(struct runtimes *runtimes, int64_t since_ns);

@@ -33,14 +33,15 @@ static bool serve(struct decoding *decoding) {
     struct exchange_head head;
     if (!receive(&head, sizeof(head), NULL))
         return false;
+    AUTO_FREE void *requests = xmalloc(MAX(head.size_bytes, 1));
+    if (!receive(requests, head.size_bytes, NULL))
+        return false;
     for (char byte; head.fd_count; head.fd_count--)
         if (!receive(&byte, 1, vec_push(&decoding->fds, -1)))
             return false;
-    AUTO_FREE void *requests = xmalloc(MAX(head.size_bytes, 1));
     AUTO(buffer_free) struct buffer reply = {};
     buffer_put(&reply, &head, sizeof(head));
-    if (!receive(requests, head.size_bytes, NULL) ||
-        !decoding_answer(decoding, cursor_over(requests, head.size_bytes), &reply))
+    if (!decoding_answer(decoding, cursor_over(requests, head.size_bytes), &reply))
         return false;
     head.size_bytes = (uint32_t)(reply.len - sizeof(head));
     memcpy(reply.data, &head, sizeof(head));

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -45,7 +46,7 @@ struct runtime_reader {
     pthread_mutex_t lock;           /* of the rest */
     void (*settled)(void *context); /* NULL once the owner has let go */
     void *context;
-    bool is_running;
+    atomic_bool is_running; /* the owner, once it is told, reads this without the lock */
 };
 
 static void batch_clear(struct batch *batch) {
@@ -89,23 +90,28 @@ static int await(struct runtime_reader *reader, short events) {
     }
 }
 
-/* `fd` may be -1. */
-static int send_all(struct runtime_reader *reader, const void *data, size_t size_bytes, int fd) {
+/* In one call if it can, since each wakes the process. `fd` may be -1. */
+static int send_all(struct runtime_reader *reader, struct iovec first, struct iovec second,
+                    int fd) {
     union {
         struct cmsghdr head;
         char room[CMSG_SPACE(sizeof(fd))];
     } control = {{CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
     memcpy(CMSG_DATA(&control.head), &fd, sizeof(fd));
-    for (struct iovec left = {(void *)data, size_bytes}; left.iov_len;) {
-        struct msghdr message = {.msg_iov = &left,
-                                 .msg_iovlen = 1,
+    for (struct iovec left[] = {first, second}; left[0].iov_len || left[1].iov_len;) {
+        struct msghdr message = {.msg_iov = left,
+                                 .msg_iovlen = 2,
                                  .msg_control = fd < 0 ? NULL : &control,
                                  .msg_controllen = fd < 0 ? 0 : sizeof(control)};
         ssize_t sent = sendmsg(reader->socket_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
         int r = sent >= 0 ? 0 : errno == EAGAIN ? await(reader, POLLOUT) : -errno;
         if (r < 0)
             return r;
-        left = (struct iovec){(char *)left.iov_base + MAX(sent, 0), left.iov_len - MAX(sent, 0)};
+        for (struct iovec *part = left; sent > 0; part++) {
+            size_t bytes = MIN((size_t)sent, part->iov_len);
+            *part = (struct iovec){(char *)part->iov_base + bytes, part->iov_len - bytes};
+            sent -= (ssize_t)bytes;
+        }
     }
     return 0;
 }
@@ -126,10 +132,11 @@ static int exchange(struct runtime_reader *reader) {
     struct exchange_head head = {(uint32_t)batch->bytes.len, (uint32_t)batch->fds.len};
     reader->deadline_ns = monotonic_ns() + EXCHANGE_NS;
     int r = reader->pid ? 0 : spawn(reader);
-    r = r ?: send_all(reader, &head, sizeof(head), -1);
+    r = r
+            ?: send_all(reader, (struct iovec){&head, sizeof(head)},
+                        (struct iovec){batch->bytes.data, batch->bytes.len}, -1);
     vec_foreach(fd, &batch->fds)
-        r = r ?: send_all(reader, "", 1, *fd);
-    r = r ?: send_all(reader, batch->bytes.data, batch->bytes.len, -1);
+        r = r ?: send_all(reader, (struct iovec){&(char){0}, 1}, (struct iovec){}, *fd);
     r = r ?: receive_all(reader, &head, sizeof(head));
     if (r < 0 || head.size_bytes > RUNTIME_READER_MAX_BYTES)
         return r ?: -EBADMSG;
@@ -247,16 +254,14 @@ bool runtime_reader_send(struct runtime_reader *reader) {
         return false;
     reader->sending = TAKE(reader->gathered, (struct batch){});
     reader->result = -ECANCELED; /* unless the job is run */
-    reader->is_sent = reader->is_running = true;
+    reader->is_sent = true;
+    reader->is_running = true;
     io_pool_submit(reader->pool, &reader->job);
     return true;
 }
 
 int runtime_reader_take(struct runtime_reader *reader, struct cursor *ret, uint64_t *ret_culprit) {
-    pthread_mutex_lock(&reader->lock);
-    bool is_running = reader->is_running;
-    pthread_mutex_unlock(&reader->lock);
-    if (!reader->is_sent || is_running)
+    if (!reader->is_sent || reader->is_running)
         return 0;
     reader->is_sent = false;
     *ret = cursor_over(reader->reply.data, reader->reply.len);

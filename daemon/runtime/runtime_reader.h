@@ -17,7 +17,7 @@
 /* Of the requests that wait, and of a reply. */
 #define RUNTIME_READER_MAX_BYTES (32 * MIB)
 
-/* Before each list of requests, or reply. As many descriptors follow, each with one byte. */
+/* Before each list of requests, or reply. As many descriptors follow it, each with one byte. */
 struct exchange_head {
     uint32_t size_bytes, fd_count;
 };

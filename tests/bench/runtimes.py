@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rig
@@ -25,7 +26,7 @@ PROGRAMS = {
     "PHP": ("php", "stopwatch.php"),
     "Ruby": ("ruby", "stopwatch.rb"),
 }
-TURNS, ROUNDS, MEASURED_ROUNDS = 3, 5, 60
+TURNS, ROUNDS, MEASURED_ROUNDS = 5, 5, 60
 WORKERS = 200
 PREFORK = """
 import json, os, sys, time
@@ -45,36 +46,40 @@ def with_readers(pid: int) -> list[int]:
     return [pid, *(child for child, command in commands.items() if b"--read-runtimes" in command)]
 
 
-def cpu_share(pid: int, stopwatch: rig.Workload) -> float:
-    """Of the process and its readers, in percent of the one CPU that the stopwatch keeps busy."""
+def cpu_share(pid: int, stopwatches: list[rig.Workload]) -> float:
+    """Of the process and its readers, in percent of each CPU that a stopwatch keeps busy."""
     members = with_readers(pid)
 
     def cpu_ns() -> int:
         return sum(time.clock_gettime_ns(~member << 3 | 2) for member in members)
 
     before_ns, start_ns = cpu_ns(), time.monotonic_ns()
-    stopwatch.ask(str(MEASURED_ROUNDS))
-    return (cpu_ns() - before_ns) / (time.monotonic_ns() - start_ns) * 100
+    run_all(stopwatches, MEASURED_ROUNDS)
+    return (cpu_ns() - before_ns) / (time.monotonic_ns() - start_ns) * 100 / len(stopwatches)
+
+
+def run_all(stopwatches: list[rig.Workload], rounds: int) -> None:
+    with ThreadPoolExecutor(len(stopwatches)) as threads:
+        list(threads.map(lambda stopwatch: stopwatch.ask(str(rounds)), stopwatches))
 
 
 def lost_percent(stopwatch: rig.Workload) -> float:
     return int(stopwatch.ask(str(ROUNDS))) / 10_000
 
 
-def measure(daemon: rig.Daemon, stopwatch: rig.Workload) -> tuple[float, float]:
-    """The time that a session takes from it, and the daemon's CPU, both in percent."""
+def measure(daemon: rig.Daemon, stopwatches: list[rig.Workload]) -> tuple[float, float]:
+    """The time that a session takes from one, and the daemon's CPU with all, both in percent."""
+    daemon.perfctl("attach", ",".join(str(stopwatch.pid) for stopwatch in stopwatches))
+    run_all(stopwatches, ROUNDS)
+    daemon.perfctl("report")  # which waits for the tables of their files
+    run_all(stopwatches, ROUNDS)
+    share = cpu_share(daemon.pid, stopwatches)
+    daemon.perfctl("stop")
     losses = []
-    with daemon.session(stopwatch.pid):
-        lost_percent(stopwatch)
-        daemon.perfctl("report")  # which waits for the tables of its files
-        lost_percent(stopwatch)
-        share = cpu_share(daemon.pid, stopwatch)
-        daemon.perfctl("stop")
-        for _ in range(TURNS):
-            alone = lost_percent(stopwatch)
-            daemon.perfctl("attach", str(stopwatch.pid), "--name", "turn")
-            losses.append(lost_percent(stopwatch) - alone)
-            daemon.perfctl("remove", "turn")
+    for _ in range(TURNS):
+        alone = lost_percent(stopwatches[0])
+        with daemon.session(stopwatches[0].pid):
+            losses.append(lost_percent(stopwatches[0]) - alone)
     return statistics.median(losses), share
 
 
@@ -88,7 +93,7 @@ def compare_with_py_spy(stopwatch: rig.Workload, share: float) -> None:
         options = f"record --rate 99 --format raw --output {scratch}/out --pid {stopwatch.pid}"
         with subprocess.Popen([py_spy, *options.split()], stdout=subprocess.DEVNULL) as peer:
             lost_percent(stopwatch)
-            theirs = cpu_share(peer.pid, stopwatch)
+            theirs = cpu_share(peer.pid, [stopwatch])
             peer.send_signal(signal.SIGINT)
     ratio = share / theirs
     show("Python: CPU beside py-spy", f"{ratio:.2f}x of {theirs:.2f}%", "0.2x", ratio <= 0.2)
@@ -109,18 +114,20 @@ def measure_workers(build_dir: Path) -> None:
 
 
 def run(build_dir: Path) -> None:
-    with rig.daemon(build_dir) as daemon, rig.workload(build_dir, "stopwatch") as stopwatch:
-        native_loss, share = measure(daemon, stopwatch)
-    show("C: loses", f"{native_loss:.3f}%")
-    show("C: the daemon takes", f"{share:.3f}% of a CPU")
-    for name, (program, file) in PROGRAMS.items():
+    commands = {name: (program, HERE / file) for name, (program, file) in PROGRAMS.items()}
+    for name, command in {"C": (build_dir / "tests/workloads/stopwatch",), **commands}.items():
         with contextlib.ExitStack() as stack:
             daemon = stack.enter_context(rig.daemon(build_dir))
-            stopwatch = stack.enter_context(rig.program(program, HERE / file))
-            loss, share = measure(daemon, stopwatch)
-            extra = loss - native_loss
-            show(f"{name}: loses more than C", f"{extra:+.3f}%", "0.3%", extra <= 0.3)
-            show(f"{name}: the daemon takes", f"{share:.3f}% of a CPU", "0.2%", share <= 0.2)
+            cpus = os.sched_getaffinity(0)
+            stopwatches = [stack.enter_context(rig.program(*command)) for _ in cpus]
+            loss, share = measure(daemon, stopwatches)
+            if name == "C":
+                native_loss = loss
+                show("C: loses", f"{loss:.3f}%")
+            else:
+                extra = loss - native_loss
+                show(f"{name}: loses more than C", f"{extra:+.3f}%", "0.3%", extra <= 0.3)
+            show(f"{name}: the daemon takes", f"{share:.3f}% of each CPU", "0.2%", share <= 0.2)
             if name == "Python":
-                compare_with_py_spy(stopwatch, share)
+                compare_with_py_spy(stopwatches[0], share)
     measure_workers(build_dir)
