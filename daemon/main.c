@@ -265,6 +265,7 @@ int main(int argc, char **argv) {
     AUTO(config_free) struct config config;
     int r = read_config(&daemon, &config, &err);
     daemon.options.bpf = config.limits.bpf;
+    daemon.options.without_runtimes = !config.limits.runtimes;
     if (r >= 0 && daemon.only_checks)
         printf("the configuration is valid, and declares %zu sessions and %zu triggers\n",
                config.standing.len, config.triggers.len);

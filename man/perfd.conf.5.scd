@@ -40,6 +40,10 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 	kernel allows, and otherwise uses perf events alone. With *yes* it refuses to
 	start without BPF. A change takes a restart.
 
+*runtimes* = yes | no
+	Name the functions of Python, Java, JavaScript, PHP and Ruby (yes). Without that,
+	their stacks are native and cost less. A change takes a restart.
+
 *debuginfod* = yes | no
 	Let administrators' queries fetch debug files from the servers in perfd's
 	*DEBUGINFOD_URLS* (no). See *DEBUG FILES* in *perfd*(8).

@@ -169,6 +169,8 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     int r = recorder_new(options->writer, options->io_pool, queue_bytes, &recorder, err);
     if (r < 0)
         return r;
+    if (options->without_runtimes)
+        recorder_ignore_runtimes(recorder);
     struct capture *capture = xnew(struct capture, 1);
     *capture = (struct capture){
         *options,

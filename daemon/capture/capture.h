@@ -18,7 +18,7 @@ struct capture_options {
     struct pubsub *pubsub;               /* hears of recorded processes */
     struct event_source *const *sources; /* NULL for the usual ones; else see reader_init() */
     size_t cpus;                         /* that they simulate, or 0 */
-    bool without_bpf;
+    bool without_bpf, without_runtimes;
 };
 
 struct capture;

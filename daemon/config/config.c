@@ -67,6 +67,7 @@ static const struct key daemon_keys[] = {
      "delete the users' snapshots"},
     {"admin-group", GROUP, LIMIT(admin_gid)},
     {"bpf", CHOICE, LIMIT(bpf)},
+    {"runtimes", SWITCH, LIMIT(runtimes)},
     {"debuginfod", SWITCH, LIMIT(debuginfod)},
     {},
 };

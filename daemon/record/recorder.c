@@ -147,6 +147,10 @@ struct image_cache *recorder_image_cache(struct recorder *recorder) {
     return recorder->cache;
 }
 
+void recorder_ignore_runtimes(struct recorder *recorder) {
+    recorder->processor->languages.runtimes.is_off = true;
+}
+
 void recorder_set_installer(struct recorder *recorder, struct probe_installer installer) {
     recorder->processor->languages.runtimes.installer = installer;
 }

@@ -27,6 +27,9 @@ uint64_t recorder_next_serial(struct recorder *recorder);
  * then a stop stores them as they are, and a sync returns how many there still are. */
 size_t recorder_wait(struct recorder *recorder, uint64_t serial);
 
+/* Before the first message. */
+void recorder_ignore_runtimes(struct recorder *recorder);
+
 /* Before the first message. It takes over the descriptor. */
 void recorder_set_installer(struct recorder *recorder, struct probe_installer installer);
 

@@ -112,16 +112,15 @@ struct runtime *runtimes_start(struct runtimes *runtimes, int32_t pid, int32_t t
     if (!runtimes->opener)
         runtimes->opener = runtime_opener_new(runtimes->pool, runtimes->settled, runtimes->context);
     struct runtime *runtime = xnew(struct runtime, 1);
-    *runtime = (struct runtime){1,
-                                ++runtimes->last_serial,
-                                pid,
-                                language,
-                                *mapping,
-                                module->inode,
-                                runtime_opening_start(runtimes->opener, &file)};
+    *runtime = (struct runtime){1, ++runtimes->last_serial, pid, language, *mapping, module->inode};
     table_put(&runtimes->all, &runtime->serial, NULL)->runtime = runtime;
-    vec_push(&runtimes->opening, runtime);
     runtimes->unsettled++;
+    if (runtimes->is_off) {
+        fail(runtimes, runtime, "perfd.conf says \"runtimes = no\"");
+        return runtime;
+    }
+    runtime->opening = runtime_opening_start(runtimes->opener, &file);
+    vec_push(&runtimes->opening, runtime);
     return runtime;
 }
 

@@ -48,6 +48,7 @@ struct runtimes {
     void (*settled)(void *context); /* from any thread, when there is something to collect */
     void *context;
     struct probe_installer installer;
+    bool is_off; /* each runtime is then only reported as missing */
     struct modules *modules;
 
     struct runtime_opener *opener;

@@ -40,6 +40,7 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     manager->dirs.context = &manager->maintenance;
     manager->io_pool = io_pool_new();
     manager->bpf = options->bpf;
+    manager->without_runtimes = options->without_runtimes;
 
     int r = state_dir_open(&manager->state, options->state_dir, err);
     if (r >= 0)
@@ -51,7 +52,8 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
         r = capture_new(&(struct capture_options){manager->writer, manager->io_pool,
                                                   options->connector_bytes, timer_job_wake,
                                                   &manager->maintenance, &manager->pubsub,
-                                                  .without_bpf = options->bpf == CHOICE_NO},
+                                                  .without_bpf = options->bpf == CHOICE_NO,
+                                                  .without_runtimes = options->without_runtimes},
                         &manager->capture, err);
     if (r >= 0 && options->bpf == CHOICE_YES && capture_without_bpf(manager->capture))
         r = error_set(err, ERROR_UNSUPPORTED, "perfd.conf says \"bpf = yes\", but %s",

@@ -15,7 +15,8 @@ struct manager {
     struct writer *writer;
     struct io_pool *io_pool;
     struct capture *capture;
-    enum choice bpf; /* as the configuration had it at the start */
+    enum choice bpf; /* as the configuration had it at the start, and likewise the next */
+    bool without_runtimes;
     int64_t started_usec;
     struct pubsub pubsub;
 
@@ -52,6 +53,7 @@ struct manager_options {
     const char *state_dir;
     size_t connector_bytes; /* 0 for the usual */
     enum choice bpf;
+    bool without_runtimes;
 };
 
 int manager_new(const struct manager_options *options, struct manager **ret, struct error *err);

@@ -237,6 +237,8 @@ void manager_configure(struct manager *manager, const struct config *config) {
     manager->limits.bpf = capture_without_bpf(manager->capture) ? CHOICE_NO : CHOICE_YES;
     if (config->limits.bpf != manager->bpf)
         log_warning("the setting bpf takes effect when perfd is started again");
+    if (config->limits.runtimes == manager->without_runtimes)
+        log_warning("the setting runtimes takes effect when perfd is started again");
     pthread_mutex_unlock(&manager->lock);
     manager->dirs.total_bytes = config->limits.total_bytes;
     manager->dirs.user_bytes = config->limits.user_bytes;

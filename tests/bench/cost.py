@@ -86,10 +86,11 @@ def measure_rate(daemon: rig.Daemon, pid: int, frequency_hz: int) -> float:
 
 
 def measure_recording(build_dir: Path) -> None:
+    """With native stacks, as perf takes them. runtimes.py measures what a language adds."""
     with busy_cpus(build_dir) as pid:
         shares = {}
         for frequency_hz in 99, 999, 10_000:
-            with rig.daemon(build_dir) as daemon:
+            with rig.daemon(build_dir, "[daemon]\nruntimes = no\n") as daemon:
                 shares[frequency_hz] = measure_rate(daemon, pid, frequency_hz)
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         with perf_record(list(map(int, children)), 999) as perf:

@@ -26,7 +26,7 @@ PROGRAMS = {
     "PHP": ("php", "stopwatch.php"),
     "Ruby": ("ruby", "stopwatch.rb"),
 }
-TURNS, ROUNDS, MEASURED_ROUNDS = 5, 5, 60
+TURNS, ROUNDS, MEASURED_ROUNDS = 7, 7, 60
 WORKERS = 200
 PREFORK = """
 import json, os, sys, time
@@ -69,12 +69,14 @@ def lost_percent(stopwatch: rig.Workload) -> float:
 
 def measure(daemon: rig.Daemon, stopwatches: list[rig.Workload]) -> tuple[float, float]:
     """The time that a session takes from one, and the daemon's CPU with all, both in percent."""
-    daemon.perfctl("attach", ",".join(str(stopwatch.pid) for stopwatch in stopwatches))
+    pids = ",".join(str(stopwatch.pid) for stopwatch in stopwatches)
+    daemon.perfctl("attach", pids, "--name", "every")
     run_all(stopwatches, ROUNDS)
     daemon.perfctl("report")  # which waits for the tables of their files
     run_all(stopwatches, ROUNDS)
     share = cpu_share(daemon.pid, stopwatches)
-    daemon.perfctl("stop")
+    daemon.perfctl("attach", str(stopwatches[-1].pid), "-F", "1", "--name", "keeps-tables")
+    daemon.perfctl("remove", "every")
     losses = []
     for _ in range(TURNS):
         alone = lost_percent(stopwatches[0])

@@ -136,12 +136,14 @@ def test_an_ordinary_user_gets_the_names_of_their_own_process(daemon, directory)
         assert json.loads(reply)["events"][0]["rows"][0]["sym"] == "spin"
 
 
-def test_without_bpf_the_answer_says_that_frames_are_missing(daemon):
+@pytest.mark.parametrize("setting, cause", [("bpf", "BPF"), ("runtimes", "runtimes = no")])
+def test_when_turned_off_the_answer_says_that_frames_are_missing(daemon, setting, cause):
     daemon.stop()
-    daemon.config.write_text("[daemon]\nbpf = no\n")
+    daemon.config.write_text(f"[daemon]\n{setting} = no\n")
     daemon.start()
     with Workload(PYTHON, "-c", SCRIPT) as server:
         session = daemon.attach(server)
         server.ask("first")
         text = daemon.perfctl("report", session).stdout
-        assert "BPF" in text and "complete" not in text
+        assert cause in " ".join(text.split()) and "complete" not in text
+        assert "first" not in functions(daemon, session)
