@@ -4,7 +4,7 @@
  * A decoder runs in a sandboxed process, up to a quarter of a second after the sample. So it finds
  * the frames in what was copied at that instant: the output of its probe, or the stack. It reads
  * the process only for what does not change, such as a function's name, and must be able to tell if
- * the function has gone meanwhile. All that it reads is untrusted. It allocates nothing itself. */
+ * the function has gone meanwhile. All that it reads is untrusted. It frees what it allocates. */
 #pragma once
 
 #include "base/cursor.h"

@@ -295,7 +295,7 @@ static bool take_reply(struct runtimes *runtimes, struct user_reader *reader, st
     size_t answered = 0;
     bool is_sound = true;
     while (is_sound && reply.left) {
-        uint8_t kind = cursor_u8(&reply);
+        uint64_t kind = cursor_varint(&reply);
         if (kind == REPLY_STATUS)
             is_sound = take_status(runtimes, reader, &reply);
         else if (kind == REPLY_RESET)

@@ -60,7 +60,7 @@ def cpu_share(pid: int, stopwatches: list[rig.Workload]) -> float:
 
 def run_all(stopwatches: list[rig.Workload], rounds: int) -> None:
     with ThreadPoolExecutor(len(stopwatches)) as threads:
-        list(threads.map(lambda stopwatch: stopwatch.ask(str(rounds)), stopwatches))
+        list(threads.map(rig.Workload.ask, stopwatches, [str(rounds)] * len(stopwatches)))
 
 
 def lost_percent(stopwatch: rig.Workload) -> float:
@@ -116,8 +116,9 @@ def measure_workers(build_dir: Path) -> None:
 
 
 def run(build_dir: Path) -> None:
-    commands = {name: (program, HERE / file) for name, (program, file) in PROGRAMS.items()}
-    for name, command in {"C": (build_dir / "tests/workloads/stopwatch",), **commands}.items():
+    commands: dict[str, list[str | Path]] = {"C": [build_dir / "tests/workloads/stopwatch"]}
+    commands |= {name: [program, HERE / file] for name, (program, file) in PROGRAMS.items()}
+    for name, command in commands.items():
         with contextlib.ExitStack() as stack:
             daemon = stack.enter_context(rig.daemon(build_dir))
             cpus = os.sched_getaffinity(0)

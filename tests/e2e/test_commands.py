@@ -29,7 +29,7 @@ NARROWING = [
     "--sym render_page",
     "--under handle_request",
 ]
-NEUTRAL = ["--event *-clock", "--jobs 1", "--full-names"]
+NEUTRAL = ["--event *-clock", "--jobs 1", "--full-names", "--frames all"]
 FROM_A_FILE = "--input {release}/shop.perfd --symfs {scratch} --kallsyms /dev/null"
 QUERIES = {
     "snapshot": "Snapshot",

@@ -37,7 +37,7 @@ def test_planted_waits_show_under_their_callers(daemon, waiter, rounds, unit_use
     truth_ns = json.loads(waiter.ask("rounds", rounds, unit_usec))
     reply = daemon.json("report", session, "--wall", "--children", "--sort", "sym", "--limit", 0)
     rows = {row["sym"]: row for row in reply["events"][0]["rows"]}
-    # Without BPF, other tasks' switches may use up the budget for stacks, and the answer then says so.
+    # Without BPF, other tasks' switches may use up the budget for stacks, as the answer then says.
     unsure_ns = reply["quality"]["borrowed_ns"] + rows.get("[unknown]", {}).get("self", 0)
     for caller, true_ns in truth_ns.items():
         row = rows.get(caller, dict.fromkeys(("children", *STATES), 0))

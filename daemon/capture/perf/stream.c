@@ -74,7 +74,7 @@ bool stream_same(const struct stream *a, const struct stream *b) {
 
 static void cpu_event_close(struct cpu_event *cpu_event) {
     struct stream_program *program = cpu_event->stream->spec.program;
-    if (cpu_event->attachment)
+    if (program && cpu_event->attachment)
         program->detach(program, cpu_event);
     ring_unmap(&cpu_event->ring);
     closep(&cpu_event->fd);

@@ -33,7 +33,7 @@ def test_a_confined_python_service_is_named_in_a_session_of_the_whole_machine(se
 
     def has_stack(*frames, options=()):
         stacks = service.stacks(session, "--under", "serve", *options)
-        return any({"_start", *frames} <= set(stack) for stack, _ in stacks)
+        return any({"__libc_start_main", *frames} <= set(stack) for stack, _ in stacks)
 
     try:
         wait_until(lambda: has_stack("add_up"), "its function is named")
