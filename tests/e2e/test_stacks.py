@@ -14,7 +14,8 @@ EDGES = WORKLOADS / "edges"
 
 def record(daemon, shell, place):
     session = daemon.attach(shell)
-    ask_shell(shell, EDGES, place, SPIN_MS)
+    # The record queue keeps the depth of only 16 of the vast stacks at once.
+    ask_shell(shell, EDGES, place, 20 if place == "vast" else SPIN_MS)
     daemon.perfctl("stop", session)
     return session
 

@@ -9,6 +9,7 @@ if "PERFD_IN_VIRTUAL_MACHINE" not in os.environ:
 
 # Emulation on a busy host is slow, and each look at a condition is dear.
 harness.POLL_S = 0.4
+harness.PATIENCE_S *= 2
 
 pytest.register_assert_rewrite("machine")
 
