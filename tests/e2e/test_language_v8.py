@@ -232,7 +232,8 @@ def test_functions_are_named_as_the_language_writes_them(daemon, node):
     assert sum(any(map(own.match, names_of(sample))) for sample in inside) < 0.02 * len(inside)
     everything = through(samples_of(daemon, session, "--frames", "all"), "revive")
     order = r"features .*JsonParse.* revive"
-    assert all(re.search(order, " ".join(names_of(sample))) for sample in everything)
+    whole = [sample for sample in everything if not sample.get("truncated")]
+    assert whole and all(re.search(order, " ".join(names_of(sample))) for sample in whole)
     native = samples_of(daemon, session, "--frames", "native")
     assert not any(own_functions(sample, FILE) for sample in native)
 

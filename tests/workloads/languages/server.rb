@@ -3,7 +3,11 @@ require "json"
 
 def cpu_ns = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID, :nanosecond)
 
+# So that a turn takes as long when it is compiled.
+SCALE = defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled? ? 6 : 1
+
 def spin(steps)
+  steps *= SCALE
   sum = step = 0
   sum ^= step while (step += 1) < steps
   sum
