@@ -9,6 +9,7 @@
 #define RAISED_NICE (-20)
 #define MAX_SHARE_CPUS 2.0
 #define BURST_NS (4 * NS_PER_SEC)
+#define QUIET_PART 10
 
 /* Gives the threads that have not lowered themselves this nice value, and returns the CPU time that
  * they have used since the last call. */
@@ -39,6 +40,7 @@ void priority_init(struct priority *priority) {
             getpriority(PRIO_PROCESS, 0) <= 0 && setpriority(PRIO_PROCESS, 0, RAISED_NICE) == 0,
         .share_cpus = MIN(pool_usable_cpus() / 4.0, MAX_SHARE_CPUS),
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .checked_ns = monotonic_ns(),
         .reviewed_ns = monotonic_ns(),
     };
     if (priority->is_granted)
@@ -85,11 +87,20 @@ static void review(struct priority *priority, int64_t elapsed_ns) {
         set_realtime(priority->reader, !priority->reader_cap.is_exceeded);
 }
 
+/* Then no thread needs a look, which on a quiet host would be a good part of the daemon's work. */
+static bool is_far_below_share(struct priority *priority, int64_t elapsed_ns) {
+    int64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t used_ns = cpu_ns - TAKE(priority->process_cpu_ns, cpu_ns);
+    return !priority->cap.excess_ns && !priority->reader_cap.excess_ns &&
+           (double)used_ns < priority->share_cpus * (double)elapsed_ns / QUIET_PART;
+}
+
 void priority_review(struct priority *priority) {
     if (!priority->is_granted || pthread_mutex_trylock(&priority->lock) != 0)
         return;
     int64_t now_ns = monotonic_ns();
-    if (now_ns - priority->reviewed_ns >= NS_PER_SEC)
+    if (now_ns - priority->checked_ns >= NS_PER_SEC &&
+        !is_far_below_share(priority, now_ns - TAKE(priority->checked_ns, now_ns)))
         review(priority, now_ns - TAKE(priority->reviewed_ns, now_ns));
     pthread_mutex_unlock(&priority->lock);
 }

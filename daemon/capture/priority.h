@@ -37,7 +37,7 @@ struct priority {
 
     pthread_mutex_t lock; /* of the rest */
     pthread_t reader;
-    int64_t reviewed_ns, reader_cpu_ns;
+    int64_t checked_ns, reviewed_ns, process_cpu_ns, reader_cpu_ns;
     struct cpu_cap cap, reader_cap;
     struct thread_times threads;
 };

@@ -398,8 +398,11 @@ enum trace_end language_sample_join(struct language_frames *frames,
     enum language language = sample->runtime->language;
     const char *failure = answer->has_come ? answer->failure : "perfd could not keep up";
     frames->frames.len = frames->is_own.len = tracer->root_link = 0;
-    for (size_t i = 0; i < (failure ? sample->count : sample->kernel_count); i++)
-        add(&join, sample->frames[i], false);
+    size_t kept = failure ? sample->count : sample->kernel_count;
+    vec_resize(&frames->frames, kept);
+    vec_resize(&frames->is_own, kept);
+    if (kept)
+        memcpy(frames->frames.items, sample->frames, kept * sizeof(*sample->frames));
     for (size_t i = 0;
          !failure && i < answer->entries.len && frames->frames.len < UNWIND_MAX_FRAMES; i++)
         take_entry(&join, &answer->entries.items[i]);

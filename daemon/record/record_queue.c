@@ -14,6 +14,9 @@
 
 #define SPARE_CHUNKS 4
 
+/* A wake-up costs as much as ten samples, so fewer chunks wait for record_queue_send(). */
+#define WAKING_CHUNKS 4
+
 #define STALL_NS NS_PER_SEC
 
 /* Enough for the innermost few callers. */
@@ -114,7 +117,8 @@ static uint8_t *add(struct record_queue *queue, const struct message *message, s
         queue->filling = queue->filling->next = take_chunk(queue, multiple_for(size_bytes));
         queue->filled_bytes = 0;
         pthread_mutex_unlock(&queue->lock);
-        pthread_cond_signal(&queue->sent);
+        if (queue->chunks > WAKING_CHUNKS || is_over(queue, 1))
+            pthread_cond_signal(&queue->sent);
     }
     struct message *copy = (struct message *)(queue->filling->messages + queue->filled_bytes);
     *copy = *message;

@@ -69,7 +69,10 @@ static void bpf_poll(struct event_source *source, const struct drain *drain) {
 }
 
 static void bpf_add_cursors(struct event_source *source, struct merge *merge) {
-    waits_add_cursor(bpf_of(source), merge);
+    struct bpf_source *bpf = bpf_of(source);
+    ring_buffer__consume(bpf->drain_requests);
+    bpf->settings->drain_serial++;
+    waits_add_cursor(bpf, merge);
 }
 
 static void bpf_settle(struct event_source *source, struct drain *drain) {

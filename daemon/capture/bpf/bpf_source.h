@@ -21,6 +21,7 @@ struct bpf_source {
     lane_mask *members;
     struct kernel_root *roots;
     struct bpf_link *listing;
+    struct ring_buffer *drain_requests;
 
     /* members.c */
     lane_mask enlisted; /* a new thread keeps these, although it is in no session */

@@ -39,6 +39,10 @@ static void *map_array(const struct bpf_map *map, size_t size_bytes) {
     return start == MAP_FAILED ? NULL : start;
 }
 
+static int ignore_record(void *context, void *data, size_t size_bytes) {
+    return 0;
+}
+
 static int load(struct bpf_source *bpf) {
     int cpus = libbpf_num_possible_cpus();
     if (cpus < 0)
@@ -59,7 +63,9 @@ static int load(struct bpf_source *bpf) {
     bpf->settings = &programs->bss->settings;
     bpf->members = map_array(programs->maps.members, MEMBERS_BYTES);
     bpf->roots = map_array(programs->maps.roots, ROOTS_BYTES);
-    if (bpf->members && bpf->roots)
+    bpf->drain_requests =
+        ring_buffer__new(bpf_map__fd(programs->maps.drain_requests), ignore_record, NULL, NULL);
+    if (bpf->members && bpf->roots && bpf->drain_requests)
         bpf->listing = bpf_program__attach_iter(programs->progs.list_threads, NULL);
     return bpf->listing ? 0 : -errno;
 }
@@ -95,6 +101,7 @@ int programs_load(struct bpf_source *bpf, struct error *err) {
 
 void programs_free(struct bpf_source *bpf) {
     bpf_link__destroy(bpf->listing);
+    ring_buffer__free(bpf->drain_requests);
     if (bpf->members)
         munmap(bpf->members, MEMBERS_BYTES);
     if (bpf->roots)

@@ -214,6 +214,10 @@ void outputs_init(struct bpf_source *bpf) {
 
 int outputs_open(struct bpf_source *bpf, const struct capture_request *request,
                  session_mask session, struct error *err) {
+    int watched = source_watch(bpf->source.context, bpf_map__fd(bpf->programs->maps.drain_requests),
+                               WAKE_URGENT);
+    if (watched < 0 && watched != -EEXIST)
+        return error_errno(err, watched, "cannot listen to the BPF programs");
     bool idle_cpus = perf_samples_idle_cpus(bpf->perf, request->target);
     for (size_t i = 0; i < request->event_count; i++) {
         const struct event *event = &request->events[i];
@@ -242,6 +246,8 @@ void outputs_update(struct bpf_source *bpf) {
             wanted = (struct output_settings){lanes, stream->spec.takes_idle ? lanes : 0,
                                               stack_limits_of(&stream->spec.sampling),
                                               stream->spec.budget};
+        if (lanes && stream->spec.program_wakes)
+            wanted.wake_bytes = (uint32_t)(stream->ring_bytes / 2);
         bpf->settings->outputs[i] = wanted;
     }
 }

@@ -95,6 +95,10 @@ static int64_t drain_interval_ns(const struct stream *stream) {
     return interval_ns < LEAST_DRAIN_INTERVAL_NS ? 0 : interval_ns;
 }
 
+static bool rings_wake(const struct stream *stream) {
+    return !stream->drain_interval_ns && !stream->spec.program_wakes;
+}
+
 /* A CPU's group has either several events, or one event at several periods. */
 static size_t member_count(const struct stream *stream) {
     return stream->spec.periods.count ?: MAX(stream->events.all.len, 1);
@@ -122,7 +126,7 @@ static int open_event(const struct cpu_event *cpu_event, size_t index, int leade
         attr.sample_type = stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
-        size_t fill_bytes = stream->ring_bytes / (stream->drain_interval_ns ? 1 : 4);
+        size_t fill_bytes = stream->ring_bytes / (rings_wake(stream) ? 4 : 1);
         attr.wakeup_watermark = stream->spec.wakes_for_each ? 1 : (uint32_t)fill_bytes;
     }
     return kernel_open_event(&attr, -1, (int)cpu_event->cpu, leader_fd);
@@ -169,7 +173,7 @@ static int cpu_event_open(struct cpu_event *cpu_event) {
         r = ring_map(&cpu_event->ring, cpu_event->fd, stream->ring_bytes);
         r = r == -EPERM || r == -ENOMEM ? -ENOBUFS : r;
     }
-    if (r >= 0 && cpu_event->ring.control && !stream->drain_interval_ns)
+    if (r >= 0 && cpu_event->ring.control && rings_wake(stream))
         r = source_watch(stream->perf->source.context, cpu_event->fd,
                          stream->spec.wakes_for_each ? WAKE_TASKS : WAKE_URGENT);
     for (size_t i = 1; r >= 0 && i < stream->spec.periods.count; i++)

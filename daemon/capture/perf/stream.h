@@ -44,7 +44,7 @@ struct stream {
     uint32_t max_chain;
     size_t ring_bytes, wanted_ring_bytes;
     size_t max_record_bytes;
-    int64_t drain_interval_ns; /* 0 if its rings wake the reader themselves */
+    int64_t drain_interval_ns; /* 0 if the reader is woken as they fill */
     session_mask users;        /* who keeps it open */
     session_mask sessions;     /* who gets its samples */
     VEC(struct cpu_event) cpu_events;

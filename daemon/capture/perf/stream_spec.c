@@ -165,6 +165,7 @@ struct stream_spec stream_program_sampling_spec(const struct sampling *sampling,
         size_bytes = size_bytes / sample_bytes(&spec.attr) * PROGRAM_SAMPLE_BYTES;
     spec.sampling = (struct sampling){0, sampling->stacks, sampling->stack_size_bytes};
     spec.takes_idle = idle_cpus;
+    spec.program_wakes = event->is_clock;
     spec.budget = spec.periods.budget;
     if (spec.budget) {
         spec.periods = (struct periods){};

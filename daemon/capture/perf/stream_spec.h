@@ -48,6 +48,7 @@ struct stream_spec {
     struct sampling sampling;       /* for that; all zeroes without one */
     uint32_t budget;                /* likewise: its samples of a bursty event, in a tick */
     bool takes_idle;                /* likewise: it passes on the idle task's samples */
+    bool program_wakes;             /* likewise: it wakes the reader, and the rings do not */
 };
 
 /* The event that carries task records, and no samples. */

@@ -165,6 +165,7 @@ struct output_settings {
     lane_mask lanes, idle_lanes;
     struct stack_limits stack;
     __u32 budget; /* if not 0, the program meets every event, and samples ever fewer beyond this */
+    __u32 wake_bytes; /* if not 0, the program wakes the reader once it has written this much */
 };
 
 struct program_settings {
@@ -172,7 +173,7 @@ struct program_settings {
     lane_mask restricted; /* those that have only ordinary users' sessions */
     __u32 count_epoch;    /* which of the two maps of counts is added to */
     __u32 bank_count, rule_count, range_count;
-    __u32 rules_serial;
+    __u32 rules_serial, drain_serial;
     struct bank banks[MAX_BANKS];
     struct stack_limits wall_stacks[LANES];
     struct rule rules[MAX_RULES];

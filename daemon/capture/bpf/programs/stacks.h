@@ -5,6 +5,7 @@
  * record, is sent in several. */
 #pragma once
 
+#include "drains.h"
 #include "probes.h"
 
 #define PAGE_BYTES 4096
@@ -143,6 +144,7 @@ static __always_inline void send_record(void *context, struct scratch *scratch, 
     scratch->record.data_bytes = (__u32)data_bytes;
     scratch->has_failed =
         send(context, scratch->output, &scratch->record, sizeof(scratch->record) + data_bytes) != 0;
+    note_written(scratch->output, (__u32)(sizeof(scratch->record) + data_bytes));
 }
 
 static long copy_page(__u32 index, struct copy *copy) {
