@@ -172,6 +172,17 @@ static void read_titles(struct loader *loader, struct cursor *record) {
     }
 }
 
+static void read_owners(struct loader *loader, struct cursor *record) {
+    size_t end, id = read_range(record, 0, &end);
+    for (; id < MIN(end, loader->catalog->tasks.len); id++) {
+        struct task_owner *owner = &loader->catalog->tasks.items[id].owner;
+        uint64_t uid = cursor_varint(record);
+        *owner = (struct task_owner){uid != 0, (uint32_t)(uid - (uid != 0))};
+        owner->container = read_text(loader, record);
+        owner->pod = read_text(loader, record);
+    }
+}
+
 static void read_frames(struct loader *loader, struct cursor *record) {
     size_t end, id = read_range(record, loader->frames.len, &end);
     while (loader->frames.len < id)
@@ -235,7 +246,7 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
     [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
     [RECORD_GAP] = read_gap,           [RECORD_TITLES] = read_titles,
-    [RECORD_WAKEUP] = read_wakeup,
+    [RECORD_WAKEUP] = read_wakeup,     [RECORD_OWNERS] = read_owners,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {

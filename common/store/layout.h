@@ -42,6 +42,7 @@ enum record_type {
     RECORD_GAP,
     RECORD_TITLES,
     RECORD_WAKEUP,
+    RECORD_OWNERS,
 };
 
 #define WALL_HAS_WAKERS 1 /* a flag of RECORD_WALL */

@@ -103,12 +103,20 @@ enum module_kind module_kind_of_path(const char *path);
 
 #define TITLE_MAX_BYTES 128
 
-/* A thread, for as long as it kept one name and one title. No string but the title is NULL. */
+/* Whose a task is, beyond what the path of its cgroup says. All zeroes is not known. */
+struct task_owner {
+    bool has_uid;
+    uint32_t uid;
+    const char *container, *pod; /* their names; NULL or empty if it has none */
+};
+
+/* A thread, for as long as it kept one name, title and owner. Its name and cgroup are not NULL. */
 struct task {
     int32_t pid, tid;
     int64_t since_usec;
     const char *comm, *cgroup;
     const char *title; /* of its process, as `ps` shows it; NULL or empty if unknown */
+    struct task_owner owner;
 };
 
 /* The numbers are stored. */

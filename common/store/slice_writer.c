@@ -155,10 +155,13 @@ uint32_t slice_writer_module(struct slice_writer *writer, const struct module *m
 }
 
 uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task) {
-    /* The title tells tasks apart, but record_tasks() stores it by itself. */
+    /* The title and the owner tell tasks apart, but record_tasks() stores each by itself. */
     if (task->title)
         buffer_put(&writer->scratch, task->title, strnlen(task->title, TITLE_MAX_BYTES));
     buffer_put_string(&writer->scratch, "");
+    buffer_put_varint(&writer->scratch, task->owner.has_uid ? (uint64_t)task->owner.uid + 1 : 0);
+    buffer_put_string(&writer->scratch, task->owner.container ?: "");
+    buffer_put_string(&writer->scratch, task->owner.pod ?: "");
     buffer_put_zigzag(&writer->scratch, task->pid);
     buffer_put_zigzag(&writer->scratch, task->tid);
     buffer_put_zigzag(&writer->scratch, task->since_usec);
@@ -310,27 +313,40 @@ static void record_definitions(struct slice_writer *writer, enum record_type typ
     end_record(writer, type);
 }
 
+/* A record of one more thing about each of some tasks. It is left out if all its bytes are 0. */
+static void record_task_details(struct slice_writer *writer, enum record_type type, size_t first,
+                                const struct buffer *details) {
+    size_t zeroes = 0;
+    while (zeroes < details->len && !details->data[zeroes])
+        zeroes++;
+    if (zeroes == details->len)
+        return;
+    buffer_put_varint(&writer->scratch, first);
+    buffer_put_varint(&writer->scratch, writer->tasks.written - first);
+    buffer_put(&writer->scratch, details->data, details->len);
+    end_record(writer, type);
+}
+
 static void record_tasks(struct slice_writer *writer) {
     struct definitions *tasks = &writer->tasks;
     size_t first = tasks->written, count = tasks->items.all.len;
     if (first == count)
         return;
-    AUTO(buffer_free) struct buffer titles = {};
+    AUTO(buffer_free) struct buffer titles = {}, owners = {};
     buffer_put_varint(&writer->scratch, first);
     buffer_put_varint(&writer->scratch, count - first);
     for (; tasks->written < count; tasks->written++) {
         const struct string *item = &tasks->items.all.items[tasks->written];
-        size_t title_bytes = strlen(item->text) + 1;
-        buffer_put(&titles, item->text, title_bytes);
-        buffer_put(&writer->scratch, item->text + title_bytes, item->length - title_bytes);
+        struct cursor rest = cursor_over(item->text, item->length);
+        buffer_put_string(&titles, cursor_string(&rest));
+        buffer_put_varint(&owners, cursor_varint(&rest));
+        buffer_put_string(&owners, cursor_string(&rest));
+        buffer_put_string(&owners, cursor_string(&rest));
+        buffer_put(&writer->scratch, rest.at, rest.left);
     }
     end_record(writer, RECORD_TASKS);
-    if (titles.len == count - first) /* all are empty */
-        return;
-    buffer_put_varint(&writer->scratch, first);
-    buffer_put_varint(&writer->scratch, count - first);
-    buffer_put(&writer->scratch, titles.data, titles.len);
-    end_record(writer, RECORD_TITLES);
+    record_task_details(writer, RECORD_TITLES, first, &titles);
+    record_task_details(writer, RECORD_OWNERS, first, &owners);
 }
 
 static void record_stacks(struct slice_writer *writer) {
