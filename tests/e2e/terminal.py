@@ -9,6 +9,7 @@ import shlex
 import shutil
 import struct
 import subprocess
+import tempfile
 import termios
 import unicodedata
 
@@ -62,7 +63,8 @@ class Tmux:
     """A private server whose one pane runs perfctl, and then tells how it left the terminal."""
 
     def __init__(self, daemon, *arguments, **environment):
-        self.socket = daemon.socket.with_name("tmux")
+        # An earlier server may still be exiting, and would take a client of its socket with it.
+        self.socket = f"{tempfile.mkdtemp(dir=daemon.socket.parent)}/tmux"
         self.environment = {**daemon.environment, "SHELL": "/bin/sh", "NO_COLOR": "", **environment}
         command = shlex.join(map(str, [BUILD / "perfctl", *arguments]))
         script = (

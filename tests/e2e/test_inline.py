@@ -68,7 +68,9 @@ def test_calls_and_lines_agree_with_addr2line(daemon, directory, compiler, flags
     program.install(program.beside)
     for source in session, f"--input={session_directory(daemon)}":
         assert daemon.samples_by(source, "srcline", "--sym", "churn") == lines
-        stacks = [pair for pair in daemon.stacks(source, "--inline", *own) if "churn" in pair[0]]
+        # The stubs through which churn calls the C library are in the program, but not in churn.
+        stacks = [(stack, samples) for stack, samples in daemon.stacks(source, "--inline", *own)
+                  if "churn" in stack and not stack[-1].endswith("@plt")]
         assert {stack[stack.index("churn"):]: samples for stack, samples in stacks} == calls
         assert_whole(stacks, "main", "serve", "churn")
         rows = daemon.rows(source, "--inline", "--sort", "sym,srcline", *own)
