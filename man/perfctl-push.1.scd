@@ -11,7 +11,8 @@ perfctl-push - send profiles to Grafana Pyroscope
 # DESCRIPTION
 
 *push* sends what it has not sent yet, of the sessions named or of all that you
-can see. It waits and tries again while the server is busy or away, four times
+can see; the standing session *host*, of the whole machine, is sent only if it is named.
+It waits and tries again while the server is busy or away, four times
 or with *--follow* for ever. perfd-push.service runs it with PUSH_URL and
 PUSH_OPTIONS from /etc/perfd/push.env, as the user perfd-push, who must be in the
 *admin-group* of *perfd.conf*(5).

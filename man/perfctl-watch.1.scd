@@ -11,7 +11,8 @@ perfctl-watch - print events as they happen
 # DESCRIPTION
 
 *watch* prints a line for each event of one session, or of all that you can see,
-now and later. With *--json* it is a reply of Watch; see *perfd-varlink*(7). If the
+now and later. Unless the standing session *host* is named, only its triggers are
+heard. With *--json* it is a reply of Watch; see *perfd-varlink*(7). If the
 output is read too slowly, a line says how many events were missed at that point.
 When the daemon stops, the exit status is 3.
 

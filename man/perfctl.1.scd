@@ -16,7 +16,8 @@ questions about a file, and needs neither the daemon nor root.
 
 Options may stand before or after the command and its operands, and may not be
 abbreviated. Where _SESSION_ may be left out, it is the session that you started last, or else the only one
-that you can see.
+that you can see. The standing session *host*, of the whole machine, counts only if there is no other,
+and never for *stop*.
 
 # COMMANDS
 

@@ -31,7 +31,8 @@ static const struct option_row source_rows[] = {
 
 const struct option_group source_options = {
     "Source", source_rows,
-    "Without a SESSION or -i: the session that you started last, or else the only one."};
+    "Without a SESSION or -i: the session that you started last, or else the only one. host counts "
+    "only if there is no other."};
 
 static const struct option_row window_rows[] = {
     {"last", 0, OPTION_TEXT, "DURATION", .help = "this much, up to the recording's end"},

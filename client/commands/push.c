@@ -19,8 +19,8 @@ static const struct option_row rows[] = {
     {},
 };
 
-static const struct option_group options = {"Push", rows,
-                                            "Without a SESSION, it sends all that you can see."};
+static const struct option_group options = {
+    "Push", rows, "Without a SESSION, it sends all that you can see, except host."};
 
 static void show(struct invocation *invocation, const json_object *reply) {
     screen_line(&invocation->out, STYLE_PLAIN, "Sent %s with %s, %s in all.",

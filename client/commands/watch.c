@@ -13,7 +13,8 @@ static const struct option_row rows[] = {
 
 static const struct option_group options = {
     "Watch", rows,
-    "Without a SESSION it covers all that you can see, now and later. If the output is read too "
+    "Without a SESSION it covers all that you can see, now and later, but of host only the "
+    "triggers. If the output is read too "
     "slowly, a line says how many events were missed at that point."};
 
 static const char *text_of(const json_object *object, const char *key) {

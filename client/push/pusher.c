@@ -1,10 +1,12 @@
 /* Nothing is queued: the daemon's history is the queue, and the push state a position in it, which
  * moves only when the server has accepted a profile, or with a warning of what is left out. */
 #include <signal.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/human.h"
 #include "lib/ask.h"
+#include "protocol/address.h"
 #include "protocol/client.h"
 #include "push/ingest.h"
 #include "push/push.h"
@@ -216,12 +218,18 @@ static int send_session(struct pusher *pusher, const json_object *session, struc
     return r;
 }
 
+/* What the whole machine does leaves it only if somebody asks for that. */
+static bool is_host(const json_object *session) {
+    return json_get_bool(session, "declared", false) &&
+           strcasecmp(json_get_text(session, "name", ""), HOST_SESSION) == 0;
+}
+
 static bool is_chosen(const struct invocation *invocation, const json_object *session) {
     vec_foreach(name, &invocation->operands) {
         if (streq(*name, json_get_text(session, "name", "")))
             return true;
     }
-    return invocation->operands.len == 0;
+    return invocation->operands.len == 0 && !is_host(session);
 }
 
 /* A session that is named must exist, unless it can be waited for. */
@@ -230,6 +238,10 @@ static int check_sessions(struct pusher *pusher, const json_object *sessions, st
     AUTO_JSON json_object *status = NULL;
     if (!invocation->operands.len && ask_method(invocation, "Status", NULL, &status, err) >= 0)
         quality_warn_of_hidden_sessions(&invocation->diagnostics, status, sessions);
+    if (!invocation->operands.len && json_length(sessions) == 1 && is_host(json_at(sessions, 0)))
+        screen_line(&invocation->diagnostics, STYLE_WARNING,
+                    "perfctl: warning: there is no session but " HOST_SESSION
+                    ", which is sent only if it is named");
     vec_foreach(name, &invocation->operands) {
         AUTO_JSON json_object *which = json_object_new_object();
         AUTO_JSON json_object *described = NULL;

@@ -1,4 +1,4 @@
-/* Where the socket is. */
+/* Where the socket is, and the one session that clients know by name. */
 #pragma once
 
 #include <sys/socket.h>
@@ -7,6 +7,9 @@
 #include "base/error.h"
 
 #define DEFAULT_SOCKET_PATH "/run/perfd/perfd.sock"
+
+/* The standing session that the package declares, of the whole machine. */
+#define HOST_SESSION "host"
 
 static inline int address_from_path(const char *path, struct sockaddr_un *ret, struct error *err) {
     size_t length = strlen(path);

@@ -74,6 +74,7 @@ static const struct key daemon_keys[] = {
 
 /* And one for each kind of selector. */
 static const struct key session_keys[] = {
+    {"enabled", SWITCH, "enabled"}, /* which end_section() takes out again */
     {"frequency", NUMBER, "frequency_hz"},
     {"event", EVENTS, "events"},
     {"count", EVENTS, "count"},
@@ -322,9 +323,23 @@ static const struct section_kind {
     {"trigger", trigger_keys, check_trigger, offsetof(struct config, triggers), MAX_TRIGGERS},
 };
 
+static void forget_last_session(struct config *config) {
+    json_object *section = config->standing.items[--config->standing.len];
+    while (config->event_lines.len && vec_last(&config->event_lines)->section == section)
+        config->event_lines.len--;
+    json_object_put(section);
+}
+
 static int end_section(struct parser *parser) {
     const struct section_kind *kind = TAKE_PTR(parser->kind);
-    int r = kind ? kind->check(parser->section, true, parser->err) : 0;
+    if (!kind)
+        return 0;
+    if (!json_get_bool(parser->section, "enabled", true)) {
+        forget_last_session(parser->config);
+        return 0;
+    }
+    json_object_object_del(parser->section, "enabled");
+    int r = kind->check(parser->section, true, parser->err);
     if (r < 0)
         parser->file.line = parser->section_line;
     return r;

@@ -19,6 +19,9 @@ void pubsub_free(struct pubsub *pubsub) {
 
 static bool is_for(const struct subscription *subscription,
                    const struct notification *notification) {
+    if (subscription->omits_host && notification->subject.is_host &&
+        !(notification->kind & (NOTIFY_FIRING | NOTIFY_SNAPSHOT)))
+        return false;
     return subscription->kinds & notification->kind &&
            owner_may_see(subscription->viewer, notification->subject.owner) &&
            (!subscription->session[0] ||

@@ -40,6 +40,7 @@ static inline bool owner_may_see(struct principal viewer, struct principal owner
 struct notification_subject {
     char session[SESSION_NAME_BYTES];
     struct principal owner;
+    bool is_host; /* the standing session of the whole machine */
 };
 
 #define STATUS_UNKNOWN (-1)
@@ -68,6 +69,7 @@ struct subscription {
     unsigned kinds;
     struct principal viewer;
     char session[SESSION_NAME_BYTES]; /* empty for all */
+    bool omits_host;                  /* apart from what its triggers do */
     size_t limit_bytes;               /* of each of its two buffers */
     void (*wake)(void *context);      /* there is more again; must not block, or publish */
     void *context;

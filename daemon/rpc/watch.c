@@ -150,6 +150,7 @@ int stream_watch(struct methods *methods, struct call *call, const struct reques
     watcher->subscription = (struct subscription){
         .kinds = read_topics(json_get(request->parameters, "topics")),
         .viewer = viewer,
+        .omits_host = !request->session,
         .limit_bytes = QUEUE_BYTES,
         .wake = wake,
         .context = watcher,

@@ -116,7 +116,7 @@ struct session *manager_named(const struct manager *manager, const char *name) {
 
 int manager_find(const struct manager *manager, const char *name, const struct caller *caller,
                  struct session **ret, struct error *err) {
-    struct session *found = NULL, *newest = NULL;
+    struct session *found = NULL, *other = NULL, *host = NULL;
     AUTO(buffer_free) struct buffer names = {};
     size_t visible = 0;
     for (size_t i = manager->sessions.len; i-- > 0 && !found;) {
@@ -128,10 +128,10 @@ int manager_find(const struct manager *manager, const char *name, const struct c
             found = session;
         if (visible++ < LISTED_NAMES)
             buffer_printf(&names, "%s%s", names.len ? ", " : "", session->settings.name);
-        newest = newest ?: session;
+        *(session_is_host(session) ? &host : &other) = session;
     }
-    if (!name && visible == 1)
-        found = newest;
+    if (!name && !found && visible - (host != NULL) <= 1)
+        found = other ?: host;
     if (found) {
         *ret = found;
         return 0;
@@ -330,12 +330,27 @@ void manager_discard(struct manager *manager, struct session *session) {
     manager_delete_removed(manager);
 }
 
+static void warn_of_return(const struct session *session, json_object *reply) {
+    const char *name = session->settings.name;
+    AUTO_FREE char *warning =
+        xasprintf("%s records again when perfd restarts or reloads; to turn it off, set "
+                  "\"enabled = no\" under [session %s] in perfd.conf",
+                  name, name);
+    json_set_text(json_set_array(reply, "warnings"), NULL, warning);
+}
+
 int manager_stop(struct manager *manager, const char *name, const struct caller *caller,
                  bool removes, json_object *reply, struct error *err) {
     struct session *session = NULL;
     pthread_mutex_lock(&manager->lifecycle);
     int r = manager_find(manager, name, caller, &session, err);
+    if (r >= 0 && !name && session_is_host(session))
+        r = error_set(err, ERROR_NO_SUCH_SESSION,
+                      "there is no session but %s, which is stopped only if it is named",
+                      session->settings.name);
     if (r >= 0) {
+        if (session->recording && session->declaration)
+            warn_of_return(session, reply);
         if (session->recording)
             manager_end_recording(manager, session, "it was asked to stop");
         add_session(manager, session, reply);

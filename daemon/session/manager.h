@@ -3,7 +3,8 @@
  * the disk: a change holds at once, and is stored when the writer can.
  *
  * Wherever a name may be NULL, it means the session that the caller started last, or else the only
- * one. Replies are the interface's. */
+ * one; the standing session "host" counts only if there is no other, and never for manager_stop().
+ * Replies are the interface's. */
 #pragma once
 
 #include "query/source.h"
@@ -26,6 +27,8 @@ struct manager {
     struct manager_hooks {
         /* A stopped session is giving up its name. Returns whether its data is still needed. */
         bool (*release)(void *context, const char *session);
+        /* A session is to go on recording under another name. */
+        void (*rename)(void *context, const char *session, const char *new_name);
         void (*after_repair)(void *context); /* of the state directory */
         void *context;
     } hooks;

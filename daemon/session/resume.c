@@ -119,6 +119,9 @@ static void resume(struct manager *manager, struct session *session) {
     if (settings->for_ns &&
         realtime_usec() - session->started_usec >= settings->for_ns / NS_PER_USEC) {
         give_up(manager, session, "its time was up");
+    } else if (!streq(session_dir_status(session->dir).name, settings->name)) {
+        give_up(manager, session,
+                "perfd.conf declares its earlier name, and the disk was too slow to rename it");
     } else if (session->roots.len + settings->target.tids.len + settings->target.selectors.len ==
                0) {
         give_up(manager, session,
@@ -193,7 +196,10 @@ static void rename_aside(struct manager *manager, struct session *session) {
     manager_unused_name(manager, stem, name);
     if (session->recording)
         manager_end_recording(manager, session, "perfd.conf declares a session of its name");
-    manager->hooks.release(manager->hooks.context, session->settings.name);
+    if (session->state == SESSION_RECORDING)
+        manager->hooks.rename(manager->hooks.context, session->settings.name, name);
+    else
+        manager->hooks.release(manager->hooks.context, session->settings.name);
     log_session(LOG_WARNING, session->settings.name,
                 "the earlier session of this name is now %s, since perfd.conf declares the name",
                 name);
@@ -205,6 +211,25 @@ static void rename_aside(struct manager *manager, struct session *session) {
     manager_replace(manager, session, session);
 }
 
+/* At the daemon's start, as after an upgrade, an ordinary user's session has no file open yet. So
+ * it can be moved out of a standing session's way, and then be resumed under its new name. */
+static void rename_interrupted(struct manager *manager, const struct config *config) {
+    bool has_renamed = false;
+    pthread_mutex_lock(&manager->lifecycle);
+    vec_foreach(entry, &manager->sessions) {
+        struct session *session = *entry;
+        if (session->state == SESSION_RECORDING && !session->recording &&
+            session->settings.target.restricted &&
+            config_find(&config->standing, session->settings.name)) {
+            rename_aside(manager, session);
+            has_renamed = true;
+        }
+    }
+    pthread_mutex_unlock(&manager->lifecycle);
+    if (has_renamed)
+        writer_flush(manager->writer, WRITER_CONTROL_STALL_NS);
+}
+
 static void apply_declaration(struct manager *manager, json_object *parameters) {
     const char *name = json_get_text(parameters, "name", "");
     struct session *old = manager_named(manager, name);
@@ -213,7 +238,9 @@ static void apply_declaration(struct manager *manager, json_object *parameters) 
     if (!old && session_dirs_find(&manager->dirs, name, NULL))
         vec_push(&manager->deferred, xstrdup(json_format(parameters)));
     else if (old && !old->declaration)
-        log_session(LOG_ERR, name, "not started, since an administrator has made one of that name");
+        log_session(LOG_ERR, name,
+                    "not started, since an administrator has made one of that name; remove that "
+                    "one, and reload");
     else if (!old || !old->recording)
         start_standing(manager, parameters, old, old ? gap_cause(manager, old) : "");
     else if (!streq(old->declaration, json_format(parameters)))
@@ -231,6 +258,7 @@ void manager_start_deferred(struct manager *manager) {
 }
 
 void manager_configure(struct manager *manager, const struct config *config) {
+    rename_interrupted(manager, config);
     pthread_mutex_lock(&manager->lifecycle);
     pthread_mutex_lock(&manager->lock);
     manager->limits = config->limits;

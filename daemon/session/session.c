@@ -1,8 +1,10 @@
 #include "session/session.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/log.h"
+#include "protocol/address.h"
 
 static const char *const state_names[] = {
     [SESSION_RECORDING] = "recording", [SESSION_STOPPED] = "stopped", [SESSION_FAILED] = "failed"};
@@ -30,8 +32,13 @@ void session_free(struct session *session) {
     free(session);
 }
 
+bool session_is_host(const struct session *session) {
+    return session->declaration && strcasecmp(session->settings.name, HOST_SESSION) == 0;
+}
+
 struct notification_subject session_subject(const struct session *session) {
-    struct notification_subject subject = {.owner = session_owner(session)};
+    struct notification_subject subject = {.owner = session_owner(session),
+                                           .is_host = session_is_host(session)};
     memcpy(subject.session, session->settings.name, sizeof(subject.session));
     return subject;
 }
@@ -176,6 +183,8 @@ json_object *session_describe(const struct session *session, const struct captur
         json_set(object, "totals", recording_describe_totals(session->recording));
     else if (session->last_totals)
         json_set(object, "totals", json_tokener_parse(session->last_totals));
+    if (session->declaration)
+        json_set_bool(object, "declared", true);
     json_set_uint(object, "processes", population.processes);
     json_set_uint(object, "threads", population.threads);
     return object;

@@ -58,6 +58,10 @@ static inline struct principal session_owner(const struct session *session) {
     return (struct principal){session->uid, session->settings.target.restricted};
 }
 
+/* Whether perfd.conf declares it, or once did, as HOST_SESSION. Nobody asked for that session, so
+ * whatever names no session passes it over. */
+bool session_is_host(const struct session *session);
+
 struct notification_subject session_subject(const struct session *session);
 
 /* Publishes its state, after which its processes are published too; or that it has gone. */

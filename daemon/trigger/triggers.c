@@ -1,6 +1,8 @@
 /* The triggers' start, end and write task, and the calls that are about kept snapshots. */
 #include "trigger/internal.h"
 
+#include <stdio.h>
+
 #include "base/file.h"
 #include "base/human.h"
 
@@ -25,6 +27,18 @@ static bool release_session(void *context, const char *session) {
     bool is_needed = has_pending(triggers, session);
     pthread_mutex_unlock(&triggers->lock);
     return is_needed;
+}
+
+static void rename_session(void *context, const char *session, const char *new_name) {
+    struct triggers *triggers = context;
+    pthread_mutex_lock(&triggers->lock);
+    vec_foreach(trigger, &triggers->trigger_list) {
+        struct trigger_settings *settings = &(*trigger)->settings;
+        if (!(*trigger)->is_declared && strcasecmp(settings->session, session) == 0)
+            snprintf(settings->session, sizeof(settings->session), "%s", new_name);
+    }
+    triggers_save(triggers, true);
+    pthread_mutex_unlock(&triggers->lock);
 }
 
 static void after_repair(void *context) {
@@ -128,7 +142,8 @@ int triggers_new(struct manager *manager, struct query_processes *queries, struc
     resume(triggers);
     pubsub_subscribe(&manager->pubsub, &triggers->sessions);
     trigger_eval_refresh(triggers);
-    manager->hooks = (struct manager_hooks){release_session, after_repair, triggers};
+    manager->hooks =
+        (struct manager_hooks){release_session, rename_session, after_repair, triggers};
     *ret = triggers;
     return 0;
 }
