@@ -56,6 +56,7 @@ client_sources = files(
   'show/prometheus.c',
   'show/quality.c',
   'show/screen.c',
+  'show/services.c',
   'show/session.c',
   'show/shorten.c',
   'show/tree.c',

@@ -81,7 +81,7 @@ const struct option_group *command_group(const struct command *command, size_t i
 const struct option_row *command_option_for(const struct command *command, const char *parameter);
 
 extern const struct option_group general_options, source_options, window_options, filter_options,
-    target_options, rule_options, start_options;
+    target_options, rule_options, unfiltered_rule_options, start_options;
 
 /* The groups of every command that asks about a recording. */
 #define QUERY_GROUPS &source_options, &window_options, &filter_options

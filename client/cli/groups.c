@@ -53,6 +53,14 @@ static const struct option_row filter_rows[] = {
     {"pid", 'p', OPTION_NUMBERS, "PIDS", "pids", "only these processes", .max = INT32_MAX},
     {"tid", 't', OPTION_NUMBERS, "TIDS", "tids", "only these threads", .max = INT32_MAX},
     {"comm", 0, OPTION_TEXTS, "NAMES", "comms", "only threads with these names"},
+    {"service", 0, OPTION_TEXTS, "NAMES", "services",
+     "only the units of these names, or else the containers, the pods or the processes"},
+    {"unit", 0, OPTION_TEXTS, "UNITS", "units", "only these systemd units"},
+    {"cgroup", 0, OPTION_TEXTS, "PATHS", "cgroups", "only these cgroups, and those below them"},
+    {"container", 0, OPTION_TEXTS, "NAMES", "containers", "only these containers, by name or id"},
+    {"pod", 0, OPTION_TEXTS, "NAMES", "pods", "only these pods, as NAME or NAMESPACE/NAME"},
+    {"uid", 'u', OPTION_USERS, "USERS", "uids", "only what these users ran, by number or name",
+     .max = UINT32_MAX - 1},
     {"cpu", 'C', OPTION_RANGES, "CPUS", "cpus", "only these CPUs, as in 0,4-7", .max = UINT16_MAX},
     {"dso", 0, OPTION_TEXTS, "FILES", "dsos", "only code in these files, by path or by name"},
     {"sym", 0, OPTION_TEXTS, "NAMES", "syms", "only time in these functions themselves"},
@@ -93,6 +101,12 @@ const struct option_group rule_options = {
     "More targets", rule_rows,
     "Targets add up. Those that are not numbers of processes or threads wait for matches, and "
     "outlive them."};
+
+/* The last two rows: those that no filter is named like. */
+const struct option_group unfiltered_rule_options = {
+    "Targets", rule_rows + ARRAY_LEN(rule_rows) - 3,
+    "Without a SESSION, -i or a past window, --uid, --cgroup, --unit, --container and --pod are "
+    "targets too, and not filters."};
 
 static const char *const stack_modes[] = {"dwarf", "fp", "none", NULL};
 

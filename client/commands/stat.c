@@ -87,14 +87,12 @@ static int advance(struct follower *follower, bool prints, struct error *err) {
 
 /* Returns 1 if the session records, and 0 if not. Its name goes into the request. */
 static int describe(struct invocation *invocation, int64_t *ret_until_usec, struct error *err) {
-    AUTO_JSON json_object *which = json_object_new_object();
     AUTO_JSON json_object *reply = NULL;
-    json_set(which, "session", json_object_get(json_get(invocation->parameters, "session")));
-    int r = ask_method(invocation, "Describe", which, &reply, err);
+    int r = ask_describe(invocation, invocation->parameters, NULL, &reply, err);
     if (r < 0)
         return r;
     const json_object *session = json_get(reply, "session");
-    json_set_text(invocation->parameters, "session", json_get_text(session, "name", ""));
+    ask_pin_session(invocation->parameters, reply);
     *ret_until_usec = json_get_int(session, "until_usec", 0);
     return streq(json_get_text(session, "state", ""), "recording");
 }
@@ -193,7 +191,9 @@ static int run(struct invocation *invocation, struct error *err) {
     json_object *parameters = invocation->parameters, *settings = invocation->settings;
     const char *length = json_get_text(settings, "for", NULL);
     bool is_past = has_any(settings, past), has_source = is_past || invocation->operands.len;
-    bool needs_own = invocation->program || launch_sets_any(&rule_options, parameters);
+    bool needs_own =
+        invocation->program ||
+        launch_sets_any(has_source ? &unfiltered_rule_options : &rule_options, parameters);
     bool is_own =
         needs_own ||
         (!has_source && (has_any(parameters, tasks) || (length && json_get(parameters, "comms"))));
@@ -201,7 +201,7 @@ static int run(struct invocation *invocation, struct error *err) {
         return error_set(err, ERROR_INVALID, "give either --csv or --json, not both");
     if ((needs_own && has_source) || (!is_own && json_get(settings, "no-children"))) {
         AUTO(buffer_free) struct buffer flags = {};
-        launch_append_flags(&rule_options, &flags);
+        launch_append_flags(&unfiltered_rule_options, &flags);
         return error_set(err, ERROR_INVALID,
                          "a command, %s and --no-children say what a new session counts, so they "
                          "take no SESSION, -i or window other than --for",
@@ -231,7 +231,7 @@ const struct command stat_command = {
     .name = "stat",
     .operands = "[SESSION | -- COMMAND...]",
     .summary = "Show exact counts of events, by thread, CPU or time",
-    .groups = {&options, &rule_options, QUERY_GROUPS},
+    .groups = {&options, &unfiltered_rule_options, QUERY_GROUPS},
     .examples =
         {
             {"web --by thread --last 5m", "See what each thread of a counting session did."},

@@ -169,6 +169,8 @@ static int ask_first(struct watch *watch, bool is_past, struct error *err) {
     if (r < 0)
         return r;
     top->source_name = input ?: json_get_text(invocation->parameters, "session", "");
+    if (!input && invocation->operands.len && json_get(invocation->parameters, "services"))
+        top->source_name = invocation->operands.items[0];
     top->length_usec = top->extent.is_live && !is_past ? LIVE_LENGTH_USEC : 0;
 
     AUTO_JSON json_object *question = top_question(top);

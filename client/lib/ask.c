@@ -7,12 +7,14 @@
 #include "lib/progress.h"
 #include "lib/running.h"
 #include "parse/window.h"
+#include "protocol/address.h"
 #include "protocol/answer.h"
 #include "protocol/client.h"
 #include "protocol/data.h"
 #include "protocol/errors.h"
 #include "protocol/interface.h"
 #include "query/sources/merged.h"
+#include "show/services.h"
 
 #define MAX_COLLECTED_BYTES (256 * MIB)
 #define MAX_SELECTORS_ADVISED 4 /* of each kind */
@@ -92,8 +94,31 @@ int ask_daemon(struct invocation *invocation, struct error *err) {
                       &invocation->reply, err);
 }
 
+int ask_describe(struct invocation *invocation, const json_object *parameters,
+                 const struct observer *observer, json_object **ret_reply, struct error *err) {
+    const char *name = json_get_text(parameters, "session", NULL);
+    AUTO_JSON json_object *which = json_object_new_object();
+    json_set(which, "session", json_object_get(json_get(parameters, "session")));
+    int r = ask_observed(invocation, "Describe", which, observer, ret_reply, err);
+    if (r >= 0 || err->kind != ERROR_NO_SUCH_SESSION || !name || json_get(parameters, "services"))
+        return r;
+    json_set_text(which, "session", HOST_SESSION);
+    if (client_call(invocation->client, "Describe", which, observer, ret_reply, &(struct error){}) <
+        0)
+        return r;
+    json_set_text(*ret_reply, "service", name);
+    return 0;
+}
+
+void ask_pin_session(json_object *parameters, const json_object *described) {
+    json_set_text(parameters, "session", json_get_text(json_get(described, "session"), "name", ""));
+    if (json_get(described, "service"))
+        json_set_text(json_set_array(parameters, "services"), NULL,
+                      json_get_text(described, "service", ""));
+}
+
 static void name_session(struct invocation *invocation, json_object *parameters) {
-    if (invocation->operands.len)
+    if (invocation->operands.len && !json_get(parameters, "session"))
         json_set_text(parameters, "session", invocation->operands.items[0]);
 }
 
@@ -144,8 +169,9 @@ static int look_up(struct invocation *invocation, const char *method, json_objec
     if (invocation->source)
         return answer(invocation->source, method, which, NULL, ret_reply, err);
     json_set(which, "session", json_object_get(json_get(parameters, "session")));
-    int r = ask_method(invocation, method, which, ret_reply, err);
-    if (r >= 0)
+    int r = streq(method, "Describe") ? ask_describe(invocation, which, NULL, ret_reply, err)
+                                      : ask_method(invocation, method, which, ret_reply, err);
+    if (r >= 0 && !json_get(which, "session"))
         json_set_text(parameters, "session",
                       json_get_text(json_get(*ret_reply, "session"), "name",
                                     json_get_text(*ret_reply, "session", "")));
@@ -361,6 +387,9 @@ int ask_export(struct invocation *invocation, const char *path, struct error *er
                          MAX_COLLECTED_BYTES / MIB);
     if (r < 0)
         return r;
+    AUTO_FREE char *services = services_describe(invocation->reply);
+    if (services && path && !json_get(invocation->settings, "json"))
+        screen_line(&invocation->diagnostics, STYLE_PLAIN, "Taking %s.", services);
     /* The last part may have come with the answer, and has been dealt with like the others. */
     json_object_object_del(invocation->reply, "data");
     json_object_object_del(invocation->reply, "data_base64");

@@ -22,6 +22,15 @@ int ask_export(struct invocation *invocation, const char *path, struct error *er
 int ask_instant(struct invocation *invocation, json_object *parameters, const char *option,
                 const char *text, int64_t *ret_usec, struct error *err);
 
+/* Describes the session that would answer a query with these parameters. If they name a service,
+ * that is HOST_SESSION, and the reply has their name as "service". `observer` may be NULL. */
+int ask_describe(struct invocation *invocation, const json_object *parameters,
+                 const struct observer *observer, json_object **ret_reply, struct error *err);
+
+/* For a series of queries: names the described session, and a service as a filter of it, for which
+ * an idle window is then no error. */
+void ask_pin_session(json_object *parameters, const json_object *described);
+
 /* Any call to the daemon. */
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err);

@@ -176,15 +176,23 @@ static int fetch_session(struct sides *sides, enum diff_side side, struct error 
     AUTO_JSON json_object *request = NULL;
     AUTO_JSON json_object *reply = NULL;
     json_object_deep_copy(sides->parameters[side], &request, NULL);
+    AUTO_JSON json_object *described = NULL;
+    int r = ask_describe(sides->invocation, request, NULL, &described, err);
+    if (r < 0)
+        return r;
+    json_set_text(request, "session", json_get_text(json_get(described, "session"), "name", ""));
     json_set_bool(request, "file", true);
     if (sorts_by_title(sides->invocation->parameters))
         json_set_bool(request, "titles", true);
     struct observer observer = {.context = &fd, .write = write_fetched};
-    int r = ask_observed(sides->invocation, "Snapshot", request, &observer, &reply, err);
+    r = ask_observed(sides->invocation, "Snapshot", request, &observer, &reply, err);
     if (r < 0)
         return r;
-    return ask_open(sides->invocation, path_of_fd(fd).text, sides->observer, &sides->sources[side],
-                    err);
+    r = ask_open(sides->invocation, path_of_fd(fd).text, sides->observer, &sides->sources[side],
+                 err);
+    if (r >= 0 && json_get(described, "service"))
+        sides->sources[side]->service = sides->names[side];
+    return r;
 }
 
 static int compare(struct sides *sides, struct error *err) {

@@ -14,8 +14,12 @@ static void add_word(struct buffer *line, const char *option, const char *value)
 static void add_source(struct buffer *line, const struct invocation *invocation) {
     static const char *const options[][2] = {
         {"input", "-i"}, {"symfs", "--symfs"}, {"kallsyms", "--kallsyms"}, {"socket", "--socket"}};
+    const json_object *parameters = invocation->parameters;
+    bool names_service =
+        json_get(invocation->reply, "services") && !json_get(parameters, "services");
     if (!json_get(invocation->settings, "input"))
-        add_word(line, "", json_get_text(invocation->reply, "session", ""));
+        add_word(line, "",
+                 json_get_text(names_service ? parameters : invocation->reply, "session", ""));
     for (size_t i = 0; i < ARRAY_LEN(options); i++)
         if (json_get(invocation->settings, options[i][0]))
             add_word(line, options[i][1], json_get_text(invocation->settings, options[i][0], ""));

@@ -7,6 +7,7 @@
 #include "export/problems.h"
 #include "protocol/replies/diff.h"
 #include "show/profile.h"
+#include "show/services.h"
 
 /* Below this, the two bases say much the same. */
 #define LENGTHS_DIFFER_SHARE 0.02
@@ -78,9 +79,11 @@ static void print_side(struct screen *screen, const struct comparison *compariso
     const json_object *asked = json_get(comparison->parameters, diff_side_names[side])
                                    ?: json_get(comparison->parameters, "after");
     const json_object *window = json_get(own, "window");
+    AUTO_FREE char *services = services_describe(own);
     screen_field(
         screen, side == DIFF_BEFORE ? "Before" : "After", LABEL_COLUMNS, STYLE_PLAIN,
-        "%s, %s (%s, %s)", json_get_text(asked, "title", json_get_text(own, "session", "")),
+        "%s%s%s, %s (%s, %s)", json_get_text(asked, "title", json_get_text(own, "session", "")),
+        services ? ", " : "", services ?: "",
         human_span(json_get_int(window, "since_usec", 0), json_get_int(window, "until_usec", 0))
             .text,
         human_duration(json_get_int(own, "recorded_ns", 0)).text,

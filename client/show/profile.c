@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/human.h"
+#include "show/services.h"
 
 #define HOT_SHARE 0.2
 #define WARM_SHARE 0.05
@@ -24,6 +25,9 @@ static void print_source(struct screen *screen, const json_object *reply, const 
 
 void profile_print_heading(struct screen *screen, const json_object *reply, const char *file) {
     print_source(screen, reply, file);
+    AUTO_FREE char *services = services_describe(reply);
+    if (services)
+        screen_field(screen, "Service", LABEL_COLUMNS, STYLE_PLAIN, "%s", services);
     const json_object *window = json_get(reply, "window");
     if (!window)
         return;

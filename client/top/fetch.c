@@ -10,14 +10,12 @@ static int find_extent(struct invocation *invocation, json_object *parameters,
                        const struct observer *observer, struct extent *ret, struct error *err) {
     if (invocation->source)
         return source_span(invocation->source, &ret->since_usec, &ret->until_usec, err);
-    AUTO_JSON json_object *which = json_object_new_object();
     AUTO_JSON json_object *reply = NULL;
-    json_set(which, "session", json_object_get(json_get(parameters, "session")));
-    int r = ask_observed(invocation, "Describe", which, observer, &reply, err);
+    int r = ask_describe(invocation, parameters, observer, &reply, err);
     if (r < 0)
         return r;
     const json_object *session = json_get(reply, "session");
-    json_set_text(parameters, "session", json_get_text(session, "name", ""));
+    ask_pin_session(parameters, reply);
     *ret = (struct extent){json_get_int(session, "since_usec", 0),
                            json_get_int(session, "until_usec", 0),
                            streq(json_get_text(session, "state", ""), "recording")};

@@ -1,4 +1,5 @@
 common_sources += files(
+  'cgroup_path.c',
   'cpus.c',
   'event_attr.c',
   'event_list.c',

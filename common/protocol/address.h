@@ -24,3 +24,6 @@ static inline int address_from_path(const char *path, struct sockaddr_un *ret, s
     memcpy(ret->sun_path, path, length + 1);
     return 0;
 }
+
+/* The session that answers for a name that is no session's, by taking that for a service. */
+#define HOST_SESSION "host"

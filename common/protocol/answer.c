@@ -22,6 +22,12 @@ static int check_packable(const struct question *question, struct error *err) {
     const struct query *query = &question->query;
     if (source_is_merged(question->source))
         return error_set(err, ERROR_INVALID, "a snapshot file holds one recording; give one -i");
+    if (question->source->service)
+        return error_set(err, ERROR_INVALID,
+                         "a snapshot file of %.80s would hold all the rest of the session %s too; "
+                         "to save that, name it, and give --service %.80s when you read the file",
+                         question->source->service, question->source->session,
+                         question->source->service);
     if (query_filters_from(query, 0))
         return error_set(
             err, ERROR_INVALID,
@@ -131,7 +137,7 @@ static int answer_report(struct question *question, struct error *err) {
 
 static int answer_flame(struct question *question, flame_writer *draw, struct error *err) {
     const char *title =
-        json_get_text(question->parameters, "title", question->source->session ?: "Flame graph");
+        json_get_text(question->parameters, "title", question->source->service ?: question->source->session ?: "Flame graph");
     AUTO(profile_freep) struct profile *profile = NULL;
     int r = export_flame(question->source, &question->query, title, draw, &profile, err);
     if (r >= 0)
@@ -214,6 +220,12 @@ static int answer_timeline(struct question *question, struct error *err) {
         r = error_parameter(err, "idle", "this applies only to wall time");
     if (r >= 0)
         r = timeline_build(&timeline, question->source, &question->query, &options, err);
+    /* It may have scanned its window in parts, the first of them for another meaning of a name. */
+    if (r >= 0 && services_revisions(question->query.services)) {
+        timeline_free(&timeline);
+        timeline = (struct timeline){};
+        r = timeline_build(&timeline, question->source, &question->query, &options, err);
+    }
     if (r < 0)
         return r;
     metadata_warn_of_other_events(&timeline.profile->metadata, timeline.event);
@@ -251,6 +263,8 @@ int answer(struct source *source, const char *method, json_object *parameters,
     int r = request_query(parameters, source, &question.query, err);
     if (r >= 0)
         r = found->run(&question, err);
+    if (r >= 0 && found->run != answer_marks)
+        reply_add_services(reply, question.query.services);
     query_free(&question.query);
     if (r >= 0)
         *ret_reply = TAKE_PTR(reply);

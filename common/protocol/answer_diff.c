@@ -2,6 +2,7 @@
 
 #include "export/flame/differential.h"
 #include "protocol/replies/diff.h"
+#include "protocol/replies/replies.h"
 #include "protocol/request.h"
 
 #define DEFAULT_MIN_CHANGE 0.05
@@ -13,7 +14,13 @@ struct diff_request {
     int64_t limit;
     double fail_above; /* a share; below zero if there is none */
     bool draws;
+    json_object *found[DIFF_SIDES]; /* each has its side's services, if there are any */
 };
+
+static void diff_request_free(struct diff_request *request) {
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+        json_object_put(request->found[side]);
+}
 
 static int read_share(json_object *parameters, const char *name, double *ret, struct error *err) {
     json_object *given = json_get(parameters, name);
@@ -66,7 +73,7 @@ static json_object *side_parameters(json_object *parameters, const struct diff *
     return own;
 }
 
-static int build_side(const struct diff_request *request, struct diff *diff, enum diff_side side,
+static int build_side(struct diff_request *request, struct diff *diff, enum diff_side side,
                       struct source *source, struct error *err) {
     AUTO_JSON json_object *own = side_parameters(request->parameters, diff, side);
     AUTO(query_free) struct query query = QUERY_EVERYTHING;
@@ -82,6 +89,7 @@ static int build_side(const struct diff_request *request, struct diff *diff, enu
     int r = request_query(own, source, &query, err);
     if (r >= 0)
         r = profile_build(source, &query, &diff->profiles[side], err);
+    reply_add_services(request->found[side] = json_object_new_object(), query.services);
     if (r < 0 && err->kind == ERROR_NO_DATA)
         error_set(err, err->kind, "%s: %s", diff_side_names[side], err->message);
     return r;
@@ -103,7 +111,7 @@ static int check_comparable(const struct diff_request *request, const struct dif
 
 int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameters,
                 const struct observer *observer, json_object **ret_reply, struct error *err) {
-    struct diff_request request = {parameters, observer, .fail_above = -1};
+    AUTO(diff_request_free) struct diff_request request = {parameters, observer, .fail_above = -1};
     AUTO(diff_free) struct diff diff = {};
     int r = read_options(&request, &diff.options, err);
     /* The later side first, since the earlier one's window may follow from it. */
@@ -127,7 +135,10 @@ int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameter
     const char *titles[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         titles[side] = json_get_text(json_get(parameters, diff_side_names[side]), "title",
-                                     sources[side]->session ?: diff_side_names[side]);
+                                     sources[side]->service ?: sources[side]->session ?: diff_side_names[side]);
+        json_object *services = json_get(request.found[side], "services");
+        if (services)
+            json_set(json_get(reply, diff_side_names[side]), "services", json_object_get(services));
         if (sources[side]->session)
             json_set_text(json_get(reply, diff_side_names[side]), "session",
                           sources[side]->session);

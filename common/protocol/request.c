@@ -1,6 +1,7 @@
 #include "protocol/request.h"
 
 #include "base/clock.h"
+#include "kernel/cgroup_path.h"
 
 /* Far beyond any date, and small enough that no difference of two overflows. */
 #define MAX_INSTANT_USEC (INT64_MAX / 4)
@@ -68,6 +69,33 @@ static int read_patterns(json_object *parameters, const char *name, struct patte
     return 0;
 }
 
+static int normalise_cgroups(struct query *query, struct error *err) {
+    vec_foreach(pattern, &query->cgroups.patterns) {
+        AUTO_FREE char *path = cgroup_path_normalise(*pattern);
+        if (!path)
+            return error_parameter(err, "cgroups", "\"%.100s\" must not contain \"..\"", *pattern);
+        query->texts = query->texts ?: xnew(struct strings, 1);
+        *pattern = strings_keep(query->texts, path);
+    }
+    return 0;
+}
+
+static int prepare_services(const struct source *source, struct query *query, struct error *err) {
+    __auto_type names = &query->service_names.patterns;
+    if (source->service && names->len)
+        return error_parameter(err, "services",
+                               "%.80s is no session, so it names a service itself; "
+                               "to give several, ask the session %s",
+                               source->service, source->session);
+    if (names->len > SERVICES_MAX_NAMES)
+        return error_parameter(err, "services", "services can have at most %d items",
+                               SERVICES_MAX_NAMES);
+    if (source->service)
+        vec_push(names, source->service);
+    query->services = names->len ? services_new(names->items, names->len) : NULL;
+    return 0;
+}
+
 int request_query(json_object *parameters, struct source *source, struct query *query,
                   struct error *err) {
     for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++) {
@@ -88,6 +116,10 @@ int request_query(json_object *parameters, struct source *source, struct query *
     int64_t jobs = 0;
     int r = request_int(parameters, "jobs", 0, POOL_MAX_WORKERS, &jobs, err);
     query->jobs = (unsigned)jobs;
+    if (r >= 0)
+        r = normalise_cgroups(query, err);
+    if (r >= 0)
+        r = prepare_services(source, query, err);
     if (r >= 0)
         r = read_window(parameters, source, query, err);
     source_bound_query(source, query);

@@ -32,6 +32,13 @@ void counting_free(struct counting *counting) {
     *counting = (struct counting){};
 }
 
+void counting_restart(struct counting *counting) {
+    struct counting old = *counting;
+    counting_free(counting);
+    counting_init(counting, old.query, old.by, old.worker_count);
+    counting->keeps_samples = old.keeps_samples;
+}
+
 uint32_t counting_counter(struct counting *counting, const struct counter *counter) {
     struct counter kept = {strings_keep(&counting->text, counter->name),
                            strings_keep(&counting->text, counter->unit), counter->scale,

@@ -85,6 +85,9 @@ void counting_init(struct counting *counting, const struct query *query, unsigne
                    unsigned workers);
 void counting_free(struct counting *counting);
 
+/* Forgets all that was counted, for the same query to be scanned again. */
+void counting_restart(struct counting *counting);
+
 #define COUNTING_SKIPPED UINT32_MAX
 
 /* Each returns an id; a counter too many gets COUNTING_SKIPPED. */

@@ -7,5 +7,6 @@ common_sources += files(
   'query.c',
   'resolver.c',
   'scan.c',
+  'services.c',
   'spool.c',
 )

@@ -1,5 +1,7 @@
 #include "query/misses.h"
 
+#include "kernel/cgroup_path.h"
+
 void misses_free(struct misses *misses) {
     strings_free(&misses->text);
     table_free(&misses->values);
@@ -44,15 +46,39 @@ static void add_thread(struct misses *misses, int32_t tid, int32_t pid) {
     }
 }
 
+static void add_name(struct misses *misses, enum filter_kind kind, enum filter_kind of_name,
+                     const char *name) {
+    if ((kind == of_name || (kind == FILTER_SERVICES && of_name != FILTER_CGROUPS)) && name &&
+        name[0])
+        misses_add_text(misses, kind, name, 0);
+}
+
+/* Adds the names by which that filter would have passed the task. */
+static void add_names(struct misses *misses, enum filter_kind kind, const struct task *task) {
+    if (kind == FILTER_SERVICES || kind == FILTER_UNITS)
+        add_name(misses, kind, FILTER_UNITS, cgroup_path_unit(task->cgroup).text);
+    if (kind == FILTER_SERVICES || kind == FILTER_CONTAINERS)
+        add_name(misses, kind, FILTER_CONTAINERS,
+                 container_shown_name(task->cgroup, task->owner.container).text);
+    add_name(misses, kind, FILTER_CGROUPS, task->cgroup);
+    add_name(misses, kind, FILTER_PODS, task->owner.pod);
+    add_name(misses, kind, FILTER_COMMS, task->comm);
+}
+
 bool misses_try_task(struct misses *misses, const struct query *query, const struct task *task) {
     enum filter_kind kind = query_rejects_task(query, task);
     if (kind == FILTER_KINDS) {
         misses_reach(misses, FILTER_AFTER_TASKS);
         return true;
     }
-    if (kind == FILTER_COMMS)
-        misses_add_text(misses, kind, task->comm, 0);
-    else if (misses_reach(misses, kind))
+    if (!misses_reach(misses, kind))
+        return false;
+    misses->has_cgroups |= task->cgroup[0] != '\0';
+    if (!filter_takes_numbers(kind))
+        add_names(misses, kind, task);
+    else if (kind == FILTER_UIDS && task->owner.has_uid)
+        add_id(misses, task->owner.uid, task->comm, task->tid == task->pid);
+    else if (kind != FILTER_UIDS)
         add_id(misses, kind == FILTER_PIDS ? task->pid : task->tid, task->comm,
                task->tid == task->pid);
     if (misses->reached == FILTER_PIDS && number_filter_passes(&query->pids, task->tid))
@@ -63,6 +89,7 @@ bool misses_try_task(struct misses *misses, const struct query *query, const str
 void misses_merge(struct misses *sum, const struct misses *part) {
     if (!part->any || !misses_reach(sum, part->reached))
         return;
+    sum->has_cgroups |= part->has_cgroups;
     sum->has_unnamed_code |= part->has_unnamed_code;
     add_thread(sum, part->thread, part->thread_pid);
     vec_foreach(miss, &part->values) {

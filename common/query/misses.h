@@ -22,6 +22,7 @@ struct misses {
     struct strings text;
     TABLE(struct miss) values;
     bool has_unnamed_code;
+    bool has_cgroups;           /* that of some rejected task is known */
     int32_t thread, thread_pid; /* an id that was asked for as a process's, and its process; or 0 */
 };
 

@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "query/observer.h"
+#include "query/services.h"
 #include "store/model.h"
 
 /* What a query tells samples apart by, beyond their event and the function that they hit. Whatever
@@ -28,6 +29,12 @@ enum query_need {
     NEED_WAKER_TITLE = 1 << 16,  /* and its title */
     NEED_WAKER_STACKS = 1 << 17, /* a wait's stack goes on with its waker's */
     NEED_ANY_WAKER = NEED_WAKER | NEED_WAKER_STACKS,
+
+    NEED_UNIT = 1 << 20,
+    NEED_CONTAINER = 1 << 21,
+    NEED_POD = 1 << 22,
+    NEED_UID = 1 << 23,
+    NEED_OWNER = NEED_UNIT | NEED_CONTAINER | NEED_POD | NEED_UID,
 };
 
 /* Which frames of a stack are shown, where it has those of a language. */
@@ -43,6 +50,12 @@ extern const char *const frames_mode_names[];
 /* In the order in which a sample meets them. */
 enum filter_kind {
     FILTER_CPUS,
+    FILTER_SERVICES,
+    FILTER_UNITS,
+    FILTER_CGROUPS,
+    FILTER_CONTAINERS,
+    FILTER_PODS,
+    FILTER_UIDS,
     FILTER_PIDS,
     FILTER_TIDS,
     FILTER_COMMS,
@@ -58,7 +71,7 @@ enum filter_kind {
 extern const struct filter_name { const char *parameter, *option; } filter_names[FILTER_KINDS];
 
 static inline bool filter_takes_numbers(enum filter_kind kind) {
-    return kind < FILTER_COMMS;
+    return kind == FILTER_CPUS || kind == FILTER_UIDS || kind == FILTER_PIDS || kind == FILTER_TIDS;
 }
 
 /* An empty list lets everything through. */
@@ -72,7 +85,10 @@ struct pattern_filter {
 
 struct query {
     int64_t since_usec, until_usec; /* INT64_MIN and INT64_MAX if open */
-    struct number_filter pids, tids, cpus;
+    struct number_filter pids, tids, cpus, uids;
+    struct pattern_filter service_names, units, cgroups, containers, pods;
+    struct services *services; /* what `service_names` stand for; NULL if there are none */
+    struct strings *texts;     /* holds the patterns that are not as they were given; or NULL */
     struct pattern_filter comms, dsos, syms, under, events;
     struct pattern_filter counters; /* a stat's filter of events; borrowed */
     bool filter_callers;            /* dsos and syms may match any frame, and not only the leaf */
@@ -120,6 +136,9 @@ enum filter_kind query_rejects_task(const struct query *query, const struct task
 static inline bool query_wants_task(const struct query *query, const struct task *task) {
     return query_rejects_task(query, task) == FILTER_KINDS;
 }
+
+/* Whether any filter tells tasks apart. */
+bool query_filters_tasks(const struct query *query);
 
 /* Each is for the kinds of filter that have its type. As with strchr(), the result is not const. */
 struct number_filter *query_numbers(const struct query *query, enum filter_kind kind);

@@ -1,6 +1,7 @@
 #include "query/scan.h"
 
 #include "base/clock.h"
+#include "kernel/cgroup_path.h"
 #include "query/markers.h"
 
 #define PROGRESS_INTERVAL_NS (100 * NS_PER_MSEC)
@@ -59,6 +60,23 @@ int scan_advance(struct scan *scan, uint64_t done, struct error *err) {
     return 0;
 }
 
+static uint32_t intern_owner(struct strings *strings, const struct task *task, const char *name) {
+    return strings_intern(strings, name[0] ? name : task->cgroup[0] ? "[none]" : "[unknown]");
+}
+
+static void label_owner(struct label *label, struct strings *strings, unsigned needs,
+                        const struct task *task) {
+    if (needs & NEED_UNIT)
+        label->unit = intern_owner(strings, task, cgroup_path_unit(task->cgroup).text);
+    if (needs & NEED_CONTAINER)
+        label->container = intern_owner(
+            strings, task, container_shown_name(task->cgroup, task->owner.container).text);
+    if (needs & NEED_POD)
+        label->pod = intern_owner(strings, task, task->owner.pod ?: "");
+    if (needs & NEED_UID)
+        label->uid = task->owner.has_uid ? task->owner.uid : UINT32_MAX;
+}
+
 uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct query *query,
                                 const struct task *task) {
     if (!misses_try_task(&histogram->misses, query, task))
@@ -74,6 +92,9 @@ uint32_t worker_histogram_label(struct worker_histogram *histogram, const struct
     label.cgroup = strings_intern(&histogram->strings, needs & NEED_CGROUP ? cgroup : "");
     label.waker.name = label.waker.comm = label.waker.title = label.title =
         strings_intern(&histogram->strings, "");
+    label.unit = label.container = label.pod = label.title;
+    if (needs & NEED_OWNER)
+        label_owner(&label, &histogram->strings, needs, task);
     if (needs & NEED_TITLE)
         label.title = strings_intern(&histogram->strings,
                                      task->title && task->title[0] ? task->title : NO_TITLE);

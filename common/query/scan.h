@@ -17,7 +17,8 @@ struct label {
     uint32_t comm, cgroup;
     uint32_t host, host_number; /* set in a profile; the number is a position in `metadata.hosts` */
     int64_t since_usec;
-    uint32_t title, padding;
+    uint32_t title, unit, container, pod;
+    uint32_t uid, padding; /* UINT32_MAX if it is not known */
     struct label_waker {
         uint32_t kind;
         uint32_t name;        /* as a row shows it */
@@ -30,7 +31,7 @@ struct label {
 #define LABEL_STRINGS(label)                                                                       \
     {                                                                                              \
         &(label).comm, &(label).cgroup, &(label).title, &(label).waker.name, &(label).waker.comm,  \
-            &(label).waker.title                                                                   \
+            &(label).waker.title, &(label).unit, &(label).container, &(label).pod                  \
     }
 
 /* Aligned so that no two workers write to one cache line. */

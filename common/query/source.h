@@ -38,6 +38,7 @@ struct source_ops {
 struct source {
     const struct source_ops *ops;
     const char *session;               /* its name, if it is a session */
+    const char *service;               /* that was asked for in place of a session; or NULL */
     const char *scratch_dir;           /* for temporary files; NULL for the usual place */
     uint64_t scratch_max_bytes;        /* of such a file; 0 for the usual limit */
     const char *warning;               /* for every answer; may be NULL */

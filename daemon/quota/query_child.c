@@ -51,6 +51,7 @@ static int open_source(const json_object *request, const char *key,
     if (r < 0)
         return r;
     struct source *source = *ret;
+    source->service = json_get_text(described, "service", NULL);
     source->scratch_dir = json_get_text(described, "scratch_dir", NULL);
     bool is_ordinary = json_get_bool(request, "is_ordinary", true);
     source->scratch_max_bytes = is_ordinary ? (uint64_t)json_get_int(request, "user_bytes", 0) : 0;
@@ -58,6 +59,35 @@ static int open_source(const json_object *request, const char *key,
     source->resolver.is_restricted = is_ordinary;
     source->resolver.uid = (uid_t)json_get_int(request, "uid", -1);
     source->resolver.debuginfod = !is_ordinary && json_get_bool(request, "debuginfod", false);
+    return 0;
+}
+
+static bool has_found_service(const json_object *answer) {
+    const json_object *services = json_get(answer, "services");
+    return !json_length(services) || json_get(json_at(services, 0), "kind");
+}
+
+/* A name that is neither a session nor a service is an error, and not an empty answer. */
+static int refuse_service(const struct source *source, const json_object *answer,
+                          struct error *err) {
+    const json_object *unmatched = json_get(json_get(answer, "quality"), "unmatched");
+    return error_set(err, ERROR_NO_SUCH_SESSION, "there is no session %.80s, so %s was asked. %s",
+                     source->service, source->session,
+                     json_get_text(unmatched, "message", "It has no sample in this window."));
+}
+
+/* One service may be idle on one side of a comparison. */
+static int check_services(const struct source *source, const struct source *earlier,
+                          const json_object *reply, struct error *err) {
+    const json_object *after = json_get(reply, "after") ?: reply,
+                      *before = json_get(reply, "before");
+    bool is_same = before && (!earlier || streq(earlier->service ?: "", source->service ?: ""));
+    if (is_same && has_found_service(before))
+        return 0;
+    if (source->service && !has_found_service(after))
+        return refuse_service(source, after, err);
+    if (!is_same && earlier && earlier->service && !has_found_service(before))
+        return refuse_service(earlier, before, err);
     return 0;
 }
 
@@ -73,9 +103,10 @@ static int answer_request(const json_object *request, json_object **ret_reply, s
     const char *method = json_get_text(request, "method", "");
     json_object *parameters = json_get(request, "parameters");
     struct observer observer = {.progress = on_progress, .write = on_write};
-    return streq(method, "Diff") ? answer_diff((struct source *[]){earlier ?: source, source},
-                                               parameters, &observer, ret_reply, err)
-                                 : answer(source, method, parameters, &observer, ret_reply, err);
+    r = streq(method, "Diff") ? answer_diff((struct source *[]){earlier ?: source, source},
+                                            parameters, &observer, ret_reply, err)
+                              : answer(source, method, parameters, &observer, ret_reply, err);
+    return r < 0 ? r : check_services(source, earlier, *ret_reply, err);
 }
 
 int query_process_main(void) {

@@ -41,6 +41,7 @@ static json_object *pass_source(const struct source *source, posix_spawn_file_ac
     json_object *described = json_object_new_object();
     json_set_int(described, "fd", fd);
     set_bytes(described, "session", options.session);
+    set_bytes(described, "service", source->service);
     set_bytes(described, "warning", options.warning);
     json_set_int(described, "until_usec", options.until_usec);
     json_set_int(described, "known_end_usec", options.known_end_usec);

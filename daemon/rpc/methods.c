@@ -1,5 +1,7 @@
 #include "rpc/methods.h"
 
+#include "protocol/address.h"
+
 /* The pauses between two looks at whether a change is on disk grow up to this. */
 #define CONFIRM_MAX_PAUSE_MS 50
 
@@ -193,6 +195,15 @@ void methods_init(struct methods *methods) {
     methods->probe.run = doctor_probe;
 }
 
+static int open_recording(struct manager *manager, const char *name, const struct caller *caller,
+                          struct source **ret, struct error *err) {
+    bool is_service = manager_takes_as_service(manager, name, caller);
+    int r = manager_open(manager, is_service ? HOST_SESSION : name, caller, false, ret, err);
+    if (r >= 0 && is_service)
+        (*ret)->service = name;
+    return r;
+}
+
 static int run_query(void *context, struct call *call, const struct observer *observer,
                      json_object **ret_reply, struct error *err) {
     struct methods *methods = context;
@@ -205,9 +216,9 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         is_diff ? json_get_text(json_get(parameters, "before"), "session", NULL) : NULL;
     AUTO(source_freep) struct source *source = NULL;
     AUTO(source_freep) struct source *earlier = NULL;
-    int r = manager_open(methods->manager, name, &caller, false, &source, err);
+    int r = open_recording(methods->manager, name, &caller, &source, err);
     if (r >= 0 && earlier_name)
-        r = manager_open(methods->manager, earlier_name, &caller, false, &earlier, err);
+        r = open_recording(methods->manager, earlier_name, &caller, &earlier, err);
     if (r < 0)
         return r;
     struct query_request query = {access_owner(&caller),

@@ -95,6 +95,11 @@ int manager_find(const struct manager *manager, const char *name, const struct c
 int manager_open(struct manager *manager, const char *name, const struct caller *caller,
                  bool also_removed, struct source **ret, struct error *err);
 
+/* Whether `name` is that of no session which the caller may see, while they may see HOST_SESSION,
+ * where it then names a service. Another ordinary user's session of that name does not count. */
+bool manager_takes_as_service(struct manager *manager, const char *name,
+                              const struct caller *caller);
+
 /* Fails while the state directory is known to be gone, full or hung. Never blocks. */
 int manager_check_disk(struct manager *manager, struct error *err);
 

@@ -1,6 +1,7 @@
 /* Opens a session for a query. */
 #include <strings.h>
 
+#include "protocol/address.h"
 #include "query/sources/stored.h"
 #include "session/manager.h"
 
@@ -70,6 +71,18 @@ static int open_directory(const struct lookup *lookup, const struct view *view, 
     if (fd < 0 && view->dir.result < 0)
         return manager_disk_error(lookup->manager, view->dir.result, err);
     return fd < 0 ? error_errno(err, fd, "cannot open the session %s", view->name) : TAKE_FD(fd);
+}
+
+bool manager_takes_as_service(struct manager *manager, const char *name,
+                              const struct caller *caller) {
+    struct session *session = NULL;
+    struct error ignored;
+    pthread_mutex_lock(&manager->lock);
+    bool takes = name && name[0] && manager_find(manager, name, caller, &session, &ignored) < 0 &&
+                 manager_find(manager, HOST_SESSION, caller, &session, &ignored) >= 0 &&
+                 (!session_owner(session).is_ordinary || session->uid == caller->uid);
+    pthread_mutex_unlock(&manager->lock);
+    return takes;
 }
 
 int manager_open(struct manager *manager, const char *name, const struct caller *caller,

@@ -3,6 +3,7 @@ common_sources += files(
   'common.c',
   'diff.c',
   'report.c',
+  'services.c',
   'stat.c',
   'summary.c',
   'timeline.c',

@@ -54,3 +54,6 @@ void reply_add_summary(json_object *reply, const struct profile *profile, size_t
 
 /* As the `what` of the interface's Loss; NULL for a kind that has no causes. */
 const char *reply_loss_name(enum loss_kind kind);
+
+/* What each name was taken for. Takes NULL. */
+void reply_add_services(json_object *reply, const struct services *services);

@@ -10,7 +10,8 @@ static void add_keys(json_object *object, const struct grouping *grouping, uint3
         if (key->is_text)
             json_set_text(object, key->name, profile_text(grouping->profile, (uint32_t)value));
         else
-            json_set_int(object, key->name, value);
+            json_set_int(object, key->name,
+                         key->is_unsigned && value != -1 ? (int64_t)(uint32_t)value : value);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "query/profile.h"
 
 #include "base/buffer.h"
+#include "query/counting.h"
 #include "query/engine/core_events.h"
 #include "query/engine/frame_filter.h"
 #include "query/engine/interpreters.h"
@@ -478,9 +479,28 @@ static bool is_filtered(const struct profile *profile, const struct query *query
     return any;
 }
 
+/* Scans again if a service's name changed its meaning on the way. The second scan cannot. */
+static int build_settled(struct source *source, const struct query *query, unsigned workers,
+                         struct profile **ret, struct error *err) {
+    __auto_type build = source->ops->build ?: profile_build_part;
+    unsigned revisions = services_revisions(query->services);
+    int r = build(source, query, workers, ret, err);
+    if (r < 0 || revisions == services_revisions(query->services))
+        return r;
+    profile_free(TAKE_PTR(*ret));
+    if (query->counting)
+        counting_restart(query->counting);
+    r = build(source, query, workers, ret, err);
+    if (r == -ESPIPE)
+        return error_parameter(err, "services",
+                               "that name has several meanings, and a stream is "
+                               "read only once; give --unit, --container or --comm");
+    return r;
+}
+
 int profile_build_with(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err) {
-    int r = (source->ops->build ?: profile_build_part)(source, query, workers, ret, err);
+    int r = build_settled(source, query, workers, ret, err);
     /* Advice is not worth a refusal. */
     if (r < 0 && err && err->kind == ERROR_LIMIT && source->tree && query->points_to_under &&
         query->syms.patterns.len && !(query->needs & NEED_CALLERS) && !query->under.patterns.len) {

@@ -4,6 +4,7 @@
 #include "base/human.h"
 #include "base/json.h"
 #include "base/suggest.h"
+#include "kernel/cgroup_path.h"
 #include "query/counting.h"
 #include "store/layout.h"
 
@@ -48,6 +49,20 @@ static size_t distance_of(const char *pattern, const char *name) {
     return suggestion.best ? suggestion.distance : FAR;
 }
 
+/* People leave out a directory, a pod's namespace, a unit's suffix and a container's user. */
+static size_t distance_in_filter(enum filter_kind kind, const char *pattern, const char *name) {
+    if (kind == FILTER_DSOS)
+        return distance_of(basename(pattern), basename(name));
+    if (kind > FILTER_PODS)
+        return distance_of(pattern, name);
+    AUTO_FREE char *stem = xstrdup(basename(name));
+    if (unit_has_suffix(stem) && !unit_has_suffix(pattern))
+        *strrchr(stem, '.') = '\0';
+    if (!strchr(pattern, '@'))
+        stem[strcspn(stem, "@")] = '\0';
+    return distance_of(basename(pattern), stem);
+}
+
 static int compare_candidates(const void *a, const void *b, void *context) {
     const struct candidate *left = a, *right = b;
     int order = COMPARE(left->distance, right->distance)
@@ -71,8 +86,7 @@ static struct candidates rank(const struct misses *misses, const struct query *q
         const char *text = candidate->text = strings_text(&misses->text, (uint32_t)miss->key);
         for (size_t i = 0; i < MIN(query_filter_length(query, kind), MAX_ITEMS_IN_WORDS); i++) {
             const char *pattern = query_patterns(query, kind)->patterns.items[i];
-            size_t distance = kind == FILTER_DSOS ? distance_of(basename(pattern), basename(text))
-                                                  : distance_of(pattern, text);
+            size_t distance = distance_in_filter(kind, pattern, text);
             candidate->distance = MIN(candidate->distance, distance);
         }
     }
@@ -126,7 +140,10 @@ static void blame_filter(struct profile *profile, const struct query *query, con
             buffer_printf(out, "%s --%s ", TAKE(joint, ""), filter_names[earlier].option);
             append_items(out, query, earlier);
         }
-    buffer_printf(out, " in this window matches --%s ", filter_names[kind].option);
+    if (kind == FILTER_SERVICES)
+        buffer_put_text(out, " in this window is of a unit, container, pod or process called ");
+    else
+        buffer_printf(out, " in this window matches --%s ", filter_names[kind].option);
     append_items(out, query, kind);
     buffer_put_u8(out, '.');
 
@@ -148,6 +165,14 @@ static void blame_filter(struct profile *profile, const struct query *query, con
     else if (kind == FILTER_CPUS)
         buffer_put_text(out, " The samples do not say which CPU they are from; perf record stores "
                              "that with --sample-cpu.");
+    else if (kind == FILTER_UIDS)
+        buffer_put_text(out, " The recording does not say who ran its tasks; perf.data and the "
+                             "sessions of perfd's earlier releases do not.");
+    else if (kind <= FILTER_PODS && misses->has_cgroups)
+        buffer_printf(out, " None of them is known to be in any %s.", filter_names[kind].option);
+    if (kind >= FILTER_SERVICES && kind <= FILTER_PODS && !misses->has_cgroups)
+        buffer_put_text(out, " The recording has no cgroups; perf record stores them with "
+                             "--all-cgroups.");
     if (misses->has_unnamed_code && !is_caller)
         buffer_put_text(out, " Some of the code has no names; a report without the filter says "
                              "why.");

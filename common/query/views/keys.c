@@ -12,6 +12,22 @@ static int32_t cgroup_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->cgroup;
 }
 
+static int32_t unit_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->unit;
+}
+
+static int32_t container_of_label(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->container;
+}
+
+static int32_t pod_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->pod;
+}
+
+static int32_t uid_of(const struct label *label, uint16_t cpu) {
+    return (int32_t)label->uid;
+}
+
 static int32_t title_of(const struct label *label, uint16_t cpu) {
     return (int32_t)label->title;
 }
@@ -55,6 +71,10 @@ static int32_t language_of(const struct profile *profile, const struct code_loca
 
 static const struct sort_key sort_keys[] = {
     {"host", "hostname", "Host", NEED_HOST, true, .of_task = host_of},
+    {"unit", "service", "Unit", NEED_UNIT, true, .of_task = unit_of},
+    {"pod", "pod", "Pod", NEED_POD, true, .of_task = pod_of},
+    {"container", "container", "Container", NEED_CONTAINER, true, .of_task = container_of_label},
+    {"uid", "user", "UID", NEED_UID, false, .of_task = uid_of, .is_unsigned = true},
     {"comm", "command", "Command", NEED_COMM, true, .of_task = comm_of},
     {"pid", "process", "PID", NEED_PID, false, .of_task = pid_of},
     {"tid", "thread", "TID", NEED_TID, false, .of_task = tid_of},
@@ -64,7 +84,8 @@ static const struct sort_key sort_keys[] = {
     {"waker", "wakers", "Woken by", NEED_WAKER, true, .of_task = waker_of},
     {"language", "lang", "Language", 0, true, .of_location = language_of},
     {"dso", "file", "File", 0, true, .of_location = dso_of, .is_path = true},
-    {"sym", "symbol", "Function", 0, true, .of_location = sym_of, .is_symbol = true},
+    {"sym", "symbol", "Function", 0, true, .of_location = sym_of, .is_symbol = true,
+     .other_alias = "function"},
     {"srcline", "line", "Line", NEED_LINES, true, .of_location = srcline_of, .is_path = true},
 };
 
@@ -87,7 +108,8 @@ int sort_keys_add(struct sort_keys *keys, const char *name, struct error *err) {
     AUTO(buffer_free) struct buffer known = {};
     for (const struct sort_key *key = sort_keys; key < sort_keys + ARRAY_LEN(sort_keys); key++) {
         buffer_printf(&known, "%s%s", known.len ? ", " : "", key->name);
-        if (strcasecmp(name, key->name) != 0 && strcasecmp(name, key->alias) != 0)
+        if (strcasecmp(name, key->name) != 0 && strcasecmp(name, key->alias) != 0 &&
+            strcasecmp(name, key->other_alias ?: key->name) != 0)
             continue;
         for (size_t i = 0; i < keys->count; i++)
             if (keys->all[i] == key)

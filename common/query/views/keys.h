@@ -3,7 +3,7 @@
 
 #include "query/profile.h"
 
-#define SORT_MAX_KEYS 12
+#define SORT_MAX_KEYS 16
 
 /* A key belongs to a sample's task or to a frame, and has one of the two functions. */
 struct sort_key {
@@ -14,6 +14,8 @@ struct sort_key {
     int32_t (*of_task)(const struct label *label, uint16_t cpu);
     int32_t (*of_location)(const struct profile *profile, const struct code_location *location);
     bool is_path, is_symbol; /* which a screen shortens in ways of their own */
+    bool is_unsigned;        /* all its values but -1 are */
+    const char *other_alias; /* may be NULL */
 };
 
 struct sort_keys {

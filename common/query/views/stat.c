@@ -161,8 +161,7 @@ static void estimate(struct stat_table *table) {
 
 /* A per-package count is no task's. */
 static int select_counters(struct stat_table *table, const struct query *query, struct error *err) {
-    bool picks_tasks =
-        query->pids.sorted.len || query->tids.sorted.len || query->comms.patterns.len;
+    bool picks_tasks = query_filters_tasks(query);
     AUTO(buffer_free) struct buffer names = {};
     bool any = table->options.beside_samples;
     vec_foreach(counter, &table->counting.counters) {
