@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "lib/complete.h"
+#include "lib/debug_packages.h"
 #include "protocol/client.h"
 #include "query/input.h"
 
@@ -53,6 +54,9 @@ static int run_once(struct invocation *invocation, struct error *err) {
     int r = command->run(invocation, err);
     if (r < 0 || !invocation->reply)
         return r;
+    /* An export is for another program, which should not wait for advice. */
+    if (!streq(command->method ?: "", "Export"))
+        debug_packages_advise(invocation->reply);
     if (command->show && !json_get(invocation->settings, "json"))
         command->show(invocation, invocation->reply);
     else

@@ -133,7 +133,7 @@ static void add_leader(struct grid *grid, const json_object *peak) {
     grid_add(grid, STYLE_PLAIN,
              human_percent(MIN(json_get_int(leader, "rise", 0), rise), rise).text);
     AUTO_FREE char *name = leader_name(leader);
-    grid_add(grid, STYLE_BOLD, name);
+    profile_add_function(grid, STYLE_BOLD, name, leader);
 }
 
 static void print_peaks(struct screen *out, const json_object *reply) {

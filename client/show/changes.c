@@ -172,6 +172,7 @@ static void print_table(struct screen *screen, const struct comparison *comparis
         screen_line(screen, STYLE_DIM, "Within noise:");
     }
     print_rows(screen, comparison, first_unchanged, shown, &run);
+    profile_print_callers_note(screen, json_get(comparison->reply, "rows"));
     if (all > (int64_t)shown)
         screen_line(screen, STYLE_DIM, "%s, %s changed; --limit 0 shows all",
                     human_counted(all - (int64_t)shown, "more row").text,

@@ -90,12 +90,41 @@ struct sort_keys profile_add_key_columns(struct grid *grid, const json_object *r
     return shown;
 }
 
+void profile_add_function(struct grid *grid, enum style style, const char *name,
+                          const json_object *row) {
+    const json_object *caller = json_get(row, "named_caller");
+    if (!caller) {
+        grid_add(grid, style, name);
+        return;
+    }
+    int64_t percent = json_get_int(caller, "percent", 0);
+    AUTO(buffer_free) struct buffer lead = {};
+    buffer_put_text(&lead, name);
+    if (percent < 100)
+        buffer_printf(&lead, ", %" PRId64 "%%", percent);
+    buffer_put_text(&lead, " in ");
+    grid_add(grid, style, json_get_text(caller, "sym", ""));
+    grid_lead(grid, buffer_text(&lead));
+}
+
+void profile_print_callers_note(struct screen *screen, const json_object *rows) {
+    int64_t samples = 0;
+    for (size_t i = 0; i < json_length(rows); i++)
+        samples += json_get_int(json_get(json_at(rows, i), "named_caller"), "from_samples", 0);
+    if (samples)
+        screen_line(screen, STYLE_DIM, "The callers after 'in' are from %s; --children reads all",
+                    human_counted(samples, "sample").text);
+}
+
 void profile_add_keys(struct grid *grid, const struct screen *screen, const struct sort_keys *shown,
                       const json_object *row) {
     for (size_t k = 0; k < shown->count; k++) {
         const char *text = json_object_get_string(json_get(row, shown->all[k]->name)) ?: "";
-        grid_add(grid, STYLE_PLAIN,
-                 shown->all[k]->is_path ? profile_file_name(screen, text) : text);
+        if (shown->all[k]->is_symbol)
+            profile_add_function(grid, STYLE_PLAIN, text, row);
+        else
+            grid_add(grid, STYLE_PLAIN,
+                     shown->all[k]->is_path ? profile_file_name(screen, text) : text);
     }
 }
 
@@ -198,4 +227,5 @@ void profile_print_rows(struct screen *screen, const json_object *rows, const js
                 grid_add(&grid, STYLE_PLAIN, json_get_text(row, waker_details[k].name, ""));
     }
     grid_print(&grid, screen);
+    profile_print_callers_note(screen, rows);
 }

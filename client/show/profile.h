@@ -24,6 +24,13 @@ struct sort_keys profile_add_key_columns(struct grid *grid, const json_object *r
 void profile_add_keys(struct grid *grid, const struct screen *screen, const struct sort_keys *shown,
                       const json_object *row);
 
+/* A function's cell, such as "libz.so.1+0x4990 in deflate". `row` may have no named caller. */
+void profile_add_function(struct grid *grid, enum style style, const char *name,
+                          const json_object *row);
+
+/* Says so if the callers beside the rows are from only some of their samples. */
+void profile_print_callers_note(struct screen *screen, const json_object *rows);
+
 /* `event` is one of `events`. The columns follow `sort`, which may be NULL. */
 void profile_print_rows(struct screen *screen, const json_object *rows, const json_object *event,
                         const json_object *events, const json_object *sort);

@@ -127,8 +127,9 @@ static void add_entry(struct grid *grid, const struct screen *screen, const stru
         grid_add_int(grid, entry->pid);
     if (kind == VIEW_THREADS)
         grid_add_int(grid, entry->tid);
-    grid_add(grid, STYLE_PLAIN, entry->name);
-    grid_lead(grid, leads[entry->role]);
+    profile_add_function(grid, STYLE_PLAIN, entry->name, entry->row);
+    if (kind == VIEW_CALLS)
+        grid_lead(grid, leads[entry->role]);
     if (kind != VIEW_THREADS && is_wide(screen))
         grid_add(grid, STYLE_PLAIN, profile_file_name(screen, entry->dso));
 }

@@ -71,6 +71,7 @@ static struct entry make_entry(const json_object *row, int role) {
         .tid = json_get_int(row, "tid", 0),
         .self = self,
         .children = json_get_int(row, "children", self),
+        .row = row,
     };
 }
 

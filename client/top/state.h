@@ -15,6 +15,7 @@ struct entry {
     } role;
     const char *name, *dso;
     int64_t pid, tid, self, children;
+    const json_object *row; /* of the reply */
 };
 
 struct view {

@@ -130,6 +130,8 @@ static int answer_report(struct question *question, struct error *err) {
         return r;
     reply_add_common(question->reply, profile);
     reply_add_report(question->reply, profile, &options);
+    reply_name_report_callers(question->reply, profile, &options, question->source,
+                              &question->query);
     if (has_overview)
         reply_add_overview(question->reply, profile, options.limit);
     return 0;
@@ -231,6 +233,7 @@ static int answer_timeline(struct question *question, struct error *err) {
     metadata_warn_of_other_events(&timeline.profile->metadata, timeline.event);
     reply_add_common(question->reply, timeline.profile);
     reply_add_timeline(question->reply, &timeline);
+    reply_name_peak_callers(question->reply, &timeline, question->source, &question->query);
     return answer_marks(question, err);
 }
 

@@ -14,12 +14,17 @@ struct diff_request {
     int64_t limit;
     double fail_above; /* a share; below zero if there is none */
     bool draws;
-    json_object *found[DIFF_SIDES]; /* each has its side's services, if there are any */
+    json_object *found[DIFF_SIDES];           /* each has its side's services, if there are any */
+    json_object *side_parameters[DIFF_SIDES]; /* which the queries borrow from */
+    struct query queries[DIFF_SIDES];
 };
 
 static void diff_request_free(struct diff_request *request) {
-    for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         json_object_put(request->found[side]);
+        query_free(&request->queries[side]);
+        json_object_put(request->side_parameters[side]);
+    }
 }
 
 static int read_share(json_object *parameters, const char *name, double *ret, struct error *err) {
@@ -75,8 +80,8 @@ static json_object *side_parameters(json_object *parameters, const struct diff *
 
 static int build_side(struct diff_request *request, struct diff *diff, enum diff_side side,
                       struct source *source, struct error *err) {
-    AUTO_JSON json_object *own = side_parameters(request->parameters, diff, side);
-    AUTO(query_free) struct query query = QUERY_EVERYTHING;
+    json_object *own = side_parameters(request->parameters, diff, side);
+    struct query query = QUERY_EVERYTHING;
     diff->options.has_windows |=
         json_get(own, "since_usec") || json_get(own, "until_usec") || json_get(own, "last_ns");
     query.observer = request->observer;
@@ -90,6 +95,8 @@ static int build_side(struct diff_request *request, struct diff *diff, enum diff
     if (r >= 0)
         r = profile_build(source, &query, &diff->profiles[side], err);
     reply_add_services(request->found[side] = json_object_new_object(), query.services);
+    request->side_parameters[side] = own;
+    request->queries[side] = query;
     if (r < 0 && err->kind == ERROR_NO_DATA)
         error_set(err, err->kind, "%s: %s", diff_side_names[side], err->message);
     return r;
@@ -134,6 +141,7 @@ int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameter
         json_set(reply, "regression", reply_diff_row(&diff, regression));
     const char *titles[DIFF_SIDES];
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
+        reply_name_diff_callers(reply, &diff, side, sources[side], &request.queries[side]);
         titles[side] = json_get_text(json_get(parameters, diff_side_names[side]), "title",
                                      sources[side]->service ?: sources[side]->session ?: diff_side_names[side]);
         json_object *services = json_get(request.found[side], "services");

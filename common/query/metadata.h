@@ -33,8 +33,9 @@ struct event_info {
     uint32_t leader; /* of its group; its own id if it is in none */
     bool selected;   /* by the query's filter */
     uint64_t samples, total;
-    bool lacks_stacks;                       /* it was recorded without call stacks */
-    uint32_t shown_as;                       /* in `recorded_events`: its position in `events` */
+    bool lacks_stacks;     /* it was recorded without call stacks */
+    bool may_skip_callers; /* its stacks are missing, or are chains of frame pointers */
+    uint32_t shown_as;     /* in `recorded_events`: its position in `events` */
     uint64_t truncated_total, unnamed_total; /* parts of `total` */
     struct left_out left_out;
 };

@@ -40,6 +40,7 @@ struct path {
 struct unnamed_file {
     uint32_t key; /* the dso */
     uint32_t cause;
+    uint32_t build_id; /* a string plus one; 0 unless all the samples are from one known build */
     uint64_t samples;
     uint64_t total; /* of the main event */
 };

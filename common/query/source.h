@@ -45,6 +45,7 @@ struct source {
     struct tree *tree;                 /* the files of a stored session; else NULL */
     const struct archive_info *origin; /* of a snapshot file, whose window bounds every query */
     int64_t present_usec;              /* of a live session; else 0 */
+    bool scans_everything;             /* a short window costs as much as the whole recording */
     struct debug_resolver resolver;
 };
 

@@ -187,7 +187,7 @@ static struct image_function find_function(const struct code *code, uint64_t off
 static const char *unnamed_cause(const struct module *module) {
     static const char *const usual[] = {
         [MODULE_UNKNOWN] = "no known mapping holds these addresses",
-        [MODULE_FILE] = "it has no symbols for this code; install its debug symbols",
+        [MODULE_FILE] = NO_SYMBOLS_CAUSE,
         [MODULE_KERNEL] = "the kernel lists no symbol for this code",
         [MODULE_ANONYMOUS] = "the map has no line for this code, or several that it could be",
         [MODULE_NAMED] = "",
@@ -221,20 +221,23 @@ static int name_module(void *context, unsigned worker, size_t index, struct erro
     return scan_advance(symbolizer->scan, 0, err);
 }
 
-/* Several builds of a file share its path. Of their causes, the same one is kept every time. */
-static void note_cause(struct profile *profile, uint32_t dso, const char *cause) {
-    bool added;
-    struct unnamed_file *file = table_put(&profile->unnamed_files, &dso, &added);
-    if (added || strcmp(cause, profile_text(profile, file->cause)) < 0)
-        file->cause = strings_intern(&profile->strings, cause);
-}
-
 static uint32_t intern_build_id(struct profile *profile, const struct code *code) {
     const struct build_id *own = code->image ? image_build_id(code->image) : NULL;
     const struct build_id *id = own && own->size_bytes ? own : &code->build_id;
     AUTO(buffer_free) struct buffer text = {};
     text_append_hex(&text, id->bytes, id->size_bytes);
     return strings_intern(&profile->strings, buffer_text(&text));
+}
+
+/* Several builds of a file share its path. Of their causes, the same one is kept every time. */
+static void note_cause(struct profile *profile, uint32_t dso, const struct module_job *job) {
+    bool added;
+    struct unnamed_file *file = table_put(&profile->unnamed_files, &dso, &added);
+    if (added || strcmp(job->cause, profile_text(profile, file->cause)) < 0)
+        file->cause = strings_intern(&profile->strings, job->cause);
+    uint32_t id = intern_build_id(profile, &job->code);
+    file->build_id =
+        profile_text(profile, id)[0] && (added || file->build_id == id + 1) ? id + 1 : 0;
 }
 
 /* Gives each of the module's addresses a location of its own. */
@@ -277,6 +280,7 @@ static void make_locations(struct symbolizer *symbolizer, struct profile *profil
     vec_foreach(job, &symbolizer->modules) {
         const char *text = (const char *)job->text.data;
         const struct module *module = &job->code.module;
+        uint32_t noted_dso = UINT32_MAX;
         vec_foreach(function, &job->functions) {
             struct code_location location = {.flags = function->flags,
                                              .language = module->language};
@@ -285,8 +289,9 @@ static void make_locations(struct symbolizer *symbolizer, struct profile *profil
             location.sym =
                 strings_intern_bytes(&profile->strings, text + function->sym, function->sym_bytes);
             function->location = table_intern(&profile->locations, &location);
-            if (location.flags & LOCATION_UNNAMED && !(location.flags & LOCATION_NOTE))
-                note_cause(profile, location.dso, job->cause);
+            if (location.flags & LOCATION_UNNAMED && !(location.flags & LOCATION_NOTE) &&
+                TAKE(noted_dso, location.dso) != location.dso)
+                note_cause(profile, location.dso, job);
         }
         if (profile->needs & NEED_ADDRESSES)
             place_addresses(symbolizer, job, profile);

@@ -3,6 +3,9 @@
 
 #include "query/profile.h"
 
+/* Of an unnamed file that is merely stripped. */
+#define NO_SYMBOLS_CAUSE "it has no symbols for this code; install its debug symbols"
+
 /* For one histogram: the location of each of its stack nodes. */
 struct node_locations {
     VEC(uint32_t) of_node;

@@ -62,6 +62,8 @@ static void add_unnamed_files(json_object *list, const struct profile *profile) 
         json_set_uint(entry, "samples", file->samples);
         json_set_text(entry, "cause", profile_text(profile, file->cause));
         json_set_uint(entry, "total", file->total);
+        if (file->build_id)
+            json_set_text(entry, "build_id", profile_text(profile, file->build_id - 1));
     }
 }
 

@@ -2,6 +2,7 @@ common_sources += files(
   'calls.c',
   'common.c',
   'diff.c',
+  'named_callers.c',
   'report.c',
   'services.c',
   'stat.c',

@@ -30,6 +30,14 @@ struct report_options {
 void reply_add_report(json_object *reply, const struct profile *profile,
                       const struct report_options *options);
 
+/* Both add `named_caller` to the unnamed rows. The first follows reply_add_report(), and may query
+ * the source again. The second is for rows by dso and sym, from a profile with callers. */
+void reply_name_report_callers(json_object *reply, const struct profile *profile,
+                               const struct report_options *options, struct source *source,
+                               const struct query *query);
+void reply_name_function_callers(json_object *functions, const struct profile *profile,
+                                 uint32_t event);
+
 void reply_add_wall_times(json_object *object, const struct wall_times *times);
 void reply_add_waker(json_object *object, const struct wait_sites *sites,
                      const struct waker_sum *sum);
@@ -47,6 +55,10 @@ void reply_add_stat(json_object *reply, const struct stat_table *table);
 void reply_add_totals(json_object *reply, const struct stat_table *table);
 
 void reply_add_timeline(json_object *reply, const struct timeline *timeline);
+
+/* Then adds `named_caller` to the unnamed functions of the first peaks, by further queries. */
+void reply_name_peak_callers(json_object *reply, const struct timeline *timeline,
+                             struct source *source, const struct query *query);
 
 #define SUMMARY_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID | NEED_LIFE | NEED_CALLERS)
 

@@ -87,6 +87,7 @@ static void add_functions(json_object *list, const struct profile *profile, uint
     ranked.all.len = MIN(ranked.all.len, limit);
     vec_foreach(row, &ranked.all)
         json_set(list, NULL, reply_row(&histogram, *row, true));
+    reply_name_function_callers(list, profile, event);
 }
 
 void reply_add_summary(json_object *reply, const struct profile *profile, size_t limit) {

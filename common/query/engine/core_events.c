@@ -112,6 +112,7 @@ static void list_merged(struct metadata *metadata, const struct query *query,
         }
         recorded[i].shown_as = family->id - 1;
         metadata->events.items[family->id - 1].lacks_stacks |= recorded[i].lacks_stacks;
+        metadata->events.items[family->id - 1].may_skip_callers |= recorded[i].may_skip_callers;
     }
 }
 

@@ -33,6 +33,7 @@ static void add_events(struct metadata *whole, const struct metadata *part, uint
         if (id >= known && event->leader < i)
             sum->leader = ret_events[event->leader];
         sum->selected = event->selected;
+        sum->may_skip_callers |= event->may_skip_callers;
         sum->samples += event->samples;
         sum->total += event->total;
         sum->truncated_total += event->truncated_total;

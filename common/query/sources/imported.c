@@ -16,6 +16,7 @@ void imported_encode(const struct metadata *metadata, struct buffer *out) {
         json_set_text(entry, "unit", event->unit);
         json_set_uint(entry, "leader", event->leader);
         json_set_bool(entry, "stacks", !event->lacks_stacks);
+        json_set_bool(entry, "may_skip_callers", event->may_skip_callers);
     }
     json_object *warnings = json_set_array(notes, "warnings");
     for (size_t i = 0; i < metadata->source_warnings; i++)
@@ -41,6 +42,8 @@ void imported_read(struct tree *tree, struct metadata *metadata) {
         uint64_t leader = (uint64_t)json_get_int(event, "leader", id);
         metadata->events.items[id].leader = (uint32_t)MIN(leader, id);
         metadata->events.items[id].lacks_stacks = !json_get_bool(event, "stacks", true);
+        metadata->events.items[id].may_skip_callers =
+            json_get_bool(event, "may_skip_callers", false);
     }
     for (size_t i = 0; i < json_length(warnings); i++)
         metadata_warn(metadata, "%s", json_object_get_string(json_at(warnings, i)) ?: "");

@@ -123,6 +123,8 @@ static void add_events(struct data_header *header, struct metadata *metadata) {
         if (leader != DATA_NO_ROW)
             metadata->events.items[id].leader = leader;
         metadata->events.items[id].lacks_stacks = event->stacks == DATA_STACKS_NONE;
+        metadata->events.items[id].may_skip_callers =
+            event->stacks != DATA_STACKS_COPY && event->stacks != DATA_STACKS_LBR;
     }
 }
 
@@ -212,6 +214,7 @@ int perf_source_open(int fd, const char *name, const struct input_options *optio
     int r = data_open(&perf->data, fd, name, err);
     if (r >= 0)
         r = perf_modules_init(&perf->modules, &perf->data, &perf->index, options, err);
+    perf->source.scans_everything = perf->data.streamed;
     perf->source.resolver.cache = perf->modules.cache;
     if (r >= 0)
         *ret = TAKE_PTR(source);

@@ -6,6 +6,7 @@ common_sources += files(
   'histogram.c',
   'keys.c',
   'language_waits.c',
+  'named_callers.c',
   'ranks.c',
   'stat.c',
   'stat_rows.c',
