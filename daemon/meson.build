@@ -4,6 +4,7 @@ daemon_deps = [common_dep, dependency('libuv')]
 subdir('pubsub')
 subdir('proc')
 subdir('io')
+subdir('containers')
 subdir('writer')
 subdir('images')
 subdir('quota')

@@ -90,8 +90,11 @@ const struct option_group target_options = {"Targets", target_rows};
 static const struct option_row rule_rows[] = {
     {"uid", 'u', OPTION_USERS, "USERS", "uids", "all that these users run, by number or name",
      .max = UINT32_MAX - 1},
-    {"cgroup", 0, OPTION_TEXTS, "PATHS", "cgroups", "all in these cgroups, and below them"},
+    {"cgroup", 0, OPTION_TEXTS, "PATHS", "cgroups",
+     "all in these cgroups, and below them; patterns work"},
     {"unit", 0, OPTION_TEXTS, "UNITS", "units", "these systemd units, across their restarts"},
+    {"container", 0, OPTION_TEXTS, "NAMES", "containers", "these containers, by name or id"},
+    {"pod", 0, OPTION_TEXTS, "NAMES", "pods", "these pods, as NAME or NAMESPACE/NAME"},
     {"all", 'a', OPTION_FLAG, NULL, "all", "the whole machine"},
     {"no-children", 0, OPTION_FLAG, .help = "leave out the descendants of a process"},
     {},

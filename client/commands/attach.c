@@ -67,6 +67,17 @@ static void print_cost(struct screen *out, const json_object *cost) {
         human_percent(member_ns * rate, NS_PER_SEC).text);
 }
 
+static void print_vacancy(struct screen *out, const json_object *session) {
+    screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
+                 "%s: nothing matches yet; whatever does will be recorded",
+                 json_get_text(session, "target", ""));
+    AUTO_JSON json_object *names = json_object_new_array();
+    AUTO(buffer_free) struct buffer near = {};
+    ask_near_targets(session, names, &near);
+    if (near.len)
+        screen_field(out, "", LABEL_COLUMNS, STYLE_WARNING, "%s", buffer_text(&near));
+}
+
 static void show(struct invocation *invocation, const json_object *reply) {
     static const struct {
         const char *command, *options, *purpose;
@@ -87,9 +98,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     bool waits = json_get(session, "off_cpu");
     if (json_get_int(session, "threads", 0) == 0 &&
         streq(json_get_text(session, "state", ""), "recording"))
-        screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
-                     "%s: nothing matches yet; whatever does will be recorded",
-                     json_get_text(session, "target", ""));
+        print_vacancy(out, session);
     else
         screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN, "%s: now %s, %s",
                      json_get_text(session, "target", ""),

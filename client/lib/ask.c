@@ -40,10 +40,24 @@ static void suggest_session(struct invocation *invocation, const char *name, str
     suggestion_append(&suggestion, "", err);
 }
 
-/* If a session's target matched no task, adds the near names among what is running. They come from
- * /proc here and not from the daemon, so that nobody is told of a process that they cannot see. */
-static void suggest_targets(struct invocation *invocation, json_object *reply) {
+/* The names come from /proc here and not from the daemon, so that nobody is told of a process that
+ * they cannot see. */
+void ask_near_targets(const json_object *session, json_object *names, struct buffer *sentence) {
     static const char *const kinds[] = {"comms", "units", "cgroups"};
+    for (size_t kind = 0; kind < ARRAY_LEN(kinds); kind++) {
+        const json_object *selectors = json_get(session, kinds[kind]);
+        for (size_t i = 0; i < MIN(json_length(selectors), MAX_SELECTORS_ADVISED); i++)
+            running_add_near_names("/proc", json_object_get_string(json_at(selectors, i)) ?: "",
+                                   streq(kinds[kind], "cgroups"), names);
+    }
+    for (size_t i = 0; i < json_length(names); i++)
+        buffer_printf(sentence, "%s%s%s", i ? ", " : "The nearest names running now: ",
+                      json_object_get_string(json_at(names, i)),
+                      i + 1 == json_length(names) ? "." : "");
+}
+
+/* If a session's target matched no task, adds the near names among what is running. */
+static void suggest_targets(struct invocation *invocation, json_object *reply) {
     json_object *unmatched = json_get(json_get(reply, "quality") ?: reply, "unmatched");
     if (!streq(json_get_text(unmatched, "what", ""), "target"))
         return;
@@ -51,20 +65,12 @@ static void suggest_targets(struct invocation *invocation, json_object *reply) {
     AUTO_JSON json_object *described = NULL;
     json_set(which, "session", json_object_get(json_get(reply, "session")));
     client_call(invocation->client, "Describe", which, NULL, &described, &(struct error){});
-    json_object *names = json_set_array(unmatched, "candidates");
-    for (size_t kind = 0; kind < ARRAY_LEN(kinds); kind++) {
-        const json_object *selectors = json_get(json_get(described, "session"), kinds[kind]);
-        for (size_t i = 0; i < MIN(json_length(selectors), MAX_SELECTORS_ADVISED); i++)
-            running_add_near_names("/proc", json_object_get_string(json_at(selectors, i)) ?: "",
-                                   streq(kinds[kind], "cgroups"), names);
-    }
-    AUTO(buffer_free) struct buffer message = {};
-    buffer_put_text(&message, json_get_text(unmatched, "message", ""));
-    for (size_t i = 0; i < json_length(names); i++)
-        buffer_printf(&message, "%s%s%s", i ? ", " : " The nearest names running now: ",
-                      json_object_get_string(json_at(names, i)),
-                      i + 1 == json_length(names) ? "." : "");
-    json_set_text(unmatched, "message", buffer_text(&message));
+    AUTO(buffer_free) struct buffer near = {};
+    ask_near_targets(json_get(described, "session"), json_set_array(unmatched, "candidates"),
+                     &near);
+    AUTO_FREE char *message = xasprintf("%s%s%s", json_get_text(unmatched, "message", ""),
+                                        near.len ? " " : "", buffer_text(&near));
+    json_set_text(unmatched, "message", message);
 }
 
 int ask_observed(struct invocation *invocation, const char *method, json_object *parameters,

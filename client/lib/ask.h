@@ -31,6 +31,10 @@ int ask_describe(struct invocation *invocation, const json_object *parameters,
  * an idle window is then no error. */
 void ask_pin_session(json_object *parameters, const json_object *described);
 
+/* For a described session whose target matches nothing: adds to the array `names` what is running
+ * under a near name, and appends a sentence that lists those, if there are any. */
+void ask_near_targets(const json_object *session, json_object *names, struct buffer *sentence);
+
 /* Any call to the daemon. */
 int ask_method(struct invocation *invocation, const char *method, json_object *parameters,
                json_object **ret_reply, struct error *err);

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "lib/ask.h"
+#include "lib/running.h"
+#include "protocol/address.h"
 
 /* A daemon that hangs must not hang the shell. */
 #define PATIENCE_S 3
@@ -122,6 +124,22 @@ static void offer_from_daemon(const struct line *line, const char *method, const
               json_get_text(json_at(items, i), description, NULL));
 }
 
+static void offer_services(const struct line *line) {
+    AUTO_JSON json_object *names = json_object_new_array();
+    running_add_services("/proc", names);
+    for (size_t i = 0; i < json_length(names); i++)
+        offer(line, json_object_get_string(json_at(names, i)), "service");
+}
+
+/* Whether the command is a query, and the session that answers for services is there. */
+static bool takes_services(const struct line *line) {
+    AUTO_JSON json_object *which = json_object_new_object();
+    AUTO_JSON json_object *reply = NULL;
+    json_set_text(which, "session", HOST_SESSION);
+    return line->invocation->command && command_option_for(line->invocation->command, "services") &&
+           ask_method(line->invocation, "Describe", which, &reply, &(struct error){}) >= 0;
+}
+
 static void complete_by_name(const struct line *line, const char *name) {
     static const char *const kinds[][2] = {
         {"FILE", "files"},  {"PATH", "files"}, {"DIR", "directories"},
@@ -145,6 +163,8 @@ static void complete_by_name(const struct line *line, const char *name) {
         offer_from_daemon(line, "KeptSnapshots", "snapshots", "id", "cause");
     else if (strstr(name, "SESSION"))
         offer_from_daemon(line, "List", "sessions", "name", "target");
+    if (streq(noun, "UNITS") || (strstr(name, "SESSION") && takes_services(line)))
+        offer_services(line);
 }
 
 static void complete_value(struct line *line, const struct option_row *row) {

@@ -6,6 +6,7 @@
 #include "base/human.h"
 #include "base/intern.h"
 #include "base/suggest.h"
+#include "kernel/cgroup_path.h"
 #include "show/session.h"
 
 /* The kernel keeps this much of a program's name. */
@@ -27,38 +28,20 @@ static void search_free(struct search *search) {
     strings_free(&search->cgroups);
 }
 
-static bool has_suffix(const char *name, const char *suffix) {
-    return streq(strrchr(name, '.') ?: "", suffix);
-}
-
-static bool has_unit_suffix(const char *name) {
-    static const char *const suffixes[] = {".service", ".scope", ".slice",
-                                           ".socket",  ".mount", ".swap"};
-    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
-        if (has_suffix(name, suffixes[i]))
-            return true;
-    return false;
-}
-
-/* As for the daemon, a unit's cgroup lies below nothing but slices. `cgroups` is /proc/PID/cgroup.
- */
+/* `cgroups` is /proc/PID/cgroup. */
 static bool is_in_unit(struct search *search, char *cgroups) {
     char *line = strsep(&cgroups, "\n");
     while (line && !after_prefix(line, "0::/"))
         line = strsep(&cgroups, "\n");
-    if (line)
-        strings_intern(&search->cgroups, line + strlen("0::"));
-    for (char *path = line ? line + strlen("0::/") : NULL; path;) {
-        char *name = strsep(&path, "/");
-        name += name[0] == '_'; /* systemd's escape for names that the kernel uses */
-        if (fnmatch(search->unit, name, FNM_NOESCAPE) == 0)
-            return true;
-        if (has_suffix(name, ".slice"))
-            continue;
-        if (has_unit_suffix(name))
-            strings_intern(&search->others, name);
-        break;
-    }
+    if (!line)
+        return false;
+    const char *path = line + strlen("0::");
+    strings_intern(&search->cgroups, path);
+    if (cgroup_path_match_unit(search->unit, path).text[0])
+        return true;
+    struct cgroup_name unit = cgroup_path_unit(path);
+    if (unit.text[0])
+        strings_intern(&search->others, unit.text);
     return false;
 }
 
@@ -115,10 +98,10 @@ static struct near_names find_near_names(const struct search *search, const stru
     for (uint32_t i = 0; i < names->all.len; i++) {
         const char *whole = strings_text(names, i);
         const char *name = names == &search->cgroups ? basename(whole) : whole;
-        size_t length = has_unit_suffix(name) ? (size_t)(strrchr(name, '.') - name) : strlen(name);
+        size_t length = unit_has_suffix(name) ? (size_t)(strrchr(name, '.') - name) : strlen(name);
         AUTO_FREE char *stem = xasprintf("%.*s", (int)length, name);
         struct suggestion suggestion = {.typed = typed};
-        suggestion_offer(&suggestion, has_unit_suffix(typed) ? name : stem);
+        suggestion_offer(&suggestion, unit_has_suffix(typed) ? name : stem);
         if (suggestion.best || (strlen(typed) >= 3 && strcasestr(stem, typed)))
             vec_push(&near.all, {whole, suggestion.best ? suggestion.distance : SIZE_MAX});
     }
@@ -145,7 +128,7 @@ void running_add_near_names(const char *proc, const char *word, bool is_cgroup, 
 int running_add_target(const char *proc, const char *word, json_object *parameters,
                        char **ret_choice, struct error *err) {
     AUTO(search_free)
-    struct search search = {word, xasprintf("%s%s", word, has_unit_suffix(word) ? "" : ".service")};
+    struct search search = {word, xasprintf("%s%s", word, unit_has_suffix(word) ? "" : ".service")};
     int r = count_processes(proc, &search, err);
     if (r < 0)
         return r;
@@ -155,7 +138,7 @@ int running_add_target(const char *proc, const char *word, json_object *paramete
         list_near_names(&search, &text);
         r = error_set(err, ERROR_INVALID,
                       "no running unit or process is called '%.80s'%s. To wait for one, use --unit "
-                      "or --comm",
+                      "or --comm; for a container, --container",
                       word, buffer_text(&text));
         buffer_free(&text);
         return r;
@@ -172,4 +155,16 @@ int running_add_target(const char *proc, const char *word, json_object *paramete
     buffer_put_u8(&text, '.');
     *ret_choice = buffer_text(&text);
     return 0;
+}
+
+void running_add_services(const char *proc, json_object *list) {
+    AUTO(search_free) struct search search = {"", xstrdup("/")};
+    count_processes(proc, &search, NULL);
+    vec_foreach(name, &search.others.all) {
+        if (!streq(strrchr(name->text, '.') ?: "", ".service"))
+            continue;
+        AUTO_FREE char *stem =
+            xasprintf("%.*s", (int)(name->length - strlen(".service")), name->text);
+        json_set_text(list, NULL, stem);
+    }
 }

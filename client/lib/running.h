@@ -12,3 +12,6 @@ int running_add_target(const char *proc, const char *word, json_object *paramete
 
 /* Appends to `list` the few running processes and units, or else cgroups, nearest to `word`. */
 void running_add_near_names(const char *proc, const char *word, bool is_cgroup, json_object *list);
+
+/* Appends to `list` the systemd services that have a process, without their suffix. */
+void running_add_services(const char *proc, json_object *list);

@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "debuginfo/debug.h"
 #include "debuginfo/file_access.h"
+#include "debuginfo/other_roots.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -197,6 +198,43 @@ static void consider_code(struct hunt *hunt) {
         consider(hunt, open_believable(hunt, hunt->own_root_fd, path), path, true);
 }
 
+/* An ordinary user is shown only the container that has the very file that their process ran. */
+static void consider_root(struct hunt *hunt, int root_fd, const struct strings *places) {
+    const struct debug_search *search = hunt->search;
+    AUTO_CLOSE int held = path_open(&(struct path_walk){root_fd}, search->path);
+    struct stat status;
+    if (held < 0 || fstat(held, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    bool is_same = has_key(&status, search->table_key);
+    if (!is_same && (search->is_restricted || !search->build_id.size_bytes))
+        return;
+    if (is_same)
+        file_access_admit(&hunt->file_access, root_fd, search->path, &status);
+    consider(hunt, is_same ? reopen(held) : open_believable(hunt, root_fd, search->path),
+             search->path, true);
+    vec_foreach(path, &places->all)
+        if (!is_satisfied(hunt))
+            consider(hunt, open_believable(hunt, root_fd, path->text), path->text, false);
+}
+
+/* For a file that is not where this process would find it. Another container of the same image will
+ * do, and what stands in the way in one of some other image is not worth telling. */
+static void consider_containers(struct hunt *hunt, const struct strings *places) {
+    const char *path = hunt->search->path;
+    struct error obstacle = hunt->found->obstacle;
+    AUTO(other_roots_close) struct other_roots roots = other_roots_open(path);
+    vec_foreach(root_fd, &roots.fds)
+        if (!is_satisfied(hunt))
+            consider_root(hunt, *root_fd, places);
+    hunt->found->obstacle = obstacle;
+    if (!obstacle.message[0] && !hunt->file_access.knows_code && access(path, F_OK) < 0 &&
+        errno == ENOENT)
+        error_set(
+            &hunt->found->obstacle, ERROR_FAILED,
+            "it has been deleted, or was in a container that has ended; start one of the same "
+            "image, or install a debug file under " DEBUG_ROOT "/.build-id");
+}
+
 static int fetch(struct hunt *hunt, const struct build_id *id) {
     if (!hunt->search->debuginfod || id->size_bytes == 0)
         return -1;
@@ -332,6 +370,10 @@ void debug_find(const struct debug_search *search, struct debug_files *ret) {
         vec_foreach(path, &paths.all)
             if (!is_satisfied(&hunt))
                 consider(&hunt, open_believable(&hunt, roots[i], path->text), path->text, false);
+    /* Only the daemon's searches are confined, and only it records this machine's containers. */
+    if (!is_satisfied(&hunt) && search->wants_lines && search->confine && search->path[0] == '/' &&
+        !hunt.file_access.knows_code)
+        consider_containers(&hunt, &paths);
     if (!is_satisfied(&hunt))
         consider(&hunt, fetch(&hunt, &search->build_id), "the file from debuginfod", false);
     if (ret->has_lines && hunt.traits.alt_id.size_bytes)

@@ -5,5 +5,6 @@ common_sources += files(
   'debuginfod.c',
   'file_access.c',
   'lines.c',
+  'other_roots.c',
   'split_dwarf.c',
 )

@@ -4,6 +4,7 @@
 
 #include "capture/stack_reader.h"
 #include "kernel/proc_connector.h"
+#include "tasks/near_containers.h"
 
 #define QUEUE_BYTES (32 * MIB)
 #define QUEUE_BYTES_PER_CPU (512 * KIB)
@@ -64,6 +65,7 @@ static void on_drained(struct reader *reader) {
     struct source_context *context = &reader->context;
     struct task_table *tasks = &capture->tasks;
     int64_t now_ns = reader->merge.horizon_ns;
+    task_table_take_names(tasks);
     bool blind = !tasks->map.hears_notices || tasks->map.restricted ||
                  (capture->by_cgroup && !context->samples_cgroups);
     if (context->live && blind && now_ns > capture->rescan_ns) {
@@ -178,7 +180,8 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
         recorder_queue(recorder),
         .scan_lock = PTHREAD_MUTEX_INITIALIZER,
         .tasks = {.map = {recorder_queue(recorder), options->pubsub},
-                  .read_cpu_time = process_cpu_time},
+                  .read_cpu_time = process_cpu_time,
+                  .containers = recorder_containers(recorder)},
         .repair = {repair, .release = after_repair, .resource = {IO_SERVICE, (uintptr_t)capture}},
         .repaired = PTHREAD_COND_INITIALIZER,
     };
@@ -280,6 +283,14 @@ static void await_runtimes(struct capture *capture) {
     lock(capture);
 }
 
+/* Gives up the lock meanwhile. */
+static void await_containers(struct capture *capture) {
+    unlock(capture);
+    container_cache_wait(capture->tasks.containers);
+    lock(capture);
+    task_table_take_names(&capture->tasks);
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -295,6 +306,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
 
     /* With selectors, a first scan finds who matches, and a second reads their mappings. */
     struct scan_result scanned = take_scan(capture, (struct proc_scan){}, request, session);
+    if (tasks->by_container & session)
+        await_containers(capture);
     if (scanned.error >= 0 && tasks->wanted)
         scanned = take_scan(capture, (struct proc_scan){}, NULL, session);
     if (scanned.error < 0)
@@ -314,6 +327,9 @@ static int start_locked(struct capture *capture, const struct capture_request *r
     else if (scanned.map_error)
         vec_push(&warnings->all, xstrdup("perfd may not read some processes' mappings, so their "
                                          "code will have no names; it needs CAP_SYS_PTRACE"));
+    char *advice = near_containers_describe(tasks->containers, request->target);
+    if (advice)
+        vec_push(&warnings->all, advice);
     describe_sources(capture, session, warnings);
 
     record_queue_message(capture->queue, &(struct message){.type = MESSAGE_START,

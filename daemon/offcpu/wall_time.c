@@ -26,6 +26,8 @@ void wall_send_span(void *context, struct span_message *span) {
         sessions &= ~thread_map_process(&tasks->map, known->pid)->barred;
         memcpy(span->thread.comm, known->traits.comm, COMM_BYTES);
         span->thread.since_ns = known->named_ns;
+        span->uid = known->traits.effective_uid;
+        span->has_uid = span->uid != NO_UID;
         span->cgroup = cgroups_path(&tasks->cgroups, known->traits.cgroup);
     }
     record_queue_span(tasks->map.queue, sessions, span);

@@ -42,6 +42,8 @@ void message_open(struct message *message) {
         message->sideband.record.text = data;
     if (message->type == MESSAGE_SPAN)
         message->span.cgroup = data;
+    if (message->type == MESSAGE_COUNTS)
+        message->counts.cgroup = data + message->counts.reading_bytes;
     if (message->type == MESSAGE_SAMPLE) {
         struct sample *sample = &message->sample.sample;
         sample->chain = data;
@@ -241,7 +243,10 @@ void record_queue_counts(struct record_queue *queue, session_mask sessions,
     }
     struct message message = {.type = MESSAGE_COUNTS, .sessions = sessions, .counts = *counts};
     size_t size_bytes = offsetof(struct group_reading, values) + event_count * sizeof(uint64_t);
-    put(add(queue, &message, size_bytes), sum, size_bytes);
+    const char *cgroup = counts->cgroup ?: "";
+    message.counts.reading_bytes = (uint32_t)size_bytes;
+    uint8_t *at = add(queue, &message, size_bytes + strlen(cgroup) + 1);
+    put(put(at, sum, size_bytes), cgroup, strlen(cgroup) + 1);
 }
 
 void record_queue_span(struct record_queue *queue, session_mask sessions,

@@ -53,6 +53,8 @@ struct sample_message {
     uint64_t probe_id;
     uint32_t probed_bytes;
     bool is_probe_cut;
+    bool has_uid;
+    uint32_t uid;
     int64_t named_ns;
     struct process *process; /* NULL for the idle task */
     bool undescribed;        /* its process has just joined, and the mappings are yet to be read */
@@ -72,6 +74,8 @@ struct span_message {
     uint32_t cpu;
     int32_t pid, tid;
     struct thread_state thread;
+    bool has_uid;
+    uint32_t uid;
     const char *cgroup; /* good only after message_open() */
     const char *name;   /* for the recorder to set: the thread's whole name, or NULL */
 };
@@ -101,6 +105,10 @@ struct counts_message {
     enum count_owner owner;
     int32_t pid, tid;
     struct thread_state thread;
+    bool has_uid;
+    uint32_t uid;
+    uint32_t reading_bytes; /* for the queue to set */
+    const char *cgroup;     /* good only after message_open(); may be NULL in what is sent */
 };
 
 struct sideband_message {

@@ -94,6 +94,7 @@ static void *run(void *context) {
 
 static void release(struct recorder *recorder) {
     const struct probe_installer installer = recorder->processor->languages.runtimes.installer;
+    container_cache_free(recorder->processor->containers);
     sample_processor_free(recorder->processor);
     if (installer.install)
         closep(&installer.fd);
@@ -120,6 +121,8 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
                                       IMAGE_CACHE_DEFAULT_LIMITS, on_settled, recorder});
     recorder->processor =
         sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
+    recorder->processor->containers =
+        container_cache_new(&(struct container_cache_options){io_pool, "", on_settled, recorder});
     process_memory_set_pool(recorder->processor->stacks.memory, io_pool);
     recorder->processor->languages.runtimes =
         (struct runtimes){io_pool, on_settled, recorder, .modules = &recorder->processor->modules};
@@ -145,6 +148,10 @@ struct record_queue *recorder_queue(struct recorder *recorder) {
 
 struct image_cache *recorder_image_cache(struct recorder *recorder) {
     return recorder->cache;
+}
+
+struct container_cache *recorder_containers(struct recorder *recorder) {
+    return recorder->processor->containers;
 }
 
 void recorder_ignore_runtimes(struct recorder *recorder) {

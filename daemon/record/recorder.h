@@ -19,6 +19,7 @@ void recorder_free(struct recorder *recorder);
 
 struct record_queue *recorder_queue(struct recorder *recorder);
 struct image_cache *recorder_image_cache(struct recorder *recorder);
+struct container_cache *recorder_containers(struct recorder *recorder);
 
 /* A serial for a MESSAGE_SYNC or MESSAGE_STOP, which must then be passed to recorder_wait(). */
 uint64_t recorder_next_serial(struct recorder *recorder);

@@ -43,6 +43,7 @@ void recording_free(struct recording *recording) {
     forget_slice(recording);
     slice_part_free(&recording->part);
     vec_free(&recording->counts);
+    strings_free(&recording->counted_cgroups);
     vec_free(&recording->recent_tasks);
     vec_free(&recording->gaps);
     vec_free(&recording->unpublished);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "containers/container_cache.h"
 #include "pubsub/pubsub.h"
 #include "record/modules.h"
 #include "record/record_queue.h"
@@ -118,3 +119,6 @@ uint64_t recording_max_map_bytes(const struct recording *recording);
 
 /* Closes the last slice. Nothing may be waiting. */
 void recording_finish(struct recording *recording, int64_t time_ns);
+
+/* Before its first sample. Without this, its tasks' containers have no names. */
+void recording_set_containers(struct recording *recording, struct container_cache *containers);

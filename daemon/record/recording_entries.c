@@ -34,9 +34,22 @@ void recording_prefetch_task(const struct recording *recording, int32_t tid) {
     }
 }
 
+void recording_set_containers(struct recording *recording, struct container_cache *containers) {
+    recording->containers = containers;
+}
+
+uint32_t recording_store_task(struct recording *recording, struct task task) {
+    struct container_names names;
+    container_cache_find(recording->containers, task.cgroup, &names);
+    task.owner.container = names.container.text;
+    task.owner.pod = names.pod.text;
+    return slice_writer_task(recording->writer, &task);
+}
+
 static uint32_t task_of_sample(struct recording *recording, const struct sample_message *sample) {
     const struct record_origin *origin = &sample->sample.origin;
-    uint64_t text_hash = hash_mix(XXH3_64bits(sample->cgroup, strlen(sample->cgroup)),
+    uint64_t text_hash = hash_mix(XXH3_64bits(sample->cgroup, strlen(sample->cgroup)) +
+                                      sample->uid + sample->has_uid,
                                   XXH3_64bits(sample->title, strlen(sample->title)));
     struct recent_task *recent =
         recording->recent_tasks.len ? recent_task(recording, origin->tid) : NULL;
@@ -52,8 +65,9 @@ static uint32_t task_of_sample(struct recording *recording, const struct sample_
                         sample->comm[0] ? sample->comm
                                         : task_history_comm(NULL, origin->tid, spare),
                         sample->cgroup,
-                        sample->title};
-    uint32_t id = slice_writer_task(recording->writer, &task);
+                        sample->title,
+                        {sample->has_uid, sample->uid}};
+    uint32_t id = recording_store_task(recording, task);
     if (id >= recording->recent_tasks.len / 2 && recording->recent_tasks.len < MAX_RECENT_TASKS)
         vec_resize(&recording->recent_tasks, MAX(2 * recording->recent_tasks.len, 64));
     recent = recent_task(recording, origin->tid);
@@ -90,10 +104,12 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
 
 void recording_add_counts(struct recording *recording, const struct counts_message *counts,
                           const uint64_t *words) {
+    struct counts_message kept = *counts;
+    kept.cgroup = strings_keep(&recording->counted_cgroups, counts->cgroup ?: "");
     for (uint32_t i = 0; i < recording->options.counter_count; i++) {
         const struct recording_counter *counter = &recording->options.counters[i];
         if (counter->stream == counts->stream)
-            vec_push(&recording->counts, {*counts,
+            vec_push(&recording->counts, {kept,
                                           {.counter = i,
                                            .value = words[2 + counter->index],
                                            .enabled_ns = words[0],
@@ -104,12 +120,15 @@ void recording_add_counts(struct recording *recording, const struct counts_messa
 static void store_count(struct recording *recording, struct held_count *held) {
     const struct counts_message *owner = &held->owner;
     char spare[COMM_BYTES];
-    struct task task = {owner->pid, owner->tid, recording_usec(recording, owner->thread.since_ns),
-                        task_history_comm(&owner->thread, owner->tid, spare), ""};
-    held->count.task = owner->owner == OWNER_NOBODY ? COUNT_NOBODY
-                       : owner->owner == OWNER_MACHINE
-                           ? COUNT_MACHINE
-                           : slice_writer_task(recording->writer, &task);
+    struct task task = {owner->pid,
+                        owner->tid,
+                        recording_usec(recording, owner->thread.since_ns),
+                        task_history_comm(&owner->thread, owner->tid, spare),
+                        owner->cgroup,
+                        .owner = {owner->has_uid, owner->uid}};
+    held->count.task = owner->owner == OWNER_NOBODY    ? COUNT_NOBODY
+                       : owner->owner == OWNER_MACHINE ? COUNT_MACHINE
+                                                       : recording_store_task(recording, task);
     slice_writer_count(recording->writer, owner->cpu, &held->count);
 
     bool added;
@@ -145,6 +164,8 @@ void recording_end_interval(struct recording *recording, int64_t time_ns) {
                                   recording_usec(recording, time_ns));
     }
     vec_free(&recording->counts);
+    strings_free(&recording->counted_cgroups);
+    recording->counted_cgroups = (struct strings){};
 }
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {

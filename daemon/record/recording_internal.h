@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "base/intern.h"
 #include "proc/procfs.h"
 #include "record/recording.h"
 #include "record/slice_modules.h"
@@ -24,7 +25,7 @@ struct unpublished_loss {
 struct recent_task {
     uint64_t sequence; /* of the slice in which it has that id */
     int64_t named_ns;
-    uint64_t text_hash; /* of its cgroup and title */
+    uint64_t text_hash; /* of its cgroup, title and user */
     int32_t pid, tid;
     char comm[COMM_BYTES];
     uint32_t id;
@@ -32,6 +33,7 @@ struct recent_task {
 
 struct recording {
     struct recording_options options;
+    struct container_cache *containers; /* may be NULL */
     char boot_id[BOOT_ID_BYTES];
     char gap_cause[160]; /* for the next slice */
 
@@ -50,7 +52,8 @@ struct recording {
     int64_t vacant_ns;   /* since when it has had none that is not yet stored; 0 if it has some */
     int64_t interval_ns; /* when the open interval began */
     VEC(struct held_count) counts;
-    VEC(struct stored_span) spans; /* of one thread between the same instants, to be added to */
+    struct strings counted_cgroups; /* which those point to */
+    VEC(struct stored_span) spans;  /* of one thread between the same instants, to be added to */
     uint32_t spans_cpu;
     /* Held until the next tick, whose slice has room for all the time since the last. */
     VEC(struct gap_message) gaps;
@@ -77,7 +80,8 @@ static inline int64_t recording_usec(const struct recording *recording, int64_t 
 /* recording.c */
 void recording_drop_samples(struct recording *recording, uint64_t samples);
 
-/* recording_entries.c */
+/* recording_entries.c. The first adds the names of the task's container and pod. */
+uint32_t recording_store_task(struct recording *recording, struct task task);
 void recording_store_gaps(struct recording *recording);
 
 /* recording_spans.c */

@@ -75,12 +75,13 @@ void recording_add_span(struct recording *recording, const struct modules *modul
                             ? span->name
                             : task_history_comm(&span->thread, span->tid, spare),
                         span->cgroup,
-                        title_of(span->stack)};
+                        title_of(span->stack),
+                        {span->has_uid, span->uid}};
     struct stored_span stored = {
         .since_usec = recording_usec(recording, span->since_ns),
         .until_usec = recording_usec(recording, span->until_ns),
         .total_ns = (uint64_t)span->total_ns,
-        .task = slice_writer_task(recording->writer, &task),
+        .task = recording_store_task(recording, task),
         .stack = stack_id(recording, modules, span->stack),
         .state = span->state,
         .borrowed = span->borrowed,

@@ -185,6 +185,7 @@ static void sweep_modules(struct sample_processor *processor) {
 static void start(struct sample_processor *processor, const struct message *message) {
     processor->recordings[__builtin_ctzll(message->sessions)] = message->start;
     processor->generated.live = processor->live |= message->sessions;
+    recording_set_containers(message->start, processor->containers);
     recording_advance(message->start, message->time_ns, INT64_MAX);
     /* A session's processes are described before it starts. */
     struct process *process;
@@ -240,12 +241,12 @@ void sample_processor_prefetch(const struct sample_processor *processor, const s
 void sample_processor_take(struct sample_processor *processor, struct message *message) {
     int64_t waiting_ns = samples_oldest_ns(processor, ~(session_mask)0);
     processor->present_ns = MAX(processor->present_ns, message->time_ns);
+    message_open(message);
     mask_foreach(slot, message->sessions & processor->live) {
         recording_advance(processor->recordings[slot], message->time_ns, waiting_ns);
         take_for_session(processor->recordings[slot], message, SLOT_MASK(slot));
     }
 
-    message_open(message);
     switch (message->type) {
     case MESSAGE_SAMPLE:
         take_sample(processor, message);

@@ -27,6 +27,7 @@ struct pending_sample {
 #define AWAITS_JIT_MAP (UNWIND_NO_MODULE - 1)
 #define AWAITS_OTHER_STACK (UNWIND_NO_MODULE - 2)
 #define AWAITS_RUNTIME (UNWIND_NO_MODULE - 3)
+#define AWAITS_CONTAINER (UNWIND_NO_MODULE - 4)
 
 struct sample_processor {
     struct recording *recordings[MAX_LIVE_SESSIONS];
@@ -36,6 +37,7 @@ struct sample_processor {
     struct process_list processes;
     uint64_t last_layout_id;
     struct modules modules;
+    struct container_cache *containers; /* may be NULL */
     struct kernel_code kernel;
     struct generated_code generated;
     struct language_frames languages;
@@ -78,8 +80,8 @@ void sample_processor_stop(struct sample_processor *processor, session_mask sess
                            int64_t time_ns);
 
 /* The rest is in waiting_samples.c. A sample that meets a file whose image is not ready, a JIT map
- * that has not been read up to its time, or a runtime, waits in a queue that is limited in bytes
- * and in time.
+ * that has not been read up to its time, a runtime, or a container whose name is being read, waits
+ * in a queue that is limited in bytes and in time.
  */
 
 /* Stores a sample, or has it wait. */

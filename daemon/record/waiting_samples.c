@@ -138,11 +138,22 @@ static bool trace(struct sample_processor *processor, struct pending_sample *hel
     return true;
 }
 
+/* The task table has asked for the name by the time that it sends a sample. */
+static bool awaits_container(const struct sample_processor *processor,
+                             const struct message *message) {
+    return container_cache_is_reading(processor->containers) &&
+           !container_cache_find(processor->containers, message->sample.cgroup, NULL);
+}
+
 /* False if the sample has to wait for `processor->blocker`, and may. */
 static bool store(struct sample_processor *processor, struct pending_sample *held, bool may_wait) {
     const struct message *message = held->message;
     struct tracer *tracer = &processor->stacks.tracer;
     bool may_wait_briefly = may_wait && load_bytes(processor, message) < WAITING_FOR_MAPS_BYTES;
+    if (may_wait_briefly && awaits_container(processor, message)) {
+        processor->blocker = AWAITS_CONTAINER;
+        return false;
+    }
     enum trace_end end = TRACE_WHOLE;
     if (!held->language.answer && !trace(processor, held, may_wait, may_wait_briefly, &end))
         return false;
@@ -264,6 +275,8 @@ static bool is_blocked(struct sample_processor *processor, const struct pending_
     if (sample->blocker == AWAITS_JIT_MAP)
         return generated_code_awaits(
             has_execed(sample) ? sample->map : message->sample.process->jit.map, message->time_ns);
+    if (sample->blocker == AWAITS_CONTAINER)
+        return awaits_container(processor, message);
     if (sample->blocker == AWAITS_RUNTIME)
         return language_sample_awaits(&sample->language);
     if (sample->blocker == AWAITS_OTHER_STACK)

@@ -2,6 +2,7 @@ daemon_sources += files(
   'activity.c',
   'announce.c',
   'cgroups.c',
+  'near_containers.c',
   'proc_reconcile.c',
   'proc_scan.c',
   'selector.c',

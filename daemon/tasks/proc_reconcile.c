@@ -26,8 +26,10 @@ struct proc_scan task_table_cgroup_scan(const struct task_table *tasks, unsigned
             table_put(&scan.reread, &process->pid, NULL);
     }
     for (cgroup_number number = 1; number <= tasks->cgroups.paths.all.len; number++) {
-        const char *path = cgroups_path(&tasks->cgroups, number);
-        if (target_matches(tasks->targets[slot], &(struct traits){NO_UID, NO_UID, "", "", path}))
+        struct container_names names;
+        struct traits traits = task_table_cgroup_traits(tasks, number, &names);
+        const char *path = traits.cgroup;
+        if (target_matches(tasks->targets[slot], &traits))
             vec_push(&scan.reread_cgroups, arena_copy_text(&scan.text, path, strlen(path)));
     }
     return scan;
@@ -89,7 +91,8 @@ static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
             if (found->cgroup) {
                 thread->traits.uid = found->status.uid;
                 thread->traits.effective_uid = found->status.effective_uid;
-                thread->traits.cgroup = cgroups_number(&tasks->cgroups, found->cgroup);
+                task_table_set_cgroup(tasks, thread,
+                                      cgroups_number(&tasks->cgroups, found->cgroup));
             }
         } else if (describe) {
             process->listed_mappings = ++process->mappings;
@@ -103,6 +106,8 @@ static void take_cgroups(struct task_table *tasks, struct cgroups *walked) {
     vec_foreach(thread, &tasks->map.threads)
         thread->traits.cgroup =
             cgroups_number(walked, cgroups_path(&tasks->cgroups, thread->traits.cgroup));
+    vec_foreach(former, &tasks->map.former)
+        former->cgroup = cgroups_number(walked, cgroups_path(&tasks->cgroups, former->cgroup));
     /* An id that no walk finds must not ask for another each time that it is met. */
     vec_foreach(entry, &tasks->cgroups.by_id) {
         if (entry->number == 0)

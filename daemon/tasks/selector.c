@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "kernel/cgroup_path.h"
+
 #define MAX_IDS 65536
 #define MAX_SELECTORS 256
 #define MAX_SELECTOR_BYTES 4096
@@ -39,68 +41,40 @@ static bool comm_matches(const struct selector *selector, const struct traits *t
            name_matches(selector->text, traits->process_comm);
 }
 
-/* Takes the path as /proc/PID/cgroup gives it, or as a directory, with any slashes. */
 static const char *normalise_cgroup(struct selector *selector) {
-    AUTO_FREE char *given = TAKE_PTR(selector->text);
-    char *rest = given;
-    static const char *const prefixes[] = {"0::", "/sys/fs/cgroup/unified", "/sys/fs/cgroup"};
-    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
-        const char *after = after_prefix(rest, prefixes[i]);
-        if (after && (*after == '/' || !*after))
-            rest += strlen(prefixes[i]);
-    }
-    struct buffer path = {};
-    bool climbs = false;
-    while (rest) {
-        const char *part = strsep(&rest, "/");
-        climbs |= streq(part, "..");
-        if (part[0] && !streq(part, "."))
-            buffer_printf(&path, "/%s", part);
-    }
-    if (path.len == 0)
-        buffer_put_u8(&path, '/');
-    selector->text = buffer_text(&path);
-    return climbs ? "must not contain \"..\"" : NULL;
-}
-
-static bool cgroup_matches(const struct selector *selector, const struct traits *traits) {
-    const char *rest = after_prefix(traits->cgroup, selector->text);
-    return rest && (!*rest || *rest == '/' || streq(selector->text, "/"));
-}
-
-static bool has_suffix(const char *text, size_t length, const char *suffix) {
-    return length >= strlen(suffix) && after_prefix(text + length - strlen(suffix), suffix);
-}
-
-static const char *normalise_unit(struct selector *selector) {
-    static const char *const suffixes[] = {".service", ".scope", ".slice",
-                                           ".socket",  ".mount", ".swap"};
-    if (strpbrk(selector->text, "/ ") || strlen(selector->text) > 255)
-        return "is not the name of a unit";
-    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
-        if (has_suffix(selector->text, strlen(selector->text), suffixes[i]))
-            return NULL;
-    free(TAKE(selector->text, xasprintf("%s.service", selector->text)));
+    char *path = cgroup_path_normalise(selector->text);
+    if (!path)
+        return "must not contain \"..\"";
+    free(TAKE(selector->text, path));
     return NULL;
 }
 
-/* A unit's cgroup lies below nothing but slices. Whatever is deeper is the unit's own, such as the
- * units of a container, which may have the same names as the host's. */
+static bool cgroup_matches(const struct selector *selector, const struct traits *traits) {
+    return cgroup_path_matches(selector->text, traits->cgroup);
+}
+
+static const char *normalise_unit(struct selector *selector) {
+    if (strpbrk(selector->text, "/ ") || strlen(selector->text) >= CGROUP_NAME_BYTES)
+        return "is not the name of a unit";
+    if (!unit_has_suffix(selector->text))
+        free(TAKE(selector->text, xasprintf("%s.service", selector->text)));
+    return NULL;
+}
+
 static bool unit_matches(const struct selector *selector, const struct traits *traits) {
-    for (const char *part = traits->cgroup; *part == '/';) {
-        char name[256];
-        part += 1 + (part[1] == '_'); /* systemd's escape for names that the kernel uses */
-        size_t length = strcspn(part, "/");
-        if (length >= sizeof(name))
-            return false;
-        *(char *)mempcpy(name, part, length) = '\0';
-        if (fnmatch(selector->text, name, FNM_NOESCAPE) == 0)
-            return true;
-        if (!has_suffix(name, length, ".slice"))
-            return false;
-        part += length;
-    }
-    return false;
+    return cgroup_path_match_unit(selector->text, traits->cgroup).text[0];
+}
+
+static const char *check_name(struct selector *selector) {
+    return strlen(selector->text) >= CGROUP_NAME_BYTES ? "is too long" : NULL;
+}
+
+static bool container_matches(const struct selector *selector, const struct traits *traits) {
+    return container_match(selector->text, traits->cgroup, traits->container) == CONTAINER_MATCHES;
+}
+
+static bool is_in_pod(const struct selector *selector, const struct traits *traits) {
+    return pod_matches(selector->text, traits->pod);
 }
 
 static bool everything_matches(const struct selector *selector, const struct traits *traits) {
@@ -121,10 +95,16 @@ static struct selector_outline outline_comm(const char *text) {
                                      MIN(plain_length(text), KERNEL_COMM_LENGTH)};
 }
 
+/* Of a pattern, the name in which the first wildcard is; or if that begins with it, the one before.
+ */
 static struct selector_outline outline_cgroup(const char *text) {
-    const char *name = strrchr(text, '/') + 1;
-    return (struct selector_outline){name[0] ? OUTLINE_CGROUP : OUTLINE_ANY, name,
-                                     strlen(name) + 1};
+    size_t plain = strcspn(text, "*?[");
+    size_t end = plain - (text[plain] && text[plain - 1] == '/');
+    const char *slash = memrchr(text, '/', end);
+    if (!slash || slash + 1 == text + end)
+        return (struct selector_outline){OUTLINE_ANY};
+    return (struct selector_outline){OUTLINE_CGROUP, slash + 1,
+                                     (size_t)(text + end - slash) - (text[end] != '\0')};
 }
 
 static struct selector_outline outline_unit(const char *text) {
@@ -141,6 +121,12 @@ static const struct selector_kind kinds[] = {
      cgroup_matches,
      outline_cgroup},
     {{"units", "unit", json_type_string}, "unit", true, normalise_unit, unit_matches, outline_unit},
+    {{"containers", "container", json_type_string},
+     "container",
+     true,
+     check_name,
+     container_matches},
+    {{"pods", "pod", json_type_string}, "pod", true, check_name, is_in_pod},
     {{"all", "all", json_type_boolean}, "every task", false, NULL, everything_matches},
 };
 
@@ -261,9 +247,13 @@ void target_free(struct target *target) {
     vec_free(&target->tids);
 }
 
+/* An ordinary user's session has only their own tasks, so they need not say whose container. */
 bool target_matches(const struct target *target, const struct traits *traits) {
     vec_foreach(selector, &target->selectors) {
-        if (selector->kind->matches(selector, traits))
+        if (selector->kind->matches(selector, traits) ||
+            (target->restricted && selector->kind->matches == container_matches &&
+             container_match(selector->text, traits->cgroup, traits->container) ==
+                 CONTAINER_OF_USER))
             return true;
     }
     return false;
@@ -285,6 +275,18 @@ bool target_uses_cgroups(const struct target *target) {
     return false;
 }
 
+bool target_uses_containers(const struct target *target) {
+    vec_foreach(selector, &target->selectors) {
+        if (selector->kind->matches == container_matches || selector->kind->matches == is_in_pod)
+            return true;
+    }
+    return false;
+}
+
+const char *selector_setting(const struct selector *selector) {
+    return selector->kind->names.setting;
+}
+
 void selector_append_words(const struct selector *selector, struct buffer *out) {
     buffer_put_text(out, selector->kind->noun);
     if (selector->kind->names.type != json_type_boolean)
@@ -297,7 +299,7 @@ const char *selector_session_name(const struct selector *selector, struct buffer
     if (selector->kind->names.type == json_type_int)
         buffer_printf(scratch, "%s-", selector->kind->noun);
     buffer_put_text(scratch, slash ? slash + 1 : selector->text);
-    if (has_suffix(buffer_text(scratch), scratch->len, ".service"))
+    if (streq(strrchr(buffer_text(scratch), '.') ?: "", ".service"))
         scratch->len -= strlen(".service");
     return buffer_text(scratch);
 }

@@ -7,10 +7,11 @@
 #include "base/json.h"
 #include "proc/procfs.h"
 
-/* What selectors can ask about a thread. No string is NULL. */
+/* What selectors can ask about a thread. Only the last two strings may be NULL. */
 struct traits {
     uint32_t uid, effective_uid;
     const char *comm, *process_comm, *cgroup;
+    const char *container, *pod; /* as their runtime names them */
 };
 
 /* What a kind of selector is called in Start and in perfd.conf. */
@@ -65,6 +66,9 @@ bool target_is_everything(const struct target *target);
 /* The kernel does not announce moves between cgroups, so such a target needs more looking after. */
 bool target_uses_cgroups(const struct target *target);
 
+/* Whether it needs the names of containers and pods. */
+bool target_uses_containers(const struct target *target);
+
 /* As much of a selector as can be tried without its patterns. It matches no fewer tasks. */
 struct selector_outline {
     enum {
@@ -78,6 +82,9 @@ struct selector_outline {
 };
 
 struct selector_outline selector_outline(const struct selector *selector);
+
+/* What its kind is called in perfd.conf. */
+const char *selector_setting(const struct selector *selector);
 
 /* Appends words such as "unit nginx.service". */
 void selector_append_words(const struct selector *selector, struct buffer *out);

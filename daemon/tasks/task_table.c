@@ -23,18 +23,40 @@ void task_table_rename(struct map_thread *thread, const char *comm, int64_t time
     thread->named_ns = time_ns;
 }
 
+/* The name of its container is asked for now, so that the thread's samples can wait for it. */
+void task_table_set_cgroup(struct task_table *tasks, struct map_thread *thread,
+                           cgroup_number cgroup) {
+    if (TAKE(thread->traits.cgroup, cgroup) != cgroup)
+        container_cache_find(tasks->containers, cgroups_path(&tasks->cgroups, cgroup), NULL);
+}
+
+struct traits task_table_cgroup_traits(const struct task_table *tasks, cgroup_number cgroup,
+                                       struct container_names *names) {
+    const char *path = cgroups_path(&tasks->cgroups, cgroup);
+    container_cache_find(tasks->by_container ? tasks->containers : NULL, path, names);
+    return (struct traits){NO_UID, NO_UID, "", "", path, names->container.text, names->pod.text};
+}
+
+void task_table_take_names(struct task_table *tasks) {
+    if (!tasks->by_container)
+        return;
+    uint64_t generation = container_cache_generation(tasks->containers);
+    if (TAKE(tasks->matched_generation, generation) != generation)
+        vec_foreach(thread, &tasks->map.threads)
+            task_table_match(tasks, thread);
+}
+
 void task_table_match(struct task_table *tasks, struct map_thread *thread) {
     if (!tasks->selecting)
         return;
     struct process *process = thread_map_process(&tasks->map, thread->pid);
     const struct map_thread *leader = thread_map_thread(&tasks->map, thread->pid);
-    struct traits traits = {
-        .uid = thread->traits.uid,
-        .effective_uid = thread->traits.effective_uid,
-        .comm = thread->traits.comm,
-        .process_comm = (leader ?: thread)->traits.comm,
-        .cgroup = cgroups_path(&tasks->cgroups, thread->traits.cgroup),
-    };
+    struct container_names names;
+    struct traits traits = task_table_cgroup_traits(tasks, thread->traits.cgroup, &names);
+    traits.uid = thread->traits.uid;
+    traits.effective_uid = thread->traits.effective_uid;
+    traits.comm = thread->traits.comm;
+    traits.process_comm = (leader ?: thread)->traits.comm;
     session_mask selecting = 0;
     mask_foreach(slot, tasks->selecting)
         selecting |= target_matches(tasks->targets[slot], &traits) ? SLOT_MASK(slot) : 0;
@@ -189,6 +211,12 @@ static void wake_dormant(struct thread_map *map, struct process *process, int64_
 
 static void apply_cgroup(struct task_table *tasks, const struct sideband_record *sideband) {
     cgroups_add_announced(&tasks->cgroups, sideband->cgroup_id, sideband->text);
+    /* A runtime makes the cgroup well before it starts the program, whose name is then known. */
+    if (tasks->by_container)
+        container_cache_find(
+            tasks->containers,
+            cgroups_path(&tasks->cgroups, cgroups_find(&tasks->cgroups, sideband->cgroup_id)),
+            NULL);
     if (tasks->cgroups.by_id.len > 2 * tasks->walked_cgroups + CGROUP_GROWTH) {
         tasks->walked_cgroups = 0;
         task_table_want(tasks, REPAIR_DESCRIPTIONS);
@@ -352,13 +380,14 @@ void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id)
     struct map_thread *thread = thread_map_thread(&tasks->map, tid);
     if (!thread)
         return;
+    task_table_take_names(tasks);
     bool unknown;
     cgroup_number cgroup = table_put(&tasks->cgroups.by_id, &cgroup_id, &unknown)->number;
     if (unknown) {
         tasks->walked_cgroups = 0;
         task_table_want(tasks, REPAIR_DESCRIPTIONS);
     } else if (cgroup && cgroup != thread->traits.cgroup) {
-        thread->traits.cgroup = cgroup;
+        task_table_set_cgroup(tasks, thread, cgroup);
         task_table_match(tasks, thread);
     }
 }
@@ -371,6 +400,8 @@ void task_table_annotate(struct task_table *tasks, session_mask sessions,
     thread_map_note_sample(&tasks->map, process, thread, sessions, origin->time_ns);
     message->process = process;
     message->comm = thread ? thread->traits.comm : NULL;
+    message->has_uid = thread && thread->traits.effective_uid != NO_UID;
+    message->uid = message->has_uid ? thread->traits.effective_uid : 0;
     message->named_ns = thread ? thread->named_ns : 0;
     message->cgroup = cgroups_path(&tasks->cgroups,
                                    thread ? thread->traits.cgroup
@@ -382,8 +413,20 @@ void task_table_annotate(struct task_table *tasks, session_mask sessions,
     }
 }
 
+void task_table_annotate_counts(const struct task_table *tasks, struct counts_message *counts) {
+    const struct map_thread *thread = thread_map_thread(&tasks->map, counts->tid);
+    const struct former_thread *former = table_find(&tasks->map.former, &counts->tid);
+    thread = thread && thread->pid == counts->pid ? thread : NULL;
+    if (counts->owner != OWNER_TASK || (!thread && !former))
+        return;
+    counts->uid = thread ? thread->traits.effective_uid : former->uid;
+    counts->has_uid = counts->uid != NO_UID;
+    counts->cgroup = cgroups_path(&tasks->cgroups, thread ? thread->traits.cgroup : former->cgroup);
+}
+
 void task_table_add_target(struct task_table *tasks, unsigned slot, const struct target *target) {
     tasks->targets[slot] = target;
+    tasks->by_container |= target_uses_containers(target) ? SLOT_MASK(slot) : 0;
     tasks->childless |= target->childless ? SLOT_MASK(slot) : 0;
     if (target->restricted) {
         tasks->map.restricted |= SLOT_MASK(slot);
@@ -413,6 +456,7 @@ void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t t
     tasks->targets[slot] = NULL;
     tasks->selecting &= ~SLOT_MASK(slot);
     tasks->map.restricted &= ~SLOT_MASK(slot);
+    tasks->by_container &= ~SLOT_MASK(slot);
     tasks->childless &= ~SLOT_MASK(slot);
     thread_map_leave(&tasks->map, SLOT_MASK(slot), tasks->selecting != 0, time_ns);
     if (tasks->map.processes.len == 0)

@@ -6,6 +6,7 @@
  * applied again on top of what it found. */
 #pragma once
 
+#include "containers/container_cache.h"
 #include "tasks/proc_scan.h"
 #include "tasks/selector.h"
 #include "tasks/thread_map.h"
@@ -25,6 +26,9 @@ struct task_table {
     session_mask matched;  /* whose selectors have matched a thread since that was last asked */
     session_mask withheld; /* that were denied a record of their target, for the reader to report */
     int (*read_cpu_time)(int32_t pid, uint64_t *ret_ns); /* may be NULL */
+    struct container_cache *containers;                  /* may be NULL */
+    session_mask by_container;                           /* whose targets need their names */
+    uint64_t matched_generation; /* of those names, when all threads were last matched */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
     enum repair wanted;
@@ -91,6 +95,16 @@ void task_table_place(struct task_table *tasks, int32_t tid, uint64_t cgroup_id)
 void task_table_annotate(struct task_table *tasks, session_mask sessions,
                          struct sample_message *message);
 
+/* Adds the user and the cgroup of the thread that the counts are of. */
+void task_table_annotate_counts(const struct task_table *tasks, struct counts_message *counts);
+
+/* Matches every thread again if containers' names have been read since that was last done. */
+void task_table_take_names(struct task_table *tasks);
+
+/* The traits that every task of a cgroup has. They point into `names`. */
+struct traits task_table_cgroup_traits(const struct task_table *tasks, cgroup_number cgroup,
+                                       struct container_names *names);
+
 static inline void task_table_want(struct task_table *tasks, enum repair repair) {
     tasks->wanted = MAX(tasks->wanted, repair);
 }
@@ -110,4 +124,6 @@ void task_table_end_scan(struct task_table *tasks, struct proc_scan *scan, sessi
  * scans. */
 void task_table_apply(struct task_table *tasks, const struct sideband_record *sideband, bool again);
 void task_table_match(struct task_table *tasks, struct map_thread *thread);
+void task_table_set_cgroup(struct task_table *tasks, struct map_thread *thread,
+                           cgroup_number cgroup);
 void task_table_rename(struct map_thread *thread, const char *comm, int64_t time_ns);

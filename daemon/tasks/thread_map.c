@@ -96,6 +96,8 @@ struct former_thread *thread_map_remember(struct thread_map *map, const struct m
         return NULL;
     struct former_thread *former = table_put(&map->former, &thread->key, NULL);
     former->sessions |= sessions;
+    former->uid = thread->traits.effective_uid;
+    former->cgroup = thread->traits.cgroup;
     former->state.since_ns = thread->named_ns;
     memcpy(former->state.comm, thread->traits.comm, COMM_BYTES);
     return former;

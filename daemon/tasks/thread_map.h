@@ -55,6 +55,8 @@ struct former_thread {
     session_mask dormant;  /* those of its process that began only at `exec_ns` */
     int64_t exec_ns;
     struct thread_state state;
+    uint32_t uid;
+    cgroup_number cgroup;
 };
 
 struct thread_map {

@@ -159,6 +159,7 @@ static void send_cell(struct bpf_source *bpf, const struct count_key *key,
     if (!sessions)
         return;
     counts.stream = stream_of(bpf, bank);
+    task_table_annotate_counts(context->tasks, &counts);
     struct group_reading sum = {cell->sum.enabled_ns, cell->sum.running_ns};
     memcpy(sum.values, cell->sum.values, sizeof(cell->sum.values));
     record_queue_counts(context->tasks->map.queue, sessions, &counts, &sum, BANK_COUNTERS);

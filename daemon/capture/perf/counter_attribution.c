@@ -185,6 +185,7 @@ void attribution_close(struct counter_attribution *attribution, struct task_tabl
         cell->counts.cpu = cpu;
         cell->counts.pid = cell->key.pid;
         cell->counts.tid = cell->key.tid;
+        task_table_annotate_counts(tasks, &cell->counts);
         record_queue_counts(tasks->map.queue, cell->key.sessions & sessions, &cell->counts,
                             &cell->sum, attribution->count);
     }

@@ -1,0 +1,1 @@
+daemon_sources += files('container_cache.c', 'container_state.c')
