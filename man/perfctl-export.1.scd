@@ -20,7 +20,7 @@ An extension that promises another format, such as .png or .perfd, is refused.
 
 *pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
 	For go tool pprof, with mappings and build ids. *--labels* takes any of
-	host, comm, pid, tid, cpu, cgroup, title and waker; the default is comm,pid,tid. It is
+	host, unit, pod, container, uid, comm, pid, tid, cpu, cgroup, title and waker; the default is comm,pid,tid. It is
 	binary, and is not written to a terminal.
 
 *script* (.script, .perf)

@@ -11,9 +11,10 @@ perfctl-report - show where the time went
 # DESCRIPTION
 
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *host*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *title*, *waker*,
-	*language*, *dso*, *sym*, *srcline*. The default is comm,dso,sym. A cgroup that was not recorded
-	is [unknown]. *srcline* is FILE:LINE, from debug information; without any it
+	What makes a row: *host*, *unit*, *pod*, *container*, *uid*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *title*, *waker*,
+	*language*, *dso*, *sym*, *srcline*. The default is comm,dso,sym. *function*, *file*, *thread* and
+	*process* are accepted for *sym*, *dso*, *tid* and *pid*. A task outside any unit, pod or
+	container has [none]; what was not recorded is [unknown], or a uid of -1. *srcline* is FILE:LINE, from debug information; without any it
 	is the file and address, and for the kernel and generated code the function.
 	A language's frames have their lines without any. *language* is native, kernel,
 	python, java, javascript, php or ruby.

@@ -21,7 +21,7 @@ session. It waits until the target ends, *--for* has passed or Ctrl-C is
 pressed; for a _COMMAND_, it waits and exits as *run* does. *-e* then chooses
 the events to count. *--comm* is a target only with *--for* and no other target.
 An ordinary user needs *user-count* in *perfd.conf*(5) for such a session.
-Otherwise *-p*, *-t*, *--comm* and *-e* are filters.
+Otherwise *-e* and all the targets but *--all* are filters.
 
 *-b*, *--by* _KEY_[,_KEY_]...
 	What makes a row: any of *thread*, *process*, *cpu*, *core* and

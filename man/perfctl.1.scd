@@ -183,10 +183,19 @@ matches, and outlive them.
 	Whatever has a name that matches the shell pattern.
 
 *--cgroup* _PATH_
-	All that is in a cgroup or below it.
+	All that is in a cgroup or below it. _PATH_ may be a shell pattern.
 
 *--unit* _UNIT_
 	A systemd unit, across its restarts.
+
+*--container* _NAME_
+	A container of Docker, containerd, CRI-O, podman, LXC or systemd-nspawn, by
+	its name, a pattern, or at least four digits of its id. An ordinary user's
+	container is called _NAME_@_UID_.
+
+*--pod* _NAME_
+	The containers of a Kubernetes pod, as _NAME_ or _NAMESPACE_/_NAME_, or a
+	pattern of either.
 
 *-a*, *--all*
 	The whole machine.
@@ -277,6 +286,16 @@ may be repeated. A sample must match one item of every filter.
 
 *-p*, *--pid*; *-t*, *--tid*; *-C*, *--cpu*
 	Processes, threads and CPUs by number. CPUs may be spans: 0,4-7.
+
+*--unit*; *--cgroup*; *--container*; *--pod*; *-u*, *--uid*
+	The tasks of those, written as under *TARGETS*. A template unit stands for
+	its instances, and the user is the effective one.
+
+*--service* _NAMES_
+	For each name, the first of these that the window has: a unit, a container,
+	a pod, or a process. The answer says which it was. If a query's _SESSION_
+	names none and you may see the session *host*, it is taken as a service of
+	that one, and it is an error if nothing there has the name.
 
 *--comm*; *--dso*; *--sym*
 	Threads, files and functions by name or shell pattern. A file matches by

@@ -186,7 +186,8 @@ Run *perfd* as root, or with these capabilities, as _perfd.service_ does:
 *CAP_SYS_PTRACE*, *CAP_DAC_READ_SEARCH*, *CAP_CHECKPOINT_RESTORE*
 	To open the files that a process has mapped, even if they are deleted or in
 	a container; and to read, from its memory, the stack of a sleeping thread,
-	a second stack and generated code. None of those bytes is stored.
+	a second stack and generated code. None of those bytes is stored. Also to read
+	the names of containers from their runtimes' files.
 
 *CAP_SYSLOG*
 	To read the addresses of the kernel's functions.

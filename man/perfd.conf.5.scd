@@ -145,7 +145,7 @@ Queries run at a low priority.
 A session that records whenever the daemon runs. It needs at least one target. An
 ordinary user's session of the same name is stopped and renamed.
 
-*unit*, *cgroup*, *comm*, *uid* = _LIST_, *all* = yes
+*unit*, *cgroup*, *container*, *pod*, *comm*, *uid* = _LIST_, *all* = yes
 	Its targets, as for *perfctl attach*. Items are separated by commas, and a
 	line may be repeated. A name with a space in it goes in quotes.
 

@@ -33,6 +33,7 @@ struct hunt {
     struct debug_files *found;
     TABLE(struct { struct split_id key; }) splits;
     size_t split_bytes;
+    bool has_met_build; /* some file had the build id, if perhaps nothing of use */
 };
 
 /* An O_PATH descriptor, or a negative number. */
@@ -157,8 +158,11 @@ static void consider(struct hunt *hunt, int given_fd, const char *path, bool is_
     } else if (!same_build(&traits.build_id, &search->build_id) ||
                (by_crc && traits.crc != search->link.crc)) {
         ignore(hunt, path, "it is of another build than the one recorded");
-    } else if ((traits.has_lines && search->wants_lines) ||
-               (traits.has_symbols && hunt->found->fd < 0)) {
+    } else if (!(traits.has_lines && search->wants_lines) &&
+               !(traits.has_symbols && hunt->found->fd < 0)) {
+        hunt->has_met_build = true;
+    } else {
+        hunt->has_met_build = true;
         closep(&hunt->found->fd);
         hunt->found->fd = TAKE_FD(fd);
         hunt->found->has_lines = traits.has_lines && search->wants_lines;
@@ -226,9 +230,15 @@ static void consider_containers(struct hunt *hunt, const struct strings *places)
     vec_foreach(root_fd, &roots.fds)
         if (!is_satisfied(hunt))
             consider_root(hunt, *root_fd, places);
+    other_roots_close(&roots);
+    if (!is_satisfied(hunt) && !hunt->file_access.knows_code && !hunt->search->is_restricted)
+        roots = other_roots_open_layers(path);
+    vec_foreach(root_fd, &roots.fds)
+        if (!is_satisfied(hunt))
+            consider_root(hunt, *root_fd, places);
     hunt->found->obstacle = obstacle;
-    if (!obstacle.message[0] && !hunt->file_access.knows_code && access(path, F_OK) < 0 &&
-        errno == ENOENT)
+    if (!obstacle.message[0] && !hunt->file_access.knows_code && !hunt->has_met_build &&
+        access(path, F_OK) < 0 && errno == ENOENT)
         error_set(
             &hunt->found->obstacle, ERROR_FAILED,
             "it has been deleted, or was in a container that has ended; start one of the same "

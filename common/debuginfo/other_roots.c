@@ -11,6 +11,14 @@ static uint64_t namespace_of(DIR *proc, const char *pid) {
     return fstatat(dirfd(proc), path, &status, 0) < 0 ? 0 : status.st_ino;
 }
 
+/* Takes over `given_fd`, which may be negative. */
+static void add_root(struct other_roots *roots, int given_fd, const char *path) {
+    AUTO_CLOSE int root_fd = given_fd;
+    AUTO_CLOSE int held = root_fd < 0 ? -1 : path_open(&(struct path_walk){root_fd}, path);
+    if (held >= 0 && roots->fds.len < OTHER_ROOTS_MAX)
+        vec_push(&roots->fds, TAKE_FD(root_fd));
+}
+
 struct other_roots other_roots_open(const char *path) {
     struct other_roots roots = {};
     AUTO(closedirp) DIR *proc = file_open_dir(AT_FDCWD, "/proc");
@@ -21,13 +29,31 @@ struct other_roots other_roots_open(const char *path) {
         if (!namespace || namespace == own || table_find(&seen, &namespace))
             continue;
         AUTO_FREE char *link = xasprintf("%s/root", pid);
-        AUTO_CLOSE int root_fd = openat(dirfd(proc), link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        int root_fd = openat(dirfd(proc), link, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (root_fd < 0)
             continue;
         table_put(&seen, &namespace, NULL);
-        AUTO_CLOSE int held = path_open(&(struct path_walk){root_fd}, path);
-        if (held >= 0)
-            vec_push(&roots.fds, TAKE_FD(root_fd));
+        add_root(&roots, root_fd, path);
+    }
+    return roots;
+}
+
+struct other_roots other_roots_open_layers(const char *path) {
+    static const struct {
+        const char *layers, *tree;
+    } stores[] = {
+        {"/var/lib/docker/overlay2", "diff"},
+        {"/var/lib/containers/storage/overlay", "diff"},
+        {"/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots", "fs"},
+    };
+    struct other_roots roots = {};
+    for (size_t i = 0; i < ARRAY_LEN(stores); i++) {
+        AUTO(closedirp) DIR *dir = file_open_dir(AT_FDCWD, stores[i].layers);
+        const char *name;
+        for (size_t k = 0; dir && k < OTHER_ROOTS_MAX_LAYERS && (name = file_next_name(dir)); k++) {
+            AUTO_FREE char *tree = xasprintf("%s/%s", name, stores[i].tree);
+            add_root(&roots, openat(dirfd(dir), tree, O_PATH | O_DIRECTORY | O_CLOEXEC), path);
+        }
     }
     return roots;
 }

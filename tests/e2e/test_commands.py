@@ -24,6 +24,8 @@ NARROWING = [
     "--pid {shop}",
     "--tid {shop}",
     "--comm worker",
+    "--service worker",
+    "--uid 61999",
     "--cpu 0",
     "--dso shop",
     "--sym render_page",
@@ -120,7 +122,7 @@ LINES = [
 ]
 # These cover tasks that are not the test's own, so they are tried in the virtual machine; and
 # test_debug_access.py has a server for the last.
-TRIED_ELSEWHERE = {"--all", "--unit", "--cgroup", "--debuginfod"}
+TRIED_ELSEWHERE = {"--all", "--unit", "--cgroup", "--container", "--pod", "--debuginfod"}
 
 
 def long_options(command):

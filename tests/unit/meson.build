@@ -48,6 +48,8 @@ unit_tests = [
   ['trigger', daemon_dep, []],
   ['stack_bounds', daemon_dep, []],
   ['selector', daemon_dep, []],
+  ['containers', daemon_dep, []],
+  ['services', common_dep, ['asking.c', 'synthetic.c']],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
   ['simulation', daemon_dep, ['simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c']],
 ]

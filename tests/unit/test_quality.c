@@ -253,7 +253,7 @@ static void a_slice_deleted_during_a_query_is_a_gap(void **state) {
 
 static void wrong_parameters_say_what_is_right(void **state) {
     static const char *const cases[][2] = {
-        {"{'sort':['colour']}", "the keys are host, comm"},
+        {"{'sort':['colour']}", "the keys are host, unit"},
         {"{'events':['cycles']}", "there is cpu-clock"},
         {"{'since_usec':9,'until_usec':9}", "must end after"},
         {"{'since_usec':9,'last_ns':9000}", "not both"},

@@ -32,6 +32,24 @@ static void a_cgroup_covers_its_subtree_and_not_its_namesakes(void **state) {
     assert_true(covers_cgroup("{\"cgroups\":[\"/\"]}", "/a"));
 }
 
+/* The outline is all that the BPF programs know, so it must name a cgroup above every match. */
+static void a_cgroup_may_be_a_pattern(void **state) {
+    static const char *const cases[][2] = {
+        {"/a/web-*", "web-"}, {"/a/*/c", "a"}, {"/*web*", ""}, {"/a/web-1", "web-1"}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE char *text = xasprintf("{\"cgroups\":[\"%s\"]}", cases[i][0]);
+        assert_true(covers_cgroup(text, "/a/web-1/c/d"));
+        assert_false(covers_cgroup(text, "/a/db"));
+        AUTO_JSON json_object *given = json_tokener_parse(text);
+        AUTO(target_free) struct target target = {};
+        assert_int_equal(target_parse(given, &target, NULL), 0);
+        struct selector_outline outline = selector_outline(target.selectors.items);
+        bool is_whole = outline.length && !outline.text[outline.length - 1];
+        assert_int_equal(outline.length - is_whole, strlen(cases[i][1]));
+        assert_true(!outline.length || after_prefix(outline.text, cases[i][1]));
+    }
+}
+
 static void a_unit_is_the_hosts_and_not_a_containers(void **state) {
     const char *selector = "{\"units\":[\"web\"]}";
     assert_true(covers_cgroup(selector, "/system.slice/web.service"));
@@ -78,6 +96,7 @@ static void a_wrong_target_blames_its_parameter(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cgroup_covers_its_subtree_and_not_its_namesakes),
+        cmocka_unit_test(a_cgroup_may_be_a_pattern),
         cmocka_unit_test(a_unit_is_the_hosts_and_not_a_containers),
         cmocka_unit_test(a_name_matches_thread_or_process_even_if_the_kernel_cut_it),
         cmocka_unit_test(a_uid_is_the_real_or_the_effective_one),

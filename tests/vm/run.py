@@ -16,13 +16,16 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from xml.etree import ElementTree
 
+import engine
 import package
 from system import ROOT_DEVICE, Failure, make_disk, obtain, run
 
 TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
 # The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
-BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3}
+BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3, "engine": 1}
+# The last takes minutes and downloads packages, so it runs only if --boot names it.
+USUAL_BOOTS = list(BOOTS)[:-1]
 # With a host thread for each CPU, the kernel has hung on enabling a tracepoint.
 ACCELERATOR = "-accel", "tcg,thread=single"
 # While the CPU is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host then
@@ -122,9 +125,11 @@ def run_tests(options: argparse.Namespace, rest: list[str], results: ElementTree
         lintian = aside.submit(package.lint, packaging.result())
         payload, root_disk, disk = (Path(scratch, name) for name in ("payload", "root", "disk"))
         fill_payload(payload, options.build_dir, packaging.result(), rest)
+        if "engine" in (options.boot or ()):
+            engine.pack(system.root_disk, payload / "engine.tar")
         make_disk(payload, disk)
         run("cp", "--sparse=always", system.root_disk, root_disk)
-        for name in options.boot or BOOTS:
+        for name in options.boot or USUAL_BOOTS:
             boot(name, system.kernel, [root_disk, disk])
             results.extend(fetch_results(name, disk))
         add_lintian(results, lintian)
