@@ -31,6 +31,16 @@ def wait_until(condition, what):
     return value
 
 
+def open_files(pid):
+    """Those that close while they are listed are left out, as are all once the process has gone."""
+    paths = set()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for fd in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                paths.add(os.readlink(fd))
+    return paths
+
+
 def now_usec():
     return time.time_ns() // 1000
 

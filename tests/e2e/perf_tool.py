@@ -79,6 +79,9 @@ class Tools:
     def record(self, name, *options, orders, command=(WORKLOADS / "puppet",), pipe=False):
         """Records a puppet that follows `orders`. Nothing is put in the build-id cache."""
         path = self.home / name
+        if "dwarf" in options and "-z" not in options:
+            # The default ring holds 60 ms of stacks, and perf may wait longer than that for a CPU.
+            options = "--mmap-pages", "8M", *options
         with open(path if pipe else os.devnull, "wb") as output:
             result = subprocess.run(
                 [*RECORD, "-N", "-o", "-" if pipe else path, *options, "--", *command],

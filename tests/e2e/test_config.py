@@ -135,10 +135,11 @@ def test_a_standing_session_records_through_restarts_and_reloads(directory, pupp
         assert daemon.session(own)["state"] == "recording"
 
 
-def test_a_bad_reload_leaves_the_old_settings_running(directory, puppet, capfd):
+def test_a_bad_reload_leaves_the_old_settings_running(directory, puppet):
+    log = directory / "log"  # capfd loses a line that is written while it is being read
     text = f"[daemon]\nmax-frequency = 100\n[session web]\ncomm = {NAME}\n"
-    with Daemon(directory, config=text) as daemon:
-        reload(daemon, "[daemon]\nnonsense = 1\n", lambda _: ":2:" in capfd.readouterr().err)
+    with Daemon(directory, config=text, wrapper=("sh", "-c", 'exec "$@" 2>"$0"', log)) as daemon:
+        reload(daemon, "[daemon]\nnonsense = 1\n", lambda _: ":2:" in log.read_text())
         assert daemon.session("web")["state"] == "recording"
         assert "max-frequency" in daemon.perfctl("attach", puppet.pid, "-F", 101, status=1).stderr
 

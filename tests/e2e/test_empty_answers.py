@@ -43,6 +43,8 @@ def explanation(daemon, view, source, *options):
     result = daemon.perfctl(*command)
     text = result.stdout + result.stderr
     assert unmatched["message"] in text
+    for candidate in unmatched.get("candidates", []):  # any function of the kernel may be one
+        text = text.replace(candidate, "")
     assert "complete" not in text and "idle" not in text
     return unmatched
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import xml.etree.ElementTree as ElementTree
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -108,7 +109,10 @@ def test_a_search_counts_a_recursive_function_once(page, recorded):
 
 def test_the_inverted_view_starts_from_the_reports_rows(page, recorded):
     page.element("inverted").click()
-    leaves = {box["name"]: box["amount"] for box in page.boxes() if box["depth"] == 1}
+    leaves = Counter()  # functions of two files may have one name
+    for box in page.boxes():
+        if box["depth"] == 1:
+            leaves[box["name"]] += box["amount"]
     assert leaves == {name: row["self"] for name, row in recorded.rows.items() if row["self"]}
     page.click("spin_first")
     callers = [box["name"] for box in page.boxes()]
@@ -151,7 +155,7 @@ def test_the_keys_alone_reach_a_frame_zoom_and_choose_a_span(page, recorded):
     assert "spin_first" in page.names() and "spin_second" not in page.names()
     page.press(Keys.BACKSPACE)
     assert "spin_second" in page.names()
-    page.element("strip").send_keys(Keys.RIGHT, Keys.SHIFT, *[Keys.RIGHT] * 10)
+    page.element("strip").send_keys(Keys.RIGHT, Keys.SHIFT, *[Keys.RIGHT] * 45)
     assert 0 < page.box("all")["amount"] < recorded.total
     page.press("0")
     assert page.box("all")["amount"] == recorded.total

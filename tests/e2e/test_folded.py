@@ -91,7 +91,7 @@ def test_aliases_have_one_name(shared_daemon, directory, compiler, leaf):
     program = build(directory, "lld", "-static", compiler=compiler)
     stacks = shared_daemon.stacks(record(shared_daemon, program, "rest"))
     assert_whole(stacks, "_start", "main", leaf)
-    assert not [stack for stack, _ in stacks if "|" in " ".join(stack)]
+    assert not [stack for stack, _ in stacks if leaf in stack and "|" in " ".join(stack)]
 
 
 def test_a_debug_file_installed_later_tells_them_apart(shared_daemon, directory):

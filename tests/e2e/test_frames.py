@@ -111,7 +111,7 @@ def test_a_pool_is_idle_and_a_wait_for_a_lock_is_not(recorded):
 def test_a_key_of_top_switches_frames(recorded):
     daemon, session = recorded
     with Tmux(daemon, "top", session) as tmux:
-        tmux.wait_for("add_prices", without=LOOP)
+        tmux.wait_for("add_prices", without="native frames")
         tmux.press("f", "f")
         tmux.wait_for("native frames", LOOP, without="add_prices")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from debug_files import need
-from harness import WORKLOADS, Workload, now_usec, run, samples_through, wait_until
+from harness import WORKLOADS, Workload, now_usec, open_files, run, samples_through, wait_until
 
 SPIN_MS = 120
 UNNAMED = "[anonymous code]"
@@ -34,11 +34,6 @@ def generated(daemon, session, *options):
     """The names of the generated code that was sampled."""
     rows = daemon.rows(session, "--sort", "dso,sym", *options)
     return {row["sym"] for row in rows if row["dso"].startswith("/tmp/perf-")}
-
-
-def open_files(daemon):
-    fds = Path(f"/proc/{daemon.process.pid}/fd")
-    return {os.path.realpath(fd) for fd in fds.iterdir()}
 
 
 @pytest.mark.parametrize("memory", ["anonymous", "memfd"])
@@ -313,7 +308,8 @@ def test_names_outlive_the_process_its_map_and_other_sessions(daemon, generator)
     announce(generator.map, address, "at_exit")
     generator.finish()
     daemon.wait_until_stopped(second)
-    wait_until(lambda: not {"/tmp", str(generator.map)} & open_files(daemon), "the map is closed")
+    paths = {"/tmp", str(generator.map)}
+    wait_until(lambda: not paths & open_files(daemon.process.pid), "the map is closed")
     generator.map.unlink()
     daemon.stop()
     daemon.start()

@@ -171,7 +171,7 @@ def test_when_the_ring_of_waits_overflows_totals_stay_right_and_it_is_said(daemo
     assert any(gap["partial"] for gap in reply["quality"]["gaps"])
     (row,) = daemon.rows(session, "--wall", "--sort", "tid", "--tid", sleepers.pid)
     assert reply["events"][0]["total"] == pytest.approx(reply["recorded_ns"], rel=0.01)
-    assert row["blocked"] > true_ns + 400e6 and "sleep_long" not in rows
+    assert waited_ns(row) > true_ns + 400e6 and "sleep_long" not in rows
 
 
 @pytest.fixture

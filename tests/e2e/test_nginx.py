@@ -93,5 +93,6 @@ def test_reloaded_nginx_shows_old_and_new_workers_with_whole_stacks(daemon, dire
 
     for workers in old, new:
         stacks = daemon.stacks(session, "--pid", ",".join(map(str, workers)))
+        stacks = [pair for pair in stacks if "do_exit_[k]" not in pair[0]]  # its stack is gone
         whole = sum(n for stack, n in stacks if stack[1] == "_start" and "main" in stack)
         assert whole >= 0.99 * sum(n for _, n in stacks), [s for s in stacks if "main" not in s[0]]

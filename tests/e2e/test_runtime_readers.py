@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Workload, run, wait_until
+from harness import BUILD, Workload, open_files, run, wait_until
 from languages import need_bpf
 
 PYTHON = "/usr/bin/python3"
@@ -51,8 +51,7 @@ def readers(daemon):
 
 
 def memories_of(reader):
-    links = (os.readlink(fd) for fd in Path(f"/proc/{reader}/fd").iterdir())
-    return {int(link.split("/")[2]) for link in links if link.endswith("/mem")}
+    return {int(path.split("/")[2]) for path in open_files(reader) if path.endswith("/mem")}
 
 
 def functions(daemon, session, *options):
@@ -79,7 +78,7 @@ def test_each_user_has_a_reader_without_privileges_for_as_long_as_needed(daemon)
 def test_a_process_that_changes_user_goes_to_that_users_reader(daemon):
     with Workload(PYTHON, "-c", SCRIPT) as server:
         session = daemon.attach(server)
-        (roots,) = readers(daemon)
+        (roots,) = wait_until(lambda: readers(daemon), "it has a reader")
         server.ask("become")
 
         def has_moved():
@@ -97,7 +96,7 @@ def test_a_process_that_changes_user_goes_to_that_users_reader(daemon):
 def test_a_reader_that_dies_or_hangs_is_replaced_and_the_answer_says_so(daemon, number):
     with Workload(PYTHON, "-c", SCRIPT) as server:
         session = daemon.attach(server)
-        (reader,) = readers(daemon)
+        (reader,) = wait_until(lambda: readers(daemon), "it has a reader")
         os.kill(reader, number)
         server.ask("first")
         text = daemon.perfctl("report", session).stdout

@@ -86,7 +86,9 @@ def test_node_is_named_after_it_has_gone(daemon, directory, wrapper):
     native = "--frames", "native"
     names = generated(daemon, session, *native)
     hottest = max(names, key=names.get)
-    assert "churn" in hottest and names[hottest] > 0.8 * sum(names.values())
+    # Each tier's code has a name of its own, and on a busy machine the last tier comes late.
+    in_churn = sum(samples for name, samples in names.items() if "churn" in name)
+    assert "churn" in hottest and in_churn > 0.8 * sum(names.values())
     stacks = [pair for pair in daemon.stacks(session, *native) if pair[0][-1] == hottest]
     served = [pair for pair in stacks if any("serve" in frame for frame in pair[0])]
     assert samples_through(served, "_start") > 0.9 * names[hottest]

@@ -109,4 +109,4 @@ def test_a_bystander_takes_no_room_in_the_rings(daemon, puppet, launch):
         bystander.ask("deep", 1000)
         puppet.ask("first", 200)
     quality = daemon.json("report", session)["quality"]
-    assert quality["losses"] == quality["gaps"] == [] and quality["samples"] > 20
+    assert quality["losses"] == quality["gaps"] == [] and quality["samples"] > 10

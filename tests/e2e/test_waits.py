@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,11 @@ SECRET = "hunter2"
 
 @pytest.fixture
 def holders(launch):
-    return launch("holders")
+    """Once its threads have started, and wait."""
+    workload = launch("holders")
+    tasks = list(Path(f"/proc/{workload.pid}/task").iterdir())
+    wait_until(lambda: all(") S " in (task / "stat").read_text() for task in tasks), "all sleep")
+    return workload
 
 
 def overview_of(daemon, *arguments):
@@ -83,22 +88,26 @@ def test_a_timeline_names_the_wait_of_a_peak(daemon, holders):
 def test_two_holders_of_a_mutex_have_their_shares(daemon, holders, rounds, unit_msec):
     session = daemon.attach(holders, "--off-cpu")
     truth_ns = json.loads(holders.ask("rounds", rounds, unit_msec))
-    (wait,) = waits_in(overview_of(daemon, session), "take_order")
+    waits = waits_in(overview_of(daemon, session), "take_order")
+    (wait,) = (entry for entry in waits if entry["state"] == "blocked")
     wakers = {waker.get("waker_comm"): waker for waker in wait["wakers"]}
     rows = daemon.rows(session, "--sort", "waker", "--under", "take_order")
     rows = {row.get("waker_comm"): row for row in rows}
     text = daemon.perfctl("report", session, "--wall").stdout
     stacks = daemon.stacks(session, "--wakers", "--under", "take_order")
 
+    # The workload's clock runs on while the thread, once woken, waits for a CPU.
+    (waiter,) = daemon.rows(session, "--wall", "--sort", "tid", "--under", "take_order")
+    slack_ns = waiter["runnable"]
     for name, function in ("indexer", "rebuild"), ("auditor", "audit"):
-        assert wakers[name]["total"] == pytest.approx(truth_ns[name], rel=0.1)
-        assert rows[name]["self"] == pytest.approx(truth_ns[name], rel=0.1)
+        true_ns = pytest.approx(truth_ns[name], abs=0.1 * truth_ns[name] + slack_ns)
+        assert wakers[name]["total"] == true_ns and rows[name]["self"] == true_ns
         assert (rows[name]["waker_pid"], rows[name]["waker_sym"]) == (holders.pid, function)
         with open(f"/proc/{holders.pid}/task/{rows[name]['waker_tid']}/comm") as comm:
             assert comm.read() == name + "\n"
         assert f"{name} {holders.pid}/" in text and f"pthread_mutex_unlock in {function}" in text
         own = [(s, usec) for s, usec in stacks if f"[blocked];[woken by];{name};" in ";".join(s)]
-        assert sum(usec for _, usec in own) == pytest.approx(truth_ns[name] / 1000, rel=0.1)
+        assert 1000 * sum(usec for _, usec in own) == true_ns
         assert all(function in stack for stack, _ in own)
     assert not any("bpf_" in frame for stack, _ in stacks for frame in stack)
     pool = daemon.rows(session, "--sort", "waker", "--comm", "pool")

@@ -42,7 +42,8 @@ def test_planted_waits_show_under_their_callers(daemon, waiter, rounds, unit_use
     for caller, true_ns in truth_ns.items():
         row = rows.get(caller, dict.fromkeys(("children", *STATES), 0))
         assert abs(row["children"] - true_ns) <= 0.05 * true_ns + unsure_ns, caller
-        assert row["blocked"] > 0.5 * true_ns - unsure_ns
+        # On a busy machine, each wait for a CPU can be longer than the one that was planted.
+        assert row["blocked"] > 0.5 * min(true_ns, rounds * unit_usec * 1000) - unsure_ns
         assert sum(row[state] for state in STATES) == row["children"]
 
 

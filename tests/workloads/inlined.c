@@ -10,7 +10,9 @@
 
 static volatile uint64_t sink;
 
+/* Its own division gives it a large share of the samples on any processor. */
 INLINED uint64_t stir(uint64_t value) {
+    value ^= UINT64_MAX / (value | 1);
     value ^= value >> 29;
     return value * sink + 1;
 }

@@ -31,7 +31,7 @@ def known_files():
     if not service.names():
         with harness.Workload("puppet") as puppet:
             session = service.attach(puppet, "--name", "kept", frequency_hz=29)
-            puppet.ask("first", 200)
+            puppet.ask("first", 450)
             service.wait_for_samples(session, "spin_first")
 
 

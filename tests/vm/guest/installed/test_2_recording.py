@@ -35,7 +35,7 @@ def test_all_covers_old_and_new_processes_and_kernel_threads(service, launch):
     session = service.json("attach", "--all", "-F", 29)["session"]["name"]
     later = launch("puppet")
     for puppet in earlier, later:
-        puppet.ask("first", 200)
+        puppet.ask("first", 450)
         service.assert_whole(session, "_start", "main", "spin_first", options=("--pid", puppet.pid))
     threads = {t["tid"]: t["comm"] for t in service.json("threads", session)["threads"]}
     assert (threads[1], threads[2]) == ("systemd", "kthreadd")

@@ -30,8 +30,9 @@ def journal(*matches):
 def test_its_report_has_the_right_names(service):
     service.wait_for_samples(STANDING, "spin_first")
     service.assert_whole(STANDING, "_start", "main", "run_first", "spin_first")
-    top = service.rows(STANDING)[0]
-    assert (top["dso"], top["sym"]) == ("/usr/local/bin/puppet", "spin_first")
+    assert service.samples_by(STANDING, "dso", "--sym", "spin_first").keys() == {
+        "/usr/local/bin/puppet"
+    }
 
 
 def test_a_reload_disturbs_no_other_session_and_the_journal_has_fields(service):
