@@ -57,6 +57,7 @@ def test_a_user_records_their_own_process_without_seeing_into_the_kernel(daemon,
     assert daemon.state_dir.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.source("perf")
 def test_a_user_cannot_give_an_event_a_rate_of_its_own(daemon, alices):
     for event in "page-faults/period=1/", "cpu-clock/freq=9999/":
         assert "use -F" in perfctl(daemon, ALICE, "attach", alices.pid, "-e", event, status=1)
@@ -86,6 +87,7 @@ def test_a_user_cannot_record_anothers_process(daemon, alices, puppet):
     assert all("pid" not in row for row in perfctl(daemon, BOB, "stat", "--by", "thread")["rows"])
 
 
+@pytest.mark.source("perf")
 def test_sessions_are_seen_and_controlled_by_their_owners_and_administrators(daemon, alices):
     perfctl(daemon, ALICE, "attach", alices.pid, "--name", "hers")
     assert perfctl(daemon, BOB, "list")["sessions"] == []
@@ -94,6 +96,7 @@ def test_sessions_are_seen_and_controlled_by_their_owners_and_administrators(dae
     assert perfctl(daemon, ADMIN, "stop", "hers")["session"]["state"] == "stopped"
 
 
+@pytest.mark.source("perf")
 def test_a_user_has_a_quota(daemon, alices):
     refusal = perfctl(daemon, ALICE, "attach", alices.pid, "-F", 1001, status=1)
     assert "user-max-frequency" in refusal
@@ -124,6 +127,7 @@ def test_a_process_that_gains_privilege_is_no_longer_seen(daemon, directory, mod
         assert not [name for name in daemon.samples_by("hers", "sym") if "spin_" in name]
 
 
+@pytest.mark.source("perf")
 def test_only_those_who_see_a_session_mark_it(daemon, alices):
     perfctl(daemon, ALICE, "attach", alices.pid, "--name", "mine")
     for command in ("mark", "intruder", "mine"), ("marks", "mine"):

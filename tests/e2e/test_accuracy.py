@@ -9,7 +9,7 @@ from harness import assert_within_sampling_error, stolen_ns
 pytestmark = pytest.mark.source("bpf", "perf")
 
 
-@pytest.mark.parametrize("frequency_hz, budget_ms", [(99, 1000), (997, 600)])
+@pytest.mark.parametrize("frequency_hz, budget_ms", [(99, 1000), (997, 300)])
 def test_each_function_gets_the_time_it_measured(daemon, launch, frequency_hz, budget_ms):
     workload = launch("accounted")
     session = daemon.attach(workload, frequency_hz=frequency_hz)

@@ -88,6 +88,7 @@ def test_a_file_truncated_before_it_is_read_costs_only_its_own_names(daemon, pup
 
 
 @pytest.mark.parametrize("fault, cause", [("shrinking", ""), ("silent", "did not answer")])
+@pytest.mark.mostly_waits
 def test_a_failing_file_system_costs_only_its_own_names(daemon, launch, directory, fault, cause):
     need_to_run("FUSE in a mount namespace", "unshare", "--mount", "sh", "-c", ": </dev/fuse")
     library = directory / "mount/bad.so"

@@ -124,6 +124,9 @@ LINES = [
 # test_debug_access.py has a server for the last.
 TRIED_ELSEWHERE = {"--all", "--unit", "--cgroup", "--container", "--pod", "--debuginfod"}
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def long_options(command):
     return set(re.findall(r"--[a-z-]+", " ".join(promises.options(command))))

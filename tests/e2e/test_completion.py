@@ -45,6 +45,9 @@ COMPLETIONS = {
     "list webs": "list webs",
 }
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 @pytest.fixture(params=SHELLS)
 def press_tab(request, daemon, directory):

@@ -186,6 +186,7 @@ def test_an_events_own_rate_obeys_the_limit(directory, puppet):
         daemon.perfctl("attach", puppet.pid, "-e", "cpu-clock/period=10000000/,faults/period=1/")
 
 
+@pytest.mark.mostly_waits
 def test_the_total_size_takes_the_oldest_slices_and_never_the_last(directory, puppet):
     with Daemon(directory, config="") as daemon:
         session = daemon.attach(puppet)

@@ -191,6 +191,7 @@ def test_stat_counts_a_command_from_its_first_instruction(daemon):
     assert_right_unless_reported(attempt)
 
 
+@pytest.mark.source("perf")
 def test_stat_exits_as_its_command_did(daemon):
     assert "task-clock" in daemon.perfctl("stat", "--", "sh", "-c", "exit 7", status=7).stdout
 

@@ -12,6 +12,9 @@ from harness import BUILD, Workload, run
 ALICE = 4_000_000 + os.getpid()
 AS_ALICE = {"user": ALICE, "group": ALICE, "extra_groups": []}
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def close_the_file(program, directory):
     program.install(program.beside).chmod(0o600)

@@ -27,6 +27,9 @@ UNNAMED = "server+0x"
 OWNER, STRANGER = 61001, 61002
 WITH_DEBUGINFOD = "[daemon]\ndebuginfod = yes\n"
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 @pytest.fixture
 def program(directory):
@@ -122,6 +125,7 @@ def test_a_copied_build_id_does_not_rename_the_code_of_others(daemon, directory,
 
 
 @pytest.mark.parametrize("kept", [0, 40, 3000])
+@pytest.mark.source(None)
 def test_a_debug_file_that_is_cut_short_costs_only_its_own_names(daemon, program, kept):
     os.truncate(program.install(program.beside), kept)
     session = record(daemon, program.path)
@@ -136,6 +140,7 @@ def test_a_fifo_in_the_place_of_a_debug_file_holds_nothing_up(daemon, program):
 
 
 @needs_debug_root
+@pytest.mark.mostly_waits
 def test_a_debug_tree_that_never_answers_costs_only_its_own_names(daemon, directory):
     if not os.access("/dev/fuse", os.W_OK):
         pytest.skip("there is no FUSE")

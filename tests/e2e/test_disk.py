@@ -14,6 +14,8 @@ from harness import (
     PATIENCE_S, WORKLOADS, Daemon, VarlinkError, assert_whole, now_usec, wait_until,
 )
 
+pytestmark = pytest.mark.mostly_waits
+
 
 def storage_check(daemon, status):
     text = daemon.perfctl("doctor", status=status).stdout

@@ -9,6 +9,9 @@ from harness import BUILD, Daemon, run
 # PIDs stay below this on every kernel.
 NO_SUCH_PID = 2**22
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def test_without_a_daemon_the_error_names_the_socket(directory):
     absent = Daemon(directory)

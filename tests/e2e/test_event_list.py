@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def test_software_events_come_with_their_aliases_and_units(daemon):
     events = {event["name"]: event for event in daemon.json("events")["events"]}

@@ -19,6 +19,11 @@ PLACES = {
 VISIT_MS = 600
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 def record(daemon, launch, program, places, *options):
     shell = launch(SHELL)
     session = daemon.attach(shell, *options)

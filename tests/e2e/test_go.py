@@ -13,6 +13,11 @@ OUTERMOST = "runtime.main", "main.main"
 VISIT_MS = 600
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     need("go")

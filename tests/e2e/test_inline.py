@@ -10,6 +10,9 @@ from debug_files import SPIN_MS, Program, hottest, need, record, session_directo
 from harness import assert_whole, run
 from perf_tool import Tools, needs_perf
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def addr2line(debug, address):
     """Pairs of function and line, outermost first."""

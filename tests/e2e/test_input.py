@@ -9,6 +9,9 @@ from harness import Daemon, VarlinkError, assert_whole, now_usec, run, wait_unti
 
 NAME = f"named{os.getpid()}"
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def states(daemon):
     return {session["name"]: session["state"] for session in daemon.call("List")["sessions"]}

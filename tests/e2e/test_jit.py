@@ -17,6 +17,11 @@ UNNAMED = "[anonymous code]"
 
 
 @pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
+@pytest.fixture
 def generator(launch):
     workload = launch("generator", env={"LIBRARY": WORKLOADS / "plugin_one.so"})
     workload.map = Path(f"/tmp/perf-{workload.pid}.map")

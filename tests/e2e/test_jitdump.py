@@ -16,6 +16,11 @@ UNNAMED = "[anonymous code]"
 HEADER = struct.pack("=6I2Q", 0x4A695444, 1, 40, 62, 0, 0, 0, 0)
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 def record(kind, body):
     return struct.pack("=2IQ", kind, 16 + len(body), time.monotonic_ns()) + body
 

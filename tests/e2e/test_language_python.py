@@ -63,6 +63,11 @@ int main(int count, char **arguments) {
 each_version = pytest.mark.parametrize("python", versions("python", "/usr/bin/python3"))
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 @pytest.fixture(autouse=True)
 def bpf(daemon):
     need_bpf(daemon)

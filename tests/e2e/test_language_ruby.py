@@ -52,6 +52,11 @@ each_version = pytest.mark.parametrize("ruby", versions("ruby", "ruby"))
 each_mode = pytest.mark.parametrize("options", [(), YJIT], ids=["interpreted", "yjit"])
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 @pytest.fixture(autouse=True)
 def bpf(daemon):
     need_bpf(daemon)

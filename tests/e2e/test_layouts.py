@@ -13,6 +13,11 @@ from programs import unnamed_causes
 RECURSIVE = "_start", "main", "serve", "run_recursive", "recurse", "recurse", "spin_leaf"
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 @pytest.fixture(scope="module")
 def puppet_object(tmp_path_factory):
     return gcc(SOURCES / "puppet.c", tmp_path_factory.mktemp("object") / "puppet.o", "-c", "-fPIE")

@@ -6,6 +6,9 @@ import pytest
 
 from harness import BUILD, VarlinkError, now_usec, run
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def mark(daemon, *arguments):
     return daemon.json("mark", *arguments)["mark"]["time_usec"]

@@ -79,6 +79,7 @@ def ask_prometheus(address, query):
 
 
 @needs_prometheus
+@pytest.mark.mostly_waits
 def test_prometheus_scrapes_them_through_node_exporter(daemon, directory, puppet):
     daemon.attach(puppet, "--name", "web", "--count", "-e", "cpu-clock,page-faults")
     puppet.ask("first", 100)

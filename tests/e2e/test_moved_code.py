@@ -15,6 +15,11 @@ SPIN_MS = 100
 CALLS = "_start", "main", "call_moved", "spin_in_moved"
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     """build(linker) gives the program, and the same code as a library."""

@@ -10,6 +10,11 @@ from harness import WORKLOADS, assert_whole, samples_through, wait_until
 SPIN_MS = 150
 
 
+@pytest.fixture
+def daemon(shared_daemon):
+    return shared_daemon
+
+
 def functions_by(daemon, session, key):
     """Pairs of `key` and the function, for the functions that spin."""
     rows = daemon.rows(session, "--sort", f"{key},sym")

@@ -111,8 +111,10 @@ def test_damage_anywhere_gives_an_answer_or_an_error(tools, whole):
         # Every other time in the header and the attributes, where a byte matters most.
         for _ in range(4):
             data[chance.randrange(8, 400 if attempt % 2 else len(data))] = chance.randrange(256)
+        # Reading the kernel's names takes far longer than the rest.
+        naming = [] if attempt < 6 else ["--kallsyms", os.devnull]
         result = subprocess.run(
-            [BUILD / "perfctl", "report", "--children", "-i", save(tools, data)],
+            [BUILD / "perfctl", "report", "--children", *naming, "-i", save(tools, data)],
             capture_output=True,
             env=tools.environment,
             timeout=PATIENCE_S,

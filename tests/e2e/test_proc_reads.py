@@ -30,6 +30,7 @@ def is_named(daemon, session, puppet):
 
 
 @pytest.mark.parametrize("file", ["maps", "stat"])
+@pytest.mark.mostly_waits
 def test_a_process_that_blocks_a_scan_costs_only_its_own_names(daemon, directory, launch, file):
     stuck, other = launch("puppet"), launch("puppet")
     (directory / "block").write_text(f"/proc/{stuck.pid}/task/*/{file}")

@@ -18,7 +18,7 @@ from harness import BUILD, PATIENCE_S, Daemon, Workload, now_usec, run, wait_unt
 from pyroscope import Pyroscope
 from readers import needs_pprof
 
-pytestmark = needs_pprof
+pytestmark = [needs_pprof, pytest.mark.mostly_waits]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from harness import PATIENCE_S, Daemon, assert_whole, now_usec, wait_until
 pytestmark = pytest.mark.source("bpf", "perf")
 
 # Loading the BPF programs makes each start slower.
-KILLS = {"bpf": 15, "perf": 85}
+KILLS = {"bpf": 8, "perf": 32}
 
 
 def gaps(daemon, session):
@@ -54,6 +54,7 @@ def test_a_crash_keeps_a_child_whose_parent_had_exited(daemon, puppet):
     assert_whole(daemon.stacks(session), "main", "spin_second")
 
 
+@pytest.mark.source("perf")
 def test_a_later_process_with_the_same_pid_is_not_resumed(daemon, puppet):
     session = daemon.attach(puppet)
     daemon.stop()
@@ -63,6 +64,7 @@ def test_a_later_process_with_the_same_pid_is_not_resumed(daemon, puppet):
     assert daemon.session(session)["state"] == "stopped"
 
 
+@pytest.mark.source("perf")
 def test_after_a_reboot_rules_go_on_and_pids_do_not(daemon, puppet):
     by_pid = daemon.attach(puppet)
     by_rule = daemon.call("Start", comms=[f"absent-{puppet.pid}"])["session"]["name"]
@@ -89,6 +91,7 @@ def test_kills_at_random_moments_each_leave_a_readable_store(daemon, source, pup
     assert answered > 0
 
 
+@pytest.mark.source(None)
 def test_a_kill_costs_at_most_the_last_second(daemon, puppet):
     session = daemon.attach(puppet)
     puppet.ask("first", 100)

@@ -13,6 +13,8 @@ from test_access import ALICE, credentials, perfctl
 
 MIB = 1 << 20
 
+pytestmark = [pytest.mark.mostly_waits, pytest.mark.source("perf")]
+
 
 @pytest.fixture(autouse=True)
 def open_to_users(daemon, directory):

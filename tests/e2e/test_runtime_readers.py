@@ -93,6 +93,7 @@ def test_a_process_that_changes_user_goes_to_that_users_reader(daemon):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.mostly_waits
 def test_a_reader_that_dies_or_hangs_is_replaced_and_the_answer_says_so(daemon, number):
     with Workload(PYTHON, "-c", SCRIPT) as server:
         session = daemon.attach(server)

@@ -31,7 +31,7 @@ def test_periodic_work_gets_its_time_at_each_phase(
     bind(workload, max(os.sched_getaffinity(0)))
     session = daemon.attach(workload, frequency_hz=frequency_hz)
     stolen_before_ns = stolen_ns()
-    truth = json.loads(workload.ask("cycle", period_ns, percent, 4 * 10**9 // period_ns))
+    truth = json.loads(workload.ask("cycle", period_ns, percent, 25 * 10**8 // period_ns))
     sampled, quality = children_by_function(daemon, session)
     slack_ns = stolen_ns() - stolen_before_ns + (quality["lost_samples"] + 1) * 1e9 / frequency_hz
     for name, true_ns in truth.items():

@@ -9,6 +9,9 @@ import pytest
 
 from harness import BUILD, PATIENCE_S, ROOT, VarlinkError, run
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 @pytest.mark.skipif(not shutil.which("socat"), reason="socat is not installed")
 def test_a_script_starts_reports_and_stops_with_socat_alone(daemon, puppet):

@@ -30,6 +30,7 @@ def test_unusual_frames_lead_to_the_root(daemon, launch, place, frames):
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+@pytest.mark.source("perf")
 def test_a_plt_stub_is_named_and_leads_to_the_root(daemon, launch, directory, linker):
     need(f"ld.{linker}")
     program = gcc(SOURCES / "edges.c", directory / "edges", f"-fuse-ld={linker}")

@@ -11,6 +11,9 @@ from harness import BUILD, Daemon, run
 
 OLD_STATE = promises.RELEASES / "0.1.0/state"
 
+# The source does not matter here, and this one starts faster.
+pytestmark = pytest.mark.source("perf")
+
 
 def report(path):
     return json.loads(run(BUILD / "perfctl", "report", "-i", path, "--json").stdout)

@@ -17,6 +17,8 @@ notices = test_disk.notices
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 WAIT_FOR_THREADS = 0x40000000
 
+pytestmark = pytest.mark.mostly_waits
+
 
 def blockable_daemon(directory, *environment):
     (directory / "opened").touch()

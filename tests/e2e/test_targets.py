@@ -191,6 +191,7 @@ def test_run_leaves_input_and_output_to_its_command(daemon):
 
 
 @pytest.mark.parametrize("command, status", [(("sh", "-c", "exit 42"), 42), (("/no/such",), 127)])
+@pytest.mark.source("perf")
 def test_run_exits_as_its_command_did(daemon, command, status):
     daemon.perfctl("run", "--", *command, status=status)
 
@@ -198,6 +199,7 @@ def test_run_exits_as_its_command_did(daemon, command, status):
 @pytest.mark.parametrize(
     "send, number", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)], ids=["ctrl-c", "kill"]
 )
+@pytest.mark.source("perf")
 def test_a_signal_ends_the_command_and_run_still_reports(daemon, send, number):
     with subprocess.Popen(
         [BUILD / "perfctl", "run", "-F", str(FREQUENCY_HZ), "--", WORKLOADS / "puppet"],

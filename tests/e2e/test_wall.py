@@ -109,6 +109,7 @@ def test_a_hung_thread_counts_up_to_now_under_its_stack(daemon, waiter, asleep_a
     assert reply["quality"]["truncated_stacks"] == 0
 
 
+@pytest.mark.source(None)
 def test_exports_and_snapshot_files_have_the_same_wall_time(daemon, waiter, directory):
     session = daemon.attach(waiter, "--off-cpu")
     waiter.ask("rounds", 1, 150_000)
