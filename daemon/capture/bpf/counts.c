@@ -94,19 +94,27 @@ void counts_update(struct bpf_source *bpf) {
     bpf->source.context->tasks->map.remembering = bpf->counting;
 }
 
-static void end_interval(struct bpf_source *bpf) {
-    __atomic_add_fetch(&bpf->settings->count_epoch, 1, __ATOMIC_SEQ_CST);
+static uint32_t end_interval_on(const struct bpf_source *bpf, uint32_t cpu, bool may_keep_cells) {
     int fd = bpf_program__fd(bpf->programs->progs.end_interval);
+    uint64_t arguments[] = {cpu, may_keep_cells};
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments),
+                .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+    if (bpf_prog_test_run_opts(fd, &options) == -ENXIO) { /* it has just gone offline */
+        options.flags = options.cpu = 0;
+        bpf_prog_test_run_opts(fd, &options);
+    }
+    return options.retval;
+}
+
+static void end_interval(struct bpf_source *bpf) {
+    const int max_runs = 8;
+    __atomic_add_fetch(&bpf->settings->count_epoch, 1, __ATOMIC_SEQ_CST);
     bpf->unattributed.len = 0;
     vec_foreach(cpu, &bpf->perf->cpus.all) {
-        uint64_t number = *cpu;
-        LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &number, .ctx_size_in = sizeof(number),
-                    .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = *cpu);
-        if (bpf_prog_test_run_opts(fd, &options) == -ENXIO) { /* it has just gone offline */
-            options.flags = options.cpu = 0;
-            bpf_prog_test_run_opts(fd, &options);
-        }
-        vec_push(&bpf->unattributed, options.retval);
+        uint32_t result = INTERVAL_UNFINISHED;
+        for (int run = 1; run <= max_runs && result == INTERVAL_UNFINISHED; run++)
+            result = end_interval_on(bpf, *cpu, run < max_runs);
+        vec_push(&bpf->unattributed, result);
     }
 }
 

@@ -113,6 +113,8 @@ struct kernel_range {
 /* The program that ends an interval returns the lanes that have lost counts, and above those, for
  * how many microseconds. */
 #define MAX_UNATTRIBUTED_USEC 0xffffff
+/* Or it returns this, which has no lanes, to be run again. */
+#define INTERVAL_UNFINISHED (1 << LANES)
 
 #define MAX_BANKS 16
 #define BANK_COUNTERS 8

@@ -62,6 +62,9 @@ __attribute__((noinline)) int write_back(__u32 number, __u32 index) {
         cell->sum.running_ns += cached->cell.sum.running_ns;
         for (int i = 0; i < BANK_COUNTERS; i++)
             cell->sum.values[i] += cached->cell.sum.values[i];
+    } else if (cpu->may_keep_cells) {
+        cpu->has_kept_cells = true;
+        return 0;
     } else {
         lose_counts(cpu, &cached->key, cached->cell.sum.enabled_ns);
     }
@@ -189,7 +192,11 @@ static long write_back_cell(__u32 index, const __u32 *number) {
 }
 
 /* The daemon runs this on each CPU, or for one that is offline on another. It adds the running
- * thread's turn so far, and from then on the CPU uses the other map. */
+ * thread's turn so far, and from then on the CPU uses the other map.
+ *
+ * The kernel keeps only a few dozen free entries for a CPU, and adds more once interrupts are
+ * enabled again. So if the second argument allows it, cells that find no entry stay in the cache,
+ * and the interval goes on until the next run. */
 SEC("raw_tp")
 int end_interval(const __u64 *context) {
     __u32 number = (__u32)context[0];
@@ -206,10 +213,15 @@ int end_interval(const __u64 *context) {
         count_events(&turn);
     }
     cpu->epoch = settings.count_epoch + 1; /* even if it has been offline */
+    cpu->may_keep_cells = (__u32)context[1];
+    cpu->has_kept_cells = false;
     bpf_loop(CACHED_CELLS, write_back_cell, &number, 0);
+    cpu->may_keep_cells = false;
+    if (cpu->has_kept_cells)
+        return INTERVAL_UNFINISHED;
     cpu->epoch = settings.count_epoch;
     __u64 usec = MIN(cpu->unattributed_ns / 1000, MAX_UNATTRIBUTED_USEC);
-    __u64 result = usec << LANES | cpu->unattributed_lanes;
+    __u64 result = cpu->unattributed_lanes ? usec << LANES | cpu->unattributed_lanes : 0;
     cpu->unattributed_ns = cpu->unattributed_lanes = cpu->restricted_cells = 0;
     return (int)result;
 }

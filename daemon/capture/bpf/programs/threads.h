@@ -49,6 +49,7 @@ struct cpu {
     __u64 due_ns[LANES]; /* see restricted.h */
     __u64 restricted_cells;
     __u64 epoch, unattributed_ns, unattributed_lanes;
+    __u32 may_keep_cells, has_kept_cells; /* see end_interval() */
     struct cached_cell {
         struct count_key key; /* with no lanes if it is empty */
         struct count_cell cell;
