@@ -40,6 +40,7 @@ client_sources = files(
   'lib/launch.c',
   'lib/progress.c',
   'lib/running.c',
+  'lib/session_copy.c',
   'lib/zoom.c',
   'parse/calendar.c',
   'parse/instant.c',

@@ -258,9 +258,11 @@ half a second shows its progress if standard error is a terminal. Ctrl-C cancels
 	recorded kernel's symbols.
 
 *--debuginfod*
-	With *-i*: fetch missing debug files from the servers in *DEBUGINFOD_URLS*,
-	by *debuginfod-find*(1). Without it no server is asked. For sessions, see
-	*perfd*(8).
+	Fetch missing debug files from the servers in *DEBUGINFOD_URLS*, by
+	*debuginfod-find*(1). That tells them which build ids were recorded.
+	*perfctl* does the fetching, so of a session it first takes a temporary
+	copy of the window, in *TMPDIR* or _/var/tmp_; *top* then shows only that
+	window. To have the daemon fetch for every query, see *perfd*(8).
 
 *-j*, *--jobs* _N_
 	Use at most _N_ threads, up to 1024. The default is one for each CPU.
@@ -320,6 +322,10 @@ may be repeated. A sample must match one item of every filter.
 A language's function is named as the language writes it, and its file is its
 source file. Where several in one file have the same name, each is shown as
 _NAME_:_LINE_, with its first line; *--sym* and *--under* take either spelling.
+
+A function without a symbol is shown as _FILE_+_OFFSET_, and in a table with its
+nearest named caller, as in *libz.so.1+0x4970 in deflate*. If it has several,
+the main one comes with its share, as in *nginx+0x6e1c0, 62% in main*.
 
 An answer that a filter, a session's target or the window has left empty says
 which, and what would match; its exit status is 0. See *QUALITY* in

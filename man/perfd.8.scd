@@ -138,7 +138,8 @@ A debug file must belong to root, to *perfd*'s user or to the owner of the file
 that it describes, and nobody else may be able to write it. An ordinary user
 learns only of debug files that they could read themselves.
 
-With *debuginfod = yes* in *perfd.conf*(5), an administrator's query runs
+*perfctl --debuginfod* fetches debug files for one query, and needs nothing of the
+daemon. With *debuginfod = yes* in *perfd.conf*(5), an administrator's query runs
 *debuginfod-find*(1) for what is still missing, without capabilities and for at
 most 60 s a file. That tells the servers which build ids were recorded.
 *perfd* itself opens no network socket,

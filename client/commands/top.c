@@ -187,7 +187,7 @@ static int ask_first(struct watch *watch, bool is_past, struct error *err) {
         top->end_usec = json_get_int(window, "until_usec", 0);
         top->length_usec = top->end_usec - json_get_int(window, "since_usec", 0);
     }
-    return input ? fetch_extent(invocation, NULL, &top->extent, err) : 0;
+    return invocation->source ? fetch_extent(invocation, NULL, &top->extent, err) : 0;
 }
 
 static int watch_recording(struct watch *watch, struct error *err) {

@@ -6,6 +6,7 @@
 #include "lib/destination.h"
 #include "lib/progress.h"
 #include "lib/running.h"
+#include "lib/session_copy.h"
 #include "parse/window.h"
 #include "protocol/address.h"
 #include "protocol/answer.h"
@@ -224,9 +225,14 @@ static int query_session(struct invocation *invocation, const struct window_requ
     json_object *parameters = invocation->parameters;
     name_session(invocation, parameters);
     int r = ask_window(invocation, window, parameters, err);
+    /* The daemon cannot reach a server, so the answer is then made here, from a copy. */
+    if (r >= 0 && json_get(invocation->settings, "debuginfod"))
+        r = session_copy_open(invocation, parameters, observer, &invocation->source, err);
     if (r >= 0)
-        r = ask_observed(invocation, invocation->command->method, parameters, observer,
-                         &invocation->reply, err);
+        r = invocation->source ? answer(invocation->source, invocation->command->method, parameters,
+                                        observer, &invocation->reply, err)
+                               : ask_observed(invocation, invocation->command->method, parameters,
+                                              observer, &invocation->reply, err);
     bool failed_to_find =
         r < 0 && (err->kind == ERROR_NO_SUCH_SESSION || err->kind == ERROR_NO_DAEMON);
     if (failed_to_find && invocation->operands.len &&
@@ -297,10 +303,6 @@ static int check_query(const struct invocation *invocation, struct window_reques
                          invocation->operands.items[0]);
     if (!has_input && (json_get(settings, "symfs") || json_get(settings, "kallsyms")))
         return error_set(err, ERROR_INVALID, "--symfs and --kallsyms apply only with -i FILE");
-    if (!has_input && json_get(settings, "debuginfod"))
-        return error_set(
-            err, ERROR_INVALID,
-            "--debuginfod applies only with -i FILE; for sessions, set it in perfd.conf");
     struct window_text text = ask_window_text(invocation);
     return window_request_parse(&text, realtime_usec(), ret_window, err);
 }

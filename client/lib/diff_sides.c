@@ -1,11 +1,8 @@
 #include "lib/diff_sides.h"
 
-#include <sys/mman.h>
-
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/path.h"
 #include "lib/ask.h"
+#include "lib/session_copy.h"
 #include "protocol/answer_diff.h"
 #include "protocol/replies/diff.h"
 
@@ -157,42 +154,30 @@ static int set_windows(struct sides *sides, struct error *err) {
     return 0;
 }
 
-static int write_fetched(void *fd, const void *data, size_t size_bytes, bool is_text) {
-    return file_write_all(*(int *)fd, data, size_bytes);
-}
-
-static bool sorts_by_title(const json_object *parameters) {
-    const json_object *sort = json_get(parameters, "sort");
-    struct sort_keys keys = {};
-    for (size_t i = 0; i < json_length(sort); i++)
-        sort_keys_add(&keys, json_object_get_string(json_at(sort, i)), NULL);
-    return sort_keys_needs(&keys) & NEED_TITLE;
-}
-
-static int fetch_session(struct sides *sides, enum diff_side side, struct error *err) {
-    AUTO_CLOSE int fd = memfd_create("snapshot", MFD_CLOEXEC);
-    if (fd < 0)
-        return error_errno(err, errno, "cannot hold a copy of %s", sides->names[side]);
-    AUTO_JSON json_object *request = NULL;
-    AUTO_JSON json_object *reply = NULL;
-    json_object_deep_copy(sides->parameters[side], &request, NULL);
-    AUTO_JSON json_object *described = NULL;
-    int r = ask_describe(sides->invocation, request, NULL, &described, err);
+/* The earlier side is left out where it follows from the later one, but a copy needs its window. */
+static int restore_earlier(struct sides *sides, struct error *err) {
+    int64_t since_usec, until_usec;
+    int r = source_span(sides->sources[DIFF_AFTER], &since_usec, &until_usec, err);
     if (r < 0)
         return r;
-    json_set_text(request, "session", json_get_text(json_get(described, "session"), "name", ""));
-    json_set_bool(request, "file", true);
-    if (sorts_by_title(sides->invocation->parameters))
-        json_set_bool(request, "titles", true);
-    struct observer observer = {.context = &fd, .write = write_fetched};
-    r = ask_observed(sides->invocation, "Snapshot", request, &observer, &reply, err);
-    if (r < 0)
-        return r;
-    r = ask_open(sides->invocation, path_of_fd(fd).text, sides->observer, &sides->sources[side],
-                 err);
-    if (r >= 0 && json_get(described, "service"))
-        sides->sources[side]->service = sides->names[side];
-    return r;
+    json_object *earlier = sides->parameters[DIFF_BEFORE] =
+        json_set_object(sides->invocation->parameters, diff_side_names[DIFF_BEFORE]);
+    json_set(earlier, "session",
+             json_object_get(json_get(sides->parameters[DIFF_AFTER], "session")));
+    json_set_int(earlier, "since_usec", 2 * since_usec - until_usec);
+    json_set_int(earlier, "until_usec", since_usec);
+    return 0;
+}
+
+static int copy_session(struct sides *sides, enum diff_side side, struct error *err) {
+    if (sides->sources[side])
+        return 0;
+    int r = json_get(sides->invocation->parameters, diff_side_names[side])
+                ? 0
+                : restore_earlier(sides, err);
+    return r < 0 ? r
+                 : session_copy_open(sides->invocation, sides->parameters[side], sides->observer,
+                                     &sides->sources[side], err);
 }
 
 static int compare(struct sides *sides, struct error *err) {
@@ -201,12 +186,13 @@ static int compare(struct sides *sides, struct error *err) {
     int r = set_windows(sides, err);
     if (r < 0)
         return r;
-    if (!sides->sources[DIFF_BEFORE] && !sides->sources[DIFF_AFTER])
+    if (!sides->sources[DIFF_BEFORE] && !sides->sources[DIFF_AFTER] &&
+        !json_get(invocation->settings, "debuginfod"))
         return ask_observed(invocation, "Diff", invocation->parameters, observer,
                             &invocation->reply, err);
-    for (enum diff_side side = 0; r >= 0 && side < DIFF_SIDES; side++)
-        if (!sides->sources[side])
-            r = fetch_session(sides, side, err);
+    r = copy_session(sides, DIFF_AFTER, err);
+    if (r >= 0)
+        r = copy_session(sides, DIFF_BEFORE, err);
     return r < 0 ? r
                  : answer_diff(sides->sources, invocation->parameters, observer, &invocation->reply,
                                err);
