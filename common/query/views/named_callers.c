@@ -290,11 +290,24 @@ static void read_parts(struct reader *reader, uint64_t samples) {
         search(reader, choose_missed(callers), whole);
 }
 
+/* These call every function, so they tell nothing about one. */
+static bool is_start_up_code(const char *sym) {
+    static const char *const names[] = {
+        "_start",  "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3",
+        "__clone", "__clone3"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (streq(sym, names[i]))
+            return true;
+    return false;
+}
+
 static void choose_callers(struct named_callers *callers) {
     vec_foreach(sum, &callers->sums) {
         struct unnamed_row *row = &callers->rows.items[sum->key.row];
         const char *dso = strings_text(&callers->strings, sum->key.dso);
         const char *sym = strings_text(&callers->strings, sum->key.sym);
+        if (is_start_up_code(sym))
+            continue;
         if (row->sym && (COMPARE(sum->total, row->under_caller)
                              ?: strcmp(row->sym, sym) ?: strcmp(row->dso, dso)) <= 0)
             continue;
