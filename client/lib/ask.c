@@ -110,10 +110,16 @@ int ask_describe(struct invocation *invocation, const json_object *parameters,
     if (r >= 0 || err->kind != ERROR_NO_SUCH_SESSION || !name || json_get(parameters, "services"))
         return r;
     json_set_text(which, "session", HOST_SESSION);
-    if (client_call(invocation->client, "Describe", which, observer, ret_reply, &(struct error){}) <
-        0)
+    AUTO_JSON json_object *described = NULL;
+    if (client_call(invocation->client, "Describe", which, observer, &described,
+                    &(struct error){}) < 0)
         return r;
-    json_set_text(*ret_reply, "service", name);
+    const json_object *host = json_get(described, "session");
+    int64_t owner = json_get_int(host, "uid", -1);
+    if (!json_get_bool(host, "declared", false) && owner != 0 && owner != geteuid())
+        return r;
+    json_set_text(described, "service", name);
+    *ret_reply = TAKE_PTR(described);
     return 0;
 }
 

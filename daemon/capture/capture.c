@@ -60,6 +60,14 @@ static bool wants_repair(const struct capture *capture) {
     return capture->tasks.wanted && capture->reader.context.live;
 }
 
+/* Such a session is asked by unit, so it must see services move into their cgroups. */
+static bool covers_everything(const struct task_table *tasks) {
+    bool any = false;
+    mask_foreach(slot, tasks->selecting)
+        any |= target_is_everything(tasks->targets[slot]);
+    return any;
+}
+
 static void on_drained(struct reader *reader) {
     struct capture *capture = container_of(reader, struct capture, reader);
     struct source_context *context = &reader->context;
@@ -67,7 +75,7 @@ static void on_drained(struct reader *reader) {
     int64_t now_ns = reader->merge.horizon_ns;
     task_table_take_names(tasks);
     bool blind = !tasks->map.hears_notices || tasks->map.restricted ||
-                 (capture->by_cgroup && !context->samples_cgroups);
+                 (!context->samples_cgroups && (capture->by_cgroup || covers_everything(tasks)));
     if (context->live && blind && now_ns > capture->rescan_ns) {
         capture->rescan_ns = now_ns + RESCAN_NS;
         task_table_want(tasks, REPAIR_THREADS);
@@ -288,6 +296,7 @@ static void await_containers(struct capture *capture) {
     unlock(capture);
     container_cache_wait(capture->tasks.containers);
     lock(capture);
+    capture->tasks.rematch_ns = 0;
     task_table_take_names(&capture->tasks);
 }
 

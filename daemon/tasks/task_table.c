@@ -10,6 +10,7 @@
 #define CGROUP_GROWTH 4096
 
 #define MAPPING_GROWTH 4096
+#define REMATCH_PAUSE_FACTOR 10
 
 void task_table_free(struct task_table *tasks) {
     thread_map_free(&tasks->map);
@@ -41,9 +42,13 @@ void task_table_take_names(struct task_table *tasks) {
     if (!tasks->by_container)
         return;
     uint64_t generation = container_cache_generation(tasks->containers);
-    if (TAKE(tasks->matched_generation, generation) != generation)
-        vec_foreach(thread, &tasks->map.threads)
-            task_table_match(tasks, thread);
+    if (generation == tasks->matched_generation || monotonic_ns() < tasks->rematch_ns)
+        return;
+    int64_t began_ns = monotonic_ns();
+    tasks->matched_generation = generation;
+    vec_foreach(thread, &tasks->map.threads)
+        task_table_match(tasks, thread);
+    tasks->rematch_ns = began_ns + REMATCH_PAUSE_FACTOR * (monotonic_ns() - began_ns);
 }
 
 void task_table_match(struct task_table *tasks, struct map_thread *thread) {

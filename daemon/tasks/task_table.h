@@ -29,6 +29,7 @@ struct task_table {
     struct container_cache *containers;                  /* may be NULL */
     session_mask by_container;                           /* whose targets need their names */
     uint64_t matched_generation; /* of those names, when all threads were last matched */
+    int64_t rematch_ns;          /* the earliest time to do that again */
     struct cgroups cgroups;
     size_t walked_cgroups; /* how many there were when last listed; 0 if they should be again */
     enum repair wanted;
@@ -98,7 +99,8 @@ void task_table_annotate(struct task_table *tasks, session_mask sessions,
 /* Adds the user and the cgroup of the thread that the counts are of. */
 void task_table_annotate_counts(const struct task_table *tasks, struct counts_message *counts);
 
-/* Matches every thread again if containers' names have been read since that was last done. */
+/* Matches every thread again if containers' names have been read since that was last done. Anyone
+ * can make containers, so this takes at most a tenth of the time. */
 void task_table_take_names(struct task_table *tasks);
 
 /* The traits that every task of a cgroup has. They point into `names`. */
