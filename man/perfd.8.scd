@@ -14,6 +14,11 @@ perfd - flight recorder for CPU profiles
 them, and answers questions about any window of the recording. *perfctl*(1) is
 its client; scripts can use the socket directly, see *perfd-varlink*(7).
 
+As the Debian package sets it up, it records the whole machine from the moment
+that it is installed, in the session *host*. That holds the stacks of all busy
+CPUs at 19 Hz, with the names of their processes, users, units and containers.
+Only administrators can read it. *perfd.conf*(5) says how to turn it off.
+
 A _session_ covers some processes with their descendants, some threads, or
 whatever matches a rule such as a user or a unit. It ends when it is stopped or,
 unless it has a rule, when its last task has gone. It keeps the last day, up to
@@ -34,9 +39,11 @@ its socket accepts connections. *perfctl doctor* says what the host lets it do.
 _perfd.service_ runs the daemon as the user *perfd*, in a sandbox, under a
 watchdog of 60 seconds. _perfd.socket_ keeps the socket open across restarts, and
 starts the daemon when a client comes; to keep the daemon stopped, stop both.
-The Debian package enables both. After *meson install*, run:
+The Debian package enables both. After *meson install*, run these; without the first,
+nothing is recorded until you ask:
 
 ```
+install -Dm644 /usr/local/share/doc/perfd/examples/perfd.conf /etc/perfd/perfd.conf
 systemd-sysusers
 systemctl daemon-reload
 systemctl enable --now perfd
@@ -76,8 +83,9 @@ a gap, or with a warning where the same times were recorded twice.
 
 A session whose _session.json_ is damaged is listed as failed, for
 administrators only, and can still be queried. A standing session takes its name
-from such a session, or from an ordinary user's: that one is stopped, and its
-data is kept as _NAME-damaged_ or _NAME-uidUID_.
+from such a session, or from an ordinary user's, whose data is kept as
+_NAME-damaged_ or _NAME-uidUID_. If that happens as the daemon starts, the user's
+session goes on under its new name, with its triggers. At a reload it is stopped.
 
 Under a watchdog, the daemon stops reporting in when the reading of the rings,
 the unwinding or the control of sessions is stuck, and logs which. A disk that

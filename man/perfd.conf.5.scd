@@ -143,7 +143,12 @@ Queries run at a low priority.
 # [session NAME]
 
 A session that records whenever the daemon runs. It needs at least one target. An
-ordinary user's session of the same name is stopped and renamed.
+ordinary user's session of the same name is renamed, and at a reload also stopped.
+One that an administrator started keeps the name, and the standing session does not
+start. Only administrators can read a standing session.
+
+*enabled* = yes | no
+	With *no*, the section is as good as absent: the session stops, and keeps its data.
 
 *unit*, *cgroup*, *container*, *pod*, *comm*, *uid* = _LIST_, *all* = yes
 	Its targets, as for *perfctl attach*. Items are separated by commas, and a
@@ -164,6 +169,28 @@ it keeps the earlier ones, and the log says why. One that is no longer declared
 stops, and keeps its data. One that was not recording and cannot start is listed
 as failed, with the reason. A standing session that was stopped, removed or failed
 starts again at the next reload.
+
+# THE SESSION host
+
+The file that the Debian package installs declares this:
+
+```
+[session host]
+enabled = yes
+all = yes
+frequency = 19
+keep = 400d
+max-size = 10G
+```
+
+To turn it off, set *enabled = no* and run *systemctl reload perfd*. Its data then
+stays until it is too old, or until *perfctl remove host*. *perfctl stop host* lasts
+only until the next reload or restart.
+
+A standing session of this name differs from the others. A query that names a unit
+or a container, and no session, is answered from it. A command that names nothing gets it
+only if there is no other session. *stop*, *push* and *watch* leave it alone unless
+it is named, though *watch* always hears of triggers.
 
 # [trigger NAME]
 

@@ -48,15 +48,18 @@ def test_the_example_of_the_configuration_is_valid(directory):
         check_config(directory, example)
 
 
-def test_the_sample_configuration_records_nothing_until_it_is_uncommented(directory):
-    assert "declares 0 sessions" in check_config(directory, SAMPLE)
+def test_the_sample_configuration_declares_one_session_until_it_is_edited(directory):
+    assert "declares 1 sessions" in check_config(directory, SAMPLE)
+    turned_off = SAMPLE.replace("\nenabled = yes", "\nenabled = no")
+    assert "declares 0 sessions" in check_config(directory, turned_off)
     uncommented = re.sub(r"^#(?=\S)", "", SAMPLE, flags=re.MULTILINE)
-    assert f"declares {SAMPLE.count('#[session ')} sessions" in check_config(directory, uncommented)
+    sessions = SAMPLE.count("#[session ") + 1
+    assert f"declares {sessions} sessions" in check_config(directory, uncommented)
 
 
 def test_the_sample_configuration_shows_the_manuals_defaults():
     manual = (ROOT / "man/perfd.conf.5.scd").read_text().split("# [daemon]")[1].split("\n# ")[0]
-    limits = SAMPLE.split("#[session")[0]
+    limits = SAMPLE.split("[session")[0]
     for name, value in re.findall(r"^#(\S+) = (\d\S*)$", limits, re.MULTILINE):
         entry = manual[manual.index(f"*{name}*"):].split("\n\n")[0]
         assert re.search(rf"\({value}[,)]", entry), name

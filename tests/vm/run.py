@@ -36,7 +36,7 @@ BOOT_INTERVAL = timedelta(minutes=10)
 BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = (
-    *(f"tests/workloads/{name}" for name in "puppet counted crowd sleepers waiter".split()),
+    *(f"tests/workloads/{name}" for name in "puppet counted crowd shop sleepers waiter".split()),
     "tests/unit/test_locate",
 )
 KERNEL_OPTIONS = (

@@ -28,7 +28,7 @@ def known_files():
     """A session that stays, so that the service keeps its tables of the puppet and libc and does
     not make them again for each test."""
     service = Service()
-    if not service.names():
+    if service.names() <= {"host"}:
         with harness.Workload("puppet") as puppet:
             session = service.attach(puppet, "--name", "kept", frequency_hz=29)
             puppet.ask("first", 450)

@@ -11,6 +11,8 @@ from harness import WORKLOADS, Daemon, assert_whole, run, samples_through, wait_
 NOTES = Path("/payload/notes.json")
 # The standing session that lives through the reboot and the power cut, and its unit.
 STANDING = "shop"
+# A unit that no session names, and when it was busy and what ran it, for the next boot.
+SPIKED, SPIKE_NOTES = "catalog", Path("/payload/spike.json")
 
 
 class Service(Daemon):

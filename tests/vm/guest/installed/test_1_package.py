@@ -18,6 +18,21 @@ def test_only_the_socket_and_the_service_are_enabled():
     assert systemctl("is-active", *enabled).split() == ["active", "active"]
 
 
+def test_the_whole_machine_is_recorded_as_the_installation_said():
+    (host,) = Service().call("List")["sessions"]
+    assert (host["name"], host["state"], host["all"]) == ("host", "recording", True)
+    said = " ".join(Path("/payload/installation.log").read_text().split())
+    for words in (
+        "records the whole machine",
+        f"{host['frequency_hz']} times a second",
+        f"{host['keep_ns'] // (86400 * 10**9)} days",
+        f"{host['max_size_bytes'] >> 30} GiB",
+        "enabled = no",
+    ):
+        assert words in said
+    assert "already" not in said
+
+
 def test_the_daemon_has_its_own_user_and_private_data():
     service = Service()
     assert os.stat(f"/proc/{service.call('Status')['pid']}").st_uid == pwd.getpwnam("perfd").pw_uid

@@ -31,6 +31,12 @@ def test_a_user_outside_the_group_is_told_to_join_it():
     assert "join the group perfd" in perfctl(OUTSIDER, "list", status=1)
 
 
+def test_a_member_cannot_read_the_whole_machine():
+    assert perfctl(MEMBER, "list")["sessions"] == []
+    for name in ("host",), ("init.scope",), ():
+        assert "no session" in perfctl(MEMBER, "report", *name, status=1)
+
+
 def test_a_member_records_their_own_process_and_sees_no_kernel(service, own):
     perfctl(MEMBER, "attach", own.pid)
     own.ask("first", 300)

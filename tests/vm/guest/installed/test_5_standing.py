@@ -11,7 +11,7 @@ import pytest
 from harness import now_usec, run, wait_until
 from machine import STANDING, Service, leave_note, systemctl, unit_property, write_spinner_unit
 
-CONFIG = f"[session {STANDING}]\nunit = {STANDING}\nkeep = 24h\n"
+CONFIG = Service().config.read_text() + f"[session {STANDING}]\nunit = {STANDING}\nkeep = 24h\n"
 PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 0x4206, 0x4207, 0x40000000
 
 
