@@ -10,6 +10,7 @@
 #include "images/inspector.h"
 #include "protocol/address.h"
 #include "rpc/methods.h"
+#include "session/compactor.h"
 #include "session/config_events.h"
 
 #define EXIT_USAGE 2
@@ -251,6 +252,8 @@ int main(int argc, char **argv) {
         return runtime_reader_main();
     if (argc == 2 && streq(argv[1], QUERY_PROCESS_FLAG))
         return query_process_main();
+    if (argc == 3 && streq(argv[1], COMPACTOR_FLAG))
+        return compactor_main(argv[2]);
     struct daemon daemon = {
         DEFAULT_SOCKET_PATH, {.state_dir = DEFAULT_STATE_DIR}, .reload = {reload, set_budgets}};
     int status = read_arguments(argc, argv, &daemon);

@@ -11,7 +11,6 @@
 #define PLAIN_COLUMNS 80
 #define FEWEST_COLUMNS 8
 #define WIDEST_BAR_COLUMNS 8
-#define DAY_USEC (86400 * USEC_PER_SEC)
 
 /* The part of the chart that is drawn side by side. A cell is one character across. */
 struct band {

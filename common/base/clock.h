@@ -9,6 +9,17 @@
 #define NS_PER_MSEC INT64_C(1000000)
 #define NS_PER_SEC INT64_C(1000000000)
 #define USEC_PER_SEC INT64_C(1000000)
+#define MINUTE_USEC (60 * USEC_PER_SEC)
+#define HOUR_USEC (60 * MINUTE_USEC)
+#define DAY_USEC (24 * HOUR_USEC)
+
+static inline int64_t round_down_usec(int64_t time_usec, int64_t step_usec) {
+    return time_usec - (time_usec % step_usec + step_usec) % step_usec;
+}
+
+static inline int64_t round_up_usec(int64_t time_usec, int64_t step_usec) {
+    return round_down_usec(time_usec + step_usec - 1, step_usec);
+}
 
 /* A length of over 292 years, which a window may have, stops there. */
 static inline int64_t usec_to_ns(int64_t length_usec) {

@@ -56,6 +56,11 @@ static inline uint64_t hash_slot_make(uint32_t hash, size_t id) {
 
 void hash_index_grow(struct hash_index *index);
 
+/* For a table that will not be looked up or added to again. */
+static inline void hash_index_free(struct hash_index *index) {
+    free(TAKE(*index, (struct hash_index){}).slots);
+}
+
 /* Makes room for one more entry beside `count` present ones. */
 static inline void hash_index_reserve(struct hash_index *index, size_t count) {
     if (unlikely(count >= index->mask / 2))

@@ -78,12 +78,8 @@ uint32_t counting_owner(struct counting *counting, const struct task *task) {
     return counting->by & BY_THREAD ? name_owner(counting, key, task) : id;
 }
 
-static int64_t middle_usec(const struct catalog_interval *interval) {
-    return interval->since_usec + (interval->until_usec - interval->since_usec) / 2;
-}
-
 static void plan_interval(struct counting *counting, const struct catalog_interval *interval) {
-    uint32_t bucket = query_bucket(counting->query, middle_usec(interval));
+    uint32_t bucket = query_bucket(counting->query, interval_middle_usec(interval));
     bool added;
     struct period *period = table_put(&counting->periods, &bucket, &added);
     if (added)
@@ -94,7 +90,7 @@ static void plan_interval(struct counting *counting, const struct catalog_interv
         MIN(period->counted_usec + (interval->until_usec - interval->since_usec), INT64_MAX / 4);
 }
 
-bool counting_plan(struct counting *counting, const struct catalog *catalog, int64_t end_usec,
+bool counting_plan(struct counting *counting, const struct catalog *catalog,
                    struct counted_slice *slice) {
     static const struct task lost = {-1, -1, 0, "[unknown]", ""};
     const struct query *query = counting->query;
@@ -114,13 +110,17 @@ bool counting_plan(struct counting *counting, const struct catalog *catalog, int
         vec_push(&slice->owners,
                  query_wants_task(query, task) ? counting_owner(counting, task) : COUNTING_SKIPPED);
     }
+    return counting->keeps_samples;
+}
+
+void counting_plan_range(struct counting *counting, const struct catalog *catalog,
+                         struct catalog_interval range, struct counted_slice *slice) {
     vec_foreach(interval, &catalog->intervals) {
-        if (query_in_window(query, middle_usec(interval)) && middle_usec(interval) < end_usec) {
+        if (catalog->counters.len && interval_holds(&range, interval_middle_usec(interval))) {
             table_put(&slice->intervals, interval, NULL);
             plan_interval(counting, interval);
         }
     }
-    return counting->keeps_samples;
 }
 
 void counted_slice_free(struct counted_slice *slice) {
@@ -152,7 +152,7 @@ int counting_add_block(struct counting *counting, unsigned worker,
         return r;
 
     vec_resize(&own->nobody_ns, counting->counters.len);
-    uint32_t bucket = query_bucket(counting->query, middle_usec(&interval));
+    uint32_t bucket = query_bucket(counting->query, interval_middle_usec(&interval));
     vec_foreach(count, &own->block.all) {
         uint32_t counter = count->counter < slice->counters.len
                                ? slice->counters.items[count->counter]

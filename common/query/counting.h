@@ -94,10 +94,13 @@ void counting_restart(struct counting *counting);
 uint32_t counting_counter(struct counting *counting, const struct counter *counter);
 uint32_t counting_owner(struct counting *counting, const struct task *task);
 
-/* Intervals from `end_usec` on were stored after the query began, and are left out. Returns whether
- * the slice's samples are wanted as well. */
-bool counting_plan(struct counting *counting, const struct catalog *catalog, int64_t end_usec,
+/* Returns whether the slice's samples are wanted as well. */
+bool counting_plan(struct counting *counting, const struct catalog *catalog,
                    struct counted_slice *slice);
+
+/* Then selects the slice's intervals whose middle is in a range of time. */
+void counting_plan_range(struct counting *counting, const struct catalog *catalog,
+                         struct catalog_interval range, struct counted_slice *slice);
 void counted_slice_free(struct counted_slice *slice);
 
 /* Returns 0; -EBADMSG for a damaged block; or -E2BIG beyond COUNTING_MAX_CELLS. */

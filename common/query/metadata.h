@@ -92,8 +92,9 @@ struct metadata {
     VEC(struct event_info) recorded_events;
     int64_t since_usec, until_usec; /* the window, cut to the recording */
     int64_t recorded_usec;
-    uint64_t borrowed_ns; /* wall time that is under the stacks of similar waits */
-    bool lacks_wakers;    /* some of the wall time was recorded without them */
+    int64_t resolution_usec; /* as source_widen() returns it */
+    uint64_t borrowed_ns;    /* wall time that is under the stacks of similar waits */
+    bool lacks_wakers;       /* some of the wall time was recorded without them */
     bool has_titles;
     unsigned languages; /* a bit for each that the recording has frames or notes of */
     bool no_wall_clock; /* instants count from an unknown origin */

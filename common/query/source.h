@@ -33,6 +33,9 @@ struct source_ops {
     /* A source that is several has this, as profile_build_with(), in place of `scan` and `load`. */
     int (*build)(struct source *source, const struct query *query, unsigned workers,
                  struct profile **ret, struct error *err);
+
+    /* See source_widen(). NULL for a source that has only single samples. */
+    int64_t (*widen)(struct source *source, int64_t *since_usec, int64_t *until_usec);
 };
 
 struct source {
@@ -53,6 +56,13 @@ DEFINE_AUTO(struct source *, source_free)
 
 static inline bool source_is_merged(const struct source *source) {
     return source->ops->build != NULL;
+}
+
+/* Widens a window to the whole minutes or hours of which only totals are kept, as a scan does.
+ * Returns the longer of those two that it has, or 0. No shorter bucket can be told apart. */
+static inline int64_t source_widen(struct source *source, int64_t *since_usec,
+                                   int64_t *until_usec) {
+    return source->ops->widen ? source->ops->widen(source, since_usec, until_usec) : 0;
 }
 
 /* Cuts the query's window to that of a snapshot file. */

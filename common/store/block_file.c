@@ -58,15 +58,17 @@ static void put_table(struct buffer *out, const struct buffer *table) {
 }
 
 /* `table` may be NULL. So may `zstd`, for a block that must not be compressed. */
-static size_t encode_block(ZSTD_CCtx *zstd, struct block_header header, const struct buffer *table,
-                           const struct buffer *payload, struct buffer *out) {
+static size_t encode_block(ZSTD_CCtx *zstd, int level, struct block_header header,
+                           const struct buffer *table, const struct buffer *payload,
+                           struct buffer *out) {
     size_t start = out->len;
     buffer_put(out, &header, sizeof(header));
     put_table(out, table);
     /* Given no more room than the plain bytes take, zstd fails unless it gains something. */
-    size_t stored = zstd ? ZSTD_compressCCtx(zstd, buffer_room(out, payload->len), payload->len,
-                                             payload->data, payload->len, COMPRESSION_LEVEL)
-                         : 0;
+    size_t stored = zstd
+                        ? ZSTD_compressCCtx(zstd, buffer_room(out, payload->len), payload->len,
+                                            payload->data, payload->len, level ?: COMPRESSION_LEVEL)
+                        : 0;
     header.compression = zstd && !ZSTD_isError(stored) ? COMPRESSION_ZSTD : COMPRESSION_NONE;
     if (header.compression == COMPRESSION_ZSTD)
         out->len += stored;
@@ -93,7 +95,7 @@ static void add_block(struct block_writer *writer, ZSTD_CCtx *zstd, struct block
         buffer_put(out, &first, sizeof(first));
         writer->size_bytes = sizeof(first);
     }
-    size_t size_bytes = encode_block(zstd, header, table, payload, out);
+    size_t size_bytes = encode_block(zstd, writer->compression_level, header, table, payload, out);
     writer->size_bytes += size_bytes;
 
     buffer_put_varint(&writer->index, header.kind);
@@ -138,7 +140,8 @@ void block_file_add_summary(struct block_writer *writer, const struct summary *s
 void block_file_close(struct block_writer *writer, ZSTD_CCtx *zstd, struct buffer *out) {
     if (writer->size_bytes) {
         struct trailer trailer = {writer->size_bytes, TRAILER_MAGIC};
-        encode_block(zstd, (struct block_header){.kind = BLOCK_INDEX}, NULL, &writer->index, out);
+        encode_block(zstd, writer->compression_level, (struct block_header){.kind = BLOCK_INDEX},
+                     NULL, &writer->index, out);
         buffer_put(out, &trailer, sizeof(trailer));
     }
     buffer_free(&writer->index);

@@ -24,7 +24,17 @@ enum block_kind {
     BLOCK_PART,
     BLOCK_DIRECTORY,
     BLOCK_SUMMARY,
+    BLOCK_STACKS,       /* packed */
+    BLOCK_LEAVES,       /* likewise, the stacks of BLOCK_LEAF_TOTALS */
+    BLOCK_STACK_TOTALS, /* of samples, by task and stack */
+    BLOCK_LEAF_TOTALS,  /* the same samples, by task and the code that they hit, in one step */
+    BLOCK_TASK_TOTALS,  /* and by task alone */
+    BLOCK_WALL_TOTALS,
 };
+
+static inline bool block_has_totals(uint32_t kind) {
+    return kind >= BLOCK_STACK_TOTALS && kind <= BLOCK_WALL_TOTALS;
+}
 
 /* A block, or one CPU's segment of a block. */
 struct block_entry {
@@ -51,7 +61,7 @@ struct summary {
     uint64_t size_bytes; /* of the whole file; 0 until it is closed */
     int64_t end_usec;
     int64_t resolution_usec; /* 0: the slice has single samples */
-    uint64_t level;          /* 0: it is as it was recorded */
+    uint64_t level;          /* an enum slice_level */
 };
 
 #define SUMMARY_END_BYTES (BLOCK_FILE_HEADER_BYTES + BLOCK_HEADER_BYTES + sizeof(struct summary))
@@ -61,6 +71,7 @@ struct block_writer {
     uint64_t size_bytes;
     int64_t previous_usec;
     struct buffer index;
+    int compression_level; /* zstd's; 0 for the fastest */
 };
 
 /* Each appends to `out` the bytes that the file must be extended by. Closing frees the writer.

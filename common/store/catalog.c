@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "store/layout.h"
+#include "store/packed_stacks.h"
 
 struct loader {
     struct catalog *catalog;
@@ -269,8 +270,11 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor file,
     vec_foreach(entry, &index->blocks) {
         int64_t complete_usec = catalog->complete_usec;
         loader.offset = entry->offset;
-        bool unreadable = entry->kind == BLOCK_RECORDS &&
-                          !read_block(&loader, block_file_read(file, entry, reader));
+        bool unreadable = false;
+        if (entry->kind == BLOCK_RECORDS)
+            unreadable = !read_block(&loader, block_file_read(file, entry, reader));
+        else if (entry->kind == BLOCK_STACKS || entry->kind == BLOCK_LEAVES)
+            unreadable = !stacks_unpack(block_file_read(file, entry, reader), catalog);
         catalog->damaged_blocks += unreadable;
         if ((unreadable || entry->kind == BLOCK_DAMAGED) && !catalog->damage_offset) {
             catalog->damage_offset = entry->offset;
@@ -279,6 +283,20 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor file,
     }
     vec_free(&loader.frames);
     catalog_sort_wakeups(catalog);
+}
+
+uint32_t catalog_copy_stack(struct stack_copier *copier, const struct catalog *from,
+                            uint32_t *copies, uint32_t id) {
+    if (id >= from->nodes.len)
+        return STACK_TRUNCATED;
+    for (; id >= STACK_FIRST && !copies[id]; id = from->nodes.items[id].parent)
+        vec_push(&copier->lineage, id);
+    uint32_t stack = id < STACK_FIRST ? id : copies[id];
+    while (copier->lineage.len) {
+        id = copier->lineage.items[--copier->lineage.len];
+        stack = copies[id] = copier->add(copier->context, from, stack, &from->nodes.items[id]);
+    }
+    return stack;
 }
 
 static int compare_wakeups(const void *a, const void *b, void *context) {

@@ -41,6 +41,15 @@ struct catalog_interval {
     int64_t since_usec, until_usec;
 };
 
+static inline bool interval_holds(const struct catalog_interval *interval, int64_t time_usec) {
+    return time_usec >= interval->since_usec && time_usec < interval->until_usec;
+}
+
+/* An interval of counts belongs to whatever time holds this instant. */
+static inline int64_t interval_middle_usec(const struct catalog_interval *interval) {
+    return interval->since_usec + (interval->until_usec - interval->since_usec) / 2;
+}
+
 struct catalog_gap {
     int64_t since_usec, until_usec;
     bool partial; /* some of that time's samples are there */
@@ -80,7 +89,8 @@ struct catalog {
 int catalog_read(struct catalog *catalog, struct cursor file, struct block_reader *reader,
                  struct error *err);
 
-/* The same for a file whose blocks have been listed. Leaves the index's damage uncounted. */
+/* The same for a file whose blocks have been listed. Leaves the index's damage uncounted. The index
+ * may have one block of packed stacks, of either kind. */
 void catalog_read_blocks(struct catalog *catalog, struct cursor file,
                          const struct block_index *index, struct block_reader *reader);
 
@@ -89,6 +99,20 @@ static inline const struct task *catalog_task(const struct catalog *catalog, siz
     return id < catalog->tasks.len && catalog->tasks.items[id].comm ? &catalog->tasks.items[id]
                                                                     : NULL;
 }
+
+/* Copies stacks out of a catalog, each node at most once. */
+struct stack_copier {
+    /* Returns the id of the copy of `node`, whose caller's copy is `parent`. */
+    uint32_t (*add)(void *context, const struct catalog *from, uint32_t parent,
+                    const struct stack_node *node);
+    void *context;
+    VEC(uint32_t) lineage;
+};
+
+/* `copies` has an item for each of the catalog's nodes, all 0 at first. A stack that is not defined
+ * is copied as STACK_TRUNCATED. */
+uint32_t catalog_copy_stack(struct stack_copier *copier, const struct catalog *from,
+                            uint32_t *copies, uint32_t id);
 
 void catalog_sort_wakeups(struct catalog *catalog);
 

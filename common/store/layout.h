@@ -9,7 +9,6 @@
 #define IMAGES_DIR "images"
 #define DEBUG_DIR "debug" /* only in snapshot files */
 #define SLICES_DIR "slices"
-#define SLICE_SUFFIX ".slice"
 
 /* The files in the directory of a slice of format 1. */
 #define TASKS_FILE "tasks"
@@ -19,7 +18,7 @@
 /* The CPU of imported samples that do not say which CPU they ran on. */
 #define STORE_NO_CPU UINT16_MAX
 
-/* Nothing in a slice is this much later than its start. */
+/* Nothing in a slice, as it was recorded, is this much later than its start. */
 #define STORE_SLICE_USEC (60 * USEC_PER_SEC)
 
 enum record_type {
@@ -47,21 +46,56 @@ enum record_type {
 
 #define WALL_HAS_WAKERS 1 /* a flag of RECORD_WALL */
 
+/* What a slice holds. The numbers are stored. */
+enum slice_level {
+    LEVEL_RECORDED,
+    LEVEL_SAMPLES, /* all that several recorded slices held */
+    LEVEL_MINUTES, /* totals, in place of one of those */
+    LEVEL_HOURS,   /* totals of several of either; it stands beside them, and outlasts them */
+    LEVELS,
+};
+
+/* The time that each of its totals is for; 0 if it has single samples. */
+static inline int64_t level_resolution_usec(enum slice_level level) {
+    return level == LEVEL_HOURS ? HOUR_USEC : level == LEVEL_MINUTES ? MINUTE_USEC : 0;
+}
+
+/* The same for its totals by task, which single samples have too once they are compacted. */
+static inline int64_t level_step_usec(enum slice_level level) {
+    return level_resolution_usec(level) ?: USEC_PER_SEC;
+}
+
 struct slice_name {
     uint64_t sequence;
     int64_t start_usec;
     int64_t late_usec; /* how much older than its start a sample in it may be */
     bool is_directory; /* it has format 1 */
+    enum slice_level level;
+    /* These two are 0 in a recorded slice. */
+    uint64_t later_slices; /* how many sequence numbers after its own it stands for */
+    int64_t length_usec;
 };
+
+static inline uint64_t slice_last_sequence(const struct slice_name *name) {
+    return name->sequence + name->later_slices;
+}
+
+/* All that a slice holds is at or after the first of these instants, and before the second. */
+static inline int64_t slice_since_usec(const struct slice_name *name) {
+    return name->start_usec - name->late_usec;
+}
+
+static inline int64_t slice_until_usec(const struct slice_name *name) {
+    return name->start_usec + (name->level ? name->length_usec : STORE_SLICE_USEC);
+}
 
 /* Whether the slice can hold anything of a window. */
 static inline bool slice_may_meet(const struct slice_name *name, int64_t since_usec,
                                   int64_t until_usec) {
-    return name->start_usec - name->late_usec < until_usec &&
-           name->start_usec + STORE_SLICE_USEC > since_usec;
+    return slice_since_usec(name) < until_usec && slice_until_usec(name) > since_usec;
 }
 
-#define SLICE_PATH_BYTES 96
+#define SLICE_PATH_BYTES 144
 
 /* The path from the session's directory to a slice: a file, or with `is_directory` a directory. */
 void slice_file_path(struct slice_name name, char path[SLICE_PATH_BYTES]);

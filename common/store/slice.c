@@ -15,7 +15,10 @@ static void add_name(void *context, const char *text) {
 
 static int compare_names(const void *a, const void *b, void *context) {
     const struct slice_name *left = a, *right = b;
-    return COMPARE(left->sequence, right->sequence);
+    return COMPARE(left->sequence, right->sequence)
+               ?: COMPARE(right->later_slices, left->later_slices)
+               ?: COMPARE(right->level, left->level)
+               ?: COMPARE(right->start_usec, left->start_usec);
 }
 
 int slice_list(struct tree *tree, struct slice_names *ret, struct error *err) {
@@ -36,7 +39,7 @@ static int open_file(struct tree *tree, const char *path, struct tree_file *ret,
 
 static bool has_data(const struct block_entry *entry) {
     return entry->kind == BLOCK_SAMPLES || entry->kind == BLOCK_COUNTS ||
-           entry->kind == BLOCK_SPANS;
+           entry->kind == BLOCK_SPANS || block_has_totals(entry->kind);
 }
 
 /* Just after the last instant of which a file has data. */
@@ -80,7 +83,8 @@ static int open_with_summary(struct tree *tree, struct slice_name name, struct t
             return r;
         block_file_read_summary(file->bytes, summary);
     }
-    if (summary->level || summary->resolution_usec)
+    if (summary->level >= LEVELS ||
+        summary->resolution_usec != level_resolution_usec((enum slice_level)summary->level))
         return error_set(err, ERROR_UNSUPPORTED, "%s needs a later release of perfd", path);
     summary->end_usec = CLAMP(summary->end_usec, 0, INT64_MAX / 4);
     return 0;
@@ -92,6 +96,27 @@ static void ignore_torn_summary(struct block_index *index) {
     if (index->blocks.len > 1 && first->kind == BLOCK_DAMAGED &&
         first[1].offset == SUMMARY_END_BYTES)
         first->kind = BLOCK_SUMMARY;
+}
+
+/* A compacted slice has the same samples in several tables. Takes the others out of the index. */
+static void choose_table(struct slice *slice, struct block_index *index) {
+    bool has_wanted = false;
+    vec_foreach(entry, &index->blocks)
+        has_wanted |= slice->table && entry->kind == slice->table;
+    if (!has_wanted)
+        slice->table =
+            level_resolution_usec(slice->name.level) ? BLOCK_STACK_TOTALS : BLOCK_SAMPLES;
+    enum block_kind stacks = slice->skips_stacks                 ? BLOCK_RECORDS
+                             : slice->table == BLOCK_LEAF_TOTALS ? BLOCK_LEAVES
+                                                                 : BLOCK_STACKS;
+    size_t kept = 0;
+    vec_foreach(entry, &index->blocks) {
+        bool is_choice = entry->kind == BLOCK_SAMPLES ||
+                         (entry->kind >= BLOCK_STACKS && entry->kind <= BLOCK_TASK_TOTALS);
+        if (!is_choice || entry->kind == slice->table || entry->kind == stacks)
+            index->blocks.items[kept++] = *entry;
+    }
+    index->blocks.len = kept;
 }
 
 static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_usec,
@@ -106,6 +131,7 @@ static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_u
     if (r < 0)
         return r;
     ignore_torn_summary(index);
+    choose_table(slice, index);
     catalog_read_blocks(catalog, file->contents.bytes, index, reader);
 
     /* In a file that does not reach its end, nothing vouches for what follows the last record of
@@ -169,6 +195,7 @@ static int open_format_1_catalog(struct slice *slice, struct tree *tree,
 static int open_format_1(struct slice *slice, struct tree *tree, int64_t since_usec,
                          int64_t until_usec, struct block_reader *reader, struct error *err) {
     struct catalog *catalog = &slice->catalog;
+    slice->table = BLOCK_SAMPLES;
     int closed = open_format_1_catalog(slice, tree, reader, err);
     if (closed < 0 && closed != -ENOENT)
         return closed;

@@ -3,10 +3,14 @@
 #include "base/intern.h"
 #include "store/block_file.h"
 #include "store/counts.h"
+#include "store/packed_stacks.h"
 
 /* The segments of several CPUs share a block until it has this many rows. That spreads the cost of
  * a header and of a call to zstd, while a query of one CPU still skips most blocks. */
 #define BLOCK_ROWS 1024
+
+/* A compacted slice is written once, in the background, and kept for long. */
+#define COMPACTED_COMPRESSION_LEVEL 6
 
 /* Definitions are interned in their stored form, so those beyond `written` are ready to copy. */
 struct definitions {
@@ -43,6 +47,7 @@ struct run {
 
 struct slice_writer {
     ZSTD_CCtx *zstd;
+    enum slice_level level;
 
     struct definitions events, counters, modules, tasks;
     VEC(struct interval) intervals; /* that have ended, and are not written */
@@ -82,6 +87,10 @@ struct slice_writer *slice_writer_new(const struct slice_start *start) {
         abort();
     stacks_init(&writer->stacks);
     writer->written_nodes = STACK_FIRST;
+    writer->level = start->name.level;
+    writer->file.compression_level = writer->level ? COMPACTED_COMPRESSION_LEVEL : 0;
+    if (!start->gap_cause)
+        return writer;
 
     buffer_put_zigzag(&writer->scratch, start->name.start_usec);
     buffer_put_zigzag(&writer->scratch, start->wall_offset_ns);
@@ -463,6 +472,32 @@ void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
     writer->has_unwritten_spans = false;
 }
 
+uint32_t *slice_writer_pack_stacks(struct slice_writer *writer, enum block_kind kind,
+                                   const struct stacks *stacks, struct buffer *out) {
+    AUTO(buffer_free) struct buffer payload = {};
+    slice_writer_encode_data(writer, out);
+    uint32_t *ids = stacks_pack(stacks, &payload);
+    block_file_add(&writer->file, writer->zstd, kind, 0, 0, &payload, out);
+    return ids;
+}
+
+void slice_writer_totals(struct slice_writer *writer, enum block_kind kind, int64_t origin_usec,
+                         const struct stored_totals *totals, struct buffer *out) {
+    AUTO(buffer_free) struct buffer payload = {};
+    slice_writer_encode_data(writer, out);
+    for (size_t done = 0; done < totals->all.len; done += COLUMNS_MAX_ROWS) {
+        const struct stored_total *first = totals->all.items + done;
+        size_t count = MIN(totals->all.len - done, COLUMNS_MAX_ROWS);
+        int64_t steps = 0;
+        for (size_t i = 0; i < count; i++)
+            steps = MAX(steps, (int64_t)first[i].key.step + 1);
+        payload.len = 0;
+        totals_encode(first, count, kind == BLOCK_WALL_TOTALS, &payload);
+        block_file_add(&writer->file, writer->zstd, kind, origin_usec,
+                       origin_usec + steps * level_step_usec(writer->level) - 1, &payload, out);
+    }
+}
+
 void slice_writer_encode(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
                          struct buffer *out) {
     slice_writer_encode_data(writer, out);
@@ -483,7 +518,8 @@ void slice_writer_encode(struct slice_writer *writer, int64_t covered_usec, int6
 void slice_writer_finish(struct slice_writer *writer, int64_t covered_usec, int64_t complete_usec,
                          struct buffer *out, struct buffer *header) {
     slice_writer_encode(writer, covered_usec, complete_usec, out);
-    struct summary summary = {writer->file.size_bytes - out->len, covered_usec};
+    struct summary summary = {writer->file.size_bytes - out->len, covered_usec,
+                              level_resolution_usec(writer->level), writer->level};
     block_file_close(&writer->file, writer->zstd, out);
     summary.size_bytes += out->len;
     block_file_add_summary(&writer->file, &summary, header);

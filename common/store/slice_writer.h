@@ -7,12 +7,14 @@
 #include "store/model.h"
 #include "store/samples.h"
 #include "store/spans.h"
+#include "store/totals.h"
 
 struct slice_start {
     struct slice_name name;
     int64_t wall_offset_ns;
     const char *boot_id;
-    const char *gap_cause; /* why the time before it was not recorded; empty if it was */
+    /* Why the time before it was not recorded; empty if it was, and NULL if that is not known. */
+    const char *gap_cause;
     /* It follows its predecessor without a break, and gets the samples that were waiting then. */
     bool continues;
 };
@@ -69,6 +71,14 @@ void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_
  * does, by no more than the slice's late_usec. */
 void slice_writer_gap(struct slice_writer *writer, int64_t since_usec, int64_t until_usec,
                       bool partial, const char *cause);
+
+/* These two append their blocks at once, after the definitions so far. The first is for a writer
+ * that is given no stacks otherwise, and returns what stacks_pack() does. The steps of the totals
+ * count from `origin_usec`. */
+uint32_t *slice_writer_pack_stacks(struct slice_writer *writer, enum block_kind kind,
+                                   const struct stacks *stacks, struct buffer *out);
+void slice_writer_totals(struct slice_writer *writer, enum block_kind kind, int64_t origin_usec,
+                         const struct stored_totals *totals, struct buffer *out);
 
 /* Says that the slice was made from one that had this many damaged blocks. */
 void slice_writer_damage(struct slice_writer *writer, unsigned blocks);

@@ -32,6 +32,12 @@ static const struct column_layout layout = {COLUMNS,
                                              CODING_DELTA},
                                             COLUMNS - COLUMN_LAG};
 
+uint32_t span_flags(const struct stored_span *span) {
+    return span->state | (span->borrowed ? BORROWED : 0) | (span->sampled_usec ? SAMPLED : 0) |
+           (span->began_usec ? UNFINISHED : 0) | span->cause << CAUSE_SHIFT |
+           span->waker.kind << WAKER_SHIFT;
+}
+
 void spans_encode(const struct stored_span *spans, size_t count, int64_t first_usec,
                   struct buffer *out) {
     struct column_encoder encoder = columns_begin(&layout, count, (uint64_t)first_usec, out);
@@ -42,10 +48,7 @@ void spans_encode(const struct stored_span *spans, size_t count, int64_t first_u
         columns_put(&layout, &encoder, COLUMN_ABSENT, length_usec * NS_PER_USEC - span->total_ns);
         columns_put(&layout, &encoder, COLUMN_TASK, span->task);
         columns_put(&layout, &encoder, COLUMN_STACK, span->stack);
-        columns_put(&layout, &encoder, COLUMN_STATE,
-                    span->state | (span->borrowed ? BORROWED : 0) |
-                        (span->sampled_usec ? SAMPLED : 0) | (span->began_usec ? UNFINISHED : 0) |
-                        span->cause << CAUSE_SHIFT | span->waker.kind << WAKER_SHIFT);
+        columns_put(&layout, &encoder, COLUMN_STATE, span_flags(span));
         if (span->sampled_usec)
             columns_put(&layout, &encoder, COLUMN_LAG,
                         (uint64_t)(span->sampled_usec - span->since_usec));
@@ -65,6 +68,16 @@ static enum wait_cause cause_of(uint64_t flags) {
     return state == WALL_RUNNABLE && cause == WAIT_THROTTLED ? WAIT_THROTTLED : WAIT_PLAIN;
 }
 
+bool span_set_flags(struct stored_span *span, uint64_t flags) {
+    span->state = (enum wall_state)(flags % BORROWED);
+    span->borrowed = flags & BORROWED;
+    span->cause = cause_of(flags);
+    span->waker.kind = waker_kind_of(flags >> WAKER_SHIFT & WAKER_MASK);
+    if (span->state != WALL_BLOCKED)
+        span->waker = (struct stored_waker){};
+    return span->state < WALL_STATES;
+}
+
 int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans *spans) {
     struct column_decoder decoder;
     int count = columns_open(&layout, payload, (uint64_t)first_usec, &decoder);
@@ -75,7 +88,7 @@ int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans 
             length_usec * NS_PER_USEC - columns_get(&layout, &decoder, COLUMN_ABSENT);
         uint64_t task = columns_get(&layout, &decoder, COLUMN_TASK);
         uint64_t stack = columns_get(&layout, &decoder, COLUMN_STACK);
-        uint64_t flags = columns_get(&layout, &decoder, COLUMN_STATE), state = flags % BORROWED;
+        uint64_t flags = columns_get(&layout, &decoder, COLUMN_STATE);
         uint64_t sampled_usec =
             flags & SAMPLED ? since_usec + columns_get(&layout, &decoder, COLUMN_LAG) : 0;
         struct stored_waker waker = {waker_kind_of(flags >> WAKER_SHIFT & WAKER_MASK)};
@@ -83,16 +96,17 @@ int spans_decode(struct cursor payload, int64_t first_usec, struct stored_spans 
             waker.task = (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_TASK);
         if (waker.kind == WAKER_THREAD)
             waker.stack = (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_STACK);
-        bool is_blocked = state == WALL_BLOCKED;
-        if (state >= WALL_STATES || length_usec - 1 >= MAX_LENGTH_USEC ||
-            total_ns > MAX_LENGTH_USEC * NS_PER_USEC ||
+        if (length_usec - 1 >= MAX_LENGTH_USEC || total_ns > MAX_LENGTH_USEC * NS_PER_USEC ||
             MAX(since_usec, sampled_usec) > INT64_MAX / 4)
             return -EBADMSG;
-        vec_push(&spans->all, {(int64_t)since_usec, (int64_t)(since_usec + length_usec), total_ns,
-                               (uint32_t)task, (uint32_t)stack, (enum wall_state)state,
-                               flags & BORROWED, (int64_t)sampled_usec, cause_of(flags),
-                               is_blocked ? waker : (struct stored_waker){},
-                               is_blocked && flags & UNFINISHED ? (int64_t)since_usec : 0});
+        struct stored_span *span =
+            vec_push(&spans->all, {(int64_t)since_usec, (int64_t)(since_usec + length_usec),
+                                   total_ns, (uint32_t)task, (uint32_t)stack,
+                                   .sampled_usec = (int64_t)sampled_usec, .waker = waker});
+        if (!span_set_flags(span, flags))
+            return -EBADMSG;
+        if (span->state == WALL_BLOCKED && flags & UNFINISHED)
+            span->began_usec = span->since_usec;
     }
     return columns_failed(&layout, &decoder) ? -EBADMSG : count;
 }

@@ -38,6 +38,11 @@ struct stored_spans {
     VEC(struct stored_span) all;
 };
 
+/* Its state, cause, kind of waker and so on as one number, and back. The second leaves the instants
+ * alone, and is false if the number has no state. */
+uint32_t span_flags(const struct stored_span *span);
+bool span_set_flags(struct stored_span *span, uint64_t flags);
+
 /* `first_usec` is the block's first instant. */
 void spans_encode(const struct stored_span *spans, size_t count, int64_t first_usec,
                   struct buffer *out);

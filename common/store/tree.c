@@ -1,16 +1,18 @@
 #include "store/tree.h"
 
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "store/layout.h"
 
 /* Below this size, reading a file costs less than mapping it. */
 #define MAP_FROM_BYTES (64 * KIB)
 
 struct directory {
     struct tree tree;
-    int fd;
+    int fd, held_fd;
 };
 
 static int directory_list(struct tree *tree, const char *path,
@@ -51,13 +53,30 @@ static int directory_open(struct tree *tree, const char *path, struct tree_file 
 static void directory_free(struct tree *tree) {
     struct directory *directory = container_of(tree, struct directory, tree);
     close(directory->fd);
+    closep(&directory->held_fd);
     free(directory);
 }
 
+static int lock_slices(int session_fd, int how) {
+    AUTO_CLOSE int fd = openat(session_fd, SLICES_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || flock(fd, how) < 0 ? -errno : TAKE_FD(fd);
+}
+
+static void directory_hold(struct tree *tree) {
+    struct directory *directory = container_of(tree, struct directory, tree);
+    if (directory->held_fd < 0)
+        directory->held_fd = lock_slices(directory->fd, LOCK_SH);
+}
+
+int tree_lock_slices(int session_fd) {
+    return lock_slices(session_fd, LOCK_EX | LOCK_NB);
+}
+
 struct tree *tree_from_directory(int dir_fd) {
-    static const struct tree_ops ops = {directory_list, directory_open, directory_free};
+    static const struct tree_ops ops = {directory_list, directory_open, directory_free,
+                                        directory_hold};
     struct directory *directory = xnew(struct directory, 1);
-    *directory = (struct directory){{&ops}, dir_fd};
+    *directory = (struct directory){{&ops}, dir_fd, -1};
     return &directory->tree;
 }
 

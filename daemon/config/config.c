@@ -82,6 +82,8 @@ static const struct key session_keys[] = {
     {"stacks", WORD, "stacks"},
     {"stack-size", SIZE, "stack_size_bytes"},
     {"keep", DURATION, "keep_ns"},
+    {"keep-samples", DURATION, "keep_samples_ns"},
+    {"keep-minutes", DURATION, "keep_minutes_ns"},
     {"max-size", SIZE, "max_size_bytes"},
     {},
 };

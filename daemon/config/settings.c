@@ -16,6 +16,7 @@
 #define MAX_STACK_BYTES 65528
 
 #define DEFAULT_KEEP_NS (NS_PER_SEC * 24 * 3600)
+#define DEFAULT_KEEP_MINUTES_NS (30 * DEFAULT_KEEP_NS)
 #define DEFAULT_SIZE_BYTES ((int64_t)GIB)
 #define MAX_SPAN_NS (NS_PER_SEC * 100 * 365 * 24 * 3600)
 
@@ -59,7 +60,8 @@ static void describe_names(json_object *list, const struct event_names *names) {
 
 static int read_numbers(json_object *parameters, struct settings *settings, struct error *err) {
     int64_t frequency_hz = DEFAULT_HZ, stack_bytes = SAMPLING_STACK_BYTES;
-    settings->keep_ns = DEFAULT_KEEP_NS;
+    settings->keep_ns = settings->keep_samples_ns = DEFAULT_KEEP_NS;
+    settings->keep_minutes_ns = DEFAULT_KEEP_MINUTES_NS;
     settings->max_size_bytes = DEFAULT_SIZE_BYTES;
     const struct {
         const char *name, *noun;
@@ -71,6 +73,10 @@ static int read_numbers(json_object *parameters, struct settings *settings, stru
         {"for_ns", "the length", human_duration, NS_PER_MSEC, MAX_SPAN_NS, &settings->for_ns},
         {"keep_ns", "the age at which data is deleted", human_duration, NS_PER_SEC, MAX_SPAN_NS,
          &settings->keep_ns},
+        {"keep_samples_ns", "the age at which samples become totals", human_duration, NS_PER_SEC,
+         MAX_SPAN_NS, &settings->keep_samples_ns},
+        {"keep_minutes_ns", "the age at which minutes become hours", human_duration, NS_PER_SEC,
+         MAX_SPAN_NS, &settings->keep_minutes_ns},
         {"max_size_bytes", "the size at which data is deleted", human_size, SETTINGS_MIN_SIZE_BYTES,
          INT64_MAX, &settings->max_size_bytes},
     };
@@ -125,6 +131,8 @@ void settings_describe(const struct settings *settings, json_object *object) {
     if (settings->for_ns)
         json_set_int(object, "for_ns", settings->for_ns);
     json_set_int(object, "keep_ns", settings->keep_ns);
+    json_set_int(object, "keep_samples_ns", settings->keep_samples_ns);
+    json_set_int(object, "keep_minutes_ns", settings->keep_minutes_ns);
     json_set_int(object, "max_size_bytes", settings->max_size_bytes);
 }
 

@@ -25,7 +25,7 @@ struct settings {
     struct sampling sampling;
     bool off_cpu;
     int64_t for_ns; /* 0 for no end */
-    int64_t keep_ns, max_size_bytes;
+    int64_t keep_ns, keep_samples_ns, keep_minutes_ns, max_size_bytes;
 
     /* What recording takes from its user's budget. Set when an ordinary user's is admitted. */
     int64_t ring_bytes, sampling_hz;

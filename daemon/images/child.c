@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 
-#include "base/macro.h"
+#include "base/file.h"
 
 int child_spawn(char *const *arguments, char *const *environment, const int *fds, int fd_count,
                 pid_t *ret) {
@@ -34,4 +35,11 @@ int child_spawn(char *const *arguments, char *const *environment, const int *fds
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return -r;
+}
+
+void child_yield(const char *name) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, name);
+    AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(score_fd, "500", strlen("500"));
 }

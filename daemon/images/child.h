@@ -9,3 +9,7 @@
  */
 int child_spawn(char *const *arguments, char *const *environment, const int *fds, int fd_count,
                 pid_t *ret);
+
+/* For a child whose work can be done again: names it, and has it end with the thread that started
+ * it, and before the daemon on a host that runs out of memory. */
+void child_yield(const char *name);

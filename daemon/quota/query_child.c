@@ -1,7 +1,5 @@
 /* The child's side of query_process.h. Its standard input is the socket to the daemon. */
-#include <signal.h>
-#include <sys/prctl.h>
-
+#include "images/child.h"
 #include "images/debug_query.h"
 #include "protocol/answer.h"
 #include "protocol/answer_diff.h"
@@ -110,11 +108,7 @@ static int answer_request(const json_object *request, json_object **ret_reply, s
 }
 
 int query_process_main(void) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_NAME, "perfd-query");
-    /* A host that runs out of memory should lose the query, and not the recording. */
-    AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    file_write_all(score_fd, "500", strlen("500"));
+    child_yield("perfd-query");
     AUTO_JSON json_object *request = receive_request();
     if (!request)
         return EXIT_FAILURE;

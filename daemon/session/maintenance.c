@@ -13,6 +13,9 @@
 #define CHECKPOINT_NS (60 * NS_PER_SEC)
 
 int manager_disk_error(struct manager *manager, int result, struct error *err) {
+    if (result == -ENOSPC && manager->state.wanted_bytes)
+        return error_errno(err, result, "perfd cannot write to %s and leave %d%% of the disk free",
+                           manager->state.path, DISK_RESERVE_PERCENT);
     if (result != -ETIMEDOUT && result != -EINPROGRESS)
         return error_errno(err, result, "perfd cannot write to %s", manager->state.path);
     int64_t stall_ns = writer_stall_ns(manager->writer);
@@ -57,6 +60,20 @@ static void checkpoint(struct manager *manager, struct session *session, int64_t
         session_save(session, SAVE_CHECKPOINT);
 }
 
+static int64_t after_usec(int64_t now_ns, int64_t wait_usec) {
+    return now_ns + MIN(wait_usec, INT64_MAX / 4 / NS_PER_USEC) * NS_PER_USEC;
+}
+
+/* Returns when retention is due next. It says so when that has become earlier. */
+static int64_t run_retention_if_due(struct session_dirs *dirs, int64_t now_ns) {
+    int64_t due_usec = dirs->due_usec, wait_usec = due_usec - realtime_usec();
+    if (wait_usec > 0)
+        return due_usec == INT64_MAX ? TIMER_JOB_NEVER : after_usec(now_ns, wait_usec);
+    dirs->due_usec = INT64_MAX;
+    writer_schedule(dirs->writer, &dirs->retention);
+    return TIMER_JOB_NEVER;
+}
+
 /* Returns when to look at it next. */
 static int64_t maintain_live(struct manager *manager, struct session *session, session_mask emptied,
                              int64_t now_ns) {
@@ -75,32 +92,14 @@ static int64_t maintain_live(struct manager *manager, struct session *session, s
     return MIN(session->checked_ns + ROUND_NS, session->deadline_ns ?: TIMER_JOB_NEVER);
 }
 
-/* How long until a stopped session's first slice expires, or else the session itself. One that
- * perfd.conf declares and that has failed stays listed, to show why. */
-static int64_t time_to_expiry_ns(const struct session *session, bool *ret_is_whole) {
-    struct session_dir_status status = session_dir_status(session->dir);
-    int64_t end_usec = MAX(status.until_usec, session->started_usec);
-    int64_t kept_from_usec = realtime_usec() - session->settings.keep_ns / NS_PER_USEC;
-    bool stays = session->declaration && session->state == SESSION_FAILED;
-    *ret_is_whole = !stays && end_usec <= kept_from_usec;
-    if (session->never_expires || (stays && status.slices <= 1))
+/* Likewise. One that perfd.conf declares and that has failed stays listed, to show why. */
+static int64_t maintain_stopped(struct manager *manager, struct session *session, int64_t now_ns) {
+    if (session->never_expires || (session->declaration && session->state == SESSION_FAILED))
         return TIMER_JOB_NEVER;
-    if (status.slices > 1)
-        end_usec = MIN(end_usec, status.since_usec + STORE_SLICE_USEC);
-    return CLAMP(end_usec - kept_from_usec, 0, INT64_MAX / 4 / NS_PER_USEC) * NS_PER_USEC;
-}
-
-/* Likewise. Sets `*trims` if it has slices to lose. */
-static int64_t maintain_stopped(struct manager *manager, struct session *session, int64_t now_ns,
-                                bool *trims) {
-    bool is_whole;
-    int64_t wait_ns = time_to_expiry_ns(session, &is_whole);
-    if (wait_ns > 0)
-        return wait_ns == TIMER_JOB_NEVER ? wait_ns : now_ns + wait_ns;
-    if (!is_whole) {
-        *trims = true;
-        return now_ns + TRIM_NS;
-    }
+    int64_t end_usec = MAX(session_dir_status(session->dir).until_usec, session->started_usec);
+    int64_t left_usec = end_usec + session->settings.keep_ns / NS_PER_USEC - realtime_usec();
+    if (left_usec > 0)
+        return after_usec(now_ns, left_usec);
     log_session(LOG_INFO, session->settings.name, "removed, since it keeps its data for %s",
                 human_duration(session->settings.keep_ns).text);
     manager_discard(manager, session);
@@ -113,7 +112,8 @@ static void refresh(struct manager *manager, bool trims, int64_t now_ns) {
     bool was_repaired = generation != TAKE(manager->generation, generation);
     if (was_repaired)
         manager->hooks.after_repair(manager->hooks.context);
-    else if (!trims || now_ns - manager->trimmed_ns < TRIM_NS)
+    else if (!trims ||
+             now_ns - manager->trimmed_ns < (manager->state.wanted_bytes ? ROUND_NS : TRIM_NS))
         return;
     manager->trimmed_ns = now_ns;
     vec_foreach(session, &manager->sessions) {
@@ -140,7 +140,7 @@ int64_t manager_maintain(struct timer_job *job) {
             processed_ns = MAX(processed_ns, recording_sampled(session->recording, 0).until_ns);
             due_ns = maintain_live(manager, session, emptied, now_ns);
         } else {
-            int64_t expiry_ns = maintain_stopped(manager, session, now_ns, &trims);
+            int64_t expiry_ns = maintain_stopped(manager, session, now_ns);
             due_ns = MIN(due_ns, expiry_ns);
         }
         next_ns = MIN(next_ns, due_ns);
@@ -152,6 +152,8 @@ int64_t manager_maintain(struct timer_job *job) {
     report_disk(manager);
     if (manager->reported_disk_result < 0)
         next_ns = MIN(next_ns, now_ns + ROUND_NS);
+    int64_t retention_ns = run_retention_if_due(&manager->dirs, now_ns);
+    next_ns = MIN(next_ns, retention_ns);
     pthread_mutex_unlock(&manager->lifecycle);
     return next_ns;
 }

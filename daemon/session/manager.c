@@ -36,6 +36,8 @@ int manager_new(const struct manager_options *options, struct manager **ret, str
     manager->maintenance.run = manager_maintain;
     pthread_mutex_init(&manager->dirs.lock, NULL);
     manager->dirs.retention.run = retention_run;
+    manager->dirs.due_usec = INT64_MAX;
+    manager->dirs.spare_bytes = INT64_MAX / 4;
     manager->dirs.changed = timer_job_wake;
     manager->dirs.context = &manager->maintenance;
     manager->io_pool = io_pool_new();

@@ -1,5 +1,7 @@
 daemon_sources += files(
   'access.c',
+  'compaction.c',
+  'compactor.c',
   'config_events.c',
   'launch.c',
   'maintenance.c',

@@ -72,9 +72,12 @@ static json_object *describe_lasting(const struct session *session) {
 }
 
 static struct retention_policy policy_of(const struct session *session) {
-    return (struct retention_policy){session_owner(session), session->state == SESSION_RECORDING,
-                                     session->never_expires ? 0 : session->settings.keep_ns,
-                                     session->never_expires ? 0 : session->settings.max_size_bytes};
+    const struct settings *settings = &session->settings;
+    struct history_policy history = {settings->keep_ns, settings->keep_samples_ns,
+                                     settings->keep_minutes_ns, settings->max_size_bytes};
+    history = session->never_expires ? (struct history_policy){} : history;
+    history.is_recording = session->state == SESSION_RECORDING;
+    return (struct retention_policy){session_owner(session), session_is_host(session), history};
 }
 
 void session_save(struct session *session, enum save_kind kind) {
@@ -104,6 +107,9 @@ static int parse(json_object *object, struct session **ret, struct error *err) {
     int r = settings_parse(object, &session->settings, err);
     if (r < 0)
         return r;
+    /* Before there were totals, it was started on the promise that its samples are kept. */
+    if (!json_get(object, "keep_samples_ns"))
+        session->settings.keep_samples_ns = session->settings.keep_ns;
     session->state = SESSION_STOPPED;
     for (enum session_state state = 0; state < ARRAY_LEN(state_names); state++)
         if (streq(json_get_text(object, "state", ""), state_names[state]))
@@ -170,6 +176,18 @@ void session_describe_stored(const struct session_dir_status *status, json_objec
     json_set_int(described, "since_usec", span.since_usec);
     json_set_int(described, "until_usec", span.until_usec);
     json_set_uint(described, "size_bytes", status->slice_bytes + status->image_bytes);
+    json_object *history = json_set_array(described, "history");
+    for (enum slice_level level = LEVEL_SAMPLES; level < LEVELS; level++) {
+        const struct history_level *own = &status->levels[level - LEVEL_SAMPLES];
+        if (!own->since_usec && !own->reach_ns)
+            continue;
+        json_object *entry = json_set_object(history, NULL);
+        json_set_int(entry, "resolution_ns", usec_to_ns(level_resolution_usec(level)));
+        if (own->since_usec)
+            json_set_int(entry, "since_usec", own->since_usec);
+        json_set_uint(entry, "size_bytes", own->size_bytes);
+        json_set_int(entry, "reach_ns", own->reach_ns);
+    }
 }
 
 json_object *session_describe(const struct session *session, const struct capture_status *status) {

@@ -7,6 +7,9 @@
 #include "query/sources/stored.h"
 #include "store/marks.h"
 
+/* A machine that has just booted has better things to do than compaction. */
+#define START_REST_USEC (30 * USEC_PER_SEC)
+
 static void lock(const struct session_dir *dir) {
     pthread_mutex_lock(&dir->dirs->lock);
 }
@@ -38,7 +41,7 @@ struct session_dir *session_dir_new(struct session_dirs *dirs, const char *name)
 
 void session_dir_free(struct session_dir *dir) {
     slice_output_free(dir->output, true);
-    vec_free(&dir->usage.slices);
+    vec_free(&dir->usage.slices.all);
     free(dir->description);
     vec_foreach(mark, &dir->new_marks)
         free((char *)mark->name);
@@ -70,12 +73,13 @@ struct session_dir *session_dir_load(struct session_dirs *dirs, const char *name
     status->last_sequence = (uint64_t)MAX(json_get_int(description, "last_sequence", 0), 0);
     status->lost_since_usec = json_get_int(description, "lost_since_usec", 0);
     status->until_usec = json_get_int(description, "until_usec", 0);
-    if (policy.is_recording || !status->until_usec)
+    if (policy.history.is_recording || !status->until_usec)
         status->until_usec = MAX(status->until_usec, stored_end_usec(fd));
     usage_list(&dir->usage, fd);
     /* Otherwise a session whose end cannot be read would expire by the time of its start. */
     if (!status->until_usec && usage_slices(&dir->usage))
-        status->until_usec = vec_last(&dir->usage.slices)->name.start_usec;
+        status->until_usec = vec_last(&dir->usage.slices.all)->name.start_usec;
+    dir->resting_usec = realtime_usec() + START_REST_USEC;
     session_dir_publish(dir);
     dir->marks = session_dir_count_marks(dir, fd);
     dir->is_listed = true;
@@ -87,10 +91,12 @@ struct session_dir *session_dir_load(struct session_dirs *dirs, const char *name
 static void on_stored(void *context, const struct slice_part *part, uint64_t size_bytes) {
     struct session_dir *dir = context;
     usage_note_slice(&dir->usage, part->name, size_bytes);
-    session_dir_publish(dir);
     lock(dir);
     dir->status.until_usec = part->covered_usec;
-    bool is_late = dir->is_listed && !dir->policy.is_recording;
+    unlock(dir);
+    session_dir_publish(dir);
+    lock(dir);
+    bool is_late = dir->is_listed && !dir->policy.history.is_recording;
     if (is_late)
         dir->unsaved = SAVE_DURABLE;
     if (dir->is_listed && (is_late || part->files.len))
@@ -122,9 +128,9 @@ static struct session_dir_status status_of(const struct session_dir *dir) {
         dir->output ? slice_output_status(dir->output) : (struct slice_output_status){};
     if (dir->tried_changes != dir->changes)
         status.result = -EINPROGRESS;
-    if (output.waiting_bytes || dir->policy.is_recording)
+    if (output.waiting_bytes || dir->policy.history.is_recording)
         status.output_result = -output.error;
-    if (output.waiting_bytes && !dir->policy.is_recording)
+    if (output.waiting_bytes && !dir->policy.history.is_recording)
         status.until_usec = dir->stopped_usec;
     return status;
 }
@@ -176,10 +182,10 @@ void session_dir_save(struct session_dir *dir, json_object *description,
     lock(dir);
     if (!TAKE(dir->is_listed, true))
         vec_push(&dir->dirs->all, dir);
-    if (dir->policy.is_recording && !policy.is_recording)
+    if (dir->policy.history.is_recording && !policy.history.is_recording)
         dir->stopped_usec = realtime_usec();
     dir->policy = policy;
-    dir->status.is_over_budget &= policy.is_recording;
+    dir->status.is_over_budget &= policy.history.is_recording;
     free(TAKE(dir->description, text));
     dir->unsaved = MAX(dir->unsaved, kind);
     unlock_changed(dir);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "base/json.h"
+#include "compaction/schedule.h"
 #include "pubsub/pubsub.h"
 #include "session/usage.h"
 #include "store/catalog.h"
@@ -19,8 +20,8 @@
 
 struct retention_policy {
     struct principal owner;
-    bool is_recording;
-    int64_t keep_ns, max_size_bytes; /* 0 for no limit */
+    bool is_host; /* it has what the others leave of the total, and at least half */
+    struct history_policy history; /* whose size counts tables and JIT logs too */
 };
 
 struct session_dir_status {
@@ -30,6 +31,7 @@ struct session_dir_status {
     int64_t since_usec;      /* the start of the first slice, or 0 */
     int64_t until_usec;      /* the end of what it is known to have recorded, or 0 */
     int64_t lost_since_usec; /* if somebody else deleted its first slices: their start; or 0 */
+    struct history_level levels[HISTORY_LEVELS];
     bool is_removed;
     bool is_over_budget; /* and only a stop can cure that */
     int result;          /* of storing its last change: 0, -EINPROGRESS or another negative errno */
@@ -51,6 +53,12 @@ struct session_dirs {
     atomic_bool is_closing; /* nothing more is trimmed, and the image cache is left alone */
     _Atomic int64_t total_bytes, user_bytes; /* the budgets; 0 until they are configured */
     _Atomic uint64_t cache_bytes;            /* of the image cache */
+    _Atomic int64_t due_usec;                /* when retention has work next, or INT64_MAX */
+
+    /* The writer's. */
+    pid_t compactor;               /* 0 unless one runs */
+    struct session_dir *compacted; /* by that one; NULL once it is to be deleted */
+    int64_t spare_bytes;           /* that all sessions together may still grow by */
 
     pthread_mutex_t lock; /* never held during I/O; taken after the manager's */
     VEC(struct session_dir *) all;
@@ -59,7 +67,11 @@ struct session_dirs {
 struct session_dir {
     struct session_dirs *dirs;
     struct write_task task;
-    struct usage usage; /* the writer's */
+
+    /* The writer's. */
+    struct usage usage;
+    int64_t resting_usec; /* it is not compacted before this */
+    int64_t held_usec;    /* since when queries have kept a slice from being deleted, or 0 */
 
     /* Under the lock. Only the writer changes `status.name`. */
     struct slice_output *output;
@@ -124,7 +136,21 @@ void session_dir_publish(struct session_dir *dir);
 
 size_t session_dir_count_marks(const struct session_dir *dir, int fd);
 
+/* compaction.c, likewise */
+
+/* The policy with the room that its slices really have. Needs the lock. */
+struct history_policy session_dir_history_policy(const struct session_dir *dir);
+
+/* Takes note if the compactor has ended. */
+void compaction_collect(struct session_dirs *dirs);
+
+/* Starts the compactor if it has work. Returns when to call both again. */
+int64_t compaction_start(struct session_dirs *dirs);
+
+/* For a directory that is about to be deleted. */
+void compaction_cancel(struct session_dir *dir);
+
 /* retention.c */
 
-/* The task that deletes slices as the policies and the budgets demand. */
+/* The task that deletes and compacts slices as the policies and the budgets demand. */
 int retention_run(struct write_task *task);

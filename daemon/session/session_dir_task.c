@@ -68,7 +68,7 @@ static int store_description(struct session_dir *dir, int fd) {
     enum save_kind kind = TAKE(dir->unsaved, SAVE_NONE);
     AUTO_JSON json_object *object =
         kind != SAVE_NONE && dir->description ? json_tokener_parse(dir->description) : NULL;
-    bool expires = dir->policy.keep_ns != 0;
+    bool expires = dir->policy.history.keep_ns != 0;
     pthread_mutex_unlock(&dir->dirs->lock);
     if (!object)
         return 0;
@@ -87,8 +87,7 @@ static int store_description(struct session_dir *dir, int fd) {
 /* Those that have not expired with the slices. */
 static int read_marks(const struct session_dir *dir, int fd, struct catalog *marks) {
     struct tree *tree = tree_from_directory(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    int r = marks_read(tree, usage_slices(&dir->usage) ? usage_first(&dir->usage).start_usec : 0,
-                       INT64_MAX, marks, NULL);
+    int r = marks_read(tree, usage_since_usec(&dir->usage), INT64_MAX, marks, NULL);
     tree->ops->free(tree);
     return r;
 }
@@ -135,9 +134,12 @@ void session_dir_publish(struct session_dir *dir) {
     status->slices = usage_slices(usage);
     status->slice_bytes = usage->slice_bytes;
     status->image_bytes = usage->image_bytes;
-    status->since_usec = status->slices ? usage_first(usage).start_usec : 0;
+    struct history_policy policy = session_dir_history_policy(dir);
+    schedule_describe(&usage->slices, &policy, status->until_usec, status->levels);
+    status->since_usec = usage_since_usec(usage);
     if (status->slices)
-        status->last_sequence = MAX(status->last_sequence, vec_last(&usage->slices)->name.sequence);
+        status->last_sequence =
+            MAX(status->last_sequence, slice_last_sequence(&vec_last(&usage->slices.all)->name));
     pthread_mutex_unlock(&dir->dirs->lock);
 }
 
@@ -185,7 +187,8 @@ static int delete_some(struct session_dir *dir) {
     const struct state_dir *state = writer_state_dir(dirs->writer);
     AUTO_CLOSE int fd = state_dir_session(state, dir->status.name);
     int64_t until_ns = monotonic_ns() + DELETION_STEP_NS;
-    while (fd >= 0 && usage_slices(&dir->usage) && usage_delete_first(&dir->usage, fd) >= 0) {
+    compaction_cancel(dir);
+    while (fd >= 0 && usage_slices(&dir->usage) && usage_delete(&dir->usage, fd, 0) >= 0) {
         if (monotonic_ns() >= until_ns) {
             writer_schedule(dirs->writer, &dir->task);
             return 0;

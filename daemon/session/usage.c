@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "store/lease.h"
-#include "store/slice.h"
 
 #define BLOCK_BYTES (4 * KIB)
 #define EXPIRED "expired"
@@ -27,13 +26,27 @@ static int find_slice(int session_fd, struct slice_name name, char path[SLICE_PA
     return fstatat(session_fd, path, ret, 0) < 0 ? -errno : 0;
 }
 
-void usage_note_slice(struct usage *usage, struct slice_name name, uint64_t size_bytes) {
-    const struct slice_name *last = usage_slices(usage) ? &vec_last(&usage->slices)->name : NULL;
-    usage->is_unordered |= last && name.start_usec < last->start_usec;
-    if (!last || last->sequence != name.sequence)
-        vec_push(&usage->slices, {name});
+static void set_size(struct usage *usage, struct listed_slice *slice, uint64_t size_bytes) {
     size_bytes = (size_bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
-    usage->slice_bytes += size_bytes - TAKE(vec_last(&usage->slices)->size_bytes, size_bytes);
+    usage->slice_bytes += size_bytes - TAKE(slice->size_bytes, size_bytes);
+}
+
+void usage_note_slice(struct usage *usage, struct slice_name name, uint64_t size_bytes) {
+    __auto_type all = &usage->slices.all;
+    if (!all->len || vec_last(all)->name.sequence != name.sequence)
+        vec_push(all, {name, .roll_up = NO_ROLL_UP, .coarse_until_usec = INT64_MIN});
+    set_size(usage, vec_last(all), size_bytes);
+}
+
+int64_t usage_since_usec(const struct usage *usage) {
+    return usage_slices(usage) ? levels_start_usec(&usage->slices) : 0;
+}
+
+static void relate(struct usage *usage) {
+    levels_relate(&usage->slices);
+    usage->superseded_bytes = 0;
+    vec_foreach(slice, &usage->slices.all)
+        usage->superseded_bytes += slice->is_superseded ? slice->size_bytes : 0;
 }
 
 void usage_measure_images(struct usage *usage, int session_fd) {
@@ -47,28 +60,31 @@ void usage_list(struct usage *usage, int session_fd) {
     tree->ops->free(tree);
     if (r < 0)
         return;
-    vec_free(&usage->slices);
+    vec_free(&usage->slices.all);
     *usage = (struct usage){};
     vec_foreach(name, &names.all) {
         char path[SLICE_PATH_BYTES];
         struct stat status;
         if (find_slice(session_fd, *name, path, &status) >= 0)
-            usage_note_slice(usage, *name,
-                             S_ISDIR(status.st_mode) ? directory_bytes(session_fd, path)
-                                                     : (uint64_t)status.st_size);
+            set_size(usage, vec_push(&usage->slices.all, {*name}),
+                     S_ISDIR(status.st_mode) ? directory_bytes(session_fd, path)
+                                             : (uint64_t)status.st_size);
     }
+    relate(usage);
     usage_measure_images(usage, session_fd);
 }
 
 bool usage_first_exists(const struct usage *usage, int session_fd) {
     char path[SLICE_PATH_BYTES];
-    return find_slice(session_fd, usage_first(usage), path, &(struct stat){}) != -ENOENT;
+    return find_slice(session_fd, usage->slices.all.items[0].name, path, &(struct stat){}) !=
+           -ENOENT;
 }
 
-int usage_delete_first(struct usage *usage, int session_fd) {
+int usage_delete(struct usage *usage, int session_fd, size_t position) {
+    struct listed_slice *slice = &usage->slices.all.items[position];
     char path[SLICE_PATH_BYTES];
     struct stat status;
-    int r = find_slice(session_fd, usage_first(usage), path, &status);
+    int r = find_slice(session_fd, slice->name, path, &status);
     /* A directory of format 1 leaves the queries' sight first, so that none meets half a slice. */
     if (r >= 0 && S_ISDIR(status.st_mode) && file_remove_tree(session_fd, EXPIRED) >= 0 &&
         renameat(session_fd, path, session_fd, EXPIRED) == 0)
@@ -76,19 +92,19 @@ int usage_delete_first(struct usage *usage, int session_fd) {
     r = file_remove_tree(session_fd, path);
     if (r < 0)
         return r;
-    usage->slice_bytes -= usage->slices.items[usage->deleted++].size_bytes;
-    if (usage->deleted >= usage_slices(usage)) {
-        usage->slices.len -= usage->deleted;
-        memmove(usage->slices.items, usage->slices.items + TAKE(usage->deleted, 0),
-                usage->slices.len * sizeof(*usage->slices.items));
-    }
+    usage->slice_bytes -= slice->size_bytes;
+    memmove(slice, slice + 1, (--usage->slices.all.len - position) * sizeof(*slice));
+    relate(usage);
     return 0;
 }
 
 void usage_collect(struct usage *usage, int session_fd) {
-    int64_t oldest_usec = usage_slices(usage) ? usage_first(usage).start_usec : INT64_MAX;
-    for (size_t i = usage->deleted; usage->is_unordered && i < usage->slices.len; i++)
-        oldest_usec = MIN(oldest_usec, usage->slices.items[i].name.start_usec);
+    int64_t oldest_usec = INT64_MAX;
+    /* Trimmed hours start within a recorded slice, whose start is what a file was leased for. */
+    vec_foreach(slice, &usage->slices.all)
+        oldest_usec =
+            MIN(oldest_usec,
+                slice->name.start_usec - (slice->name.level == LEVEL_HOURS ? STORE_SLICE_USEC : 0));
     lease_collect(session_fd, oldest_usec);
     usage_measure_images(usage, session_fd);
 }

@@ -11,6 +11,7 @@
 #define RETRY_NS NS_PER_SEC
 
 struct draft {
+    struct state_dir *state;
     int fd;
     int64_t size_bytes, max_bytes;
 };
@@ -30,7 +31,7 @@ static int write_draft(void *context, const void *data, size_t size_bytes, bool 
     struct draft *draft = context;
     draft->size_bytes += (int64_t)size_bytes;
     return draft->size_bytes > draft->max_bytes ? -EFBIG
-                                                : file_write_all(draft->fd, data, size_bytes);
+                                                : state_dir_take(draft->state, size_bytes) ?: file_write_all(draft->fd, data, size_bytes);
 }
 
 /* Cuts the window to what the session has. One worker, since the machine may be in trouble. */
@@ -76,7 +77,7 @@ static int write_file(struct triggers *triggers, struct kept_snapshot *kept, str
     if (fd < 0)
         return error_errno(err, fd, "cannot create its file");
 
-    struct draft draft = {.fd = fd, .max_bytes = cap->size_bytes};
+    struct draft draft = {&triggers->manager->state, fd, .max_bytes = cap->size_bytes};
     struct observer observer = {.context = &draft, .write = write_draft};
     r = export_window(triggers, source, kept, &observer, err);
     int ended = snapshot_store_end_draft(&triggers->store, kept->id, r < 0 ? -1 : fd);

@@ -191,7 +191,11 @@ static int store(struct shared_file *file) {
     AUTO(buffer_free) struct buffer bytes = TAKE(file->appended, (struct buffer){});
     files->current = file;
     pthread_mutex_unlock(&files->lock);
-    int r = !files->state ? 0 : file->image ? store_table(file) : store_log(file, &bytes);
+    size_t added_bytes = file->image ? file->size_bytes : bytes.len;
+    int r = files->state ? state_dir_take(files->state, added_bytes) : 0;
+    if (files->state && r >= 0 &&
+        (r = file->image ? store_table(file) : store_log(file, &bytes)) < 0)
+        state_dir_give(files->state, added_bytes);
     pthread_mutex_lock(&files->lock);
     files->current = NULL;
     file->is_on_disk |= r >= 0 || file->fd >= 0;

@@ -48,9 +48,8 @@ static int open_directory(const struct slice_output *output, const char *name) {
     return session_fd < 0 ? session_fd : file_make_dir(session_fd, name);
 }
 
-static int write_file(struct disk *disk, const char *path, enum disk_write how, uint64_t offset,
-                      const struct buffer *bytes) {
-    const struct slice_output *output = container_of(disk, struct slice_output, own_disk);
+static int write_bytes(const struct slice_output *output, const char *path, enum disk_write how,
+                       uint64_t offset, const struct buffer *bytes) {
     AUTO_CLOSE int slices_fd = how == DISK_CREATE ? open_directory(output, SLICES_DIR) : -1;
     if (how == DISK_CREATE && slices_fd < 0)
         return slices_fd;
@@ -61,6 +60,17 @@ static int write_file(struct disk *disk, const char *path, enum disk_write how, 
         return -errno;
     int r = file_write_all(fd, bytes->data, bytes->len);
     return r >= 0 && how == DISK_CLOSE && fsync(fd) < 0 ? -errno : r;
+}
+
+static int write_file(struct disk *disk, const char *path, enum disk_write how, uint64_t offset,
+                      const struct buffer *bytes) {
+    const struct slice_output *output = container_of(disk, struct slice_output, own_disk);
+    struct state_dir *state = writer_state_dir(output->writer);
+    size_t added_bytes = how == DISK_CLOSE ? 0 : bytes->len;
+    int r = state_dir_take(state, added_bytes);
+    if (r >= 0 && (r = write_bytes(output, path, how, offset, bytes)) < 0)
+        state_dir_give(state, added_bytes);
+    return r;
 }
 
 static int store_files(const struct slice_output *output, const struct slice_part *part) {

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "protocol/answer.h"
 
-#define MINUTE_USEC (60 * USEC_PER_SEC)
 #define DAY_MINUTES 1440
 #define RUNS 5
 

@@ -5,7 +5,6 @@
 
 #include "../unit/synthetic.h"
 
-#define MINUTE_USEC (60 * USEC_PER_SEC)
 #define MINUTES 10
 
 int main(int argc, char **argv) {

@@ -17,6 +17,7 @@ unit_tests = [
   ['forged', common_dep, ['asking.c', 'synthetic.c']],
   ['frames', common_dep, ['asking.c', 'synthetic.c']],
   ['gaps', common_dep, ['asking.c', 'synthetic.c']],
+  ['history', common_dep, ['asking.c', 'synthetic.c']],
   ['image', common_dep, ['self.c']],
   ['kallsyms', common_dep, ['self.c']],
   ['unwind', common_dep, ['self.c', 'unwind_subjects.S', 'unwind_debug_frame.S']],
@@ -51,7 +52,11 @@ unit_tests = [
   ['containers', daemon_dep, []],
   ['services', common_dep, ['asking.c', 'synthetic.c']],
   ['recording', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
-  ['simulation', daemon_dep, ['simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c']],
+  [
+    'simulation',
+    daemon_dep,
+    ['simulation_compaction.c', 'simulation_daemon.c', 'simulation_disk.c', 'simulation_oracle.c'],
+  ],
 ]
 if get_option('runtimes')
   unit_tests += [['java_names', common_dep, []]]

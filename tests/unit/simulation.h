@@ -3,7 +3,8 @@
  * always gives the same history.
  *
  * simulation_disk.c is the disk, simulation_daemon.c the daemon and its source of records,
- * simulation_oracle.c the judge, and test_simulation.c makes the histories. */
+ * simulation_compaction.c the compactor, simulation_oracle.c the judge, and test_simulation.c makes
+ * the histories. */
 #pragma once
 
 #include "base/intern.h"
@@ -64,10 +65,16 @@ struct findings {
 };
 
 /* Puts real queries to the files, and compares their answers with the truth. Returns what is wrong
- * with them, which the caller frees, or NULL. */
+ * with them, which the caller frees, or NULL. `findings` may be NULL. */
 struct sim_disk;
 char *oracle_judge(const struct truth *truth, struct sim_disk *disk, uint64_t *random,
                    struct findings *findings);
+
+/* What an answer about the whole session says of its totals, its losses and its gaps. */
+char *oracle_summary(const struct truth *truth, struct sim_disk *disk);
+
+/* Compacts the files down to hours. Returns what that has changed in an answer, or NULL. */
+char *sim_compact(const struct truth *truth, struct sim_disk *disk);
 
 /* The disk. */
 
@@ -93,6 +100,8 @@ struct sim_disk {
 
 void sim_disk_init(struct sim_disk *disk, struct truth *truth, uint64_t *random);
 void sim_disk_free(struct sim_disk *disk);
+
+void sim_disk_remove(struct sim_disk *disk, size_t file);
 
 /* Each of these adds the time that it may have harmed to the truth's faults. */
 void sim_disk_cut_power(struct sim_disk *disk);

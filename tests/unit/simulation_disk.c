@@ -100,11 +100,15 @@ static void note_harm(struct sim_disk *disk, const struct sim_file *file) {
                                     file->name.start_usec + STORE_SLICE_USEC});
 }
 
-void sim_disk_delete(struct sim_disk *disk, size_t file) {
+void sim_disk_remove(struct sim_disk *disk, size_t file) {
     struct sim_file *deleted = &disk->files.items[file];
-    note_harm(disk, deleted);
     free_file(deleted);
     memmove(deleted, deleted + 1, (--disk->files.len - file) * sizeof(*deleted));
+}
+
+void sim_disk_delete(struct sim_disk *disk, size_t file) {
+    note_harm(disk, &disk->files.items[file]);
+    sim_disk_remove(disk, file);
 }
 
 /* Any of a file's unsynced bytes may have reached the disk, whatever their order. */

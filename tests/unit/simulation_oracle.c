@@ -250,11 +250,36 @@ static int64_t telling_instant(const struct judge *judge, struct stretch whole, 
     return usec + (one_in(random, 4) ? 0 : random_in(random, -2 * USEC_PER_SEC, 2 * USEC_PER_SEC));
 }
 
+char *oracle_summary(const struct truth *truth, struct sim_disk *disk) {
+    struct judge judge = {truth, disk};
+    AUTO_JSON json_object *reply = ask(&judge, "Report", "{'sort':['pid','sym']}", NULL);
+    json_object *quality = json_get(reply, "quality");
+    struct buffer text = {};
+    /* Where the clock was set back, which pass a gap is put down to depends on the slices. */
+    bool has_two_passes = false;
+    vec_foreach(stretch, &truth->repeated)
+        has_two_passes |= stretch->since_usec < stretch->until_usec;
+    json_object *events = json_get(reply, "events");
+    for (const char *const *unit = (const char *[]){"ns", "events", NULL}; *unit; unit++) {
+        for (size_t i = 0; i < json_length(events); i++) {
+            json_object *event = json_at(events, i);
+            if (json_get_int(event, "samples", 0) && streq(json_get_text(event, "unit", ""), *unit))
+                buffer_put_text(&text, json_format(event));
+        }
+    }
+    buffer_printf(&text, "%s %s %s", judge.wrong ?: "", json_format(json_get(quality, "losses")),
+                  has_two_passes ? "" : json_format(json_get(quality, "gaps")));
+    free(judge.wrong);
+    return buffer_text(&text);
+}
+
 char *oracle_judge(const struct truth *truth, struct sim_disk *disk, uint64_t *random,
                    struct findings *findings) {
     struct judge judge = {truth, disk, .asked = {0, INT64_MAX},
                           .is_listed = xnew(bool, truth->samples.len + 1)};
-    check_window(&judge, findings);
+    struct findings unwanted = {};
+    check_window(&judge, findings ?: &unwanted);
+    strings_free(&unwanted.causes);
     struct stretch whole = judge.answered;
     for (int i = 0; i < WINDOWS && !judge.wrong && whole.since_usec < whole.until_usec; i++) {
         int64_t usec = telling_instant(&judge, whole, random);

@@ -9,6 +9,7 @@
 #include "simulation.h"
 
 #define HISTORIES 2000
+#define COMPACTED_ONE_IN 8
 #define MOST_FAILURES 3
 #define TICK_NS (250 * NS_PER_MSEC)
 #define FLUSH_TICKS 4
@@ -347,6 +348,8 @@ static char *run_history(uint64_t seed, size_t kinds, bool is_traced, struct fin
             print_message("%s has %zu bytes\n", file->path, file->bytes.len);
 
     char *wrong = oracle_judge(&history.truth, &history.disk, random, findings);
+    if (!wrong && seed % COMPACTED_ONE_IN == 1)
+        wrong = sim_compact(&history.truth, &history.disk);
     sim_disk_free(&history.disk);
     vec_free(&history.truth.samples);
     vec_free(&history.truth.faults);

@@ -35,6 +35,8 @@ static int64_t step_for(int64_t least_usec, int64_t since_usec, int64_t until_us
 static int build(struct source *source, struct query *query, struct profile **ret,
                  struct error *err) {
     int64_t since_usec = 0, until_usec = 0;
+    int64_t first_usec = query->since_usec, end_usec = query->until_usec;
+    int64_t least_usec = source_widen(source, &first_usec, &end_usec) ?: 1000;
     int r = source_span(source, &since_usec, &until_usec, err);
     if (r == -ESPIPE)
         query->bucket_usec = STREAM_STEP_USEC;
@@ -42,7 +44,7 @@ static int build(struct source *source, struct query *query, struct profile **re
         return r;
     else
         query->bucket_usec =
-            step_for(1000, MAX(since_usec, query->since_usec), MIN(until_usec, query->until_usec));
+            step_for(least_usec, MAX(since_usec, first_usec), MIN(until_usec, end_usec));
     r = profile_build(source, query, ret, err);
     /* Too many stacks to keep apart in so many slices; in one, they are no more than a report's. */
     while (r < 0 && err->kind == ERROR_LIMIT && source->tree && query->bucket_usec) {

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "export/snapshot/import.h"
 #include "export/snapshot/slice.h"
+#include "query/sources/stored.h"
 #include "store/marks.h"
 
 struct packer {
@@ -19,13 +20,29 @@ static void add_file(struct packer *packer, const char *path, const struct buffe
                 &packer->output->pending);
 }
 
+/* Totals for hours and the finer slices after them stand side by side in the file. */
+static struct slice_name name_in_file(const struct planned_slice *planned) {
+    struct slice_name name = planned->name;
+    struct catalog_interval range = planned->ranges.all.items[0];
+    name.is_directory = false;
+    if (name.level == LEVEL_HOURS && range.until_usec < slice_until_usec(&name)) {
+        name.later_slices = 0;
+        name.length_usec = MAX(range.until_usec - name.start_usec, 1);
+    } else if (!planned->tells_gaps && range.since_usec > name.start_usec) {
+        name.length_usec -= range.since_usec - name.start_usec;
+        name.start_usec = range.since_usec;
+        name.late_usec = 0;
+    }
+    return name;
+}
+
 /* A slice that has been deleted meanwhile is a gap in the file. */
-static int pack_slice(struct packer *packer, struct slice_name name,
+static int pack_slice(struct packer *packer, const struct planned_slice *planned,
                       const struct metadata *metadata, struct error *err) {
+    struct catalog_interval range = planned->ranges.all.items[0];
     AUTO(block_reader_free) struct block_reader reader = {};
-    AUTO(slice_free) struct slice slice = {.name = name};
-    int r =
-        slice_open(&slice, packer->tree, metadata->since_usec, metadata->until_usec, &reader, err);
+    AUTO(slice_free) struct slice slice = {.name = planned->name};
+    int r = slice_open(&slice, packer->tree, range.since_usec, range.until_usec, &reader, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     struct query window = {metadata->since_usec, metadata->until_usec, .jobs = 1,
@@ -35,13 +52,11 @@ static int pack_slice(struct packer *packer, struct slice_name name,
     if (r < 0)
         return r;
     AUTO(buffer_free) struct buffer file = {};
-    snapshot_cut_slice(&slice,
-                       &(struct snapshot_cut){window.since_usec, window.until_usec,
-                                              packer->keeps_titles, &packer->later, &packer->names},
-                       &file);
+    struct snapshot_cut cut = {name_in_file(planned), range.since_usec, range.until_usec,
+                               packer->keeps_titles,  &packer->later,   &packer->names};
+    snapshot_cut_slice(&slice, &cut, &file);
     char path[SLICE_PATH_BYTES];
-    name.is_directory = false;
-    slice_file_path(name, path);
+    slice_file_path(cut.name, path);
     add_file(packer, path, &file);
     return output_flush(packer->output, err);
 }
@@ -93,12 +108,13 @@ static void finish(struct packer *packer, const struct source *source,
 
 static int pack_session(struct packer *packer, struct source *source,
                         const struct metadata *metadata, struct error *err) {
-    AUTO(vec_free) struct slice_names slices = {};
-    int r = slice_list(source->tree, &slices, err);
-    vec_foreach(slice, &slices.all) {
-        if (r >= 0 && slice_may_meet(slice, metadata->since_usec, metadata->until_usec))
-            r = pack_slice(packer, *slice, metadata, err);
-    }
+    /* A query that tells threads apart reads the finest that there is, for one range of each. */
+    struct query finest = {metadata->since_usec, metadata->until_usec,
+                           .needs = NEED_TID | NEED_CALLERS};
+    AUTO(stored_plan_free) struct stored_plan plan = stored_source_plan(source, &finest);
+    int r = 0;
+    vec_foreach(planned, &plan.slices)
+        r = r < 0 ? r : pack_slice(packer, planned, metadata, err);
     if (r >= 0)
         r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
     pack_import_notes(packer);

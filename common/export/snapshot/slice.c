@@ -38,7 +38,7 @@ struct cutter {
     /* By the slice's ids: the new id plus one, or 0 while there is none. */
     uint32_t *events, *counters, *tasks, *untitled, *stacks, *later_stacks;
     TABLE(struct { const struct catalog_wakeup *key; }) wakeups; /* that have been kept */
-    VEC(uint32_t) lineage;
+    struct stack_copier copier;
     TABLE(struct thread) threads;
     TABLE(struct {
         struct catalog_interval key;
@@ -51,6 +51,7 @@ struct cutter {
     struct stored_sample *samples;
     struct stored_counts counts;
     struct stored_spans spans;
+    struct stored_totals totals;
 };
 
 static bool in_window(const struct cutter *cutter, int64_t time_usec) {
@@ -82,8 +83,9 @@ static uint32_t keep_untitled(struct cutter *cutter, uint32_t id) {
     return cutter->untitled[id] - 1;
 }
 
-static uint32_t keep_frame(struct cutter *cutter, const struct catalog *catalog, uint32_t parent,
+static uint32_t keep_frame(void *context, const struct catalog *catalog, uint32_t parent,
                            const struct stack_node *node) {
+    struct cutter *cutter = context;
     struct unwind_frame frame = {node->offset, UNWIND_NO_MODULE};
     if (node->module != UNWIND_NO_MODULE) {
         struct module stored = snapshot_names_add(
@@ -95,19 +97,9 @@ static uint32_t keep_frame(struct cutter *cutter, const struct catalog *catalog,
 
 /* `catalog` is the slice's, or that of the later wake-ups. */
 static uint32_t keep_stack(struct cutter *cutter, const struct catalog *catalog, uint32_t id) {
-    const struct stack_node *nodes = catalog->nodes.items;
-    uint32_t *kept = catalog == cutter->catalog ? cutter->stacks : cutter->later_stacks;
-    if (id >= catalog->nodes.len)
-        return STACK_TRUNCATED;
-    for (; id >= STACK_FIRST && !kept[id]; id = nodes[id].parent)
-        vec_push(&cutter->lineage, id);
-    uint32_t stack = id < STACK_FIRST ? id : kept[id] - 1;
-    while (cutter->lineage.len) {
-        id = cutter->lineage.items[--cutter->lineage.len];
-        stack = keep_frame(cutter, catalog, stack, &nodes[id]);
-        kept[id] = stack + 1;
-    }
-    return stack;
+    return catalog_copy_stack(&cutter->copier, catalog,
+                              catalog == cutter->catalog ? cutter->stacks : cutter->later_stacks,
+                              id);
 }
 
 static uint32_t no_stack(struct cutter *cutter) {
@@ -216,7 +208,7 @@ static void keep_owners_names(struct cutter *cutter) {
     }
 }
 
-/* Each of these three gives the writer what it keeps of an entry, and fails if that is damaged. */
+/* Each of these four gives the writer what it keeps of an entry, and fails if that is damaged. */
 
 static int cut_samples(struct cutter *cutter, struct cursor stored,
                        const struct block_entry *block) {
@@ -265,6 +257,38 @@ static int cut_spans(struct cutter *cutter, struct cursor stored, const struct b
     return 0;
 }
 
+/* The window has whole steps wherever it has totals. */
+static int cut_totals(struct cutter *cutter, struct cursor stored,
+                      const struct block_entry *block) {
+    bool is_wall = block->kind == BLOCK_WALL_TOTALS;
+    int r = totals_decode(stored, is_wall, &cutter->totals);
+    if (r < 0)
+        return r;
+    size_t kept = 0;
+    vec_foreach(whole, &cutter->totals.all) {
+        struct stored_total total = *whole;
+        struct total_key *key = &total.key;
+        struct stored_span span = {};
+        int64_t time_usec = total_time_usec(block, cutter->slice->name.level, key->step);
+        if (!in_window(cutter, MAX(time_usec, slice_since_usec(&cutter->slice->name))) ||
+            (is_wall && !total_as_span(whole, &span)))
+            continue;
+        if (!is_wall && key->kind < cutter->catalog->events.len)
+            key->kind = cutter->events[key->kind] - 1;
+        key->task = keep_task(cutter, key->task);
+        key->stack = keep_stack(cutter, cutter->catalog, key->stack);
+        key->waker_task = waker_has_task(span.waker.kind) ? keep_task(cutter, key->waker_task) : 0;
+        key->waker_stack = span.waker.kind == WAKER_THREAD
+                               ? keep_stack(cutter, cutter->catalog, key->waker_stack)
+                               : 0;
+        cutter->totals.all.items[kept++] = total;
+    }
+    cutter->totals.all.len = kept;
+    slice_writer_totals(cutter->writer, block->kind, total_time_usec(block, LEVEL_HOURS, 0),
+                        &cutter->totals, cutter->file);
+    return 0;
+}
+
 static int cut_counts(struct cutter *cutter, struct cursor stored,
                       const struct block_entry *block) {
     int r = counts_decode(stored, &cutter->counts);
@@ -283,8 +307,12 @@ static int cut_counts(struct cutter *cutter, struct cursor stored,
 }
 
 static void cut_block(struct cutter *cutter, struct stored_block block) {
-    static int (*const cuts[])(struct cutter *, struct cursor, const struct block_entry *) = {
-        [BLOCK_SAMPLES] = cut_samples, [BLOCK_COUNTS] = cut_counts, [BLOCK_SPANS] = cut_spans};
+    static int (*const cuts[])(struct cutter *, struct cursor,
+                               const struct block_entry *) = {[BLOCK_SAMPLES] = cut_samples,
+                                                              [BLOCK_COUNTS] = cut_counts,
+                                                              [BLOCK_SPANS] = cut_spans,
+                                                              [BLOCK_STACK_TOTALS] = cut_totals,
+                                                              [BLOCK_WALL_TOTALS] = cut_totals};
     struct cursor stored =
         block_file_read(block.file->contents.bytes, block.entry, &cutter->reader);
     if (cuts[block.entry->kind](cutter, stored, block.entry) < 0)
@@ -337,8 +365,7 @@ static void keep_settings(struct cutter *cutter) {
 static void keep_incidents(struct cutter *cutter) {
     const struct catalog *catalog = cutter->catalog;
     vec_foreach(interval, &catalog->intervals) {
-        if (in_window(cutter,
-                      interval->since_usec + (interval->until_usec - interval->since_usec) / 2))
+        if (in_window(cutter, interval_middle_usec(interval)))
             table_put(&cutter->intervals, interval, NULL);
     }
     vec_foreach(gap, &catalog->gaps) {
@@ -372,7 +399,8 @@ static void cutter_free(struct cutter *cutter) {
     free(cutter->stacks);
     free(cutter->later_stacks);
     table_free(&cutter->wakeups);
-    vec_free(&cutter->lineage);
+    vec_free(&cutter->copier.lineage);
+    vec_free(&cutter->totals.all);
     table_free(&cutter->threads);
     table_free(&cutter->intervals);
     block_reader_free(&cutter->reader);
@@ -393,7 +421,7 @@ void snapshot_cut_slice(const struct slice *slice, const struct snapshot_cut *cu
         .until_usec = until_usec,
         .cut = cut,
         .writer = slice_writer_new(
-            &(struct slice_start){slice->name, 0, "", gap_cause ?: "", catalog->continues}),
+            &(struct slice_start){cut->name, 0, "", gap_cause ?: "", catalog->continues}),
         .events = xnew(uint32_t, catalog->events.len),
         .counters = xnew(uint32_t, catalog->counters.len),
         .tasks = xnew(uint32_t, catalog->tasks.len),
@@ -403,6 +431,7 @@ void snapshot_cut_slice(const struct slice *slice, const struct snapshot_cut *cu
         .file = file,
         .samples = xreallocarray(NULL, COLUMNS_MAX_ROWS, sizeof(struct stored_sample)),
     };
+    cutter.copier = (struct stack_copier){keep_frame, &cutter};
     keep_settings(&cutter);
     keep_incidents(&cutter);
     note_lives(&cutter);
@@ -410,6 +439,8 @@ void snapshot_cut_slice(const struct slice *slice, const struct snapshot_cut *cu
     keep_owners_names(&cutter);
     if (slice->damaged_blocks)
         slice_writer_damage(cutter.writer, slice->damaged_blocks);
-    slice_writer_finish_file(cutter.writer, catalog->covered_usec, catalog->complete_usec, file);
+    slice_writer_finish_file(cutter.writer,
+                             MIN(catalog->covered_usec, slice_until_usec(&cut->name)),
+                             catalog->complete_usec, file);
     cutter_free(&cutter);
 }

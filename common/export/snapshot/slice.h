@@ -6,6 +6,7 @@
 #include "store/slice_writer.h"
 
 struct snapshot_cut {
+    struct slice_name name; /* of the result */
     int64_t since_usec, until_usec;
     bool keeps_titles;
     const struct later_wakeups *later; /* of that window */

@@ -194,6 +194,8 @@ void reply_add_common(json_object *reply, const struct profile *profile) {
         set_span(json_set_object(reply, "window"), metadata->since_usec, metadata->until_usec);
     if (metadata->no_wall_clock)
         json_set_bool(window, "wall_clock", false);
+    if (metadata->resolution_usec)
+        json_set_int(window, "resolution_ns", usec_to_ns(metadata->resolution_usec));
     json_set_int(reply, "recorded_ns", usec_to_ns(metadata->recorded_usec));
     json_object *events = json_set_array(reply, "events");
     vec_foreach(event, &metadata->events) {

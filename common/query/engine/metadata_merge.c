@@ -75,6 +75,7 @@ uint32_t profile_merge_add_metadata(struct profile_merge *profile_merge, const s
     host->damaged_blocks += own->damaged_blocks;
     whole->damaged_blocks += own->damaged_blocks;
     whole->borrowed_ns += own->borrowed_ns;
+    whole->resolution_usec = MAX(whole->resolution_usec, own->resolution_usec);
     whole->lacks_wakers |= own->lacks_wakers;
     vec_foreach(loss, &own->losses) {
         host->lost[loss->key.kind] += loss->count;

@@ -81,6 +81,19 @@ static int merged_span(struct source *source, int64_t *ret_since_usec, int64_t *
     return 0;
 }
 
+/* An input that cannot be opened fails the query later. */
+static int64_t merged_widen(struct source *source, int64_t *since_usec, int64_t *until_usec) {
+    struct merged *merged = merged_of(source);
+    int64_t resolution_usec = 0;
+    vec_foreach(member, &merged->members) {
+        AUTO(source_freep) struct source *opened = NULL;
+        struct source *own = open_member(merged, member, &opened, NULL);
+        int64_t own_usec = own ? source_widen(own, since_usec, until_usec) : 0;
+        resolution_usec = MAX(resolution_usec, own_usec);
+    }
+    return resolution_usec;
+}
+
 static int read_member(void *context, unsigned worker, size_t job, struct error *err) {
     const struct turn *turn = context;
     const struct member *member = &turn->merged->members.items[turn->first + job];
@@ -166,7 +179,8 @@ static void merged_free(struct source *source) {
 
 int merged_open(const char *const *paths, size_t count, const struct input_options *options,
                 struct source **ret, struct error *err) {
-    static const struct source_ops ops = {merged_span, .free = merged_free, .build = merged_build};
+    static const struct source_ops ops = {merged_span, .free = merged_free, .build = merged_build,
+                                          .widen = merged_widen};
     if (count > MERGED_MAX_INPUTS)
         return error_set(err, ERROR_LIMIT, "at most %d inputs can be merged", MERGED_MAX_INPUTS);
     struct merged *merged = xnew(struct merged, 1);

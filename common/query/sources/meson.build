@@ -18,6 +18,7 @@ common_sources += files(
   'stored_blocks.c',
   'stored_coverage.c',
   'stored_modules.c',
+  'stored_plan.c',
   'stored_wakers.c',
   'wakeups.c',
 )

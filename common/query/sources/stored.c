@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "base/buffer.h"
+#include "base/human.h"
 #include "base/json.h"
 #include "query/engine/unmatched.h"
 #include "query/sources/imported.h"
@@ -16,6 +17,7 @@
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
+#define COARSE_GAP "only totals by process are kept of this time, without threads, CPUs or instants"
 #define NO_WALL_GAP "no wall time was recorded then"
 
 struct stored {
@@ -23,7 +25,7 @@ struct stored {
     struct tree *tree;
     struct archive_info origin;
     struct strings text;
-    struct slice_names slices; /* by their start */
+    struct slice_levels levels;
     const char *tail_cause;
     int64_t known_end_usec, lost_since_usec;
     struct stored_modules modules;
@@ -34,6 +36,7 @@ struct pass {
     struct stored *stored;
     struct scan *scan;
     struct block_worker *workers;
+    struct stored_plan plan;
     VEC(struct open_slice) batch;
     VEC(struct block_job) jobs;
     struct coverage coverage;
@@ -61,17 +64,21 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     struct pass *pass = context;
     const struct query *query = pass->scan->query;
     struct open_slice *open = &pass->batch.items[job];
-    int r = slice_open(&open->slice, pass->stored->tree, query->since_usec, query->until_usec,
-                       &pass->workers[worker].reader, err);
+    const struct time_ranges *ranges = &open->plan->ranges;
+    open->slice = (struct slice){open->plan->name, open->plan->table,
+                                 query->ignores_code && !(query->needs & NEED_WAKER_STACKS)};
+    int r = slice_open(&open->slice, pass->stored->tree, ranges->all.items[0].since_usec,
+                       vec_last(&ranges->all)->until_usec, &pass->workers[worker].reader, err);
     open->deleted = r == -ENOENT;
     if (r < 0 && !open->deleted)
         return r;
 
     const struct catalog *catalog = &open->slice.catalog;
     module_uses_find(&open->modules, &pass->stored->modules, catalog, query->frames);
-    vec_resize(&open->truncated, MAX(catalog->nodes.len, STACK_FIRST));
+    vec_resize(&open->truncated,
+               MAX(query->needs & NEED_CALLERS ? 0 : catalog->nodes.len, STACK_FIRST));
     open->truncated.items[STACK_TRUNCATED] = true;
-    for (size_t i = STACK_FIRST; i < catalog->nodes.len; i++)
+    for (size_t i = STACK_FIRST; i < open->truncated.len; i++)
         open->truncated.items[i] = open->truncated.items[catalog->nodes.items[i].parent];
     return scan_advance(pass->scan, 0, err);
 }
@@ -85,21 +92,33 @@ static bool had_tasks(const struct slice *slice, const struct metadata *metadata
     return since_usec < MIN(slice->catalog.covered_usec, metadata->until_usec);
 }
 
-static void gather_metadata(struct pass *pass, const struct slice *slice) {
+/* For a slice that was to fill in what another's totals were not read for. */
+static void add_gap_to_ranges(struct metadata *metadata, const struct planned_slice *plan,
+                              const char *cause) {
+    vec_foreach(range, &plan->ranges.all)
+        metadata_add_partial_gap(metadata, MAX(range->since_usec, slice_since_usec(&plan->name)),
+                                 MIN(range->until_usec, slice_until_usec(&plan->name)), cause);
+}
+
+static void gather_metadata(struct pass *pass, const struct open_slice *open) {
+    const struct slice *slice = &open->slice;
     const struct query *query = pass->scan->query;
     const struct catalog *catalog = &slice->catalog;
     struct metadata *metadata = pass->scan->metadata;
 
-    coverage_add_slice(&pass->coverage, slice);
+    if (open->plan->tells_gaps)
+        coverage_add_slice(&pass->coverage, slice);
+    else if (slice->damaged_blocks)
+        add_gap_to_ranges(metadata, open->plan, DAMAGE_GAP);
     metadata->damaged_blocks += slice->damaged_blocks;
     metadata->has_titles |= catalog->has_titles;
     pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
-        if (query_in_window(query, loss->time_usec))
+        if (time_ranges_hold(&open->plan->ranges, loss->time_usec))
             metadata_add_loss(metadata, loss->kind, loss->count, loss->cause);
     }
     vec_foreach(exit, &catalog->exits) {
-        if ((query->needs & NEED_LIFE) && query_in_window(query, exit->time_usec))
+        if ((query->needs & NEED_LIFE) && time_ranges_hold(&open->plan->ranges, exit->time_usec))
             metadata_add_exit(metadata, exit->pid, exit->tid, exit->time_usec);
     }
 }
@@ -155,11 +174,22 @@ static void plan_wall_time(struct pass *pass, struct open_slice *open) {
         number_wakers(pass, &slice->catalog, &open->wakers.modules);
 }
 
+static void add_jobs(struct pass *pass, struct block_job job) {
+    if (job.entry->kind != BLOCK_SAMPLES && job.entry->kind != BLOCK_SPANS) {
+        vec_push(&pass->jobs, job);
+        return;
+    }
+    vec_foreach(range, &job.slice->plan->ranges.all) {
+        if (job.entry->last_usec >= range->since_usec && job.entry->first_usec < range->until_usec)
+            vec_push(&pass->jobs, job)->range = range;
+    }
+}
+
 /* In the order of the slices, so that ids do not depend on which worker was first. */
 static void plan_slice(struct pass *pass, struct open_slice *open) {
     const struct slice *slice = &open->slice;
     const struct query *query = pass->scan->query;
-    gather_metadata(pass, slice);
+    gather_metadata(pass, open);
     module_uses_finish(&open->modules, &pass->stored->modules, &slice->catalog);
     pass->scan->metadata->languages |= open->modules.languages;
     for (uint32_t event = 0; event < pass->imported_events; event++)
@@ -171,20 +201,28 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
         vec_foreach(event, &slice->catalog.events)
             vec_push(&open->events, block_number_event(pass->scan->metadata, event));
     struct counting *counting = query->counting;
-    bool wants_samples =
-        !counting ||
-        counting_plan(counting, &slice->catalog, pass->scan->metadata->until_usec, &open->counted);
+    bool wants_samples = !counting || counting_plan(counting, &slice->catalog, &open->counted);
+    /* Intervals after the window's end were stored after the query began. */
+    vec_foreach(range, &open->plan->ranges.all) {
+        if (counting)
+            counting_plan_range(
+                counting, &slice->catalog,
+                (struct catalog_interval){range->since_usec,
+                                          MIN(range->until_usec, pass->scan->metadata->until_usec)},
+                &open->counted);
+    }
     struct misses *misses = &pass->scan->histograms[0].misses; /* no worker runs now */
     bool has_counts = false;
     vec_foreach(file, &slice->files) {
         vec_foreach(entry, &file->index.blocks) {
-            if (!(entry->kind == BLOCK_SAMPLES && wants_samples && !wall) &&
-                !(entry->kind == BLOCK_SPANS && wall && slice->catalog.has_wall_time) &&
+            bool is_wall = entry->kind == BLOCK_SPANS || entry->kind == BLOCK_WALL_TOTALS;
+            if (!(entry->kind == slice->table && wants_samples && !wall) &&
+                !(is_wall && wall && slice->catalog.has_wall_time) &&
                 !(entry->kind == BLOCK_COUNTS && counting))
                 continue;
             bool cpu_passes = number_filter_passes(&query->cpus, entry->cpu);
             if (cpu_passes)
-                vec_push(&pass->jobs, {open, file, entry});
+                add_jobs(pass, (struct block_job){open, file, entry});
             else if (entry->kind != BLOCK_COUNTS || !wants_samples)
                 misses_add_cpu(misses, entry->cpu);
             has_counts |= cpu_passes && !wants_samples;
@@ -203,6 +241,8 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
         r = block_count(scan, worker, &scan->histograms[index], job);
     else if (job->entry->kind == BLOCK_SPANS)
         r = block_count_spans(scan, worker, &scan->histograms[index], job);
+    else if (block_has_totals(job->entry->kind))
+        r = block_count_totals(scan, worker, &scan->histograms[index], job);
     else
         r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->file,
                                job->entry, &worker->reader);
@@ -251,7 +291,10 @@ static int run_batch(struct pass *pass, struct error *err) {
         vec_foreach(open, &pass->batch) {
             if (!open->deleted)
                 plan_slice(pass, open);
-            pass->coverage.after_deleted = open->deleted;
+            if (open->plan->tells_gaps)
+                pass->coverage.after_deleted = open->deleted;
+            else if (open->deleted)
+                add_gap_to_ranges(pass->scan->metadata, open->plan, DELETED_GAP);
         }
         pass->run_length = pass->jobs.len / ((size_t)workers * RUNS_PER_WORKER) + 1;
         r = pool_run(workers, (pass->jobs.len + pass->run_length - 1) / pass->run_length, count_run,
@@ -275,32 +318,55 @@ static int run_batch(struct pass *pass, struct error *err) {
     return r;
 }
 
-static bool may_meet(const struct slice_name *name, const struct query *query) {
-    return slice_may_meet(name, query->since_usec, query->until_usec);
+/* A compacted slice has many more stacks than a recorded one. */
+static int run_batches(struct pass *pass, struct error *err) {
+    size_t weight = 0;
+    int r = 0;
+    pass->scan->total = pass->plan.slices.len;
+    vec_foreach(planned, &pass->plan.slices) {
+        vec_push(&pass->batch, {.plan = planned});
+        weight += planned->name.level ? BATCH_SLICES_PER_WORKER : 1;
+        if (weight < (size_t)pass->scan->workers * BATCH_SLICES_PER_WORKER)
+            continue;
+        weight = 0;
+        r = run_batch(pass, err);
+        if (r < 0)
+            return r;
+    }
+    return run_batch(pass, err);
 }
 
 static int open_catalog(struct stored *stored, struct slice *slice, struct error *err) {
     AUTO(block_reader_free) struct block_reader reader = {};
+    slice->skips_stacks = true;
     return slice_open(slice, stored->tree, INT64_MAX - 1, INT64_MAX, &reader, err);
+}
+
+static int compare_starts(const void *a, const void *b, void *context) {
+    const struct slice_name *left = a, *right = b;
+    return COMPARE(left->start_usec, right->start_usec) ?: COMPARE(left->sequence, right->sequence);
 }
 
 /* If the window ends in a gap, the slice after it knows the cause. */
 static void finish_coverage(struct pass *pass) {
     struct stored *stored = pass->stored;
     int64_t until_usec = pass->scan->metadata->until_usec;
-    AUTO(slice_free) struct slice next = {};
-    bool has_next = false;
-    vec_foreach(name, &stored->slices.all) {
-        has_next = pass->coverage.end_usec < until_usec && name->start_usec >= until_usec;
-        if (has_next) {
-            slice_free(&next);
-            next = (struct slice){.name = *name};
-            open_catalog(stored, &next, NULL);
-            if (next.catalog.gap_cause) /* else not even its start was written */
-                break;
-        }
+    AUTO(vec_free) struct slice_names later = {};
+    vec_foreach(slice, &stored->levels.all) {
+        if (pass->coverage.end_usec < until_usec && slice->name.start_usec >= until_usec &&
+            !slice->is_superseded)
+            vec_push(&later.all, slice->name);
     }
-    coverage_finish(&pass->coverage, has_next ? &next : NULL, stored->tail_cause);
+    vec_sort(&later.all, compare_starts, NULL);
+    AUTO(slice_free) struct slice next = {};
+    vec_foreach(name, &later.all) {
+        slice_free(&next);
+        next = (struct slice){.name = *name};
+        open_catalog(stored, &next, NULL);
+        if (next.catalog.gap_cause) /* else not even its start was written */
+            break;
+    }
+    coverage_finish(&pass->coverage, later.all.len ? &next : NULL, stored->tail_cause);
 }
 
 static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *ret_until_usec,
@@ -311,19 +377,15 @@ static int stored_span(struct source *source, int64_t *ret_since_usec, int64_t *
         *ret_until_usec = source->origin->until_usec;
         return 0;
     }
-    int64_t since_usec = INT64_MAX, until_usec = source->present_usec;
-    const struct slice_name *names = stored->slices.all.items;
-    size_t left = stored->slices.all.len;
-    if (left)
-        since_usec = names[0].start_usec;
-    uint64_t newest = 0;
-    vec_foreach(name, &stored->slices.all)
-        newest = MAX(newest, name->sequence);
-    /* Once the clock has been set back, the slice that starts last need not end last. */
-    while (left-- && until_usec < names[left].start_usec + STORE_SLICE_USEC) {
-        if (names[left].sequence == newest && source->present_usec > names[left].start_usec)
-            continue; /* it ends by the present */
-        AUTO(slice_free) struct slice slice = {.name = names[left]};
+    int64_t since_usec = levels_start_usec(&stored->levels), until_usec = source->present_usec;
+    /* Once the clock has been set back, the slice that was written last need not end last. */
+    for (size_t left = stored->levels.all.len; left--;) {
+        const struct listed_slice *listed = &stored->levels.all.items[left];
+        bool is_newest = left + 1 == stored->levels.all.len;
+        if (listed->is_superseded || slice_until_usec(&listed->name) <= until_usec ||
+            (is_newest && source->present_usec > listed->name.start_usec))
+            continue; /* the newest ends by the present */
+        AUTO(slice_free) struct slice slice = {.name = listed->name};
         int r = open_catalog(stored, &slice, err);
         if (r < 0 && r != -ENOENT)
             return r;
@@ -347,6 +409,27 @@ static void describe_machine(const struct source *source, struct metadata *metad
         metadata_set_machine(metadata, own.nodename, own.release, own.machine);
 }
 
+static int64_t stored_widen(struct source *source, int64_t *since_usec, int64_t *until_usec) {
+    return stored_plan_widen(&stored_of(source)->levels, since_usec, until_usec);
+}
+
+/* Says so wherever the answer is not what single samples would have given. */
+static void state_resolution(const struct stored_plan *plan, const struct query *query,
+                             struct metadata *metadata) {
+    metadata->resolution_usec = plan->resolution_usec;
+    bool is_wider =
+        metadata->since_usec < query->since_usec || metadata->until_usec > query->until_usec;
+    bool lacks_threads = query_needs_threads(query) && !query->threads_are_optional;
+    if (plan->resolution_usec && (is_wider || lacks_threads))
+        metadata_warn(metadata, "Before %s only totals by process are kept, %s%s%s.",
+                      human_instant(plan->coarse_until_usec).text,
+                      plan->resolution_usec == HOUR_USEC ? "for each hour" : "for each minute",
+                      is_wider ? ", so the window is wider than was asked" : "",
+                      lacks_threads ? "; CPUs, and threads other than a process's first, are not "
+                                      "told apart there"
+                                    : "");
+}
+
 static int stored_scan(struct source *source, struct scan *scan, struct error *err) {
     struct stored *stored = stored_of(source);
     const struct query *query = scan->query;
@@ -354,28 +437,28 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     int r = stored_span(source, &metadata->since_usec, &metadata->until_usec, err);
     if (r < 0)
         return r;
-    metadata->since_usec = MAX(metadata->since_usec, query->since_usec);
-    metadata->until_usec = MIN(metadata->until_usec, query->until_usec);
+    struct stored_plan plan = stored_plan_make(&stored->levels, query);
+    metadata->since_usec = MAX(metadata->since_usec, plan.since_usec);
+    metadata->until_usec = MIN(metadata->until_usec, plan.until_usec);
+    state_resolution(&plan, query, metadata);
     describe_machine(source, metadata);
     if (source->origin && !(query->needs & NEED_WALL))
         imported_read(stored->tree, metadata);
 
-    struct pass pass = {stored, scan, xnew(struct block_worker, scan->workers),
-                        .imported_events = (uint32_t)metadata->events.len, .coverage = {metadata}};
+    struct pass pass = {stored,
+                        scan,
+                        xnew(struct block_worker, scan->workers),
+                        plan,
+                        .imported_events = (uint32_t)metadata->events.len,
+                        .coverage = {metadata}};
     if (stored->lost_since_usec)
         coverage_add_lost(&pass.coverage, stored->lost_since_usec,
-                          stored->slices.all.len ? stored->slices.all.items[0].start_usec
-                                                 : INT64_MAX);
-    vec_foreach(name, &stored->slices.all)
-        scan->total += may_meet(name, query);
-    vec_foreach(name, &stored->slices.all) {
-        if (r >= 0 && may_meet(name, query))
-            vec_push(&pass.batch, {.slice.name = *name});
-        if (pass.batch.len == (size_t)scan->workers * BATCH_SLICES_PER_WORKER)
-            r = run_batch(&pass, err);
+                          levels_start_usec(&stored->levels));
+    if (plan.coarse_until_usec && !plan.resolution_usec) {
+        metadata_add_gap(metadata, pass.coverage.end_usec, plan.coarse_until_usec, COARSE_GAP);
+        pass.coverage.end_usec = plan.coarse_until_usec;
     }
-    if (r >= 0)
-        r = run_batch(&pass, err);
+    r = run_batches(&pass, err);
     finish_coverage(&pass);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
@@ -389,6 +472,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         block_worker_free(worker);
     }
     free(pass.workers);
+    stored_plan_free(&pass.plan);
     vec_free(&pass.batch);
     vec_free(&pass.jobs);
     later_wakeups_free(&pass.later);
@@ -426,14 +510,9 @@ static void stored_free(struct source *source) {
     stored_modules_free(&stored->modules);
     jit_logs_free(&stored->jit_logs);
     strings_free(&stored->text);
-    vec_free(&stored->slices.all);
+    vec_free(&stored->levels.all);
     stored->tree->ops->free(stored->tree);
     free(stored);
-}
-
-static int compare_starts(const void *a, const void *b, void *context) {
-    const struct slice_name *left = a, *right = b;
-    return COMPARE(left->start_usec, right->start_usec) ?: COMPARE(left->sequence, right->sequence);
 }
 
 static void read_known_span(struct stored *stored) {
@@ -449,7 +528,8 @@ static void read_known_span(struct stored *stored) {
 
 int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
                 struct error *err) {
-    static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free};
+    static const struct source_ops ops = {stored_span, stored_scan, stored_load, stored_free,
+                                          .widen = stored_widen};
     struct stored *stored = xnew(struct stored, 1);
     AUTO(source_freep) struct source *source = &stored->source;
     stored->source.ops = &ops;
@@ -466,12 +546,17 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
     stored->lost_since_usec = options->lost_since_usec;
     if (!options->origin && !options->session)
         read_known_span(stored);
-    int r = slice_list(tree, &stored->slices, err);
+    if (tree->ops->hold)
+        tree->ops->hold(tree);
+    int r = levels_list(tree, &stored->levels, err);
     if (r < 0)
         return r;
-    vec_sort(&stored->slices.all, compare_starts, NULL);
     *ret = TAKE_PTR(source);
     return 0;
+}
+
+struct stored_plan stored_source_plan(struct source *source, const struct query *query) {
+    return stored_plan_make(&stored_of(source)->levels, query);
 }
 
 struct stored_options stored_source_options(const struct source *source) {

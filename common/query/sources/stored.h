@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/source.h"
-#include "store/tree.h"
+#include "query/sources/stored_plan.h"
 
 struct stored_options {
     const char *session, *warning; /* copied; either may be NULL */
@@ -20,6 +20,8 @@ struct stored_options {
 /* Takes over the tree, even on failure. */
 int stored_open(struct tree *tree, const struct stored_options *options, struct source **ret,
                 struct error *err);
+
+struct stored_plan stored_source_plan(struct source *source, const struct query *query);
 
 /* The options that a stored source was opened with. They last as long as the source. */
 struct stored_options stored_source_options(const struct source *source);

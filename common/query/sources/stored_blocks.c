@@ -111,6 +111,12 @@ static uint32_t lost_event(struct scan *scan) {
     return event;
 }
 
+static inline uint16_t translate_event(struct scan *scan, const struct open_slice *open,
+                                       uint32_t event) {
+    return (uint16_t)(likely(event < open->events.len) ? open->events.items[event]
+                                                       : lost_event(scan));
+}
+
 /* `position` is the item's in its block. Returns the key to count it under. */
 static struct cell_key keep(struct scan *scan, struct worker_histogram *histogram,
                             const struct block_job *job, ptrdiff_t position, int64_t time_usec,
@@ -152,8 +158,8 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
         enter_slice(worker, open);
 
     /* Samples of time that does not count as recorded would inflate every rate. */
-    int64_t since_usec = scan->metadata->since_usec,
-            until_usec = MIN(query->until_usec, open->slice.limit_usec);
+    int64_t since_usec = MAX(scan->metadata->since_usec, job->range->since_usec),
+            until_usec = MIN(job->range->until_usec, open->slice.limit_usec);
     bool apart = query->tasks_apart;
     struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0};
@@ -162,9 +168,7 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
         if (sample->time_usec < since_usec || sample->time_usec >= until_usec ||
             !translate(worker, histogram, query, sample->task, sample->stack, &key))
             continue;
-        key.event =
-            (uint16_t)(likely(sample->event < open->events.len) ? open->events.items[sample->event]
-                                                                : lost_event(scan));
+        key.event = translate_event(scan, open, sample->event);
         key.bucket = query_bucket(query, sample->time_usec);
         struct cell_key counted = key;
         if (unlikely(scan->spool))
@@ -188,6 +192,20 @@ static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
     return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
 }
 
+/* Adds what the span says of its time to the stack and the label. */
+static void add_state(struct block_worker *worker, struct worker_histogram *histogram,
+                      const struct query *query, const struct stored_span *span,
+                      struct cell_key *key) {
+    const struct open_slice *open = worker->slice;
+    if (span->cause != WAIT_PLAIN)
+        key->stack = stacks_child(&histogram->stacks, key->stack, open->state_module,
+                                  span->cause == WAIT_DISK ? MARKER_DISK : MARKER_THROTTLED);
+    if (span->state != WALL_RUNNING)
+        key->stack = stacks_child(&histogram->stacks, key->stack, open->state_module, span->state);
+    if (query->needs & NEED_ANY_WAKER)
+        stored_wakers_add(&worker->wakers, histogram, query, &open->wakers, span, key);
+}
+
 int block_count_spans(struct scan *scan, struct block_worker *worker,
                       struct worker_histogram *histogram, const struct block_job *job) {
     const struct query *query = scan->query;
@@ -200,8 +218,10 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
     struct cell_queue queue = {&histogram->cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0};
     vec_foreach(span, &worker->spans.all) {
-        int64_t since_usec = MAX(span->since_usec, scan->metadata->since_usec);
-        int64_t end_usec = MIN(span->until_usec, scan->metadata->until_usec);
+        int64_t first_usec = MAX(span->since_usec, scan->metadata->since_usec);
+        int64_t since_usec = MAX(first_usec, job->range->since_usec);
+        int64_t end_usec =
+            MIN(MIN(span->until_usec, scan->metadata->until_usec), job->range->until_usec);
         bool has_stack =
             query->keeps_outside_stacks ||
             span_has_stack_in(span, scan->metadata->since_usec, scan->metadata->until_usec);
@@ -211,16 +231,9 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
         if (!has_stack && !query->ignores_code)
             key.stack =
                 stacks_child(&histogram->stacks, STACK_TRUNCATED, job->slice->no_stack_module, 0);
-        if (span->cause != WAIT_PLAIN)
-            key.stack = stacks_child(&histogram->stacks, key.stack, job->slice->state_module,
-                                     span->cause == WAIT_DISK ? MARKER_DISK : MARKER_THROTTLED);
-        if (span->state != WALL_RUNNING)
-            key.stack =
-                stacks_child(&histogram->stacks, key.stack, job->slice->state_module, span->state);
-        if (query->needs & NEED_ANY_WAKER)
-            stored_wakers_add(&worker->wakers, histogram, query, &job->slice->wakers, span, &key);
-        /* A span is one sample, however many buckets share its time. */
-        uint64_t samples = 1;
+        add_state(worker, histogram, query, span, &key);
+        /* A span is one sample, however many buckets and ranges share its time. */
+        uint64_t samples = since_usec == first_usec;
         for (int64_t until_usec; since_usec < end_usec; since_usec = until_usec) {
             until_usec = MIN(bucket_end_usec(query, since_usec), end_usec);
             uint64_t part_ns = span_ns_before(span, until_usec) - span_ns_before(span, since_usec);
@@ -237,7 +250,73 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
     return 0;
 }
 
+#define NO_BUCKET UINT64_MAX
+#define KNOWN_BUCKETS 4096
+
+static uint64_t bucket_of_step(const struct scan *scan, const struct block_job *job,
+                               uint32_t step) {
+    const struct slice_name *name = &job->slice->slice.name;
+    int64_t time_usec = total_time_usec(job->entry, name->level, step);
+    if (!time_ranges_hold(&job->slice->plan->ranges, time_usec))
+        return NO_BUCKET;
+    time_usec = MAX(MAX(time_usec, slice_since_usec(name)), scan->metadata->since_usec);
+    return query_bucket(scan->query, time_usec);
+}
+
+/* Totals come in the order of their stacks and tasks, so a run of them mostly has one key. */
+static inline void add_to_run(struct cell_queue *queue, struct cell_key key,
+                              const struct stored_total *total) {
+    struct cell *last = &queue->items[queue->len - (queue->len != 0)];
+    if (!queue->len || memcmp(&last->key, &key, sizeof(key)) != 0) {
+        cell_queue_add(queue, key, total->samples, total->total);
+        return;
+    }
+    last->samples += total->samples;
+    last->period += total->total;
+}
+
+int block_count_totals(struct scan *scan, struct block_worker *worker,
+                       struct worker_histogram *histogram, const struct block_job *job) {
+    const struct query *query = scan->query;
+    bool is_wall = job->entry->kind == BLOCK_WALL_TOTALS;
+    if (totals_decode(block_file_read(job->file->contents.bytes, job->entry, &worker->reader),
+                      is_wall, &worker->totals) < 0)
+        return -EBADMSG;
+    if (worker->slice != job->slice)
+        enter_slice(worker, job->slice);
+    for (worker->buckets.len = 0; worker->buckets.len < MIN(worker->totals.all.len, KNOWN_BUCKETS);)
+        vec_push(&worker->buckets, bucket_of_step(scan, job, (uint32_t)worker->buckets.len));
+
+    bool apart = query->tasks_apart && !is_wall;
+    struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
+    struct cell_key key = {.cpu = query->needs & NEED_CPU ? CELL_NO_CPU : 0};
+    vec_foreach(total, &worker->totals.all) {
+        uint32_t step = total->key.step;
+        uint64_t bucket = likely(step < worker->buckets.len) ? worker->buckets.items[step]
+                                                             : bucket_of_step(scan, job, step);
+        struct stored_span span;
+        if (bucket == NO_BUCKET || (is_wall && !total_as_span(total, &span)) ||
+            !translate(worker, histogram, query, total->key.task, total->key.stack, &key))
+            continue;
+        key.bucket = (uint32_t)bucket;
+        if (is_wall) {
+            add_state(worker, histogram, query, &span, &key);
+            worker->borrowed_ns += span.borrowed ? total->total : 0;
+        } else {
+            key.event = translate_event(scan, job->slice, total->key.kind);
+        }
+        if (apart)
+            add_to_run(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, total);
+        add_to_run(&queue, key, total);
+    }
+    cell_queue_flush(&queue);
+    cell_queue_flush(&tasks);
+    return 0;
+}
+
 void block_worker_free(struct block_worker *worker) {
+    vec_free(&worker->totals.all);
+    vec_free(&worker->buckets);
     block_reader_free(&worker->reader);
     free(worker->samples);
     vec_free(&worker->spans.all);

@@ -3,13 +3,16 @@
 
 #include "query/counting.h"
 #include "query/scan.h"
+#include "query/sources/stored_plan.h"
 #include "query/sources/stored_wakers.h"
 #include "store/samples.h"
 #include "store/slice.h"
 #include "store/spans.h"
+#include "store/totals.h"
 
 struct open_slice {
     struct slice slice;
+    const struct planned_slice *plan;
     bool deleted;
     struct module_uses modules;
     VEC(uint32_t) events;   /* the metadata's ids for the slice's */
@@ -24,6 +27,8 @@ struct block_job {
     const struct open_slice *slice;
     const struct slice_file *file;
     const struct block_entry *entry;
+    const struct catalog_interval
+        *range;   /* of the time that is wanted; only of samples and spans */
     bool damaged; /* as its worker found */
 };
 
@@ -38,6 +43,8 @@ struct block_worker {
     struct block_reader reader;
     struct stored_sample *samples;
     struct stored_spans spans;
+    struct stored_totals totals;
+    VEC(uint64_t) buckets;          /* the query's, for the first steps of a block of totals */
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels, stacks, lineage;
     VEC(struct partial_stack) partial; /* for each stack, unless the slice's modules are plain */
@@ -52,6 +59,10 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
 /* The same for a block of wall time, whose one event has the id 0. */
 int block_count_spans(struct scan *scan, struct block_worker *worker,
                       struct worker_histogram *histogram, const struct block_job *job);
+
+/* The same for a block of totals of any kind. */
+int block_count_totals(struct scan *scan, struct block_worker *worker,
+                       struct worker_histogram *histogram, const struct block_job *job);
 
 void block_worker_free(struct block_worker *worker);
 

@@ -4,7 +4,6 @@
 #define LOST_GAP "the files with the recording of this time were deleted"
 #define SET_BACK_GAP "the clock was set back, so what follows was recorded earlier"
 #define WAITING_GAP "some samples of this time were still waiting for a file to be read"
-#define DELETED_GAP "the recording of this time was deleted during the query"
 
 void coverage_add_lost(struct coverage *coverage, int64_t since_usec, int64_t until_usec) {
     metadata_add_gap(coverage->metadata, since_usec, until_usec, LOST_GAP);
@@ -26,15 +25,14 @@ static void hand_over_waiting(struct coverage *coverage, const struct slice *sli
     }
     coverage->waiting.len = kept;
     if (catalog->complete_usec < catalog->covered_usec)
-        vec_push(&coverage->waiting,
-                 {slice->name.sequence, catalog->complete_usec, catalog->covered_usec});
+        vec_push(&coverage->waiting, {slice_last_sequence(&slice->name), catalog->complete_usec,
+                                      catalog->covered_usec});
 }
 
 void coverage_add_slice(struct coverage *coverage, const struct slice *slice) {
     struct metadata *metadata = coverage->metadata;
     /* Not even its start was written, so the slice after it has to say why. */
-    if (!slice->catalog.gap_cause && slice->end_usec == slice->name.start_usec &&
-        coverage->end_usec) {
+    if (slice_is_blank(slice) && coverage->end_usec) {
         hand_over_waiting(coverage, slice);
         return;
     }

@@ -4,6 +4,8 @@
 #include "query/metadata.h"
 #include "store/slice.h"
 
+#define DELETED_GAP "the recording of this time was deleted during the query"
+
 /* The end of a slice, some of whose samples can only be in the next. */
 struct waiting_time {
     uint64_t sequence;

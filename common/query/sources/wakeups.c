@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/pool.h"
+#include "store/levels.h"
 
 struct gathering {
     struct tree *tree;
@@ -13,7 +14,7 @@ struct gathering {
     struct strings task_keys, module_keys;
     struct stacks stacks;
     struct buffer key;
-    VEC(uint32_t) lineage;
+    struct stack_copier copier;
 };
 
 static const char *copy_text(struct gathering *gathering, const char *text) {
@@ -53,23 +54,13 @@ static uint32_t copy_module(struct gathering *gathering, const struct module *mo
     return id;
 }
 
-/* `copies` has the new id of each of the slice's stacks, or 0 while there is none. */
-static uint32_t copy_stack(struct gathering *gathering, const struct catalog *from,
-                           uint32_t *copies, uint32_t id) {
-    if (id >= from->nodes.len)
-        return STACK_TRUNCATED;
-    for (; id >= STACK_FIRST && !copies[id]; id = from->nodes.items[id].parent)
-        vec_push(&gathering->lineage, id);
-    uint32_t stack = id < STACK_FIRST ? id : copies[id];
-    while (gathering->lineage.len) {
-        id = gathering->lineage.items[--gathering->lineage.len];
-        const struct stack_node *node = &from->nodes.items[id];
-        uint32_t module = node->module == UNWIND_NO_MODULE
-                              ? UNWIND_NO_MODULE
-                              : copy_module(gathering, &from->modules.items[node->module]);
-        stack = copies[id] = stacks_child(&gathering->stacks, stack, module, node->offset);
-    }
-    return stack;
+static uint32_t copy_node(void *context, const struct catalog *from, uint32_t parent,
+                          const struct stack_node *node) {
+    struct gathering *gathering = context;
+    uint32_t module = node->module == UNWIND_NO_MODULE
+                          ? UNWIND_NO_MODULE
+                          : copy_module(gathering, &from->modules.items[node->module]);
+    return stacks_child(&gathering->stacks, parent, module, node->offset);
 }
 
 static void note_break(struct later_wakeups *later, int64_t time_usec) {
@@ -84,7 +75,7 @@ static void add_slice(struct gathering *gathering, const struct slice *slice) {
     if (slice->damaged_blocks || !from->has_wakers)
         note_break(later, slice->end_usec);
     vec_foreach(gap, &from->gaps) {
-        if (!gap->partial)
+        if (!gap->partial || streq(gap->cause, DAMAGE_GAP))
             note_break(later, gap->until_usec);
     }
 
@@ -99,7 +90,8 @@ static void add_slice(struct gathering *gathering, const struct slice *slice) {
         if (waker_has_task(copy.waker.kind))
             copy.waker.task = copy_task(gathering, catalog_task(from, copy.waker.task));
         if (copy.waker.kind == WAKER_THREAD)
-            copy.waker.stack = copy_stack(gathering, from, copies, copy.waker.stack);
+            copy.waker.stack =
+                catalog_copy_stack(&gathering->copier, from, copies, copy.waker.stack);
         vec_push(&later->catalog.wakeups, copy);
     }
 }
@@ -122,16 +114,18 @@ static int read_slice(void *context, unsigned worker, size_t job, struct error *
     return 0;
 }
 
-static void choose_slices(struct gathering *gathering, const struct slice_names *names) {
+static void choose_slices(struct gathering *gathering, const struct slice_levels *levels) {
     const struct query *query = gathering->query;
-    unsigned ahead = 0;
-    vec_foreach(name, &names->all) {
+    uint64_t ahead = 0, next_sequence = 0;
+    vec_foreach(slice, &levels->all) {
+        const struct slice_name *name = &slice->name;
         bool meets = slice_may_meet(name, query->since_usec, query->until_usec);
-        if (!meets && !ahead)
+        if (slice->is_superseded || level_resolution_usec(name->level) || (!meets && !ahead))
             continue;
-        if (ahead && name->sequence != name[-1].sequence + 1)
+        if (ahead && name->sequence != next_sequence)
             note_break(gathering->later, name->start_usec);
-        ahead = meets ? WAKEUPS_SLICES_AHEAD : ahead - 1;
+        next_sequence = slice_last_sequence(name) + 1;
+        ahead = meets ? WAKEUPS_SLICES_AHEAD : ahead - MIN(name->later_slices + 1, ahead);
         vec_push(&gathering->slices, *name);
     }
 }
@@ -140,13 +134,14 @@ int later_wakeups_gather(struct later_wakeups *later, struct tree *tree, const s
                          struct error *err) {
     if (TAKE(later->is_gathered, true))
         return 0;
-    AUTO(vec_free) struct slice_names names = {};
-    int r = slice_list(tree, &names, err);
+    AUTO(vec_free) struct slice_levels levels = {};
+    int r = levels_list(tree, &levels, err);
     if (r < 0)
         return r;
     struct gathering gathering = {tree, query, .lock = PTHREAD_MUTEX_INITIALIZER, .later = later};
+    gathering.copier = (struct stack_copier){copy_node, &gathering};
     stacks_init(&gathering.stacks);
-    choose_slices(&gathering, &names);
+    choose_slices(&gathering, &levels);
     r = pool_run(query_workers(query->jobs), gathering.slices.len, read_slice, &gathering, err);
     vec_foreach(node, &gathering.stacks.nodes)
         vec_push(&later->catalog.nodes, node->key);
@@ -157,7 +152,7 @@ int later_wakeups_gather(struct later_wakeups *later, struct tree *tree, const s
     strings_free(&gathering.module_keys);
     stacks_free(&gathering.stacks);
     buffer_free(&gathering.key);
-    vec_free(&gathering.lineage);
+    vec_free(&gathering.copier.lineage);
     return r;
 }
 

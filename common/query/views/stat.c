@@ -4,6 +4,8 @@
 
 #include <strings.h>
 
+#include "base/human.h"
+
 #define BY_CELL (BY_THREAD | BY_CPU)
 
 static const struct {
@@ -50,6 +52,16 @@ static void prepare_query(struct stat_table *table, struct source *source) {
     if (query->bucket_usec && source_span(source, &since_usec, &until_usec, NULL) < 0)
         since_usec = 0;
     query->bucket_origin_usec = MAX(query->since_usec, since_usec);
+    query->threads_are_optional = !(by & (BY_THREAD | BY_PLACE));
+
+    since_usec = query->since_usec;
+    until_usec = query->until_usec;
+    int64_t step_usec = query->bucket_usec ? source_widen(source, &since_usec, &until_usec) : 0;
+    if (step_usec) {
+        table->options.interval_usec = query->bucket_usec =
+            round_up_usec(query->bucket_usec, step_usec);
+        query->bucket_origin_usec = round_down_usec(query->bucket_origin_usec, step_usec);
+    }
 }
 
 static int scan_cells_if_multiplexed(struct stat_table *table, struct source *source,
@@ -190,6 +202,10 @@ int stat_build(struct stat_table *table, struct source *source, const struct que
         r = scan_cells_if_multiplexed(table, source, err);
     if (r < 0)
         return r;
+    if (table->options.interval_usec != options->interval_usec)
+        metadata_warn(&table->profile->metadata,
+                      "The interval is %s, since only totals are kept of some of this window.",
+                      human_duration(usec_to_ns(table->options.interval_usec)).text);
 
     merge_workers(table);
     if (options->beside_samples && counting->periods.len == 0)

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 #define MAX_STEPS 1000000
-#define DAY_MSEC INT64_C(86400000)
+#define DAY_MSEC (DAY_USEC / 1000)
 /* Shorter columns hold too few samples at the usual frequency, and must be asked for. */
 #define SHORTEST_COLUMN_MSEC 100
 /* A filter on frames needs the functions of each step. This many steps are held at a time. */
@@ -44,21 +44,25 @@ static int64_t round_column_usec(int64_t since_usec, int64_t until_usec, size_t 
     return ((until_usec - since_usec) / (int64_t)(most - 1) / day_usec + 1) * day_usec;
 }
 
-/* The longest step up to a second that divides the column; or longer, if there are too many. */
-static int64_t choose_step_usec(int64_t column_usec, int64_t columns) {
-    int64_t grains = column_usec / TIMELINE_GRAIN_USEC;
+/* The longest step up to a second that divides the column; or longer, if there are too many, or if
+ * the recording has a coarser resolution. */
+static int64_t choose_step_usec(int64_t column_usec, int64_t columns, int64_t resolution_usec) {
+    int64_t grains = column_usec / (resolution_usec ?: TIMELINE_GRAIN_USEC);
     int64_t parts = MIN((column_usec + USEC_PER_SEC - 1) / USEC_PER_SEC, MAX_STEPS / columns);
+    parts = MIN(parts, grains);
     while (grains % parts)
         parts--;
     return column_usec / parts;
 }
 
 static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_usec,
-                   const struct timeline_options *options, struct error *err) {
+                   int64_t resolution_usec, const struct timeline_options *options,
+                   struct error *err) {
     since_usec = MAX(since_usec, 0);
     until_usec = MAX(until_usec, since_usec + 1);
     int64_t column_usec =
         options->column_usec ?: round_column_usec(since_usec, until_usec, options->columns);
+    column_usec = round_up_usec(column_usec, resolution_usec ?: 1);
     int64_t columns = count_columns(since_usec, until_usec, column_usec);
     if (columns > TIMELINE_MAX_COLUMNS)
         return error_parameter(err, "interval_ns",
@@ -66,7 +70,7 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
                                "longer interval or a shorter window",
                                columns, TIMELINE_MAX_COLUMNS);
     timeline->column_usec = column_usec;
-    timeline->step_usec = choose_step_usec(column_usec, columns);
+    timeline->step_usec = choose_step_usec(column_usec, columns, resolution_usec);
     timeline->origin_usec = since_usec - since_usec % column_usec;
     vec_resize(&timeline->steps,
                (size_t)count_columns(timeline->origin_usec, until_usec, timeline->step_usec));
@@ -170,7 +174,7 @@ static int read_once(struct timeline *timeline, struct source *source,
     int r = profile_build(source, query, &timeline->profile, err);
     if (r >= 0 && !timeline->step_usec)
         r = lay_out(timeline, timeline->profile->metadata.since_usec,
-                    timeline->profile->metadata.until_usec, options, err);
+                    timeline->profile->metadata.until_usec, 0, options, err);
     if (r < 0)
         return r;
     timeline->event = profile_main_event(timeline->profile);
@@ -275,8 +279,10 @@ int timeline_build(struct timeline *timeline, struct source *source, const struc
     if (r >= 0) {
         /* A session may grow between the two readings. */
         timeline->query.until_usec = MIN(until_usec, query->until_usec);
-        r = lay_out(timeline, MAX(since_usec, query->since_usec), timeline->query.until_usec,
-                    options, err);
+        int64_t first_usec = timeline->query.since_usec, end_usec = timeline->query.until_usec;
+        int64_t resolution_usec = source_widen(source, &first_usec, &end_usec);
+        r = lay_out(timeline, MAX(since_usec, first_usec), MIN(until_usec, end_usec),
+                    resolution_usec, options, err);
     }
     if (r < 0 && r != -ESPIPE)
         return r;
