@@ -112,7 +112,7 @@ static void store(struct tree *tree, struct slice_name name, const struct buffer
     must(fd < 0 ? -errno : file_write_all(fd, file->data, file->len), NULL);
 }
 
-struct service {
+struct workload {
     struct slice_writer *writer;
     unsigned number;
     uint32_t *stacks, *modules, tasks[PROCESSES * THREADS];
@@ -120,7 +120,7 @@ struct service {
 
 static uint32_t add_to_slice(void *context, const struct catalog *from, uint32_t parent,
                              const struct stack_node *node) {
-    struct service *service = context;
+    struct workload *service = context;
     struct unwind_frame frame = {node->offset, UNWIND_NO_MODULE};
     if (node->module != UNWIND_NO_MODULE && !service->modules[node->module]) {
         struct module module = from->modules.items[node->module];
@@ -133,7 +133,7 @@ static uint32_t add_to_slice(void *context, const struct catalog *from, uint32_t
     return slice_writer_call(service->writer, parent, frame);
 }
 
-static void begin_service(struct service *service, const struct corpus *corpus) {
+static void begin_service(struct workload *service, const struct corpus *corpus) {
     service->stacks = xnew(uint32_t, corpus->catalog.nodes.len);
     service->modules = xnew(uint32_t, corpus->catalog.modules.len);
     AUTO_FREE char *comm = xasprintf("service%u", service->number);
@@ -150,18 +150,18 @@ static void record_minute(struct tree *tree, const struct corpus *corpus, unsign
     struct slice_writer *writer =
         slice_writer_new(&(struct slice_start){name, 0, "boot", "", true});
     uint32_t event = slice_writer_event(writer, "cpu-clock", "ns");
-    AUTO_FREE struct service *services = xnew(struct service, service_count);
+    AUTO_FREE struct workload *services = xnew(struct workload, service_count);
     struct stack_copier copier = {add_to_slice};
     AUTO(buffer_free) struct buffer file = {};
     for (unsigned i = 0; i < service_count; i++) {
-        services[i] = (struct service){writer, i};
+        services[i] = (struct workload){writer, i};
         begin_service(&services[i], corpus);
     }
     for (int64_t tick = 0; tick < 60 * FREQUENCY_HZ; tick++) {
         int64_t tick_usec = name.start_usec + tick * USEC_PER_SEC / FREQUENCY_HZ;
         for (unsigned cpu = 0; cpu < cpus; cpu++) {
             uint64_t random = hash_mix(hash_mix((uint64_t)tick_usec, cpu), 0);
-            struct service *service = copier.context = &services[cpu % service_count];
+            struct workload *service = copier.context = &services[cpu % service_count];
             uint32_t stack = corpus->samples.items[(random >> 24) % corpus->samples.len];
             struct stored_sample sample = {
                 tick_usec + (int64_t)(random % 1024), NS_PER_SEC / FREQUENCY_HZ, event,

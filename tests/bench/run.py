@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import cost
 import flame
+import history
 import inlined
 import listing
 import perf_data
@@ -62,6 +63,7 @@ BENCHMARKS = {
     "listing": Benchmark("script and jsonl, beside perf script", listing.run, (listing.PROGRAM,)),
     "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
     "query": program("aggregation of stored samples", "bench_query"),
+    "history": Benchmark("a stored day, week and year", history.run, (history.MAKER,)),
     "flame": Benchmark(
         "100,000 stacks in Chromium, beside flamegraph.pl", flame.run, ("tests/bench/many_stacks",)
     ),
