@@ -99,7 +99,8 @@ and never for *stop*.
 	Print events as they happen. See *perfctl-watch*(1).
 
 *list*
-	List the sessions. Also called *ls*.
+	List the sessions, and how far back their samples and totals reach. Also
+	called *ls*.
 
 *threads* [_SESSION_]
 	List the threads that are alive in a session.
@@ -239,7 +240,14 @@ matches, and outlive them.
 
 *--keep* _DURATION_; *--max-size* _SIZE_
 	Delete the oldest data beyond this age or size, also once the session has
-	stopped. The size counts the symbol tables and JIT logs.
+	stopped. The size counts the symbol tables and JIT logs. Near it, old samples
+	become totals before any data is deleted.
+
+*--keep-samples* _DURATION_; *--keep-minutes* _DURATION_
+	Of older data, keep only totals by stack and process: for each minute after
+	the first (24h), and for each hour after the second (30d). A window that
+	starts or ends there is widened to whole minutes or hours, and *--tid*,
+	*--cpu* and exports of every sample find a gap there.
 
 # QUERIES
 

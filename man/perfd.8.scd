@@ -113,14 +113,21 @@ triggers. The recordings that it held are a gap.
 # DISK SPACE
 
 A session's size counts its slices, and its share of the symbol tables and JIT
-logs that name its code. Every ten seconds the oldest slices are deleted while:
+logs that name its code. Each hour's slices are compacted by a child process at
+the lowest priority. With age, samples become totals for each minute, and those
+totals for each hour. Data that is older than *--keep* is deleted. Old data is
+made coarser early, and only then deleted, while:
 
-. a session exceeds its *--keep* or *--max-size*;
+. a session exceeds its *--max-size*;
 . an ordinary user's sessions, live or stopped, exceed *user-max-size*;
-. all sessions exceed the *max-size* of *perfd.conf*(5).
+. all sessions exceed the *max-size* of *perfd.conf*(5), or the room on the disk.
 
-In the last case ordinary users lose their older slices first, the user who holds
-the most before the others. Nine tenths of *max-size* are reserved for
+*perfd* leaves the last 5% of a disk free. If others have taken some of that, it
+writes only as much as it deletes.
+
+In the last case the session *host* gives way while it has over half. Then
+ordinary users lose their older slices, the user who holds the most before the
+others. Nine tenths of *max-size* are reserved for
 administrators. A user's session is stopped and emptied if its newest slice
 alone is too much.
 

@@ -24,8 +24,8 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 
 *max-size* = _SIZE_
 	For the recordings of all sessions together (10G), with their tables of names
-	and their JIT logs. Beyond it the oldest minutes go, ordinary users' first;
-	administrators always keep nine tenths of it. Each session keeps its newest.
+	and their JIT logs. Near it old samples become totals, and beyond it the oldest
+	data goes; see DISK SPACE in *perfd*(8). Each session keeps its newest minute.
 
 *max-frequency* = _HZ_
 	The highest rate that a session may ask for (25000, which is also the most).
@@ -154,7 +154,7 @@ start. Only administrators can read a standing session.
 	Its targets, as for *perfctl attach*. Items are separated by commas, and a
 	line may be repeated. A name with a space in it goes in quotes.
 
-*frequency*, *event*, *stacks*, *stack-size*, *keep*, *max-size*
+*frequency*, *event*, *stacks*, *stack-size*, *keep*, *keep-samples*, *keep-minutes*, *max-size*
 	As the options of *perfctl attach*.
 
 *off-cpu* = yes

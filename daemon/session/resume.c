@@ -147,6 +147,9 @@ static int declare(struct manager *manager, json_object *parameters, const struc
     settings_parse(parameters, &session->settings, err); /* they were checked when read */
     if (old)                                             /* the directory keeps its letter case */
         memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);
+    /* What was stored before there were totals is not made coarser by an upgrade alone. */
+    if (old && old->declaration && streq(old->declaration, session->declaration))
+        session->settings.keep_samples_ns = old->settings.keep_samples_ns;
     session->dir = old ? old->dir : session_dir_new(&manager->dirs, session->settings.name);
     char suggestion[SESSION_NAME_BYTES];
     AUTO(warnings_free) struct warnings none = {};

@@ -1,6 +1,7 @@
 /* Stored sessions as seeds: each as a bundle, and as the snapshot file that is made of it. */
 #include "../unit/synthetic.h"
 #include "base/file.h"
+#include "compaction/compact.h"
 #include "questions.h"
 #include "seeds.h"
 #include "store/marks.h"
@@ -145,6 +146,25 @@ static void seed_format_1(const struct synthetic *store, struct slice_name name)
         seed_after("segments", question, bytes_of(&bundle));
 }
 
+/* The last slice, at each level. */
+static void seed_compacted(struct synthetic *store) {
+    struct tree *tree = synthetic_tree(store);
+    AUTO(vec_free) struct slice_names names = {};
+    require(slice_list(tree, &names, NULL) >= 0, "cannot list %s", store->path);
+    for (enum slice_level level = LEVEL_SAMPLES; level < LEVELS; level++) {
+        struct compaction_job job = {level, {vec_last(&names.all), 1}};
+        AUTO(buffer_free) struct buffer file = {}, bundle = {};
+        struct slice_name name;
+        char path[SLICE_PATH_BYTES];
+        require(compact(tree, &job, &name, &file, NULL) >= 0, "cannot compact %s", store->path);
+        slice_file_path(name, path);
+        bundle_put(&bundle, path, bytes_of(&file));
+        for (uint8_t question = 0; question < question_count; question++)
+            seed_after("segments", question, bytes_of(&bundle));
+    }
+    tree->ops->free(tree);
+}
+
 void seed_sessions(void) {
     struct synthetic_plan plan = {.seed = 1,
                                   .cpus = 2,
@@ -158,6 +178,7 @@ void seed_sessions(void) {
     synthetic_init(&store, ".", &plan);
     seed_format_1(&store, synthetic_slice(&store, AT(0), "", SLICE_CLOSE));
     write_the_rest(&store, AT(USEC_PER_SEC));
+    seed_compacted(&store);
     AUTO(source_freep) struct source *source = synthetic_source(synthetic_tree(&store));
     seed_source(source);
     require(rename(store.path, "session") == 0, "cannot keep %s", store.path);
