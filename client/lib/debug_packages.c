@@ -9,6 +9,9 @@
 #include "lib/dpkg.h"
 #include "symbolize/symbolize.h"
 
+/* As many as the quality line shows. Each makes the search longer. */
+#define MAX_FILES 3
+
 /* Debian's tools name the debug file that they split off after the build id. A file without such a
  * link did not come from them, or nobody kept its symbols. */
 static bool is_packaged_build(const char *path, const char *build_id) {
@@ -48,7 +51,7 @@ void debug_packages_advise(json_object *reply) {
     AUTO(vec_free) VEC(struct dpkg_file) files = {};
     for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
         json_object *list = json_get(json_get(parts[i], "quality"), "unnamed_files");
-        for (size_t k = 0; k < json_length(list); k++) {
+        for (size_t k = 0; k < MIN(json_length(list), MAX_FILES); k++) {
             json_object *entry = json_at(list, k);
             const char *path = json_get_text(entry, "dso", "");
             if (!streq(json_get_text(entry, "cause", ""), NO_SYMBOLS_CAUSE) ||

@@ -1,5 +1,7 @@
 #include "lib/dpkg.h"
 
+#include <sys/stat.h>
+
 #include "base/file.h"
 
 #define DATABASE_FILE_MAX_BYTES (64 * MIB)
@@ -9,7 +11,7 @@ static bool lists(struct buffer *lines, const char *path) {
     const char *tail = after_prefix(path, "/usr/") ? path + strlen("/usr") : path;
     const char *start = buffer_text(lines), *end = start + lines->len;
     size_t length = strlen(tail);
-    for (const char *at = start; (at = strstr(at, tail)); at++) {
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), tail, length)); at++) {
         const char *line = at - start >= 4 && after_prefix(at - 4, "/usr") ? at - 4 : at;
         if ((line == start || line[-1] == '\n') && (at + length == end || at[length] == '\n'))
             return true;
@@ -25,30 +27,43 @@ static bool resembles(const char *list, const struct dpkg_file *files, size_t co
     return false;
 }
 
+struct list {
+    const char *name;
+    off_t rank;
+};
+
+static int compare_lists(const void *a, const void *b, void *context) {
+    const struct list *left = a, *right = b;
+    return COMPARE(left->rank, right->rank) ?: strcmp(left->name, right->name);
+}
+
+/* The search ends when all are found, so the likely lists come first, and then the short ones. */
 static void find_owners(int dir_fd, struct dpkg_file *files, size_t count,
                         struct strings *strings) {
     AUTO(closedirp) DIR *info = file_open_dir(dir_fd, "info");
-    AUTO(vec_free) VEC(const char *) names = {};
+    AUTO(vec_free) VEC(struct list) all = {};
     for (const char *name; info && (name = file_next_name(info));) {
         const char *suffix = strrchr(name, '.');
-        if (suffix && streq(suffix, ".list"))
-            vec_push(&names, strings_keep(strings, name));
+        struct stat status = {};
+        if (suffix && streq(suffix, ".list") &&
+            (resembles(name, files, count) || fstatat(dirfd(info), name, &status, 0) == 0))
+            vec_push(&all, {strings_keep(strings, name), status.st_size});
     }
+    vec_sort(&all, compare_lists, NULL);
     AUTO(buffer_free) struct buffer lines = {};
     size_t left = count;
-    for (int likely_ones = 1; likely_ones >= 0; likely_ones--)
-        vec_foreach(name, &names) {
-            if (!left || resembles(*name, files, count) != likely_ones ||
-                file_read(dirfd(info), *name, DATABASE_FILE_MAX_BYTES, &lines) < 0)
+    vec_foreach(list, &all) {
+        if (!left || file_read(dirfd(info), list->name, DATABASE_FILE_MAX_BYTES, &lines) < 0)
+            continue;
+        for (struct dpkg_file *file = files; file < files + count; file++) {
+            if (file->package || !lists(&lines, file->path))
                 continue;
-            for (struct dpkg_file *file = files; file < files + count; file++) {
-                if (file->package || !lists(&lines, file->path))
-                    continue;
-                size_t length = strlen(*name) - strlen(".list");
-                file->package = strings_text(strings, strings_intern_bytes(strings, *name, length));
-                left--;
-            }
+            size_t length = strlen(list->name) - strlen(".list");
+            file->package =
+                strings_text(strings, strings_intern_bytes(strings, list->name, length));
+            left--;
         }
+    }
 }
 
 /* The first word of a field of the paragraph from `start` to `end`, or NULL. */

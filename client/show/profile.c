@@ -67,13 +67,9 @@ static struct sort_keys choose_keys(const json_object *rows, const json_object *
         sort_keys_add(&ordered, json_object_get_string(json_at(sort, i)), NULL);
     for (size_t k = 0; sort_key_name(k); k++)
         sort_keys_add(&ordered, sort_key_name(k), NULL);
-    for (size_t k = 0; k < ordered.count; k++) {
-        size_t i = 0;
-        while (i < json_length(rows) && !json_get(json_at(rows, i), ordered.all[k]->name))
-            i++;
-        if (i < json_length(rows))
+    for (size_t k = 0; json_length(rows) && k < ordered.count; k++)
+        if (json_get(json_at(rows, 0), ordered.all[k]->name))
             shown.all[shown.count++] = ordered.all[k];
-    }
     return shown;
 }
 
@@ -160,6 +156,8 @@ static const struct wall_column {
 static unsigned find_used(const json_object *rows, const struct wall_column *columns,
                           size_t count) {
     unsigned used = 0;
+    if (!json_get(json_at(rows, 0), "blocked"))
+        return 0; /* only wall time has them */
     for (size_t i = 0; i < json_length(rows); i++)
         for (size_t k = 0; k < count; k++)
             if (json_get_int(json_at(rows, i), columns[k].name, 0) ||

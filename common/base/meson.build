@@ -3,6 +3,7 @@ common_sources += files(
   'buffer.c',
   'error.c',
   'file.c',
+  'huge_heap.c',
   'human.c',
   'intern.c',
   'json.c',

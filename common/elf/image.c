@@ -122,7 +122,8 @@ bool image_find_extent(struct image *image, uint64_t offset, struct image_extent
     const struct range *found =
         layout_address(&image->layout, offset, &address) ? function_at(image, address) : NULL;
     if (found)
-        *ret = (struct image_extent){offset - (address - found->address), found->name};
+        *ret = (struct image_extent){offset - (address - found->address), found->size_bytes,
+                                     found->name};
     return found;
 }
 

@@ -35,6 +35,7 @@ struct image_function {
 /* The start of a run of code for all of which image_find_function() gives one answer. */
 struct image_extent {
     uint64_t offset;
+    uint32_t size_bytes;
     bool is_named;
 };
 

@@ -2,16 +2,12 @@
 
 #define RADIX_BITS 11
 #define RADIX_MASK ((1U << RADIX_BITS) - 1)
+#define GUIDE_MAX_HALVES UINT64_C(4)
 
-void ranges_sort(range_list *list) {
+static void radix_sort(range_list *list) {
     uint64_t varying = 0;
-    bool sorted = true;
-    for (size_t i = 1; i < list->len; i++) {
+    for (size_t i = 1; i < list->len; i++)
         varying |= list->items[i].address ^ list->items[0].address;
-        sorted &= list->items[i].address >= list->items[i - 1].address;
-    }
-    if (sorted)
-        return;
 
     struct range *from = list->items, *to = xreallocarray(NULL, list->len, sizeof(*to));
     while (varying) {
@@ -31,6 +27,29 @@ void ranges_sort(range_list *list) {
     free(to);
     list->items = from;
     list->cap = list->len;
+}
+
+/* The kernel's list, among others, is in order but for its end. */
+void ranges_sort(range_list *list) {
+    size_t sorted = 1;
+    while (sorted < list->len && list->items[sorted].address >= list->items[sorted - 1].address)
+        sorted++;
+    if (sorted >= list->len)
+        return;
+    if (sorted < list->len / 2) {
+        radix_sort(list);
+        return;
+    }
+    size_t left = list->len - sorted;
+    AUTO(vec_free)
+    range_list rest = {xmemdup(list->items + sorted, left * sizeof(struct range)), left, left};
+    radix_sort(&rest);
+    while (left) {
+        struct range *place = &list->items[sorted + left - 1];
+        *place = sorted && list->items[sorted - 1].address > rest.items[left - 1].address
+                     ? list->items[--sorted]
+                     : rest.items[--left];
+    }
 }
 
 size_t ranges_after(const struct range *ranges, size_t count, uint64_t address) {
@@ -56,13 +75,21 @@ const struct range *ranges_find(const struct range *ranges, size_t count, uint64
 struct range_guide ranges_guide(const range_list *list) {
     if (list->len < 2)
         return (struct range_guide){};
+    /* The kernel's modules lie so far above it that all of it would fall into a few steps. So the
+     * guide reaches only a few times as far as the middle range. */
     struct range_guide guide = {list->items[0].address};
     uint64_t width = vec_last(list)->address - guide.base;
+    uint64_t half_width = list->items[list->len / 2].address - guide.base;
+    if (half_width < width / (2 * GUIDE_MAX_HALVES))
+        width = half_width * GUIDE_MAX_HALVES;
     while (width >> guide.shift >= list->len)
         guide.shift++;
     vec_resize(&guide.before, (width >> guide.shift) + 2);
-    vec_foreach(range, list)
-        guide.before.items[((range->address - guide.base) >> guide.shift) + 1]++;
+    vec_foreach(range, list) {
+        uint64_t step = (range->address - guide.base) >> guide.shift;
+        if (step < guide.before.len - 1)
+            guide.before.items[step + 1]++;
+    }
     for (size_t i = 1; i < guide.before.len; i++)
         guide.before.items[i] += guide.before.items[i - 1];
     return guide;

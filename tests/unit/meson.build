@@ -31,6 +31,7 @@ unit_tests = [
   ['order', common_dep, ['asking.c', 'synthetic.c']],
   ['perf_data', common_dep, ['perf_file.c']],
   ['probe', common_dep, []],
+  ['ranges', common_dep, []],
   ['record', common_dep, []],
   ['segment', common_dep, []],
   ['spool', common_dep, []],

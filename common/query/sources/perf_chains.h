@@ -8,7 +8,7 @@
 #include "query/sources/perf_history.h"
 #include "unwind/trace.h"
 
-#define KNOWN_ENDS 256
+#define KNOWN_ENDS 2048
 
 /* Why callers are missing, where the user can do something about it. */
 enum chain_flaw {

@@ -26,15 +26,18 @@ static enum rounding rounding_of(struct source *source, struct perf_modules *mod
     return rounding;
 }
 
-void perf_leaf_round(struct source *source, struct perf_modules *modules, struct stack_node *leaf) {
+uint32_t perf_leaf_round(struct source *source, struct perf_modules *modules,
+                         struct stack_node *leaf) {
     enum rounding rounding = leaf->module == UNWIND_NO_MODULE
                                  ? ROUND_NOTHING
                                  : rounding_of(source, modules, leaf->module);
     if (rounding < ROUND_NAMED)
-        return;
+        return 1;
     const struct code *code = &modules->all.items[leaf->module]->code;
     struct image_extent extent;
-    if (image_find_extent(code->image, leaf->offset + code->bias, &extent) &&
-        (extent.is_named || rounding == ROUND_ALL))
-        leaf->offset = extent.offset - code->bias;
+    if (!image_find_extent(code->image, leaf->offset + code->bias, &extent) ||
+        !(extent.is_named || rounding == ROUND_ALL))
+        return 1;
+    leaf->offset = extent.offset - code->bias;
+    return extent.size_bytes;
 }

@@ -6,4 +6,6 @@
 
 #include "query/sources/perf_modules.h"
 
-void perf_leaf_round(struct source *source, struct perf_modules *modules, struct stack_node *leaf);
+/* Returns how many bytes, from the leaf's new offset on, would be moved to there. */
+uint32_t perf_leaf_round(struct source *source, struct perf_modules *modules,
+                         struct stack_node *leaf);

@@ -7,6 +7,9 @@
 #define KNOWN_TASKS 256
 #define PREFETCH_BYTES 1024
 #define LINE_BYTES 64
+#define NEED_EXACT_FRAMES (NEED_INLINE | NEED_LINES | NEED_ADDRESSES | NEED_EACH_SAMPLE)
+#define HOT_LEAF_BITS 13
+#define HOT_LEAF_CODE_BITS 8 /* neighbouring addresses share an entry */
 
 /* What holds for a thread's samples over a span of time. */
 struct known_task {
@@ -25,6 +28,15 @@ struct leaf {
     uint64_t period;
 };
 
+/* A recent cell, and the code around its leaf that belongs in it too. Most samples are summed here,
+ * in one cache line, and skip the search for their function, their node and their cell. */
+struct hot_leaf {
+    struct stack_node node;
+    uint64_t size_bytes; /* from the node's offset; 0 in an empty entry */
+    struct cell cell;
+    uint64_t padding;
+};
+
 struct sample_worker {
     const struct perf_counting *counting;
     const struct query *query;
@@ -39,6 +51,7 @@ struct sample_worker {
     struct known_task tasks[KNOWN_TASKS]; /* by tid; good for one chunk, as the history may grow */
     struct perf_deferred deferred;
     struct perf_chains chains;
+    struct hot_leaf *hot_leaves; /* NULL if the query needs more of a sample than its cell */
 };
 
 static int image_of(void *context, uint32_t module, struct image **ret) {
@@ -59,6 +72,12 @@ static struct sample_worker *worker_new(struct perf_counting *counting, unsigned
     worker->chains.header = counting->header;
     worker->chains.tracer.image_of = image_of;
     worker->chains.tracer.context = worker->chains.modules = counting->modules;
+    if (!worker->apart && !counting->scan->spool) {
+        size_t size_bytes = sizeof(struct hot_leaf) << HOT_LEAF_BITS;
+        worker->hot_leaves = aligned_alloc(LINE_BYTES, size_bytes);
+        if (worker->hot_leaves)
+            memset(worker->hot_leaves, 0, size_bytes);
+    }
     return worker;
 }
 
@@ -115,15 +134,26 @@ static inline struct leaf *next_leaf(struct sample_worker *worker) {
     return &worker->leaves[worker->leaf_count];
 }
 
+/* Where the kernel was entered is no call site, so it can be moved as a leaf can. All the kernel's
+ * frames above it are then shared by the whole function. */
+static void round_interrupted(struct sample_worker *worker, struct unwind_frame *frame) {
+    struct stack_node node = {frame->offset, frame->module};
+    perf_leaf_round(worker->counting->source, worker->counting->modules, &node);
+    frame->offset = node.offset;
+}
+
 /* Fills in the next leaf, but for its event and its period. */
 static inline void trace(struct sample_worker *worker, const struct data_event *event,
                          const struct sample *sample, const struct deferred_chain *deferred,
                          const struct known_task *task) {
-    const struct tracer *tracer = &worker->chains.tracer;
+    struct tracer *tracer = &worker->chains.tracer;
     unsigned needs = worker->query->needs;
     enum trace_end end = perf_chains_trace(&worker->chains, event, sample, deferred, &task->code);
     worker->invalid_chains += end == TRACE_INVALID;
     uint32_t parent = end == TRACE_WHOLE ? STACK_WHOLE : STACK_TRUNCATED;
+    if ((needs & (NEED_CALLERS | NEED_EXACT_FRAMES)) == NEED_CALLERS && tracer->kernel_count &&
+        tracer->count > tracer->kernel_count)
+        round_interrupted(worker, &tracer->frames[tracer->kernel_count]);
     if (needs & NEED_CALLERS && tracer->count > 1)
         parent = stacks_add(&worker->histogram->stacks, tracer->frames + 1, tracer->count - 1,
                             end != TRACE_WHOLE);
@@ -135,22 +165,72 @@ static inline void trace(struct sample_worker *worker, const struct data_event *
     leaf->key.cpu = needs & NEED_CPU ? (uint16_t)MIN(sample->origin.cpu, CELL_NO_CPU) : 0;
 }
 
+static inline struct hot_leaf *hot_leaf_of(const struct sample_worker *worker,
+                                           const struct leaf *leaf) {
+    uint64_t code = leaf->node.offset >> HOT_LEAF_CODE_BITS ^ (uint64_t)leaf->node.module << 24 ^
+                    (uint64_t)leaf->node.parent << 32;
+    uint64_t cell =
+        leaf->key.label ^ (uint64_t)leaf->key.cpu << 20 ^ (uint64_t)leaf->key.event << 8;
+    return &worker->hot_leaves[hash_mix(code, cell << 40) >> (64 - HOT_LEAF_BITS)];
+}
+
+static inline void retire(struct sample_worker *worker, const struct hot_leaf *hot) {
+    if (hot->size_bytes)
+        cell_queue_add(&worker->cells, hot->cell.key, hot->cell.samples, hot->cell.period);
+}
+
+/* Sums the leaves that are hot, and leaves the others in the queue, with their entries in `ret`.
+ * Which a leaf is cannot be predicted, so nothing branches on it. */
+static size_t sum_hot_leaves(struct sample_worker *worker, size_t count, struct hot_leaf **ret) {
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(ret[i] = hot_leaf_of(worker, &worker->leaves[i]), 1);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct leaf leaf = worker->leaves[i];
+        struct hot_leaf *hot = ret[i];
+        const struct cell_key *key = &hot->cell.key;
+        uint32_t differences =
+            (leaf.node.module ^ hot->node.module) | (leaf.node.parent ^ hot->node.parent) |
+            (leaf.key.label ^ key->label) | (leaf.key.bucket ^ key->bucket) |
+            (uint32_t)(leaf.key.event ^ key->event) | (uint32_t)(leaf.key.cpu ^ key->cpu);
+        uint64_t is_hot = (uint64_t)(differences == 0) &
+                          (uint64_t)(leaf.node.offset - hot->node.offset < hot->size_bytes);
+        hot->cell.samples += is_hot;
+        hot->cell.period += leaf.period & -is_hot;
+        worker->leaves[kept] = leaf;
+        ret[kept] = hot;
+        kept += 1 - is_hot;
+    }
+    return kept;
+}
+
 static void flush_leaves(struct sample_worker *worker) {
     struct stacks *stacks = &worker->histogram->stacks;
+    struct hot_leaf *entries[ARRAY_LEN(worker->leaves)] = {};
+    uint32_t sizes_bytes[ARRAY_LEN(worker->leaves)];
     size_t count = TAKE(worker->leaf_count, 0);
-    if (!(worker->query->needs & (NEED_INLINE | NEED_LINES)))
-        for (size_t i = 0; i < count; i++)
-            perf_leaf_round(worker->counting->source, worker->counting->modules,
-                            &worker->leaves[i].node);
+    if (worker->hot_leaves)
+        count = sum_hot_leaves(worker, count, entries);
+    for (size_t i = 0; i < count; i++)
+        sizes_bytes[i] = worker->query->needs & (NEED_INLINE | NEED_LINES)
+                             ? 1
+                             : perf_leaf_round(worker->counting->source, worker->counting->modules,
+                                               &worker->leaves[i].node);
     table_prefetch(&stacks->nodes, &worker->leaves[0].node, sizeof(struct leaf), count);
-    for (const struct leaf *leaf = worker->leaves; leaf < worker->leaves + count; leaf++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct leaf *leaf = &worker->leaves[i];
         struct cell_key key = leaf->key;
         if (worker->apart)
             cell_queue_add(&worker->task_cells,
                            (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, 1,
                            leaf->period);
         key.stack = table_intern(&stacks->nodes, &leaf->node);
-        cell_queue_add(&worker->cells, key, 1, leaf->period);
+        if (entries[i]) {
+            retire(worker, entries[i]);
+            *entries[i] = (struct hot_leaf){leaf->node, sizes_bytes[i], {key, 1, leaf->period}};
+        } else {
+            cell_queue_add(&worker->cells, key, 1, leaf->period);
+        }
     }
 }
 
@@ -359,6 +439,10 @@ void perf_counting_finish(struct perf_counting *counting) {
         struct sample_worker *worker = counting->workers[i];
         if (!worker)
             continue;
+        for (size_t k = 0; worker->hot_leaves && k < (size_t)1 << HOT_LEAF_BITS; k++)
+            retire(worker, &worker->hot_leaves[k]);
+        cell_queue_flush(&worker->cells);
+        free(worker->hot_leaves);
         metadata_add_loss(counting->scan->metadata, LOSS_INVALID_CHAINS, worker->invalid_chains,
                           "");
         metadata_add_loss(counting->scan->metadata, LOSS_UNKNOWN_RECORDS, worker->unknown_records,

@@ -2,6 +2,11 @@
  * are then counted for each query. A streamed one with a single writer does both in one pass. */
 #include "query/sources/perf_source.h"
 
+#include "base/huge_heap.h"
+
+/* A smaller recording has too few distinct stacks to gain from huge pages. */
+#define HUGE_HEAP_MIN_BYTES (32 * MIB)
+
 struct pass {
     struct perf_source *perf;
     struct scan *scan;
@@ -212,6 +217,8 @@ int perf_source_open(int fd, const char *name, const struct input_options *optio
     perf->jobs = options->jobs;
     perf->observer = options->observer;
     int r = data_open(&perf->data, fd, name, err);
+    if (r >= 0 && perf->data.total_bytes >= HUGE_HEAP_MIN_BYTES)
+        huge_heap_enable(query_workers(options->jobs));
     if (r >= 0)
         r = perf_modules_init(&perf->modules, &perf->data, &perf->index, options, err);
     perf->source.scans_everything = perf->data.streamed;

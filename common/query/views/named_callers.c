@@ -94,6 +94,8 @@ static uint32_t look_up_row(const struct matcher *matcher, struct group_key grou
         int32_t value = grouping_value(grouping, group.task_group, group.location_group, i);
         if (grouping->keys.all[i]->is_text)
             put_value(&key, profile_text(grouping->profile, (uint32_t)value));
+        else if (grouping->keys.all[i]->is_unsigned && value != -1)
+            buffer_printf(&key, "%" PRIu32 "%c", (uint32_t)value, '\0');
         else
             buffer_printf(&key, "%" PRId32 "%c", value, '\0');
     }
