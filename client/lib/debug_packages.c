@@ -38,9 +38,7 @@ static char *advice_for(const struct dpkg_file *file) {
     if (streq(file->source, "glibc") && after_prefix(file->package, "libc6:"))
         return xasprintf("install libc6-dbg=%s", file->version);
     if (after_prefix(file->source, "python3.") || after_prefix(file->source, "openjdk-"))
-        return xasprintf("install %s%s-dbg=%s",
-                         after_prefix(file->package, "libpython") ? "lib" : "", file->source,
-                         file->version);
+        return xasprintf("install %s-dbg=%s", file->source, file->version);
     return xasprintf("install %.*s-dbgsym=%s, or else the -dbg package of %s", length,
                      file->package, file->version, file->source);
 }

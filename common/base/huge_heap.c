@@ -6,9 +6,10 @@
 
 #include "base/memory.h"
 
-#define HEAP_BYTES (256 * MIB)     /* of addresses; only what is used becomes resident */
-#define MAX_BLOCK_BYTES (16 * MIB) /* larger ones keep mappings of their own, which grow in place  \
-                                    */
+#define HEAP_BYTES (256 * MIB) /* of addresses; only what is used becomes resident */
+#define MAX_BLOCK_BYTES                                                                            \
+    (16 * MIB) /* larger ones keep mappings of their own, which grow in place                      \
+                */
 #define USUAL_PAD_BYTES (128 * KIB)
 /* More threads than this would wait for each other in one arena. */
 #define MAX_SHARING_WORKERS 4
