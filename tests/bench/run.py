@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cost
+import default
 import flame
 import history
 import inlined
@@ -69,6 +70,9 @@ BENCHMARKS = {
     ),
     "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
     "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
+    "default": Benchmark(
+        "the package's session of the whole machine", default.run, workloads("stopwatch", "waiter")
+    ),
     "runtimes": Benchmark("language frames, beside py-spy", runtimes.run, workloads("stopwatch")),
     "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
     "switches": Benchmark(

@@ -26,13 +26,13 @@ AIMS = {"a target": 6, "a bystander": 3}
 Setting = Callable[[], contextlib.AbstractContextManager[Any]]
 
 
-def calibrate(waiter: rig.Workload) -> int:
+def calibrate(waiter: rig.Workload, switches_hz: int = SWITCHES_HZ) -> int:
     """How much work between two switches gives the wanted rate."""
     bare_ns, loaded_ns = (
         statistics.median(int(waiter.ask(f"turns {TURNS} {loops}")) for _ in range(REPEATS)) / TURNS
         for loops in (0, 10_000)
     )
-    return max(round((1e9 / SWITCHES_HZ - bare_ns) / (loaded_ns - bare_ns) * 10_000), 0)
+    return max(round((1e9 / switches_hz - bare_ns) / (loaded_ns - bare_ns) * 10_000), 0)
 
 
 def has_attached(pid: int) -> bool:

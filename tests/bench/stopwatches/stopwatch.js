@@ -1,22 +1,24 @@
 // As tests/workloads/stopwatch.c.
-function lostPpm() {
-  const start = performance.now();
+function lostPpm(longestMs) {
+  let start = performance.now();
   let last = start;
   let lost = 0;
   while (last - start < 101) {
     const now = performance.now();
-    if (now - last > 0.002) lost += now - last;
+    if (now - last > longestMs) start += now - last;
+    else if (now - last > 0.002) lost += now - last;
     last = now;
   }
   return Math.round((lost * 1e6) / (last - start));
 }
 
-const descend = (depth) => (depth ? descend(depth - 1) : lostPpm());
+const descend = (depth, longestMs) => (depth ? descend(depth - 1, longestMs) : lostPpm(longestMs));
 
 console.log("ready");
 require("readline")
   .createInterface({ input: process.stdin })
   .on("line", (line) => {
-    const losses = Array.from({ length: Number(line) }, () => descend(30));
+    const [rounds, longestUsec = Infinity] = line.split(" ").map(Number);
+    const losses = Array.from({ length: rounds }, () => descend(30, longestUsec / 1000));
     console.log(String(losses.sort((a, b) => a - b)[losses.length >> 1]));
   });

@@ -5,21 +5,25 @@ import sys
 from time import monotonic_ns
 
 
-def lost_ppm() -> int:
+def lost_ppm(longest_ns: int) -> int:
     start = last = monotonic_ns()
     lost = 0
     while last - start < 101_000_000:
         now = monotonic_ns()
-        if now - last > 2000:
+        if longest_ns and now - last > longest_ns:
+            start += now - last
+        elif now - last > 2000:
             lost += now - last
         last = now
     return lost * 1_000_000 // (last - start)
 
 
-def descend(depth: int) -> int:
-    return descend(depth - 1) if depth else lost_ppm()
+def descend(depth: int, longest_ns: int) -> int:
+    return descend(depth - 1, longest_ns) if depth else lost_ppm(longest_ns)
 
 
 print("ready", flush=True)
 for line in sys.stdin:
-    print(statistics.median_low(descend(30) for _ in range(int(line))), flush=True)
+    rounds, longest_usec, *_ = *map(int, line.split()), 0
+    losses = [descend(30, longest_usec * 1000) for _ in range(rounds)]
+    print(statistics.median_low(losses), flush=True)
