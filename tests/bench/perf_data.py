@@ -2,7 +2,7 @@
 
 PERFD_BENCH_SCALE multiplies the numbers of samples. The targets are for a scale of 1.
 PERFD_BENCH_DATA_DIR is where the recordings are kept, and found again.
-PERFD_BENCH_QUICK=1 measures only folded stacks and the flat report beside perf, and runs perf once."""
+PERFD_BENCH_QUICK=1 measures only folded stacks and the flat report, and runs perf once."""
 
 import json
 import os

@@ -21,7 +21,8 @@ while time.process_time() < 0.4:
 
 def record_zlib(daemon, *environment):
     """Returns the hottest row of zlib, and what the quality says of that file."""
-    daemon.perfctl("run", "--name", "zip", "--", "env", *environment, sys.executable, "-c", COMPRESS)
+    command = "env", *environment, sys.executable, "-c", COMPRESS
+    daemon.perfctl("run", "--name", "zip", "--", *command)
     reply = daemon.json("report", "zip", "--dso", "libz.so*", "--sort", "dso,sym")
     rows = [row for row in reply["events"][0]["rows"] if "+0x" in row["sym"]]
     if not rows:
