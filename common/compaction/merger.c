@@ -6,6 +6,7 @@
 #define MAX_NODES (PACKED_MAX_NODES / 2)
 #define MAX_NAMES (CATALOG_MAX_IDS / 4)
 #define MAX_TOTALS 2000000
+#define MAX_CONTEXT 250000
 #define MAX_INPUT_SAMPLE_BYTES (256 * MIB)
 
 static uint32_t define_module(struct merger *merger, const struct module *module) {
@@ -62,6 +63,7 @@ void merger_free(struct merger *merger) {
     vec_free(&merger->vacancies);
     table_free(&merger->losses);
     vec_free(&merger->exits);
+    table_free(&merger->readings);
     table_free(&merger->pids);
     table_free(&merger->places);
     stacks_free(&merger->stacks);
@@ -95,6 +97,7 @@ void merge_ids_free(struct merge_ids *ids) {
 int merge_input_open(struct merge_input *input, struct merger *merger, struct slice_name name,
                      struct error *err) {
     input->slice.name = name;
+    input->slice.reads_context = true;
     int r = slice_open(&input->slice, merger->tree, INT64_MIN, INT64_MAX, &merger->reader, err);
     merge_ids_init(&input->ids, &input->slice.catalog);
     return r;
@@ -121,6 +124,7 @@ bool merger_has_room(const struct merger *merger, const struct slice *slice) {
            merger->module_roles.len + catalog->modules.len <= MAX_NAMES &&
            merger->task_count + catalog->tasks.len <= MAX_NAMES &&
            merger->totals.all.len + merger->wall_totals.all.len <= MAX_TOTALS &&
+           merger->readings.all.len + merger->context_count <= MAX_CONTEXT &&
            merger->input_bytes <= MAX_INPUT_SAMPLE_BYTES;
 }
 
@@ -234,6 +238,29 @@ static void add_incidents(struct merger *merger, const struct slice *slice) {
     }
 }
 
+static void add_context(struct merger *merger, const struct slice *slice) {
+    vec_foreach(stored, &slice->catalog.readings) {
+        struct context_reading reading = *stored;
+        extend(merger, slice, reading.until_usec);
+        if (reading_last_usec(&reading) < merger->since_usec)
+            continue;
+        if (merger->name.level == LEVEL_SAMPLES) {
+            slice_writer_reading(merger->writer, &reading);
+            merger->context_count++;
+        } else {
+            reading.cgroup = strings_keep(&merger->metadata.text, reading.cgroup);
+            reading_sums_add(&merger->readings, &reading, merger->step_usec);
+        }
+    }
+    vec_foreach(death, &slice->catalog.deaths) {
+        extend(merger, slice, death->time_usec + 1);
+        if (death->time_usec < merger->since_usec)
+            continue;
+        slice_writer_death(merger->writer, death);
+        merger->context_count++;
+    }
+}
+
 void merger_add_records(struct merger *merger, struct merge_input *input) {
     const struct slice *slice = &input->slice;
     const struct catalog *catalog = &slice->catalog;
@@ -257,6 +284,7 @@ void merger_add_records(struct merger *merger, struct merge_input *input) {
     vec_foreach(place, &catalog->places)
         table_put(&merger->places, &place->cpu, NULL)->place = *place;
     add_incidents(merger, slice);
+    add_context(merger, slice);
 }
 
 void merger_note_damage(struct merger *merger, const struct block_entry *entry) {
@@ -319,6 +347,8 @@ struct slice_name merger_finish(struct merger *merger) {
         if (merger->name.level == LEVEL_SAMPLES || table_find(&merger->pids, &exit->pid))
             slice_writer_exit(writer, exit->time_usec, exit->pid, exit->tid);
     }
+    vec_foreach(reading, &merger->readings.all)
+        slice_writer_reading(writer, &reading->sum);
     slice_writer_finish_file(writer, merger->covered_usec, merger->complete_usec, merger->file);
     return merger->name;
 }

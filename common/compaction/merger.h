@@ -57,6 +57,8 @@ struct merger {
     VEC(struct catalog_interval) vacancies;
     TABLE(struct merged_loss) losses;
     VEC(struct catalog_exit) exits;
+    struct reading_sums readings;
+    size_t context_count;                /* of the readings and deaths that the writer has */
     TABLE(struct { int32_t key; }) pids; /* that have totals */
     TABLE(struct {
         uint32_t key;

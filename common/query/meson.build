@@ -1,5 +1,6 @@
 common_sources += files(
   'cells.c',
+  'context.c',
   'counting.c',
   'markers.c',
   'metadata.c',

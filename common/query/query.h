@@ -109,6 +109,7 @@ struct query {
     const int64_t *bucket_edges; /* or else sorted instants, each of which starts a bucket */
     size_t bucket_edge_count;
     struct counting *counting; /* where stored counts go; NULL to skip them */
+    struct context *context;   /* where readings and deaths go; NULL to skip them */
 };
 
 #define QUERY_EVERYTHING ((struct query){.since_usec = INT64_MIN, .until_usec = INT64_MAX})

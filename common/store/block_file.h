@@ -30,6 +30,7 @@ enum block_kind {
     BLOCK_LEAF_TOTALS,  /* the same samples, by task and the code that they hit, in one step */
     BLOCK_TASK_TOTALS,  /* and by task alone */
     BLOCK_WALL_TOTALS,
+    BLOCK_CONTEXT, /* the records of readings and deaths, in a compacted slice */
 };
 
 static inline bool block_has_totals(uint32_t kind) {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "store/layout.h"
 #include "store/packed_stacks.h"
 
@@ -9,6 +10,7 @@ struct loader {
     struct catalog *catalog;
     uint64_t offset; /* of the block that is being read */
     VEC(struct unwind_frame) frames;
+    VEC(const char *) cgroups; /* of readings; NULL where damage has taken one */
 };
 
 static const struct stack_node lost_node = {0, UNWIND_NO_MODULE, STACK_TRUNCATED};
@@ -237,6 +239,54 @@ static void read_mark(struct loader *loader, struct cursor *record) {
     vec_push(&loader->catalog->marks, mark);
 }
 
+static void read_cgroups(struct loader *loader, struct cursor *record) {
+    if (loader->catalog->skips_context)
+        return;
+    size_t end, id = read_range(record, loader->cgroups.len, &end);
+    for (vec_resize(&loader->cgroups, end); id < end; id++)
+        loader->cgroups.items[id] = read_text(loader, record);
+}
+
+static void read_reading(struct loader *loader, struct cursor *record) {
+    if (loader->catalog->skips_context)
+        return;
+    struct context_reading reading = {.until_usec = read_instant(record)};
+    reading.since_usec = reading.until_usec - read_instant(record);
+    uint64_t cgroup = cursor_varint(record);
+    reading.cgroup = cgroup < loader->cgroups.len ? loader->cgroups.items[cgroup] : NULL;
+    reading.throttled_ns = cursor_varint(record) * NS_PER_USEC;
+    reading.steal_ns = cursor_varint(record) * NS_PER_USEC;
+    reading.cpu_pressure_ns = cursor_varint(record) * NS_PER_USEC;
+    reading.io_pressure_ns = cursor_varint(record) * NS_PER_USEC;
+    reading.memory_pressure_ns = cursor_varint(record) * NS_PER_USEC;
+    reading.oom_kills = cursor_varint(record);
+    reading.memory_bytes = cursor_varint(record) * KIB;
+    reading.memory_limit_bytes = cursor_varint(record) * KIB;
+    if (!record->failed && reading.cgroup && reading.since_usec < reading.until_usec)
+        vec_push(&loader->catalog->readings, reading);
+}
+
+static void read_death(struct loader *loader, struct cursor *record) {
+    if (loader->catalog->skips_context)
+        return;
+    struct death death = {.time_usec = read_instant(record)};
+    struct task *task = &death.task;
+    death.signal = (uint8_t)cursor_varint(record);
+    death.exit_code = (uint8_t)cursor_varint(record);
+    death.is_oom_kill = cursor_varint(record) & DEATH_IS_OOM_KILL;
+    task->pid = task->tid = read_id(record);
+    task->since_usec = read_instant(record);
+    task->comm = read_text(loader, record);
+    task->cgroup = read_text(loader, record);
+    task->title = read_text(loader, record);
+    uint64_t uid = cursor_varint(record);
+    task->owner = (struct task_owner){uid != 0, (uint32_t)(uid - (uid != 0))};
+    task->owner.container = read_text(loader, record);
+    task->owner.pod = read_text(loader, record);
+    if (!record->failed)
+        vec_push(&loader->catalog->deaths, death);
+}
+
 static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_START] = read_start,       [RECORD_COVERED] = read_covered,
     [RECORD_EVENTS] = read_events,     [RECORD_MODULES] = read_modules,
@@ -248,6 +298,8 @@ static void (*const readers[])(struct loader *, struct cursor *) = {
     [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
     [RECORD_GAP] = read_gap,           [RECORD_TITLES] = read_titles,
     [RECORD_WAKEUP] = read_wakeup,     [RECORD_OWNERS] = read_owners,
+    [RECORD_CGROUPS] = read_cgroups,   [RECORD_READING] = read_reading,
+    [RECORD_DEATH] = read_death,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -271,7 +323,8 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor file,
         int64_t complete_usec = catalog->complete_usec;
         loader.offset = entry->offset;
         bool unreadable = false;
-        if (entry->kind == BLOCK_RECORDS)
+        if (entry->kind == BLOCK_RECORDS ||
+            (entry->kind == BLOCK_CONTEXT && !catalog->skips_context))
             unreadable = !read_block(&loader, block_file_read(file, entry, reader));
         else if (entry->kind == BLOCK_STACKS || entry->kind == BLOCK_LEAVES)
             unreadable = !stacks_unpack(block_file_read(file, entry, reader), catalog);
@@ -282,6 +335,7 @@ void catalog_read_blocks(struct catalog *catalog, struct cursor file,
         }
     }
     vec_free(&loader.frames);
+    vec_free(&loader.cgroups);
     catalog_sort_wakeups(catalog);
 }
 
@@ -349,6 +403,8 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->losses);
     vec_free(&catalog->marks);
     vec_free(&catalog->wakeups);
+    vec_free(&catalog->readings);
+    vec_free(&catalog->deaths);
     arena_free(&catalog->text);
     *catalog = (struct catalog){};
 }

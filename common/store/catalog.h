@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "store/block_file.h"
-#include "store/model.h"
+#include "store/context.h"
 
 /* Of each kind of definition, in one slice. The writer starts a new slice long before. */
 #define CATALOG_MAX_IDS (UINT32_C(1) << 22)
@@ -78,6 +78,9 @@ struct catalog {
     VEC(struct catalog_loss) losses;
     VEC(struct catalog_mark) marks;
     VEC(struct catalog_wakeup) wakeups; /* by thread, then by time */
+    VEC(struct context_reading) readings;
+    VEC(struct death) deaths;
+    bool skips_context; /* set beforehand, to leave those two empty */
     bool has_wall_time, has_wakers, has_titles;
     unsigned damaged_blocks;
     uint64_t damage_offset; /* of the first damage that was met, or 0 */

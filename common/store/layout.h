@@ -42,9 +42,13 @@ enum record_type {
     RECORD_TITLES,
     RECORD_WAKEUP,
     RECORD_OWNERS,
+    RECORD_CGROUPS,
+    RECORD_READING,
+    RECORD_DEATH,
 };
 
-#define WALL_HAS_WAKERS 1 /* a flag of RECORD_WALL */
+#define DEATH_IS_OOM_KILL 1 /* a flag of RECORD_DEATH */
+#define WALL_HAS_WAKERS 1   /* a flag of RECORD_WALL */
 
 /* What a slice holds. The numbers are stored. */
 enum slice_level {

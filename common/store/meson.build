@@ -2,6 +2,7 @@ common_sources += files(
   'archive.c',
   'block_file.c',
   'catalog.c',
+  'context.c',
   'counts.c',
   'layout.c',
   'lease.c',

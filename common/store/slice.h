@@ -27,6 +27,7 @@ struct slice {
      * at first, and is changed to the most detailed kind if the slice lacks it. */
     enum block_kind table;
     bool skips_stacks;      /* nothing will be asked of them, so they may be left undefined */
+    bool reads_context;     /* else the catalog has no readings or deaths */
     struct catalog catalog; /* its gaps include those that are due to damage */
     VEC(struct slice_file) files;
     int64_t end_usec;   /* of the time that it covers, and of any total gap that follows */
@@ -34,7 +35,7 @@ struct slice {
     unsigned damaged_blocks;
 };
 
-/* Fills a slice of all zeroes but for the first three members; an empty window opens only the
+/* Fills a slice of all zeroes but for the first four members; an empty window opens only the
  * catalog. Returns -ENOENT if it has been deleted. The slice must be freed whatever the result.
  *
  * Whoever deletes a slice of format 1 must first rename it, or a reader could take a part for the

@@ -1,5 +1,6 @@
 #include "store/slice_writer.h"
 
+#include "base/clock.h"
 #include "base/intern.h"
 #include "store/block_file.h"
 #include "store/counts.h"
@@ -49,7 +50,7 @@ struct slice_writer {
     ZSTD_CCtx *zstd;
     enum slice_level level;
 
-    struct definitions events, counters, modules, tasks;
+    struct definitions events, counters, modules, tasks, cgroups;
     VEC(struct interval) intervals; /* that have ended, and are not written */
     VEC(struct count_block) count_blocks;
     VEC(struct block_entry) damaged;
@@ -58,6 +59,7 @@ struct slice_writer {
     TABLE(struct { struct frame_key key; }) frames;
 
     struct buffer records; /* for the next block of records */
+    struct buffer context; /* those of readings and deaths */
     struct buffer scratch;
     VEC(struct run) runs; /* for the next block of samples or spans */
     struct block_segments segments;
@@ -67,11 +69,14 @@ struct slice_writer {
     bool has_unwritten_spans;
 };
 
-/* Makes a record of the scratch buffer, and empties that. */
+/* Makes a record of the scratch buffer, and empties that. A compacted slice has its context in
+ * blocks of their own, which most queries skip. */
 static void end_record(struct slice_writer *writer, enum record_type type) {
-    buffer_put_varint(&writer->records, type);
-    buffer_put_varint(&writer->records, writer->scratch.len);
-    buffer_put(&writer->records, writer->scratch.data, writer->scratch.len);
+    bool is_context = type == RECORD_CGROUPS || type == RECORD_READING || type == RECORD_DEATH;
+    struct buffer *records = is_context && writer->level ? &writer->context : &writer->records;
+    buffer_put_varint(records, type);
+    buffer_put_varint(records, writer->scratch.len);
+    buffer_put(records, writer->scratch.data, writer->scratch.len);
     writer->scratch.len = 0;
 }
 
@@ -126,6 +131,8 @@ void slice_writer_free(struct slice_writer *writer) {
     strings_free(&writer->counters.items);
     strings_free(&writer->modules.items);
     strings_free(&writer->tasks.items);
+    strings_free(&writer->cgroups.items);
+    buffer_free(&writer->context);
     stacks_free(&writer->stacks);
     table_free(&writer->frames);
     buffer_free(&writer->records);
@@ -322,6 +329,42 @@ static void record_definitions(struct slice_writer *writer, enum record_type typ
     end_record(writer, type);
 }
 
+void slice_writer_reading(struct slice_writer *writer, const struct context_reading *reading) {
+    buffer_put_string(&writer->scratch, reading->cgroup);
+    uint32_t cgroup = end_definition(writer, &writer->cgroups);
+    record_definitions(writer, RECORD_CGROUPS, &writer->cgroups);
+    buffer_put_zigzag(&writer->scratch, reading->until_usec);
+    buffer_put_zigzag(&writer->scratch, reading->until_usec - reading->since_usec);
+    buffer_put_varint(&writer->scratch, cgroup);
+    buffer_put_varint(&writer->scratch, reading->throttled_ns / NS_PER_USEC);
+    buffer_put_varint(&writer->scratch, reading->steal_ns / NS_PER_USEC);
+    buffer_put_varint(&writer->scratch, reading->cpu_pressure_ns / NS_PER_USEC);
+    buffer_put_varint(&writer->scratch, reading->io_pressure_ns / NS_PER_USEC);
+    buffer_put_varint(&writer->scratch, reading->memory_pressure_ns / NS_PER_USEC);
+    buffer_put_varint(&writer->scratch, reading->oom_kills);
+    buffer_put_varint(&writer->scratch, reading->memory_bytes / KIB);
+    buffer_put_varint(&writer->scratch, reading->memory_limit_bytes / KIB);
+    end_record(writer, RECORD_READING);
+}
+
+/* It holds its task, so that the ids of tasks stay in the order of the rows that use them. */
+void slice_writer_death(struct slice_writer *writer, const struct death *death) {
+    const struct task *task = &death->task;
+    buffer_put_zigzag(&writer->scratch, death->time_usec);
+    buffer_put_varint(&writer->scratch, (uint8_t)death->signal);
+    buffer_put_varint(&writer->scratch, (uint8_t)death->exit_code);
+    buffer_put_varint(&writer->scratch, death->is_oom_kill ? DEATH_IS_OOM_KILL : 0);
+    buffer_put_zigzag(&writer->scratch, task->pid);
+    buffer_put_zigzag(&writer->scratch, task->since_usec);
+    buffer_put_string(&writer->scratch, task->comm);
+    buffer_put_string(&writer->scratch, task->cgroup);
+    buffer_put_string(&writer->scratch, task->title ?: "");
+    buffer_put_varint(&writer->scratch, task->owner.has_uid ? (uint64_t)task->owner.uid + 1 : 0);
+    buffer_put_string(&writer->scratch, task->owner.container ?: "");
+    buffer_put_string(&writer->scratch, task->owner.pod ?: "");
+    end_record(writer, RECORD_DEATH);
+}
+
 /* A record of one more thing about each of some tasks. It is left out if all its bytes are 0. */
 static void record_task_details(struct slice_writer *writer, enum record_type type, size_t first,
                                 const struct buffer *details) {
@@ -388,7 +431,9 @@ static void record_stacks(struct slice_writer *writer) {
 static void encode_records(struct slice_writer *writer, struct buffer *out) {
     if (writer->records.len)
         block_file_add(&writer->file, writer->zstd, BLOCK_RECORDS, 0, 0, &writer->records, out);
-    writer->records.len = 0;
+    if (writer->context.len)
+        block_file_add(&writer->file, writer->zstd, BLOCK_CONTEXT, 0, 0, &writer->context, out);
+    writer->records.len = writer->context.len = 0;
 }
 
 /* Makes one block of the gathered runs, and forgets them. */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "store/block_file.h"
+#include "store/context.h"
 #include "store/layout.h"
-#include "store/model.h"
 #include "store/samples.h"
 #include "store/spans.h"
 #include "store/totals.h"
@@ -63,6 +63,11 @@ void slice_writer_end_interval(struct slice_writer *writer, int64_t since_usec, 
 void slice_writer_exit(struct slice_writer *writer, int64_t time_usec, int32_t pid, int32_t tid);
 void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss_kind kind,
                        uint64_t count, const char *cause);
+
+/* A reading's last instant, and a death's, must lie in the slice. Times are kept in microseconds,
+ * and sizes in KiB. */
+void slice_writer_reading(struct slice_writer *writer, const struct context_reading *reading);
+void slice_writer_death(struct slice_writer *writer, const struct death *death);
 
 /* The session had no task from `since_usec` to `until_usec`. */
 void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);

@@ -41,7 +41,7 @@ static int pack_slice(struct packer *packer, const struct planned_slice *planned
                       const struct metadata *metadata, struct error *err) {
     struct catalog_interval range = planned->ranges.all.items[0];
     AUTO(block_reader_free) struct block_reader reader = {};
-    AUTO(slice_free) struct slice slice = {.name = planned->name};
+    AUTO(slice_free) struct slice slice = {.name = planned->name, .reads_context = true};
     int r = slice_open(&slice, packer->tree, range.since_usec, range.until_usec, &reader, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;

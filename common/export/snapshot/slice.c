@@ -390,6 +390,19 @@ static void keep_incidents(struct cutter *cutter) {
     }
 }
 
+static void keep_context(struct cutter *cutter) {
+    vec_foreach(reading, &cutter->catalog->readings) {
+        if (in_window(cutter, reading_last_usec(reading)))
+            slice_writer_reading(cutter->writer, reading);
+    }
+    vec_foreach(whole, &cutter->catalog->deaths) {
+        struct death death = *whole;
+        death.task.title = cutter->cut->keeps_titles ? death.task.title : NULL;
+        if (in_window(cutter, death.time_usec))
+            slice_writer_death(cutter->writer, &death);
+    }
+}
+
 static void cutter_free(struct cutter *cutter) {
     slice_writer_free(cutter->writer);
     free(cutter->events);
@@ -434,6 +447,7 @@ void snapshot_cut_slice(const struct slice *slice, const struct snapshot_cut *cu
     cutter.copier = (struct stack_copier){keep_frame, &cutter};
     keep_settings(&cutter);
     keep_incidents(&cutter);
+    keep_context(&cutter);
     note_lives(&cutter);
     cut_blocks(&cutter);
     keep_owners_names(&cutter);

@@ -145,6 +145,7 @@ static int merged_build(struct source *source, const struct query *query, unsign
     struct turn turn = {merged, *query};
     turn.query.observer = &quiet;
     turn.query.counting = NULL;
+    turn.query.context = NULL;
     AUTO(scan_free) struct scan progress;
     scan_init(&progress, query, 1, NULL);
     progress.total = merged->members.len;

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/human.h"
 #include "base/json.h"
+#include "query/context.h"
 #include "query/engine/unmatched.h"
 #include "query/sources/imported.h"
 #include "query/sources/jit_logs.h"
@@ -67,6 +68,7 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     const struct time_ranges *ranges = &open->plan->ranges;
     open->slice = (struct slice){open->plan->name, open->plan->table,
                                  query->ignores_code && !(query->needs & NEED_WAKER_STACKS)};
+    open->slice.reads_context = query->context;
     int r = slice_open(&open->slice, pass->stored->tree, ranges->all.items[0].since_usec,
                        vec_last(&ranges->all)->until_usec, &pass->workers[worker].reader, err);
     open->deleted = r == -ENOENT;
@@ -120,6 +122,15 @@ static void gather_metadata(struct pass *pass, const struct open_slice *open) {
     vec_foreach(exit, &catalog->exits) {
         if ((query->needs & NEED_LIFE) && time_ranges_hold(&open->plan->ranges, exit->time_usec))
             metadata_add_exit(metadata, exit->pid, exit->tid, exit->time_usec);
+    }
+    vec_foreach(reading, &catalog->readings) {
+        if (time_ranges_hold(&open->plan->ranges, reading_last_usec(reading)))
+            context_add_reading(query->context, reading);
+    }
+    vec_foreach(death, &catalog->deaths) {
+        if (time_ranges_hold(&open->plan->ranges, death->time_usec) &&
+            query_wants_task(query, &death->task))
+            context_add_death(query->context, death);
     }
 }
 
@@ -458,7 +469,11 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
         metadata_add_gap(metadata, pass.coverage.end_usec, plan.coarse_until_usec, COARSE_GAP);
         pass.coverage.end_usec = plan.coarse_until_usec;
     }
+    if (query->context)
+        context_free(query->context);
     r = run_batches(&pass, err);
+    if (query->context)
+        context_finish(query->context);
     finish_coverage(&pass);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
