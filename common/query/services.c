@@ -76,6 +76,7 @@ bool services_pass(struct services *services, const struct task *task) {
             service->matches = (struct strings){};
         }
         passes |= kind == service->kind;
+        service->lacks_titles |= !task->title || !task->title[0];
         if (kind == service->kind && service->matches.all.len < SERVICE_MAX_MATCHES)
             strings_intern(&service->matches, whole.text);
         pthread_mutex_unlock(&services->lock);

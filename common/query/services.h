@@ -26,6 +26,7 @@ struct service {
     const char *name;       /* borrowed */
     enum service_kind kind; /* SERVICE_KINDS while nothing has matched */
     struct strings matches; /* the whole names of what has, of that kind */
+    bool lacks_titles;      /* some task that matched has none */
 };
 
 /* All the scans of one answer share it, from any thread. */

@@ -107,6 +107,8 @@ static void a_service_is_of_the_first_kind_that_the_window_has(void **state) {
             json_object *service = json_at(json_get(reply, "services"), 0);
             assert_int_equal(quality(reply, "samples"), cases[i].tasks);
             assert_string_equal(shown(service, "kind"), cases[i].kind);
+            bool warns = strstr(shown(json_get(reply, "quality"), "warnings"), "other names");
+            assert_int_equal(warns, cases[i].tasks == 1); /* the process without a title */
             assert_string_equal(json_object_get_string(json_at(json_get(service, "matches"), 0)),
                                 cases[i].match);
         }

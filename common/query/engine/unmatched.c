@@ -273,7 +273,19 @@ static void point_to_under(struct profile *profile, const struct query *query) {
         is_time ? "" : event->name, quote, buffer_text(&names), quote);
 }
 
+static void warn_of_other_threads(struct metadata *metadata, const struct services *services) {
+    vec_foreach(service, &services->all) {
+        if (service->kind == SERVICE_PROCESS && service->lacks_titles)
+            metadata_warn(metadata,
+                          "if %.*s has threads of other names, they are left out where no title "
+                          "was stored; --pid has all of a process",
+                          MAX_NAME_BYTES, service->name);
+    }
+}
+
 void unmatched_explain(struct profile *profile, struct source *source, const struct query *query) {
+    if (query->services)
+        warn_of_other_threads(&profile->metadata, query->services);
     if (profile->samples == 0)
         explain_emptiness(profile, source, query);
     if (query->points_to_under && query->syms.patterns.len && profile->metadata.events.len)
