@@ -15,6 +15,7 @@ import cost
 import default
 import flame
 import history
+import incidents.judge
 import inlined
 import listing
 import perf_data
@@ -65,6 +66,7 @@ BENCHMARKS = {
     "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
     "query": program("aggregation of stored samples", "bench_query"),
     "history": Benchmark("a stored day, week and year", history.run, (history.MAKER,)),
+    "incidents": Benchmark("explain, on incidents planted in six servers", incidents.judge.run),
     "flame": Benchmark(
         "100,000 stacks in Chromium, beside flamegraph.pl", flame.run, ("tests/bench/many_stacks",)
     ),
