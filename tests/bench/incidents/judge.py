@@ -14,13 +14,13 @@ from .truth import load_truth
 TARGET_PERCENT, MAX_QUIET_FINDINGS = 90, 1
 
 
-def findings_in(build_dir: Path, file: Path) -> list[Any]:
-    reply = subprocess.check_output([build_dir / "perfctl", "explain", "--json", "-i", file])
+def findings_in(build_dir: Path, copy: Path) -> list[Any]:
+    reply = subprocess.check_output([build_dir / "perfctl", "explain", "--json", "-i", copy])
     return list(json.loads(reply)["findings"])
 
 
-def is_explained(build_dir: Path, file: Path) -> bool:
-    truth, findings = load_truth(file.with_suffix(".json")), findings_in(build_dir, file)
+def is_explained(build_dir: Path, copy: Path) -> bool:
+    truth, findings = load_truth(copy.with_suffix(".json")), findings_in(build_dir, copy)
     faults = [truth.faults_of(finding) for finding in findings]
     if not findings:
         verdict = "MISSED: no finding"
@@ -29,7 +29,7 @@ def is_explained(build_dir: Path, file: Path) -> bool:
     else:
         verdict = f"MISSED: wrong {' and '.join(faults[0])}"
         verdict += f"; finding {faults.index([]) + 1} is right" if [] in faults else ""
-    print(f"    {file.stem:<24}{truth.kinds[0]:<12}{verdict}", flush=True)
+    print(f"    {copy.stem:<24}{truth.kinds[0]:<12}{verdict}", flush=True)
     if findings and faults[0]:
         first = findings[0]
         since, until = ((first[k] - truth.since_usec) / 1e6 for k in ("since_usec", "until_usec"))
@@ -54,10 +54,10 @@ def run_incidents(build_dir: Path, directory: Path, seed: str) -> None:
     def part_of(incident: Incident) -> str:
         return "held-out" if incident in HELD_OUT else "open"
 
-    files = {i.name: directory / part_of(i) / f"{i.name}.perfd" for i in INCIDENTS}
+    copies = {i.name: directory / part_of(i) / f"{i.name}.session" for i in INCIDENTS}
     missing = []
     for incident in INCIDENTS:
-        if files[incident.name].with_suffix(".json").exists():
+        if copies[incident.name].with_suffix(".json").exists():
             continue
         need_root()
         if incident.controller and (obstacle := cgroups.obstacle(incident.controller)):
@@ -66,14 +66,14 @@ def run_incidents(build_dir: Path, directory: Path, seed: str) -> None:
             missing.append(incident)
     if missing:
         print(f"  recording {len(missing)} incidents in {directory}", flush=True)
-        record.record_incidents(build_dir, missing, files, seed)
+        record.record_incidents(build_dir, missing, copies, seed)
 
     parts = ["open"] if os.environ.get("PERFD_INCIDENTS_HIDE_HELD_OUT") else ["open", "held-out"]
     results: list[bool] = []
     for part in parts:
         print(f"  {part}")
         truths = sorted((directory / part).glob("*.json"))
-        of_part = [is_explained(build_dir, truth.with_suffix(".perfd")) for truth in truths]
+        of_part = [is_explained(build_dir, truth.with_suffix(".session")) for truth in truths]
         show_score(part, of_part)
         results += of_part
     if len(parts) > 1:
@@ -81,12 +81,12 @@ def run_incidents(build_dir: Path, directory: Path, seed: str) -> None:
 
 
 def run_quiet(build_dir: Path, directory: Path, seed: str, duration_s: int) -> None:
-    files = {s.name: directory / f"quiet-{duration_s}" / f"{s.name}.perfd" for s in SERVERS}
-    if not all(file.exists() for file in files.values()):
+    copies = {s.name: directory / f"quiet-{duration_s}" / f"{s.name}.session" for s in SERVERS}
+    if not all(copy.exists() for copy in copies.values()):
         need_root()
         print(f"  recording {duration_s} s without an incident", flush=True)
-        record.record_quiet(build_dir, duration_s, files, seed)
-    found = [(name, f) for name, file in files.items() for f in findings_in(build_dir, file)]
+        record.record_quiet(build_dir, duration_s, copies, seed)
+    found = [(name, f) for name, copy in copies.items() for f in findings_in(build_dir, copy)]
     verdict = "met" if len(found) <= MAX_QUIET_FINDINGS else "MISSED"
     print(f"  findings in {duration_s} quiet seconds: {len(found)}; {MAX_QUIET_FINDINGS} {verdict}")
     for name, finding in found:

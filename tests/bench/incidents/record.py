@@ -1,10 +1,11 @@
-"""Records incidents, and the same servers without any, as snapshot files."""
+"""Records incidents, and the same servers without any, as copies of their sessions."""
 
 import contextlib
 import functools
 import itertools
 import math
 import random
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,14 +32,18 @@ def now_usec() -> int:
 
 
 @contextlib.contextmanager
-def session(
-    daemon: rig.Daemon, name: str, pids: list[int], options: tuple[str, ...], file: Path
+def sessions(
+    daemon: rig.Daemon, arguments: dict[str, list[str]], copies: dict[str, Path]
 ) -> Iterator[None]:
-    daemon.perfctl("attach", ",".join(map(str, pids)), "--name", name, *options)
+    """All are stopped before any is saved, since saving takes a CPU from the servers."""
+    for name in arguments:
+        daemon.perfctl("attach", "--name", name, *arguments[name])
     yield
-    daemon.perfctl("stop", name)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    daemon.perfctl("snapshot", name, "--titles", "-o", str(file))
+    for name in arguments:
+        daemon.perfctl("stop", name)
+    for name in arguments:
+        shutil.rmtree(copies[name], ignore_errors=True)
+        shutil.copytree(daemon.sessions_dir / name, copies[name])
 
 
 @contextlib.contextmanager
@@ -66,7 +71,7 @@ def act_after(delay_s: float, act: Callable[[], None]) -> tuple[int, int]:
 
 
 def record_together(
-    daemon: rig.Daemon, turn: list[tuple[Server, Incident]], files: dict[str, Path], seed: str
+    daemon: rig.Daemon, turn: list[tuple[Server, Incident]], copies: dict[str, Path], seed: str
 ) -> None:
     times = random.Random(f"{seed} {[incident.name for _, incident in turn]}")
     delays_s = [slot + times.uniform(0, JITTER_S) for slot in times.sample(SLOTS_S, len(turn))]
@@ -77,17 +82,18 @@ def record_together(
             stages.append(Stage(server, [server.supervisor_pid], mark))
             actions.append(stack.enter_context(incident.plant(stages[-1])))
         time.sleep(1)
-        for stage, (_, incident) in zip(stages, turn):
-            options, name = SPARSE if incident.is_sparse else DETAILED, incident.name
-            stack.enter_context(session(daemon, name, stage.pids, options, files[name]))
-        with ThreadPoolExecutor(len(turn)) as pool:
+        arguments = {
+            incident.name: [*map(str, stage.pids), *(SPARSE if incident.is_sparse else DETAILED)]
+            for stage, (_, incident) in zip(stages, turn)
+        }
+        with sessions(daemon, arguments, copies), ThreadPoolExecutor(len(turn)) as pool:
             intervals = pool.map(act_after, delays_s, actions)
             time.sleep(RECORDING_S)
     for (_, incident), (since_usec, until_usec) in zip(turn, intervals):
         if incident.kind == "regression":
             until_usec = now_usec()
         truth = Truth(tuple(incident.kinds.split()), incident.cause, since_usec, until_usec)
-        truth.save(files[incident.name].with_suffix(".json"))
+        truth.save(copies[incident.name].with_suffix(".json"))
 
 
 def mark_session(daemon: rig.Daemon, session_name: str, mark: str) -> None:
@@ -95,7 +101,7 @@ def mark_session(daemon: rig.Daemon, session_name: str, mark: str) -> None:
 
 
 def record_incidents(
-    build_dir: Path, incidents: list[Incident], files: dict[str, Path], seed: str
+    build_dir: Path, incidents: list[Incident], copies: dict[str, Path], seed: str
 ) -> None:
     """Each truth is saved beside its recording, once that is complete."""
     kinds = [kind for kind in SERVERS if any(i.server is kind for i in incidents)]
@@ -103,16 +109,14 @@ def record_incidents(
         with started(build_dir, kinds[first:][: len(SLOTS_S)], seed) as (daemon, servers):
             queues = [[(s, i) for i in incidents if i.server is type(s)] for s in servers]
             for turn in itertools.zip_longest(*queues):
-                record_together(daemon, list(filter(None, turn)), files, seed)
+                record_together(daemon, list(filter(None, turn)), copies, seed)
 
 
-def record_quiet(build_dir: Path, duration_s: int, files: dict[str, Path], seed: str) -> None:
+def record_quiet(build_dir: Path, duration_s: int, copies: dict[str, Path], seed: str) -> None:
     with started(build_dir, list(SERVERS), seed) as (daemon, servers):
         usual_rates_hz = [server.load.rate_hz for server in servers]
-        with contextlib.ExitStack() as stack:
-            for server in servers:
-                name, pids = server.name, [server.supervisor_pid]
-                stack.enter_context(session(daemon, name, pids, DETAILED, files[name]))
+        arguments = {server.name: [str(server.supervisor_pid), *DETAILED] for server in servers}
+        with sessions(daemon, arguments, copies):
             began = time.monotonic()
             while (elapsed_s := time.monotonic() - began) < duration_s:
                 angle = 2 * math.pi * max(0, elapsed_s - duration_s / 3) / SWING_PERIOD_S
