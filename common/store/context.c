@@ -1,12 +1,12 @@
 #include "store/context.h"
 
 void reading_add(struct context_reading *sum, const struct context_reading *reading) {
-    if (reading->until_usec >= sum->until_usec) {
-        sum->until_usec = reading->until_usec;
+    if (reading->memory_bytes && (reading->until_usec >= sum->until_usec || !sum->memory_bytes)) {
         sum->memory_bytes = reading->memory_bytes;
         sum->memory_limit_bytes = reading->memory_limit_bytes;
     }
     sum->since_usec = MIN(sum->since_usec, reading->since_usec);
+    sum->until_usec = MAX(sum->until_usec, reading->until_usec);
     sum->throttled_ns += reading->throttled_ns;
     sum->steal_ns += reading->steal_ns;
     sum->cpu_pressure_ns += reading->cpu_pressure_ns;

@@ -31,7 +31,8 @@ static inline int64_t reading_last_usec(const struct context_reading *reading) {
     return reading->until_usec - 1;
 }
 
-/* Makes `sum` stand for both readings, which are of one cgroup. */
+/* Makes `sum` stand for both readings, which are of one cgroup. It has the last memory that is
+ * known. */
 void reading_add(struct context_reading *sum, const struct context_reading *reading);
 
 /* The sums of readings for each cgroup and step. All zeroes is empty. */

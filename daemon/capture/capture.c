@@ -187,7 +187,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
         recorder,
         recorder_queue(recorder),
         .scan_lock = PTHREAD_MUTEX_INITIALIZER,
-        .tasks = {.map = {recorder_queue(recorder), options->pubsub},
+        .tasks = {.map = {recorder_queue(recorder), options->pubsub, &capture->tasks.cgroups},
                   .read_cpu_time = process_cpu_time,
                   .containers = recorder_containers(recorder)},
         .repair = {repair, .release = after_repair, .resource = {IO_SERVICE, (uintptr_t)capture}},

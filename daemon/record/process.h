@@ -33,6 +33,14 @@ struct jit_state {
     uint64_t module_serial; /* unless that has been swept */
 };
 
+/* The program that a process runs. A fork takes it from its parent. */
+struct process_program {
+    uint64_t address;  /* in its code; 0 until that is mapped */
+    int64_t exec_ns;   /* 0 if that was not seen */
+    int64_t seen_ns;   /* that, or when it was found running */
+    session_mask told; /* the sessions that know of it, or are about to */
+};
+
 struct process {
     int32_t pid;
 
@@ -63,6 +71,7 @@ struct process {
     size_t refs; /* one until it is forgotten, and one for each waiting sample */
     LIST_ENTRY(process) link;
     struct jit_state jit;
+    struct process_program program;
     struct runtime *runtime;  /* NULL until it is needed */
     uint64_t runtime_address; /* in the file that is, or may be, its runtime's; or 0 */
     enum language language;   /* of that */

@@ -42,6 +42,8 @@ void message_open(struct message *message) {
         message->sideband.record.text = data;
     if (message->type == MESSAGE_SPAN)
         message->span.cgroup = data;
+    if (message->type == MESSAGE_DEATH)
+        message->death.cgroup = data;
     if (message->type == MESSAGE_COUNTS)
         message->counts.cgroup = data + message->counts.reading_bytes;
     if (message->type == MESSAGE_SAMPLE) {
@@ -261,6 +263,18 @@ void record_queue_span(struct record_queue *queue, session_mask sessions,
         .type = MESSAGE_SPAN, .sessions = sessions, .time_ns = span->until_ns, .span = *span};
     size_t cgroup_bytes = strlen(span->cgroup) + 1;
     put(add(queue, &message, cgroup_bytes), span->cgroup, cgroup_bytes);
+}
+
+void record_queue_death(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                        const struct death_message *death) {
+    if (unlikely(is_over(queue, 4))) {
+        shed(queue, sessions, LOSS_RECORDS, 1, time_ns);
+        return;
+    }
+    struct message message = {
+        .type = MESSAGE_DEATH, .sessions = sessions, .time_ns = time_ns, .death = *death};
+    size_t cgroup_bytes = strlen(death->cgroup) + 1;
+    put(add(queue, &message, cgroup_bytes), death->cgroup, cgroup_bytes);
 }
 
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,

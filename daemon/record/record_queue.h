@@ -17,6 +17,7 @@ enum message_type {
     MESSAGE_SAMPLE,
     MESSAGE_SIDEBAND,  /* a process's fork, exec or mapping, or a symbol of the kernel's */
     MESSAGE_EXIT,      /* of a thread, or with a tid of 0, of the whole process */
+    MESSAGE_DEATH,     /* a process has ended, and not with the code 0 */
     MESSAGE_DESCRIBED, /* a process's mappings have been sent */
     MESSAGE_COUNTS,
     MESSAGE_SPAN,
@@ -118,6 +119,16 @@ struct sideband_message {
     bool from_proc;
 };
 
+struct death_message {
+    int32_t pid;
+    int32_t status;             /* as wait(2) gives it */
+    int64_t lived_ns;           /* as far as that was seen */
+    struct thread_state thread; /* its first */
+    bool has_uid;
+    uint32_t uid;
+    const char *cgroup; /* good only after message_open() */
+};
+
 /* Time whose samples are missing: all of them, or if it is `partial`, some. */
 struct gap_message {
     int64_t since_ns, until_ns;
@@ -136,6 +147,7 @@ struct message {
         struct span_message span;
         struct sideband_message sideband;
         struct gap_message gap;
+        struct death_message death;
         struct {
             struct process *process;
             int32_t tid;
@@ -197,6 +209,8 @@ void record_queue_counts(struct record_queue *queue, session_mask sessions,
                          size_t event_count);
 void record_queue_span(struct record_queue *queue, session_mask sessions,
                        const struct span_message *span);
+void record_queue_death(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                        const struct death_message *death);
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                        enum loss_kind kind, uint64_t count, const char *cause);
 

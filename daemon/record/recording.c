@@ -41,6 +41,7 @@ void recording_free(struct recording *recording) {
     if (!recording)
         return;
     forget_slice(recording);
+    recording_free_context(recording);
     slice_part_free(&recording->part);
     vec_free(&recording->counts);
     strings_free(&recording->counted_cgroups);
@@ -103,6 +104,7 @@ static void flush(struct recording *recording, int64_t covered_ns, int64_t compl
     struct slice_part *part = &recording->part;
     store_vacancy(recording, covered_ns);
     recording_store_spans(recording);
+    recording_store_readings(recording, covered_ns);
     slice_modules_flush(&recording->modules);
     part->name = recording->name;
     part->samples = slice_writer_load(recording->writer).unwritten_samples;
@@ -138,6 +140,8 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
         recording->offset_ns = wall_offset_ns(recording);
     }
     int64_t earliest_ns = MIN(earliest_open_ns(recording, waiting_ns), start_ns);
+    vec_foreach(held, &recording->context.kills)
+        earliest_ns = MIN(earliest_ns, held->time_ns);
     bool continues = !recording->gap_cause[0] && recording->name.sequence;
     recording->clock_stepped = false;
     recording->start_ns = start_ns;
@@ -246,6 +250,7 @@ void recording_tick(struct recording *recording, int64_t time_ns, int64_t waitin
     struct slice_output_status status = slice_output_status(recording->options.output);
     take_output_losses(recording, &status);
     recording_store_gaps(recording);
+    recording_store_kills(recording, time_ns);
     recording_publish_losses(recording);
     if (!recording->writer)
         return;
@@ -272,6 +277,7 @@ void recording_finish(struct recording *recording, int64_t time_ns) {
     if (!recording->writer)
         begin_slice(recording, MAX(time_ns - NS_PER_USEC, recording->start_ns), INT64_MAX);
     recording_store_gaps(recording);
+    recording_store_kills(recording, INT64_MAX);
     flush(recording, MIN(time_ns, recording->start_ns + SLICE_NS), INT64_MAX, true);
     recording_publish_losses(recording);
 }

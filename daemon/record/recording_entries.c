@@ -5,12 +5,6 @@
 
 #define MAX_RECENT_TASKS 65536
 
-/* A record can reach its ring just after the reader has passed its time. */
-static int64_t within_slice(const struct recording *recording, int64_t time_ns) {
-    int64_t usec = recording_usec(recording, time_ns), start_usec = recording->name.start_usec;
-    return CLAMP(usec, start_usec - recording->name.late_usec, start_usec + STORE_SLICE_USEC - 1);
-}
-
 static uint32_t event_of_stream(const struct recording *recording, uint32_t stream) {
     uint32_t event = 0;
     while (event + 1 < recording->options.event_count &&
@@ -90,7 +84,7 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         return;
     }
     struct stored_sample stored = {
-        .time_usec = within_slice(recording, origin->time_ns),
+        .time_usec = recording_within_slice(recording, origin->time_ns),
         .period = sample->value.amount,
         .task = task_of_sample(recording, sample),
         .stack = slice_modules_stack(&recording->modules, modules, stack),
@@ -170,7 +164,7 @@ void recording_end_interval(struct recording *recording, int64_t time_ns) {
 
 void recording_add_exit(struct recording *recording, int64_t time_ns, int32_t pid, int32_t tid) {
     if (recording->writer)
-        slice_writer_exit(recording->writer, within_slice(recording, time_ns), pid, tid);
+        slice_writer_exit(recording->writer, recording_within_slice(recording, time_ns), pid, tid);
 }
 
 void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_kind kind,
@@ -181,8 +175,9 @@ void recording_add_loss(struct recording *recording, int64_t time_ns, enum loss_
         recording_note_loss(recording, (struct unpublished_loss){kind, cause, count});
     /* Just before its time, so that a window which ends at that moment has it. */
     if (recording->writer)
-        slice_writer_loss(recording->writer, within_slice(recording, time_ns - NS_PER_USEC), kind,
-                          count, cause);
+        slice_writer_loss(recording->writer,
+                          recording_within_slice(recording, time_ns - NS_PER_USEC), kind, count,
+                          cause);
     else if (kind == LOSS_SAMPLES)
         recording->unstored_samples += count;
 }
@@ -195,8 +190,9 @@ void recording_store_gaps(struct recording *recording) {
     vec_foreach(gap, &recording->gaps) {
         /* Until the end of the microsecond that holds its last instant. */
         if (recording->writer)
-            slice_writer_gap(recording->writer, within_slice(recording, gap->since_ns),
-                             within_slice(recording, gap->until_ns) + 1, gap->partial, gap->cause);
+            slice_writer_gap(recording->writer, recording_within_slice(recording, gap->since_ns),
+                             recording_within_slice(recording, gap->until_ns) + 1, gap->partial,
+                             gap->cause);
     }
     recording->gaps.len = 0;
 }

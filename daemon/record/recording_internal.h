@@ -1,11 +1,12 @@
 /* What the parts of a recording share: recording.c has its slices, recording_entries.c what goes
- * into them, recording_spans.c their wall time, and recording_totals.c what other threads may ask.
+ * into them, recording_spans.c their wall time, recording_context.c readings and deaths, and
+ * recording_totals.c what other threads may ask.
  */
 #pragma once
 
 #include "base/intern.h"
 #include "proc/procfs.h"
-#include "record/recording.h"
+#include "record/recording_context.h"
 #include "record/slice_modules.h"
 
 #define CLOCK_CAUSE "the clock was set, or the machine was suspended"
@@ -29,6 +30,35 @@ struct recent_task {
     int32_t pid, tid;
     char comm[COMM_BYTES];
     uint32_t id;
+};
+
+struct sampled_cgroup {
+    uint64_t hash;
+    char *path;
+    int64_t sampled_ns;
+};
+
+struct held_kill {
+    int64_t time_ns;
+    struct death_message death; /* which owns its cgroup */
+};
+
+struct recording_context {
+    /* By their hashes. Spares most samples the lock. */
+    struct noted_cgroup {
+        uint64_t hash;
+        int64_t time_ns;
+    } noted[256];
+    struct death_limits limits;
+    VEC(struct held_kill) kills;
+    atomic_bool holds_kills;
+    _Atomic int64_t ooms_read_ns;
+
+    /* Under the recording's lock. */
+    VEC(struct sampled_cgroup) cgroups;
+    struct running_programs programs;
+    VEC(struct context_reading) readings; /* which own their cgroups */
+    struct oom_readings ooms;
 };
 
 struct recording {
@@ -64,6 +94,8 @@ struct recording {
     VEC(struct unpublished_loss) unpublished; /* each cause is published once in a tick */
     uint64_t expected_values[RECORDING_MAX_EVENTS];
 
+    struct recording_context context;
+
     pthread_mutex_t lock; /* of these, and held while `counted` grows */
     int64_t born_ns, ticked_ns, counted_ns;
     uint64_t ticked_values[RECORDING_MAX_EVENTS];
@@ -77,12 +109,23 @@ static inline int64_t recording_usec(const struct recording *recording, int64_t 
     return (time_ns + recording->offset_ns) / NS_PER_USEC;
 }
 
+/* A record can reach its ring just after the reader has passed its time. */
+static inline int64_t recording_within_slice(const struct recording *recording, int64_t time_ns) {
+    int64_t usec = recording_usec(recording, time_ns), start_usec = recording->name.start_usec;
+    return CLAMP(usec, start_usec - recording->name.late_usec, start_usec + STORE_SLICE_USEC - 1);
+}
+
 /* recording.c */
 void recording_drop_samples(struct recording *recording, uint64_t samples);
 
 /* recording_entries.c. The first adds the names of the task's container and pod. */
 uint32_t recording_store_task(struct recording *recording, struct task task);
 void recording_store_gaps(struct recording *recording);
+
+/* recording_context.c. The second needs a slice. */
+void recording_free_context(struct recording *recording);
+void recording_store_readings(struct recording *recording, int64_t until_ns);
+void recording_store_kills(struct recording *recording, int64_t now_ns);
 
 /* recording_spans.c */
 void recording_store_spans(struct recording *recording);

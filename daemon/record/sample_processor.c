@@ -64,6 +64,7 @@ void sample_processor_forget(struct sample_processor *processor, struct process 
 }
 
 void sample_processor_free(struct sample_processor *processor) {
+    programs_leave(processor, TAKE(processor->live, 0));
     samples_free(processor);
     wall_spans_free(&processor->spans);
     language_frames_free(&processor->languages);
@@ -141,6 +142,8 @@ static void take_sideband(struct sample_processor *processor, const struct messa
         if (process->jit.ended_ns) /* it was taken for dead */
             generated_code_reset(process, NULL, record->time_ns);
     }
+    if (process)
+        programs_take_sideband(&message->sideband);
 }
 
 static void take_sample(struct sample_processor *processor, struct message *message) {
@@ -154,6 +157,10 @@ static void take_sample(struct sample_processor *processor, struct message *mess
     if (sample->value.type != VALUE_WAIT)
         mask_foreach(slot, message->sessions & processor->live)
             recording_expect_sample(processor->recordings[slot], &sample->value);
+    mask_foreach(slot, message->sessions & processor->live)
+        recording_note_cgroup(processor->recordings[slot], sample->cgroup, message->time_ns);
+    if (process && unlikely(message->sessions & ~process->program.told))
+        programs_take_sample(processor, process, message->sessions, sample->cgroup);
     samples_take(processor, message);
 }
 
@@ -201,6 +208,8 @@ static void take_for_session(struct recording *recording, const struct message *
         recording_add_counts(recording, &message->counts, (const uint64_t *)(message + 1));
     else if (message->type == MESSAGE_INTERVAL)
         recording_end_interval(recording, message->time_ns);
+    else if (message->type == MESSAGE_DEATH)
+        recording_add_death(recording, &message->death, message->time_ns);
     else if (message->type == MESSAGE_GAP)
         recording_add_gap(recording, &message->gap);
     else if (message->type == MESSAGE_TICK)
@@ -267,6 +276,7 @@ void sample_processor_take(struct sample_processor *processor, struct message *m
         start(processor, message);
         break;
     case MESSAGE_TICK:
+        programs_tick(processor, message->time_ns);
         other_stacks_expire(&processor->stacks.others, message->time_ns);
         runtimes_end_idle(&processor->languages.runtimes, message->time_ns - IDLE_READER_NS);
         samples_retry(processor, processor->live, message->time_ns - WAITING_MAX_NS);
@@ -307,6 +317,7 @@ void sample_processor_stop(struct sample_processor *processor, session_mask sess
     mask_foreach(slot, sessions & processor->live)
         recording_finish(TAKE_PTR(processor->recordings[slot]), time_ns);
     processor->generated.live = processor->live &= ~sessions;
+    programs_leave(processor, sessions);
     struct process *process;
     LIST_FOREACH(process, &processor->processes, link)
         generated_code_leave(process, sessions);

@@ -5,6 +5,7 @@
 #include "record/generated_code.h"
 #include "record/kernel_code.h"
 #include "record/language_frames.h"
+#include "record/programs.h"
 #include "record/sample_stacks.h"
 #include "record/wall_spans.h"
 
@@ -41,6 +42,7 @@ struct sample_processor {
     struct kernel_code kernel;
     struct generated_code generated;
     struct language_frames languages;
+    struct programs programs;
     struct wall_spans spans;
     struct sample_stacks stacks;
     uint32_t blocker; /* what the last trace stopped at */

@@ -1,6 +1,6 @@
 /* What the manager does unasked: it ends and removes sessions, checkpoints them, has them trimmed,
- * and tells of a disk that fails. It runs every second while anything records, and otherwise only
- * when woken or when something expires. */
+ * reads their context, and tells of a disk that fails. It runs every second while anything records,
+ * and otherwise only when woken or when something expires. */
 #include <poll.h>
 #include <systemd/sd-daemon.h>
 
@@ -56,8 +56,40 @@ static void checkpoint(struct manager *manager, struct session *session, int64_t
         return;
     session->checked_ns = now_ns;
     bool has_changed = manager_update_roots(manager, session);
+    has_changed |= TAKE(session->deploys.has_changed, false);
     if (has_changed || now_ns - session->saved_ns >= CHECKPOINT_NS)
         session_save(session, SAVE_CHECKPOINT);
+}
+
+/* A build that was found running began while the session was not recording. */
+static void mark_deploys(struct session *session, int64_t now_ns) {
+    AUTO(running_programs_free)
+    struct running_programs programs = recording_take_programs(session->recording);
+    vec_foreach(program, &programs.all) {
+        AUTO_FREE char *name = deploys_take(
+            &session->deploys, program, target_is_everything(&session->settings.target), now_ns);
+        if (!name)
+            continue;
+        int64_t time_ns = MAX(program->exec_ns, recording_sampled(session->recording, 0).since_ns);
+        int64_t time_usec = (time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC + 1;
+        session_dir_offer_mark(session->dir, (struct catalog_mark){time_usec, name});
+    }
+}
+
+void manager_read_context(struct manager *manager, const struct session *ending) {
+    int64_t now_ns = monotonic_ns();
+    struct monitored_sessions sessions = {};
+    vec_foreach(entry, &manager->sessions) {
+        struct session *session = *entry;
+        if (!session->recording)
+            continue;
+        sessions.recordings[session->slot] = session->recording;
+        sessions.live |= SLOT_MASK(session->slot);
+        sessions.ordinary |= session_owner(session).is_ordinary ? SLOT_MASK(session->slot) : 0;
+        sessions.ending |= session == ending ? SLOT_MASK(session->slot) : 0;
+        mark_deploys(session, now_ns);
+    }
+    context_monitor_run(&manager->monitor, &sessions, now_ns);
 }
 
 static int64_t after_usec(int64_t now_ns, int64_t wait_usec) {
@@ -146,6 +178,7 @@ int64_t manager_maintain(struct timer_job *job) {
         next_ns = MIN(next_ns, due_ns);
     }
     manager->processed_ns = processed_ns;
+    manager_read_context(manager, NULL);
     manager_delete_removed(manager);
     manager_start_deferred(manager);
     refresh(manager, trims, now_ns);

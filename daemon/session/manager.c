@@ -102,6 +102,7 @@ void manager_free(struct manager *manager) {
     vec_free(&manager->sessions);
     vec_free(&manager->removed);
     vec_free(&manager->deferred);
+    context_monitor_free(&manager->monitor);
     session_dirs_free(&manager->dirs);
     pubsub_free(&manager->pubsub);
     state_dir_close(&manager->state);
@@ -280,6 +281,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
 }
 
 void manager_end_recording(struct manager *manager, struct session *session, const char *reason) {
+    manager_read_context(manager, session);
     capture_stop(manager->capture, session->slot);
     pubsub_name_slot(&manager->pubsub, session->slot, NULL);
 

@@ -9,6 +9,7 @@
 
 #include "query/source.h"
 #include "session/access.h"
+#include "session/context_monitor.h"
 #include "session/timer_job.h"
 
 struct manager {
@@ -47,6 +48,7 @@ struct manager {
 
     /* Under `lifecycle`. */
     VEC(char *) deferred; /* declarations whose name an old directory still has */
+    struct context_monitor monitor;
     int64_t trimmed_ns;
     unsigned generation; /* of the state directory */
     int reported_disk_result;
@@ -124,6 +126,10 @@ bool manager_update_roots(struct manager *manager, struct session *session);
 /* Stops and removes it. Its data is deleted once nothing needs that. */
 void manager_discard(struct manager *manager, struct session *session);
 void manager_delete_removed(struct manager *manager);
+
+/* Reads the context that is due, and marks the deploys that have been noticed. `ending` is a
+ * session that is about to stop, or NULL. */
+void manager_read_context(struct manager *manager, const struct session *ending);
 
 void manager_start_deferred(struct manager *manager);
 

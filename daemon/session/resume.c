@@ -144,6 +144,10 @@ static int declare(struct manager *manager, json_object *parameters, const struc
     session->declaration = xstrdup(json_format(parameters));
     session->started_usec = old ? old->started_usec : realtime_usec();
     session->samples = old ? old->samples : 0;
+    if (old)
+        vec_foreach(known, &old->deploys.programs)
+            vec_push(&session->deploys.programs,
+                     {known->service, known->path, known->build, known->earlier});
     settings_parse(parameters, &session->settings, err); /* they were checked when read */
     if (old)                                             /* the directory keeps its letter case */
         memcpy(session->settings.name, old->settings.name, SESSION_NAME_BYTES);

@@ -19,6 +19,7 @@ void session_free(struct session *session) {
     settings_free(&session->settings);
     free(session->target);
     free(session->declaration);
+    deploys_free(&session->deploys);
     vec_free(&session->roots);
     free(session->reason);
     free(session->last_totals);
@@ -90,6 +91,8 @@ void session_save(struct session *session, enum save_kind kind) {
     json_object *roots = json_set_array(object, "roots");
     vec_foreach(pid, &session->roots)
         json_set_int(roots, NULL, *pid);
+    if (session->deploys.programs.len)
+        deploys_describe(&session->deploys, json_set_array(object, "builds"));
     json_set_int(object, "known_ns", session->known_ns);
     json_set_int(object, "launched_ns", session->launched_ns);
     json_set_text(object, "boot_id", session->boot_id);
@@ -123,6 +126,7 @@ static int parse(json_object *object, struct session **ret, struct error *err) {
     json_object *roots = json_get(object, "roots");
     for (size_t i = 0; i < json_length(roots); i++)
         vec_push(&session->roots, json_object_get_int(json_at(roots, i)));
+    deploys_parse(json_get(object, "builds"), &session->deploys);
     session->known_ns = json_get_int(object, "known_ns", 0);
     session->launched_ns = json_get_int(object, "launched_ns", session->known_ns);
     session->client_pid = (int32_t)json_get_int(object, "client_pid", 0);

@@ -4,6 +4,7 @@
 
 #include "capture/capture.h"
 #include "config/settings.h"
+#include "session/deploys.h"
 #include "session/session_dir.h"
 
 enum session_state {
@@ -19,6 +20,7 @@ struct session {
     int64_t started_usec;
 
     char *declaration; /* of a standing session: its part of the configuration */
+    struct deploys deploys;
 
     /* For resuming: these processes were its own, and alive, at that time of that boot. Its tids
      * were last seen at its launch. */

@@ -35,11 +35,38 @@ static bool is_untold_end(const struct process *process, const struct map_thread
     return process->live_threads == 0 && process->last_tid == thread->key;
 }
 
+static void send_death(struct thread_map *map, const struct process *process,
+                       const struct map_thread *last, int32_t status) {
+    const struct map_thread *first = last;
+    session_mask sessions = 0;
+    for (int32_t tid = process->first_tid; tid;) {
+        const struct map_thread *thread = thread_map_thread(map, tid);
+        sessions |= thread_map_sessions(process, thread);
+        first = tid == process->pid ? thread : first;
+        tid = thread->next_tid;
+    }
+    if (!sessions)
+        return;
+    struct death_message death = {
+        .pid = process->pid,
+        .status = status,
+        .lived_ns = last->died_ns - process->known_ns,
+        .thread.since_ns = first->named_ns,
+        .has_uid = first->traits.effective_uid != NO_UID,
+        .uid = first->traits.effective_uid,
+        .cgroup = cgroups_path(map->cgroups, first->traits.cgroup),
+    };
+    memcpy(death.thread.comm, first->traits.comm, COMM_BYTES);
+    record_queue_death(map->queue, sessions, last->died_ns, &death);
+}
+
 /* The signal that killed the others stands, even if the last thread was leaving of itself. */
 static void tell_exit(struct thread_map *map, struct process *process,
                       const struct map_thread *last, int32_t status) {
     process->last_tid = 0;
     status = process->fatal_status ?: status;
+    if (status && status != STATUS_UNKNOWN && map->cgroups)
+        send_death(map, process, last, status);
     publish(map, process,
             status != STATUS_UNKNOWN && WIFSIGNALED(status) ? NOTIFY_KILL : NOTIFY_EXIT,
             last->died_ns, (struct notification_process){.status = status});

@@ -61,10 +61,11 @@ struct former_thread {
 
 struct thread_map {
     struct record_queue *queue;
-    struct pubsub *pubsub;   /* may be NULL */
-    bool hears_notices;      /* netlink is open */
-    session_mask restricted; /* the sessions that a process is barred from at first */
-    session_mask departed;   /* that have lost a process since their CPU time was read */
+    struct pubsub *pubsub;         /* may be NULL */
+    const struct cgroups *cgroups; /* NULL to send no deaths */
+    bool hears_notices;            /* netlink is open */
+    session_mask restricted;       /* the sessions that a process is barred from at first */
+    session_mask departed;         /* that have lost a process since their CPU time was read */
     TABLE(struct process_entry) processes;
     TABLE(struct map_thread) threads;
     VEC(struct dead_thread) dead_threads;

@@ -49,6 +49,7 @@ unit_tests = [
   ['condition', common_dep, []],
   ['trigger', daemon_dep, []],
   ['stack_bounds', daemon_dep, []],
+  ['context', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c']],
   ['selector', daemon_dep, []],
   ['containers', daemon_dep, []],
   ['services', common_dep, ['asking.c', 'synthetic.c']],

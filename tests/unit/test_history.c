@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "compaction/compact.h"
 #include "protocol/answer.h"
+#include "query/context.h"
+#include "query/engine/profile.h"
 #include "store/marks.h"
 
 #define HOURS(count) ((int64_t)((count)*HOUR_USEC))
@@ -77,6 +79,17 @@ static void fill_slice(struct slice_writer *writer, int64_t start_usec, uint64_t
         slice_writer_count(writer, cpu, &(struct stored_count){counter, task, span.total_ns, 5, 5});
         slice_writer_end_interval(writer, span.since_usec, span.until_usec);
     }
+    for (int64_t at = start_usec; at < start_usec + MINUTE_USEC; at += 20 * USEC_PER_SEC)
+        slice_writer_reading(writer, &(struct context_reading){
+                                         at, at + 20 * USEC_PER_SEC, at % 3 ? "/a.service" : "",
+                                         .throttled_ns = 7000, .oom_kills = 1,
+                                         .memory_bytes = (uint64_t)(at / USEC_PER_SEC) * KIB});
+    slice_writer_death(
+        writer,
+        &(struct death){start_usec + 9,
+                        {7, 7, 1, "died", start_usec % 7 ? "/a.service" : "/b.service", "title"},
+                        9,
+                        .is_oom_kill = true});
     if (test_random(random) % 20 == 0)
         slice_writer_loss(writer, start_usec + 77, LOSS_SAMPLES, 3, "the rings were full");
     if (test_random(random) % 50 == 0)
@@ -381,6 +394,66 @@ static void a_snapshot_file_of_totals_answers_as_the_session(void **state) {
     }
 }
 
+/* Takes over the source. Readings are summed, since their steps differ between levels. */
+static char *context_of(struct source *source, struct catalog_interval window,
+                        int64_t bucket_usec) {
+    AUTO(context_free) struct context context = {};
+    AUTO(query_free)
+    struct query query = {window.since_usec,          window.until_usec,
+                          .ignores_code = true,       .jobs = 1,
+                          .bucket_usec = bucket_usec, .bucket_origin_usec = window.since_usec,
+                          .context = &context};
+    AUTO(profile_freep) struct profile *profile = NULL;
+    vec_push(&query.cgroups.patterns, "/b.service");
+    assert_int_equal(profile_build(source, &query, &profile, NULL), 0);
+    source_free(source);
+
+    struct context_reading sums[2] = {};
+    struct buffer text = {};
+    vec_foreach(reading, &context.readings)
+        reading_add(&sums[reading->cgroup[0] != 0], reading);
+    for (size_t i = 0; i < ARRAY_LEN(sums); i++)
+        buffer_printf(&text, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", sums[i].throttled_ns,
+                      sums[i].oom_kills, sums[i].memory_bytes);
+    assert_true(sums[0].oom_kills && sums[1].throttled_ns && context.deaths.len);
+    vec_foreach(death, &context.deaths) {
+        assert_string_equal(death->task.cgroup, "/b.service");
+        assert_true(death->signal == 9 && death->is_oom_kill && !death->exit_code);
+        buffer_printf(&text, "%" PRId64 " %s\n", death->time_usec, death->task.comm);
+    }
+    return buffer_text(&text);
+}
+
+static void each_reading_and_death_is_read_once_at_every_level_and_from_a_snapshot(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    record(&store);
+    coarsen(&store);
+    struct catalog_interval windows[] = {hours_between(1, 5.4321), hours_between(2.5, 2.75),
+                                         hours_between(3.5, 5.1)};
+    AUTO_FREE char *path = xasprintf("%s/saved", store.path);
+    for (size_t i = 0; i < ARRAY_LEN(windows); i++) {
+        AUTO_FREE char *wanted =
+            context_of(synthetic_source(synthetic_tree(*state)), windows[i], 0);
+        for (int64_t bucket_usec = 0; bucket_usec <= MINUTE_USEC; bucket_usec += MINUTE_USEC) {
+            AUTO_FREE char *got =
+                context_of(synthetic_source(synthetic_tree(&store)), windows[i], bucket_usec);
+            assert_string_equal(got, wanted);
+        }
+        AUTO_FREE char *call =
+            xasprintf("{'file':true,'since_usec':%" PRId64 ",'until_usec':%" PRId64 "}",
+                      windows[i].since_usec, windows[i].until_usec);
+        AUTO(buffer_free) struct buffer file = {};
+        struct error err;
+        json_object_put(ask_tree(synthetic_tree(&store), "Snapshot", call,
+                                 &(struct observer){.context = &file, .write = collect}, &err));
+        assert_int_equal(file_replace(store.fd, "saved", file.data, file.len), 0);
+        struct source *saved = NULL;
+        assert_int_equal(input_open(path, &(struct input_options){}, &saved, &err), 0);
+        AUTO_FREE char *got = context_of(saved, (struct catalog_interval){0, END_USEC}, 0);
+        assert_string_equal(got, wanted);
+    }
+}
+
 /* A step adds or deletes one file, so these are all the states that a kill can leave. */
 static void a_kill_at_any_step_loses_and_doubles_nothing(void **state) {
     AUTO(synthetic_free) struct synthetic store;
@@ -477,6 +550,7 @@ int main(void) {
         cmocka_unit_test(columns_and_intervals_are_no_shorter_than_the_totals),
         cmocka_unit_test(what_totals_cannot_tell_is_a_gap_or_a_warning),
         cmocka_unit_test(a_snapshot_file_of_totals_answers_as_the_session),
+        cmocka_unit_test(each_reading_and_death_is_read_once_at_every_level_and_from_a_snapshot),
         cmocka_unit_test(a_kill_at_any_step_loses_and_doubles_nothing),
         cmocka_unit_test(under_a_size_limit_data_coarsens_and_none_is_lost),
         cmocka_unit_test(expired_hours_are_deleted_within_the_hour),
