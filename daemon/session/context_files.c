@@ -50,6 +50,7 @@ void context_files_free(struct context_files *files) {
     close_all(files);
     free(files->directory);
     free(files->cgroup);
+    free(files->v1_cpu_stat);
 }
 
 /* A controller can be turned on at any time. The real root, which has no type, repeats the host. */
@@ -60,6 +61,10 @@ static void open_missing(struct context_files *files, int64_t now_ns) {
     files->opened_ns = now_ns;
     if (streq(files->cgroup, "/") && faccessat(dir_fd, "cgroup.type", F_OK, 0) < 0)
         return;
+    if (files->v1_cpu_stat && files->values[COUNTER_THROTTLED] < 0) {
+        closep(&files->fds[COUNTER_THROTTLED]);
+        files->fds[COUNTER_THROTTLED] = open(files->v1_cpu_stat, O_RDONLY | O_CLOEXEC);
+    }
     for (size_t i = 0; i < CONTEXT_COUNTERS; i++) {
         const char *name = files->cgroup[0] ? sources[i].of_cgroup : sources[i].of_host;
         if (name && files->fds[i] < 0)
@@ -95,9 +100,11 @@ static int64_t read_number(struct context_files *files, enum context_counter cou
         text[length += (size_t)got] = '\0';
         number = find_number(text, source->key, source->skipped);
     }
-    if (counter == COUNTER_THROTTLED)
-        files->has_cpu_limit = find_number(text, "\nnr_periods ", 0) > 0;
-    return number;
+    if (counter != COUNTER_THROTTLED)
+        return number;
+    files->has_cpu_limit = find_number(text, "nr_periods ", 0) > 0;
+    int64_t v1_ns = find_number(text, "\nthrottled_time ", 0);
+    return v1_ns >= 0 ? v1_ns / NS_PER_USEC : number;
 }
 
 /* Returns by how much it has grown. */

@@ -22,8 +22,9 @@ enum context_counter {
 };
 
 struct context_files {
-    char *directory; /* the cgroup's, or /proc */
-    char *cgroup;    /* "" for the host */
+    char *directory;   /* the cgroup's, or /proc */
+    char *cgroup;      /* "" for the host */
+    char *v1_cpu_stat; /* the file to try first for its throttling, which it owns; or NULL */
     int fds[CONTEXT_COUNTERS];
     int64_t values[CONTEXT_COUNTERS]; /* as last read; -1 if they could not be */
     int64_t opened_ns;                /* when the missing files were last looked for */

@@ -35,6 +35,9 @@ static struct monitored *want(struct round *round, const char *path, size_t leng
             xasprintf("%s%s", length ? monitor->mount : monitor->proc_dir ?: "/proc", cgroup);
         entry = table_put(&monitor->all, &key, NULL);
         context_files_init(&entry->files, directory, cgroup);
+        /* With both hierarchies, systemd and container runtimes use the same paths in each. */
+        if (length && streq(monitor->mount, "/sys/fs/cgroup/unified"))
+            entry->files.v1_cpu_stat = xasprintf("/sys/fs/cgroup/cpu%s/cpu.stat", cgroup);
     }
     entry->sessions |= round->session;
     return entry;

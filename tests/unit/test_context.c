@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "pipeline.h"
 #include "query/context.h"
-#include "query/engine/profile.h"
+#include "query/profile.h"
 #include "session/context_monitor.h"
 #include "session/deploys.h"
 

@@ -7,7 +7,7 @@
 #include "compaction/compact.h"
 #include "protocol/answer.h"
 #include "query/context.h"
-#include "query/engine/profile.h"
+#include "query/profile.h"
 #include "store/marks.h"
 
 #define HOURS(count) ((int64_t)((count)*HOUR_USEC))
