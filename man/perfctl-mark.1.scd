@@ -23,6 +23,10 @@ script gives the first kind over the socket, the time wins.
 A name may be given again. It then means the latest of its marks, _NAME_~1 the
 one before, and so on. A session keeps at most 10,000 marks.
 
+*perfd* adds the mark deploy:_SERVICE_ by itself when a container, a unit or a
+program starts another build than it ran under that path before, and that runs
+for 3 seconds. It adds none while the session has 5,000 marks.
+
 A mark must lie in the recording, so a session that has stopped needs *--at*.
 Otherwise the exit status is 4.
 

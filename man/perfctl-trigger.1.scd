@@ -65,6 +65,12 @@ signal, signal SEGV, signal ABRT,KILL
 	A recorded process is killed by any signal, or by one of these. This needs
 	the proc connector; see *doctor*.
 
+finding, stall, "exit, starved"
+	*perfctl explain* has a new finding: any, or one of these kinds, which are
+	spike, dip, shift, stall, wait, pause, starved, regression and exit. It fires
+	once for each, at the time that the finding began. The session is explained
+	every 10 seconds, or less often if that would take over 5% of a CPU.
+
 The first three are measured over each second or so, and may end in a length from
 1s to 24h, such as "for 5s": the comparison must then hold in every one of those
 seconds. They fire once for each spell in which they hold. A spell that begins in

@@ -19,7 +19,8 @@ static const struct option_group add_options = {
     "Adding", add_rows,
     "A CONDITION is like 'cpu > 200% for 5s' (100% is one core), 'page-faults > 10k/s' (of an "
     "event that the session counts), 'psi.memory > 10%' (also psi.cpu and psi.io, some or full), "
-    "or 'signal SEGV, ABRT' (a process is killed by one; 'signal' alone is any)."};
+    "'signal SEGV, ABRT' (a process is killed by one; 'signal' alone is any), or 'stall' (explain "
+    "finds one; also its other kinds, and 'finding' is any)."};
 
 static const struct option_row fetch_rows[] = {
     {"output", 'o', OPTION_TEXT, "FILE",

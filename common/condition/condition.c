@@ -13,7 +13,8 @@
 #define MAX_FOR_NS (NS_PER_SEC * 24 * 3600)
 #define MAX_AMOUNT 1e15
 #define EXAMPLES                                                                                   \
-    "'cpu > 200%% for 5s', 'page-faults > 10000/s', 'psi.memory > 10%%' or 'signal SEGV'"
+    "'cpu > 200%% for 5s', 'page-faults > 10000/s', 'psi.memory > 10%%', 'signal SEGV', "          \
+    "'stall' or 'finding'"
 
 static const struct comparison {
     const char *text;
@@ -22,6 +23,9 @@ static const struct comparison {
     {">=", false, true},     {"<=", true, true},     {"=>", false, true}, {"=<", true, true},
     {"\u2265", false, true}, {"\u2264", true, true}, {">", false, false}, {"<", true, false},
 };
+
+static const char *const finding_kinds[] = {"spike", "dip",     "shift",      "stall", "wait",
+                                            "pause", "starved", "regression", "exit",  NULL};
 
 static uint64_t signal_bit(int number) {
     return UINT64_C(1) << (number - 1);
@@ -58,6 +62,44 @@ static int parse_signals(const char *at, struct condition *condition, struct buf
             buffer_printf(usual, "%c%s", count++ ? ',' : ' ', signal_name(number).text);
     condition->kind = CONDITION_SIGNAL;
     condition->signals = condition->signals ?: UINT64_MAX;
+    return 0;
+}
+
+/* Returns its bit, or 0. */
+static uint32_t scan_finding_kind(const char **at) {
+    for (unsigned i = 0; finding_kinds[i]; i++) {
+        AUTO_FREE char *plural = xasprintf("%ss", finding_kinds[i]);
+        if (scan_one_of(at, finding_kinds[i], plural))
+            return UINT32_C(1) << i;
+    }
+    return 0;
+}
+
+static bool names_findings(const char *at) {
+    return scan_one_of(&at, "finding", "findings") || scan_finding_kind(&at);
+}
+
+static int parse_findings(const char *at, struct condition *condition, struct buffer *usual,
+                          struct error *err) {
+    scan_one_of(&at, "finding", "findings");
+    while (!scan_end(&at)) {
+        if (scan_word(&at, "for"))
+            return error_set(err, ERROR_INVALID, "a finding takes no time; leave out 'for'");
+        uint32_t bit = scan_finding_kind(&at);
+        if (!bit)
+            return error_set(err, ERROR_INVALID,
+                             "'%.40s' is no kind of finding; those are spike, dip, shift, stall, "
+                             "wait, pause, starved, regression and exit, and 'finding' is any",
+                             at);
+        condition->findings |= bit;
+        if (!scan_char(&at, ',') && !scan_char(&at, '|'))
+            scan_word(&at, "or");
+    }
+    for (unsigned i = 0; finding_kinds[i]; i++)
+        if (condition->findings & UINT32_C(1) << i)
+            buffer_printf(usual, "%s%s", usual->len ? "," : "", finding_kinds[i]);
+    buffer_put_text(usual, usual->len ? "" : "finding");
+    condition->kind = CONDITION_FINDING;
     return 0;
 }
 
@@ -245,7 +287,10 @@ int condition_parse(const char *text, struct condition *ret, struct error *err) 
     /* Tracepoints have such names too, as signal:signal_deliver does. */
     bool is_signal = !strpbrk(at, "<>") &&
                      (scan_one_of(&at, "signal", "signals") || strncasecmp(at, "sig", 3) == 0);
-    int r = (is_signal ? parse_signals : parse_threshold)(at, &condition, &usual, err);
+    bool is_finding = !is_signal && !strpbrk(at, "<>") && names_findings(at);
+    int r = (is_signal    ? parse_signals
+             : is_finding ? parse_findings
+                          : parse_threshold)(at, &condition, &usual, err);
     if (r < 0)
         return r;
     snprintf(condition.text, sizeof(condition.text), "%s", buffer_text(&usual));
@@ -265,6 +310,10 @@ bool condition_holds(const struct condition *condition, double value) {
     if (value == condition->threshold)
         return condition->or_equal;
     return condition->is_below == (value < condition->threshold);
+}
+
+bool condition_has_finding(const struct condition *condition, const char *kind) {
+    return !condition->findings || condition->findings & scan_finding_kind(&kind);
 }
 
 bool condition_has_signal(const struct condition *condition, int number) {

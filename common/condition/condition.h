@@ -1,6 +1,7 @@
 /* What a trigger waits for, as people type it: in any case, with or without spaces.
  *
- *     cpu > 200% for 5s      page-faults >= 10k/s      psi.io full > 20% for 1m      signal SEGV */
+ *     cpu > 200% for 5s      page-faults >= 10k/s      psi.io full > 20% for 1m      signal SEGV
+ *     finding                stall, exit */
 #pragma once
 
 #include "base/error.h"
@@ -13,6 +14,7 @@ enum condition_kind {
     CONDITION_COUNTER,
     CONDITION_PRESSURE,
     CONDITION_SIGNAL,
+    CONDITION_FINDING,
 };
 
 /* A plain value. */
@@ -23,7 +25,8 @@ struct condition {
     bool is_below, or_equal;
     double threshold; /* percent, or for a counter, events a second */
     int64_t for_ns;
-    uint64_t signals; /* bit 0 is signal 1 */
+    uint64_t signals;  /* bit 0 is signal 1 */
+    uint32_t findings; /* a bit for each kind; 0 for any */
 
     char text[CONDITION_MAX_BYTES]; /* in the usual spelling, which parses to the same */
 };
@@ -37,3 +40,6 @@ int condition_check_length(const struct condition *condition, struct error *err)
 bool condition_holds(const struct condition *condition, double value);
 
 bool condition_has_signal(const struct condition *condition, int number);
+
+/* `kind` is as the interface spells it. */
+bool condition_has_finding(const struct condition *condition, const char *kind);

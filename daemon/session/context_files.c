@@ -14,6 +14,9 @@
 #define LEAST_SHARE_PERCENT 2
 #define LEAST_MEMORY_PERCENT 5
 
+/* The slower counters cost most, so it takes this much for them to be read every second. */
+#define LIVELY_SHARE_PERCENT 10
+
 #define TEXT_BYTES (16 * KIB)
 
 /* A counter is the first number after `key`, and after `skipped` others. */
@@ -121,9 +124,9 @@ static struct context_reading begin_reading(const struct context_files *files,
                                     now_ns / NS_PER_USEC, files->cgroup};
 }
 
-static uint64_t least_share_ns(const struct context_reading *reading) {
+static uint64_t share_ns(const struct context_reading *reading, int64_t percent) {
     int64_t length_usec = MAX(reading->until_usec - reading->since_usec, USEC_PER_SEC);
-    return (uint64_t)(length_usec * NS_PER_USEC / 100 * LEAST_SHARE_PERCENT);
+    return (uint64_t)(length_usec * NS_PER_USEC / 100 * percent);
 }
 
 static bool matters(const struct context_files *files, struct context_demand demand) {
@@ -136,8 +139,8 @@ static struct context_reading read_cpu(struct context_files *files, struct conte
     reading.throttled_ns = read_counter(files, COUNTER_THROTTLED, true) * NS_PER_USEC;
     reading.cpu_pressure_ns =
         read_counter(files, COUNTER_CPU_PRESSURE, matters(files, demand)) * NS_PER_USEC;
-    files->cpu.has_told = reading.throttled_ns >= LEAST_THROTTLED_NS ||
-                          reading.cpu_pressure_ns >= least_share_ns(&reading);
+    files->cpu.is_lively = reading.throttled_ns >= LEAST_THROTTLED_NS ||
+                           reading.cpu_pressure_ns >= share_ns(&reading, LEAST_SHARE_PERCENT);
     return reading;
 }
 
@@ -172,15 +175,19 @@ static struct context_reading read_rest(struct context_files *files, struct cont
         *ret_ooms = (struct oom_reading){files->cgroup, files->oom_counted_ns, since_ns, now_ns,
                                          reading.oom_kills};
 
-    uint64_t longest_ns = MAX(reading.io_pressure_ns, reading.memory_pressure_ns);
-    files->rest.has_told = MAX(longest_ns, reading.steal_ns) >= least_share_ns(&reading) ||
-                           (reading.oom_kills && matters(files, demand)) ||
-                           has_memory_moved(&files->told_memory, &reading);
     return reading;
 }
 
+static bool stands_out(const struct context_files *files, struct context_demand demand,
+                       const struct context_reading *rest, int64_t percent) {
+    uint64_t pressure_ns = MAX(rest->io_pressure_ns, rest->memory_pressure_ns);
+    return MAX(pressure_ns, rest->steal_ns) >= share_ns(rest, percent) ||
+           (rest->oom_kills && matters(files, demand)) ||
+           has_memory_moved(&files->told_memory, rest);
+}
+
 static bool is_due(const struct counter_group *group, int64_t now_ns) {
-    return group->has_told || !group->read_ns || now_ns - group->read_ns >= QUIET_PERIOD_NS;
+    return group->is_lively || !group->read_ns || now_ns - group->read_ns >= QUIET_PERIOD_NS;
 }
 
 struct context_news context_files_read(struct context_files *files, struct context_demand demand,
@@ -195,7 +202,8 @@ struct context_news context_files_read(struct context_files *files, struct conte
     bool tells_rest = false;
     if (reads_rest) {
         rest = read_rest(files, demand, now_ns, &news.ooms);
-        tells_rest = files->rest.has_told ||
+        files->rest.is_lively = stands_out(files, demand, &rest, LIVELY_SHARE_PERCENT);
+        tells_rest = stands_out(files, demand, &rest, LEAST_SHARE_PERCENT) ||
                      (rest.memory_bytes &&
                       rest.until_usec - files->told_memory.until_usec >= MEMORY_PERIOD_USEC);
         rest.since_usec = rest.since_usec ?: rest.until_usec - 1; /* the first has only memory */
@@ -204,7 +212,7 @@ struct context_news context_files_read(struct context_files *files, struct conte
         news.readings[news.count++] = files->told_memory = rest;
     if (tells_rest && rest.since_usec == cpu.since_usec)
         reading_add(news.readings, &cpu);
-    else if (files->cpu.has_told)
+    else if (files->cpu.is_lively)
         news.readings[news.count++] = cpu;
     return news;
 }

@@ -3,7 +3,7 @@
  *
  * The counters are cumulative, so reading one less often loses only the precision of its times.
  * Those of the CPU are read every second while the cgroup is busy. The rest are read every four,
- * and every second while they have something to tell. */
+ * and every second while they stand out. */
 #pragma once
 
 #include "record/deaths.h"
@@ -31,7 +31,7 @@ struct context_files {
     bool has_cpu_limit;               /* or has had one */
     struct counter_group {
         int64_t read_ns;
-        bool has_told; /* at its last reading */
+        bool is_lively; /* its last reading stood out, so the next is due at once */
     } cpu, rest;
     int64_t oom_counted_ns;
     struct context_reading told_memory; /* the last that had the memory */

@@ -1,10 +1,11 @@
 /* What the parts of the triggers share. A timer job decides when they fire. A thread that lasts
- * only while a snapshot is due makes its file, so that one firing cannot hide the next. The writer
- * stores everything else. */
+ * only while a snapshot is due makes its file, so that one firing cannot hide the next. Another
+ * looks for findings. The writer stores everything else. */
 #pragma once
 
 #include <strings.h>
 
+#include "trigger/findings.h"
 #include "trigger/metric.h"
 #include "trigger/snapshot_store.h"
 #include "trigger/triggers.h"
@@ -13,6 +14,14 @@ enum trigger_state {
     TRIGGER_WAITING,
     TRIGGER_ARMED,
     TRIGGER_FAILED,
+};
+
+struct finding_checks {
+    bool is_recording;  /* its session, as last seen */
+    bool is_served;     /* by the check that is running */
+    int64_t due_ns;     /* of the next; 0 if none is planned */
+    int64_t until_usec; /* up to when its session has been explained */
+    char *failure;      /* of the last; or NULL */
 };
 
 struct trigger {
@@ -25,6 +34,8 @@ struct trigger {
     char *reason; /* why it is not armed */
     struct metric metric;
     struct alarm alarm;
+    struct findings findings;
+    struct finding_checks checks;
 };
 
 struct triggers {
@@ -36,9 +47,10 @@ struct triggers {
     /* Of the rest. Never held during I/O; taken after the manager's `lifecycle`, and before its
      * `lock`. */
     pthread_mutex_t lock;
-    pthread_t snapshot_writer;
-    bool has_thread, is_writing;
-    pthread_cond_t written;
+    pthread_t snapshot_writer, checker;
+    bool has_thread, is_writing, has_checker, is_checking;
+    atomic_bool cancels_check;
+    pthread_cond_t written; /* either thread is done */
     bool is_list_unsaved;
     uint64_t changes, tried_changes;
     int result;                         /* of storing them */
@@ -92,6 +104,14 @@ void trigger_eval_round(struct triggers *triggers);
 
 /* After a change to the list. */
 void trigger_eval_refresh(struct triggers *triggers);
+
+/* finding_checks.c */
+
+/* For a trigger that waits for findings, whenever the state of its session has been read. */
+void finding_checks_follow(struct trigger *trigger, bool is_recording);
+
+/* Starts the thread if a check is due. Returns when to ask again. */
+int64_t finding_checks_poll(struct triggers *triggers);
 
 /* snapshot_writer.c */
 

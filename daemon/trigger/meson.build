@@ -1,5 +1,7 @@
 daemon_sources += files(
   'alarm.c',
+  'finding_checks.c',
+  'findings.c',
   'metric.c',
   'pressure.c',
   'snapshot_store.c',

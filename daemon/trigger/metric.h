@@ -18,7 +18,7 @@ void metric_free(struct metric *metric);
 enum metric_state {
     METRIC_STOPPED, /* the session is not recording */
     METRIC_WAITING, /* it is, but what is measured does not exist now */
-    METRIC_READY,   /* with a reading, unless the condition is a signal */
+    METRIC_READY,   /* with a reading, unless the condition is a signal or a finding */
 };
 
 /* Returns one of those, or a negative errno if the condition cannot be told for this session.

@@ -83,6 +83,19 @@ static void take_kill(struct triggers *triggers, const struct notification *noti
     }
 }
 
+/* It fires at the finding's own start. One that is found while a snapshot is pending waits. */
+static void take_findings(struct triggers *triggers, struct trigger *trigger) {
+    for (struct seen_finding *found; (found = findings_next(&trigger->findings));) {
+        bool cools = instant_ns(found->since_usec) < trigger->alarm.ready_ns;
+        if (!cools && is_busy(triggers, trigger))
+            return;
+        found->is_new = false;
+        trigger->alarm.skipped += cools;
+        if (!cools)
+            fire(triggers, trigger, found->since_usec, found->summary);
+    }
+}
+
 /* Returns whether a session has changed. */
 static bool take_notification(struct triggers *triggers) {
     struct pubsub *pubsub = &triggers->manager->pubsub;
@@ -106,6 +119,10 @@ int trigger_eval_probe(struct triggers *triggers, struct trigger *trigger,
     struct caller caller = owner_as_caller(trigger->owner);
     int r = metric_read(&trigger->metric, triggers->manager, &trigger->settings, &caller,
                         trigger->is_declared, ret, err);
+    if (trigger->settings.condition.kind == CONDITION_FINDING)
+        finding_checks_follow(trigger, r == METRIC_READY);
+    if (r == METRIC_READY && trigger->checks.failure)
+        r = error_set(err, ERROR_FAILED, "%s", trigger->checks.failure);
     trigger->state = r < 0 ? TRIGGER_FAILED : r == METRIC_READY ? TRIGGER_ARMED : TRIGGER_WAITING;
     free(TAKE(trigger->reason, r == METRIC_READY ? NULL : xstrdup(err->message)));
     return r;
@@ -133,7 +150,7 @@ static bool poll_trigger(struct triggers *triggers, struct trigger *trigger) {
     if (r < 0 && !had_failed)
         log_session(LOG_ERR, trigger->settings.session, "the trigger %s cannot fire: %s",
                     trigger->settings.name, err.message);
-    if (condition->kind == CONDITION_SIGNAL)
+    if (condition->kind == CONDITION_SIGNAL || condition->kind == CONDITION_FINDING)
         return false;
     if (r != METRIC_READY) {
         alarm_interrupt(&trigger->alarm);
@@ -172,6 +189,8 @@ void trigger_eval_round(struct triggers *triggers) {
             again |= poll_trigger(triggers, *trigger);
         triggers->poll_ns = again ? now_ns + POLL_NS : INT64_MAX;
     }
+    vec_foreach(trigger, &triggers->trigger_list)
+        take_findings(triggers, *trigger);
     vec_foreach(kept, &triggers->store.all) {
         if (kept->state == KEPT_PENDING && kept->due_ns > now_ns)
             end_early(triggers, kept);
@@ -194,6 +213,7 @@ int64_t trigger_eval_run(struct timer_job *job) {
     pthread_mutex_lock(&triggers->lock);
     trigger_eval_round(triggers);
     int64_t due_ns = snapshot_writer_poll(triggers), next_ns = MIN(due_ns, triggers->poll_ns);
+    int64_t check_ns = finding_checks_poll(triggers);
     pthread_mutex_unlock(&triggers->lock);
-    return next_ns;
+    return MIN(next_ns, check_ns);
 }

@@ -12,6 +12,8 @@
 
 static void trigger_free(struct trigger *trigger) {
     metric_free(&trigger->metric);
+    findings_free(&trigger->findings);
+    free(trigger->checks.failure);
     free(trigger->reason);
     free(trigger);
 }

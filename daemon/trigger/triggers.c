@@ -165,17 +165,19 @@ struct timer_job *triggers_job(struct triggers *triggers) {
 bool triggers_close(struct triggers *triggers) {
     struct manager *manager = triggers->manager;
     pthread_mutex_lock(&triggers->lock);
-    triggers->is_quitting = true;
+    triggers->is_quitting = triggers->cancels_check = true;
     if (triggers->is_configured) {
         trigger_eval_round(triggers);
         snapshot_writer_poll(triggers);
     }
     struct timespec until = timespec_from_ns(monotonic_ns() + CLOSING_NS);
     int r = 0;
-    while (triggers->is_writing && r == 0)
+    while ((triggers->is_writing || triggers->is_checking) && r == 0)
         r = pthread_cond_clockwait(&triggers->written, &triggers->lock, CLOCK_MONOTONIC, &until);
     if (r == 0 && TAKE(triggers->has_thread, false))
         pthread_join(triggers->snapshot_writer, NULL);
+    if (r == 0 && TAKE(triggers->has_checker, false))
+        pthread_join(triggers->checker, NULL);
     pubsub_unsubscribe(&manager->pubsub, &triggers->sessions);
     pubsub_unsubscribe(&manager->pubsub, &triggers->kills);
     pthread_mutex_unlock(&triggers->lock);

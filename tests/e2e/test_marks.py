@@ -1,10 +1,11 @@
 """A mark's name stands for its time."""
 
 import json
+import os
 
 import pytest
 
-from harness import BUILD, VarlinkError, now_usec, run
+from harness import BUILD, WORKLOADS, VarlinkError, now_usec, run, wait_until
 
 # The source does not matter here, and this one starts faster.
 pytestmark = pytest.mark.source("perf")
@@ -77,3 +78,29 @@ def test_a_stopped_session_is_marked_only_at_a_time_that_it_holds(daemon, puppet
     for time_usec in 1, now_usec():
         with pytest.raises(VarlinkError, match="NoData"):
             daemon.call("Mark", name="outside", time_usec=time_usec)
+
+
+def test_a_new_build_of_a_program_leaves_one_mark_at_its_start(daemon, launch, directory):
+    path = directory / f"shop{os.getpid()}"
+
+    def install(contents):
+        path.unlink(missing_ok=True)
+        path.write_bytes(contents)
+        path.chmod(0o755)
+
+    program = bytearray((WORKLOADS / "puppet").read_bytes())
+    install(program)
+    old = launch(path)
+    daemon.perfctl("attach", "--comm", path.name, "-F", 999, "--name", "shop")
+    old.ask("first", 50)
+    daemon.rows("shop")
+    note = b"\x03\0\0\0GNU\0"  # which the build id follows
+    program[program.index(note) + len(note)] ^= 1
+    install(program)
+    before = now_usec()
+    new = [launch(path), launch(path)]
+    after = now_usec()
+    for process in new:
+        process.ask("first", 50)
+    (deploy,) = wait_until(lambda: daemon.json("marks", "shop")["marks"], "the deploy is marked")
+    assert deploy["name"].startswith("deploy:") and before <= deploy["time_usec"] <= after

@@ -29,13 +29,18 @@ static void every_spelling_gives_the_usual_one_which_reads_back(void **state) {
         {"SIGSEGV", "signal SEGV"},
         {"signal segv, 6 or sigkill\r\n", "signal ABRT,KILL,SEGV"},
         {"signal 40", "signal 40"},
+        {"Finding", "finding"},
+        {"stall", "stall"},
+        {"finding exits or Stall, spike", "spike,stall,exit"},
+        {"stalled-cycles > 5/s", "stalled-cycles > 5/s"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct condition first = parsed(cases[i][0]), again = parsed(first.text);
         assert_string_equal(first.text, cases[i][1]);
         assert_string_equal(again.text, first.text);
         assert_true(again.threshold == first.threshold && again.for_ns == first.for_ns &&
-                    again.signals == first.signals && again.kind == first.kind);
+                    again.signals == first.signals && again.findings == first.findings &&
+                    again.kind == first.kind);
     }
 }
 
@@ -58,6 +63,8 @@ static void a_mistake_is_refused_with_its_cause(void **state) {
         {"psi.io > 101%", "at most 100%"},
         {"signal SEGFAULT", "not a signal"},
         {"signal 65", "not a signal"},
+        {"stall, hang", "no kind of finding"},
+        {"stall for 5s", "takes no time"},
         {"signal SEGV for 5s", "takes no time"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {

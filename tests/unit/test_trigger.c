@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "pubsub/pubsub.h"
 #include "trigger/alarm.h"
+#include "trigger/findings.h"
 #include "trigger/pressure.h"
 #include "unit.h"
 
@@ -148,10 +149,47 @@ static void a_full_queue_counts_what_it_drops_and_keeps_room_for_a_firing(void *
     pubsub_free(&pubsub);
 }
 
+/* Takes an answer with one finding. Returns the second at which it fires, or 0. */
+static int64_t find(struct findings *findings, const char *when, const char *kind,
+                    const char *service, int64_t since_s, int64_t until_s) {
+    struct condition condition = bench_for(when, 0).condition;
+    AUTO_JSON json_object *list = json_object_new_array();
+    json_object *finding = json_set_object(list, NULL);
+    json_set_text(finding, "kind", kind);
+    json_set_text(finding, "service", service);
+    json_set_int(finding, "since_usec", since_s * USEC_PER_SEC);
+    json_set_int(finding, "until_usec", until_s * USEC_PER_SEC);
+    findings_take(findings, &condition, list, (until_s - 70) * USEC_PER_SEC);
+    struct seen_finding *next = findings_next(findings);
+    return next && TAKE(next->is_new, false) ? next->since_usec / USEC_PER_SEC : 0;
+}
+
+static void a_finding_fires_once_however_often_it_is_found(void **state) {
+    AUTO(findings_free) struct findings findings = {100 * USEC_PER_SEC};
+    assert_int_equal(find(&findings, "finding", "stall", "web", 90, 95), 0);
+    assert_int_equal(find(&findings, "finding", "spike", "web", 110, 112), 110);
+    assert_int_equal(find(&findings, "finding", "stall", "web", 111, 115), 0);
+    assert_int_equal(find(&findings, "finding", "spike", "db", 110, 112), 110);
+    for (int64_t now_s = 130; now_s < 600; now_s += 10) /* it outlasts the windows */
+        assert_int_equal(find(&findings, "finding", "spike", "web", MAX(110, now_s - 70), now_s),
+                         0);
+    assert_int_equal(find(&findings, "finding", "exit", "web", 580, 581), 580);
+    assert_int_equal(find(&findings, "finding", "spike", "web", 620, 625), 620);
+    assert_int_equal(findings.seen.len, 3);
+}
+
+static void a_trigger_for_stalls_ignores_other_findings(void **state) {
+    AUTO(findings_free) struct findings findings = {};
+    assert_int_equal(find(&findings, "stall", "spike", "web", 110, 112), 0);
+    assert_int_equal(find(&findings, "stall", "stall", "web", 110, 113), 110);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_condition_must_hold_for_each_second_of_its_length),
         cmocka_unit_test(it_fires_once_for_a_spell_however_long),
+        cmocka_unit_test(a_finding_fires_once_however_often_it_is_found),
+        cmocka_unit_test(a_trigger_for_stalls_ignores_other_findings),
         cmocka_unit_test(a_spell_in_the_cool_down_is_counted_or_fires_when_that_ends),
         cmocka_unit_test(a_fall_can_be_waited_for),
         cmocka_unit_test(lost_samples_do_not_pass_for_a_fall_or_hide_a_rise),
