@@ -216,9 +216,9 @@ static void add_incidents(struct merger *merger, const struct slice *slice) {
     const struct catalog *catalog = &slice->catalog;
     bool has_instants = merger->name.level == LEVEL_SAMPLES;
     vec_foreach(vacancy, &catalog->vacancies) {
-        struct catalog_interval *last = merger->vacancies.len ? vec_last(&merger->vacancies) : NULL;
-        if (last && last->until_usec == vacancy->since_usec)
-            last->until_usec = vacancy->until_usec;
+        if (merger->vacancies.len &&
+            vec_last(&merger->vacancies)->until_usec == vacancy->since_usec)
+            vec_last(&merger->vacancies)->until_usec = vacancy->until_usec;
         else if (vacancy->until_usec > merger->since_usec)
             vec_push(&merger->vacancies, *vacancy);
     }

@@ -1,5 +1,6 @@
 #include "session/context_monitor.h"
 
+#include <sys/resource.h>
 #include <xxhash.h>
 
 #include "tasks/cgroups.h"
@@ -102,14 +103,18 @@ void context_monitor_run(struct context_monitor *monitor, const struct monitored
     if (!sessions->live || (now_ns < monitor->due_ns && !sessions->ending))
         return;
     monitor->due_ns = now_ns + ROUND_NS;
-    if (!monitor->all.len)
+    if (!monitor->all.len) {
+        struct rlimit files = {};
+        getrlimit(RLIMIT_NOFILE, &files);
+        monitor->max_cgroups = MIN(files.rlim_cur / 4 / CONTEXT_COUNTERS, MONITOR_MAX_CGROUPS);
         monitor->mount = monitor->cgroup_dir ?: cgroups_mount();
+    }
     vec_foreach(entry, &monitor->all) {
         entry->earlier_sessions = TAKE(entry->sessions, 0);
         entry->demand = (struct context_demand){};
     }
 
-    struct round round = {monitor, now_ns, .room = MONITOR_MAX_CGROUPS};
+    struct round round = {monitor, now_ns, .room = monitor->max_cgroups};
     list_wanted(&round, sessions, sessions->live & ~sessions->ordinary);
     round.room = MIN(round.room, MONITOR_ORDINARY_CGROUPS);
     list_wanted(&round, sessions, sessions->live & sessions->ordinary);

@@ -21,7 +21,8 @@ struct monitored {
 struct context_monitor {
     const char *proc_dir, *cgroup_dir; /* NULL but in tests */
     TABLE(struct monitored) all;
-    const char *mount; /* of the cgroups, while `all` has anything */
+    const char *mount;  /* of the cgroups, while `all` has anything */
+    size_t max_cgroups; /* which take at most a quarter of the daemon's descriptors */
     int64_t due_ns;
 };
 

@@ -301,6 +301,7 @@ void manager_end_recording(struct manager *manager, struct session *session, con
     session_save(session, SAVE_DURABLE);
     pthread_mutex_unlock(&manager->lock);
 
+    manager_read_context(manager, NULL); /* which closes its files after the last session */
     writer_schedule(manager->writer, &manager->dirs.retention);
     if (reason) {
         log_session(LOG_INFO, session->settings.name, "stopped, since %s", reason);

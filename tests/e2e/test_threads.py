@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import storm
-from harness import PATIENCE_S, Daemon, run, wait_until
+from harness import PATIENCE_S, Daemon, open_files, run, wait_until
 
 # The kernel gives its first namespaces fixed inode numbers.
 INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}
@@ -49,7 +49,10 @@ def test_threads_that_run_at_attach_are_each_in_the_map_once(daemon, puppet):
 
 def test_5000_threads_need_no_more_descriptors_than_one(daemon, puppet):
     def descriptors():
-        return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+        """Less those for the session's context, which are opened in its first seconds."""
+        context = "/sys/fs/cgroup/", "/proc/pressure/", "/proc/stat", "/proc/vmstat"
+        later = sum(path.startswith(context) for path in open_files(daemon.process.pid))
+        return len(os.listdir(f"/proc/{daemon.process.pid}/fd")) - later
 
     session = daemon.attach(puppet)
     puppet.ask("first", 100)

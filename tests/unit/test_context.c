@@ -61,7 +61,8 @@ static int set_up(void **state) {
     machine->sessions = (struct monitored_sessions){RECORDED, .recordings = {machine->recording}};
     machine->monitor.proc_dir = machine->proc_dir = xasprintf("%s/proc", machine->store.path);
     machine->monitor.cgroup_dir = machine->cgroup_dir = xasprintf("%s/cg", machine->store.path);
-    static const char *const directories[] = {"proc", "proc/pressure", "cg", "cg/pod", "cg" WEB};
+    static const char *const directories[] = {"proc", "proc/pressure", "cg", "cg/pod",
+                                              "cg/pod/web"};
     for (size_t i = 0; i < ARRAY_LEN(directories); i++)
         assert_int_equal(mkdirat(machine->store.fd, directories[i], 0700), 0);
     machine->now_ns = START_NS;
