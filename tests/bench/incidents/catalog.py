@@ -33,7 +33,9 @@ def function(*patterns: str) -> Cause:
     return Cause(functions=patterns)
 
 
-COLLECTOR = Cause(("tidy_sessions", "gc_collect*", "*Collect*", "G1Full*"), r"collect|\bGC\b")
+COLLECTOR = Cause(
+    ("tidy_sessions", "gc_collect*", "*Collect*::*", "G1Full*"), r"collect(or|ion|ing|ed)\b|\bGC\b"
+)
 COMPRESSION = function("deflate*", "*gzip*")
 KEYS = "SELECT 1\nKEYS *missing*"
 MANY_KEYS = "SELECT 1\nDEBUG POPULATE 2000000\nKEYS *missing*"

@@ -4,7 +4,6 @@ import abc
 import contextlib
 import os
 import random
-import signal
 import statistics
 import subprocess
 import tempfile
@@ -20,7 +19,13 @@ from .load import Load
 USUAL_CPU = 0.13
 PATIENCE_S = 60
 COST_ROUNDS, COST_REQUESTS = 7, 20
-SUPERVISOR = 'ulimit -c 0; trap exit TERM; read _ && while :; do "$@"; sleep 0.2; done'
+# It starts at the first line of its input, and ends its process group when that input ends.
+SUPERVISOR = """
+ulimit -c 0; trap exit TERM; exec 3<&0
+read _ || exit
+{ read _ <&3; kill 0; } &
+while :; do "$@"; sleep 0.2; done
+"""
 
 Command = list[str | Path]
 
@@ -44,8 +49,6 @@ class Server(abc.ABC):
     usual_request: str
     # The cgroup controller that one of its incidents needs.
     controller = cgroups.UNIFIED
-    # How many usual requests it takes to settle, as when a JIT compiles.
-    warm_up_requests = 100
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -65,8 +68,11 @@ class Server(abc.ABC):
         """They store the data that the load works on."""
         return [self.usual_request]
 
+    def warm_up(self) -> None:
+        self.ask(*[self.usual_request] * 100)
+
     def main_pid(self) -> int:
-        return children_of(self.supervisor_pid)[0]
+        return children_of(self.supervisor_pid)[-1]
 
     def ask(self, *requests: str) -> None:
         with contextlib.closing(self.connect()) as client:
@@ -120,7 +126,6 @@ def supervised(server: Server) -> Iterator[None]:
             process_group=0,
         )
         stack.enter_context(supervisor)
-        stack.callback(os.killpg, supervisor.pid, signal.SIGTERM)
         server.supervisor_pid = supervisor.pid
         for directory in server.cgroups.values():
             cgroups.keep_priority(directory)
@@ -137,7 +142,7 @@ def under_load(kind: type[Server], seed: str) -> Iterator[Server]:
         server.directory.chmod(0o755)
         with supervised(server):
             server.ask_when_up(*server.first_requests())
-            server.ask(*[server.usual_request] * server.warm_up_requests)
+            server.warm_up()
             server.load.rate_hz = USUAL_CPU / server.cost_s(server.usual_request)
             with server.load.running(random.Random(f"{seed} {kind.name}")):
                 yield server

@@ -120,7 +120,6 @@ class Python(HttpServer):
 
 class Java(HttpServer):
     name = "java"
-    warm_up_requests = 1500
 
     def install(self) -> Command:
         subprocess.run(["javac", "-d", self.directory, SERVICES / "Shop.java"], check=True)
@@ -128,13 +127,20 @@ class Java(HttpServer):
         options = *heap, "-Dsun.net.httpserver.nodelay=true"
         return ["java", *options, "-cp", self.directory, "Shop", str(self.port)]
 
+    def warm_up(self) -> None:
+        """HotSpot compiles a method for the last time after as many as 15,000 calls."""
+        for _ in range(100):
+            self.ask(*["/cached"] * 300, *["/cart"] * 10, *["/search"] * 3)
+
 
 class Node(HttpServer):
     name = "node"
-    warm_up_requests = 1000
 
     def install(self) -> Command:
         return ["node", SERVICES / "shop.js", str(self.port)]
+
+    def warm_up(self) -> None:
+        self.ask(*[self.usual_request] * 1000)
 
 
 SERVERS: tuple[type[Server], ...] = Redis, Java, Nginx, Postgres, Python, Node

@@ -68,6 +68,7 @@ public class Shop {
         long answer = 0;
         switch (exchange.getRequestURI().getPath()) {
             case "/cart" -> answer = rankOffers();
+            case "/cached" -> answer = 1;
             case "/search" -> answer = scoreMatches();
             case "/receipt" -> answer = signReceipt();
             case "/recount" -> recountStock();
