@@ -2,6 +2,7 @@
 man_pages = [
   'perfctl.1',
   'perfctl-diff.1',
+  'perfctl-explain.1',
   'perfctl-export.1',
   'perfctl-flame.1',
   'perfctl-mark.1',

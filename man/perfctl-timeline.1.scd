@@ -16,15 +16,11 @@ second, so a short spike shows in a long window. Under the axis, ^ is a mark; on
 it, x is time that was not recorded. Of several events, the first that has
 samples is shown; *-e* chooses another.
 
-A peak is a span of any length that is at least 10% busier than the time on each
-side of it, and by 5.5 standard deviations of the sampling noise, or of the
-load's own unevenness if that is more. At the window's ends one side will do. A
-short peak may lie within a long one. Its function is the one whose own time
-rose most above its rate on both sides, and "Of rise" is its part of the whole
-rise. The commands under the chart look into the clearest peak.
-
-Peaks are looked for second by second if the columns span up to 10 days, in
-longer steps beyond that, and column by column if those are shorter than a second.
+Under the chart are the findings of *perfctl-explain*(1). A peak is a finding
+during which the chart is at least 10% higher than beside it. A short peak may
+lie within a long one. Its function is the one whose own time rose most above its
+rate on both sides, and "Of rise" is its part of the whole rise. The commands at
+the end look into the most important peak.
 
 *-I*, *--interval* _DURATION_
 	The length of a column: a multiple of 10 ms that gives at most 100,000.
@@ -33,7 +29,8 @@ longer steps beyond that, and column by column if those are shorter than a secon
 	*--json* gives at most 100 columns.
 
 *-n*, *--limit* _N_
-	Name the _N_ clearest peaks (5), up to 100.
+	Name the _N_ most important peaks (5), up to 100. With 0 nothing is looked
+	for, which is faster.
 
 *--wall*
 	In a session with *--off-cpu*, chart how many threads were blocked, runnable

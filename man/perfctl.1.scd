@@ -54,6 +54,9 @@ and never for *stop*.
 *top* [_SESSION_]
 	Watch the busiest functions and threads, live or in the past. See *perfctl-top*(1).
 
+*explain* [_SERVICE_]
+	Say what was unusual, when, and which function caused it. See *perfctl-explain*(1).
+
 *timeline* [_SESSION_]
 	Chart CPU use over time, and name what caused each peak. See *perfctl-timeline*(1).
 

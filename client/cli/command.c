@@ -4,7 +4,7 @@
 
 const struct command *const command_table[] = {
     &attach_command,   &run_command,
-    &snapshot_command, &timeline_command,
+    &explain_command, &snapshot_command, &timeline_command,
     &top_command,      &report_command,
     &stat_command,     &flame_command,
     &diff_command,     &export_command,

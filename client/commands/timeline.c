@@ -1,8 +1,11 @@
-#include "query/views/timeline.h"
+#include <stdio.h>
+
+#include "query/explain/timeline.h"
 #include "base/clock.h"
 #include "lib/ask.h"
 #include "lib/zoom.h"
 #include "show/chart.h"
+#include "show/findings.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
@@ -26,7 +29,10 @@ static int run(struct invocation *invocation, struct error *err) {
         json_set_bool(invocation->parameters, "wall", true);
     if (!json_get(invocation->settings, "json") && !json_get(invocation->parameters, "interval_ns"))
         json_set_int(invocation->parameters, "columns", chart_columns(&invocation->out));
-    return ask_query(invocation, err);
+    int r = ask_query(invocation, err);
+    if (r >= 0)
+        zoom_complete_evidence(invocation);
+    return r;
 }
 
 static struct human rate_of(const json_object *reply, const json_object *span, const char *key) {
@@ -165,6 +171,23 @@ static void print_peaks(struct screen *out, const json_object *reply) {
         screen_field(out, "", 0, STYLE_PLAIN, "No peak stands out from the time around it.");
 }
 
+/* Each has the number of its peak, if it has one. */
+static void print_findings(struct screen *out, const json_object *reply, size_t most) {
+    const json_object *peaks = json_get(reply, "peaks");
+    size_t unusual = json_length(json_get(reply, "findings")), printed = 0;
+    for (size_t i = 0; finding_at(reply, i); i++) {
+        char label[24] = "";
+        for (size_t k = 0; k < json_length(peaks); k++)
+            if (json_get_int(json_at(peaks, k), "finding", -1) == (int64_t)i)
+                snprintf(label, sizeof(label), "%zu", k + 1);
+        if (!*label && i >= MIN(most, unusual))
+            continue;
+        if (printed++ == 0)
+            screen_newline(out);
+        finding_print(out, label, finding_at(reply, i), i < unusual ? STYLE_PLAIN : STYLE_DIM);
+    }
+}
+
 static void print_marks(struct screen *out, const json_object *reply) {
     const json_object *marks = json_get(reply, "marks");
     size_t count = json_length(marks), first = count - MIN(count, CHART_LETTERED_MARKS);
@@ -193,8 +216,8 @@ static void print_marks(struct screen *out, const json_object *reply) {
 static void print_zoom(struct invocation *invocation, const json_object *peaks) {
     size_t best = 0;
     for (size_t i = 1; i < json_length(peaks); i++)
-        if (json_object_get_double(json_get(json_at(peaks, i), "score")) >
-            json_object_get_double(json_get(json_at(peaks, best), "score")))
+        if (json_get_int(json_at(peaks, i), "finding", 0) <
+            json_get_int(json_at(peaks, best), "finding", 0))
             best = i;
     const json_object *peak = json_at(peaks, best);
     int64_t margin_usec = ZOOM_MARGINS * length_usec(peak);
@@ -215,6 +238,8 @@ static void show(struct invocation *invocation, const json_object *reply) {
     print_legend(out, reply);
     screen_newline(out);
     print_peaks(out, reply);
+    print_findings(out, reply,
+                   (size_t)json_get_int(invocation->parameters, "peaks", TIMELINE_DEFAULT_PEAKS));
     print_marks(out, reply);
     if (json_length(json_get(reply, "peaks")))
         print_zoom(invocation, json_get(reply, "peaks"));

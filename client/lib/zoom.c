@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "parse/instant.h"
+#include "show/findings.h"
 #include "show/session.h"
 
 #define USEC_PER_MSEC 1000
@@ -11,18 +12,35 @@ static void add_word(struct buffer *line, const char *option, const char *value)
     buffer_printf(line, "%s%s%s%s", line->len ? " " : "", option, *option ? " " : "", quoted);
 }
 
+/* Returns the options that chose the recording, each followed by its value. */
+static json_object *source_words(const struct invocation *invocation) {
+    static const char *const options[] = {"--symfs", "--kallsyms", "--socket"};
+    const json_object *inputs = json_get(invocation->settings, "inputs");
+    json_object *words = json_object_new_array();
+    for (size_t i = 0; i < json_length(inputs); i++) {
+        json_set_text(words, NULL, "-i");
+        json_set(words, NULL, json_object_get(json_at(inputs, i)));
+    }
+    for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+        json_object *value = json_get(invocation->settings, options[i] + strlen("--"));
+        if (!value)
+            continue;
+        json_set_text(words, NULL, options[i]);
+        json_set(words, NULL, json_object_get(value));
+    }
+    return words;
+}
+
 static void add_source(struct buffer *line, const struct invocation *invocation) {
-    static const char *const options[][2] = {
-        {"input", "-i"}, {"symfs", "--symfs"}, {"kallsyms", "--kallsyms"}, {"socket", "--socket"}};
+    AUTO_JSON json_object *words = source_words(invocation);
     const json_object *parameters = invocation->parameters;
     bool names_service =
         json_get(invocation->reply, "services") && !json_get(parameters, "services");
     if (!json_get(invocation->settings, "input"))
         add_word(line, "",
                  json_get_text(names_service ? parameters : invocation->reply, "session", ""));
-    for (size_t i = 0; i < ARRAY_LEN(options); i++)
-        if (json_get(invocation->settings, options[i][0]))
-            add_word(line, options[i][1], json_get_text(invocation->settings, options[i][0], ""));
+    for (size_t i = 0; i < json_length(words); i++)
+        add_word(line, "", json_object_get_string(json_at(words, i)));
 }
 
 static void add_filters(struct buffer *line, const json_object *parameters) {
@@ -70,6 +88,45 @@ static void add_time(struct buffer *line, int64_t usec, bool may_be_bare) {
     buffer_printf(line, " --at @%" PRId64 "%s", (int64_t)sec, fraction);
 }
 
+static bool has_known_end(const struct invocation *invocation) {
+    return !streq(json_get_text(invocation->settings, "input", ""), "-");
+}
+
+void zoom_complete_evidence(const struct invocation *invocation) {
+    AUTO_JSON json_object *words = source_words(invocation);
+    json_object *session = json_get(invocation->reply, "session");
+    for (size_t i = 0; finding_at(invocation->reply, i); i++) {
+        json_object *finding = finding_at(invocation->reply, i);
+        json_object *given = json_get(finding, "evidence"), *whole = json_object_new_array();
+        for (size_t k = 0; k < json_length(given); k++) {
+            json_set(whole, NULL, json_object_get(json_at(given, k)));
+            if (k == 0 && session && !json_get(invocation->settings, "input"))
+                json_set(whole, NULL, json_object_get(session));
+            for (size_t word = 0; k == 0 && word < json_length(words); word++)
+                json_set(whole, NULL, json_object_get(json_at(words, word)));
+        }
+        json_set(finding, "evidence", whole);
+    }
+}
+
+char *zoom_evidence(const struct invocation *invocation, const json_object *finding) {
+    const json_object *evidence = json_get(finding, "evidence");
+    struct buffer line = {};
+    for (size_t i = 0; i < json_length(evidence); i++) {
+        const char *word = json_object_get_string(json_at(evidence, i)) ?: "";
+        struct instant instant;
+        if (streq(word, "--at") && i + 1 < json_length(evidence) &&
+            instant_parse(json_object_get_string(json_at(evidence, i + 1)) ?: "", 0, &instant,
+                          &(struct error){}) >= 0) {
+            add_time(&line, instant.usec, has_known_end(invocation));
+            i++;
+        } else {
+            add_word(&line, "", word);
+        }
+    }
+    return buffer_text(&line);
+}
+
 char *zoom_arguments(const struct invocation *invocation, const json_object *span,
                      int64_t margin_usec) {
     int64_t since_usec = MAX(json_get_int(span, "since_usec", 0) - margin_usec, 0);
@@ -78,7 +135,7 @@ char *zoom_arguments(const struct invocation *invocation, const json_object *spa
         (json_get_int(span, "until_usec", 0) + margin_usec - since_usec - 1) / USEC_PER_MSEC + 1;
     struct buffer line = {};
     add_source(&line, invocation);
-    add_time(&line, since_usec, !streq(json_get_text(invocation->settings, "input", ""), "-"));
+    add_time(&line, since_usec, has_known_end(invocation));
     if (msec % 1000)
         buffer_printf(&line, " --for %" PRId64 "ms", msec);
     else

@@ -7,8 +7,6 @@
 
 /* Of the million spans that a steady day has, chance then lifts fewer than one in fifty days. */
 #define LEAST_SCORE 5.5
-/* With enough samples any ripple is significant, and still of no interest. */
-#define LEAST_RATIO 1.1
 #define SHORTEST_FLANK_STEPS 30
 /* A peak within a peak is at most a quarter as long, or it would be just its top. */
 #define INNER_DIVISOR 4
@@ -21,6 +19,7 @@ struct sums {
 
 struct series {
     size_t count;
+    double least_ratio; /* with enough samples any ripple is significant, and still of no interest */
     struct sums *running; /* before each step. Samples are weighed, so that the mean weight is 1 */
     struct sums *running_whole; /* the same without the partial steps */
     double dispersion;          /* the variance of a step, over that of a Poisson count */
@@ -72,11 +71,12 @@ static struct sums whole_between(const struct series *series, size_t start, size
 }
 
 /* The square root of a Poisson count has a standard deviation of a half, whatever its mean. */
-static double contrast(struct sums inside, struct sums flank) {
-    double ratio = inside.usec / flank.usec, expected = flank.samples * ratio;
-    if (inside.samples <= expected * LEAST_RATIO)
+static double contrast(const struct series *series, struct sums inside, struct sums flank) {
+    double excess = inside.samples * flank.usec - flank.samples * inside.usec * series->least_ratio;
+    if (excess * (series->least_ratio - 1) <= 0)
         return 0;
-    return 2 * (sqrt(inside.samples) - sqrt(expected)) / sqrt(1 + ratio);
+    double ratio = inside.usec / flank.usec;
+    return 2 * fabs(sqrt(inside.samples) - sqrt(flank.samples * ratio)) / sqrt(1 + ratio);
 }
 
 /* Only at the series' own ends, or beside a gap, will one flank do. */
@@ -89,7 +89,7 @@ static struct peak_span judge(const struct series *series, const struct part *pa
     size_t first = part->is_open_before ? 0 : part->start;
     size_t last = part->is_open_after ? series->count : part->end;
     struct peak_span span = {start - MIN(reach, start - first), start, end, MIN(end + reach, last)};
-    struct sums inside = between(series, start, end);
+    struct sums inside = (series->least_ratio < 1 ? whole_between : between)(series, start, end);
     struct sums flanks[] = {whole_between(series, span.before, start),
                             whole_between(series, end, span.after)};
     if (inside.usec == 0 || flanks[0].usec + flanks[1].usec == 0)
@@ -97,7 +97,7 @@ static struct peak_span judge(const struct series *series, const struct part *pa
     span.score = INFINITY;
     for (size_t i = 0; i < ARRAY_LEN(flanks) && span.score > 0; i++)
         if (flanks[i].usec > 0)
-            span.score = fmin(span.score, contrast(inside, flanks[i]) / sqrt(series->dispersion));
+            span.score = fmin(span.score, contrast(series, inside, flanks[i]) / sqrt(series->dispersion));
     return span;
 }
 
@@ -159,7 +159,7 @@ static int compare_spans(const void *a, const void *b, void *context) {
     return COMPARE(((const struct peak_span *)a)->start, ((const struct peak_span *)b)->start);
 }
 
-struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most) {
+struct peak_spans peaks_find(const struct step *steps, size_t count, double least_ratio, size_t most) {
     struct peak_spans found = {};
     struct step whole = steps_sum(steps, 0, count);
     if (whole.total == 0)
@@ -176,7 +176,7 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
         running_whole[i + 1] =
             (struct sums){running_whole[i].samples + own.samples, running_whole[i].usec + own.usec};
     }
-    struct series series = {count, running, running_whole};
+    struct series series = {count, least_ratio, running, running_whole};
     series.dispersion = measure_dispersion(&series);
 
     AUTO(vec_free) VEC(struct part) parts = {};
@@ -185,8 +185,7 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most
         struct part *best = parts.items;
         vec_foreach(part, &parts)
             best = part->best.score > best->best.score ? part : best;
-        found.has_more = best->best.score >= LEAST_SCORE;
-        if (!found.has_more || found.all.len == most)
+        if (best->best.score < LEAST_SCORE || found.all.len == most)
             break;
         struct part cut = *best;
         size_t start = cut.best.start, end = cut.best.end;

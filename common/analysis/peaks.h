@@ -1,5 +1,5 @@
-/* Finds the spans of a series that are busier than the time on both sides of them, by more than
- * chance explains. A span may have any length, and may lie within a longer peak. */
+/* Finds the spans of a series that are busier than the time on both sides of them, or less busy, by
+ * more than chance explains. A span may have any length, and may lie within a longer peak. */
 #pragma once
 
 #include "base/vec.h"
@@ -20,11 +20,12 @@ struct peak_span {
 
 struct peak_spans {
     VEC(struct peak_span) all; /* in order of their starts */
-    bool has_more;
 };
 
-/* The `most` that stand out furthest. */
-struct peak_spans peaks_find(const struct step *steps, size_t count, size_t most);
+/* The `most` that stand out furthest, of those whose rate is over `least_ratio` times that of each
+ * flank. With a ratio below 1 they are dips, whose rate is under that. */
+struct peak_spans peaks_find(const struct step *steps, size_t count, double least_ratio,
+                             size_t most);
 
 /* The sums of the steps from `start` up to `end`. */
 struct step steps_sum(const struct step *steps, size_t start, size_t end);

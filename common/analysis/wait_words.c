@@ -32,6 +32,11 @@ static const char seekers[] =
     "supervisor|queue get|queue wait|queue remove|queue poll|channel recv|receiver recv|"
     /* Go's scheduler, with no goroutine to run. */
     "stopm|stoplockedm|sysmon|netpoll|template thread|signal recv|";
+static const char dispatcher_words[] =
+    "main|module|run|start|thread|worker|loop|event|events|serve|server|dispatch|dispatcher|handle|"
+    "handler|process|call|invoke|apply|exec|execute|eval|wrapper|wrap|lambda|anonymous|do|on|emit|"
+    "request|command|callback|cb|task|job|next|step|one|once|and|internal|inner|impl|stub|"
+    "interpreter|unknown|";
 static const char locking_calls[] =
     "mutex|mtx|monitorenter|monitor "
     "enter|lock|rwlock|flock|lockf|fcntl|barrier|atomic|sync|fsync|fdatasync|msync|";
@@ -161,6 +166,7 @@ unsigned name_traits(const char *name) {
     return (has_only(&words, wrapper_words) || has_phrase(&words, wrappers) ? NAME_WRAPS : 0) |
            (has_phrase(&words, stalls) && !has_phrase(&words, not_locks) ? NAME_STALLS : 0) |
            (seeks_work(&words) ? NAME_SEEKS_WORK : 0) |
+           (has_only(&words, dispatcher_words) ? NAME_DISPATCHES : 0) |
            (has_phrase(&words, "sleep|delay|") ? NAME_SLEEPS : 0) | call_trait(&words);
 }
 

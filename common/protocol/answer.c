@@ -1,5 +1,6 @@
 #include "protocol/answer.h"
 
+#include "base/clock.h"
 #include "export/flame/flame.h"
 #include "export/formats/formats.h"
 #include "export/snapshot/file.h"
@@ -10,6 +11,7 @@
 
 #define SNAPSHOT_DEFAULT_LIMIT 10
 #define TREE_DEFAULT_PERCENT 0.5
+#define EXPLAIN_DEFAULT_USEC DAY_USEC
 
 struct question {
     struct source *source;
@@ -213,6 +215,41 @@ static int answer_marks(struct question *question, struct error *err) {
                            question->query.until_usec, err);
 }
 
+static void add_explanation(struct question *question, struct profile *profile,
+                            const struct explanation *explanation) {
+    vec_foreach(warning, &explanation->warnings)
+        metadata_warn(&profile->metadata, "%s", *warning);
+    reply_add_common(question->reply, profile);
+    reply_add_findings(question->reply, explanation);
+}
+
+static int answer_explain(struct question *question, struct error *err) {
+    struct query *query = &question->query;
+    int64_t since_usec, until_usec;
+    int r = source_span(question->source, &since_usec, &until_usec, err);
+    bool is_stream = r == -ESPIPE;
+    if (r < 0 && !is_stream)
+        return r;
+    if (!is_stream && query->since_usec == INT64_MIN)
+        query->since_usec = MIN(until_usec, query->until_usec) - EXPLAIN_DEFAULT_USEC;
+    /* With a start, samples that have no timestamps are refused. */
+    query->since_usec = MAX(query->since_usec, 0);
+    if (is_stream)
+        explain_prepare(query);
+
+    /* This settles what the names of services mean, and gives the window's quality. */
+    AUTO(profile_freep) struct profile *profile = NULL;
+    AUTO(explanation_free) struct explanation explanation = {};
+    r = profile_build(question->source, query, &profile, err);
+    if (r >= 0 && is_stream)
+        explain_profile(&explanation, question->source, query, profile);
+    else if (r >= 0)
+        r = explain(&explanation, question->source, query, err);
+    if (r >= 0)
+        add_explanation(question, profile, &explanation);
+    return r;
+}
+
 static int answer_timeline(struct question *question, struct error *err) {
     AUTO(timeline_free) struct timeline timeline = {};
     struct timeline_options options;
@@ -231,7 +268,7 @@ static int answer_timeline(struct question *question, struct error *err) {
     if (r < 0)
         return r;
     metadata_warn_of_other_events(&timeline.profile->metadata, timeline.event);
-    reply_add_common(question->reply, timeline.profile);
+    add_explanation(question, timeline.profile, &timeline.explanation);
     reply_add_timeline(question->reply, &timeline);
     reply_name_peak_callers(question->reply, &timeline, question->source, &question->query);
     return answer_marks(question, err);
@@ -243,6 +280,7 @@ static const struct method {
 } methods[] = {
     {"Snapshot", answer_snapshot}, {"Report", answer_report},     {"Stat", answer_stat},
     {"Marks", answer_marks},       {"Timeline", answer_timeline}, {"Export", answer_export},
+    {"Explain", answer_explain},
 };
 
 static const struct method *find_method(const char *name) {

@@ -6,7 +6,6 @@
 /* Far beyond any date, and small enough that no difference of two overflows. */
 #define MAX_INSTANT_USEC (INT64_MAX / 4)
 #define DEFAULT_COLUMNS 100
-#define DEFAULT_PEAKS 5
 
 int request_int(json_object *parameters, const char *name, int64_t least, int64_t most,
                 int64_t *ret, struct error *err) {
@@ -148,7 +147,7 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
 
 int request_timeline_options(json_object *parameters, struct timeline_options *options,
                              struct error *err) {
-    int64_t interval_ns = 0, columns = DEFAULT_COLUMNS, peaks = DEFAULT_PEAKS;
+    int64_t interval_ns = 0, columns = DEFAULT_COLUMNS, peaks = TIMELINE_DEFAULT_PEAKS;
     int r = request_int(parameters, "interval_ns", 1, INT64_MAX, &interval_ns, err);
     if (r >= 0)
         r = request_int(parameters, "columns", 2, TIMELINE_MAX_COLUMNS, &columns, err);

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "query/views/stat.h"
-#include "query/views/timeline.h"
+#include "query/explain/timeline.h"
 
 /* The most items in one filter. */
 #define REQUEST_MAX_PATTERNS 1024

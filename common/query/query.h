@@ -99,7 +99,8 @@ struct query {
     bool keeps_namesakes; /* it tells functions of one name apart by itself; see namesakes.h */
     bool tasks_apart;     /* it will not ask which task ran which stack */
     bool ignores_code;    /* nor what any of them ran, so all samples may have one unnamed stack */
-    bool threads_are_optional; /* time of which only totals are kept is not worth a warning */
+    bool threads_are_optional; /* of a process's threads it needs to tell only the first apart */
+    bool callers_are_optional; /* a recording without them is not worth a warning */
     bool wakers_are_optional;  /* a recording without them is not worth a warning */
     bool keeps_outside_stacks; /* wall time has its stack even if that is from outside the window */
     unsigned jobs;             /* 0 for one a CPU */

@@ -16,6 +16,16 @@ struct services *services_new(const char *const *names, size_t count) {
     return services;
 }
 
+struct services *services_settled(const struct services *services) {
+    if (!services)
+        return NULL;
+    struct services *copy = services_new(NULL, 0);
+    copy->is_settled = true;
+    vec_foreach(service, &services->all)
+        vec_push(&copy->all, {service->name, service->kind});
+    return copy;
+}
+
 void services_free(struct services *services) {
     if (!services)
         return;
@@ -69,7 +79,7 @@ bool services_pass(struct services *services, const struct task *task) {
         if (kind == SERVICE_KINDS)
             continue;
         pthread_mutex_lock(&services->lock);
-        if (kind < service->kind) {
+        if (kind < service->kind && !services->is_settled) {
             services->revisions += service->kind != SERVICE_KINDS;
             service->kind = kind;
             strings_free(&service->matches);

@@ -34,9 +34,12 @@ struct services {
     pthread_mutex_t lock;
     VEC(struct service) all;
     unsigned revisions; /* how often a name has changed its kind after tasks had passed */
+    bool is_settled;
 };
 
 struct services *services_new(const char *const *names, size_t count);
+/* A copy whose names keep the kinds that they have now, for scans outside the window. Takes NULL. */
+struct services *services_settled(const struct services *services);
 void services_free(struct services *services);
 
 bool services_pass(struct services *services, const struct task *task);

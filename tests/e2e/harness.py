@@ -98,6 +98,7 @@ class Daemon:
         command = [*self.wrapper, BUILD / "perfd", *options]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=self.environment)
         wait_until(self._accepts, "perfd accepts connections")
+        self.call("List")  # which is answered only once its sessions record
 
     def _accepts(self):
         assert self.process.poll() is None, "perfd exited at its start"

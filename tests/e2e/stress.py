@@ -55,6 +55,7 @@ def ask_anything(daemon, session, choices=random.Random(1)):
             ("Snapshot", {}),
             ("Stat", {"by": ["thread"], "limit": 5}),
             ("Timeline", {}),
+            ("Explain", {}),
             ("Export", {"format": "folded"}),
         ]
     )

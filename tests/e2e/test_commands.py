@@ -35,6 +35,7 @@ NEUTRAL = ["--event *-clock", "--jobs 1", "--full-names", "--frames all"]
 FROM_A_FILE = "--input {release}/shop.perfd --symfs {scratch} --kallsyms /dev/null"
 QUERIES = {
     "snapshot": "Snapshot",
+    "explain": "Explain",
     "timeline": "Timeline",
     "top --refreshes 1": "Report",
     "report": "Report",
@@ -49,6 +50,7 @@ QUERIES = {
 LINES = [
     (0, "Start", "attach {pid} --name one --frequency 49 --event task-clock --stacks fp --for 1h"),
     (0, "Start", "attach --pid {pid} --no-children --stack-size 8k --keep 1h --max-size 10M"),
+    (0, "Start", "attach {pid} --keep 9d --keep-samples 1h --keep-minutes 2d --name levels"),
     (0, "Start", "start --tid {pid} --count=page-faults --off-cpu --name two"),
     (0, "Start", "attach --comm nothing-{pid} --uid 61999 --name rules"),
     (1, None, "attach {pid} --name one"),
@@ -88,6 +90,7 @@ LINES = [
     (126, None, "run -- /dev/null"),
     (127, None, "run -- ./no-such-program"),
     (0, "Snapshot", "snapshot shop --limit 1 --output {scratch}/shop.perfd"),
+    (0, "Explain", "explain shop --limit 1"),
     (0, "Timeline", "timeline shop --interval 1s --limit 1"),
     (0, "Report", "top shop --threads --sort children --interval 1s --limit 1 --refreshes 1"),
     (0, "Report", "report shop --sort sym --children --inline --limit 1"),
@@ -149,7 +152,8 @@ def perfctl(directory, puppet, launch):
             result = run(*command, status=status, cwd=directory, env={"no_proxy": "*"})
             if method:
                 reply = json.loads(result.stdout.splitlines()[-1])
-                promises.assert_is_of(PROMISED[f"{method} reply"], reply, PROMISED, line)
+                types = PROMISED if f"{method} reply" in PROMISED else promises.interface(daemon)
+                promises.assert_is_of(types[f"{method} reply"], reply, types, line)
                 return reply
             assert status in (0, 7) or result.stderr.startswith("perfctl: "), line
 

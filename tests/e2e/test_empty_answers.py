@@ -11,7 +11,7 @@ import promises
 from harness import Workload, wait_until
 from perf_tool import Tools, needs_perf
 
-VIEWS = ["report", "snapshot", "timeline", "top --refreshes 1 --last 1h", "stat"]
+VIEWS = ["report", "snapshot", "timeline", "explain", "top --refreshes 1 --last 1h", "stat"]
 VIEWS += ["stat --by thread", "flame -f svg -o /dev/null", "export", "diff"]
 NO_SUCH_ID = 2**22 + 1
 

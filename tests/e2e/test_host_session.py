@@ -18,19 +18,6 @@ WEB = f"[session web]\ncomm = {NAME}\nfrequency = 499\n"
 AS_ALICE = {"user": ALICE, "group": ALICE, "extra_groups": []}
 
 
-class Configured(Daemon):
-    def start(self):
-        """perfd accepts connections before its sessions record, but answers only afterwards."""
-        super().start()
-        self.call("List")
-
-
-@pytest.fixture
-def daemon(directory):
-    with Configured(directory) as started:
-        yield started
-
-
 @pytest.fixture
 def puppet(launch):
     started = launch("puppet")
@@ -60,7 +47,7 @@ def chosen(daemon):
 
 
 def test_it_is_chosen_only_when_there_is_no_other(directory, puppet):
-    with Configured(directory, config=HOST) as daemon:
+    with Daemon(directory, config=HOST) as daemon:
         puppet.ask("first", 50)
         assert chosen(daemon) == {"host"}
         assert "only if it is named" in daemon.perfctl("stop", status=1).stderr
@@ -76,7 +63,7 @@ def test_it_is_chosen_only_when_there_is_no_other(directory, puppet):
 
 
 def test_a_session_that_is_older_is_chosen_before_it(directory, puppet):
-    with Configured(directory, config=WEB) as daemon:
+    with Daemon(directory, config=WEB) as daemon:
         reload(daemon, WEB + HOST, web="recording", host="recording")
         assert daemon.call("Describe")["session"]["name"] == "web"
 
@@ -92,7 +79,7 @@ def test_a_watcher_hears_of_it_only_by_name(directory, puppet):
             message, received = received.split(b"\0", 1)
             yield json.loads(message)["parameters"]
 
-    with Configured(directory, config=HOST) as daemon, daemon.connect() as a, daemon.connect() as b:
+    with Daemon(directory, config=HOST) as daemon, daemon.connect() as a, daemon.connect() as b:
         unnamed, named = events(a), events(b, session="host")
         assert next(unnamed)["kind"] == next(named)["kind"] == "watching"
         puppet.ask("child", 1)
@@ -102,7 +89,7 @@ def test_a_watcher_hears_of_it_only_by_name(directory, puppet):
 
 
 def test_it_is_pushed_only_by_name(directory, puppet):
-    with Configured(directory, config=HOST) as daemon, Pyroscope(directory) as server:
+    with Daemon(directory, config=HOST) as daemon, Pyroscope(directory) as server:
         puppet.ask("first", 100)
         daemon.perfctl("stop", "host")
         daemon.environment["no_proxy"] = "*"
@@ -113,7 +100,7 @@ def test_it_is_pushed_only_by_name(directory, puppet):
 
 
 def test_it_is_turned_off_by_the_configuration_and_keeps_its_data(directory, puppet):
-    with Configured(directory, config=HOST) as daemon:
+    with Daemon(directory, config=HOST) as daemon:
         puppet.ask("first", 100)
         assert "enabled = no" in daemon.perfctl("stop", "host").stderr
         reload(daemon, HOST, host="recording")

@@ -22,6 +22,8 @@ def test_stored_data_gives_the_same_answers(release, source, directory):
     arguments = ["shop"] if source == "store" else ["-i", release / source]
     # A copy of a directory does not say whose it is.
     ignored = {"session"} if (release / source).is_dir() else set()
+    # Which spans are worth naming is a judgement, and no part of what was stored.
+    ignored |= {"peaks", "more_peaks"}
     with Daemon(directory) as daemon:
         for question, expected in answers.items():
             actual = promises.ask(daemon, question, *arguments)

@@ -27,7 +27,7 @@ QUESTIONS = [
     ("stat", "--by", "process"),
     ("export", "--format", "jsonl"),
     ("export", "--format", "folded", "--wall"),
-    ("timeline",),
+    ("timeline", "--limit", 0),  # a session has more than its window to compare peaks with
     ("marks",),
 ]
 

@@ -27,7 +27,11 @@ def test_a_spike_is_named_and_the_printed_commands_zoom_in(daemon, puppet, direc
     daemon.perfctl("snapshot", session, "-o", path)
 
     answer = daemon.json("timeline", session, "--limit", 1)
-    assert answer == daemon.json("timeline", "-i", path, "--limit", 1, "--jobs", 1)
+    from_file = daemon.json("timeline", "-i", path, "--limit", 1, "--jobs", 1)
+    assert answer["findings"][0].pop("evidence")[1] == session
+    assert from_file["findings"][0].pop("evidence")[1:3] == ["-i", str(path)]
+    assert all(answer[key] == from_file[key] for key in ("columns", "peaks", "marks", "quality"))
+    assert answer["findings"][0] == from_file["findings"][0]
     (peak,) = answer["peaks"]
     assert peak["functions"][0]["sym"] == "spin_second"
     assert began_usec < (peak["since_usec"] + peak["until_usec"]) / 2 < ended_usec
@@ -67,7 +71,7 @@ def test_perf_data_has_the_columns_of_perf_script_from_a_file_or_a_pipe(director
     for sample in tools.script(path, fields=",time"):
         expected[sample.time_ns // 10**8] = expected.get(sample.time_ns // 10**8, 0) + sample.period
 
-    arguments = BUILD / "perfctl", "timeline", "--json", "--interval", "100ms", "-i"
+    arguments = BUILD / "perfctl", "timeline", "--json", "--interval", "100ms", "-n", "0", "-i"
     from_file = json.loads(run(*arguments, path, env=tools.environment).stdout)
     from_pipe = run(*arguments, "-", input=path.read_bytes(), env=tools.environment)
     assert json.loads(from_pipe.stdout) == from_file

@@ -71,7 +71,9 @@ def test_a_timeline_names_the_wait_of_a_peak(daemon, holders):
 
     options = session, "--wall", "--interval", "100ms", "--tid", holders.pid
     timeline = daemon.json("timeline", *options)
-    peak = max(timeline["peaks"], key=lambda peak: peak["score"])
+    findings = timeline["findings"] + timeline["usual"]
+    (peak,) = (p for p in timeline["peaks"] if findings[p["finding"]]["kind"] == "wait")
+    assert findings[peak["finding"]]["sym"] == "take_order"
     leader = peak["functions"][0]
     assert (leader["call"], leader["sym"]) == ("pthread_mutex_lock", "take_order")
     assert peak["average"] == pytest.approx(1e9, rel=0.25)

@@ -15,6 +15,7 @@ const struct question questions[] = {
     {"Stat", "{'by':['tid','cpu']}"},
     {"Stat", "{'by':['core'],'interval_ns':1000000000,'until_usec':1772334723000000}"},
     {"Timeline", "{'last_ns':600000000000}"},
+    {"Explain", "{'last_ns':600000000000}"},
     {"Marks", "{}"},
     {"Export", "{'format':'folded','wall':true}"},
     {"Export", "{'format':'pprof','inline':true}"},

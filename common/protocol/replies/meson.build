@@ -2,6 +2,7 @@ common_sources += files(
   'calls.c',
   'common.c',
   'diff.c',
+  'findings.c',
   'named_callers.c',
   'report.c',
   'services.c',

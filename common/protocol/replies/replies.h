@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "query/views/histogram.h"
 #include "query/views/stat.h"
-#include "query/views/timeline.h"
+#include "query/explain/timeline.h"
 
 /* Adds what every answer has: its window, its events without rows, and its quality. */
 void reply_add_common(json_object *reply, const struct profile *profile);
@@ -53,6 +53,8 @@ void reply_add_calls(json_object *entry, const struct profile *profile, uint32_t
 /* Both follow reply_add_common(). The totals are a snapshot's, if it has counters. */
 void reply_add_stat(json_object *reply, const struct stat_table *table);
 void reply_add_totals(json_object *reply, const struct stat_table *table);
+
+void reply_add_findings(json_object *reply, const struct explanation *explanation);
 
 void reply_add_timeline(json_object *reply, const struct timeline *timeline);
 

@@ -7,17 +7,17 @@
 /* A sliver of a step, at the window's edge or a gap's, would make a tower of one sample. */
 static double per_second(const struct timeline *timeline, struct step sum) {
     int64_t least_usec =
-        MIN(timeline->step_usec, timeline->profile->metadata.recorded_usec) / 2 + 1;
+        MIN(timeline->series.step_usec, timeline->profile->metadata.recorded_usec) / 2 + 1;
     return (double)sum.total * USEC_PER_SEC / (double)MAX(sum.recorded_usec, least_usec);
 }
 
 static json_object *add_span(json_object *list, const struct timeline *timeline, size_t start,
                              size_t end) {
     json_object *entry = json_set_object(list, NULL);
-    struct step sum = steps_sum(timeline->steps.items, start, end);
+    struct step sum = steps_sum(timeline->series.steps.items, start, end);
     double average = per_second(timeline, sum), highest = average;
     for (size_t i = start; i < end; i++)
-        highest = MAX(highest, per_second(timeline, timeline->steps.items[i]));
+        highest = MAX(highest, per_second(timeline, timeline->series.steps.items[i]));
     json_set_int(entry, "since_usec", timeline_time(timeline, start));
     json_set_int(entry, "until_usec", timeline_time(timeline, end));
     json_set_int(entry, "recorded_ns", usec_to_ns(sum.recorded_usec));
@@ -51,15 +51,16 @@ static void add_functions(json_object *parent, const struct timeline *timeline,
     }
 }
 
-static void add_peak(json_object *list, const struct timeline *timeline,
-                     const struct peak_span *peak) {
+static void add_peak(json_object *list, const struct timeline *timeline, const struct peak *chosen) {
+    const struct peak_span *peak = &chosen->span;
     json_object *entry = add_span(list, timeline, peak->start, peak->end);
-    struct step inside = steps_sum(timeline->steps.items, peak->start, peak->end);
-    struct step flanks = steps_sum_flanks(timeline->steps.items, peak);
+    struct step inside = steps_sum(timeline->series.steps.items, peak->start, peak->end);
+    struct step flanks = steps_sum_flanks(timeline->series.steps.items, peak);
     double usual = (double)flanks.total / (double)flanks.recorded_usec;
     json_set_double(entry, "usual", usual * USEC_PER_SEC);
     json_set_int(entry, "rise", timeline_rise(inside.total, usual * (double)inside.recorded_usec));
     json_set_double(entry, "score", peak->score);
+    json_set_int(entry, "finding", chosen->finding - timeline->explanation.findings.items);
     add_functions(entry, timeline, peak);
 }
 
@@ -70,14 +71,14 @@ void reply_add_timeline(json_object *reply, const struct timeline *timeline) {
         json_set_text(reply, "unit", metadata->events.items[timeline->event].unit);
     }
     json_set_int(reply, "interval_ns", usec_to_ns(timeline->column_usec));
-    json_set_int(reply, "step_ns", usec_to_ns(timeline->step_usec));
+    json_set_int(reply, "step_ns", usec_to_ns(timeline->series.step_usec));
     json_object *columns = json_set_array(reply, "columns");
-    size_t stride = (size_t)(timeline->column_usec / timeline->step_usec);
-    for (size_t i = 0; i < timeline->steps.len; i += stride)
-        add_span(columns, timeline, i, MIN(i + stride, timeline->steps.len));
+    size_t stride = (size_t)(timeline->column_usec / timeline->series.step_usec);
+    for (size_t i = 0; i < timeline->series.steps.len; i += stride)
+        add_span(columns, timeline, i, MIN(i + stride, timeline->series.steps.len));
     json_object *peaks = json_set_array(reply, "peaks");
-    vec_foreach(peak, &timeline->peaks.all)
+    vec_foreach(peak, &timeline->peaks)
         add_peak(peaks, timeline, peak);
-    json_set_bool(reply, "more_peaks", timeline->peaks.has_more);
+    json_set_bool(reply, "more_peaks", timeline->has_more_peaks);
     add_functions(reply, timeline, NULL);
 }

@@ -410,7 +410,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
         metadata_warn(
             &profile->metadata,
             "No callers were recorded, so --under sees only the function that was running.");
-    else
+    else if (!scan->query->callers_are_optional)
         warn_of_missing_stacks(profile);
     return 0;
 }

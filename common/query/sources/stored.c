@@ -430,7 +430,7 @@ static void state_resolution(const struct stored_plan *plan, const struct query 
     metadata->resolution_usec = plan->resolution_usec;
     bool is_wider =
         metadata->since_usec < query->since_usec || metadata->until_usec > query->until_usec;
-    bool lacks_threads = query_needs_threads(query) && !query->threads_are_optional;
+    bool lacks_threads = query_needs_threads(query);
     if (plan->resolution_usec && (is_wider || lacks_threads))
         metadata_warn(metadata, "Before %s only totals by process are kept, %s%s%s.",
                       human_instant(plan->coarse_until_usec).text,

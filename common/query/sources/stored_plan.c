@@ -55,7 +55,7 @@ int64_t stored_plan_widen(const struct slice_levels *levels, int64_t *since_usec
 }
 
 bool query_needs_threads(const struct query *query) {
-    return query->needs & (NEED_TID | NEED_CPU) ||
+    return query->needs & (query->threads_are_optional ? NEED_CPU : NEED_TID | NEED_CPU) ||
            (query->counting && query->counting->by & (BY_THREAD | BY_PLACE));
 }
 

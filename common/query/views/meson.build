@@ -8,9 +8,9 @@ common_sources += files(
   'language_waits.c',
   'named_callers.c',
   'ranks.c',
+  'series.c',
   'stat.c',
   'stat_rows.c',
-  'timeline.c',
   'wait_sites.c',
   'wakers.c',
 )

@@ -97,6 +97,12 @@ static uint32_t judge(const struct profile *profile, const struct code_location 
            (unnamed ?: name_traits(sym));
 }
 
+bool wait_sites_is_own_code(struct wait_sites *sites, uint32_t location, unsigned *ret_traits) {
+    *ret_traits = judge(sites->profile, profile_location(sites->profile, location));
+    return !(*ret_traits & (FRAME_KERNEL | FRAME_LIBRARY | FRAME_UNNAMED | FRAME_RUNTIME |
+                            FRAME_STANDARD | NAME_STARTS));
+}
+
 const char *location_name(const struct profile *profile, const struct code_location *location) {
     const char *dso = profile_text(profile, location->dso);
     return streq(dso, NO_STACK_MODULE.path) ? dso : profile_text(profile, location->sym);

@@ -1,7 +1,7 @@
 /* A session can be a week long, and its seconds times its functions would not fit in memory. So it
  * is read twice: for the steps without the functions, then for the functions of just the peaks and
- * their flanks. perf.data, which may be a pipe, is read once. */
-#include "query/views/timeline.h"
+ * their flanks. A pipe is read once. */
+#include "query/explain/timeline.h"
 
 #include <math.h>
 
@@ -13,16 +13,17 @@
 #define SHORTEST_COLUMN_MSEC 100
 /* A filter on frames needs the functions of each step. This many steps are held at a time. */
 #define FILTERED_STEPS 600
-/* Wall time is measured, and its spans are of any length. For the search for peaks, it varies as
- * samples with this period would. */
-#define WALL_PERIOD_NS (10 * NS_PER_MSEC)
+/* A peak is compared with twice its length on each side, and with at least this many steps. */
+#define LEAST_FLANK_STEPS 10
+#define LEAST_PEAK_RATIO 1.1
 
 void timeline_free(struct timeline *timeline) {
     profile_freep(&timeline->profile);
     vec_free(&timeline->edges);
-    vec_free(&timeline->steps);
+    series_free(&timeline->series);
     vec_free(&timeline->times);
-    vec_free(&timeline->peaks.all);
+    vec_free(&timeline->peaks);
+    explanation_free(&timeline->explanation);
 }
 
 static int64_t count_columns(int64_t since_usec, int64_t until_usec, int64_t column_usec) {
@@ -70,48 +71,28 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
                                "longer interval or a shorter window",
                                columns, TIMELINE_MAX_COLUMNS);
     timeline->column_usec = column_usec;
-    timeline->step_usec = choose_step_usec(column_usec, columns, resolution_usec);
-    timeline->origin_usec = since_usec - since_usec % column_usec;
-    vec_resize(&timeline->steps,
-               (size_t)count_columns(timeline->origin_usec, until_usec, timeline->step_usec));
+    timeline->series.step_usec = choose_step_usec(column_usec, columns, resolution_usec);
+    timeline->series.origin_usec = since_usec - since_usec % column_usec;
+    vec_resize(&timeline->series.steps,
+               (size_t)count_columns(timeline->series.origin_usec, until_usec, timeline->series.step_usec));
     if (timeline->query.needs & NEED_WALL)
-        vec_resize(&timeline->times, timeline->steps.len);
+        vec_resize(&timeline->times, timeline->series.steps.len);
     return 0;
-}
-
-static size_t step_at(const struct timeline *timeline, int64_t time_usec) {
-    int64_t step = (time_usec - timeline->origin_usec) / timeline->step_usec;
-    return (size_t)CLAMP(step, 0, (int64_t)timeline->steps.len - 1);
-}
-
-static int64_t step_start(const struct timeline *timeline, size_t step) {
-    return timeline->origin_usec + (int64_t)step * timeline->step_usec;
 }
 
 int64_t timeline_time(const struct timeline *timeline, size_t step) {
     const struct metadata *metadata = &timeline->profile->metadata;
-    return CLAMP(step_start(timeline, step), metadata->since_usec, metadata->until_usec);
+    return CLAMP(series_time_usec(&timeline->series, step), metadata->since_usec, metadata->until_usec);
 }
 
 /* The first step of a bucket of `query`, which gave `profile`. */
 static size_t step_of_bucket(const struct timeline *timeline, const struct query *query,
                              const struct profile *profile, uint32_t bucket) {
     if (query->bucket_edges) {
-        int64_t since_usec = bucket ? query->bucket_edges[bucket - 1] : timeline->origin_usec;
-        return (size_t)((since_usec - timeline->origin_usec) / timeline->step_usec);
+        int64_t since_usec = bucket ? query->bucket_edges[bucket - 1] : timeline->series.origin_usec;
+        return (size_t)((since_usec - timeline->series.origin_usec) / timeline->series.step_usec);
     }
-    /* Buckets wrap around, so they are counted from the window's first. */
-    int64_t since_usec = profile->metadata.since_usec;
-    uint32_t later = bucket - query_bucket(query, since_usec);
-    return step_at(timeline, since_usec + later * query->bucket_usec);
-}
-
-static void add_recorded(struct timeline *timeline, int64_t since_usec, int64_t until_usec) {
-    for (size_t i = step_at(timeline, since_usec);
-         since_usec < until_usec && i < timeline->steps.len; i++) {
-        int64_t end_usec = MIN(until_usec, step_start(timeline, i + 1));
-        timeline->steps.items[i].recorded_usec += end_usec - TAKE(since_usec, end_usec);
-    }
+    return series_step_at(&timeline->series, bucket_time_usec(query, profile, bucket));
 }
 
 static bool counts(const struct timeline *timeline, struct wait_sites *sites,
@@ -123,18 +104,7 @@ static bool counts(const struct timeline *timeline, struct wait_sites *sites,
 static void add_steps(struct timeline *timeline, const struct query *query,
                       const struct profile *profile, const char *event) {
     const struct metadata *metadata = &profile->metadata;
-    int64_t since_usec = metadata->since_usec;
-    vec_foreach(gap, &metadata->gaps) {
-        if (gap->partial) {
-            for (size_t i = step_at(timeline, gap->since_usec);
-                 i <= step_at(timeline, gap->until_usec - 1); i++)
-                timeline->steps.items[i].is_partial = true;
-            continue;
-        }
-        add_recorded(timeline, since_usec, gap->since_usec);
-        since_usec = MAX(since_usec, gap->until_usec);
-    }
-    add_recorded(timeline, since_usec, metadata->until_usec);
+    series_add_coverage(&timeline->series, metadata);
     AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
     vec_foreach(cell, &profile->cells) {
         if (!streq(metadata->events.items[cell->key.event].name, event))
@@ -146,19 +116,46 @@ static void add_steps(struct timeline *timeline, const struct query *query,
             wall_times_add(&timeline->times.items[step], &times);
         }
         if (counts(timeline, &sites, state)) {
-            timeline->steps.items[step].samples += cell->samples;
-            timeline->steps.items[step].total += cell->period;
+            timeline->series.steps.items[step].samples += cell->samples;
+            timeline->series.steps.items[step].total += cell->period;
         }
     }
 }
 
-static struct peak_spans find_peaks(const struct timeline *timeline, size_t most) {
-    if (!timeline->times.len)
-        return peaks_find(timeline->steps.items, timeline->steps.len, most);
-    AUTO(vec_free) VEC(struct step) steps = {};
-    vec_foreach(step, &timeline->steps)
-        vec_push(&steps, *step)->samples = step->total / WALL_PERIOD_NS;
-    return peaks_find(steps.items, steps.len, most);
+/* The steps that are nearest to a finding's time, and those beside them. */
+static struct peak_span span_of(const struct series *series, const struct finding *finding) {
+    int64_t half_usec = MIN(series->step_usec, finding->until_usec - finding->since_usec) / 4;
+    size_t start = series_step_at(series, finding->since_usec + half_usec);
+    size_t end = MAX(series_step_at(series, finding->until_usec - half_usec - 1), start) + 1;
+    size_t flank = MAX(2 * (end - start), LEAST_FLANK_STEPS);
+    return (struct peak_span){start - MIN(start, flank), start, end,
+                              MIN(end + flank, series->steps.len), finding->score};
+}
+
+static int compare_peaks(const void *a, const void *b, void *context) {
+    const struct peak *left = a, *right = b;
+    return COMPARE(left->span.start, right->span.start) ?: COMPARE(left->finding, right->finding);
+}
+
+/* The peaks are those findings during which the chart is higher than beside them. */
+static void choose_peaks(struct timeline *timeline, size_t most) {
+    const struct step *steps = timeline->series.steps.items;
+    vec_foreach(finding, &timeline->explanation.findings) {
+        struct peak_span span = span_of(&timeline->series, finding);
+        struct step inside = steps_sum(steps, span.start, span.end);
+        struct step flanks = steps_sum_flanks(steps, &span);
+        bool is_waiting = finding->is_blocked || finding->is_for_cpu;
+        if (finding->kind == FINDING_EXIT || finding->kind == FINDING_DIP ||
+            (is_waiting && !timeline->times.len) || !flanks.recorded_usec ||
+            (double)inside.total * (double)flanks.recorded_usec <=
+                LEAST_PEAK_RATIO * (double)flanks.total * (double)inside.recorded_usec)
+            continue;
+        if (timeline->peaks.len < most)
+            vec_push(&timeline->peaks, (struct peak){span, finding});
+        else
+            timeline->has_more_peaks = true;
+    }
+    vec_sort(&timeline->peaks, compare_peaks, NULL);
 }
 
 static const char *main_event_name(const struct profile *profile) {
@@ -169,17 +166,18 @@ static const char *main_event_name(const struct profile *profile) {
 static int read_once(struct timeline *timeline, struct source *source,
                      const struct timeline_options *options, struct error *err) {
     struct query *query = &timeline->query;
-    query->bucket_usec = timeline->step_usec ?: TIMELINE_GRAIN_USEC;
-    query->bucket_origin_usec = timeline->origin_usec;
+    explain_prepare(query);
     int r = profile_build(source, query, &timeline->profile, err);
-    if (r >= 0 && !timeline->step_usec)
+    if (r >= 0)
         r = lay_out(timeline, timeline->profile->metadata.since_usec,
                     timeline->profile->metadata.until_usec, 0, options, err);
     if (r < 0)
         return r;
     timeline->event = profile_main_event(timeline->profile);
     add_steps(timeline, query, timeline->profile, main_event_name(timeline->profile));
-    timeline->peaks = find_peaks(timeline, options->peaks);
+    if (options->peaks)
+        explain_profile(&timeline->explanation, source, query, timeline->profile);
+    choose_peaks(timeline, options->peaks);
     return 0;
 }
 
@@ -214,12 +212,12 @@ static int read_steps(struct timeline *timeline, struct source *source, char **e
     query.ignores_code = !query_filters_frames(&query) && !(query.needs & NEED_WALL);
     query.keeps_outside_stacks = true; /* or idle time would seem a peak where two parts meet */
     query.points_to_under = false;
-    query.bucket_usec = timeline->step_usec;
-    query.bucket_origin_usec = timeline->origin_usec;
-    size_t count = timeline->steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;
+    query.bucket_usec = timeline->series.step_usec;
+    query.bucket_origin_usec = timeline->series.origin_usec;
+    size_t count = timeline->series.steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;
     for (size_t first = 0; first < count; first += stride) {
-        query.since_usec = MAX(timeline->query.since_usec, step_start(timeline, first));
-        query.until_usec = MIN(timeline->query.until_usec, step_start(timeline, first + stride));
+        query.since_usec = MAX(timeline->query.since_usec, series_time_usec(&timeline->series, first));
+        query.until_usec = MIN(timeline->query.until_usec, series_time_usec(&timeline->series, first + stride));
         AUTO(profile_freep) struct profile *profile = NULL;
         int r =
             build_stage(source, query, 0.5 * (double)first / (double)count,
@@ -242,16 +240,19 @@ static int read_twice(struct timeline *timeline, struct source *source,
                       const struct timeline_options *options, struct error *err) {
     AUTO_FREE char *event = NULL;
     int r = read_steps(timeline, source, &event, err);
+    if (r >= 0 && options->peaks)
+        r = explain(&timeline->explanation, source, &timeline->query, err);
     if (r < 0)
         return r;
-    timeline->peaks = find_peaks(timeline, options->peaks);
-    vec_foreach(peak, &timeline->peaks.all) {
+    choose_peaks(timeline, options->peaks);
+    vec_foreach(chosen, &timeline->peaks) {
+        const struct peak_span *peak = &chosen->span;
         const size_t ends[] = {peak->before, peak->start, peak->end, peak->after};
         for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-            vec_push(&timeline->edges, step_start(timeline, ends[i]));
+            vec_push(&timeline->edges, series_time_usec(&timeline->series, ends[i]));
         for (size_t i = peak->before + 1; i < peak->after; i++)
-            if (timeline->steps.items[i].is_partial != timeline->steps.items[i - 1].is_partial)
-                vec_push(&timeline->edges, step_start(timeline, i));
+            if (timeline->series.steps.items[i].is_partial != timeline->series.steps.items[i - 1].is_partial)
+                vec_push(&timeline->edges, series_time_usec(&timeline->series, i));
     }
     vec_sort(&timeline->edges, compare_instants, NULL);
     timeline->query.bucket_edges = timeline->edges.items;
@@ -284,9 +285,9 @@ int timeline_build(struct timeline *timeline, struct source *source, const struc
         r = lay_out(timeline, MAX(since_usec, first_usec), MIN(until_usec, end_usec),
                     resolution_usec, options, err);
     }
-    if (r < 0 && r != -ESPIPE)
-        return r;
-    return (source->tree ? read_twice : read_once)(timeline, source, options, err);
+    if (r == -ESPIPE)
+        return read_once(timeline, source, options, err);
+    return r < 0 ? r : read_twice(timeline, source, options, err);
 }
 
 int64_t timeline_rise(uint64_t total, double expected) {
@@ -333,14 +334,14 @@ struct risers timeline_risers(const struct timeline *timeline, const struct peak
         struct riser *riser = table_put(&risers.all, &name, NULL);
         if (!peak || (step >= peak->start && step < peak->end))
             riser->self += cell->period;
-        else if (!timeline->steps.items[step].is_partial)
+        else if (!timeline->series.steps.items[step].is_partial)
             riser->beside += cell->period;
     }
     double scale = 0;
     if (peak) {
-        int64_t inside = steps_sum(timeline->steps.items, peak->start, peak->end).recorded_usec;
+        int64_t inside = steps_sum(timeline->series.steps.items, peak->start, peak->end).recorded_usec;
         scale =
-            (double)inside / (double)steps_sum_flanks(timeline->steps.items, peak).recorded_usec;
+            (double)inside / (double)steps_sum_flanks(timeline->series.steps.items, peak).recorded_usec;
     }
     vec_foreach(riser, &risers.all)
         riser->rise = timeline_rise(riser->self, (double)riser->beside * scale);

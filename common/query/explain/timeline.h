@@ -5,18 +5,25 @@
  * but a wait for work. */
 #pragma once
 
-#include "analysis/peaks.h"
+#include "query/explain/explain.h"
+#include "query/views/series.h"
 #include "query/views/wait_sites.h"
 
 #define TIMELINE_MAX_COLUMNS 100000
+#define TIMELINE_DEFAULT_PEAKS 5
 #define TIMELINE_MAX_PEAKS 100
 /* Every step is a multiple of this. */
-#define TIMELINE_GRAIN_USEC 10000
+#define TIMELINE_GRAIN_USEC EXPLAIN_GRAIN_USEC
 
 struct timeline_options {
     int64_t column_usec; /* 0 for the shortest round length that gives at most `columns` */
     size_t columns, peaks;
     bool counts_idle; /* waits for work count too */
+};
+
+struct peak {
+    struct peak_span span;
+    const struct finding *finding;
 };
 
 /* All zeroes is an empty one. */
@@ -26,11 +33,14 @@ struct timeline {
     VEC(int64_t) edges;
     uint32_t event;
 
-    int64_t origin_usec, step_usec, column_usec; /* a column starts with step 0, at the origin */
-    VEC(struct step) steps;
+    struct series series;
+    int64_t column_usec; /* a column starts with step 0 */
     VEC(struct wall_times) times; /* of each step, in wall time */
     bool counts_idle;
-    struct peak_spans peaks;
+
+    struct explanation explanation;
+    VEC(struct peak) peaks; /* in order of time */
+    bool has_more_peaks;
 };
 
 /* The timeline must be freed whatever the result. */

@@ -1,0 +1,123 @@
+#include <fnmatch.h>
+
+#include "analysis/wait_words.h"
+#include "query/explain/explainer.h"
+
+/* What runs while a collector holds the other threads, or runs in their place. */
+static const char *const collectors[] = {
+    /* CPython */
+    "gc_collect*",
+    "_PyGC_Collect*",
+    "PyGC_Collect",
+    "_Py_RunGC",
+    /* HotSpot */
+    "VM_*Collect*::doit*",
+    "VM_*GC*::doit*",
+    "G1FullGC*",
+    "G1FullCollector::*",
+    "G1EvacuateRegions*",
+    "ScavengeRootsTask::*",
+    "MarkFromRootsTask::*",
+    "PSParallelCompact::*",
+    "GenMarkSweep::*",
+    "SerialFullGC::*",
+    "DefNewGeneration::collect*",
+    /* V8, PHP and Ruby */
+    "v8::internal::Heap::CollectGarbage*",
+    "v8::internal::Heap::PerformGarbageCollection*",
+    "zend_gc_collect_cycles",
+    "garbage_collect*",
+    "gc_start",
+};
+
+static uint32_t traits_of(struct wait_sites *sites, uint32_t id) {
+    const struct code_location *location = profile_location(sites->profile, id);
+    const char *name = profile_text(sites->profile, location->sym);
+    unsigned of_name;
+    uint32_t traits = wait_sites_is_own_code(sites, id, &of_name) ? FUNCTION_IS_OWN : 0;
+    const char *call = location->flags & LOCATION_KERNEL ? kernel_call_name(name) : NULL;
+    if (of_name & NAME_LISTENS || (call && name_traits(call) & NAME_LISTENS) ||
+        streq(call ?: name, "poll") || streq(call ?: name, "select"))
+        traits |= FUNCTION_AWAITS_WORK;
+    traits |= of_name & (NAME_DISPATCHES | NAME_SEEKS_WORK) ? FUNCTION_DISPATCHES : 0;
+    traits |= location->flags & LOCATION_UNNAMED ? FUNCTION_IS_UNNAMED : 0;
+    for (size_t i = 0; i < ARRAY_LEN(collectors) && !(location->flags & LOCATION_LANGUAGE); i++)
+        if (fnmatch(collectors[i], name, 0) == 0)
+            traits |= FUNCTION_COLLECTS;
+    return traits;
+}
+
+/* Functions go by their names alone, which outlast a deploy to another path. */
+static void list_functions(struct detail *detail) {
+    const struct profile *profile = detail->profile;
+    AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
+    detail->of_location = xnew(uint32_t, profile->locations.len);
+    for (uint32_t id = 0; id < profile->locations.len; id++) {
+        const struct code_location *location = profile_location(profile, id);
+        detail->of_location[id] = NO_FUNCTION;
+        if (location->flags & (LOCATION_MARKER | LOCATION_NOTE))
+            continue;
+        bool added;
+        struct function *function = table_put(&detail->functions, &location->sym, &added);
+        if (added ||
+            strcmp(profile_text(profile, location->dso), profile_text(profile, function->dso)) > 0)
+            *function = (struct function){location->sym, location->dso, traits_of(&sites, id)};
+        detail->of_location[id] = (uint32_t)(function - detail->functions.items);
+    }
+    detail->stamps = xnew(uint32_t, detail->functions.len);
+}
+
+static int compare_items(const void *a, const void *b, void *context) {
+    const struct item *left = a, *right = b;
+    return COMPARE(left->actor, right->actor) ?: COMPARE(left->time_usec, right->time_usec);
+}
+
+struct detail detail_make(struct explainer *explainer, const struct query *query,
+                          const struct profile *profile) {
+    struct detail detail = {profile, profile->metadata.since_usec, profile->metadata.until_usec,
+                            query->bucket_usec};
+    AUTO_FREE uint32_t *actors = actors_of_labels(explainer, profile);
+    uint32_t event = explainer_event(explainer, profile);
+    if (event == UINT32_MAX)
+        return detail;
+    const struct event_info *info = &profile->metadata.events.items[event];
+    detail.period = (double)MAX(info->total, 1) / (double)MAX(info->samples, 1);
+    vec_foreach(cell, &profile->cells) {
+        /* Samples count by their periods, so that the mean weight is 1. */
+        if (cell->key.event == event)
+            vec_push(&detail.items,
+                     {bucket_time_usec(query, profile, cell->key.bucket), actors[cell->key.label],
+                      cell->key.label, cell->key.stack, profile_label(profile, cell->key.label)->tid,
+                      (double)cell->period / detail.period});
+    }
+    vec_sort(&detail.items, compare_items, NULL);
+    list_functions(&detail);
+    return detail;
+}
+
+void detail_free(struct detail *detail) {
+    vec_free(&detail->items);
+    table_free(&detail->functions);
+    free(detail->of_location);
+    free(detail->stamps);
+    vec_free(&detail->stack);
+}
+
+struct items detail_items_of(const struct detail *detail, uint32_t actor) {
+    struct items items = {};
+    vec_foreach(item, &detail->items) {
+        if (item->actor == actor)
+            items = (struct items){items.first ?: item, item + 1};
+    }
+    return items;
+}
+
+void detail_walk(struct detail *detail, const struct item *item) {
+    detail->stack.len = 0;
+    detail->stamp++;
+    for (uint32_t id = item->path; id != PATH_ROOT; id = profile_path(detail->profile, id)->parent) {
+        uint32_t function = detail->of_location[profile_path(detail->profile, id)->location];
+        if (function != NO_FUNCTION && TAKE(detail->stamps[function], detail->stamp) != detail->stamp)
+            vec_push(&detail->stack, function);
+    }
+}

@@ -1,0 +1,16 @@
+common_sources += files(
+  'actors.c',
+  'bursts.c',
+  'cause.c',
+  'deaths.c',
+  'deploys.c',
+  'detail.c',
+  'explain.c',
+  'load.c',
+  'merge.c',
+  'periods.c',
+  'sentences.c',
+  'starvation.c',
+  'timeline.c',
+  'waits.c',
+)

@@ -1,0 +1,174 @@
+#include "base/buffer.h"
+#include "base/human.h"
+#include "query/explain/explainer.h"
+
+/* Of a service that is neither a unit nor a container, in a command. */
+#define MAX_LISTED_PIDS 16
+
+const char *const finding_kind_names[FINDING_KINDS] = {
+    "exit", "starved", "pause", "regression", "wait", "stall", "spike", "shift", "dip"};
+
+static void put_amount(struct buffer *out, const struct explainer *explainer,
+                       const struct finding *finding, double amount) {
+    if (finding->measure == MEASURE_SHARE)
+        buffer_printf(out, "%.0f%%", amount * 100);
+    else if (finding->measure == MEASURE_WAITING || explainer->is_time)
+        buffer_printf(out, "%.*f", amount < 9.95 * NS_PER_SEC ? 2 : 0, amount / NS_PER_SEC);
+    else
+        buffer_put_text(out, human_count((int64_t)MIN(amount, 0x1p62)).text);
+}
+
+/* As in "0.93 cores, against 0.20 usually". */
+static void put_levels(struct buffer *out, const struct explainer *explainer,
+                       const struct finding *finding) {
+    put_amount(out, explainer, finding, finding->level);
+    if (finding->measure == MEASURE_WAITING)
+        buffer_put_text(out, " s of waiting each second");
+    else if (finding->measure == MEASURE_SHARE)
+        buffer_printf(out, " of its %s", explainer->is_time ? "CPU time" : explainer->event);
+    else if (explainer->is_time)
+        buffer_put_text(out, " cores");
+    else
+        buffer_printf(out, " %s a second", explainer->event);
+    buffer_put_text(out, ", against ");
+    put_amount(out, explainer, finding, finding->usual);
+    buffer_put_text(out, finding->kind == FINDING_REGRESSION ? " before" : " usually");
+}
+
+static void put_function(struct buffer *out, const char *lead, const struct finding *finding) {
+    if (finding->sym)
+        buffer_printf(out, "%s%s", lead, finding->sym);
+    if (finding->sym && finding->leaf && finding->kind != FINDING_PAUSE)
+        buffer_printf(out, finding->is_blocked ? " (%s)" : " (mostly in %s)", finding->leaf);
+}
+
+static void put_exit(struct buffer *out, const struct finding *finding) {
+    if (!streq(finding->service, finding->comm))
+        buffer_printf(out, ": %s", finding->comm);
+    buffer_printf(out, " (PID %" PRId32 ") %s", finding->pid, finding->detail);
+    if (finding->times > 1)
+        buffer_printf(out, ", and ended %u times in %s", finding->times,
+                      human_duration(usec_to_ns(finding_usec(finding))).text);
+    put_function(out, "; it last ran in ", finding);
+}
+
+static void put_event(struct buffer *out, const struct explainer *explainer,
+                      const struct finding *finding) {
+    static const char *const verbs[FINDING_KINDS] = {
+        [FINDING_STARVED] = "was short of CPU for",
+        [FINDING_PAUSE] = "was held by its garbage collector for",
+        [FINDING_WAIT] = "waited for",
+        [FINDING_STALL] = "stalled for",
+        [FINDING_SPIKE] = "spiked for",
+        [FINDING_SHIFT] = "did other work for",
+        [FINDING_DIP] = "dipped for",
+    };
+    if (finding->kind == FINDING_REGRESSION)
+        buffer_printf(out, " has cost more since the mark %s", finding->detail);
+    else if (finding->kind == FINDING_WAIT && finding->is_for_cpu)
+        buffer_printf(out, " waited in the run queue for %s",
+                      human_duration(usec_to_ns(finding_usec(finding))).text);
+    else
+        buffer_printf(out, " %s %s", verbs[finding->kind],
+                      human_duration(usec_to_ns(finding_usec(finding))).text);
+    put_function(out, finding->kind == FINDING_STARVED ? " while it ran " : " in ", finding);
+    if (finding->threads > 1)
+        buffer_printf(out, ", in %u threads", finding->threads);
+    buffer_put_text(out, ": ");
+    if (finding->kind == FINDING_STALL)
+        buffer_printf(out, "thread %" PRId32 " was %s and did not return to its loop", finding->tid,
+                      finding->is_blocked ? "blocked" : "running");
+    else if (finding->measure == MEASURE_NONE)
+        buffer_printf(out, "thread %" PRId32 " ran nothing else", finding->tid);
+    else
+        put_levels(out, explainer, finding);
+    if (finding->detail && finding->kind != FINDING_REGRESSION)
+        buffer_printf(out, "; %s", finding->detail);
+}
+
+static void add_option(struct explainer *explainer, struct finding *finding, const char *option,
+                       const char *value) {
+    vec_push(&finding->evidence, option);
+    vec_push(&finding->evidence, explainer_keep(explainer, value));
+}
+
+static int compare_pids(const void *a, const void *b, void *context) {
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static void add_scope(struct explainer *explainer, struct finding *finding) {
+    const struct actor *actor = &explainer->actors.items[finding->actor];
+    AUTO(buffer_free) struct buffer ids = {};
+    bool is_one = finding->kind == FINDING_STALL || finding->kind == FINDING_EXIT;
+    if (is_one) {
+        buffer_printf(&ids, "%" PRId32, finding->tid ?: finding->pid);
+        add_option(explainer, finding, finding->tid ? "--tid" : "--pid", buffer_text(&ids));
+    } else if (!actor->is_process) {
+        add_option(explainer, finding, finding->service == actor->container ? "--container" : "--unit",
+                   finding->service);
+    } else if (actor->pids.len > MAX_LISTED_PIDS) {
+        add_option(explainer, finding, "--service", finding->service);
+    } else {
+        AUTO(vec_free) VEC(int64_t) pids = {};
+        vec_foreach(pid, &actor->pids)
+            vec_push(&pids, pid->key);
+        vec_sort(&pids, compare_pids, NULL);
+        vec_foreach(pid, &pids)
+            buffer_printf(&ids, "%s%" PRId64, ids.len ? "," : "", *pid);
+        add_option(explainer, finding, "--pid", buffer_text(&ids));
+    }
+}
+
+static void add_evidence(struct explainer *explainer, struct finding *finding) {
+    bool is_chart = finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->neighbour &&
+                                                     !finding->is_blocked);
+    int64_t margin_usec = is_chart ? 2 * finding_usec(finding) : 0;
+    int64_t since_usec = finding->since_usec - margin_usec, until_usec = finding->until_usec + margin_usec;
+    if (finding->kind == FINDING_EXIT) {
+        since_usec = finding->died_usec - 2 * USEC_PER_SEC;
+        until_usec = finding->died_usec + 1;
+    }
+    vec_push(&finding->evidence, is_chart ? "timeline" : finding->kind == FINDING_REGRESSION ? "diff" : "report");
+    since_usec = round_down_usec(MAX(since_usec, 0), 1000);
+    AUTO_FREE char *at = xasprintf("@%" PRId64 ".%03" PRId64, since_usec / USEC_PER_SEC,
+                                   since_usec % USEC_PER_SEC / 1000);
+    AUTO_FREE char *length = xasprintf("%" PRId64 "ms", (until_usec - since_usec - 1) / 1000 + 1);
+    add_option(explainer, finding, "--at", at);
+    add_option(explainer, finding, "--for", length);
+    if (finding->neighbour) {
+        add_option(explainer, finding, "--sort", explainer->by_unit ? "unit,comm" : "comm,pid");
+        return;
+    }
+    add_scope(explainer, finding);
+    if (finding->is_blocked)
+        vec_push(&finding->evidence, "--wall");
+    else if (!is_chart)
+        vec_push(&finding->evidence, "--children");
+    if (finding->kind == FINDING_PAUSE)
+        add_option(explainer, finding, "--frames", "all");
+}
+
+void describe_finding(struct explainer *explainer, struct finding *finding) {
+    const struct actor *actor = &explainer->actors.items[finding->actor];
+    finding->service = actor_name(explainer, finding->actor);
+    finding->unit = actor->unit;
+    finding->container = actor->container;
+    finding->comm = finding->comm ?: actor->comm;
+    if (!finding->pid && actor->pids.len == 1)
+        finding->pid = (int32_t)actor->pids.items->key;
+
+    AUTO(buffer_free) struct buffer text = {};
+    buffer_printf(&text, "At %s, %s", human_instant(finding->since_usec).text, finding->service);
+    if (finding->kind == FINDING_EXIT)
+        put_exit(&text, finding);
+    else
+        put_event(&text, explainer, finding);
+    buffer_put_text(&text, ".");
+    if (finding->is_usual)
+        buffer_printf(&text, " This is usual: it %s.",
+                      finding->period_usec == DAY_USEC ? "happens every day at that time"
+                      : finding->period_usec           ? "happens every hour"
+                                                       : "keeps happening");
+    finding->summary = explainer_keep(explainer, buffer_text(&text));
+    add_evidence(explainer, finding);
+}
