@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "query/explain/timeline.h"
 #include "base/clock.h"
 #include "lib/ask.h"
 #include "lib/zoom.h"
+#include "query/explain/timeline.h"
 #include "show/chart.h"
 #include "show/findings.h"
 #include "show/profile.h"

@@ -5,8 +5,10 @@
 
 #include <math.h>
 
-/* Of the million spans that a steady day has, chance then lifts fewer than one in fifty days. */
+/* Chance lifts a span above a score of z less than once in e^(z^2 / 2) times. The least score grows
+ * with the steps, so that it does so in fewer than one series in a thousand. */
 #define LEAST_SCORE 5.5
+#define SCORE_MARGIN 8
 #define SHORTEST_FLANK_STEPS 30
 /* A peak within a peak is at most a quarter as long, or it would be just its top. */
 #define INNER_DIVISOR 4
@@ -19,7 +21,8 @@ struct sums {
 
 struct series {
     size_t count;
-    double least_ratio; /* with enough samples any ripple is significant, and still of no interest */
+    double
+        least_ratio; /* with enough samples any ripple is significant, and still of no interest */
     struct sums *running; /* before each step. Samples are weighed, so that the mean weight is 1 */
     struct sums *running_whole; /* the same without the partial steps */
     double dispersion;          /* the variance of a step, over that of a Poisson count */
@@ -76,7 +79,12 @@ static double contrast(const struct series *series, struct sums inside, struct s
     if (excess * (series->least_ratio - 1) <= 0)
         return 0;
     double ratio = inside.usec / flank.usec;
-    return 2 * fabs(sqrt(inside.samples) - sqrt(flank.samples * ratio)) / sqrt(1 + ratio);
+    if (excess > 0)
+        return 2 * fabs(sqrt(inside.samples) - sqrt(flank.samples * ratio)) / sqrt(1 + ratio);
+    /* That overrates a count near 0, so a dip goes by the likelihood ratio. */
+    double expected = (inside.samples + flank.samples) / (1 + ratio);
+    double own = inside.samples > 0 ? inside.samples * log(inside.samples / (expected * ratio)) : 0;
+    return sqrt(2 * fmax(own + flank.samples * log(flank.samples / expected), 0));
 }
 
 /* Only at the series' own ends, or beside a gap, will one flank do. */
@@ -97,7 +105,8 @@ static struct peak_span judge(const struct series *series, const struct part *pa
     span.score = INFINITY;
     for (size_t i = 0; i < ARRAY_LEN(flanks) && span.score > 0; i++)
         if (flanks[i].usec > 0)
-            span.score = fmin(span.score, contrast(series, inside, flanks[i]) / sqrt(series->dispersion));
+            span.score =
+                fmin(span.score, contrast(series, inside, flanks[i]) / sqrt(series->dispersion));
     return span;
 }
 
@@ -109,6 +118,27 @@ static bool improve(const struct series *series, struct part *part, size_t start
     return is_better;
 }
 
+/* Beside flanks that are empty, a span scores the same however much of them it takes in. So it is
+ * cut to the part that gains most over a rate between its own and theirs. */
+static void tighten(const struct series *series, struct peak_span *span) {
+    struct sums inside = between(series, span->start, span->end);
+    struct sums before = whole_between(series, span->before, span->start);
+    struct sums after = whole_between(series, span->end, span->after);
+    double usual = (before.samples + after.samples) / (before.usec + after.usec);
+    double level = usual + (inside.samples / inside.usec - usual) / 4;
+    double gain = 0, most = 0, sign = series->least_ratio < 1 ? -1 : 1;
+    for (size_t start = span->start, end = span->end, i = start; i < end; i++) {
+        struct sums step = between(series, i, i + 1);
+        start = gain > 0 ? start : i;
+        gain = fmax(gain, 0) + sign * (step.samples - level * step.usec);
+        if (gain > most) {
+            most = gain;
+            span->start = start;
+            span->end = i + 1;
+        }
+    }
+}
+
 /* Moves the ends of the best span to where they fit best, and out of any gap. */
 static void refine(const struct series *series, struct part *part) {
     struct peak_span *best = &part->best;
@@ -118,10 +148,8 @@ static void refine(const struct series *series, struct part *part) {
                improve(series, part, best->start, best->end + move) ||
                improve(series, part, best->start, best->end - MIN(move, best->end)))
             continue;
-    while (best->start < best->end && between(series, best->start, best->start + 1).usec == 0)
-        best->start++;
-    while (best->start < best->end && between(series, best->end - 1, best->end).usec == 0)
-        best->end--;
+    if (best->score > 0)
+        tighten(series, best);
 }
 
 static struct part search(const struct series *series, struct part part) {
@@ -159,7 +187,8 @@ static int compare_spans(const void *a, const void *b, void *context) {
     return COMPARE(((const struct peak_span *)a)->start, ((const struct peak_span *)b)->start);
 }
 
-struct peak_spans peaks_find(const struct step *steps, size_t count, double least_ratio, size_t most) {
+struct peak_spans peaks_find(const struct step *steps, size_t count, double least_ratio,
+                             size_t most) {
     struct peak_spans found = {};
     struct step whole = steps_sum(steps, 0, count);
     if (whole.total == 0)
@@ -179,13 +208,14 @@ struct peak_spans peaks_find(const struct step *steps, size_t count, double leas
     struct series series = {count, least_ratio, running, running_whole};
     series.dispersion = measure_dispersion(&series);
 
+    double least_score = fmax(LEAST_SCORE, sqrt(2 * (log((double)count) + SCORE_MARGIN)));
     AUTO(vec_free) VEC(struct part) parts = {};
     vec_push(&parts, search(&series, (struct part){0, count, true, true, count}));
     for (;;) {
         struct part *best = parts.items;
         vec_foreach(part, &parts)
             best = part->best.score > best->best.score ? part : best;
-        if (best->best.score < LEAST_SCORE || found.all.len == most)
+        if (best->best.score < least_score || found.all.len == most)
             break;
         struct part cut = *best;
         size_t start = cut.best.start, end = cut.best.end;

@@ -17,7 +17,8 @@ enum name_trait {
     NAME_MAY_IDLE = 1 << 6, /* it is called for that and for much else, as `read` */
     /* Of a caller again: it lets time pass, though it may do so with an event loop's call. */
     NAME_SLEEPS = 1 << 7,
-    /* It has only the words of what hands work on, such as `processCommand`, and so explains none. */
+    /* It has only the words of what hands work on, such as `processCommand`, and so explains none.
+     */
     NAME_DISPATCHES = 1 << 8,
 };
 

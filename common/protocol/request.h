@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "query/views/stat.h"
 #include "query/explain/timeline.h"
+#include "query/views/stat.h"
 
 /* The most items in one filter. */
 #define REQUEST_MAX_PATTERNS 1024

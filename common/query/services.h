@@ -38,7 +38,8 @@ struct services {
 };
 
 struct services *services_new(const char *const *names, size_t count);
-/* A copy whose names keep the kinds that they have now, for scans outside the window. Takes NULL. */
+/* A copy whose names keep the kinds that they have now, for scans outside the window. Takes NULL.
+ */
 struct services *services_settled(const struct services *services);
 void services_free(struct services *services);
 

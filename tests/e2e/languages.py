@@ -83,4 +83,9 @@ def assert_server_is_right(daemon, server, command, file, callers, calls):
         slack = slack_ns + 0.05 * true_ns
         assert_within_sampling_error(found_ns[function], true_ns, FREQUENCY_HZ, slack, function)
     assert whole >= 0.99 * len(samples) - 2, f"{whole} of {len(samples)} stacks are whole"
+
+    saved = daemon.socket.parent / f"{session}.perfd"
+    daemon.perfctl("snapshot", session, "-o", saved)
+    live, kept = (daemon.perfctl("export", *at, "-f", "folded") for at in ([session], ["-i", saved]))
+    assert kept.stdout == live.stdout
     return session

@@ -86,6 +86,7 @@ LINES = [
     (2, None, "call NoSuchMethod"),
     (0, None, "run --no-children --name job --frequency 49 --event cpu-clock --for 1h -- true"),
     (0, None, "run --count --off-cpu --stacks dwarf --stack-size 8k --keep 1h --max-size 9M true"),
+    (0, None, "run --keep-samples 1h --keep-minutes 1d true"),
     (7, None, "run -- sh -c 'exit 7'"),
     (126, None, "run -- /dev/null"),
     (127, None, "run -- ./no-such-program"),

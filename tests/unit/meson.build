@@ -1,5 +1,6 @@
 # Each row: the name in test_NAME.c, what it links with, and any helper sources.
 unit_tests = [
+  ['explain', common_dep, ['asking.c', 'synthetic.c']],
   ['timeline_view', common_dep, ['asking.c', 'synthetic.c']],
   ['marks', common_dep, ['asking.c', 'synthetic.c']],
   ['base', common_dep, []],

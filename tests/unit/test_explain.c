@@ -3,6 +3,8 @@
 #include <signal.h>
 
 #include "asking.h"
+#include "base/file.h"
+#include "store/layout.h"
 #include "store/marks.h"
 
 #define MSEC INT64_C(1000)
@@ -32,8 +34,11 @@ enum {
 };
 
 #define CACHE_AT_WORK                                                                              \
-    {CACHE, "find<get<dispatch<main", 0.2, ALWAYS}, {CACHE, "epoll_wait<main", 0.05, ALWAYS}
-#define WEB_AT_WORK {WEB, "copy<render<handle<main", 0.5, ALWAYS}
+    {CACHE, "find<get<dispatch<main", 0.2, ALWAYS}, {                                              \
+        CACHE, "epoll_wait<main", 0.05, ALWAYS                                                     \
+    }
+#define WEB_AT_WORK                                                                                \
+    { WEB, "copy<render<handle<main", 0.5, ALWAYS }
 
 static bool is_on(const struct load *load, int64_t usec) {
     int64_t into_usec = usec - load->since_usec;
@@ -68,7 +73,8 @@ static void put_load(struct synthetic *store, struct slice_writer *writer, const
                                    .stack = put_stack(writer, load->stack)};
     for (int64_t usec = since_usec; usec < since_usec + MINUTE; usec += PERIOD_USEC) {
         double cores = load->cores * (1 + load->swing * sin(4 * M_PI * (double)usec / HOUR));
-        bool runs = is_on(load, usec) && (double)(test_random(&store->random) >> 11) / 0x1p53 < cores;
+        bool runs =
+            is_on(load, usec) && (double)(test_random(&store->random) >> 11) / 0x1p53 < cores;
         for (const struct load *other = loads; runs && other->pid; other++)
             runs = other == load || other->pid != load->pid || !other->is_exclusive ||
                    !is_on(other, usec);
@@ -106,7 +112,8 @@ static void assert_listed(json_object *reply, const char *list, const char *expe
                       shown(finding, "service"), json_get_text(finding, "sym", "-"));
     }
     if (!streq(buffer_text(&actual), expected))
-        fail_msg("not \"%s\": %s", expected, json_format(json_get(reply, list)));
+        fail_msg("\"%s\" is not \"%s\": %s", buffer_text(&actual), expected,
+                 json_format(json_get(reply, list)));
 }
 
 static void assert_during(json_object *reply, size_t index, int64_t since_usec, int64_t until_usec,
@@ -183,7 +190,8 @@ static void hourly_work_is_usual_also_where_the_window_has_it_once(void **state)
         AUTO_JSON json_object *reply = ask(&store, "Explain", "%s", windows[i]);
         assert_listed(reply, "findings", "");
         assert_listed(reply, "usual", "spike batch.service rotate");
-        assert_non_null(strstr(shown(json_at(json_get(reply, "usual"), 0), "summary"), "every hour"));
+        assert_non_null(
+            strstr(shown(json_at(json_get(reply, "usual"), 0), "summary"), "every hour"));
     }
 }
 
@@ -194,7 +202,8 @@ static void a_neighbour_that_takes_the_cpu_is_named_and_is_no_finding_of_its_own
            {BATCH, "squeeze<main", 0.4, MINUTE, 70 * SECOND});
     AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
     assert_listed(reply, "findings", "starved web.service -");
-    assert_string_equal(shown(json_at(json_get(reply, "findings"), 0), "neighbour"), "batch.service");
+    assert_string_equal(shown(json_at(json_get(reply, "findings"), 0), "neighbour"),
+                        "batch.service");
 }
 
 static void put_troubles(struct slice_writer *writer, int64_t since_usec) {
@@ -207,11 +216,11 @@ static void put_troubles(struct slice_writer *writer, int64_t since_usec) {
     if (since_usec != 2 * MINUTE)
         return;
     struct task harmless = {9, 9, 0, "grep", cgroups[BATCH]};
-    slice_writer_death(writer,
-                       &(struct death){.time_usec = AT(130 * SECOND), .task = harmless, .exit_code = 1});
-    slice_writer_death(writer, &(struct death){.time_usec = AT(150 * SECOND),
-                                               .task = task_of(CACHE),
-                                               .signal = SIGSEGV});
+    slice_writer_death(
+        writer, &(struct death){.time_usec = AT(130 * SECOND), .task = harmless, .exit_code = 1});
+    slice_writer_death(
+        writer,
+        &(struct death){.time_usec = AT(150 * SECOND), .task = task_of(CACHE), .signal = SIGSEGV});
 }
 
 static void a_crash_comes_before_throttling_and_has_its_last_work(void **state) {
@@ -232,7 +241,11 @@ static void a_small_rise_is_a_regression_only_after_a_mark(void **state) {
            {WEB, "copy<validate<handle<main", 0.05, 6 * MINUTE, HOUR});
     AUTO_JSON json_object *unmarked = ask(&store, "Explain", "{}");
     assert_listed(unmarked, "findings", "");
-    synthetic_mark(&store, AT(6 * MINUTE), "deploy:web.service");
+    AUTO(catalog_free) struct catalog marks = {};
+    AUTO(buffer_free) struct buffer file = {};
+    vec_push(&marks.marks, {AT(6 * MINUTE), "deploy:web.service"});
+    marks_encode(&marks, &file);
+    assert_int_equal(file_replace(store.fd, MARKS_FILE, file.data, file.len), 0);
     AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
     assert_listed(reply, "findings", "regression web.service validate");
     assert_during(reply, 0, 6 * MINUTE, 10 * MINUTE, SECOND);

@@ -206,7 +206,7 @@ static const struct question questions[] = {
     {"Stat", "'by':['process']"},
     {"Marks", "'jobs':1"},
     {"Timeline", "'interval_ns':3600000000000,'peaks':0", true},
-    {"Timeline", "'columns':30", true},
+    {"Timeline", "'columns':30,'peaks':0", true},
     {"Stat", "'by':['thread','cpu'],'interval_ns':600000000000", true},
     {"Snapshot", "'limit':0", true},
     {"Export", "'format':'jsonl'", true},

@@ -128,7 +128,8 @@ static void steady_load_has_no_peak_beside_a_gap_and_its_columns_add_up(void **s
     start(&store, 5 * MINUTE, loads);
     record(&store, 10 * MINUTE + SECOND / 3, 15 * MINUTE, loads);
     AUTO_JSON json_object *reply = ask(&store, "Timeline", "{'interval_ns':20000000000}");
-    assert_int_equal(json_length(json_get(reply, "peaks")), 0);
+    assert_string_equal(json_format(json_get(reply, "findings")), "[]");
+    assert_string_equal(json_format(json_get(reply, "usual")), "[]");
 
     json_object *columns = json_get(reply, "columns");
     int64_t recorded_ns = 0, total = 0;

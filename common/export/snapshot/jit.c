@@ -28,7 +28,8 @@ struct module snapshot_jit_add(struct snapshot_jit *jit, const struct code *code
     if (added && name)
         jit_line_put(&jit->logs.items[symbolizer->log].lines, &(struct jit_line){address, 1, name});
     return (struct module){MODULE_ANONYMOUS, code->module.path,
-                           jit->logs.items[symbolizer->log].name, "", .is_own = code->module.is_own};
+                           jit->logs.items[symbolizer->log].name, "",
+                           .is_own = code->module.is_own};
 }
 
 static void put_record(struct buffer *log, enum jit_record_type type, struct cursor body) {

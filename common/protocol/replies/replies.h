@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/json.h"
+#include "query/explain/timeline.h"
 #include "query/views/histogram.h"
 #include "query/views/stat.h"
-#include "query/explain/timeline.h"
 
 /* Adds what every answer has: its window, its events without rows, and its quality. */
 void reply_add_common(json_object *reply, const struct profile *profile);

@@ -51,7 +51,8 @@ static void add_functions(json_object *parent, const struct timeline *timeline,
     }
 }
 
-static void add_peak(json_object *list, const struct timeline *timeline, const struct peak *chosen) {
+static void add_peak(json_object *list, const struct timeline *timeline,
+                     const struct peak *chosen) {
     const struct peak_span *peak = &chosen->span;
     json_object *entry = add_span(list, timeline, peak->start, peak->end);
     struct step inside = steps_sum(timeline->series.steps.items, peak->start, peak->end);

@@ -5,7 +5,7 @@ static bool is_name(const char *text) {
 }
 
 /* A login or a user's manager holds unrelated programs. */
-static bool is_service(const char *unit) {
+bool is_service(const char *unit) {
     size_t length = unit ? strlen(unit) : 0;
     return length > strlen(".service") && streq(unit + length - strlen(".service"), ".service") &&
            !after_prefix(unit, "user@");
@@ -19,12 +19,23 @@ static void choose_names(struct explainer *explainer, const struct profile *prof
     }
 }
 
-/* A process goes by its first thread's name, or else by that of its busiest. */
+static uint32_t name_process(struct explainer *explainer, const struct profile *profile,
+                             const struct label *label) {
+    const char *name = profile_text(profile, label->comm),
+               *title = profile_text(profile, label->title);
+    AUTO_FREE char *program = xasprintf("%.*s", (int)strcspn(title, " :"), title);
+    if (label->tid != label->pid && is_name(title) && !streq(title, name) && basename(program)[0])
+        name = basename(program);
+    return strings_intern(&explainer->explanation->text, name);
+}
+
+/* A process goes by its first thread's name, or else by its program's or its busiest thread's. */
 static void name_processes(struct explainer *explainer, const struct profile *profile) {
     AUTO_FREE uint64_t *totals = xnew(uint64_t, profile->labels.len);
     vec_foreach(cell, &profile->cells)
         totals[cell->key.label] += cell->period;
-    AUTO(table_free) TABLE(struct {
+    AUTO(table_free)
+    TABLE(struct {
         int32_t key;
         uint32_t label;
     }) best = {};
@@ -43,9 +54,7 @@ static void name_processes(struct explainer *explainer, const struct profile *pr
         bool added;
         __auto_type known = table_put(&explainer->processes, &process->key, &added);
         if (added)
-            known->name = strings_intern(
-                &explainer->explanation->text,
-                profile_text(profile, profile_label(profile, process->label)->comm));
+            known->name = name_process(explainer, profile, profile_label(profile, process->label));
     }
 }
 

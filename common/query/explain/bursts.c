@@ -26,6 +26,7 @@ static const double rises[] = {0.2, 0.55, 0.95};
 #define USUAL_BLOCKS 5
 
 #define MAX_VERIFIED 16
+#define MAX_USUAL_STALLS 256
 
 struct sum {
     double score, best, hit, miss; /* the last two are what one trial adds */
@@ -77,7 +78,8 @@ static void count_hits(struct search *search) {
     vec_foreach(function, &search->met) {
         struct tracker *tracker = &search->trackers[*function];
         double share = tracker->hits / search->trials;
-        tracker->is_tracked = share < MAX_SHARE && -log(share) * tracker->hits > search->least_score;
+        tracker->is_tracked =
+            share < MAX_SHARE && -log(share) * tracker->hits > search->least_score;
         for (size_t i = 0; i < LEVELS_TRIED && tracker->is_tracked; i++)
             tracker->sums[i] = (struct sum){.hit = log((share + (1 - share) * rises[i]) / share),
                                             .miss = log(1 - rises[i])};
@@ -87,7 +89,8 @@ static void count_hits(struct search *search) {
 static void end_excursion(struct search *search, uint32_t function, uint32_t level) {
     struct sum *sum = &search->trackers[function].sums[level];
     if (sum->best >= LEAST_KEPT_SCORE)
-        vec_push(&search->excursions, {function, level, {sum->since_usec, sum->best_usec, sum->best}});
+        vec_push(&search->excursions,
+                 {function, level, {sum->since_usec, sum->best_usec, sum->best}});
     sum->score = sum->best = 0;
 }
 
@@ -96,7 +99,7 @@ static void add_slot(struct search *search, int64_t time_usec, double trials, do
     vec_foreach(function, &search->in_slot) {
         struct tracker *tracker = &search->trackers[*function];
         double hits = TAKE(tracker->slot_hits, 0);
-        double missed = MAX(position - trials - TAKE(tracker->position, position), 0);
+        double missed = fmax(position - trials - TAKE(tracker->position, position), 0);
         for (uint32_t i = search->is_thread ? LEVELS_TRIED - 1 : 0; i < LEVELS_TRIED; i++) {
             struct sum *sum = &tracker->sums[i];
             sum->score += missed * sum->miss;
@@ -129,7 +132,8 @@ static void sum_up(struct search *search) {
         }
         if (item + 1 < search->items.end && item[1].time_usec == item->time_usec)
             continue;
-        /* The timer is unsteady, and slots are coarse, so a tick that seems to be missing is not. */
+        /* The timer is unsteady, and slots are coarse, so a tick that seems to be missing is not.
+         */
         double ticks = ticks_in(detail, item->time_usec - TAKE(last_usec, item->time_usec));
         position += trials + (search->is_thread ? MAX(ticks - trials - 1.5, 0) : 0);
         add_slot(search, item->time_usec, TAKE(trials, 0), position);
@@ -160,8 +164,8 @@ static void judge_recurrence(struct search *search) {
     AUTO(vec_free) struct occurrences occurrences = {};
     vec_sort(&search->excursions, compare_by_function, NULL);
     for (size_t first = 0, end = 0; first < search->excursions.len; first = end) {
-        for (occurrences.all.len = 0; end < search->excursions.len &&
-                                      compare_by_function(&all[first], &all[end], NULL) == 0;
+        for (occurrences.all.len = 0;
+             end < search->excursions.len && compare_by_function(&all[first], &all[end], NULL) == 0;
              end++)
             vec_push(&occurrences.all, all[end].occurrence);
         recurrence_judge(&occurrences, search->detail->until_usec - search->detail->since_usec);
@@ -205,7 +209,8 @@ static bool verify_shift(struct search *search, uint32_t function, struct findin
     finding->usual = shares[1];
     finding->level = inside.hits / MAX(inside.samples, 1);
     finding->size = (finding->level - finding->usual) * inside.samples * detail->period;
-    return earlier_samples >= search->least_score && finding->level >= finding->usual + LEAST_RISE &&
+    return earlier_samples >= search->least_score &&
+           finding->level >= finding->usual + LEAST_RISE &&
            finding->level >= LEAST_RATIO * finding->usual &&
            (!search->explainer->is_time || finding->size >= LEAST_SHIFT_NS);
 }
@@ -231,7 +236,8 @@ static void add_candidates(struct search *search) {
             is_new = !findings_meet(&seen.items[i], &finding, 0);
         if (!is_new)
             continue;
-        if (span->is_usual && verified[1]++ >= MAX_VERIFIED) {
+        if (span->is_usual &&
+            verified[1]++ >= (search->is_thread ? MAX_USUAL_STALLS : MAX_VERIFIED)) {
             vec_push(&seen, finding);
             continue;
         }
@@ -261,15 +267,14 @@ static int compare_by_thread(const void *a, const void *b, void *context) {
 
 static void search_threads(struct search *search, struct items items) {
     AUTO(vec_free) VEC(struct item) sorted = {};
-    items_foreach(item, items)
-        vec_push(&sorted, *item);
+    items_foreach(item, items) vec_push(&sorted, *item);
     vec_sort(&sorted, compare_by_thread, NULL);
     for (size_t first = 0, end = 0; first < sorted.len; first = end) {
         while (end < sorted.len && sorted.items[end].tid == sorted.items[first].tid)
             end++;
         struct items own = {sorted.items + first, sorted.items + end};
         if (end - first > 2 && own.first->tid > 0 &&
-            thread_has_loop(search->explainer, search->detail, own, own.first->tid))
+            thread_has_loop(search->explainer, search->detail, own, own.first->tid, NO_FUNCTION))
             search_items(search, own, true);
     }
 }

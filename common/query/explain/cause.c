@@ -1,5 +1,5 @@
-/* Names the frame that explains a change. The leaf is too low, since it serves many callers, and the
- * root is too high. Between them is a run of frames that have nearly all of the rise; those of
+/* Names the frame that explains a change. The leaf is too low, since it serves many callers, and
+ * the root is too high. Between them is a run of frames that have nearly all of the rise; those of
  * them that hardly ran at other times are what was different. */
 #include <math.h>
 
@@ -7,16 +7,18 @@
 
 #define COVERING_SHARE 0.7
 #define LEAF_SHARE 0.5
+#define STRAY_SHARE 0.02
 #define COLLECTOR_SHARE 0.4
+#define LONG_COMPILATION_USEC (30 * USEC_PER_SEC)
 
 /* Below this part of its rate in the span, a service shows too little of its usual paths. */
 #define IDLE_SHARE 0.05
 
 /* Of a stall: how much of the function's time is one thread's, how much of that thread's time is
- * the function's, and how much of the span the thread must have run, on however busy a machine. */
+ * the function's, and how much of the span the thread must have run. */
 #define ONE_THREAD_SHARE 0.8
 #define STALLED_SHARE 0.9
-#define RUNNING_SHARE 0.3
+#define RUNNING_SHARE 0.6
 
 /* Without other evidence of a loop: so many short turns, each after a pause. */
 #define LEAST_TURNS 10
@@ -24,7 +26,7 @@
 #define MAX_UNSURE_STALL_USEC MINUTE_USEC
 
 bool thread_has_loop(const struct explainer *explainer, struct detail *detail, struct items items,
-                     int32_t tid) {
+                     int32_t tid, uint32_t apart_from) {
     if (table_find(&explainer->loop_threads, &tid))
         return true;
     int64_t pause_usec = MAX(TURN_USEC, (int64_t)(3 * detail->period / NS_PER_USEC));
@@ -33,12 +35,14 @@ bool thread_has_loop(const struct explainer *explainer, struct detail *detail, s
     items_foreach(item, items) {
         if (item->tid != tid)
             continue;
-        if (item->time_usec - last_usec > pause_usec)
-            turns += last_usec - TAKE(turn_usec, item->time_usec) < TURN_USEC;
-        last_usec = item->time_usec;
         detail_walk(detail, item);
+        bool counts = apart_from == NO_FUNCTION || detail->stamps[apart_from] != detail->stamp;
+        if (item->time_usec - last_usec > pause_usec)
+            turns += last_usec - TAKE(turn_usec, item->time_usec) < TURN_USEC && counts;
+        last_usec = item->time_usec;
         vec_foreach(function, &detail->stack)
-            turns += detail->functions.items[*function].traits & FUNCTION_AWAITS_WORK ? LEAST_TURNS : 0;
+            turns +=
+                detail->functions.items[*function].traits & FUNCTION_AWAITS_WORK ? LEAST_TURNS : 0;
         if (turns >= LEAST_TURNS)
             return true;
     }
@@ -180,7 +184,8 @@ struct runner {
     double hits, samples, returns;
 };
 
-/* Sets the process and thread, if there is one of each, and the leaf. Returns the busiest thread. */
+/* Sets the process and thread, if there is one of each, and the leaf. Returns the busiest thread.
+ */
 static struct runner find_runners(struct explainer *explainer, const struct comparison *comparison,
                                   uint32_t function, struct finding *finding) {
     struct detail *detail = comparison->detail;
@@ -212,7 +217,8 @@ static struct runner find_runners(struct explainer *explainer, const struct comp
     }
     const struct label *label = profile_label(detail->profile, busiest.label);
     vec_foreach(runner, &runners)
-        process_hits += profile_label(detail->profile, runner->label)->pid == label->pid ? runner->hits : 0;
+        process_hits +=
+            profile_label(detail->profile, runner->label)->pid == label->pid ? runner->hits : 0;
     finding->comm = explainer_keep(explainer, profile_text(detail->profile, label->comm));
     finding->pid = process_hits >= ONE_THREAD_SHARE * hits ? label->pid : 0;
     finding->tid = busiest.hits >= ONE_THREAD_SHARE * hits ? MAX(label->tid, 0) : 0;
@@ -232,12 +238,43 @@ static bool is_stall(const struct explainer *explainer, const struct comparison 
            (outside < LEAST_TURNS || comparison->tallies[function].outside < outside / 2) &&
            (finding_usec(finding) < MAX_UNSURE_STALL_USEC ||
             table_find(&explainer->loop_threads, &finding->tid)) &&
-           thread_has_loop(explainer, detail, comparison->items, finding->tid);
+           thread_has_loop(explainer, detail, comparison->items, finding->tid, function);
+}
+
+/* Other work may follow a spike and lengthen it. Where its function hardly runs at other times, the
+ * span is cut to that function's. */
+static void trim(const struct comparison *comparison, uint32_t function, struct finding *finding) {
+    struct detail *detail = comparison->detail;
+    const struct tally *tally = &comparison->tallies[function];
+    if (finding->measure != MEASURE_RATE || finding->until_usec > detail->until_usec ||
+        tally->outside * comparison->scale > STRAY_SHARE * tally->inside)
+        return;
+    int64_t since_usec = 0, until_usec = 0;
+    double hits = 0, samples = 0, kept = 0;
+    items_foreach(item, comparison->items) {
+        if (!is_inside(finding, item) || hits >= (1 - STRAY_SHARE) * tally->inside)
+            continue;
+        detail_walk(detail, item);
+        bool has_it = detail->stamps[function] == detail->stamp;
+        hits += has_it ? item->samples : 0;
+        samples += hits > STRAY_SHARE * tally->inside ? item->samples : 0;
+        if (!has_it || samples == 0)
+            continue;
+        since_usec = since_usec ?: item->time_usec;
+        until_usec = item->time_usec + detail->slot_usec;
+        kept = samples;
+    }
+    if (!since_usec || until_usec - since_usec > finding_usec(finding) * 3 / 4)
+        return;
+    finding->since_usec = since_usec;
+    finding->until_usec = until_usec;
+    finding->level = kept * detail->period * USEC_PER_SEC / (double)finding_usec(finding);
 }
 
 void find_cause(struct explainer *explainer, struct detail *detail, struct finding *finding) {
     AUTO_FREE struct tally *tallies = xnew(struct tally, detail->functions.len);
-    struct comparison comparison = {detail, finding, detail_items_of(detail, finding->actor), tallies};
+    struct comparison comparison = {detail, finding, detail_items_of(detail, finding->actor),
+                                    tallies};
     compare(&comparison, explainer);
     if (finding->kind == FINDING_EXIT) /* whatever it did last, usual or not */
         comparison.scale /= 2;
@@ -245,8 +282,10 @@ void find_cause(struct explainer *explainer, struct detail *detail, struct findi
     if (greatest == NO_FUNCTION)
         return;
     uint32_t collector = find_greatest(&comparison, FUNCTION_COLLECTS);
+    uint32_t compiler = find_greatest(&comparison, FUNCTION_COMPILES);
     double most = rise_of(&comparison, greatest);
-    bool collects = collector != NO_FUNCTION && rise_of(&comparison, collector) > COLLECTOR_SHARE * most;
+    bool collects =
+        collector != NO_FUNCTION && rise_of(&comparison, collector) > COLLECTOR_SHARE * most;
     uint32_t function = collects ? collector : choose(&comparison, most);
     finding->sym = explainer_keep(explainer, function_name(detail, function));
     finding->dso = explainer_keep(
@@ -264,10 +303,17 @@ void find_cause(struct explainer *explainer, struct detail *detail, struct findi
         return;
     if (collects) {
         finding->kind = FINDING_PAUSE;
+    } else if (compiler != NO_FUNCTION && rise_of(&comparison, compiler) > most / 2) {
+        finding->kind = finding->kind == FINDING_SPIKE ? FINDING_SPIKE : FINDING_KINDS;
+        finding->is_compilation = true;
+        finding->is_usual |= finding_usec(finding) < LONG_COMPILATION_USEC;
     } else if (is_stall(explainer, &comparison, function, &runner)) {
         finding->kind = FINDING_STALL;
     } else if (finding->kind == FINDING_STALL) {
-        /* One thread's burst of ordinary work. The search of its service's load has the last word. */
+        /* One thread's burst of ordinary work. The search of its service's load has the last word.
+         */
         finding->kind = FINDING_KINDS;
+    } else if (finding->kind == FINDING_SPIKE) {
+        trim(&comparison, function, finding);
     }
 }

@@ -21,24 +21,50 @@ static bool is_crash(const struct death *death) {
 static const char *describe(struct explainer *explainer, const struct death *death) {
     AUTO_FREE char *clause =
         death->is_oom_kill ? xstrdup("was killed for want of memory (OOM)")
-        : death->signal    ? xasprintf("%s SIG%s", is_crash(death) ? "crashed with" : "was killed by",
-                                       signal_name(death->signal).text)
-                           : xasprintf("exited with status %d", death->exit_code);
+        : death->signal ? xasprintf("%s SIG%s", is_crash(death) ? "crashed with" : "was killed by",
+                                    signal_name(death->signal).text)
+                        : xasprintf("exited with status %d", death->exit_code);
     return explainer_keep(explainer, clause);
 }
 
-void find_deaths(struct explainer *explainer) {
-    AUTO(vec_free) VEC(struct {
+/* Whether that program is most of the work of its service, and no command that the service ran. */
+static bool is_main_program(struct explainer *explainer, const struct profile *totals,
+                            const struct task *task) {
+    const struct actor *actor = &explainer->actors.items[actor_of_task(explainer, task)];
+    if (actor->is_process && explainer->by_unit)
+        return false;
+    AUTO_FREE int8_t *signs = xnew(int8_t, totals->labels.len);
+    for (uint32_t id = 0; id < totals->labels.len; id++) {
+        const struct label *label = profile_label(totals, id);
+        __auto_type process = table_find(&explainer->processes, &label->pid);
+        const char *program =
+            process ? strings_text(&explainer->explanation->text, process->name) : "";
+        if (streq(profile_text(totals, label->cgroup), task->cgroup))
+            signs[id] = strncmp(program, task->comm, strlen(task->comm)) == 0 ? 1 : -1;
+    }
+    double balance = 0;
+    vec_foreach(cell, &totals->cells)
+        balance += signs[cell->key.label] * (double)cell->period;
+    return balance > 0;
+}
+
+void find_deaths(struct explainer *explainer, const struct profile *totals) {
+    AUTO(vec_free)
+    VEC(struct {
         struct finding finding;
         bool is_grave;
+        const struct task *task;
+        unsigned restarts; /* how many started after another had ended */
     }) events = {};
-    AUTO(table_free) TABLE(struct {
+    AUTO(table_free)
+    TABLE(struct {
         const char *key; /* the program's name and cgroup */
         size_t event;
     }) latest = {};
     vec_foreach(death, &explainer->context.deaths) {
         bool had_samples = table_find(&explainer->processes, &death->task.pid);
-        if (death->signal ? !is_crash(death) && !(death->signal == SIGKILL && had_samples) : !had_samples)
+        if (death->signal ? !is_crash(death) && !(death->signal == SIGKILL && had_samples)
+                          : !had_samples)
             continue;
         AUTO_FREE char *name = xasprintf("%s\n%s", death->task.comm, death->task.cgroup);
         const char *key = explainer_keep(explainer, name);
@@ -47,9 +73,12 @@ void find_deaths(struct explainer *explainer) {
         if (added || death->time_usec - events.items[*position].finding.until_usec > LOOP_USEC) {
             *position = events.len;
             vec_push(&events, {{FINDING_EXIT, death->time_usec,
-                                .actor = actor_of_task(explainer, &death->task)}});
+                                .actor = actor_of_task(explainer, &death->task)},
+                               .task = &death->task});
         }
         struct finding *finding = &events.items[*position].finding;
+        events.items[*position].restarts +=
+            finding->times && death->task.since_usec >= finding->until_usec;
         finding->until_usec = death->time_usec + 1;
         finding->times++;
         if (events.items[*position].is_grave && !is_crash(death))
@@ -61,7 +90,8 @@ void find_deaths(struct explainer *explainer) {
         finding->died_usec = death->time_usec;
     }
     vec_foreach(event, &events) {
-        if (event->is_grave || event->finding.times >= LOOP_DEATHS)
+        if (event->is_grave ||
+            (event->restarts + 1 >= LOOP_DEATHS && is_main_program(explainer, totals, event->task)))
             vec_push(&explainer->candidates, event->finding)->size = event->finding.times;
     }
 }

@@ -17,8 +17,8 @@
 size_t list_deploys(struct explainer *explainer, struct deploy deploys[MAX_DEPLOYS]) {
     AUTO(catalog_free) struct catalog marks = {};
     if (explainer->source->tree)
-        marks_read(explainer->source->tree, explainer->query.since_usec, explainer->query.until_usec,
-                   &marks, NULL);
+        marks_read(explainer->source->tree, explainer->query.since_usec,
+                   explainer->query.until_usec, &marks, NULL);
     size_t count = MIN(marks.marks.len, MAX_DEPLOYS);
     for (size_t i = 0; i < count; i++) {
         const struct catalog_mark *mark = vec_last(&marks.marks) - i;
@@ -40,7 +40,8 @@ static double sum_of(const struct blocks *blocks, int side) {
 
 static double likelihood(double hits, double trials) {
     double share = hits / trials;
-    return (hits > 0 ? hits * log(share) : 0) + (hits < trials ? (trials - hits) * log1p(-share) : 0);
+    return (hits > 0 ? hits * log(share) : 0) +
+           (hits < trials ? (trials - hits) * log1p(-share) : 0);
 }
 
 /* The logarithm of the likelihood ratio that a function's share has risen, or 0. */
@@ -50,10 +51,12 @@ static double judge(const struct blocks *own, const struct blocks *whole, double
         highest_before = MAX(highest_before, own->of_side[0][i] / MAX(whole->of_side[0][i], 1));
         lowest_after = MIN(lowest_after, own->of_side[1][i] / MAX(whole->of_side[1][i], 1));
     }
-    double hits[] = {sum_of(own, 0), sum_of(own, 1)}, trials[] = {sum_of(whole, 0), sum_of(whole, 1)};
+    double hits[] = {sum_of(own, 0), sum_of(own, 1)},
+           trials[] = {sum_of(whole, 0), sum_of(whole, 1)};
     double before = hits[0] / trials[0], after = hits[1] / trials[1];
     *ret_rise = after - before;
-    if (!(lowest_after > highest_before && *ret_rise >= LEAST_RISE && after >= LEAST_RATIO * before))
+    if (!(lowest_after > highest_before && *ret_rise >= LEAST_RISE &&
+          after >= LEAST_RATIO * before))
         return 0;
     return likelihood(hits[0], trials[0]) + likelihood(hits[1], trials[1]) -
            likelihood(hits[0] + hits[1], trials[0] + trials[1]);
@@ -74,9 +77,10 @@ static void test_actor(struct explainer *explainer, struct detail *detail, struc
         vec_foreach(function, &detail->stack)
             of_function[*function].of_side[side][block] += item->samples;
     }
-    struct finding finding = {FINDING_REGRESSION, deploy->time_usec,     detail->until_usec,
+    struct finding finding = {FINDING_REGRESSION, deploy->time_usec,      detail->until_usec,
                               items.first->actor, .detail = deploy->name, .measure = MEASURE_SHARE};
-    double least_score = log((double)(detail->functions.len * explainer->actors.len)) + SCORE_MARGIN;
+    double least_score =
+        log((double)(detail->functions.len * explainer->actors.len)) + SCORE_MARGIN;
     /* The names of unnamed code differ between two builds. */
     for (uint32_t id = 0; id < detail->functions.len; id++) {
         double rise, score = judge(&of_function[id], &whole, &rise);

@@ -28,7 +28,21 @@ static const char *const collectors[] = {
     "zend_gc_collect_cycles",
     "garbage_collect*",
     "gc_start",
+    NULL,
 };
+
+/* A compiler of a runtime works beside the program, which does not wait for it. */
+static const char *const compilers[] = {"CompileBroker::*", "v8::internal::*Compil*Task::Run*",
+                                        NULL};
+
+/* These pass work on, and say nothing of what it is. */
+static const char *const dispatchers[] = {"*_phase", "*_phases", "*[dD]ispatch*", NULL};
+
+static bool is_among(const char *name, const char *const *patterns) {
+    while (*patterns && fnmatch(*patterns, name, 0) != 0)
+        patterns++;
+    return *patterns;
+}
 
 static uint32_t traits_of(struct wait_sites *sites, uint32_t id) {
     const struct code_location *location = profile_location(sites->profile, id);
@@ -41,9 +55,10 @@ static uint32_t traits_of(struct wait_sites *sites, uint32_t id) {
         traits |= FUNCTION_AWAITS_WORK;
     traits |= of_name & (NAME_DISPATCHES | NAME_SEEKS_WORK) ? FUNCTION_DISPATCHES : 0;
     traits |= location->flags & LOCATION_UNNAMED ? FUNCTION_IS_UNNAMED : 0;
-    for (size_t i = 0; i < ARRAY_LEN(collectors) && !(location->flags & LOCATION_LANGUAGE); i++)
-        if (fnmatch(collectors[i], name, 0) == 0)
-            traits |= FUNCTION_COLLECTS;
+    traits |= is_among(name, dispatchers) ? FUNCTION_DISPATCHES : 0;
+    if (!(location->flags & LOCATION_LANGUAGE))
+        traits |= (is_among(name, collectors) ? FUNCTION_COLLECTS : 0) |
+                  (is_among(name, compilers) ? FUNCTION_COMPILES : 0);
     return traits;
 }
 
@@ -55,7 +70,9 @@ static void list_functions(struct detail *detail) {
     for (uint32_t id = 0; id < profile->locations.len; id++) {
         const struct code_location *location = profile_location(profile, id);
         detail->of_location[id] = NO_FUNCTION;
-        if (location->flags & (LOCATION_MARKER | LOCATION_NOTE))
+        if (location->flags & (LOCATION_MARKER | LOCATION_NOTE) ||
+            (location->flags & LOCATION_JIT && location->flags & LOCATION_UNNAMED &&
+             profile->metadata.languages))
             continue;
         bool added;
         struct function *function = table_put(&detail->functions, &location->sym, &added);
@@ -85,10 +102,10 @@ struct detail detail_make(struct explainer *explainer, const struct query *query
     vec_foreach(cell, &profile->cells) {
         /* Samples count by their periods, so that the mean weight is 1. */
         if (cell->key.event == event)
-            vec_push(&detail.items,
-                     {bucket_time_usec(query, profile, cell->key.bucket), actors[cell->key.label],
-                      cell->key.label, cell->key.stack, profile_label(profile, cell->key.label)->tid,
-                      (double)cell->period / detail.period});
+            vec_push(&detail.items, {bucket_time_usec(query, profile, cell->key.bucket),
+                                     actors[cell->key.label], cell->key.label, cell->key.stack,
+                                     profile_label(profile, cell->key.label)->tid,
+                                     (double)cell->period / detail.period});
     }
     vec_sort(&detail.items, compare_items, NULL);
     list_functions(&detail);
@@ -115,9 +132,11 @@ struct items detail_items_of(const struct detail *detail, uint32_t actor) {
 void detail_walk(struct detail *detail, const struct item *item) {
     detail->stack.len = 0;
     detail->stamp++;
-    for (uint32_t id = item->path; id != PATH_ROOT; id = profile_path(detail->profile, id)->parent) {
+    for (uint32_t id = item->path; id != PATH_ROOT;
+         id = profile_path(detail->profile, id)->parent) {
         uint32_t function = detail->of_location[profile_path(detail->profile, id)->location];
-        if (function != NO_FUNCTION && TAKE(detail->stamps[function], detail->stamp) != detail->stamp)
+        if (function != NO_FUNCTION &&
+            TAKE(detail->stamps[function], detail->stamp) != detail->stamp)
             vec_push(&detail->stack, function);
     }
 }

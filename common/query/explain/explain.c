@@ -78,8 +78,8 @@ static void choose_event(struct explainer *explainer, const struct profile *prof
 }
 
 static void choose_step(struct explainer *explainer, int64_t length_usec) {
-    int64_t unit_usec = length_usec <= (int64_t)MAX_SHORT_STEPS * SHORT_STEP_USEC ? SHORT_STEP_USEC
-                                                                                  : USEC_PER_SEC;
+    int64_t unit_usec =
+        length_usec <= (int64_t)MAX_SHORT_STEPS * SHORT_STEP_USEC ? SHORT_STEP_USEC : USEC_PER_SEC;
     explainer->step_usec =
         round_up_usec(length_usec / MAX_STEPS + 1, explainer->resolution_usec ?: unit_usec);
 }
@@ -115,7 +115,8 @@ static void examine(struct explainer *explainer, const struct query *query,
     vec_foreach(finding, &explainer->candidates) {
         if (wants_cause(finding) && finding->since_usec < detail.until_usec &&
             finding->until_usec > detail.since_usec &&
-            named[finding->actor].of_kind[finding->is_usual]++ < (finding->is_usual ? 1 : 4) * MAX_EXAMINED)
+            named[finding->actor].of_kind[finding->is_usual]++ <
+                (finding->is_usual ? 1 : 4) * MAX_EXAMINED)
             find_cause(explainer, &detail, finding);
     }
 }
@@ -138,7 +139,8 @@ static void examine_around(struct explainer *explainer, uint32_t actor, int64_t 
     most_usec = MAX(most_usec, MAX(2 * explainer->resolution_usec, 4 * explainer->step_usec));
     length_usec = MIN(length_usec, most_usec / 2);
     struct query query = actor == NO_ACTOR ? explainer->query : actor_query(explainer, actor);
-    examine_between(explainer, query, since_usec - MIN(most_usec - length_usec, 4 * length_usec + MINUTE_USEC),
+    examine_between(explainer, query,
+                    since_usec - MIN(most_usec - length_usec, 4 * length_usec + MINUTE_USEC),
                     since_usec + length_usec, false);
     if (actor != NO_ACTOR)
         vec_free(&query.pids.sorted);
@@ -154,13 +156,15 @@ static void examine_parts(struct explainer *explainer, const struct profile *tot
     if (!explainer->resolution_usec)
         examine_between(explainer, explainer->query, since_usec, until_usec, true);
     if (explainer->resolution_usec || since_usec > window.since_usec)
-        explainer_warn(explainer,
-                       "The window is long, so shifts, and stalls and pauses that add no load, were "
-                       "looked for only from %s on. Name a service or a shorter window for the rest.",
-                       human_instant(explainer->resolution_usec ? until_usec : since_usec).text);
+        explainer_warn(
+            explainer,
+            "The window is long, so shifts, and stalls and pauses that add no load, were "
+            "looked for only from %s on. Name a service or a shorter window for the rest.",
+            human_instant(explainer->resolution_usec ? until_usec : since_usec).text);
 
     const struct event_info *event = &metadata->events.items[explainer_event(explainer, totals)];
-    for (size_t i = 0, examined = 0; i < explainer->candidates.len && examined < MAX_EXAMINED; i++) {
+    for (size_t i = 0, examined = 0; i < explainer->candidates.len && examined < MAX_EXAMINED;
+         i++) {
         struct finding finding = explainer->candidates.items[i];
         double share = (double)explainer->actors.items[finding.actor].total / (double)event->total;
         if (!wants_cause(&finding))
@@ -196,6 +200,9 @@ static void finish(struct explainer *explainer, struct window window) {
     follow_up(explainer);
     merge_candidates(explainer, window.since_usec, window.until_usec);
     vec_foreach(finding, &explainer->candidates) {
+        /* A thread's burst is a stall only if its cause has been examined. */
+        if (finding->kind == FINDING_STALL && !finding->is_blocked && !finding->sym)
+            continue;
         /* One whose threads were not counted is not known to be a stall. */
         if (finding->kind == FINDING_STALL && !finding->tid)
             finding->kind = FINDING_WAIT;
@@ -227,7 +234,8 @@ static struct query plain_query(const struct query *query, const struct observer
 
 void explain_profile(struct explanation *explanation, struct source *source,
                      const struct query *query, const struct profile *profile) {
-    AUTO(explainer_free) struct explainer explainer = {explanation, source, plain_query(query, NULL)};
+    AUTO(explainer_free)
+    struct explainer explainer = {explanation, source, plain_query(query, NULL)};
     choose_event(&explainer, profile);
     choose_step(&explainer, profile->metadata.until_usec - profile->metadata.since_usec);
     find_load_changes(&explainer, query, profile, explainer.step_usec);
@@ -236,10 +244,10 @@ void explain_profile(struct explanation *explanation, struct source *source,
 }
 
 /* Adds the time around the window, unless only coarser totals are kept of that. */
-static void choose_range(struct explainer *explainer, struct window window,
-                         struct window span) {
+static void choose_range(struct explainer *explainer, struct window window, struct window span) {
     struct query *query = &explainer->query;
-    explainer->resolution_usec = source_widen(explainer->source, &window.since_usec, &window.until_usec);
+    explainer->resolution_usec =
+        source_widen(explainer->source, &window.since_usec, &window.until_usec);
     window.since_usec = MAX(window.since_usec, span.since_usec);
     window.until_usec = MIN(window.until_usec, span.until_usec);
     int64_t context_usec = MAX(CONTEXT_USEC, 10 * explainer->resolution_usec);
@@ -255,7 +263,8 @@ int explain(struct explanation *explanation, struct source *source, const struct
             struct error *err) {
     struct observer quiet = {.cancelled = query->observer ? query->observer->cancelled : NULL};
     AUTO(explainer_free)
-    struct explainer explainer = {explanation, source, plain_query(query, &quiet), true, .err = err};
+    struct explainer explainer = {explanation, source, plain_query(query, &quiet), true,
+                                  .err = err};
     struct window window = {query->since_usec, query->until_usec}, span;
     int r = source_span(source, &span.since_usec, &span.until_usec, err);
     if (r < 0 || MAX(window.since_usec, span.since_usec) >= MIN(window.until_usec, span.until_usec))
@@ -263,7 +272,7 @@ int explain(struct explanation *explanation, struct source *source, const struct
     choose_range(&explainer, window, span);
 
     struct query of_load = explainer.query;
-    of_load.needs = ACTOR_NEEDS;
+    of_load.needs = ACTOR_NEEDS | NEED_TITLE; /* for the names of programs */
     of_load.threads_are_optional = true;
     of_load.ignores_code = !query_filters_frames(query);
     of_load.bucket_usec = explainer.step_usec;
@@ -276,7 +285,7 @@ int explain(struct explanation *explanation, struct source *source, const struct
     if (source->tree || source_is_merged(source))
         find_waits(&explainer);
     find_limits(&explainer, &totals->metadata);
-    find_deaths(&explainer);
+    find_deaths(&explainer, totals);
     table_free(&totals->cells);
     if (totals->samples > MAX_WHOLE_SAMPLES)
         examine_parts(&explainer, totals, window);

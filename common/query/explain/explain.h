@@ -50,6 +50,7 @@ struct finding {
     unsigned threads, times;
     int64_t died_usec; /* of an exit: when `pid` did */
 
+    bool is_compilation; /* by a runtime, of its program */
     bool is_usual;       /* it keeps happening */
     int64_t period_usec; /* every hour or day; 0 if at other times */
 

@@ -64,6 +64,7 @@ uint32_t explainer_event(const struct explainer *explainer, const struct profile
 /* actors.c. Returns the actor of each label of a profile with ACTOR_NEEDS, to be freed. */
 uint32_t *actors_of_labels(struct explainer *explainer, const struct profile *profile);
 uint32_t actor_of_task(struct explainer *explainer, const struct task *task);
+bool is_service(const char *unit);
 void actors_free(struct explainer *explainer);
 
 static inline const char *actor_name(const struct explainer *explainer, uint32_t actor) {
@@ -73,8 +74,8 @@ static inline const char *actor_name(const struct explainer *explainer, uint32_t
 /* The explainer's query for one actor's processes. The caller frees its `pids`. */
 struct query actor_query(const struct explainer *explainer, uint32_t actor);
 
-/* load.c. Adds `model` as a candidate for each span that stands out by that ratio, with abrupt edges, and by
- * at least `least_size` in all and `least_rate` for each second. */
+/* load.c. Adds `model` as a candidate for each span that stands out by that ratio, with abrupt
+ * edges, and by at least `least_size` in all and `least_rate` for each second. */
 struct thresholds {
     double ratio, least_size, least_rate;
 };
@@ -92,6 +93,7 @@ enum function_trait {
     FUNCTION_AWAITS_WORK = 1 << 2,
     FUNCTION_COLLECTS = 1 << 3,
     FUNCTION_IS_UNNAMED = 1 << 4,
+    FUNCTION_COMPILES = 1 << 5,
 };
 
 struct function {
@@ -148,9 +150,10 @@ static inline struct items items_of_actor(const struct item *first, const struct
 /* bursts.c: spans in which one function has far more than its share, of an actor or of a thread. */
 void find_bursts(struct explainer *explainer, struct detail *detail);
 
-/* cause.c. Whether a thread keeps coming back for work. Only its own among `items` count. */
+/* cause.c. Whether a thread keeps coming back for work. Only its own among `items` count, and turns
+ * in `apart_from`, which may be NO_FUNCTION, do not: a busy machine cuts any work into turns. */
 bool thread_has_loop(const struct explainer *explainer, struct detail *detail, struct items items,
-                     int32_t tid);
+                     int32_t tid, uint32_t apart_from);
 
 /* Names the function of a candidate, and settles whether it is a stall or a pause. */
 void find_cause(struct explainer *explainer, struct detail *detail, struct finding *finding);
@@ -176,7 +179,7 @@ void find_limits(struct explainer *explainer, const struct metadata *metadata);
 void find_thief(struct explainer *explainer, struct finding *finding);
 
 /* deaths.c. The second names what the process did last. */
-void find_deaths(struct explainer *explainer);
+void find_deaths(struct explainer *explainer, const struct profile *totals);
 void find_last_work(struct explainer *explainer, struct finding *finding);
 
 /* periods.c: marks a finding as usual if the hours or the days before had the same. */

@@ -21,6 +21,7 @@
 /* At one of its edges, a span must gain this share of its rise within a few steps. */
 #define EDGE_SHARE 0.5
 #define MAX_EDGE_STEPS 10
+#define SUSTAINED_SHARE 0.2
 
 /* Of the steps from `start` up to `end` that are whole and outside `skipped`; or NAN. */
 static double rate_of(const struct series *series, size_t start, size_t end,
@@ -48,6 +49,30 @@ static double usual_rate(const struct series *series, const struct peak_span *pe
     }
     qsort_r(rates, count, sizeof(*rates), compare_rates, NULL);
     return count ? rates[count / 2] : NAN;
+}
+
+/* Within a longer span, what is usual is the rest of that. */
+static double usual_within(const struct series *series, const struct peak_spans *peaks,
+                           const struct peak_span *peak) {
+    const struct peak_span *around = NULL;
+    vec_foreach(other, &peaks->all) {
+        if (other != peak && other->start <= peak->start && other->end >= peak->end &&
+            (!around || other->end - other->start < around->end - around->start))
+            around = other;
+    }
+    return around ? rate_of(series, around->start, around->end, peak) : usual_rate(series, peak);
+}
+
+/* Or else it is only the hull of several. */
+static bool is_sustained(const struct series *series, const struct peak_span *peak, double usual,
+                         double rise) {
+    size_t length = peak->end - peak->start, blocks = MIN(length, USUAL_BLOCKS), low = 0;
+    for (size_t i = 0; i < blocks; i++) {
+        double rate = rate_of(series, peak->start + length * i / blocks,
+                              peak->start + length * (i + 1) / blocks, NULL);
+        low += (rate - usual) / rise < SUSTAINED_SHARE;
+    }
+    return 2 * low <= blocks;
 }
 
 static bool has_edge(const struct series *series, const struct peak_span *peak, double rise) {
@@ -80,12 +105,12 @@ void series_find(struct explainer *explainer, const struct series *series,
         struct step sum = steps_sum(steps, peak->start, peak->end);
         struct finding finding = model;
         finding.level = (double)sum.total * USEC_PER_SEC / (double)sum.recorded_usec;
-        finding.usual = usual_rate(series, peak);
+        finding.usual = usual_within(series, &peaks, peak);
         double rise = finding.level - finding.usual, limit = finding.usual * thresholds.ratio;
         /* Before its first sample, a service had not started. */
         if (!(dips ? finding.level < limit && steps_sum(steps, 0, peak->start).total
                    : finding.level > limit) ||
-            !has_edge(series, peak, rise))
+            !is_sustained(series, peak, finding.usual, rise) || !has_edge(series, peak, rise))
             continue;
         finding.since_usec = series_time_usec(series, peak->start);
         finding.until_usec = series_time_usec(series, peak->end);
@@ -140,7 +165,8 @@ void find_load_changes(struct explainer *explainer, const struct query *query,
     /* Less matters where there is little in all, as under a filter, or where samples are dense. */
     const struct event_info *whole = &profile->metadata.events.items[event];
     double period = (double)whole->total / (double)MAX(whole->samples, 1);
-    double rate = (double)whole->total * USEC_PER_SEC / (double)MAX(profile->metadata.recorded_usec, 1);
+    double rate =
+        (double)whole->total * USEC_PER_SEC / (double)MAX(profile->metadata.recorded_usec, 1);
     double least_size = explainer->is_time ? MIN(LEAST_NS, DENSE_SAMPLES * period) : 0;
     double least_rate = explainer->is_time ? MIN(LEAST_CORES * NS_PER_SEC, rate) : 0;
     AUTO(series_free) struct series series = series_make(&profile->metadata, step_usec);
@@ -158,7 +184,8 @@ void find_load_changes(struct explainer *explainer, const struct query *query,
             series_add(&series, bucket_time_usec(query, profile, cell->key.bucket), cell->samples,
                        cell->period);
         }
-        struct finding model = {FINDING_SPIKE, .actor = sums.items[i].actor, .measure = MEASURE_RATE};
+        struct finding model = {FINDING_SPIKE, .actor = sums.items[i].actor,
+                                .measure = MEASURE_RATE};
         series_find(explainer, &series, (struct thresholds){SPIKE_RATIO, least_size, least_rate},
                     model);
         model.kind = FINDING_DIP;

@@ -7,18 +7,20 @@
 /* What is this many times as long is another event, within which the shorter lies. */
 #define LENGTH_FACTOR 4
 
-/* What a second of each is worth beside one of a spike. Holding work up is worse than adding some. */
+/* What a second of each is worth beside one of a spike. Holding work up is worse than adding some.
+ */
 static const double weights[FINDING_KINDS] = {
-    [FINDING_EXIT] = 1e15, [FINDING_STARVED] = 2, [FINDING_PAUSE] = 3,
-    [FINDING_REGRESSION] = 2, [FINDING_WAIT] = 2, [FINDING_STALL] = 3,
-    [FINDING_SPIKE] = 1, [FINDING_SHIFT] = 1, [FINDING_DIP] = 0.5,
+    [FINDING_EXIT] = 1e15,    [FINDING_STARVED] = 2, [FINDING_PAUSE] = 3,
+    [FINDING_REGRESSION] = 2, [FINDING_WAIT] = 2,    [FINDING_STALL] = 3,
+    [FINDING_SPIKE] = 1,      [FINDING_SHIFT] = 1,   [FINDING_DIP] = 0.5,
 };
 
 static bool is_symptom(const struct finding *finding) {
-    return finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->is_proven);
+    return finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->is_proven) ||
+           (finding->is_blocked && streq(finding->leaf ?: "", "[GIL]"));
 }
 
-/* A wait for a CPU that nothing explains yields to whatever else happened then. */
+/* A wait for the GIL, or for a CPU that nothing explains, yields to whatever else happened then. */
 static int rank_of(const struct finding *finding) {
     return finding->kind != FINDING_DIP && is_symptom(finding) ? 2 * FINDING_DIP - 1
                                                                : 2 * (int)finding->kind;
@@ -34,14 +36,17 @@ static int compare_ties(const struct finding *left, const struct finding *right,
 /* A stall's edges are best known from the search of its thread. */
 static int compare_kinds(const void *a, const void *b, void *explainer) {
     const struct finding *left = a, *right = b;
-    return COMPARE(left->is_usual, right->is_usual) ?: COMPARE(rank_of(left), rank_of(right))
+    return COMPARE(left->is_usual, right->is_usual)
+               ?: COMPARE(left->is_usual && !left->sym, right->is_usual && !right->sym)
+               ?: COMPARE(rank_of(left), rank_of(right))
                ?: COMPARE(left->measure != MEASURE_NONE, right->measure != MEASURE_NONE)
                ?: COMPARE(right->size, left->size) ?: compare_ties(left, right, explainer);
 }
 
 static double importance(const struct finding *finding) {
-    return finding->size * (finding->kind != FINDING_DIP && is_symptom(finding) ? weights[FINDING_DIP]
-                                                                               : weights[finding->kind]);
+    return finding->size * (finding->kind != FINDING_DIP && is_symptom(finding)
+                                ? weights[FINDING_DIP]
+                                : weights[finding->kind]);
 }
 
 static int compare_importance(const void *a, const void *b, void *explainer) {
@@ -60,8 +65,8 @@ static bool is_same_event(const struct explainer *explainer, const struct findin
     if (kept->actor != other->actor)
         return false;
     if (kept->is_usual) /* its other occurrences */
-        return kept->kind == other->kind ? has_same_cause(kept, other) || !other->sym
-                                         : findings_meet(kept, other, slack_usec);
+        return has_same_cause(kept, other) || findings_meet(kept, other, slack_usec) ||
+               (!other->sym && (kept->kind == other->kind || other->kind >= FINDING_STALL));
     /* A restart leaves a dip, and then the work of starting. */
     if (kept->kind == FINDING_EXIT)
         return other->kind != FINDING_EXIT && other->kind != FINDING_REGRESSION &&
@@ -71,7 +76,8 @@ static bool is_same_event(const struct explainer *explainer, const struct findin
     int64_t shorter_usec = MIN(finding_usec(kept), finding_usec(other));
     int64_t longer_usec = MAX(finding_usec(kept), finding_usec(other));
     /* What was held up is made up for just afterwards. */
-    return has_same_cause(kept, other) || longer_usec <= LENGTH_FACTOR * shorter_usec + 2 * slack_usec ||
+    return has_same_cause(kept, other) ||
+           longer_usec <= LENGTH_FACTOR * shorter_usec + 2 * slack_usec ||
            (is_symptom(other) && finding_usec(other) < finding_usec(kept)) ||
            (kept->kind <= FINDING_STALL && other->kind == FINDING_SPIKE &&
             finding_usec(other) < finding_usec(kept));
@@ -95,6 +101,14 @@ void merge_candidates(struct explainer *explainer, int64_t since_usec, int64_t u
             all[kept++] = *finding;
             continue;
         }
+        /* The search of a thread sees more of a lump's like than that of the load. */
+        if (finding->is_usual && finding->kind == FINDING_STALL && !finding->is_blocked &&
+            same->measure == MEASURE_RATE && same->kind >= FINDING_PAUSE &&
+            same->kind != FINDING_REGRESSION && finding_usec(same) <= 2 * finding_usec(finding))
+            same->is_usual = true;
+        if (finding->is_usual && is_symptom(same) && !is_symptom(finding) &&
+            finding->size * LENGTH_FACTOR >= importance(same))
+            *same = *finding;
         /* Many short stalls of one function are parts of the shift that holds them all. */
         if (!same->is_usual && !finding->is_usual && has_same_cause(same, finding) &&
             finding->size > LENGTH_FACTOR * same->size && same->kind != FINDING_EXIT) {

@@ -46,7 +46,8 @@ void find_period(struct explainer *explainer, struct finding *finding) {
         bool repeats = finding_usec(finding) < period_usec / 3 &&
                        finding->since_usec - REPEATS * period_usec >= since_usec;
         for (int64_t back = 1; repeats && back <= REPEATS; back++)
-            repeats = excess_at(explainer, finding, back * period_usec) > LEAST_SHARE * finding->size;
+            repeats =
+                excess_at(explainer, finding, back * period_usec) > LEAST_SHARE * finding->size;
         finding->is_usual = repeats;
         finding->period_usec = repeats ? period_usec : 0;
     }

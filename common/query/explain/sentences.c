@@ -104,7 +104,8 @@ static void add_scope(struct explainer *explainer, struct finding *finding) {
         buffer_printf(&ids, "%" PRId32, finding->tid ?: finding->pid);
         add_option(explainer, finding, finding->tid ? "--tid" : "--pid", buffer_text(&ids));
     } else if (!actor->is_process) {
-        add_option(explainer, finding, finding->service == actor->container ? "--container" : "--unit",
+        add_option(explainer, finding,
+                   finding->service == actor->container ? "--container" : "--unit",
                    finding->service);
     } else if (actor->pids.len > MAX_LISTED_PIDS) {
         add_option(explainer, finding, "--service", finding->service);
@@ -120,15 +121,18 @@ static void add_scope(struct explainer *explainer, struct finding *finding) {
 }
 
 static void add_evidence(struct explainer *explainer, struct finding *finding) {
-    bool is_chart = finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->neighbour &&
-                                                     !finding->is_blocked);
+    bool is_chart = finding->kind == FINDING_DIP ||
+                    (finding->is_for_cpu && !finding->neighbour && !finding->is_blocked);
     int64_t margin_usec = is_chart ? 2 * finding_usec(finding) : 0;
-    int64_t since_usec = finding->since_usec - margin_usec, until_usec = finding->until_usec + margin_usec;
+    int64_t since_usec = finding->since_usec - margin_usec,
+            until_usec = finding->until_usec + margin_usec;
     if (finding->kind == FINDING_EXIT) {
         since_usec = finding->died_usec - 2 * USEC_PER_SEC;
         until_usec = finding->died_usec + 1;
     }
-    vec_push(&finding->evidence, is_chart ? "timeline" : finding->kind == FINDING_REGRESSION ? "diff" : "report");
+    vec_push(&finding->evidence, is_chart                              ? "timeline"
+                                 : finding->kind == FINDING_REGRESSION ? "diff"
+                                                                       : "report");
     since_usec = round_down_usec(MAX(since_usec, 0), 1000);
     AUTO_FREE char *at = xasprintf("@%" PRId64 ".%03" PRId64, since_usec / USEC_PER_SEC,
                                    since_usec % USEC_PER_SEC / 1000);
@@ -164,7 +168,9 @@ void describe_finding(struct explainer *explainer, struct finding *finding) {
     else
         put_event(&text, explainer, finding);
     buffer_put_text(&text, ".");
-    if (finding->is_usual)
+    if (finding->is_usual && finding->is_compilation)
+        buffer_put_text(&text, " This is usual: its runtime compiles code now and then.");
+    else if (finding->is_usual)
         buffer_printf(&text, " This is usual: it %s.",
                       finding->period_usec == DAY_USEC ? "happens every day at that time"
                       : finding->period_usec           ? "happens every hour"

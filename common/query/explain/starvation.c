@@ -29,11 +29,13 @@ static void add_reading(struct series *series, const struct context_reading *rea
                         uint64_t total_ns) {
     int64_t length_usec = reading->until_usec - reading->since_usec;
     size_t last = series_step_at(series, reading->until_usec - 1);
-    for (size_t i = series_step_at(series, reading->since_usec); length_usec > 0 && i <= last; i++) {
+    for (size_t i = series_step_at(series, reading->since_usec); length_usec > 0 && i <= last;
+         i++) {
         int64_t part_usec = MIN(series_time_usec(series, i + 1), reading->until_usec) -
                             MAX(series_time_usec(series, i), reading->since_usec);
         struct step *step = &series->steps.items[i];
-        step->total += (uint64_t)((double)total_ns * (double)MAX(part_usec, 0) / (double)length_usec);
+        step->total +=
+            (uint64_t)((double)total_ns * (double)MAX(part_usec, 0) / (double)length_usec);
         step->samples = step->total / PERIOD_NS;
     }
 }
@@ -44,8 +46,9 @@ static uint32_t actor_in(const struct explainer *explainer, const char *cgroup) 
         uint32_t id = (uint32_t)(actor - explainer->actors.items);
         const struct actor *other = found == NO_ACTOR ? NULL : &explainer->actors.items[found];
         if ((!cgroup[0] || has_cgroup(actor, cgroup)) &&
-            (!other || (COMPARE(actor->total, other->total)
-                            ?: strcmp(actor_name(explainer, found), actor_name(explainer, id))) > 0))
+            (!other ||
+             (COMPARE(actor->total, other->total)
+                  ?: strcmp(actor_name(explainer, found), actor_name(explainer, id))) > 0))
             found = id;
     }
     return found;
@@ -63,13 +66,13 @@ void find_limits(struct explainer *explainer, const struct metadata *metadata) {
     step_usec = round_up_usec(step_usec, explainer->resolution_usec ?: USEC_PER_SEC);
     vec_foreach(cgroup, &cgroups) {
         bool is_host = !cgroup->key[0];
-        struct finding model = {
-            FINDING_STARVED,
-            .actor = actor_in(explainer, cgroup->key),
-            .detail = is_host ? "the hypervisor ran something else (steal time)" : THROTTLED_CLAUSE,
-            .is_for_cpu = true,
-            .is_proven = true,
-            .measure = MEASURE_WAITING};
+        struct finding model = {FINDING_STARVED,
+                                .actor = actor_in(explainer, cgroup->key),
+                                .detail = is_host ? "the hypervisor ran something else (steal time)"
+                                                  : THROTTLED_CLAUSE,
+                                .is_for_cpu = true,
+                                .is_proven = true,
+                                .measure = MEASURE_WAITING};
         if (model.actor == NO_ACTOR)
             continue;
         AUTO(series_free) struct series series = series_make(metadata, step_usec);
@@ -113,13 +116,15 @@ static double *measure_rises(struct explainer *explainer, const struct finding *
     if (!profile)
         return NULL;
     AUTO_FREE uint32_t *actors = actors_of_labels(explainer, profile);
-    double before_ns = (double)usec_to_ns(MAX(finding->since_usec - profile->metadata.since_usec, 1));
+    double before_ns =
+        (double)usec_to_ns(MAX(finding->since_usec - profile->metadata.since_usec, 1));
     double *rises = xnew(double, explainer->actors.len);
     uint32_t event = explainer_event(explainer, profile);
     vec_foreach(cell, &profile->cells) {
         if (cell->key.event == event)
             rises[actors[cell->key.label]] +=
-                (double)cell->period / (cell->key.bucket ? (double)usec_to_ns(length_usec) : -before_ns);
+                (double)cell->period /
+                (cell->key.bucket ? (double)usec_to_ns(length_usec) : -before_ns);
     }
     return rises;
 }
@@ -137,9 +142,10 @@ void find_thief(struct explainer *explainer, struct finding *finding) {
             neighbour = id;
     }
     /* A dip is for want of a CPU if the kernel says so, or if another took just what it lost. */
-    bool lacked_cpu = finding->kind != FINDING_DIP ||
-                      (neighbour != NO_ACTOR && (whole < rises[neighbour] / 4 ||
-                                                 pressure_in(explainer, finding) > LEAST_PRESSURE_SHARE));
+    bool lacked_cpu =
+        finding->kind != FINDING_DIP ||
+        (neighbour != NO_ACTOR &&
+         (whole < rises[neighbour] / 4 || pressure_in(explainer, finding) > LEAST_PRESSURE_SHARE));
     if (!lacked_cpu || (neighbour == NO_ACTOR && own >= LEAST_NEIGHBOUR_CORES))
         return;
     finding->kind = FINDING_STARVED;
@@ -153,7 +159,8 @@ void find_thief(struct explainer *explainer, struct finding *finding) {
         xasprintf("%s took %.2g cores more than before", finding->neighbour, rises[neighbour]);
     finding->detail = explainer_keep(explainer, clause);
     vec_foreach(other, &explainer->candidates) {
-        if (other->actor == neighbour && other->kind == FINDING_SPIKE && findings_meet(other, finding, 0)) {
+        if (other->actor == neighbour && other->kind == FINDING_SPIKE &&
+            findings_meet(other, finding, 0)) {
             finding->size = MAX(finding->size, other->size);
             other->kind = FINDING_KINDS;
         }

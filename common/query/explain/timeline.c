@@ -74,7 +74,8 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
     timeline->series.step_usec = choose_step_usec(column_usec, columns, resolution_usec);
     timeline->series.origin_usec = since_usec - since_usec % column_usec;
     vec_resize(&timeline->series.steps,
-               (size_t)count_columns(timeline->series.origin_usec, until_usec, timeline->series.step_usec));
+               (size_t)count_columns(timeline->series.origin_usec, until_usec,
+                                     timeline->series.step_usec));
     if (timeline->query.needs & NEED_WALL)
         vec_resize(&timeline->times, timeline->series.steps.len);
     return 0;
@@ -82,14 +83,16 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
 
 int64_t timeline_time(const struct timeline *timeline, size_t step) {
     const struct metadata *metadata = &timeline->profile->metadata;
-    return CLAMP(series_time_usec(&timeline->series, step), metadata->since_usec, metadata->until_usec);
+    return CLAMP(series_time_usec(&timeline->series, step), metadata->since_usec,
+                 metadata->until_usec);
 }
 
 /* The first step of a bucket of `query`, which gave `profile`. */
 static size_t step_of_bucket(const struct timeline *timeline, const struct query *query,
                              const struct profile *profile, uint32_t bucket) {
     if (query->bucket_edges) {
-        int64_t since_usec = bucket ? query->bucket_edges[bucket - 1] : timeline->series.origin_usec;
+        int64_t since_usec =
+            bucket ? query->bucket_edges[bucket - 1] : timeline->series.origin_usec;
         return (size_t)((since_usec - timeline->series.origin_usec) / timeline->series.step_usec);
     }
     return series_step_at(&timeline->series, bucket_time_usec(query, profile, bucket));
@@ -216,8 +219,10 @@ static int read_steps(struct timeline *timeline, struct source *source, char **e
     query.bucket_origin_usec = timeline->series.origin_usec;
     size_t count = timeline->series.steps.len, stride = query.ignores_code ? count : FILTERED_STEPS;
     for (size_t first = 0; first < count; first += stride) {
-        query.since_usec = MAX(timeline->query.since_usec, series_time_usec(&timeline->series, first));
-        query.until_usec = MIN(timeline->query.until_usec, series_time_usec(&timeline->series, first + stride));
+        query.since_usec =
+            MAX(timeline->query.since_usec, series_time_usec(&timeline->series, first));
+        query.until_usec =
+            MIN(timeline->query.until_usec, series_time_usec(&timeline->series, first + stride));
         AUTO(profile_freep) struct profile *profile = NULL;
         int r =
             build_stage(source, query, 0.5 * (double)first / (double)count,
@@ -251,7 +256,8 @@ static int read_twice(struct timeline *timeline, struct source *source,
         for (size_t i = 0; i < ARRAY_LEN(ends); i++)
             vec_push(&timeline->edges, series_time_usec(&timeline->series, ends[i]));
         for (size_t i = peak->before + 1; i < peak->after; i++)
-            if (timeline->series.steps.items[i].is_partial != timeline->series.steps.items[i - 1].is_partial)
+            if (timeline->series.steps.items[i].is_partial !=
+                timeline->series.steps.items[i - 1].is_partial)
                 vec_push(&timeline->edges, series_time_usec(&timeline->series, i));
     }
     vec_sort(&timeline->edges, compare_instants, NULL);
@@ -339,9 +345,10 @@ struct risers timeline_risers(const struct timeline *timeline, const struct peak
     }
     double scale = 0;
     if (peak) {
-        int64_t inside = steps_sum(timeline->series.steps.items, peak->start, peak->end).recorded_usec;
-        scale =
-            (double)inside / (double)steps_sum_flanks(timeline->series.steps.items, peak).recorded_usec;
+        int64_t inside =
+            steps_sum(timeline->series.steps.items, peak->start, peak->end).recorded_usec;
+        scale = (double)inside /
+                (double)steps_sum_flanks(timeline->series.steps.items, peak).recorded_usec;
     }
     vec_foreach(riser, &risers.all)
         riser->rise = timeline_rise(riser->self, (double)riser->beside * scale);

@@ -34,7 +34,7 @@ struct timeline {
     uint32_t event;
 
     struct series series;
-    int64_t column_usec; /* a column starts with step 0 */
+    int64_t column_usec;          /* a column starts with step 0 */
     VEC(struct wall_times) times; /* of each step, in wall time */
     bool counts_idle;
 

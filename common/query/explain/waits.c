@@ -55,7 +55,9 @@ static struct finding model_of(struct explainer *explainer, const struct wait_si
     /* A stall until its threads have been counted. */
     bool may_be_stall = key->state == WALL_BLOCKED && !series->is_lock && key->cause == WAIT_PLAIN;
     return (struct finding){
-        is_throttled ? FINDING_STARVED : may_be_stall ? FINDING_STALL : FINDING_WAIT,
+        is_throttled   ? FINDING_STARVED
+        : may_be_stall ? FINDING_STALL
+                       : FINDING_WAIT,
         .actor = key->actor,
         .sym = text_or_null(explainer, sites, key->name.callers[0] ?: key->name.call),
         .dso = text_or_null(explainer, sites, key->name.dso),
@@ -100,7 +102,8 @@ static void time_threads(struct explainer *explainer, struct tabulation *table) 
     }
 }
 
-/* A thread that neither waits for work nor does any keeps house, and holds nobody up by sleeping. */
+/* A thread that neither waits for work nor does any keeps house, and holds nobody up by sleeping.
+ */
 static bool only_sleeps(const struct explainer *explainer, const struct tabulation *table,
                         int32_t tid) {
     const struct thread_times *times = table_find(&table->threads, &tid);
@@ -154,7 +157,8 @@ void find_waits(struct explainer *explainer) {
         series_clear(&series);
         for (uint32_t id = one->first_cell; id; id = table.next_cells[id - 1]) {
             const struct cell *cell = &profile->cells.items[id - 1];
-            series_add(&series, bucket_time_usec(&query, profile, cell->key.bucket), 0, cell->period);
+            series_add(&series, bucket_time_usec(&query, profile, cell->key.bucket), 0,
+                       cell->period);
         }
         vec_foreach(step, &series.steps)
             step->samples = step->total / WALL_PERIOD_NS;
@@ -169,10 +173,11 @@ static bool is_its_wait(const struct finding *finding, struct wait_sites *sites,
                         struct stack_state state) {
     if (state.state != (finding->is_for_cpu ? WALL_RUNNABLE : WALL_BLOCKED))
         return false;
-    struct site_name name = finding->is_for_cpu ? (struct site_name){}
-                                                : wait_sites_find(sites, state.code).name;
-    return !finding->sym || (!wait_is_idle(sites, state) &&
-                             streq(wait_sites_text(sites, name.callers[0] ?: name.call), finding->sym));
+    struct site_name name =
+        finding->is_for_cpu ? (struct site_name){} : wait_sites_find(sites, state.code).name;
+    return !finding->sym ||
+           (!wait_is_idle(sites, state) &&
+            streq(wait_sites_text(sites, name.callers[0] ?: name.call), finding->sym));
 }
 
 /* Moves the edges to the first and the last step that has much of the rise. */
@@ -181,7 +186,8 @@ static void set_edges(struct finding *finding, const struct series *series) {
     double highest_ns = 0;
     vec_foreach(step, &series->steps)
         highest_ns = MAX(highest_ns, (double)step->total);
-    double least_ns = usual_ns + MIN(highest_ns - usual_ns, (double)usec_to_ns(series->step_usec)) / 2;
+    double least_ns =
+        usual_ns + MIN(highest_ns - usual_ns, (double)usec_to_ns(series->step_usec)) / 2;
     size_t first = 0, end = series->steps.len;
     while (first < end && (double)series->steps.items[first].total < least_ns)
         first++;
@@ -229,7 +235,8 @@ void refine_wait(struct explainer *explainer, struct finding *finding) {
     AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
     AUTO(series_free) struct series series = series_make(&profile->metadata, query.bucket_usec);
     AUTO(table_free) struct waker_sums wakers = {};
-    AUTO(table_free) TABLE(struct {
+    AUTO(table_free)
+    TABLE(struct {
         int32_t key;
         uint32_t label;
         uint64_t total_ns;
@@ -239,7 +246,8 @@ void refine_wait(struct explainer *explainer, struct finding *finding) {
         if (!is_its_wait(finding, &sites, profile_state(profile, cell->key.stack)))
             continue;
         series_add(&series, bucket_time_usec(&query, profile, cell->key.bucket), 0, cell->period);
-        __auto_type thread = table_put(&threads, &profile_label(profile, cell->key.label)->tid, NULL);
+        __auto_type thread =
+            table_put(&threads, &profile_label(profile, cell->key.label)->tid, NULL);
         thread->label = cell->key.label;
         thread->total_ns += cell->period;
         total_ns += cell->period;

@@ -48,10 +48,12 @@ void series_add(struct series *series, int64_t time_usec, uint64_t samples, uint
     step->total += total;
 }
 
-int64_t bucket_time_usec(const struct query *query, const struct profile *profile, uint32_t bucket) {
+int64_t bucket_time_usec(const struct query *query, const struct profile *profile,
+                         uint32_t bucket) {
     /* Buckets wrap around, so they are counted from the window's first. */
     int64_t since_usec = profile->metadata.since_usec;
-    int64_t first_usec = query->bucket_origin_usec +
-                         round_down_usec(since_usec - query->bucket_origin_usec, query->bucket_usec);
+    int64_t first_usec =
+        query->bucket_origin_usec +
+        round_down_usec(since_usec - query->bucket_origin_usec, query->bucket_usec);
     return first_usec + (bucket - query_bucket(query, since_usec)) * query->bucket_usec;
 }
