@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import select
 import shutil
 import signal
@@ -11,7 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, WORKLOADS, Daemon, VarlinkError, Workload, run, wait_until
+from harness import (
+    BUILD,
+    PATIENCE_S,
+    WORKLOADS,
+    Daemon,
+    VarlinkError,
+    Workload,
+    now_usec,
+    run,
+    wait_until,
+)
 
 # Nobody else on the machine has these.
 ALICE, BOB = (3_000_000 + 3 * os.getpid() + n for n in range(2))
@@ -145,6 +156,21 @@ def test_the_crash_that_ends_a_session_is_kept_at_once(daemon, puppet):
     (snapshot,) = kept(daemon)
     assert snapshot["cause"] == f"process {puppet.pid} (puppet) was killed by signal KILL"
     assert "the session ended" in snapshot["reason"]
+    assert "spin_first" in functions_in(daemon, snapshot["id"])
+
+
+def test_a_crash_that_ends_the_session_is_a_finding_that_fires_at_its_own_time(daemon, launch):
+    puppet = launch("puppet", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)))
+    session = daemon.attach(puppet)
+    need_connector()
+    add(daemon, session, "regression", "--name", "never")
+    add(daemon, session, "exit", "--name", "died")
+    puppet.ask("first", 100)
+    before = now_usec()
+    puppet.process.send_signal(signal.SIGSEGV)
+    (snapshot,) = kept(daemon)
+    assert snapshot["trigger"] == "died" and "SIGSEGV" in snapshot["cause"]
+    assert snapshot["fired_usec"] >= before
     assert "spin_first" in functions_in(daemon, snapshot["id"])
 
 
