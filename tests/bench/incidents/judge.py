@@ -12,10 +12,13 @@ from .servers import SERVERS
 from .truth import load_truth
 
 TARGET_PERCENT, MAX_QUIET_FINDINGS = 90, 1
+# Starting six sessions takes the CPUs from the servers, so the quiet part is judged after this.
+SETTLING_S = 3
 
 
-def findings_in(build_dir: Path, copy: Path) -> list[Any]:
-    reply = subprocess.check_output([build_dir / "perfctl", "explain", "--json", "-i", copy])
+def findings_in(build_dir: Path, copy: Path, *window: str) -> list[Any]:
+    perfctl = build_dir / "perfctl"
+    reply = subprocess.check_output([perfctl, "explain", "--json", "-i", copy, *window])
     return list(json.loads(reply)["findings"])
 
 
@@ -86,7 +89,8 @@ def run_quiet(build_dir: Path, directory: Path, seed: str, duration_s: int) -> N
         need_root()
         print(f"  recording {duration_s} s without an incident", flush=True)
         record.record_quiet(build_dir, duration_s, copies, seed)
-    found = [(name, f) for name, copy in copies.items() for f in findings_in(build_dir, copy)]
+    window = f"--last={max(1, duration_s - SETTLING_S)}s"
+    found = [(name, f) for name in copies for f in findings_in(build_dir, copies[name], window)]
     verdict = "met" if len(found) <= MAX_QUIET_FINDINGS else "MISSED"
     print(f"  findings in {duration_s} quiet seconds: {len(found)}; {MAX_QUIET_FINDINGS} {verdict}")
     for name, finding in found:
