@@ -164,7 +164,7 @@ static void a_spike_a_shift_a_pause_and_a_dip_are_told_apart(void **state) {
     AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
     assert_listed(reply, "findings",
                   "spike web.service resize, shift web.service retry, "
-                  "pause web.service gc_collect_main, dip web.service -");
+                  "pause web.service gc_collect_main, dip web.service render");
     assert_during(reply, 0, 30 * SECOND, 50 * SECOND, SECOND);
     assert_during(reply, 1, 100 * SECOND, 110 * SECOND, SECOND);
     assert_during(reply, 3, 250 * SECOND, 255 * SECOND, SECOND);
@@ -201,7 +201,7 @@ static void a_neighbour_that_takes_the_cpu_is_named_and_is_no_finding_of_its_own
            {WEB, "copy<render<handle<main", 0.1, MINUTE, 70 * SECOND, .is_exclusive = true},
            {BATCH, "squeeze<main", 0.4, MINUTE, 70 * SECOND});
     AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
-    assert_listed(reply, "findings", "starved web.service -");
+    assert_listed(reply, "findings", "starved web.service render");
     assert_string_equal(shown(json_at(json_get(reply, "findings"), 0), "neighbour"),
                         "batch.service");
 }

@@ -90,6 +90,7 @@ static void compare(struct comparison *comparison, const struct explainer *expla
             counts = !is_inside(others.items[i], item);
         if (!counts)
             continue;
+        inside ^= finding->kind == FINDING_DIP; /* whose function is the one that fell */
         *(inside ? &comparison->whole.inside : &comparison->whole.outside) += item->samples;
         detail_walk(detail, item);
         for (size_t i = 0; i < detail->stack.len; i++) {
@@ -101,6 +102,8 @@ static void compare(struct comparison *comparison, const struct explainer *expla
     }
     int64_t outside_usec = detail->profile->metadata.recorded_usec - finding_usec(finding);
     comparison->scale = (double)finding_usec(finding) / (double)MAX(outside_usec, 1);
+    if (finding->kind == FINDING_DIP)
+        comparison->scale = 1 / comparison->scale;
 }
 
 static double rise_of(const struct comparison *comparison, uint32_t function) {
@@ -290,7 +293,7 @@ void find_cause(struct explainer *explainer, struct detail *detail, struct findi
     finding->sym = explainer_keep(explainer, function_name(detail, function));
     finding->dso = explainer_keep(
         explainer, profile_text(detail->profile, detail->functions.items[function].dso));
-    if (finding->kind == FINDING_EXIT)
+    if (finding->kind == FINDING_EXIT || finding->kind == FINDING_DIP)
         return;
 
     const struct tally *tally = &tallies[function];

@@ -96,7 +96,7 @@ void explain_prepare(struct query *query) {
 
 static bool wants_cause(const struct finding *finding) {
     return !finding->sym && !finding->is_blocked && !finding->is_for_cpu &&
-           finding->kind > FINDING_STARVED && finding->kind < FINDING_DIP;
+           finding->kind > FINDING_STARVED && finding->kind < FINDING_KINDS;
 }
 
 /* Names those of the candidates whose time and service the detail has. */

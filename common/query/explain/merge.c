@@ -56,7 +56,8 @@ static int compare_importance(const void *a, const void *b, void *explainer) {
 }
 
 static bool has_same_cause(const struct finding *one, const struct finding *other) {
-    return one->sym && other->sym && streq(one->sym, other->sym);
+    return one->sym && other->sym && streq(one->sym, other->sym) &&
+           (one->kind == FINDING_DIP) == (other->kind == FINDING_DIP);
 }
 
 static bool is_same_event(const struct explainer *explainer, const struct finding *kept,

@@ -71,7 +71,11 @@ static void put_event(struct buffer *out, const struct explainer *explainer,
     else
         buffer_printf(out, " %s %s", verbs[finding->kind],
                       human_duration(usec_to_ns(finding_usec(finding))).text);
-    put_function(out, finding->kind == FINDING_STARVED ? " while it ran " : " in ", finding);
+    put_function(out,
+                 finding->kind == FINDING_STARVED ? " while it ran "
+                 : finding->kind == FINDING_DIP   ? ", with less of "
+                                                  : " in ",
+                 finding);
     if (finding->threads > 1)
         buffer_printf(out, ", in %u threads", finding->threads);
     buffer_put_text(out, ": ");
