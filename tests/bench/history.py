@@ -62,7 +62,7 @@ def timed(build_dir: Path, *arguments: str | Path) -> tuple[float, float]:
 
 
 def report(build_dir: Path, session: Path, *options: str) -> dict[str, dict[str, int]]:
-    command = [build_dir / "perfctl", "report", "-i", session, "--json", "-n", "1", *options]
+    command = build_dir / "perfctl", "report", "-i", session, "--json", "-n", "1", *options
     reply: dict[str, dict[str, int]] = json.loads(subprocess.check_output(command))
     return reply
 
@@ -87,13 +87,15 @@ def measure_year(build_dir: Path, corpus: Path) -> None:
         subprocess.run([build_dir / MAKER, "compact", coarse, "minutes"], check=True)
     sizes = size_of(day, "*.samples"), size_of(coarse, "*.minutes"), size_of(day, "*.hours")
     year_gib = (sizes[0] + 29 * sizes[1] + 400 * sizes[2]) / GIB
-    show("a day of 8 busy CPUs, at each level", ", ".join(f"{size / 1e6:.0f}" for size in sizes) + " MB")
+    megabytes = ", ".join(f"{size / 1e6:.0f}" for size in sizes)
+    show("a day of 8 busy CPUs, at each level", f"{megabytes} MB")
     show("400 days of them", f"{year_gib:.1f} GiB", "10 GiB", year_gib <= 10)
 
 
 def measure_day(build_dir: Path, corpus: Path) -> None:
     day, weeks = corpus.with_name("day"), corpus.with_name("weeks")
-    made = json.loads(make(build_dir, day, corpus, "day", corpus, day, "64", str(STACKS)).read_text())
+    printed = make(build_dir, day, corpus, "day", corpus, day, "64", str(STACKS))
+    made = json.loads(printed.read_text())
     make(build_dir, weeks, corpus, "weeks", day, weeks)
     if report(build_dir, day)["quality"]["samples"] != made["samples"]:
         raise subprocess.SubprocessError("the day has lost samples")
@@ -108,7 +110,10 @@ def measure_day(build_dir: Path, corpus: Path) -> None:
             what = f"{command} of the last 24 h{', one unit' if unit else ''}"
             show(what, figure, "1 s, 300 MB", spent_s <= 1 and peak_mb <= 300)
     spent_s, peak_mb = timed(build_dir, "diff", "-i", weeks, "--last", "7d")
-    show("diff of this week against last", f"{spent_s:.2f} s, {peak_mb:.0f} MB", "2 s", spent_s <= 2)
+    figure = f"{spent_s:.2f} s, {peak_mb:.0f} MB"
+    show("diff of this week against last", figure, "2 s", spent_s <= 2)
+    spent_s, peak_mb = timed(build_dir, "explain", "-i", day)
+    show("explain of the last 24 h", f"{spent_s:.2f} s, {peak_mb:.0f} MB", "3 s", spent_s <= 3)
 
 
 def run(build_dir: Path) -> None:

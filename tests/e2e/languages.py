@@ -86,6 +86,6 @@ def assert_server_is_right(daemon, server, command, file, callers, calls):
 
     saved = daemon.socket.parent / f"{session}.perfd"
     daemon.perfctl("snapshot", session, "-o", saved)
-    live, kept = (daemon.perfctl("export", *at, "-f", "folded") for at in ([session], ["-i", saved]))
-    assert kept.stdout == live.stdout
+    live = daemon.perfctl("export", session, "-f", "folded").stdout
+    assert daemon.perfctl("export", "-i", saved, "-f", "folded").stdout == live
     return session

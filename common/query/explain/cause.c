@@ -15,7 +15,7 @@
 #define IDLE_SHARE 0.05
 
 /* Of a stall: how much of the function's time is one thread's, how much of that thread's time is
- * the function's, and how much of the span the thread must have run. */
+ * the function's, and, without wall time, how much of the span the thread must have run. */
 #define ONE_THREAD_SHARE 0.8
 #define STALLED_SHARE 0.9
 #define RUNNING_SHARE 0.6
@@ -229,19 +229,22 @@ static struct runner find_runners(struct explainer *explainer, const struct comp
 }
 
 /* A function that the thread is mostly in anyway is its work, of which there was more. */
-static bool is_stall(const struct explainer *explainer, const struct comparison *comparison,
+static bool is_stall(struct explainer *explainer, const struct comparison *comparison,
                      uint32_t function, const struct runner *runner) {
     const struct finding *finding = comparison->finding;
     struct detail *detail = comparison->detail;
     double outside = comparison->whole.outside;
     return explainer->is_time && !explainer->resolution_usec && finding->tid && !runner->returns &&
            runner->hits >= STALLED_SHARE * runner->samples &&
-           runner->hits * detail->period >=
-               MAX(RUNNING_SHARE * (double)usec_to_ns(finding_usec(finding)), 0.8 * LEAST_NS) &&
+           runner->hits * detail->period >= 0.8 * LEAST_NS &&
            (outside < LEAST_TURNS || comparison->tallies[function].outside < outside / 2) &&
            (finding_usec(finding) < MAX_UNSURE_STALL_USEC ||
             table_find(&explainer->loop_threads, &finding->tid)) &&
-           thread_has_loop(explainer, detail, comparison->items, finding->tid, function);
+           thread_has_loop(explainer, detail, comparison->items, finding->tid, function) &&
+           (table_find(&explainer->loop_threads, &finding->tid)
+                ? !thread_waits_for_work(explainer, finding)
+                : runner->hits * detail->period >=
+                      RUNNING_SHARE * (double)usec_to_ns(finding_usec(finding)));
 }
 
 /* Other work may follow a spike and lengthen it. Where its function hardly runs at other times, the

@@ -170,6 +170,7 @@ void find_regressions(struct explainer *explainer, struct detail *detail,
 
 /* waits.c: from wall time. */
 void find_waits(struct explainer *explainer);
+bool thread_waits_for_work(struct explainer *explainer, const struct finding *finding);
 void refine_wait(struct explainer *explainer, struct finding *finding);
 
 #define THROTTLED_CLAUSE "its cgroup had used up its CPU limit"

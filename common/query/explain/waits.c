@@ -169,6 +169,23 @@ void find_waits(struct explainer *explainer) {
     }
 }
 
+/* Whether it does in the middle half of a finding, whose edges are not exact. */
+bool thread_waits_for_work(struct explainer *explainer, const struct finding *finding) {
+    struct query query = wall_query(explainer->query, 0);
+    query.tids = (struct number_filter){{&(int64_t){finding->tid}, 1}};
+    query.since_usec = finding->since_usec + finding_usec(finding) / 4;
+    query.until_usec = finding->until_usec - finding_usec(finding) / 4;
+    AUTO(profile_freep) struct profile *profile = explainer_ask(explainer, query);
+    if (!profile)
+        return true;
+    AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
+    vec_foreach(cell, &profile->cells) {
+        if (wait_is_idle(&sites, profile_state(profile, cell->key.stack)))
+            return true;
+    }
+    return false;
+}
+
 static bool is_its_wait(const struct finding *finding, struct wait_sites *sites,
                         struct stack_state state) {
     if (state.state != (finding->is_for_cpu ? WALL_RUNNABLE : WALL_BLOCKED))
