@@ -3,11 +3,13 @@
 #include "compaction/merger.h"
 
 static uint32_t add_interval(struct merger *merger, struct catalog_interval interval) {
-    struct catalog_interval *last = merger->intervals.len ? vec_last(&merger->intervals) : NULL;
-    if (merger->name.level != LEVEL_SAMPLES && last && last->until_usec == interval.since_usec &&
-        merger_step(merger, interval_middle_usec(last)) ==
+    size_t count = merger->intervals.len;
+    struct catalog_interval *all = merger->intervals.items;
+    if (merger->name.level != LEVEL_SAMPLES && count &&
+        all[count - 1].until_usec == interval.since_usec &&
+        merger_step(merger, interval_middle_usec(&all[count - 1])) ==
             merger_step(merger, interval_middle_usec(&interval)))
-        last->until_usec = interval.until_usec;
+        all[count - 1].until_usec = interval.until_usec;
     else
         vec_push(&merger->intervals, interval);
     return (uint32_t)merger->intervals.len - 1;

@@ -165,7 +165,8 @@ struct timer_job *triggers_job(struct triggers *triggers) {
 bool triggers_close(struct triggers *triggers) {
     struct manager *manager = triggers->manager;
     pthread_mutex_lock(&triggers->lock);
-    triggers->is_quitting = triggers->cancels_check = true;
+    triggers->cancels_check = true;
+    triggers->is_quitting = true;
     if (triggers->is_configured) {
         trigger_eval_round(triggers);
         snapshot_writer_poll(triggers);

@@ -62,7 +62,7 @@ def timed(build_dir: Path, *arguments: str | Path) -> tuple[float, float]:
 
 
 def report(build_dir: Path, session: Path, *options: str) -> dict[str, dict[str, int]]:
-    command = build_dir / "perfctl", "report", "-i", session, "--json", "-n", "1", *options
+    command = [f"{build_dir}/perfctl", "report", "-i", str(session), "--json", "-n", "1", *options]
     reply: dict[str, dict[str, int]] = json.loads(subprocess.check_output(command))
     return reply
 

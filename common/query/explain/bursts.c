@@ -9,8 +9,8 @@
 #include "query/explain/explainer.h"
 
 /* How far from its overall share towards all of the samples a function is supposed to have got. */
-static const double rises[] = {0.2, 0.55, 0.95};
-#define LEVELS_TRIED ARRAY_LEN(rises)
+#define LEVELS_TRIED 3
+static const double rises[LEVELS_TRIED] = {0.2, 0.55, 0.95};
 
 /* Chance lifts a sum above x at most once in e^x trials. Beyond the logarithm of all trials of all
  * functions, this leaves one false finding in 150 answers. */
@@ -282,7 +282,7 @@ static void search_threads(struct search *search, struct items items) {
 void find_bursts(struct explainer *explainer, struct detail *detail) {
     double tests = 1;
     vec_foreach(item, &detail->items)
-        tests += item->samples * (double)MIN(detail->functions.len, USUAL_DEPTH) * LEVELS_TRIED;
+        tests += item->samples * (double)(MIN(detail->functions.len, USUAL_DEPTH) * LEVELS_TRIED);
     AUTO_FREE struct tracker *trackers = xnew(struct tracker, detail->functions.len);
     struct search search = {explainer, detail, .least_score = log(tests) + SCORE_MARGIN,
                             .trackers = trackers};

@@ -137,10 +137,12 @@ static void prefer(const struct comparison *comparison, function_list *list, uin
     list->len = kept ?: list->len;
 }
 
-static uint32_t choose(const struct comparison *comparison, double most) {
+static uint32_t choose(const struct comparison *comparison, uint32_t greatest) {
     AUTO(vec_free) function_list run = {};
+    vec_push(&run, greatest);
     for (uint32_t id = 0; id < comparison->detail->functions.len; id++)
-        if (rise_of(comparison, id) >= COVERING_SHARE * most)
+        if (id != greatest &&
+            rise_of(comparison, id) >= COVERING_SHARE * rise_of(comparison, greatest))
             vec_push(&run, id);
     vec_sort(&run, compare_depths, (void *)comparison);
     prefer(comparison, &run, FUNCTION_IS_UNNAMED, 0);
@@ -292,7 +294,7 @@ void find_cause(struct explainer *explainer, struct detail *detail, struct findi
     double most = rise_of(&comparison, greatest);
     bool collects =
         collector != NO_FUNCTION && rise_of(&comparison, collector) > COLLECTOR_SHARE * most;
-    uint32_t function = collects ? collector : choose(&comparison, most);
+    uint32_t function = collects ? collector : choose(&comparison, greatest);
     finding->sym = explainer_keep(explainer, function_name(detail, function));
     finding->dso = explainer_keep(
         explainer, profile_text(detail->profile, detail->functions.items[function].dso));

@@ -70,7 +70,8 @@ void find_deaths(struct explainer *explainer, const struct profile *totals) {
         const char *key = explainer_keep(explainer, name);
         bool added;
         size_t *position = &table_put(&latest, &key, &added)->event;
-        if (added || death->time_usec - events.items[*position].finding.until_usec > LOOP_USEC) {
+        if (added || !events.items ||
+            death->time_usec - events.items[*position].finding.until_usec > LOOP_USEC) {
             *position = events.len;
             vec_push(&events, {{FINDING_EXIT, death->time_usec,
                                 .actor = actor_of_task(explainer, &death->task)},

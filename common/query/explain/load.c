@@ -121,7 +121,8 @@ void series_find(struct explainer *explainer, const struct series *series,
         vec_push(&found, finding);
     }
     recurrence_judge(&occurrences, (int64_t)count * series->step_usec);
-    vec_foreach(occurrence, &occurrences.all) {
+    for (size_t i = 0; i < found.len; i++) {
+        const struct occurrence *occurrence = &occurrences.all.items[i];
         struct finding *finding = &found.items[occurrence->tag];
         finding->is_usual = occurrence->is_usual;
         finding->period_usec = occurrence->period_usec;

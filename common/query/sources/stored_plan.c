@@ -40,9 +40,9 @@ int64_t stored_plan_widen(const struct slice_levels *levels, int64_t *since_usec
     for (bool has_grown = true; TAKE(has_grown, false);) {
         vec_foreach(slice, &levels->all) {
             struct catalog_interval part = coarse_part(slice, *since_usec, *until_usec);
-            if (part.since_usec >= part.until_usec)
-                continue;
             int64_t step_usec = level_resolution_usec(slice->name.level);
+            if (part.since_usec >= part.until_usec || !step_usec)
+                continue;
             int64_t first_usec = round_down_usec(part.since_usec, step_usec);
             int64_t end_usec = round_up_usec(part.until_usec, step_usec);
             resolution_usec = MAX(resolution_usec, step_usec);

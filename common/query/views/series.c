@@ -19,7 +19,7 @@ void series_add_coverage(struct series *series, const struct metadata *metadata)
     vec_foreach(gap, &metadata->gaps) {
         if (gap->partial) {
             for (size_t i = series_step_at(series, gap->since_usec);
-                 i <= series_step_at(series, gap->until_usec - 1); i++)
+                 series->steps.items && i <= series_step_at(series, gap->until_usec - 1); i++)
                 series->steps.items[i].is_partial = true;
             continue;
         }
