@@ -95,7 +95,7 @@ struct metadata {
     int64_t resolution_usec; /* as source_widen() returns it */
     uint64_t borrowed_ns;    /* wall time that is under the stacks of similar waits */
     bool lacks_wakers;       /* some of the wall time was recorded without them */
-    bool has_titles;
+    bool has_titles, has_wall_time;
     unsigned languages; /* a bit for each that the recording has frames or notes of */
     bool no_wall_clock; /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;

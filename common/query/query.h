@@ -100,6 +100,7 @@ struct query {
     bool tasks_apart;     /* it will not ask which task ran which stack */
     bool ignores_code;    /* nor what any of them ran, so all samples may have one unnamed stack */
     bool threads_are_optional; /* of a process's threads it needs to tell only the first apart */
+    size_t max_cells;          /* of each worker, with buckets; 0 for as many as may be */
     bool callers_are_optional; /* a recording without them is not worth a warning */
     bool wakers_are_optional;  /* a recording without them is not worth a warning */
     bool keeps_outside_stacks; /* wall time has its stack even if that is from outside the window */

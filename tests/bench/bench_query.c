@@ -52,6 +52,7 @@ static void measure_rates(unsigned cpus, int minutes) {
         {"report --children", "Report", "{\"jobs\":1,\"limit\":20,\"children\":true}"},
         {"export folded", "Export", "{\"jobs\":1,\"format\":\"folded\"}"},
         {"snapshot", "Snapshot", "{\"jobs\":1}"},
+        {"timeline --limit 0", "Timeline", "{\"jobs\":1,\"peaks\":0}"},
         {"timeline", "Timeline", "{\"jobs\":1}"},
     };
     AUTO(synthetic_free) struct synthetic store;

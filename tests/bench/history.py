@@ -9,13 +9,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import rig
 from cost import show
 
-MAKER = "tests/bench/make_history"
+MAKERS = MAKER, STACK_MAKER = "tests/bench/make_history", "tests/bench/many_stacks"
 CORPUS_SAMPLES, CORPUS_HZ = 250_000, 2999
 STACKS, RUNS = 1_000_000, 3
 DAY_S, GIB = 86_400, 1 << 30
@@ -116,6 +117,20 @@ def measure_day(build_dir: Path, corpus: Path) -> None:
     show("explain of the last 24 h", f"{spent_s:.2f} s, {peak_mb:.0f} MB", "3 s", spent_s <= 3)
 
 
+def measure_call_graph(build_dir: Path) -> None:
+    results = []
+    for drawn_from in "18000", "200000":
+        with tempfile.TemporaryDirectory() as name:
+            maker = build_dir / STACK_MAKER
+            session = subprocess.check_output([maker, name, drawn_from], text=True).strip()
+            folded = subprocess.check_output([build_dir / "perfctl", "export", "-i", session])
+            results.append((folded.count(b"\n"), *timed(build_dir, "report", "-g", "-i", session)))
+    (few, few_s, _), (many, many_s, peak_mb) = results
+    figure = f"{few_s:.2f} to {many_s:.2f} s, {peak_mb:.0f} MB"
+    is_met = many_s <= 11 * few_s and peak_mb <= 300
+    show(f"report -g, {few:,} to {many:,} stacks", figure, "11 times, 300 MB", is_met)
+
+
 def run(build_dir: Path) -> None:
     corpus = build_dir.resolve() / "history/corpus"
     if not corpus.exists():
@@ -124,3 +139,4 @@ def run(build_dir: Path) -> None:
     measure_compile(build_dir, corpus)
     measure_year(build_dir, corpus)
     measure_day(build_dir, corpus)
+    measure_call_graph(build_dir)

@@ -1,5 +1,6 @@
-/* Usage: many_stacks DIRECTORY
- * Leaves a synthetic session of over 100,000 distinct stacks below DIRECTORY, and prints its path.
+/* Usage: many_stacks DIRECTORY [STACKS]
+ * Leaves a synthetic session below DIRECTORY, and prints its path. Its samples are drawn from that
+ * many stacks, or else from enough to have over 100,000 distinct ones.
  */
 #include <stdio.h>
 
@@ -8,7 +9,7 @@
 #define MINUTES 10
 
 int main(int argc, char **argv) {
-    static const struct synthetic_plan plan = {
+    static struct synthetic_plan plan = {
         .seed = 1,
         .cpus = 8,
         .threads = 1,
@@ -18,8 +19,10 @@ int main(int argc, char **argv) {
         .frequency_hz = 99,
         .slice_usec = MINUTE_USEC,
     };
-    if (argc != 2)
+    if (argc < 2)
         return EXIT_FAILURE;
+    if (argc > 2)
+        plan.stacks = (unsigned)strtoul(argv[2], NULL, 10);
     static struct synthetic store;
     synthetic_init(&store, argv[1], &plan);
     for (int minute = 0; minute < MINUTES; minute++)

@@ -65,7 +65,7 @@ BENCHMARKS = {
     "listing": Benchmark("script and jsonl, beside perf script", listing.run, (listing.PROGRAM,)),
     "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
     "query": program("aggregation of stored samples", "bench_query"),
-    "history": Benchmark("a stored day, week and year", history.run, (history.MAKER,)),
+    "history": Benchmark("a stored day, week and year", history.run, history.MAKERS),
     "incidents": Benchmark("explain, on incidents planted in six servers", incidents.judge.run),
     "flame": Benchmark(
         "100,000 stacks in Chromium, beside flamegraph.pl", flame.run, ("tests/bench/many_stacks",)

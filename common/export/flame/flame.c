@@ -9,6 +9,8 @@
 #define MAX_CELLS 2000000
 /* A slice shorter than this many periods of a clock would show the sampling, and not the load. */
 #define FEWEST_PERIODS 4
+#define MAX_SAMPLES_READ 4000000
+#define LEAST_HOURS 6
 /* For a stream, whose length is known only after it has been read. */
 #define STREAM_STEP_USEC 50000
 
@@ -31,6 +33,19 @@ static int64_t step_for(int64_t least_usec, int64_t since_usec, int64_t until_us
     return step_usec;
 }
 
+/* Slices of whole hours are read from totals, which for so many samples is far quicker. */
+static bool wants_hours(struct source *source, const struct query *query, int64_t length_usec) {
+    struct query counted = *query;
+    counted.ignores_code = true;
+    counted.needs = 0;
+    counted.syms = counted.dsos = counted.under = counted.events = (struct pattern_filter){};
+    counted.observer = NULL;
+    AUTO(profile_freep) struct profile *profile = NULL;
+    return source->tree && length_usec >= LEAST_HOURS * HOUR_USEC &&
+           profile_build(source, &counted, &profile, &(struct error){}) >= 0 &&
+           profile->samples > MAX_SAMPLES_READ;
+}
+
 /* Buckets count from the epoch, so that slices start at round times. */
 static int build(struct source *source, struct query *query, struct profile **ret,
                  struct error *err) {
@@ -45,11 +60,16 @@ static int build(struct source *source, struct query *query, struct profile **re
     else
         query->bucket_usec =
             step_for(least_usec, MAX(since_usec, first_usec), MIN(until_usec, end_usec));
+    if (r >= 0 &&
+        wants_hours(source, query, MIN(until_usec, end_usec) - MAX(since_usec, first_usec))) {
+        query->bucket_usec = MAX(query->bucket_usec, HOUR_USEC);
+        query->max_cells = MAX_CELLS;
+    }
     r = profile_build(source, query, ret, err);
     /* Too many stacks to keep apart in so many slices; in one, they are no more than a report's. */
     while (r < 0 && err->kind == ERROR_LIMIT && source->tree && query->bucket_usec) {
         query->bucket_usec = longer_step(longer_step(longer_step(query->bucket_usec)));
-        if (query->bucket_usec > until_usec - since_usec)
+        if (query->bucket_usec > until_usec - since_usec || query->max_cells)
             query->bucket_usec = 0;
         r = profile_build(source, query, ret, err);
     }

@@ -282,7 +282,7 @@ int explain(struct explanation *explanation, struct source *source, const struct
         return explainer.result;
     choose_event(&explainer, totals);
     find_load_changes(&explainer, &of_load, totals, explainer.step_usec);
-    if (source->tree || source_is_merged(source))
+    if (totals->metadata.has_wall_time || source_is_merged(source))
         find_waits(&explainer);
     find_limits(&explainer, &totals->metadata);
     find_deaths(&explainer, totals);

@@ -140,7 +140,9 @@ static void add_evidence(struct explainer *explainer, struct finding *finding) {
     since_usec = round_down_usec(MAX(since_usec, 0), 1000);
     AUTO_FREE char *at = xasprintf("@%" PRId64 ".%03" PRId64, since_usec / USEC_PER_SEC,
                                    since_usec % USEC_PER_SEC / 1000);
-    AUTO_FREE char *length = xasprintf("%" PRId64 "ms", (until_usec - since_usec - 1) / 1000 + 1);
+    int64_t msec = (until_usec - since_usec - 1) / 1000 + 1;
+    AUTO_FREE char *length =
+        msec % 1000 ? xasprintf("%" PRId64 "ms", msec) : xasprintf("%" PRId64 "s", msec / 1000);
     add_option(explainer, finding, "--at", at);
     add_option(explainer, finding, "--for", length);
     if (finding->neighbour) {

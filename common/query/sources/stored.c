@@ -77,11 +77,16 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
 
     const struct catalog *catalog = &open->slice.catalog;
     module_uses_find(&open->modules, &pass->stored->modules, catalog, query->frames);
-    vec_resize(&open->truncated,
+    vec_resize(&open->traits,
                MAX(query->needs & NEED_CALLERS ? 0 : catalog->nodes.len, STACK_FIRST));
-    open->truncated.items[STACK_TRUNCATED] = true;
-    for (size_t i = STACK_FIRST; i < open->truncated.len; i++)
-        open->truncated.items[i] = open->truncated.items[catalog->nodes.items[i].parent];
+    uint8_t *traits = open->traits.items;
+    traits[STACK_TRUNCATED] = STACK_IS_TRUNCATED;
+    for (size_t i = STACK_FIRST; i < open->traits.len; i++) {
+        struct module_use use = module_use_of(&open->modules, &catalog->nodes.items[i]);
+        traits[i] =
+            (uint8_t)((traits[catalog->nodes.items[i].parent] & ~STACK_HIDES_LEAF) |
+                      (use.is_noted ? STACK_HAS_NOTE : 0) | (use.is_shown ? 0 : STACK_HIDES_LEAF));
+    }
     return scan_advance(pass->scan, 0, err);
 }
 
@@ -114,6 +119,7 @@ static void gather_metadata(struct pass *pass, const struct open_slice *open) {
         add_gap_to_ranges(metadata, open->plan, DAMAGE_GAP);
     metadata->damaged_blocks += slice->damaged_blocks;
     metadata->has_titles |= catalog->has_titles;
+    metadata->has_wall_time |= catalog->has_wall_time;
     pass->had_tasks |= had_tasks(slice, metadata);
     vec_foreach(loss, &catalog->losses) {
         if (time_ranges_hold(&open->plan->ranges, loss->time_usec))
@@ -258,12 +264,12 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
         r = counting_add_block(scan->query->counting, index, &job->slice->counted, job->file,
                                job->entry, &worker->reader);
     job->damaged = r == -EBADMSG;
-    if (r == -E2BIG ||
-        (scan->query->bucket_usec && scan->histograms[index].cells.len > COUNTING_MAX_CELLS))
+    size_t most = scan->query->max_cells ?: COUNTING_MAX_CELLS;
+    if (r == -E2BIG || (scan->query->bucket_usec && scan->histograms[index].cells.len > most))
         return error_set(err, ERROR_LIMIT,
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
-                         COUNTING_MAX_CELLS);
+                         most);
     return 0;
 }
 
@@ -319,7 +325,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         slice_free(&open->slice);
         vec_free(&open->modules.of_module);
         vec_free(&open->events);
-        vec_free(&open->truncated);
+        vec_free(&open->traits);
         counted_slice_free(&open->counted);
         waker_modules_free(&open->wakers.modules);
     }

@@ -5,6 +5,8 @@
 #include "query/markers.h"
 
 #define UNTRANSLATED (UINT32_MAX - 1)
+#define LOOKAHEAD TABLE_PREFETCH_MAX
+#define CACHED_NODES 16384
 
 uint32_t block_number_event(struct metadata *metadata, const struct catalog_event *event) {
     const char *name = event->name ? event->name : "[unknown]";
@@ -54,54 +56,147 @@ static uint32_t add_note(struct stacks *stacks, uint32_t stack, uint32_t module)
                : stacks_child(stacks, stack, module, NOTE_OFFSET);
 }
 
-/* For a slice with frames to leave out or to note, of which any can be anywhere in a stack. */
-static uint32_t select_frames(struct block_worker *worker, struct worker_histogram *histogram,
-                              bool with_callers, uint32_t id) {
+/* Takes one frame further a stack that may have frames to leave out or to note. */
+static struct partial_stack select_frame(const struct open_slice *open,
+                                         struct worker_histogram *histogram, bool with_callers,
+                                         struct partial_stack partial, uint32_t id) {
+    struct module_use use = module_use_of(&open->modules, &open->slice.catalog.nodes.items[id]);
+    if (use.is_noted)
+        partial.stack = add_note(&histogram->stacks, partial.stack, use.id);
+    if (use.is_shown)
+        partial.leaf = id;
+    if (use.is_shown && with_callers)
+        partial.stack = add_node(open, histogram, partial.stack, id);
+    return partial;
+}
+
+/* What a node has become on the way to a leaf, or UNTRANSLATED. */
+static inline struct partial_stack partial_of(const struct block_worker *worker, uint32_t id) {
+    if (id < STACK_FIRST)
+        return (struct partial_stack){id, id};
+    return worker->slice->modules.is_plain ? (struct partial_stack){worker->stacks.items[id], id}
+                                           : worker->partial.items[id];
+}
+
+/* Its parent has been translated. */
+static inline void translate_node(struct block_worker *worker, struct worker_histogram *histogram,
+                                  bool with_callers, uint32_t id) {
     const struct open_slice *open = worker->slice;
-    const struct stack_node *nodes = open->slice.catalog.nodes.items;
-    struct partial_stack *known = worker->partial.items;
-    for (; id >= STACK_FIRST && known[id].stack == UNTRANSLATED; id = nodes[id].parent)
+    struct partial_stack partial = partial_of(worker, open->slice.catalog.nodes.items[id].parent);
+    if (open->modules.is_plain)
+        worker->stacks.items[id] = add_node(open, histogram, partial.stack, id);
+    else
+        worker->partial.items[id] = select_frame(open, histogram, with_callers, partial, id);
+}
+
+/* Adds to `lineage` a node and its callers, as far as they have not been translated. */
+static inline void list_untranslated(struct block_worker *worker, uint32_t id) {
+    const struct stack_node *nodes = worker->slice->slice.catalog.nodes.items;
+    for (; partial_of(worker, id).stack == UNTRANSLATED; id = nodes[id].parent)
         vec_push(&worker->lineage, id);
-    struct partial_stack partial = id < STACK_FIRST ? (struct partial_stack){id, id} : known[id];
-    while (worker->lineage.len) {
-        id = worker->lineage.items[--worker->lineage.len];
-        struct module_use use = module_use_of(&open->modules, &nodes[id]);
-        if (use.is_noted)
-            partial.stack = add_note(&histogram->stacks, partial.stack, use.id);
-        if (use.is_shown)
-            partial.leaf = id;
-        if (use.is_shown && with_callers)
-            partial.stack = add_node(open, histogram, partial.stack, id);
-        known[id] = partial;
-    }
-    if (partial.leaf < STACK_FIRST)
-        return stacks_child(&histogram->stacks, partial.stack, UNWIND_NO_MODULE, 0);
-    return with_callers ? partial.stack : add_node(open, histogram, partial.stack, partial.leaf);
+}
+
+static inline bool is_its_leaf(const struct open_slice *open, uint32_t id) {
+    return !(open->traits.items[id] & (STACK_HAS_NOTE | STACK_HIDES_LEAF));
+}
+
+static inline uint32_t root_of(const struct open_slice *open, uint32_t id) {
+    return open->traits.items[id] & STACK_IS_TRUNCATED ? STACK_TRUNCATED : STACK_WHOLE;
 }
 
 static uint32_t translate_stack(struct block_worker *worker, struct worker_histogram *histogram,
                                 const struct query *query, uint32_t id) {
     const struct open_slice *open = worker->slice;
-    const struct catalog *catalog = &open->slice.catalog;
     uint32_t *known = worker->stacks.items;
+    bool with_callers = query->needs & NEED_CALLERS;
     if (query->ignores_code)
         return known[id] = stacks_child(&histogram->stacks, STACK_WHOLE, UNWIND_NO_MODULE, 0);
-    if (id < STACK_FIRST || id >= catalog->nodes.len)
+    if (id < STACK_FIRST || id >= open->slice.catalog.nodes.len)
         return known[id] = stacks_child(&histogram->stacks, STACK_TRUNCATED, UNWIND_NO_MODULE, 0);
-    if (!open->modules.is_plain)
-        return known[id] = select_frames(worker, histogram, query->needs & NEED_CALLERS, id);
-    if (!(query->needs & NEED_CALLERS))
-        return known[id] = add_node(open, histogram,
-                                    open->truncated.items[id] ? STACK_TRUNCATED : STACK_WHOLE, id);
+    if (!with_callers && is_its_leaf(open, id))
+        return known[id] = add_node(open, histogram, root_of(open, id), id);
 
-    for (; id >= STACK_FIRST && known[id] == UNTRANSLATED; id = catalog->nodes.items[id].parent)
-        vec_push(&worker->lineage, id);
-    uint32_t stack = id < STACK_FIRST ? id : known[id];
-    while (worker->lineage.len) {
-        id = worker->lineage.items[--worker->lineage.len];
-        stack = known[id] = add_node(open, histogram, stack, id);
+    list_untranslated(worker, id);
+    while (worker->lineage.len)
+        translate_node(worker, histogram, with_callers,
+                       worker->lineage.items[--worker->lineage.len]);
+    struct partial_stack partial = partial_of(worker, id);
+    if (partial.leaf < STACK_FIRST)
+        return known[id] = stacks_child(&histogram->stacks, partial.stack, UNWIND_NO_MODULE, 0);
+    return known[id] = with_callers ? partial.stack
+                                    : add_node(open, histogram, partial.stack, partial.leaf);
+}
+
+static inline struct stack_node key_of(const struct open_slice *open, uint32_t parent,
+                                       uint32_t id) {
+    const struct stack_node *node = &open->slice.catalog.nodes.items[id];
+    return stack_node_make(parent, module_use_of(&open->modules, node).id, node->offset);
+}
+
+/* Translates the callers of several stacks side by side, a frame of each at a time. */
+static void translate_callers(struct block_worker *worker, struct worker_histogram *histogram,
+                              const uint32_t *ids, size_t count) {
+    const struct stack_node *nodes = worker->slice->slice.catalog.nodes.items;
+    struct {
+        size_t first, end;
+    } lanes[LOOKAHEAD];
+    for (size_t i = 0; i < count; i++) {
+        lanes[i].first = worker->lineage.len;
+        list_untranslated(worker, ids[i]);
+        lanes[i].end = worker->lineage.len;
     }
-    return stack;
+    const uint32_t *lineage = worker->lineage.items;
+    while (count) {
+        struct stack_node keys[LOOKAHEAD];
+        uint32_t next[LOOKAHEAD];
+        size_t left = 0;
+        for (size_t i = 0; i < count; i++) {
+            while (lanes[i].end > lanes[i].first &&
+                   partial_of(worker, lineage[lanes[i].end - 1]).stack != UNTRANSLATED)
+                lanes[i].end--;
+            if (lanes[i].end == lanes[i].first)
+                continue;
+            uint32_t id = next[left] = lineage[lanes[i].end - 1];
+            keys[left] = key_of(worker->slice, partial_of(worker, nodes[id].parent).stack, id);
+            lanes[left++] = lanes[i];
+        }
+        count = left;
+        table_prefetch(&histogram->stacks.nodes, keys, sizeof(*keys), count);
+        for (size_t i = 0; i < count; i++)
+            translate_node(worker, histogram, true, next[i]);
+    }
+    worker->lineage.len = 0;
+}
+
+/* The stacks of a large host outgrow the processor's caches. So those that the next items will need
+ * are looked up together, and their misses overlap. Items are `stride` words apart. */
+static void look_ahead(struct block_worker *worker, struct worker_histogram *histogram,
+                       const struct query *query, const uint32_t *tasks, const uint32_t *stacks,
+                       size_t stride, size_t count) {
+    const struct open_slice *open = worker->slice;
+    const struct catalog *catalog = &open->slice.catalog;
+    uint32_t ids[LOOKAHEAD];
+    size_t found = 0;
+    if (histogram->stacks.nodes.len < CACHED_NODES)
+        return;
+    for (size_t i = 0; i < MIN(count, LOOKAHEAD); i++) {
+        uint32_t task = tasks[i * stride], id = stacks[i * stride];
+        if (id < STACK_FIRST || id >= catalog->nodes.len || task >= worker->labels.len)
+            continue;
+        ids[found] = id;
+        found += worker->labels.items[task] < UNTRANSLATED &&
+                 worker->stacks.items[id] == UNTRANSLATED && (!found || ids[found - 1] != id);
+    }
+    for (size_t i = 0; i < found; i++)
+        __builtin_prefetch(&catalog->nodes.items[ids[i]]);
+    if (query->needs & NEED_CALLERS) {
+        translate_callers(worker, histogram, ids, found);
+        return;
+    }
+    struct stack_node keys[LOOKAHEAD];
+    for (size_t i = 0; i < found; i++)
+        keys[i] = key_of(open, root_of(open, ids[i]), ids[i]);
+    table_prefetch(&histogram->stacks.nodes, keys, sizeof(*keys), found);
 }
 
 static uint32_t lost_event(struct scan *scan) {
@@ -165,8 +260,13 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0};
     for (const struct stored_sample *sample = worker->samples; sample < worker->samples + count;
          sample++) {
-        if (sample->time_usec < since_usec || sample->time_usec >= until_usec ||
-            !translate(worker, histogram, query, sample->task, sample->stack, &key))
+        if (sample->time_usec < since_usec || sample->time_usec >= until_usec)
+            continue;
+        if ((sample - worker->samples) % LOOKAHEAD == 0)
+            look_ahead(worker, histogram, query, &sample->task, &sample->stack,
+                       sizeof(*sample) / sizeof(uint32_t),
+                       (size_t)(worker->samples + count - sample));
+        if (!translate(worker, histogram, query, sample->task, sample->stack, &key))
             continue;
         key.event = translate_event(scan, open, sample->event);
         key.bucket = query_bucket(query, sample->time_usec);
@@ -263,16 +363,31 @@ static uint64_t bucket_of_step(const struct scan *scan, const struct block_job *
     return query_bucket(scan->query, time_usec);
 }
 
-/* Totals come in the order of their stacks and tasks, so a run of them mostly has one key. */
-static inline void add_to_run(struct cell_queue *queue, struct cell_key key,
-                              const struct stored_total *total) {
-    struct cell *last = &queue->items[queue->len - (queue->len != 0)];
-    if (!queue->len || memcmp(&last->key, &key, sizeof(key)) != 0) {
-        cell_queue_add(queue, key, total->samples, total->total);
-        return;
+/* Leaves the totals that are wanted, each with its bucket for its step. They come in the order of
+ * their stacks and tasks, so most are the steps of a run that becomes one. */
+static void join_steps(const struct scan *scan, struct block_worker *worker,
+                       const struct block_job *job) {
+    for (worker->buckets.len = 0; worker->buckets.len < MIN(worker->totals.all.len, KNOWN_BUCKETS);)
+        vec_push(&worker->buckets, bucket_of_step(scan, job, (uint32_t)worker->buckets.len));
+    struct stored_total *all = worker->totals.all.items;
+    size_t kept = 0;
+    vec_foreach(total, &worker->totals.all) {
+        uint32_t step = total->key.step;
+        uint64_t bucket = likely(step < worker->buckets.len) ? worker->buckets.items[step]
+                                                             : bucket_of_step(scan, job, step);
+        if (bucket == NO_BUCKET)
+            continue;
+        struct stored_total *last = &all[kept - (kept != 0)];
+        if (kept && last->key.step == bucket &&
+            memcmp(&last->key, &total->key, offsetof(struct total_key, step)) == 0) {
+            last->samples += total->samples;
+            last->total += total->total;
+        } else {
+            all[kept] = *total;
+            all[kept++].key.step = (uint32_t)bucket;
+        }
     }
-    last->samples += total->samples;
-    last->period += total->total;
+    worker->totals.all.len = kept;
 }
 
 int block_count_totals(struct scan *scan, struct block_worker *worker,
@@ -284,21 +399,21 @@ int block_count_totals(struct scan *scan, struct block_worker *worker,
         return -EBADMSG;
     if (worker->slice != job->slice)
         enter_slice(worker, job->slice);
-    for (worker->buckets.len = 0; worker->buckets.len < MIN(worker->totals.all.len, KNOWN_BUCKETS);)
-        vec_push(&worker->buckets, bucket_of_step(scan, job, (uint32_t)worker->buckets.len));
+    join_steps(scan, worker, job);
 
     bool apart = query->tasks_apart && !is_wall;
     struct cell_queue queue = {&histogram->cells}, tasks = {&histogram->task_cells};
     struct cell_key key = {.cpu = query->needs & NEED_CPU ? CELL_NO_CPU : 0};
     vec_foreach(total, &worker->totals.all) {
-        uint32_t step = total->key.step;
-        uint64_t bucket = likely(step < worker->buckets.len) ? worker->buckets.items[step]
-                                                             : bucket_of_step(scan, job, step);
+        size_t done = (size_t)(total - worker->totals.all.items);
+        if (done % LOOKAHEAD == 0)
+            look_ahead(worker, histogram, query, &total->key.task, &total->key.stack,
+                       sizeof(*total) / sizeof(uint32_t), worker->totals.all.len - done);
         struct stored_span span;
-        if (bucket == NO_BUCKET || (is_wall && !total_as_span(total, &span)) ||
+        if ((is_wall && !total_as_span(total, &span)) ||
             !translate(worker, histogram, query, total->key.task, total->key.stack, &key))
             continue;
-        key.bucket = (uint32_t)bucket;
+        key.bucket = total->key.step;
         if (is_wall) {
             add_state(worker, histogram, query, &span, &key);
             worker->borrowed_ns += span.borrowed ? total->total : 0;
@@ -306,8 +421,9 @@ int block_count_totals(struct scan *scan, struct block_worker *worker,
             key.event = translate_event(scan, job->slice, total->key.kind);
         }
         if (apart)
-            add_to_run(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu}, total);
-        add_to_run(&queue, key, total);
+            cell_queue_add(&tasks, (struct cell_key){TAKE(key.label, 0), 0, key.event, key.cpu},
+                           total->samples, total->total);
+        cell_queue_add(&queue, key, total->samples, total->total);
     }
     cell_queue_flush(&queue);
     cell_queue_flush(&tasks);

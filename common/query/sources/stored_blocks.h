@@ -10,13 +10,19 @@
 #include "store/spans.h"
 #include "store/totals.h"
 
+enum stack_trait {
+    STACK_IS_TRUNCATED = 1 << 0,
+    STACK_HAS_NOTE = 1 << 1,
+    STACK_HIDES_LEAF = 1 << 2,
+};
+
 struct open_slice {
     struct slice slice;
     const struct planned_slice *plan;
     bool deleted;
     struct module_uses modules;
-    VEC(uint32_t) events;   /* the metadata's ids for the slice's */
-    VEC(uint8_t) truncated; /* for each stack */
+    VEC(uint32_t) events; /* the metadata's ids for the slice's */
+    VEC(uint8_t) traits;  /* of each stack, unless the query needs callers */
     struct counted_slice counted;
     uint32_t state_module;      /* for wall time: the source's id for MODULE_STATE */
     uint32_t no_stack_module;   /* and for NO_STACK_MODULE */

@@ -1,39 +1,86 @@
+/* The tree grows a level at a time, and a stack is followed only while its node is large enough to
+ * be shown. So the many small branches of a large profile are never made. */
 #include "query/views/histogram.h"
 
 #define NO_PARENT UINT32_MAX
 
-struct builder {
-    struct grouping *grouping;
-    TABLE(struct call_node) nodes;
-    VEC(uint32_t) locations; /* of one stack, leaf first */
+/* A cell on its way down the tree. */
+struct descent {
+    const struct cell *cell;
+    uint32_t node;
+    uint32_t at,
+        left; /* from the leaves, a path; else a position in `groups`, and how many remain */
 };
 
-static uint32_t add_node(struct builder *builder, struct call_key key, uint32_t depth,
-                         const struct cell *cell, bool is_leaf) {
-    struct call_node *node = table_put(&builder->nodes, &key, NULL);
-    node->depth = depth;
-    node->children += cell->period;
+struct builder {
+    struct grouping *grouping;
+    bool from_leaves;
+    double least;
+    VEC(struct call_node) nodes;
+    VEC(struct descent) cursors;
+    VEC(uint32_t) groups; /* of each stack, leaf first; unless the tree is from the leaves */
+    TABLE(struct call_node) level;
+};
+
+static void add_to_level(struct builder *builder, struct descent *cursor, uint32_t group,
+                         bool is_leaf) {
+    struct call_key key = {cursor->node, group};
+    struct call_node *node = table_put(&builder->level, &key, NULL);
+    node->children += cursor->cell->period;
     if (is_leaf) {
-        node->samples += cell->samples;
-        node->self += cell->period;
+        node->samples += cursor->cell->samples;
+        node->self += cursor->cell->period;
     }
-    return (uint32_t)(node - builder->nodes.items);
+    cursor->node = (uint32_t)(node - builder->level.items);
 }
 
-static void add_cell(struct builder *builder, const struct cell *cell, bool from_leaves) {
-    const struct profile *profile = builder->grouping->profile;
-    builder->locations.len = 0;
-    for (uint32_t id = cell->key.stack; id != PATH_ROOT; id = profile_path(profile, id)->parent)
-        vec_push(&builder->locations,
-                 builder->grouping->of_location[profile_path(profile, id)->location]);
-
-    struct call_key key = {NO_PARENT, grouping_of_cell(builder->grouping, cell)};
-    key.parent = add_node(builder, key, 0, cell, false);
-    for (size_t step = 0, count = builder->locations.len; step < count; step++) {
-        size_t index = from_leaves ? step : count - 1 - step;
-        key.group = builder->locations.items[index];
-        key.parent = add_node(builder, key, (uint32_t)step + 1, cell, index == 0);
+/* Keeps the level's large nodes, and the cursors that can go on from them. */
+static void finish_level(struct builder *builder, uint32_t depth) {
+    AUTO_FREE uint32_t *ids = xnew(uint32_t, builder->level.len);
+    vec_foreach(node, &builder->level) {
+        bool is_kept = (double)node->children >= builder->least;
+        ids[node - builder->level.items] = is_kept ? (uint32_t)builder->nodes.len : NO_PARENT;
+        node->depth = depth;
+        if (is_kept)
+            vec_push(&builder->nodes, *node);
     }
+    table_clear(&builder->level);
+    size_t kept = 0;
+    vec_foreach(cursor, &builder->cursors) {
+        cursor->node = ids[cursor->node];
+        if (cursor->node != NO_PARENT &&
+            (builder->from_leaves ? cursor->at != PATH_ROOT : cursor->left))
+            builder->cursors.items[kept++] = *cursor;
+    }
+    builder->cursors.len = kept;
+}
+
+static void start_cell(struct builder *builder, const struct cell *cell, uint32_t stack) {
+    const struct profile *profile = builder->grouping->profile;
+    struct descent cursor = {cell, NO_PARENT, stack};
+    if (!builder->from_leaves) {
+        cursor.at = (uint32_t)builder->groups.len;
+        for (uint32_t id = stack; id != PATH_ROOT; id = profile_path(profile, id)->parent)
+            vec_push(&builder->groups,
+                     builder->grouping->of_location[profile_path(profile, id)->location]);
+        cursor.left = (uint32_t)builder->groups.len - cursor.at;
+    }
+    struct cell shown = *cell;
+    shown.key.stack = stack;
+    add_to_level(builder, vec_push(&builder->cursors, cursor),
+                 grouping_of_cell(builder->grouping, &shown), false);
+}
+
+static void advance(struct builder *builder, struct descent *cursor, uint32_t depth) {
+    if (!builder->from_leaves) {
+        cursor->left--;
+        add_to_level(builder, cursor, builder->groups.items[cursor->at + cursor->left],
+                     cursor->left == 0);
+        return;
+    }
+    const struct path *path = profile_path(builder->grouping->profile, cursor->at);
+    cursor->at = path->parent;
+    add_to_level(builder, cursor, builder->grouping->of_location[path->location], depth == 1);
 }
 
 /* Brings siblings together, the smallest first. */
@@ -47,13 +94,12 @@ static int compare_nodes(const void *a, const void *b, void *context) {
                                           left->key.group, left->key.group);
 }
 
-static void list_nodes(struct builder *builder, double least, struct call_tree *tree) {
+static void list_nodes(struct builder *builder, struct call_tree *tree) {
     if (!builder->nodes.items)
         return;
     AUTO(vec_free) VEC(uint32_t) kept = {};
     for (uint32_t id = 0; id < builder->nodes.len; id++)
-        if ((double)builder->nodes.items[id].children >= least)
-            vec_push(&kept, id);
+        vec_push(&kept, id);
     vec_sort(&kept, compare_nodes, builder);
 
     /* Lists of siblings, by id plus one. Each is built from its end, so the largest comes first. */
@@ -88,17 +134,25 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile,
     *tree = (struct call_tree){};
     grouping_init(&tree->grouping, profile, &own);
 
-    struct builder builder = {.grouping = &tree->grouping};
+    struct builder builder = {&tree->grouping, from_leaves,
+                              min_share * (double)profile->metadata.events.items[event].total};
     vec_foreach(cell, &profile->cells) {
-        struct cell shown = *cell;
-        if (!with_wakers)
-            shown.key.stack = profile_strip_waker(profile, cell->key.stack);
         if (cell->key.event == event)
-            add_cell(&builder, &shown, from_leaves);
+            start_cell(&builder, cell,
+                       with_wakers ? cell->key.stack
+                                   : profile_strip_waker(profile, cell->key.stack));
     }
-    list_nodes(&builder, min_share * (double)profile->metadata.events.items[event].total, tree);
-    table_free(&builder.nodes);
-    vec_free(&builder.locations);
+    finish_level(&builder, 0);
+    for (uint32_t depth = 1; builder.cursors.len; depth++) {
+        vec_foreach(cursor, &builder.cursors)
+            advance(&builder, cursor, depth);
+        finish_level(&builder, depth);
+    }
+    list_nodes(&builder, tree);
+    vec_free(&builder.nodes);
+    vec_free(&builder.cursors);
+    vec_free(&builder.groups);
+    table_free(&builder.level);
 }
 
 void call_tree_free(struct call_tree *tree) {
