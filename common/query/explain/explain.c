@@ -155,12 +155,12 @@ static void examine_parts(struct explainer *explainer, const struct profile *tot
     merge_candidates(explainer, window.since_usec, window.until_usec);
     if (!explainer->resolution_usec)
         examine_between(explainer, explainer->query, since_usec, until_usec, true);
-    if (explainer->resolution_usec || since_usec > window.since_usec)
+    if (!explainer->resolution_usec && since_usec > window.since_usec)
         explainer_warn(
             explainer,
             "The window is long, so shifts, and stalls and pauses that add no load, were "
             "looked for only from %s on. Name a service or a shorter window for the rest.",
-            human_instant(explainer->resolution_usec ? until_usec : since_usec).text);
+            human_instant(since_usec).text);
 
     const struct event_info *event = &metadata->events.items[explainer_event(explainer, totals)];
     for (size_t i = 0, examined = 0; i < explainer->candidates.len && examined < MAX_EXAMINED;
@@ -281,6 +281,10 @@ int explain(struct explanation *explanation, struct source *source, const struct
     if (!totals)
         return explainer.result;
     choose_event(&explainer, totals);
+    if (explainer.resolution_usec)
+        explainer_warn(&explainer, "Only totals are kept of some of this time, so stalls and "
+                                   "whatever else is short may be missing; ask about a later "
+                                   "window for those.");
     find_load_changes(&explainer, &of_load, totals, explainer.step_usec);
     if (totals->metadata.has_wall_time || source_is_merged(source))
         find_waits(&explainer);
