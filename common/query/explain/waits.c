@@ -13,7 +13,7 @@
  * this period would. */
 #define WALL_PERIOD_NS (10 * NS_PER_MSEC)
 
-#define LEAST_RUNNING_SHARE 0.001
+#define LEAST_RUNNING_SHARE 0.02
 #define WAIT_RATIO 2
 #define LEAST_THREADS 0.3 /* that wait at a time, beyond the usual */
 
