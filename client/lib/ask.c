@@ -131,7 +131,7 @@ void ask_pin_session(json_object *parameters, const json_object *described) {
 }
 
 static void name_session(struct invocation *invocation, json_object *parameters) {
-    if (invocation->operands.len && !json_get(parameters, "session"))
+    if (invocation->operands.len)
         json_set_text(parameters, "session", invocation->operands.items[0]);
 }
 
@@ -229,7 +229,8 @@ int ask_instant(struct invocation *invocation, json_object *parameters, const ch
 static int query_session(struct invocation *invocation, const struct window_request *window,
                          const struct observer *observer, struct error *err) {
     json_object *parameters = invocation->parameters;
-    name_session(invocation, parameters);
+    if (!json_get(parameters, "session")) /* it may have been pinned */
+        name_session(invocation, parameters);
     int r = ask_window(invocation, window, parameters, err);
     /* The daemon cannot reach a server, so the answer is then made here, from a copy. */
     if (r >= 0 && json_get(invocation->settings, "debuginfod"))
