@@ -126,7 +126,9 @@ def test_a_stripped_go_program_has_names_and_whole_stacks(
     marked = [row for row in stacks if "[truncated]" in row[0]]
     whole = [row for row in stacks if "[truncated]" not in row[0]]
     # The runtime also walks stacks for its own ends: to grow them, and to collect garbage.
-    asked = [row for row in whole if not {"runtime.copystack", "runtime.scanstack"} & set(row[0])]
+    # And seen from its signal stack, the caller of a function without a frame is unknown.
+    others = {"runtime.copystack", "runtime.scanstack", "runtime.sigtramp"}
+    asked = [row for row in whole if not others & set(row[0])]
     assert_whole(asked, "runtime.goexit", "runtime.main", "main.main", *frames)
     # The runtime has some assembly code that leaves no way back.
     assert total(marked) < total(whole) / 2

@@ -28,7 +28,9 @@ def saved(directory):
         puppet.ask("first", 100)
         daemon.rows(session)
         window = "--since", instant(now_usec())
-        puppet.ask("second", 200)
+        puppet.ask("second", 100)
+        daemon.rows(session)  # which starts an interval of counts that is all in the window
+        puppet.ask("second", 100)
         daemon.perfctl("stop", session)
         daemon.perfctl("snapshot", session, *window, "-o", path)
         answers = [daemon.json(*question, session, *window) for question in QUESTIONS]
