@@ -126,8 +126,9 @@ void series_find(struct explainer *explainer, const struct series *series,
         struct finding *finding = &found.items[occurrence->tag];
         finding->is_usual = occurrence->is_usual;
         finding->period_usec = occurrence->period_usec;
-        if (finding->size >= thresholds.least_size &&
-            fabs(finding->level - finding->usual) >= thresholds.least_rate)
+        /* It may fill little of its first and last steps. */
+        double inner_s = (double)(finding_usec(finding) - 2 * series->step_usec) / USEC_PER_SEC;
+        if (finding->size >= MAX(thresholds.least_size, thresholds.least_rate * inner_s))
             vec_push(&explainer->candidates, *finding);
     }
 }

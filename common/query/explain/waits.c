@@ -14,6 +14,7 @@
 #define WALL_PERIOD_NS (10 * NS_PER_MSEC)
 
 #define LEAST_RUNNING_SHARE 0.02
+#define LEAST_RUNNABLE_NS 1e9 /* any burst of work leaves some */
 #define WAIT_RATIO 2
 #define LEAST_THREADS 0.3 /* that wait at a time, beyond the usual */
 
@@ -126,6 +127,9 @@ static void place_cell(const struct explainer *explainer, struct tabulation *tab
         (is_plain &&
          only_sleeps(explainer, table, profile_label(table->profile, cell->key.label)->tid)))
         return;
+    /* Work that paces itself, as a checkpoint does, is not held up. */
+    if (is_plain && strcasestr(wait_sites_text(&table->sites, site.name.callers[0]), "delay"))
+        return;
     struct wait_key key = {actor, state.state, state.cause, site.name};
     struct wait_series *series = table_put(&table->all, &key, NULL);
     series->is_lock |= site.is_lock;
@@ -162,9 +166,10 @@ void find_waits(struct explainer *explainer) {
         }
         vec_foreach(step, &series.steps)
             step->samples = step->total / WALL_PERIOD_NS;
-        /* A short wait is spread over a long step. */
-        double least_rate = LEAST_THREADS * NS_PER_SEC * LEAST_STEP_USEC / (double)series.step_usec;
-        series_find(explainer, &series, (struct thresholds){WAIT_RATIO, LEAST_NS, least_rate},
+        bool is_for_cpu = one->key.state == WALL_RUNNABLE && one->key.cause != WAIT_THROTTLED;
+        series_find(explainer, &series,
+                    (struct thresholds){WAIT_RATIO, is_for_cpu ? LEAST_RUNNABLE_NS : LEAST_NS,
+                                        LEAST_THREADS * NS_PER_SEC},
                     model_of(explainer, &table.sites, one));
     }
 }

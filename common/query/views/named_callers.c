@@ -6,6 +6,7 @@
 #define MINUTE_USEC (60 * USEC_PER_SEC)
 #define SPREAD_PARTS 3
 #define MAX_SEARCHES 2
+#define MAX_COARSE_SAMPLES 500000
 /* With a filter, the samples that passed do not tell how many have to be read. */
 #define FILTERED_PART_MAX_USEC (2 * MINUTE_USEC)
 /* A row is searched for if it has at least one in this many of its event's samples. */
@@ -280,6 +281,19 @@ static void read_parts(struct reader *reader, uint64_t samples) {
 
     callers->is_partial = true;
     reader->part_usec = part_usec;
+    /* Totals cannot be read for less than their step. The window's end is kept in most detail. */
+    if (profile->metadata.resolution_usec) {
+        struct window last = {whole.until_usec - part_usec, whole.until_usec};
+        source_widen(reader->source, &last.since_usec, &last.until_usec);
+        if ((double)(last.until_usec - last.since_usec) / (double)length_usec * (double)samples >
+            MAX_COARSE_SAMPLES)
+            return;
+        if ((double)profile->metadata.resolution_usec / (double)length_usec * (double)samples >
+            MAX_COARSE_SAMPLES) {
+            read_callers(reader, last);
+            return;
+        }
+    }
     int64_t grain_usec = part_usec >= MINUTE_USEC ? MINUTE_USEC : 1;
     for (int64_t i = 0; i < parts; i++) {
         int64_t since_usec =
