@@ -6,7 +6,7 @@ import shlex
 import time
 
 from harness import BUILD, now_usec, run
-from perf_tool import Tools, needs_perf
+from perf_writer import Event, Recording
 
 
 def test_a_burst_is_one_finding_and_its_evidence_shows_the_function(daemon, puppet, directory):
@@ -49,13 +49,18 @@ def test_nothing_unusual_is_an_answer(daemon, puppet):
     assert daemon.json("explain", session)["findings"] == []
 
 
-@needs_perf
 def test_perf_data_is_explained_from_a_file_or_a_pipe(directory):
-    tools = Tools(directory)
-    orders = ["first 900", "second 400", "first 700"]
-    path = tools.record("data", "-e", "cpu-clock", orders=orders, pipe=True)
+    recording = Recording(Event("cpu-clock", 1, 0))
+    recording.comm(7, "app")
+    recording.map(7, 0x400000, 0x1000, "/absent/app")
+    for ip, count in (0x400100, 2000), (0x400200, 400), (0x400100, 2000):
+        for _ in range(count):
+            recording.sample(7, ip, period=10**6)
     arguments = BUILD / "perfctl", "explain", "--json", "-i"
-    from_file = run(*arguments, path, env=tools.environment)
-    from_pipe = run(*arguments, "-", input=path.read_bytes(), env=tools.environment)
+    (directory / "data").write_bytes(recording.as_file())
+    from_file = run(*arguments, directory / "data")
+    from_pipe = run(*arguments, "-", input=recording.as_pipe())
     for result in from_file, from_pipe:
-        assert "spin_second" in [one.get("sym") for one in json.loads(result.stdout)["findings"]]
+        (finding,) = json.loads(result.stdout)["findings"]
+        assert (finding["kind"], finding["sym"]) == ("shift", "app+0x200")
+        assert abs(finding["until_usec"] - finding["since_usec"] - 400_000) <= 20_000

@@ -56,11 +56,19 @@ def test_the_last_twentieth_of_a_disk_stays_free(directory, puppet):
         daemon = stack.enter_context(Daemon(directory, wrapper=wrapper))
         small_disk = Path(f"/proc/{holder.pid}/root{daemon.state_dir}")
         session = daemon.attach(puppet, "-F", 4999)
-        puppet.ask("first", 50)
+
+        def names_kernel_code():
+            puppet.ask("first", 20)
+            rows = daemon.json("report", session, "--limit", 0)["events"][0]["rows"]
+            return any("kernel" in row["dso"] and row["sym"][0] != "[" for row in rows)
+
+        # The kernel's table is larger than the reserve, and must not be on its way.
+        wait_until(names_kernel_code, "the kernel's names are stored")
         samples = daemon.json("report", session)["quality"]["samples"]
-        disk = os.statvfs(small_disk)
-        spare_bytes = (disk.f_bavail - disk.f_blocks // 20) * disk.f_frsize
-        (small_disk / "other").write_bytes(bytes(spare_bytes - 8 * KIB))
+        with daemon.paused():
+            disk = os.statvfs(small_disk)
+            spare_bytes = (disk.f_bavail - disk.f_blocks // 20) * disk.f_frsize
+            (small_disk / "other").write_bytes(bytes(spare_bytes - 8 * KIB))
 
         def is_refused():
             puppet.ask("first", 200)
