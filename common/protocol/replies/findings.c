@@ -1,11 +1,6 @@
 #include "base/clock.h"
 #include "protocol/replies/replies.h"
 
-static void set_known_text(json_object *entry, const char *key, const char *text) {
-    if (text && *text)
-        json_set_text(entry, key, text);
-}
-
 static void set_known_int(json_object *entry, const char *key, int64_t value) {
     if (value)
         json_set_int(entry, key, value);
@@ -20,12 +15,12 @@ static void add_finding(json_object *entry, const struct finding *finding) {
     json_set_text(entry, "service", finding->service);
     set_known_int(entry, "pid", finding->pid);
     set_known_int(entry, "tid", finding->tid);
-    set_known_text(entry, "comm", finding->comm);
-    set_known_text(entry, "unit", finding->unit);
-    set_known_text(entry, "container", finding->container);
-    set_known_text(entry, "dso", finding->dso);
-    set_known_text(entry, "sym", finding->sym);
-    set_known_text(entry, "neighbour", finding->neighbour);
+    reply_set_unless_empty(entry, "comm", finding->comm ?: "");
+    reply_set_unless_empty(entry, "unit", finding->unit ?: "");
+    reply_set_unless_empty(entry, "container", finding->container ?: "");
+    reply_set_unless_empty(entry, "dso", finding->dso ?: "");
+    reply_set_unless_empty(entry, "sym", finding->sym ?: "");
+    reply_set_unless_empty(entry, "neighbour", finding->neighbour ?: "");
     if (finding->measure != MEASURE_NONE) {
         json_set_text(entry, "measure", measures[finding->measure]);
         json_set_double(entry, "level", finding->level);

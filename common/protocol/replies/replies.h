@@ -38,6 +38,7 @@ void reply_name_report_callers(json_object *reply, const struct profile *profile
 void reply_name_function_callers(json_object *functions, const struct profile *profile,
                                  uint32_t event);
 
+void reply_set_unless_empty(json_object *object, const char *key, const char *text);
 void reply_add_wall_times(json_object *object, const struct wall_times *times);
 void reply_add_waker(json_object *object, const struct wait_sites *sites,
                      const struct waker_sum *sum);

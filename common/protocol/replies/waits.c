@@ -15,7 +15,7 @@ void reply_add_wall_times(json_object *object, const struct wall_times *times) {
     json_set_uint(object, "idle", times->idle);
 }
 
-static void set_unless_empty(json_object *object, const char *key, const char *text) {
+void reply_set_unless_empty(json_object *object, const char *key, const char *text) {
     if (text[0])
         json_set_text(object, key, text);
 }
@@ -32,9 +32,9 @@ void reply_add_waker(json_object *object, const struct wait_sites *sites,
     json_set_int(object, "waker_pid", waker->pid);
     if (waker->kind == WAKER_THREAD)
         json_set_int(object, "waker_tid", waker->tid);
-    set_unless_empty(object, "waker_title", profile_text(profile, waker->title));
-    set_unless_empty(object, "waker_call", wait_sites_text(sites, sum->key.site.call));
-    set_unless_empty(object, "waker_sym", wait_sites_text(sites, sum->key.site.callers[0]));
+    reply_set_unless_empty(object, "waker_title", profile_text(profile, waker->title));
+    reply_set_unless_empty(object, "waker_call", wait_sites_text(sites, sum->key.site.call));
+    reply_set_unless_empty(object, "waker_sym", wait_sites_text(sites, sum->key.site.callers[0]));
 }
 
 static const char *state_word(const struct activity_key *key) {
@@ -55,11 +55,11 @@ static void add_activity(json_object *list, const struct activities *activities,
     json_set_uint(entry, "threads", activity->threads);
     json_set_text(entry, "comm", profile_text(sites->profile, activity->comm));
     json_set_uint(entry, "comm_count", activity->comms);
-    set_unless_empty(entry, "call", wait_sites_text(sites, name->call));
-    set_unless_empty(entry, "dso", wait_sites_text(sites, name->dso));
+    reply_set_unless_empty(entry, "call", wait_sites_text(sites, name->call));
+    reply_set_unless_empty(entry, "dso", wait_sites_text(sites, name->dso));
     json_object *callers = json_set_array(entry, "callers");
     for (size_t i = 0; i < SITE_CALLERS; i++)
-        set_unless_empty(callers, NULL, wait_sites_text(sites, name->callers[i]));
+        reply_set_unless_empty(callers, NULL, wait_sites_text(sites, name->callers[i]));
 
     size_t count;
     const struct waker_sum *sums = waker_sums_of(&activities->wakers, activity->id, &count);

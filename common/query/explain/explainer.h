@@ -18,6 +18,10 @@
 /* The least time that anything must take to be worth telling. */
 #define LEAST_NS (100.0 * NS_PER_MSEC)
 
+/* Waits and throttling are measured, and not sampled. For the search, they vary as samples with
+ * this period would. */
+#define MEASURED_PERIOD_NS (10 * NS_PER_MSEC)
+
 /* A service: a container, a unit, or else the processes of one name. */
 struct actor {
     uint32_t key; /* its name, in the explanation's text */

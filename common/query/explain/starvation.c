@@ -8,9 +8,6 @@
 #define LEAST_NEIGHBOUR_CORES 0.2
 #define MAX_STEPS 100000
 
-/* Time that is measured varies as samples with this period would. */
-#define PERIOD_NS (10 * NS_PER_MSEC)
-
 static bool is_within(const char *cgroup, const char *ancestor) {
     const char *rest = after_prefix(cgroup, ancestor);
     return ancestor[0] && rest && (!rest[0] || rest[0] == '/');
@@ -36,7 +33,7 @@ static void add_reading(struct series *series, const struct context_reading *rea
         struct step *step = &series->steps.items[i];
         step->total +=
             (uint64_t)((double)total_ns * (double)MAX(part_usec, 0) / (double)length_usec);
-        step->samples = step->total / PERIOD_NS;
+        step->samples = step->total / MEASURED_PERIOD_NS;
     }
 }
 

@@ -9,10 +9,6 @@
 #define FINE_STEPS 100
 #define MAX_SERIES 64
 
-/* Wall time is measured, and its spans are of any length. For the search, it varies as samples with
- * this period would. */
-#define WALL_PERIOD_NS (10 * NS_PER_MSEC)
-
 #define LEAST_RUNNING_SHARE 0.02
 #define LEAST_RUNNABLE_NS 1e9 /* any burst of work leaves some */
 #define WAIT_RATIO 2
@@ -165,7 +161,7 @@ void find_waits(struct explainer *explainer) {
                        cell->period);
         }
         vec_foreach(step, &series.steps)
-            step->samples = step->total / WALL_PERIOD_NS;
+            step->samples = step->total / MEASURED_PERIOD_NS;
         bool is_for_cpu = one->key.state == WALL_RUNNABLE && one->key.cause != WAIT_THROTTLED;
         series_find(explainer, &series,
                     (struct thresholds){WAIT_RATIO, is_for_cpu ? LEAST_RUNNABLE_NS : LEAST_NS,

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define MINUTE_USEC (60 * USEC_PER_SEC)
 #define SPREAD_PARTS 3
 #define MAX_SEARCHES 2
 #define MAX_COARSE_SAMPLES 500000
