@@ -5,11 +5,15 @@
 #include "export/formats/formats.h"
 #include "export/snapshot/file.h"
 #include "export/snapshot/import.h"
+#include "protocol/replies/breakdown.h"
 #include "protocol/replies/replies.h"
 #include "protocol/request.h"
 #include "query/views/activities.h"
 
 #define SNAPSHOT_DEFAULT_LIMIT 10
+#define BREAKDOWN_DEFAULT_LIMIT 10
+#define BREAKDOWN_DEFAULT_COLUMNS 100
+#define BREAKDOWN_MAX_LIMIT 1000
 #define TREE_DEFAULT_PERCENT 0.5
 #define EXPLAIN_DEFAULT_USEC DAY_USEC
 
@@ -139,14 +143,22 @@ static int answer_report(struct question *question, struct error *err) {
     return 0;
 }
 
-static int answer_flame(struct question *question, flame_writer *draw, struct error *err) {
+static int answer_flame(struct question *question, flame_writer *draw, bool has_slices,
+                        struct error *err) {
     const char *title =
         json_get_text(question->parameters, "title", question->source->service ?: question->source->session ?: "Flame graph");
     AUTO(profile_freep) struct profile *profile = NULL;
-    int r = export_flame(question->source, &question->query, title, draw, &profile, err);
+    int r =
+        export_flame(question->source, &question->query, title, draw, has_slices, &profile, err);
     if (r >= 0)
         reply_add_common(question->reply, profile);
     return r;
+}
+
+static int answer_stacks(struct question *question, struct error *err) {
+    question->query.needs = request_needs(question->parameters, NEED_COMM | NEED_CALLERS);
+    return answer_flame(question, flame_write_stacks,
+                        json_get_bool(question->parameters, "slices", false), err);
 }
 
 static int refuse_label(const char *name, struct error *err) {
@@ -187,7 +199,7 @@ static int answer_export(struct question *question, struct error *err) {
     unsigned *needs = &question->query.needs;
     *needs = request_needs(question->parameters, format->needs);
     if (format->draw)
-        return answer_flame(question, format->draw, err);
+        return answer_flame(question, format->draw, format->draw == flame_write_html, err);
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};
@@ -274,13 +286,44 @@ static int answer_timeline(struct question *question, struct error *err) {
     return answer_marks(question, err);
 }
 
+static int read_breakdown_options(json_object *parameters, struct breakdown_options *options,
+                                  struct error *err) {
+    int64_t interval_ns = 0, columns = BREAKDOWN_DEFAULT_COLUMNS, limit = BREAKDOWN_DEFAULT_LIMIT;
+    int r = request_int(parameters, "interval_ns", NS_PER_MSEC, INT64_MAX / 2, &interval_ns, err);
+    if (r >= 0)
+        r = request_int(parameters, "columns", 2, BREAKDOWN_MAX_COLUMNS, &columns, err);
+    if (r >= 0)
+        r = request_int(parameters, "limit", 1, BREAKDOWN_MAX_LIMIT, &limit, err);
+    *options = (struct breakdown_options){BREAKDOWN_WHOLE, interval_ns / NS_PER_USEC,
+                                          (size_t)columns, (size_t)limit};
+    for (enum breakdown_kind kind = 0; breakdown_kind_names[kind]; kind++)
+        if (streq(breakdown_kind_names[kind], json_get_text(parameters, "by", "")))
+            options->kind = kind;
+    return r;
+}
+
+static int answer_breakdown(struct question *question, struct error *err) {
+    AUTO(breakdown_free) struct breakdown breakdown = {};
+    struct breakdown_options options;
+    question->query.needs = request_needs(question->parameters, 0);
+    int r = read_breakdown_options(question->parameters, &options, err);
+    if (r >= 0)
+        r = breakdown_build(&breakdown, question->source, &question->query, &options, err);
+    if (r < 0)
+        return r;
+    metadata_warn_of_other_events(&breakdown.profile->metadata, breakdown.event);
+    reply_add_common(question->reply, breakdown.profile);
+    reply_add_breakdown(question->reply, &breakdown);
+    return answer_marks(question, err);
+}
+
 static const struct method {
     const char *name;
     int (*run)(struct question *question, struct error *err);
 } methods[] = {
-    {"Snapshot", answer_snapshot}, {"Report", answer_report},     {"Stat", answer_stat},
-    {"Marks", answer_marks},       {"Timeline", answer_timeline}, {"Export", answer_export},
-    {"Explain", answer_explain},
+    {"Snapshot", answer_snapshot}, {"Report", answer_report},       {"Stat", answer_stat},
+    {"Marks", answer_marks},       {"Timeline", answer_timeline},   {"Export", answer_export},
+    {"Explain", answer_explain},   {"Breakdown", answer_breakdown}, {"Stacks", answer_stacks},
 };
 
 static const struct method *find_method(const char *name) {

@@ -151,7 +151,10 @@ int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameter
             json_set_text(json_get(reply, diff_side_names[side]), "session",
                           sources[side]->session);
     }
-    r = request.draws ? export_flame_diff(&diff, titles, observer, err) : 0;
+    flame_writer *write = streq(json_get_text(parameters, "format", ""), "stacks")
+                              ? flame_write_stacks
+                              : flame_write_html;
+    r = request.draws ? export_flame_diff(&diff, titles, write, observer, err) : 0;
     if (r >= 0)
         *ret_reply = TAKE_PTR(reply);
     return r;

@@ -1,7 +1,5 @@
 #include "export/flame/differential.h"
 
-#include "export/flame/graph.h"
-
 /* The frames of a chain without a fork have the same samples, and so are one test. */
 static double limit_of_nodes(const struct flame_graph *graph, const struct diff *diff) {
     const struct word_node *nodes = graph->tree.nodes.items;
@@ -24,7 +22,7 @@ static double limit_of_nodes(const struct flame_graph *graph, const struct diff 
 }
 
 int export_flame_diff(const struct diff *diff, const char *const titles[DIFF_SIDES],
-                      const struct observer *observer, struct error *err) {
+                      flame_writer *write, const struct observer *observer, struct error *err) {
     /* Two builds may differ in their names, so these tell frames apart only if they do rows. */
     unsigned details = 0;
     for (size_t i = 0; i < diff->options.keys.count; i++) {
@@ -43,5 +41,5 @@ int export_flame_diff(const struct diff *diff, const char *const titles[DIFF_SID
     json_set_text(comparison, "basis", diff->basis == DIFF_RATE ? "rate" : "total");
     json_set_double(comparison, "noise_limit", limit_of_nodes(&graph, diff));
     json_set_double(comparison, "min_change", diff->options.min_change);
-    return flame_graph_send(&graph, flame_write_html, observer, err);
+    return flame_graph_send(&graph, write, observer, err);
 }

@@ -9,6 +9,8 @@
 #define MAX_CELLS 2000000
 /* A slice shorter than this many periods of a clock would show the sampling, and not the load. */
 #define FEWEST_PERIODS 4
+/* Wall time is measured and not sampled, so a long wait is no reason for long slices. */
+#define WALL_PERIOD_NS (2 * NS_PER_MSEC)
 #define MAX_SAMPLES_READ 4000000
 #define LEAST_HOURS 6
 /* For a stream, whose length is known only after it has been read. */
@@ -108,6 +110,8 @@ static int64_t shortest_step(const struct metadata *metadata, uint32_t event, in
         return step_usec;
     const struct event_info *info = &metadata->events.items[event];
     uint64_t period_ns = info->samples && streq(info->unit, "ns") ? info->total / info->samples : 0;
+    if (streq(info->name, WALL_EVENT))
+        period_ns = WALL_PERIOD_NS;
     while (step_usec < (int64_t)MIN(period_ns, NS_PER_SEC) / NS_PER_USEC * FEWEST_PERIODS)
         step_usec = longer_step(step_usec);
     return step_for(step_usec, metadata->since_usec, metadata->until_usec);
@@ -133,11 +137,11 @@ static int add_slices(struct flame_graph *graph, struct source *source, const st
 }
 
 int export_flame(struct source *source, const struct query *query, const char *title,
-                 flame_writer *write, struct profile **ret, struct error *err) {
+                 flame_writer *write, bool has_slices, struct profile **ret, struct error *err) {
     AUTO(profile_freep) struct profile *profile = NULL;
     struct query sliced = *query;
-    int r = write == flame_write_html ? build(source, &sliced, &profile, err)
-                                      : profile_build(source, query, &profile, err);
+    int r = has_slices ? build(source, &sliced, &profile, err)
+                       : profile_build(source, query, &profile, err);
     if (r < 0)
         return r;
     uint32_t event = profile_main_event(profile);

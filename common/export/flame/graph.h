@@ -40,7 +40,7 @@ struct flame_node {
 };
 
 struct flame_graph {
-    json_object *about; /* the `About` of page/data.js, less what the writers add */
+    json_object *about; /* the `About` of page/profile.js, less what the writers add */
     struct stack_tree tree;
     cell_table cells; /* a cell's stack is its node, and its bucket is its column */
 
@@ -68,7 +68,7 @@ json_object *flame_graph_add(struct flame_graph *graph, const struct profile *pr
 /* Gets the nodes in order, and the cells by node and column. */
 typedef int flame_writer(const struct flame_graph *graph, struct output *output, struct error *err);
 
-flame_writer flame_write_html, flame_write_svg;
+flame_writer flame_write_stacks, flame_write_html, flame_write_svg;
 
 /* Writes the graph to the observer. Nothing can be added afterwards. */
 int flame_graph_send(struct flame_graph *graph, flame_writer *write,

@@ -3,6 +3,7 @@ common_sources += files(
   'flame.c',
   'graph.c',
   'html.c',
+  'stacks.c',
   'svg.c',
 )
 common_sources += embed.process(

@@ -1,4 +1,5 @@
 common_sources += files(
+  'breakdown.c',
   'calls.c',
   'common.c',
   'diff.c',

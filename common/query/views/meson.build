@@ -1,5 +1,6 @@
 common_sources += files(
   'activities.c',
+  'breakdown.c',
   'call_tree.c',
   'diff.c',
   'diff_matching.c',
