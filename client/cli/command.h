@@ -80,6 +80,17 @@ const struct option_group *command_group(const struct command *command, size_t i
 /* The option of `command` that sets `parameter`, or NULL. */
 const struct option_row *command_option_for(const struct command *command, const char *parameter);
 
+/* For the commands that can show memory in place of samples. */
+#define HOLDING_OPTION_ROWS                                                                        \
+    {                                                                                              \
+        "memory",    0,                                                                            \
+        OPTION_FLAG, NULL,                                                                         \
+        "memory",    "show the memory that was first touched in the window and is still held"},    \
+    {                                                                                              \
+        "heap", 0, OPTION_FLAG, NULL, "heap",                                                      \
+            "show what was allocated in the window and not freed"                                  \
+    }
+
 extern const struct option_group general_options, source_options, window_options, filter_options,
     target_options, rule_options, unfiltered_rule_options, start_options;
 

@@ -124,6 +124,10 @@ static const struct option_row start_rows[] = {
     {"off-cpu", 0, OPTION_FLAG, NULL, "off_cpu",
      "also record where threads wait and for whom, for --wall; this slows each context switch a "
      "little"},
+    {"memory", 0, OPTION_FLAG, NULL, "memory",
+     "also record who first touched the memory that is still held; cheap enough to leave on"},
+    {"heap", 0, OPTION_FLAG, NULL, "heap",
+     "also record who allocated and did not free; this slows each allocation"},
     {"stacks", 0, OPTION_WORD, "MODE", "stacks",
      "unwind by dwarf (the default) or by fp, frame pointers; or none", stack_modes},
     {"stack-size", 0, OPTION_SIZE, "SIZE", "stack_size_bytes",

@@ -86,6 +86,8 @@ static void show(struct invocation *invocation, const json_object *reply) {
         {"snapshot", "", "what it has done so far"},
         {"report", " -g", "where the time went, by caller"},
         {"report", " --wall", "where threads waited", "off_cpu"},
+        {"report", " --memory", "who took the memory that is still held", "memory"},
+        {"report", " --heap", "who allocated and did not free", "heap"},
         {"stat", "", "what was counted", "count"},
         {"stop", "", "end the recording, and keep the data"},
     };
@@ -95,7 +97,10 @@ static void show(struct invocation *invocation, const json_object *reply) {
     AUTO_FREE char *settings = session_settings(session);
     screen_field(out, "Session", LABEL_COLUMNS, STYLE_PLAIN, "%s (%s)", name,
                  json_get_text(session, "state", ""));
-    bool waits = json_get(session, "off_cpu");
+    size_t width = 0;
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+        if (!steps[i].setting || json_get(session, steps[i].setting))
+            width = MAX(width, strlen(steps[i].command) + strlen(steps[i].options));
     if (json_get_int(session, "threads", 0) == 0 &&
         streq(json_get_text(session, "state", ""), "recording"))
         print_vacancy(out, session);
@@ -111,8 +116,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
             continue;
         screen_print(out, STYLE_BOLD, "%-*s", LABEL_COLUMNS, i ? "" : "Next");
         screen_print(out, STYLE_PLAIN, "perfctl %s %s%s", steps[i].command, name, steps[i].options);
-        screen_pad(out, strlen(waits ? "report --wall" : "report -g") - strlen(steps[i].command) -
-                            strlen(steps[i].options));
+        screen_pad(out, width - strlen(steps[i].command) - strlen(steps[i].options));
         screen_line(out, STYLE_DIM, "  # %s", steps[i].purpose);
     }
     warnings_print(&invocation->diagnostics, json_get(reply, "warnings"));

@@ -22,6 +22,7 @@ static const struct option_row rows[] = {
     {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row (sym)", .name_at = sort_key_name},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
     {"inline", 0, OPTION_FLAG, NULL, "inline", "show inlined calls as frames of their own"},
+    HOLDING_OPTION_ROWS,
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in sessions with --off-cpu"},
     {"wakers", 0, OPTION_FLAG, NULL, "wakers",
      "as --wall, and tell waits apart by what ended them"},

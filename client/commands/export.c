@@ -9,6 +9,7 @@ static const struct option_row rows[] = {
      "what to write (by the extension of -o, or else folded)", .name_at = export_format_name},
     {"labels", 0, OPTION_WORDS, "KEYS", "labels", "what to label pprof's samples by (comm,pid,tid)",
      .name_at = sort_task_key_name},
+    HOLDING_OPTION_ROWS,
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"wakers", 0, OPTION_FLAG, NULL, "wakers",
      "as --wall, and continue each wait with the stack that ended it"},

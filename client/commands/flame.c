@@ -10,6 +10,7 @@ static const struct option_row rows[] = {
      .help = "a page to explore (.html) or a still picture (.svg); - is standard output"},
     {"format", 'f', OPTION_WORD, "FORMAT", "format", "html or svg, whatever FILE ends in", formats},
     {"title", 0, OPTION_TEXT, "TEXT", "title", "the heading (the session's or the file's name)"},
+    HOLDING_OPTION_ROWS,
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"wakers", 0, OPTION_FLAG, NULL, "wakers",
      "as --wall, and continue each wait with the stack that ended it"},

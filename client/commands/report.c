@@ -15,6 +15,7 @@ static const struct option_row rows[] = {
     {"sort", 's', OPTION_WORDS, "KEYS", "sort", "what makes a row (comm,dso,sym)",
      .name_at = sort_key_name},
     {"children", 0, OPTION_FLAG, NULL, "children", "also count the time of what a function calls"},
+    HOLDING_OPTION_ROWS,
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"idle", 0, OPTION_FLAG, .help = "as --wall, and list the waits for work too"},
     {"wakers", 0, OPTION_FLAG, NULL, "wakers",
@@ -75,7 +76,7 @@ static void print_event(struct invocation *invocation, const json_object *events
     screen_print(out, STYLE_BOLD, "%s", json_get_text(event, "name", ""));
     screen_print(out, STYLE_PLAIN, ": %s%s in %s",
                  human_amount(json_get_int(event, "total", 0), unit).text,
-                 streq(unit, "ns") ? "" : " events",
+                 streq(unit, "events") ? " events" : "",
                  human_counted(json_get_int(event, "samples", 0), "sample").text);
     bool is_beside_leader = is_shown_in_group(events, event);
     screen_line(out, STYLE_PLAIN, "%s", is_beside_leader ? ", shown with its group" : "");

@@ -52,7 +52,8 @@ void profile_add_share(struct grid *grid, int64_t part, int64_t whole) {
 }
 
 const char *profile_amount_title(const json_object *event) {
-    return streq(json_get_text(event, "unit", ""), "ns") ? "Time" : "Count";
+    const char *unit = json_get_text(event, "unit", "");
+    return streq(unit, "ns") ? "Time" : streq(unit, "bytes") ? "Held" : "Count";
 }
 
 const char *profile_file_name(const struct screen *screen, const char *path) {

@@ -39,6 +39,10 @@ char *session_settings(const json_object *session) {
                   streq(stacks, "none") ? "no" : stacks);
     if (json_get(session, "off_cpu"))
         buffer_put_text(&text, "; wall time");
+    if (json_get(session, "memory"))
+        buffer_put_text(&text, "; resident memory");
+    if (json_get(session, "heap"))
+        buffer_put_text(&text, "; the heap");
     const json_object *counted = json_get(session, "count");
     if (counted)
         buffer_printf(&text, "; counts %s", json_length(counted) ? "" : "the usual events");

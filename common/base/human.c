@@ -80,6 +80,8 @@ struct human human_percent(int64_t part, int64_t whole) {
 }
 
 struct human human_amount(int64_t amount, const char *unit) {
+    if (streq(unit, "bytes"))
+        return human_size(amount);
     return streq(unit, "ns") ? human_duration(amount) : human_count(amount);
 }
 

@@ -18,5 +18,5 @@ struct human human_span(int64_t since_usec, int64_t until_usec); /* with the zon
 /* "1 thread", "2 threads", "3 processes". */
 struct human human_counted(int64_t count, const char *noun);
 
-/* A sum of sample periods, for an event whose unit is "ns" or "events". */
+/* A sum of sample periods, for an event whose unit is "ns", "bytes" or "events". */
 struct human human_amount(int64_t amount, const char *unit);

@@ -76,6 +76,8 @@ static void copy_slice(struct copy *copy) {
                 copy_samples(copy, file, entry);
             else if (entry->kind == BLOCK_SPANS)
                 copy_spans(copy, file, entry);
+            else if (entry->kind == BLOCK_HOLDINGS)
+                copy->rows += merge_holdings(merger, &copy->input, file, entry);
         }
     }
     vec_foreach(wakeup, &slice->catalog.wakeups) {

@@ -119,6 +119,8 @@ int merge_totals(struct merger *merger, struct merge_input *input, struct error 
                 add_samples(&gathering, file, entry);
             else if (entry->kind == BLOCK_SPANS)
                 add_spans(&gathering, file, entry);
+            else if (entry->kind == BLOCK_HOLDINGS)
+                merge_holdings(merger, input, file, entry);
             else if (block_has_totals(entry->kind) && !keeps_all)
                 add_totals(&gathering, file, entry);
         }

@@ -64,6 +64,9 @@ void merger_free(struct merger *merger) {
     table_free(&merger->losses);
     vec_free(&merger->exits);
     table_free(&merger->readings);
+    table_free(&merger->sizes);
+    table_free(&merger->holdings);
+    vec_free(&merger->holding_gaps);
     table_free(&merger->pids);
     table_free(&merger->places);
     stacks_free(&merger->stacks);
@@ -119,12 +122,14 @@ bool merger_has_room(const struct merger *merger, const struct slice *slice) {
         return true;
     return catalog->has_wall_time == merger->has_wall_time &&
            catalog->has_wakers == merger->has_wakers &&
+           catalog->held_events == merger->held_events &&
            !catalog->counters.len == !merger->has_counters &&
            merger->stacks.nodes.len + catalog->nodes.len <= MAX_NODES &&
            merger->module_roles.len + catalog->modules.len <= MAX_NAMES &&
            merger->task_count + catalog->tasks.len <= MAX_NAMES &&
-           merger->totals.all.len + merger->wall_totals.all.len <= MAX_TOTALS &&
-           merger->readings.all.len + merger->context_count <= MAX_CONTEXT &&
+           merger->totals.all.len + merger->wall_totals.all.len + merger->holdings.len <=
+               MAX_TOTALS &&
+           merger->readings.all.len + merger->sizes.len + merger->context_count <= MAX_CONTEXT &&
            merger->input_bytes <= MAX_INPUT_SAMPLE_BYTES;
 }
 
@@ -252,6 +257,9 @@ static void add_context(struct merger *merger, const struct slice *slice) {
             reading_sums_add(&merger->readings, &reading, merger->step_usec);
         }
     }
+    vec_foreach(size, &slice->catalog.sizes)
+        extend(merger, slice, size->time_usec + 1);
+    merge_memory_records(merger, &slice->catalog);
     vec_foreach(death, &slice->catalog.deaths) {
         extend(merger, slice, death->time_usec + 1);
         if (death->time_usec < merger->since_usec)
@@ -275,6 +283,8 @@ void merger_add_records(struct merger *merger, struct merge_input *input) {
         merger->has_wall_time = catalog->has_wall_time;
         merger->has_wakers = catalog->has_wakers;
         merger->has_counters = catalog->counters.len;
+        merger->held_events = catalog->held_events;
+        slice_writer_begin_holdings(merger->writer, catalog->held_events);
         if (catalog->has_wall_time)
             slice_writer_begin_wall(merger->writer, catalog->has_wakers);
     }
@@ -349,6 +359,7 @@ struct slice_name merger_finish(struct merger *merger) {
     }
     vec_foreach(reading, &merger->readings.all)
         slice_writer_reading(writer, &reading->sum);
+    merge_write_memory_records(merger);
     slice_writer_finish_file(writer, merger->covered_usec, merger->complete_usec, merger->file);
     return merger->name;
 }

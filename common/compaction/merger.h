@@ -38,6 +38,14 @@ struct merged_loss {
     uint64_t count;
 };
 
+struct merged_size {
+    struct merged_size_key {
+        int64_t step_usec, since_usec, pid;
+    } key;
+    struct task process;
+    struct process_size size;
+};
+
 struct merger {
     struct tree *tree;
     struct slice_name name;         /* so far */
@@ -50,6 +58,7 @@ struct merger {
 
     /* What all inputs have in common, and how the last ended. */
     bool has_wall_time, has_wakers, has_counters;
+    unsigned held_events;
     int64_t covered_usec, complete_usec;
 
     struct metadata metadata; /* only for its gaps and its strings */
@@ -58,6 +67,9 @@ struct merger {
     TABLE(struct merged_loss) losses;
     VEC(struct catalog_exit) exits;
     struct reading_sums readings;
+    TABLE(struct merged_size) sizes;
+    TABLE(struct stored_holding) holdings;
+    VEC(struct holding_gap) holding_gaps;
     size_t context_count;                /* of the readings and deaths that the writer has */
     TABLE(struct { int32_t key; }) pids; /* that have totals */
     TABLE(struct {
@@ -152,6 +164,14 @@ void merge_read_totals(struct merger *merger, struct merge_input *input,
 /* merge_counts.c. The second gives all that has been gathered to the writer. */
 void merge_counts(struct merger *merger, struct merge_input *input);
 void merge_write_counts(struct merger *merger);
+
+/* merge_memory.c. The first returns how many rows the block had. For single samples it writes them,
+ * and needs the input's stacks under their packed ids. */
+size_t merge_holdings(struct merger *merger, struct merge_input *input,
+                      const struct slice_file *file, const struct block_entry *entry);
+void merge_write_holdings(struct merger *merger, const uint32_t *packed);
+void merge_memory_records(struct merger *merger, const struct catalog *catalog);
+void merge_write_memory_records(struct merger *merger);
 
 /* totals_tables.c: writes what has been gathered. */
 void merge_write_totals(struct merger *merger);

@@ -101,6 +101,7 @@ void merge_write_totals(struct merger *merger) {
     merge_write_counts(merger);
     AUTO_FREE uint32_t *packed =
         slice_writer_pack_stacks(merger->writer, BLOCK_STACKS, &merger->stacks, merger->file);
+    merge_write_holdings(merger, packed);
     bool has_leaves = merger->name.level == LEVEL_HOURS;
     struct leaf_table *by_leaf = has_leaves ? leaf_table_new(merger, packed) : NULL;
     total_table by_task = {};

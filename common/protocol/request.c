@@ -164,7 +164,9 @@ int request_timeline_options(json_object *parameters, struct timeline_options *o
 unsigned request_needs(json_object *parameters, unsigned needs) {
     needs |= (json_get_bool(parameters, "inline", false) ? NEED_INLINE : 0) |
              (json_get_bool(parameters, "titles", false) ? NEED_TITLE : 0) |
-             (json_get_bool(parameters, "wakers", false) ? NEED_WAKER_STACKS : 0);
+             (json_get_bool(parameters, "wakers", false) ? NEED_WAKER_STACKS : 0) |
+             (json_get_bool(parameters, "memory", false) ? NEED_RESIDENT | NEED_CALLERS : 0) |
+             (json_get_bool(parameters, "heap", false) ? NEED_HEAP | NEED_CALLERS : 0);
     bool is_wall = needs & NEED_ANY_WAKER || json_get_bool(parameters, "wall", false);
     return needs | (is_wall ? NEED_WALL | NEED_CALLERS : 0);
 }

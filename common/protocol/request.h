@@ -24,5 +24,6 @@ int request_stat_options(json_object *parameters, struct stat_options *options, 
 int request_timeline_options(json_object *parameters, struct timeline_options *options,
                              struct error *err);
 
-/* `needs`, and what inline, wall, wakers and titles ask of a query. Wakers imply wall time. */
+/* `needs`, and what inline, wall, wakers, memory, heap and titles ask of a query. Wakers imply wall
+ * time. */
 unsigned request_needs(json_object *parameters, unsigned needs);

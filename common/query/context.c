@@ -6,7 +6,9 @@ void context_free(struct context *context) {
     vec_free(&context->readings);
     vec_free(&context->deaths);
     strings_free(&context->text);
-    *context = (struct context){};
+    vec_free(&context->sizes);
+    table_free(&context->processes);
+    *context = (struct context){.wants_sizes = context->wants_sizes};
 }
 
 static void sum_readings(struct context *context) {
@@ -36,17 +38,62 @@ void context_add_reading(struct context *context, const struct context_reading *
             strings_keep(&context->text, reading->cgroup);
 }
 
+static void keep_texts(struct context *context, struct task *task) {
+    const char **texts[] = {&task->comm, &task->cgroup, &task->title, &task->owner.container,
+                            &task->owner.pod};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        *texts[i] = strings_keep(&context->text, *texts[i] ?: "");
+}
+
 void context_add_death(struct context *context, const struct death *death) {
     if (context->deaths.len == CONTEXT_MAX_DEATHS) {
         context->deaths.len /= 2;
         memcpy(context->deaths.items, context->deaths.items + context->deaths.len,
                context->deaths.len * sizeof(*death));
     }
-    struct task *task = &vec_push(&context->deaths, *death)->task;
-    const char **texts[] = {&task->comm, &task->cgroup, &task->title, &task->owner.container,
-                            &task->owner.pod};
-    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
-        *texts[i] = strings_keep(&context->text, *texts[i] ?: "");
+    keep_texts(context, &vec_push(&context->deaths, *death)->task);
+}
+
+struct step_size {
+    struct step_key {
+        int64_t step, process;
+    } key;
+    struct process_size size;
+};
+
+static void thin_sizes(struct context *context) {
+    AUTO(table_free) TABLE(struct step_size) steps = {};
+    vec_foreach(size, &context->sizes) {
+        struct step_key key = {size->time_usec / context->size_step_usec, size->process};
+        size_add(&table_put(&steps, &key, NULL)->size, size);
+    }
+    context->sizes.len = 0;
+    vec_foreach(step, &steps)
+        vec_push(&context->sizes, step->size);
+}
+
+void context_add_size(struct context *context, const struct task *process,
+                      const struct process_size *size) {
+    for (bool is_full = context->sizes.len == CONTEXT_MAX_SIZES;
+         is_full && context->sizes.len > CONTEXT_MAX_SIZES / 4 * 3 &&
+         context->size_step_usec < DAY_USEC;
+         thin_sizes(context))
+        context->size_step_usec = 2 * (context->size_step_usec ?: USEC_PER_SEC);
+    if (context->sizes.len == CONTEXT_MAX_SIZES)
+        return;
+    bool added;
+    struct process_key key = {process->pid, process->since_usec};
+    __auto_type known = table_put(&context->processes, &key, &added);
+    if (added || !streq(known->task.cgroup, process->cgroup)) {
+        known->task = *process;
+        keep_texts(context, &known->task);
+    }
+    vec_push(&context->sizes, *size)->process = (uint32_t)(known - context->processes.items);
+}
+
+static int compare_sizes(const void *a, const void *b, void *unused) {
+    const struct process_size *left = a, *right = b;
+    return COMPARE(left->time_usec, right->time_usec) ?: COMPARE(left->has_ended, right->has_ended);
 }
 
 static int compare_readings(const void *a, const void *b, void *unused) {
@@ -63,5 +110,6 @@ void context_finish(struct context *context) {
     if (context->step_usec)
         sum_readings(context);
     vec_sort(&context->readings, compare_readings, NULL);
+    vec_sort(&context->sizes, compare_sizes, NULL);
     vec_sort(&context->deaths, compare_deaths, NULL);
 }

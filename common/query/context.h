@@ -1,9 +1,10 @@
-/* The readings and deaths of a query's window. A query that has a `context` gets it filled by its
- * scan of a session or a snapshot file, in place of what it held. Other sources leave it empty.
+/* The readings, sizes and deaths of a query's window. A query that has a `context` gets it filled
+ * by its scan of a session or a snapshot file, in place of what it held. Other sources leave it
+ * empty.
  *
  * Time for which a cgroup has no reading had nothing to tell, or was not read. Readings are not
- * filtered; deaths pass the query's filters of tasks. Where the scan takes totals for minutes or
- * hours, a reading is the sum for one of those. */
+ * filtered; sizes and deaths pass the query's filters of tasks. Where the scan takes totals for
+ * minutes or hours, a reading is the sum for one of those. */
 #pragma once
 
 #include "base/intern.h"
@@ -15,18 +16,35 @@
 /* Beyond this, the older half of the deaths is left out. */
 #define CONTEXT_MAX_DEATHS ((size_t)1 << 17)
 
+/* Beyond this, each process keeps its last size of ever longer steps. */
+#define CONTEXT_MAX_SIZES ((size_t)1 << 19)
+
+struct context_process {
+    struct process_key {
+        int64_t pid, since_usec;
+    } key;
+    struct task task;
+};
+
 /* All zeroes is empty. */
 struct context {
     VEC(struct context_reading) readings; /* by their end */
     VEC(struct death) deaths;             /* by time */
     struct strings text;                  /* so equal strings in both have one address */
     int64_t step_usec; /* for which readings were summed to keep to their limit; else 0 */
+
+    bool wants_sizes;                        /* set by the query */
+    VEC(struct process_size) sizes;          /* by time */
+    TABLE(struct context_process) processes; /* of those, for as long as each kept its name */
+    int64_t size_step_usec;
 };
 
-/* Leaves it empty. */
+/* Leaves it empty, but for what the query has set. */
 void context_free(struct context *context);
 
-/* For sources. The first two copy the strings, and the last sorts what was added. */
+/* For sources. The first three copy the strings, and the last sorts what was added. */
 void context_add_reading(struct context *context, const struct context_reading *reading);
 void context_add_death(struct context *context, const struct death *death);
+void context_add_size(struct context *context, const struct task *process,
+                      const struct process_size *size);
 void context_finish(struct context *context);

@@ -81,6 +81,15 @@ struct host_quality {
     uint64_t missing_frame_samples;
 };
 
+/* How the holdings of resident memory compare with the sizes of the processes at the window's end.
+ */
+struct memory_balance {
+    uint64_t processes;       /* 0 if it is not known */
+    uint64_t anonymous_bytes; /* with what is swapped */
+    uint64_t file_bytes;
+    uint64_t earlier_bytes, unexplained_bytes; /* the anonymous memory that has no stack */
+};
+
 /* All zeroes is empty. Every string lives in `text`. */
 struct metadata {
     struct strings text;
@@ -109,6 +118,7 @@ struct metadata {
      * not known. Else NULL. */
     const char *vacant_target;
     struct unmatched unmatched;
+    struct memory_balance balance;
 };
 
 void metadata_free(struct metadata *metadata);

@@ -30,6 +30,10 @@ enum query_need {
     NEED_WAKER_STACKS = 1 << 17, /* a wait's stack goes on with its waker's */
     NEED_ANY_WAKER = NEED_WAKER | NEED_WAKER_STACKS,
 
+    /* What is still held in place of samples; each needs callers too. */
+    NEED_RESIDENT = 1 << 18,
+    NEED_HEAP = 1 << 19,
+    NEED_HOLDINGS = NEED_RESIDENT | NEED_HEAP,
     NEED_UNIT = 1 << 20,
     NEED_CONTAINER = 1 << 21,
     NEED_POD = 1 << 22,

@@ -31,6 +31,7 @@ enum block_kind {
     BLOCK_TASK_TOTALS,  /* and by task alone */
     BLOCK_WALL_TOTALS,
     BLOCK_CONTEXT, /* the records of readings and deaths, in a compacted slice */
+    BLOCK_HOLDINGS,
 };
 
 static inline bool block_has_totals(uint32_t kind) {

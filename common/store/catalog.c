@@ -266,40 +266,106 @@ static void read_reading(struct loader *loader, struct cursor *record) {
         vec_push(&loader->catalog->readings, reading);
 }
 
+/* The first thread of a process, as a record holds it in place of an id. */
+static struct task read_process(struct loader *loader, struct cursor *record) {
+    struct task task = {};
+    task.pid = task.tid = read_id(record);
+    task.since_usec = read_instant(record);
+    task.comm = read_text(loader, record);
+    task.cgroup = read_text(loader, record);
+    task.title = read_text(loader, record);
+    uint64_t uid = cursor_varint(record);
+    task.owner = (struct task_owner){uid != 0, (uint32_t)(uid - (uid != 0))};
+    task.owner.container = read_text(loader, record);
+    task.owner.pod = read_text(loader, record);
+    return task;
+}
+
 static void read_death(struct loader *loader, struct cursor *record) {
     if (loader->catalog->skips_context)
         return;
     struct death death = {.time_usec = read_instant(record)};
-    struct task *task = &death.task;
     death.signal = (uint8_t)cursor_varint(record);
     death.exit_code = (uint8_t)cursor_varint(record);
     death.is_oom_kill = cursor_varint(record) & DEATH_IS_OOM_KILL;
-    task->pid = task->tid = read_id(record);
-    task->since_usec = read_instant(record);
-    task->comm = read_text(loader, record);
-    task->cgroup = read_text(loader, record);
-    task->title = read_text(loader, record);
-    uint64_t uid = cursor_varint(record);
-    task->owner = (struct task_owner){uid != 0, (uint32_t)(uid - (uid != 0))};
-    task->owner.container = read_text(loader, record);
-    task->owner.pod = read_text(loader, record);
+    death.task = read_process(loader, record);
     if (!record->failed)
         vec_push(&loader->catalog->deaths, death);
 }
 
+static void read_processes(struct loader *loader, struct cursor *record) {
+    if (loader->catalog->skips_context)
+        return;
+    size_t end, id = read_range(record, loader->catalog->processes.len, &end);
+    for (vec_resize(&loader->catalog->processes, end); id < end; id++)
+        loader->catalog->processes.items[id] = read_process(loader, record);
+}
+
+/* Small enough for sums over all of a host's processes. */
+static uint64_t read_kib(struct cursor *record) {
+    uint64_t kib = cursor_varint(record);
+    return MIN(kib, UINT64_C(1) << 38) * KIB;
+}
+
+static void read_size(struct loader *loader, struct cursor *record) {
+    struct catalog *catalog = loader->catalog;
+    if (catalog->skips_context)
+        return;
+    struct process_size size = {.time_usec = read_instant(record)};
+    size.process = (uint32_t)cursor_varint(record);
+    size.has_ended = cursor_varint(record) & SIZE_HAS_ENDED;
+    size.anonymous_bytes = read_kib(record);
+    size.file_bytes = read_kib(record);
+    size.swapped_bytes = read_kib(record);
+    size.inherited_bytes = read_kib(record);
+    size.peak_bytes = size_resident_bytes(&size) + read_kib(record);
+    if (!record->failed && size.process < catalog->processes.len &&
+        catalog->processes.items[size.process].comm)
+        vec_push(&catalog->sizes, size);
+}
+
+static void read_held(struct loader *loader, struct cursor *record) {
+    loader->catalog->held_events |= cursor_varint(record) & ((1U << HOLDING_EVENTS) - 1);
+}
+
+static void read_holding_gap(struct loader *loader, struct cursor *record) {
+    uint64_t event = cursor_varint(record);
+    struct holding_gap gap = {(enum holding_event)event, read_instant(record)};
+    gap.until_usec = read_instant(record);
+    gap.partial = cursor_varint(record);
+    gap.cause = read_text(loader, record);
+    if (!record->failed && event < HOLDING_EVENTS)
+        vec_push(&loader->catalog->holding_gaps, gap);
+}
+
 static void (*const readers[])(struct loader *, struct cursor *) = {
-    [RECORD_START] = read_start,       [RECORD_COVERED] = read_covered,
-    [RECORD_EVENTS] = read_events,     [RECORD_MODULES] = read_modules,
-    [RECORD_TASKS] = read_tasks,       [RECORD_FRAMES] = read_frames,
-    [RECORD_STACKS] = read_stacks,     [RECORD_EXIT] = read_exit,
-    [RECORD_LOSS] = read_loss,         [RECORD_MARK] = read_mark,
-    [RECORD_COUNTERS] = read_counters, [RECORD_PLACES] = read_places,
-    [RECORD_INTERVAL] = read_interval, [RECORD_WALL] = read_wall,
-    [RECORD_VACANT] = read_vacant,     [RECORD_DAMAGE] = read_damage,
-    [RECORD_GAP] = read_gap,           [RECORD_TITLES] = read_titles,
-    [RECORD_WAKEUP] = read_wakeup,     [RECORD_OWNERS] = read_owners,
-    [RECORD_CGROUPS] = read_cgroups,   [RECORD_READING] = read_reading,
+    [RECORD_START] = read_start,
+    [RECORD_COVERED] = read_covered,
+    [RECORD_EVENTS] = read_events,
+    [RECORD_MODULES] = read_modules,
+    [RECORD_TASKS] = read_tasks,
+    [RECORD_FRAMES] = read_frames,
+    [RECORD_STACKS] = read_stacks,
+    [RECORD_EXIT] = read_exit,
+    [RECORD_LOSS] = read_loss,
+    [RECORD_MARK] = read_mark,
+    [RECORD_COUNTERS] = read_counters,
+    [RECORD_PLACES] = read_places,
+    [RECORD_INTERVAL] = read_interval,
+    [RECORD_WALL] = read_wall,
+    [RECORD_VACANT] = read_vacant,
+    [RECORD_DAMAGE] = read_damage,
+    [RECORD_GAP] = read_gap,
+    [RECORD_TITLES] = read_titles,
+    [RECORD_WAKEUP] = read_wakeup,
+    [RECORD_OWNERS] = read_owners,
+    [RECORD_CGROUPS] = read_cgroups,
+    [RECORD_READING] = read_reading,
     [RECORD_DEATH] = read_death,
+    [RECORD_HELD] = read_held,
+    [RECORD_HOLDING_GAP] = read_holding_gap,
+    [RECORD_PROCESSES] = read_processes,
+    [RECORD_SIZE] = read_size,
 };
 
 static bool read_block(struct loader *loader, struct cursor block) {
@@ -405,6 +471,9 @@ void catalog_free(struct catalog *catalog) {
     vec_free(&catalog->wakeups);
     vec_free(&catalog->readings);
     vec_free(&catalog->deaths);
+    vec_free(&catalog->processes);
+    vec_free(&catalog->sizes);
+    vec_free(&catalog->holding_gaps);
     arena_free(&catalog->text);
     *catalog = (struct catalog){};
 }

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "store/block_file.h"
 #include "store/context.h"
+#include "store/holdings.h"
 
 /* Of each kind of definition, in one slice. The writer starts a new slice long before. */
 #define CATALOG_MAX_IDS (UINT32_C(1) << 22)
@@ -80,7 +81,11 @@ struct catalog {
     VEC(struct catalog_wakeup) wakeups; /* by thread, then by time */
     VEC(struct context_reading) readings;
     VEC(struct death) deaths;
-    bool skips_context; /* set beforehand, to leave those two empty */
+    VEC(struct task) processes;
+    VEC(struct process_size) sizes; /* of those */
+    bool skips_context;             /* set beforehand, to leave those four empty */
+    unsigned held_events;           /* a bit for each enum holding_event that is recorded */
+    VEC(struct holding_gap) holding_gaps;
     bool has_wall_time, has_wakers, has_titles;
     unsigned damaged_blocks;
     uint64_t damage_offset; /* of the first damage that was met, or 0 */

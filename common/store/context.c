@@ -25,3 +25,10 @@ void reading_sums_add(struct reading_sums *sums, const struct context_reading *r
     else
         reading_add(sum, reading);
 }
+
+void size_add(struct process_size *sum, const struct process_size *size) {
+    uint64_t peak_bytes = MAX(sum->peak_bytes, size->peak_bytes);
+    if (size->time_usec >= sum->time_usec)
+        *sum = *size;
+    sum->peak_bytes = peak_bytes;
+}

@@ -1,5 +1,5 @@
 /* What is recorded beside the samples to explain them: readings of cgroups and of the host, and the
- * deaths of processes. */
+ * sizes and deaths of processes. */
 #pragma once
 
 #include "store/model.h"
@@ -25,6 +25,28 @@ struct death {
     int signal, exit_code; /* one of them is 0 */
     bool is_oom_kill;
 };
+
+/* The memory of a process at one instant. The first two make up its resident size. */
+struct process_size {
+    int64_t time_usec;
+    uint64_t anonymous_bytes, file_bytes, swapped_bytes;
+    uint64_t inherited_bytes; /* the anonymous and swapped memory that its fork gave it */
+    uint64_t peak_bytes;      /* the largest resident size of the readings that it stands for */
+    uint32_t process;         /* a position in a list of tasks, each the first thread of one */
+    bool has_ended;           /* the process has exited then, and these were its last sizes */
+};
+
+static inline uint64_t size_resident_bytes(const struct process_size *size) {
+    return size->anonymous_bytes + size->file_bytes;
+}
+
+/* What only the process itself can give back. */
+static inline uint64_t size_own_bytes(const struct process_size *size) {
+    return size->anonymous_bytes + size->swapped_bytes;
+}
+
+/* Makes `sum` stand for both sizes, which are of one process: it becomes the later one. */
+void size_add(struct process_size *sum, const struct process_size *size);
 
 /* A reading cannot be split, so it belongs to whatever time holds this instant. */
 static inline int64_t reading_last_usec(const struct context_reading *reading) {

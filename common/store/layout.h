@@ -45,9 +45,14 @@ enum record_type {
     RECORD_CGROUPS,
     RECORD_READING,
     RECORD_DEATH,
+    RECORD_HELD,
+    RECORD_HOLDING_GAP,
+    RECORD_PROCESSES,
+    RECORD_SIZE,
 };
 
 #define DEATH_IS_OOM_KILL 1 /* a flag of RECORD_DEATH */
+#define SIZE_HAS_ENDED 1    /* a flag of RECORD_SIZE */
 #define WALL_HAS_WAKERS 1   /* a flag of RECORD_WALL */
 
 /* What a slice holds. The numbers are stored. */

@@ -4,6 +4,7 @@ common_sources += files(
   'catalog.c',
   'context.c',
   'counts.c',
+  'holdings.c',
   'layout.c',
   'lease.c',
   'levels.c',

@@ -39,7 +39,8 @@ static int open_file(struct tree *tree, const char *path, struct tree_file *ret,
 
 static bool has_data(const struct block_entry *entry) {
     return entry->kind == BLOCK_SAMPLES || entry->kind == BLOCK_COUNTS ||
-           entry->kind == BLOCK_SPANS || block_has_totals(entry->kind);
+           entry->kind == BLOCK_SPANS || entry->kind == BLOCK_HOLDINGS ||
+           block_has_totals(entry->kind);
 }
 
 /* Just after the last instant of which a file has data. */
@@ -152,6 +153,8 @@ static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_u
     if (lacks_end || (catalog->damage_offset && catalog->damage_offset < catalog->covered_offset))
         add_gap(slice, catalog->intact_usec, catalog->covered_usec, true, DAMAGE_GAP);
     add_gap(slice, catalog->covered_usec, summary.end_usec, false, is_cut ? CUT_GAP : DAMAGE_GAP);
+    vec_foreach(gap, &catalog->holding_gaps)
+        gap->until_usec = MIN(gap->until_usec, catalog->covered_usec);
     if (!is_whole)
         slice->limit_usec = catalog->covered_usec;
     select_entries(index, since_usec, until_usec, end_offset);

@@ -50,7 +50,8 @@ struct slice_writer {
     ZSTD_CCtx *zstd;
     enum slice_level level;
 
-    struct definitions events, counters, modules, tasks, cgroups;
+    struct definitions events, counters, modules, tasks, cgroups, processes;
+    struct stored_holdings holdings;
     VEC(struct interval) intervals; /* that have ended, and are not written */
     VEC(struct count_block) count_blocks;
     VEC(struct block_entry) damaged;
@@ -72,7 +73,8 @@ struct slice_writer {
 /* Makes a record of the scratch buffer, and empties that. A compacted slice has its context in
  * blocks of their own, which most queries skip. */
 static void end_record(struct slice_writer *writer, enum record_type type) {
-    bool is_context = type == RECORD_CGROUPS || type == RECORD_READING || type == RECORD_DEATH;
+    bool is_context = type == RECORD_CGROUPS || type == RECORD_READING || type == RECORD_DEATH ||
+                      type == RECORD_PROCESSES || type == RECORD_SIZE;
     struct buffer *records = is_context && writer->level ? &writer->context : &writer->records;
     buffer_put_varint(records, type);
     buffer_put_varint(records, writer->scratch.len);
@@ -132,6 +134,8 @@ void slice_writer_free(struct slice_writer *writer) {
     strings_free(&writer->modules.items);
     strings_free(&writer->tasks.items);
     strings_free(&writer->cgroups.items);
+    strings_free(&writer->processes.items);
+    vec_free(&writer->holdings.all);
     buffer_free(&writer->context);
     stacks_free(&writer->stacks);
     table_free(&writer->frames);
@@ -308,7 +312,7 @@ void slice_writer_damaged_entry(struct slice_writer *writer, const struct block_
 struct slice_load slice_writer_load(const struct slice_writer *writer) {
     return (struct slice_load){
         .unwritten = writer->unwritten_samples || writer->has_unwritten_spans ||
-                     writer->records.len || writer->intervals.len,
+                     writer->records.len || writer->intervals.len || writer->holdings.all.len,
         .unwritten_samples = writer->unwritten_samples,
         .definitions =
             writer->stacks.nodes.len + writer->tasks.items.all.len + writer->modules.items.all.len,
@@ -347,13 +351,9 @@ void slice_writer_reading(struct slice_writer *writer, const struct context_read
     end_record(writer, RECORD_READING);
 }
 
-/* It holds its task, so that the ids of tasks stay in the order of the rows that use them. */
-void slice_writer_death(struct slice_writer *writer, const struct death *death) {
-    const struct task *task = &death->task;
-    buffer_put_zigzag(&writer->scratch, death->time_usec);
-    buffer_put_varint(&writer->scratch, (uint8_t)death->signal);
-    buffer_put_varint(&writer->scratch, (uint8_t)death->exit_code);
-    buffer_put_varint(&writer->scratch, death->is_oom_kill ? DEATH_IS_OOM_KILL : 0);
+/* Deaths and sizes have no ids of tasks, so that those stay in the order of the rows that use them.
+ */
+static void put_process(struct slice_writer *writer, const struct task *task) {
     buffer_put_zigzag(&writer->scratch, task->pid);
     buffer_put_zigzag(&writer->scratch, task->since_usec);
     buffer_put_string(&writer->scratch, task->comm);
@@ -362,7 +362,53 @@ void slice_writer_death(struct slice_writer *writer, const struct death *death) 
     buffer_put_varint(&writer->scratch, task->owner.has_uid ? (uint64_t)task->owner.uid + 1 : 0);
     buffer_put_string(&writer->scratch, task->owner.container ?: "");
     buffer_put_string(&writer->scratch, task->owner.pod ?: "");
+}
+
+void slice_writer_death(struct slice_writer *writer, const struct death *death) {
+    buffer_put_zigzag(&writer->scratch, death->time_usec);
+    buffer_put_varint(&writer->scratch, (uint8_t)death->signal);
+    buffer_put_varint(&writer->scratch, (uint8_t)death->exit_code);
+    buffer_put_varint(&writer->scratch, death->is_oom_kill ? DEATH_IS_OOM_KILL : 0);
+    put_process(writer, &death->task);
     end_record(writer, RECORD_DEATH);
+}
+
+void slice_writer_size(struct slice_writer *writer, const struct task *process,
+                       const struct process_size *size) {
+    put_process(writer, process);
+    uint32_t id = end_definition(writer, &writer->processes);
+    record_definitions(writer, RECORD_PROCESSES, &writer->processes);
+    uint64_t resident_bytes = size_resident_bytes(size);
+    buffer_put_zigzag(&writer->scratch, size->time_usec);
+    buffer_put_varint(&writer->scratch, id);
+    buffer_put_varint(&writer->scratch, size->has_ended ? SIZE_HAS_ENDED : 0);
+    buffer_put_varint(&writer->scratch, size->anonymous_bytes / KIB);
+    buffer_put_varint(&writer->scratch, size->file_bytes / KIB);
+    buffer_put_varint(&writer->scratch, size->swapped_bytes / KIB);
+    buffer_put_varint(&writer->scratch, size->inherited_bytes / KIB);
+    buffer_put_varint(&writer->scratch,
+                      (MAX(size->peak_bytes, resident_bytes) - resident_bytes) / KIB);
+    end_record(writer, RECORD_SIZE);
+}
+
+void slice_writer_begin_holdings(struct slice_writer *writer, unsigned events) {
+    if (!events)
+        return;
+    buffer_put_varint(&writer->scratch, events);
+    end_record(writer, RECORD_HELD);
+}
+
+void slice_writer_holding(struct slice_writer *writer, const struct stored_holding *row) {
+    vec_push(&writer->holdings.all, *row);
+}
+
+void slice_writer_holding_gap(struct slice_writer *writer, const struct holding_gap *gap) {
+    buffer_put_varint(&writer->scratch, gap->event);
+    buffer_put_zigzag(&writer->scratch, gap->since_usec);
+    buffer_put_zigzag(&writer->scratch, gap->until_usec);
+    buffer_put_varint(&writer->scratch, gap->partial);
+    buffer_put_string(&writer->scratch, gap->cause);
+    end_record(writer, RECORD_HOLDING_GAP);
 }
 
 /* A record of one more thing about each of some tasks. It is left out if all its bytes are 0. */
@@ -479,6 +525,30 @@ static void encode_rows(struct slice_writer *writer, enum block_kind kind, struc
     encode_runs(writer, kind, out);
 }
 
+static int compare_holdings(const void *a, const void *b, void *context) {
+    const struct holding_key *left = a, *right = b;
+    return COMPARE(left->time_usec, right->time_usec) ?: COMPARE(left->change, right->change)
+               ?: COMPARE(left->taken_usec, right->taken_usec) ?: COMPARE(left->site, right->site);
+}
+
+/* In totals, a row's instant stands for all of its step. */
+static void encode_holdings(struct slice_writer *writer, struct buffer *out) {
+    AUTO(buffer_free) struct buffer payload = {};
+    __auto_type rows = &writer->holdings.all;
+    vec_sort(rows, compare_holdings, NULL);
+    for (size_t done = 0; done < rows->len; done += COLUMNS_MAX_ROWS) {
+        const struct stored_holding *first = rows->items + done;
+        size_t count = MIN(rows->len - done, COLUMNS_MAX_ROWS);
+        int64_t last_usec =
+            first[count - 1].key.time_usec + MAX(level_resolution_usec(writer->level) - 1, 0);
+        payload.len = 0;
+        holdings_encode(first, count, first->key.time_usec, &payload);
+        block_file_add(&writer->file, writer->zstd, BLOCK_HOLDINGS, first->key.time_usec, last_usec,
+                       &payload, out);
+    }
+    vec_free(rows);
+}
+
 /* A count of rows without any columns cannot be decoded. */
 static void encode_damaged(struct slice_writer *writer, struct buffer *out) {
     vec_foreach(entry, &writer->damaged) {
@@ -506,6 +576,7 @@ void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
 
     encode_rows(writer, BLOCK_SAMPLES, out);
     encode_rows(writer, BLOCK_SPANS, out);
+    encode_holdings(writer, out);
     encode_damaged(writer, out);
     vec_foreach(block, &writer->count_blocks) {
         block_file_add_segments(&writer->file, writer->zstd, BLOCK_COUNTS,

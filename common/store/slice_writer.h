@@ -4,6 +4,7 @@
 
 #include "store/block_file.h"
 #include "store/context.h"
+#include "store/holdings.h"
 #include "store/layout.h"
 #include "store/samples.h"
 #include "store/spans.h"
@@ -68,6 +69,16 @@ void slice_writer_loss(struct slice_writer *writer, int64_t time_usec, enum loss
  * and sizes in KiB. */
 void slice_writer_reading(struct slice_writer *writer, const struct context_reading *reading);
 void slice_writer_death(struct slice_writer *writer, const struct death *death);
+
+/* The size's own `process` is ignored. */
+void slice_writer_size(struct slice_writer *writer, const struct task *process,
+                       const struct process_size *size);
+
+/* Says that the slice has the holdings of these events, a bit for each, even if it comes to have no
+ * row. Without any it does nothing. */
+void slice_writer_begin_holdings(struct slice_writer *writer, unsigned events);
+void slice_writer_holding(struct slice_writer *writer, const struct stored_holding *row);
+void slice_writer_holding_gap(struct slice_writer *writer, const struct holding_gap *gap);
 
 /* The session had no task from `since_usec` to `until_usec`. */
 void slice_writer_vacant(struct slice_writer *writer, int64_t since_usec, int64_t until_usec);

@@ -23,7 +23,7 @@ struct capture_request {
     id_list roots;      /* in place of its pids: those, or what is left of their families */
     id_list tid_owners; /* the processes of its tids */
     struct sampling sampling;
-    bool off_cpu;
+    bool off_cpu, memory, heap;
     const struct event *events;
     struct recording_event *recorded; /* one for each event; gets its stream */
     size_t event_count;

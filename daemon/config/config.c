@@ -79,6 +79,7 @@ static const struct key session_keys[] = {
     {"event", EVENTS, "events"},
     {"count", EVENTS, "count"},
     {"off-cpu", SWITCH, "off_cpu"},
+    {"memory", SWITCH, "memory"},
     {"stacks", WORD, "stacks"},
     {"stack-size", SIZE, "stack_size_bytes"},
     {"keep", DURATION, "keep_ns"},

@@ -113,6 +113,8 @@ int settings_parse(json_object *parameters, struct settings *settings, struct er
     read_names(json_get(parameters, "count"), &settings->counted);
     settings->counts = json_get(parameters, "count") != NULL;
     settings->off_cpu = json_get_bool(parameters, "off_cpu", false);
+    settings->memory = json_get_bool(parameters, "memory", false);
+    settings->heap = json_get_bool(parameters, "heap", false);
     int r = target_parse(parameters, &settings->target, err);
     return r < 0 ? r : read_numbers(parameters, settings, err);
 }
@@ -125,6 +127,10 @@ void settings_describe(const struct settings *settings, json_object *object) {
         describe_names(json_set_array(object, "count"), &settings->counted);
     if (settings->off_cpu)
         json_set_bool(object, "off_cpu", true);
+    if (settings->memory)
+        json_set_bool(object, "memory", true);
+    if (settings->heap)
+        json_set_bool(object, "heap", true);
     json_set_int(object, "frequency_hz", settings->sampling.frequency_hz);
     json_set_text(object, "stacks", stack_modes[settings->sampling.stacks]);
     json_set_int(object, "stack_size_bytes", settings->sampling.stack_size_bytes);

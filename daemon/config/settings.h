@@ -23,7 +23,7 @@ struct settings {
     bool counts;
     struct event_names counted; /* none stands for the usual ones */
     struct sampling sampling;
-    bool off_cpu;
+    bool off_cpu, memory, heap;
     int64_t for_ns; /* 0 for no end */
     int64_t keep_ns, keep_samples_ns, keep_minutes_ns, max_size_bytes;
 

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'deaths.c',
   'generated_code.c',
+  'holdings.c',
   'kernel_code.c',
   'language_frames.c',
   'modules.c',

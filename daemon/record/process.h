@@ -41,6 +41,15 @@ struct process_program {
     session_mask told; /* the sessions that know of it, or are about to */
 };
 
+/* What the task table knows of a process's memory: see tasks/process_sizes.h. */
+struct size_state {
+    int64_t sampled_ns, read_ns, told_ns;
+    uint32_t quiet_reads; /* in a row, that found it as it was */
+    session_mask told;
+    uint64_t anonymous_bytes, file_bytes, swapped_bytes; /* as last told */
+    uint64_t inherited_bytes;
+};
+
 struct process {
     int32_t pid;
 
@@ -61,7 +70,8 @@ struct process {
     int64_t known_ns;         /* when it was born, or first seen */
     int64_t dumpable_ns;      /* when it was last seen to be so */
     uint64_t cpu_ns;          /* its CPU time, as last read */
-    uint64_t scan;            /* the last that described it or the parent that it was forked from */
+    struct size_state size;
+    uint64_t scan; /* the last that described it or the parent that it was forked from */
 
     /* The queue's. */
     bool is_sent;

@@ -44,6 +44,8 @@ void message_open(struct message *message) {
         message->span.cgroup = data;
     if (message->type == MESSAGE_DEATH)
         message->death.cgroup = data;
+    if (message->type == MESSAGE_SIZE)
+        message->size.cgroup = data;
     if (message->type == MESSAGE_COUNTS)
         message->counts.cgroup = data + message->counts.reading_bytes;
     if (message->type == MESSAGE_SAMPLE) {
@@ -275,6 +277,28 @@ void record_queue_death(struct record_queue *queue, session_mask sessions, int64
         .type = MESSAGE_DEATH, .sessions = sessions, .time_ns = time_ns, .death = *death};
     size_t cgroup_bytes = strlen(death->cgroup) + 1;
     put(add(queue, &message, cgroup_bytes), death->cgroup, cgroup_bytes);
+}
+
+void record_queue_size(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                       const struct size_message *size) {
+    struct message message = {
+        .type = MESSAGE_SIZE, .sessions = sessions, .time_ns = time_ns, .size = *size};
+    size_t cgroup_bytes = strlen(size->cgroup) + 1;
+    if (unlikely(is_over(queue, 4)))
+        shed(queue, sessions, LOSS_RECORDS, 1, time_ns);
+    else
+        put(add(queue, &message, cgroup_bytes), size->cgroup, cgroup_bytes);
+}
+
+/* A stop comes once in a session, so there is always room for it. */
+void record_queue_holding(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                          const struct holding_message *holding) {
+    struct message message = {
+        .type = MESSAGE_HOLDING, .sessions = sessions, .time_ns = time_ns, .holding = *holding};
+    if (unlikely(is_over(queue, 4)) && holding->action != HOLDING_STOP)
+        shed(queue, sessions, LOSS_RECORDS, 1, time_ns);
+    else if (sessions)
+        add(queue, &message, 0);
 }
 
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,

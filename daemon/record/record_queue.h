@@ -11,7 +11,8 @@
 #include "record/process.h"
 #include "record/shared_stack.h"
 #include "record/stack_bounds.h"
-#include "store/model.h"
+#include "store/context.h"
+#include "store/holdings.h"
 
 enum message_type {
     MESSAGE_SAMPLE,
@@ -19,6 +20,8 @@ enum message_type {
     MESSAGE_EXIT,      /* of a thread, or with a tid of 0, of the whole process */
     MESSAGE_DEATH,     /* a process has ended, and not with the code 0 */
     MESSAGE_DESCRIBED, /* a process's mappings have been sent */
+    MESSAGE_SIZE,
+    MESSAGE_HOLDING,
     MESSAGE_COUNTS,
     MESSAGE_SPAN,
     MESSAGE_INTERVAL, /* the counts and spans since the one before are all that there are */
@@ -33,8 +36,12 @@ enum message_type {
 enum value_type {
     VALUE_CPU_NS,
     VALUE_EVENTS,
-    VALUE_BYTES,
     VALUE_WAIT, /* it has no amount: spans will say how long the thread stayed under its stack */
+    /* The rest are takes of holdings, whose amount is in bytes. */
+    VALUE_PAGES,      /* a fault has mapped all from `address` on; its chosen pages are followed */
+    VALUE_FAULT,      /* one fault of many, at `address` */
+    VALUE_HEAP,       /* `address` is any number by which it will be released */
+    VALUE_HEAP_FOUND, /* the same, of what was held before the recording began */
 };
 
 /* What a sample stands for. */
@@ -42,7 +49,17 @@ struct sample_value {
     enum value_type type;
     uint32_t stream; /* by which each session knows the event */
     uint64_t amount;
+    uint64_t address;
 };
+
+/* Whether it is stored as a sample of one of its sessions' events. */
+static inline bool value_is_sampled(const struct sample_value *value) {
+    return value->type < VALUE_WAIT;
+}
+
+static inline bool value_is_take(const struct sample_value *value) {
+    return value->type > VALUE_WAIT;
+}
 
 struct sample_message {
     struct sample_value value;
@@ -129,6 +146,32 @@ struct death_message {
     const char *cgroup; /* good only after message_open() */
 };
 
+struct size_message {
+    int32_t pid;
+    struct process_size size;   /* but for its instant */
+    struct thread_state thread; /* its first */
+    bool has_uid;
+    uint32_t uid;
+    const char *cgroup; /* good only after message_open() */
+};
+
+enum holding_action {
+    HOLDING_RELEASE, /* of `size_bytes`, or all if that is more, of the holding at `address` */
+    HOLDING_MOVE,    /* of resident memory: `size_bytes` have gone from `address` to `target` */
+    HOLDING_MISS,    /* some of the event's holdings were missed from `since_ns` on */
+    HOLDING_STOP,    /* and from now on none is followed */
+};
+
+/* All that happens to holdings, but for their takes. */
+struct holding_message {
+    enum holding_action action;
+    enum holding_event event;
+    int32_t pid;
+    uint64_t address, target, size_bytes;
+    int64_t since_ns;
+    const char *cause; /* static; of the last two actions */
+};
+
 /* Time whose samples are missing: all of them, or if it is `partial`, some. */
 struct gap_message {
     int64_t since_ns, until_ns;
@@ -148,6 +191,8 @@ struct message {
         struct sideband_message sideband;
         struct gap_message gap;
         struct death_message death;
+        struct size_message size;
+        struct holding_message holding;
         struct {
             struct process *process;
             int32_t tid;
@@ -211,6 +256,10 @@ void record_queue_span(struct record_queue *queue, session_mask sessions,
                        const struct span_message *span);
 void record_queue_death(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                         const struct death_message *death);
+void record_queue_size(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                       const struct size_message *size);
+void record_queue_holding(struct record_queue *queue, session_mask sessions, int64_t time_ns,
+                          const struct holding_message *holding);
 void record_queue_loss(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                        enum loss_kind kind, uint64_t count, const char *cause);
 

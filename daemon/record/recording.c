@@ -34,6 +34,7 @@ static void forget_slice(struct recording *recording) {
     slice_writer_free(TAKE_PTR(recording->writer));
     slice_modules_free(&recording->modules);
     vec_free(&recording->spans);
+    holdings_forget_slice(&recording->holdings);
     table_free(&recording->placed_cpus);
 }
 
@@ -42,6 +43,7 @@ void recording_free(struct recording *recording) {
         return;
     forget_slice(recording);
     recording_free_context(recording);
+    holdings_free(&recording->holdings);
     slice_part_free(&recording->part);
     vec_free(&recording->counts);
     strings_free(&recording->counted_cgroups);
@@ -105,6 +107,7 @@ static void flush(struct recording *recording, int64_t covered_ns, int64_t compl
     store_vacancy(recording, covered_ns);
     recording_store_spans(recording);
     recording_store_readings(recording, covered_ns);
+    holdings_store(recording, closes);
     slice_modules_flush(&recording->modules);
     part->name = recording->name;
     part->samples = slice_writer_load(recording->writer).unwritten_samples;
@@ -142,6 +145,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     int64_t earliest_ns = MIN(earliest_open_ns(recording, waiting_ns), start_ns);
     vec_foreach(held, &recording->context.kills)
         earliest_ns = MIN(earliest_ns, held->time_ns);
+    earliest_ns = MIN(earliest_ns, holdings_earliest_ns(&recording->holdings));
     bool continues = !recording->gap_cause[0] && recording->name.sequence;
     recording->clock_stepped = false;
     recording->start_ns = start_ns;
@@ -162,6 +166,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
         slice_writer_counter(recording->writer, &options->counters[i].counter);
     if (options->has_wall_time)
         slice_writer_begin_wall(recording->writer, options->has_wakers);
+    holdings_begin_slice(recording);
     recording->inherited_losses = TAKE(recording->unstored_samples, 0);
     if (recording->inherited_losses)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,

@@ -42,6 +42,7 @@ struct recording_options {
     const struct recording_counter *counters; /* likewise */
     size_t counter_count;
     bool has_wall_time, has_wakers;
+    unsigned held_events; /* a bit for each enum holding_event */
     bool hides_kernel; /* its frames become one, without an address; and other tasks have no name */
     struct pubsub *pubsub; /* hears of its losses; may be NULL */
     struct notification_subject subject;

@@ -154,6 +154,25 @@ static void store_death(struct recording *recording, const struct death_message 
     slice_writer_death(recording->writer, &death);
 }
 
+void recording_add_size(struct recording *recording, const struct size_message *message,
+                        int64_t time_ns) {
+    if (!recording->writer)
+        return;
+    char spare[COMM_BYTES];
+    struct container_names names;
+    container_cache_find(recording->containers, message->cgroup, &names);
+    struct task task = {
+        message->pid,
+        message->pid,
+        recording_usec(recording, message->thread.since_ns),
+        task_history_comm(&message->thread, message->pid, spare),
+        message->cgroup,
+        .owner = {message->has_uid, message->uid, names.container.text, names.pod.text}};
+    struct process_size size = message->size;
+    size.time_usec = recording_within_slice(recording, time_ns);
+    slice_writer_size(recording->writer, &task, &size);
+}
+
 void recording_add_death(struct recording *recording, const struct death_message *death,
                          int64_t time_ns) {
     struct recording_context *context = &recording->context;

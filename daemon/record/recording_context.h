@@ -33,6 +33,8 @@ void recording_note_program(struct recording *recording, const char *path, const
                             uint64_t build, int64_t exec_ns);
 void recording_add_death(struct recording *recording, const struct death_message *death,
                          int64_t time_ns);
+void recording_add_size(struct recording *recording, const struct size_message *message,
+                        int64_t time_ns);
 
 /* The rest are for any thread. */
 

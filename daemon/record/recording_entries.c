@@ -40,7 +40,7 @@ uint32_t recording_store_task(struct recording *recording, struct task task) {
     return slice_writer_task(recording->writer, &task);
 }
 
-static uint32_t task_of_sample(struct recording *recording, const struct sample_message *sample) {
+uint32_t recording_sample_task(struct recording *recording, const struct sample_message *sample) {
     const struct record_origin *origin = &sample->sample.origin;
     uint64_t text_hash = hash_mix(XXH3_64bits(sample->cgroup, strlen(sample->cgroup)) +
                                       sample->uid + sample->has_uid,
@@ -86,7 +86,7 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
     struct stored_sample stored = {
         .time_usec = recording_within_slice(recording, origin->time_ns),
         .period = sample->value.amount,
-        .task = task_of_sample(recording, sample),
+        .task = recording_sample_task(recording, sample),
         .stack = slice_modules_stack(&recording->modules, modules, stack),
         .event = event_of_stream(recording, sample->value.stream),
     };

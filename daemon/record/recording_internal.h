@@ -6,6 +6,7 @@
 
 #include "base/intern.h"
 #include "proc/procfs.h"
+#include "record/holdings.h"
 #include "record/recording_context.h"
 #include "record/slice_modules.h"
 
@@ -95,6 +96,7 @@ struct recording {
     uint64_t expected_values[RECORDING_MAX_EVENTS];
 
     struct recording_context context;
+    struct holdings holdings;
 
     pthread_mutex_t lock; /* of these, and held while `counted` grows */
     int64_t born_ns, ticked_ns, counted_ns;
@@ -120,6 +122,7 @@ void recording_drop_samples(struct recording *recording, uint64_t samples);
 
 /* recording_entries.c. The first adds the names of the task's container and pod. */
 uint32_t recording_store_task(struct recording *recording, struct task task);
+uint32_t recording_sample_task(struct recording *recording, const struct sample_message *sample);
 void recording_store_gaps(struct recording *recording);
 
 /* recording_context.c. The second needs a slice. */

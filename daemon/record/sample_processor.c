@@ -1,6 +1,7 @@
 #include "record/sample_processor.h"
 
 #include "maps/moved_code.h"
+#include "record/holdings.h"
 
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define QUERY_TIMEOUT_NS (5 * NS_PER_SEC)
@@ -116,6 +117,12 @@ static void take_mapping(struct sample_processor *processor, const struct messag
     language_frames_map(&processor->languages, process, record->tid, &mapping, message->sessions);
 }
 
+/* For all sessions, since the process may have left one whose holdings it still has. */
+static void end_holdings(struct sample_processor *processor, int32_t pid, int64_t time_ns) {
+    mask_foreach(slot, processor->live)
+        holdings_end_process(processor->recordings[slot], pid, time_ns);
+}
+
 static void take_sideband(struct sample_processor *processor, const struct message *message) {
     const struct sideband_record *record = &message->sideband.record;
     struct process *process = meet(processor, message->sideband.process, record->time_ns);
@@ -131,6 +138,7 @@ static void take_sideband(struct sample_processor *processor, const struct messa
         generated_code_reset(process, NULL, record->time_ns);
         language_frames_reset(&processor->languages, process, NULL);
         process->jit.origin.exec_ns = record->time_ns;
+        end_holdings(processor, process->pid, record->time_ns);
     } else if (parent) {
         set_space(processor, process, space_ref(parent->memory.space));
         process->memory.layout_id = parent->memory.layout_id;
@@ -154,9 +162,12 @@ static void take_sample(struct sample_processor *processor, struct message *mess
     /* Its map is opened now, as the process may be gone when the sample has waited for images. */
     if (process && process->jit.generates_code)
         generated_code_follow(&processor->generated, process, message->sessions);
-    if (sample->value.type != VALUE_WAIT)
+    if (value_is_sampled(&sample->value))
         mask_foreach(slot, message->sessions & processor->live)
             recording_expect_sample(processor->recordings[slot], &sample->value);
+    else if (value_is_take(&sample->value))
+        mask_foreach(slot, message->sessions & processor->live)
+            holdings_take_heap(processor->recordings[slot], sample);
     mask_foreach(slot, message->sessions & processor->live)
         recording_note_cgroup(processor->recordings[slot], sample->cgroup, message->time_ns);
     if (process && unlikely(message->sessions & ~process->program.told))
@@ -166,8 +177,10 @@ static void take_sample(struct sample_processor *processor, struct message *mess
 
 static void take_exit(struct sample_processor *processor, const struct message *message) {
     struct process *process = meet(processor, message->task.process, message->time_ns);
-    if (message->task.tid == 0)
+    if (message->task.tid == 0) {
         generated_code_end(process, message->time_ns);
+        end_holdings(processor, process->pid, message->time_ns);
+    }
     language_frames_forget_thread(&processor->languages, message->task.tid);
     mask_foreach(slot, message->sessions & processor->live)
         recording_add_exit(processor->recordings[slot], message->time_ns, process->pid,
@@ -210,6 +223,10 @@ static void take_for_session(struct recording *recording, const struct message *
         recording_end_interval(recording, message->time_ns);
     else if (message->type == MESSAGE_DEATH)
         recording_add_death(recording, &message->death, message->time_ns);
+    else if (message->type == MESSAGE_SIZE)
+        recording_add_size(recording, &message->size, message->time_ns);
+    else if (message->type == MESSAGE_HOLDING)
+        holdings_take_message(recording, &message->holding, message->time_ns);
     else if (message->type == MESSAGE_GAP)
         recording_add_gap(recording, &message->gap);
     else if (message->type == MESSAGE_TICK)

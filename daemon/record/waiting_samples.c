@@ -1,3 +1,4 @@
+#include "record/holdings.h"
 #include "record/sample_processor.h"
 
 /* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
@@ -183,9 +184,12 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
         add_loss(processor, message, LOSS_STACKS, WAITING_CAUSE);
     if (end == TRACE_INVALID)
         add_loss(processor, message, LOSS_INVALID_CHAINS, "");
-    if (message->sample.value.type != VALUE_WAIT)
+    if (value_is_sampled(&named.value))
         mask_foreach(slot, message->sessions & processor->live)
             recording_add_sample(processor->recordings[slot], &processor->modules, &named, &stack);
+    else if (value_is_take(&named.value))
+        mask_foreach(slot, message->sessions & processor->live)
+            holdings_trace_heap(processor->recordings[slot], &processor->modules, &named, &stack);
     return true;
 }
 

@@ -126,6 +126,8 @@ static int measure_cost(struct session *session, const struct limits *limits, st
     struct capture_request request = {
         .sampling = settings->sampling,
         .off_cpu = settings->off_cpu,
+        .memory = settings->memory,
+        .heap = settings->heap,
         .events = session->sampled.all.items,
         .event_count = session->sampled.all.len,
         .plan = &plan,

@@ -197,6 +197,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counter_count = session->counters.len,
         .has_wall_time = settings->off_cpu,
         .has_wakers = !capture_without_bpf(manager->capture),
+        .held_events = (unsigned)settings->memory << HOLDING_RESIDENT | (unsigned)settings->heap
+                                                                            << HOLDING_HEAP,
         .hides_kernel = settings->target.restricted,
         .pubsub = &manager->pubsub,
         .subject = session_subject(session),
@@ -207,6 +209,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .tid_owners = session->tid_owners,
         .sampling = settings->sampling,
         .off_cpu = settings->off_cpu,
+        .memory = settings->memory,
+        .heap = settings->heap,
         .events = session->sampled.all.items,
         .recorded = session->recorded.items,
         .event_count = session->recorded.len,

@@ -87,16 +87,17 @@ static unsigned put_heading(const struct flame_graph *graph, struct buffer *out)
     const json_object *side = json_at(json_get(graph->about, "sides"), 0);
     const json_object *window = json_get(side, "window"), *problems = json_get(side, "problems");
     const char *unit = json_get_text(graph->about, "unit", "");
-    AUTO_FREE char *summary = xasprintf(
-        "%s: %s%s in %s; %s recorded, %s", json_get_text(graph->about, "event", ""),
-        human_amount(json_get_int(side, "total", 0), unit).text, streq(unit, "ns") ? "" : " events",
-        human_counted(json_get_int(side, "samples", 0), "sample").text,
-        human_duration(json_get_int(side, "recorded_ns", 0)).text,
-        json_get_bool(window, "wall_clock", true)
-            ? human_span(json_get_int(window, "since_usec", 0),
-                         json_get_int(window, "until_usec", 0))
-                  .text
-            : "at an unknown time");
+    AUTO_FREE char *summary =
+        xasprintf("%s: %s%s in %s; %s recorded, %s", json_get_text(graph->about, "event", ""),
+                  human_amount(json_get_int(side, "total", 0), unit).text,
+                  streq(unit, "events") ? " events" : "",
+                  human_counted(json_get_int(side, "samples", 0), "sample").text,
+                  human_duration(json_get_int(side, "recorded_ns", 0)).text,
+                  json_get_bool(window, "wall_clock", true)
+                      ? human_span(json_get_int(window, "since_usec", 0),
+                                   json_get_int(window, "until_usec", 0))
+                            .text
+                      : "at an unknown time");
 
     unsigned row = 0;
     put_text(out, MARGIN, row++, INNER_WIDTH / 2.0, " font-size=\"15\" font-weight=\"bold\"",

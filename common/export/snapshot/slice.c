@@ -52,6 +52,7 @@ struct cutter {
     struct stored_counts counts;
     struct stored_spans spans;
     struct stored_totals totals;
+    struct stored_holdings holdings;
 };
 
 static bool in_window(const struct cutter *cutter, int64_t time_usec) {
@@ -208,7 +209,7 @@ static void keep_owners_names(struct cutter *cutter) {
     }
 }
 
-/* Each of these four gives the writer what it keeps of an entry, and fails if that is damaged. */
+/* Each of these five gives the writer what it keeps of an entry, and fails if that is damaged. */
 
 static int cut_samples(struct cutter *cutter, struct cursor stored,
                        const struct block_entry *block) {
@@ -289,6 +290,26 @@ static int cut_totals(struct cutter *cutter, struct cursor stored,
     return 0;
 }
 
+/* A release of what was taken before the window changes no answer about it. */
+static int cut_holdings(struct cutter *cutter, struct cursor stored,
+                        const struct block_entry *block) {
+    int r = holdings_decode(stored, block->first_usec, &cutter->holdings);
+    int64_t step_usec = level_resolution_usec(cutter->slice->name.level) ?: 1;
+    int64_t since_usec = round_down_usec(cutter->since_usec, step_usec);
+    vec_foreach(row, &cutter->holdings.all) {
+        if (row->key.taken_usec < since_usec ||
+            row->key.time_usec >= MIN(cutter->until_usec, cutter->slice->limit_usec))
+            continue;
+        if (holding_is_take(row)) {
+            row->task = keep_task(cutter, row->task);
+            row->stack = keep_stack(cutter, cutter->catalog, row->stack);
+        }
+        slice_writer_holding(cutter->writer, row);
+        cutter->gathered_rows++;
+    }
+    return r;
+}
+
 static int cut_counts(struct cutter *cutter, struct cursor stored,
                       const struct block_entry *block) {
     int r = counts_decode(stored, &cutter->counts);
@@ -307,12 +328,10 @@ static int cut_counts(struct cutter *cutter, struct cursor stored,
 }
 
 static void cut_block(struct cutter *cutter, struct stored_block block) {
-    static int (*const cuts[])(struct cutter *, struct cursor,
-                               const struct block_entry *) = {[BLOCK_SAMPLES] = cut_samples,
-                                                              [BLOCK_COUNTS] = cut_counts,
-                                                              [BLOCK_SPANS] = cut_spans,
-                                                              [BLOCK_STACK_TOTALS] = cut_totals,
-                                                              [BLOCK_WALL_TOTALS] = cut_totals};
+    static int (*const cuts[])(struct cutter *, struct cursor, const struct block_entry *) = {
+        [BLOCK_SAMPLES] = cut_samples,    [BLOCK_COUNTS] = cut_counts,
+        [BLOCK_SPANS] = cut_spans,        [BLOCK_STACK_TOTALS] = cut_totals,
+        [BLOCK_WALL_TOTALS] = cut_totals, [BLOCK_HOLDINGS] = cut_holdings};
     struct cursor stored =
         block_file_read(block.file->contents.bytes, block.entry, &cutter->reader);
     if (cuts[block.entry->kind](cutter, stored, block.entry) < 0)
@@ -360,6 +379,7 @@ static void keep_settings(struct cutter *cutter) {
         slice_writer_places(cutter->writer, catalog->places.items, catalog->places.len);
     if (catalog->has_wall_time)
         slice_writer_begin_wall(cutter->writer, catalog->has_wakers);
+    slice_writer_begin_holdings(cutter->writer, catalog->held_events);
 }
 
 static void keep_incidents(struct cutter *cutter) {
@@ -372,6 +392,10 @@ static void keep_incidents(struct cutter *cutter) {
         if (gap->since_usec < cutter->until_usec && gap->until_usec > cutter->since_usec)
             slice_writer_gap(cutter->writer, gap->since_usec, gap->until_usec, gap->partial,
                              gap->cause);
+    }
+    vec_foreach(gap, &catalog->holding_gaps) {
+        if (gap->since_usec < cutter->until_usec && gap->until_usec > cutter->since_usec)
+            slice_writer_holding_gap(cutter->writer, gap);
     }
     vec_foreach(vacancy, &catalog->vacancies) {
         int64_t since_usec = MAX(vacancy->since_usec, cutter->since_usec);
@@ -395,6 +419,11 @@ static void keep_context(struct cutter *cutter) {
         if (in_window(cutter, reading_last_usec(reading)))
             slice_writer_reading(cutter->writer, reading);
     }
+    vec_foreach(size, &cutter->catalog->sizes) {
+        if (in_window(cutter, size->time_usec))
+            slice_writer_size(cutter->writer, &cutter->catalog->processes.items[size->process],
+                              size);
+    }
     vec_foreach(whole, &cutter->catalog->deaths) {
         struct death death = *whole;
         death.task.title = cutter->cut->keeps_titles ? death.task.title : NULL;
@@ -414,6 +443,7 @@ static void cutter_free(struct cutter *cutter) {
     table_free(&cutter->wakeups);
     vec_free(&cutter->copier.lineage);
     vec_free(&cutter->totals.all);
+    vec_free(&cutter->holdings.all);
     table_free(&cutter->threads);
     table_free(&cutter->intervals);
     block_reader_free(&cutter->reader);

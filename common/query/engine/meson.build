@@ -1,4 +1,5 @@
 common_sources += files(
+  'allocators.c',
   'core_events.c',
   'frame_filter.c',
   'interpreters.c',

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "query/counting.h"
+#include "query/engine/allocators.h"
 #include "query/engine/core_events.h"
 #include "query/engine/frame_filter.h"
 #include "query/engine/interpreters.h"
@@ -32,6 +33,7 @@ struct build {
     struct scan scan;
     struct node_locations *locations;
     bool wants_callers;
+    uint64_t reused_bytes;
     struct reduced *reduced;
     struct frame_filter filter;
     VEC(uint8_t) roles; /* of each location */
@@ -52,14 +54,18 @@ enum frame_role {
     ROLE_TRACING,   /* in a waker's stack, what recorded the wake-up */
     ROLE_WAKER,
     ROLE_NOTE,
+    ROLE_ALLOCATOR,
 };
 
-static enum frame_role role_of(const struct profile *profile,
+static enum frame_role role_of(const struct profile *profile, enum frames_mode frames,
                                const struct code_location *location) {
     static const char *const tracing[] = {"bpf_prog_", "bpf_trace_run", "__bpf_trace_",
                                           "__traceiter_"};
     if (location->flags & LOCATION_NOTE)
         return ROLE_NOTE;
+    if (profile->needs & NEED_HOLDINGS && frames != FRAMES_ALL &&
+        allocators_include(profile, location))
+        return ROLE_ALLOCATOR;
     if (!(profile->needs & NEED_WALL))
         return ROLE_PLAIN;
     if (!(location->flags & LOCATION_KERNEL))
@@ -76,7 +82,7 @@ static void filter_locations(struct build *build) {
     const struct profile *profile = build->profile;
     build->filter = frame_filter_make(query, profile);
     vec_foreach(location, &profile->locations)
-        vec_push(&build->roles, role_of(profile, &location->key));
+        vec_push(&build->roles, role_of(profile, query->frames, &location->key));
 }
 
 static uint32_t add_note(struct reduced *reduced, uint32_t notes, uint32_t location) {
@@ -114,6 +120,41 @@ static inline void add_frame(const struct build *build, struct reduced *reduced,
         return;
     node->own_path = node->path;
     node->match = frame_filter_add(&build->filter, node->match, location);
+}
+
+/* Makes each stack of a holding end above the allocator's frames. Returns the bytes whose stacks
+ * show an allocator that reuses memory. */
+static uint64_t cut_allocators(const struct build *build, size_t job, const struct reduced *reduced,
+                               struct reduced_node *nodes) {
+    const struct worker_histogram *histogram = &build->scan.histograms[job];
+    AUTO_FREE struct {
+        uint32_t kept; /* the path without those frames */
+        struct stack_match match, kept_match;
+        bool reuses;
+    } *paths = xcalloc(reduced->paths.len, sizeof(*paths));
+    for (uint32_t id = PATH_ROOT + 1; id < reduced->paths.len; id++) {
+        struct path path = reduced->paths.items[id].key;
+        paths[id] = paths[path.parent];
+        paths[id].match = frame_filter_add(&build->filter, paths[id].match, path.location);
+        paths[id].reuses |=
+            allocators_reuse(build->profile, profile_location(build->profile, path.location));
+        if (build->roles.items[path.location] == ROLE_ALLOCATOR)
+            continue;
+        paths[id].kept_match = paths[id].match;
+        bool is_marker = profile_location(build->profile, path.location)->flags & LOCATION_MARKER;
+        paths[id].kept = is_marker ? PATH_ROOT : id;
+    }
+    uint64_t reused_bytes = 0;
+    vec_foreach(cell, &histogram->cells)
+        reused_bytes += paths[nodes[cell->key.stack].path].reuses ? cell->period : 0;
+    for (size_t i = 0; i < histogram->stacks.nodes.len; i++) {
+        __auto_type path = &paths[nodes[i].path];
+        if (path->kept) {
+            nodes[i].path = nodes[i].own_path = path->kept;
+            nodes[i].match = path->kept_match;
+        }
+    }
+    return reused_bytes;
 }
 
 /* The caller frees the result, which has an item for each of the histogram's nodes. */
@@ -176,6 +217,8 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     struct reduced reduced = {.left_out =
                                   xnew(struct left_out, build->profile->metadata.events.len)};
     AUTO_FREE struct reduced_node *nodes = reduce_nodes(build, job, &reduced);
+    if (build->profile->needs & NEED_HOLDINGS && job == 0) /* the others have no holdings */
+        build->reused_bytes = cut_allocators(build, job, &reduced, nodes);
 
     struct cell_queue queue = {&reduced.cells};
     vec_foreach(cell, &histogram->cells) {
@@ -362,6 +405,14 @@ static int run(struct build *build, struct source *source, struct error *err) {
         return error_set(
             err, ERROR_UNSUPPORTED,
             "wall time needs a session that was started with --off-cpu, or its snapshot file");
+    if (profile->needs & NEED_HOLDINGS && !source->tree)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "memory needs a session that was started with --memory or --heap, or its "
+                         "snapshot file");
+    if (profile->needs & NEED_HOLDINGS &&
+        (profile->needs & NEED_WALL || scan->query->cpus.sorted.len))
+        return error_set(err, ERROR_INVALID, "memory has no %s; leave one of them out",
+                         profile->needs & NEED_WALL ? "wall time" : "CPUs");
     if (source->warning)
         metadata_warn(&profile->metadata, "%s", source->warning);
     int r = profile->needs & NEED_EACH_SAMPLE
@@ -401,6 +452,8 @@ static int run(struct build *build, struct source *source, struct error *err) {
               scan->spool ? &scan->spool->shards[i] : NULL);
     }
     add_up(profile);
+    if ((profile->needs & NEED_HOLDINGS) == NEED_RESIDENT)
+        allocators_warn(profile, build->reused_bytes);
     if (scan->query->frames != FRAMES_NATIVE)
         interpreters_warn(profile, source);
     if (profile->samples)

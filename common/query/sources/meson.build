@@ -17,6 +17,7 @@ common_sources += files(
   'stored.c',
   'stored_blocks.c',
   'stored_coverage.c',
+  'stored_holdings.c',
   'stored_modules.c',
   'stored_plan.c',
   'stored_wakers.c',

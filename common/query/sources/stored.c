@@ -15,6 +15,7 @@
 #include "query/sources/jit_logs.h"
 #include "query/sources/stored_blocks.h"
 #include "query/sources/stored_coverage.h"
+#include "query/sources/stored_holdings.h"
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
@@ -43,6 +44,7 @@ struct pass {
     struct coverage coverage;
     struct later_wakeups later;
     struct waker_modules later_modules;
+    struct stored_held held;
     size_t run_length;
     uint32_t imported_events; /* if there are any, they are every slice's */
     bool lacks_wall_time;     /* that was asked for, in some of them */
@@ -68,7 +70,7 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     const struct time_ranges *ranges = &open->plan->ranges;
     open->slice = (struct slice){open->plan->name, open->plan->table,
                                  query->ignores_code && !(query->needs & NEED_WAKER_STACKS)};
-    open->slice.reads_context = query->context;
+    open->slice.reads_context = query->context || query->needs & NEED_RESIDENT;
     int r = slice_open(&open->slice, pass->stored->tree, ranges->all.items[0].since_usec,
                        vec_last(&ranges->all)->until_usec, &pass->workers[worker].reader, err);
     open->deleted = r == -ENOENT;
@@ -107,6 +109,25 @@ static void add_gap_to_ranges(struct metadata *metadata, const struct planned_sl
                                  MIN(range->until_usec, slice_until_usec(&plan->name)), cause);
 }
 
+static void gather_context(const struct query *query, const struct open_slice *open) {
+    const struct catalog *catalog = &open->slice.catalog;
+    vec_foreach(reading, &catalog->readings) {
+        if (time_ranges_hold(&open->plan->ranges, reading_last_usec(reading)))
+            context_add_reading(query->context, reading);
+    }
+    vec_foreach(death, &catalog->deaths) {
+        if (time_ranges_hold(&open->plan->ranges, death->time_usec) &&
+            query_wants_task(query, &death->task))
+            context_add_death(query->context, death);
+    }
+    vec_foreach(size, &catalog->sizes) {
+        const struct task *task = &catalog->processes.items[size->process];
+        if (query->context->wants_sizes && time_ranges_hold(&open->plan->ranges, size->time_usec) &&
+            query_wants_task(query, task))
+            context_add_size(query->context, task, size);
+    }
+}
+
 static void gather_metadata(struct pass *pass, const struct open_slice *open) {
     const struct slice *slice = &open->slice;
     const struct query *query = pass->scan->query;
@@ -129,15 +150,8 @@ static void gather_metadata(struct pass *pass, const struct open_slice *open) {
         if ((query->needs & NEED_LIFE) && time_ranges_hold(&open->plan->ranges, exit->time_usec))
             metadata_add_exit(metadata, exit->pid, exit->tid, exit->time_usec);
     }
-    vec_foreach(reading, &catalog->readings) {
-        if (time_ranges_hold(&open->plan->ranges, reading_last_usec(reading)))
-            context_add_reading(query->context, reading);
-    }
-    vec_foreach(death, &catalog->deaths) {
-        if (time_ranges_hold(&open->plan->ranges, death->time_usec) &&
-            query_wants_task(query, &death->task))
-            context_add_death(query->context, death);
-    }
+    if (query->context)
+        gather_context(query, open);
 }
 
 static void number_wakers(struct pass *pass, const struct catalog *catalog,
@@ -209,6 +223,10 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
     gather_metadata(pass, open);
     module_uses_finish(&open->modules, &pass->stored->modules, &slice->catalog);
     pass->scan->metadata->languages |= open->modules.languages;
+    if (query->needs & NEED_HOLDINGS) {
+        stored_held_add_slice(&pass->held, pass->workers, open);
+        return;
+    }
     for (uint32_t event = 0; event < pass->imported_events; event++)
         vec_push(&open->events, event);
     bool wall = query->needs & NEED_WALL;
@@ -459,7 +477,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     metadata->until_usec = MIN(metadata->until_usec, plan.until_usec);
     state_resolution(&plan, query, metadata);
     describe_machine(source, metadata);
-    if (source->origin && !(query->needs & NEED_WALL))
+    if (source->origin && !(query->needs & (NEED_WALL | NEED_HOLDINGS)))
         imported_read(stored->tree, metadata);
 
     struct pass pass = {stored,
@@ -468,6 +486,7 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
                         plan,
                         .imported_events = (uint32_t)metadata->events.len,
                         .coverage = {metadata}};
+    pass.held = (struct stored_held){scan, &pass.plan};
     if (stored->lost_since_usec)
         coverage_add_lost(&pass.coverage, stored->lost_since_usec,
                           levels_start_usec(&stored->levels));
@@ -481,6 +500,9 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     if (query->context)
         context_finish(query->context);
     finish_coverage(&pass);
+    if (r >= 0 && query->needs & NEED_HOLDINGS)
+        r = stored_held_finish(&pass.held, err);
+    stored_held_free(&pass.held);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
     if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0)

@@ -238,6 +238,14 @@ static inline bool translate(struct block_worker *worker, struct worker_histogra
     return true;
 }
 
+bool block_translate(struct block_worker *worker, struct worker_histogram *histogram,
+                     const struct query *query, const struct open_slice *open, uint32_t task,
+                     uint32_t stack, struct cell_key *key) {
+    if (worker->slice != open)
+        enter_slice(worker, open);
+    return translate(worker, histogram, query, task, stack, key);
+}
+
 int block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
                 const struct block_job *job) {
     const struct query *query = scan->query;

@@ -70,6 +70,11 @@ int block_count_spans(struct scan *scan, struct block_worker *worker,
 int block_count_totals(struct scan *scan, struct block_worker *worker,
                        struct worker_histogram *histogram, const struct block_job *job);
 
+/* Sets the key's label and stack from a slice's ids. False if the query does not want the task. */
+bool block_translate(struct block_worker *worker, struct worker_histogram *histogram,
+                     const struct query *query, const struct open_slice *open, uint32_t task,
+                     uint32_t stack, struct cell_key *key);
+
 void block_worker_free(struct block_worker *worker);
 
 /* The metadata's id for a slice's event, which is added if it is new. */

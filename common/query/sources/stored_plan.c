@@ -63,15 +63,17 @@ static bool totals_can_answer(const struct query *query) {
     return !(query->needs & NEED_EACH_SAMPLE) && !query->tids.sorted.len && !query->cpus.sorted.len;
 }
 
-/* Totals lack the waker of a wait that ended long after they were made. */
+/* Totals lack the waker of a wait that ended long after they were made. And a release in them
+ * does not say on which side of a window's edge its take was. */
 static bool totals_suffice(const struct query *query) {
     return totals_can_answer(query) && !query_needs_threads(query) &&
-           !(query->needs & NEED_ANY_WAKER);
+           !(query->needs & (NEED_ANY_WAKER | NEED_HOLDINGS));
 }
 
 static enum block_kind cheapest_table(const struct query *query) {
-    return query->ignores_code && !(query->needs & NEED_WALL) ? BLOCK_TASK_TOTALS
-                                                              : BLOCK_STACK_TOTALS;
+    return query->ignores_code && !(query->needs & (NEED_WALL | NEED_HOLDINGS))
+               ? BLOCK_TASK_TOTALS
+               : BLOCK_STACK_TOTALS;
 }
 
 /* Totals by leaf are for all of their slice's time at once. */
