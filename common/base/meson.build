@@ -1,6 +1,7 @@
 common_sources += files(
   'arena.c',
   'buffer.c',
+  'digest_index.c',
   'error.c',
   'file.c',
   'huge_heap.c',
@@ -15,6 +16,7 @@ common_sources += files(
   'suggest.c',
   'table.c',
   'text.c',
+  'tree_waves.c',
   'typed.c',
   'words.c',
 )

@@ -91,6 +91,11 @@ int profile_build_with(struct source *source, const struct query *query, unsigne
 int profile_build_part(struct source *source, const struct query *query, unsigned workers,
                        struct profile **ret, struct error *err);
 
+/* Adds another tree's paths, whose locations become `locations[id]` unless that is NULL. Returns
+ * the profile's id for each, to be freed. */
+uint32_t *profile_add_paths(struct profile *profile, const struct path *paths, size_t path_count,
+                            const uint32_t *locations);
+
 /* With NEED_EACH_SAMPLE: visits the samples in order of time, under the profile's ids. */
 int profile_each_sample(const struct profile *profile, spool_visit_fn visit, void *context,
                         struct error *err);

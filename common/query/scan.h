@@ -39,7 +39,7 @@ struct __attribute__((aligned(128))) worker_histogram {
     struct strings strings;
     TABLE(struct { struct label key; }) labels;
     struct stacks stacks; /* whose modules are the source's */
-    cell_table cells;
+    cell_table cells;     /* a stack or a cell may be there more than once */
     /* For a query with tasks apart, a source may count each sample here too, without its stack, and
      * give all cells the label 0. There are then tasks plus stacks to sum, not tasks times stacks.
      */

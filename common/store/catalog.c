@@ -187,6 +187,8 @@ static void read_owners(struct loader *loader, struct cursor *record) {
 }
 
 static void read_frames(struct loader *loader, struct cursor *record) {
+    if (loader->catalog->skips_stacks)
+        return;
     size_t end, id = read_range(record, loader->frames.len, &end);
     while (loader->frames.len < id)
         vec_push(&loader->frames, {0, UNWIND_NO_MODULE});
@@ -200,6 +202,8 @@ static void read_frames(struct loader *loader, struct cursor *record) {
 
 static void read_stacks(struct loader *loader, struct cursor *record) {
     struct catalog *catalog = loader->catalog;
+    if (catalog->skips_stacks)
+        return;
     size_t end, id = read_range(record, catalog->nodes.len, &end);
     while (catalog->nodes.len < id)
         vec_push(&catalog->nodes, lost_node);

@@ -86,6 +86,7 @@ struct catalog {
     bool skips_context;             /* set beforehand, to leave those four empty */
     unsigned held_events;           /* a bit for each enum holding_event that is recorded */
     VEC(struct holding_gap) holding_gaps;
+    bool skips_stacks; /* set beforehand, to define no node */
     bool has_wall_time, has_wakers, has_titles;
     unsigned damaged_blocks;
     uint64_t damage_offset; /* of the first damage that was met, or 0 */

@@ -14,12 +14,10 @@
 #define VARINT_MAX_BYTES 10
 
 enum column_coding {
-    CODING_PLAIN,    /* the value */
-    CODING_ID,       /* the same, for values of varying length that mostly fit in three bytes */
-    CODING_SIGNED,   /* the value as a zigzag */
-    CODING_DELTA,    /* the zigzag of the value less the one before */
-    CODING_ID_DELTA, /* the same, for such values as CODING_ID's */
-    CODING_STEP,     /* the zigzag of that difference less the difference before */
+    CODING_PLAIN,  /* the value */
+    CODING_SIGNED, /* the value as a zigzag */
+    CODING_DELTA,  /* the zigzag of the value less the one before */
+    CODING_STEP,   /* the zigzag of that difference less the difference before */
 };
 
 struct column_layout {
@@ -101,24 +99,11 @@ COLUMNS_INLINE int columns_open(const struct column_layout *layout, struct curso
     return payload.failed || rows > COLUMNS_MAX_ROWS ? -EBADMSG : (int)rows;
 }
 
-/* A varint of up to three bytes is read without a branch on its length, which for ids is random. */
-COLUMNS_INLINE uint64_t columns_take_id(struct cursor *column) {
-    struct cursor ahead = *column;
-    uint32_t word = cursor_u32(&ahead), ends = ~word & 0x808080;
-    if (unlikely(ahead.failed || !ends))
-        return cursor_varint(column);
-    cursor_take(column, (unsigned)__builtin_ctz(ends) / 8 + 1);
-    word &= ends ^ (ends - 1);
-    return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000);
-}
-
 COLUMNS_INLINE uint64_t columns_get(const struct column_layout *layout,
                                     struct column_decoder *decoder, size_t column) {
     enum column_coding coding = layout->codings[column];
     struct column_state *state = &decoder->states[column];
-    uint64_t value = coding == CODING_ID || coding == CODING_ID_DELTA
-                         ? columns_take_id(&decoder->columns[column])
-                         : cursor_varint(&decoder->columns[column]);
+    uint64_t value = cursor_varint(&decoder->columns[column]);
     if (coding >= CODING_SIGNED)
         value = value >> 1 ^ -(value & 1);
     if (coding == CODING_STEP)

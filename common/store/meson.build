@@ -2,6 +2,7 @@ common_sources += files(
   'archive.c',
   'block_file.c',
   'catalog.c',
+  'column_chunks.c',
   'context.c',
   'counts.c',
   'holdings.c',

@@ -188,6 +188,12 @@ static inline uint32_t stacks_child(struct stacks *stacks, uint32_t parent, uint
     return table_intern(&stacks->nodes, &node);
 }
 
+/* Adds a node without looking for it. stacks_child() may then add it a second time. */
+static inline uint32_t stacks_append(struct stacks *stacks, struct stack_node node) {
+    vec_push(&stacks->nodes, {node});
+    return (uint32_t)stacks->nodes.len - 1;
+}
+
 /* `frames` has the leaf first. */
 uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
                     bool truncated);

@@ -246,6 +246,7 @@ int slice_open(struct slice *slice, struct tree *tree, int64_t since_usec, int64
     struct catalog *catalog = &slice->catalog;
     slice->limit_usec = INT64_MAX;
     catalog->skips_context = !slice->reads_context;
+    catalog->skips_stacks = slice->skips_stacks;
     int r = slice->name.is_directory
                 ? open_format_1(slice, tree, since_usec, until_usec, reader, err)
                 : open_format_2(slice, tree, since_usec, until_usec, reader, err);

@@ -2,24 +2,11 @@
 
 #include "store/spans.h"
 
-enum {
-    COLUMN_STACK,
-    COLUMN_TASK,
-    COLUMN_KIND,
-    COLUMN_STEP,
-    COLUMN_SAMPLES,
-    COLUMN_MEAN,
-    COLUMN_REST,
-    COLUMN_WAKER_TASK,
-    COLUMN_WAKER_STACK,
-    COLUMNS
-};
-
-static const struct column_layout layout = {COLUMNS,
-                                            {CODING_DELTA, CODING_ID_DELTA, CODING_PLAIN,
-                                             CODING_DELTA, CODING_PLAIN, CODING_DELTA, CODING_PLAIN,
-                                             CODING_DELTA, CODING_DELTA},
-                                            COLUMNS - COLUMN_WAKER_TASK};
+static const struct column_layout layout = {TOTAL_COLUMNS,
+                                            {CODING_DELTA, CODING_DELTA, CODING_PLAIN, CODING_DELTA,
+                                             CODING_PLAIN, CODING_DELTA, CODING_PLAIN, CODING_DELTA,
+                                             CODING_DELTA},
+                                            TOTAL_COLUMNS - TOTAL_WAKER_TASK};
 
 uint32_t total_kind_of(const struct stored_span *span) {
     struct stored_span timeless = *span;
@@ -42,38 +29,42 @@ void totals_encode(const struct stored_total *totals, size_t count, bool is_wall
     for (const struct stored_total *total = totals; total < totals + count; total++) {
         /* A fixed period then makes two columns of zeroes. */
         uint64_t mean = total->samples && !is_wall ? total->total / total->samples : 0;
-        columns_put(&layout, &encoder, COLUMN_STACK, total->key.stack);
-        columns_put(&layout, &encoder, COLUMN_TASK, total->key.task);
-        columns_put(&layout, &encoder, COLUMN_KIND, total->key.kind);
-        columns_put(&layout, &encoder, COLUMN_STEP, total->key.step);
-        columns_put(&layout, &encoder, COLUMN_SAMPLES, total->samples);
-        columns_put(&layout, &encoder, COLUMN_MEAN, mean);
-        columns_put(&layout, &encoder, COLUMN_REST, total->total - mean * total->samples);
+        columns_put(&layout, &encoder, TOTAL_STACK, total->key.stack);
+        columns_put(&layout, &encoder, TOTAL_TASK, total->key.task);
+        columns_put(&layout, &encoder, TOTAL_KIND, total->key.kind);
+        columns_put(&layout, &encoder, TOTAL_STEP, total->key.step);
+        columns_put(&layout, &encoder, TOTAL_SAMPLES, total->samples);
+        columns_put(&layout, &encoder, TOTAL_MEAN, mean);
+        columns_put(&layout, &encoder, TOTAL_REST, total->total - mean * total->samples);
         if (!is_wall)
             continue;
-        columns_put(&layout, &encoder, COLUMN_WAKER_TASK, total->key.waker_task);
-        columns_put(&layout, &encoder, COLUMN_WAKER_STACK, total->key.waker_stack);
+        columns_put(&layout, &encoder, TOTAL_WAKER_TASK, total->key.waker_task);
+        columns_put(&layout, &encoder, TOTAL_WAKER_STACK, total->key.waker_stack);
     }
     columns_end(&layout, &encoder, out);
 }
 
+void totals_open(struct column_chunks *chunks, struct cursor payload, bool is_wall,
+                 unsigned skipped) {
+    unsigned wakers = 1U << TOTAL_WAKER_TASK | 1U << TOTAL_WAKER_STACK;
+    column_chunks_open(chunks, &layout, payload, 0, skipped | (is_wall ? 0 : wakers));
+}
+
 int totals_decode(struct cursor payload, bool is_wall, struct stored_totals *totals) {
-    struct column_decoder decoder;
-    int count = columns_open(&layout, payload, 0, &decoder);
-    vec_reserve(&totals->all, (size_t)MAX(count, 0));
-    totals->all.len = (size_t)MAX(count, 0);
-    vec_foreach(total, &totals->all) {
-        struct total_key *key = &total->key;
-        key->stack = (uint32_t)columns_get(&layout, &decoder, COLUMN_STACK);
-        key->task = (uint32_t)columns_get(&layout, &decoder, COLUMN_TASK);
-        key->kind = (uint32_t)columns_get(&layout, &decoder, COLUMN_KIND);
-        key->step = (uint32_t)columns_get(&layout, &decoder, COLUMN_STEP);
-        uint64_t samples = total->samples = columns_get(&layout, &decoder, COLUMN_SAMPLES);
-        uint64_t mean = columns_get(&layout, &decoder, COLUMN_MEAN);
-        total->total = samples * mean + columns_get(&layout, &decoder, COLUMN_REST);
-        key->waker_task = is_wall ? (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_TASK) : 0;
-        key->waker_stack =
-            is_wall ? (uint32_t)columns_get(&layout, &decoder, COLUMN_WAKER_STACK) : 0;
-    }
-    return count < 0 || columns_failed(&layout, &decoder) ? -EBADMSG : 0;
+    struct column_chunks chunks;
+    __auto_type values = chunks.values;
+    int rows;
+    totals_open(&chunks, payload, is_wall, 0);
+    totals->all.len = 0;
+    while ((rows = column_chunks_next(&chunks)) > 0)
+        for (int i = 0; i < rows; i++)
+            vec_push(&totals->all,
+                     {{(uint32_t)values[TOTAL_STACK][i], (uint32_t)values[TOTAL_TASK][i],
+                       (uint32_t)values[TOTAL_KIND][i],
+                       is_wall ? (uint32_t)values[TOTAL_WAKER_TASK][i] : 0,
+                       is_wall ? (uint32_t)values[TOTAL_WAKER_STACK][i] : 0,
+                       (uint32_t)values[TOTAL_STEP][i]},
+                      values[TOTAL_SAMPLES][i],
+                      total_in_chunk(&chunks, i)});
+    return rows;
 }

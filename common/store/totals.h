@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/block_file.h"
-#include "store/columns.h"
+#include "store/column_chunks.h"
 #include "store/layout.h"
 #include "store/model.h"
 
@@ -43,6 +43,28 @@ bool total_as_span(const struct stored_total *total, struct stored_span *ret);
 /* They are smallest in the order of their keys. */
 void totals_encode(const struct stored_total *totals, size_t count, bool is_wall,
                    struct buffer *out);
+
+enum total_column {
+    TOTAL_STACK,
+    TOTAL_TASK,
+    TOTAL_KIND,
+    TOTAL_STEP,
+    TOTAL_SAMPLES,
+    TOTAL_MEAN,
+    TOTAL_REST,
+    TOTAL_WAKER_TASK,
+    TOTAL_WAKER_STACK,
+    TOTAL_COLUMNS
+};
+
+/* For column_chunks_next(). `skipped` has a bit for each column that is not wanted. */
+void totals_open(struct column_chunks *chunks, struct cursor payload, bool is_wall,
+                 unsigned skipped);
+
+static inline uint64_t total_in_chunk(const struct column_chunks *chunks, int row) {
+    return chunks->values[TOTAL_SAMPLES][row] * chunks->values[TOTAL_MEAN][row] +
+           chunks->values[TOTAL_REST][row];
+}
 
 /* Replaces the contents of `totals`. Returns 0 or -EBADMSG. */
 int totals_decode(struct cursor payload, bool is_wall, struct stored_totals *totals);

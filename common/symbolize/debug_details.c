@@ -27,16 +27,18 @@ static uint64_t address_of(const struct detail_module *module, uint64_t offset) 
     return module->code.image ? image_address(module->code.image, offset) : offset;
 }
 
-static int compare_addresses(const void *a, const void *b, void *module) {
+static int compare_addresses(const void *a, const void *b, void *context) {
     const struct detail_address *left = a, *right = b;
-    return COMPARE(address_of(module, left->offset), address_of(module, right->offset));
+    return COMPARE(left->address, right->address);
 }
 
 static void ask_debug_files(const struct details *details, struct detail_module *module) {
-    vec_sort(&module->addresses, compare_addresses, module);
+    vec_foreach(address, &module->addresses)
+        address->address = address_of(module, address->offset);
+    vec_sort(&module->addresses, compare_addresses, NULL);
     AUTO(vec_free) VEC(uint64_t) addresses = {};
     vec_foreach(address, &module->addresses)
-        vec_push(&addresses, address_of(module, address->offset));
+        vec_push(&addresses, address->address);
     struct debug_lookup_request request = {&module->code.module, module->code.image,
                                            details->wants_lines, addresses.items,
                                            addresses.len,        details->scan->query->observer};

@@ -8,6 +8,7 @@
 struct detail_address {
     uint64_t offset;
     uint32_t *location;
+    uint64_t address; /* in the file's own layout, once it is asked about */
 };
 
 struct detail_module {

@@ -3,6 +3,7 @@
 #include "query/profile.h"
 
 #include "base/buffer.h"
+#include "base/tree_waves.h"
 #include "query/counting.h"
 #include "query/engine/allocators.h"
 #include "query/engine/core_events.h"
@@ -14,6 +15,7 @@
 
 /* Of one stack. Further causes are not counted. */
 #define MAX_NOTES 16
+#define CELLS_AHEAD 16
 
 struct reduced {
     TABLE(struct { struct path key; }) paths;
@@ -157,30 +159,43 @@ static uint64_t cut_allocators(const struct build *build, size_t job, const stru
     return reused_bytes;
 }
 
+static inline struct reduced_node reduce_node(const struct build *build, struct reduced *reduced,
+                                              struct reduced_node node, const uint32_t *location) {
+    uint32_t count = 1;
+    if (*location & LOCATION_ID_IS_CHAIN) {
+        location = &build->profile->chains.items[*location & ~LOCATION_ID_IS_CHAIN];
+        count = *location++;
+    }
+    if (!reduced->has_callers && node.path != PATH_ROOT)
+        reduced->has_callers = !(profile_location(build->profile, *location)->flags &
+                                 (LOCATION_MARKER | LOCATION_NOTE));
+    for (; count; count--, location++)
+        add_frame(build, reduced, &node, *location);
+    return node;
+}
+
 /* The caller frees the result, which has an item for each of the histogram's nodes. */
 static struct reduced_node *reduce_nodes(const struct build *build, size_t job,
                                          struct reduced *reduced) {
-    const struct worker_histogram *histogram = &build->scan.histograms[job];
+    __auto_type stacks = &build->scan.histograms[job].stacks.nodes;
     const uint32_t *locations = build->locations[job].of_node.items;
-    struct reduced_node *nodes = xnew(struct reduced_node, histogram->stacks.nodes.len);
+    struct reduced_node *nodes = xreallocarray(NULL, stacks->len, sizeof(*nodes));
     struct path root = {UINT32_MAX, UINT32_MAX};
-    nodes[STACK_WHOLE].path = table_intern(&reduced->paths, &root);
+    nodes[STACK_TRUNCATED] = nodes[STACK_WHOLE] =
+        (struct reduced_node){table_intern(&reduced->paths, &root)};
     add_frame(build, reduced, &nodes[STACK_TRUNCATED], locations[STACK_TRUNCATED]);
-    for (size_t i = STACK_FIRST; i < histogram->stacks.nodes.len; i++) {
-        uint32_t parent = histogram->stacks.nodes.items[i].key.parent;
-        struct reduced_node node = nodes[parent];
-        const uint32_t *location = &locations[i];
-        uint32_t count = 1;
-        if (*location & LOCATION_ID_IS_CHAIN) {
-            location = &build->profile->chains.items[*location & ~LOCATION_ID_IS_CHAIN];
-            count = *location++;
+    struct tree_waves waves = {&stacks->items->key.parent, vec_item_bytes(stacks), STACK_FIRST,
+                               stacks->len};
+    const uint32_t *ids;
+    for (size_t count; (count = tree_waves_next(&waves, &ids));) {
+        struct path keys[WAVES_MAX_BATCH];
+        for (size_t i = 0; i < count; i++) {
+            nodes[ids[i]] = nodes[stacks->items[ids[i]].key.parent];
+            keys[i] = (struct path){locations[ids[i]], nodes[ids[i]].path};
         }
-        if (!reduced->has_callers && node.path != PATH_ROOT)
-            reduced->has_callers = !(profile_location(build->profile, *location)->flags &
-                                     (LOCATION_MARKER | LOCATION_NOTE));
-        for (; count; count--, location++)
-            add_frame(build, reduced, &node, *location);
-        nodes[i] = node;
+        table_prefetch(&reduced->paths, keys, sizeof(*keys), count);
+        for (size_t i = 0; i < count; i++)
+            nodes[ids[i]] = reduce_node(build, reduced, nodes[ids[i]], &locations[ids[i]]);
     }
     return nodes;
 }
@@ -219,10 +234,17 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     AUTO_FREE struct reduced_node *nodes = reduce_nodes(build, job, &reduced);
     if (build->profile->needs & NEED_HOLDINGS && job == 0) /* the others have no holdings */
         build->reused_bytes = cut_allocators(build, job, &reduced, nodes);
+    size_t node_count = histogram->stacks.nodes.len;
+    stacks_free(&histogram->stacks);
+    vec_free(&build->locations[job].of_node);
+    if (job) /* only the first worker's are looked up again */
+        hash_index_free(&reduced.paths.index);
 
     struct cell_queue queue = {&reduced.cells};
     vec_foreach(cell, &histogram->cells) {
         const struct reduced_node *node = &nodes[cell->key.stack];
+        if (vec_last(&histogram->cells) - cell >= CELLS_AHEAD)
+            __builtin_prefetch(&nodes[cell[CELLS_AHEAD].key.stack]);
         enum filter_kind kind = rejected_by(build, cell, nodes);
         if (kind == FILTER_KINDS) {
             struct cell_key key = cell->key;
@@ -239,16 +261,36 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
     cell_queue_flush(&queue);
     if (reduced.cells.len == 0)
         add_misses(build, histogram, &reduced, nodes);
-    for (size_t i = 0; build->scan.spool && i < histogram->stacks.nodes.len; i++)
+    for (size_t i = 0; build->scan.spool && i < node_count; i++)
         vec_push(&build->scan.spool->shards[job].stacks,
                  frame_filter_rejects(&build->filter, nodes[i].match) == FILTER_KINDS
                      ? nodes[i].path
                      : SPOOL_DROPPED);
     table_free(&reduced.notes);
-    stacks_free(&histogram->stacks);
     table_free(&histogram->cells);
+    if (job)
+        hash_index_free(&reduced.cells.index);
     build->reduced[job] = reduced;
     return scan_advance(&build->scan, 0, err);
+}
+
+uint32_t *profile_add_paths(struct profile *profile, const struct path *paths, size_t path_count,
+                            const uint32_t *locations) {
+    uint32_t *added = xnew(uint32_t, path_count);
+    struct tree_waves waves = {&paths->parent, sizeof(*paths), PATH_ROOT + 1, path_count};
+    const uint32_t *ids;
+    for (size_t count; (count = tree_waves_next(&waves, &ids));) {
+        struct path keys[WAVES_MAX_BATCH];
+        for (size_t i = 0; i < count; i++) {
+            struct path path = paths[ids[i]];
+            keys[i] = (struct path){locations ? locations[path.location] : path.location,
+                                    added[path.parent]};
+        }
+        table_prefetch(&profile->paths, keys, sizeof(*keys), count);
+        for (size_t i = 0; i < count; i++)
+            added[ids[i]] = table_intern(&profile->paths, &keys[i]);
+    }
+    return added;
 }
 
 /* `shard` is the histogram's in the spool, or NULL. */
@@ -291,12 +333,8 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
                                     .left_out = reduced->left_out};
         return;
     }
-    AUTO_FREE uint32_t *paths = xnew(uint32_t, reduced->paths.len);
-    for (size_t i = PATH_ROOT + 1; i < reduced->paths.len; i++) {
-        struct path path = reduced->paths.items[i].key;
-        path.parent = paths[path.parent];
-        paths[i] = table_intern(&profile->paths, &path);
-    }
+    AUTO_FREE uint32_t *paths =
+        profile_add_paths(profile, &reduced->paths.items->key, reduced->paths.len, NULL);
     for (size_t i = 0; shard && i < shard->stacks.len; i++)
         if (shard->stacks.items[i] != SPOOL_DROPPED)
             shard->stacks.items[i] = paths[shard->stacks.items[i]];

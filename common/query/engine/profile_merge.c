@@ -40,16 +40,13 @@ static uint32_t translate_location(const struct translation *ids, struct code_lo
     return table_intern(&whole->locations, &location);
 }
 
-static void translate_paths(const struct translation *ids) {
+static uint32_t *translate_paths(const struct translation *ids) {
     const struct profile *part = ids->part;
     AUTO_FREE uint32_t *locations = xnew(uint32_t, part->locations.len);
     for (uint32_t id = 0; id < part->locations.len; id++)
         locations[id] = translate_location(ids, *profile_location(part, id));
-    for (uint32_t id = PATH_ROOT + 1; id < part->paths.len; id++) {
-        const struct path *own = profile_path(part, id);
-        struct path path = {locations[own->location], ids->paths[own->parent]};
-        ids->paths[id] = table_intern(&ids->profile_merge->profile->paths, &path);
-    }
+    return profile_add_paths(ids->profile_merge->profile, &part->paths.items->key, part->paths.len,
+                             locations);
 }
 
 static void translate_labels(const struct translation *ids, uint32_t host_number) {
@@ -123,13 +120,12 @@ int profile_merge_add(struct profile_merge *profile_merge, const struct profile 
         return error_set(err, ERROR_LIMIT, "the inputs have over %d events", METADATA_MAX_EVENTS);
     AUTO_FREE uint32_t *strings = xnew(uint32_t, part->strings.all.len);
     AUTO_FREE uint32_t *labels = xnew(uint32_t, part->labels.len);
-    AUTO_FREE uint32_t *paths = xnew(uint32_t, part->paths.len);
     AUTO_FREE uint16_t *events = xnew(uint16_t, part->metadata.events.len);
-    struct translation ids = {profile_merge, part, strings, labels, paths, events};
+    struct translation ids = {profile_merge, part, strings, labels, .events = events};
     for (uint32_t id = 0; id < part->strings.all.len; id++)
         strings[id] = strings_intern(&whole->strings, profile_text(part, id));
     translate_labels(&ids, profile_merge_add_metadata(profile_merge, part, name, session, events));
-    translate_paths(&ids);
+    AUTO_FREE uint32_t *paths = ids.paths = translate_paths(&ids);
 
     add_cells(&ids, &part->cells, !part->task_cells.len && !part->spool, &whole->cells);
     add_cells(&ids, &part->task_cells, true, &whole->task_cells);

@@ -20,6 +20,7 @@ common_sources += files(
   'stored_holdings.c',
   'stored_modules.c',
   'stored_plan.c',
+  'stored_stacks.c',
   'stored_wakers.c',
   'wakeups.c',
 )

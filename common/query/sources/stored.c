@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/human.h"
 #include "base/json.h"
 #include "query/context.h"
@@ -77,18 +78,9 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     if (r < 0 && !open->deleted)
         return r;
 
-    const struct catalog *catalog = &open->slice.catalog;
+    struct catalog *catalog = &open->slice.catalog;
     module_uses_find(&open->modules, &pass->stored->modules, catalog, query->frames);
-    vec_resize(&open->traits,
-               MAX(query->needs & NEED_CALLERS ? 0 : catalog->nodes.len, STACK_FIRST));
-    uint8_t *traits = open->traits.items;
-    traits[STACK_TRUNCATED] = STACK_IS_TRUNCATED;
-    for (size_t i = STACK_FIRST; i < open->traits.len; i++) {
-        struct module_use use = module_use_of(&open->modules, &catalog->nodes.items[i]);
-        traits[i] =
-            (uint8_t)((traits[catalog->nodes.items[i].parent] & ~STACK_HIDES_LEAF) |
-                      (use.is_noted ? STACK_HAS_NOTE : 0) | (use.is_shown ? 0 : STACK_HIDES_LEAF));
-    }
+    slice_stacks_make(&open->stacks, catalog, &open->modules, query, pass->stored->modules.seed);
     return scan_advance(pass->scan, 0, err);
 }
 
@@ -343,7 +335,7 @@ static int run_batch(struct pass *pass, struct error *err) {
         slice_free(&open->slice);
         vec_free(&open->modules.of_module);
         vec_free(&open->events);
-        vec_free(&open->traits);
+        slice_stacks_free(&open->stacks);
         counted_slice_free(&open->counted);
         waker_modules_free(&open->wakers.modules);
     }
@@ -576,6 +568,7 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
     struct stored *stored = xnew(struct stored, 1);
     AUTO(source_freep) struct source *source = &stored->source;
     stored->source.ops = &ops;
+    stored->modules.seed = hash_mix((uintptr_t)stored, (uint64_t)monotonic_ns());
     stored->source.session = keep(stored, options->session);
     stored->source.warning = keep(stored, options->warning);
     stored->source.tree = stored->tree = tree;

@@ -4,17 +4,12 @@
 #include "query/counting.h"
 #include "query/scan.h"
 #include "query/sources/stored_plan.h"
+#include "query/sources/stored_stacks.h"
 #include "query/sources/stored_wakers.h"
 #include "store/samples.h"
 #include "store/slice.h"
 #include "store/spans.h"
 #include "store/totals.h"
-
-enum stack_trait {
-    STACK_IS_TRUNCATED = 1 << 0,
-    STACK_HAS_NOTE = 1 << 1,
-    STACK_HIDES_LEAF = 1 << 2,
-};
 
 struct open_slice {
     struct slice slice;
@@ -22,7 +17,7 @@ struct open_slice {
     bool deleted;
     struct module_uses modules;
     VEC(uint32_t) events; /* the metadata's ids for the slice's */
-    VEC(uint8_t) traits;  /* of each stack, unless the query needs callers */
+    struct slice_stacks stacks;
     struct counted_slice counted;
     uint32_t state_module;      /* for wall time: the source's id for MODULE_STATE */
     uint32_t no_stack_module;   /* and for NO_STACK_MODULE */
@@ -38,22 +33,15 @@ struct block_job {
     bool damaged; /* as its worker found */
 };
 
-/* What one of a slice's stacks has become, while frames may yet be added to it. */
-struct partial_stack {
-    uint32_t stack; /* the histogram's: its notes, and its frames if the query needs callers */
-    uint32_t leaf;  /* the slice's node of the innermost frame that is shown, or else its root */
-};
-
 /* One thread's. All zeroes is ready for use; `slice` must be cleared when that is freed. */
 struct block_worker {
     struct block_reader reader;
-    struct stored_sample *samples;
     struct stored_spans spans;
     struct stored_totals totals;
     VEC(uint64_t) buckets;          /* the query's, for the first steps of a block of totals */
     const struct open_slice *slice; /* that the translations are for */
-    VEC(uint32_t) labels, stacks, lineage;
-    VEC(struct partial_stack) partial; /* for each stack, unless the slice's modules are plain */
+    VEC(uint32_t) labels;
+    struct known_stacks known;
     struct waker_cache wakers;
     uint64_t borrowed_ns;
 };

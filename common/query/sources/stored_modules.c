@@ -1,5 +1,7 @@
 #include "query/sources/stored_modules.h"
 
+#include <xxhash.h>
+
 /* Once it is known to be shown, the runtime's own code is the same as any other in its file. */
 static void put_identity(struct buffer *out, const struct module *module) {
     struct module plain = *module;
@@ -37,15 +39,14 @@ static struct module_use choose_use(const struct module *module, enum frames_mod
 void module_uses_find(struct module_uses *uses, const struct stored_modules *modules,
                       const struct catalog *catalog, enum frames_mode mode) {
     AUTO(buffer_free) struct buffer identity = {};
-    uses->is_plain = true;
     vec_foreach(module, &catalog->modules) {
         struct module_use use = choose_use(module, mode);
         if (module->path && (use.is_shown || use.is_noted)) {
             put_identity(&identity, module);
             uint32_t id = strings_find_bytes(&modules->identities, identity.data, identity.len);
             use.id = id == UINT32_MAX ? UNWIND_NO_MODULE : id;
+            use.digest = XXH3_64bits_withSeed(identity.data, identity.len, modules->seed);
         }
-        uses->is_plain &= use.is_shown && !use.is_noted;
         uses->languages |= module->kind == MODULE_LANGUAGE ? 1U << module->language : 0;
         vec_push(&uses->of_module, use);
     }

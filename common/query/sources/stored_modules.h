@@ -14,6 +14,7 @@ struct stored_module {
 
 /* All zeroes is empty. */
 struct stored_modules {
+    uint64_t seed; /* of all digests */
     struct strings identities, text;
     VEC(struct stored_module) all;
 };
@@ -23,11 +24,11 @@ struct module_use {
     uint32_t id; /* the source's, or UNWIND_NO_MODULE; it has none if it is not shown or noted */
     bool is_shown;
     bool is_noted; /* a stack that has it gets a note: see LOCATION_NOTE */
+    uint64_t digest;
 };
 
 struct module_uses {
     VEC(struct module_use) of_module;
-    bool is_plain;      /* all are shown, and none is noted */
     unsigned languages; /* a bit for each that it has a module of */
 };
 
