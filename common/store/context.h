@@ -26,6 +26,9 @@ struct death {
     bool is_oom_kill;
 };
 
+/* A process that lives is given a new size within this time. */
+#define SIZE_MAX_AGE_USEC INT64_C(720000000)
+
 /* The memory of a process at one instant. The first two make up its resident size. */
 struct process_size {
     int64_t time_usec;

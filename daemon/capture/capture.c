@@ -19,6 +19,10 @@
 
 #define RESTRICTED_SLOTS UINT64_C(0xf0f0f0f0f0f0f0f0)
 
+/* How many sizes of processes are read in a round, besides one for each CPU; and for a query. */
+#define SIZE_READS 12
+#define ASKED_SIZE_READS 64
+
 #define STUCK_NS (5 * NS_PER_SEC)
 
 _Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "notifications can name every slot");
@@ -300,6 +304,38 @@ static void await_containers(struct capture *capture) {
     task_table_take_names(&capture->tasks);
 }
 
+/* Gives up the lock meanwhile. The processes of a simulation do not exist. */
+static void read_sizes(struct capture *capture, session_mask asked) {
+    struct reader *reader = &capture->reader;
+    struct thread_map *map = &capture->tasks.map;
+    struct size_round round = {reader->context.live, asked,
+                               reader->cpus + (asked ? ASKED_SIZE_READS : SIZE_READS)};
+    if (round.live && !capture->options.sources)
+        size_round_plan(&round, map, monotonic_ns());
+    if (!round.reads.len)
+        return;
+    unlock(capture);
+    size_round_read(&round);
+    lock(capture);
+    if (size_round_has_news(&round, map))
+        reader_drain(reader, false);
+    round.live &= reader->context.live;
+    size_round_apply(&round, map, reader->merge.horizon_ns);
+}
+
+void capture_read_sizes(struct capture *capture) {
+    lock(capture);
+    read_sizes(capture, 0);
+    unlock(capture);
+}
+
+struct session_memory capture_memory(struct capture *capture, unsigned slot) {
+    lock(capture);
+    struct session_memory memory = process_sizes_sum(&capture->tasks.map, slot);
+    unlock(capture);
+    return memory;
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -350,6 +386,7 @@ static int start_locked(struct capture *capture, const struct capture_request *r
         wall_settle(&reader->context.wall, reader->context.wall.sessions | session, now_ns);
     /* This sends the first tick, and has the sleepers' stacks read. */
     reader_drain(reader, request->off_cpu);
+    read_sizes(capture, session);
     return 0;
 }
 
@@ -417,6 +454,7 @@ void capture_stop(struct capture *capture, unsigned slot) {
         stack_reader_wait(capture->stack_reader);
         lock(capture);
     }
+    read_sizes(capture, SLOT_MASK(slot));
     struct message stop = send_barrier(capture, MESSAGE_STOP, slot);
     leave(capture, slot, stop.time_ns);
     unlock(capture);
@@ -428,6 +466,7 @@ void capture_stop(struct capture *capture, unsigned slot) {
 
 bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting) {
     lock(capture);
+    read_sizes(capture, SLOT_MASK(slot));
     uint64_t serial = capture->reader.context.live & SLOT_MASK(slot)
                           ? send_barrier(capture, MESSAGE_SYNC, slot).serial
                           : 0;

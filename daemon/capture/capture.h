@@ -7,6 +7,7 @@
 #include "capture/priority.h"
 #include "pubsub/pubsub.h"
 #include "record/recorder.h"
+#include "tasks/process_sizes.h"
 
 struct capture_options {
     struct writer *writer;
@@ -43,6 +44,12 @@ void capture_stop(struct capture *capture, unsigned slot);
 /* Puts all that has happened by now on disk, but for `*ret_waiting` samples that still wait for an
  * image. False if the session is stopping. */
 bool capture_sync(struct capture *capture, unsigned slot, size_t *ret_waiting);
+
+/* Reads the sizes of the processes that are due for that. It is to be called about once a second.
+ */
+void capture_read_sizes(struct capture *capture);
+
+struct session_memory capture_memory(struct capture *capture, unsigned slot);
 
 /* The sessions that have no task left. */
 session_mask capture_emptied(struct capture *capture);

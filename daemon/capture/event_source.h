@@ -51,6 +51,7 @@ struct source_context {
     /* Set by the sources. */
     bool has_losses; /* so the next tick is to have the sessions' CPU usage */
     bool samples_cgroups;
+    bool chooses_pages; /* for --memory, so that page faults need not be sampled */
     struct error netlink_failure;
     read_thread_fn read_thread; /* NULL to read /proc; set before the reader starts, if at all */
     int read_thread_fd;

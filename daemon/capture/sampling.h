@@ -17,3 +17,6 @@ struct sampling {
     enum stack_mode stacks;
     uint32_t stack_size_bytes; /* a multiple of 8 */
 };
+
+/* All sessions share the stacks of page faults. */
+#define FAULT_SAMPLING ((struct sampling){0, STACKS_DWARF, SAMPLING_STACK_BYTES})

@@ -35,6 +35,7 @@ enum process_part {
     PART_THREADS,
     PART_MAPS,
     PART_MEMORY,
+    PART_PAGES,
 };
 
 static inline struct io_resource process_resource(int32_t pid, enum process_part part) {

@@ -114,6 +114,39 @@ int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret) 
     return 0;
 }
 
+int procfs_resident(int32_t tid, struct proc_memory *ret) {
+    char text[160], *at = text;
+    snprintf(text, sizeof(text), "/proc/%" PRId32 "/statm", tid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+    if (length < 0)
+        return -errno;
+    text[length] = '\0';
+    uint64_t pages[3]; /* mapped, resident, and those of them that are of files */
+    for (size_t i = 0; i < ARRAY_LEN(pages); i++)
+        pages[i] = strtoull(at, &at, 10);
+    if (!pages[0])
+        return -ESRCH;
+    ret->anonymous_bytes = (pages[1] - MIN(pages[2], pages[1])) * (uint64_t)getpagesize();
+    ret->file_bytes = pages[2] * (uint64_t)getpagesize();
+    return 0;
+}
+
+int procfs_memory(int32_t tid, struct buffer *scratch, struct proc_memory *ret) {
+    int r = read_task_file(tid, tid, "status", scratch);
+    if (r < 0)
+        return r;
+    char *text = buffer_text(scratch);
+    if (!strstr(text, "\nRssAnon:"))
+        return -ESRCH;
+    *ret = (struct proc_memory){
+        read_number(text, "\nRssAnon:") * KIB,
+        (read_number(text, "\nRssFile:") + read_number(text, "\nRssShmem:")) * KIB,
+        read_number(text, "\nVmSwap:") * KIB,
+    };
+    return 0;
+}
+
 const char *procfs_cgroup(int32_t pid, int32_t tid, struct buffer *scratch) {
     if (read_task_file(pid, tid, "cgroup", scratch) < 0)
         return "";

@@ -39,6 +39,15 @@ struct proc_status {
 /* Unlike the reading of stat and maps, this takes no lock that the task can hold for long. */
 int procfs_status(int32_t tid, struct buffer *scratch, struct proc_status *ret);
 
+struct proc_memory {
+    uint64_t anonymous_bytes, file_bytes, swapped_bytes; /* shared memory counts as a file's */
+};
+
+/* Neither takes a lock of the process's. The first costs half as much, and leaves the swapped bytes
+ * alone. A task without memory gives -ESRCH. */
+int procfs_resident(int32_t tid, struct proc_memory *ret);
+int procfs_memory(int32_t tid, struct buffer *scratch, struct proc_memory *ret);
+
 /* Whether an ordinary user's thread has made itself undumpable. False if it has exited. */
 bool procfs_is_undumpable(int32_t tid);
 

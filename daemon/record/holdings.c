@@ -147,7 +147,7 @@ void holdings_trace_heap(struct recording *recording, const struct modules *modu
         holdings_trace(recording, holder, &sample->value.address, 1, modules, sample, stack);
 }
 
-static void drop_holder(struct holdings *holdings, struct holder *holder) {
+void holder_drop(struct holdings *holdings, struct holder *holder) {
     holdings->count -= holder->all.len;
     table_free(&holder->all);
     table_remove(&holdings->holders, holder);
@@ -169,7 +169,7 @@ void holdings_end_process(struct recording *recording, int32_t pid, int64_t time
             store_release(recording, holder, holding, holding->bytes,
                           MAX(time_ns, holding->taken_ns), CHANGE_END);
         }
-        drop_holder(&recording->holdings, holder);
+        holder_drop(&recording->holdings, holder);
     }
 }
 

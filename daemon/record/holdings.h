@@ -41,7 +41,8 @@ struct holder {
     struct page_check *check; /* that is under way, or NULL */
     int32_t tid;              /* of the last take */
     bool is_sampled;          /* its pages are not the chosen ones */
-    unsigned failures;        /* of the last checks */
+    bool uses_mremap, has_shrunk;
+    unsigned failures; /* of the last checks */
     int64_t checked_ns, due_ns, wholly_checked_ns;
     int64_t expected_bytes; /* its anonymous memory, if only what is known of has been released */
 };
@@ -56,6 +57,9 @@ struct holdings *recording_holdings(struct recording *recording);
 
 /* NULL if the process has none. Holders move when one is added or ends. */
 struct holder *holder_find(struct recording *recording, enum holding_event event, int32_t pid);
+
+/* Without a release. */
+void holder_drop(struct holdings *holdings, struct holder *holder);
 
 /* Replaces what is at that key. Returns NULL, with a loss, if there is no room. */
 struct holder *holdings_take(struct recording *recording, struct holder_key owner,

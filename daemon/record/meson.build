@@ -15,6 +15,7 @@ daemon_sources += files(
   'recording_entries.c',
   'recording_spans.c',
   'recording_totals.c',
+  'resident_memory.c',
   'runtimes.c',
   'sample_processor.c',
   'sample_stacks.c',

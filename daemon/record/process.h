@@ -55,14 +55,15 @@ struct process {
 
     /* The task table's. */
     uint32_t threads, live_threads;
-    int32_t first_tid;        /* its threads form a list, 0-terminated */
-    int32_t last_tid;         /* whose exit ended it, until that has been announced */
-    int32_t fatal_status;     /* of a thread that a signal killed */
-    session_mask sessions;    /* that cover all of it, by its pid or its descent */
-    session_mask dormant;     /* those of them that wait for its next exec */
-    session_mask partial;     /* that cover some of its threads, or once did */
-    session_mask barred;      /* whose users may not see it, or are not yet known to */
-    session_mask sampled;     /* that have samples of it, and so are to hear of its exit */
+    int32_t first_tid;     /* its threads form a list, 0-terminated */
+    int32_t last_tid;      /* whose exit ended it, until that has been announced */
+    int32_t fatal_status;  /* of a thread that a signal killed */
+    session_mask sessions; /* that cover all of it, by its pid or its descent */
+    session_mask dormant;  /* those of them that wait for its next exec */
+    session_mask partial;  /* that cover some of its threads, or once did */
+    session_mask barred;   /* whose users may not see it, or are not yet known to */
+    session_mask sampled;  /* that have samples of it, and so are to hear of its exit */
+    struct size_state size;
     bool described;           /* the processor has been sent its mappings */
     bool awaited;             /* and samples wait until it has */
     uint32_t mappings;        /* that it was sent; the kernel does not tell of their removal */
@@ -70,8 +71,7 @@ struct process {
     int64_t known_ns;         /* when it was born, or first seen */
     int64_t dumpable_ns;      /* when it was last seen to be so */
     uint64_t cpu_ns;          /* its CPU time, as last read */
-    struct size_state size;
-    uint64_t scan; /* the last that described it or the parent that it was forked from */
+    uint64_t scan;            /* the last that described it or the parent that it was forked from */
 
     /* The queue's. */
     bool is_sent;

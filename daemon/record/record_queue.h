@@ -57,6 +57,10 @@ static inline bool value_is_sampled(const struct sample_value *value) {
     return value->type < VALUE_WAIT;
 }
 
+static inline bool value_is_resident(const struct sample_value *value) {
+    return value->type == VALUE_PAGES || value->type == VALUE_FAULT;
+}
+
 static inline bool value_is_take(const struct sample_value *value) {
     return value->type > VALUE_WAIT;
 }

@@ -6,6 +6,7 @@
 #include "record/sample_processor.h"
 
 #define RUNTIMES_TIMEOUT_NS NS_PER_SEC
+#define PAGES_TIMEOUT_NS (2 * NS_PER_SEC)
 #define TIMEOUT_NS (10 * NS_PER_SEC)
 
 struct outcome {
@@ -46,6 +47,11 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
         monotonic_ns() - barrier->time_ns < RUNTIMES_TIMEOUT_NS)
         return false;
     if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
+        return false;
+    /* No ticks come for a session that stops. */
+    if (resident_awaits(&processor->resident, barrier->sessions & processor->live, barrier->time_ns,
+                        barrier->type == MESSAGE_STOP ? INT64_MAX : processor->present_ns) &&
+        monotonic_ns() - barrier->time_ns < PAGES_TIMEOUT_NS)
         return false;
     if (barrier->type == MESSAGE_STOP) {
         samples_retry(processor, barrier->sessions, INT64_MAX);
@@ -123,6 +129,8 @@ int recorder_new(struct writer *writer, struct io_pool *io_pool, size_t queue_li
         sample_processor_new(recorder->cache, recorder->perf_maps, &recorder->queue.bounds);
     recorder->processor->containers =
         container_cache_new(&(struct container_cache_options){io_pool, "", on_settled, recorder});
+    recorder->processor->resident =
+        (struct resident_memory){recorder->processor->recordings, io_pool, on_settled, recorder};
     process_memory_set_pool(recorder->processor->stacks.memory, io_pool);
     recorder->processor->languages.runtimes =
         (struct runtimes){io_pool, on_settled, recorder, .modules = &recorder->processor->modules};

@@ -1,7 +1,6 @@
 #include "record/sample_processor.h"
 
 #include "maps/moved_code.h"
-#include "record/holdings.h"
 
 #define WAITING_MAX_NS (30 * NS_PER_SEC)
 #define QUERY_TIMEOUT_NS (5 * NS_PER_SEC)
@@ -29,6 +28,7 @@ struct sample_processor *sample_processor_new(struct image_cache *cache,
     processor->languages.runtimes.modules = &processor->modules;
     processor->spans =
         (struct wall_spans){processor->recordings, &processor->modules, &processor->languages};
+    processor->resident.recordings = processor->recordings;
     sample_stacks_init(&processor->stacks, bounds, image_of, processor);
     return processor;
 }
@@ -67,6 +67,7 @@ void sample_processor_forget(struct sample_processor *processor, struct process 
 void sample_processor_free(struct sample_processor *processor) {
     programs_leave(processor, TAKE(processor->live, 0));
     samples_free(processor);
+    resident_leave(&processor->resident, ~(session_mask)0);
     wall_spans_free(&processor->spans);
     language_frames_free(&processor->languages);
     sample_stacks_free(&processor->stacks);
@@ -167,7 +168,8 @@ static void take_sample(struct sample_processor *processor, struct message *mess
             recording_expect_sample(processor->recordings[slot], &sample->value);
     else if (value_is_take(&sample->value))
         mask_foreach(slot, message->sessions & processor->live)
-            holdings_take_heap(processor->recordings[slot], sample);
+            (value_is_resident(&sample->value) ? resident_take : holdings_take_heap)(
+                processor->recordings[slot], sample);
     mask_foreach(slot, message->sessions & processor->live)
         recording_note_cgroup(processor->recordings[slot], sample->cgroup, message->time_ns);
     if (process && unlikely(message->sessions & ~process->program.told))
@@ -215,6 +217,11 @@ static void start(struct sample_processor *processor, const struct message *mess
     kernel_code_start(&processor->kernel, processor->present_ns);
 }
 
+static void take_size(struct recording *recording, const struct message *message) {
+    recording_add_size(recording, &message->size, message->time_ns);
+    resident_note_size(recording, &message->size);
+}
+
 static void take_for_session(struct recording *recording, const struct message *message,
                              session_mask session) {
     if (message->type == MESSAGE_COUNTS)
@@ -224,7 +231,9 @@ static void take_for_session(struct recording *recording, const struct message *
     else if (message->type == MESSAGE_DEATH)
         recording_add_death(recording, &message->death, message->time_ns);
     else if (message->type == MESSAGE_SIZE)
-        recording_add_size(recording, &message->size, message->time_ns);
+        take_size(recording, message);
+    else if (message->type == MESSAGE_HOLDING && message->holding.action == HOLDING_MOVE)
+        resident_move(recording, &message->holding, message->time_ns);
     else if (message->type == MESSAGE_HOLDING)
         holdings_take_message(recording, &message->holding, message->time_ns);
     else if (message->type == MESSAGE_GAP)
@@ -297,6 +306,7 @@ void sample_processor_take(struct sample_processor *processor, struct message *m
         other_stacks_expire(&processor->stacks.others, message->time_ns);
         runtimes_end_idle(&processor->languages.runtimes, message->time_ns - IDLE_READER_NS);
         samples_retry(processor, processor->live, message->time_ns - WAITING_MAX_NS);
+        resident_tick(&processor->resident, message->sessions & processor->live, message->time_ns);
         sample_processor_tick(processor, message->sessions, message->time_ns, false);
         break;
     case MESSAGE_SYNC:
@@ -331,6 +341,7 @@ void sample_processor_tick(struct sample_processor *processor, session_mask sess
 
 void sample_processor_stop(struct sample_processor *processor, session_mask sessions,
                            int64_t time_ns) {
+    resident_leave(&processor->resident, sessions);
     mask_foreach(slot, sessions & processor->live)
         recording_finish(TAKE_PTR(processor->recordings[slot]), time_ns);
     processor->generated.live = processor->live &= ~sessions;

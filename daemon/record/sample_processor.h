@@ -6,6 +6,7 @@
 #include "record/kernel_code.h"
 #include "record/language_frames.h"
 #include "record/programs.h"
+#include "record/resident_memory.h"
 #include "record/sample_stacks.h"
 #include "record/wall_spans.h"
 
@@ -44,6 +45,7 @@ struct sample_processor {
     struct language_frames languages;
     struct programs programs;
     struct wall_spans spans;
+    struct resident_memory resident;
     struct sample_stacks stacks;
     uint32_t blocker; /* what the last trace stopped at */
 

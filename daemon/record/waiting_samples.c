@@ -1,4 +1,3 @@
-#include "record/holdings.h"
 #include "record/sample_processor.h"
 
 /* Beyond the first limit a waiting sample gives up its stack bytes; beyond the second, its names.
@@ -189,7 +188,8 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
             recording_add_sample(processor->recordings[slot], &processor->modules, &named, &stack);
     else if (value_is_take(&named.value))
         mask_foreach(slot, message->sessions & processor->live)
-            holdings_trace_heap(processor->recordings[slot], &processor->modules, &named, &stack);
+            (value_is_resident(&named.value) ? resident_trace : holdings_trace_heap)(
+                processor->recordings[slot], &processor->modules, &named, &stack);
     return true;
 }
 

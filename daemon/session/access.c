@@ -105,6 +105,10 @@ static int check_allowed(const struct session *session, const struct limits *lim
         return r;
     if (session->settings.off_cpu)
         r = check_switch_cost("off-cpu", limits->user_off_cpu, limits->bpf == CHOICE_YES, err);
+    if (r >= 0 && session->settings.memory && limits->bpf != CHOICE_YES)
+        r = error_set(err, ERROR_DENIED,
+                      "without BPF, --memory slows every page fault on this host, so it is for "
+                      "administrators; use sudo");
     if (r >= 0 && session->settings.counts)
         r = check_switch_cost("count", limits->user_count,
                               is_cheap_to_count(&session->counted, limits), err);

@@ -89,6 +89,8 @@ void manager_read_context(struct manager *manager, const struct session *ending)
         sessions.ending |= session == ending ? SLOT_MASK(session->slot) : 0;
         mark_deploys(session, now_ns);
     }
+    if (sessions.live && now_ns >= manager->monitor.due_ns)
+        capture_read_sizes(manager->capture);
     context_monitor_run(&manager->monitor, &sessions, now_ns);
 }
 

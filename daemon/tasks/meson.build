@@ -5,6 +5,7 @@ daemon_sources += files(
   'near_containers.c',
   'proc_reconcile.c',
   'proc_scan.c',
+  'process_sizes.c',
   'selector.c',
   'task_table.c',
   'thread_map.c',

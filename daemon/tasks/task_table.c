@@ -147,8 +147,12 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
         process->described |= inherited.described;
     if (is_process && !again)
         process->dormant |= inherited.dormant;
-    if (is_process && !known)
+    if (is_process && !known) {
         process->barred = inherited.barred;
+        process->size.inherited_bytes =
+            inherited.size.anonymous_bytes + inherited.size.swapped_bytes
+                ?: inherited.size.inherited_bytes;
+    }
     struct map_thread *thread = thread_map_thread(map, sideband->tid);
     if (!thread || !thread->dead || thread->died_ns <= sideband->time_ns)
         thread = thread_map_add_thread(map, sideband->pid, sideband->tid, sideband->time_ns);
@@ -285,6 +289,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
         apply_exec(map, sideband);
         if (!sideband->text[0])
             return; /* netlink's, which comes after the new program's first mappings */
+        process->size.inherited_bytes = process->size.quiet_reads = 0;
         wake_dormant(map, process, sideband->time_ns);
         process->described |= tell;
         process->awaited &= !tell;

@@ -1,6 +1,7 @@
 #include "tasks/thread_map.h"
 
 #include "tasks/announce.h"
+#include "tasks/process_sizes.h"
 
 /* A large process may free its memory between the ring's record of its exit and the notice. */
 #define NOTICE_TIMEOUT_NS (5 * NS_PER_SEC)
@@ -85,6 +86,7 @@ void thread_map_note_sample(struct thread_map *map, struct process *process,
     if (thread)
         thread->sampled |= sessions;
     process->sampled |= sessions;
+    process->size.sampled_ns = time_ns;
 }
 
 struct former_thread *thread_map_remember(struct thread_map *map, const struct map_thread *thread) {
@@ -115,6 +117,7 @@ void thread_map_exit(struct thread_map *map, struct map_thread *thread, int64_t 
     if (--process->live_threads == 0) {
         process->last_tid = thread->key;
         map->departed |= process->sessions | process->partial;
+        process_sizes_end(map, process, time_ns);
         if (process->is_sent)
             send_exit(map, process, 0, process->sampled, time_ns);
     }
@@ -189,6 +192,7 @@ void thread_map_leave(struct thread_map *map, session_mask sessions, bool keep_a
         process->partial &= ~sessions;
         process->barred &= ~sessions;
         process->sampled &= ~sessions;
+        process->size.told &= ~sessions;
         if (process->sessions || process->partial || keep_all)
             continue;
         /* They are only let go, so the recorder must not be told of an exit. */

@@ -71,6 +71,10 @@ struct thread_map {
     VEC(struct dead_thread) dead_threads;
     size_t population[MAX_LIVE_SESSIONS]; /* processes and listed threads, dead ones included */
 
+    /* For process_sizes.c. */
+    size_t next_size;
+    int64_t grown_bytes[MAX_LIVE_SESSIONS];
+
     /* For an owner who keeps a copy of who is covered by id or descent, and empties these. */
     bool is_copied;
     bool has_changed;    /* other than by forks */

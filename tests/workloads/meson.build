@@ -9,6 +9,7 @@ foreach name : [
   'crowd',
   'generator',
   'holders',
+  'leaker',
   'periodic',
   'puppet',
   'sample',

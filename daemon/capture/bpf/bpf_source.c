@@ -7,6 +7,7 @@ static struct bpf_source *bpf_of(struct event_source *source) {
 static void bpf_init(struct event_source *source) {
     struct source_context *context = source->context;
     context->wall.is_summed = context->tasks->map.is_copied = true;
+    context->chooses_pages = true;
     context->installer =
         (struct probe_installer){probe_install, bpf_map__fd(bpf_of(source)->programs->maps.probes)};
     context->read_thread = sleeper_read;
@@ -31,6 +32,7 @@ static int bpf_open(struct event_source *source, const struct capture_request *r
     struct bpf_source *bpf = bpf_of(source);
     members_open(bpf, request->target, session);
     bpf->wall |= request->off_cpu ? session : 0;
+    bpf->memory |= request->memory ? session : 0;
     bpf->wall_sampling[__builtin_ctzll(session)] = request->sampling;
     int r = outputs_open(bpf, request, session, err);
     if (r >= 0)
@@ -46,6 +48,7 @@ static void bpf_close(struct event_source *source, session_mask sessions) {
     struct bpf_source *bpf = bpf_of(source);
     bool was_watching = (bpf->wall | bpf->counting) & sessions;
     bpf->wall &= ~sessions;
+    bpf->memory &= ~sessions;
     bpf->counting &= ~sessions;
     bpf->counting_tasks &= ~sessions;
     members_close(bpf, sessions);

@@ -31,6 +31,7 @@ struct bpf_source {
 
     /* outputs.c */
     struct stream_program program;
+    session_mask memory;
     struct stream *outputs[MAX_OUTPUTS], *banks[MAX_BANKS]; /* NULL where there is none */
 
     /* waits.c */

@@ -51,6 +51,7 @@ static int load(struct bpf_source *bpf) {
     if (!programs)
         return -errno;
     programs->rodata->cpu_count = bpf->cpu_count = (uint32_t)cpus;
+    programs->rodata->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
     uint32_t cells = CLAMP(bpf->cpu_count * CELLS_PER_CPU, LEAST_CELLS, MOST_CELLS);
     bpf_map__set_max_entries(programs->maps.even_counts, cells);
     bpf_map__set_max_entries(programs->maps.odd_counts, cells);
@@ -124,6 +125,8 @@ int programs_attach(struct bpf_source *bpf, struct error *err) {
         {programs->on_waking, &links->on_waking, bpf->wall},
         {programs->on_interrupt, &links->on_interrupt, bpf->wall},
         {programs->on_rename, &links->on_rename, bpf->wall},
+        {programs->on_page_alloc, &links->on_page_alloc, bpf->memory},
+        {programs->on_placement, &links->on_placement, bpf->memory},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         if (!rows[i].users)

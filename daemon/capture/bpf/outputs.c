@@ -100,12 +100,23 @@ static int open_interrupt(struct bpf_source *bpf, struct cpu_event *cpu_event) {
     return put_event(bpf, cpu_event, OUTPUT_INTERRUPT, fd);
 }
 
+static int link_faults(struct bpf_source *bpf, struct cpu_event *cpu_event) {
+    struct attachment *attachment = cpu_event->attachment;
+    int fd = bpf_link_create(bpf_program__fd(bpf->programs->progs.on_fault), cpu_event->fd,
+                             BPF_PERF_EVENT, NULL);
+    vec_push(&attachment->fds, fd);
+    return MIN(fd, 0);
+}
+
 static int attach(struct stream_program *program, struct cpu_event *cpu_event) {
     struct bpf_source *bpf = bpf_of(program);
     struct stream *stream = cpu_event->stream;
     struct attachment *attachment = cpu_event->attachment = xnew(struct attachment, 1);
     if (stream->spec.role == ROLE_WAITS)
         return open_output(bpf, cpu_event, OUTPUT_SCHEDULER) ?: open_interrupt(bpf, cpu_event);
+
+    if (stream->spec.role == ROLE_FAULTS)
+        return open_output(bpf, cpu_event, OUTPUT_FAULTS) ?: link_faults(bpf, cpu_event);
 
     bool counts = stream->spec.role == ROLE_COUNTERS;
     uint32_t place = counts ? place_in(bpf->banks, 1, MAX_BANKS, stream)
@@ -176,9 +187,17 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
     if (context->samples_cgroups && head.tid)
         task_table_place(context->tasks, head.tid, head.cgroup);
 
+    if (head.kind == BPF_RECORD_MOVE) {
+        record_queue_holding(
+            context->tasks->map.queue, records_sessions(cpu_event), cpu_event->origin.time_ns,
+            &(struct holding_message){HOLDING_MOVE, HOLDING_RESIDENT, head.pid, head.memory.address,
+                                      head.memory.target, head.memory.size_bytes});
+        return;
+    }
+
     /* A stack is that of the task that the record is written as. */
     struct sample_message message = {};
-    bool is_sample = stream->spec.role == ROLE_SAMPLES;
+    bool is_sample = stream->spec.role != ROLE_WAITS;
     session_mask sessions = head.has_stack ? records_sessions(cpu_event) : 0;
     bool is_part = head.kind == BPF_RECORD_PART || head.kind == BPF_RECORD_PROBED;
     if (!is_sample && !is_part)
@@ -202,9 +221,13 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
         source_send_stack(context, &message);
         return;
     }
-    message.value.amount = stream->spec.attr.freq || stream->spec.budget
-                               ? head.sample.period
-                               : stream->spec.attr.sample_period;
+    if (head.kind == BPF_RECORD_FAULT)
+        message.value = (struct sample_value){VALUE_PAGES, .amount = head.memory.size_bytes,
+                                              .address = head.memory.address};
+    else
+        message.value.amount = stream->spec.attr.freq || stream->spec.budget
+                                   ? head.sample.period
+                                   : stream->spec.attr.sample_period;
     records_send_sample(cpu_event, sessions, &message);
 }
 
@@ -232,12 +255,19 @@ int outputs_open(struct bpf_source *bpf, const struct capture_request *request,
             return r;
         request->recorded[i].stream = (uint32_t)r;
     }
-    struct stream_spec spec = stream_program_waits_spec();
+    struct stream_spec spec = stream_program_faults_spec();
+    spec.program = &bpf->program;
+    int r = request->memory ? perf_use_stream(bpf->perf, spec, NULL, 0, session, err) : 0;
+    if (r < 0)
+        return r;
+    spec = stream_program_waits_spec();
     spec.program = &bpf->program;
     return request->off_cpu ? perf_use_stream(bpf->perf, spec, NULL, 0, session, err) : 0;
 }
 
 void outputs_update(struct bpf_source *bpf) {
+    bpf->settings->outputs[OUTPUT_FAULTS] =
+        (struct output_settings){lanes_of(bpf->memory), .stack = stack_limits_of(&FAULT_SAMPLING)};
     for (size_t i = OUTPUT_FIRST_SAMPLED; i < MAX_OUTPUTS; i++) {
         const struct stream *stream = bpf->outputs[i];
         struct output_settings wanted = {};

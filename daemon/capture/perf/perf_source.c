@@ -24,6 +24,10 @@ int perf_read_interrupts(struct perf_source *perf, struct error *err) {
 static void perf_prepare(struct event_source *source, const struct capture_request *request,
                          struct warnings *warnings) {
     struct error err;
+    if (request->memory && !source->context->chooses_pages)
+        vec_push(&warnings->all,
+                 xstrdup("without BPF, --memory samples page faults: it misses huge pages and what "
+                         "mremap moves, and overstates memory that is often mapped anew"));
     if (target_is_everything(request->target) && kernel_in_initial_namespace(NAMESPACE_PID) &&
         perf_read_interrupts(perf_of(source), &err) < 0)
         vec_push(&warnings->all,
@@ -113,6 +117,8 @@ static int perf_open(struct event_source *source, const struct capture_request *
         request->counters[i].index = (uint32_t)place->index;
         request->counters[i].stream = (uint32_t)r;
     }
+    if (r >= 0 && request->memory && !source->context->chooses_pages)
+        r = use_stream(perf, stream_faults_spec(), NULL, 0, session, err);
     bool wants_switches = request->off_cpu && !source->context->wall.is_summed;
     if (r >= 0 && wants_switches)
         r = use_stream(perf, stream_switches_spec(), NULL, 0, session, err);
@@ -136,6 +142,8 @@ size_t perf_source_ring_bytes(const struct capture_request *request, bool with_b
         if (!with_bpf || !count_group_is_plain(group))
             bytes += stream_ring_bytes(stream_counts_spec(&group->events));
     }
+    if (request->memory)
+        bytes += stream_ring_bytes(with_bpf ? stream_program_faults_spec() : stream_faults_spec());
     if (request->off_cpu)
         bytes += with_bpf ? stream_ring_bytes(stream_program_waits_spec())
                           : stream_ring_bytes(stream_switches_spec()) +

@@ -124,9 +124,10 @@ void records_send_sample(struct cpu_event *cpu_event, session_mask sessions,
     bool is_wait = stream->spec.role == ROLE_WAIT_STACKS, is_task = !is_idle(cpu_event);
     if (!is_task && !interrupt_code_in_chain(&stream->perf->interrupts, sample))
         return;
-    message->value.type = is_wait                   ? VALUE_WAIT
-                          : stream_is_clock(stream) ? VALUE_CPU_NS
-                                                    : VALUE_EVENTS;
+    if (!value_is_take(&message->value))
+        message->value.type = is_wait                   ? VALUE_WAIT
+                              : stream_is_clock(stream) ? VALUE_CPU_NS
+                                                        : VALUE_EVENTS;
     message->value.stream = stream->id;
     message->max_chain = stream->max_chain;
     sample->origin.cpu = cpu_event->cpu;
@@ -134,7 +135,8 @@ void records_send_sample(struct cpu_event *cpu_event, session_mask sessions,
         sample->chain = NULL;
         sample->chain_length = 0;
     }
-    if (is_task && sessions & context->wall.sessions && message->value.type != VALUE_EVENTS)
+    if (is_task && sessions & context->wall.sessions &&
+        (is_wait || message->value.type == VALUE_CPU_NS))
         message->stack = wall_sample(&context->wall, sample, is_wait);
     if (is_wait && !message->stack)
         return;
@@ -180,6 +182,9 @@ static void take_sample(struct cpu_event *cpu_event, size_t size_bytes) {
         return;
     }
     message.value.amount = stream->spec.periods.budget ? weight : message.sample.period;
+    if (stream->spec.role == ROLE_FAULTS) /* the address follows the header, the ip, ids and time */
+        message.value = (struct sample_value){
+            VALUE_FAULT, .address = load_u64(records_peek(cpu_event, size_bytes), 4)};
     records_send_sample(cpu_event, sessions, &message);
 }
 

@@ -51,6 +51,9 @@ struct stream *stream_new(struct perf_source *perf, const struct stream_spec *sp
         stream->losses = (struct sample_losses){
             LOSS_RECORDS, 0,
             "a ring of context switches was full, so some wall time is in the wrong state"};
+    if (spec->role == ROLE_FAULTS)
+        stream->losses = (struct sample_losses){
+            LOSS_RECORDS, 0, "a ring of page faults was full, so some memory has no stack"};
     if (spec->role == ROLE_WAITS)
         stream->losses = (struct sample_losses){
             LOSS_RECORDS, 0, "a ring of waits was full, so some of them have no stack or waker"};

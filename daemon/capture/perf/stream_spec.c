@@ -4,6 +4,7 @@
 #include "capture/perf/period_levels.h"
 #include "capture/perf/rate_limit.h"
 #include "capture/perf/timer_periods.h"
+#include "kernel/chosen_pages.h"
 #include "unwind/unwind.h"
 
 #define TRACKING_RING_BYTES (512 * KIB)
@@ -25,6 +26,9 @@
 #define PROGRAM_SAMPLE_BYTES (8 * KIB)
 #define PROGRAM_RING_MIN_BYTES MIB
 #define PROGRAM_WAITS_RING_BYTES (4 * MIB)
+
+#define FAULTS_RING_BYTES (8 * MIB)
+#define PROGRAM_FAULTS_RING_BYTES (2 * MIB)
 
 /* A sample without its copy of the stack, with a long call chain. */
 #define PLAIN_SAMPLE_BYTES 512
@@ -148,6 +152,16 @@ struct stream_spec stream_waits_spec(const struct sampling *sampling) {
     return spec;
 }
 
+struct stream_spec stream_faults_spec(void) {
+    struct stream_spec spec = {stacks_attr(&FAULT_SAMPLING), .ring_bytes = FAULTS_RING_BYTES,
+                               .role = ROLE_FAULTS};
+    spec.attr.type = PERF_TYPE_SOFTWARE;
+    spec.attr.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+    spec.attr.sample_period = PAGES_PER_GROUP;
+    spec.attr.sample_type |= PERF_SAMPLE_ADDR;
+    return spec;
+}
+
 static struct stream_spec for_program(struct stream_spec spec, size_t size_bytes) {
     spec.attr.sample_type = PERF_SAMPLE_RAW;
     spec.attr.sample_regs_user = spec.attr.sample_stack_user = 0;
@@ -180,6 +194,13 @@ struct stream_spec stream_program_waits_spec(void) {
         .attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_period = 1},
     };
     return for_program(spec, PROGRAM_WAITS_RING_BYTES);
+}
+
+struct stream_spec stream_program_faults_spec(void) {
+    struct stream_spec spec = stream_faults_spec();
+    spec.attr.sample_period = 1;
+    spec.sampling = FAULT_SAMPLING;
+    return for_program(spec, PROGRAM_FAULTS_RING_BYTES);
 }
 
 struct stream_spec stream_program_counters_spec(void) {

@@ -13,6 +13,7 @@ enum stream_role {
     ROLE_WAIT_STACKS, /* and the stacks at some of them */
     ROLE_WAITS,       /* what the scheduler's BPF programs write */
     ROLE_COUNTERS,    /* which those programs read; it has no ring */
+    ROLE_FAULTS,      /* the page faults that resident memory is known by */
 };
 
 /* Sampling one event at several periods: it is opened once for each, as a group with one ring. */
@@ -67,13 +68,17 @@ struct stream_spec stream_sampling_spec(const struct sampling *sampling, const s
 /* For the stacks at which threads leave a CPU. */
 struct stream_spec stream_waits_spec(const struct sampling *sampling);
 
+/* For one minor fault of so many as a group has pages. */
+struct stream_spec stream_faults_spec(void);
+
 /* A program on a tracepoint would decide for every user of that tracepoint, so it has none. */
 static inline bool event_takes_program(const struct event *event) {
     return event->variants[0].type != PERF_TYPE_TRACEPOINT;
 }
 
-/* These three are for a program, which the caller sets. */
+/* These four are for a program, which the caller sets. */
 struct stream_spec stream_program_sampling_spec(const struct sampling *sampling,
                                                 const struct event *event, bool idle_cpus);
 struct stream_spec stream_program_waits_spec(void);
+struct stream_spec stream_program_faults_spec(void);
 struct stream_spec stream_program_counters_spec(void);

@@ -159,6 +159,7 @@ struct count_cell {
 enum {
     OUTPUT_SCHEDULER,
     OUTPUT_INTERRUPT, /* is never read: writing to it raises an interrupt */
+    OUTPUT_FAULTS,
     OUTPUT_FIRST_SAMPLED,
     MAX_OUTPUTS = 64
 };
@@ -192,6 +193,8 @@ enum bpf_record_kind {
     BPF_RECORD_WAKER,
     BPF_RECORD_TIMES, /* with a stack, if the wait has just ended */
     BPF_RECORD_EXIT,  /* the last times */
+    BPF_RECORD_FAULT, /* that has mapped new memory */
+    BPF_RECORD_MOVE,  /* of memory, by mremap */
 };
 
 struct record_head {
@@ -212,6 +215,9 @@ struct record_head {
             __u32 code_kind; /* unless that is CODE_TASK, nothing of a task is filled in */
             char comm[16];
         } waker;
+        struct {
+            __u64 address, size_bytes, target;
+        } memory;
         struct wait_times times;
     };
 };

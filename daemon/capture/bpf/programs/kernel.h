@@ -51,7 +51,7 @@ enum {
 
 struct bpf_perf_event_data {
     __u64 registers[PT_REGS_WORDS];
-    __u64 sample_period;
+    __u64 sample_period, address;
 };
 
 struct bpf_perf_event_value {
@@ -98,6 +98,10 @@ struct cred {
 
 struct mm_struct {
     unsigned long start_stack, arg_start, arg_end, env_end;
+};
+
+struct vm_unmapped_area_info {
+    unsigned long length;
 };
 
 struct cfs_rq {
@@ -149,6 +153,7 @@ struct program_settings settings;
 
 /* The number of CPUs that there can be, by which the maps of perf events are indexed. */
 const volatile __u32 cpu_count = 1;
+const volatile __u32 page_shift = 12;
 
 static __always_inline __u64 mix(__u64 hash, __u64 word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;

@@ -1,6 +1,7 @@
 /* The programs that serve membership, counts and wall time together. The others are in the headers
  * of their subjects. All are one object, since loading one means reading the kernel's BTF. */
 #include "counts.h"
+#include "faults.h"
 #include "samples.h"
 #include "waits.h"
 
