@@ -113,9 +113,13 @@ static struct words split_name(const char *name) {
 
 /* If `text` starts with one of the phrases, what follows it and its space; or else NULL. */
 static const char *after_phrase(const char *text, const char *phrases) {
-    for (const char *end; (end = strchr(phrases, '|')); phrases = end + 1) {
-        size_t length = (size_t)(end - phrases);
-        if (strncmp(text, phrases, length) == 0 && text[length] == ' ')
+    for (const char *at = phrases; *text && (at = strchr(at, *text)); at++) {
+        size_t length = 0;
+        if (at > phrases && at[-1] != '|')
+            continue;
+        while (at[length] != '|' && at[length] == text[length])
+            length++;
+        if (at[length] == '|' && text[length] == ' ')
             return text + length + 1;
     }
     return NULL;
@@ -168,6 +172,11 @@ unsigned name_traits(const char *name) {
            (seeks_work(&words) ? NAME_SEEKS_WORK : 0) |
            (has_only(&words, dispatcher_words) ? NAME_DISPATCHES : 0) |
            (has_phrase(&words, "sleep|delay|") ? NAME_SLEEPS : 0) | call_trait(&words);
+}
+
+bool name_may_listen(const char *name) {
+    struct words words = split_name(name);
+    return has_phrase(&words, listening_calls);
 }
 
 bool kernel_name_stalls(const char *name) {

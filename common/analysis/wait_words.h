@@ -25,6 +25,9 @@ enum name_trait {
 /* For a function of a program or a library. */
 unsigned name_traits(const char *name);
 
+/* False if name_traits() cannot give NAME_LISTENS, which this is far quicker to tell. */
+bool name_may_listen(const char *name);
+
 /* Whether a wait beneath this function of the kernel is for storage or for one of its locks. */
 bool kernel_name_stalls(const char *name);
 

@@ -65,7 +65,7 @@ struct profile {
     TABLE(struct { struct place key; }) places;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
-    cell_table cells;      /* whose stacks are paths */
+    cell_table cells;      /* whose stacks are paths; keys may repeat if the query ignores code */
     cell_table task_cells; /* if there are any, the labels of `cells` mean nothing; see scan.h */
     struct spool *spool;   /* with NEED_EACH_SAMPLE */
 

@@ -226,6 +226,14 @@ static void add_misses(const struct build *build, struct worker_histogram *histo
                             reduced->paths.len, misses);
 }
 
+/* Without code, few cells become one, so it is not worth looking for those. */
+static inline void add_cell(struct cell_queue *queue, const struct query *query, struct cell cell) {
+    if (query->ignores_code)
+        vec_push(queue->table, cell);
+    else
+        cell_queue_add(queue, cell.key, cell.samples, cell.period);
+}
+
 static int reduce(void *context, unsigned worker, size_t job, struct error *err) {
     struct build *build = context;
     struct worker_histogram *histogram = &build->scan.histograms[job];
@@ -249,7 +257,7 @@ static int reduce(void *context, unsigned worker, size_t job, struct error *err)
         if (kind == FILTER_KINDS) {
             struct cell_key key = cell->key;
             key.stack = node->path;
-            cell_queue_add(&queue, key, cell->samples, cell->period);
+            add_cell(&queue, build->scan.query, (struct cell){key, cell->samples, cell->period});
             reduced.truncated_stacks += node->match.anywhere & MATCH_TRUNCATED ? cell->samples : 0;
             if (node->notes)
                 count_notes(&reduced, node->notes, cell);
@@ -294,8 +302,9 @@ uint32_t *profile_add_paths(struct profile *profile, const struct path *paths, s
 }
 
 /* `shard` is the histogram's in the spool, or NULL. */
-static void merge(struct profile *profile, const struct worker_histogram *histogram,
-                  struct reduced *reduced, struct spool_shard *shard) {
+static void merge(struct profile *profile, const struct query *query,
+                  const struct worker_histogram *histogram, struct reduced *reduced,
+                  struct spool_shard *shard) {
     uint32_t host = strings_intern(&profile->strings, profile->metadata.host ?: "[unknown]");
     AUTO_FREE uint32_t *labels = xnew(uint32_t, histogram->labels.len);
     vec_foreach(own, &histogram->labels) {
@@ -343,7 +352,7 @@ static void merge(struct profile *profile, const struct worker_histogram *histog
         struct cell_key key = cell->key;
         key.label = labels[key.label];
         key.stack = paths[key.stack];
-        cell_queue_add(&queue, key, cell->samples, cell->period);
+        add_cell(&queue, query, (struct cell){key, cell->samples, cell->period});
     }
     cell_queue_flush(&queue);
 }
@@ -486,7 +495,7 @@ static int run(struct build *build, struct source *source, struct error *err) {
     bool has_callers = false;
     for (unsigned i = 0; i < scan->workers; i++) {
         has_callers |= build->reduced[i].has_callers;
-        merge(profile, &scan->histograms[i], &build->reduced[i],
+        merge(profile, scan->query, &scan->histograms[i], &build->reduced[i],
               scan->spool ? &scan->spool->shards[i] : NULL);
     }
     add_up(profile);

@@ -37,6 +37,7 @@ struct tracker {
     double hits, slot_hits;
     double position; /* the trials up to its last hit */
     bool is_tracked;
+    uint8_t strong_levels; /* a bit for each that has an excursion which chance does not explain */
     struct sum sums[LEVELS_TRIED];
 };
 
@@ -91,6 +92,8 @@ static void end_excursion(struct search *search, uint32_t function, uint32_t lev
     if (sum->best >= LEAST_KEPT_SCORE)
         vec_push(&search->excursions,
                  {function, level, {sum->since_usec, sum->best_usec, sum->best}});
+    if (sum->best >= search->least_score)
+        search->trackers[function].strong_levels |= 1U << level;
     sum->score = sum->best = 0;
 }
 
@@ -99,10 +102,10 @@ static void add_slot(struct search *search, int64_t time_usec, double trials, do
     vec_foreach(function, &search->in_slot) {
         struct tracker *tracker = &search->trackers[*function];
         double hits = TAKE(tracker->slot_hits, 0);
-        double missed = fmax(position - trials - TAKE(tracker->position, position), 0);
+        double missed = position - trials - TAKE(tracker->position, position);
         for (uint32_t i = search->is_thread ? LEVELS_TRIED - 1 : 0; i < LEVELS_TRIED; i++) {
             struct sum *sum = &tracker->sums[i];
-            sum->score += missed * sum->miss;
+            sum->score += MAX(missed, 0) * sum->miss;
             if (sum->score <= MAX(sum->best - 2 * search->least_score, 0)) {
                 end_excursion(search, *function, i);
                 sum->since_usec = time_usec;
@@ -141,9 +144,17 @@ static void sum_up(struct search *search) {
     vec_foreach(function, &search->met) {
         for (uint32_t i = 0; i < LEVELS_TRIED; i++)
             end_excursion(search, *function, i);
-        search->trackers[*function] = (struct tracker){};
     }
-    search->met.len = 0;
+}
+
+/* A weak excursion only serves to tell whether a strong one of its function is usual. */
+static void drop_lone_excursions(struct search *search) {
+    size_t kept = 0;
+    vec_foreach(excursion, &search->excursions) {
+        if (search->trackers[excursion->function].strong_levels & 1U << excursion->level)
+            search->excursions.items[kept++] = *excursion;
+    }
+    search->excursions.len = kept;
 }
 
 static int compare_by_function(const void *a, const void *b, void *context) {
@@ -199,7 +210,7 @@ static bool verify_shift(struct search *search, uint32_t function, struct findin
                                 : &before[into_usec * USUAL_BLOCKS / MAX(lead_usec, into_usec + 1)];
         detail_walk(detail, item);
         part->samples += item->samples;
-        part->hits += detail->stamps[function] == detail->stamp ? item->samples : 0;
+        part->hits += detail_stack_has(detail, function) ? item->samples : 0;
         earlier_samples += part == &inside ? 0 : item->samples;
     }
     double shares[USUAL_BLOCKS];
@@ -256,6 +267,10 @@ static void search_items(struct search *search, struct items items, bool is_thre
     search->is_thread = is_thread;
     count_hits(search);
     sum_up(search);
+    drop_lone_excursions(search);
+    vec_foreach(function, &search->met)
+        search->trackers[*function] = (struct tracker){};
+    search->met.len = 0;
     judge_recurrence(search);
     add_candidates(search);
 }

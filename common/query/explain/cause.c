@@ -36,13 +36,12 @@ bool thread_has_loop(const struct explainer *explainer, struct detail *detail, s
         if (item->tid != tid)
             continue;
         detail_walk(detail, item);
-        bool counts = apart_from == NO_FUNCTION || detail->stamps[apart_from] != detail->stamp;
+        bool counts = apart_from == NO_FUNCTION || !detail_stack_has(detail, apart_from);
         if (item->time_usec - last_usec > pause_usec)
             turns += last_usec - TAKE(turn_usec, item->time_usec) < TURN_USEC && counts;
         last_usec = item->time_usec;
         vec_foreach(function, &detail->stack)
-            turns +=
-                detail->functions.items[*function].traits & FUNCTION_AWAITS_WORK ? LEAST_TURNS : 0;
+            turns += function_awaits_work(detail, *function) ? LEAST_TURNS : 0;
         if (turns >= LEAST_TURNS)
             return true;
     }
@@ -121,7 +120,7 @@ static int compare_depths(const void *a, const void *b, void *context) {
 }
 
 static uint32_t traits_of(const struct comparison *comparison, uint32_t function) {
-    return comparison->detail->functions.items[function].traits;
+    return function_traits(comparison->detail, function);
 }
 
 typedef VEC(uint32_t) function_list;
@@ -175,7 +174,7 @@ static uint32_t choose(const struct comparison *comparison, uint32_t greatest) {
 static uint32_t find_greatest(const struct comparison *comparison, uint32_t traits) {
     uint32_t best = NO_FUNCTION;
     for (uint32_t id = 0; id < comparison->detail->functions.len; id++)
-        if ((traits_of(comparison, id) & traits) == traits && rise_of(comparison, id) > 0 &&
+        if (rise_of(comparison, id) > 0 && (!traits || traits_of(comparison, id) & traits) &&
             (best == NO_FUNCTION || (COMPARE(rise_of(comparison, id), rise_of(comparison, best))
                                          ?: compare_depths(&best, &id, (void *)comparison)) > 0))
             best = id;
@@ -203,12 +202,12 @@ static struct runner find_runners(struct explainer *explainer, const struct comp
         detail_walk(detail, item);
         runner->label = item->label;
         runner->samples += item->samples;
-        bool has_it = detail->stamps[function] == detail->stamp;
+        bool has_it = detail_stack_has(detail, function);
         runner->hits += has_it ? item->samples : 0;
         if (has_it)
             leaves[detail->stack.items[0]] += item->samples;
         vec_foreach(frame, &detail->stack)
-            runner->returns += traits_of(comparison, *frame) & FUNCTION_AWAITS_WORK ? 1 : 0;
+            runner->returns += function_awaits_work(detail, *frame) ? 1 : 0;
     }
     double hits = comparison->tallies[function].inside, process_hits = 0;
     for (uint32_t id = 0; id < detail->functions.len; id++)
@@ -263,7 +262,7 @@ static void trim(const struct comparison *comparison, uint32_t function, struct 
         if (!is_inside(finding, item) || hits >= (1 - STRAY_SHARE) * tally->inside)
             continue;
         detail_walk(detail, item);
-        bool has_it = detail->stamps[function] == detail->stamp;
+        bool has_it = detail_stack_has(detail, function);
         hits += has_it ? item->samples : 0;
         samples += hits > STRAY_SHARE * tally->inside ? item->samples : 0;
         if (!has_it || samples == 0)

@@ -84,7 +84,7 @@ static void test_actor(struct explainer *explainer, struct detail *detail, struc
     /* The names of unnamed code differ between two builds. */
     for (uint32_t id = 0; id < detail->functions.len; id++) {
         double rise, score = judge(&of_function[id], &whole, &rise);
-        if (score < least_score || detail->functions.items[id].traits & FUNCTION_IS_UNNAMED)
+        if (score < least_score || function_traits(detail, id) & FUNCTION_IS_UNNAMED)
             continue;
         finding.score = MAX(finding.score, sqrt(2 * score));
         finding.size = MAX(finding.size, rise * sum_of(&whole, 1) * detail->period);

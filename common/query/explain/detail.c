@@ -3,6 +3,9 @@
 #include "analysis/wait_words.h"
 #include "query/explain/explainer.h"
 
+/* Beyond this many functions, the paths that have been walked are forgotten. */
+#define MAX_WALKED (16 * MIB)
+
 /* What runs while a collector holds the other threads, or runs in their place. */
 static const char *const collectors[] = {
     /* CPython */
@@ -44,14 +47,17 @@ static bool is_among(const char *name, const char *const *patterns) {
     return *patterns;
 }
 
-static uint32_t traits_of(struct wait_sites *sites, uint32_t id) {
-    const struct code_location *location = profile_location(sites->profile, id);
-    const char *name = profile_text(sites->profile, location->sym);
+static bool is_poll(const char *call) {
+    return streq(call, "poll") || streq(call, "select");
+}
+
+static uint32_t traits_of(const struct profile *profile, const struct code_location *location) {
+    const char *name = profile_text(profile, location->sym);
     unsigned of_name;
-    uint32_t traits = wait_sites_is_own_code(sites, id, &of_name) ? FUNCTION_IS_OWN : 0;
+    uint32_t traits = location_is_own_code(profile, location, &of_name) ? FUNCTION_IS_OWN : 0;
     const char *call = location->flags & LOCATION_KERNEL ? kernel_call_name(name) : NULL;
     if (of_name & NAME_LISTENS || (call && name_traits(call) & NAME_LISTENS) ||
-        streq(call ?: name, "poll") || streq(call ?: name, "select"))
+        is_poll(call ?: name))
         traits |= FUNCTION_AWAITS_WORK;
     traits |= of_name & (NAME_DISPATCHES | NAME_SEEKS_WORK) ? FUNCTION_DISPATCHES : 0;
     traits |= location->flags & LOCATION_UNNAMED ? FUNCTION_IS_UNNAMED : 0;
@@ -62,10 +68,29 @@ static uint32_t traits_of(struct wait_sites *sites, uint32_t id) {
     return traits;
 }
 
+uint32_t function_traits(struct detail *detail, uint32_t function) {
+    struct function *own = &detail->functions.items[function];
+    if (!(own->traits & FUNCTION_IS_JUDGED))
+        own->traits = FUNCTION_IS_JUDGED |
+                      traits_of(detail->profile, profile_location(detail->profile, own->location));
+    return own->traits;
+}
+
+bool function_awaits_work(struct detail *detail, uint32_t function) {
+    struct function *own = &detail->functions.items[function];
+    if (!own->traits) {
+        const char *name = function_name(detail, function);
+        if (name_may_listen(name) || is_poll(kernel_call_name(name) ?: name))
+            function_traits(detail, function);
+        else
+            own->traits = FUNCTION_NEVER_AWAITS;
+    }
+    return own->traits & FUNCTION_AWAITS_WORK;
+}
+
 /* Functions go by their names alone, which outlast a deploy to another path. */
 static void list_functions(struct detail *detail) {
     const struct profile *profile = detail->profile;
-    AUTO(wait_sites_free) struct wait_sites sites = wait_sites_make(profile);
     detail->of_location = xnew(uint32_t, profile->locations.len);
     for (uint32_t id = 0; id < profile->locations.len; id++) {
         const struct code_location *location = profile_location(profile, id);
@@ -78,10 +103,11 @@ static void list_functions(struct detail *detail) {
         struct function *function = table_put(&detail->functions, &location->sym, &added);
         if (added ||
             strcmp(profile_text(profile, location->dso), profile_text(profile, function->dso)) > 0)
-            *function = (struct function){location->sym, location->dso, traits_of(&sites, id)};
+            *function = (struct function){location->sym, location->dso, id};
         detail->of_location[id] = (uint32_t)(function - detail->functions.items);
     }
     detail->stamps = xnew(uint32_t, detail->functions.len);
+    detail->of_path = xnew(uint32_t, profile->paths.len);
 }
 
 static int compare_items(const void *a, const void *b, void *context) {
@@ -117,7 +143,8 @@ void detail_free(struct detail *detail) {
     table_free(&detail->functions);
     free(detail->of_location);
     free(detail->stamps);
-    vec_free(&detail->stack);
+    vec_free(&detail->walked);
+    free(detail->of_path);
 }
 
 struct items detail_items_of(const struct detail *detail, uint32_t actor) {
@@ -129,14 +156,26 @@ struct items detail_items_of(const struct detail *detail, uint32_t actor) {
     return items;
 }
 
-void detail_walk(struct detail *detail, const struct item *item) {
-    detail->stack.len = 0;
+static uint32_t walk_path(struct detail *detail, uint32_t path) {
+    if (detail->walked.len > MAX_WALKED) {
+        detail->walked.len = 0;
+        memset(detail->of_path, 0, detail->profile->paths.len * sizeof(*detail->of_path));
+    }
+    vec_push(&detail->walked, 0);
+    uint32_t first = (uint32_t)detail->walked.len;
     detail->stamp++;
-    for (uint32_t id = item->path; id != PATH_ROOT;
-         id = profile_path(detail->profile, id)->parent) {
+    for (uint32_t id = path; id != PATH_ROOT; id = profile_path(detail->profile, id)->parent) {
         uint32_t function = detail->of_location[profile_path(detail->profile, id)->location];
         if (function != NO_FUNCTION &&
             TAKE(detail->stamps[function], detail->stamp) != detail->stamp)
-            vec_push(&detail->stack, function);
+            vec_push(&detail->walked, function);
     }
+    detail->walked.items[first - 1] = (uint32_t)detail->walked.len - first;
+    return detail->of_path[path] = first;
+}
+
+void detail_walk(struct detail *detail, const struct item *item) {
+    uint32_t first = detail->of_path[item->path] ?: walk_path(detail, item->path);
+    detail->stack.items = &detail->walked.items[first];
+    detail->stack.len = detail->stack.items[-1];
 }

@@ -98,11 +98,14 @@ enum function_trait {
     FUNCTION_COLLECTS = 1 << 3,
     FUNCTION_IS_UNNAMED = 1 << 4,
     FUNCTION_COMPILES = 1 << 5,
+    FUNCTION_IS_JUDGED = 1 << 6,
+    FUNCTION_NEVER_AWAITS = 1 << 7, /* which is quicker to tell than the rest */
 };
 
 struct function {
     uint32_t key; /* its name, in the profile */
-    uint32_t dso, traits;
+    uint32_t dso, location;
+    uint32_t traits; /* as far as function_traits() and function_awaits_work() have found them */
 };
 
 struct item {
@@ -128,7 +131,13 @@ struct detail {
     TABLE(struct function) functions;
     uint32_t *of_location; /* NO_FUNCTION for a marker */
     uint32_t *stamps, stamp;
-    VEC(uint32_t) stack;
+    /* The paths that have been walked: for each the number of its functions, and then those. */
+    VEC(uint32_t) walked;
+    uint32_t *of_path; /* where its functions start in that, or 0 */
+    struct {
+        const uint32_t *items;
+        size_t len;
+    } stack;
 };
 
 struct detail detail_make(struct explainer *explainer, const struct query *query,
@@ -138,6 +147,17 @@ struct items detail_items_of(const struct detail *detail, uint32_t actor);
 
 /* Leaves the distinct functions of an item in `detail->stack`, from the leaf on. */
 void detail_walk(struct detail *detail, const struct item *item);
+
+static inline bool detail_stack_has(const struct detail *detail, uint32_t function) {
+    bool has_it = false;
+    for (size_t i = 0; i < detail->stack.len; i++)
+        has_it |= detail->stack.items[i] == function;
+    return has_it;
+}
+
+/* Judging a name takes microseconds, and few of a large program's names ever matter. */
+uint32_t function_traits(struct detail *detail, uint32_t function);
+bool function_awaits_work(struct detail *detail, uint32_t function);
 
 static inline const char *function_name(const struct detail *detail, uint32_t function) {
     return profile_text(detail->profile, detail->functions.items[function].key);

@@ -83,19 +83,57 @@ bool block_translate(struct block_worker *worker, struct worker_histogram *histo
     return translate(worker, histogram, query, task, stack, key);
 }
 
-static void count_task(struct worker_histogram *histogram, struct cell *cell) {
-    struct cell_key key = {TAKE(cell->key.label, 0), 0, cell->key.event, cell->key.cpu};
-    struct cell *sum = table_put(&histogram->task_cells, &key, NULL);
-    sum->samples += cell->samples;
-    sum->period += cell->period;
+/* Takes the labels off the cells. */
+static void count_tasks(struct block_worker *worker, struct worker_histogram *histogram,
+                        struct cell *cells, size_t count) {
+    cell_table *sums = &histogram->task_cells;
+    vec_resize(&worker->last_task_cells, histogram->labels.len);
+    for (struct cell *cell = cells; cell < cells + count; cell++) {
+        uint32_t label = TAKE(cell->key.label, 0), *id = &worker->last_task_cells.items[label];
+        if (!*id || sums->items[*id - 1].key.event != cell->key.event ||
+            sums->items[*id - 1].key.cpu != cell->key.cpu)
+            *id =
+                table_intern(sums, (&(struct cell_key){label, 0, cell->key.event, cell->key.cpu})) +
+                1;
+        sums->items[*id - 1].samples += cell->samples;
+        sums->items[*id - 1].period += cell->period;
+    }
 }
 
 /* The cells' stacks are nodes of the slice's. */
 static void count_cells(const struct query *query, struct block_worker *worker,
                         struct worker_histogram *histogram, struct cell *cells, size_t count) {
-    for (size_t i = 0; query->tasks_apart && i < count; i++)
-        count_task(histogram, &cells[i]);
+    if (query->tasks_apart)
+        count_tasks(worker, histogram, cells, count);
     known_stacks_count(&worker->known, histogram, &worker->slice->stacks, cells, count);
+}
+
+/* The chunk's samples as cells, whether they are wanted or not, in the bucket of the block's start.
+ */
+static void read_cells(struct scan *scan, const struct block_worker *worker,
+                       const struct block_job *job, const struct column_chunks *chunks, int rows,
+                       struct cell *restrict cells) {
+    const struct open_slice *open = job->slice;
+    uint16_t cpu = scan->query->needs & NEED_CPU ? (uint16_t)job->entry->cpu : 0;
+    uint32_t bucket = query_bucket(scan->query, job->entry->first_usec);
+    bool has_stacks = !(chunks->skipped & 1U << SAMPLE_STACK);
+    for (int i = 0; i < rows; i++)
+        cells[i] = (struct cell){
+            {worker->labels.items[MIN(chunks->values[SAMPLE_TASK][i], worker->labels.len - 1)],
+             slice_stacks_node(&open->stacks, has_stacks ? chunks->values[SAMPLE_STACK][i] : 0),
+             translate_event(scan, open, chunks->values[SAMPLE_EVENT][i]), cpu, bucket},
+            1,
+            chunks->values[SAMPLE_PERIOD][i]};
+}
+
+static void set_buckets(const struct query *query, struct catalog_interval wanted,
+                        const uint64_t *times_usec, int rows, struct cell *cells) {
+    for (int i = 0; i < rows; i++) {
+        if (interval_holds(&wanted, (int64_t)times_usec[i]))
+            cells[i].key.bucket = query_bucket(query, (int64_t)times_usec[i]);
+        else
+            cells[i].key.label = LABEL_FILTERED;
+    }
 }
 
 /* Leaves in the cell what it is to be counted under. */
@@ -112,20 +150,17 @@ static void keep_sample(struct scan *scan, struct block_worker *worker,
 int block_count(struct scan *scan, struct block_worker *worker, struct worker_histogram *histogram,
                 const struct block_job *job) {
     const struct query *query = scan->query;
-    const struct open_slice *open = job->slice;
     const struct block_entry *entry = job->entry;
-    enter_slice(worker, open);
+    enter_slice(worker, job->slice);
 
     /* Samples of time that does not count as recorded would inflate every rate. */
     struct catalog_interval wanted = {MAX(scan->metadata->since_usec, job->range->since_usec),
-                                      MIN(job->range->until_usec, open->slice.limit_usec)};
-    struct cell_key key = {.cpu = query->needs & NEED_CPU ? (uint16_t)entry->cpu : 0};
-    bool needs_time = scan->spool || !interval_holds(&wanted, entry->first_usec) ||
-                      !interval_holds(&wanted, entry->last_usec) ||
-                      (key.bucket = query_bucket(query, entry->first_usec)) !=
-                          query_bucket(query, entry->last_usec);
+                                      MIN(job->range->until_usec, job->slice->slice.limit_usec)};
+    bool needs_time =
+        scan->spool || !interval_holds(&wanted, entry->first_usec) ||
+        !interval_holds(&wanted, entry->last_usec) ||
+        query_bucket(query, entry->first_usec) != query_bucket(query, entry->last_usec);
     struct column_chunks chunks;
-    __auto_type values = chunks.values;
     samples_open(&chunks, block_file_read(job->file->contents.bytes, entry, &worker->reader),
                  entry->first_usec,
                  (needs_time ? 0 : 1U << SAMPLE_TIME) |
@@ -133,21 +168,21 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
     int rows;
     for (ptrdiff_t done = 0; (rows = column_chunks_next(&chunks)) > 0; done += rows) {
         struct cell cells[CHUNK_ROWS];
+        read_cells(scan, worker, job, &chunks, rows, cells);
+        if (needs_time)
+            set_buckets(query, wanted, chunks.values[SAMPLE_TIME], rows, cells);
         size_t count = 0;
         for (int i = 0; i < rows; i++) {
-            int64_t time_usec = needs_time ? (int64_t)values[SAMPLE_TIME][i] : entry->first_usec;
-            if (!interval_holds(&wanted, time_usec))
-                continue;
-            key.label = translate_task(worker, histogram, query, values[SAMPLE_TASK][i]);
-            key.stack =
-                slice_stacks_node(&open->stacks, query->ignores_code ? 0 : values[SAMPLE_STACK][i]);
-            key.event = translate_event(scan, open, values[SAMPLE_EVENT][i]);
-            if (needs_time)
-                key.bucket = query_bucket(query, time_usec);
-            cells[count] = (struct cell){key, 1, values[SAMPLE_PERIOD][i]};
-            if (unlikely(scan->spool) && key.label != LABEL_FILTERED)
-                keep_sample(scan, worker, histogram, job, done + i, time_usec, &cells[count]);
-            count += key.label != LABEL_FILTERED;
+            if (unlikely(cells[i].key.label == UNTRANSLATED))
+                cells[i].key.label =
+                    translate_task(worker, histogram, query, chunks.values[SAMPLE_TASK][i]);
+            bool is_wanted = cells[i].key.label != LABEL_FILTERED;
+            if (unlikely(scan->spool) && is_wanted)
+                keep_sample(scan, worker, histogram, job, done + i,
+                            (int64_t)chunks.values[SAMPLE_TIME][i], &cells[i]);
+            if (count < (size_t)i)
+                cells[count] = cells[i];
+            count += is_wanted;
         }
         count_cells(query, worker, histogram, cells, count);
     }
@@ -351,6 +386,7 @@ void block_worker_free(struct block_worker *worker) {
     block_reader_free(&worker->reader);
     vec_free(&worker->spans.all);
     vec_free(&worker->labels);
+    vec_free(&worker->last_task_cells);
     known_stacks_free(&worker->known);
     waker_cache_free(&worker->wakers);
 }

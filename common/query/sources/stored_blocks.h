@@ -41,6 +41,7 @@ struct block_worker {
     VEC(uint64_t) buckets;          /* the query's, for the first steps of a block of totals */
     const struct open_slice *slice; /* that the translations are for */
     VEC(uint32_t) labels;
+    VEC(uint32_t) last_task_cells; /* for each of the histogram's labels: an id plus one, or 0 */
     struct known_stacks known;
     struct waker_cache wakers;
     uint64_t borrowed_ns;

@@ -97,8 +97,9 @@ static uint32_t judge(const struct profile *profile, const struct code_location 
            (unnamed ?: name_traits(sym));
 }
 
-bool wait_sites_is_own_code(struct wait_sites *sites, uint32_t location, unsigned *ret_traits) {
-    *ret_traits = judge(sites->profile, profile_location(sites->profile, location));
+bool location_is_own_code(const struct profile *profile, const struct code_location *location,
+                          unsigned *ret_traits) {
+    *ret_traits = judge(profile, location);
     return !(*ret_traits & (FRAME_KERNEL | FRAME_LIBRARY | FRAME_UNNAMED | FRAME_RUNTIME |
                             FRAME_STANDARD | NAME_STARTS));
 }

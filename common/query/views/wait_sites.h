@@ -44,7 +44,8 @@ static inline const char *wait_sites_text(const struct wait_sites *sites, uint32
 
 /* Whether a location is a named function of the program: of no kernel, C library, runtime or
  * language's own library. Sets `*ret_traits` to those of its name. */
-bool wait_sites_is_own_code(struct wait_sites *sites, uint32_t location, unsigned *ret_traits);
+bool location_is_own_code(const struct profile *profile, const struct code_location *location,
+                          unsigned *ret_traits);
 
 /* Its function's, but "[no stack]" for the frame that stands in for a stack. */
 const char *location_name(const struct profile *profile, const struct code_location *location);
