@@ -74,7 +74,14 @@ client_sources = files(
 
 ncurses = dependency('ncursesw')
 # These take the place of push/handoff.c in perfctl-push.
-push_sources = files('push/ingest.c', 'push/push_state.c', 'push/pusher.c', 'push/series.c')
+push_sources = files(
+  'push/http.c',
+  'push/otlp.c',
+  'push/push_state.c',
+  'push/pusher.c',
+  'push/pyroscope.c',
+  'push/series.c',
+)
 helper_dir = get_option('libexecdir') / 'perfd'
 helper_dir_from_bindir = run_command(
   'realpath',

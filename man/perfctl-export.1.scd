@@ -19,9 +19,15 @@ An extension that promises another format, such as .png or .perfd, is refused.
 	their periods, in events or nanoseconds. Wall time is in microseconds.
 
 *pprof* (.pb.gz, .pprof, .pprof.gz, .prof)
-	For go tool pprof, with mappings and build ids. *--labels* takes any of
+	For go tool pprof and go build -pgo, with mappings and build ids, and with
+	lines and inlined calls where there is debug information. *--labels* takes any of
 	host, unit, pod, container, uid, comm, pid, tid, cpu, cgroup, title and waker; the default is comm,pid,tid. It is
 	binary, and is not written to a terminal.
+
+*otlp* (.otlp)
+	OpenTelemetry's profiles, as in opentelemetry-proto 1.11. It holds what pprof
+	does, grouped by service, host, container and pod. That protocol is alpha, so
+	this format may change in any release.
 
 *script* (.script, .perf)
 	The text of perf script, for speedscope and the Firefox Profiler.
@@ -37,13 +43,20 @@ they are sorted in a file of 40 bytes a sample, in *TMPDIR* or else /var/tmp.
 *--wall*, *--inline*
 	As in *perfctl-report*(1).
 
+*--no-lines*
+	For pprof and otlp: read no lines or inlined calls from debug files.
+
+*--attribute* _KEY_=_VALUE_
+	For otlp: add or replace an attribute of every resource, such as
+	service.name. An empty value removes it. There can be up to 32.
+
 *--wakers*
 	As *--wall*, and each wait's stack goes on with *[woken by]*, the name of what
 	ended it and that thread's stack; or with *[still waiting]*.
 
 *--titles*
 	Include the titles of processes, which can hold secrets: as a member in jsonl,
-	as a label in pprof, and elsewhere in place of the thread's name.
+	as a label in pprof and otlp, and elsewhere in place of the thread's name.
 
 # SEE ALSO
 

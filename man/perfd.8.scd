@@ -229,7 +229,8 @@ sessions, triggers and snapshots, and may use neither tracepoints, per-package e
 target, only processes that they could *ptrace*(2) are recorded. A process is
 dropped when it changes its user, gains privileges by exec or makes itself
 undumpable. Their samples show the kernel as
-one frame without an address.
+one frame without an address. Members of the *read-group*, which is *perfd-read* by
+default, also see what is every other user's, but cannot change it.
 
 Any user can run any file, so *perfd* does not parse the files of recorded
 processes itself. A helper process does, without capabilities, under seccomp and

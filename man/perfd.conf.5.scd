@@ -35,6 +35,12 @@ A limit that would delete all that it covers is refused: a size on disk is at le
 *admin-group* = _GROUP_
 	Members of this group may do all that root may.
 
+*read-group* = _GROUP_
+	Members of this group may read every session, trigger and kept snapshot,
+	with the titles of processes and the kernel's frames. They can change only
+	their own, and have an ordinary user's limits. The default is *perfd-read*, if
+	there is such a group. Like anybody, they need access to the socket.
+
 *bpf* = auto | yes | no
 	Whether to record with BPF. With *auto*, the default, *perfd* does so where the
 	kernel allows, and otherwise uses perf events alone. With *yes* it refuses to

@@ -7,8 +7,11 @@
 static const struct option_row rows[] = {
     {"format", 'f', OPTION_WORD, "FORMAT", "format",
      "what to write (by the extension of -o, or else folded)", .name_at = export_format_name},
-    {"labels", 0, OPTION_WORDS, "KEYS", "labels", "what to label pprof's samples by (comm,pid,tid)",
-     .name_at = sort_task_key_name},
+    {"labels", 0, OPTION_WORDS, "KEYS", "labels",
+     "for pprof and otlp: what labels the samples (comm,pid,tid)", .name_at = sort_task_key_name},
+    {"no-lines", 0, OPTION_FLAG, .help = "for pprof and otlp: read no lines from debug files"},
+    {"attribute", 0, OPTION_TEXTS, "KEY=VALUE", "attributes",
+     "for otlp: add or replace an attribute of the resources"},
     HOLDING_OPTION_ROWS,
     {"wall", 0, OPTION_FLAG, NULL, "wall", "count waiting too, in a session with --off-cpu"},
     {"wakers", 0, OPTION_FLAG, NULL, "wakers",
@@ -48,6 +51,8 @@ static int run(struct invocation *invocation, struct error *err) {
     int r = choose_format(invocation->parameters, path, &format, err);
     if (r < 0)
         return r;
+    if (json_get(invocation->settings, "no-lines"))
+        json_set_bool(invocation->parameters, "lines", false);
     bool goes_in_reply = json_get(invocation->settings, "json") && streq(path, "-");
     invocation->writes_binary = !format->is_text;
     return ask_export(invocation, goes_in_reply ? NULL : path, err);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/random.h"
 #include "export/formats/formats.h"
 
 const char *destination_foreign_ending(const char *path) {
@@ -45,8 +46,8 @@ static int open_beside(struct destination *destination, const char *path, const 
     const char *final = destination->final_path;
     if (old && access(final, W_OK) < 0)
         return -1;
-    AUTO_FREE char *temporary = xasprintf("%.*s.perfctl-%08x.tmp", (int)(basename(final) - final),
-                                          final, (unsigned)arc4random());
+    AUTO_FREE char *temporary =
+        xasprintf("%.*s.perfctl-%08x.tmp", (int)(basename(final) - final), final, random_u32());
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                   old ? old->st_mode & ACCESSPERMS : DEFFILEMODE);
     if (fd >= 0)

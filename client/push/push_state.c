@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/intern.h"
 
 #define PUSH_STATE_MAX_BYTES (16 * MIB)
 
@@ -67,27 +68,34 @@ void push_state_close(struct push_state *state) {
     json_object_put(state->sessions);
 }
 
-static char *key_of(const json_object *session) {
-    return xasprintf("%s@%" PRId64, json_get_text(session, "name", ""),
-                     json_get_int(session, "started_usec", 0));
+/* NAME@STARTED, or NAME@STARTED/FLAG. No session's name has a slash. */
+static char *key_of(const struct push_stream *stream) {
+    return xasprintf("%s@%" PRId64 "%s%s", json_get_text(stream->session, "name", ""),
+                     json_get_int(stream->session, "started_usec", 0), stream->flag ? "/" : "",
+                     stream->flag ?: "");
 }
 
-int64_t push_state_get(const struct push_state *state, const json_object *session) {
-    AUTO_FREE char *key = key_of(session);
+int64_t push_state_get(const struct push_state *state, const struct push_stream *stream) {
+    AUTO_FREE char *key = key_of(stream);
     return json_get_int(state->sessions, key, 0);
 }
 
-void push_state_set(struct push_state *state, const json_object *session, int64_t sent_usec) {
-    AUTO_FREE char *key = key_of(session);
+void push_state_set(struct push_state *state, const struct push_stream *stream, int64_t sent_usec) {
+    AUTO_FREE char *key = key_of(stream);
     state->is_changed |= json_get_int(state->sessions, key, 0) != sent_usec;
     json_set_int(state->sessions, key, sent_usec);
 }
 
 void push_state_keep_only(struct push_state *state, const json_object *sessions) {
-    json_object *kept = json_object_new_object();
+    AUTO(strings_free) struct strings present = {};
     for (size_t i = 0; i < json_length(sessions); i++) {
-        AUTO_FREE char *key = key_of(json_at(sessions, i));
-        json_set_int(kept, key, json_get_int(state->sessions, key, 0));
+        AUTO_FREE char *key = key_of(&(struct push_stream){json_at(sessions, i)});
+        strings_intern(&present, key);
+    }
+    json_object *kept = json_object_new_object();
+    json_object_object_foreach(state->sessions, key, sent) {
+        if (strings_find_bytes(&present, key, strcspn(key, "/")) != UINT32_MAX)
+            json_set_int(kept, key, json_object_get_int64(sent));
     }
     json_object_put(TAKE(state->sessions, kept));
 }

@@ -19,10 +19,16 @@ int push_state_open(struct push_state *state, const char *directory, const char 
                     struct error *err);
 void push_state_close(struct push_state *state);
 
-/* `session` is as List describes it. 0 if nothing of it was sent; a new one of an old name is new.
- */
-int64_t push_state_get(const struct push_state *state, const json_object *session);
-void push_state_set(struct push_state *state, const json_object *session, int64_t sent_usec);
+/* One kind of profile of one session. */
+struct push_stream {
+    const json_object *session; /* as List describes it */
+    const char *flag;           /* the parameter of Export that selects it; NULL for the samples */
+    bool is_level;              /* it tells what is held at a window's end, and not what happened */
+};
+
+/* 0 if nothing of it was sent. A new session of an old name is new. */
+int64_t push_state_get(const struct push_state *state, const struct push_stream *stream);
+void push_state_set(struct push_state *state, const struct push_stream *stream, int64_t sent_usec);
 
 /* Forgets the sessions that have been removed. */
 void push_state_keep_only(struct push_state *state, const json_object *sessions);

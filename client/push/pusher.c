@@ -1,48 +1,60 @@
 /* Nothing is queued: the daemon's history is the queue, and the push state a position in it, which
  * moves only when the server has accepted a profile, or with a warning of what is left out. */
 #include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/human.h"
+#include "base/random.h"
 #include "lib/ask.h"
 #include "protocol/address.h"
 #include "protocol/client.h"
-#include "push/ingest.h"
 #include "push/push.h"
+#include "push/push_protocol.h"
 #include "push/push_state.h"
-#include "push/series.h"
 #include "show/quality.h"
 
 #define USUAL_INTERVAL_NS (10 * NS_PER_SEC)
 #define USUAL_MAX_AGE_NS (55 * 60 * NS_PER_SEC)
 
-/* By default Pyroscope takes 16,000 stacks and 4 MiB in a profile, but only 2 MiB in a burst. */
-#define MAX_STACKS 16000
-#define MAX_PLAIN_BYTES MIB
+#define MAX_STACKS 16000 /* as Pyroscope takes by default */
 #define SHORTEST_WINDOW_USEC 10000
+
+/* A profile of memory has what was taken in the day before it, so it is costly, and sent less
+ * often. */
+#define LEVEL_REACH_USEC DAY_USEC
+#define LEVEL_LEAST_INTERVAL_USEC (60 * USEC_PER_SEC)
 
 #define FIRST_PAUSE_NS NS_PER_SEC
 #define LONGEST_PAUSE_NS (120 * NS_PER_SEC)
 #define MAX_TRIES 4   /* in a row, without --follow */
 #define MAX_INVALID 3 /* profiles in a row; more, and the fault is not their own */
 
+/* What a session may record beside its samples, and the parameter of Export that selects it. */
+static const struct {
+    const char *setting, *flag;
+    bool is_level;
+} other_kinds[] = {{"off_cpu", "wall"}, {"memory", "memory", true}, {"heap", "heap", true}};
+
 struct pusher {
     struct invocation *invocation;
-    struct ingest ingest;
+    const struct push_protocol *protocol;
+    struct http http;
     struct push_state state;
     bool follows, was_stopped, has_listed;
     int64_t interval_usec, max_age_usec;
     sigset_t stoppers;      /* blocked, so that no profile is accepted and then not noted */
     unsigned failures;      /* since the last success */
     int64_t throttled_usec; /* the length of the window that the rate limit has just turned away */
-    uint64_t profiles, samples, bytes, refused_samples;
+    uint64_t profiles, samples, bytes, refused_samples, rejected_profiles;
 };
 
 /* A window, and how sending it went. */
 struct attempt {
     int64_t since_usec, until_usec, samples;
-    int code; /* 0, or as from ingest_post() */
+    int code; /* as from send_window() */
     struct error failure;
 };
 
@@ -53,7 +65,7 @@ struct refusal {
 };
 
 static void pusher_free(struct pusher *pusher) {
-    ingest_close(&pusher->ingest);
+    http_close(&pusher->http);
     push_state_close(&pusher->state);
 }
 
@@ -71,85 +83,111 @@ static int collect(void *body, const void *data, size_t size_bytes, bool is_text
     return 0;
 }
 
-/* Pyroscope keeps no addresses, and makes a series of each value of a label. */
-static int fetch(struct pusher *pusher, const json_object *session, int64_t since_usec,
-                 int64_t until_usec, struct buffer *body, json_object **ret_reply,
-                 struct error *err) {
+/* Servers make a series of each value of a label, so samples have none unless that is asked for. */
+static int fetch(struct pusher *pusher, const struct push_stream *stream, struct upload *upload,
+                 json_object **ret_reply, struct error *err) {
+    const json_object *settings = pusher->invocation->settings;
     AUTO_JSON json_object *parameters = json_object_new_object();
-    json_set_text(parameters, "session", json_get_text(session, "name", ""));
-    json_set_int(parameters, "since_usec", since_usec);
-    json_set_int(parameters, "until_usec", until_usec);
+    json_set_text(parameters, "session", json_get_text(stream->session, "name", ""));
+    json_set_int(parameters, "since_usec",
+                 stream->is_level ? upload->until_usec - LEVEL_REACH_USEC : upload->since_usec);
+    json_set_int(parameters, "until_usec", upload->until_usec);
     json_set_int(parameters, "jobs", 1);
-    json_set_text(parameters, "format", "pprof");
-    json_set_bool(parameters, "addresses", false);
+    json_set_bool(parameters, "lines", json_get_bool(settings, "lines", false));
+    if (stream->flag)
+        json_set_bool(parameters, stream->flag, true);
+    pusher->protocol->choose_format(parameters, settings);
     json_object *labels = json_set_array(parameters, "labels");
-    if (json_get(pusher->invocation->settings, "thread-names"))
+    if (json_get(settings, "thread-names"))
         json_set_text(labels, NULL, "comm");
-    struct observer observer = {.context = body, .write = collect};
+    struct observer observer = {.context = &upload->body, .write = collect};
     int r = ask_observed(pusher->invocation, "Export", parameters, &observer, ret_reply, err);
     return r < 0 && (err->kind == ERROR_NO_DATA || err->kind == ERROR_NO_SUCH_SESSION) ? 0 : r;
 }
 
-/* gzip ends with the size of what it holds. */
-static bool fits(const json_object *reply, const struct buffer *body) {
-    uint32_t plain_bytes = 0;
-    if (body->len >= sizeof(plain_bytes))
-        memcpy(&plain_bytes, body->data + body->len - sizeof(plain_bytes), sizeof(plain_bytes));
-    return plain_bytes <= MAX_PLAIN_BYTES && json_get_int(reply, "stacks", 0) <= MAX_STACKS;
+static void warn(struct pusher *pusher, const struct push_stream *stream, int64_t since_usec,
+                 int64_t until_usec, const char *format, ...) PRINTF_LIKE(5, 6);
+
+static void warn(struct pusher *pusher, const struct push_stream *stream, int64_t since_usec,
+                 int64_t until_usec, const char *format, ...) {
+    char text[2 * sizeof(((struct error *)NULL)->message)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    screen_line(&pusher->invocation->diagnostics, STYLE_WARNING, "perfctl: warning: %s%s%s: %s%s",
+                json_get_text(stream->session, "name", ""), stream->flag ? " --" : "",
+                stream->flag ?: "", human_span(since_usec, until_usec).text, text);
 }
 
-/* Fails as ingest_post() does. A window without samples is not sent. */
-static int send_window(struct pusher *pusher, const json_object *session, int64_t since_usec,
+static bool can_be_halved(const struct push_stream *stream, int64_t length_usec) {
+    return !stream->is_level && length_usec > SHORTEST_WINDOW_USEC;
+}
+
+static void upload_free(struct upload *upload) {
+    buffer_free(&upload->body);
+}
+
+/* Returns 1 if it was taken, and 0 if it is empty. Fails as a protocol's send() does. */
+static int send_window(struct pusher *pusher, const struct push_stream *stream, int64_t since_usec,
                        int64_t until_usec, int64_t *samples, struct error *err) {
-    AUTO(buffer_free) struct buffer body = {}, series = {};
+    AUTO(upload_free) struct upload upload = {stream->session, since_usec, until_usec};
     AUTO_JSON json_object *reply = NULL;
-    if (fetch(pusher, session, since_usec, until_usec, &body, &reply, err) < 0)
+    if (fetch(pusher, stream, &upload, &reply, err) < 0)
         return -EIO;
     *samples = json_get_int(json_get(reply, "quality"), "samples", 0);
-    if (*samples == 0)
+    if (json_get_int(reply, "stacks", 0) == 0)
         return 0;
-    if (!fits(reply, &body) && until_usec - since_usec > SHORTEST_WINDOW_USEC)
+    if ((!pusher->protocol->fits(&upload.body) || json_get_int(reply, "stacks", 0) > MAX_STACKS) &&
+        can_be_halved(stream, until_usec - since_usec))
         return -EMSGSIZE;
-    series_format(&series, pusher->invocation->settings, session);
-    int r = ingest_post(&pusher->ingest, buffer_text(&series), since_usec, until_usec, &body, err);
-    pusher->throttled_usec = r == -EDQUOT ? until_usec - since_usec : 0;
+    int r = pusher->protocol->send(&pusher->http, &upload, err);
+    pusher->throttled_usec = r == -EDQUOT && !stream->is_level ? until_usec - since_usec : 0;
     if (r < 0)
         return r == -EDQUOT ? -EAGAIN : r;
+    if (upload.rejected_profiles)
+        warn(pusher, stream, since_usec, until_usec,
+             " was taken but for %s, since the server says: %s",
+             human_counted((int64_t)upload.rejected_profiles, "profile").text,
+             upload.remark.message);
+    else if (upload.remark.message[0])
+        warn(pusher, stream, since_usec, until_usec, " was taken, but the server says: %s",
+             upload.remark.message);
     pusher->failures = 0;
     pusher->profiles++;
     pusher->samples += (uint64_t)*samples;
-    pusher->bytes += body.len;
-    return 0;
+    pusher->bytes += upload.sent_bytes;
+    pusher->rejected_profiles += upload.rejected_profiles;
+    return 1;
 }
 
-static void give_up(struct pusher *pusher, const json_object *session, struct refusal *refusal) {
+static void give_up(struct pusher *pusher, const struct push_stream *stream,
+                    struct refusal *refusal) {
     if (refusal->profiles == 0)
         return;
-    screen_line(&pusher->invocation->diagnostics, STYLE_WARNING,
-                "perfctl: warning: %s: %s, with %s, is not sent, since %s",
-                json_get_text(session, "name", ""),
-                human_span(refusal->all.since_usec, refusal->all.until_usec).text,
-                human_counted(refusal->all.samples, "sample").text, refusal->all.failure.message);
+    warn(pusher, stream, refusal->all.since_usec, refusal->all.until_usec,
+         ", with %s, is not sent, since %s", human_counted(refusal->all.samples, "sample").text,
+         refusal->all.failure.message);
     pusher->refused_samples += (uint64_t)refusal->all.samples;
-    push_state_set(&pusher->state, session, refusal->all.until_usec);
+    push_state_set(&pusher->state, stream, refusal->all.until_usec);
     *refusal = (struct refusal){};
 }
 
 /* Moves the position on, if the window allows. What is too old, or too large even when it is
  * short, will never be taken. What is invalid is given up only once a later profile has been taken,
  * since a wrong label makes them all invalid, and can be mended. */
-static int settle(struct pusher *pusher, const json_object *session, struct refusal *refusal,
+static int settle(struct pusher *pusher, const struct push_stream *stream, struct refusal *refusal,
                   const struct attempt *window, struct error *err) {
     int code = window->code;
-    if (code == 0 && window->samples == 0) {
+    if (code == 0) {
         if (refusal->profiles == 0)
-            push_state_set(&pusher->state, session, window->until_usec);
+            push_state_set(&pusher->state, stream, window->until_usec);
         return 0;
     }
-    if (code == 0 || (code != refusal->all.code && refusal->all.code != -EBADMSG))
-        give_up(pusher, session, refusal);
-    if (code == 0) {
-        push_state_set(&pusher->state, session, window->until_usec);
+    if (code > 0 || (code != refusal->all.code && refusal->all.code != -EBADMSG))
+        give_up(pusher, stream, refusal);
+    if (code > 0) {
+        push_state_set(&pusher->state, stream, window->until_usec);
         return push_state_save(&pusher->state, err);
     }
     if (code != -ESTALE && code != -EMSGSIZE && code != -EBADMSG) {
@@ -165,31 +203,31 @@ static int settle(struct pusher *pusher, const json_object *session, struct refu
 }
 
 /* Where to go on from. What is too old to be sent, or has been deleted, is given up aloud. */
-static int64_t resume(struct pusher *pusher, const json_object *session) {
-    int64_t sent_usec = push_state_get(&pusher->state, session);
-    int64_t kept_usec = json_get_int(session, "since_usec", 0);
+static int64_t resume(struct pusher *pusher, const struct push_stream *stream) {
+    int64_t sent_usec = push_state_get(&pusher->state, stream);
+    int64_t kept_usec = json_get_int(stream->session, "since_usec", 0);
     int64_t young_usec =
-        MIN(realtime_usec() - pusher->max_age_usec, json_get_int(session, "until_usec", 0));
+        MIN(realtime_usec() - pusher->max_age_usec, json_get_int(stream->session, "until_usec", 0));
     int64_t due_usec = sent_usec ?: kept_usec,
             since_usec = MAX(due_usec, MAX(kept_usec, young_usec));
     if (since_usec > due_usec)
-        screen_line(&pusher->invocation->diagnostics, STYLE_WARNING,
-                    "perfctl: warning: %s: %s is not sent, since it %s",
-                    json_get_text(session, "name", ""), human_span(due_usec, since_usec).text,
-                    young_usec > kept_usec ? "is older than --max-age" : "has been deleted");
-    push_state_set(&pusher->state, session, since_usec);
+        warn(pusher, stream, due_usec, since_usec, " is not sent, since it %s",
+             young_usec > kept_usec ? "is older than --max-age" : "has been deleted");
+    push_state_set(&pusher->state, stream, since_usec);
     return since_usec;
 }
 
 /* Windows end at multiples of the interval, so that those of all hosts line up. A profile that is
  * larger than the rate limit's burst would never pass, so each try after one is half as long. */
-static int send_session(struct pusher *pusher, const json_object *session, struct error *err) {
-    int64_t interval_usec = pusher->interval_usec;
-    int64_t length_usec = pusher->throttled_usec
+static int send_stream(struct pusher *pusher, const struct push_stream *stream, struct error *err) {
+    int64_t interval_usec =
+        MAX(pusher->interval_usec, stream->is_level ? LEVEL_LEAST_INTERVAL_USEC : 0);
+    int64_t length_usec = pusher->throttled_usec && !stream->is_level
                               ? MAX(pusher->throttled_usec / 2, SHORTEST_WINDOW_USEC)
                               : interval_usec;
-    int64_t since_usec = resume(pusher, session), end_usec = json_get_int(session, "until_usec", 0);
-    if (pusher->follows && streq(json_get_text(session, "state", ""), "recording"))
+    int64_t since_usec = resume(pusher, stream),
+            end_usec = json_get_int(stream->session, "until_usec", 0);
+    if (pusher->follows && streq(json_get_text(stream->session, "state", ""), "recording"))
         end_usec -= end_usec % interval_usec;
     struct refusal refusal = {};
     int r = 0;
@@ -199,21 +237,39 @@ static int send_session(struct pusher *pusher, const json_object *session, struc
         int64_t until_usec = MIN(MIN(since_usec + length_usec, boundary_usec), end_usec);
         struct attempt window = {.since_usec = since_usec, .until_usec = until_usec};
         window.code =
-            send_window(pusher, session, since_usec, until_usec, &window.samples, &window.failure);
-        if (window.code == -EMSGSIZE && until_usec - since_usec > SHORTEST_WINDOW_USEC) {
+            send_window(pusher, stream, since_usec, until_usec, &window.samples, &window.failure);
+        if (window.code == -EMSGSIZE && can_be_halved(stream, until_usec - since_usec)) {
             length_usec = (until_usec - since_usec + 1) / 2;
             continue;
         }
-        r = settle(pusher, session, &refusal, &window, err);
+        r = settle(pusher, stream, &refusal, &window, err);
         since_usec = until_usec;
         if (since_usec == boundary_usec)
             length_usec = MIN(2 * length_usec, interval_usec);
     }
     if (refusal.all.code != -EBADMSG) {
-        give_up(pusher, session, &refusal);
+        give_up(pusher, stream, &refusal);
     } else if (r >= 0) {
         *err = refusal.all.failure;
         r = -EBADMSG;
+    }
+    return r;
+}
+
+/* Each kind has its own request and its own position, so that a failure repeats none of them. */
+static int send_session(struct pusher *pusher, const json_object *session, struct error *err) {
+    int r = send_stream(pusher, &(struct push_stream){session}, err);
+    for (size_t i = 0; pusher->protocol->takes_all_kinds && i < ARRAY_LEN(other_kinds); i++) {
+        struct error own = {};
+        if (r == -EAGAIN || !json_get_bool(session, other_kinds[i].setting, false))
+            continue;
+        int sent = send_stream(
+            pusher, &(struct push_stream){session, other_kinds[i].flag, other_kinds[i].is_level},
+            &own);
+        if (sent < 0) {
+            r = sent;
+            *err = own;
+        }
     }
     return r;
 }
@@ -283,13 +339,13 @@ static int send_all(struct pusher *pusher, struct error *err) {
 /* Up to half is left to chance, so that a fleet does not come back all at once. */
 static int64_t back_off_ns(const struct pusher *pusher) {
     int64_t full_ns = MIN(FIRST_PAUSE_NS << MIN(pusher->failures - 1, 16), LONGEST_PAUSE_NS);
-    int64_t spread_ns = arc4random_uniform((uint32_t)(full_ns / 2 / NS_PER_MSEC)) * NS_PER_MSEC;
-    return MAX(full_ns - spread_ns, pusher->ingest.retry_after_ns);
+    int64_t spread_ns = random_u32() % (full_ns / 2 / NS_PER_MSEC) * NS_PER_MSEC;
+    return MAX(full_ns - spread_ns, pusher->http.retry_after_ns);
 }
 
 static int keep_sending(struct pusher *pusher, struct error *err) {
     struct invocation *invocation = pusher->invocation;
-    int64_t offset_usec = arc4random_uniform((uint32_t)(pusher->interval_usec / 2));
+    int64_t offset_usec = random_u32() % (pusher->interval_usec / 2);
     for (int64_t pause_ns = 0; pause_for(pusher, pause_ns);) {
         int r = send_all(pusher, err);
         client_free(TAKE_PTR(invocation->client)); /* the daemon may restart meanwhile */
@@ -314,6 +370,7 @@ int push_run(struct invocation *invocation, struct error *err) {
     AUTO(pusher_free)
     struct pusher pusher = {
         .invocation = invocation,
+        .protocol = json_get(settings, "otlp") ? &push_by_otlp : &push_to_pyroscope,
         .state = PUSH_STATE_NONE,
         .follows = json_get(settings, "follow"),
         .interval_usec = json_get_int(settings, "interval", USUAL_INTERVAL_NS) / NS_PER_USEC,
@@ -323,11 +380,17 @@ int push_run(struct invocation *invocation, struct error *err) {
         pusher.max_age_usec < 2 * pusher.interval_usec)
         return error_set(err, ERROR_INVALID,
                          "--interval must be from 1s to 10m, and at most half of --max-age");
-    int r = series_check(settings, err) ?: ingest_open(&pusher.ingest, settings, err);
+    if (!json_get(settings, "url") == !json_get(settings, "otlp"))
+        return error_set(err, ERROR_INVALID,
+                         "push needs either --otlp, as in --otlp http://localhost:4318, or for "
+                         "Pyroscope's own API --url, as in --url http://localhost:4040");
+    const struct push_protocol *protocol = pusher.protocol;
+    int r = protocol->check(settings, err)
+                ?: http_open(&pusher.http, settings, protocol->option, protocol->path, err);
     if (r < 0)
         return r;
     AUTO_FREE char *destination =
-        xasprintf("%s %s", pusher.ingest.url, json_get_text(settings, "tenant", ""));
+        xasprintf("%s %s", pusher.http.url, json_get_text(settings, "tenant", ""));
     r = push_state_open(&pusher.state, json_get_text(settings, "state-dir", NULL), destination,
                         err);
     if (r < 0)
@@ -342,6 +405,7 @@ int push_run(struct invocation *invocation, struct error *err) {
     json_set_uint(invocation->reply, "samples", pusher.samples);
     json_set_uint(invocation->reply, "bytes", pusher.bytes);
     json_set_uint(invocation->reply, "refused_samples", pusher.refused_samples);
+    json_set_uint(invocation->reply, "rejected_profiles", pusher.rejected_profiles);
     /* To the caller a broken pipe would mean that its reader has had enough. */
     return r < 0 ? -EIO : 0;
 }

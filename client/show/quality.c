@@ -38,5 +38,6 @@ void warnings_print(struct screen *screen, const json_object *warnings) {
 void quality_warn_of_hidden_sessions(struct screen *screen, const json_object *status,
                                      const json_object *sessions) {
     if (geteuid() != 0 && json_get_int(status, "sessions", 0) > (int64_t)json_length(sessions))
-        warn(screen, "other users' sessions are left out; the admin-group of perfd.conf sees them");
+        warn(screen, "other users' sessions are left out; the read-group and the admin-group of "
+                     "perfd.conf see them");
 }

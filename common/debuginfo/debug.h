@@ -96,6 +96,7 @@ void debug_read(const struct debug_files *files, const uint64_t *addresses, size
 /* Texts are ids in the answer, and 0 is the empty one. Names are as in the file, so mangled. */
 struct debug_frame {
     uint32_t function, file, line;
+    uint32_t first_line; /* where the function is declared; 0 if that is not known */
 };
 
 struct debug_place {

@@ -2,7 +2,8 @@
  *
  *     obstacle, has_lines, count of texts, the texts
  *     for each address: symbol, count of frames, and for each frame: function, file, line
- *     only if any address has them, for each address: calls
+ *     only if any of the rest is known, for each address: calls
+ *     only if any is known, for each frame: its function's first line
  *
  * Texts end in NUL, and numbers are LEB128. */
 #include <lzma.h>
@@ -217,6 +218,8 @@ void debug_answer_put(const struct debug_answer *answer, struct buffer *out) {
     vec_foreach(text, &answer->texts)
         buffer_put_string(out, *text);
     bool has_calls = false;
+    AUTO(buffer_free) struct buffer first_lines = {};
+    bool has_first_lines = false;
     vec_foreach(place, &answer->places) {
         buffer_put_varint(out, place->symbol);
         buffer_put_varint(out, place->frame_count);
@@ -225,11 +228,15 @@ void debug_answer_put(const struct debug_answer *answer, struct buffer *out) {
             buffer_put_varint(out, frame->function);
             buffer_put_varint(out, frame->file);
             buffer_put_varint(out, frame->line);
+            buffer_put_varint(&first_lines, frame->first_line);
+            has_first_lines |= frame->first_line;
         }
         has_calls |= place->calls;
     }
-    for (size_t i = 0; has_calls && i < answer->places.len; i++)
+    for (size_t i = 0; (has_calls || has_first_lines) && i < answer->places.len; i++)
         buffer_put_varint(out, answer->places.items[i].calls);
+    if (has_first_lines)
+        buffer_put(out, first_lines.data, first_lines.len);
 }
 
 static uint32_t read_below(struct cursor *in, uint64_t bound) {
@@ -263,6 +270,8 @@ int debug_answer_parse(struct debug_answer *answer, const void *data, size_t siz
     }
     for (size_t i = 0, all = in.left ? answer->places.len : 0; i < all; i++)
         answer->places.items[i].calls = read_below(&in, texts);
+    for (size_t i = 0, all = in.left ? answer->frames.len : 0; i < all; i++)
+        answer->frames.items[i].first_line = (uint32_t)cursor_varint(&in);
     if (in.failed || in.left || strlen(answer->obstacle) >= sizeof(err->message))
         return error_set(err, ERROR_FAILED, "the inspector gave a bad answer about the debug file");
     return 0;

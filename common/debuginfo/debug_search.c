@@ -102,6 +102,11 @@ bool debug_may_find(const struct debug_search *search) {
     return false;
 }
 
+/* Linux's headers have it only since 5.17. */
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 static bool is_believable(const struct hunt *hunt, int fd, const struct stat *status) {
     if (hunt->search->trusts_anyone)
         return true;

@@ -288,6 +288,8 @@ static void describe(struct walk *walk, size_t index) {
         frame.function = strings_intern(&lines->texts, name_of(walk, &scope->die));
         if (!frame.function && scope->depth > 1)
             lines->obstacle = "the debug information does not name some inlined calls";
+        frame.first_line =
+            (uint32_t)declared_at(walk, (uint32_t)(scope - walk->scopes.items), DW_AT_decl_line);
         frames[scope->depth - 1] = frame;
         frame = call_site(walk, &scope->die);
     }

@@ -1,4 +1,5 @@
 common_sources += files(
+  'gzip.c',
   'output.c',
   'problems.c',
   'stack_tree.c',

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "export/flame/flame.h"
 #include "export/formats/formats.h"
+#include "export/formats/otlp_resource.h"
 #include "export/snapshot/file.h"
 #include "export/snapshot/import.h"
 #include "protocol/replies/breakdown.h"
@@ -169,25 +170,42 @@ static int refuse_label(const char *name, struct error *err) {
                            buffer_text(&known));
 }
 
-static int read_pprof_options(struct question *question, const struct export_format *format,
-                              struct error *err) {
-    json_object *labels = json_get(question->parameters, "labels");
+static int refuse_export_options(json_object *parameters, const struct export_format *format,
+                                 struct error *err) {
+    if (json_get(parameters, "attributes") && format->write != export_otlp)
+        return error_parameter(err, "attributes", "this applies only to otlp");
+    const char *given = json_get(parameters, "labels")                  ? "labels"
+                        : !json_get_bool(parameters, "addresses", true) ? "addresses"
+                        : json_get(parameters, "lines")                 ? "lines"
+                                                                        : NULL;
+    return given && !format->labels
+               ? error_parameter(err, given, "this applies only to pprof and otlp")
+               : otlp_check_attributes(json_get(parameters, "attributes"), "attributes", err);
+}
+
+static int read_export_options(struct question *question, const struct export_format *format,
+                               struct export_options *options, struct error *err) {
+    json_object *parameters = question->parameters, *labels = json_get(parameters, "labels");
     unsigned *needs = &question->query.needs;
-    bool has_addresses = json_get_bool(question->parameters, "addresses", true);
-    if ((labels || !has_addresses) && format->write != export_pprof)
-        return error_parameter(err, labels ? "labels" : "addresses", "this applies only to pprof");
-    question->query.keeps_namesakes = format->write == export_pprof; /* by their start lines */
-    if (labels)
-        *needs &= ~(unsigned)(NEED_HOST | NEED_COMM | NEED_PID | NEED_TID);
-    if (!has_addresses)
-        *needs &= ~(unsigned)NEED_ADDRESSES;
+    int r = refuse_export_options(parameters, format, err);
+    if (r < 0 || !format->labels)
+        return r;
+    *options =
+        (struct export_options){(labels ? 0 : format->labels) | (*needs & NEED_TITLE),
+                                question->source->session, json_get(parameters, "attributes")};
     for (size_t i = 0; i < json_length(labels); i++) {
         const char *name = json_object_get_string(json_at(labels, i));
         struct sort_keys keys = {};
         if (sort_keys_add(&keys, name, NULL) < 0 || !keys.all[0]->of_task)
             return refuse_label(name, err);
-        *needs |= keys.all[0]->needs;
+        options->labels |= keys.all[0]->needs;
     }
+    *needs |= options->labels;
+    if (!json_get_bool(parameters, "addresses", true))
+        *needs &= ~(unsigned)(NEED_ADDRESSES | NEED_SOURCE_LINES);
+    if (!json_get_bool(parameters, "lines", true))
+        *needs &= ~(unsigned)NEED_SOURCE_LINES;
+    question->query.keeps_namesakes = true; /* by their start lines */
     return 0;
 }
 
@@ -203,7 +221,8 @@ static int answer_export(struct question *question, struct error *err) {
 
     AUTO(profile_freep) struct profile *profile = NULL;
     AUTO(output_free) struct output output = {question->query.observer, format->is_text};
-    r = read_pprof_options(question, format, err);
+    struct export_options options = {};
+    r = read_export_options(question, format, &options, err);
     if (format->write == export_jsonl && *needs & NEED_WAKER_STACKS)
         *needs |= NEED_WAKER;
     *needs =
@@ -211,13 +230,13 @@ static int answer_export(struct question *question, struct error *err) {
     if (r >= 0)
         r = profile_build(question->source, &question->query, &profile, err);
     if (r >= 0)
-        r = format->write(profile, &output, err);
+        r = format->write(profile, &options, &output, err);
     if (r >= 0)
         r = output_flush(&output, err);
     if (r < 0)
         return r;
     reply_add_common(question->reply, profile);
-    if (format->write == export_pprof)
+    if (format->labels)
         json_set_uint(question->reply, "stacks", profile->cells.len);
     return 0;
 }

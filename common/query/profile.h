@@ -20,10 +20,19 @@ static inline bool location_is_truncation(const struct code_location *location) 
 
 /* The place of a location in its file and its source. */
 struct place {
-    uint64_t offset;   /* in its file; an address for the kernel and for generated code */
-    uint64_t into;     /* how far that is from the start of its function, if that is known */
-    uint32_t module;   /* the source's; meaningless if several were merged */
-    uint32_t build_id; /* a string, in hexadecimal; empty if there is none */
+    uint64_t offset;      /* in its file; an address for the kernel and for generated code */
+    uint64_t into;        /* how far that is from the start of its function, if that is known */
+    uint32_t module;      /* the source's; meaningless if several were merged */
+    uint32_t build_id;    /* a string, in hexadecimal; empty if there is none */
+    uint32_t source_line; /* an id plus one, of the innermost inlined call; 0 if it is not known */
+    uint32_t padding;
+};
+
+/* Where native code comes from. These change no stack, so filters do not see the inlined calls. */
+struct source_line {
+    uint32_t sym, file;        /* strings; the file may be empty */
+    uint32_t line, first_line; /* the second is the function's; each may be 0 */
+    uint32_t inlined_at;       /* an id plus one, which is below its own; 0 if it was not inlined */
 };
 
 /* While a profile is built, marks a position in its `chains` that stands in for a location's id. */
@@ -63,6 +72,7 @@ struct profile {
     /* For each address in inlined code: a count, then locations, outermost first. */
     VEC(uint32_t) chains;
     TABLE(struct { struct place key; }) places;
+    TABLE(struct { struct source_line key; }) source_lines;
     TABLE(struct { struct path key; }) paths;
     TABLE(struct { struct label key; }) labels;
     cell_table cells;      /* whose stacks are paths; keys may repeat if the query ignores code */
@@ -120,6 +130,12 @@ static inline const struct code_location *profile_location(const struct profile 
 static inline struct place profile_place(const struct profile *profile,
                                          const struct code_location *location) {
     return location->place ? profile->places.items[location->place - 1].key : (struct place){};
+}
+
+/* Takes an id plus one, and gives NULL for 0. */
+static inline const struct source_line *profile_source_line(const struct profile *profile,
+                                                            uint32_t number) {
+    return number ? &profile->source_lines.items[number - 1].key : NULL;
 }
 
 static inline const struct label *profile_label(const struct profile *profile, uint32_t id) {

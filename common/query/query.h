@@ -39,6 +39,8 @@ enum query_need {
     NEED_POD = 1 << 22,
     NEED_UID = 1 << 23,
     NEED_OWNER = NEED_UNIT | NEED_CONTAINER | NEED_POD | NEED_UID,
+
+    NEED_SOURCE_LINES = 1 << 28, /* with NEED_ADDRESSES: a place's `source_line` */
 };
 
 /* Which frames of a stack are shown, where it has those of a language. */

@@ -32,6 +32,11 @@ static int compare_addresses(const void *a, const void *b, void *context) {
     return COMPARE(left->address, right->address);
 }
 
+/* An export takes lines where there are any, and does not warn that the kernel's code has none. */
+static bool are_lines_asked_for(const struct details *details) {
+    return details->scan->query->needs & (NEED_INLINE | NEED_LINES);
+}
+
 static void ask_debug_files(const struct details *details, struct detail_module *module) {
     vec_foreach(address, &module->addresses)
         address->address = address_of(module, address->offset);
@@ -46,7 +51,8 @@ static void ask_debug_files(const struct details *details, struct detail_module 
     const struct debug_answer *answer = &module->said.answer;
     if (answer->places.len && answer->obstacle[0])
         module->obstacle = answer->obstacle;
-    else if (request.wants_lines && !answer->has_lines)
+    else if (request.wants_lines && !answer->has_lines &&
+             (module->code.module.path[0] != '[' || are_lines_asked_for(details)))
         module->obstacle = NO_DEBUG_FILE;
 }
 
@@ -107,14 +113,37 @@ static uint32_t place_location(struct refiner *refiner, struct code_location loc
     return table_intern(&refiner->profile->locations, &location);
 }
 
+/* Gives the location's place these frames, of which the first is the location's own function. */
+static struct code_location with_source_lines(struct refiner *refiner,
+                                              struct code_location location,
+                                              const struct debug_frame *frames, size_t count) {
+    struct profile *profile = refiner->profile;
+    if (!(refiner->needs & NEED_SOURCE_LINES) || !location.place)
+        return location;
+    struct place place = profile_place(profile, &location);
+    struct code_location named = location;
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && !frames[i].function)
+            continue;
+        if (i > 0)
+            rename_location(refiner, &named, frames[i].function);
+        const char *file = refiner->module->said.answer.texts.items[frames[i].file];
+        struct source_line line = {named.sym, strings_intern(&profile->strings, file),
+                                   frames[i].line, frames[i].first_line, place.source_line};
+        place.source_line = table_intern(&profile->source_lines, &line) + 1;
+    }
+    location.place = table_intern(&profile->places, &place) + 1;
+    return location;
+}
+
 /* The outermost frame keeps its symbol, so that a function is called the same in every report. */
 static uint32_t add_frames(struct refiner *refiner, const struct detail_address *address,
                            struct code_location location, const struct debug_frame *frames,
                            size_t count) {
     struct profile *profile = refiner->profile;
     if (count <= 1 || !(refiner->needs & NEED_INLINE))
-        return place_location(refiner, location, frames ? &frames[count - 1] : NULL,
-                              address->offset);
+        return place_location(refiner, with_source_lines(refiner, location, frames, count),
+                              frames ? &frames[count - 1] : NULL, address->offset);
 
     uint32_t chain = (uint32_t)profile->chains.len;
     vec_push(&profile->chains, 0);
@@ -123,7 +152,9 @@ static uint32_t add_frames(struct refiner *refiner, const struct detail_address 
             continue;
         if (i > 0)
             rename_location(refiner, &location, frames[i].function);
-        vec_push(&profile->chains, place_location(refiner, location, &frames[i], address->offset));
+        vec_push(&profile->chains,
+                 place_location(refiner, with_source_lines(refiner, location, &frames[i], 1),
+                                &frames[i], address->offset));
         profile->chains.items[chain]++;
     }
     return LOCATION_ID_IS_CHAIN | chain;
@@ -153,14 +184,15 @@ static uint32_t refine(struct refiner *refiner, const struct detail_address *add
     if (!frames || !title_is_folded(refiner->profile, location.sym))
         return add_frames(refiner, address, location, frames, count);
 
-    if (refiner->needs & NEED_LINES || (refiner->needs & NEED_INLINE && count > 1)) {
+    bool shows_lines = refiner->needs & (NEED_LINES | NEED_SOURCE_LINES);
+    if (shows_lines || (refiner->needs & NEED_INLINE && count > 1)) {
         struct code_location own = location;
         own.sym =
             find_name(refiner->profile, location.sym, answer->texts.items[frames[0].function]);
         *table_put(&refiner->details->variants, &address->location, NULL) = (struct detail_variant){
             address->location, own.sym,
             own.sym == UINT32_MAX ? 0 : add_frames(refiner, address, own, frames, count),
-            refiner->needs & NEED_LINES && !frames[count - 1].line};
+            shows_lines && !frames[count - 1].line};
     }
     return place_location(refiner, location, NULL, address->offset);
 }
@@ -206,7 +238,7 @@ static void warn(struct details *details) {
                       buffer_text(&files), module->obstacle);
         files.len = count = 0;
     }
-    if (details->met_kernel && details->wants_lines)
+    if (details->met_kernel && details->wants_lines && are_lines_asked_for(details))
         metadata_warn(&details->profile->metadata,
                       "%s are missing for the kernel, whose debug information is not read", what);
 }

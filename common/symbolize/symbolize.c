@@ -397,7 +397,7 @@ int symbolize(struct source *source, struct scan *scan, struct profile *profile,
     }
     AUTO(details_free)
     struct details details = {source, scan, profile,
-                              scan->query->needs & (NEED_INLINE | NEED_LINES)};
+                              scan->query->needs & (NEED_INLINE | NEED_LINES | NEED_SOURCE_LINES)};
     if (r >= 0) {
         make_locations(&symbolizer, profile);
         r = add_details(&symbolizer, &details, err);

@@ -13,6 +13,8 @@
 #include "config/config_file.h"
 #include "config/trigger_settings.h"
 
+#define USUAL_READ_GROUP "perfd-read"
+
 #define MAX_STANDING 64
 #define MAX_ITEMS 1024
 
@@ -66,6 +68,7 @@ static const struct key daemon_keys[] = {
     {"user-snapshots-max-size", SIZE, LIMIT(user_kept.size_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' snapshots"},
     {"admin-group", GROUP, LIMIT(admin_gid)},
+    {"read-group", GROUP, LIMIT(read_gid)},
     {"bpf", CHOICE, LIMIT(bpf)},
     {"runtimes", SWITCH, LIMIT(runtimes)},
     {"debuginfod", SWITCH, LIMIT(debuginfod)},
@@ -108,11 +111,6 @@ struct parser {
     const struct section_kind *kind; /* NULL in [daemon] */
     json_object *section;
 };
-
-void config_init(struct config *config) {
-    *config = (struct config){.limits = limits_default()};
-    config->limits.frequency_hz = SETTINGS_MAX_HZ;
-}
 
 void config_free(struct config *config) {
     vec_foreach(parameters, &config->standing)
@@ -441,6 +439,12 @@ static int check_frequencies(const struct config *config, const char *path, stru
                              path, settings.name, settings.sampling.frequency_hz);
     }
     return 0;
+}
+
+void config_init(struct config *config) {
+    *config = (struct config){.limits = limits_default()};
+    config->limits.frequency_hz = SETTINGS_MAX_HZ;
+    read_number(GROUP, USUAL_READ_GROUP, &config->limits.read_gid, NULL); /* if there is one */
 }
 
 int config_read(struct config *config, const char *path, struct error *err) {

@@ -65,6 +65,7 @@ struct limits limits_default(void) {
         .user_bytes = GIB,
         .user_frequency_hz = 1000,
         .admin_gid = -1,
+        .read_gid = -1,
         .runtimes = true,
         .kept = {100, 2 * (int64_t)GIB},
         .user_kept = {20, 256 * (int64_t)MIB},

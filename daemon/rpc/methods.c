@@ -88,23 +88,24 @@ static const struct method {
     bool is_serial;
     int (*stream)(struct methods *methods, struct call *call, const struct request *request,
                   struct error *err);
+    bool only_reads;
 } method_table[] = {
     {"Start", method_start, confirm_start, true},
     {"Stop", method_stop, confirm_stop, true},
     {"Remove", method_remove, confirm_remove, true},
-    {"List", method_list},
-    {"Describe", method_describe},
-    {"Threads", method_threads, .is_serial = true},
+    {"List", method_list, .only_reads = true},
+    {"Describe", method_describe, .only_reads = true},
+    {"Threads", method_threads, .is_serial = true, .only_reads = true},
     {"Status", method_status},
     {"Events", method_events},
     {"Mark", method_mark, confirm_mark},
     {"Doctor", method_doctor, confirm_doctor},
     {"Trigger", method_trigger, confirm_triggers},
-    {"Triggers", method_triggers},
+    {"Triggers", method_triggers, .only_reads = true},
     {"RemoveTrigger", method_remove_trigger, confirm_triggers},
-    {"KeptSnapshots", method_kept_snapshots},
+    {"KeptSnapshots", method_kept_snapshots, .only_reads = true},
     {"DeleteSnapshot", method_delete_snapshot, confirm_triggers},
-    {"Watch", method_watch, .stream = stream_watch},
+    {"Watch", method_watch, .stream = stream_watch, .only_reads = true},
 };
 
 struct work {
@@ -126,7 +127,14 @@ static void do_work(uv_work_t *uv) {
     struct work *work = container_of(uv, struct work, uv);
     work->request.began_ns = monotonic_ns();
     work->caller = manager_identify(work->request.manager, &work->peer);
+    bool is_held_back = !work->method->only_reads && TAKE(work->caller.is_reader, false);
     work->result = work->method->run(&work->request, &work->err);
+    struct error *err = &work->err;
+    if (work->result < 0 && is_held_back &&
+        (err->kind == ERROR_NO_SUCH_SESSION || err->kind == ERROR_NOT_FOUND))
+        error_set(err, err->kind,
+                  "the read-group cannot change what is another user's, and of your own %s",
+                  err->message);
 }
 
 static void free_work(uv_handle_t *timer) {

@@ -12,6 +12,7 @@
 struct watcher {
     struct methods *methods;
     struct call *call;
+    struct principal owner;
     struct subscription subscription;
     bool has_greeted;
     const struct notification
@@ -106,11 +107,11 @@ static void release(void *context) {
     vec_remove(&methods->watchers, watcher);
 }
 
-static int check_room(const struct methods *methods, struct principal viewer, struct error *err) {
+static int check_room(const struct methods *methods, struct principal owner, struct error *err) {
     struct limits limits = manager_limits(methods->manager);
-    struct quota_usage usage = {viewer};
+    struct quota_usage usage = {owner};
     vec_foreach(watcher, &methods->watchers)
-        quota_usage_add(&usage, (*watcher)->subscription.viewer, 1);
+        quota_usage_add(&usage, (*watcher)->owner, 1);
     return quota_check(&limits, QUOTA_WATCHERS, &usage, 1, err);
 }
 
@@ -138,18 +139,19 @@ int method_watch(struct request *request, struct error *err) {
 
 int stream_watch(struct methods *methods, struct call *call, const struct request *request,
                  struct error *err) {
-    struct principal viewer = access_owner(request->caller);
+    struct principal owner = access_owner(request->caller);
     if (!call_wants_more(call))
         return error_set(err, ERROR_INVALID, "Watch never ends, so call it with \"more\": true");
-    int r = check_room(methods, viewer, err);
+    int r = check_room(methods, owner, err);
     if (r < 0)
         return r;
     struct watcher *watcher = *vec_push(&methods->watchers, xnew(struct watcher, 1));
     watcher->methods = methods;
     watcher->call = call;
+    watcher->owner = owner;
     watcher->subscription = (struct subscription){
         .kinds = read_topics(json_get(request->parameters, "topics")),
-        .viewer = viewer,
+        .viewer = access_viewer(request->caller),
         .omits_host = !request->session,
         .limit_bytes = QUEUE_BYTES,
         .wake = wake,

@@ -22,12 +22,15 @@ static bool is_in_group(const struct ucred *peer, gid_t group) {
     return false;
 }
 
-struct caller access_identify(const struct ucred *peer, int64_t admin_gid) {
+struct caller access_identify(const struct ucred *peer, const struct limits *limits) {
+    bool is_admin = peer->uid == 0 || peer->uid == geteuid() ||
+                    (limits->admin_gid >= 0 && is_in_group(peer, (gid_t)limits->admin_gid));
     return (struct caller){
         .uid = peer->uid,
         .gid = peer->gid,
-        .is_admin = peer->uid == 0 || peer->uid == geteuid() ||
-                    (admin_gid >= 0 && is_in_group(peer, (gid_t)admin_gid)),
+        .is_admin = is_admin,
+        .is_reader =
+            !is_admin && limits->read_gid >= 0 && is_in_group(peer, (gid_t)limits->read_gid),
     };
 }
 

@@ -1,5 +1,6 @@
 /* Who may do what, by the credentials of the socket's peer. An administrator may do everything.
- * Anyone else sees only their own sessions, and those record only what they could ptrace. */
+ * Anyone else controls only their own sessions, and those record only what they could ptrace. They
+ * also see only their own, unless they are in the read group. */
 #pragma once
 
 #include <sys/socket.h>
@@ -11,17 +12,23 @@ struct caller {
     uid_t uid;
     gid_t gid;
     bool is_admin;
+    bool is_reader; /* sees all; never set for a method that changes anything */
 };
 
 /* May ask the name service, and so block. */
-struct caller access_identify(const struct ucred *peer, int64_t admin_gid);
+struct caller access_identify(const struct ucred *peer, const struct limits *limits);
 
 static inline struct principal access_owner(const struct caller *caller) {
     return (struct principal){caller->uid, !caller->is_admin};
 }
 
+/* Only for owner_may_see(). A reader's budget, and the debug files it may read, are its owner's. */
+static inline struct principal access_viewer(const struct caller *caller) {
+    return (struct principal){caller->uid, !caller->is_admin && !caller->is_reader};
+}
+
 static inline bool access_may_see(const struct caller *caller, const struct session *session) {
-    return owner_may_see(access_owner(caller), session_owner(session));
+    return owner_may_see(access_viewer(caller), session_owner(session));
 }
 
 /* For a session that is about to record, and whose target and events are resolved: fails unless it

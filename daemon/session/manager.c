@@ -161,7 +161,8 @@ struct limits manager_limits(struct manager *manager) {
 }
 
 struct caller manager_identify(struct manager *manager, const struct ucred *peer) {
-    return access_identify(peer, manager_limits(manager).admin_gid);
+    struct limits limits = manager_limits(manager);
+    return access_identify(peer, &limits);
 }
 
 void manager_replace(struct manager *manager, struct session *old, struct session *session) {

@@ -315,7 +315,7 @@ void triggers_list(struct triggers *triggers, const char *session, const struct 
     pthread_mutex_lock(&triggers->lock);
     trigger_eval_round(triggers);
     vec_foreach(trigger, &triggers->trigger_list) {
-        if (owner_may_see(access_owner(caller), (*trigger)->owner) &&
+        if (owner_may_see(access_viewer(caller), (*trigger)->owner) &&
             (!session || strcasecmp(session, (*trigger)->settings.session) == 0))
             json_set(list, NULL, describe(*trigger));
     }

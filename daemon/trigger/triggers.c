@@ -196,7 +196,7 @@ void triggers_list_kept(struct triggers *triggers, const char *session, const st
     json_object *list = json_set_array(reply, "snapshots");
     pthread_mutex_lock(&triggers->lock);
     vec_foreach(kept, &triggers->store.all) {
-        if (owner_may_see(access_owner(caller), kept->subject.owner) &&
+        if (owner_may_see(access_viewer(caller), kept->subject.owner) &&
             (!session || strcasecmp(session, kept->subject.session) == 0))
             json_set(list, NULL, kept_snapshot_describe(kept));
     }
@@ -208,7 +208,7 @@ static int find_kept(const struct triggers *triggers, int64_t id, const struct c
                      json_object *reply, struct kept_snapshot *ret, struct error *err) {
     const struct kept_snapshot *found = NULL;
     vec_foreach(kept, &triggers->store.all) {
-        if (owner_may_see(access_owner(caller), kept->subject.owner) &&
+        if (owner_may_see(access_viewer(caller), kept->subject.owner) &&
             (id ? kept->id == id : kept->state == KEPT_WHOLE))
             found = kept;
     }

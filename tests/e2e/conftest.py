@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "counting", "debug_files", "harness", "languages", "perf_tool", "programs", "promises",
-    "pyroscope", "readers", "storm", "terminal",
+    "counting", "debug_files", "harness", "languages", "otlp", "perf_tool", "programs",
+    "promises", "pyroscope", "readers", "storm", "terminal",
 )
 
 from harness import Daemon, Workload  # noqa: E402

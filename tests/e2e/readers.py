@@ -23,6 +23,9 @@ def pprof(path, *options):
     return run(pprof_program(), *options, path).stdout
 
 
+CALL = re.compile(r" *(?:(\d+): 0x\w+ M=\d+ )?(.*) (\S*?):(\d+)(?::\d+)? s=(\d+).*")
+
+
 class PprofSample(NamedTuple):
     values: dict
     stack: tuple  # the leaf first
@@ -38,7 +41,12 @@ class Pprof:
             r"^(?:Samples:|Locations|Mappings)\n", self.text, flags=re.MULTILINE
         )
         self.mappings = [line.split()[2:] for line in mappings.splitlines()]
-        names = dict(re.findall(r"^ *(\d+): 0x\w+ M=\d+ (.*) :0\S* s=0", locations, re.MULTILINE))
+        self.calls = {}  # of each location: name, file, line and first line, innermost first
+        for line in locations.splitlines():
+            number, name, file, *lines = CALL.fullmatch(line).groups()
+            call = name, file, *map(int, lines)
+            self.calls.setdefault(number or next(reversed(self.calls)), []).append(call)
+        names = {number: calls[-1][0] for number, calls in self.calls.items()}
         heading, *lines = body.split("\n")
         self.types = heading.replace("[dflt]", "").split()
         self.samples = []

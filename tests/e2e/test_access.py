@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -12,7 +13,7 @@ from harness import BUILD, WORKLOADS, Daemon, Workload, assert_whole, run, wait_
 pytestmark = pytest.mark.source("bpf", "perf")
 
 # Nobody else on the machine has these.
-ALICE, BOB, ADMIN = (3_000_000 + 3 * os.getpid() + n for n in range(3))
+ALICE, BOB, ADMIN, READER = (3_000_000 + 4 * os.getpid() + n for n in range(4))
 
 
 def credentials(uid):
@@ -25,6 +26,7 @@ def daemon(directory):
     for program in BUILD / "perfctl", WORKLOADS / "puppet":
         shutil.copy(program, directory)
     config = f"[daemon]\nuser-sessions = 2\nuser-count = yes\nadmin-group = {ADMIN}\n"
+    config += f"read-group = {READER}\n"
     with Daemon(directory, config=config) as started:
         started.socket.chmod(0o666)
         yield started
@@ -135,3 +137,33 @@ def test_only_those_who_see_a_session_mark_it(daemon, alices):
     for uid in ALICE, ADMIN:
         perfctl(daemon, uid, "mark", f"by {uid}", "mine")
     assert len(perfctl(daemon, ALICE, "marks")["marks"]) == 2
+
+
+@pytest.mark.source("perf")
+def test_the_read_group_reads_every_session_and_changes_none(daemon, puppet):
+    daemon.attach(puppet, "--name", "roots")
+    daemon.json("trigger", "roots", "--when", "cpu > 1%", "--name", "busy", "--after", "1s")
+
+    def kept():
+        puppet.ask("first", 50)
+        snapshots = perfctl(daemon, READER, "trigger", "snapshots")["snapshots"]
+        return [snapshot for snapshot in snapshots if snapshot["state"] != "pending"]
+
+    (snapshot,) = wait_until(kept, "the trigger has kept a snapshot")
+    assert [session["name"] for session in perfctl(daemon, READER, "list")["sessions"]] == ["roots"]
+    assert perfctl(daemon, READER, "report", "roots")["quality"]["samples"] > 0
+    assert perfctl(daemon, READER, "threads", "roots")["threads"]
+    assert perfctl(daemon, READER, "trigger", "list")["triggers"]
+    for change in (
+        ["stop"],
+        ["stop", "roots"],
+        ["remove", "roots"],
+        ["mark", "mine", "roots"],
+        ["trigger", "roots", "--when", "cpu > 1%"],
+        ["trigger", "remove", "busy"],
+        ["trigger", "delete", snapshot["id"]],
+        ["attach", puppet.pid],
+    ):
+        assert re.search("read-group|ptrace", perfctl(daemon, READER, *change, status=1)), change
+    assert daemon.session("roots")["state"] == "recording" and len(kept()) == 1
+    assert perfctl(daemon, BOB, "list")["sessions"] == []

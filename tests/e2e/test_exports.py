@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import otlp
 from harness import BUILD, WORKLOADS, Workload, run
 from perf_tool import Tools, needs_perf, parse_script
 from readers import Pprof, import_script, json_lines, needs_pprof, pprof
@@ -93,6 +94,8 @@ def test_every_format_has_the_same_stacks_and_the_total_of_the_report(recorded, 
     profile = Pprof(recorded.export("pprof", *options))
     assert profile.by(lambda sample: sample.stack) == folded
     assert profile.total("cpu/nanoseconds") == event["total"]
+    (sent,) = otlp.read(recorded.export("otlp", *options).read_bytes())
+    assert sent.by(lambda sample: sample.stack) == folded
     script = import_script(recorded.export("script", *options).read_text())
     assert Counter(sample.stack for sample in script) == folded
     lines = json_lines(recorded.export("jsonl", *options).read_text())
@@ -101,7 +104,7 @@ def test_every_format_has_the_same_stacks_and_the_total_of_the_report(recorded, 
     assert [sample.time_usec for sample in script] == sorted(line["time_usec"] for line in lines)
 
 
-@pytest.mark.parametrize("kind", ["folded", "pprof", "script", "jsonl"])
+@pytest.mark.parametrize("kind", ["folded", "pprof", "otlp", "script", "jsonl"])
 def test_a_snapshot_file_and_any_number_of_workers_give_the_same_bytes(recorded, kind):
     live = recorded.export(kind).read_bytes()
     assert recorded.export(kind, "-i", recorded.file, "--jobs", 1).read_bytes() == live
@@ -112,7 +115,7 @@ def test_pprof_has_mappings_build_ids_and_thread_labels(recorded):
     path = recorded.export("pprof")
     profile = Pprof(path)
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", WORKLOADS / "puppet").stdout)[1]
-    assert profile.mappings[0] == [str(WORKLOADS / "puppet"), build_id, "[FN]"]
+    assert profile.mappings[0] == [str(WORKLOADS / "puppet"), build_id, "[FN][FL][LN][IN]"]
     for key in "pid", "tid":
         counted = profile.by(lambda sample: int(sample.labels[key]))
         assert counted == recorded.daemon.samples_by("both", key)
@@ -149,10 +152,12 @@ def test_hostile_names_stay_harmless_text(recorded):
     folded = Counter()
     for stack, samples in recorded.daemon.stacks("both"):
         folded[stack[0]] += samples
+    (sent,) = otlp.read(recorded.export("otlp").read_bytes())
     for counts in (
         folded,
         Counter(sample.comm for sample in import_script(texts["script"])),
         Pprof(recorded.export("pprof")).by(lambda sample: sample.labels["comm"]),
+        sent.by(lambda sample: sample.attributes["thread.name"]),
     ):
         assert sorted(counts.values()) == sorted(by_name.values())
 

@@ -3,12 +3,14 @@
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from debug_files import SPIN_MS, Program, hottest, need, record, session_directory, warnings
 from harness import assert_whole, run
 from perf_tool import Tools, needs_perf
+from readers import Pprof, needs_pprof, pprof
 
 # The source does not matter here, and this one starts faster.
 pytestmark = pytest.mark.source("perf")
@@ -164,3 +166,26 @@ def test_a_snapshot_file_carries_what_debug_files_said(daemon, directory, instal
 
     program.install(program.beside)
     assert hottest(daemon, "-i", saved, "--inline") in ("stir", "blend")
+
+
+@needs_pprof
+def test_pprof_lists_the_source_even_when_the_files_are_gone(daemon, directory):
+    program = Program(directory)
+    program.install(program.beside)
+    session = record(daemon, program.path)
+    lines = daemon.samples_by(session, "srcline", "--sym", "churn")
+    snapshot, path = directory / "saved.perfd", directory / "x.pb.gz"
+    daemon.perfctl("snapshot", session, "-o", snapshot)
+    program.beside.unlink()
+    twice = "-i", snapshot, "-i", shutil.copy(snapshot, directory / "copy.perfd")
+    daemon.perfctl("export", *twice, "--sym", "churn", "-o", path)
+
+    calls = {call for calls in Pprof(path).calls.values() for call in calls}
+    for name, file, _, first_line in calls:
+        if name in ("stir", "blend", "churn", "serve", "main"):
+            declaration = Path(file).read_text().splitlines()[first_line - 1]
+            assert re.match(rf"\w.* {name}\(", declaration)
+    listing = pprof(path, "-sample_index=samples", "-list", "^stir$")
+    listed = re.findall(r"^ +(\d+) +\d+ +(\d+): .*value", listing, re.MULTILINE)
+    (file,) = {file for name, file, *_ in calls if name == "stir"}
+    assert listed and all(int(count) == 2 * lines[f"{file}:{line}"] for count, line in listed)

@@ -227,19 +227,19 @@ def test_following_fills_the_hole_after_an_outage_and_a_restart(daemon, server, 
     assert_received_once(server, daemon, session)
 
 
-@pytest.mark.parametrize("is_admin", [False, True])
-def test_another_user_sends_the_sessions_only_as_an_administrator(directory, puppet, is_admin):
+@pytest.mark.parametrize("may_read", [False, True])
+def test_another_user_sends_the_sessions_only_in_the_read_group(directory, puppet, may_read):
     for program in "perfctl", "perfctl-push":
         shutil.copy(BUILD / program, directory)
     directory.chmod(0o777)
-    config = "[daemon]\nadmin-group = nogroup\n" * is_admin
+    config = "[daemon]\nread-group = nogroup\n" * may_read
     with Daemon(directory, config=config) as daemon, Pyroscope(directory) as server:
         os.chmod(daemon.socket, 0o666)
         daemon.attach(puppet)
         puppet.ask("first", 30)
         nobody = {"user": 65534, "group": 65534, "extra_groups": [], "env": environment(daemon)}
         result = run(directory / "perfctl", *command(server)[1:], **nobody)
-    assert bool(server.requests) == is_admin and ("admin-group" in result.stderr) != is_admin
+    assert bool(server.requests) == may_read and ("read-group" in result.stderr) != may_read
 
 
 @pytest.mark.parametrize(

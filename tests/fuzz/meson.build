@@ -1,4 +1,5 @@
-# Only `./dev fuzz` builds these. They are declared in every build, so that the linter reads them.
+# `./dev fuzz` links these with libFuzzer. In any other build they get a plain main() and are not
+# optimized, so that `./dev test` can afford to check that they still build.
 # Each row: the name in fuzz_NAME.c, and what it links with.
 fuzz_targets = [
   ['records', common_dep],
@@ -17,6 +18,12 @@ if get_option('runtimes')
   endforeach
 endif
 
+is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+common_arguments = {
+  'build_by_default': false,
+  'override_options': is_fuzzing ? [] : ['optimization=0', 'debug=false'],
+}
+
 harness = static_library(
   'harness',
   'bundle.c',
@@ -24,9 +31,10 @@ harness = static_library(
   'lookups.c',
   'questions.c',
   'runtime_target.c',
+  is_fuzzing ? [] : 'replay.c',
   '../unit/v8_process.c',
   dependencies: common_dep,
-  build_by_default: false,
+  kwargs: common_arguments,
 )
 
 fuzz_programs = [
@@ -38,17 +46,17 @@ fuzz_programs = [
     '../unit/synthetic.c',
     link_with: harness,
     dependencies: common_dep,
-    build_by_default: false,
+    kwargs: common_arguments,
   ),
 ]
 foreach row : fuzz_targets
   fuzz_programs += executable(
     'fuzz_' + row[0],
     'fuzz_@0@.c'.format(row[0]),
-    link_args: '-fsanitize=fuzzer',
+    link_args: is_fuzzing ? '-fsanitize=fuzzer' : '-Wl,--strip-debug',
     link_with: harness,
     dependencies: row[1],
-    build_by_default: false,
+    kwargs: common_arguments,
   )
 endforeach
 alias_target('fuzzers', fuzz_programs)

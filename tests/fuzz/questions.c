@@ -19,6 +19,7 @@ const struct question questions[] = {
     {"Marks", "{}"},
     {"Export", "{'format':'folded','wall':true}"},
     {"Export", "{'format':'pprof','inline':true}"},
+    {"Export", "{'format':'otlp','labels':['uid','cpu','comm']}"},
     {"Export", "{'format':'script'}"},
     {"Export", "{'format':'jsonl','inline':true}"},
     {"Export", "{'format':'html'}"},

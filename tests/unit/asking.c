@@ -35,7 +35,7 @@ json_object *ask(const struct synthetic *store, const char *method, const char *
 }
 
 int collect_export(void *context, const void *data, size_t size_bytes, bool is_text) {
-    assert_int_equal(((const char *)data)[size_bytes - 1], '\n');
+    assert_true(!is_text || ((const char *)data)[size_bytes - 1] == '\n');
     buffer_put(context, data, size_bytes);
     return 0;
 }

@@ -43,6 +43,7 @@ static void an_inlined_call_has_the_line_that_the_compiler_knew(void **state) {
     assert_int_equal(answer.places.items[0].frame_count, 2);
     assert_string_equal(texts[frames[0].function], __func__);
     assert_int_equal(frames[0].line, outer_line);
+    assert_int_equal(frames[0].first_line, outer_line - 1);
     assert_string_equal(texts[frames[1].function], "inner");
     assert_int_equal(frames[1].line, call_line);
     assert_non_null(strstr(texts[frames[1].file], "test_debug.c"));
@@ -55,10 +56,11 @@ static void a_forged_answer_is_refused_or_stays_in_bounds(void **state) {
     read_own(&bytes);
     for (size_t at = 0; at < bytes.len; at++) {
         AUTO(debug_answer_free) struct debug_answer cut = {};
-        /* The call sites at the end are optional, so one cut may leave a whole answer. */
+        /* The call sites and first lines at the end are optional, so two cuts leave an answer. */
         if (debug_answer_parse(&cut, bytes.data, at, 2, NULL) >= 0) {
-            assert_int_equal(at + cut.places.len, bytes.len);
-            assert_int_equal(cut.places.items[0].calls, 0);
+            size_t rest = bytes.len - at - cut.frames.len;
+            assert_true(rest == 0 || (rest == cut.places.len && !cut.places.items[0].calls));
+            assert_int_equal(cut.frames.items[0].first_line, 0);
         }
         AUTO_FREE uint8_t *copy = xmemdup(bytes.data, bytes.len);
         for (unsigned value = 0; value <= UINT8_MAX; value++) {

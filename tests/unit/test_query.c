@@ -122,7 +122,7 @@ static void write_every_view(const struct synthetic *store, unsigned workers, st
 
     struct observer observer = {.context = out, .write = collect_export};
     AUTO(output_free) struct output output = {&observer, true};
-    assert_int_equal(export_folded(profile, &output, NULL), 0);
+    assert_int_equal(export_folded(profile, NULL, &output, NULL), 0);
     assert_int_equal(output_flush(&output, NULL), 0);
 
     AUTO(profile_freep) struct profile *apart = NULL;

@@ -1,5 +1,6 @@
 /* Asking by unit, cgroup, container, pod, user and service. */
 #include "asking.h"
+#include "export/formats/protobuf.h"
 
 #define TAIL "00000000000000000000000000000000000000000000000000000000"
 #define WEB_ID "abcd1234" TAIL
@@ -146,12 +147,53 @@ static void a_name_that_matches_nothing_lists_the_near_ones(void **state) {
     }
 }
 
+/* The last resource's attributes in an OTLP export, as KEY=VALUE with spaces between them. */
+static char *resource_of(const struct synthetic *store, int pid) {
+    AUTO(buffer_free) struct buffer bytes = {};
+    AUTO_FREE char *call = xasprintf("{'format':'otlp','pids':[%d],'attributes':['host.name=',"
+                                     "'perfd.session=','a=1','a=2']}",
+                                     pid);
+    struct observer observer = {.context = &bytes, .write = collect_export};
+    struct error err;
+    json_object_put(ask_tree(synthetic_tree(store), "Export", call, &observer, &err));
+    struct protobuf_field profiles = {}, resource = {}, key = {}, any = {}, value = {};
+    assert_true(protobuf_find(cursor_over(bytes.data, bytes.len), 1, &profiles));
+    assert_true(protobuf_find(profiles.bytes, 1, &resource));
+    struct buffer text = {};
+    while (cursor_u8(&resource.bytes)) {
+        struct cursor pair = cursor_split(&resource.bytes, cursor_varint(&resource.bytes));
+        assert_true(protobuf_find(pair, 1, &key) && protobuf_find(pair, 2, &any) &&
+                    protobuf_find(any.bytes, 1, &value));
+        buffer_printf(&text, "%s%.*s=%.*s", text.len ? " " : "", (int)key.bytes.left, key.bytes.at,
+                      (int)value.bytes.left, value.bytes.at);
+    }
+    return buffer_text(&text);
+}
+
+static void otlp_names_each_service_container_and_pod(void **state) {
+    static const struct {
+        int pid;
+        const char *resource;
+    } cases[] = {
+        {1, "service.name=unknown_service perfd.unit=user@1000.service a=2"},
+        {3, "service.name=nginx perfd.unit=nginx.service a=2"},
+        {6, "service.name=app container.name=app container.id=" SHOP_ID
+            " k8s.namespace.name=prod k8s.pod.name=shop a=2"},
+        {7, "service.name=toy@1000 container.name=toy@1000 perfd.unit=user@1000.service a=2"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE char *resource = resource_of(*state, cases[i].pid);
+        assert_string_equal(resource, cases[i].resource);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_filter_keeps_its_tasks),
         cmocka_unit_test(a_service_is_of_the_first_kind_that_the_window_has),
         cmocka_unit_test(rows_have_their_unit_container_pod_and_user),
         cmocka_unit_test(a_name_that_matches_nothing_lists_the_near_ones),
+        cmocka_unit_test(otlp_names_each_service_container_and_pod),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -87,7 +87,8 @@ static int write_lines(struct folder *folder, struct output *output, struct erro
     return 0;
 }
 
-int export_folded(struct profile *profile, struct output *output, struct error *err) {
+int export_folded(struct profile *profile, const struct export_options *options,
+                  struct output *output, struct error *err) {
     uint32_t event = profile_main_event(profile);
     metadata_warn_of_other_events(&profile->metadata, event);
     struct folder folder = {.profile = profile};

@@ -2,12 +2,18 @@
 
 #include <strings.h>
 
-#define PPROF_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID | NEED_CALLERS | NEED_ADDRESSES)
-#define LISTING_NEEDS (PPROF_NEEDS | NEED_CPU | NEED_EACH_SAMPLE)
+#include "export/formats/otlp_resource.h"
+
+#define THREAD_NEEDS (NEED_HOST | NEED_COMM | NEED_PID | NEED_TID)
+#define PPROF_NEEDS (NEED_CALLERS | NEED_ADDRESSES | NEED_SOURCE_LINES)
+#define LISTING_NEEDS (THREAD_NEEDS | NEED_CPU | NEED_CALLERS | NEED_ADDRESSES | NEED_EACH_SAMPLE)
 
 static const struct export_format formats[] = {
     {"folded", NEED_COMM | NEED_CALLERS, true, export_folded, ".folded .collapsed"},
-    {"pprof", PPROF_NEEDS, false, export_pprof, ".pprof .pprof.gz .pb.gz .prof"},
+    {"pprof", PPROF_NEEDS, false, export_pprof, ".pprof .pprof.gz .pb.gz .prof",
+     .labels = THREAD_NEEDS},
+    {"otlp", PPROF_NEEDS | OTLP_RESOURCE_NEEDS, false, export_otlp, ".otlp",
+     .labels = THREAD_NEEDS},
     {"script", LISTING_NEEDS, true, export_script, ".script .perf"},
     {"jsonl", LISTING_NEEDS | NEED_CGROUP, true, export_jsonl, ".jsonl .ndjson"},
     {"html", NEED_COMM | NEED_CALLERS, true, NULL, ".html .htm", flame_write_html},

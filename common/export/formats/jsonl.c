@@ -69,7 +69,8 @@ static void put_head(struct buffer *out, const struct listed_sample *sample) {
     buffer_put_text(out, sample->is_truncated ? ",\"truncated\":true,\"stack\":[" : ",\"stack\":[");
 }
 
-int export_jsonl(struct profile *profile, struct output *output, struct error *err) {
+int export_jsonl(struct profile *profile, const struct export_options *options,
+                 struct output *output, struct error *err) {
     static const struct listing_style style = {put_task, put_string, put_frame,
                                                put_head, ",",        "]}\n"};
     return listing_write(profile, &style, output, err);

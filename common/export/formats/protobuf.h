@@ -1,27 +1,32 @@
-/* Writes a gzipped protocol buffer, a field of its outermost message at a time. */
+/* The wire format of protocol buffers: all that pprof and OTLP need of it. */
 #pragma once
 
-#include <zlib.h>
+#include "base/buffer.h"
+#include "base/cursor.h"
 
-#include "export/output.h"
+/* Readers take no longer message. */
+#define PROTOBUF_MAX_BYTES ((size_t)INT32_MAX)
 
-/* Each appends a field to `message`. A number of 0 is left out, as that is its default. */
+/* Each appends a field to `message`. The first two leave out a 0, as that is the default. */
 void protobuf_put_number(struct buffer *message, unsigned field, uint64_t value);
+void protobuf_put_fixed64(struct buffer *message, unsigned field, uint64_t value);
+void protobuf_put_even_zero(struct buffer *message, unsigned field, uint64_t value);
 void protobuf_put_bytes(struct buffer *message, unsigned field, const void *data,
                         size_t size_bytes);
 
-/* For a message or a packed list, which is emptied. */
-void protobuf_put_nested(struct buffer *message, unsigned field, struct buffer *nested);
+static inline void protobuf_put_text(struct buffer *message, unsigned field, const char *text) {
+    protobuf_put_bytes(message, field, text, strlen(text));
+}
 
-struct protobuf_stream {
-    struct output *output;
-    z_stream gzip;
-    struct buffer message; /* the outermost one, as far as it has not been compressed */
+/* What is appended between these two is a nested message, or a packed list. The second takes the
+ * result of the first. */
+size_t protobuf_begin(struct buffer *message, unsigned field);
+void protobuf_end(struct buffer *message, size_t start);
+
+struct protobuf_field {
+    uint64_t number;     /* of a varint */
+    struct cursor bytes; /* of a string or a nested message */
 };
 
-void protobuf_open(struct protobuf_stream *stream, struct output *output);
-void protobuf_free(struct protobuf_stream *stream);
-
-/* Compresses the message so far if there is much of it. */
-int protobuf_pause(struct protobuf_stream *stream, struct error *err);
-int protobuf_finish(struct protobuf_stream *stream, struct error *err);
+/* The last field of that number, or all zeroes if there is none. False if this is no message. */
+bool protobuf_find(struct cursor message, unsigned field, struct protobuf_field *ret);

@@ -77,7 +77,8 @@ static void put_head(struct buffer *out, const struct listed_sample *sample) {
     buffer_put_text(out, ":\n");
 }
 
-int export_script(struct profile *profile, struct output *output, struct error *err) {
+int export_script(struct profile *profile, const struct export_options *options,
+                  struct output *output, struct error *err) {
     static const struct listing_style style = {
         put_task, put_without_spaces, put_frame, put_head, "", "\n"};
     return listing_write(profile, &style, output, err);

@@ -650,6 +650,7 @@ int profile_each_sample(const struct profile *profile, spool_visit_fn visit, voi
 void profile_free(struct profile *profile) {
     spool_free(profile->spool);
     table_free(&profile->places);
+    table_free(&profile->source_lines);
     metadata_free(&profile->metadata);
     strings_free(&profile->strings);
     table_free(&profile->locations);

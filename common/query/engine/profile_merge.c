@@ -26,12 +26,24 @@ void profile_merge_free(struct profile_merge *profile_merge) {
     table_free(&profile_merge->warnings);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than DEBUG_MAX_DEPTH
+static uint32_t translate_source_line(const struct translation *ids, uint32_t number) {
+    if (number == 0)
+        return 0;
+    struct source_line line = *profile_source_line(ids->part, number);
+    line.sym = ids->strings[line.sym];
+    line.file = ids->strings[line.file];
+    line.inlined_at = translate_source_line(ids, line.inlined_at);
+    return table_intern(&ids->profile_merge->profile->source_lines, &line) + 1;
+}
+
 static uint32_t translate_location(const struct translation *ids, struct code_location location) {
     struct profile *whole = ids->profile_merge->profile;
     if (location.place) {
         struct place place = profile_place(ids->part, &location);
         place.module = 0;
         place.build_id = ids->strings[place.build_id];
+        place.source_line = translate_source_line(ids, place.source_line);
         location.place = table_intern(&whole->places, &place) + 1;
     }
     location.dso = ids->strings[location.dso];

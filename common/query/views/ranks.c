@@ -4,6 +4,14 @@ static int compare_texts(const struct profile *profile, uint32_t left, uint32_t 
     return left == right ? 0 : strcmp(profile_text(profile, left), profile_text(profile, right));
 }
 
+static int compare_source_lines(const struct profile *profile, uint32_t one, uint32_t other) {
+    const struct source_line *left = profile_source_line(profile, one),
+                             *right = profile_source_line(profile, other);
+    if (!left || !right)
+        return COMPARE(!left, !right);
+    return COMPARE(left->line, right->line) ?: compare_texts(profile, left->file, right->file);
+}
+
 static int compare_locations(const void *a, const void *b, void *profile) {
     const struct code_location *left = profile_location(profile, *(const uint32_t *)a);
     const struct code_location *right = profile_location(profile, *(const uint32_t *)b);
@@ -12,7 +20,7 @@ static int compare_locations(const void *a, const void *b, void *profile) {
         compare_texts(profile, left->dso, right->dso) ?: COMPARE(!left->place, !right->place);
     if (order == 0 && left->place)
         order = compare_texts(profile, here.build_id, there.build_id)
-                    ?: COMPARE(here.offset, there.offset);
+                    ?: COMPARE(here.offset, there.offset) ?: compare_source_lines(profile, here.source_line, there.source_line);
     return order ?: compare_texts(profile, left->sym, right->sym) ?: COMPARE(left->first_line, right->first_line) ?: COMPARE(left->language, right->language);
 }
 

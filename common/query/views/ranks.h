@@ -4,8 +4,8 @@
 
 #include "query/profile.h"
 
-/* For each location, by file, build id, offset and name. Locations that differ in none share a
- * rank. The caller frees the result. */
+/* For each location, by file, build id, offset, line and name. Locations that differ in none share
+ * a rank. The caller frees the result. */
 uint32_t *rank_locations(const struct profile *profile);
 
 /* For each path, as a dictionary would order them from their roots. */

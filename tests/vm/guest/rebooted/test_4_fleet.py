@@ -33,8 +33,6 @@ def test_the_push_unit_sends_the_standing_session_and_notes_how_far_it_got(servi
     def is_noted():
         return any(not path.suffix for path in Path("/var/lib/perfd-push").glob("push-*"))
 
-    service.config.write_text("[daemon]\nadmin-group = perfd-push\n" + service.config.read_text())
-    systemctl("reload", "perfd")
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(harness.PATIENCE_S)
         settings = f"PUSH_URL=http://127.0.0.1:{server.getsockname()[1]}\nPUSH_OPTIONS={STANDING}\n"
