@@ -67,6 +67,29 @@ static void print_cost(struct screen *out, const json_object *cost) {
         human_percent(member_ns * rate, NS_PER_SEC).text);
 }
 
+/* A greater one is the difference of two nearly equal times. */
+#define MOST_TOLD_PERCENT 500
+
+static void print_heap_cost(struct screen *out, const json_object *cost,
+                            const json_object *session) {
+    int64_t probed = json_get_int(cost, "probed_processes", 0);
+    int64_t read = json_get_int(cost, "go_processes", 0);
+    double percent = json_object_get_double(json_get(cost, "slowdown_percent"));
+    if (probed)
+        screen_field(out, "Heap", LABEL_COLUMNS, STYLE_PLAIN,
+                     "%s a second, as just measured; the probes slow %s by %s %.*f%%, and come off "
+                     "above %g%%",
+                     human_counted(json_get_int(cost, "rate", 0), "allocator call").text,
+                     probed == 1 ? "the process" : "the busiest process",
+                     percent < MOST_TOLD_PERCENT ? "about" : "over", percent < 10,
+                     MIN(percent, MOST_TOLD_PERCENT),
+                     json_object_get_double(json_get(session, "max_slowdown_percent")));
+    if (read)
+        screen_field(out, probed ? "" : "Heap", LABEL_COLUMNS, STYLE_PLAIN,
+                     "Go's own profile of %s, read from outside with no slowdown",
+                     human_counted(read, "process").text);
+}
+
 static void print_vacancy(struct screen *out, const json_object *session) {
     screen_field(out, "Covers", LABEL_COLUMNS, STYLE_PLAIN,
                  "%s: nothing matches yet; whatever does will be recorded",
@@ -111,6 +134,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
                      human_counted(json_get_int(session, "threads", 0), "thread").text);
     screen_field(out, "Records", LABEL_COLUMNS, STYLE_PLAIN, "%s", settings);
     print_cost(out, json_get(reply, "switch_cost"));
+    print_heap_cost(out, json_get(reply, "heap_cost"), session);
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i].setting && !json_get(session, steps[i].setting))
             continue;

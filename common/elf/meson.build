@@ -17,6 +17,7 @@ common_sources += files(
   'symbols.c',
   'table.c',
   'table_build.c',
+  'table_functions.c',
   'zip.c',
 )
 common_deps += [

@@ -7,10 +7,11 @@
 /* Requests */
 
 enum request_kind {
-    REQUEST_ATTACH, /* a struct attach_request; its descriptors come beside it */
-    REQUEST_RETRY,  /* the serial of a process whose runtime may have started */
-    REQUEST_FORGET, /* a serial */
-    REQUEST_SAMPLE, /* a struct sample_request, its native frames, probed bytes and stack */
+    REQUEST_ATTACH,  /* a struct attach_request; its descriptors come beside it */
+    REQUEST_RETRY,   /* the serial of a process whose runtime may have started */
+    REQUEST_FORGET,  /* a serial */
+    REQUEST_SAMPLE,  /* a struct sample_request, its native frames, probed bytes and stack */
+    REQUEST_GO_HEAP, /* the first time, as REQUEST_ATTACH; reader/go_heap.h has the reply */
 };
 
 struct attach_request {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "capture/heap_source.h"
 #include "capture/stack_reader.h"
 #include "kernel/proc_connector.h"
 #include "tasks/near_containers.h"
@@ -23,6 +24,10 @@
 #define SIZE_READS 12
 #define ASKED_SIZE_READS 64
 
+/* How long a start waits for the probes of the heap to go on, and then to be measured. */
+#define HEAP_WAIT_NS (3 * NS_PER_SEC)
+#define HEAP_PAUSE_NS (10 * NS_PER_MSEC)
+
 #define STUCK_NS (5 * NS_PER_SEC)
 
 _Static_assert(MAX_LIVE_SESSIONS <= PUBSUB_SLOTS, "notifications can name every slot");
@@ -37,6 +42,7 @@ struct capture {
     struct reader reader; /* whose lock guards the rest */
     struct task_table tasks;
     struct stack_reader *stack_reader;
+    struct event_source *heap; /* NULL in a simulation */
     struct io_job repair;
     bool is_repairing; /* or about to be */
     pthread_cond_t repaired;
@@ -169,6 +175,8 @@ static void make_sources(struct capture *capture, struct event_source **ret) {
         capture->without_bpf.message[0] = '\0';
         *ret++ = bpf;
     }
+    *ret++ = capture->heap = heap_source_new(bpf, capture->without_bpf.message, options->io_pool,
+                                             recorder_image_cache(capture->recorder));
     *ret = perf;
 }
 
@@ -199,7 +207,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     };
     priority_init(&capture->priority);
 
-    struct event_source *usual[4] = {};
+    struct event_source *usual[5] = {};
     error_set(&capture->without_bpf, ERROR_UNSUPPORTED, "perfd.conf says \"bpf = no\"");
     if (!options->sources)
         make_sources(capture, usual);
@@ -336,6 +344,27 @@ struct session_memory capture_memory(struct capture *capture, unsigned slot) {
     return memory;
 }
 
+/* Gives up the lock meanwhile. */
+static void await_heap(struct capture *capture, session_mask session,
+                       bool (*is_pending)(struct event_source *source, session_mask session)) {
+    int64_t deadline_ns = reader_drain(&capture->reader, true) + HEAP_WAIT_NS;
+    reader_wake(&capture->reader);
+    while (is_pending(capture->heap, session) && monotonic_ns() < deadline_ns) {
+        unlock(capture);
+        nanosleep(&(struct timespec){0, HEAP_PAUSE_NS}, NULL);
+        lock(capture);
+    }
+}
+
+static void measure_heap(struct capture *capture, session_mask session, struct heap_cost *ret,
+                         struct warnings *warnings) {
+    lock(capture);
+    await_heap(capture, session, heap_source_is_measuring);
+    *ret = heap_source_cost(capture->heap, session);
+    capture->heap->ops->status(capture->heap, session, &(struct source_status){}, warnings);
+    unlock(capture);
+}
+
 static int start_locked(struct capture *capture, const struct capture_request *request,
                         unsigned slot, struct warnings *warnings, struct error *err) {
     struct reader *reader = &capture->reader;
@@ -359,6 +388,8 @@ static int start_locked(struct capture *capture, const struct capture_request *r
         return error_errno(err, scanned.error, "cannot read /proc");
     await_runtimes(capture);
     task_table_admit(tasks, slot);
+    if (request->heap && capture->heap)
+        await_heap(capture, session, heap_source_is_searching);
     int64_t now_ns = reader_drain(reader, true); /* what was counted so far is not the session's */
     if (tasks->map.population[slot] == 0 && !(tasks->selecting & session))
         return error_set(err, ERROR_NO_SUCH_PROCESS, "the process has exited");
@@ -433,6 +464,8 @@ int capture_start(struct capture *capture, const struct capture_request *request
     }
     unlock(capture);
     pthread_mutex_unlock(&capture->scan_lock);
+    if (r >= 0 && request->heap && request->heap_cost && capture->heap)
+        measure_heap(capture, SLOT_MASK(*ret_slot), request->heap_cost, warnings);
     return r;
 }
 

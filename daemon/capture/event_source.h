@@ -18,12 +18,21 @@
 /* How often the sources are drained at the least. */
 #define TICKS_PER_SEC 4
 
+/* What following a session's heap costs, as measured at its start. */
+struct heap_cost {
+    size_t probed_processes, go_processes;
+    double calls_per_sec; /* of all the probed ones' allocators */
+    double slowdown;      /* of the one that is slowed most; see heap/slowdown.h */
+};
+
 struct capture_request {
     const struct target *target; /* must stay valid until the stop */
     id_list roots;      /* in place of its pids: those, or what is left of their families */
     id_list tid_owners; /* the processes of its tids */
     struct sampling sampling;
     bool off_cpu, memory, heap;
+    double max_slowdown;         /* that the probes of the heap may cause */
+    struct heap_cost *heap_cost; /* gets theirs; may be NULL */
     const struct event *events;
     struct recording_event *recorded; /* one for each event; gets its stream */
     size_t event_count;

@@ -12,3 +12,4 @@ daemon_sources += files(
 
 subdir('perf')
 subdir('bpf')
+subdir('heap')

@@ -11,6 +11,9 @@
 
 #define DEFAULT_HZ 99
 
+#define DEFAULT_SLOWDOWN_PERCENT 10
+#define MAX_SLOWDOWN_PERCENT 10000
+
 /* The kernel copies only as much as is in use, so a generous size costs only room in the ring. */
 #define MIN_STACK_BYTES 256
 #define MAX_STACK_BYTES 65528
@@ -95,6 +98,20 @@ static int read_numbers(json_object *parameters, struct settings *settings, stru
     return 0;
 }
 
+static int read_slowdown(json_object *parameters, struct settings *settings, struct error *err) {
+    json_object *given = json_get(parameters, "max_slowdown_percent");
+    double percent = given ? json_object_get_double(given) : DEFAULT_SLOWDOWN_PERCENT;
+    if (given && !settings->heap)
+        return error_parameter(err, "max_slowdown_percent",
+                               "a limit on the slowdown is for the probes of --heap; add that");
+    if (!(percent > 0 && percent <= MAX_SLOWDOWN_PERCENT))
+        return error_parameter(err, "max_slowdown_percent",
+                               "the slowdown must be above 0%% and at most %d%%",
+                               MAX_SLOWDOWN_PERCENT);
+    settings->max_slowdown_percent = percent;
+    return 0;
+}
+
 int settings_parse(json_object *parameters, struct settings *settings, struct error *err) {
     const char *name = json_get_text(parameters, "name", NULL);
     if (name && !session_name_is_valid(name))
@@ -116,6 +133,8 @@ int settings_parse(json_object *parameters, struct settings *settings, struct er
     settings->memory = json_get_bool(parameters, "memory", false);
     settings->heap = json_get_bool(parameters, "heap", false);
     int r = target_parse(parameters, &settings->target, err);
+    if (r >= 0)
+        r = read_slowdown(parameters, settings, err);
     return r < 0 ? r : read_numbers(parameters, settings, err);
 }
 
@@ -129,8 +148,10 @@ void settings_describe(const struct settings *settings, json_object *object) {
         json_set_bool(object, "off_cpu", true);
     if (settings->memory)
         json_set_bool(object, "memory", true);
-    if (settings->heap)
+    if (settings->heap) {
         json_set_bool(object, "heap", true);
+        json_set_double(object, "max_slowdown_percent", settings->max_slowdown_percent);
+    }
     json_set_int(object, "frequency_hz", settings->sampling.frequency_hz);
     json_set_text(object, "stacks", stack_modes[settings->sampling.stacks]);
     json_set_int(object, "stack_size_bytes", settings->sampling.stack_size_bytes);

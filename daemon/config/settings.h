@@ -24,7 +24,8 @@ struct settings {
     struct event_names counted; /* none stands for the usual ones */
     struct sampling sampling;
     bool off_cpu, memory, heap;
-    int64_t for_ns; /* 0 for no end */
+    double max_slowdown_percent; /* with `heap` */
+    int64_t for_ns;              /* 0 for no end */
     int64_t keep_ns, keep_samples_ns, keep_minutes_ns, max_size_bytes;
 
     /* What recording takes from its user's budget. Set when an ordinary user's is admitted. */

@@ -36,6 +36,7 @@ enum process_part {
     PART_MAPS,
     PART_MEMORY,
     PART_PAGES,
+    PART_PROBES,
 };
 
 static inline struct io_resource process_resource(int32_t pid, enum process_part part) {

@@ -68,6 +68,7 @@ struct process {
     bool awaited;             /* and samples wait until it has */
     uint32_t mappings;        /* that it was sent; the kernel does not tell of their removal */
     uint32_t listed_mappings; /* how many of those were known to exist */
+    uint32_t programs, forks; /* how many of its execs and forks have been seen */
     int64_t known_ns;         /* when it was born, or first seen */
     int64_t dumpable_ns;      /* when it was last seen to be so */
     uint64_t cpu_ns;          /* its CPU time, as last read */

@@ -103,9 +103,17 @@ static int check_allowed(const struct session *session, const struct limits *lim
         return error_set(err, ERROR_LIMIT,
                          "the most is %" PRId64 " Hz, by %smax-frequency in perfd.conf", max_hz,
                          is_user ? "user-" : "");
+    if (session->settings.heap && target_is_everything(target))
+        return error_set(err, ERROR_LIMIT,
+                         "--heap slows what it probes, so it is not for the whole host; name a "
+                         "process or a service, or use --memory");
     int r = check_own_rates(session, max_hz, err);
     if (r < 0 || !target->restricted)
         return r;
+    if (session->settings.heap && !limits->user_heap)
+        return error_set(err, ERROR_DENIED,
+                         "perfd.conf says \"user-heap = no\", so --heap is for administrators; "
+                         "use sudo, or --memory");
     if (session->settings.off_cpu)
         r = check_switch_cost("off-cpu", limits->user_off_cpu, limits->bpf == CHOICE_YES, err);
     if (r >= 0 && session->settings.memory && limits->bpf != CHOICE_YES)

@@ -217,6 +217,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .plan = &plan,
         .counters = session->counters.items,
         .recording = session->recording,
+        .max_slowdown = settings->max_slowdown_percent / 100,
+        .heap_cost = &session->heap_cost,
         .switch_cost = &session->switch_cost,
     };
     r = capture_start(manager->capture, &request, &session->slot, warnings, err);

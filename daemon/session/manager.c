@@ -253,6 +253,16 @@ static void add_switch_cost(struct switch_cost cost, json_object *reply) {
     json_set_int(object, "rate", cost.rate);
 }
 
+static void add_heap_cost(struct heap_cost cost, json_object *reply) {
+    if (!cost.probed_processes && !cost.go_processes)
+        return;
+    json_object *object = json_set_object(reply, "heap_cost");
+    json_set_int(object, "probed_processes", cost.probed_processes);
+    json_set_int(object, "go_processes", cost.go_processes);
+    json_set_int(object, "rate", cost.calls_per_sec);
+    json_set_double(object, "slowdown_percent", 100 * cost.slowdown);
+}
+
 int manager_start(struct manager *manager, struct settings *settings, const struct caller *caller,
                   pid_t client_pid, json_object *reply, struct error *err) {
     AUTO(session_freep) struct session *session = session_new();
@@ -272,6 +282,7 @@ int manager_start(struct manager *manager, struct settings *settings, const stru
         log_session(LOG_INFO, session->settings.name, "recording %s", session->target);
         manager_replace(manager, NULL, session);
         add_switch_cost(session->switch_cost, reply);
+        add_heap_cost(session->heap_cost, reply);
         add_session(manager, TAKE_PTR(session), reply);
         json_object *list = json_set_array(reply, "warnings");
         vec_foreach(warning, &warnings.all)

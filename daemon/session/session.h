@@ -42,6 +42,7 @@ struct session {
 
     /* While it records. */
     struct switch_cost switch_cost;
+    struct heap_cost heap_cost;
     unsigned slot;
     int64_t saved_ns, checked_ns; /* when it was saved, and when its roots were looked at */
     int64_t deadline_ns;          /* 0 for none */

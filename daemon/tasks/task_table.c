@@ -108,7 +108,7 @@ static bool knows_child(const struct task_table *tasks, const struct sideband_re
 static void apply_fork(struct task_table *tasks, const struct sideband_record *sideband,
                        bool again) {
     struct thread_map *map = &tasks->map;
-    const struct process *parent = thread_map_process(map, sideband->fork.parent_pid);
+    struct process *parent = thread_map_process(map, sideband->fork.parent_pid);
     const struct map_thread *creator = thread_map_thread(map, sideband->fork.parent_tid);
     /* Only the table's part may be read here, and the parent may go when the child takes its id. */
     struct process inherited = {.barred = map->restricted};
@@ -127,6 +127,8 @@ static void apply_fork(struct task_table *tasks, const struct sideband_record *s
     if (is_parentless && !tasks->scan_ns)
         task_table_want(tasks, REPAIR_THREADS);
 
+    if (parent && is_process && !again)
+        parent->forks++;
     if (map->is_copied && !again)
         vec_push(&map->forked, sideband->tid);
     bool known = knows_child(tasks, sideband, again);
@@ -308,6 +310,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
     if (tell && sideband->kind == SIDEBAND_MAP)
         send_mapping(tasks, process, sideband);
     if (tell && sideband->kind == SIDEBAND_EXEC) {
+        process->programs++;
         process->mappings = process->listed_mappings = 0;
         record_queue_sideband(map->queue, sessions, &(struct sideband_message){*sideband, process});
     }

@@ -9,6 +9,7 @@ fuzz_targets = [
   ['images', common_dep],
   ['jit', common_dep],
   ['go', common_dep],
+  ['go_heap', common_dep],
   ['requests', daemon_dep],
   ['spellings', [daemon_dep, client_dep]],
 ]

@@ -3,7 +3,7 @@
 # with the files that the targets look for.
 set -euo pipefail
 source_dir=$(dirname "$(readlink -f "$0")")/../..
-mkdir -p seeds/{go,images,jit,perf_data,records,requests,segments,snapshot,spellings}
+mkdir -p seeds/{go,go_heap,images,jit,perf_data,records,requests,segments,snapshot,spellings}
 
 # put PATH LINE...
 put() {
@@ -68,6 +68,12 @@ texts requests '~{"method":"Trigger","parameters":{%s}}\0' \
 texts requests '~{"method":"Report","parameters":{%s}}\0' \
     '"pids":[1000],"tids":[1001],"cpus":[1],"dsos":["app"],"events":["faults"],"limit":2' \
     '"call_graph":"callers","min_percent":0.5e1,"jobs":2,"session":"\u00e9\n"'
+
+# A sampling rate, a list of one bucket with two frames and its counts, and changes to those.
+python3 -c 'import struct, sys
+words = 4096, 0x10010, 0, 0, 1, 0, 64, 2, 0x10005, 1, 9, 2
+sys.stdout.buffer.write(struct.pack("<H12Q6B", 96, *words, 10, 20, 11, 15, 11, 20))' \
+    >seeds/go_heap/bucket
 
 cc -O2 -g -D_GNU_SOURCE -o program "$source_dir/tests/workloads/inlined.c"
 cp --parents "$PWD/program" .

@@ -43,6 +43,7 @@ unit_tests = [
   ['task_table', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['process_limits', daemon_dep, ['asking.c', 'synthetic.c', 'pipeline.c', 'world.c']],
   ['counter_attribution', daemon_dep, []],
+  ['heap', daemon_dep, []],
   ['io', daemon_dep, []],
   ['record_queue', daemon_dep, []],
   ['periods', daemon_dep, []],
@@ -68,7 +69,7 @@ if get_option('runtimes')
   unit_tests += [['v8', common_dep, ['v8_process.c']]]
 endif
 if has_bpf
-  unit_tests += [['stack_records', daemon_dep, [bpf_skeleton]]]
+  unit_tests += [['stack_records', daemon_dep, bpf_skeletons]]
 endif
 
 foreach row : unit_tests

@@ -29,6 +29,14 @@ foreach name : [
 endforeach
 
 executable(
+  'leaky',
+  'heap/leaky.c',
+  c_args: workload_args,
+  dependencies: [dependency('threads'), dependency('dl')],
+  override_options: workload_options,
+)
+
+executable(
   'instant',
   'instant.c',
   c_args: [workload_args, '-fno-stack-protector'],

@@ -1,6 +1,7 @@
 #include "runtime/reader/decoding.h"
 
 #include "base/file.h"
+#include "runtime/reader/go_heap.h"
 #include "runtime/reader/runtimes.h"
 
 /* Files that no process has any more are kept for the next, up to this many in all. */
@@ -216,6 +217,17 @@ static bool answer_sample(struct decoding *decoding, struct cursor *requests, st
     return true;
 }
 
+static void answer_go_heap(struct decoding *decoding, struct cursor *requests, size_t *taken_fds,
+                           struct buffer *out) {
+    if (!decoding->go_heap) {
+        struct attach_request request;
+        cursor_read(requests, &request, sizeof(request));
+        int file_fd = take_fd(decoding, taken_fds), memory_fd = take_fd(decoding, taken_fds);
+        decoding->go_heap = go_heap_open(&request, file_fd, memory_fd, &decoding->progress->steps);
+    }
+    go_heap_read(decoding->go_heap, out);
+}
+
 bool decoding_answer(struct decoding *decoding, struct cursor requests, struct buffer *out) {
     size_t taken_fds = 0;
     bool is_sound = true;
@@ -227,6 +239,8 @@ bool decoding_answer(struct decoding *decoding, struct cursor requests, struct b
             find_started(decoding, cursor_varint(&requests), out);
         else if (kind == REQUEST_FORGET)
             forget(decoding, cursor_varint(&requests));
+        else if (kind == REQUEST_GO_HEAP)
+            answer_go_heap(decoding, &requests, &taken_fds, out);
         else
             is_sound = kind == REQUEST_SAMPLE && answer_sample(decoding, &requests, out);
     }
@@ -242,6 +256,7 @@ void decoding_free(struct decoding *decoding) {
         forget(decoding, vec_last(&decoding->processes)->key);
     vec_foreach(file, &decoding->files)
         runtime_file_free(*file);
+    go_heap_free(decoding->go_heap);
     table_free(&decoding->processes);
     vec_free(&decoding->fds);
     vec_free(&decoding->files);

@@ -22,6 +22,7 @@ struct decoding {
     struct runtime_store store;
     VEC(struct native_frame) natives;
     struct buffer entries;
+    struct go_heap *go_heap; /* or NULL */
 };
 
 /* Appends the replies. False if the requests are malformed. */

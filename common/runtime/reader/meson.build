@@ -1,5 +1,6 @@
 common_sources += files(
   'decoding.c',
+  'go_heap.c',
   'runtime_file.c',
   'runtimes.c',
 )

@@ -86,6 +86,17 @@ int outputs_open(struct bpf_source *bpf, const struct capture_request *request,
 void outputs_update(struct bpf_source *bpf);
 bool outputs_have_free_banks(const struct bpf_source *bpf, size_t count);
 
+/* The event that a program writes to. It is in the stream's group, and shares its ring. */
+int outputs_open_event(const struct cpu_event *cpu_event);
+
+/* Of a ring's next record: its head, and what the program wrote within its first `size_bytes`. */
+bool outputs_read_head(struct bpf_source *bpf, const struct cpu_event *cpu_event, size_t size_bytes,
+                       struct record_head *ret);
+struct cursor outputs_data(const struct cpu_event *cpu_event, size_t size_bytes);
+
+/* Lets the kernel stop copying a thread's stack where the unwinder did. */
+void outputs_copy_root(struct bpf_source *bpf, int32_t tid);
+
 /* stack_records.c: from what the programs wrote to a sample. */
 
 /* A stack that is being put together from its parts. All zeroes is empty. */

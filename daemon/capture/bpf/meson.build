@@ -29,32 +29,38 @@ bpf_flags = [
   '-Wno-unused-parameter',
   '-Wno-missing-field-initializers',
 ] + (get_option('werror') ? ['-Werror'] : [])
-bpf_unlinked = custom_target(
-  input: 'programs/programs.bpf.c',
-  output: 'programs.unlinked.o',
-  depfile: 'programs.d',
-  command: [bpf_clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-)
-# Linking leaves out the DWARF, and keeps the BTF.
-bpf_object = custom_target(
-  input: bpf_unlinked,
-  output: 'programs.bpf.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
-)
-bpf_skeleton = custom_target(
-  input: bpf_object,
-  output: 'programs.skel.h',
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'programs_bpf'],
-  capture: true,
-)
-daemon_sources += bpf_skeleton
+bpf_skeletons = []
+foreach name : ['programs', 'heap']
+  bpf_unlinked = custom_target(
+    input: 'programs' / name + '.bpf.c',
+    output: name + '.unlinked.o',
+    depfile: name + '.d',
+    command: [bpf_clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  # Linking leaves out the DWARF, and keeps the BTF.
+  bpf_object = custom_target(
+    input: bpf_unlinked,
+    output: name + '.bpf.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+  )
+  bpf_skeletons += custom_target(
+    input: bpf_object,
+    output: name + '.skel.h',
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_bpf'],
+    capture: true,
+  )
+endforeach
+daemon_sources += bpf_skeletons
 daemon_sources += files(
   'bpf_source.c',
   'counts.c',
+  'heap_program.c',
   'loader.c',
   'members.c',
   'outputs.c',
+  'probe_costs.c',
   'stack_records.c',
+  'uprobes.c',
   'waits.c',
 )
 daemon_deps += libbpf

@@ -66,16 +66,19 @@ static struct perf_event_attr output_attr(void) {
                                     .clockid = CLOCK_MONOTONIC};
 }
 
-/* The event that a program writes to. It is in the stream's group, and shares its ring. */
-static int open_output(struct bpf_source *bpf, struct cpu_event *cpu_event, uint32_t output) {
-    struct attachment *attachment = cpu_event->attachment;
+int outputs_open_event(const struct cpu_event *cpu_event) {
     struct perf_event_attr attr = output_attr();
     attr.sample_type = cpu_event->stream->layout.sample_type;
     attr.sample_id_all = true;
-    int fd = *vec_push(&attachment->fds,
-                       kernel_open_event(&attr, -1, (int)cpu_event->cpu, cpu_event->fd));
+    AUTO_CLOSE int fd = kernel_open_event(&attr, -1, (int)cpu_event->cpu, cpu_event->fd);
     if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu_event->fd) < 0)
         return -errno;
+    return TAKE_FD(fd);
+}
+
+static int open_output(struct bpf_source *bpf, struct cpu_event *cpu_event, uint32_t output) {
+    struct attachment *attachment = cpu_event->attachment;
+    int fd = *vec_push(&attachment->fds, outputs_open_event(cpu_event));
     return fd < 0 ? fd : put_event(bpf, cpu_event, output, fd);
 }
 
@@ -158,20 +161,30 @@ static void release(struct stream_program *program, struct stream *stream) {
         bpf->banks[i] = bpf->banks[i] == stream ? NULL : bpf->banks[i];
 }
 
-/* What the program wrote, as far as the record's first `size_bytes`. */
-static struct cursor raw_data(const struct cpu_event *cpu_event, size_t size_bytes) {
+struct cursor outputs_data(const struct cpu_event *cpu_event, size_t size_bytes) {
     struct cursor cursor = cursor_over(records_peek(cpu_event, size_bytes), size_bytes);
     cursor_take(&cursor, RAW_OFFSET_BYTES);
     return cursor;
 }
 
-/* Lets the kernel stop where the unwinder did. */
-static void copy_root(struct bpf_source *bpf, int32_t tid) {
+void outputs_copy_root(struct bpf_source *bpf, int32_t tid) {
     const struct root *root =
         stack_bounds_root(&bpf->source.context->tasks->map.queue->bounds, tid);
     struct kernel_root *copy = &bpf->roots[(uint32_t)tid % KERNEL_ROOT_SLOTS];
     if (copy->address != root->address || copy->word != root->word)
         *copy = (struct kernel_root){root->address, root->word};
+}
+
+bool outputs_read_head(struct bpf_source *bpf, const struct cpu_event *cpu_event, size_t size_bytes,
+                       struct record_head *ret) {
+    struct source_context *context = bpf->source.context;
+    if (size_bytes < RAW_OFFSET_BYTES + sizeof(*ret))
+        return false;
+    struct cursor start = outputs_data(cpu_event, RAW_OFFSET_BYTES + sizeof(*ret));
+    memcpy(ret, cursor_take(&start, sizeof(*ret)), sizeof(*ret));
+    if (context->samples_cgroups && ret->tid)
+        task_table_place(context->tasks, ret->tid, ret->cgroup);
+    return true;
 }
 
 static void take(struct stream_program *program, struct cpu_event *cpu_event, size_t size_bytes) {
@@ -180,12 +193,8 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
     const struct stream *stream = cpu_event->stream;
     struct stack_parts *parts = &((struct attachment *)cpu_event->attachment)->parts;
     struct record_head head;
-    if (size_bytes < RAW_OFFSET_BYTES + sizeof(head))
+    if (!outputs_read_head(bpf, cpu_event, size_bytes, &head))
         return;
-    struct cursor start = raw_data(cpu_event, RAW_OFFSET_BYTES + sizeof(head));
-    memcpy(&head, cursor_take(&start, sizeof(head)), sizeof(head));
-    if (context->samples_cgroups && head.tid)
-        task_table_place(context->tasks, head.tid, head.cgroup);
 
     if (head.kind == BPF_RECORD_MOVE) {
         record_queue_holding(
@@ -203,10 +212,10 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
     if (!is_sample && !is_part)
         message.stack = waits_take(bpf, &head);
     if (sessions && is_part)
-        stack_parts_add(parts, raw_data(cpu_event, size_bytes));
+        stack_parts_add(parts, outputs_data(cpu_event, size_bytes));
     struct sample_room room;
     if (!sessions || is_part || !(is_sample || message.stack) ||
-        !stack_record_parse(raw_data(cpu_event, size_bytes), parts,
+        !stack_record_parse(outputs_data(cpu_event, size_bytes), parts,
                             is_sample ? stream->spec.sampling.stacks
                                       : waits_stack_mode(bpf, sessions),
                             &room, &message)) {
@@ -214,7 +223,7 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
         return;
     }
     message.sample.origin = cpu_event->origin;
-    copy_root(bpf, head.tid);
+    outputs_copy_root(bpf, head.tid);
     if (!is_sample) {
         message.value.type = VALUE_WAIT;
         message.max_chain = stream->max_chain;

@@ -144,6 +144,8 @@ size_t perf_source_ring_bytes(const struct capture_request *request, bool with_b
     }
     if (request->memory)
         bytes += stream_ring_bytes(with_bpf ? stream_program_faults_spec() : stream_faults_spec());
+    if (request->heap && with_bpf)
+        bytes += stream_ring_bytes(stream_program_heap_spec());
     if (request->off_cpu)
         bytes += with_bpf ? stream_ring_bytes(stream_program_waits_spec())
                           : stream_ring_bytes(stream_switches_spec()) +

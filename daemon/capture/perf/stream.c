@@ -57,6 +57,10 @@ struct stream *stream_new(struct perf_source *perf, const struct stream_spec *sp
     if (spec->role == ROLE_WAITS)
         stream->losses = (struct sample_losses){
             LOSS_RECORDS, 0, "a ring of waits was full, so some of them have no stack or waker"};
+    if (spec->role == ROLE_HEAP)
+        stream->losses = (struct sample_losses){LOSS_RECORDS, 0,
+                                                "a ring of allocations was full, so some are "
+                                                "missing and some that were freed may seem held"};
     return stream;
 }
 

@@ -203,6 +203,12 @@ struct stream_spec stream_program_faults_spec(void) {
     return for_program(spec, PROGRAM_FAULTS_RING_BYTES);
 }
 
+struct stream_spec stream_program_heap_spec(void) {
+    struct stream_spec spec = stream_program_waits_spec();
+    spec.role = ROLE_HEAP;
+    return spec;
+}
+
 struct stream_spec stream_program_counters_spec(void) {
     return (struct stream_spec){.role = ROLE_COUNTERS};
 }

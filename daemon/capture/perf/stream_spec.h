@@ -12,6 +12,7 @@ enum stream_role {
     ROLE_SWITCHES,    /* their records, for wall time */
     ROLE_WAIT_STACKS, /* and the stacks at some of them */
     ROLE_WAITS,       /* what the scheduler's BPF programs write */
+    ROLE_HEAP,        /* what the probes of allocators write */
     ROLE_COUNTERS,    /* which those programs read; it has no ring */
     ROLE_FAULTS,      /* the page faults that resident memory is known by */
 };
@@ -76,9 +77,10 @@ static inline bool event_takes_program(const struct event *event) {
     return event->variants[0].type != PERF_TYPE_TRACEPOINT;
 }
 
-/* These four are for a program, which the caller sets. */
+/* These are for a program, which the caller sets. */
 struct stream_spec stream_program_sampling_spec(const struct sampling *sampling,
                                                 const struct event *event, bool idle_cpus);
 struct stream_spec stream_program_waits_spec(void);
 struct stream_spec stream_program_faults_spec(void);
+struct stream_spec stream_program_heap_spec(void);
 struct stream_spec stream_program_counters_spec(void);

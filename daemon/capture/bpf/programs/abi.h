@@ -195,6 +195,8 @@ enum bpf_record_kind {
     BPF_RECORD_EXIT,  /* the last times */
     BPF_RECORD_FAULT, /* that has mapped new memory */
     BPF_RECORD_MOVE,  /* of memory, by mremap */
+    BPF_RECORD_ALLOCATION,
+    BPF_RECORD_FREE,
 };
 
 struct record_head {
@@ -218,6 +220,11 @@ struct record_head {
         struct {
             __u64 address, size_bytes, target;
         } memory;
+        struct {
+            __u64 address, bytes;
+            __u32 serial;        /* of its process's slot */
+            __u16 scratch, call; /* that it was written in; the probe's enum allocator_call */
+        } heap;
         struct wait_times times;
     };
 };

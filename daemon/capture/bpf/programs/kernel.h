@@ -124,6 +124,15 @@ struct thread_struct {
 #endif
 };
 
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+};
+
 struct thread_info {
     __u32 cpu;
 };
@@ -143,6 +152,7 @@ struct task_struct {
     const struct cred *real_cred;
     char comm[16];
     struct css_set *cgroups;
+    struct uprobe_task *utask; /* only with CONFIG_UPROBES */
     struct thread_struct thread;
 };
 

@@ -9,6 +9,7 @@
 #include "probes.h"
 
 #define PAGE_BYTES 4096
+#define REPLACED_RETURNS 3
 #define CHAIN_BYTES (CHAIN_FRAMES * sizeof(__u64))
 #define RECORD_DATA_BYTES (STACK_PART_BYTES + 2 * CHAIN_BYTES + TITLE_BYTES)
 
@@ -37,6 +38,7 @@ struct {
 
 struct scratch {
     __u64 start, next, end; /* of the stack that is being copied */
+    __u64 replaced;         /* the innermost struct return_instance, or 0 */
     __u32 output, left_bytes;
     __u32 has_failed;
     __u32 kernel_bytes; /* of `kernel_chain`, which the caller fills */
@@ -147,6 +149,23 @@ static __always_inline void send_record(void *context, struct scratch *scratch, 
     note_written(scratch->output, (__u32)(sizeof(scratch->record) + data_bytes));
 }
 
+/* A uretprobe puts the address of the kernel's trampoline in place of a return address, and the
+ * stack would end there. Only on x86 is it known where that is. */
+static __always_inline void restore_returns(struct scratch *scratch) {
+#ifdef __TARGET_ARCH_x86
+    const struct return_instance *instance = (const void *)scratch->replaced;
+    if (!bpf_core_type_exists(struct return_instance))
+        return;
+    for (int i = 0; instance && i < REPLACED_RETURNS; i++) {
+        __u64 at = BPF_CORE_READ(instance, stack) - scratch->start - scratch->record.stack_offset;
+        OPAQUE(at);
+        if (at <= STACK_PART_BYTES - sizeof(__u64))
+            bpf_core_read(scratch->data + at, sizeof(__u64), &instance->orig_ret_vaddr);
+        instance = BPF_CORE_READ(instance, next);
+    }
+#endif
+}
+
 static long copy_page(__u32 index, struct copy *copy) {
     struct scratch *scratch = copy->scratch;
     struct stack_record *record = &scratch->record;
@@ -161,6 +180,7 @@ static long copy_page(__u32 index, struct copy *copy) {
     if (used_bytes && (!follows || used_bytes > STACK_PART_BYTES - PAGE_BYTES)) {
         __u8 kind = record->head.kind;
         record->head.kind = BPF_RECORD_PART;
+        restore_returns(scratch);
         send_record(copy->context, scratch, used_bytes);
         if (scratch->has_failed)
             return 1;
@@ -190,7 +210,11 @@ static __always_inline void copy_stack(void *context, struct scratch *scratch,
     scratch->end = cut_at_root(task, sp, end);
     scratch->left_bytes = STACK_COPY_BYTES;
     struct copy copy = {context, scratch};
+    scratch->replaced = 0;
+    if (bpf_core_field_exists(task->utask) && task->utask)
+        scratch->replaced = (__u64)BPF_CORE_READ(task, utask, return_instances);
     bpf_loop(STACK_SPAN_BYTES / PAGE_BYTES + 2, copy_page, &copy, 0);
+    restore_returns(scratch);
 }
 
 struct probing {

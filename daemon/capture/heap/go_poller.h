@@ -1,0 +1,33 @@
+/* Has a sandboxed reader read the heap profile of one Go process again and again, and sends the
+ * changes to one session. It is called with the reader's lock, and never waits. */
+#pragma once
+
+#include "capture/event_source.h"
+#include "runtime/runtime_open.h"
+
+struct go_poller_options {
+    struct io_pool *pool;
+    struct runtime_opener *opener;
+    struct task_table *tasks;
+    unsigned slot;   /* of the session */
+    bool is_earlier; /* the process was there before it joined that */
+    const struct mapped_file *file;
+    uint64_t offset;
+};
+
+struct go_poller;
+
+struct go_poller *go_poller_new(const struct go_poller_options *options);
+void go_poller_free(struct go_poller *poller);
+
+/* Takes the next step, if it is due. */
+void go_poller_advance(struct go_poller *poller, int64_t now_ns);
+
+/* True until the first reading has been sent, or has failed. */
+bool go_poller_is_starting(const struct go_poller *poller);
+
+/* Whether the last reading found a profile. */
+bool go_poller_is_reading(const struct go_poller *poller);
+
+/* What the session lacks of the process, and why; or NULL. It is static. */
+const char *go_poller_problem(const struct go_poller *poller);
