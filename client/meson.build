@@ -56,6 +56,7 @@ client_sources = files(
   'show/counts_csv.c',
   'show/findings.c',
   'show/grid.c',
+  'show/memory.c',
   'show/overview.c',
   'show/profile.c',
   'show/prometheus.c',

@@ -1,6 +1,7 @@
 #include "base/human.h"
 #include "lib/ask.h"
 #include "query/views/keys.h"
+#include "show/memory.h"
 #include "show/overview.h"
 #include "show/profile.h"
 #include "show/quality.h"
@@ -100,6 +101,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     const json_object *events = json_get(reply, "events");
     profile_print_heading(&invocation->out, reply,
                           json_get_text(invocation->settings, "input", NULL));
+    memory_print_balance(&invocation->out, reply, LABEL_COLUMNS);
     const json_object *overview = json_get(reply, "overview");
     if (overview)
         overview_print(&invocation->out, overview, json_get(invocation->settings, "idle"));

@@ -2,11 +2,13 @@
 #include "lib/ask.h"
 #include "lib/destination.h"
 #include "show/counts.h"
+#include "show/memory.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
 /* With the functions' ten rows, this keeps the whole to one screen. */
 #define DEFAULT_TASK_ROWS 5
+#define DEFAULT_MEMORY_ROWS 3
 
 static const struct option_row rows[] = {
     {"limit", 'n', OPTION_NUMBER, "N", "limit", "at most N rows in each table; 0 gives all",
@@ -123,6 +125,7 @@ static void show(struct invocation *invocation, const json_object *reply) {
     profile_print_heading(out, reply, json_get_text(invocation->settings, "input", NULL));
     for (size_t i = 0; i < json_length(events); i++)
         print_usage(out, reply, json_at(events, i), json_at(events, i) == shown);
+    memory_print_sums(out, reply, LABEL_COLUMNS);
     if (json_get_int(shown, "samples", 0) > 0) {
         print_tables(invocation, reply, shown);
     } else {
@@ -133,6 +136,8 @@ static void show(struct invocation *invocation, const json_object *reply) {
                          ? ": its tasks were idle, or caused none"
                          : "");
     }
+    memory_print_processes(
+        out, reply, json_get(invocation->parameters, "limit") ? SIZE_MAX : DEFAULT_MEMORY_ROWS);
     if (json_get(reply, "totals")) {
         print_title(out, "Counters", 0, 0);
         counts_print_list(out, json_get(reply, "counters"), json_get(reply, "totals"));

@@ -6,11 +6,13 @@
 #include "query/explain/timeline.h"
 #include "show/chart.h"
 #include "show/findings.h"
+#include "show/memory.h"
 #include "show/profile.h"
 #include "show/quality.h"
 
 /* A closer look shows this many of the peak's lengths on either side. */
 #define ZOOM_MARGINS 2
+#define MEMORY_ROWS 5
 
 static const struct option_row rows[] = {
     {"interval", 'I', OPTION_DURATION, "DURATION", "interval_ns",
@@ -19,6 +21,7 @@ static const struct option_row rows[] = {
      .max = TIMELINE_MAX_PEAKS},
     {"wall", 0, OPTION_FLAG, NULL, "wall", "chart waiting too, in a session with --off-cpu"},
     {"idle", 0, OPTION_FLAG, NULL, "idle", "as --wall, and count the waits for work too"},
+    {"memory", 0, OPTION_FLAG, NULL, "memory", "chart the sizes of the processes instead"},
     {},
 };
 
@@ -233,11 +236,17 @@ static void print_zoom(struct invocation *invocation, const json_object *peaks) 
 static void show(struct invocation *invocation, const json_object *reply) {
     struct screen *out = &invocation->out;
     profile_print_heading(out, reply, json_get_text(invocation->settings, "input", NULL));
-    (is_wall(reply) ? print_threads : print_overall)(out, reply);
-    chart_print(out, reply);
-    print_legend(out, reply);
-    screen_newline(out);
-    print_peaks(out, reply);
+    if (json_get(reply, "sizes")) {
+        memory_print_sums(out, reply, LABEL_COLUMNS);
+        memory_print_chart(out, reply);
+        memory_print_processes(out, reply, MEMORY_ROWS);
+    } else {
+        (is_wall(reply) ? print_threads : print_overall)(out, reply);
+        chart_print(out, reply);
+        print_legend(out, reply);
+        screen_newline(out);
+        print_peaks(out, reply);
+    }
     print_findings(out, reply,
                    (size_t)json_get_int(invocation->parameters, "peaks", TIMELINE_DEFAULT_PEAKS));
     print_marks(out, reply);
@@ -257,6 +266,7 @@ const struct command timeline_command = {
             {"web --since 02:45 --until 03:15", "Find out when it was slow, and why."},
             {"web --last 1d --sym 'gc_*'", "See when some functions ran."},
             {"db --wall --last 1h", "See when threads were held up, and by what."},
+            {"web --memory --last 1d", "See how its memory has grown."},
             {"-i perf.data --interval 1s --json", "Get a figure for each second."},
         },
     .max_operands = 1,

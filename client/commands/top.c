@@ -20,6 +20,7 @@
 
 static const struct option_row rows[] = {
     {"threads", 0, OPTION_FLAG, .help = "start with the threads, not the functions"},
+    HOLDING_OPTION_ROWS,
     {"sort", 's', OPTION_WORD, "ORDER", .help = "by self (the default), children or name",
      .choices = order_names},
     {"interval", 'I', OPTION_DURATION, "DURATION", .help = "the time between refreshes (1s)"},
@@ -136,6 +137,7 @@ static int run_plain(struct watch *watch, struct error *err) {
  * before the session is removed. */
 static int start_own_session(struct watch *watch, struct error *err) {
     static const char *const moved[] = {"pids", "tids", "events"};
+    static const char *const copied[] = {"memory", "heap"};
     struct invocation *invocation = watch->invocation;
     struct window_text text = {.last = json_get_text(invocation->settings, "last", NULL),
                                .length = json_get_text(invocation->settings, "for", NULL)};
@@ -146,6 +148,9 @@ static int start_own_session(struct watch *watch, struct error *err) {
     AUTO_JSON json_object *start = json_object_new_object();
     for (size_t i = 0; i < ARRAY_LEN(moved); i++)
         launch_move_member(invocation->parameters, moved[i], start, moved[i]);
+    for (size_t i = 0; i < ARRAY_LEN(copied); i++)
+        if (json_get(invocation->parameters, copied[i]))
+            json_set_bool(start, copied[i], true);
     json_set_int(start, "keep_ns", OWN_KEEP_NS);
     json_set_bool(start, "temporary", true);
     r = launch_begin(&watch->launch, invocation, start, err);

@@ -45,6 +45,9 @@ static char *present_value(const json_object *trigger) {
     if (!value || condition_parse(text_of(trigger, "when"), &condition, &ignored) < 0)
         return xstrdup("-");
     double rate = json_object_get_double(value);
+    if (condition.kind == CONDITION_MEMORY)
+        return xasprintf("%s%s", human_size((int64_t)CLAMP(rate, 0, 1e18)).text,
+                         condition.growth_ns ? "/s" : "");
     return condition.kind == CONDITION_COUNTER
                ? xasprintf("%s/s", human_count((int64_t)CLAMP(rate + 0.5, 0, 1e18)).text)
                : xasprintf("%.*f%%", condition.kind == CONDITION_PRESSURE, rate);

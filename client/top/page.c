@@ -22,8 +22,14 @@ static bool is_time(const struct top *top) {
     return streq(json_get_text(top_event(top), "unit", ""), "ns");
 }
 
+static bool is_memory(const struct top *top) {
+    return streq(json_get_text(top_event(top), "unit", ""), "bytes");
+}
+
 /* Cores keep their decimal points in line. */
 static struct human rate(const struct top *top, int64_t amount) {
+    if (is_memory(top))
+        return human_size(amount);
     double per_ns = (double)amount / (double)MAX(json_get_int(top->reply, "recorded_ns", 0), 1);
     if (!is_time(top))
         return chart_rate(per_ns * NS_PER_SEC, "events");
@@ -79,7 +85,10 @@ void page_print_heading(struct screen *screen, const struct top *top) {
     if (event)
         screen_print(screen, STYLE_PLAIN, "%s %s of %s, in %s",
                      rate(top, json_get_int(event, "total", 0)).text,
-                     is_time(top) ? "cores" : "a second", json_get_text(event, "name", ""),
+                     is_time(top)     ? "cores"
+                     : is_memory(top) ? "still held"
+                                      : "a second",
+                     json_get_text(event, "name", ""),
                      human_counted(json_get_int(event, "samples", 0), "sample").text);
     int64_t others = -json_get_int(event, "samples", 0);
     const json_object *events = json_get(top->reply, "events");
@@ -98,7 +107,7 @@ static void add_columns(struct grid *grid, const struct top *top, bool wide) {
     if (kind != VIEW_THREADS)
         grid_number_column(grid, "Children");
     if (wide)
-        grid_number_column(grid, is_time(top) ? "Cores" : "Rate");
+        grid_number_column(grid, is_time(top) ? "Cores" : is_memory(top) ? "Held" : "Rate");
     if (kind == VIEW_THREADS && wide)
         grid_number_column(grid, "PID");
     if (kind == VIEW_THREADS) {

@@ -13,7 +13,8 @@
 #define MAX_FOR_NS (NS_PER_SEC * 24 * 3600)
 #define MAX_AMOUNT 1e15
 #define EXAMPLES                                                                                   \
-    "'cpu > 200%% for 5s', 'page-faults > 10000/s', 'psi.memory > 10%%', 'signal SEGV', "          \
+    "'cpu > 200%% for 5s', 'page-faults > 10000/s', 'memory > 2GiB', 'psi.memory > 10%%', "        \
+    "'signal SEGV', "                                                                              \
     "'stall' or 'finding'"
 
 static const struct comparison {
@@ -24,8 +25,9 @@ static const struct comparison {
     {"\u2265", false, true}, {"\u2264", true, true}, {">", false, false}, {"<", true, false},
 };
 
-static const char *const finding_kinds[] = {"spike", "dip",     "shift",      "stall", "wait",
-                                            "pause", "starved", "regression", "exit",  NULL};
+static const char *const finding_kinds[] = {"spike", "dip",    "shift",   "stall",
+                                            "wait",  "pause",  "starved", "regression",
+                                            "exit",  "memory", "oom",     NULL};
 
 static uint64_t signal_bit(int number) {
     return UINT64_C(1) << (number - 1);
@@ -87,10 +89,11 @@ static int parse_findings(const char *at, struct condition *condition, struct bu
             return error_set(err, ERROR_INVALID, "a finding takes no time; leave out 'for'");
         uint32_t bit = scan_finding_kind(&at);
         if (!bit)
-            return error_set(err, ERROR_INVALID,
-                             "'%.40s' is no kind of finding; those are spike, dip, shift, stall, "
-                             "wait, pause, starved, regression and exit, and 'finding' is any",
-                             at);
+            return error_set(
+                err, ERROR_INVALID,
+                "'%.40s' is no kind of finding; those are spike, dip, shift, stall, "
+                "wait, pause, starved, regression, exit, memory and oom, and 'finding' is any",
+                at);
         condition->findings |= bit;
         if (!scan_char(&at, ',') && !scan_char(&at, '|'))
             scan_word(&at, "or");
@@ -145,13 +148,19 @@ static int parse_subject(const char *text, struct condition *condition, struct b
         buffer_put_text(usual, "cpu");
         return 0;
     }
+    at = text;
+    if (scan_one_of(&at, "memory", "mem") && scan_end(&at)) {
+        condition->kind = CONDITION_MEMORY;
+        buffer_put_text(usual, "memory");
+        return 0;
+    }
     scan_spaces(&text);
     for (at = text; (unsigned char)*at < 0x80 && isgraph((unsigned char)*at);)
         at++;
     size_t length = (size_t)(at - text);
     if (length == 0 || length >= sizeof(condition->subject) || !scan_end(&at))
         return error_set(err, ERROR_INVALID,
-                         "compare cpu, psi or the name of one event, as in " EXAMPLES);
+                         "compare cpu, memory, psi or the name of one event, as in " EXAMPLES);
     condition->kind = CONDITION_COUNTER;
     memcpy(condition->subject, text, length);
     buffer_put_text(usual, condition->subject);
@@ -216,6 +225,48 @@ static int parse_share(const char **at, struct condition *condition, struct buff
     return 0;
 }
 
+static void put_size(struct buffer *out, int64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0;
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < ARRAY_LEN(units); unit++)
+        bytes /= 1024;
+    buffer_printf(out, "%" PRId64 "%s", bytes, units[unit]);
+}
+
+/* 2GiB, or a growth such as 10 MB/min. */
+static int parse_size(const char **at, struct condition *condition, struct buffer *usual,
+                      struct error *err) {
+    static const struct {
+        const char *words[4];
+        int64_t seconds, growth_sec;
+    } times[] = {{{"s", "sec", "second"}, 1, 10},
+                 {{"min", "m", "minute"}, 60, 60},
+                 {{"h", "hr", "hour"}, 3600, 3600}};
+    scan_spaces(at);
+    const char *start = *at, *unit = start + strspn(start, "0123456789. ");
+    for (*at = unit; isalpha((unsigned char)**at);)
+        ++*at;
+    AUTO_FREE char *text = xasprintf("%.*s", (int)(*at - start), start);
+    int64_t bytes;
+    if (*at == unit || size_parse(text, &bytes, NULL) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "memory is compared with a size such as 2GiB, or a growth such as "
+                         "10MiB/min; its pressure is psi.memory");
+    condition->threshold = (double)bytes;
+    put_size(usual, bytes);
+    if (!scan_char(at, '/') && !scan_word(at, "per"))
+        return 0;
+    for (size_t i = 0; i < ARRAY_LEN(times); i++) {
+        if (!scan_any(at, times[i].words))
+            continue;
+        buffer_printf(usual, "/%s", times[i].words[0]);
+        condition->threshold /= (double)times[i].seconds;
+        condition->growth_ns = times[i].growth_sec * NS_PER_SEC;
+        return 0;
+    }
+    return error_set(err, ERROR_INVALID, "a growth is written as 1MiB/s, 10MiB/min or 1GiB/h");
+}
+
 static int parse_length(const char *at, struct condition *condition, struct buffer *usual,
                         struct error *err) {
     if (scan_end(&at))
@@ -265,12 +316,14 @@ static int parse_threshold(const char *text, struct condition *condition, struct
     condition->is_below = comparison->is_below;
     condition->or_equal = comparison->or_equal || scan_char(&at, '=');
     buffer_printf(usual, " %c%s ", condition->is_below ? '<' : '>', condition->or_equal ? "=" : "");
-    if (!scan_amount(&at, &condition->threshold) || *at == ',' ||
-        tolower((unsigned char)*at) == 'e')
+    bool is_memory = condition->kind == CONDITION_MEMORY;
+    if (!is_memory && (!scan_amount(&at, &condition->threshold) || *at == ',' ||
+                       tolower((unsigned char)*at) == 'e'))
         return error_set(err, ERROR_INVALID,
                          "a number such as 200, 0.5, 10,000 or 10k must follow the comparison");
-    r = (condition->kind == CONDITION_COUNTER ? parse_rate : parse_share)(&at, condition, usual,
-                                                                          err);
+    r = (is_memory                              ? parse_size
+         : condition->kind == CONDITION_COUNTER ? parse_rate
+                                                : parse_share)(&at, condition, usual, err);
     if (r >= 0 && condition->threshold > MAX_AMOUNT)
         return error_set(err, ERROR_INVALID, "the number is too large; the limit is 10^15");
     return r < 0 ? r : parse_length(at, condition, usual, err);
@@ -312,8 +365,11 @@ bool condition_holds(const struct condition *condition, double value) {
     return condition->is_below == (value < condition->threshold);
 }
 
-bool condition_has_finding(const struct condition *condition, const char *kind) {
-    return !condition->findings || condition->findings & scan_finding_kind(&kind);
+bool condition_has_finding(const struct condition *condition, const char *kind, bool is_oom_kill) {
+    const char *kill = "oom", *end = "exit";
+    uint32_t kinds = scan_finding_kind(&kind) |
+                     (is_oom_kill ? scan_finding_kind(&kill) | scan_finding_kind(&end) : 0);
+    return !condition->findings || condition->findings & kinds;
 }
 
 bool condition_has_signal(const struct condition *condition, int number) {

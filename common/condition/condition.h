@@ -1,7 +1,7 @@
 /* What a trigger waits for, as people type it: in any case, with or without spaces.
  *
  *     cpu > 200% for 5s      page-faults >= 10k/s      psi.io full > 20% for 1m      signal SEGV
- *     finding                stall, exit */
+ *     finding                stall, exit               memory > 2GiB                  oom */
 #pragma once
 
 #include "base/error.h"
@@ -15,6 +15,7 @@ enum condition_kind {
     CONDITION_PRESSURE,
     CONDITION_SIGNAL,
     CONDITION_FINDING,
+    CONDITION_MEMORY,
 };
 
 /* A plain value. */
@@ -23,7 +24,8 @@ struct condition {
     char subject[CONDITION_SUBJECT_BYTES]; /* the event; or for pressure, cpu, memory or io */
     bool is_full;                          /* pressure that stalls all tasks, not just some */
     bool is_below, or_equal;
-    double threshold; /* percent, or for a counter, events a second */
+    double threshold;  /* percent, or for a counter, events a second; or bytes, or bytes a second */
+    int64_t growth_ns; /* of memory: the time that its growth is taken over; 0 for its size */
     int64_t for_ns;
     uint64_t signals;  /* bit 0 is signal 1 */
     uint32_t findings; /* a bit for each kind; 0 for any */
@@ -42,4 +44,4 @@ bool condition_holds(const struct condition *condition, double value);
 bool condition_has_signal(const struct condition *condition, int number);
 
 /* `kind` is as the interface spells it. */
-bool condition_has_finding(const struct condition *condition, const char *kind);
+bool condition_has_finding(const struct condition *condition, const char *kind, bool is_oom_kill);

@@ -7,6 +7,7 @@
 #include "export/snapshot/file.h"
 #include "export/snapshot/import.h"
 #include "protocol/replies/breakdown.h"
+#include "protocol/replies/memory.h"
 #include "protocol/replies/replies.h"
 #include "protocol/request.h"
 #include "query/views/activities.h"
@@ -54,6 +55,8 @@ static int answer_snapshot(struct question *question, struct error *err) {
     int64_t limit = SNAPSHOT_DEFAULT_LIMIT;
     question->query.needs = SUMMARY_NEEDS | (as_file && !question->source->tree ? IMPORT_NEEDS : 0);
     question->query.tasks_apart = true;
+    AUTO(context_free) struct context context = {.wants_sizes = true};
+    question->query.context = &context;
     int r = request_int(question->parameters, "limit", 0, INT64_MAX, &limit, err);
     if (r >= 0 && as_file)
         r = check_packable(question, err);
@@ -67,6 +70,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     reply_add_common(question->reply, table.profile);
     reply_add_summary(question->reply, table.profile, (size_t)limit);
     reply_add_totals(question->reply, &table);
+    reply_add_sizes(question->reply, &context, &table.profile->metadata, (size_t)limit);
     return 0;
 }
 
@@ -281,10 +285,63 @@ static int answer_explain(struct question *question, struct error *err) {
     return r;
 }
 
+/* Leaves what is missing of the time, and nothing of the samples, which the sizes do not need. */
+static void forget_samples(struct profile *profile, bool has_sizes) {
+    profile->samples = profile->truncated_stacks = profile->unnamed_samples = 0;
+    profile->metadata.events.len = 0;
+    table_clear(&profile->unnamed_files);
+    if (has_sizes)
+        profile->metadata.unmatched.message = NULL;
+}
+
+/* A size is stored only now and then, so the time before the window is read too. */
+static int answer_sizes(struct question *question, struct error *err) {
+    struct source *source = question->source;
+    struct query query = question->query;
+    struct timeline_options options;
+    if (!source->tree)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "the sizes of processes need one session, or its snapshot file");
+    if (query.needs & NEED_WALL || query_filters_frames(&query) || query.cpus.sorted.len)
+        return error_set(err, ERROR_INVALID,
+                         "the sizes of processes have no wall time, functions or CPUs; "
+                         "'perfctl report --memory' has the functions");
+    query.needs = 0;
+    query.ignores_code = true;
+    AUTO(profile_freep) struct profile *profile = NULL, *wider = NULL;
+    int r = request_timeline_options(question->parameters, &options, err);
+    if (r >= 0)
+        r = profile_build(source, &query, &profile, err);
+    if (r < 0)
+        return r;
+    struct metadata *metadata = &profile->metadata;
+    AUTO(context_free) struct context context = {.wants_sizes = true};
+    r = timeline_choose_column(metadata->since_usec, metadata->until_usec,
+                               metadata->resolution_usec, &options, &query.bucket_usec, err);
+    query.since_usec = metadata->since_usec - SIZE_MAX_AGE_USEC;
+    query.until_usec = metadata->until_usec;
+    query.context = &context;
+    if (r >= 0)
+        r = profile_build(source, &query, &wider, err);
+    AUTO(explanation_free) struct explanation explanation = {};
+    if (r >= 0 && options.peaks)
+        r = explain_memory(&explanation, source, &question->query, metadata, err);
+    if (r < 0)
+        return r;
+    forget_samples(profile, context.sizes.len);
+    add_explanation(question, profile, &explanation);
+    json_set_int(question->reply, "interval_ns", usec_to_ns(query.bucket_usec));
+    reply_add_size_columns(question->reply, &context, metadata, query.bucket_usec);
+    reply_add_sizes(question->reply, &context, metadata, SNAPSHOT_DEFAULT_LIMIT);
+    return answer_marks(question, err);
+}
+
 static int answer_timeline(struct question *question, struct error *err) {
     AUTO(timeline_free) struct timeline timeline = {};
     struct timeline_options options;
     question->query.needs = request_needs(question->parameters, 0);
+    if (question->query.needs & NEED_HOLDINGS)
+        return answer_sizes(question, err);
     int r = request_timeline_options(question->parameters, &options, err);
     if (r >= 0 && options.counts_idle && !(question->query.needs & NEED_WALL))
         r = error_parameter(err, "idle", "this applies only to wall time");

@@ -105,8 +105,9 @@ struct metadata {
     uint64_t borrowed_ns;    /* wall time that is under the stacks of similar waits */
     bool lacks_wakers;       /* some of the wall time was recorded without them */
     bool has_titles, has_wall_time;
-    unsigned languages; /* a bit for each that the recording has frames or notes of */
-    bool no_wall_clock; /* instants count from an unknown origin */
+    unsigned held_events; /* a bit for each enum holding_event that was recorded */
+    unsigned languages;   /* a bit for each that the recording has frames or notes of */
+    bool no_wall_clock;   /* instants count from an unknown origin */
     TABLE(struct loss_total) losses;
     VEC(struct timed_loss) timed_losses; /* of perf.data: those among them that have a time */
     uint64_t damaged_blocks;

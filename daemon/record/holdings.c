@@ -101,28 +101,47 @@ static uint64_t site_of(const struct holder *holder, const struct modules *modul
     return hash >> (64 - HOLDING_SITE_BITS);
 }
 
-void holdings_trace(struct recording *recording, struct holder *holder, const uint64_t *keys,
+static struct holding trace(struct recording *recording, const struct holder *holder,
+                            const struct modules *modules, const struct sample_message *sample,
+                            const struct traced_stack *stack) {
+    return (struct holding){
+        .site = site_of(holder, modules, sample, stack),
+        .taken_ns = sample->sample.origin.time_ns,
+        .task = recording_sample_task(recording, sample),
+        .stack = slice_modules_stack(&recording->modules, modules, stack),
+        .state = HOLDING_TRACED,
+    };
+}
+
+void holdings_trace(struct recording *recording, enum holding_event event, const uint64_t *keys,
                     size_t key_count, const struct modules *modules,
                     const struct sample_message *sample, const struct traced_stack *stack) {
+    struct ended_key key = {{sample->sample.origin.pid, event}, sample->sample.origin.time_ns};
+    struct ended_take *ended = table_find(&recording->holdings.ended, &key);
     struct holding traced = {};
+    if (ended && recording->writer) {
+        const struct holder gone = {key.holder};
+        traced = trace(recording, &gone, modules, sample, stack);
+        traced.bytes = ended->bytes;
+        store_take(recording, &gone, &traced);
+        store_release(recording, &gone, &traced, traced.bytes, ended->ended_ns, CHANGE_END);
+    }
+    if (ended)
+        table_remove(&recording->holdings.ended, ended);
+
+    struct holder *holder = table_find(&recording->holdings.holders, &key.holder);
     /* Backwards, since a release moves the last holding. */
-    for (size_t i = holder->has_moved ? holder->all.len : key_count; i-- > 0;) {
+    for (size_t i = !holder ? 0 : holder->has_moved ? holder->all.len : key_count; i-- > 0;) {
         struct holding *holding =
             holder->has_moved ? &holder->all.items[i] : table_find(&holder->all, &keys[i]);
-        if (!holding || holding->state != HOLDING_WAITING ||
-            holding->taken_ns != sample->sample.origin.time_ns)
+        if (!holding || holding->state != HOLDING_WAITING || holding->taken_ns != key.taken_ns)
             continue;
         if (!recording->writer) {
             holding_release(recording, holder, holding, UINT64_MAX, 0);
             continue;
         }
         if (traced.state == HOLDING_WAITING)
-            traced = (struct holding){
-                .site = site_of(holder, modules, sample, stack),
-                .task = recording_sample_task(recording, sample),
-                .stack = slice_modules_stack(&recording->modules, modules, stack),
-                .state = HOLDING_TRACED,
-            };
+            traced = trace(recording, holder, modules, sample, stack);
         holding->site = traced.site;
         holding->task = traced.task;
         holding->stack = traced.stack;
@@ -142,9 +161,7 @@ void holdings_take_heap(struct recording *recording, const struct sample_message
 
 void holdings_trace_heap(struct recording *recording, const struct modules *modules,
                          const struct sample_message *sample, const struct traced_stack *stack) {
-    struct holder *holder = holder_find(recording, HOLDING_HEAP, sample->sample.origin.pid);
-    if (holder)
-        holdings_trace(recording, holder, &sample->value.address, 1, modules, sample, stack);
+    holdings_trace(recording, HOLDING_HEAP, &sample->value.address, 1, modules, sample, stack);
 }
 
 void holder_drop(struct holdings *holdings, struct holder *holder) {
@@ -163,11 +180,17 @@ void holdings_end_process(struct recording *recording, int32_t pid, int64_t time
         vec_foreach(holding, &holder->all)
             bytes += holding->bytes;
         vec_foreach(holding, &holder->all) {
-            if (holding->state == HOLDING_TRACED &&
-                (bytes >= LEAST_ENDING_BYTES || holding->seen_ns))
+            bool is_kept = bytes >= LEAST_ENDING_BYTES || holding->seen_ns;
+            int64_t ended_ns = MAX(time_ns, holding->taken_ns);
+            if (holding->state == HOLDING_WAITING && is_kept) {
+                struct ended_key key = {holder->key, holding->taken_ns};
+                struct ended_take *ended = table_put(&recording->holdings.ended, &key, NULL);
+                ended->bytes += holding->bytes;
+                ended->ended_ns = ended_ns;
+            }
+            if (holding->state == HOLDING_TRACED && is_kept)
                 store_take(recording, holder, holding);
-            store_release(recording, holder, holding, holding->bytes,
-                          MAX(time_ns, holding->taken_ns), CHANGE_END);
+            store_release(recording, holder, holding, holding->bytes, ended_ns, CHANGE_END);
         }
         holder_drop(&recording->holdings, holder);
     }
@@ -253,4 +276,5 @@ void holdings_free(struct holdings *holdings) {
     vec_foreach(holder, &holdings->holders)
         table_free(&holder->all);
     table_free(&holdings->holders);
+    table_free(&holdings->ended);
 }

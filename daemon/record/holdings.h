@@ -47,9 +47,20 @@ struct holder {
     int64_t expected_bytes; /* its anonymous memory, if only what is known of has been released */
 };
 
+/* What a sample had taken, if its process ended before it was unwound. */
+struct ended_take {
+    struct ended_key {
+        struct holder_key holder;
+        int64_t taken_ns;
+    } key;
+    uint64_t bytes;
+    int64_t ended_ns;
+};
+
 struct holdings {
     TABLE(struct holder) holders;
-    size_t count;
+    TABLE(struct ended_take) ended;
+    size_t count;                            /* of the holders' holdings */
     const char *stop_causes[HOLDING_EVENTS]; /* NULL while the event is followed */
 };
 
@@ -66,7 +77,7 @@ struct holder *holdings_take(struct recording *recording, struct holder_key owne
                              struct holding holding);
 
 /* Gives a sample's task and stack to the holdings that it took, whose keys are `keys`. */
-void holdings_trace(struct recording *recording, struct holder *holder, const uint64_t *keys,
+void holdings_trace(struct recording *recording, enum holding_event event, const uint64_t *keys,
                     size_t key_count, const struct modules *modules,
                     const struct sample_message *sample, const struct traced_stack *stack);
 

@@ -79,11 +79,9 @@ void resident_take(struct recording *recording, const struct sample_message *sam
 
 void resident_trace(struct recording *recording, const struct modules *modules,
                     const struct sample_message *sample, const struct traced_stack *stack) {
-    struct holder *holder = holder_find(recording, HOLDING_RESIDENT, sample->sample.origin.pid);
     uint64_t pages[MAX_FAULT_GROUPS];
-    if (holder)
-        holdings_trace(recording, holder, pages, list_pages(&sample->value, pages), modules, sample,
-                       stack);
+    holdings_trace(recording, HOLDING_RESIDENT, pages, list_pages(&sample->value, pages), modules,
+                   sample, stack);
 }
 
 /* Each holding goes to the chosen page of the group that most of its own has moved to. The last may

@@ -133,7 +133,8 @@ static void apply_read(const struct size_round *round, struct thread_map *map,
                        struct process *process, const struct size_read *read, int64_t time_ns) {
     struct size_state *size = &process->size;
     session_mask sessions = sessions_of(map, process) & round->live;
-    bool moved = has_moved(size, read), is_asleep = !size->read_ns && !is_busy(size);
+    bool moved = has_moved(size, read),
+         is_asleep = !size->read_ns && !is_busy(size) && !round->asked;
     size->quiet_reads = moved                           ? 0
                         : is_asleep || read->result < 0 ? MAX_QUIET_READS
                         : round->asked                  ? size->quiet_reads

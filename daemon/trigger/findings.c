@@ -38,7 +38,7 @@ static void set_summary(struct seen_finding *finding, const char *text) {
 static void take_one(struct findings *findings, const json_object *finding) {
     struct seen_finding found = {
         .service = hash_of(finding, json_get(finding, "service") ? "service" : "comm"),
-        .kind = hash_of(finding, "kind"),
+        .kind = hash_of(finding, "kind") + json_get_bool(finding, "oom_kill", false),
         .since_usec = MAX(json_get_int(finding, "since_usec", 0), findings->armed_usec),
         .until_usec = json_get_int(finding, "until_usec", 0),
         .is_new = true,
@@ -65,7 +65,8 @@ void findings_take(struct findings *findings, const struct condition *condition,
     }
     findings->seen.len = kept;
     for (size_t i = 0; i < json_length(list); i++)
-        if (condition_has_finding(condition, json_get_text(json_at(list, i), "kind", "")))
+        if (condition_has_finding(condition, json_get_text(json_at(list, i), "kind", ""),
+                                  json_get_bool(json_at(list, i), "oom_kill", false)))
             take_one(findings, json_at(list, i));
 }
 

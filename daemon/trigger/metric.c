@@ -110,9 +110,14 @@ int metric_read(struct metric *metric, struct manager *manager,
     if (r >= 0 && is_declared && session_owner(session).is_ordinary)
         r = error_set(err, ERROR_DENIED, "%s is an ordinary user's session", settings->session);
     r = r < 0 ? METRIC_STOPPED : read_session(metric, condition, session, ret, err);
+    unsigned slot = r == METRIC_READY ? session->slot : 0;
     pthread_mutex_unlock(&manager->lock);
     if (r != METRIC_READY)
         return r;
+    if (condition->kind == CONDITION_MEMORY) {
+        ret->time_ns = monotonic_ns();
+        memory_level_read(&metric->memory, condition, capture_memory(manager->capture, slot), ret);
+    }
     if (condition->kind == CONDITION_PRESSURE)
         return read_pressure(&metric->pressure, condition, ret, err);
     if (condition->kind == CONDITION_SIGNAL && capture_check_connector(manager->capture, err) < 0)

@@ -4,11 +4,13 @@
 #include "config/trigger_settings.h"
 #include "session/manager.h"
 #include "trigger/alarm.h"
+#include "trigger/memory_level.h"
 #include "trigger/pressure.h"
 
 /* All zeroes is ready for use, always with the same settings. */
 struct metric {
     struct event *event; /* of a counter's condition, once it is resolved */
+    struct memory_level memory;
     struct pressure pressure;
     int64_t aimed_series; /* the recording that `pressure` is for */
 };

@@ -133,6 +133,9 @@ static char *describe_rate(const struct trigger *trigger) {
     double rate = trigger->alarm.spell.rate;
     if (condition->kind == CONDITION_CPU)
         return xasprintf("CPU use was %.0f%%", rate);
+    if (condition->kind == CONDITION_MEMORY)
+        return xasprintf(condition->growth_ns ? "memory grew by %s/s" : "memory was %s",
+                         human_size((int64_t)CLAMP(rate, 0, 1e18)).text);
     if (condition->kind == CONDITION_COUNTER)
         return xasprintf("%s ran at %s/s", trigger->metric.event->name,
                          human_count((int64_t)MIN(rate + 0.5, 1e18)).text);

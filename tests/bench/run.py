@@ -18,6 +18,7 @@ import history
 import incidents.judge
 import inlined
 import listing
+import memory
 import perf_data
 import runtimes
 import stacks
@@ -77,6 +78,7 @@ BENCHMARKS = {
     ),
     "runtimes": Benchmark("language frames, beside py-spy", runtimes.run, workloads("stopwatch")),
     "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
+    "memory": Benchmark("--memory, beside heaptrack", memory.run, workloads("leaker")),
     "switches": Benchmark(
         "context switches with --off-cpu and --count, beside offcputime",
         switches.run,

@@ -32,6 +32,9 @@ const struct question questions[] = {
     {"Timeline", "{'wall':true,'last_ns':600000000000}"},
     {"Snapshot", "{'file':true,'titles':true,'last_ns':999000000}"},
     {"Report", "{'sort':['language','srcline','sym'],'frames':'all'}"},
+    {"Report", "{'memory':true,'call_graph':'callees'}"},
+    {"Export", "{'format':'jsonl','memory':true,'heap':true}"},
+    {"Timeline", "{'memory':true,'last_ns':600000000000}"},
     {"Report", "{'frames':'native','under':['f*','<lambda>:3']}"},
 };
 const size_t question_count = ARRAY_LEN(questions);

@@ -77,6 +77,28 @@ static uint32_t define_stack(struct slice_writer *writer) {
     return slice_writer_stack(writer, frames, ARRAY_LEN(frames), true);
 }
 
+static void write_memory(struct slice_writer *writer, int64_t start_usec, uint32_t task,
+                         uint32_t stack) {
+    slice_writer_begin_holdings(writer, (1U << HOLDING_EVENTS) - 1);
+    for (uint32_t event = 0; event < HOLDING_EVENTS; event++) {
+        for (uint32_t change = 0; change < HOLDING_CHANGES; change++) {
+            bool is_take = change < CHANGE_RELEASE;
+            struct holding_key key = {start_usec + (is_take ? 0 : 500), start_usec, event, event,
+                                      change};
+            slice_writer_holding(
+                writer, &(struct stored_holding){key, task, stack, 1, is_take ? MIB : KIB});
+        }
+    }
+    slice_writer_holding_gap(writer, &(struct holding_gap){HOLDING_HEAP, start_usec + 700,
+                                                           start_usec + 800, false, "it was slow"});
+    struct task process = {1000, 1000, AT(0), "t0", "/web"};
+    for (int64_t i = 0; i < 6; i++)
+        slice_writer_size(writer, &process,
+                          &(struct process_size){start_usec + 150 * i, (uint64_t)i * GIB, MIB, KIB,
+                                                 .has_ended = i == 5});
+    slice_writer_death(writer, &(struct death){start_usec + 750, process, 9, 0, true});
+}
+
 /* What the plan of a synthetic session has none of. */
 static void write_the_rest(struct synthetic *store, int64_t start_usec) {
     struct slice_writer *writer = synthetic_writer(store, start_usec, 1000, "it was stopped");
@@ -113,6 +135,7 @@ static void write_the_rest(struct synthetic *store, int64_t start_usec) {
                                                   500, 100, 100 - i});
     }
     slice_writer_end_interval(writer, start_usec, start_usec + USEC_PER_SEC);
+    write_memory(writer, start_usec, task, stack);
     slice_writer_exit(writer, start_usec + 950, 1000, 0);
     slice_writer_loss(writer, start_usec + 10, LOSS_SAMPLES, 3, "a ring was full");
     slice_writer_gap(writer, start_usec + 1000, start_usec + 2000, false, "it was paused");

@@ -3,6 +3,7 @@ unit_tests = [
   ['explain', common_dep, ['asking.c', 'synthetic.c']],
   ['timeline_view', common_dep, ['asking.c', 'synthetic.c']],
   ['marks', common_dep, ['asking.c', 'synthetic.c']],
+  ['memory', common_dep, ['asking.c', 'synthetic.c']],
   ['base', common_dep, []],
   ['protocol', common_dep, []],
   ['server', daemon_dep, ['server_fixture.c']],

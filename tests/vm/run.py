@@ -37,6 +37,7 @@ BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = (
     *(f"tests/workloads/{name}" for name in "puppet counted crowd shop sleepers waiter".split()),
+    "tests/workloads/leaker",
     "tests/unit/test_locate",
 )
 KERNEL_OPTIONS = (
@@ -71,6 +72,7 @@ def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[s
     copy(deb, payload / "perfd.deb")
     for program in PROGRAMS:
         copy(build / program, payload / "build" / program)
+    copy(TESTS / "workloads/languages/hoarder.py", payload / "build/tests/workloads/hoarder.py")
     (payload / "build/perfd").symlink_to("/usr/sbin/perfd")
     (payload / "build/perfctl").symlink_to("/usr/bin/perfctl")
     shutil.copytree(TESTS / "vm/guest", payload / "tests/guest")

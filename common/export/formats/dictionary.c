@@ -147,11 +147,14 @@ ordered_cells dictionary_order_cells(const struct dictionary *dictionary, struct
     return cells;
 }
 
-/* Tools know CPU time as "cpu". Pyroscope refuses a name with a dash. */
+/* Tools know CPU time as "cpu", and held memory as "inuse_space". Pyroscope refuses a name with a
+ * dash. */
 char *value_type_name(const struct profile *profile, const struct event_info *event) {
     bool is_main = event == &profile->metadata.events.items[profile_main_event(profile)];
     if (is_main && streq(event->unit, "ns") && strstr(event->name, "-clock"))
         return xstrdup("cpu");
+    if (is_main && streq(event->unit, "bytes"))
+        return xstrdup("inuse_space");
     char *name = xstrdup(event->name);
     for (char *at = name; *at; at++)
         *at = isalnum((unsigned char)*at) ? *at : '_';

@@ -52,7 +52,8 @@ static void grow_tree(struct folder *folder, uint32_t event) {
     stack_tree_link(&folder->tree);
     folder->weights = xnew(uint64_t, folder->tree.nodes.len);
     bool wall = profile->needs & NEED_WALL; /* which is written in microseconds */
-    bool counts = !wall && profile->samples && has_fixed_period(profile, event);
+    bool counts = !wall && !(profile->needs & NEED_HOLDINGS) && profile->samples &&
+                  has_fixed_period(profile, event);
     vec_foreach(cell, &profile->cells)
         folder->weights[of_cell[cell - profile->cells.items]] +=
             counts ? cell->samples : cell->period;

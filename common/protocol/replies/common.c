@@ -149,6 +149,14 @@ static void add_unmatched(json_object *object, const struct unmatched *unmatched
         json_set_text(list, NULL, *candidate);
 }
 
+static void add_balance(json_object *object, const struct memory_balance *balance) {
+    json_set_uint(object, "processes", balance->processes);
+    json_set_uint(object, "anonymous_bytes", balance->anonymous_bytes);
+    json_set_uint(object, "file_bytes", balance->file_bytes);
+    json_set_uint(object, "earlier_bytes", balance->earlier_bytes);
+    json_set_uint(object, "unexplained_bytes", balance->unexplained_bytes);
+}
+
 static void add_quality(json_object *quality, const struct profile *profile) {
     const struct metadata *metadata = &profile->metadata;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
@@ -182,6 +190,8 @@ static void add_quality(json_object *quality, const struct profile *profile) {
     vec_foreach(warning, &metadata->warnings)
         json_set_text(warnings, NULL, *warning);
     add_weights(quality, metadata);
+    if (metadata->balance.processes)
+        add_balance(json_set_object(quality, "balance"), &metadata->balance);
     if (profile->is_filtered)
         json_set_bool(quality, "filtered", true);
     if (metadata->unmatched.message)

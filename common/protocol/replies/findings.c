@@ -7,8 +7,10 @@ static void set_known_int(json_object *entry, const char *key, int64_t value) {
 }
 
 static void add_finding(json_object *entry, const struct finding *finding) {
-    static const char *const measures[] = {
-        [MEASURE_RATE] = "rate", [MEASURE_SHARE] = "share", [MEASURE_WAITING] = "waiting"};
+    static const char *const measures[] = {[MEASURE_RATE] = "rate",
+                                           [MEASURE_SHARE] = "share",
+                                           [MEASURE_WAITING] = "waiting",
+                                           [MEASURE_BYTES] = "bytes"};
     json_set_text(entry, "kind", finding_kind_names[finding->kind]);
     json_set_int(entry, "since_usec", finding->since_usec);
     json_set_int(entry, "until_usec", finding->until_usec);
@@ -27,6 +29,10 @@ static void add_finding(json_object *entry, const struct finding *finding) {
         json_set_double(entry, "usual_level", finding->usual);
     }
     set_known_int(entry, "period_ns", usec_to_ns(finding->period_usec));
+    if (finding->is_oom_kill)
+        json_set_bool(entry, "oom_kill", true);
+    set_known_int(entry, "limit_bytes", (int64_t)finding->limit_bytes);
+    set_known_int(entry, "time_left_ns", usec_to_ns(finding->left_usec));
     json_set_text(entry, "summary", finding->summary);
     json_object *evidence = json_set_array(entry, "evidence");
     vec_foreach(word, &finding->evidence)

@@ -4,6 +4,7 @@ common_sources += files(
   'common.c',
   'diff.c',
   'findings.c',
+  'memory.c',
   'named_callers.c',
   'report.c',
   'services.c',

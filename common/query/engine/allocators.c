@@ -37,8 +37,8 @@ static bool is_entry(const char *name) {
 
 bool allocators_reuse(const struct profile *profile, const struct code_location *location) {
     const char *name = profile_text(profile, location->sym);
-    /* All of a Go program's memory comes from its collector. */
-    return is_entry(name) || streq(name, "runtime.goexit");
+    /* All the memory of a language's objects comes from its runtime's allocator. */
+    return is_entry(name) || location->flags & LOCATION_LANGUAGE || streq(name, "runtime.goexit");
 }
 
 bool allocators_include(const struct profile *profile, const struct code_location *location) {

@@ -89,6 +89,7 @@ void find_deaths(struct explainer *explainer, const struct profile *totals) {
         finding->comm = explainer_keep(explainer, death->task.comm);
         finding->detail = describe(explainer, death);
         finding->died_usec = death->time_usec;
+        finding->is_oom_kill = death->is_oom_kill;
     }
     vec_foreach(event, &events) {
         if (event->is_grave ||

@@ -182,11 +182,13 @@ static void examine_parts(struct explainer *explainer, const struct profile *tot
 static void follow_up(struct explainer *explainer) {
     for (size_t i = 0; i < MIN(explainer->candidates.len, MAX_EXAMINED); i++) {
         struct finding *finding = &explainer->candidates.items[i];
-        if (finding->kind == FINDING_KINDS || finding->is_usual)
+        if (finding->kind == FINDING_KINDS || finding->kind == FINDING_MEMORY || finding->is_usual)
             continue;
         if (finding->is_blocked)
             refine_wait(explainer, finding);
-        if (finding->kind == FINDING_EXIT)
+        if (finding->is_oom_kill)
+            find_fatal_growth(explainer, finding);
+        else if (finding->kind == FINDING_EXIT)
             find_last_work(explainer, finding);
         else if (finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->is_proven))
             find_thief(explainer, finding);
@@ -259,8 +261,18 @@ static void choose_range(struct explainer *explainer, struct window window, stru
     choose_step(explainer, query->until_usec - query->since_usec);
 }
 
-int explain(struct explanation *explanation, struct source *source, const struct query *query,
-            struct error *err) {
+static void search_memory(struct explainer *explainer, const struct profile *totals,
+                          struct window window) {
+    free(actors_of_labels(explainer, totals));
+    find_deaths(explainer, totals);
+    vec_foreach(finding, &explainer->candidates)
+        finding->kind = finding->is_oom_kill ? finding->kind : FINDING_KINDS;
+    find_growth(explainer, window.since_usec, window.until_usec);
+    finish(explainer, window);
+}
+
+static int search(struct explanation *explanation, struct source *source, const struct query *query,
+                  bool only_memory, struct error *err) {
     struct observer quiet = {.cancelled = query->observer ? query->observer->cancelled : NULL};
     AUTO(explainer_free)
     struct explainer explainer = {explanation, source, plain_query(query, &quiet), true,
@@ -276,11 +288,17 @@ int explain(struct explanation *explanation, struct source *source, const struct
     of_load.threads_are_optional = true;
     of_load.ignores_code = !query_filters_frames(query);
     of_load.bucket_usec = explainer.step_usec;
+    explainer.context.wants_sizes = !query_filters_frames(query);
     of_load.context = source_is_merged(source) ? NULL : &explainer.context;
     AUTO(profile_freep) struct profile *totals = explainer_ask(&explainer, of_load);
     if (!totals)
         return explainer.result;
     choose_event(&explainer, totals);
+    explainer.held_events = totals->metadata.held_events;
+    if (only_memory) {
+        search_memory(&explainer, totals, window);
+        return explainer.result;
+    }
     if (explainer.resolution_usec)
         explainer_warn(&explainer, "Only totals are kept of some of this time, so stalls and "
                                    "whatever else is short may be missing; ask about a later "
@@ -290,6 +308,7 @@ int explain(struct explanation *explanation, struct source *source, const struct
         find_waits(&explainer);
     find_limits(&explainer, &totals->metadata);
     find_deaths(&explainer, totals);
+    find_growth(&explainer, window.since_usec, window.until_usec);
     table_free(&totals->cells);
     if (totals->samples > MAX_WHOLE_SAMPLES)
         examine_parts(&explainer, totals, window);
@@ -297,4 +316,17 @@ int explain(struct explanation *explanation, struct source *source, const struct
         examine_between(&explainer, explainer.query, INT64_MIN, INT64_MAX, true);
     finish(&explainer, window);
     return explainer.result;
+}
+
+int explain(struct explanation *explanation, struct source *source, const struct query *query,
+            struct error *err) {
+    return search(explanation, source, query, false, err);
+}
+
+int explain_memory(struct explanation *explanation, struct source *source,
+                   const struct query *query, const struct metadata *metadata, struct error *err) {
+    struct query within = *query;
+    within.since_usec = metadata->since_usec;
+    within.until_usec = metadata->until_usec;
+    return search(explanation, source, &within, true, err);
 }

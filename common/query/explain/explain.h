@@ -6,6 +6,7 @@
 /* Where two describe one event, the earlier kind is kept. */
 enum finding_kind {
     FINDING_EXIT,
+    FINDING_MEMORY,
     FINDING_STARVED,
     FINDING_PAUSE,
     FINDING_REGRESSION,
@@ -26,6 +27,7 @@ enum finding_measure {
     MEASURE_RATE,    /* the event's sum of periods for each second */
     MEASURE_SHARE,   /* a function's share of that */
     MEASURE_WAITING, /* nanoseconds of waiting for each second */
+    MEASURE_BYTES,   /* anonymous and swapped, at the end and at the start */
 };
 
 /* Its strings are the explanation's, and NULL where they do not apply. */
@@ -49,6 +51,14 @@ struct finding {
     double score; /* in standard deviations; 0 for what is not a matter of chance */
     unsigned threads, times;
     int64_t died_usec; /* of an exit: when `pid` did */
+    /* Of memory. An OOM kill is an exit until it is described. */
+    bool is_oom_kill;
+    bool has_holdings;  /* its session records stacks of memory */
+    unsigned holdings;  /* the need that has the stacks of its growth, or 0 */
+    int64_t grown_usec; /* since when it grew */
+    double share;       /* of that growth, in `sym` */
+    uint64_t limit_bytes;
+    int64_t left_usec; /* until it reaches that */
 
     bool is_compilation; /* by a runtime, of its program */
     bool is_usual;       /* it keeps happening */
@@ -72,6 +82,10 @@ void explanation_free(struct explanation *explanation);
  * must be freed whatever the result. Nothing recorded is no error. */
 int explain(struct explanation *explanation, struct source *source, const struct query *query,
             struct error *err);
+
+/* The same for the findings of memory alone, in the window of `metadata`. */
+int explain_memory(struct explanation *explanation, struct source *source,
+                   const struct query *query, const struct metadata *metadata, struct error *err);
 
 /* For a source that can be read only once: changes a query so that its profile, whose buckets have
  * that length or a part of it, can be explained. */

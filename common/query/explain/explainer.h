@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/recurrence.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "query/context.h"
 #include "query/explain/explain.h"
@@ -50,6 +51,7 @@ struct explainer {
         uint32_t name;
     }) processes;
     TABLE(struct { int32_t key; }) loop_threads; /* that wall time shows to wait for work */
+    unsigned held_events;
     struct context context;
     VEC(struct finding) candidates;
 };
@@ -206,6 +208,11 @@ void find_thief(struct explainer *explainer, struct finding *finding);
 /* deaths.c. The second names what the process did last. */
 void find_deaths(struct explainer *explainer, const struct profile *totals);
 void find_last_work(struct explainer *explainer, struct finding *finding);
+
+/* memory.c: processes that grow. The second says how one had grown before its OOM kill. */
+void find_growth(struct explainer *explainer, int64_t since_usec, int64_t until_usec);
+void find_fatal_growth(struct explainer *explainer, struct finding *finding);
+void describe_memory(struct buffer *out, const struct finding *finding);
 
 /* periods.c: marks a finding as usual if the hours or the days before had the same. */
 void find_period(struct explainer *explainer, struct finding *finding);

@@ -10,9 +10,9 @@
 /* What a second of each is worth beside one of a spike. Holding work up is worse than adding some.
  */
 static const double weights[FINDING_KINDS] = {
-    [FINDING_EXIT] = 1e15,    [FINDING_STARVED] = 2, [FINDING_PAUSE] = 3,
-    [FINDING_REGRESSION] = 2, [FINDING_WAIT] = 2,    [FINDING_STALL] = 3,
-    [FINDING_SPIKE] = 1,      [FINDING_SHIFT] = 1,   [FINDING_DIP] = 0.5,
+    [FINDING_EXIT] = 1e15, [FINDING_STARVED] = 2, [FINDING_PAUSE] = 3,  [FINDING_REGRESSION] = 2,
+    [FINDING_WAIT] = 2,    [FINDING_STALL] = 3,   [FINDING_MEMORY] = 1, [FINDING_SPIKE] = 1,
+    [FINDING_SHIFT] = 1,   [FINDING_DIP] = 0.5,
 };
 
 static bool is_symptom(const struct finding *finding) {
@@ -63,7 +63,8 @@ static bool has_same_cause(const struct finding *one, const struct finding *othe
 static bool is_same_event(const struct explainer *explainer, const struct finding *kept,
                           const struct finding *other) {
     int64_t slack_usec = MAX(SLACK_USEC, explainer->step_usec);
-    if (kept->actor != other->actor)
+    if (kept->actor != other->actor || kept->kind == FINDING_MEMORY ||
+        other->kind == FINDING_MEMORY)
         return false;
     if (kept->is_usual) /* its other occurrences */
         return has_same_cause(kept, other) || findings_meet(kept, other, slack_usec) ||

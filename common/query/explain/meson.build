@@ -7,6 +7,7 @@ common_sources += files(
   'detail.c',
   'explain.c',
   'load.c',
+  'memory.c',
   'merge.c',
   'periods.c',
   'sentences.c',

@@ -6,7 +6,7 @@
 #define MAX_LISTED_PIDS 16
 
 const char *const finding_kind_names[FINDING_KINDS] = {
-    "exit", "starved", "pause", "regression", "wait", "stall", "spike", "shift", "dip"};
+    "exit", "memory", "starved", "pause", "regression", "wait", "stall", "spike", "shift", "dip"};
 
 static void put_amount(struct buffer *out, const struct explainer *explainer,
                        const struct finding *finding, double amount) {
@@ -42,14 +42,19 @@ static void put_function(struct buffer *out, const char *lead, const struct find
         buffer_printf(out, finding->is_blocked ? " (%s)" : " (mostly in %s)", finding->leaf);
 }
 
-static void put_exit(struct buffer *out, const struct finding *finding) {
+static void put_process(struct buffer *out, const struct finding *finding) {
     if (!streq(finding->service, finding->comm))
         buffer_printf(out, ": %s", finding->comm);
-    buffer_printf(out, " (PID %" PRId32 ") %s", finding->pid, finding->detail);
+    buffer_printf(out, " (PID %" PRId32 ")", finding->pid);
+    if (finding->detail)
+        buffer_printf(out, " %s", finding->detail);
     if (finding->times > 1)
         buffer_printf(out, ", and ended %u times in %s", finding->times,
                       human_duration(usec_to_ns(finding_usec(finding))).text);
-    put_function(out, "; it last ran in ", finding);
+    if (finding->kind == FINDING_MEMORY)
+        describe_memory(out, finding);
+    else
+        put_function(out, "; it last ran in ", finding);
 }
 
 static void put_event(struct buffer *out, const struct explainer *explainer,
@@ -103,7 +108,7 @@ static int compare_pids(const void *a, const void *b, void *context) {
 static void add_scope(struct explainer *explainer, struct finding *finding) {
     const struct actor *actor = &explainer->actors.items[finding->actor];
     AUTO(buffer_free) struct buffer ids = {};
-    bool is_one = finding->kind == FINDING_STALL || finding->kind == FINDING_EXIT;
+    bool is_one = finding->kind == FINDING_STALL || finding->kind <= FINDING_MEMORY;
     if (is_one) {
         buffer_printf(&ids, "%" PRId32, finding->tid ?: finding->pid);
         add_option(explainer, finding, finding->tid ? "--tid" : "--pid", buffer_text(&ids));
@@ -125,7 +130,8 @@ static void add_scope(struct explainer *explainer, struct finding *finding) {
 }
 
 static void add_evidence(struct explainer *explainer, struct finding *finding) {
-    bool is_chart = finding->kind == FINDING_DIP ||
+    bool is_memory = finding->kind == FINDING_MEMORY;
+    bool is_chart = finding->kind == FINDING_DIP || (is_memory && !finding->holdings) ||
                     (finding->is_for_cpu && !finding->neighbour && !finding->is_blocked);
     int64_t margin_usec = is_chart ? 2 * finding_usec(finding) : 0;
     int64_t since_usec = finding->since_usec - margin_usec,
@@ -133,6 +139,12 @@ static void add_evidence(struct explainer *explainer, struct finding *finding) {
     if (finding->kind == FINDING_EXIT) {
         since_usec = finding->died_usec - 2 * USEC_PER_SEC;
         until_usec = finding->died_usec + 1;
+    }
+    /* The exit releases all, so the window ends just before it. */
+    if (is_memory) {
+        since_usec = finding->grown_usec ?: finding->since_usec - MINUTE_USEC;
+        until_usec =
+            finding->is_oom_kill ? round_down_usec(finding->died_usec, 1000) : finding->until_usec;
     }
     vec_push(&finding->evidence, is_chart                              ? "timeline"
                                  : finding->kind == FINDING_REGRESSION ? "diff"
@@ -150,8 +162,12 @@ static void add_evidence(struct explainer *explainer, struct finding *finding) {
         return;
     }
     add_scope(explainer, finding);
+    if (is_memory)
+        vec_push(&finding->evidence, finding->holdings == NEED_HEAP ? "--heap" : "--memory");
     if (finding->is_blocked)
         vec_push(&finding->evidence, "--wall");
+    else if (is_memory && !is_chart)
+        vec_push(&finding->evidence, "-g");
     else if (!is_chart)
         vec_push(&finding->evidence, "--children");
     if (finding->kind == FINDING_PAUSE)
@@ -169,8 +185,10 @@ void describe_finding(struct explainer *explainer, struct finding *finding) {
 
     AUTO(buffer_free) struct buffer text = {};
     buffer_printf(&text, "At %s, %s", human_instant(finding->since_usec).text, finding->service);
-    if (finding->kind == FINDING_EXIT)
-        put_exit(&text, finding);
+    if (finding->is_oom_kill)
+        finding->kind = FINDING_MEMORY;
+    if (finding->kind <= FINDING_MEMORY)
+        put_process(&text, finding);
     else
         put_event(&text, explainer, finding);
     buffer_put_text(&text, ".");

@@ -56,11 +56,9 @@ static int64_t choose_step_usec(int64_t column_usec, int64_t columns, int64_t re
     return column_usec / parts;
 }
 
-static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_usec,
-                   int64_t resolution_usec, const struct timeline_options *options,
-                   struct error *err) {
-    since_usec = MAX(since_usec, 0);
-    until_usec = MAX(until_usec, since_usec + 1);
+int timeline_choose_column(int64_t since_usec, int64_t until_usec, int64_t resolution_usec,
+                           const struct timeline_options *options, int64_t *ret_usec,
+                           struct error *err) {
     int64_t column_usec =
         options->column_usec ?: round_column_usec(since_usec, until_usec, options->columns);
     column_usec = round_up_usec(column_usec, resolution_usec ?: 1);
@@ -70,7 +68,21 @@ static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_
                                "that makes %" PRId64 " columns, and the most is %d; ask for a "
                                "longer interval or a shorter window",
                                columns, TIMELINE_MAX_COLUMNS);
-    timeline->column_usec = column_usec;
+    *ret_usec = column_usec;
+    return 0;
+}
+
+static int lay_out(struct timeline *timeline, int64_t since_usec, int64_t until_usec,
+                   int64_t resolution_usec, const struct timeline_options *options,
+                   struct error *err) {
+    since_usec = MAX(since_usec, 0);
+    until_usec = MAX(until_usec, since_usec + 1);
+    int r = timeline_choose_column(since_usec, until_usec, resolution_usec, options,
+                                   &timeline->column_usec, err);
+    if (r < 0)
+        return r;
+    int64_t column_usec = timeline->column_usec;
+    int64_t columns = count_columns(since_usec, until_usec, column_usec);
     timeline->series.step_usec = choose_step_usec(column_usec, columns, resolution_usec);
     timeline->series.origin_usec = since_usec - since_usec % column_usec;
     vec_resize(&timeline->series.steps,
@@ -148,7 +160,7 @@ static void choose_peaks(struct timeline *timeline, size_t most) {
         struct step inside = steps_sum(steps, span.start, span.end);
         struct step flanks = steps_sum_flanks(steps, &span);
         bool is_waiting = finding->is_blocked || finding->is_for_cpu;
-        if (finding->kind == FINDING_EXIT || finding->kind == FINDING_DIP ||
+        if (finding->kind <= FINDING_MEMORY || finding->kind == FINDING_DIP ||
             (is_waiting && !timeline->times.len) || !flanks.recorded_usec ||
             (double)inside.total * (double)flanks.recorded_usec <=
                 LEAST_PEAK_RATIO * (double)flanks.total * (double)inside.recorded_usec)

@@ -48,6 +48,11 @@ int timeline_build(struct timeline *timeline, struct source *source, const struc
                    const struct timeline_options *options, struct error *err);
 void timeline_free(struct timeline *timeline);
 
+/* The length of a column of a window. */
+int timeline_choose_column(int64_t since_usec, int64_t until_usec, int64_t resolution_usec,
+                           const struct timeline_options *options, int64_t *ret_usec,
+                           struct error *err);
+
 /* When a step starts, cut to the window. */
 int64_t timeline_time(const struct timeline *timeline, size_t step);
 

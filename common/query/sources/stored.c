@@ -131,6 +131,7 @@ static void gather_metadata(struct pass *pass, const struct open_slice *open) {
     else if (slice->damaged_blocks)
         add_gap_to_ranges(metadata, open->plan, DAMAGE_GAP);
     metadata->damaged_blocks += slice->damaged_blocks;
+    metadata->held_events |= catalog->held_events;
     metadata->has_titles |= catalog->has_titles;
     metadata->has_wall_time |= catalog->has_wall_time;
     pass->had_tasks |= had_tasks(slice, metadata);

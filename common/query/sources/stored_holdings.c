@@ -101,7 +101,6 @@ void stored_held_add_slice(struct stored_held *held, struct block_worker *worker
     const struct slice *slice = &open->slice;
     const struct query *query = held->scan->query;
     struct metadata *metadata = held->scan->metadata;
-    held->recorded_events |= slice->catalog.held_events;
     for (enum holding_event event = 0; event < HOLDING_EVENTS; event++) {
         if (is_wanted(query, event) && slice->catalog.held_events & 1U << event)
             number_event(metadata, event);
@@ -199,7 +198,7 @@ int stored_held_finish(struct stored_held *held, struct error *err) {
     struct metadata *metadata = held->scan->metadata;
     for (enum holding_event event = 0; event < HOLDING_EVENTS; event++) {
         if (is_wanted(query, event) && held->plan->slices.len &&
-            !(held->recorded_events & 1U << event))
+            !(metadata->held_events & 1U << event))
             return error_set(err, ERROR_FAILED,
                              "no stacks of %s memory were recorded; attach with %s for that",
                              holding_event_name(event), option_of(event));

@@ -37,7 +37,6 @@ struct stored_held {
 
     TABLE(struct open_holding) open;
     struct stored_holdings rows;
-    unsigned recorded_events;
     TABLE(struct ended_process) ended;
     TABLE(struct sized_process) sizes;
 };

@@ -76,7 +76,7 @@ class Strip {
   /** @param {number} rate */
   formatRate(rate) {
     const {unit, event} = this.page.profile.about;
-    if (unit !== "ns") return `${formatCount(rate)} a second`;
+    if (unit !== "ns") return `${formatAmount(rate, unit)} a second`;
     return `${threeDigits(rate / 1e9)} ${event === "wall" ? "threads" : "CPUs"}`;
   }
 

@@ -32,8 +32,18 @@ function formatDuration(ns) {
   return `${Math.floor(minutes / 60)}h ${twoPlaces(minutes % 60)}m`;
 }
 
+/** @param {number} bytes */
+function formatSize(bytes) {
+  if (bytes < 1024) return `${Math.round(bytes)} B`;
+  const units = ["KiB", "MiB", "GiB", "TiB", "PiB"];
+  let value = bytes / 1024, unit = 0;
+  for (; value >= 1023.5 && unit + 1 < units.length; unit++) value /= 1024;
+  return `${threeDigits(value)} ${units[unit]}`;
+}
+
 /** @param {number} amount @param {string} unit */
 function formatAmount(amount, unit) {
+  if (unit === "bytes") return formatSize(amount);
   return unit === "ns" ? formatDuration(amount) : formatCount(amount);
 }
 
