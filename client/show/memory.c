@@ -30,7 +30,6 @@ void memory_print_processes(struct screen *out, const json_object *reply, size_t
     static const struct {
         const char *title, *key;
     } columns[] = {{"Peak", "peak_bytes"},
-                   {"Resident", "resident_bytes"},
                    {"Anonymous", "anonymous_bytes"},
                    {"Files", "file_bytes"},
                    {"Swapped", "swapped_bytes"}};
@@ -45,13 +44,10 @@ void memory_print_processes(struct screen *out, const json_object *reply, size_t
                      human_count(json_get_int(memory, "process_count", 0)).text);
     screen_newline(out);
 
-    AUTO(grid_free) struct grid grid = {};
+    AUTO(grid_free) struct grid grid = {.key_columns = 1};
     bool has_growth = json_get(json_at(all, 0), "grown_bytes");
-    /* So that the table fits 80 columns; the files are the resident less the anonymous. */
-    size_t skipped = has_growth ? 3 : SIZE_MAX;
     for (size_t k = 0; k < ARRAY_LEN(columns); k++)
-        if (k != skipped)
-            grid_number_column(&grid, columns[k].title);
+        grid_number_column(&grid, columns[k].title);
     if (has_growth)
         grid_number_column(&grid, "Grown");
     grid_number_column(&grid, "PID");
@@ -60,8 +56,7 @@ void memory_print_processes(struct screen *out, const json_object *reply, size_t
     for (size_t i = 0; i < shown; i++) {
         const json_object *process = json_at(all, i);
         for (size_t k = 0; k < ARRAY_LEN(columns); k++)
-            if (k != skipped)
-                grid_add(&grid, STYLE_PLAIN, size_of(process, columns[k].key).text);
+            grid_add(&grid, STYLE_PLAIN, size_of(process, columns[k].key).text);
         if (has_growth)
             add_growth(&grid, json_get_int(process, "grown_bytes", 0));
         grid_add_int(&grid, json_get_int(process, "pid", 0));

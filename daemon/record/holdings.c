@@ -130,10 +130,11 @@ void holdings_trace(struct recording *recording, enum holding_event event, const
         table_remove(&recording->holdings.ended, ended);
 
     struct holder *holder = table_find(&recording->holdings.holders, &key.holder);
+    bool has_moved = holder && key.taken_ns <= holder->moved_ns;
     /* Backwards, since a release moves the last holding. */
-    for (size_t i = !holder ? 0 : holder->has_moved ? holder->all.len : key_count; i-- > 0;) {
+    for (size_t i = !holder ? 0 : has_moved ? holder->all.len : key_count; i-- > 0;) {
         struct holding *holding =
-            holder->has_moved ? &holder->all.items[i] : table_find(&holder->all, &keys[i]);
+            has_moved ? &holder->all.items[i] : table_find(&holder->all, &keys[i]);
         if (!holding || holding->state != HOLDING_WAITING || holding->taken_ns != key.taken_ns)
             continue;
         if (!recording->writer) {
@@ -237,14 +238,11 @@ void holdings_store(struct recording *recording, bool closes) {
     vec_foreach(holder, &recording->holdings.holders) {
         if (!TAKE(holder->has_unstored, false))
             continue;
-        bool any_waits = false;
         vec_foreach(holding, &holder->all) {
             if (holding->state == HOLDING_TRACED && (holding->seen_ns || closes))
                 store_take(recording, holder, holding);
             holder->has_unstored |= holding->state != HOLDING_STORED;
-            any_waits |= holding->state == HOLDING_WAITING;
         }
-        holder->has_moved &= any_waits;
     }
 }
 

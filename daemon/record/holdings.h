@@ -35,7 +35,7 @@ struct holder {
     } key;
     TABLE(struct holding) all;
     bool has_unstored;
-    bool has_moved; /* so a waiting sample may not find its holdings at their first addresses */
+    int64_t moved_ns; /* a sample up to this may not find its holdings at their first addresses */
 
     /* For resident_memory.c. */
     struct page_check *check; /* that is under way, or NULL */

@@ -94,15 +94,15 @@ void resident_move(struct recording *recording, const struct holding_message *mo
     uint64_t first = page_of(move->address), pages = page_of(move->size_bytes);
     uint64_t distance = page_of(move->target) - first + PAGES_PER_GROUP / 2;
     AUTO(vec_free) VEC(struct holding) moved = {};
-    for (uint64_t group = first / PAGES_PER_GROUP,
-                  left = MIN(pages / PAGES_PER_GROUP + 2, HOLDINGS_MAX);
-         left--; group++) {
-        uint64_t page = chosen_page(group);
+    bool takes_all = pages / PAGES_PER_GROUP >= holder->all.len; /* which is then quicker */
+    for (size_t i = takes_all ? holder->all.len : pages / PAGES_PER_GROUP + 2; i-- > 0;) {
+        uint64_t page =
+            takes_all ? holder->all.items[i].key : chosen_page(first / PAGES_PER_GROUP + i);
         struct holding *holding = page - first < pages ? table_find(&holder->all, &page) : NULL;
         if (!holding)
             continue;
         vec_push(&moved, *holding)->key =
-            chosen_page((group * PAGES_PER_GROUP + distance) / PAGES_PER_GROUP);
+            chosen_page((page - page % PAGES_PER_GROUP + distance) / PAGES_PER_GROUP);
         table_remove(&holder->all, holding);
     }
     vec_foreach(holding, &moved) {
@@ -111,7 +111,8 @@ void resident_move(struct recording *recording, const struct holding_message *mo
             holding_release(recording, holder, stale, UINT64_MAX, time_ns);
         holding->seen_ns = holding->seen_ns ?: time_ns;
         *table_put(&holder->all, &holding->key, NULL) = *holding;
-        holder->has_moved |= holding->state == HOLDING_WAITING;
+        if (holding->state == HOLDING_WAITING)
+            holder->moved_ns = MAX(holder->moved_ns, holding->taken_ns);
     }
     holder->uses_mremap = true;
 }

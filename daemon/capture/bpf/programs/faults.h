@@ -108,7 +108,8 @@ int on_placement(__u64 *context) {
         return 0;
     struct record_head head = {};
     fill_head(&head, BPF_RECORD_MOVE, task, bpf_ktime_get_ns());
-    if (!memory_lanes(task, head.time_ns))
+    lane_mask lanes = memory_lanes(task, head.time_ns);
+    if (!lanes)
         return 0;
     bpf_probe_read_kernel(&head.memory.address, sizeof(__u64), saved + PT_REGS_ARGUMENT(0));
     bpf_probe_read_kernel(&old_bytes, sizeof(__u64), saved + PT_REGS_ARGUMENT(1));
@@ -119,5 +120,7 @@ int on_placement(__u64 *context) {
     head.memory.size_bytes = MIN(old_bytes, new_bytes);
     head.memory.target = target;
     send(context, OUTPUT_FAULTS, &head, sizeof(head));
+    /* A group that moves costs the daemon about as much as a byte of a stack is charged. */
+    charge_stack(this_cpu(), lanes, (head.memory.size_bytes >> page_shift) / PAGES_PER_GROUP);
     return 0;
 }
