@@ -228,6 +228,17 @@ matches, and outlive them.
 	them. This slows context switches as *--off-cpu* does, and without BPF an
 	ordinary user needs *user-count* in *perfd.conf*(5).
 
+*--heap*
+	Also record which stacks allocated memory and did not free it, for *--heap* in
+	a query. The allocators of glibc, musl, jemalloc and tcmalloc get probes, which
+	need BPF and cost microseconds for each call; *attach* measures the rate of calls
+	and states the slowdown. A Go program gets none: the heap profile that its runtime
+	keeps is read from outside, with what was held before. It cannot go with *--all*.
+
+*--max-slowdown* _PERCENT_
+	Take the probes of *--heap* off a process that they slow by more than this (10).
+	The answers have a gap from then on.
+
 *--stacks* dwarf|fp|none
 	Unwind user stacks from their unwind tables (the default), from frame
 	pointers, or not at all.

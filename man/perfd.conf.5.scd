@@ -90,6 +90,9 @@ starts or is resumed afterwards.
 	takes 4M at 99 Hz and at most 8M up to 2000 Hz; a software event such as
 	*page-faults* takes 8M to 32M, each group of counters 8M, and wall time 12M.
 
+*user-heap* = yes | no
+	Let ordinary users use *--heap* on their own processes (yes). Its ring takes 4M.
+
 *user-off-cpu* = auto | yes | no, *user-count* = auto | yes | no
 	Let ordinary users record wall time, or count events. With *auto*, the default,
 	they may where BPF does the work, since that costs other tasks little. Without
@@ -165,6 +168,10 @@ start. Only administrators can read a standing session.
 
 *off-cpu* = yes
 	Also record wall time.
+
+*heap* = yes, *max-slowdown* = _NUMBER_
+	Also record the heap, with that limit in percent. This is meant for Go programs,
+	which it does not slow.
 
 *count* = yes | _EVENTS_
 	Also count the usual events, or these.

@@ -2,7 +2,8 @@
 
 static double own_ns(struct probe_usage earlier, struct probe_usage later) {
     double probe_ns = (double)(later.probe_ns - earlier.probe_ns);
-    double all_ns = (double)MAX(later.cpu_ns - earlier.cpu_ns, later.time_ns - earlier.time_ns);
+    int64_t free_ns = later.time_ns - earlier.time_ns - (later.queued_ns - earlier.queued_ns);
+    double all_ns = (double)MAX(later.cpu_ns - earlier.cpu_ns, free_ns);
     return MAX(all_ns - probe_ns, probe_ns / SLOWDOWN_MAX);
 }
 

@@ -1,7 +1,7 @@
 /* How much probes slow a process, and when they are to come off. It has no clock of its own.
  *
  * The slowdown is the time in the probes over the process's other CPU time. A process that keeps
- * less than one CPU busy is measured against the rest of that CPU. */
+ * less than one CPU busy is measured against all the time in which it could have run. */
 #pragma once
 
 #include "base/clock.h"
@@ -17,6 +17,7 @@ struct probe_usage {
     int64_t time_ns;
     int64_t cpu_ns, probe_ns; /* the second is a part of the first */
     uint64_t calls;
+    int64_t queued_ns; /* in which its threads waited for a CPU */
 };
 
 /* As a ratio: 0.1 makes the work take a tenth longer. */

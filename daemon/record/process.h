@@ -68,7 +68,8 @@ struct process {
     bool awaited;             /* and samples wait until it has */
     uint32_t mappings;        /* that it was sent; the kernel does not tell of their removal */
     uint32_t listed_mappings; /* how many of those were known to exist */
-    uint32_t programs, forks; /* how many of its execs and forks have been seen */
+    uint32_t forks;           /* that it has been seen to make */
+    int64_t exec_ns;          /* of the last that was seen, or 0 */
     int64_t known_ns;         /* when it was born, or first seen */
     int64_t dumpable_ns;      /* when it was last seen to be so */
     uint64_t cpu_ns;          /* its CPU time, as last read */

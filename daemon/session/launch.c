@@ -180,6 +180,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
     define_counters(session, &plan, warnings);
 
     session->known_ns = session->launched_ns = monotonic_ns();
+    bool continues = gap_cause[0] && streq(session->boot_id, manager->state.boot_id);
     memcpy(session->boot_id, manager->state.boot_id, sizeof(session->boot_id));
 
     bool is_ordinary = settings->target.restricted;
@@ -218,6 +219,7 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counters = session->counters.items,
         .recording = session->recording,
         .max_slowdown = settings->max_slowdown_percent / 100,
+        .continues = continues,
         .heap_cost = &session->heap_cost,
         .switch_cost = &session->switch_cost,
     };

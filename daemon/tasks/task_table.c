@@ -310,7 +310,7 @@ void task_table_apply(struct task_table *tasks, const struct sideband_record *si
     if (tell && sideband->kind == SIDEBAND_MAP)
         send_mapping(tasks, process, sideband);
     if (tell && sideband->kind == SIDEBAND_EXEC) {
-        process->programs++;
+        process->exec_ns = sideband->time_ns;
         process->mappings = process->listed_mappings = 0;
         record_queue_sideband(map->queue, sessions, &(struct sideband_message){*sideband, process});
     }

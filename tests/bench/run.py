@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cost
 import default
 import flame
+import heap
 import history
 import incidents.judge
 import inlined
@@ -77,6 +78,7 @@ BENCHMARKS = {
         "the package's session of the whole machine", default.run, workloads("stopwatch", "waiter")
     ),
     "runtimes": Benchmark("language frames, beside py-spy", runtimes.run, workloads("stopwatch")),
+    "heap": Benchmark("a leak, beside heaptrack and Go's pprof", heap.run, workloads("leaky")),
     "host": Benchmark("the records of 256 busy CPUs", host, ("tests/bench/bench_host",)),
     "memory": Benchmark("--memory, beside heaptrack", memory.run, workloads("leaker")),
     "switches": Benchmark(

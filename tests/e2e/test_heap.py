@@ -202,7 +202,7 @@ def test_the_probes_follow_a_fork_an_exec_and_a_loaded_allocator(probing, launch
     assert workload.ask("exec") == "ready"
     assert "leak" not in held(probing, session)
     wait_for_probes(probing, session, workload)
-    assert "before its probes were on" in gaps(probing, session)
+    assert "had no probes yet" in gaps(probing, session)
     if JEMALLOC.exists():
         workload.ask("load", JEMALLOC)
         wait_until(lambda: workload.ask("rounds", 1) and "leak" in held(probing, session), "it is")

@@ -179,6 +179,8 @@ static void test_the_slowdown_is_of_the_cpus_in_use_and_of_one_at_least(void **s
     assert_int_equal(lifetime_ms(0.03, 0.02, 0.1), -1);
     struct probe_usage usage = {NS_PER_SEC, 5 * NS_PER_SEC, NS_PER_SEC};
     assert_float_equal(slowdown_between((struct probe_usage){}, usage), 0.25, 1e-6);
+    struct probe_usage starved = {10 * NS_PER_SEC, 5 * NS_PER_SEC, NS_PER_SEC, 0, 5 * NS_PER_SEC};
+    assert_float_equal(slowdown_between((struct probe_usage){}, starved), 0.25, 1e-6);
 }
 
 static void test_the_interval_settles_within_the_budget_and_comes_back(void **state) {

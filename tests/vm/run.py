@@ -37,7 +37,7 @@ BOOT_TIMEOUT_S = 900
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = (
     *(f"tests/workloads/{name}" for name in "puppet counted crowd shop sleepers waiter".split()),
-    "tests/workloads/leaker",
+    *("tests/workloads/leaker", "tests/workloads/leaky"),
     "tests/unit/test_locate",
 )
 KERNEL_OPTIONS = (

@@ -29,7 +29,8 @@ struct go_poller {
     struct io_pool *pool;
     struct task_table *tasks;
     unsigned slot;
-    bool is_earlier, is_starting, is_asking;
+    enum initial_heap initial;
+    bool is_starting, is_asking;
     int32_t pid;
     struct attach_request request;
     struct runtime_opening *opening; /* and afterwards, */
@@ -44,7 +45,7 @@ struct go_poller *go_poller_new(const struct go_poller_options *options) {
         options->pool,
         options->tasks,
         options->slot,
-        options->is_earlier,
+        options->initial,
         true,
         .pid = options->file->pid,
         .request = {.start = options->file->start, .offset = options->offset, .has_memory = true},
@@ -109,12 +110,15 @@ static void send_change(const struct go_poller *poller, struct record_origin ori
                                       .size_bytes = change->is_last ? UINT64_MAX : change->bytes});
         return;
     }
+    if (change->is_initial && poller->initial == INITIAL_KNOWN)
+        return;
     /* A chain begins with the instruction that was running, which here is the call. */
     uint64_t chain[1 + GO_MAX_FRAMES] = {PERF_CONTEXT_USER};
     memcpy(chain + 1, change->frames, change->frame_count * sizeof(*chain));
     chain[1] -= chain[1] != 0;
     struct sample_message message = {
-        .value = {change->is_initial && poller->is_earlier ? VALUE_HEAP_FOUND : VALUE_HEAP,
+        .value = {change->is_initial && poller->initial == INITIAL_FOUND ? VALUE_HEAP_FOUND
+                                                                         : VALUE_HEAP,
                   .amount = change->bytes, .address = address},
         .max_chain = change->is_whole ? UNWIND_MAX_FRAMES : 1,
         .sample = {origin, PERF_RECORD_MISC_USER, chain[1], .chain = chain,

@@ -5,12 +5,19 @@
 #include "capture/event_source.h"
 #include "runtime/runtime_open.h"
 
+/* What becomes of all that is held at the first reading. */
+enum initial_heap {
+    INITIAL_TAKEN, /* the process has just started */
+    INITIAL_FOUND, /* it is from before the recording */
+    INITIAL_KNOWN, /* the session has it already, from before a restart */
+};
+
 struct go_poller_options {
     struct io_pool *pool;
     struct runtime_opener *opener;
     struct task_table *tasks;
-    unsigned slot;   /* of the session */
-    bool is_earlier; /* the process was there before it joined that */
+    unsigned slot; /* of the session */
+    enum initial_heap initial;
     const struct mapped_file *file;
     uint64_t offset;
 };

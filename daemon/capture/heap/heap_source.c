@@ -39,7 +39,7 @@
 #define TOO_SLOW                                                                                   \
     "the probes came off a process that they slowed by more than --max-slowdown, so it is shown "  \
     "as it was then"
-#define STARTING "a new process allocated before its probes were on"
+#define STARTING "a process had no probes yet, as when it has just started"
 #define NO_ROOM "there was no room for some sampled allocations"
 
 static const char *const problems[] = {
@@ -55,7 +55,8 @@ static const char *const problems[] = {
 struct heap_session {
     double max_slowdown;
     struct stack_limits stack;
-    uint32_t user; /* 0 for an administrator's */
+    uint32_t user;  /* 0 for an administrator's */
+    bool continues; /* as in its request */
     size_t excesses;
     int64_t told_ns;                 /* up to when its gaps have been sent */
     int64_t live_ns;                 /* 0 until then */
@@ -69,11 +70,12 @@ struct go_member {
 
 /* A process, from a fork or an exec to the next exec. */
 struct heap_process {
-    int32_t key; /* pid */
-    int32_t tid; /* that carries the probes */
-    int64_t known_ns, seen_ns;
-    uint32_t programs, mappings, forks; /* as in struct process, when each was last acted on */
-    uint64_t review;                    /* the last that found it */
+    int32_t key;               /* pid */
+    int32_t tid;               /* that carries the probes */
+    int64_t known_ns, exec_ns; /* as in struct process */
+    int64_t seen_ns;           /* as a member */
+    uint32_t mappings, forks;  /* as in struct process, when each was last acted on */
+    uint64_t review;           /* the last that found it */
     session_mask sessions;
     session_mask ended; /* the sessions whose probes have come off it for good */
     const char *cause;  /* why */
@@ -142,7 +144,7 @@ static session_mask record_sessions(struct heap_listener *listener,
     const struct heap_process *own = table_find(&heap->processes, &record->origin.pid);
     const struct process *process = thread_map_process(&context->tasks->map, record->origin.pid);
     if (!own || !own->slot || own->slot->serial != record->serial || !process ||
-        process->programs != own->programs)
+        process->exec_ns != own->exec_ns)
         return 0;
     /* Any thread may free what a member has allocated. */
     return followers(own) & context->live &
@@ -174,7 +176,7 @@ static struct probe_usage usage_of(const struct heap_process *process, int64_t n
     uint64_t cpu_ns = (uint64_t)process->guard.last.cpu_ns;
     process_cpu_time(process->key, &cpu_ns);
     return (struct probe_usage){now_ns, (int64_t)cpu_ns, (int64_t)process->slot->probe_ns,
-                                process->slot->calls};
+                                process->slot->calls, (int64_t)process->slot->queued_ns};
 }
 
 static void take_probes_off(struct heap_process *process, const char *cause) {
@@ -221,6 +223,15 @@ static const struct go_poller *poller_of(const struct heap_process *process, uns
     return NULL;
 }
 
+/* A process can come to match a selector long after it has started. */
+static enum initial_heap initial_of(const struct heap_process *process,
+                                    const struct heap_session *session) {
+    if (process->seen_ns <= session->live_ns)
+        return session->continues ? INITIAL_KNOWN : INITIAL_FOUND;
+    return process->seen_ns > MAX(process->known_ns, process->exec_ns) + NS_PER_SEC ? INITIAL_FOUND
+                                                                                    : INITIAL_TAKEN;
+}
+
 static void advance_go(struct heap_source *heap, struct heap_process *process, int64_t now_ns) {
     struct source_context *context = heap->source.context;
     leave_go(heap, process, ~process->sessions);
@@ -234,7 +245,7 @@ static void advance_go(struct heap_source *heap, struct heap_process *process, i
             continue;
         }
         struct go_poller_options options = {heap->pool, heap->opener, context->tasks,
-                                            (unsigned)slot, process->seen_ns <= session->live_ns};
+                                            (unsigned)slot, initial_of(process, session)};
         options.file = process_probes_program(process->probes, &options.offset);
         vec_push(&process->go_members, {options.slot, go_poller_new(&options)});
         user_shares_add(&heap->go_shares, session->user, 1);
@@ -260,7 +271,7 @@ static void search(struct heap_process *own, const struct process *process, int6
     own->mappings = process->mappings;
     own->searched_ns = now_ns;
     own->retry_ns = CLAMP(2 * own->retry_ns, LEAST_RETRY_NS, MOST_RETRY_NS);
-    process_probes_search(own->probes);
+    process_probes_search(own->probes, TAKE(own->forks, process->forks) != process->forks);
 }
 
 static void begin(struct heap_source *heap, struct heap_process *own, const struct process *process,
@@ -283,7 +294,6 @@ static void begin(struct heap_source *heap, struct heap_process *own, const stru
     own->tid = choose_thread(&heap->source.context->tasks->map, process);
     own->probes =
         process_probes_new(heap->prober, own->key, own->tid, most_of(heap, followers(own)).user);
-    own->forks = process->forks;
     search(own, process, now_ns);
 }
 
@@ -320,14 +330,8 @@ static void advance(struct heap_source *heap, struct heap_process *own,
         take_probes_off(own, problems[state]);
     if (!own->probes || state == PROBES_GO || now_ns < own->searched_ns + own->retry_ns)
         return;
-    if (own->mappings != process->mappings) {
+    if (own->mappings != process->mappings || (own->forks != process->forks && own->slot))
         search(own, process, now_ns);
-    } else if (own->forks != process->forks && state == PROBES_ON) {
-        own->forks = process->forks;
-        own->searched_ns = now_ns;
-        own->retry_ns = MOST_RETRY_NS;
-        process_probes_sweep(own->probes);
-    }
 }
 
 static bool is_searching(const struct heap_process *process) {
@@ -360,7 +364,7 @@ static session_mask sessions_of(const struct heap_source *heap, const struct pro
  * are still followed meanwhile. */
 static void follow(struct heap_source *heap, const struct process *process, int64_t now_ns) {
     struct heap_process *own = table_find(&heap->processes, &process->pid);
-    if (own && (own->known_ns != process->known_ns || own->programs != process->programs)) {
+    if (own && (own->known_ns != process->known_ns || own->exec_ns != process->exec_ns)) {
         forget(heap, own, now_ns);
         own = NULL;
     }
@@ -373,7 +377,7 @@ static void follow(struct heap_source *heap, const struct process *process, int6
     if (!own) {
         own = table_put(&heap->processes, &process->pid, NULL);
         *own = (struct heap_process){process->pid, .known_ns = process->known_ns, .seen_ns = now_ns,
-                                     .programs = process->programs};
+                                     .exec_ns = process->exec_ns};
     }
     own->sessions = sessions;
     own->review = heap->review;
@@ -518,9 +522,9 @@ static int heap_open(struct event_source *source, const struct capture_request *
     if (!request->heap)
         return 0;
     heap->sessions |= session;
-    heap->of_slot[__builtin_ctzll(session)] =
-        (struct heap_session){request->max_slowdown, heap_stack_limits(&request->sampling),
-                              request->target->restricted ? request->target->owner.uid : 0};
+    heap->of_slot[__builtin_ctzll(session)] = (struct heap_session){
+        request->max_slowdown, heap_stack_limits(&request->sampling),
+        request->target->restricted ? request->target->owner.uid : 0, request->continues};
     return heap->program ? MIN(heap_program_open(heap->program, session, err), 0) : 0;
 }
 
@@ -569,6 +573,8 @@ static char *describe(const struct heap_source *heap, const struct heap_process 
     if (problem == problems[PROBES_NO_PROGRAM] && heap->without_program.message[0])
         return xasprintf("the heap of %s is not recorded: that takes BPF, and %s", who,
                          heap->without_program.message);
+    if (streq(problem, STARTING))
+        return xasprintf("the heap of %s is recorded once its files have been read", who);
     if (!streq(problem, TOO_SLOW))
         return xasprintf("the heap of %s: %s", who, problem);
     return xasprintf("the probes came off %s, which they slowed by %s %.0f%%; allow more with "
@@ -585,7 +591,9 @@ static void heap_status(struct event_source *source, session_mask sessions,
         const char *problem = NULL;
         mask_foreach(slot, process->sessions & sessions & source->context->live)
             problem = problem ?: problem_of(process, (unsigned)slot);
-        if (problem && !streq(problem, STARTING) && count++ < MAX_WARNINGS)
+        bool is_brief =
+            problem && streq(problem, STARTING) && heap->review_ns < process->seen_ns + NS_PER_SEC;
+        if (problem && !is_brief && count++ < MAX_WARNINGS)
             vec_push(&warnings->all, describe(heap, process, problem));
     }
     if (count > MAX_WARNINGS)

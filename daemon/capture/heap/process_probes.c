@@ -12,6 +12,10 @@
 #define MAX_FILES 4096
 #define MAX_ALLOCATORS 8
 
+/* For each user, with the slots of the probes that are still coming off. */
+#define MAX_SLOTS 192
+_Static_assert(MAX_SLOTS * 5 / 2 <= HEAP_PROCESS_SLOTS, "all users' shares fit");
+
 struct prober {
     atomic_size_t refs; /* the owner's, and one for each process */
     struct io_pool *pool;
@@ -21,7 +25,7 @@ struct prober {
     struct image_cache *images; /* NULL once the owner has let go */
     struct heap_program *program;
     bool is_taken[HEAP_PROCESS_SLOTS];
-    struct user_shares shares; /* of the slots */
+    struct user_shares shares, active_shares; /* of the slots; and of those that are not ending */
     uint32_t last_serial;
 };
 
@@ -45,6 +49,7 @@ struct process_probes {
 
     /* The job's while it runs. */
     enum probes_state state;
+    bool has_forked;
     struct probe_target target;
     struct heap_slot *slot;         /* or NULL */
     TABLE(struct known_file) files; /* the program first */
@@ -70,6 +75,7 @@ static void prober_unref(struct prober *prober) {
     heap_program_free(prober->program);
     locator_free(&prober->locator);
     user_shares_free(&prober->shares);
+    user_shares_free(&prober->active_shares);
     free(prober);
 }
 
@@ -149,9 +155,12 @@ static bool take_slot(struct process_probes *probes, const struct heap_program *
     size_t limit = program->has_links ? MAX_LINKED_PROCESSES : MAX_EVENT_PROCESSES;
     pthread_mutex_lock(&prober->lock);
     bool *place = memchr(prober->is_taken, false, sizeof(prober->is_taken));
-    if (place && user_shares_load(&prober->shares, probes->user) < limit) {
+    if (place && !probes->is_ending &&
+        user_shares_load(&prober->shares, probes->user) < MAX_SLOTS &&
+        user_shares_load(&prober->active_shares, probes->user) < limit) {
         *place = true;
         user_shares_add(&prober->shares, probes->user, 1);
+        user_shares_add(&prober->active_shares, probes->user, 1);
         probes->target.slot = (uint16_t)(place - prober->is_taken);
         probes->slot = &program->slots[probes->target.slot];
         *probes->slot = (struct heap_slot){.serial = ++prober->last_serial};
@@ -214,20 +223,22 @@ static enum probes_state search(struct process_probes *probes) {
     return probes->allocators.len ? PROBES_ON : PROBES_NO_ALLOCATOR;
 }
 
-static void run_search(struct io_job *job) {
-    struct process_probes *probes = container_of(job, struct process_probes, job);
-    probes->state = search(probes);
-}
-
 /* Whenever a probe comes off, the kernel takes its breakpoint out wherever nobody wants it. */
-static void run_sweep(struct io_job *job) {
-    struct process_probes *probes = container_of(job, struct process_probes, job);
+static void sweep(const struct process_probes *probes) {
     struct probe_target target = {probes->target.pid, probes->target.tid, HEAP_NO_SLOT};
     vec_foreach(allocator, &probes->allocators) {
+        const struct heap_program *program = probes->prober->program;
         AUTO(uprobes_close) fd_list fds = {};
-        heap_program_attach(probes->prober->program, target, allocator->file_fd, &allocator->sites,
-                            &fds);
+        if (program->has_links && target.tid == target.pid)
+            heap_program_attach(program, target, allocator->file_fd, &allocator->sites, &fds);
     }
+}
+
+static void run_search(struct io_job *job) {
+    struct process_probes *probes = container_of(job, struct process_probes, job);
+    if (probes->has_forked)
+        sweep(probes);
+    probes->state = search(probes);
 }
 
 /* Ending */
@@ -284,7 +295,7 @@ struct process_probes *process_probes_new(struct prober *prober, int32_t pid, in
                                           uint32_t user) {
     struct process_probes *probes = xnew(struct process_probes, 1);
     *probes = (struct process_probes){
-        {NULL, NULL, after_job, process_resource(pid, PART_PROBES)},
+        {run_search, NULL, after_job, process_resource(pid, PART_PROBES)},
         prober,
         user,
         .state = PROBES_NO_ALLOCATOR,
@@ -300,26 +311,19 @@ void process_probes_free(struct process_probes *probes) {
     pthread_mutex_lock(&probes->prober->lock);
     probes->is_ending = true;
     bool is_running = probes->is_running;
-    if (probes->slot) /* which a job sets only with the lock */
+    if (probes->slot) { /* which a job sets only with the lock */
         probes->slot->pid = 0;
+        user_shares_add(&probes->prober->active_shares, probes->user, -1);
+    }
     pthread_mutex_unlock(&probes->prober->lock);
     if (!is_running)
         end(probes);
 }
 
-static void submit(struct process_probes *probes, void (*run)(struct io_job *job)) {
-    probes->job.run = run;
+void process_probes_search(struct process_probes *probes, bool has_forked) {
+    probes->has_forked = has_forked;
     probes->is_running = true;
     io_pool_submit(probes->prober->pool, &probes->job);
-}
-
-void process_probes_search(struct process_probes *probes) {
-    submit(probes, run_search);
-}
-
-void process_probes_sweep(struct process_probes *probes) {
-    if (probes->prober->program->has_links && probes->target.tid == probes->target.pid)
-        submit(probes, run_sweep);
 }
 
 enum probes_state process_probes_poll(struct process_probes *probes) {
@@ -328,7 +332,7 @@ enum probes_state process_probes_poll(struct process_probes *probes) {
     pthread_mutex_unlock(&probes->prober->lock);
     enum probes_state state = is_running ? PROBES_BUSY : probes->state;
     if (!is_running && state == PROBES_BUSY && !awaits_images(probes))
-        process_probes_search(probes);
+        process_probes_search(probes, false);
     return state;
 }
 

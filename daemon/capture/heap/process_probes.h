@@ -43,13 +43,12 @@ struct process_probes *process_probes_new(struct prober *prober, int32_t pid, in
 /* Takes the probes off. They do nothing from this moment on. */
 void process_probes_free(struct process_probes *probes);
 
-/* Neither may be called while it is busy. The first probes the allocators in the files that the
- * process has mapped since the last time. */
-void process_probes_search(struct process_probes *probes);
-
-/* A fork copies the breakpoints to the child, and a link leaves them there, where they cost as much
- * as in the parent. This takes them out of every process that has no probes of its own. */
-void process_probes_sweep(struct process_probes *probes);
+/* Probes the allocators in the files that the process has mapped since the last time. It must not
+ * be busy.
+ *
+ * A fork copies the breakpoints to the child, and a link leaves them there, where they cost as much
+ * as in the parent. `has_forked` has them taken out of every process without probes of its own. */
+void process_probes_search(struct process_probes *probes, bool has_forked);
 
 enum probes_state process_probes_poll(struct process_probes *probes);
 

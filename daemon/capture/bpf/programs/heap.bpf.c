@@ -47,6 +47,7 @@ struct {
 struct open_call {
     __u64 sp; /* at its entry; 0 if there is none */
     __u64 size_bytes, first_argument;
+    __u64 queued_ns; /* the thread's own total, by then */
     __u32 serial;
     __u16 call, nested;
 };
@@ -155,7 +156,12 @@ static __always_inline void enter(const struct hit *hit, struct open_call *open)
                        : call == CALL_ARRAY  ? first * second
                        : call == CALL_INTO   ? third
                                              : second;
-    *open = (struct open_call){sp, size_bytes, first, hit->slot->serial, call};
+    __u64 queued_ns = bpf_core_field_exists(hit->task->sched_info.run_delay)
+                          ? hit->task->sched_info.run_delay
+                          : 0;
+    if (open->serial == hit->slot->serial && queued_ns != open->queued_ns)
+        __sync_fetch_and_add(&hit->slot->queued_ns, queued_ns - open->queued_ns);
+    *open = (struct open_call){sp, size_bytes, first, queued_ns, hit->slot->serial, call};
     __sync_fetch_and_add(&hit->slot->calls, 1);
 }
 

@@ -39,6 +39,7 @@ struct heap_slot {
 
     /* The program's. */
     __u64 calls, probe_ns;
+    __u64 queued_ns; /* that the threads which allocate have waited for a CPU */
     __u64 samples, blocks;
     __u64 skipped; /* samples for which there was no room */
 } __attribute__((aligned(64)));

@@ -124,6 +124,10 @@ struct thread_struct {
 #endif
 };
 
+struct sched_info {
+    __u64 run_delay;
+};
+
 struct return_instance {
     unsigned long stack, orig_ret_vaddr;
     struct return_instance *next;
@@ -144,6 +148,7 @@ struct task_struct {
     struct sched_entity se;
     bool throttled;
     unsigned int in_iowait : 1;
+    struct sched_info sched_info; /* its member only with CONFIG_SCHED_INFO */
     struct mm_struct *mm;
     int pid, tgid;
     struct task_struct *group_leader;
