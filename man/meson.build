@@ -1,6 +1,7 @@
 # Each page NAME.SECTION is made from NAME.SECTION.scd.
 man_pages = [
   'perfctl.1',
+  'perfctl-annotate.1',
   'perfctl-diff.1',
   'perfctl-explain.1',
   'perfctl-export.1',

@@ -49,7 +49,8 @@ and never for *stop*.
 	takes no filters, and holds nothing from outside the window. A name that
 	promises another format, such as x.html, is refused. *--titles* keeps in
 	that file the titles of processes, which can hold secrets. Of a wait that
-	ended after the window, it has the waker's name and IDs.
+	ended after the window, it has the waker's name and IDs. The file has the
+	machine code of the sampled functions, for *annotate*, unless *--no-code* is given.
 
 *top* [_SESSION_]
 	Watch the busiest functions and threads, live or in the past. See *perfctl-top*(1).
@@ -63,6 +64,9 @@ and never for *stop*.
 *report* [_SESSION_]
 	Show where the time went, in a table for each event. The events of a
 	group stand side by side. See *perfctl-report*(1).
+
+*annotate* _FUNCTION_ [_SESSION_]
+	Show a function's lines and instructions, with the share of each. See *perfctl-annotate*(1).
 
 *stat* [_SESSION_ | *--* _COMMAND_...]
 	Show exact counts of events, by thread, CPU or time. See *perfctl-stat*(1).

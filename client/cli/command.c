@@ -3,15 +3,13 @@
 #include "base/suggest.h"
 
 const struct command *const command_table[] = {
-    &attach_command,   &run_command,      &explain_command,
-    &snapshot_command, &timeline_command, &top_command,
-    &report_command,   &stat_command,     &flame_command,
-    &diff_command,     &export_command,   &mark_command,
-    &marks_command,    &trigger_command,  &watch_command,
-    &list_command,     &threads_command,  &stop_command,
-    &remove_command,   &events_command,   &status_command,
-    &doctor_command,   &metrics_command,  &push_command,
-    &call_command,     &help_command,     NULL,
+    &attach_command,   &run_command,     &explain_command, &snapshot_command,
+    &timeline_command, &top_command,     &report_command,  &annotate_command,
+    &stat_command,     &flame_command,   &diff_command,    &export_command,
+    &mark_command,     &marks_command,   &trigger_command, &watch_command,
+    &list_command,     &threads_command, &stop_command,    &remove_command,
+    &events_command,   &status_command,  &doctor_command,  &metrics_command,
+    &push_command,     &call_command,    &help_command,    NULL,
 };
 
 int command_find(const char *name, const struct command **ret, struct error *err) {

@@ -92,13 +92,13 @@ const struct option_row *command_option_for(const struct command *command, const
     }
 
 extern const struct option_group general_options, source_options, window_options, filter_options,
-    target_options, rule_options, unfiltered_rule_options, start_options;
+    target_options, rule_options, unfiltered_rule_options, start_options, source_text_options;
 
 /* The groups of every command that asks about a recording. */
 #define QUERY_GROUPS &source_options, &window_options, &filter_options
 
-extern const struct command attach_command, call_command, diff_command, doctor_command,
-    events_command, explain_command, export_command, flame_command, help_command, list_command,
-    metrics_command, push_command, mark_command, marks_command, remove_command, report_command,
-    run_command, stat_command, snapshot_command, status_command, stop_command, threads_command,
-    top_command, timeline_command, trigger_command, watch_command;
+extern const struct command annotate_command, attach_command, call_command, diff_command,
+    doctor_command, events_command, explain_command, export_command, flame_command, help_command,
+    list_command, metrics_command, push_command, mark_command, marks_command, remove_command,
+    report_command, run_command, stat_command, snapshot_command, status_command, stop_command,
+    threads_command, top_command, timeline_command, trigger_command, watch_command;

@@ -33,6 +33,16 @@ const struct option_group source_options = {
     "Without a SESSION or -i: the session that you started last, or else the only one. host counts "
     "only if there is no other."};
 
+static const struct option_row source_text_rows[] = {
+    {"source-dir", 0, OPTION_TEXTS, "DIR",
+     .help = "look for source files under DIR, by the longest end of their paths"},
+    {"source-map", 0, OPTION_TEXTS, "OLD=NEW",
+     .help = "source files that were built under OLD are under NEW"},
+    {},
+};
+
+const struct option_group source_text_options = {"Source code", source_text_rows};
+
 static const struct option_row window_rows[] = {
     {"last", 0, OPTION_TEXT, "DURATION", .help = "this much, up to the recording's end"},
     {"since", 0, OPTION_TEXT, "TIME", .help = "from TIME on"},

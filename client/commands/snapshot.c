@@ -17,6 +17,7 @@ static const struct option_row rows[] = {
      .help = "also save the window in FILE, which -i reads on any machine"},
     {"titles", 0, OPTION_FLAG, NULL, "titles",
      "keep in FILE the titles of processes, which can hold secrets"},
+    {"no-code", 0, OPTION_FLAG, .help = "leave out of FILE the machine code that annotate shows"},
     {},
 };
 
@@ -24,6 +25,10 @@ static const struct option_group options = {"Snapshot", rows};
 
 static int run(struct invocation *invocation, struct error *err) {
     const char *path = json_get_text(invocation->settings, "output", NULL);
+    if (json_get(invocation->settings, "no-code") && !path)
+        return error_set(err, ERROR_INVALID, "--no-code applies only to a snapshot file; add -o");
+    if (json_get(invocation->settings, "no-code"))
+        json_set_text(invocation->parameters, "code", "none");
     if (!path)
         return ask_query(invocation, err);
     if (streq(path, "-"))

@@ -161,6 +161,8 @@ static void complete_by_name(const struct line *line, const char *name) {
         offer_from_daemon(line, "Triggers", "triggers", "name", "when");
     else if (streq(noun, "SNAPSHOT"))
         offer_from_daemon(line, "KeptSnapshots", "snapshots", "id", "cause");
+    else if (streq(noun, "FUNCTION") && line->operands == 0)
+        return;
     else if (strstr(name, "SESSION"))
         offer_from_daemon(line, "List", "sessions", "name", "target");
     if (streq(noun, "UNITS") || (strstr(name, "SESSION") && takes_services(line)))

@@ -42,6 +42,7 @@ int session_copy_open(struct invocation *invocation, const json_object *which,
     json_set_text(request, "session", name);
     json_set_bool(request, "file", true);
     json_set_bool(request, "titles", true);
+    json_set_text(request, "code", invocation->command == &annotate_command ? "readable" : "none");
     for (size_t i = 0; i < ARRAY_LEN(window_keys); i++)
         if (json_get(which, window_keys[i]))
             json_set(request, window_keys[i], json_object_get(json_get(which, window_keys[i])));

@@ -9,6 +9,7 @@ common_sources += files(
   'intern.c',
   'json.c',
   'log.c',
+  'md5.c',
   'memory.c',
   'path.c',
   'pool.c',

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
+#include "base/md5.h"
 #include "base/vec.h"
 #include "elf/image.h"
 
@@ -63,6 +64,7 @@ struct debug_search {
     bool debuginfod;
 
     debug_confiner *confine; /* may be NULL */
+    bool wants_code;         /* the file of code itself or a copy of it, and no debug file */
 };
 
 struct debug_files {
@@ -107,12 +109,19 @@ struct debug_place {
     uint32_t calls;
 };
 
+/* Of a source file, as it was compiled. */
+struct debug_checksum {
+    uint32_t file;
+    struct md5 md5;
+};
+
 struct debug_answer {
     const char *obstacle;
     bool has_lines;
     VEC(const char *) texts;
     VEC(struct debug_place) places; /* one for each address */
     VEC(struct debug_frame) frames;
+    VEC(struct debug_checksum) checksums; /* of some of the frames' files */
 };
 
 /* Checks `data` like any other input, and borrows it. `answer` starts as all zeroes, and must be

@@ -3,7 +3,8 @@
  *     obstacle, has_lines, count of texts, the texts
  *     for each address: symbol, count of frames, and for each frame: function, file, line
  *     only if any of the rest is known, for each address: calls
- *     only if any is known, for each frame: its function's first line
+ *     only if any of the rest is known, for each frame: its function's first line
+ *     for each file that has a checksum: the file, and its MD5
  *
  * Texts end in NUL, and numbers are LEB128. */
 #include <lzma.h>
@@ -205,7 +206,10 @@ void debug_read(const struct debug_files *files, const uint64_t *addresses, size
         vec_push(&answer.places, lines.places[i]);
     vec_foreach(frame, &lines.frames)
         vec_push(&answer.frames, *frame);
+    vec_foreach(checksum, &lines.checksums)
+        vec_push(&answer.checksums, {checksum->key, checksum->md5});
     debug_answer_put(&answer, out);
+    table_free(&lines.checksums);
     strings_free(&lines.texts);
     free(lines.places);
     vec_free(&lines.frames);
@@ -219,7 +223,7 @@ void debug_answer_put(const struct debug_answer *answer, struct buffer *out) {
         buffer_put_string(out, *text);
     bool has_calls = false;
     AUTO(buffer_free) struct buffer first_lines = {};
-    bool has_first_lines = false;
+    bool has_first_lines = answer->checksums.len;
     vec_foreach(place, &answer->places) {
         buffer_put_varint(out, place->symbol);
         buffer_put_varint(out, place->frame_count);
@@ -237,6 +241,10 @@ void debug_answer_put(const struct debug_answer *answer, struct buffer *out) {
         buffer_put_varint(out, answer->places.items[i].calls);
     if (has_first_lines)
         buffer_put(out, first_lines.data, first_lines.len);
+    vec_foreach(checksum, &answer->checksums) {
+        buffer_put_varint(out, checksum->file);
+        buffer_put(out, &checksum->md5, sizeof(checksum->md5));
+    }
 }
 
 static uint32_t read_below(struct cursor *in, uint64_t bound) {
@@ -272,7 +280,11 @@ int debug_answer_parse(struct debug_answer *answer, const void *data, size_t siz
         answer->places.items[i].calls = read_below(&in, texts);
     for (size_t i = 0, all = in.left ? answer->frames.len : 0; i < all; i++)
         answer->frames.items[i].first_line = (uint32_t)cursor_varint(&in);
-    if (in.failed || in.left || strlen(answer->obstacle) >= sizeof(err->message))
+    while (in.left) {
+        struct debug_checksum *checksum = vec_push(&answer->checksums, {read_below(&in, texts)});
+        cursor_read(&in, &checksum->md5, sizeof(checksum->md5));
+    }
+    if (in.failed || strlen(answer->obstacle) >= sizeof(err->message))
         return error_set(err, ERROR_FAILED, "the inspector gave a bad answer about the debug file");
     return 0;
 }
@@ -281,4 +293,5 @@ void debug_answer_free(struct debug_answer *answer) {
     vec_free(&answer->texts);
     vec_free(&answer->places);
     vec_free(&answer->frames);
+    vec_free(&answer->checksums);
 }

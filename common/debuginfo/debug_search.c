@@ -18,6 +18,7 @@
 #include "debuginfo/debug.h"
 #include "debuginfo/file_access.h"
 #include "debuginfo/other_roots.h"
+#include "elf/vdso.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -158,12 +159,13 @@ static void consider(struct hunt *hunt, int given_fd, const char *path, bool is_
         return;
     bool by_crc = !is_the_code && search->build_id.size_bytes == 0;
     struct debug_traits traits;
-    if (debug_probe(search->confine, fd, by_crc ? PROBE_CRC : PROBE_CONTENTS, &traits) < 0) {
+    enum probe_depth depth = search->wants_code ? PROBE_LINKS : by_crc ? PROBE_CRC : PROBE_CONTENTS;
+    if (debug_probe(search->confine, fd, depth, &traits) < 0) {
         ignore(hunt, path, "it is damaged; install it again");
     } else if (!same_build(&traits.build_id, &search->build_id) ||
                (by_crc && traits.crc != search->link.crc)) {
         ignore(hunt, path, "it is of another build than the one recorded");
-    } else if (!(traits.has_lines && search->wants_lines) &&
+    } else if (!search->wants_code && !(traits.has_lines && search->wants_lines) &&
                !(traits.has_symbols && hunt->found->fd < 0)) {
         hunt->has_met_build = true;
     } else {
@@ -188,6 +190,15 @@ static bool has_key(const struct stat *status, const char *key) {
     return key && after_prefix(key, start);
 }
 
+/* Having run a file shows its lines, but its contents take the right to read it. */
+static int open_mapped(struct hunt *hunt, int held, const struct stat *status, const char *path) {
+    const struct debug_search *search = hunt->search;
+    if (search->wants_code && search->is_restricted &&
+        !file_access_may_copy(search->uid, path, status))
+        return ignore(hunt, path, "you may not read it");
+    return reopen(held);
+}
+
 /* The file at the recorded path may have the lines itself. If it is not the very file that ran, it
  * is judged as a debug file is. */
 static void consider_code(struct hunt *hunt) {
@@ -201,9 +212,10 @@ static void consider_code(struct hunt *hunt) {
         return;
     if (has_key(&status, search->table_key))
         file_access_admit(&hunt->file_access, hunt->own_root_fd, path, &status);
-    if (search->wants_lines && hunt->file_access.knows_code)
-        consider(hunt, reopen(held), path, true);
-    else if (search->wants_lines && (search->trusts_anyone || search->build_id.size_bytes))
+    bool is_wanted = search->wants_lines || search->wants_code;
+    if (is_wanted && hunt->file_access.knows_code)
+        consider(hunt, open_mapped(hunt, held, &status, path), path, true);
+    else if (is_wanted && (search->trusts_anyone || search->build_id.size_bytes))
         consider(hunt, open_believable(hunt, hunt->own_root_fd, path), path, true);
 }
 
@@ -219,7 +231,9 @@ static void consider_root(struct hunt *hunt, int root_fd, const struct strings *
         return;
     if (is_same)
         file_access_admit(&hunt->file_access, root_fd, search->path, &status);
-    consider(hunt, is_same ? reopen(held) : open_believable(hunt, root_fd, search->path),
+    consider(hunt,
+             is_same ? open_mapped(hunt, held, &status, search->path)
+                     : open_believable(hunt, root_fd, search->path),
              search->path, true);
     vec_foreach(path, &places->all)
         if (!is_satisfied(hunt))
@@ -368,10 +382,33 @@ static bool find_splits(struct hunt *hunt) {
     return has_all;
 }
 
+static void find_code(struct hunt *hunt) {
+    const struct debug_search *search = hunt->search;
+    AUTO(strings_free) struct strings paths = {};
+    add_by_id(&paths, search->cache, "", &search->build_id, "/elf");
+    add_by_id(&paths, search->cache, "", &search->build_id, "/vdso");
+    if (streq(search->path, VDSO_PATH) && search->build_id.size_bytes)
+        consider(hunt, vdso_open_own(), "this machine's vDSO", true);
+    consider_code(hunt);
+    vec_foreach(path, &paths.all)
+        if (!is_satisfied(hunt))
+            consider(hunt, open_believable(hunt, hunt->own_root_fd, path->text), path->text, true);
+    struct error obstacle = hunt->found->obstacle;
+    if (!is_satisfied(hunt) && search->confine && search->path[0] == '/' &&
+        !hunt->file_access.knows_code)
+        consider_containers(hunt, &(struct strings){});
+    if (!obstacle.message[0])
+        error_set(&obstacle, ERROR_FAILED, "the file that ran is no longer at its path");
+    hunt->found->obstacle = is_satisfied(hunt) ? (struct error){} : obstacle;
+    file_access_free(&hunt->file_access);
+}
+
 void debug_find(const struct debug_search *search, struct debug_files *ret) {
     *ret = (struct debug_files){.fd = -1, .alt_fd = -1};
     AUTO_CLOSE int own_root_fd = open("/", O_PATH | O_CLOEXEC);
     struct hunt hunt = {search, own_root_fd, {search->uid}, .found = ret};
+    if (search->wants_code)
+        return find_code(&hunt);
     struct stat code;
     if (search->code_fd < 0)
         consider_code(&hunt);

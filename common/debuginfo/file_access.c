@@ -1,5 +1,7 @@
 #include "debuginfo/file_access.h"
 
+#include <fcntl.h>
+
 #include "base/path.h"
 
 static bool is_same(const struct stat *a, const struct stat *b) {
@@ -55,4 +57,19 @@ bool file_access_may_read(const struct file_access *file_access, const struct st
            !(code->st_mode & (S_IROTH | S_IXOTH)) &&
            (!(code->st_mode & (S_IRGRP | S_IXGRP)) ||
             (file->st_gid == code->st_gid && file->st_mode & S_IRGRP));
+}
+
+bool file_access_may_copy(uid_t uid, const char *path, const struct stat *file) {
+    struct file_access user = {uid};
+    if (file->st_uid == uid)
+        return true;
+    AUTO_FREE char *wanted =
+        file->st_nlink ? xstrdup(path) : xasprintf("%.*s", (int)(basename(path) - path), path);
+    AUTO_CLOSE int root_fd = open("/", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = file_access_open(&user, root_fd, wanted);
+    struct stat found;
+    if (!file_access_may_read(&user, file) || fd < 0 || fstat(fd, &found) < 0)
+        return false;
+    return file->st_nlink ? is_same(&found, file)
+                          : found.st_dev == file->st_dev && may_search(&user, &found);
 }

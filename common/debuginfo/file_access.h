@@ -25,3 +25,7 @@ void file_access_free(struct file_access *file_access);
 int file_access_open(struct file_access *file_access, int root_fd, const char *path);
 
 bool file_access_may_read(const struct file_access *file_access, const struct stat *file);
+
+/* Whether the user could read the contents of `file`, which has `path` here or had it until it was
+ * deleted. No directory counts as open, since they need not be the one who ran it. */
+bool file_access_may_copy(uid_t uid, const char *path, const struct stat *file);

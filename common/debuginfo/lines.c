@@ -5,6 +5,7 @@
 
 #include <dwarf.h>
 
+#include "debuginfo/source_checksums.h"
 #include "debuginfo/split_dwarf.h"
 #include "elf/folded.h"
 
@@ -52,6 +53,7 @@ struct walk {
     VEC(uint32_t) twins;
     code_ranges ranges;
     struct buffer text;
+    struct cursor line_tables;
 };
 
 static size_t first_from(const struct lines *lines, uint64_t address) {
@@ -175,14 +177,37 @@ static const char *name_of(struct walk *walk, Dwarf_Die *die) {
     return lines_name_of(die, walk->supplement) ?: "";
 }
 
-static uint32_t file_id(struct walk *walk, const char *file) {
-    if (!file)
-        return 0;
+static const char *whole_path(struct walk *walk, const char *file) {
     walk->text.len = 0;
     if (file[0] != '/' && walk->directory && walk->directory[0] == '/')
         buffer_printf(&walk->text, "%s/", walk->directory);
     buffer_put_text(&walk->text, file);
-    return strings_intern(&walk->lines->texts, buffer_text(&walk->text));
+    return buffer_text(&walk->text);
+}
+
+static uint32_t file_id(struct walk *walk, const char *file) {
+    return file ? strings_intern(&walk->lines->texts, whole_path(walk, file)) : 0;
+}
+
+/* For the files that frames have named. All zeroes stands for a checksum that is not known. */
+static void add_checksums(struct walk *walk) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word position;
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr(&walk->unit, DW_AT_stmt_list, &attribute), &position) != 0 ||
+        dwarf_getsrcfiles(&walk->unit, &files, NULL) != 0)
+        return;
+    struct cursor table = walk->line_tables;
+    cursor_take(&table, position);
+    AUTO(vec_free) md5_list checksums = {};
+    source_checksums_read(table, &checksums);
+    for (size_t i = 0; i < checksums.len; i++) {
+        const char *file = dwarf_filesrc(files, i, NULL, NULL);
+        uint32_t id = file ? strings_find(&walk->lines->texts, whole_path(walk, file)) : UINT32_MAX;
+        if (id != UINT32_MAX &&
+            memcmp(&checksums.items[i], &(struct md5){}, sizeof(struct md5)) != 0)
+            table_put(&walk->lines->checksums, &id, NULL)->md5 = checksums.items[i];
+    }
 }
 
 static struct debug_frame call_site(struct walk *walk, Dwarf_Die *call) {
@@ -328,6 +353,7 @@ static void read_unit(struct walk *walk) {
     visit_children(walk, walk->split.dwarf ? &walk->split.die : &walk->unit, NO_SCOPE, 0);
     vec_foreach(index, &walk->in_unit)
         describe(walk, *index);
+    add_checksums(walk);
     dwarf_end(TAKE_PTR(walk->split.dwarf));
 }
 
@@ -371,6 +397,9 @@ bool lines_read(struct lines *lines, Elf *elf, const struct debug_files *files) 
         dwarf_setalt(dwarf, alt);
 
     struct walk walk = {lines, elf, alt, .innermost = xnew(uint32_t, lines->count)};
+    GElf_Shdr header;
+    if (dwarf) /* which has unpacked it */
+        walk.line_tables = section_cursor(section_find(elf, ".debug_line", &header));
     vec_foreach(contents, &files->splits)
         split_files_add(&walk.split_files, contents);
     Dwarf_CU *unit = NULL;

@@ -12,6 +12,10 @@ struct lines {
     struct debug_place *places; /* one for each address; their symbols are already set */
     VEC(struct debug_frame) frames;
     const char *obstacle; /* set if something is missing; a constant, or one of `texts` */
+    TABLE(struct {
+        uint32_t key; /* a file's text */
+        struct md5 md5;
+    }) checksums;
 };
 
 /* Gives frames and calls to the places that `elf` describes, with the supplement and the

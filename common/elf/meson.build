@@ -18,6 +18,7 @@ common_sources += files(
   'table.c',
   'table_build.c',
   'table_functions.c',
+  'vdso.c',
   'zip.c',
 )
 common_deps += [

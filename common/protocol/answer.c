@@ -6,6 +6,7 @@
 #include "export/formats/otlp_resource.h"
 #include "export/snapshot/file.h"
 #include "export/snapshot/import.h"
+#include "protocol/replies/annotation.h"
 #include "protocol/replies/breakdown.h"
 #include "protocol/replies/memory.h"
 #include "protocol/replies/replies.h"
@@ -46,9 +47,14 @@ static int check_packable(const struct question *question, struct error *err) {
 static int answer_snapshot(struct question *question, struct error *err) {
     AUTO(output_free) struct output output = {question->query.observer};
     bool as_file = json_get_bool(question->parameters, "file", false);
-    bool keeps_titles = json_get_bool(question->parameters, "titles", false);
-    if (keeps_titles && !as_file)
-        return error_parameter(err, "titles", "this applies only to a snapshot file");
+    const char *code = json_get_text(question->parameters, "code", "");
+    struct snapshot_contents contents = {json_get_bool(question->parameters, "titles", false),
+                                         streq(code, "none")     ? SNAPSHOT_CODE_NONE
+                                         : streq(code, "public") ? SNAPSHOT_CODE_PUBLIC
+                                                                 : SNAPSHOT_CODE_READABLE};
+    if ((contents.has_titles || code[0]) && !as_file)
+        return error_parameter(err, contents.has_titles ? "titles" : "code",
+                               "this applies only to a snapshot file");
     AUTO(stat_free) struct stat_table table = {};
     struct stat_options options = {.beside_samples = true,
                                    .workers = query_workers(question->query.jobs)};
@@ -63,7 +69,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     if (r >= 0)
         r = stat_build(&table, question->source, &question->query, &options, err);
     if (r >= 0 && as_file)
-        r = export_snapshot_file(question->source, table.profile, keeps_titles, &output, err);
+        r = export_snapshot_file(question->source, table.profile, contents, &output, err);
     if (r < 0)
         return r;
     metadata_warn_of_other_events(&table.profile->metadata, profile_main_event(table.profile));
@@ -145,6 +151,26 @@ static int answer_report(struct question *question, struct error *err) {
                               &question->query);
     if (has_overview)
         reply_add_overview(question->reply, profile, options.limit);
+    return 0;
+}
+
+static int answer_annotate(struct question *question, struct error *err) {
+    json_object *parameters = question->parameters;
+    struct function_wish wish = {json_get_text(parameters, "function", ""),
+                                 json_get_text(parameters, "dso", NULL),
+                                 json_get_text(parameters, "build", NULL), -1};
+    if (!wish.name[0])
+        return error_parameter(err, "function", "the function's name is empty");
+    question->query.needs =
+        request_needs(parameters, json_get_bool(parameters, "children", false) ? NEED_CALLERS : 0);
+    AUTO(annotation_free) struct annotation annotation = {};
+    int r = request_int(parameters, "start", 0, INT64_MAX, &wish.start, err);
+    if (r >= 0)
+        r = annotation_build(&annotation, question->source, &question->query, &wish, err);
+    if (r < 0)
+        return r;
+    reply_add_common(question->reply, annotation.functions.profile);
+    reply_add_annotation(question->reply, &annotation);
     return 0;
 }
 
@@ -397,9 +423,10 @@ static const struct method {
     const char *name;
     int (*run)(struct question *question, struct error *err);
 } methods[] = {
-    {"Snapshot", answer_snapshot}, {"Report", answer_report},       {"Stat", answer_stat},
-    {"Marks", answer_marks},       {"Timeline", answer_timeline},   {"Export", answer_export},
-    {"Explain", answer_explain},   {"Breakdown", answer_breakdown}, {"Stacks", answer_stacks},
+    {"Snapshot", answer_snapshot}, {"Report", answer_report},     {"Stat", answer_stat},
+    {"Marks", answer_marks},       {"Timeline", answer_timeline}, {"Export", answer_export},
+    {"Explain", answer_explain},   {"Annotate", answer_annotate}, {"Breakdown", answer_breakdown},
+    {"Stacks", answer_stacks},
 };
 
 static const struct method *find_method(const char *name) {

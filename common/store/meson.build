@@ -3,6 +3,7 @@ common_sources += files(
   'block_file.c',
   'catalog.c',
   'column_chunks.c',
+  'code_file.c',
   'context.c',
   'counts.c',
   'holdings.c',

@@ -7,9 +7,6 @@
 #define MAX_READERS 4
 #define MAX_FILES_LISTED 3
 
-#define NO_DEBUG_FILE                                                                              \
-    "no debug information was found; install the debug symbols, build with -g, or use debuginfod"
-
 void details_offer(struct details *details, uint64_t module, uint64_t offset, uint32_t *location) {
     uint32_t flags =
         *location & LOCATION_ID_IS_CHAIN ? 0 : profile_location(details->profile, *location)->flags;
@@ -53,7 +50,7 @@ static void ask_debug_files(const struct details *details, struct detail_module 
         module->obstacle = answer->obstacle;
     else if (request.wants_lines && !answer->has_lines &&
              (module->code.module.path[0] != '[' || are_lines_asked_for(details)))
-        module->obstacle = NO_DEBUG_FILE;
+        module->obstacle = NO_DEBUG_FILE_CAUSE;
 }
 
 static int ask_about_module(void *context, unsigned worker, size_t job, struct error *err) {
@@ -66,7 +63,7 @@ static int ask_about_module(void *context, unsigned worker, size_t job, struct e
         ask_debug_files(details, module);
     else if (details->wants_lines)
         module->obstacle =
-            module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE;
+            module->code.module.failure[0] ? module->code.module.failure : NO_DEBUG_FILE_CAUSE;
     return scan_advance(details->scan, 0, err);
 }
 

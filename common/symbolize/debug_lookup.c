@@ -43,11 +43,16 @@ static bool narrow(struct debug_answer *answer, struct cursor saved,
     uint64_t address = 0;
     vec_foreach(place, &all) {
         address += cursor_varint(&saved);
+        while (request->takes_part && answer->places.len < request->count &&
+               request->addresses[answer->places.len] < address)
+            vec_push(&answer->places, {});
         while (answer->places.len < request->count &&
                request->addresses[answer->places.len] == address)
             vec_push(&answer->places, *place);
     }
     vec_free(&all);
+    if (request->takes_part)
+        vec_resize(&answer->places, request->count);
     return answer->places.len == request->count;
 }
 
@@ -75,9 +80,9 @@ static char *undeleted_path(const struct module *module) {
     return xasprintf("%.*s", (int)path_length_undeleted(module->path), module->path);
 }
 
-static struct debug_search search_for(const struct debug_resolver *resolver,
-                                      const struct debug_lookup_request *request,
-                                      const char *path) {
+struct debug_search debug_lookup_search(const struct debug_resolver *resolver,
+                                        const struct debug_lookup_request *request,
+                                        const char *path) {
     const struct module *module = request->module;
     return (struct debug_search){
         .path = path,
@@ -101,7 +106,7 @@ static void ask_resolver(const struct debug_resolver *resolver,
                          const struct debug_lookup_request *request,
                          struct debug_answer_source *ret) {
     AUTO_FREE char *path = undeleted_path(request->module);
-    struct debug_search search = search_for(resolver, request, path);
+    struct debug_search search = debug_lookup_search(resolver, request, path);
     if (!resolver->resolve || !debug_may_find(&search))
         return;
     struct resolver_batch batch = {search, request->addresses, request->count, request->observer};
@@ -133,7 +138,7 @@ bool debug_lookup_may_help(const struct source *source,
     if (image_says_all(request))
         return false;
     AUTO_FREE char *path = undeleted_path(request->module);
-    struct debug_search search = search_for(&source->resolver, request, path);
+    struct debug_search search = debug_lookup_search(&source->resolver, request, path);
     return source->origin || (source->resolver.resolve && debug_may_find(&search));
 }
 

@@ -4,6 +4,9 @@
 
 #include "query/source.h"
 
+#define NO_DEBUG_FILE_CAUSE                                                                        \
+    "no debug information was found; install the debug symbols, build with -g, or use debuginfod"
+
 struct debug_answer_source {
     struct debug_answer answer; /* without places, if there was nothing to ask */
     struct tree_file saved;     /* the answer's texts are in this or the next */
@@ -17,7 +20,13 @@ struct debug_lookup_request {
     const uint64_t *addresses; /* ascending, and in the file's own layout */
     size_t count;
     const struct observer *observer; /* may be NULL */
+    bool takes_part; /* of a snapshot file's answer, which then need not have every address */
 };
+
+/* The search for the request's files. `path` is the module's, without " (deleted)". */
+struct debug_search debug_lookup_search(const struct debug_resolver *resolver,
+                                        const struct debug_lookup_request *request,
+                                        const char *path);
 
 /* False if debug_lookup() would have nothing to say of any address. The request needs none. */
 bool debug_lookup_may_help(const struct source *source, const struct debug_lookup_request *request);

@@ -13,25 +13,26 @@
 
 #define CONFINED_MAX_BYTES (16 * MIB)
 
-/* The addresses follow, and then the path and the table's key. */
+/* The addresses follow, and then the pieces, the path and the table's key. */
 struct batch_header {
-    uint64_t count;
+    uint64_t count, pieces_bytes;
     struct build_id build_id;
     struct debug_link link;
     uint32_t uid;
-    uint8_t wants_lines, debuginfod, is_restricted;
+    uint8_t wants_lines, debuginfod, is_restricted, job;
 };
 
 static int write_batch(int fd, const struct resolver_batch *batch) {
     const struct debug_search *search = &batch->search;
-    struct batch_header header = {batch->count,         search->build_id,    search->link,
-                                  search->uid,          search->wants_lines, search->debuginfod,
-                                  search->is_restricted};
+    struct batch_header header = {batch->count,       batch->pieces_bytes,   search->build_id,
+                                  search->link,       search->uid,           search->wants_lines,
+                                  search->debuginfod, search->is_restricted, batch->job};
     AUTO(buffer_free) struct buffer bytes = {};
     buffer_put(&bytes, &header, sizeof(header));
     buffer_put(&bytes, batch->addresses, batch->count * sizeof(uint64_t));
-    buffer_put_string(&bytes, search->path);
-    buffer_put_string(&bytes, search->table_key);
+    buffer_put(&bytes, batch->pieces, batch->pieces_bytes);
+    buffer_put_string(&bytes, search->path ?: "");
+    buffer_put_string(&bytes, search->table_key ?: "");
     int r = file_write_all(fd, bytes.data, bytes.len);
     return r == 0 && lseek(fd, 0, SEEK_SET) < 0 ? -errno : r;
 }
@@ -91,6 +92,10 @@ int debug_query_confine(debug_parser *parser, int fd, const void *argument, stru
     return 0;
 }
 
+static int enter_sandbox(void *parent, uint64_t input_bytes, struct error *err) {
+    return sandbox_enter(*(pid_t *)parent, input_bytes, err);
+}
+
 int debug_query_answer(pid_t parent, struct buffer *out, struct error *err) {
     close(INSPECTOR_ROOT_FD);
     AUTO(buffer_free) struct buffer bytes = {};
@@ -99,13 +104,12 @@ int debug_query_answer(pid_t parent, struct buffer *out, struct error *err) {
     struct batch_header header;
     cursor_read(&in, &header, sizeof(header));
     const uint64_t *addresses = cursor_take_array(&in, header.count, sizeof(uint64_t));
+    const void *pieces = cursor_take(&in, header.pieces_bytes);
     struct debug_search search = {
         .path = cursor_string(&in),
         .build_id = header.build_id,
         .link = header.link,
         .wants_lines = header.wants_lines,
-        .addresses = addresses,
-        .count = header.count,
         .code_fd = -1,
         .is_restricted = header.is_restricted,
         .uid = header.uid,
@@ -116,14 +120,7 @@ int debug_query_answer(pid_t parent, struct buffer *out, struct error *err) {
     search.table_key = cursor_string(&in);
     if (r < 0 || in.failed)
         return error_set(err, ERROR_FAILED, "the inspector cannot read what it is asked");
-
-    AUTO(debug_files_close) struct debug_files files;
-    debug_find(&search, &files);
-    uint64_t input_bytes = size_of(files.fd) + size_of(files.alt_fd);
-    vec_foreach(contents, &files.splits)
-        input_bytes += contents->len;
-    r = sandbox_enter(parent, input_bytes, err);
-    if (r >= 0)
-        debug_read(&files, addresses, header.count, out);
-    return r;
+    struct resolver_batch batch = {search,     addresses, header.count,       NULL,
+                                   header.job, pieces,    header.pieces_bytes};
+    return resolver_answer(&batch, &(struct resolver_sandbox){enter_sandbox, &parent}, out, err);
 }

@@ -1,4 +1,4 @@
-/* The inspector's second kind of call: what debug files say about a batch of addresses.
+/* The inspector's second kind of call: a query's batch of addresses or of code (query/resolver.h).
  *
  *     perfd --inspect debug PARENT_PID 0 0
  *

@@ -135,6 +135,8 @@ void image_entry_unref(struct image_entry *entry); /* needs no lock */
 
 /* open_job.c */
 struct backlog *backlog_of(struct image_cache *cache, const struct subject *subject);
+struct neighbours open_job_neighbours(const struct image_cache *cache,
+                                      const struct image_request *request);
 void open_job_start(struct image_request *request);
 void open_job_resume_deferred(struct image_cache *cache);
 

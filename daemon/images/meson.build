@@ -1,6 +1,7 @@
 daemon_sources += files(
   'bpf_ends.c',
   'child.c',
+  'code_job.c',
   'copyup.c',
   'debug_file_search.c',
   'debug_query.c',

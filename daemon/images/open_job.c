@@ -31,8 +31,8 @@ static void note_mount_user(struct image_cache *cache, const struct image_reques
 }
 
 /* The newest first. */
-static struct neighbours neighbours_of(const struct image_cache *cache,
-                                       const struct image_request *request) {
+struct neighbours open_job_neighbours(const struct image_cache *cache,
+                                      const struct image_request *request) {
     struct neighbours neighbours = {};
     for (size_t age = 1, count = 0; age <= MAX_MOUNT_USERS && count < MAX_NEIGHBOURS; age++) {
         const struct mount_user *mount_user =
@@ -93,7 +93,7 @@ static void run(struct io_job *job) {
     if (is_opening(request) && entry) {
         image_entry_attach(entry, request);
     } else if (is_opening(request)) {
-        struct neighbours neighbours = neighbours_of(cache, request);
+        struct neighbours neighbours = open_job_neighbours(cache, request);
         struct error err;
         pthread_mutex_unlock(&cache->lock);
         int r = identify(&cache->locator, request, &neighbours, &location, &err);

@@ -19,6 +19,7 @@ daemon_sources += files(
   'runtimes.c',
   'sample_processor.c',
   'sample_stacks.c',
+  'sampled_code.c',
   'slice_modules.c',
   'stack_bounds.c',
   'waiting_samples.c',

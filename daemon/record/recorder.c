@@ -46,7 +46,10 @@ static bool finish_barrier(struct recorder *recorder, const struct message *barr
     if (!barrier->sessions && processor->languages.runtimes.unsettled &&
         monotonic_ns() - barrier->time_ns < RUNTIMES_TIMEOUT_NS)
         return false;
-    if ((waiting || unread_maps) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
+    bool unread_code = false;
+    mask_foreach(slot, barrier->sessions & processor->live)
+        unread_code |= recording_awaits_code(processor->recordings[slot], barrier->time_ns);
+    if ((waiting || unread_maps || unread_code) && monotonic_ns() - barrier->time_ns < TIMEOUT_NS)
         return false;
     /* No ticks come for a session that stops. */
     if (resident_awaits(&processor->resident, barrier->sessions & processor->live, barrier->time_ns,

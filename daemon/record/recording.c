@@ -22,6 +22,7 @@
 struct recording *recording_new(const struct recording_options *options) {
     struct recording *recording = xnew(struct recording, 1);
     recording->options = *options;
+    recording->code = (struct sampled_code){options->max_size_bytes, options->subject.owner};
     pthread_mutex_init(&recording->lock, NULL);
     recording->counted = xcalloc(options->counter_count, sizeof(*recording->counted));
     recording->output_lost_samples = slice_output_status(options->output).lost_samples;
@@ -43,6 +44,7 @@ void recording_free(struct recording *recording) {
         return;
     forget_slice(recording);
     recording_free_context(recording);
+    sampled_code_free(&recording->code);
     holdings_free(&recording->holdings);
     slice_part_free(&recording->part);
     vec_free(&recording->counts);
@@ -109,6 +111,7 @@ static void flush(struct recording *recording, int64_t covered_ns, int64_t compl
     recording_store_readings(recording, covered_ns);
     holdings_store(recording, closes);
     slice_modules_flush(&recording->modules);
+    sampled_code_flush(&recording->code, recording->options.output, part);
     part->name = recording->name;
     part->samples = slice_writer_load(recording->writer).unwritten_samples;
     part->covered_usec = recording_usec(recording, covered_ns);
@@ -160,6 +163,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
     recording->modules =
         (struct slice_modules){recording->writer, &recording->part, recording->name.sequence,
                                options->max_size_bytes / 2, options->hides_kernel};
+    sampled_code_begin_slice(&recording->code, recording->name.sequence);
     for (size_t i = 0; i < options->event_count; i++)
         slice_writer_event(recording->writer, options->events[i].name, options->events[i].unit);
     for (size_t i = 0; i < options->counter_count; i++)
@@ -261,18 +265,24 @@ void recording_tick(struct recording *recording, int64_t time_ns, int64_t waitin
         return;
 
     recording_store_spans(recording);
+    sampled_code_read(&recording->code);
     recording->clock_stepped = has_clock_stepped(recording);
     /* Wall time comes an interval at a time. */
     if (recording->options.has_wall_time)
         time_ns = MIN(time_ns, recording->interval_ns);
     time_ns = MAX(time_ns, recording->flushed_ns);
     bool has_changed = slice_writer_load(recording->writer).unwritten ||
-                       recording->was_incomplete || recording->part.files.len;
+                       recording->was_incomplete || recording->part.files.len ||
+                       recording->code.read.len;
     if (now || status.is_full ||
         time_ns - recording->flushed_ns >= (has_changed ? FLUSH_NS : IDLE_FLUSH_NS))
         flush(recording, time_ns, MIN(waiting_ns, recording->ticked_ns), status.is_full);
     if (status.is_full)
         blame_disk(recording, status.error);
+}
+
+bool recording_awaits_code(struct recording *recording, int64_t time_ns) {
+    return sampled_code_awaits(&recording->code, time_ns);
 }
 
 void recording_finish(struct recording *recording, int64_t time_ns) {

@@ -91,6 +91,9 @@ void recording_set_vacant(struct recording *recording, int64_t time_ns, bool vac
  */
 void recording_tick(struct recording *recording, int64_t time_ns, int64_t waiting_ns, bool now);
 
+/* Whether a query or a stop at `time_ns` should wait for sampled functions to be read. */
+bool recording_awaits_code(struct recording *recording, int64_t time_ns);
+
 void recording_prefetch_task(const struct recording *recording, int32_t tid);
 void recording_add_sample(struct recording *recording, const struct modules *modules,
                           const struct sample_message *sample, const struct traced_stack *stack);

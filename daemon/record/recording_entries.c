@@ -90,6 +90,8 @@ void recording_add_sample(struct recording *recording, const struct modules *mod
         .stack = slice_modules_stack(&recording->modules, modules, stack),
         .event = event_of_stream(recording, sample->value.stream),
     };
+    if (sampled_code_is_new(&recording->code, stored.stack) && !stack->kernel_count)
+        sampled_code_note(&recording->code, modules, stack->frames, stack->frame_count, origin);
     slice_writer_sample(recording->writer, origin->cpu, &stored);
     recording->event_samples[stored.event]++;
     recording->event_values[stored.event] += stored.period;

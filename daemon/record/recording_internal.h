@@ -8,6 +8,7 @@
 #include "proc/procfs.h"
 #include "record/holdings.h"
 #include "record/recording_context.h"
+#include "record/sampled_code.h"
 #include "record/slice_modules.h"
 
 #define CLOCK_CAUSE "the clock was set, or the machine was suspended"
@@ -72,6 +73,7 @@ struct recording {
     struct slice_name name;
     struct slice_part part; /* the next */
     struct slice_modules modules;
+    struct sampled_code code;
     VEC(struct recent_task) recent_tasks;        /* by tid, modulo a power of two */
     TABLE(struct { uint32_t key; }) placed_cpus; /* whose topology the slice has */
     int64_t start_ns, offset_ns;

@@ -56,6 +56,9 @@ static int export_window(struct triggers *triggers, struct source *source,
     json_set_int(parameters, "since_usec", kept->since_usec);
     json_set_int(parameters, "until_usec", kept->until_usec);
     json_set_bool(parameters, "file", true);
+    /* The read group can fetch it too. */
+    if (manager_limits(triggers->manager).read_gid >= 0)
+        json_set_text(parameters, "code", "public");
     json_set_int(parameters, "jobs", 1);
     struct query_request query = {kept->subject.owner, manager_limits(triggers->manager),
                                   "Snapshot", parameters, source};

@@ -37,6 +37,9 @@ void slice_part_free(struct slice_part *part) {
         buffer_free(&file->bytes);
     }
     vec_free(&part->files);
+    vec_foreach(addition, &part->code)
+        code_addition_free(addition);
+    vec_free(&part->code);
     buffer_free(&part->bytes);
     buffer_free(&part->header);
 }
@@ -88,6 +91,13 @@ static int store_files(const struct slice_output *output, const struct slice_par
     return MIN(r, 0);
 }
 
+static void store_code(const struct slice_output *output, const struct slice_part *part) {
+    AUTO_CLOSE int images_fd = part->code.len ? open_directory(output, IMAGES_DIR) : -1;
+    for (size_t i = 0; images_fd >= 0 && i < part->code.len; i++)
+        code_output_store(writer_state_dir(output->writer), images_fd, &part->code.items[i],
+                          part->name.start_usec);
+}
+
 static bool ends_slice(int r) {
     return r == -ENOENT || r == -EFBIG || r == -EIO;
 }
@@ -106,6 +116,7 @@ static int store(struct slice_output *output, const struct slice_part *part) {
         r = output->disk->write(output->disk, path, DISK_CLOSE, 0, &part->header);
     if (r < 0)
         return r;
+    store_code(output, part);
     output->open_bytes += part->bytes.len;
     if (output->stored)
         output->stored(output->context, part, output->open_bytes);
@@ -205,6 +216,9 @@ void slice_output_append(struct slice_output *output, struct slice_part *part) {
     waiting->size_bytes = sizeof(*waiting) + waiting->part.bytes.cap + waiting->part.header.cap;
     vec_foreach(file, &waiting->part.files)
         waiting->size_bytes += sizeof(*file) + file->bytes.cap;
+    vec_foreach(addition, &waiting->part.code)
+        vec_foreach(piece, &addition->pieces.all)
+            waiting->size_bytes += piece->size_bytes;
     writer_buffer(output->writer, (ptrdiff_t)waiting->size_bytes);
 
     pthread_mutex_lock(&output->lock);

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "store/layout.h"
+#include "writer/code_output.h"
 #include "writer/shared_file.h"
 
 enum disk_write {
@@ -75,6 +76,7 @@ struct slice_part {
     struct buffer header; /* if it closes the slice: what the file then starts with */
     uint64_t samples;
     int64_t covered_usec;
+    VEC(struct code_addition) code; /* stored last */
 };
 
 void slice_part_free(struct slice_part *part);

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import annotate
 import cost
 import default
 import flame
@@ -64,6 +65,7 @@ def workloads(*names: str) -> tuple[str, ...]:
 BENCHMARKS = {
     "perf-data": Benchmark("reports from perf.data, beside perf and samply", perf_data.run),
     "inline": Benchmark("inlined calls, beside perf script", inlined.run, (inlined.PROGRAM,)),
+    "annotate": Benchmark("annotate, beside perf annotate", annotate.run, (inlined.PROGRAM,)),
     "listing": Benchmark("script and jsonl, beside perf script", listing.run, (listing.PROGRAM,)),
     "unwind": program("the unwinder against libdw on the same stacks", "bench_unwind"),
     "query": program("aggregation of stored samples", "bench_query"),

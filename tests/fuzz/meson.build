@@ -7,6 +7,7 @@ fuzz_targets = [
   ['segments', common_dep],
   ['snapshot', common_dep],
   ['images', common_dep],
+  ['code', common_dep],
   ['jit', common_dep],
   ['go', common_dep],
   ['go_heap', common_dep],

@@ -36,6 +36,8 @@ const struct question questions[] = {
     {"Export", "{'format':'jsonl','memory':true,'heap':true}"},
     {"Timeline", "{'memory':true,'last_ns':600000000000}"},
     {"Report", "{'frames':'native','under':['f*','<lambda>:3']}"},
+    {"Annotate", "{'function':'f1','children':true}"},
+    {"Annotate", "{'function':'stir'}"},
 };
 const size_t question_count = ARRAY_LEN(questions);
 

@@ -3,7 +3,7 @@
 # with the files that the targets look for.
 set -euo pipefail
 source_dir=$(dirname "$(readlink -f "$0")")/../..
-mkdir -p seeds/{go,go_heap,images,jit,perf_data,records,requests,segments,snapshot,spellings}
+mkdir -p seeds/{code,go,go_heap,images,jit,perf_data,records,requests,segments,snapshot,spellings}
 
 # put PATH LINE...
 put() {
@@ -77,6 +77,11 @@ sys.stdout.buffer.write(struct.pack("<H12Q6B", 96, *words, 10, 20, 11, 15, 11, 2
 
 cc -O2 -g -D_GNU_SOURCE -o program "$source_dir/tests/workloads/inlined.c"
 cp --parents "$PWD/program" .
+objcopy --dump-section .text=text.bin program /dev/null
+{ printf '\0\0\1\2\3\4' && cat text.bin; } >seeds/code/text
+clang -c -gdwarf-5 -D_GNU_SOURCE -o unit.o "$source_dir/tests/workloads/inlined.c"
+objcopy --dump-section .debug_line=lines.bin unit.o /dev/null
+{ printf '\3' && cat lines.bin; } >seeds/code/lines
 record - -e cpu-clock:u --call-graph dwarf,512 --sample-cpu --buildid-mmap ./program >stream.data
 # The shell forks, and waits in the kernel.
 record - -e cs --call-graph dwarf,256 sh -c './program; :' >forks.data

@@ -4,6 +4,7 @@ unit_tests = [
   ['timeline_view', common_dep, ['asking.c', 'synthetic.c']],
   ['marks', common_dep, ['asking.c', 'synthetic.c']],
   ['memory', common_dep, ['asking.c', 'synthetic.c']],
+  ['annotate', client_dep, ['asking.c', 'synthetic.c']],
   ['base', common_dep, []],
   ['protocol', common_dep, []],
   ['server', daemon_dep, ['server_fixture.c']],

@@ -17,7 +17,7 @@ PACKAGES = "systemd", "systemd-sysv", "kmod", "python3-pytest", "libcmocka0"
 # What the package depends on beyond those, since the machine has no network.
 LIBRARIES = (
     "libcurl4", "libdw1", "libjson-c5", "libncursesw6", "libuv1", "libxxhash0",
-    "libzydis4.0", "libbpf1",
+    "libzydis4.0", "libbpf1", "libcapstone4",
 )
 KERNEL_PACKAGE = "linux-image-cloud-amd64"
 # The cloud kernel has the NVMe driver and ext4 built in, so it needs no initrd.

@@ -32,6 +32,11 @@ static void drop_unused_texts(struct debug_answer *answer) {
         }
         **use = ids[**use];
     }
+    size_t kept = 0;
+    vec_foreach(checksum, &answer->checksums)
+        if ((checksum->file = ids[checksum->file]))
+            answer->checksums.items[kept++] = *checksum;
+    answer->checksums.len = kept;
 }
 
 static void pack_answer(struct source *source, const struct debug_lookup_request *request,
@@ -50,16 +55,39 @@ static void pack_answer(struct source *source, const struct debug_lookup_request
     archive_add(writer, path, cursor_over(file.data, file.len), out);
 }
 
-void snapshot_debug_pack(struct source *source, const struct code *code, const char *key,
-                         const uint64_t *offsets, size_t count, struct archive_writer *writer,
-                         struct output *output) {
-    AUTO(vec_free) VEC(uint64_t) addresses = {};
+static void add_addresses(const struct image *image, const uint64_t *offsets, size_t count,
+                          offset_list *addresses) {
     for (size_t i = 0; i < count; i++)
-        vec_push(&addresses, image_address(code->image, offsets[i]));
-    vec_sort(&addresses, compare_addresses, NULL);
-    struct debug_lookup_request request = {&code->module,   code->image,   false,
-                                           addresses.items, addresses.len, output->observer};
-    pack_answer(source, &request, key, writer, &output->pending);
-    request.wants_lines = true;
-    pack_answer(source, &request, key, writer, &output->pending);
+        vec_push(addresses, image_address(image, offsets[i]));
+}
+
+static void sort_distinct(offset_list *addresses) {
+    vec_sort(addresses, compare_addresses, NULL);
+    size_t kept = 0;
+    vec_foreach(address, addresses)
+        if (kept == 0 || *address != addresses->items[kept - 1])
+            addresses->items[kept++] = *address;
+    addresses->len = kept;
+}
+
+void snapshot_debug_pack(struct source *source, const struct code *code, const char *key,
+                         const uint64_t *offsets, size_t count,
+                         const struct snapshot_image_code *kept, struct archive_writer *writer,
+                         struct output *output) {
+    for (int wants_lines = 0; wants_lines <= 1; wants_lines++) {
+        const offset_list *more = wants_lines ? &kept->instructions : &kept->targets;
+        AUTO(vec_free) offset_list addresses = {};
+        add_addresses(code->image, offsets, count, &addresses);
+        add_addresses(code->image, more->items, more->len, &addresses);
+        sort_distinct(&addresses);
+        /* A snapshot of a snapshot may have room for the lines of more functions. */
+        struct debug_lookup_request request = {&code->module,
+                                               code->image,
+                                               wants_lines,
+                                               addresses.items,
+                                               addresses.len,
+                                               output->observer,
+                                               .takes_part = more->len > 0};
+        pack_answer(source, &request, key, writer, &output->pending);
+    }
 }

@@ -13,6 +13,7 @@ struct packer {
     struct snapshot_names names;
     struct later_wakeups later;
     bool keeps_titles;
+    enum snapshot_code_choice code;
 };
 
 static void add_file(struct packer *packer, const char *path, const struct buffer *bytes) {
@@ -106,6 +107,18 @@ static void finish(struct packer *packer, const struct source *source,
     archive_finish(&packer->writer, &info, &packer->output->pending);
 }
 
+static int pack_code(struct packer *packer, struct source *source, const struct metadata *metadata,
+                     struct error *err) {
+    struct query leaves = {metadata->since_usec, metadata->until_usec, .needs = NEED_ADDRESSES,
+                           .frames = FRAMES_NATIVE, .observer = packer->output->observer};
+    AUTO(profile_freep) struct profile *profile = NULL;
+    if (packer->code != SNAPSHOT_CODE_NONE &&
+        profile_build(source, &leaves, &profile, &(struct error){}) >= 0)
+        snapshot_code_pack(&packer->names.code, packer->code, source, profile, leaves.observer,
+                           &packer->writer, &packer->output->pending);
+    return output_flush(packer->output, err); /* which notices a cancellation */
+}
+
 static int pack_session(struct packer *packer, struct source *source,
                         const struct metadata *metadata, struct error *err) {
     /* A query that tells threads apart reads the finest that there is, for one range of each. */
@@ -116,20 +129,25 @@ static int pack_session(struct packer *packer, struct source *source,
     vec_foreach(planned, &plan.slices)
         r = r < 0 ? r : pack_slice(packer, planned, metadata, err);
     if (r >= 0)
+        r = pack_code(packer, source, metadata, err);
+    if (r >= 0)
         r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
     pack_import_notes(packer);
     pack_target(packer, metadata);
     return r < 0 ? r : pack_marks(packer, metadata, err);
 }
 
-int export_snapshot_file(struct source *source, const struct profile *profile, bool keeps_titles,
-                         struct output *output, struct error *err) {
+int export_snapshot_file(struct source *source, const struct profile *profile,
+                         struct snapshot_contents contents, struct output *output,
+                         struct error *err) {
     struct packer packer = {.tree = source->tree,
                             .output = output,
                             .names.source = source,
-                            .keeps_titles = keeps_titles};
-    int r = source->tree ? pack_session(&packer, source, &profile->metadata, err)
-                         : snapshot_import(source, profile, &packer.writer, output, err);
+                            .keeps_titles = contents.has_titles,
+                            .code = contents.code};
+    int r = source->tree
+                ? pack_session(&packer, source, &profile->metadata, err)
+                : snapshot_import(source, profile, contents.code, &packer.writer, output, err);
     if (r >= 0) {
         finish(&packer, source, &profile->metadata);
         r = output_flush(output, err);

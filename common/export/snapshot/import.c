@@ -33,6 +33,7 @@ struct importer {
     TABLE(struct imported_module) modules;
     struct arena keys;
     struct snapshot_jit jit;
+    struct snapshot_code code;
 
     struct slice_name name;
     struct slice_writer *slice;
@@ -47,7 +48,7 @@ static void add_file(struct importer *importer, const char *path, const struct b
                 &importer->output->pending);
 }
 
-/* Only the addresses that were sampled are named. */
+/* Only the addresses that were sampled are named, and what the code in the file calls. */
 static int pack_names(struct importer *importer, struct imported_module *module,
                       struct error *err) {
     struct code code;
@@ -55,10 +56,15 @@ static int pack_names(struct importer *importer, struct imported_module *module,
     module->code = code;
     if (!code.image)
         return 0;
-    AUTO_FREE char *path = xasprintf(IMAGES_DIR "/imported-%" PRIu32, module->key);
+    AUTO_FREE char *name = snapshot_imported_key(module->key);
+    AUTO_FREE char *path = xasprintf(IMAGES_DIR "/%s", name);
     const char *key = basename(arena_copy_text(&importer->keys, path, strlen(path)));
     module->code.module.key = key;
 
+    const struct snapshot_image_code *kept = snapshot_code_find(&importer->code, key);
+    size_t frame_count = module->offsets.len;
+    vec_foreach(target, &kept->targets)
+        vec_push(&module->offsets, *target);
     AUTO(buffer_free) struct buffer file = {};
     int r = image_build_excerpt(code.image, code.bias, module->offsets.items, module->offsets.len,
                                 &file, err);
@@ -66,8 +72,8 @@ static int pack_names(struct importer *importer, struct imported_module *module,
         return r;
     add_file(importer, path, &file);
     if (code.module.kind == MODULE_FILE)
-        snapshot_debug_pack(importer->source, &code, key, module->offsets.items,
-                            module->offsets.len, importer->archive, importer->output);
+        snapshot_debug_pack(importer->source, &code, key, module->offsets.items, frame_count, kept,
+                            importer->archive, importer->output);
     return output_flush(importer->output, err);
 }
 
@@ -222,7 +228,8 @@ static int pack_slices(struct importer *importer, struct error *err) {
 }
 
 int snapshot_import(struct source *source, const struct profile *profile,
-                    struct archive_writer *archive, struct output *output, struct error *err) {
+                    enum snapshot_code_choice code, struct archive_writer *archive,
+                    struct output *output, struct error *err) {
     const struct metadata *metadata = &profile->metadata;
     if (metadata->since_usec < 0 ||
         metadata->until_usec - metadata->since_usec > USEC_PER_SEC * 86400 * MAX_DAYS)
@@ -235,12 +242,15 @@ int snapshot_import(struct source *source, const struct profile *profile,
     AUTO(buffer_free) struct buffer notes = {};
     imported_encode(metadata, &notes);
     add_file(&importer, IMPORT_FILE, &notes);
+    snapshot_code_pack(&importer.code, code, source, profile, output->observer, archive,
+                       &output->pending);
     int r = pack_modules(&importer, err);
     if (r >= 0)
         r = pack_slices(&importer, err);
     snapshot_jit_pack(&importer.jit, archive, &output->pending);
 
     snapshot_jit_free(&importer.jit);
+    snapshot_code_free(&importer.code);
     vec_foreach(module, &importer.modules)
         vec_free(&module->offsets);
     table_free(&importer.modules);

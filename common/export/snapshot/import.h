@@ -2,7 +2,7 @@
 #pragma once
 
 #include "export/output.h"
-#include "query/profile.h"
+#include "export/snapshot/code.h"
 
 #define IMPORT_NEEDS                                                                               \
     (NEED_COMM | NEED_PID | NEED_TID | NEED_CGROUP | NEED_LIFE | NEED_CPU | NEED_CALLERS |         \
@@ -10,4 +10,5 @@
 
 /* Adds all the files but the directory. `profile` is the source's, with IMPORT_NEEDS. */
 int snapshot_import(struct source *source, const struct profile *profile,
-                    struct archive_writer *archive, struct output *output, struct error *err);
+                    enum snapshot_code_choice code, struct archive_writer *archive,
+                    struct output *output, struct error *err);

@@ -1,4 +1,5 @@
 common_sources += files(
+  'code.c',
   'debug.c',
   'file.c',
   'import.c',

@@ -42,6 +42,9 @@ static int pack_table(struct snapshot_names *names, const struct packed_module *
     }
 
     AUTO(table_free) TABLE(struct { uint64_t key; }) all = {};
+    const struct snapshot_image_code *kept = snapshot_code_find(&names->code, key);
+    vec_foreach(target, &kept->targets)
+        table_intern(&all, target);
     for (const struct packed_module *frames = first; frames < end; frames++) {
         struct module module = {frames->key.kind, strings_text(&names->texts, frames->key.path),
                                 key, ""};
@@ -49,7 +52,8 @@ static int pack_table(struct snapshot_names *names, const struct packed_module *
             table_intern(&all, &offset->key);
         if (module.kind == MODULE_FILE)
             snapshot_debug_pack(names->source, &(struct code){module, image}, key,
-                                &frames->offsets.items->key, frames->offsets.len, writer, output);
+                                &frames->offsets.items->key, frames->offsets.len, kept, writer,
+                                output);
     }
     AUTO(buffer_free) struct buffer excerpt = {};
     r = image_build_excerpt(image, 0, &all.items->key, all.len, &excerpt, err);
@@ -80,4 +84,5 @@ void snapshot_names_free(struct snapshot_names *names) {
     strings_free(&names->texts);
     jit_logs_free(&names->stored_logs);
     snapshot_jit_free(&names->jit);
+    snapshot_code_free(&names->code);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "export/output.h"
+#include "export/snapshot/code.h"
 #include "export/snapshot/jit.h"
 #include "query/sources/jit_logs.h"
 
@@ -21,6 +22,7 @@ struct snapshot_names {
     TABLE(struct packed_module) modules;
     struct jit_logs stored_logs;
     struct snapshot_jit jit;
+    struct snapshot_code code; /* once that is packed, what it calls is named too */
 };
 
 /* Returns the module to store the frame under, which lives as long as both arguments. */

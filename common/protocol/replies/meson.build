@@ -1,5 +1,6 @@
 common_sources += files(
   'breakdown.c',
+  'annotation.c',
   'calls.c',
   'common.c',
   'diff.c',

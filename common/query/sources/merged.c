@@ -209,3 +209,14 @@ int merged_open(const char *const *paths, size_t count, const struct input_optio
     *ret = TAKE_PTR(source);
     return 0;
 }
+
+size_t merged_count(struct source *source) {
+    return merged_of(source)->members.len;
+}
+
+struct source *merged_open_input(struct source *source, size_t index) {
+    struct source *opened = NULL;
+    open_member(merged_of(source), &merged_of(source)->members.items[index], &opened,
+                &(struct error){});
+    return opened;
+}

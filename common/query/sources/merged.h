@@ -10,3 +10,8 @@
 /* The paths, and the strings of `options`, must outlive the source. */
 int merged_open(const char *const *paths, size_t count, const struct input_options *options,
                 struct source **ret, struct error *err);
+
+size_t merged_count(struct source *source);
+
+/* One input, for the caller to free. NULL if it is a pipe, or cannot be opened. */
+struct source *merged_open_input(struct source *source, size_t index);

@@ -1,28 +1,14 @@
 /* Finds the ELF file behind a mapping. A recorded build id settles which file is right. Without
  * one, the file at the recorded path is taken if nothing shows it to be another. */
-#include <elf.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "elf/vdso.h"
 #include "query/sources/perf_modules.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
-#define VDSO_PATH "[vdso]"
-
-/* The section headers are the last thing in it. */
-static int open_own_vdso(void) {
-    const Elf64_Ehdr *start = (void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-no-int-to-ptr)
-    if (!start || start->e_ident[EI_CLASS] != ELFCLASS64)
-        return -ENOENT;
-    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-    size_t size_bytes = start->e_shoff + (size_t)start->e_shnum * start->e_shentsize;
-    int r = fd < 0 ? -errno : file_write_all(fd, start, size_bytes);
-    return r < 0 ? r : TAKE_FD(fd);
-}
 
 static int open_debug_file(const struct perf_modules *modules, const uint8_t *id) {
     AUTO_FREE char *root = modules->symfs ? xasprintf("%s" DEBUG_ROOT, modules->symfs) : NULL;
@@ -53,7 +39,7 @@ static int open_image(const struct perf_modules *modules, int fd, const uint8_t 
 
 static int open_in_place(const struct perf_modules *modules, const char *path) {
     if (streq(path, VDSO_PATH))
-        return open_own_vdso();
+        return vdso_open_own();
     return path[0] == '/' ? perf_open_regular("%s%s", modules->symfs ?: "", path) : -ENOENT;
 }
 

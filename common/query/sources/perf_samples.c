@@ -212,7 +212,7 @@ static void flush_leaves(struct sample_worker *worker) {
     if (worker->hot_leaves)
         count = sum_hot_leaves(worker, count, entries);
     for (size_t i = 0; i < count; i++)
-        sizes_bytes[i] = worker->query->needs & (NEED_INLINE | NEED_LINES)
+        sizes_bytes[i] = worker->query->needs & (NEED_INLINE | NEED_LINES | NEED_ADDRESSES)
                              ? 1
                              : perf_leaf_round(worker->counting->source, worker->counting->modules,
                                                &worker->leaves[i].node);

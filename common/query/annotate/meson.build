@@ -1,0 +1,6 @@
+common_sources += files(
+  'annotation.c',
+  'choice.c',
+  'functions.c',
+  'native.c',
+)
