@@ -1,7 +1,14 @@
 #include "base/digest_index.h"
 
+#include "base/clock.h"
+
 #define FIRST_SIZE 1024
 #define PREFETCHED_SLOTS 3 /* past the last one */
+
+uint64_t digest_seed(void) {
+    int64_t now_ns = monotonic_ns();
+    return digest_add((uintptr_t)&now_ns, (uintptr_t)digest_seed, (uint64_t)now_ns);
+}
 
 /* Slots are in the order of their digests, so this reads and writes memory from start to end. */
 void digest_index_grow(struct digest_index *index) {

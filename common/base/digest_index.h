@@ -3,7 +3,8 @@
  * A TABLE has to fetch an entry to compare it, and a node of a tree has no key before its parent
  * has an id. Here a lookup costs one cache miss, and its place is known as soon as the digest is,
  * so the misses of many lookups can overlap. Ten million digests have one chance in 400,000 that
- * any two are equal. They must start from a seed that the maker of the input cannot know. */
+ * any two are equal. They must start from digest_seed(), which the maker of the input cannot
+ * foresee. */
 #pragma once
 
 #include "base/cleanup.h"
@@ -30,6 +31,8 @@ static inline uint64_t digest_scramble(uint64_t value) {
 static inline uint64_t digest_add(uint64_t digest, uint64_t one, uint64_t other) {
     return digest_scramble(digest ^ digest_scramble(digest_scramble(one) + other));
 }
+
+uint64_t digest_seed(void);
 
 void digest_index_grow(struct digest_index *index);
 void digest_index_free(struct digest_index *index);

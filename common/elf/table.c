@@ -197,14 +197,17 @@ void *image_table_mapping(const struct image *image, size_t *ret_size_bytes) {
 }
 
 const struct cfi_op *table_find_cfi(const struct table_parts *parts, uint64_t address) {
-    size_t low = 0, high = parts->block_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (parts->blocks[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
+    /* As ranges_after(). */
+    const struct row_block *blocks = parts->blocks;
+    size_t low = 0, count = parts->block_count;
+    while (count > 1) {
+        size_t half = count / 2;
+        count -= half;
+        __builtin_prefetch(&blocks[low + count / 2]);
+        __builtin_prefetch(&blocks[low + half + count / 2]);
+        low += blocks[low + half].address <= address ? half : 0;
     }
+    low += count && blocks[low].address <= address;
     if (low == 0)
         return NULL;
 

@@ -1,5 +1,8 @@
 #include "store/model.h"
 
+/* A stack that is new mostly differs from a known one in no more than so many inner frames. */
+#define INNER_FRAMES 4
+
 enum module_kind module_kind_of_path(const char *path) {
     static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
                                             "[anon",  "[heap]",    "[stack"};
@@ -10,7 +13,7 @@ enum module_kind module_kind_of_path(const char *path) {
 }
 
 void stacks_init(struct stacks *stacks) {
-    *stacks = (struct stacks){};
+    *stacks = (struct stacks){.seed = digest_seed()};
     for (uint64_t root = 0; root < STACK_FIRST; root++) {
         struct stack_node node = {root, UNWIND_NO_MODULE, UINT32_MAX};
         table_put(&stacks->nodes, &node, NULL);
@@ -19,42 +22,36 @@ void stacks_init(struct stacks *stacks) {
 
 void stacks_free(struct stacks *stacks) {
     table_free(&stacks->nodes);
-    vec_free(&stacks->recent);
-}
-
-/* Below a new node all are new, so their ids are known and their slots can be fetched together. */
-static inline __attribute__((always_inline)) void
-prefetch_new(const struct stacks *stacks, const struct unwind_frame *frames, size_t count) {
-    const struct hash_index *index = &stacks->nodes.index;
-    for (uint32_t parent = (uint32_t)stacks->nodes.len - 1; count--; parent++) {
-        struct stack_node node =
-            stack_node_make(parent, frames[count].module, frames[count].offset);
-        __builtin_prefetch(&index->slots[hash_bytes(&node, sizeof(node)) & index->mask], 1);
-    }
+    digest_index_free(&stacks->added);
+    vec_free(&stacks->digests);
 }
 
 uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
                     bool truncated) {
     uint32_t id = truncated ? STACK_TRUNCATED : STACK_WHOLE;
-    size_t depth = 0;
-    for (size_t shared = MIN(count, stacks->recent.len); depth < shared; depth++) {
-        const struct unwind_frame *frame = &frames[count - 1 - depth];
-        const struct stack_node *node = &stacks->nodes.items[stacks->recent.items[depth]].key;
-        if (node->offset != frame->offset || node->module != frame->module || node->parent != id)
+    struct digest_index *index = &stacks->added;
+    digest_index_reserve(index, count);
+    vec_reserve(&stacks->digests, count);
+    uint64_t *digests = stacks->digests.items, digest = digest_add(stacks->seed, id, stacks->seed);
+    for (size_t i = count; i-- > 0;) {
+        struct stack_node node = stack_node_make(0, frames[i].module, frames[i].offset);
+        digests[i] = digest = digest_add(digest, node.module, node.offset);
+    }
+    size_t unknown = 0;
+    for (size_t fetched = 0; unknown < count; unknown++) {
+        for (; fetched < MIN(2 * unknown + INNER_FRAMES, count); fetched++)
+            digest_prefetch(index, digests[fetched]);
+        uint32_t found = digest_slot_id(digest_probe(index, digests[unknown]));
+        if (found != DIGEST_ABSENT) {
+            id = found;
             break;
-        id = stacks->recent.items[depth];
+        }
     }
-    vec_reserve(&stacks->recent, count);
-    bool is_new = false;
-    for (; depth < count; depth++) {
-        const struct unwind_frame *frame = &frames[count - 1 - depth];
-        size_t before = stacks->nodes.len;
-        id = stacks_child(stacks, id, frame->module, frame->offset);
-        if (stacks->nodes.len > before && !TAKE(is_new, true))
-            prefetch_new(stacks, frames, count - 1 - depth);
-        stacks->recent.items[depth] = id;
+    while (unknown-- > 0) {
+        id = stacks_append(stacks,
+                           stack_node_make(id, frames[unknown].module, frames[unknown].offset));
+        digest_slot_fill(index, digest_probe(index, digests[unknown]), digests[unknown], id);
     }
-    stacks->recent.len = count;
     return id;
 }
 

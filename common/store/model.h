@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/digest_index.h"
 #include "base/table.h"
 #include "runtime/language.h"
 #include "unwind/unwind.h"
@@ -165,9 +166,10 @@ enum {
 /* Stacks as a tree of their frames, so that each has a small id. */
 struct stacks {
     TABLE(struct { struct stack_node key; }) nodes;
-    /* The last stack added, root first. The next mostly begins as it did, and skips those probes.
-     */
-    VEC(uint32_t) recent;
+    /* For stacks_add(), which finds a stack by a digest of all its frames. */
+    uint64_t seed;
+    struct digest_index added;
+    VEC(uint64_t) digests;
 };
 
 void stacks_init(struct stacks *stacks);
@@ -194,6 +196,6 @@ static inline uint32_t stacks_append(struct stacks *stacks, struct stack_node no
     return (uint32_t)stacks->nodes.len - 1;
 }
 
-/* `frames` has the leaf first. */
+/* `frames` has the leaf first. It shares nodes only with other stacks that were added this way. */
 uint32_t stacks_add(struct stacks *stacks, const struct unwind_frame *frames, size_t count,
                     bool truncated);

@@ -20,7 +20,7 @@ void cfi_cache_init(struct cfi_cache *cache) {
 }
 
 static const struct cached_cfi *insert(struct cfi_cache *cache, const struct cached_cfi *cfi) {
-    struct cached_cfi *ways = cache->sets[spread(cfi->key, cache->set_bits)].ways;
+    struct cached_cfi *ways = cfi_cache_set(cache, cfi->key);
     ways[1] = ways[0];
     ways[0] = *cfi;
     return ways;

@@ -47,13 +47,17 @@ void cfi_cache_free(struct cfi_cache *cache);
 const struct cached_cfi *cfi_cache_add(struct cfi_cache *cache, const struct machine *machine,
                                        struct image *image, uint64_t offset);
 
+static inline struct cached_cfi *cfi_cache_set(const struct cfi_cache *cache, uint64_t key) {
+    return cache->sets[spread(key, cache->set_bits)].ways;
+}
+
 /* `serial` is the image's. The result is valid until the next call. */
 static inline const struct cached_cfi *cfi_cache_get(struct cfi_cache *cache,
                                                      const struct machine *machine,
                                                      struct image *image, uint64_t serial,
                                                      uint64_t offset) {
     uint64_t key = serial + offset;
-    const struct cached_cfi *ways = cache->sets[spread(key, cache->set_bits)].ways;
+    const struct cached_cfi *ways = cfi_cache_set(cache, key);
     const struct cached_cfi *cfi = &ways[ways[0].key != key];
     return likely(cfi->key == key) ? cfi : cfi_cache_add(cache, machine, image, offset);
 }

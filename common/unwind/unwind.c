@@ -315,6 +315,17 @@ enum unwind_end unwind_stack(struct unwinder *unwinder, const struct unwind_inpu
                                      : UNWIND_TRUNCATED;
 }
 
+void unwinder_prefetch(const struct unwinder *unwinder, const struct known_layout *layout,
+                       uint64_t pc) {
+    for (size_t i = 0; unwinder && i < MIN(layout->added, LAYOUT_REGIONS); i++) {
+        const struct known_region *region = &layout->regions[i];
+        if (pc - region->start < region->size_bytes) {
+            __builtin_prefetch(cfi_cache_set(&unwinder->cache, region->serial + pc + region->bias));
+            return;
+        }
+    }
+}
+
 struct unwind_switch unwinder_switch(const struct unwinder *unwinder) {
     return unwinder->last_switch;
 }

@@ -130,6 +130,10 @@ struct unwind_switch {
 
 struct unwind_switch unwinder_switch(const struct unwinder *unwinder);
 
+/* Fetches the CFI of a leaf that is soon to be unwound. `unwinder` may be NULL. */
+void unwinder_prefetch(const struct unwinder *unwinder, const struct known_layout *layout,
+                       uint64_t pc);
+
 /* This machine's architecture, and one by its name in uname(2). */
 enum unwind_arch unwind_arch_native(void);
 enum unwind_arch unwind_arch_from_name(const char *machine);

@@ -110,11 +110,14 @@ bool generated_code_place(struct generated_code *code, const struct generated_sa
                           bool may_wait) {
     struct modules *modules = code->modules;
     struct jit_state *jit = sample->earlier ?: &sample->process->jit;
-    uint32_t module = UNWIND_NO_MODULE;
+    uint32_t module = UNWIND_NO_MODULE, plain = UNWIND_NO_MODULE;
     for (size_t i = 0; i < sample->frame_count; i++) {
         struct unwind_frame *frame = &sample->frames[i];
-        if (frame->module == UNWIND_NO_MODULE || !modules_is_generated(modules, frame->module))
+        if (frame->module == plain || frame->module == UNWIND_NO_MODULE ||
+            !modules_is_generated(modules, frame->module)) {
+            plain = frame->module;
             continue;
+        }
         if (module == UNWIND_NO_MODULE) {
             if (!sample->earlier)
                 generated_code_follow(code, sample->process, sample->sessions);

@@ -8,6 +8,8 @@
 #define MAX_THREAD_NAMES 65536
 #define KERNEL_NAME_BYTES 15
 
+#define SECOND_RUNTIME "perfd reads only one runtime in a process"
+
 static struct live_module *module_of(const struct language_frames *frames, uint32_t id) {
     return &frames->runtimes.modules->all.items[id];
 }
@@ -181,7 +183,7 @@ static bool is_by_frame_pointers(const struct sample_message *message) {
 
 void language_sample_prepare(struct language_frames *frames, const struct language_sample *sample,
                              const struct message *message, struct tracer *tracer) {
-    tracer->places = is_real(sample->runtime) ? frames->places : NULL;
+    tracer->places = is_real(sample->runtime) && sample->runtime->reader ? frames->places : NULL;
     tracer->stops_without_image = language_sample_needs_stack(sample) &&
                                   sample->runtime->state == RUNTIME_READY &&
                                   !is_by_frame_pointers(&message->sample);
@@ -263,21 +265,22 @@ void language_sample_ask(struct language_frames *frames, struct language_sample 
                          enum trace_end end, const char *refusal) {
     const struct runtime *runtime = sample->runtime;
     size_t native_count = tracer->count - tracer->kernel_count;
+    sample->refusal = NULL;
     if (!runtime || (runtime->is_settled && !is_real(runtime)) || !native_count)
+        return;
+    if (!runtime->is_settled)
+        refusal = "perfd was still looking at the runtime";
+    else if (runtime->has_probe && !frames->runtimes.installer.install)
+        refusal = "they are taken by BPF, which perfd is not using; see perfctl doctor";
+    else if (!refusal && !runtime->reader)
+        refusal = runtime->failure;
+    sample->refusal = refusal;
+    if (refusal)
         return;
     sample->frames = xmemdup(tracer->frames, tracer->count * sizeof(*tracer->frames));
     sample->count = tracer->count;
     sample->kernel_count = tracer->kernel_count;
     sample->end = end;
-    if (!runtime->is_settled)
-        refusal = "perfd was still looking at the runtime";
-    else if (runtime->has_probe && !frames->runtimes.installer.install)
-        refusal = "they are taken by BPF, which perfd is not using; see perfctl doctor";
-    if (refusal) {
-        sample->answer = xnew(struct runtime_answer, 1);
-        *sample->answer = (struct runtime_answer){1, true, refusal};
-        return;
-    }
 
     uint8_t *at =
         put_request(sample, &message->sample, native_count, end == TRACE_WHOLE, &sample->answer);
@@ -308,14 +311,14 @@ static void add(struct join *join, struct unwind_frame frame, bool is_own) {
     vec_push(&join->frames->is_own, is_own && frame.module != UNWIND_NO_MODULE);
 }
 
-static void add_missing(struct join *join, enum language language, const char *cause) {
-    struct language_frames *frames = join->frames;
+static struct unwind_frame note_of(struct language_frames *frames, enum language language,
+                                   const char *cause) {
     bool added;
     __auto_type entry =
         table_put(&frames->failures, (&(struct failure_key){cause, language}), &added);
     if (added)
         entry->module = modules_add_function(frames->runtimes.modules, language, "", cause, 0);
-    add(join, (struct unwind_frame){0, entry->module}, true);
+    return (struct unwind_frame){0, entry->module};
 }
 
 static void add_address(struct join *join, uint64_t address, bool is_own) {
@@ -409,10 +412,10 @@ enum trace_end language_sample_join(struct language_frames *frames,
     const struct unwind_frame *second = find_runtime(frames, sample->frames + sample->kernel_count,
                                                      sample->frames + sample->count, language);
     if (failure)
-        add_missing(&join, language, failure);
+        add(&join, note_of(frames, language, failure), true);
     if (second)
-        add_missing(&join, module_of(frames, second->module)->language,
-                    "perfd reads only one runtime in a process");
+        add(&join, note_of(frames, module_of(frames, second->module)->language, SECOND_RUNTIME),
+            true);
 
     for (size_t i = 0; !join.has_language && i < frames->frames.len; i++)
         if (frames->is_own.items[i])
@@ -430,6 +433,24 @@ enum trace_end language_sample_join(struct language_frames *frames,
 void language_frames_mark_own(const struct language_frames *frames, struct tracer *tracer) {
     for (size_t i = 0; i < MIN(tracer->count, frames->is_own.len); i++)
         tracer->frames[i].module |= frames->is_own.items[i] ? MODULE_ID_IS_OWN : 0;
+}
+
+static void add_note(struct language_frames *frames, struct tracer *tracer, enum language language,
+                     const char *cause) {
+    struct unwind_frame note = note_of(frames, language, cause);
+    note.module |= MODULE_ID_IS_OWN;
+    if (tracer->count < ARRAY_LEN(tracer->frames))
+        tracer->frames[tracer->count++] = note;
+}
+
+void language_sample_note_refusal(struct language_frames *frames,
+                                  const struct language_sample *sample, struct tracer *tracer) {
+    enum language language = sample->runtime->language;
+    const struct unwind_frame *second = find_runtime(frames, tracer->frames + tracer->kernel_count,
+                                                     tracer->frames + tracer->count, language);
+    add_note(frames, tracer, language, sample->refusal);
+    if (second)
+        add_note(frames, tracer, module_of(frames, second->module)->language, SECOND_RUNTIME);
 }
 
 const char *language_thread_name(const struct language_frames *frames, int32_t tid,

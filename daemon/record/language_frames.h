@@ -37,6 +37,7 @@ struct language_frames {
 struct language_sample {
     struct runtime *runtime;
     struct runtime_answer *answer; /* NULL until it has been asked for */
+    const char *refusal;           /* static; why it is not asked for */
     bool is_asked_early;
 
     /* Its native frames, from then on. */
@@ -85,8 +86,8 @@ bool language_sample_discover(struct language_frames *frames, struct language_sa
                               struct process *process, const struct message *message,
                               const struct tracer *tracer);
 
-/* Keeps them, and asks for the answer if there is a runtime. With a `refusal`, that is the answer.
- */
+/* Keeps them, and asks for the answer if there is a runtime. With a `refusal`, or one of its own,
+ * it only notes that. */
 void language_sample_ask(struct language_frames *frames, struct language_sample *sample,
                          const struct message *message, const struct tracer *tracer,
                          enum trace_end end, const char *refusal);
@@ -100,6 +101,10 @@ enum trace_end language_sample_join(struct language_frames *frames,
 
 /* Adds MODULE_ID_IS_OWN to the frames of that stack. */
 void language_frames_mark_own(const struct language_frames *frames, struct tracer *tracer);
+
+/* In place of those two, for one that has a refusal: adds a note to its native frames. */
+void language_sample_note_refusal(struct language_frames *frames,
+                                  const struct language_sample *sample, struct tracer *tracer);
 
 /* The runtime's name for a thread, if the kernel has cut that to `comm`; or else `comm`. */
 const char *language_thread_name(const struct language_frames *frames, int32_t tid,

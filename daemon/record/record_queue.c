@@ -114,9 +114,9 @@ static bool is_over(const struct record_queue *queue, size_t quarters) {
            (queue->max_chunks - RESERVED_CHUNKS - 1) * quarters / 4;
 }
 
-/* Returns where the caller is to put the `data_bytes`. */
-static uint8_t *add(struct record_queue *queue, const struct message *message, size_t data_bytes) {
-    size_t size_bytes = (sizeof(*message) + data_bytes + 7) & ~(size_t)7;
+/* Only the size of the result is set. */
+static struct message *reserve(struct record_queue *queue, size_t data_bytes) {
+    size_t size_bytes = (sizeof(struct message) + data_bytes + 7) & ~(size_t)7;
     if (multiple_for(queue->filled_bytes + size_bytes) > queue->filling->multiple) {
         pthread_mutex_lock(&queue->lock);
         publish(queue);
@@ -126,10 +126,18 @@ static uint8_t *add(struct record_queue *queue, const struct message *message, s
         if (queue->chunks > WAKING_CHUNKS || is_over(queue, 1))
             pthread_cond_signal(&queue->sent);
     }
-    struct message *copy = (struct message *)(queue->filling->messages + queue->filled_bytes);
-    *copy = *message;
-    copy->size_bytes = (uint32_t)size_bytes;
+    struct message *message = (struct message *)(queue->filling->messages + queue->filled_bytes);
+    message->size_bytes = (uint32_t)size_bytes;
     queue->filled_bytes += size_bytes;
+    return message;
+}
+
+/* Returns where the caller is to put the `data_bytes`. */
+static uint8_t *add(struct record_queue *queue, const struct message *message, size_t data_bytes) {
+    struct message *copy = reserve(queue, data_bytes);
+    uint32_t size_bytes = copy->size_bytes;
+    *copy = *message;
+    copy->size_bytes = size_bytes;
     return (uint8_t *)(copy + 1);
 }
 
@@ -174,36 +182,38 @@ static void report_shedding(struct record_queue *queue) {
 
 void record_queue_sample(struct record_queue *queue, session_mask sessions,
                          const struct sample_message *sample) {
-    struct message message = {.type = MESSAGE_SAMPLE,
-                              .sessions = sessions,
-                              .time_ns = sample->sample.origin.time_ns,
-                              .sample = *sample};
-    struct sample *copy = &message.sample.sample;
+    const struct sample *raw = &sample->sample;
+    int64_t time_ns = raw->origin.time_ns;
     bool is_wait = sample->value.type == VALUE_WAIT;
     if (unlikely(is_over(queue, is_wait ? 1 : 3))) {
-        shed(queue, is_wait ? 0 : sessions, LOSS_SAMPLES, 1, message.time_ns);
-        shed_time(queue, is_wait ? 0 : sessions, message.time_ns, message.time_ns + NS_PER_USEC);
+        shed(queue, is_wait ? 0 : sessions, LOSS_SAMPLES, 1, time_ns);
+        shed_time(queue, is_wait ? 0 : sessions, time_ns, time_ns + NS_PER_USEC);
         shared_stack_abandon(sample->stack);
         return;
     }
-    copy->stack_bytes = stack_bounds_trim(&queue->bounds, copy, sample->register_mask);
-    if (unlikely(is_over(queue, 2)) && copy->stack_bytes > SHED_STACK_BYTES) {
-        shed(queue, sessions, LOSS_STACKS, 1, message.time_ns);
-        copy->stack_bytes = SHED_STACK_BYTES;
+    size_t stack_bytes = stack_bounds_trim(&queue->bounds, raw, sample->register_mask);
+    if (unlikely(is_over(queue, 2)) && stack_bytes > SHED_STACK_BYTES) {
+        shed(queue, sessions, LOSS_STACKS, 1, time_ns);
+        stack_bytes = SHED_STACK_BYTES;
     }
     if (sample->process && !sample->process->is_sent) /* the consumer reads its neighbours */
         sample->process->is_sent = true;
     const char *comm = sample->comm ?: "", *cgroup = sample->cgroup ?: "";
     const char *title = sample->title ?: "";
     size_t comm_bytes = strlen(comm) + 1, cgroup_bytes = strlen(cgroup) + 1;
-    size_t title_bytes = strlen(title) + 1;
-    uint8_t *at = add(queue, &message,
-                      8 * copy->chain_length + register_bytes(sample) + comm_bytes + cgroup_bytes +
-                          title_bytes + sample->probed_bytes + copy->stack_bytes);
-    at = put(at, copy->chain, 8 * copy->chain_length);
-    at = put(at, copy->registers, register_bytes(sample));
+    size_t title_bytes = strlen(title) + 1, chain_bytes = 8 * raw->chain_length;
+    size_t saved_bytes = register_bytes(sample);
+    struct message *message = reserve(queue, chain_bytes + saved_bytes + comm_bytes + cgroup_bytes +
+                                                 title_bytes + sample->probed_bytes + stack_bytes);
+    message->type = MESSAGE_SAMPLE;
+    message->sessions = sessions;
+    message->time_ns = time_ns;
+    message->sample = *sample;
+    message->sample.sample.stack_bytes = stack_bytes;
+    uint8_t *at = put((uint8_t *)(message + 1), raw->chain, chain_bytes);
+    at = put(at, raw->registers, saved_bytes);
     at = put(put(put(at, comm, comm_bytes), cgroup, cgroup_bytes), title, title_bytes);
-    put(put(at, sample->probed, sample->probed_bytes), copy->stack, copy->stack_bytes);
+    put(put(at, sample->probed, sample->probed_bytes), raw->stack, stack_bytes);
 }
 
 static void wait_for_room(struct record_queue *queue) {

@@ -252,9 +252,12 @@ void sample_processor_prefetch(const struct sample_processor *processor, const s
     const struct process *process = next->type == MESSAGE_SAMPLE ? next->sample.process : NULL;
     for (size_t i = 0; process && i < MIN(process->layout.added, LAYOUT_REGIONS); i++)
         __builtin_prefetch(processor->modules.all.items + process->layout.regions[i].module);
-    if (process)
+    if (process) {
         __builtin_prefetch(
             stack_bounds_root(processor->stacks.bounds, next->sample.sample.origin.tid));
+        unwinder_prefetch(processor->stacks.tracer.unwinder, &process->layout,
+                          next->sample.sample.ip);
+    }
     mask_foreach(slot, process ? next->sessions & processor->live : 0)
         recording_prefetch_task(processor->recordings[slot], next->sample.sample.origin.tid);
     for (size_t at = sizeof(*next); at < MIN(next->size_bytes, PREFETCH_BYTES);

@@ -25,6 +25,7 @@ static struct slice_table *keep_table(struct slice_modules *slice, struct image_
         return table;
     table->request = image_request_ref(request);
     if (shared_file_size(file) > slice->room_bytes) {
+        slice->has_excerpts = true;
         table->excerpt_key = xasprintf("%s.%" PRIu64, image_request_key(request), slice->sequence);
     } else {
         slice->room_bytes -= shared_file_size(file);
@@ -74,13 +75,21 @@ uint32_t slice_modules_stack(struct slice_modules *slice, const struct modules *
     static const struct module hidden = {MODULE_KERNEL, KERNEL_PATH, "",
                                          "only administrators see into the kernel"};
     size_t first = slice->hides_kernel ? stack->kernel_count : 0;
-    slice->frames.len = 0;
+    vec_reserve(&slice->frames, stack->frame_count + 1);
+    struct unwind_frame *frames = slice->frames.items;
+    size_t count = 0;
     if (first)
-        vec_push(&slice->frames, {0, slice_writer_module(slice->writer, &hidden)});
-    for (size_t i = first; i < stack->frame_count; i++)
-        vec_push(&slice->frames, translate(slice, modules, stack->frames[i]));
-    return slice_writer_stack(slice->writer, slice->frames.items, slice->frames.len,
-                              stack->truncated);
+        frames[count++] = (struct unwind_frame){0, slice_writer_module(slice->writer, &hidden)};
+    /* Most frames are in the module of the one before. */
+    uint32_t last = UNWIND_NO_MODULE, id = UNWIND_NO_MODULE;
+    for (size_t i = first; i < stack->frame_count; i++) {
+        struct unwind_frame frame = stack->frames[i];
+        if (frame.module != last || slice->has_excerpts)
+            id = translate(slice, modules, frame).module;
+        last = frame.module;
+        frames[count++] = (struct unwind_frame){frame.offset, id};
+    }
+    return slice_writer_stack(slice->writer, frames, count, stack->truncated);
 }
 
 void slice_modules_flush(struct slice_modules *slice) {

@@ -27,6 +27,7 @@ struct slice_modules {
         TABLE(struct { uint64_t key; }) offsets;
         size_t stored_offsets;
     }) tables;
+    bool has_excerpts;
     VEC(struct unwind_frame) frames;
 };
 

@@ -172,6 +172,8 @@ static bool store(struct sample_processor *processor, struct pending_sample *hel
         return false;
     if (held->language.answer)
         language_frames_mark_own(&processor->languages, tracer);
+    else if (held->language.refusal)
+        language_sample_note_refusal(&processor->languages, &held->language, tracer);
 
     struct sample_message named = message->sample;
     named.comm = language_thread_name(&processor->languages, named.sample.origin.tid, named.comm);

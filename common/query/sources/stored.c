@@ -7,7 +7,6 @@
 #include <sys/utsname.h>
 
 #include "base/buffer.h"
-#include "base/clock.h"
 #include "base/human.h"
 #include "base/json.h"
 #include "query/context.h"
@@ -569,7 +568,7 @@ int stored_open(struct tree *tree, const struct stored_options *options, struct 
     struct stored *stored = xnew(struct stored, 1);
     AUTO(source_freep) struct source *source = &stored->source;
     stored->source.ops = &ops;
-    stored->modules.seed = hash_mix((uintptr_t)stored, (uint64_t)monotonic_ns());
+    stored->modules.seed = digest_seed();
     stored->source.session = keep(stored, options->session);
     stored->source.warning = keep(stored, options->warning);
     stored->source.tree = stored->tree = tree;

@@ -59,8 +59,8 @@ static bool look(struct cpu_event *cpu_event, int64_t horizon_ns) {
     /* A record that we cannot read keeps the time of the one before, and is counted in its turn. */
     struct sideband_record sideband;
     if (header.type == PERF_RECORD_SAMPLE) {
-        if (layout->sample_type & PERF_SAMPLE_STACK_USER)
-            ring_prefetch_at(ring, ring->tail + header.size); /* these lie pages apart */
+        if (header.size > RING_PREFETCH_BYTES)
+            ring_prefetch_at(ring, ring->tail + header.size);
         const void *start = records_peek(cpu_event, MIN(header.size, SAMPLE_HEAD_BYTES));
         cpu_event->has_origin = sample_parse_origin(layout, start, &cpu_event->origin);
         if (cpu_event->has_origin) {

@@ -38,10 +38,14 @@ static inline uint64_t ring_last_word(const struct ring *ring, size_t size_bytes
     return load_u64(ring->data + ((ring->tail + size_bytes - 8) & (ring->size_bytes - 1)), 0);
 }
 
-/* Fetches the end of one record, and the next as far as its registers and innermost frames. */
-static inline void ring_prefetch_at(const struct ring *ring, uint64_t start) {
-    for (uint64_t at = start - 8; at < MIN(start + 12 * CACHE_LINE_BYTES, ring->head);
-         at += CACHE_LINE_BYTES)
+#define RING_PREFETCH_BYTES (12 * CACHE_LINE_BYTES)
+
+/* Fetches the end of one record, where a program puts the call chains and the title, and the next
+ * as far as its registers and innermost frames. */
+static inline __attribute__((always_inline)) void ring_prefetch_at(const struct ring *ring,
+                                                                   uint64_t start) {
+    for (uint64_t at = MAX(start, ring->tail + 4 * CACHE_LINE_BYTES) - 4 * CACHE_LINE_BYTES;
+         at < MIN(start + RING_PREFETCH_BYTES, ring->head); at += CACHE_LINE_BYTES)
         __builtin_prefetch(ring->data + (at & (ring->size_bytes - 1)));
 }
 
