@@ -10,25 +10,34 @@ perfctl-mark - give a name to a moment of a recording
 
 # DESCRIPTION
 
-A mark's name stands for its time wherever a _TIME_ is taken: "--since deploy",
-"--at deploy --for 30s". Whoever can see a session can mark it. Marks outlast
-restarts, expire with the data around them, and go into a snapshot file if they
-are in its window or at its very end. perf.data has none.
+A mark is a name for a point in time, such as a deployment. Any option that takes a
+_TIME_ also takes the name of a mark:
 
-A name is at most 128 bytes of UTF-8, without control characters or a ~. The
-case of the letters A to Z and spaces at either end do not matter. *mark* refuses a
-name that reads as a time, such as now, or starts as @1 or 03:12 do. If a
-script gives the first kind over the socket, the time wins.
+```
+perfctl mark deploy web
+perfctl report web --since deploy
+```
 
-A name may be given again. It then means the latest of its marks, _NAME_~1 the
-one before, and so on. A session keeps at most 10,000 marks.
+Without *--at*, the mark is placed at the present moment. A mark must lie within the
+recording, or the exit status is 4, so a stopped session needs *--at*.
 
-*perfd* adds the mark deploy:_SERVICE_ by itself when a container, a unit or a
-program starts another build than it ran under that path before, and that runs
-for 3 seconds. It adds none while the session has 5,000 marks.
+Administrators and a session's owner can add marks. Marks survive restarts, and expire
+with the data around them. A snapshot file includes the marks in its window or at its
+very end. perf.data has no marks. A session keeps at most 10,000.
 
-A mark must lie in the recording, so a session that has stopped needs *--at*.
-Otherwise the exit status is 4.
+# NAMES
+
+A name is at most 128 bytes of UTF-8, without control characters or a ~. The case of the
+letters A to Z, and spaces at either end, do not matter. *mark* refuses a name that
+could be read as a time, such as "now", or that starts like @1 or 03:12. If a script
+creates a mark called "now" over the socket, queries still read that word as a time.
+
+You can reuse a name. _NAME_ then means the latest mark of that name, _NAME_~1 the one
+before, and so on.
+
+*perfd* adds the mark deploy:_SERVICE_ automatically when a container, a unit or a
+program executes a different build from the same path, and that build runs for 3
+seconds. It adds no such marks while the session has 5,000 marks.
 
 # SEE ALSO
 

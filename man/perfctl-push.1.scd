@@ -10,55 +10,72 @@ perfctl-push - send profiles to an OpenTelemetry Collector or to Pyroscope
 
 # DESCRIPTION
 
-*push* sends what it has not sent yet, of the sessions named or of all that you
-can see; the standing session *host*, of the whole machine, is sent only if it is named.
-It waits and tries again while the server is busy or away, four times
-or with *--follow* for ever. perfd-push.service runs it with PUSH_URL and
-PUSH_OPTIONS from /etc/perfd/push.env, where PUSH_URL_OPTION=--otlp chooses OTLP.
-Its user, perfd-push, is in the *read-group* of *perfd.conf*(5).
+*push* sends profiles to a central server, so that you can view many machines in one
+place. It remembers how far it got, and sends only new data.
 
-A profile that is too large is sent in parts. One that the server will never
-take is left out, with a warning that gives its time, its number of samples and
-the server's reason.
+```
+perfctl push host --otlp https://otel.example.org --follow
+```
+
+Without a _SESSION_, it sends every session that you can see except *host*, which is
+sent only if you name it.
+
+If the server is busy or unreachable, *push* waits and tries again: four times, or
+indefinitely with *--follow*. A profile that is too large is sent in parts. A profile
+that the server rejects permanently is skipped, with a warning that gives its time, its
+number of samples and the server's reason.
+
+perfd-push.service runs *push* with PUSH_URL and PUSH_OPTIONS from /etc/perfd/push.env.
+Set PUSH_URL_OPTION=--otlp there to use OTLP. The service's user, perfd-push, is in the
+*read-group* of *perfd.conf*(5).
+
+# OPTIONS
 
 *--otlp* _URL_
-	A receiver of OTLP over HTTP, to which /v1development/profiles is added. It
-	also gets the wall time and the memory of the sessions that record them. This
-	follows opentelemetry-proto 1.11, whose profiles are alpha, so it may change
-	in any release.
+	Send to a receiver of OTLP over HTTP, at _URL_/v1development/profiles. This includes
+	wall time and memory for the sessions that record them. It follows
+	opentelemetry-proto 1.11, whose profiles are alpha, so it may change in any release.
 
 *--url* _URL_
-	A Pyroscope server, to which /ingest is added.
+	Send to a Pyroscope server, at _URL_/ingest.
 
 *--follow*
-	Keep sending as time passes, until SIGTERM or SIGINT.
+	Keep sending new data until SIGTERM or SIGINT.
 
-*--interval* _DURATION_; *--max-age* _DURATION_
-	The length of one profile, from 1s to 10m (10s); and the age beyond which
-	data is skipped, with a warning (55m).
+*--interval* _DURATION_
+	The length of one profile, from 1s to 10m. The default is 10s.
 
-*--name* _NAME_; *--label* _KEY_=_VALUE_; *--thread-names*
-	The service's name (the session's); up to 16 labels beside, or in place of,
-	host, session and unit; and a label comm on each sample. With *--otlp*, the
-	name is by default that of each container or systemd service, and the labels
-	are up to 32 attributes of the resources.
+*--max-age* _DURATION_
+	Skip data older than this, with a warning. The default is 55m.
+
+*--name* _NAME_
+	The service's name. The default is the session's name, or with *--otlp* the name of
+	each container or systemd service.
+
+*--label* _KEY_=_VALUE_
+	Add a label, or replace one of the default labels host, session and unit. You can
+	give up to 16. With *--otlp*, labels are resource attributes, and you can give up to 32.
+
+*--thread-names*
+	Add the label comm to each sample.
 
 *--lines*
-	Add lines and inlined calls. Debug files are read for each request.
+	Add lines and inlined calls. Debug files are read again for each request.
 
-*--basic-auth-file* _FILE_; *--bearer-token-file* _FILE_; *--tenant* _ID_
-	A file with USER:PASSWORD, or with a token, read for each request; and the
-	X-Scope-OrgID header.
+*--basic-auth-file* _FILE_; *--bearer-token-file* _FILE_; *--header-file* _FILE_
+	Authenticate with the contents of _FILE_, which is read again for each request. It
+	holds USER:PASSWORD, a token, or one header as NAME: VALUE, respectively.
 
-*--header-file* _FILE_
-	A file with one header, as NAME: VALUE, read for each request.
+*--tenant* _ID_
+	Send _ID_ as the X-Scope-OrgID header.
 
 *--ca-file* _FILE_
-	Trust these certificates, and not the system's.
+	Trust these certificates in place of the system's.
 
 *--state-dir* _DIR_
-	Where it remembers how far it got. The default is *STATE_DIRECTORY*, or
-	perfd in *XDG_STATE_HOME* or ~/.local/state.
+	Remember in _DIR_ how far each session has been sent. The default is
+	*STATE_DIRECTORY*, or else the directory perfd in *XDG_STATE_HOME* or
+	~/.local/state.
 
 # SEE ALSO
 

@@ -10,16 +10,27 @@ perfctl-watch - print events as they happen
 
 # DESCRIPTION
 
-*watch* prints a line for each event of one session, or of all that you can see,
-now and later. Unless the standing session *host* is named, only its triggers are
-heard. With *--json* it is a reply of Watch; see *perfd-varlink*(7). If the
-output is read too slowly, a line says how many events were missed at that point.
-When the daemon stops, the exit status is 3.
+*watch* prints a line whenever a session changes state, a recorded process starts or
+exits, data is lost, or a trigger fires. Use it to follow a session, or to drive a
+script.
+
+```
+perfctl watch --topic trigger --json
+```
+
+Without a _SESSION_, it covers all present and future sessions that you can see. For the
+session *host* it reports only triggers, unless you name that session.
+
+With *--json*, each line is a reply of the Watch method; see *perfd-varlink*(7). If the
+output is read too slowly, a line says how many events were missed at that point. When
+the daemon stops, the exit status is 3.
+
+# OPTIONS
 
 *--topic* _TOPIC_[,_TOPIC_]...
-	Only these: *session* (recording, stopped, failed or removed), *process*
-	(start, exec and exit), *loss* (of samples, records or stacks) and *trigger*
-	(a firing, and later its snapshot).
+	Print only these topics: *session* (recording, stopped, failed or removed),
+	*process* (start, exec and exit), *loss* (of samples, records or stacks) and
+	*trigger* (a firing, and later its snapshot).
 
 *-n*, *--limit* _N_
 	Exit after _N_ events.

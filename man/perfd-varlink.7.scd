@@ -6,9 +6,13 @@ perfd-varlink - the protocol of perfd's socket
 
 # DESCRIPTION
 
-*perfd*(8) speaks Varlink, which is JSON over a Unix stream socket, by default at
-_/run/perfd/perfd.sock_ with mode 0660. The interface is *io.perfd*. Its
-definition lists every method, parameter and error, and comes from the daemon:
+This page is for programmers who call *perfd*(8) directly, and not through *perfctl*(1).
+The daemon speaks Varlink, which is JSON over a Unix stream socket. The socket is
+_/run/perfd/perfd.sock_ by default, with mode 0660. The examples expect its path in
+*PERFD_SOCKET*.
+
+The interface is *io.perfd*. Its definition documents every method, parameter and error.
+To get it from the daemon, run:
 
 ```
 echo '{"method":"org.varlink.service.GetInterfaceDescription",
@@ -16,78 +20,90 @@ echo '{"method":"org.varlink.service.GetInterfaceDescription",
     socat -t 5 - UNIX:$PERFD_SOCKET | jq -r .parameters.description
 ```
 
-*org.varlink.service.GetInfo* gives the daemon's version. Instants are
-microseconds since the epoch, and time spent is nanoseconds.
+*org.varlink.service.GetInfo* gives the daemon's version. In all messages, points in
+time are
+microseconds since the epoch, and durations are nanoseconds.
 
 # MESSAGES
 
 A message is one JSON object in UTF-8, on any number of lines. It ends at a NUL
 byte, at a newline after its closing brace, or when the client closes its sending
-side. Replies end in a newline until the connection has sent a NUL, and in a NUL
-from then on; if the latest reply had already gone out with a newline, a NUL is
-sent after it.
+side.
+
+Replies end in a newline until the client has sent a NUL, and in a NUL from then on. If
+the previous reply has already been sent with a newline at that point, a NUL is sent
+after it.
 
 A call has these members:
 
 *method*
-	Such as *io.perfd.List*. A name without a dot belongs to *io.perfd*.
+	The method's name, such as *io.perfd.List*. A name without a dot belongs to
+	*io.perfd*.
 
 *parameters*
-	An object; it may be absent or null, as may any optional parameter. The value
-	of an enum may be in any letter case, and an integer may be written as 5e9.
+	An object with the method's parameters. It may be absent or null, and so may any
+	optional parameter. An enum's value may be in any letter case, and an integer may be
+	written as 5e9.
 
 *more*
-	If true, replies marked *"continues":true* may come ahead of the last. They
-	hold *progress*, or the next part of an export: *data* for text and
-	*data_base64* for anything else. Without it an export comes whole.
+	If true, the final reply may be preceded by replies marked *"continues":true*. Each
+	holds either *progress* or the next part of an export, which is in *data* for text
+	and in *data_base64* for binary formats. Without *more*, an export comes in one
+	reply.
 
 *oneway*
 	If true, no reply is sent.
 
-An object under a name with a dot is a vendor's extension, and is ignored.
+A member whose name contains a dot and whose value is an object is a vendor's extension,
+and is ignored.
 
-Calls on one connection are answered one at a time, in order, and may be sent
-without waiting. A client that has closed only its sending side still gets its
-replies. Closing the whole connection cancels its queries, except oneway ones.
-An administrator's calls go before those of ordinary users, who take turns.
+Calls on one connection are answered one at a time and in order. A client may send
+several without waiting, and still gets its replies after closing its sending side.
+Closing the whole connection cancels its queries, except oneway ones. Administrators'
+calls go first, and ordinary users take turns.
 
 # EMPTY ANSWERS
 
-A query that finds no sample still succeeds. Unless the session's tasks were just
-idle, *quality.unmatched* says why: *what* is *filter*, *target* or *window*. For a
-filter, *parameter* names it and *candidates* lists values that would match.
+A query that finds no sample still succeeds. Unless the session's tasks were simply
+idle, *quality.unmatched* gives the reason. Its member *what* is *filter*, *target* or
+*window*. For a filter, *parameter* names the filter, and *candidates* lists values that
+would match.
 
 # WATCHING
 
-*Watch* needs *more*, and has no last reply, so give it a connection of its own.
-Each reply is one event, with a *kind* and a *time_usec*. The first is *watching*.
-Whatever happens after it is either sent, or counted in a *missed* that stands where
-it would have. A slow watcher holds up nothing and is never cut off; the last
-quarter of its queue is kept for session changes, firings and snapshots.
+The method *Watch* needs *more* and never sends a final reply, so give it its own
+connection. Each reply is one event, with a *kind* and a *time_usec*. The first has the
+kind *watching*. Every later event is either sent, or counted in a *missed* event that
+takes its place in the stream.
+
+A slow watcher does not delay the daemon, and is never disconnected. The last quarter of
+its queue is reserved for session changes, firings and snapshots.
 
 # ERRORS
 
-A failure is a reply with *error*, and with a *message* for people among its
-*parameters*. The connection stays usable, also after malformed JSON.
+A failed call gets a reply with an *error* member, and with a human-readable *message*
+among its *parameters*. The connection stays usable, even after malformed JSON.
 
 *org.varlink.service.InterfaceNotFound*, *org.varlink.service.MethodNotFound*
-	The message lists those that exist.
+	The message lists the interfaces or methods that exist.
 
 *org.varlink.service.InvalidParameter*
-	The one named by *parameter* is unknown, missing, of the wrong type or out of
+	The parameter named in *parameter* is unknown, missing, of the wrong type or out of
 	range.
 
 *io.perfd.InvalidRequest*
-	The message is not JSON, is not a call, or makes no sense as a whole.
+	The message is not JSON, is not a call, or has parameters that contradict each
+	other.
 
 *io.perfd.NoSuchSession*, *io.perfd.SessionExists*, *io.perfd.NoSuchProcess*
-	A name or a process id does not fit the state of the machine.
+	The session does not exist, the session's name is taken, or the process does not
+	exist.
 
 *io.perfd.NotFound*
 	There is no such trigger or kept snapshot.
 
 *io.perfd.NoData*
-	Nothing was recorded in the window. The message gives the span that was.
+	Nothing was recorded in the window. The message gives the span that was recorded.
 
 *io.perfd.LimitExceeded*
 	The message states the limit.
@@ -108,15 +124,16 @@ A failure is a reply with *error*, and with a *message* for people among its
 |  A watcher's queue
 :  512 KiB, or some 2,500 events
 
-*perfd.conf*(5) has each user's limits on connections, queries and watchers. A
-connection over the limit gets *io.perfd.LimitExceeded*, ended by a newline and a
-NUL, and is closed. One whose unread calls outgrow the user's memory for them is
-closed after the same error.
+*perfd.conf*(5) lists each user's limits on connections, queries and watchers. A
+connection over the limit gets *io.perfd.LimitExceeded*, followed by a newline and a
+NUL, and is closed. The same happens to a connection whose pending calls exceed the
+user's memory limit.
 
-An export goes no faster than its client reads, and a query counts as running until
-its reply has been read. If the client reads nothing for a second, the query stops
-counting; up to 4 of a user's may do so. After a minute more the connection is
-closed. A connection with no reply waiting may stay idle for any time.
+An export is produced only as fast as the client reads it, and a query counts as running
+until its reply has been read. If the client reads nothing for a second, the query stops
+counting as running; this applies to at most 4 queries of each user. After another
+minute, the connection is closed. A connection with no pending reply may stay idle
+indefinitely.
 
 # EXAMPLES
 
