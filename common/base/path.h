@@ -1,5 +1,5 @@
 /* Paths that someone else controls. openat2() would walk them, but it cannot walk on another user's
- * behalf, and systemd's RestrictSUIDSGID= forbids it. */
+ * behalf, and Linux has it only since 5.6. */
 #pragma once
 
 #include <sys/stat.h>

@@ -2,8 +2,14 @@
 
 /* Keeps out libiberty's general header, whose xmemdup() is not ours. */
 #define LIBIBERTY_H
+/* Fedora and RHEL keep it beside the C library's headers. */
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
+#else
+#include <ansidecl.h>
+#include <demangle.h>
+#endif
 #include <setjmp.h>
 
 #include "base/pool.h"

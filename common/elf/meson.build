@@ -25,5 +25,5 @@ common_deps += [
   dependency('libelf'),
   dependency('libdw'),
   dependency('liblzma'),
-  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('iberty'),
 ]

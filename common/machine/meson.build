@@ -9,5 +9,8 @@ common_sources += files(
   'x86.c',
 )
 common_deps += cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
+if not cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeFull')
+  error('Zydis must be version 4 or later; see docs/building.md')
+endif
 # It is loaded when it is needed, and so is not linked.
 cc.has_header('capstone/capstone.h', required: true)

@@ -1,5 +1,5 @@
 """Reads OTLP's profiles, holds them to the rules that receivers leave unchecked, and has a
-stand-in for a receiver. `./dev interop` checks that the real Collector decodes them as this does."""
+stand-in for a receiver. `./dev interop` checks that the Collector decodes them as this does."""
 
 import gzip
 import json

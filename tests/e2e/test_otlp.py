@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import otlp
-from harness import BUILD, WORKLOADS, Workload, run
+from harness import BUILD, WORKLOADS, Daemon, Workload, now_usec, run
 from otlp import PROTOBUF, Receiver
 
 ONE_WINDOW = "--interval", "10m", "--max-age", "1h"
@@ -124,6 +124,22 @@ def test_a_web_page_does_not_pass_for_a_receiver(daemon, directory, receiver):
     receiver.taken.clear()
     push(daemon, directory, receiver.url)
     assert totals(receiver.profiles()) == expected_totals(daemon)
+
+
+@pytest.mark.source("bpf")
+def test_a_push_has_all_memory_that_is_held_and_not_only_the_newest(directory, launch, receiver):
+    with Daemon(directory) as own:
+        leaker = launch("leaker")
+        session = own.attach(leaker, "--memory")
+        for _ in range(2):
+            leaker.ask("leak", 8)
+            receiver.taken.clear()
+            before_usec = now_usec()
+            push(own, directory, receiver.url)
+        rows = own.rows(session, "--memory", "--sort", "sym")
+    held = [profile for profile in receiver.profiles() if profile.type == "resident/bytes"][-1]
+    assert held.time_ns >= before_usec * 1000 and held.duration_ns == 0
+    assert held.by(lambda sample: sample.stack[0])[rows[0]["sym"]] == rows[0]["self"] > 12 << 20
 
 
 def test_wrong_options_are_refused(daemon, directory, receiver):

@@ -67,6 +67,35 @@ def test_the_service_is_exposed_no_more_than_3_5(prefix):
     run("systemd-analyze", "security", "--offline=yes", "--threshold=35", unit)
 
 
+def system_calls(names):
+    """With the members of systemd's groups in place of the groups."""
+    calls = {name for name in names if name[0] != "@"}
+    if groups := set(names) - calls:
+        listing = run("systemd-analyze", "syscall-filter", *groups).stdout
+        calls |= system_calls(re.findall(r"^ +(@?[\w-]+)$", listing, re.MULTILINE))
+    return calls
+
+
+@needs_systemd
+def test_the_unit_allows_each_system_call_that_the_daemon_makes(prefix):
+    """Those that it makes by number, or by the C library's function of the same name."""
+    lines = (prefix / "lib/systemd/system/perfd.service").read_text().splitlines()
+    settings = dict(line.split("=", 1) for line in lines if re.match(r"\w+=", line))
+    sources = *ROOT.glob("common/**/*.c"), *ROOT.glob("daemon/**/*.c")
+    made = set(re.findall(r"\b(?:SYS|__NR)_([a-z]\w+)", "".join(map(Path.read_text, sources))))
+    imported = re.findall(r" U (\w+)", run("nm", "--dynamic", BUILD / "perfd").stdout)
+    made |= set(imported) & system_calls(["@known"]) - {"getpagesize", "syscall"}
+    assert {"perf_event_open", "socket"} < made
+    assert made <= system_calls(settings["SystemCallFilter"].split())
+    assert "openat2" not in made or "RestrictSUIDSGID" not in settings
+
+
+def test_the_page_on_building_has_the_packages_that_dev_asks_for():
+    page = " ".join((ROOT / "docs/building.md").read_text().replace("\\\n", "").split())
+    for system in "debian", "ubuntu", "fedora":
+        assert run(ROOT / "dev", "packages", system).stdout.strip() + " ```" in page
+
+
 def test_the_daemon_tells_its_service_manager_when_it_is_ready(directory):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(directory / "notify"))

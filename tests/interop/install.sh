@@ -8,8 +8,8 @@ export PATH=$PWD/tools/bin:$PATH
 
 # Debian 12's Go knows no profile-guided optimization, and its Node.js is too old for the importers.
 [[ -d tools/conda-meta ]] ||
-    micromamba create --yes --quiet --prefix "$PWD/tools" --channel conda-forge \
-        go-nocgo=1.26 nodejs=24
+    micromamba create --yes --prefix "$PWD/tools" --channel conda-forge \
+        go-nocgo=1.26 nodejs=24 >/dev/null
 
 [[ -x node_modules/.bin/profiler-cli ]] ||
     npm install --prefix . --no-save --no-audit --no-fund --ignore-scripts \

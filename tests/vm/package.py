@@ -21,10 +21,20 @@ def clone(directory: Path) -> Path:
     return source
 
 
-def build(directory: Path) -> Path:
-    """Leaves only packages in `directory`, so that nothing can depend on the source."""
+def check_out(directory: Path, commit: str) -> Path:
+    source = directory / "perfd"
+    source.mkdir(parents=True)
+    git = "git", "-c", f"safe.directory={ROOT}"
+    run(*git, "archive", f"--output={source}/source.tar", commit, cwd=ROOT)
+    run("tar", "-xf", "source.tar", cwd=source)
+    return source
+
+
+def build(directory: Path, commit: str | None = None) -> Path:
+    """Of the working tree, or of an earlier commit. Leaves only packages in `directory`, so that
+    nothing can depend on the source."""
     shutil.rmtree(directory, ignore_errors=True)
-    source = clone(directory)
+    source = check_out(directory, commit) if commit else clone(directory)
     jobs = len(os.sched_getaffinity(0))
     options = (
         f"DEB_BUILD_OPTIONS=noautodbgsym parallel={jobs}",
@@ -34,7 +44,7 @@ def build(directory: Path) -> Path:
     )
     run("env", *options, "dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source)
     shutil.rmtree(source)
-    shutil.rmtree(directory / "origin.git")
+    shutil.rmtree(directory / "origin.git", ignore_errors=True)
     (package,) = directory.glob("perfd_*.deb")
     return package
 

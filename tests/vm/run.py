@@ -18,14 +18,14 @@ from xml.etree import ElementTree
 
 import engine
 import package
-from system import ROOT_DEVICE, Failure, make_disk, obtain, run
+from system import ROOT_DEVICE, Failure, host_release, make_disk, obtain, run
 
 TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
 # The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
-BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3, "engine": 1}
-# The last takes minutes and downloads packages, so it runs only if --boot names it.
-USUAL_BOOTS = list(BOOTS)[:-1]
+BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3, "engine": 1, "upgraded": 1}
+# The others take minutes, so they run only if --boot or --upgrade-from asks for them.
+USUAL_BOOTS = list(BOOTS)[:3]
 # With a host thread for each CPU, the kernel has hung on enabling a tracepoint.
 ACCELERATOR = "-accel", "tcg,thread=single"
 # While the CPU is not idle, its clock advances 2 ** 2 ns with each instruction. A busy host then
@@ -81,6 +81,14 @@ def fill_payload(payload: Path, build: Path, deb: Path, pytest_arguments: list[s
     (payload / "arguments").write_text("".join(f"{word}\n" for word in pytest_arguments))
 
 
+def add_earlier_release(payload: Path, cache: Path, commit: str) -> None:
+    """Its package is built once. It comes with inih, which only release 0.1.0 needed."""
+    directory = cache / f"package-{commit}"
+    deb = next(directory.glob("perfd_*.deb"), None) or package.build(directory, commit)
+    copy(deb, payload / "earlier/perfd.deb")
+    run("apt-get", "download", "libinih1", cwd=payload / "earlier")
+
+
 def boot(name: str, kernel: Path, disks: list[Path]) -> None:
     """Returns when the machine powers off, reboots or panics."""
     print(f"boot: {name}", flush=True)
@@ -122,19 +130,24 @@ def run_tests(options: argparse.Namespace, rest: list[str], results: ElementTree
     cache = options.cache_dir.resolve()
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch, ThreadPoolExecutor() as aside:
-        packaging = aside.submit(package.build, cache / "package")
-        system = obtain(cache)
-        lintian = aside.submit(package.lint, packaging.result())
+        packaging = aside.submit(lambda: options.package or package.build(cache / "package"))
+        system = obtain(cache, options.release)
+        # This host's lintian knows only its own release's rules.
+        lint = package.lint if options.release == host_release() else lambda _: None
+        lintian = aside.submit(lint, packaging.result())
         payload, root_disk, disk = (Path(scratch, name) for name in ("payload", "root", "disk"))
         fill_payload(payload, options.build_dir, packaging.result(), rest)
         if "engine" in (options.boot or ()):
             engine.pack(system.root_disk, payload / "engine.tar")
+        if options.upgrade_from:
+            add_earlier_release(payload, cache, options.upgrade_from)
         make_disk(payload, disk)
         run("cp", "--sparse=always", system.root_disk, root_disk)
-        for name in options.boot or USUAL_BOOTS:
+        for name in ["upgraded"] if options.upgrade_from else options.boot or USUAL_BOOTS:
             boot(name, system.kernel, [root_disk, disk])
             results.extend(fetch_results(name, disk))
-        add_lintian(results, lintian)
+        if lint is package.lint:
+            add_lintian(results, lintian)
 
 
 def main() -> int:
@@ -142,8 +155,17 @@ def main() -> int:
     parser.add_argument("--build-dir", type=Path, default="build")
     parser.add_argument("--cache-dir", type=Path, default="build-dev/vm")
     parser.add_argument("--junitxml", type=Path, default=os.devnull)
-    parser.add_argument("--boot", choices=BOOTS, action="append", help="only these boots")
+    parser.add_argument("--boot", choices=list(BOOTS)[:-1], action="append", help="only these")
+    parser.add_argument("--release", default=host_release(), help="of Debian, such as trixie")
+    parser.add_argument("--package", type=Path, help="install this, and build none")
+    parser.add_argument("--upgrade-from", metavar="COMMIT", help="test only an upgrade from it")
+    parser.add_argument("--list-programs", action="store_true", help="that --build-dir must have")
     options, pytest_arguments = parser.parse_known_args()
+    if options.list_programs:
+        print(*PROGRAMS)
+        return 0
+    if options.release != host_release() and not options.package:
+        parser.error("another release needs a --package and a --build-dir that were built on it")
     results = ElementTree.Element("testsuites")
     try:
         if obstacle := find_obstacle():

@@ -1,7 +1,8 @@
-"""Makes the virtual machine's kernel and root disk, of the host's own Debian release.
+"""Makes the virtual machine's kernel and root disk, of some release of Debian.
 
-Programs built on the host therefore run in it. The result is kept as a disk image and not as a
-tree, whose owners, devices and set-id programs would not be safe in a user's build directory.
+By default that is the host's own, so that programs built on the host run in it. The result is kept
+as a disk image and not as a tree, whose owners, devices and set-id programs would not be safe in a
+user's build directory.
 """
 
 import hashlib
@@ -13,12 +14,14 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-PACKAGES = "systemd", "systemd-sysv", "kmod", "python3-pytest", "libcmocka0"
+PACKAGES = "systemd", "systemd-sysv", "kmod", "mount", "python3-pytest", "libcmocka0"
 # What the package depends on beyond those, since the machine has no network.
 LIBRARIES = (
     "libcurl4", "libdw1", "libjson-c5", "libncursesw6", "libuv1", "libxxhash0",
     "libzydis4.0", "libbpf1", "libcapstone4",
 )
+# Those that have another name in a later release.
+RENAMED = {"trixie": {"libzydis4.0": "libzydis4.1", "libcapstone4": "libcapstone5"}}
 KERNEL_PACKAGE = "linux-image-cloud-amd64"
 # The cloud kernel has the NVMe driver and ext4 built in, so it needs no initrd.
 ROOT_DEVICE = "/dev/nvme0n1"
@@ -68,21 +71,38 @@ def make_disk(tree: Path, disk: Path) -> None:
     run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", tree, disk, "2G")
 
 
-def find_mirror(release: str) -> str:
-    query = "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {release}", "Component: main"
-    mirrors = run("apt-get", "indextargets", *query).split()
+def host_release() -> str:
+    return platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+
+
+def apt_options_for(release: str, state: Path) -> list[str]:
+    """Fetches that release's lists into `state`, and leaves the host's as they are."""
+    (state / "partial").mkdir(parents=True)
+    sources = state.with_suffix(".list")
+    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    sources.write_text(f"deb [signed-by={keyring}] {find_mirror()} {release} main\n")
+    options = [f"-oDir::Etc::SourceList={sources}", "-oDir::Etc::SourceParts=-"]
+    options += f"-oDir::State::Lists={state}", "-oDir::State::status=/dev/null"
+    options += "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="
+    run("apt-get", *options, "update")
+    return options
+
+
+def find_mirror() -> str:
+    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
     if not mirrors:
-        raise Failure(f"apt has no source for Debian {release}; add one and run apt-get update")
+        raise Failure("apt has no source for Debian; add one and run apt-get update")
     return mirrors[0]
 
 
-def add_kernel(tree: Path, scratch: Path) -> Path:
+def add_kernel(release: str, tree: Path, scratch: Path) -> Path:
     """Unpacks the package, since installing it would want an initrd and a boot loader."""
-    dependencies = run("apt-cache", "depends", KERNEL_PACKAGE)
+    apt = [] if release == host_release() else apt_options_for(release, scratch / "apt")
+    dependencies = run("apt-cache", *apt, "depends", KERNEL_PACKAGE)
     package = re.search(r"Depends: (linux-image-(\S+))", dependencies)
     if not package:
         raise Failure(f"apt does not say which kernel {KERNEL_PACKAGE} stands for")
-    run("apt-get", "download", package[1], cwd=scratch)
+    run("apt-get", *apt, "download", package[1], cwd=scratch)
     unpacked = scratch / "kernel"
     run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), unpacked)
     shutil.move(next(unpacked.glob("**/lib/modules")), tree / "usr/lib")
@@ -102,23 +122,23 @@ def build(release: str, system: System, scratch: Path) -> None:
     # Old lists can name a kernel that the mirror has dropped. Some other source may well fail.
     subprocess.run(["apt-get", "update", "-qq"], capture_output=True, timeout=COMMAND_TIMEOUT_S)
     tree = scratch / "tree"
-    options = ["--mode=root", "--variant=essential", f"--include={','.join(PACKAGES + LIBRARIES)}"]
+    names = [RENAMED.get(release, {}).get(name, name) for name in PACKAGES + LIBRARIES]
+    options = ["--mode=root", "--variant=essential", f"--include={','.join(names)}"]
     options += "--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/locale/*"
     # It takes a third of debootstrap's CPU time. In a namespace, its mounts cannot outlive it.
-    run("unshare", "--mount", "mmdebstrap", *options, release, tree, find_mirror(release))
+    run("unshare", "--mount", "mmdebstrap", *options, release, tree, find_mirror())
     shorten_boot(tree)
     (tree / "etc/systemd/system/tests.service").write_text(TESTS_UNIT)
     run("chroot", tree, "systemctl", "add-wants", "multi-user.target", "tests.service")
     run("chroot", tree, "systemd-machine-id-setup")
     (tree / "etc/hostname").write_text("guest\n")
-    add_kernel(tree, scratch).rename(system.kernel)
+    add_kernel(release, tree, scratch).rename(system.kernel)
     make_disk(tree, scratch / "disk")
     (scratch / "disk").rename(system.root_disk)
 
 
-def obtain(cache: Path) -> System:
+def obtain(cache: Path, release: str) -> System:
     """Builds the system, unless `cache` has one that this very recipe made."""
-    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
     recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
     system = System(cache / "vmlinuz", cache / f"{release}-{recipe}.ext4")
     if not system.root_disk.exists():

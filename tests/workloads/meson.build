@@ -23,7 +23,7 @@ foreach name : [
     name,
     name + '.c',
     c_args: workload_args,
-    dependencies: [dependency('threads'), dependency('dl')],
+    dependencies: dependency('threads'),
     override_options: workload_options,
   )
 endforeach
@@ -32,7 +32,7 @@ executable(
   'leaky',
   'heap/leaky.c',
   c_args: workload_args,
-  dependencies: [dependency('threads'), dependency('dl')],
+  dependencies: dependency('threads'),
   override_options: workload_options,
 )
 
@@ -59,7 +59,6 @@ foreach name : ['hanging_disk', 'old_kernel', 'slow_proc']
     name,
     name + '.c',
     name_prefix: '',
-    dependencies: dependency('dl'),
     override_options: workload_options,
   )
 endforeach

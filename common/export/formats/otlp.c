@@ -7,6 +7,7 @@
 #include "export/formats/dictionary.h"
 #include "export/formats/otlp_resource.h"
 #include "export/formats/protobuf.h"
+#include "store/holdings.h"
 
 #define PART_BYTES (256 * KIB)
 #define TRACE_ID_BYTES 16
@@ -193,7 +194,10 @@ static const struct sample *put_profile(struct writer *writer, const struct samp
     const struct metadata *metadata = &writer->profile->metadata;
     const struct event_info *event = &metadata->events.items[first->key.event];
     struct buffer *message = &writer->message;
-    AUTO_FREE char *name = value_type_name(writer->profile, event);
+    /* A receiver would add up resident memory and the heap if both were "inuse_space". */
+    AUTO_FREE char *name = streq(event->name, holding_event_name(HOLDING_RESIDENT))
+                               ? xstrdup(event->name)
+                               : value_type_name(writer->profile, event);
     const char *unit = value_type_unit(event);
     bool is_counted = streq(name, "cpu") && writer->has_one_period[first->key.event];
 

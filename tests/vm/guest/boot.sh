@@ -4,7 +4,9 @@ set -euo pipefail
 cd /payload
 export PERFD_IN_VIRTUAL_MACHINE=1 PERFD_BUILD_DIR=$PWD/build PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 
-[[ -e /usr/sbin/perfd ]] || dpkg --install perfd.deb | tee installation.log
+packages=(perfd.deb)
+[[ $BOOT != upgraded ]] || packages=(earlier/*.deb)
+[[ -e /usr/sbin/perfd ]] || dpkg --install "${packages[@]}" | tee installation.log
 
 # So that the power cut spares only what was synced on purpose.
 [[ $BOOT != rebooted ]] || echo 0 >/proc/sys/vm/dirty_writeback_centisecs

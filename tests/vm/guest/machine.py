@@ -103,6 +103,17 @@ def assert_note_holds(service):
     return until_usec
 
 
+def accept_upload(server):
+    """Returns the request's first line and its body."""
+    connection, _ = server.accept()
+    with connection, connection.makefile("rb") as stream:
+        first = stream.readline()
+        headers = dict(line.lower().split(b": ", 1) for line in iter(stream.readline, b"\r\n"))
+        body = stream.read(int(headers[b"content-length"]))
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+    return first, body
+
+
 def checks(reply):
     """Those of `doctor`, by name."""
     return {check["name"]: check for check in reply["checks"]}

@@ -4,8 +4,11 @@ import grp
 import json
 import os
 import pwd
+import shutil
 import stat
 from pathlib import Path
+
+import pytest
 
 from harness import run
 from machine import Service, checks, systemctl, unit_property
@@ -39,6 +42,22 @@ def test_the_daemon_has_its_own_user_and_private_data():
     assert stat.S_IMODE(os.stat("/var/lib/perfd").st_mode) == 0o700
     socket = service.socket.stat()
     assert (socket.st_gid, stat.S_IMODE(socket.st_mode)) == (grp.getgrnam("perfd").gr_gid, 0o660)
+
+
+@pytest.mark.skipif(not shutil.which("varlinkctl"), reason="this systemd has no varlinkctl")
+def test_varlinkctl_is_a_client():
+    def varlinkctl(verb, *arguments, status=0):
+        return run("varlinkctl", verb, Service().socket, *arguments, status=status)
+
+    assert "io.perfd" in varlinkctl("info").stdout
+    # It prints this only if it could parse the description of the interface.
+    assert "io.perfd.Report" in varlinkctl("list-methods", "io.perfd").stdout.split()
+    (host,) = json.loads(varlinkctl("call", "io.perfd.List", "{}").stdout)["sessions"]
+    assert host["name"] == "host"
+    parts = varlinkctl("call", "--more", "io.perfd.Export", '{"format":"folded"}').stdout
+    assert "quality" in json.loads(parts.split("\x1e")[-1])
+    refused = varlinkctl("call", "io.perfd.Describe", '{"session":"absent"}', status=1)
+    assert "io.perfd.NoSuchSession" in refused.stderr
 
 
 def test_a_client_starts_the_daemon_through_its_socket():

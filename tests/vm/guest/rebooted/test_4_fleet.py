@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 import harness
-from machine import STANDING, systemctl, unit_property
+from machine import STANDING, accept_upload, systemctl, unit_property
 
 
 def test_the_metrics_unit_writes_a_file_for_node_exporter():
@@ -16,17 +16,6 @@ def test_the_metrics_unit_writes_a_file_for_node_exporter():
     lines = path.read_text().splitlines()
     assert "perfd_up 1" in lines and f'perfd_session_recording{{session="{STANDING}"}} 1' in lines
     assert stat.S_IMODE(path.stat().st_mode) == 0o644
-
-
-def accept_upload(server):
-    """Returns the request's first line and its body."""
-    connection, _ = server.accept()
-    with connection, connection.makefile("rb") as stream:
-        first = stream.readline()
-        headers = dict(line.lower().split(b": ", 1) for line in iter(stream.readline, b"\r\n"))
-        body = stream.read(int(headers[b"content-length"]))
-        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-    return first, body
 
 
 def test_the_push_unit_sends_the_standing_session_and_notes_how_far_it_got(service):
