@@ -34,7 +34,7 @@ is compared with the one of equal length just before it.
 	window and 90% of each side is in processes that exited during the
 	recording, and else the rate. Both are shown, with the one that was used.
 
-*-s*, *--sort* _KEYS_, *--children*, *--inline*, *--wall*, *-n*, *--limit* _N_
+*-s*, *--sort* _KEYS_, *--children*, *--inline*, *--wall*, *--memory*, *--heap*, *-n*, *--limit* _N_
 	As in *perfctl-report*(1), but the defaults are sym and 20 rows.
 
 *--wakers*

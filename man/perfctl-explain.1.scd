@@ -38,10 +38,13 @@ usual.
 :  a function costs more since a mark, such as that of a deploy
 |  exit
 :  a process crashes, is killed, or keeps being restarted
+|  memory
+:  a process grows steadily, or is killed for want of memory
 
 Waits, and stalls of a blocked thread, are seen only in a session with
 *--off-cpu*. A stall on the CPU needs about ten samples, which is half a second
-at 19 Hz.
+at 19 Hz. A finding of memory names a function only in a session with *--memory*
+or *--heap*.
 
 Where the window holds over a million samples, spikes and dips are still looked
 for in all of it, but shifts and stalls that add no load only in its last part. A

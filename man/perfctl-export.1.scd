@@ -40,7 +40,7 @@ they are sorted in a file of 40 bytes a sample, in *TMPDIR* or else /var/tmp.
 
 # OPTIONS
 
-*--wall*, *--inline*
+*--wall*, *--memory*, *--heap*, *--inline*
 	As in *perfctl-report*(1).
 
 *--no-lines*

@@ -27,7 +27,7 @@ header has the source, the window and what the data is missing.
 *--title* _TEXT_
 	The heading, instead of the session's or the file's name.
 
-*--wall*, *--inline*
+*--wall*, *--memory*, *--heap*, *--inline*
 	As in *perfctl-report*(1).
 
 *--wakers*

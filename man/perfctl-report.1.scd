@@ -37,6 +37,14 @@ perfctl-report - show where the time went
 	*[woken by]*, its waker's name and that waker's stack. Filters and rows
 	look only at the frames of the thread that waited.
 
+*--memory*, *--heap*
+	In a session with that option, count the bytes that were taken within the
+	window and are still held at its end, as the event *resident* or *heap*. A
+	stack ends above the allocator and *memset*(3), unless you give *--frames all*.
+	An exit releases everything, so end the window before it. With *--memory* a
+	line says how much of the processes' memory is from before the window, and
+	how much is unexplained.
+
 *--inline*
 	Give each inlined call a frame of its own, where there is debug information.
 	*export* takes it too. See *DEBUG FILES* in *perfd*(8).

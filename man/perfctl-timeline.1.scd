@@ -41,6 +41,12 @@ the end look into the most important peak.
 *--idle*
 	As *--wall*, and waits for work count as blocked.
 
+*--memory*
+	Chart the sizes of the processes instead, in any session. A bar is their
+	anonymous memory at the column's end, and the shade reaches to the most that
+	was resident within it. Under the chart are the largest processes, with how
+	much each has grown, and the findings about memory.
+
 # SEE ALSO
 
 *perfctl*(1), for sources, windows and filters.

@@ -55,6 +55,9 @@ each, with the reply of Report. The status is then 3 if the daemon goes away.
 *--threads*; *-s*, *--sort* self|children|name
 	What to start with.
 
+*--memory*, *--heap*
+	Show what was taken in the window and is still held, as in *perfctl-report*(1).
+
 *-I*, *--interval* _DURATION_
 	The time between refreshes (1s), from 100 ms to a day.
 

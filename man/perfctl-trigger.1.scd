@@ -61,17 +61,22 @@ psi.memory > 10%, psi.io full > 5%, psi.cpu some > 20%
 	The share of the time in which some tasks (the default) or all were stalled.
 	It is the worst of the session's units and cgroups, or without any the host's.
 
+memory > 2GiB, memory > 10MiB/min
+	The anonymous and swapped memory of the session's processes; or its growth, as
+	/s, /min or /h, which is measured over 10 seconds, a minute or an hour.
+
 signal, signal SEGV, signal ABRT,KILL
 	A recorded process is killed by any signal, or by one of these. This needs
 	the proc connector; see *doctor*.
 
 finding, stall, "exit, starved"
 	*perfctl explain* has a new finding: any, or one of these kinds, which are
-	spike, dip, shift, stall, wait, pause, starved, regression and exit. It fires
+	spike, dip, shift, stall, wait, pause, starved, regression, exit and memory;
+	*oom* is an OOM kill, which *exit* and *memory* include. It fires
 	once for each, at the time that the finding began. The session is explained
 	every 10 seconds, or less often if that would take over 5% of a CPU.
 
-The first three are measured over each second or so, and may end in a length from
+The first four are measured over each second or so, and may end in a length from
 1s to 24h, such as "for 5s": the comparison must then hold in every one of those
 seconds. They fire once for each spell in which they hold. A spell that begins in
 the cool-down fires when that ends, if it lasts.

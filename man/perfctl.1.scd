@@ -41,7 +41,7 @@ and never for *stop*.
 *snapshot* [_SESSION_] [*-n*, *--limit* _N_] [*-o*, *--output* _FILE_]
 	Sum up a recording without stopping it: the window, the CPU used, the
 	busiest processes and threads (exited ones are marked), the top
-	functions, the totals of any counters, and what is missing. Cores are
+	functions, the largest processes, the totals of any counters, and what is missing. Cores are
 	CPU time divided by the time recorded.
 	*--limit* sets the rows of each table; 0 gives all. *--output* also saves
 	the window, with its counts, names, lines and inlined calls, in a file
@@ -224,6 +224,11 @@ matches, and outlive them.
 	each wait. This slows context switches, and *attach* says by how much. Without
 	BPF it slows those of every task on the machine alike, so an ordinary user
 	then needs *user-off-cpu* in *perfd.conf*(5).
+
+*--memory*
+	Also record the stack that first touched each part of the memory that the
+	processes still hold, for *--memory* in a query. It slows only page faults, and
+	can stay on. Without BPF it is less exact, and only for administrators.
 
 *--count*[=_EVENT_[,_EVENT_]...]
 	Also count events exactly, for each thread and CPU. The default is

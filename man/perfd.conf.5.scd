@@ -169,6 +169,9 @@ start. Only administrators can read a standing session.
 *off-cpu* = yes
 	Also record wall time.
 
+*memory* = yes
+	Also record who first touched the memory that is still held.
+
 *heap* = yes, *max-slowdown* = _NUMBER_
 	Also record the heap, with that limit in percent. This is meant for Go programs,
 	which it does not slow.
