@@ -47,11 +47,19 @@ perfctl_push = executable(
   install: true,
   install_dir: helper_dir,
 )
+perfctl_web = executable(
+  'perfctl-web',
+  'client/main.c',
+  web_sources,
+  dependencies: [client_dep, dependency('libmicrohttpd', version: '>=0.9.74')],
+  install: true,
+  install_dir: helper_dir,
+)
 perfctl = executable(
   'perfctl',
   'client/main.c',
   dependencies: client_dep,
-  link_depends: perfctl_push, # so that whoever builds one has both
+  link_depends: [perfctl_push, perfctl_web], # so that whoever builds one has all
   install: true,
 )
 

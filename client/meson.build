@@ -31,6 +31,7 @@ client_sources = files(
   'commands/trigger.c',
   'commands/trigger_show.c',
   'commands/watch.c',
+  'commands/web.c',
   'invocation.c',
   'lib/ask.c',
   'lib/child.c',
@@ -39,6 +40,7 @@ client_sources = files(
   'lib/destination.c',
   'lib/diff_sides.c',
   'lib/dpkg.c',
+  'lib/helper.c',
   'lib/launch.c',
   'lib/progress.c',
   'lib/running.c',
@@ -74,6 +76,8 @@ client_sources = files(
   'top/page.c',
   'top/state.c',
   'top/terminal.c',
+  'web/access.c',
+  'web/handoff.c',
 )
 
 ncurses = dependency('ncursesw')
@@ -86,6 +90,8 @@ push_sources = files(
   'push/pyroscope.c',
   'push/series.c',
 )
+# And these that of web/handoff.c in perfctl-web.
+web_sources = files('web/calls.c', 'web/run.c', 'web/server.c')
 helper_dir = get_option('libexecdir') / 'perfd'
 helper_dir_from_bindir = run_command(
   'realpath',

@@ -14,6 +14,7 @@ man_pages = [
   'perfctl-top.1',
   'perfctl-trigger.1',
   'perfctl-watch.1',
+  'perfctl-web.1',
   'perfd.conf.5',
   'perfd.8',
   'perfd-varlink.7',

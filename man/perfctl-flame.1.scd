@@ -37,17 +37,19 @@ header has the source, the window and what the data is missing.
 *--titles*
 	Call threads by the titles of their processes, which can hold secrets.
 
-In the page, a click zooms in on a frame, and a click above it zooms out.
-_Inverted_ starts from the functions in which the time was spent, the widest
-first, and goes on to their callers. The search takes text in any letter case, or a /pattern/, and
-gives the share of the stacks that match; a line under a frame leads to matches
-below it. Frames under a pixel wide are drawn as one grey box. _Keys_ lists the
-keyboard's commands.
+The page is that of *perfctl-web*(1) with its data inside: the flame graph, the
+table of functions, and a function's callers and callees. A click zooms in on a
+frame, and a click above it zooms out. _Invert_ starts from the functions in
+which the time was spent, the widest first, and goes on to their callers. The
+search takes text in any letter case, or a /pattern/, and gives the share of the
+stacks that match. Frames that are too narrow to see are drawn as one grey box.
+The key *?* lists all keys, and the view is kept in the page's address.
 
-The strip above the graph shows use over time, with marks and hatched gaps, in
-the browser's time zone. Drag across it to see only that span, and click it to
-see all again. It has at most 720 slices, and fewer if there would be over
-2,000,000 pairs of a stack and a slice.
+The axis above the graph shows use over time, coloured by the top functions, with
+marks and hatched gaps, in the browser's time zone. Drag across it to see only
+that span, and with Shift to compare a second one. A click outside the span shows
+all again. It has at most 720 slices, and fewer if there would be over 2,000,000
+pairs of a stack and a slice.
 
 # SEE ALSO
 

@@ -71,6 +71,9 @@ and never for *stop*.
 *stat* [_SESSION_ | *--* _COMMAND_...]
 	Show exact counts of events, by thread, CPU or time. See *perfctl-stat*(1).
 
+*web* [_SESSION_] [*--listen* _ADDRESS_]
+	Explore the whole history in a browser. See *perfctl-web*(1).
+
 *flame* [_SESSION_] [*-o*, *--output* _FILE_]
 	Draw a flame graph, as one HTML or SVG file. See *perfctl-flame*(1).
 

@@ -101,4 +101,4 @@ extern const struct command annotate_command, attach_command, call_command, diff
     doctor_command, events_command, explain_command, export_command, flame_command, help_command,
     list_command, metrics_command, push_command, mark_command, marks_command, remove_command,
     report_command, run_command, stat_command, snapshot_command, status_command, stop_command,
-    threads_command, top_command, timeline_command, trigger_command, watch_command;
+    threads_command, top_command, timeline_command, trigger_command, watch_command, web_command;

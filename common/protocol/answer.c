@@ -396,8 +396,9 @@ static int read_breakdown_options(json_object *parameters, struct breakdown_opti
         r = request_int(parameters, "columns", 2, BREAKDOWN_MAX_COLUMNS, &columns, err);
     if (r >= 0)
         r = request_int(parameters, "limit", 1, BREAKDOWN_MAX_LIMIT, &limit, err);
-    *options = (struct breakdown_options){BREAKDOWN_WHOLE, interval_ns / NS_PER_USEC,
-                                          (size_t)columns, (size_t)limit};
+    *options =
+        (struct breakdown_options){BREAKDOWN_WHOLE, interval_ns / NS_PER_USEC, (size_t)columns,
+                                   (size_t)limit, json_get_bool(parameters, "sizes", false)};
     for (enum breakdown_kind kind = 0; breakdown_kind_names[kind]; kind++)
         if (streq(breakdown_kind_names[kind], json_get_text(parameters, "by", "")))
             options->kind = kind;
@@ -413,7 +414,8 @@ static int answer_breakdown(struct question *question, struct error *err) {
         r = breakdown_build(&breakdown, question->source, &question->query, &options, err);
     if (r < 0)
         return r;
-    metadata_warn_of_other_events(&breakdown.profile->metadata, breakdown.event);
+    if (!options.of_sizes)
+        metadata_warn_of_other_events(&breakdown.profile->metadata, breakdown.event);
     reply_add_common(question->reply, breakdown.profile);
     reply_add_breakdown(question->reply, &breakdown);
     return answer_marks(question, err);

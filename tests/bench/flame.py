@@ -7,26 +7,35 @@ import tempfile
 import time
 from pathlib import Path
 
+import browsers
+
 FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 FEWEST_STACKS = 100_000
 ROUNDS = 21
+SETTLE = "while (!(window.app && app.isSettled)) await new Promise(done => setTimeout(done, 5));"
 
 # Each makes change number `round`. Reading a pixel back makes the browser finish its drawing.
 CHANGES = {
-    "drag the strip": "page.setSpan(round, page.columns - round)",
-    "zoom": "page.setZoom(round % 2 ? page.view.root : page.graph.rows[3][0].box)",
-    "point": "page.setCurrent(page.graph.rows[round % 4][0].box)",
-    "search": "page.search(`f${round}`)",
-    "invert": "page.search(''); page.setInverted(round % 2 === 0)",
-    "drag, inverted": "page.setSpan(round, page.columns - round)",
+    "drag the axis": "app.set({span: [since + round * 1e6, until - round * 1e6]}, true)",
+    "zoom": "tab.open(round % 2 ? graph.options.view.root : graph.rows[2 + round % 3][0].box)",
+    "point": "app.point(tab.pattern(graph.rows[1 + round % 4][0].box))",
+    "search": "app.set({search: `f${round}`, zoom: []}, true)",
+    "invert": "app.set({search: '', inverted: round % 2 === 0}, true)",
+    "drag, inverted": "app.set({span: [since + round * 1e6, until - round * 1e6]}, true)",
 }
 TIMED = """
-const round = arguments[0], start = performance.now();
+const [round] = args, [since, until] = app.model.range, tab = app.details.tabs.flame, {graph} = tab;
+const start = performance.now();
 %s;
-page.update();
-page.graph.canvas.getContext("2d").getImageData(0, 0, 1, 1);
+app.draw();
+graph.canvas.getContext("2d").getImageData(0, 0, 1, 1);
 return performance.now() - start;
 """
+
+
+def time_change(browser: browsers.Browser, name: str) -> None:
+    times = [browser.evaluate(TIMED % CHANGES[name], round) for round in range(ROUNDS)]
+    print(f"  {name:<16}{statistics.median(times):6.1f} ms, at worst {max(times):.0f} ms")
 
 
 def write(path: Path, *command: str | Path) -> float:
@@ -42,23 +51,22 @@ def compare(work: str, unit: str, ours: float, theirs: float) -> None:
 
 
 def measure_in_browser(page: Path, picture: Path, samples: int) -> None:
-    # The other benchmarks do without selenium.
-    import chromium
-
-    with chromium.started() as driver:
+    with browsers.started("chromium") as browser:
         seconds = {}
         for path in picture, page:
-            driver.get("about:blank")
+            browser.command("Navigate", url="about:blank")
             start = time.monotonic()
-            driver.get(path.as_uri())
-            driver.get_screenshot_as_png()
+            browser.open(path.as_uri())
+            if path == page:
+                browser.evaluate(SETTLE)
+            browser.screenshot()
             seconds[path] = time.monotonic() - start
         compare("open", "s", seconds[page], seconds[picture])
-        if chromium.evaluate(driver, "return page.view.samples(page.view.root, 0)") != samples:
+        summary = browser.evaluate("return document.getElementById('summary').textContent")
+        if f"{samples:,} samples" not in summary:
             raise subprocess.SubprocessError(f"the page does not have {samples} samples")
-        for name, change in CHANGES.items():
-            times = [chromium.evaluate(driver, TIMED % change, round) for round in range(ROUNDS)]
-            print(f"  {name:<16}{statistics.median(times):6.1f} ms, at worst {max(times):.0f} ms")
+        for name in CHANGES:
+            time_change(browser, name)
 
 
 def run(build_dir: Path) -> None:

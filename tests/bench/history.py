@@ -42,6 +42,22 @@ def make(build_dir: Path, session: Path, corpus: Path, *arguments: str | Path) -
     return printed
 
 
+def stored_corpus(build_dir: Path) -> Path:
+    corpus = build_dir.resolve() / "history/corpus"
+    if not corpus.exists():
+        corpus.parent.mkdir(exist_ok=True)
+        record_corpus(build_dir, corpus)
+    return corpus
+
+
+def stored_day(build_dir: Path) -> Path:
+    """Of 64 busy CPUs."""
+    corpus = stored_corpus(build_dir)
+    day = corpus.with_name("day")
+    make(build_dir, day, corpus, "day", corpus, day, "64", str(STACKS))
+    return day
+
+
 def size_of(session: Path, pattern: str = "*") -> int:
     return sum(path.stat().st_size for path in (session / "slices").glob(pattern))
 
@@ -94,9 +110,8 @@ def measure_year(build_dir: Path, corpus: Path) -> None:
 
 
 def measure_day(build_dir: Path, corpus: Path) -> None:
-    day, weeks = corpus.with_name("day"), corpus.with_name("weeks")
-    printed = make(build_dir, day, corpus, "day", corpus, day, "64", str(STACKS))
-    made = json.loads(printed.read_text())
+    day, weeks = stored_day(build_dir), corpus.with_name("weeks")
+    made = json.loads(day.with_suffix(".json").read_text())
     make(build_dir, weeks, corpus, "weeks", day, weeks)
     if report(build_dir, day)["quality"]["samples"] != made["samples"]:
         raise subprocess.SubprocessError("the day has lost samples")
@@ -132,10 +147,7 @@ def measure_call_graph(build_dir: Path) -> None:
 
 
 def run(build_dir: Path) -> None:
-    corpus = build_dir.resolve() / "history/corpus"
-    if not corpus.exists():
-        corpus.parent.mkdir(exist_ok=True)
-        record_corpus(build_dir, corpus)
+    corpus = stored_corpus(build_dir)
     measure_compile(build_dir, corpus)
     measure_year(build_dir, corpus)
     measure_day(build_dir, corpus)

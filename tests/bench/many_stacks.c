@@ -1,4 +1,4 @@
-/* Usage: many_stacks DIRECTORY [STACKS]
+/* Usage: many_stacks DIRECTORY [STACKS [CPUS]]
  * Leaves a synthetic session below DIRECTORY, and prints its path. Its samples are drawn from that
  * many stacks, or else from enough to have over 100,000 distinct ones.
  */
@@ -23,6 +23,8 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     if (argc > 2)
         plan.stacks = (unsigned)strtoul(argv[2], NULL, 10);
+    if (argc > 3)
+        plan.cpus = (unsigned)strtoul(argv[3], NULL, 10);
     static struct synthetic store;
     synthetic_init(&store, argv[1], &plan);
     for (int minute = 0; minute < MINUTES; minute++)

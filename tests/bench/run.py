@@ -25,6 +25,7 @@ import perf_data
 import runtimes
 import stacks
 import switches
+import web
 
 
 class Benchmark(NamedTuple):
@@ -74,6 +75,7 @@ BENCHMARKS = {
     "flame": Benchmark(
         "100,000 stacks in Chromium, beside flamegraph.pl", flame.run, ("tests/bench/many_stacks",)
     ),
+    "web": Benchmark("a stored day and a million stacks in Chromium", web.run, history.MAKERS),
     "stacks": Benchmark("whole stacks and right names, beside perf", stacks.run),
     "cost": Benchmark("the daemon, beside perf record", cost.run, workloads("puppet", "stopwatch")),
     "default": Benchmark(

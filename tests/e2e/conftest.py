@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite(
     "counting", "debug_files", "harness", "languages", "otlp", "perf_tool", "programs",
-    "promises", "pyroscope", "readers", "storm", "terminal",
+    "promises", "pyroscope", "readers", "storm", "terminal", "web_page",
 )
 
 from harness import Daemon, Workload  # noqa: E402

@@ -131,6 +131,7 @@ LINES = [
     (0, "Start", "attach {forking} --name forks"),
     (0, "Watch", "watch forks --topic process --limit 1"),
     (0, None, "help report"),
+    (2, None, "web --listen nowhere --source-dir {scratch} --source-map /a=/b"),
     (2, None, "no-such-command"),
 ]
 # These cover tasks that are not the test's own, so they are tried in the virtual machine; and
@@ -202,7 +203,7 @@ def test_the_options_that_all_share(command, directory):
     "line",
     [f"{query} shop" for query in QUERIES]
     + ["attach 1", "run true", "mark x", "list", "threads", "stop", "remove x", "events", "status"]
-    + ["metrics", "trigger", "watch", "call List"],
+    + ["metrics", "trigger", "watch", "web", "call List"],
 )
 def test_no_daemon_is_status_3(line, directory):
     run(BUILD / "perfctl", "--socket", directory / "absent", *line.split(), status=3)

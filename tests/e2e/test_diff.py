@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from flame_page import Page, browser
 from harness import BUILD, WORKLOADS, Workload, run
 from perf_tool import Tools, needs_perf
+from web_page import Page, browser
 
 FREQUENCY_HZ = 1999
 # Milliseconds in spin_first and in spin_second. In all, the slower does 52% more.
@@ -158,7 +158,7 @@ def test_wrong_usage_is_explained(shared_daemon, jobs, arguments, words):
 
 def test_the_flame_graph_colours_what_the_table_says_has_changed(shared_daemon, jobs):
     reply = shared_daemon.json("diff", "old", "new", "--children", "-o", jobs / "diff.html")
-    with browser() as driver:
+    with browser("chromium") as driver:
         page = Page(driver, jobs / "diff.html")
         for _ in "top down", "inverted":
             red, _, blue = page.colour("spin_second")
@@ -167,9 +167,12 @@ def test_the_flame_graph_colours_what_the_table_says_has_changed(shared_daemon, 
             assert abs(red - blue) < 30 and "within noise" in page.hover("spin_first")
             page.press("i")
         change = by_name(reply)["spin_second"]["change_percent"]
-        shown = page.hover("spin_second").split("Change ")[1]
+        shown = page.hover("spin_second").split("Change ▲ ")[1]
         assert float(shown.rstrip("%")) == pytest.approx(change, abs=0.06)
         for side in "before", "after":
-            page.element(side).click()
+            page.click(f"#widths-{side}")
             assert page.box("all")["amount"] == reply["whole"][side]["total"]
-        assert page.text("title") == "old → new" and not page.errors()
+        assert page.text("#title") == "old → new"
+        assert page.texts("#changes button")[0].split()[::2] == ["▲", "spin_second"]
+        page.click("button", "Changes")
+        assert page.texts(".name")[0] == "spin_second" and "▲" in page.texts("tbody tr")[0]

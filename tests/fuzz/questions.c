@@ -33,6 +33,8 @@ const struct question questions[] = {
     {"Snapshot", "{'file':true,'titles':true,'last_ns':999000000}"},
     {"Report", "{'sort':['language','srcline','sym'],'frames':'all'}"},
     {"Report", "{'memory':true,'call_graph':'callees'}"},
+    {"Breakdown", "{'by':'thread','wall':true}"},
+    {"Breakdown", "{'by':'service','sizes':true}"},
     {"Export", "{'format':'jsonl','memory':true,'heap':true}"},
     {"Timeline", "{'memory':true,'last_ns':600000000000}"},
     {"Report", "{'frames':'native','under':['f*','<lambda>:3']}"},

@@ -5,6 +5,8 @@ unit_tests = [
   ['marks', common_dep, ['asking.c', 'synthetic.c']],
   ['memory', common_dep, ['asking.c', 'synthetic.c']],
   ['annotate', client_dep, ['asking.c', 'synthetic.c']],
+  ['breakdown', common_dep, ['asking.c', 'synthetic.c']],
+  ['web_access', client_dep, []],
   ['base', common_dep, []],
   ['protocol', common_dep, []],
   ['server', daemon_dep, ['server_fixture.c']],

@@ -207,6 +207,8 @@ static const struct question questions[] = {
     {"Marks", "'jobs':1"},
     {"Timeline", "'interval_ns':3600000000000,'peaks':0", true},
     {"Timeline", "'columns':30,'peaks':0", true},
+    {"Breakdown", "'by':'service','interval_ns':3600000000000"},
+    {"Breakdown", "'by':'function','interval_ns':3600000000000,'wall':true"},
     {"Stat", "'by':['thread','cpu'],'interval_ns':600000000000", true},
     {"Snapshot", "'limit':0", true},
     {"Export", "'format':'jsonl'", true},

@@ -18,7 +18,7 @@ PACKAGES = "systemd", "systemd-sysv", "kmod", "mount", "python3-pytest", "libcmo
 # What the package depends on beyond those, since the machine has no network.
 LIBRARIES = (
     "libcurl4", "libdw1", "libjson-c5", "libncursesw6", "libuv1", "libxxhash0",
-    "libzydis4.0", "libbpf1", "libcapstone4",
+    "libzydis4.0", "libbpf1", "libcapstone4", "libmicrohttpd12",
 )
 # Those that have another name in a later release.
 RENAMED = {"trixie": {"libzydis4.0": "libzydis4.1", "libcapstone4": "libcapstone5"}}

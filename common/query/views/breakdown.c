@@ -1,6 +1,7 @@
 #include "query/views/breakdown.h"
 
 #include "base/clock.h"
+#include "query/views/size_cells.h"
 
 #define NO_PART UINT32_MAX
 
@@ -204,7 +205,7 @@ static int compare_parts(const void *a, const void *b, void *context) {
     const struct breakdown *breakdown = context;
     const struct breakdown_part *left = &breakdown->parts.items[*(const uint32_t *)a],
                                 *right = &breakdown->parts.items[*(const uint32_t *)b];
-    return COMPARE(right->total - right->idle, left->total - left->idle)
+    return COMPARE(right->rank, left->rank)
                ?: COMPARE(right->total, left->total)
                ?: compare_texts(breakdown, left->key.name, right->key.name)
                ?: compare_texts(breakdown, left->key.dso, right->key.dso)
@@ -212,19 +213,21 @@ static int compare_parts(const void *a, const void *b, void *context) {
                ?: COMPARE(left->key.pid, right->key.pid) ?: COMPARE(left->key.tid, right->key.tid);
 }
 
-static void choose_largest(struct breakdown *breakdown, const uint32_t *of_cell, size_t limit) {
+static void choose_largest(struct breakdown *breakdown, const uint32_t *of_cell,
+                           const struct breakdown_options *options) {
     const cell_table *cells = &breakdown->profile->cells;
     for (size_t i = 0; i < cells->len; i++) {
         if (of_cell[i] == NO_PART)
             continue;
         struct breakdown_column column = column_of(breakdown, &cells->items[i]);
         breakdown->parts.items[of_cell[i]].total += column.total;
-        breakdown->parts.items[of_cell[i]].idle += column.idle;
+        breakdown->parts.items[of_cell[i]].rank +=
+            column.total - (options->kind == BREAKDOWN_THREAD ? column.blocked : column.idle);
     }
     for (uint32_t id = 0; id < breakdown->parts.len; id++)
         vec_push(&breakdown->largest, id);
     vec_sort(&breakdown->largest, compare_parts, breakdown);
-    breakdown->largest.len = MIN(breakdown->largest.len, limit);
+    breakdown->largest.len = MIN(breakdown->largest.len, options->limit);
     vec_foreach(id, &breakdown->largest)
         breakdown->parts.items[*id].columns =
             xnew(struct breakdown_column, breakdown->series.steps.len);
@@ -284,23 +287,39 @@ static void fill_columns(struct breakdown *breakdown, const struct query *query,
     keep_longest_waits(breakdown);
 }
 
+/* No stack was read, which is not the same as that none has a name. */
+static void forget_code(struct profile *profile) {
+    profile->unnamed_samples = 0;
+    table_clear(&profile->unnamed_files);
+    vec_foreach(event, &profile->metadata.events)
+        event->unnamed_total = 0;
+}
+
 int breakdown_build(struct breakdown *breakdown, struct source *source, struct query *query,
                     const struct breakdown_options *options, struct error *err) {
+    if (options->of_sizes &&
+        (query->needs || query_filters_frames(query) || query->cpus.sorted.len ||
+         options->kind == BREAKDOWN_FUNCTION || options->kind == BREAKDOWN_THREAD))
+        return error_parameter(
+            err, "sizes", "the sizes of processes have no wall time, functions, threads or CPUs");
     add_needs(query, options->kind);
     int r = choose_interval(source, query, options, err);
     if (r >= 0)
-        r = profile_build(source, query, &breakdown->profile, err);
+        r = (options->of_sizes ? size_cells_build : profile_build)(source, query,
+                                                                   &breakdown->profile, err);
     if (r < 0)
         return r;
     const struct metadata *metadata = &breakdown->profile->metadata;
     r = check_size(metadata->until_usec - metadata->since_usec, query->bucket_usec, options, err);
     if (r < 0)
         return r;
+    if (query->ignores_code)
+        forget_code(breakdown->profile);
     breakdown->event = profile_main_event(breakdown->profile);
     breakdown->sites = wait_sites_make(breakdown->profile);
     breakdown->series = series_make(metadata, query->bucket_usec);
     AUTO_FREE uint32_t *of_cell = find_parts(breakdown, options->kind);
-    choose_largest(breakdown, of_cell, options->limit);
+    choose_largest(breakdown, of_cell, options);
     fill_columns(breakdown, query, of_cell);
     return 0;
 }

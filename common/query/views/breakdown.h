@@ -23,6 +23,7 @@ struct breakdown_options {
     enum breakdown_kind kind;
     int64_t interval_usec; /* 0 for a round one that gives at most `columns` */
     size_t columns, limit;
+    bool of_sizes; /* the resident sizes of processes, in place of an event */
 };
 
 /* `runnable` and `blocked` are parts of `total`, and `idle` is a part of `blocked`. */
@@ -41,7 +42,8 @@ struct breakdown_part {
         } owner; /* what a service's name is of */
         int32_t pid, tid;
     } key;
-    uint64_t total, idle;
+    uint64_t total,
+        rank; /* the second is its time without waits for work; of a thread, any waits */
     struct breakdown_column *columns;    /* NULL unless it is among the largest */
     TABLE(struct { int32_t key; }) pids; /* of a service that has no owner; at most one too many */
 };
@@ -63,7 +65,7 @@ struct breakdown {
     struct series series; /* the columns, with the time that was recorded in each */
     struct breakdown_part whole;
     TABLE(struct breakdown_part) parts;
-    VEC(uint32_t) largest; /* ids of parts, by their time without waits for work */
+    VEC(uint32_t) largest; /* ids of parts, by their rank */
     /* For threads with wall time: each column's longest wait, by part and then by column. */
     TABLE(struct breakdown_wait) waits;
 };

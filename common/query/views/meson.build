@@ -10,6 +10,7 @@ common_sources += files(
   'named_callers.c',
   'ranks.c',
   'series.c',
+  'size_cells.c',
   'sizes.c',
   'stat.c',
   'stat_rows.c',
