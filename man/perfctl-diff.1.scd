@@ -10,62 +10,78 @@ perfctl-diff - compare two windows, sessions or files
 
 # DESCRIPTION
 
-*diff* compares time, and not shares of it, so 52% more work reads +52% and
-leaves the other rows as they were. Rows that grew come first, the largest
-growth at the top; then those that shrank; then, set apart, those whose change
-is within noise.
+*diff* shows which functions became more or less expensive, for example after a
+deployment:
 
-_BEFORE_ and _AFTER_ are each a session or a file, and *-i* may stand for either.
-An operand is a file if it has a slash, or if there is such a file and no such
-session. A window and the filters apply to both. With one recording, its window
-is compared with the one of equal length just before it.
+```
+perfctl diff web --around deploy --for 5m
+perfctl diff before.perfd after.perfd --fail-above 10%
+```
+
+It compares time and not percentages, so a function that does 52% more work reads +52%,
+and the other rows stay unchanged. Rows that grew come first, with the largest growth at
+the top. Rows that shrank follow, and rows whose change is within sampling noise are
+listed separately.
+
+_BEFORE_ and _AFTER_ are each a session, a service or a file, and *-i* may give either
+of them. An operand is a file if it contains a slash, or if a file of that name exists
+and no session has the name. The window and the filters apply to both sides. With only
+one recording, the window is compared with the window of equal length just before it.
+
+# OPTIONS
 
 *--around* _TIME_ [*--for* _DURATION_]
-	Compare what came before a mark or a time with what came after it.
+	Compare the time before a mark or a time with the time after it.
 
 *--against* _TIME_ [*--against-for* _DURATION_]
-	Start the earlier window at _TIME_. It is as long as the later one,
-	unless a length is given.
+	Start the earlier window at _TIME_. It is as long as the later window, unless you
+	give a length.
 
 *--basis* auto|rate|total
-	A *rate* is time for each second recorded, without the gaps, and suits a
-	service. The *total* suits two runs of a job, whose busy thread has the
-	same rate however long it takes. The default is the total if there is no
-	window and 90% of each side is in processes that exited during the
-	recording, and else the rate. Both are shown, with the one that was used.
+	Choose what to compare. *rate* is time per recorded second, not counting gaps, and
+	suits a service. *total* suits two runs of a batch job, whose busy thread has the
+	same rate however long the job takes. *auto*, the default, uses the total if no
+	window is given and 90% of each side is in processes that exited during the
+	recording. Otherwise it uses the rate. The header shows both figures, and says which
+	was used.
 
 *-s*, *--sort* _KEYS_, *--children*, *--inline*, *--wall*, *--memory*, *--heap*, *-n*, *--limit* _N_
-	As in *perfctl-report*(1), but the defaults are sym and 20 rows.
+	These work as in *perfctl-report*(1), but the defaults are sym and 20 rows.
 
 *--wakers*
-	As *--wall*, and rows are by *waker* too, which here is a name without IDs. In
-	the flame graph, each wait goes on with its waker's stack.
+	Implies *--wall*, and adds the sort key *waker*. Wakers are matched by name, without
+	their IDs. In the flame graph, each wait continues with its waker's stack.
 
 *--min-change* _N_
-	Take a change of under _N_ percent of a row for noise, however many
-	samples show it. The default is 5, or *--fail-above* if that is less.
+	Treat a change of under _N_ percent of a row as noise, however many samples show it.
+	The default is 5, or the value of *--fail-above* if that is lower.
 
 *--fail-above* _N_
-	Exit with status 1 if the whole, or any one row, has grown beyond noise
-	by more than _N_ percent of the earlier whole. To watch one function, add
-	*--sym*.
+	Exit with status 1 if the total, or any single row, has grown beyond noise and by
+	more than _N_ percent of the earlier total. To check one function, add *--sym*.
 
 *-o*, *--output* _FILE_.html
-	Also write a flame graph in which red grew, blue shrank and grey is within
-	noise. Its widths are those of either side. It tells threads and files
-	apart only if *--sort* has comm or dso.
+	Also write a differential flame graph, in which red frames grew, blue frames shrank
+	and grey frames are within noise. The page can show the widths of either side. It
+	separates threads and files only if *--sort* includes comm or dso.
 
-Functions are matched by name, without a compiler's suffix such as .isra.0.
-Files are matched without their folder and a library's version. Functions that
-have only an address become "[unnamed in _FILE_]" if most addresses in the file
-differ, as they do between builds. A language's functions are matched whatever
-their lines. Those that share a name and a file are compared one by one, as
-_NAME_:_LINE_, unless that file's lines have moved; then they are one row.
+# HOW ROWS ARE MATCHED
 
-The test for noise takes samples for Poisson counts, and allows for the number
-of rows: sampling alone makes a change appear in fewer than 1 comparison in 100.
-It knows nothing of a machine that was slower or busier in one of the runs, and
-does not make up for lost samples, which are listed for each side.
+Functions are matched by name, ignoring compiler suffixes such as .isra.0. Files are
+matched ignoring their directory and a library's version. If most of a file's unnamed
+addresses differ, as they do between builds, its unnamed functions are merged into one
+row, "[unnamed in _FILE_]".
+
+A language's functions are matched regardless of their lines. Functions that share both
+a name and a file are compared separately, as _NAME_:_LINE_. If the lines in that file
+have moved, they are merged into one row.
+
+# NOISE
+
+The test for noise treats samples as Poisson counts, and allows for the number of rows.
+Sampling alone produces a false change in fewer than 1 comparison in 100. The test
+cannot tell that the machine was slower or busier during one of the runs. It also does
+not correct for lost samples, which are listed for each side.
 
 # SEE ALSO
 

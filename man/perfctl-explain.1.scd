@@ -10,50 +10,61 @@ perfctl-explain - say what was unusual, when, and which function caused it
 
 # DESCRIPTION
 
-Lists what was unusual in the window, the most important first. Without a window
-that is the last 24 hours of the recording, and with *--at* alone the minute from
-then on. The ten minutes on each side of the window count for what is usual.
+*explain* searches a recording for anything unusual, and lists its findings with the
+most important first. Start with it when you know that something went wrong, but not
+when or where.
 
-Each finding is a sentence with the time, the service, the size against what is
-usual and the function responsible. Under it is the command that shows the
-evidence. If nothing was unusual it says so, and the exit status is 0 too. What
-stands out but keeps happening, or comes every hour or night, is listed apart as
-usual.
+```
+perfctl explain
+perfctl explain nginx --last 1h
+```
+
+The default window is the last 24 hours of the recording. With *--at* alone, it is the
+minute that starts then. The ten minutes on each side of the window also count towards
+the baseline.
+
+Each finding is a sentence that gives the time, the service, the size compared with the
+baseline, and the function responsible. Below it is the command that shows the evidence.
+Events that keep recurring, or that happen every hour or night, are listed separately as
+usual. The exit status is 0 whether or not anything was found.
 
 [[ *Kind*
-:[ *Found when*
+:[ *Meaning*
 |  spike, dip
-:  a service's CPU use leaves its usual range
+:  A service's CPU use leaves its usual range.
 |  shift
-:  another function takes over while CPU use stays flat
+:  Another function takes over while CPU use stays flat.
 |  stall
-:  a thread stays away from its loop, running or blocked, for 100 ms or more
+:  A thread, running or blocked, does not return to its event loop for 100 ms or more.
 |  wait
-:  time in a lock, the disk or the run queue jumps
+:  Time spent waiting for a lock, the disk or a CPU jumps.
 |  pause
-:  a garbage collector holds a runtime's threads
+:  A garbage collector holds up a runtime's threads.
 |  starved
-:  a cgroup's limit, steal time or a neighbour takes the CPU
+:  A cgroup's limit, steal time or another service takes the CPU away.
 |  regression
-:  a function costs more since a mark, such as that of a deploy
+:  A function costs more after a mark, such as a deploy.
 |  exit
-:  a process crashes, is killed, or keeps being restarted
+:  A process crashes, is killed, or keeps being restarted.
 |  memory
-:  a process grows steadily, or is killed for want of memory
+:  A process grows steadily, or is killed by the OOM killer.
 
-Waits, and stalls of a blocked thread, are seen only in a session with
-*--off-cpu*. A stall on the CPU needs about ten samples, which is half a second
-at 19 Hz. A finding of memory names a function only in a session with *--memory*
-or *--heap*.
+Waits, and stalls of a blocked thread, are found only in a session with *--off-cpu*. A
+stall on the CPU needs about ten samples, which is half a second at 19 Hz. A memory
+finding names a function only in a session with *--memory* or *--heap*.
 
-Where the window holds over a million samples, spikes and dips are still looked
-for in all of it, but shifts and stalls that add no load only in its last part. A
-warning says from when on. Name a service or a shorter window for the rest.
+If the window holds over a million samples, all of it is still searched for spikes and
+dips. Shifts, and stalls that add no load, are then searched for only in the last part,
+and a warning says where that begins. To search the rest, name a service or a shorter
+window.
+
+# OPTIONS
 
 *-n*, *--limit* _N_
-	Show the first _N_ findings (5), or with 0 all. *--json* has all.
+	Show the first _N_ findings, or all with 0. The default is 5. *--json* always has
+	all.
 
 # SEE ALSO
 
-*perfctl*(1), for sources, windows and filters. *perfctl-timeline*(1) shows the
-same findings beside a chart.
+*perfctl*(1), for sources, windows and filters. *perfctl-timeline*(1) shows the same
+findings with a chart.

@@ -10,135 +10,177 @@ perfctl-report - show where the time went
 
 # DESCRIPTION
 
+*report* lists the functions that used the most time in a window. It prints one table
+for each event, and shows the events of a group side by side. Use it once you know when
+the trouble was; *perfctl-explain*(1) and *perfctl-timeline*(1) help to find that out.
+
+```
+perfctl report web --at 03:12 --for 30s -g
+```
+
+# OPTIONS
+
 *-s*, *--sort* _KEY_[,_KEY_]...
-	What makes a row: *host*, *unit*, *pod*, *container*, *uid*, *comm*, *pid*, *tid*, *cpu*, *cgroup*, *title*, *waker*,
-	*language*, *dso*, *sym*, *srcline*. The default is comm,dso,sym. *function*, *file*, *thread* and
-	*process* are accepted for *sym*, *dso*, *tid* and *pid*. A task outside any unit, pod or
-	container has [none]; what was not recorded is [unknown], or a uid of -1. *srcline* is FILE:LINE, from debug information; without any it
-	is the file and address, and for the kernel and generated code the function.
-	A language's frames have their lines without any. *language* is native, kernel,
-	python, java, javascript, php or ruby.
-	*title* is the process's command line as *ps*(1) showed it then. *waker* is what
-	ended a wait, and implies *--wall*; see *WAITS*.
-
-*--wall*
-	In a session with *--off-cpu*, count all of each thread's time, split into
-	running, runnable and blocked. A wait that has not ended counts up to now.
-	Without *--sort*, *--children* or *-g*, this prints an overview; see *WAITS*. *flame*
-	and *export* take it too; there a wait's stack ends in *[blocked]* or
-	*[runnable]*, after *[disk]* or *[throttled]* if that was its cause, and folded
-	stacks are in microseconds.
-
-*--idle*
-	As *--wall*, and the overview lists the waits for work too.
-
-*--wakers*
-	As *--wall*, and rows are by *waker* too. In the tree, a wait goes on with
-	*[woken by]*, its waker's name and that waker's stack. Filters and rows
-	look only at the frames of the thread that waited.
-
-*--memory*, *--heap*
-	In a session with that option, count the bytes that were taken within the
-	window and are still held at its end, as the event *resident* or *heap*. A
-	stack ends above the allocator and *memset*(3), unless you give *--frames all*.
-	An exit releases everything, so end the window before it. With *--memory* a
-	line says how much of the processes' memory is from before the window, and
-	how much is unexplained.
-
-*--inline*
-	Give each inlined call a frame of its own, where there is debug information.
-	*export* takes it too. See *DEBUG FILES* in *perfd*(8).
+	Group samples into rows by these keys. The default is comm,dso,sym. See *SORT KEYS*.
 
 *--children*
-	Add each row's share with all that it calls. A recursive function counts
-	once in a sample. The other columns stay those of the row itself.
+	Add a column with each row's share including everything that it calls. A recursive
+	function counts once in each sample. The other columns still show only the row's own
+	time.
 
 *-g*, *--call-graph*[=callees|callers]
-	Add a tree from the roots down to their callees (the default), or from
-	the leaves up to their callers. It indents only where it forks: a line
-	without a branch mark continues the line above.
+	Add a call tree, either from the roots down to their callees (the default), or from
+	the leaves up to their callers. The tree is indented only where it branches, so a
+	line without a branch mark continues the line above.
 
 *--min-percent* _N_
-	Leave out of the tree what is under _N_ percent of the total (0.5).
+	Leave out the parts of the tree that are under _N_ percent of the total. The default
+	is 0.5.
+
+*--inline*
+	Show each inlined call as a frame of its own. This needs debug information; see
+	*DEBUG FILES* in *perfd*(8).
+
+*--wall*
+	Report all of each thread's time, split into running, runnable and blocked. The
+	session must record with *--off-cpu*. A wait that has not ended is counted up to the
+	present. Without *--sort*, *--children* or *-g*, this prints the overview described
+	under *WAITS*.
+
+	*flame* and *export* take *--wall* too. There, a wait's stack ends in *[blocked]* or
+	*[runnable]*, preceded by *[disk]* or *[throttled]* if that was the cause.
+
+*--idle*
+	Implies *--wall*, and also lists the waits for work in the overview.
+
+*--wakers*
+	Implies *--wall*, and adds the sort key *waker*. In the call tree, a wait continues
+	with *[woken by]*, the waker's name and the waker's stack. Filters and rows look
+	only at the frames of the thread that waited.
+
+*--memory*, *--heap*
+	Report the bytes that were allocated within the window and are still held at its
+	end, as the event *resident* or *heap*. The session must record with the same
+	option. A process releases everything when it exits, so end the window before the
+	exit. Stacks leave out the allocator and *memset*(3), unless you give *--frames
+	all*. With *--memory*, a line says how much of the processes' memory is from before
+	the window, and how much is unexplained.
 
 *-n*, *--limit* _N_
-	At most _N_ rows (30, with *--json* too; 12 in each table of the overview). 0 gives all.
+	Show at most _N_ rows, or all with 0. The default is 30, also with *--json*, and 12
+	for each table of the overview.
+
+# SORT KEYS
+
+*sym* or *function*; *dso* or *file*
+	The function, and the executable, library or source file that contains it.
+
+*srcline*
+	The source file and line. Native code needs debug information for this, and
+	otherwise shows its file and address. The kernel and JIT code show the function. A
+	language's frames always have their lines.
+
+*language*
+	One of native, kernel, python, java, javascript, php and ruby.
+
+*comm*; *pid* or *process*; *tid* or *thread*; *cpu*
+	The thread's name, the process, the thread, and the CPU.
+
+*title*
+	The process's command line, as *ps*(1) showed it at the time.
+
+*host*, *unit*, *pod*, *container*, *cgroup*, *uid*
+	Where the task ran, and its user. A task outside any unit, pod or container shows [none].
+	A value that was not recorded shows [unknown], or a uid of -1.
+
+*waker*
+	The thread or interrupt that ended a wait. This key implies *--wall*.
 
 # WAITS
 
-The overview names a wait by what the program called and from where, as
-"pthread_mutex_lock" from "take_order < main". Under the table are the wakers of
-the leading waits: each one's share, name, PID/TID, title, and the function that it
-woke from. With *--json*, the overview is added to the usual rows.
+The overview names each wait by the function that the program called and by its callers,
+such as "pthread_mutex_lock" called from "take_order < main". Below the table are the
+wakers of the largest waits. Each has its share, name, PID/TID and title, and the
+function from which it woke the waiter. With *--json*, the overview is added to the
+usual rows.
 
-Waits for work, such as a pool's on its queue or an event loop's, are *idle*, and
-are summed in one line. They are told by the names in their stacks. A wait for a
-mutex, a semaphore, a file lock, a disk or Python's *[GIL]* is never idle, nor is one
-whose callers speak of a lock. The queues, pools and event loops of a language are
-known by their frames. A wait for no lock that filled the window, and that nothing
-but a timer ended, is in a table of its own, since its thread may be idle or stuck.
+A wait for work, such as a thread pool's wait on its queue, is called *idle*. The
+overview sums idle waits in one line. It recognises them by the function names in their
+stacks, including those of each language's queues, pools and event loops. A wait for a
+mutex, a semaphore, a file lock, a disk or Python's *[GIL]* is never idle, and neither
+is a wait whose callers' names suggest a lock.
 
-In rows, Throttled (by a cgroup's CPU limit) is a part of Runnable, and Disk and
-Idle are parts of Blocked. Each has a column if some row has any.
+If a wait that is not for a lock filled the whole window, and nothing but a timer ended
+it, its thread may be either idle or stuck. Such waits get a table of their own.
 
-A waker is a thread, a process outside the session, or one of *[timer]*,
-*[disk interrupt]*, *[network]* and *[interrupt]*. An ordinary user sees only
-*[outside the session]* of another's task. *[still waiting]* had not ended five slices,
-about five minutes, after the window. *[unknown]* was not recorded, and
-*[not blocked]* is the rest of the time.
+In ordinary rows, Runnable includes Throttled, which is time held back by a cgroup's CPU
+limit. Blocked includes Disk and Idle. Each of these three has a column only if some row
+has such time.
 
-Wakers, titles, Disk and Throttled need the BPF source; *perfctl status* says
-which is in use. From perf events, the time between a wake-up and running counts
-as blocked.
+A waker is a thread, a process outside the session, or one of *[timer]*, *[disk
+interrupt]*, *[network]* and *[interrupt]*. An ordinary user sees a task outside the
+session only as *[outside the session]*. *[still waiting]* means that the wait had not
+ended about five minutes after the window. *[unknown]* means that the waker was not
+recorded, and *[not blocked]* is the running and runnable time.
+
+Wakers, titles, Disk and Throttled need BPF, and *perfctl status* says whether it is in
+use. Without BPF, the time between a wake-up and running counts as blocked.
 
 # QUALITY
 
-Every query ends by saying what its answer is missing, or else "complete". *flame*
-and *export* say it on standard error, and *--json* has it as *quality*.
+Every answer ends with a quality line, which says what data is missing, or else
+"complete". *flame* and *export* print it on standard error, and *--json* has it as
+*quality*. It can report the following:
 
 *Truncated stacks, and samples without a name*
-	Their share is of what the answer measures: CPU time, wall time, or the sum
-	of an event's periods. One long wait can be most of the wall time.
+	The percentage is a share of what the answer measures: CPU time, wall time, or the
+	sum of an event's periods. So a single long wait can be most of the wall time.
 
 *A frame of a language has no name, or its frames are missing*
-	The samples that have this anywhere in their stack, by language and cause. Such
-	a frame reads like [unknown python]. *--frames native* counts neither.
+	These samples have such a frame anywhere in their stack, and are counted by language
+	and cause. The frame is shown as, for example, [unknown python]. They are not
+	counted with *--frames native*.
 
 *Samples ran a language's code*
-	They lie in a known interpreter, and the window has no frame of that language,
-	as perf.data never has. They show the runtime's functions.
+	These samples are in a known interpreter, but the window has no frames of that
+	language. This is always the case for perf.data. The samples show the interpreter's
+	own functions.
 
 *Lost samples*
-	They are those of the whole window, whatever the filters. Their share is of
-	the samples, and is left out with a filter or *--wall*.
+	The count covers the whole window, whatever the filters. The percentage is a share
+	of all samples, and is left out with a filter or *--wall*.
 
 *Samples with a truncated stack left out*
-	*--under*, or *--sym* or *--dso* with *--children*, found no match in what is
-	left of these stacks. A caller that was cut off might have matched.
+	A filter on callers (*--under*, or *--sym* or *--dso* with *--children*) did not
+	match these stacks, but one of their missing callers might have matched.
 
 *No sample matches*
-	The line names the filter that rejected the last samples, and the nearest
-	names or the ids that would match. The exit status is 0, except that *diff*
-	with *--fail-above* exits with 4 if neither side has a sample.
+	The line names the filter that rejected the last samples, and suggests names or ids
+	that would match. The exit status is 0, except that *diff --fail-above* exits with 4
+	if neither side has a sample.
 
 *No task matched the session's target*
-	The session had nothing to record in the whole window. For a session of the
-	daemon, the line adds the nearest names among what is running now. If a
-	session had tasks and they only slept, its answer is complete.
+	The session had nothing to record during the window. For a session in the daemon,
+	the line suggests similar names among the tasks that are running now. If the session
+	had tasks that only slept, the answer is complete instead.
 
 *No sample lies in the window*
-	The line gives the span of the recording. If the window was not recorded at
-	all, that is an error, with exit status 4.
+	The line gives the time span of the recording. If none of the window was recorded,
+	the query fails with exit status 4.
 
 # EXAMPLES
 
+Show where a function and everything that it calls spend their time:
+
 ```
 perfctl report web --under handle_request
-perfctl report web --sym 'malloc*' -g callers
 ```
 
-The first shows where a function and all that it calls spend their time. The
-second shows only the time in the named functions themselves, and who calls them.
+Show the time in the allocator's own functions, and who calls them:
+
+```
+perfctl report web --sym 'malloc*' -g callers
+```
 
 # SEE ALSO
 

@@ -10,76 +10,100 @@ perfctl-trigger - keep a snapshot when a condition holds
 
 # DESCRIPTION
 
-When a trigger fires, *perfd* logs it, announces it to *watch*, and marks the
-session with the trigger's name. Once the time after it has passed, or the session
-or the daemon stops, it keeps a snapshot file. That outlasts the session, within
-the caps of *perfd.conf*(5).
+A trigger watches a session, and keeps a snapshot file of the time around the moment
+when a condition becomes true. Use it to capture an incident that happens while nobody
+is watching.
 
-Triggers outlast restarts, and go when their session is removed. They and their
-snapshots are seen only by whoever added them, and by administrators.
+```
+perfctl trigger web --when 'cpu > 200% for 5s'
+perfctl trigger snapshots
+perfctl trigger fetch -o incident.perfd
+```
+
+When a trigger fires, *perfd* logs the firing, announces it to *perfctl-watch*(1), and
+adds a mark with the trigger's name to the session. It saves the snapshot once *--after*
+has passed, or sooner if the session or the daemon stops. The snapshot outlives the
+session, within the limits in *perfd.conf*(5).
+
+Triggers survive restarts, and are removed with their session. A trigger and its
+snapshots are visible only to the user who added it, to administrators and to the
+*read-group*.
+
+# ACTIONS
 
 *trigger* [*add*] [_SESSION_] *--when* _CONDITION_
-	Add one to a session that is recording.
+	Add a trigger to a session that is recording.
 
 *trigger* [*list* [_SESSION_]]
-	Show each with its present value and its state: armed, cooling, waiting
-	(for its session or cgroup) or failed.
+	Show each trigger with its current value and its state. The states are armed,
+	cooling, waiting (for its session or cgroup) and failed.
 
 *trigger remove* _TRIGGER_
-	Its snapshots stay.
+	Remove a trigger, and keep its snapshots.
 
 *trigger snapshots* [_SESSION_]
-	List the snapshots by number, with what caused each.
+	List the snapshots by number, with the cause of each.
 
-*trigger fetch* [_SNAPSHOT_] *-o* _FILE_; *trigger delete* _SNAPSHOT_
-	Save one for *-i*, by default the newest, with *-* as standard output; or
-	delete one.
+*trigger fetch* [_SNAPSHOT_] *-o* _FILE_
+	Save a snapshot, by default the newest, to a file that *-i* can read. *-* means
+	standard output.
 
-*--before* _DURATION_; *--after* _DURATION_
-	How much to keep before the firing (2m), from 1s to 24h; and after it (30s),
-	from 0s to 1h. The session must still have it then.
+*trigger delete* _SNAPSHOT_
+	Delete a snapshot.
+
+# OPTIONS
+
+*--before* _DURATION_
+	How much to keep from before the firing, from 1s to 24h. The default is 2m. The
+	session must still hold that data when the snapshot is saved.
+
+*--after* _DURATION_
+	How much to keep from after the firing, from 0s to 1h. The default is 30s.
 
 *--cooldown* _DURATION_
-	The least time between two firings (10m), from 1s to 30d. Nor does a trigger
-	fire while its last snapshot is pending.
+	The minimum time between two firings, from 1s to 30d. The default is 10m. A trigger
+	also does not fire while its last snapshot is pending.
 
 *--name* _NAME_
-	The default is like web-cpu.
+	The trigger's name. The default combines the session and the condition, as in
+	web-cpu.
 
-## Conditions
+# CONDITIONS
 
-One of these, in quotes, of under 400 bytes. A comparison is >, >=, < or <=.
+Give one condition, in quotes and under 400 bytes long. The comparisons are >, >=, < and
+<=.
 
 cpu > 200%, cpu > 2 cores
-	The session's CPU use: exact if it counts task-clock, and otherwise from its
-	samples of cpu-clock, without those that were lost.
+	The session's CPU use. It is exact if the session counts task-clock. Otherwise it is
+	estimated from the cpu-clock samples, not counting lost ones.
 
 page-faults > 10k/s, cpu-migrations > 600/min
-	The rate of an event that the session counts; see *--count*.
+	The rate of an event that the session counts; see *--count* in *perfctl*(1).
 
 psi.memory > 10%, psi.io full > 5%, psi.cpu some > 20%
-	The share of the time in which some tasks (the default) or all were stalled.
-	It is the worst of the session's units and cgroups, or without any the host's.
+	The share of the time in which some tasks (the default) or all tasks were stalled on
+	that resource. The value is the worst among the session's units and cgroups, or the
+	host's if the session has none.
 
 memory > 2GiB, memory > 10MiB/min
-	The anonymous and swapped memory of the session's processes; or its growth, as
-	/s, /min or /h, which is measured over 10 seconds, a minute or an hour.
+	The anonymous and swapped memory of the session's processes, or its growth. Growth
+	in /s, /min or /h is measured over 10 seconds, a minute or an hour, respectively.
 
 signal, signal SEGV, signal ABRT,KILL
-	A recorded process is killed by any signal, or by one of these. This needs
-	the proc connector; see *doctor*.
+	A recorded process is killed by any signal, or by one of those listed. This needs
+	netlink process events, which *perfctl doctor* checks.
 
 finding, stall, "exit, starved"
-	*perfctl explain* has a new finding: any, or one of these kinds, which are
-	spike, dip, shift, stall, wait, pause, starved, regression, exit and memory;
-	*oom* is an OOM kill, which *exit* and *memory* include. It fires
-	once for each, at the time that the finding began. The session is explained
-	every 10 seconds, or less often if that would take over 5% of a CPU.
+	*perfctl-explain*(1) has a new finding of any kind, or of a listed kind. The kinds
+	are spike, dip, shift, stall, wait, pause, starved, regression, exit and memory. The
+	kind oom matches only OOM kills, which exit and memory also include. The trigger
+	fires once for each finding, with the time at which the finding began. The session
+	is checked every 10 seconds, or less often if that would take over 5% of a CPU.
 
-The first four are measured over each second or so, and may end in a length from
-1s to 24h, such as "for 5s": the comparison must then hold in every one of those
-seconds. They fire once for each spell in which they hold. A spell that begins in
-the cool-down fires when that ends, if it lasts.
+A comparison is measured about once a second. It may end in a duration from 1s to 24h,
+such as "for 5s", and must then hold in every one of those seconds. The trigger fires
+once each time that the condition becomes true. If it becomes true during the cool-down,
+the trigger fires when the cool-down ends, provided that it is still true.
 
 # SEE ALSO
 
