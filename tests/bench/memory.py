@@ -16,7 +16,7 @@ from pathlib import Path
 import rig
 
 MIB = 2**20
-FAULT_ROUNDS, COMPILE_ROUNDS = 15, 9
+FAULT_ROUNDS, COMPILE_ROUNDS = 9, 5
 LARGE_MIB = 8192
 SERVE_S, LEAK_MIB, CHURN_MIB = 20, 1, 100
 SOURCE = Path(__file__).parents[2] / "common/store/slice_writer.c"
@@ -29,8 +29,8 @@ def field_bytes(path: str, name: str) -> int:
 
 
 def daemon_cpu_s(daemon: rig.Daemon) -> float:
-    threads = Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    fields = Path(f"/proc/{daemon.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def compare(
@@ -51,12 +51,12 @@ def faults(build_dir: Path, daemon: rig.Daemon) -> float:
     with rig.workload(build_dir, "leaker") as leaker:
 
         def fault_ns() -> float:
-            return min(float(leaker.ask("fault 32 1")) for _ in range(5))
+            return min(float(leaker.ask("fault 1 16")) for _ in range(9))
 
         plain_ns, added_ns = compare(daemon, leaker.pid, FAULT_ROUNDS, fault_ns)
         with daemon.session(leaker.pid, "--memory"):
             before_s = daemon_cpu_s(daemon)
-            leaker.ask("fault 256 8")
+            leaker.ask("fault 16 128")
             daemon.perfctl("report", "bench", "--memory")
             spent_s = daemon_cpu_s(daemon) - before_s
     print(f"nothing but faults: {plain_ns:.0f} ns each, and {added_ns:.0f} ns more, which is "

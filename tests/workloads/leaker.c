@@ -2,7 +2,7 @@
  * in MiB.
  *
  *     serve SECONDS LEAK CHURN    leaks and frees so much a second, in blocks of 64 KiB
- *     fault MIB TIMES             maps, touches and unmaps; answers with the nanoseconds of a fault
+ *     fault MIB TIMES             maps, touches and unmaps; answers with the CPU ns of a fault
  *     leak, huge, grow, read, zero, file, drop MIB        as their functions say
  *     fork                        a child lives while all that was leaked is written to again */
 #include <fcntl.h>
@@ -23,9 +23,9 @@ static char *leaked;
 static size_t leaked_bytes;
 static void *volatile kept;
 
-static double now_sec(void) {
+static double seconds_of(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
@@ -54,26 +54,27 @@ APART static void churn_block(void) {
 }
 
 static void serve(double seconds, double leak_mib, double churn_mib) {
-    double start = now_sec(), blocks_per_mib = (double)MIB / BLOCK_BYTES;
+    double start = seconds_of(CLOCK_MONOTONIC), blocks_per_mib = (double)MIB / BLOCK_BYTES;
     for (long step = 1, leaks = 0, churns = 0; (double)step <= seconds * 100; step++) {
         for (; (double)leaks < (double)step / 100 * leak_mib * blocks_per_mib; leaks++)
             leak_block();
         for (; (double)churns < (double)step / 100 * churn_mib * blocks_per_mib; churns++)
             churn_block();
-        double left_sec = start + (double)step / 100 - now_sec();
+        double left_sec = start + (double)step / 100 - seconds_of(CLOCK_MONOTONIC);
         if (left_sec > 0)
             usleep((useconds_t)(left_sec * 1e6));
     }
 }
 
 APART static double fault_pages(size_t size_bytes, double times) {
-    double start = now_sec();
+    double start = seconds_of(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < times; i++) {
         char *pages = map(size_bytes, MADV_NOHUGEPAGE);
         touch(pages, size_bytes);
         munmap(pages, size_bytes);
     }
-    return (now_sec() - start) * 1e9 / times / ((double)size_bytes / PAGE_BYTES);
+    return (seconds_of(CLOCK_THREAD_CPUTIME_ID) - start) * 1e9 / times /
+           ((double)size_bytes / PAGE_BYTES);
 }
 
 APART static void leak_pages(size_t size_bytes) {

@@ -130,7 +130,10 @@ static int open_event(const struct cpu_event *cpu_event, size_t index, int leade
     if (writes)
         attr.read_format = stream->layout.read_format;
     if (writes && attr.sample_period) {
-        attr.sample_type = stream->layout.sample_type;
+        /* The kernel prepares a sample before it asks the program, which writes to another event.
+         */
+        bool meets_faults = stream->spec.role == ROLE_FAULTS && stream->spec.program;
+        attr.sample_type = meets_faults ? 0 : stream->layout.sample_type;
         attr.cgroup &= stream->layout.sample_type & PERF_SAMPLE_CGROUP ? 1 : 0;
         attr.sample_id_all = attr.watermark = true;
         size_t fill_bytes = stream->ring_bytes / (rings_wake(stream) ? 4 : 1);
