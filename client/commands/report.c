@@ -80,7 +80,11 @@ static void print_event(struct invocation *invocation, const json_object *events
                  streq(unit, "events") ? " events" : "",
                  human_counted(json_get_int(event, "samples", 0), "sample").text);
     bool is_beside_leader = is_shown_in_group(events, event);
-    screen_line(out, STYLE_PLAIN, "%s", is_beside_leader ? ", shown with its group" : "");
+    bool is_resident = streq(json_get_text(event, "name", ""), "resident");
+    screen_line(out, STYLE_PLAIN, "%s",
+                is_beside_leader ? ", shown with its group"
+                : is_resident    ? ", by first touch"
+                                 : "");
 
     if (!is_beside_leader) {
         const json_object *shown = json_get(event, "rows");

@@ -1,5 +1,7 @@
 #include "tasks/process_sizes.h"
 
+#include <sys/sysinfo.h>
+
 /* The pause between two reads of a process starts with this, and doubles while it does not move. */
 #define LEAST_PAUSE_NS (800 * NS_PER_MSEC)
 #define MAX_QUIET_READS 10
@@ -74,12 +76,15 @@ void size_round_plan(struct size_round *round, struct thread_map *map, int64_t n
 /* Memory can have gone to swap only if there is less of it than before. */
 void size_round_read(struct size_round *round) {
     AUTO(buffer_free) struct buffer scratch = {};
+    struct sysinfo host;
+    bool uses_swap = sysinfo(&host) < 0 || host.freeswap < host.totalswap;
     vec_foreach(read, &round->reads) {
         struct proc_memory before = read->memory;
-        bool needs_swap = before.swapped_bytes || before.anonymous_bytes == UINT64_MAX;
+        bool needs_swap =
+            before.swapped_bytes || (uses_swap && before.anonymous_bytes == UINT64_MAX);
         if (!needs_swap)
             read->result = procfs_resident(read->tid, &read->memory);
-        if (needs_swap || read->memory.anonymous_bytes < before.anonymous_bytes)
+        if (needs_swap || (uses_swap && read->memory.anonymous_bytes < before.anonymous_bytes))
             read->result = procfs_memory(read->tid, &scratch, &read->memory);
     }
 }

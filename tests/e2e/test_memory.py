@@ -64,7 +64,6 @@ def test_a_leak_beside_a_hundred_times_its_churn_is_in_every_view(daemon, leaker
     assert b"inuse_space" in gzip.decompress((directory / "leak.pb.gz").read_bytes())
     assert "leak_block" in daemon.perfctl("flame", session, "--memory", "-f", "svg", "-o", "-").stdout
     assert "still held" in daemon.perfctl("top", session, "--memory", "--refreshes", 1).stdout
-    assert "--heap" in daemon.perfctl("report", session, "--memory").stdout
 
 
 @pytest.mark.source("perf")
@@ -88,6 +87,7 @@ def test_what_a_killed_python_service_held_can_be_asked_for(daemon):
     until = re.search(r"--until (\S+)", " ".join(reply["quality"]["warnings"]))[1]
     found = held(daemon, session, "--until", until)
     assert found["remember_order"] == pytest.approx(32 * MIB, rel=0.2), found
+    assert "attach --heap" in daemon.perfctl("report", session, "--memory", "--until", until).stdout
 
 
 def test_every_session_has_the_sizes_of_its_processes(daemon, leaker):

@@ -80,8 +80,8 @@ bool allocators_include(const struct profile *profile, const struct code_locatio
            is_entry(name) || is_any(name, names) || starts_with_any(name, prefixes);
 }
 
-/* In a run of blocks of 64 KiB, the allocator is the first to touch one page in sixteen. */
-#define LEAST_REUSED_PART 32
+/* An allocator itself touches one page of each block, so this finds blocks of up to 512 KiB. */
+#define LEAST_REUSED_PART 256
 
 void allocators_warn(struct profile *profile, uint64_t reused_bytes) {
     struct metadata *metadata = &profile->metadata;
