@@ -49,7 +49,11 @@ static void show(struct invocation *invocation, const json_object *reply) {
                      (struct annotation_layout){!streq(only, "code"), !streq(only, "source"),
                                                 json_get(settings, "whole")});
     screen_newline(&invocation->out);
-    quality_print(&invocation->out, json_get(reply, "quality"), LABEL_COLUMNS);
+    /* Why other code has no names would only hide what is missing of this function. */
+    json_object *quality = json_get(reply, "quality");
+    if (json_get(reply, "function") && json_get(quality, "unnamed_files"))
+        json_set_array(quality, "unnamed_files");
+    quality_print(&invocation->out, quality, LABEL_COLUMNS);
 }
 
 const struct command annotate_command = {

@@ -73,12 +73,14 @@ static void finish_line(struct screen *out, enum style style, size_t used, const
 static bool *choose_rows(struct printer *printer, const json_object *rows) {
     size_t count = json_length(rows);
     bool *shown = xnew(bool, count), is_whole = printer->is_whole || count <= MAX_WHOLE_ROWS;
+    if (is_whole)
+        return memset(shown, true, count);
     int64_t most = 0;
     for (size_t i = 0; i < count; i++)
         most = MAX(most, children_of(json_at(rows, i)));
     double least = MAX(MIN(BUSY_SHARE * (double)printer->whole, (double)most), 1);
     for (size_t i = 0; i < count; i++)
-        if (is_whole || (double)children_of(json_at(rows, i)) >= least)
+        if ((double)children_of(json_at(rows, i)) >= least)
             for (size_t near = i - MIN(i, NEAR_ROWS); near < MIN(i + NEAR_ROWS + 1, count); near++)
                 shown[near] = true;
     for (size_t i = 0, start = 0; i <= count; i++) {

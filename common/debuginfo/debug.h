@@ -19,6 +19,7 @@
 /* Each does all that those before it do. */
 enum probe_depth {
     PROBE_LINKS,
+    PROBE_LINES,
     PROBE_CONTENTS,
     PROBE_CRC
 };
@@ -65,6 +66,7 @@ struct debug_search {
 
     debug_confiner *confine; /* may be NULL */
     bool wants_code;         /* the file of code itself or a copy of it, and no debug file */
+    bool skips_symbols; /* it wants only lines, and a large file's symbols take longer than those */
 };
 
 struct debug_files {
@@ -72,6 +74,7 @@ struct debug_files {
     bool has_lines;        /* that can be read; never set unless they were wanted */
     struct error obstacle; /* why less was found than was wanted; empty if there is just no file */
     VEC(struct buffer) splits; /* the contents of .dwo and .dwp files, which can be thousands */
+    bool skips_symbols;        /* as in the search */
 };
 
 /* Waits for as long as the file systems do. */

@@ -86,13 +86,15 @@ static int probe(int fd, const void *argument, struct buffer *out) {
     }
     struct debug_traits traits = {.build_id = elf_read_build_id(elf), .link = elf_read_link(elf)};
     read_alt_link(elf, &traits);
+    GElf_Shdr header;
     if (depth >= PROBE_CONTENTS) {
-        GElf_Shdr header;
         struct layout layout = {};
         AUTO(elf_file_freep) struct elf_file *file = read_symbols(fd, &layout);
         if (!file || !elf_getscn(elf, 1))
             return -ENOEXEC;
         traits.has_symbols = file->functions.len && section_find(elf, ".symtab", &header);
+    }
+    if (depth >= PROBE_LINES) {
         traits.has_lines = section_find(elf, ".debug_info", &header) != NULL;
         traits.has_splits = traits.has_lines && split_is_used(elf);
     }
@@ -135,7 +137,7 @@ static void name_places(struct lines *lines, const struct elf_file *file) {
 
 static bool read_file(struct lines *lines, const struct debug_files *files) {
     struct layout layout = {};
-    struct elf_file *file = read_symbols(files->fd, &layout);
+    struct elf_file *file = files->skips_symbols ? NULL : read_symbols(files->fd, &layout);
     name_places(lines, file);
     elf_file_freep(&file);
     AUTO(elf_endp) Elf *elf = files->has_lines ? elf_begin(files->fd, ELF_C_READ, NULL) : NULL;
@@ -190,6 +192,7 @@ void debug_read(const struct debug_files *files, const uint64_t *addresses, size
                 struct buffer *out) {
     struct lines lines = {addresses, count, .places = xnew(struct debug_place, count)};
     strings_intern(&lines.texts, "");
+    elf_version(EV_CURRENT);
     AUTO(zip_free) struct zip zip = {};
     bool has_lines =
         zip_list(files->fd, &zip) ? read_archive(&lines, files, &zip) : read_file(&lines, files);

@@ -159,7 +159,10 @@ static void consider(struct hunt *hunt, int given_fd, const char *path, bool is_
         return;
     bool by_crc = !is_the_code && search->build_id.size_bytes == 0;
     struct debug_traits traits;
-    enum probe_depth depth = search->wants_code ? PROBE_LINKS : by_crc ? PROBE_CRC : PROBE_CONTENTS;
+    enum probe_depth depth = search->wants_code      ? PROBE_LINKS
+                             : by_crc                ? PROBE_CRC
+                             : search->skips_symbols ? PROBE_LINES
+                                                     : PROBE_CONTENTS;
     if (debug_probe(search->confine, fd, depth, &traits) < 0) {
         ignore(hunt, path, "it is damaged; install it again");
     } else if (!same_build(&traits.build_id, &search->build_id) ||
@@ -404,7 +407,7 @@ static void find_code(struct hunt *hunt) {
 }
 
 void debug_find(const struct debug_search *search, struct debug_files *ret) {
-    *ret = (struct debug_files){.fd = -1, .alt_fd = -1};
+    *ret = (struct debug_files){.fd = -1, .alt_fd = -1, .skips_symbols = search->skips_symbols};
     AUTO_CLOSE int own_root_fd = open("/", O_PATH | O_CLOEXEC);
     struct hunt hunt = {search, own_root_fd, {search->uid}, .found = ret};
     if (search->wants_code)

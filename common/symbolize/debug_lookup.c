@@ -99,6 +99,7 @@ struct debug_search debug_lookup_search(const struct debug_resolver *resolver,
         .symfs = resolver->symfs,
         .cache = resolver->cache,
         .debuginfod = resolver->debuginfod,
+        .skips_symbols = request->skips_symbols,
     };
 }
 

@@ -20,7 +20,8 @@ struct debug_lookup_request {
     const uint64_t *addresses; /* ascending, and in the file's own layout */
     size_t count;
     const struct observer *observer; /* may be NULL */
-    bool takes_part; /* of a snapshot file's answer, which then need not have every address */
+    bool takes_part;    /* of a snapshot file's answer, which then need not have every address */
+    bool skips_symbols; /* as in a search */
 };
 
 /* The search for the request's files. `path` is the module's, without " (deleted)". */

@@ -19,14 +19,15 @@ struct batch_header {
     struct build_id build_id;
     struct debug_link link;
     uint32_t uid;
-    uint8_t wants_lines, debuginfod, is_restricted, job;
+    uint8_t wants_lines, debuginfod, is_restricted, job, skips_symbols;
 };
 
 static int write_batch(int fd, const struct resolver_batch *batch) {
     const struct debug_search *search = &batch->search;
-    struct batch_header header = {batch->count,       batch->pieces_bytes,   search->build_id,
-                                  search->link,       search->uid,           search->wants_lines,
-                                  search->debuginfod, search->is_restricted, batch->job};
+    struct batch_header header = {batch->count,         batch->pieces_bytes,   search->build_id,
+                                  search->link,         search->uid,           search->wants_lines,
+                                  search->debuginfod,   search->is_restricted, batch->job,
+                                  search->skips_symbols};
     AUTO(buffer_free) struct buffer bytes = {};
     buffer_put(&bytes, &header, sizeof(header));
     buffer_put(&bytes, batch->addresses, batch->count * sizeof(uint64_t));
@@ -116,6 +117,7 @@ int debug_query_answer(pid_t parent, struct buffer *out, struct error *err) {
         .root_fd = -1,
         .debuginfod = header.debuginfod,
         .confine = debug_query_confine,
+        .skips_symbols = header.skips_symbols,
     };
     search.table_key = cursor_string(&in);
     if (r < 0 || in.failed)

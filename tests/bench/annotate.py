@@ -1,5 +1,5 @@
-"""perfctl annotate beside perf annotate, on the same perf.data: in the compiler, which is a large
-binary without debug information, and in the project's own benchmark of queries, which has it."""
+"""perfctl annotate beside perf annotate, on the same perf.data: in Node.js, which is a large
+binary; in a long recording of the compiler; and in a small program with debug information."""
 
 import itertools
 import json
@@ -8,18 +8,18 @@ import subprocess
 from pathlib import Path
 
 from inlined import PROGRAM
-from perf_data import FRAME_POINTERS, Bench, Command, Kind, Recording, perf, show, show_speed
+from perf_data import FRAME_POINTERS, Bench, Command, Recording, perf, show, show_speed
 
 TARGET = 10
 CHECKED_FUNCTIONS = 5
-SHORT = Kind("fp", 10_000, 4_000, "2M")
+SCRIPT = "for (let i = 0; i < 1e6; i++) JSON.parse(JSON.stringify({a: [i, 'x'.repeat(100)]}))"
 
 
 def busiest(bench: Bench, recording: Recording, dso: str) -> list[str]:
     """Those with a symbol, since perf can annotate no others, and with a name of their own."""
     query: Command = ["report", "--sort", "sym", "--dso", dso, "--json"]
     rows = json.loads(bench.run(bench.perfctl(recording, query)))["events"][0]["rows"]
-    names = [row["sym"] for row in rows if re.fullmatch(r"\w+", row["sym"])]
+    names = [row["sym"] for row in rows if re.fullmatch(r"[\w:]+", row["sym"])]
 
     def is_unique(name: str) -> bool:
         call = bench.perfctl(recording, ["annotate", name, "--dso", dso])
@@ -53,21 +53,27 @@ def compare(bench: Bench, recording: Recording, dso: str, target: float) -> None
         bench.perfctl(recording, ["annotate", functions[0], "--dso", dso, "--whole"]),
         perf_annotate(recording, dso, functions[0]),
     )
-    show_speed(f"annotate in {dso}"[:21], "perf annotate", ours, theirs, target)
+    show_speed("annotate", "perf annotate", ours, theirs, target)
     print(f"  {len(functions)} functions agree: {instructions:,} instructions, {samples:,} samples")
+
+
+def record_and_compare(bench: Bench, command: Command, target: float) -> None:
+    path = bench.directory / "annotate.data"
+    path.unlink(missing_ok=True)
+    record = "perf record --quiet -N --no-bpf-event -e cpu-clock:u -F 3999"
+    bench.run([*record.split(), "-o", path, "--", *command])
+    report = bench.run(bench.perfctl(Recording(path, 0), ["report", "--sort", "dso", "--json"]))
+    (event,) = json.loads(report)["events"]
+    file = Path(next(row["dso"] for row in event["rows"] if row["dso"].startswith("/")))
+    print(f"\n{file.name}, {file.stat().st_size / 1e6:.0f} MB: {event['samples']:,} samples")
+    show("work", "beside", "perfctl", "theirs", "ratio", "target")
+    compare(bench, Recording(path, event["samples"]), file.name, target)
+    path.unlink()
 
 
 def run(build_dir: Path) -> None:
     bench = Bench(build_dir)
     print(bench.run(["perf", "--version"]).strip())
-    for kind in FRAME_POINTERS, SHORT:
-        compare(bench, bench.recording("compile", kind), "cc1", TARGET)
-
-    program, path = bench.build_dir / PROGRAM, bench.directory / "annotate.data"
-    path.unlink(missing_ok=True)
-    record = "perf record --quiet -N --no-bpf-event -e cpu-clock:u -F 999"
-    bench.run([*record.split(), "-o", path, "--", program])
-    print(f"\n{program.name}, with debug information")
-    show("work", "beside", "perfctl", "theirs", "ratio", "target")
-    compare(bench, Recording(path, 0), program.name, 1)
-    path.unlink()
+    record_and_compare(bench, ["node", "-e", SCRIPT], TARGET)
+    record_and_compare(bench, [bench.build_dir / PROGRAM], 1)
+    compare(bench, bench.recording("compile", FRAME_POINTERS), "cc1", 1)

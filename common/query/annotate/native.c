@@ -117,12 +117,19 @@ static uint32_t intern_name(struct native *native, const char *symbol, uint64_t 
     return strings_intern(&native->annotation->texts, buffer_text(&native->text));
 }
 
+static bool is_folded(const struct native *native) {
+    struct image_function found = {};
+    image_find_function(native->code.image, native->positions[0], &found);
+    return found.name && folded_is_list(found.name);
+}
+
 /* A snapshot file has the answer for only some addresses, so files on this machine come first. */
 static bool ask_debug_files(const struct native *native, bool wants_lines,
                             const uint64_t *addresses, size_t count,
                             struct debug_answer_source *ret) {
     struct debug_lookup_request request = {
         &native->code.module, native->code.image, wants_lines, addresses, count, native->observer};
+    request.skips_symbols = wants_lines && !is_folded(native); /* which tell whose a line is */
     debug_lookup(native->source, &request, ret);
     if (!native->source->origin || ret->answer.has_lines || ret->answer.texts.len > 1)
         return true;
@@ -259,8 +266,6 @@ static void add_checksums(struct annotation *annotation, const struct debug_answ
 }
 
 static void warn_of_lines(struct native *native, const struct debug_answer *answer, bool is_whole) {
-    struct image_function found = {};
-    image_find_function(native->code.image, native->positions[0], &found);
     const char *obstacle = answer->places.len ? answer->obstacle : "";
     if (obstacle[0] || !answer->has_lines)
         metadata_warn(metadata_of(native), "Lines and inlined calls are missing: %s",
@@ -272,7 +277,7 @@ static void warn_of_lines(struct native *native, const struct debug_answer *answ
         metadata_warn(metadata_of(native),
                       "Lines are missing for instructions without samples: the snapshot file has "
                       "those for its busiest functions only; install the debug symbols");
-    if (found.name && folded_is_list(found.name) && native->annotation->lines.len)
+    if (is_folded(native) && native->annotation->lines.len)
         metadata_warn(metadata_of(native), "The linker folded several functions into this code, so "
                                            "the lines may be another's; link without --icf");
 }
