@@ -185,8 +185,8 @@ static void describe_origin(const struct printer *printer, const json_object *in
                             struct buffer *out) {
     if (!json_get(instruction, "file"))
         return;
-    buffer_printf(out, "%s:%" PRId64,
-                  profile_file_name(printer->out, json_get_text(instruction, "file", "")),
+    const char *file = json_get_text(instruction, "file", "");
+    buffer_printf(out, "%s:%" PRId64, printer->out->has_full_names ? file : basename(file),
                   json_get_int(instruction, "line", 0));
     const json_object *calls = json_get(instruction, "inlined");
     for (size_t i = 0; i < json_length(calls); i++) {

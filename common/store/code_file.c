@@ -3,7 +3,7 @@
 #include <xxhash.h>
 #include <zstd.h>
 
-#define LEVEL 3
+#define LEVEL 1
 
 /* A record is unpacked whole, so it is closed once it has this much code. */
 #define RECORD_BYTES (256 * KIB)
