@@ -105,7 +105,10 @@ static bool is_wanted(const struct code_file_search *search, const struct code_p
 }
 
 static bool unpack(const struct record *record, struct buffer *code) {
-    size_t size_bytes = ZSTD_decompress(buffer_room(code, RECORD_MAX_BYTES), RECORD_MAX_BYTES,
+    uint64_t room_bytes = ZSTD_getFrameContentSize(record->packed.at, record->packed.left);
+    if (room_bytes > RECORD_MAX_BYTES)
+        return false;
+    size_t size_bytes = ZSTD_decompress(buffer_room(code, room_bytes), room_bytes,
                                         record->packed.at, record->packed.left);
     if (ZSTD_isError(size_bytes) ||
         (uint32_t)XXH3_64bits(code->data, size_bytes) != record->checksum)

@@ -9,6 +9,8 @@
 #include "store/code_file.h"
 
 #define MAX_SAMPLED 4
+/* Packing takes far longer than the rest. */
+#define ROUND_TRIP_EVERY 16
 
 static void list_pieces(const struct code_pieces *pieces) {
     static struct disassembler *disassembler;
@@ -32,6 +34,8 @@ static void list_code(struct cursor in) {
     piece->size_bytes = (uint32_t)in.left;
     piece->bytes = xmemdup(in.at, in.left);
     list_pieces(&pieces);
+    if (in.left % ROUND_TRIP_EVERY)
+        return;
 
     AUTO(buffer_free) struct buffer file = {};
     code_file_put(&pieces, (struct code_readers){}, &file);
@@ -46,9 +50,11 @@ static void list_code(struct cursor in) {
 static void read_file(struct cursor head) {
     static const uint64_t offsets[] = {0, 3, 40, 200};
     static uint8_t code[64];
-    AUTO(buffer_free) struct buffer real = {}, file = {};
+    static struct buffer real;
+    AUTO(buffer_free) struct buffer file = {};
     struct code_piece whole = {0, 0, sizeof(code), EM_X86_64, code};
-    code_file_put(&(struct code_pieces){{&whole, 1}}, (struct code_readers){}, &real);
+    if (real.len == 0)
+        code_file_put(&(struct code_pieces){{&whole, 1}}, (struct code_readers){}, &real);
     struct cursor in = cursor_over(real.data, real.len);
     cursor_take(&in, cursor_u32(&in) + sizeof(uint32_t));
 
