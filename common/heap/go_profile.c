@@ -175,7 +175,7 @@ void go_profile_free(struct go_profile *profile) {
 bool go_change_take(struct cursor *cursor, struct go_change *ret) {
     if (!cursor->left)
         return false;
-    uint8_t flags = cursor_u8(cursor);
+    uint64_t flags = cursor_varint(cursor);
     ret->is_take = flags & CHANGE_IS_TAKE;
     ret->is_last = flags & CHANGE_IS_LAST;
     ret->is_initial = flags & CHANGE_IS_INITIAL;

@@ -86,12 +86,28 @@ def measure_cost(build_dir: Path, daemon: rig.Daemon) -> None:
             with daemon.session(workload.pid, *UNLIMITED) as reply:
                 workload.output.readline()
                 probed_ns = pair_ns(workload, steps)
-        cost = reply["heap_cost"]
+        stated = reply["heap_cost"]
         print(
-            f"{cost['rate']:8,} calls a second: a pair takes {bare_ns / 1000:.2f} us, and "
+            f"{stated['rate']:8,} calls a second: a pair takes {bare_ns / 1000:.2f} us, and "
             f"{(probed_ns - bare_ns) / 1000:.1f} us more with probes; "
-            f"slowdown {probed_ns / bare_ns - 1:.0%}, stated {cost['slowdown_percent']:.0f}%"
+            f"slowdown {probed_ns / bare_ns - 1:.0%}, stated {stated['slowdown_percent']:.0f}%"
         )
+
+
+def cpu_ns(pid: int) -> int:
+    """With its threads that have exited."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return sum(map(int, ticks)) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def measure_daemon(build_dir: Path, daemon: rig.Daemon) -> None:
+    with rig.workload(build_dir, "leaky") as workload, daemon.session(workload.pid, "--heap"):
+        workload.ask(f"rounds {ROUNDS_PER_S}")
+        before_ns, start_ns = cpu_ns(daemon.pid), time.monotonic_ns()
+        workload.ask(f"rounds {5 * ROUNDS_PER_S}")
+        spent_ns = cpu_ns(daemon.pid) - before_ns
+        share = spent_ns / (time.monotonic_ns() - start_ns)
+    print(f"the daemon: {share:.1%} of a CPU, {spent_ns / (505 * ROUNDS_PER_S):.0f} ns a sample")
 
 
 def run(build_dir: Path) -> None:
@@ -99,7 +115,8 @@ def run(build_dir: Path) -> None:
     with tempfile.TemporaryDirectory() as name, rig.daemon(build_dir) as daemon:
         directory = Path(name)
         measure_cost(build_dir, daemon)
+        measure_daemon(build_dir, daemon)
         with ThreadPoolExecutor(4) as pool:
             programs = compile_all(build_dir, directory).items()
-            for line in pool.map(lambda pair: find_leak(daemon, *pair, directory), programs):
-                print(line)
+            for found in [pool.submit(find_leak, daemon, n, p, directory) for n, p in programs]:
+                print(found.result())

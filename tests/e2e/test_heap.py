@@ -167,15 +167,14 @@ def test_small_blocks_are_sampled_without_bias(probing, subjects):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only there is the address put back")
 def test_a_sample_inside_a_probed_function_keeps_its_callers(probing, subjects):
-    def in_calloc():
+    def in_memset():
+        """Which calloc jumps to, with the kernel's address to return to."""
         subjects["glibc"].ask("clear", 50)
-        return [stack for stack, _ in probing.stacks("all") if "calloc" in " ".join(stack[:-1])]
+        stacks = probing.stacks("all", "--under", "clear")
+        return [stack for stack, _ in stacks if re.search(r"memset|libc\.so", stack[-1])]
 
-    def has_callers():
-        """The kernel's own frames are those of the probe, before the address is replaced."""
-        return any(s[1] == "_start" and not s[-1].endswith("_[k]") for s in in_calloc())
-
-    wait_until(has_callers, "a whole stack ends in a function that calloc calls")
+    stacks = wait_until(in_memset, "a sample there has its caller")
+    assert all(stack[1] == "_start" for stack in stacks)
 
 
 def test_probes_that_cost_too_much_come_off_and_leave_a_gap(probing, launch):

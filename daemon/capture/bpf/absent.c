@@ -20,7 +20,7 @@ int heap_program_open(struct heap_program *program, session_mask session, struct
     return -ENOSYS;
 }
 
-struct stack_limits heap_stack_limits(const struct sampling *sampling) {
+struct stack_limits heap_stack_limits(const struct capture_request *request) {
     return (struct stack_limits){};
 }
 

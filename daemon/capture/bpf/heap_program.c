@@ -117,10 +117,14 @@ int heap_program_open(struct heap_program *program, session_mask session, struct
 }
 
 /* An allocation without its callers would say nothing, so there is always a stack. */
-struct stack_limits heap_stack_limits(const struct sampling *sampling) {
-    return stack_limits_of(&(struct sampling){
-        0, STACKS_DWARF,
-        sampling->stacks == STACKS_DWARF ? sampling->stack_size_bytes : SAMPLING_STACK_BYTES});
+struct stack_limits heap_stack_limits(const struct capture_request *request) {
+    struct sampling sampling = request->sampling;
+    if (sampling.stacks != STACKS_DWARF)
+        sampling = (struct sampling){0, STACKS_DWARF, SAMPLING_STACK_BYTES};
+    struct stack_limits limits = stack_limits_of(&sampling);
+    if (request->target->restricted)
+        limits.bounded_bytes = MIN(limits.bounded_bytes, RESTRICTED_SPAN_BYTES);
+    return limits;
 }
 
 /* Probes */

@@ -44,7 +44,7 @@ void heap_program_free(struct heap_program *program);
 /* With the reader's lock. Opens the ring for a session; the perf source closes it. */
 int heap_program_open(struct heap_program *program, session_mask session, struct error *err);
 
-struct stack_limits heap_stack_limits(const struct sampling *sampling);
+struct stack_limits heap_stack_limits(const struct capture_request *request);
 
 /* The rest are for any thread, and can take long. */
 

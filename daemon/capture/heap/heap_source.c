@@ -127,8 +127,8 @@ static struct heap_session most_of(const struct heap_source *heap, session_mask 
     mask_foreach(slot, sessions) {
         const struct heap_session *own = &heap->of_slot[slot];
         most.max_slowdown = MAX(most.max_slowdown, own->max_slowdown);
-        most.stack =
-            own->stack.unbounded_bytes > most.stack.unbounded_bytes ? own->stack : most.stack;
+        most.stack.bounded_bytes = MAX(most.stack.bounded_bytes, own->stack.bounded_bytes);
+        most.stack.unbounded_bytes = MAX(most.stack.unbounded_bytes, own->stack.unbounded_bytes);
         most.user = MIN(most.user, own->user);
         most.busy_processes = MAX(most.busy_processes, own->busy_processes);
     }
@@ -523,7 +523,7 @@ static int heap_open(struct event_source *source, const struct capture_request *
         return 0;
     heap->sessions |= session;
     heap->of_slot[__builtin_ctzll(session)] = (struct heap_session){
-        request->max_slowdown, heap_stack_limits(&request->sampling),
+        request->max_slowdown, heap_stack_limits(request),
         request->target->restricted ? request->target->owner.uid : 0, request->continues};
     return heap->program ? MIN(heap_program_open(heap->program, session, err), 0) : 0;
 }

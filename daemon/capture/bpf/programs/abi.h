@@ -53,6 +53,9 @@ struct rule {
 #define STACK_SPAN_BYTES (1024 * 1024)
 #define STACK_COPY_BYTES (512 * 1024)
 
+/* The span for a task that only ordinary users' sessions cover. */
+#define RESTRICTED_SPAN_BYTES (128 * 1024)
+
 /* The most in one record. */
 #define STACK_PART_BYTES (24 * 1024)
 

@@ -122,8 +122,9 @@ static __always_inline bool send_allocation(const struct hit *hit, __u64 address
  * So the sums have no bias whatever the interval does, and are exact for larger blocks. */
 static __always_inline void consider(const struct hit *hit, __u64 address, __u64 size_bytes) {
     struct heap_slot *slot = hit->slot;
-    __u64 shift = slot->shift + slot->blocks / HEAP_BLOCKS_PER_DOUBLING +
-                  (slot->samples - slot->samples_seen) / HEAP_SAMPLES_PER_DOUBLING;
+    __u64 rate_shift =
+        slot->shift + (slot->samples - slot->samples_seen) / HEAP_SAMPLES_PER_DOUBLING;
+    __u64 shift = rate_shift + slot->blocks / HEAP_BLOCKS_PER_DOUBLING;
     __u64 interval_bytes = 1ULL << MIN(shift, HEAP_MOST_SHIFT);
     if ((bpf_get_prandom_u32() & (interval_bytes - 1)) >= size_bytes)
         return;
@@ -131,7 +132,9 @@ static __always_inline void consider(const struct hit *hit, __u64 address, __u64
     __sync_fetch_and_add(&slot->samples, 1);
     struct heap_block block = {address, hit->cookie.slot};
     __u8 nothing = 0;
-    if (slot->is_full || bpf_map_update_elem(&heap_blocks, &block, &nothing, BPF_NOEXIST)) {
+    /* Blocks above the longest interval are all sampled, and could flood the ring. */
+    if (slot->is_full || rate_shift > HEAP_MOST_SHIFT ||
+        bpf_map_update_elem(&heap_blocks, &block, &nothing, BPF_NOEXIST)) {
         __sync_fetch_and_add(&slot->skipped, 1);
         return;
     }

@@ -4,8 +4,6 @@
 
 #include "threads.h"
 
-#define RESTRICTED_SPAN_BYTES (128 * 1024)
-
 /* On each CPU, a lane's records of wall time are spaced by the first two, and may be ahead of that
  * by the third. */
 #define RESTRICTED_RECORD_NS 250000
