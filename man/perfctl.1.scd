@@ -263,7 +263,8 @@ These options apply to *attach* and *run*. Defaults are in parentheses.
 *--heap*
 	Also record which stacks allocated memory and did not free it, for queries with
 	*--heap*. perfd puts probes on the allocators of glibc, musl, jemalloc and tcmalloc.
-	The probes need BPF and cost microseconds for each call; *attach* measures the rate
+	The probes need BPF, are for administrators unless *perfd.conf*(5) has *user-probes*,
+	and cost microseconds for each call; *attach* measures the rate
 	of calls and prints the slowdown. A Go program needs no probes, because perfd reads
 	the heap profile that its runtime keeps, which includes earlier allocations.
 	*--heap* cannot be combined with *--all*.

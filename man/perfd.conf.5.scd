@@ -103,8 +103,10 @@ starts or resumes afterwards.
 	*page-faults* takes 8M to 32M, each group of counters takes 8M, and wall time takes
 	12M.
 
-*user-heap* = yes | no
-	Whether ordinary users may use *--heap* on their own processes (yes).
+*user-probes* = yes | no
+	Let the *--heap* of ordinary users probe their own processes (no). Its ring takes
+	4M. Every fork on the host waits while a probe goes on or off, and a user whose
+	process is stuck in a file system can make that last. Go programs need no probes.
 
 *user-off-cpu* = auto | yes | no, *user-count* = auto | yes | no
 	Whether ordinary users may record wall time, and whether they may count events. With

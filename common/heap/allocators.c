@@ -153,7 +153,7 @@ static void add_site(site_list *sites, struct allocator_site site) {
 void allocator_find_sites(struct image *image, struct code_reader code, bool avoids_uretprobes,
                           site_list *sites) {
     struct search search = {};
-    AUTO(vec_free) offset_list watched = {}, returns = {};
+    AUTO(vec_free) code_offsets watched = {}, returns = {};
     AUTO(vec_free) site_list found = {};
     image_table_visit_functions(image, consider, &search);
     vec_foreach(function, &search.functions) {

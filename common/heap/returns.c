@@ -11,7 +11,7 @@
 
 struct walk {
     struct image *image;
-    const offset_list *skipped;
+    const code_offsets *skipped;
     struct image_extent functions[RETURNS_MAX_FUNCTIONS];
     size_t count, jumps;
 };
@@ -57,7 +57,7 @@ static void follow(struct walk *walk, uint64_t target) {
 }
 
 static bool sweep(struct walk *walk, struct code_reader code, struct image_extent function,
-                  offset_list *returns) {
+                  code_offsets *returns) {
     if (function.size_bytes > RETURNS_MAX_FUNCTION_BYTES)
         return false;
     AUTO_FREE uint8_t *bytes = xmalloc(MAX(function.size_bytes, 1));
@@ -79,7 +79,7 @@ static bool sweep(struct walk *walk, struct code_reader code, struct image_exten
 }
 
 bool returns_find(struct image *image, struct code_reader code, struct image_extent function,
-                  const offset_list *skipped, offset_list *returns) {
+                  const code_offsets *skipped, code_offsets *returns) {
     struct walk walk = {image, skipped, {function}, 1};
     size_t before = returns->len;
     for (size_t i = 0; i < walk.count; i++) {

@@ -31,8 +31,9 @@ struct capture_request {
     id_list tid_owners; /* the processes of its tids */
     struct sampling sampling;
     bool off_cpu, memory, heap;
-    double max_slowdown; /* that the probes of the heap may cause */
-    bool continues;      /* a recording since this boot, which has what its processes held */
+    double max_slowdown;         /* that the probes of the heap may cause */
+    bool may_probe;              /* or else `heap` is only for Go programs */
+    int64_t earlier_ns;          /* when it last recorded since this boot, or 0 */
     struct heap_cost *heap_cost; /* gets theirs; may be NULL */
     const struct event *events;
     struct recording_event *recorded; /* one for each event; gets its stream */

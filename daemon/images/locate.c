@@ -315,6 +315,17 @@ int locate(struct locator *locator, const struct mapped_file *file,
     return 0;
 }
 
+int locate_open(struct locator *locator, const struct mapped_file *file) {
+    struct location location;
+    int r = locate(locator, file, &(struct neighbours){}, &location, &(struct error){});
+    if (r < 0)
+        return r;
+    int fd = open(path_of_fd(location.subject.fd).text, O_RDONLY | O_CLOEXEC);
+    r = fd < 0 ? -errno : fd;
+    subject_close(&location.subject);
+    return r;
+}
+
 void locator_free(struct locator *locator) {
     table_free(&locator->probed);
 }

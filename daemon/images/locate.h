@@ -37,4 +37,7 @@ struct location {
 int locate(struct locator *locator, const struct mapped_file *file,
            const struct neighbours *neighbours, struct location *ret, struct error *err);
 
+/* The same, for one who only wants to read the file. Returns a descriptor. */
+int locate_open(struct locator *locator, const struct mapped_file *file);
+
 void locator_free(struct locator *locator);

@@ -67,7 +67,6 @@ struct limits limits_default(void) {
         .admin_gid = -1,
         .read_gid = -1,
         .runtimes = true,
-        .user_heap = true,
         .kept = {100, 2 * (int64_t)GIB},
         .user_kept = {20, 256 * (int64_t)MIB},
     };

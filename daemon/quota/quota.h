@@ -52,7 +52,7 @@ struct limits {
     struct kept_cap kept, user_kept;
     enum choice user_off_cpu, user_count;
     enum choice bpf; /* in the manager's own, whether it is in use */
-    bool debuginfod, runtimes, user_heap;
+    bool debuginfod, runtimes, user_probes;
 };
 
 struct limits limits_default(void);

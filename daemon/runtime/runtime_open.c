@@ -64,19 +64,6 @@ static void open_memory(const struct mapped_file *file, struct opened_runtime *r
     ret->user = process_user(file->pid);
 }
 
-static int open_file(struct runtime_opening *opening) {
-    struct location location;
-    int r = locate(&opening->opener->locator, &opening->file, &(struct neighbours){}, &location,
-                   &(struct error){});
-    if (r < 0)
-        return r;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", location.subject.fd);
-    opening->opened.file_fd = open(path, O_RDONLY | O_CLOEXEC);
-    r = opening->opened.file_fd < 0 ? -errno : 0;
-    subject_close(&location.subject);
-    return r;
-}
-
 /* Only the first result counts, whether it is the job's own or that of its deadline. */
 static void settle(struct runtime_opening *opening, int result) {
     struct runtime_opener *opener = opening->opener;
@@ -90,7 +77,9 @@ static void settle(struct runtime_opening *opening, int result) {
 static void run(struct io_job *job) {
     struct runtime_opening *opening = container_of(job, struct runtime_opening, job);
     open_memory(&opening->file, &opening->opened);
-    settle(opening, open_file(opening));
+    int fd = locate_open(&opening->opener->locator, &opening->file);
+    opening->opened.file_fd = MAX(fd, -1);
+    settle(opening, MIN(fd, 0));
 }
 
 static void expire(struct io_job *job) {

@@ -110,10 +110,6 @@ static int check_allowed(const struct session *session, const struct limits *lim
     int r = check_own_rates(session, max_hz, err);
     if (r < 0 || !target->restricted)
         return r;
-    if (session->settings.heap && !limits->user_heap)
-        return error_set(err, ERROR_DENIED,
-                         "perfd.conf says \"user-heap = no\", so --heap is for administrators; "
-                         "use sudo, or --memory");
     if (session->settings.off_cpu)
         r = check_switch_cost("off-cpu", limits->user_off_cpu, limits->bpf == CHOICE_YES, err);
     if (r >= 0 && session->settings.memory && limits->bpf != CHOICE_YES)

@@ -179,8 +179,9 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         return r;
     define_counters(session, &plan, warnings);
 
+    int64_t earlier_ns =
+        gap_cause[0] && streq(session->boot_id, manager->state.boot_id) ? session->known_ns : 0;
     session->known_ns = session->launched_ns = monotonic_ns();
-    bool continues = gap_cause[0] && streq(session->boot_id, manager->state.boot_id);
     memcpy(session->boot_id, manager->state.boot_id, sizeof(session->boot_id));
 
     bool is_ordinary = settings->target.restricted;
@@ -219,7 +220,8 @@ int launch_recording(struct manager *manager, struct session *session, const cha
         .counters = session->counters.items,
         .recording = session->recording,
         .max_slowdown = settings->max_slowdown_percent / 100,
-        .continues = continues,
+        .may_probe = !is_ordinary || manager->limits.user_probes,
+        .earlier_ns = earlier_ns,
         .heap_cost = &session->heap_cost,
         .switch_cost = &session->switch_cost,
     };

@@ -244,7 +244,8 @@ def test_a_user_probes_only_their_own_and_a_killed_daemon_leaves_nothing(probing
     name = f"leaky-{os.getpid()}"
     program, perfctl = shutil.copy(WORKLOADS / "leaky", directory / name), directory / "perfctl"
     shutil.copy(BUILD / "perfctl", perfctl)
-    with Daemon(directory) as daemon, Workload(program, **as_user) as own:
+    config = "[daemon]\nuser-probes = yes\n"
+    with Daemon(directory, config=config) as daemon, Workload(program, **as_user) as own:
         with Workload(program) as roots:
             daemon.socket.chmod(0o666)
             attach = perfctl, "attach", "--heap", "--comm", name, "--name", "own"
@@ -254,6 +255,18 @@ def test_a_user_probes_only_their_own_and_a_killed_daemon_leaves_nothing(probing
         assert held(daemon, "own")["leak"] == BLOCK_BYTES
         daemon.kill()
         wait_until(lambda: own.ask("probed") == "0", "the probes are off")
+
+
+@pytest.mark.source("perf")
+def test_a_user_gets_no_probes_by_default(daemon, directory):
+    uid = 3_600_000 + os.getpid()
+    as_user = {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}
+    directory.chmod(0o755)
+    daemon.socket.chmod(0o666)
+    program, perfctl = (shutil.copy(p, directory) for p in (WORKLOADS / "leaky", BUILD / "perfctl"))
+    with Workload(program, **as_user) as own:
+        shown = run(perfctl, "attach", "--heap", own.pid, env=daemon.environment, **as_user)
+        assert "user-probes = yes" in shown.stderr
 
 
 def test_what_heap_cannot_be_asked_for(shared_daemon):
@@ -299,7 +312,12 @@ def test_gos_own_profile_is_read_without_bpf(daemon, go, directory):
         workload.ask("drop", 3)
         left = leaked - 3 * BLOCK_BYTES
         wait_until(lambda: held(daemon, *later)["main.leak"] == left, "the newest are released")
-        assert held(daemon, session)["main.leak"] == in_use_by_pprof(workload, directory)
+        in_use = in_use_by_pprof(workload, directory)
+        assert held(daemon, session)["main.leak"] == in_use
+
+        daemon.stop()
+        daemon.start()
+        assert held(daemon, session)["main.leak"] == in_use
 
 
 @pytest.mark.source("perf")

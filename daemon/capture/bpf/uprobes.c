@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
 
+#include "base/path.h"
 #include "kernel/features.h"
 #include "kernel/sysfs.h"
 
@@ -57,8 +58,8 @@ bool uprobes_returns_are_safe(const char *release) {
 int uprobes_link(int program_fd, int32_t pid, const struct uprobe_places *places, fd_list *fds) {
     if (!places->count)
         return 0;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", places->file_fd);
-    int fd = create_link(program_fd, pid, path, places);
+    struct fd_path path = path_of_fd(places->file_fd);
+    int fd = create_link(program_fd, pid, path.text, places);
     return fd < 0 ? fd : (vec_push(fds, fd), 0);
 }
 
@@ -67,12 +68,12 @@ int uprobes_open_events(int program_fd, int32_t tid, const struct uprobe_places 
     uint64_t type;
     if (sysfs_number(PMU_PATH, "type", UINT32_MAX, &type) < 0)
         return -ENOSYS;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", places->file_fd);
+    struct fd_path path = path_of_fd(places->file_fd);
     for (size_t i = 0; i < places->count; i++) {
         struct perf_event_attr attr = {.size = sizeof(attr),
                                        .type = (uint32_t)type,
                                        .config = places->at_return ? AT_RETURN : 0,
-                                       .uprobe_path = (uintptr_t)path,
+                                       .uprobe_path = (uintptr_t)path.text,
                                        .probe_offset = places->offsets[i]};
         AUTO_CLOSE int event_fd = kernel_open_event(&attr, tid, -1, -1);
         LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = places->cookies[i]);

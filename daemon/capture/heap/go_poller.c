@@ -154,8 +154,13 @@ static void take_reply(struct go_poller *poller, int64_t now_ns) {
     if (r < 0 || state >= GO_STATES || !find_origin(poller, now_ns, &origin))
         cursor_fail(&reply);
     struct go_change change;
-    for (size_t i = 0; i < GO_MAX_CHANGES + GO_MAX_BLOCKS && go_change_take(&reply, &change); i++)
+    int64_t takes = 0;
+    for (size_t i = 0; i < GO_MAX_CHANGES + GO_MAX_BLOCKS && go_change_take(&reply, &change); i++) {
+        /* Takes that wait for an image are told apart by their times. */
+        takes += change.is_take;
+        origin.time_ns = now_ns - GO_MAX_CHANGES + MIN(takes, GO_MAX_CHANGES);
         send_change(poller, origin, &change);
+    }
     if (reply.failed || state >= GO_UNREADABLE) {
         give_up(poller, problems[reply.failed ? GO_UNREADABLE : state]);
         return;

@@ -28,6 +28,8 @@ struct heap_session heap_most_of(const struct heap_source *heap, session_mask se
         most.max_slowdown = MAX(most.max_slowdown, own->max_slowdown);
         most.stack.bounded_bytes = MAX(most.stack.bounded_bytes, own->stack.bounded_bytes);
         most.stack.unbounded_bytes = MAX(most.stack.unbounded_bytes, own->stack.unbounded_bytes);
+        most.may_probe |= own->may_probe;
+        most.leaves_children |= own->leaves_children;
         most.user = MIN(most.user, own->user);
         most.busy_processes = MAX(most.busy_processes, own->busy_processes);
     }
@@ -90,7 +92,10 @@ const struct go_poller *heap_process_poller(const struct heap_process *process, 
 static enum initial_heap initial_of(const struct heap_process *process,
                                     const struct heap_session *session) {
     if (process->seen_ns <= session->live_ns)
-        return session->continues ? INITIAL_KNOWN : INITIAL_FOUND;
+        return session->earlier_ns &&
+                       process_probes_started_ns(process->probes) <= session->earlier_ns
+                   ? INITIAL_KNOWN
+                   : INITIAL_FOUND;
     return process->seen_ns > MAX(process->known_ns, process->exec_ns) + NS_PER_SEC ? INITIAL_FOUND
                                                                                     : INITIAL_TAKEN;
 }
@@ -130,24 +135,29 @@ static int32_t choose_thread(const struct thread_map *map, const struct process 
     return chosen ? chosen->key : process->pid;
 }
 
-static void search(struct heap_process *own, const struct process *process, int64_t now_ns) {
+static void search(struct heap_process *own, const struct process *process, bool sweeps,
+                   bool is_charged, int64_t now_ns) {
     own->mappings = process->mappings;
     own->searched_ns = now_ns;
     own->retry_ns = CLAMP(2 * own->retry_ns, LEAST_RETRY_NS, MOST_RETRY_NS);
-    process_probes_search(own->probes, TAKE(own->forks, process->forks) != process->forks);
+    own->forks = sweeps ? process->forks : own->forks;
+    process_probes_search(own->probes, sweeps, is_charged);
 }
 
 static void begin(struct heap_source *heap, struct heap_process *own, const struct process *process,
                   int64_t now_ns) {
-    bool has_room = false;
+    bool has_room = false, is_charged = true;
     mask_foreach(slot, followers(own)) {
         struct heap_session *session = &heap->of_slot[slot];
+        bool is_initial = !session->live_ns || own->seen_ns <= session->live_ns;
         if (session->excesses >= MAX_EXCESSES) {
             own->ended |= SLOT_MASK(slot);
             own->cause = "new processes got no probes, since several before them had been slowed "
                          "by more than --max-slowdown";
         } else if (session->searches < MAX_SEARCHES &&
-                   (!session->live_ns || now_ns >= own->seen_ns + YOUNG_NS)) {
+                   (is_initial || (now_ns >= own->seen_ns + YOUNG_NS &&
+                                   prober_may_attach(heap->prober, now_ns)))) {
+            is_charged &= !is_initial;
             session->searches++;
             has_room = true;
         }
@@ -155,9 +165,10 @@ static void begin(struct heap_source *heap, struct heap_process *own, const stru
     if (!has_room)
         return;
     own->tid = choose_thread(&heap->source.context->tasks->map, process);
-    own->probes = process_probes_new(heap->prober, own->key, own->tid,
-                                     heap_most_of(heap, followers(own)).user);
-    search(own, process, now_ns);
+    struct heap_session most = heap_most_of(heap, followers(own));
+    own->probes = process_probes_new(heap->prober, own->key, own->tid, most.user, most.may_probe);
+    own->forks = process->forks;
+    search(own, process, false, is_charged, now_ns);
 }
 
 static void switch_on(struct heap_source *heap, struct heap_process *own, int64_t now_ns) {
@@ -179,6 +190,8 @@ void heap_process_advance(struct heap_source *heap, struct heap_process *own,
     }
     if (own->probes && !followers(own))
         heap_process_end_probes(own, own->cause);
+    if (own->slot && !heap_most_of(heap, followers(own)).may_probe)
+        heap_process_end_probes(own, heap_problem(PROBES_DENIED));
     if (!own->probes) {
         begin(heap, own, process, now_ns);
         return;
@@ -193,8 +206,12 @@ void heap_process_advance(struct heap_source *heap, struct heap_process *own,
         heap_process_end_probes(own, heap_problem(state));
     if (!own->probes || state == PROBES_GO || now_ns < own->searched_ns + own->retry_ns)
         return;
-    if (own->mappings != process->mappings || (own->forks != process->forks && own->slot))
-        search(own, process, now_ns);
+    /* A child that gets probes of its own loses all breakpoints with those. */
+    bool sweeps = own->slot && own->forks != process->forks &&
+                  (heap->has_unprobed || heap_most_of(heap, followers(own)).leaves_children) &&
+                  prober_may_attach(heap->prober, now_ns);
+    if (sweeps || own->mappings != process->mappings)
+        search(own, process, sweeps, true, now_ns);
 }
 
 bool heap_process_is_searching(const struct heap_process *process) {

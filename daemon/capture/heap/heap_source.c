@@ -105,7 +105,7 @@ static bool review(struct heap_source *heap, int64_t now_ns) {
         struct heap_session *session = &heap->of_slot[slot];
         session->searches = 0;
         if (!session->live_ns && context->live & SLOT_MASK(slot))
-            session->live_ns = session->told_ns = now_ns;
+            session->live_ns = now_ns;
     }
     vec_foreach(own, &heap->processes) {
         if (own->probes && heap_process_is_searching(own) &&
@@ -119,8 +119,10 @@ static bool review(struct heap_source *heap, int64_t now_ns) {
             follow(heap, process, now_ns);
     }
     bool is_busy = false;
+    heap->has_unprobed = false;
     for (size_t i = heap->processes.len; i-- > 0;) {
         struct heap_process *own = &heap->processes.items[i];
+        heap->has_unprobed |= own->ended;
         if (own->review != heap->review)
             heap_process_forget(heap, own, now_ns);
         else
@@ -194,7 +196,7 @@ static void heap_prepare(struct event_source *source, const struct capture_reque
     struct heap_source *heap = heap_of(source);
     struct heap_program *program;
     struct error err;
-    if (!request->heap || heap->program || !heap->bpf)
+    if (!request->heap || !request->may_probe || heap->program || !heap->bpf)
         return;
     if (heap_program_load(heap->bpf, &heap->listener, &program, &err) < 0) {
         vec_push(&warnings->all, xstrdup(err.message));
@@ -210,10 +212,16 @@ static int heap_open(struct event_source *source, const struct capture_request *
     if (!request->heap)
         return 0;
     heap->sessions |= session;
-    heap->of_slot[__builtin_ctzll(session)] = (struct heap_session){
-        request->max_slowdown, heap_stack_limits(request),
-        request->target->restricted ? request->target->owner.uid : 0, request->continues};
-    return heap->program ? MIN(heap_program_open(heap->program, session, err), 0) : 0;
+    heap->of_slot[__builtin_ctzll(session)] =
+        (struct heap_session){request->max_slowdown,
+                              heap_stack_limits(request),
+                              request->target->restricted ? request->target->owner.uid : 0,
+                              request->earlier_ns,
+                              request->may_probe,
+                              request->target->childless || request->target->tids.len};
+    return heap->program && request->may_probe
+               ? MIN(heap_program_open(heap->program, session, err), 0)
+               : 0;
 }
 
 static void heap_close(struct event_source *source, session_mask sessions) {
@@ -236,20 +244,21 @@ static void heap_settle(struct event_source *source, struct drain *drain) {
     struct heap_source *heap = heap_of(source);
     if (!heap->sessions)
         return;
-    bool is_due = drain->is_tick || drain->is_awaited;
+    bool is_due = drain->is_tick || drain->ends_interval;
     if (!is_due && drain->now_ns < heap->review_ns + REVIEW_NS) {
         if (source->context->tasks->busy || heap->is_busy)
             drain->next_ns = MIN(drain->next_ns, heap->review_ns + REVIEW_NS);
         return;
     }
-    heap->review_ns = drain->now_ns;
+    int64_t since_ns = TAKE(heap->review_ns, drain->now_ns);
     heap->is_busy = review(heap, drain->now_ns);
     if (heap->is_busy)
         drain->next_ns = MIN(drain->next_ns, drain->now_ns + REVIEW_NS);
     if (drain->is_tick)
         regulate(heap, drain->now_ns);
-    if (is_due)
-        heap_send_gaps(heap, drain->now_ns);
+    heap_note_gaps(heap, since_ns, drain->now_ns);
+    if (drain->ends_interval)
+        heap_send_gaps(heap);
 }
 
 static void heap_free(struct event_source *source) {

@@ -15,6 +15,9 @@ static const char *const problems[] = {
                             "and stripped",
     [PROBES_NO_PROGRAM] = "only Go programs can be followed without uprobes and BPF, and perfd "
                           "cannot use those here",
+    [PROBES_DENIED] = "only Go programs can be followed without probes, and those are for "
+                      "administrators; use sudo or --memory, or ask for \"user-probes = yes\" in "
+                      "perfd.conf",
     [PROBES_TOO_MANY] = "a process was left out, since perfd follows only so many for each user",
     [PROBES_32BIT] = "perfd does not probe 32-bit processes",
     [PROBES_REFUSED] = "a process's allocator could not be probed; perfd's log may say why",
@@ -34,23 +37,36 @@ static const char *problem_of(const struct heap_process *process, unsigned slot)
 }
 
 /* An answer gives one cause for any one time, so the least telling must not hide another. */
-void heap_send_gaps(struct heap_source *heap, int64_t now_ns) {
-    struct source_context *context = heap->source.context;
-    mask_foreach(slot, heap->sessions & context->live) {
-        struct holding_message gap = {HOLDING_MISS, HOLDING_HEAP,
-                                      .since_ns = TAKE(heap->of_slot[slot].told_ns, now_ns)};
+void heap_note_gaps(struct heap_source *heap, int64_t since_ns, int64_t now_ns) {
+    mask_foreach(slot, heap->sessions & heap->source.context->live) {
+        struct heap_session *session = &heap->of_slot[slot];
+        struct holding_message *gap = &session->gap;
         vec_foreach(process, &heap->processes) {
-            if (!(process->sessions & SLOT_MASK(slot)) ||
-                (gap.cause && !streq(gap.cause, STARTING)))
-                continue;
             bool has_skipped = process->slot && process->slot->skipped != process->skipped;
-            gap.cause = has_skipped ? NO_ROOM : problem_of(process, (unsigned)slot) ?: gap.cause;
+            const char *cause = has_skipped ? NO_ROOM : problem_of(process, (unsigned)slot);
+            if (!cause || !(process->sessions & SLOT_MASK(slot)))
+                continue;
+            if (!gap->cause)
+                *gap = (struct holding_message){HOLDING_MISS, HOLDING_HEAP,
+                                                .since_ns = MAX(since_ns, session->live_ns)};
+            if (!gap->cause || streq(gap->cause, STARTING))
+                gap->cause = cause;
+            session->gap_until_ns = now_ns;
         }
-        if (gap.cause)
-            record_queue_holding(context->tasks->map.queue, SLOT_MASK(slot), now_ns, &gap);
     }
     vec_foreach(process, &heap->processes)
         process->skipped = process->slot ? process->slot->skipped : 0;
+}
+
+void heap_send_gaps(struct heap_source *heap) {
+    struct source_context *context = heap->source.context;
+    mask_foreach(slot, heap->sessions & context->live) {
+        struct heap_session *session = &heap->of_slot[slot];
+        if (session->gap.cause)
+            record_queue_holding(context->tasks->map.queue, SLOT_MASK(slot), session->gap_until_ns,
+                                 &session->gap);
+        session->gap.cause = NULL;
+    }
 }
 
 static char *describe(const struct heap_source *heap, const struct heap_process *process,

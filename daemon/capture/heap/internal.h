@@ -13,11 +13,14 @@
 struct heap_session {
     double max_slowdown;
     struct stack_limits stack;
-    uint32_t user;  /* 0 for an administrator's */
-    bool continues; /* as in its request */
+    uint32_t user;      /* 0 for an administrator's */
+    int64_t earlier_ns; /* as in its request */
+    bool may_probe;
+    bool leaves_children; /* some children of its members are none */
     size_t excesses;
-    int64_t told_ns;                 /* up to when its gaps have been sent */
-    int64_t live_ns;                 /* 0 until then */
+    struct holding_message gap; /* that is yet to be sent, if it has a cause */
+    int64_t gap_until_ns;
+    int64_t live_ns;                 /* 0 until it is live */
     size_t searches, busy_processes; /* as counted for the present review */
 };
 
@@ -68,7 +71,8 @@ struct heap_source {
     struct user_shares go_shares;
     uint64_t review;
     int64_t review_ns;
-    bool is_busy; /* that found work under way */
+    bool has_unprobed; /* among the processes, at the last review */
+    bool is_busy;      /* that found work under way */
 };
 
 static inline struct heap_source *heap_of(struct event_source *source) {
@@ -95,6 +99,10 @@ bool heap_process_is_starting_go(const struct heap_process *process, session_mas
 
 /* heap_status.c */
 const char *heap_problem(enum probes_state state);
-void heap_send_gaps(struct heap_source *heap, int64_t now_ns);
+
+/* The first notes what is missing between two reviews, and the second sends that. */
+void heap_note_gaps(struct heap_source *heap, int64_t since_ns, int64_t now_ns);
+void heap_send_gaps(struct heap_source *heap);
+
 void heap_status(struct event_source *source, session_mask sessions, struct source_status *status,
                  struct warnings *warnings);

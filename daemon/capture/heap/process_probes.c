@@ -16,6 +16,12 @@
 #define MAX_SLOTS 192
 _Static_assert(MAX_SLOTS * 5 / 2 <= HEAP_PROCESS_SLOTS, "all users' shares fit");
 
+/* Every fork on the host waits while a probe goes on or off. So beyond a burst, attaching takes at
+ * most a twentieth of the time. */
+#define PAUSE_FACTOR 20
+#define BURST_NS (10 * NS_PER_SEC)
+#define MOST_CHARGED_NS NS_PER_SEC
+
 struct prober {
     atomic_size_t refs; /* the owner's, and one for each process */
     struct io_pool *pool;
@@ -27,6 +33,7 @@ struct prober {
     bool is_taken[HEAP_PROCESS_SLOTS];
     struct user_shares shares, active_shares; /* of the slots; and of those that are not ending */
     uint32_t last_serial;
+    int64_t due_ns; /* when all attaching so far will have been paid for */
 };
 
 struct known_file {
@@ -45,11 +52,13 @@ struct process_probes {
     struct io_job job;
     struct prober *prober;
     uint32_t user;
+    bool may_probe;
     bool is_running, is_ending;
 
     /* The job's while it runs. */
     enum probes_state state;
-    bool has_forked;
+    bool has_forked, is_charged;
+    int64_t started_ns; /* of a Go program, on CLOCK_MONOTONIC */
     struct probe_target target;
     struct heap_slot *slot;         /* or NULL */
     TABLE(struct known_file) files; /* the program first */
@@ -67,6 +76,13 @@ void prober_set_program(struct prober *prober, struct heap_program *program) {
     pthread_mutex_lock(&prober->lock);
     prober->program = program;
     pthread_mutex_unlock(&prober->lock);
+}
+
+bool prober_may_attach(struct prober *prober, int64_t now_ns) {
+    pthread_mutex_lock(&prober->lock);
+    bool may = prober->due_ns < now_ns + BURST_NS;
+    pthread_mutex_unlock(&prober->lock);
+    return may;
 }
 
 static void prober_unref(struct prober *prober) {
@@ -130,24 +146,28 @@ struct lazy_file {
     int fd, error;
 };
 
-static int open_file(struct lazy_file *lazy) {
-    if (lazy->fd >= 0 || lazy->error)
-        return lazy->error;
-    struct location location;
-    lazy->error = locate(&lazy->prober->locator, lazy->file, &(struct neighbours){}, &location,
-                         &(struct error){});
-    if (lazy->error < 0)
-        return lazy->error;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", location.subject.fd);
-    lazy->fd = open(path, O_RDONLY | O_CLOEXEC);
-    lazy->error = lazy->fd < 0 ? -errno : 0;
-    subject_close(&location.subject);
-    return lazy->error;
-}
-
 static bool read_code(void *context, uint64_t offset, void *out, size_t size_bytes) {
     struct lazy_file *lazy = context;
-    return open_file(lazy) >= 0 && file_read_at(lazy->fd, out, size_bytes, offset) >= 0;
+    if (lazy->fd < 0 && !lazy->error) {
+        int fd = locate_open(&lazy->prober->locator, lazy->file);
+        *(fd < 0 ? &lazy->error : &lazy->fd) = fd;
+    }
+    return lazy->fd >= 0 && file_read_at(lazy->fd, out, size_bytes, offset) >= 0;
+}
+
+/* Taking the probes off will take as long again. */
+static int attach_charging(const struct process_probes *probes, struct probe_target target,
+                           int file_fd, const site_list *sites, fd_list *fds) {
+    struct prober *prober = probes->prober;
+    int64_t start_ns = monotonic_ns();
+    int r = heap_program_attach(prober->program, target, file_fd, sites, fds);
+    int64_t end_ns = monotonic_ns();
+    pthread_mutex_lock(&prober->lock);
+    if (probes->is_charged)
+        prober->due_ns =
+            MAX(prober->due_ns, end_ns) + PAUSE_FACTOR * MIN(end_ns - start_ns, MOST_CHARGED_NS);
+    pthread_mutex_unlock(&prober->lock);
+    return r;
 }
 
 static bool take_slot(struct process_probes *probes, const struct heap_program *program) {
@@ -178,7 +198,7 @@ static enum probes_state attach(struct process_probes *probes, const struct heap
     if (!probes->slot && !take_slot(probes, program))
         return PROBES_TOO_MANY;
     int r = probes->allocators.len == MAX_ALLOCATORS ? -E2BIG : lazy->error;
-    r = r ?: heap_program_attach(program, probes->target, lazy->fd, sites, &probes->attachments);
+    r = r ?: attach_charging(probes, probes->target, lazy->fd, sites, &probes->attachments);
     if (r == -ESRCH)
         return PROBES_NO_MEMORY;
     if (r < 0) {
@@ -200,8 +220,14 @@ static enum probes_state search(struct process_probes *probes) {
     if (awaits_images(probes))
         return PROBES_BUSY;
     const struct image *first = probes->files.len ? image_of(probes->files.items) : NULL;
-    if (first && allocator_is_go(first))
+    if (first && allocator_is_go(first)) {
+        struct proc_stat stat = {};
+        procfs_stat(probes->target.pid, probes->target.pid, &scratch, &stat);
+        probes->started_ns = stat.started_ns - clock_offset_ns(CLOCK_BOOTTIME);
         return PROBES_GO;
+    }
+    if (!probes->may_probe)
+        return PROBES_DENIED;
 
     pthread_mutex_lock(&probes->prober->lock);
     const struct heap_program *program = probes->prober->program;
@@ -230,7 +256,7 @@ static void sweep(const struct process_probes *probes) {
         const struct heap_program *program = probes->prober->program;
         AUTO(uprobes_close) fd_list fds = {};
         if (program->has_links && target.tid == target.pid)
-            heap_program_attach(program, target, allocator->file_fd, &allocator->sites, &fds);
+            attach_charging(probes, target, allocator->file_fd, &allocator->sites, &fds);
     }
 }
 
@@ -292,12 +318,13 @@ static void after_job(struct io_job *job) {
 /* The owner's side */
 
 struct process_probes *process_probes_new(struct prober *prober, int32_t pid, int32_t tid,
-                                          uint32_t user) {
+                                          uint32_t user, bool may_probe) {
     struct process_probes *probes = xnew(struct process_probes, 1);
     *probes = (struct process_probes){
         {run_search, NULL, after_job, process_resource(pid, PART_PROBES)},
         prober,
         user,
+        may_probe,
         .state = PROBES_NO_ALLOCATOR,
         .target = {pid, tid},
     };
@@ -320,8 +347,9 @@ void process_probes_free(struct process_probes *probes) {
         end(probes);
 }
 
-void process_probes_search(struct process_probes *probes, bool has_forked) {
+void process_probes_search(struct process_probes *probes, bool has_forked, bool is_charged) {
     probes->has_forked = has_forked;
+    probes->is_charged = is_charged;
     probes->is_running = true;
     io_pool_submit(probes->prober->pool, &probes->job);
 }
@@ -332,12 +360,16 @@ enum probes_state process_probes_poll(struct process_probes *probes) {
     pthread_mutex_unlock(&probes->prober->lock);
     enum probes_state state = is_running ? PROBES_BUSY : probes->state;
     if (!is_running && state == PROBES_BUSY && !awaits_images(probes))
-        process_probes_search(probes, false);
+        process_probes_search(probes, false, probes->is_charged);
     return state;
 }
 
 struct heap_slot *process_probes_slot(const struct process_probes *probes) {
     return probes->slot;
+}
+
+int64_t process_probes_started_ns(const struct process_probes *probes) {
+    return probes->started_ns;
 }
 
 const struct mapped_file *process_probes_program(const struct process_probes *probes,
