@@ -98,7 +98,7 @@ static void search_file(struct search *search, const char *name, const json_obje
     }
     const json_object *directories = json_get(settings, "source-dir");
     for (size_t i = 0; i < json_length(directories); i++)
-        for (const char *end = name; end && *(end += strspn(end, "/")); end = strchr(end, '/'))
+        for (const char *end = name; *(end += strspn(end, "/")); end += strcspn(end, "/"))
             try_path(search,
                      xasprintf("%s/%s", json_object_get_string(json_at(directories, i)), end));
     if (json_get(settings, "symfs") && name[0] == '/')

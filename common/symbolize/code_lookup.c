@@ -1,6 +1,7 @@
 #include "symbolize/code_lookup.h"
 
 #include "base/clock.h"
+#include "base/human.h"
 #include "base/path.h"
 #include "store/code_file.h"
 #include "store/layout.h"
@@ -120,8 +121,8 @@ void code_lookup(struct source *source, const struct code *code, const uint64_t 
     if (has_all)
         return;
     if (!all_fit)
-        error_set(&ret->obstacle, ERROR_LIMIT, "the function is larger than %zu MiB",
-                  CODE_PIECE_MAX_BYTES / MIB);
+        error_set(&ret->obstacle, ERROR_LIMIT, "the function is larger than %s",
+                  human_size(CODE_PIECE_MAX_BYTES).text);
     else if (search.was_denied)
         error_set(&ret->obstacle, ERROR_DENIED, "you may not read the file; use sudo");
     else

@@ -72,7 +72,7 @@ static void find_pieces(struct snapshot_image_code *image, struct source *source
         vec_push(ranked, {image, piece});
     vec_foreach(leaf, &image->leaves) {
         const struct code_piece *piece = code_pieces_find(pieces, leaf->key);
-        if (piece)
+        if (piece && ranked->items)
             ranked->items[first + (size_t)(piece - pieces->all.items)].samples += leaf->samples;
     }
 }

@@ -295,11 +295,11 @@ static void add_lines(struct native *native) {
     bool is_whole = ask_debug_files(native, true, addresses.items, addresses.len, &said);
 
     const struct debug_answer *answer = &said.answer;
-    size_t at = 0, undescribed = 0;
+    size_t at = 0, undescribed = 0, count = MIN(answer->places.len, addresses.len);
     vec_foreach(instruction, &annotation->instructions) {
-        while (at < answer->places.len && addresses.items[at] < instruction->address)
+        while (at < count && addresses.items[at] < instruction->address)
             at++;
-        for (; at < answer->places.len && !instruction->frame_count &&
+        for (; at < count && !instruction->frame_count &&
                addresses.items[at] - instruction->address < MAX(instruction->size_bytes, 1);
              at++)
             add_frames(native, answer, &answer->places.items[at], instruction);
