@@ -25,6 +25,7 @@ struct server {
     pthread_mutex_t lock; /* of all that follows */
     uint64_t last_ticket;
     bool is_stopping;
+    VEC(int) strangers; /* the connections that have not shown the secret, oldest first */
     struct running_query queries[SERVER_MAX_QUERIES];
 };
 
@@ -58,6 +59,33 @@ static enum MHD_Result refuse(const struct server *server, struct MHD_Connection
     struct buffer body = {};
     buffer_printf(&body, "%s\n", message);
     return respond(server, connection, status, "text/plain; charset=utf-8", &body);
+}
+
+static int socket_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void forget_stranger(struct server *server, struct MHD_Connection *connection) {
+    pthread_mutex_lock(&server->lock);
+    vec_remove(&server->strangers, socket_of(connection));
+    pthread_mutex_unlock(&server->lock);
+}
+
+/* Any local user can connect, and must not be able to take all connections. */
+static void note_connection(void *context, struct MHD_Connection *connection, void **own,
+                            enum MHD_ConnectionNotificationCode code) {
+    struct server *server = context;
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        forget_stranger(server, connection);
+        return;
+    }
+    pthread_mutex_lock(&server->lock);
+    vec_push(&server->strangers, socket_of(connection));
+    if (server->strangers.len > SERVER_MAX_STRANGERS) {
+        shutdown(server->strangers.items[0], SHUT_RDWR);
+        vec_remove(&server->strangers, server->strangers.items[0]);
+    }
+    pthread_mutex_unlock(&server->lock);
 }
 
 /* NULL if too many are running. */
@@ -95,7 +123,7 @@ static void cancel_query(struct server *server, uint64_t ticket) {
 
 static enum MHD_Result answer_call(struct server *server, struct MHD_Connection *connection,
                                    const char *method, struct buffer *parameters) {
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int fd = socket_of(connection);
     struct running_query *query = begin_query(server, fd);
     if (!query)
         return refuse(server, connection, MHD_HTTP_TOO_MANY_REQUESTS,
@@ -124,6 +152,7 @@ static enum MHD_Result begin_request(struct server *server, struct MHD_Connectio
         return refuse(server, connection, MHD_HTTP_FORBIDDEN,
                       "Open the whole address that perfctl web printed. Its secret is new at "
                       "each start.");
+    forget_stranger(server, connection);
     const char *method = after_prefix(path, "/call/");
     bool is_page = streq(path, "/") || streq(path, "");
     if (!is_page && !(method && call_is_allowed(method)))
@@ -185,10 +214,10 @@ int server_run(const struct invocation *invocation, int listen_fd,
         {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES},
         {MHD_OPTION_END},
     };
-    struct MHD_Daemon *daemon =
-        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-                         0, NULL, NULL, handle, &server, MHD_OPTION_ARRAY, options,
-                         MHD_OPTION_NOTIFY_COMPLETED, end_request, NULL, MHD_OPTION_END);
+    struct MHD_Daemon *daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        handle, &server, MHD_OPTION_ARRAY, options, MHD_OPTION_NOTIFY_CONNECTION, note_connection,
+        &server, MHD_OPTION_NOTIFY_COMPLETED, end_request, NULL, MHD_OPTION_END);
     if (!daemon)
         return error_errno(err, errno, "cannot start the server");
 
@@ -201,5 +230,6 @@ int server_run(const struct invocation *invocation, int listen_fd,
     sigwaitinfo(signals, NULL);
     pthread_sigmask(SIG_UNBLOCK, signals, NULL);
     MHD_stop_daemon(daemon);
+    vec_free(&server.strangers);
     return 0;
 }

@@ -38,6 +38,16 @@ FIREFOX_PREFERENCES = {
     "network.trr.mode": 5,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
+    # A first start would otherwise spend time on pages and dialogs of its own.
+    "browser.preonboarding.enabled": False,
+    "termsofuse.bypassNotification": True,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "browser.aboutwelcome.enabled": False,
+    "browser.shell.checkDefaultBrowser": False,
+    "browser.startup.homepage_override.mstone": "ignore",
+    "browser.startup.page": 0,
+    "browser.newtabpage.enabled": False,
+    "browser.newtab.preload": False,
     "dom.ipc.processPrelaunch.enabled": False,
     "fission.autostart": False,
     "layout.frame_rate": 30,
@@ -78,7 +88,15 @@ class Browser:
     def open(self, address: str) -> None:
         """A new document, even if only the part after the # differs."""
         path, _, view = address.partition("#")
-        self.command("Navigate", url=f"{path}?{time.monotonic_ns()}#{view}")
+        query, deadline = f"?{time.monotonic_ns()}", time.monotonic() + PATIENCE_S
+        self.command("Navigate", url=f"{path}{query}#{view}")
+        # Firefox does not wait for an address with a #, and a script may meet the old document.
+        script = "arguments[0](document.readyState === 'complete' && location.search)"
+        while time.monotonic() < deadline:
+            with contextlib.suppress(BrowserError):
+                if self.command("ExecuteAsyncScript", script=script, args=[]) == query:
+                    return
+        raise BrowserError(f"{address} does not load")
 
     def screenshot(self) -> bytes:
         return base64.b64decode(self.command("TakeScreenshot", full=False))

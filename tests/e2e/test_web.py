@@ -122,7 +122,7 @@ def test_a_gap_and_a_filter_that_matches_nothing_say_so(driver, shop):
     page.click("#filter-chips button")
     assert "spin_second" in page.names()
     page.click("#measures button", "Wall time")
-    assert "--off-cpu" in page.text("#views .notice")
+    assert "--off-cpu" in page.text("#views .notice.empty")
 
 
 def test_it_says_that_it_is_loading_until_the_daemon_answers(driver, shop, shared_daemon):

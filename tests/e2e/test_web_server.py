@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import re
+import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,7 +14,7 @@ import pytest
 from harness import BUILD, PATIENCE_S, Workload, run, wait_until
 from web_page import Server
 
-MOST_QUERIES = 16
+MOST_CONNECTIONS, MOST_STRANGERS, MOST_QUERIES = 128, 32, 16
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,18 @@ def test_nothing_is_answered_without_the_secret_or_for_another_site(server):
         assert fetch(server, "call/List", "{}", **headers).status == 403
     forwarded = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
     assert '"shop"' in fetch(server, "call/List", "{}", **forwarded).text
+
+
+def test_connections_without_the_secret_lock_nobody_out(server):
+    address = urlsplit(server.address)
+    with contextlib.ExitStack() as stack:
+        silent = []
+        for _ in range(MOST_CONNECTIONS + 1):
+            connection = socket.create_connection((address.hostname, address.port), PATIENCE_S)
+            silent.append(stack.enter_context(connection))
+            if len(silent) > MOST_STRANGERS:
+                assert silent.pop(0).recv(1) == b""
+        assert fetch(server).status == 200
 
 
 def test_it_only_reads(server, shared_daemon):

@@ -111,6 +111,9 @@ export function setNotice(holder, notice, isStale = false) {
 export function noticeOfSlot(app, slot, waiting) {
   if (slot.isLoading) return slot.value ? null : {kind: "loading", text: waiting};
   if (!slot.error) return null;
-  return ["NoData", "NotSupported"].includes(slot.error.kind) ? {kind: "empty", text: slot.error.message}
+  // A session that lacks wall time says so with the error Failed, which trying again would not mend.
+  const {measure, session, catalog} = app.model;
+  const lacksWall = measure.wall && session && !session.off_cpu && catalog && catalog.hasDaemon && !app.outage;
+  return lacksWall || ["NoData", "NotSupported"].includes(slot.error.kind) ? {kind: "empty", text: slot.error.message}
     : {kind: "failed", text: slot.error.message, action: ["Try again", () => app.retry()]};
 }

@@ -66,6 +66,7 @@ function clearOneThing(app) {
 function pressAnywhere(app, {key, target}) {
   const isTyping = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
   if (isTyping && key !== "Escape" && !(key === "Enter" && target.id === "search")) return false;
+  const isStrayArrow = key.startsWith("Arrow") && target === document.body && app.state.page === "profile";
   const shown = key === "=" ? "+" : key.toUpperCase();
   const [, , selector] = Object.values(KEY_GROUPS).flat().find(([keys]) => keys === shown) || [];
   const control = selector && document.querySelector(selector);
@@ -73,9 +74,9 @@ function pressAnywhere(app, {key, target}) {
   else if (key === "/") element("search").focus();
   else if (shown === "A") element("axis").focus();
   else if (key === "Escape") clearOneThing(app);
-  else if (!isTyping && !(key.startsWith("Arrow") && target === document.body && app.state.page === "profile")) return false;
-  if (app.state.page === "profile" && (isTyping || key.startsWith("Arrow") || /^\d$/.test(key))) app.focusDetails();
-  if (key.startsWith("Arrow") && document.activeElement)
+  else if (!isTyping && !isStrayArrow) return false;
+  if (app.state.page === "profile" && (isTyping || isStrayArrow || /^\d$/.test(key))) app.focusDetails();
+  if (isStrayArrow && document.activeElement)
     document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key}));
   return true;
 }

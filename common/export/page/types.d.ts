@@ -13,6 +13,7 @@ interface Session {
   state: string;
   reason?: string;
   target: string;
+  off_cpu?: boolean;
   since_usec: number;
   until_usec: number;
 }
