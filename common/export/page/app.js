@@ -41,7 +41,8 @@ export class App {
      * @type {StackPattern | null}
      */
     this.pointed = null;
-    this.isPointerAtRest = false;
+    /** Neither the pointer nor the state has moved for a moment, so a dear question is worth asking. */
+    this.isAtRest = true;
     /**
      * The graph that the keys or a click were last in.
      * @type {import("./flame_graph.js").FlameGraph | null}
@@ -126,6 +127,7 @@ export class App {
     // What had the focus may be about to go.
     if (state.page !== earlier.page || state.tab !== earlier.tab) this.details.wantsFocus = true;
     if (state.inverted !== earlier.inverted || state.focus !== earlier.focus) this.details.scrollBack();
+    this.noteActivity();
     this.change();
   }
 
@@ -148,13 +150,17 @@ export class App {
   /** @param {StackPattern | null} pattern */
   point(pattern) {
     this.pointed = pattern;
-    this.isPointerAtRest = false;
+    this.noteActivity();
+    this.redraw();
+  }
+
+  noteActivity() {
+    this.isAtRest = false;
     clearTimeout(this.timers.rest);
     this.timers.rest = setTimeout(() => {
-      this.isPointerAtRest = true;
-      if (pattern && !this.model.axisScope) this.redraw();
+      this.isAtRest = true;
+      if (!this.model.axisScope) this.redraw();
     }, REST_MS);
-    this.redraw();
   }
 
   focusDetails() {

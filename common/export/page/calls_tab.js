@@ -15,11 +15,12 @@ export class CallsTab {
       /** @type {Uint8Array} */ isChosen) => {
       const {tree} = choice,
         nodes = tree.outermost(isChosen, top).filter(node => choice.hasAny(node, tree.endOf[node]));
+      const callees = Array.from(nodes);
       const frame = tree.frameOf[nodes[0]];
       this.callers.mustScroll = this.callees.mustScroll = true;
       this.callers.cursor = this.callees.cursor = null;
       return nodes.length
-        ? {up: new UpView(choice, frame, Int32Array.from(nodes), true), down: new DownView(choice, frame, nodes)}
+        ? {up: new UpView(choice, frame, nodes, true), down: new DownView(choice, frame, callees)}
         : null;
     });
   }

@@ -111,17 +111,17 @@ export class Choice {
    * @param {number} side @param {Uint8Array} mask @param {Uint8Array} [also]
    */
   summarise(side, mask, also = mask) {
-    const {profile} = this, {cells} = profile, {nodeOfOriginal} = this.tree, {first, end} = this.sides[side];
+    const {profile} = this, {node: nodes, column, amount: amounts, samples: counts} = profile.cells;
+    const {nodeOfOriginal} = this.tree, {first, end} = this.sides[side];
     const states = profile.isWall ? wallStates(profile, profile.tree) : null;
     const byState = new Float64Array(WALL_STATES.length);
     let amount = 0, samples = 0;
-    for (let cell = 0; cell < cells.node.length; cell++) {
-      const original = cells.node[cell], node = nodeOfOriginal ? nodeOfOriginal[original] : original;
-      if (node < 0 || !mask[node] || !also[node] || cells.column[cell] < first || cells.column[cell] >= end)
-        continue;
-      amount += cells.amount[cell];
-      samples += cells.samples[cell];
-      if (states) byState[states[original]] += cells.amount[cell];
+    for (let cell = 0; cell < nodes.length; cell++) {
+      const original = nodes[cell], node = nodeOfOriginal ? nodeOfOriginal[original] : original;
+      if (node < 0 || !mask[node] || !also[node] || column[cell] < first || column[cell] >= end) continue;
+      amount += amounts[cell];
+      samples += counts[cell];
+      if (states) byState[states[original]] += amounts[cell];
     }
     return {amount, samples, byState};
   }

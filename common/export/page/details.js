@@ -7,6 +7,7 @@ import {formatCompared, formatVerdict} from "./figures.js";
 import {FlameTab} from "./flame_tab.js";
 import {FunctionsTab, functionRows} from "./functions_tab.js";
 import {frameOfKey} from "./profile.js";
+import {Matches} from "./search.js";
 import {memo} from "./slot.js";
 import {SourceTab} from "./source_tab.js";
 import {StatusBar} from "./status_bar.js";
@@ -17,7 +18,7 @@ import {SECOND, formatAmount, formatCounted, formatDuration, formatShare, format
  * @property {Choice} choice
  * @property {number} top  The node that is zoomed in on.
  * @property {number} side  Whose amounts give the widths.
- * @property {{isMatch: Uint8Array, through: Uint8Array} | null} search
+ * @property {Matches | null} search
  * @property {Uint8Array} isChosen
  *
  * @typedef {object} TabResult
@@ -45,8 +46,8 @@ export class Details {
     this.wantsFocus = false;
     this.findChosen = memo((/** @type {Profile} */ profile, /** @type {string} */ name, /** @type {string} */ file) =>
       profile.mask([{name, file}]));
-    this.findMatches = memo((/** @type {Search} */ {isMatch}, /** @type {Tree} */ tree, /** @type {number} */ top) =>
-      ({isMatch, through: tree.through(isMatch, top)}));
+    this.findMatches = memo((/** @type {Choice} */ choice, /** @type {Search} */ search,
+      /** @type {number} */ top) => new Matches(choice, search, top));
     this.summarise = memo((/** @type {Choice} */ choice, /** @type {Uint8Array} */ mask) =>
       choice.sides.map((_, side) => choice.summarise(side, mask)));
     this.field = /** @type {HTMLInputElement} */ (element("search"));
@@ -77,7 +78,7 @@ export class Details {
     /** @type {Shown | null} */
     const shown = choice && scope && scope.top >= 0 ? {
       choice, top: scope.top, side: state.widthsBefore ? 0 : choice.sides.length - 1,
-      search: search && this.findMatches(search, choice.tree, scope.top),
+      search: search && this.findMatches(choice, search, scope.top),
       isChosen: this.findChosen(choice.profile, state.sym, state.dso),
     } : null;
     this.drawCrumbs();
@@ -156,7 +157,7 @@ export class Details {
    * @param {Shown | null} shown
    */
   drawSummary(shown) {
-    const {palette, model: {scope, search}} = this.app, mask = scope && scope.mask;
+    const {state, palette, model: {scope, search}} = this.app, mask = scope && scope.mask;
     fill(element("summary"), [shown && shown.choice, mask, palette], () => {
       if (!shown || !mask) return [];
       const {choice} = shown, {head, isWall} = choice.profile, sums = this.summarise(choice, mask);
@@ -176,7 +177,8 @@ export class Details {
     });
     fill(element("matches"), [shown && shown.choice, mask, shown && shown.search, shown && shown.side], () => {
       if (!shown || !shown.search || !search || !mask) return [];
-      const {amount} = shown.choice.summarise(shown.side, mask, shown.search.through);
+      const amount = state.inverted && state.tab === "flame" && state.callers.length
+        ? shown.choice.summarise(shown.side, mask, shown.search.mask).amount : shown.search.amounts[shown.side];
       return search.problem ? [search.problem] : !amount ? ["No match"]
         : [make("b", "", formatShare(amount, this.summarise(shown.choice, mask)[shown.side].amount)), " matched"];
     });

@@ -18,7 +18,7 @@ const NARROWEST_BOX = 1.5, NARROWEST_LABEL = 26;
  * @property {Box} zoom
  * @property {number} side  Whose amounts give the widths.
  * @property {boolean} isFlipped
- * @property {{isMatch: Uint8Array, through: Uint8Array} | null} search
+ * @property {Matches | null} search
  * @property {Uint8Array} isChosen  The frames of the chosen function.
  * @property {boolean} [hidesRoot]
  */
@@ -259,7 +259,7 @@ export class FlameGraph {
     if (!this.crowdsLit.has(crowd)) {
       const isBelowMatch = crowd.boxes[0].path().slice(0, -1).some(box => search.isMatch[box.frame]);
       this.crowdsLit.set(crowd, crowd.boxes.some(
-        box => search.isMatch[box.frame] || (!isBelowMatch && view.meets(box, search.through))));
+        box => search.isMatch[box.frame] || (!isBelowMatch && view.meets(box, search))));
     }
     return this.crowdsLit.get(crowd);
   }

@@ -302,13 +302,13 @@ export class Model {
    * slices, it is that of all stacks through the pattern's last frame.
    * @param {StackPattern} pattern
    */
-  mark(pattern) {
+  mark(pattern, mustWait = false) {
     const {axisScope, series, marked, scope} = this;
     if (axisScope) return this.markSlices(axisScope, pattern);
     if (!series || !scope || this.showsSizes || this.exact.isLoading || this.colours.isLoading) return null;
     const {name} = pattern.frames[pattern.frames.length - 1];
     const isThread = scope.profile.named(name).every(id => scope.profile.frames[id].kind === KIND.thread);
-    marked.ask("Breakdown", {...this.coarseQuestion(), [isThread ? "comms" : "under"]: [name]});
+    marked.ask("Breakdown", {...this.coarseQuestion(), [isThread ? "comms" : "under"]: [name]}, mustWait);
     if (marked.isLoading || !marked.value || !this.colours.value) return null;
     const {origin_usec: origin, interval_ns: interval} = this.colours.value, own = marked.value;
     return own.origin_usec === origin && own.interval_ns === interval

@@ -25,3 +25,53 @@ export class Search {
     this.isMatch[0] = 0; // the root
   }
 }
+
+/** Where a search matches within a subtree of a choice. */
+export class Matches {
+  /** @param {Choice} choice @param {Search} search @param {number} top */
+  constructor(choice, {isMatch}, top) {
+    const {frameOf, parentOf, endOf} = choice.tree;
+    let above = top;
+    while (above && !isMatch[frameOf[above]]) above = parentOf[above];
+    const nodes = above ? Int32Array.of(top) : choice.tree.outermost(isMatch, top);
+    const one = choice.sides[0].sums, other = choice.sides[choice.sides.length - 1].sums;
+    let kept = 0, oneSum = 0, otherSum = 0;
+    for (let at = 0; at < nodes.length; at++) {
+      const node = nodes[at], first = one[endOf[node]] - one[node], last = other[endOf[node]] - other[node];
+      oneSum += first;
+      otherSum += last;
+      if (first || last) nodes[kept++] = node;
+    }
+    this.choice = choice;
+    this.isMatch = isMatch;
+    /** Those with an amount, in order. None is below another. */
+    this.nodes = nodes.subarray(0, kept);
+    /** For each side. */
+    this.amounts = [oneSum, otherSum];
+    /** @type {Uint8Array | null} */
+    this.filled = null;
+  }
+
+  /** For each node, 1 if its stack has a match. */
+  get mask() {
+    if (this.filled) return this.filled;
+    const {endOf} = this.choice.tree, mask = this.filled = new Uint8Array(endOf.length);
+    for (const node of this.nodes) mask.fill(1, node, endOf[node]);
+    return mask;
+  }
+
+  /**
+   * Whether one is in a node's subtree.
+   * @param {number} node
+   */
+  areBelow(node) {
+    const {nodes} = this;
+    let low = 0;
+    for (let high = nodes.length; low < high;) {
+      const middle = (low + high) >>> 1;
+      if (nodes[middle] < node) low = middle + 1;
+      else high = middle;
+    }
+    return low < nodes.length && nodes[low] < this.choice.tree.endOf[node];
+  }
+}

@@ -1,11 +1,14 @@
 /* Helpers for drawing on a canvas, in CSS pixels. */
 
+/** As of the last drawing. Asking the window for it is slow. */
+let pixelRatio = 1;
+
 /**
  * Sizes the canvas for its place and the screen, and clears it.
  * @param {HTMLElement} target @param {Palette} palette
  */
 export function beginDrawing(target, palette) {
-  const canvas = /** @type {HTMLCanvasElement} */ (target), ratio = window.devicePixelRatio;
+  const canvas = /** @type {HTMLCanvasElement} */ (target), ratio = pixelRatio = window.devicePixelRatio;
   const {clientWidth: width, clientHeight: height} = canvas;
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   if (canvas.width !== Math.round(width * ratio)) canvas.width = Math.round(width * ratio);
@@ -25,7 +28,7 @@ export function beginDrawing(target, palette) {
  * @param {number} x
  */
 export function onPixel(x) {
-  return Math.round(x * window.devicePixelRatio) / window.devicePixelRatio;
+  return Math.round(x * pixelRatio) / pixelRatio;
 }
 
 /**

@@ -24,14 +24,16 @@ export class TimePanel {
     listen("compare", () => toggleComparison(app));
   }
 
-  /** A profile with slices shows the zoom by itself. Otherwise only a question tells, which is not
-   * worth asking for every frame that the pointer crosses. */
+  /**
+   * A profile with slices shows the zoom by itself. Otherwise only a question tells, which is not worth asking for
+   * every frame that the pointer crosses.
+   */
   findMarked() {
-    const {model, state, pointed, isPointerAtRest} = this.app;
+    const {model, state, pointed, isAtRest} = this.app;
     if (model.axisScope) return pointed && model.mark(pointed);
     const zoom = state.inverted && state.callers.length ? state.callers.slice(0, 1) : state.zoom;
-    const pattern = pointed && isPointerAtRest && model.isQuick ? pointed : zoom.length && this.patternOfZoom(zoom);
-    return pattern ? model.mark(pattern) : null;
+    const pattern = pointed && isAtRest && model.isQuick ? pointed : zoom.length && this.patternOfZoom(zoom);
+    return pattern ? model.mark(pattern, !isAtRest) : null;
   }
 
   /** @param {{series: Series | null, slot: Slot<unknown>, findings: Finding[]}} shown */

@@ -20,16 +20,19 @@ export class Tree {
    * @param {Uint8Array} isWanted @param {number} top
    */
   outermost(isWanted, top) {
-    const {frameOf, endOf} = this, found = [];
+    const {frameOf, endOf} = this;
+    let found = new Int32Array(1024), count = 0;
     for (let node = Math.max(top, 1), end = endOf[top]; node < end;) {
-      if (isWanted[frameOf[node]]) {
-        found.push(node);
-        node = endOf[node];
-      } else {
-        node++;
+      while (node < end && !isWanted[frameOf[node]]) node++;
+      if (node === end) break;
+      if (count === found.length) {
+        const full = found;
+        (found = new Int32Array(4 * count)).set(full);
       }
+      found[count++] = node;
+      node = endOf[node];
     }
-    return found;
+    return found.subarray(0, count);
   }
 
   /**
@@ -40,10 +43,7 @@ export class Tree {
     const {frameOf, parentOf, endOf} = this, mask = new Uint8Array(frameOf.length);
     for (let node = top; node; node = parentOf[node])
       if (isWanted[frameOf[node]]) return mask.fill(1, top, endOf[top]);
-    for (let node = top + 1, end = endOf[top]; node < end;) {
-      if (!isWanted[frameOf[node]]) node++;
-      else for (const last = endOf[node]; node < last; node++) mask[node] = 1;
-    }
+    for (const node of this.outermost(isWanted, top)) mask.fill(1, node, endOf[node]);
     return mask;
   }
 
@@ -86,19 +86,46 @@ class TreeBuilder {
     this.frameOf = new Int32Array(most);
     this.parentOf = new Int32Array(most);
     this.size = 1;
-    this.slots = new Int32Array(2 ** Math.ceil(Math.log2(most * 1.5)));
+    /** Most nodes have one child, so only the later ones are in the hash table. */
+    this.firstChildOf = new Int32Array(most);
+    this.slots = new Int32Array(1024);
+    this.hashed = 0;
+  }
+
+  /**
+   * The slot that holds a child, or the empty one where it belongs.
+   * @param {number} parent @param {number} frame
+   */
+  slotOf(parent, frame) {
+    const {slots, frameOf, parentOf} = this, mask = slots.length - 1;
+    const hash = Math.imul(parent, 0x9e3779b1) ^ Math.imul(frame, 0x85ebca6b);
+    let slot = (hash ^ hash >>> 15) & mask;
+    while (slots[slot] && (parentOf[slots[slot]] !== parent || frameOf[slots[slot]] !== frame))
+      slot = (slot + 1) & mask;
+    return slot;
+  }
+
+  /** @param {number} parent @param {number} frame */
+  add(parent, frame) {
+    this.frameOf[this.size] = frame;
+    this.parentOf[this.size] = parent;
+    return this.size++;
   }
 
   /** @param {number} parent @param {number} frame */
   child(parent, frame) {
-    const {slots, frameOf, parentOf} = this, mask = slots.length - 1;
-    const hash = Math.imul(parent, 0x9e3779b1) ^ Math.imul(frame, 0x85ebca6b);
-    let slot = (hash ^ hash >>> 15) & mask;
-    for (; slots[slot]; slot = (slot + 1) & mask)
-      if (parentOf[slots[slot]] === parent && frameOf[slots[slot]] === frame) return slots[slot];
-    frameOf[this.size] = frame;
-    parentOf[this.size] = parent;
-    return slots[slot] = this.size++;
+    const first = this.firstChildOf[parent];
+    if (!first) return this.firstChildOf[parent] = this.add(parent, frame);
+    if (this.frameOf[first] === frame) return first;
+    if (2 * this.hashed > this.slots.length) {
+      const full = this.slots;
+      this.slots = new Int32Array(4 * full.length);
+      for (const id of full) if (id) this.slots[this.slotOf(this.parentOf[id], this.frameOf[id])] = id;
+    }
+    const slot = this.slotOf(parent, frame);
+    if (this.slots[slot]) return this.slots[slot];
+    this.hashed++;
+    return this.slots[slot] = this.add(parent, frame);
   }
 
   /**
@@ -125,7 +152,8 @@ class TreeBuilder {
       tree.parentOf[node] = place[parentOf[id]];
       tree.endOf[node] = node + sizes[id];
     }
-    nodeOfOriginal.forEach((id, node) => nodeOfOriginal[node] = id < 0 ? id : place[id]);
+    for (let node = 0; node < nodeOfOriginal.length; node++)
+      if (nodeOfOriginal[node] > 0) nodeOfOriginal[node] = place[nodeOfOriginal[node]];
     return tree;
   }
 }

@@ -166,6 +166,7 @@ interface Description { title: string; notes: string[]; rows: (string | Node)[][
 type App = import("./app.js").App;
 type Box = import("./views.js").Box;
 type Choice = import("./choice.js").Choice;
+type Matches = import("./search.js").Matches;
 type Palette = import("./palette.js").Palette;
 type Profile = import("./profile.js").Profile;
 type Search = import("./search.js").Search;

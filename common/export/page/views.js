@@ -80,16 +80,9 @@ export class DownView {
     return this.nodes.slice(box.first, box.end).reduce((sum, node) => sum + (sums[node + 1] - sums[node]), 0);
   }
 
-  /**
-   * Whether any of its stacks is in a mask of nodes.
-   * @param {Box} box @param {Uint8Array} mask
-   */
-  meets(box, mask) {
-    const {endOf} = this.choice.tree;
-    for (let at = box.first; at < box.end; at++) {
-      for (let node = this.nodes[at], end = endOf[node]; node < end; node++)
-        if (mask[node] && this.choice.hasAny(node, node + 1)) return true;
-    }
+  /** @param {Box} box @param {Matches} matches */
+  meets(box, matches) {
+    for (let at = box.first; at < box.end; at++) if (matches.areBelow(this.nodes[at])) return true;
     return false;
   }
 }
@@ -153,8 +146,8 @@ export class UpView {
     return box.children.sort((a, b) => b.amounts[last] - a.amounts[last]);
   }
 
-  /** @param {Box} box @param {Uint8Array} mask */
-  meets(box, mask) {
+  /** @param {Box} box @param {Matches} matches */
+  meets(box, {mask}) {
     for (let at = box.first; at < box.end; at++) if (mask[this.nodes[at]]) return true;
     return false;
   }
