@@ -11,8 +11,9 @@
 #include "web/access.h"
 
 #define SERVER_MAX_CONNECTIONS 128
-#define SERVER_MAX_STRANGERS 32 /* of those, that have not shown the secret; the oldest is closed  \
-                                 */
+#define SERVER_MAX_STRANGERS                                                                       \
+    32 /* of those, that have not shown the secret; the oldest is closed                           \
+        */
 #define SERVER_MAX_QUERIES 16
 #define SERVER_MAX_BODY_BYTES (64 * KIB)
 #define SERVER_IDLE_SECONDS 60
