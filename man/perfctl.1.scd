@@ -258,7 +258,8 @@ These options apply to *attach* and *run*. Defaults are in parentheses.
 *--memory*
 	Also record which stack first touched each part of the memory that the processes
 	still hold, for queries with *--memory*. This slows only page faults, so it can stay
-	on. Without BPF it is less exact, and only administrators may use it.
+	on. Without BPF it is less exact, and by default only administrators may use it;
+	see *user-memory* in *perfd.conf*(5).
 
 *--heap*
 	Also record which stacks allocated memory and did not free it, for queries with

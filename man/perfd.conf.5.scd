@@ -114,6 +114,10 @@ starts or resumes afterwards.
 	little. Without BPF, either slows every context switch on the host. *user-count*
 	also applies to the temporary session of *perfctl stat*.
 
+*user-memory* = auto | yes | no
+	Whether ordinary users may use *--memory*, which slows every page fault on the host
+	by up to 0.5 microseconds. With *auto*, the default, they may do so only with BPF.
+
 *query-memory* = _SIZE_, *all-users-query-memory* = _SIZE_
 	The memory for one user's queries together, or for one query of an administrator
 	(2G, and 0 lifts the limit); and the memory for all users' queries (4G). This covers

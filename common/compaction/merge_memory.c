@@ -3,6 +3,9 @@
  * it is left out. A process keeps its last size of each step. */
 #include "compaction/merger.h"
 
+/* Among which a gap looks for one to join. */
+#define RECENT_GAPS ((size_t)16)
+
 static void add_to_step(struct merger *merger, struct merge_input *input,
                         struct stored_holding row) {
     struct holding_key *key = &row.key;
@@ -90,6 +93,24 @@ static void add_size(struct merger *merger, const struct task *task,
         *texts[i] = keep(merger, *texts[i]);
 }
 
+/* Totals cannot tell apart gaps that lie within a step of each other. */
+static void add_gap(struct merger *merger, struct holding_gap gap) {
+    int64_t near_usec =
+        merger->name.level == LEVEL_SAMPLES ? USEC_PER_SEC / 1000 : merger->step_usec;
+    gap.cause = keep(merger, gap.cause);
+    for (size_t back = 1; back <= MIN(merger->holding_gaps.len, RECENT_GAPS); back++) {
+        struct holding_gap *known = &merger->holding_gaps.items[merger->holding_gaps.len - back];
+        if (known->event == gap.event && known->cause == gap.cause &&
+            gap.since_usec - near_usec <= known->until_usec &&
+            known->since_usec - near_usec <= gap.until_usec) {
+            known->since_usec = MIN(known->since_usec, gap.since_usec);
+            known->until_usec = MAX(known->until_usec, gap.until_usec);
+            return;
+        }
+    }
+    vec_push(&merger->holding_gaps, gap);
+}
+
 void merge_memory_records(struct merger *merger, const struct catalog *catalog) {
     vec_foreach(size, &catalog->sizes) {
         const struct task *task = &catalog->processes.items[size->process];
@@ -102,16 +123,9 @@ void merge_memory_records(struct merger *merger, const struct catalog *catalog) 
         slice_writer_size(merger->writer, task, size);
         merger->context_count++;
     }
-    vec_foreach(stored, &catalog->holding_gaps) {
-        struct holding_gap gap = *stored;
-        struct holding_gap *last =
-            merger->holding_gaps.len ? vec_last(&merger->holding_gaps) : NULL;
-        gap.cause = keep(merger, gap.cause);
-        if (last && last->event == gap.event && last->cause == gap.cause &&
-            last->partial == gap.partial && last->until_usec == gap.since_usec)
-            last->until_usec = gap.until_usec;
-        else if (gap.until_usec > merger->since_usec)
-            vec_push(&merger->holding_gaps, gap);
+    vec_foreach(gap, &catalog->holding_gaps) {
+        if (gap->until_usec > merger->since_usec)
+            add_gap(merger, *gap);
     }
 }
 

@@ -72,18 +72,46 @@ static void thin_sizes(struct context *context) {
         vec_push(&context->sizes, step->size);
 }
 
+static bool is_kept(const struct context *context, const struct context_process *process) {
+    return process->peak_bytes >= context->least_bytes;
+}
+
+static void drop_small_processes(struct context *context) {
+    size_t kept = 0;
+    vec_foreach(size, &context->sizes) {
+        if (is_kept(context, &context->processes.items[size->process]))
+            context->sizes.items[kept++] = *size;
+    }
+    context->sizes.len = kept;
+}
+
+static void make_room_for_sizes(struct context *context) {
+    while (context->sizes.len > CONTEXT_MAX_SIZES / 4 * 3) {
+        size_t processes = 0;
+        vec_foreach(process, &context->processes)
+            processes += is_kept(context, process);
+        if (processes <= CONTEXT_MAX_SIZES / 16 && context->size_step_usec < DAY_USEC) {
+            context->size_step_usec = 2 * (context->size_step_usec ?: USEC_PER_SEC);
+            thin_sizes(context);
+        } else {
+            context->least_bytes = 2 * (context->least_bytes ?: MIB);
+            drop_small_processes(context);
+        }
+    }
+}
+
 void context_add_size(struct context *context, const struct task *process,
                       const struct process_size *size) {
-    for (bool is_full = context->sizes.len == CONTEXT_MAX_SIZES;
-         is_full && context->sizes.len > CONTEXT_MAX_SIZES / 4 * 3 &&
-         context->size_step_usec < DAY_USEC;
-         thin_sizes(context))
-        context->size_step_usec = 2 * (context->size_step_usec ?: USEC_PER_SEC);
     if (context->sizes.len == CONTEXT_MAX_SIZES)
+        make_room_for_sizes(context);
+    struct process_key key = {process->pid, process->since_usec};
+    uint64_t bytes = MIN(size_own_bytes(size), UINT64_MAX / 4); /* so that some limit is above it */
+    __auto_type known = table_find(&context->processes, &key);
+    if (bytes < context->least_bytes && !(known && is_kept(context, known)))
         return;
     bool added;
-    struct process_key key = {process->pid, process->since_usec};
-    __auto_type known = table_put(&context->processes, &key, &added);
+    known = table_put(&context->processes, &key, &added);
+    known->peak_bytes = MAX(known->peak_bytes, bytes);
     if (added || !streq(known->task.cgroup, process->cgroup)) {
         known->task = *process;
         keep_texts(context, &known->task);

@@ -16,7 +16,8 @@
 /* Beyond this, the older half of the deaths is left out. */
 #define CONTEXT_MAX_DEATHS ((size_t)1 << 17)
 
-/* Beyond this, each process keeps its last size of ever longer steps. */
+/* Beyond this, each process keeps its last size of ever longer steps, or if there are very many,
+ * the smallest are left out. */
 #define CONTEXT_MAX_SIZES ((size_t)1 << 19)
 
 struct context_process {
@@ -24,6 +25,7 @@ struct context_process {
         int64_t pid, since_usec;
     } key;
     struct task task;
+    uint64_t peak_bytes;
 };
 
 /* All zeroes is empty. */
@@ -37,6 +39,7 @@ struct context {
     VEC(struct process_size) sizes;          /* by time */
     TABLE(struct context_process) processes; /* of those, for as long as each kept its name */
     int64_t size_step_usec;
+    uint64_t least_bytes; /* a process is left out while it has never had this much */
 };
 
 /* Leaves it empty, but for what the query has set. */

@@ -336,7 +336,6 @@ static void read_holding_gap(struct loader *loader, struct cursor *record) {
     uint64_t event = cursor_varint(record);
     struct holding_gap gap = {(enum holding_event)event, read_instant(record)};
     gap.until_usec = read_instant(record);
-    gap.partial = cursor_varint(record);
     gap.cause = read_text(loader, record);
     if (!record->failed && event < HOLDING_EVENTS)
         vec_push(&loader->catalog->holding_gaps, gap);

@@ -51,11 +51,10 @@ static inline bool holding_is_take(const struct stored_holding *row) {
     return row->key.change < CHANGE_RELEASE;
 }
 
-/* Time in which one event's holdings were not followed, or with `partial`, not all of them. */
+/* Time in which some of one event's holdings were missed. */
 struct holding_gap {
     enum holding_event event;
     int64_t since_usec, until_usec;
-    bool partial;
     const char *cause;
 };
 

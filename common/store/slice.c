@@ -153,8 +153,6 @@ static int open_format_2(struct slice *slice, struct tree *tree, int64_t since_u
     if (lacks_end || (catalog->damage_offset && catalog->damage_offset < catalog->covered_offset))
         add_gap(slice, catalog->intact_usec, catalog->covered_usec, true, DAMAGE_GAP);
     add_gap(slice, catalog->covered_usec, summary.end_usec, false, is_cut ? CUT_GAP : DAMAGE_GAP);
-    vec_foreach(gap, &catalog->holding_gaps)
-        gap->until_usec = MIN(gap->until_usec, catalog->covered_usec);
     if (!is_whole)
         slice->limit_usec = catalog->covered_usec;
     select_entries(index, since_usec, until_usec, end_offset);

@@ -406,7 +406,6 @@ void slice_writer_holding_gap(struct slice_writer *writer, const struct holding_
     buffer_put_varint(&writer->scratch, gap->event);
     buffer_put_zigzag(&writer->scratch, gap->since_usec);
     buffer_put_zigzag(&writer->scratch, gap->until_usec);
-    buffer_put_varint(&writer->scratch, gap->partial);
     buffer_put_string(&writer->scratch, gap->cause);
     end_record(writer, RECORD_HOLDING_GAP);
 }

@@ -57,6 +57,7 @@ static const struct key daemon_keys[] = {
     {"all-users-total-frequency", NUMBER, LIMIT(quota[QUOTA_SAMPLING_HZ][QUOTA_ALL_USERS])},
     {"user-off-cpu", CHOICE, LIMIT(user_off_cpu)},
     {"user-count", CHOICE, LIMIT(user_count)},
+    {"user-memory", CHOICE, LIMIT(user_memory)},
     {"user-probes", SWITCH, LIMIT(user_probes)},
     {"user-max-size", SIZE, LIMIT(user_bytes), SETTINGS_MIN_SIZE_BYTES,
      "delete the users' history"},

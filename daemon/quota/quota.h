@@ -50,7 +50,7 @@ struct limits {
     int64_t user_bytes, user_frequency_hz; /* for each ordinary user */
     int64_t admin_gid, read_gid;           /* -1 for no such group */
     struct kept_cap kept, user_kept;
-    enum choice user_off_cpu, user_count;
+    enum choice user_off_cpu, user_count, user_memory;
     enum choice bpf; /* in the manager's own, whether it is in use */
     bool debuginfod, runtimes, user_probes;
 };

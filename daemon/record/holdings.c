@@ -63,7 +63,7 @@ void holding_release(struct recording *recording, struct holder *holder, struct 
 struct holder *holdings_take(struct recording *recording, struct holder_key owner,
                              struct holding holding) {
     struct holdings *holdings = &recording->holdings;
-    if (!(recording->options.held_events & 1U << owner.event) || holdings->stop_causes[owner.event])
+    if (!(recording->options.held_events & 1U << owner.event))
         return NULL;
     struct holder *holder = table_find(&holdings->holders, &owner);
     struct holding *earlier = holder ? table_find(&holder->all, &holding.key) : NULL;
@@ -197,41 +197,18 @@ void holdings_end_process(struct recording *recording, int32_t pid, int64_t time
     }
 }
 
-static void store_stop(struct recording *recording, enum holding_event event, int64_t time_ns) {
-    if (recording->writer)
-        slice_writer_holding_gap(recording->writer,
-                                 &(struct holding_gap){event,
-                                                       recording_within_slice(recording, time_ns),
-                                                       slice_until_usec(&recording->name), false,
-                                                       recording->holdings.stop_causes[event]});
-}
-
 void holdings_take_message(struct recording *recording, const struct holding_message *message,
                            int64_t time_ns) {
     struct holder *holder = holder_find(recording, message->event, message->pid);
     struct holding *holding = holder ? table_find(&holder->all, &message->address) : NULL;
-    const char **stop_cause = &recording->holdings.stop_causes[message->event];
-    if (*stop_cause)
-        return;
     if (message->action == HOLDING_RELEASE && holding && message->size_bytes)
         holding_release(recording, holder, holding, message->size_bytes, time_ns);
     if (message->action == HOLDING_MISS && recording->writer)
         slice_writer_holding_gap(
             recording->writer,
-            &(struct holding_gap){
-                message->event, recording_within_slice(recording, message->since_ns),
-                recording_within_slice(recording, time_ns) + 1, true, message->cause});
-    if (message->action == HOLDING_STOP) {
-        *stop_cause = message->cause;
-        store_stop(recording, message->event, time_ns);
-    }
-}
-
-void holdings_begin_slice(struct recording *recording) {
-    slice_writer_begin_holdings(recording->writer, recording->options.held_events);
-    for (enum holding_event event = 0; event < HOLDING_EVENTS; event++)
-        if (recording->holdings.stop_causes[event])
-            store_stop(recording, event, recording->start_ns);
+            &(struct holding_gap){message->event,
+                                  recording_within_slice(recording, message->since_ns),
+                                  recording_within_slice(recording, time_ns) + 1, message->cause});
 }
 
 void holdings_store(struct recording *recording, bool closes) {

@@ -39,7 +39,6 @@ struct holder {
 
     /* For resident_memory.c. */
     struct page_check *check; /* that is under way, or NULL */
-    int32_t tid;              /* of the last take */
     bool is_sampled;          /* its pages are not the chosen ones */
     bool uses_mremap, has_shrunk;
     unsigned failures; /* of the last checks */
@@ -60,8 +59,7 @@ struct ended_take {
 struct holdings {
     TABLE(struct holder) holders;
     TABLE(struct ended_take) ended;
-    size_t count;                            /* of the holders' holdings */
-    const char *stop_causes[HOLDING_EVENTS]; /* NULL while the event is followed */
+    size_t count; /* of the holders' holdings */
 };
 
 struct holdings *recording_holdings(struct recording *recording);
@@ -98,8 +96,6 @@ void holdings_trace_heap(struct recording *recording, const struct modules *modu
                          const struct sample_message *sample, const struct traced_stack *stack);
 
 /* The rest is for the recording's slices. */
-
-void holdings_begin_slice(struct recording *recording);
 
 /* A slice that closes takes its ids along, so it also gets the holdings that are not yet seen. */
 void holdings_store(struct recording *recording, bool closes);

@@ -300,12 +300,11 @@ void record_queue_size(struct record_queue *queue, session_mask sessions, int64_
         put(add(queue, &message, cgroup_bytes), size->cgroup, cgroup_bytes);
 }
 
-/* A stop comes once in a session, so there is always room for it. */
 void record_queue_holding(struct record_queue *queue, session_mask sessions, int64_t time_ns,
                           const struct holding_message *holding) {
     struct message message = {
         .type = MESSAGE_HOLDING, .sessions = sessions, .time_ns = time_ns, .holding = *holding};
-    if (unlikely(is_over(queue, 4)) && holding->action != HOLDING_STOP)
+    if (unlikely(is_over(queue, 4)))
         shed(queue, sessions, LOSS_RECORDS, 1, time_ns);
     else if (sessions)
         add(queue, &message, 0);

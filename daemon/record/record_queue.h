@@ -163,7 +163,6 @@ enum holding_action {
     HOLDING_RELEASE, /* of `size_bytes`, or all if that is more, of the holding at `address` */
     HOLDING_MOVE,    /* of resident memory: `size_bytes` have gone from `address` to `target` */
     HOLDING_MISS,    /* some of the event's holdings were missed from `since_ns` on */
-    HOLDING_STOP,    /* and from now on none is followed */
 };
 
 /* All that happens to holdings, but for their takes. */
@@ -173,7 +172,7 @@ struct holding_message {
     int32_t pid;
     uint64_t address, target, size_bytes;
     int64_t since_ns;
-    const char *cause; /* static; of the last two actions */
+    const char *cause; /* static; of a miss */
 };
 
 /* Time whose samples are missing: all of them, or if it is `partial`, some. */

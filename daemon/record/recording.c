@@ -170,7 +170,7 @@ static void begin_slice(struct recording *recording, int64_t start_ns, int64_t w
         slice_writer_counter(recording->writer, &options->counters[i].counter);
     if (options->has_wall_time)
         slice_writer_begin_wall(recording->writer, options->has_wakers);
-    holdings_begin_slice(recording);
+    slice_writer_begin_holdings(recording->writer, recording->options.held_events);
     recording->inherited_losses = TAKE(recording->unstored_samples, 0);
     if (recording->inherited_losses)
         slice_writer_loss(recording->writer, recording->name.start_usec, LOSS_SAMPLES,

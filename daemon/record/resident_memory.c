@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "kernel/chosen_pages.h"
+#include "proc/procfs.h"
 
 #define CHECK_NS (900 * NS_PER_MSEC)
 /* A page is looked up again after half of the time that it has been held, and at least so often. */
@@ -33,7 +34,7 @@ struct page_check {
     struct io_job job;
     atomic_uint refs; /* the list's and the job's */
     unsigned slot;
-    int32_t pid, tid;
+    int32_t pid;
     int64_t time_ns; /* that its results are stored under */
     VEC(struct checked_page) pages;
     int result;
@@ -71,7 +72,6 @@ void resident_take(struct recording *recording, const struct sample_message *sam
                                            .taken_ns = origin->time_ns});
         if (!holder)
             return;
-        holder->tid = origin->tid;
         holder->is_sampled = sample->value.type == VALUE_FAULT;
         holder->due_ns = MIN(holder->due_ns ?: INT64_MAX, origin->time_ns + CHECK_NS);
     }
@@ -147,11 +147,18 @@ static int read_pages(struct page_check *check, int32_t id) {
     return 0;
 }
 
+static bool has_left(int result) {
+    return result == -ESRCH || result == -ENOENT;
+}
+
 static void run_check(struct io_job *job) {
     struct page_check *check = container_of(job, struct page_check, job);
     check->result = read_pages(check, check->pid);
-    if (check->result == -ESRCH && check->tid != check->pid) /* the first thread may have left */
-        check->result = read_pages(check, check->tid);
+    AUTO(vec_free) struct proc_ids tids = {};
+    if (has_left(check->result)) /* the first thread, but perhaps not the others */
+        procfs_threads(check->pid, &tids);
+    for (size_t i = 0; i < tids.all.len && has_left(check->result); i++)
+        check->result = read_pages(check, tids.all.items[i]);
 }
 
 static void check_unref(struct page_check *check) {
@@ -194,14 +201,9 @@ static void start_check(struct resident_memory *memory, unsigned slot, struct ho
         holder->has_shrunk = false;
     }
     struct page_check *check = xnew(struct page_check, 1);
-    *check = (struct page_check){{run_check, NULL, end_check},
-                                 2,
-                                 slot,
-                                 holder->key.pid,
-                                 holder->tid,
-                                 time_ns,
-                                 .result = -ECANCELED,
-                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    *check = (struct page_check){
+        {run_check, NULL, end_check},     2, slot, holder->key.pid, time_ns, .result = -ECANCELED,
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     int64_t due_ns = time_ns + (holder->has_shrunk ? 0 : MAX_UNCHECKED_NS);
     vec_foreach(holding, &holder->all) {
         if (is_whole || due_ns_of(holding) <= time_ns)

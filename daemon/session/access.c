@@ -76,14 +76,14 @@ static int check_own_rates(const struct session *session, int64_t max_hz, struct
     return 0;
 }
 
-static int check_switch_cost(const char *option, enum choice allowed, bool is_cheap,
-                             struct error *err) {
+static int check_host_cost(const char *option, const char *slowed, enum choice allowed,
+                           bool is_cheap, struct error *err) {
     if (allowed == CHOICE_YES || (allowed == CHOICE_AUTO && is_cheap))
         return 0;
     return error_set(err, ERROR_DENIED,
-                     "--%s slows every context switch on this host, so it is for administrators; "
+                     "--%s slows every %s on this host, so it is for administrators; "
                      "use sudo, or ask for \"user-%s = yes\" in perfd.conf",
-                     option, option);
+                     option, slowed, option);
 }
 
 /* BPF reads counters only as members come and go, but it cannot read a topdown metric. */
@@ -111,14 +111,14 @@ static int check_allowed(const struct session *session, const struct limits *lim
     if (r < 0 || !target->restricted)
         return r;
     if (session->settings.off_cpu)
-        r = check_switch_cost("off-cpu", limits->user_off_cpu, limits->bpf == CHOICE_YES, err);
-    if (r >= 0 && session->settings.memory && limits->bpf != CHOICE_YES)
-        r = error_set(err, ERROR_DENIED,
-                      "without BPF, --memory slows every page fault on this host, so it is for "
-                      "administrators; use sudo");
+        r = check_host_cost("off-cpu", "context switch", limits->user_off_cpu,
+                            limits->bpf == CHOICE_YES, err);
+    if (r >= 0 && session->settings.memory)
+        r = check_host_cost("memory", "page fault", limits->user_memory, limits->bpf == CHOICE_YES,
+                            err);
     if (r >= 0 && session->settings.counts)
-        r = check_switch_cost("count", limits->user_count,
-                              is_cheap_to_count(&session->counted, limits), err);
+        r = check_host_cost("count", "context switch", limits->user_count,
+                            is_cheap_to_count(&session->counted, limits), err);
     if (r >= 0)
         r = check_owner(&target->pids, target, err);
     if (r >= 0)

@@ -14,6 +14,8 @@
 #define REPEAT_NS (30 * NS_PER_SEC)
 /* Most processes are commands that end sooner. */
 #define LEAST_AGE_NS NS_PER_SEC
+/* Of a round's reads, those that busy processes cannot have. */
+#define OTHER_READS 3
 
 /* Those that cover its first thread. */
 static session_mask sessions_of(const struct thread_map *map, const struct process *process) {
@@ -42,17 +44,21 @@ static int32_t live_thread_of(const struct thread_map *map, const struct process
     return thread->key;
 }
 
-/* Those that move or run come first. Each round starts where the last had to stop. */
+/* Those that move or run come first, but leave room for a few others. Each round starts where the
+ * last had to stop. */
 void size_round_plan(struct size_round *round, struct thread_map *map, int64_t now_ns) {
     AUTO(vec_free) VEC(const struct process *) chosen = {}, others = {};
     size_t count = map->processes.len, first = map->next_size;
-    for (size_t i = 0; i < count && chosen.len < round->max_reads; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct process *process = map->processes.items[(first + i) % count].process;
         const struct size_state *size = &process->size;
         session_mask covering = (process->sessions | process->partial) & round->live;
         bool is_urgent = is_busy(size) || (size->read_ns && !size->quiet_reads);
-        map->next_size = (first + i + 1) % count;
-        if (!covering || !process->live_threads || (!is_urgent && others.len == round->max_reads) ||
+        bool is_full = chosen.len + OTHER_READS >= round->max_reads;
+        if (!is_full)
+            map->next_size = (first + i + 1) % count;
+        if (!covering || !process->live_threads ||
+            (is_urgent ? is_full : others.len == round->max_reads) ||
             !(round->asked ? covering & round->asked : is_due(process, now_ns)) ||
             !(sessions_of(map, process) & round->live))
             continue;

@@ -43,7 +43,8 @@ def test_only_what_is_still_held_counts_however_it_was_taken(daemon, leaker):
     assert sum(found.values()) <= 2 * GROUP, found
 
     balance = daemon.json("report", session, "--memory")["quality"]["balance"]
-    assert balance["anonymous_bytes"] == pytest.approx(status_bytes(leaker.pid, "RssAnon"), rel=0.02)
+    anonymous = status_bytes(leaker.pid, "RssAnon")
+    assert balance["anonymous_bytes"] == pytest.approx(anonymous, rel=0.02)
     assert balance["earlier_bytes"] == pytest.approx(20 * MIB, rel=0.15)
     assert balance["unexplained_bytes"] < 4 * MIB
 
@@ -62,7 +63,8 @@ def test_a_leak_beside_a_hundred_times_its_churn_is_in_every_view(daemon, leaker
     assert sum(size for _, size in daemon.stacks(session, "--memory")) == sum(found.values())
     daemon.perfctl("export", session, "--memory", "-f", "pprof", "-o", directory / "leak.pb.gz")
     assert b"inuse_space" in gzip.decompress((directory / "leak.pb.gz").read_bytes())
-    assert "leak_block" in daemon.perfctl("flame", session, "--memory", "-f", "svg", "-o", "-").stdout
+    flame = daemon.perfctl("flame", session, "--memory", "-f", "svg", "-o", "-")
+    assert "leak_block" in flame.stdout
     assert "still held" in daemon.perfctl("top", session, "--memory", "--refreshes", 1).stdout
 
 
@@ -98,9 +100,10 @@ def test_every_session_has_the_sizes_of_its_processes(daemon, leaker):
     leaker.ask("file", 16)
 
     process, = daemon.json("snapshot", session)["memory"]["processes"]
-    assert process["anonymous_bytes"] == pytest.approx(status_bytes(leaker.pid, "RssAnon"), rel=0.05)
+    anonymous = status_bytes(leaker.pid, "RssAnon")
+    assert process["anonymous_bytes"] == pytest.approx(anonymous, rel=0.05)
     assert 15 * MIB < process["file_bytes"] < 24 * MIB
-    assert "attach with --memory" in daemon.perfctl("report", session, "--memory", status=1).stderr
+    assert "attach with --memory" in daemon.perfctl("report", session, "--memory", status=4).stderr
 
     def fired():
         return {row["name"] for row in daemon.json("trigger", "list")["triggers"] if row["firings"]}

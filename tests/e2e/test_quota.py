@@ -133,7 +133,12 @@ def test_users_leave_slots_for_the_administrators(directory):
 
 @pytest.mark.source("bpf", "perf")
 @pytest.mark.parametrize(
-    "setting, asked", [("user-off-cpu", {"off_cpu": True}), ("user-count", {"count": []})]
+    "setting, asked",
+    [
+        ("user-off-cpu", {"off_cpu": True}),
+        ("user-count", {"count": []}),
+        ("user-memory", {"memory": True}),
+    ],
 )
 def test_what_slows_every_task_needs_an_administrators_word(directory, source, setting, asked):
     refusing, allowing = (f"{setting} = no", "") if source == "bpf" else ("", f"{setting} = yes")

@@ -90,7 +90,7 @@ static void write_memory(struct slice_writer *writer, int64_t start_usec, uint32
         }
     }
     slice_writer_holding_gap(writer, &(struct holding_gap){HOLDING_HEAP, start_usec + 700,
-                                                           start_usec + 800, false, "it was slow"});
+                                                           start_usec + 800, "it was slow"});
     struct task process = {1000, 1000, AT(0), "t0", "/web"};
     for (int64_t i = 0; i < 6; i++)
         slice_writer_size(writer, &process,

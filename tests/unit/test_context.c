@@ -214,6 +214,18 @@ static void a_storm_of_failures_leaves_room_for_a_crash(void **state) {
     assert_int_equal(context->deaths.len, 101);
 }
 
+static void of_too_many_processes_the_large_keep_their_sizes(void **state) {
+    AUTO(context_free) struct context context = {};
+    int32_t count = CONTEXT_MAX_SIZES + 1000, large = 0;
+    for (int32_t i = 0; i < count; i++)
+        context_add_size(&context, &(struct task){i % 1000 ? i : 0, .cgroup = "/a"},
+                         &(struct process_size){i * USEC_PER_SEC, i % 1000 ? MIB : GIB});
+    vec_foreach(size, &context.sizes)
+        large += size->anonymous_bytes == GIB;
+    assert_int_equal(large, count / 1000 + 1);
+    assert_int_equal(context.sizes.len, large);
+}
+
 static void too_many_readings_are_summed_and_none_is_lost(void **state) {
     AUTO(context_free) struct context context = {};
     int64_t count = CONTEXT_MAX_READINGS + 1000, kills = 0;
@@ -289,6 +301,7 @@ int main(void) {
         machine_test(a_sigkill_is_an_oom_kill_only_if_the_nearest_count_rose),
         machine_test(without_a_cgroups_count_the_hosts_tells_even_as_the_session_ends),
         machine_test(a_storm_of_failures_leaves_room_for_a_crash),
+        cmocka_unit_test(of_too_many_processes_the_large_keep_their_sizes),
         cmocka_unit_test(too_many_readings_are_summed_and_none_is_lost),
         cmocka_unit_test(a_new_build_is_one_mark_however_many_processes_run_it),
         cmocka_unit_test(a_program_without_a_unit_is_its_own_service_but_not_in_a_login),

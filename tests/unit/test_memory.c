@@ -201,6 +201,23 @@ static void what_was_taken_before_a_gap_is_said_to_be_uncertain(void **state) {
     assert_non_null(strstr(err.message, "attach with --heap"));
 }
 
+static void a_process_that_ends_after_a_restart_holds_nothing(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    synthetic_init(&store, SCRATCH_DIR, &(struct synthetic_plan){});
+    struct slice_writer *writer = begin_minute(&store, 0, 1U << HOLDING_RESIDENT);
+    put_changes(writer, &(struct truth){SECOND, HOUR, 0, MIB}, 0, CHANGE_RELEASE);
+    synthetic_finish(&store, writer, AT(MINUTE), SLICE_CLOSE);
+    writer = begin_minute(&store, 2 * MINUTE, 1U << HOLDING_RESIDENT);
+    put_size(writer, 2 * MINUTE + SECOND, MIB, true);
+    put_changes(writer, &(struct truth){2 * MINUTE + 2 * SECOND, HOUR, 1, MIB}, 2 * MINUTE,
+                CHANGE_RELEASE);
+    synthetic_finish(&store, writer, AT(3 * MINUTE), SLICE_CLOSE);
+
+    AUTO_JSON json_object *reply = ask(&store, "Report", "{'memory':true}");
+    assert_int_equal(json_length(of_event(reply, "rows")), 1);
+    assert_string_equal(shown(json_at(of_event(reply, "rows"), 0), "sym"), "take1");
+}
+
 struct course {
     int minutes;
     uint64_t (*mib_at)(int64_t second);
@@ -303,6 +320,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_window_has_what_it_took_and_still_holds_at_every_level),
         cmocka_unit_test(what_was_taken_before_a_gap_is_said_to_be_uncertain),
+        cmocka_unit_test(a_process_that_ends_after_a_restart_holds_nothing),
         cmocka_unit_test(steady_growth_is_found_with_its_function_and_the_time_left),
         cmocka_unit_test(only_growth_that_goes_on_is_a_finding),
         cmocka_unit_test(an_oom_kill_is_told_with_what_had_grown_before_it),

@@ -70,7 +70,7 @@ static int open_slice(void *context, unsigned worker, size_t job, struct error *
     const struct time_ranges *ranges = &open->plan->ranges;
     open->slice = (struct slice){open->plan->name, open->plan->table,
                                  query->ignores_code && !(query->needs & NEED_WAKER_STACKS)};
-    open->slice.reads_context = query->context || query->needs & NEED_RESIDENT;
+    open->slice.reads_context = query->context || query->needs & NEED_HOLDINGS;
     int r = slice_open(&open->slice, pass->stored->tree, ranges->all.items[0].since_usec,
                        vec_last(&ranges->all)->until_usec, &pass->workers[worker].reader, err);
     open->deleted = r == -ENOENT;
@@ -491,6 +491,10 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     r = run_batches(&pass, err);
     if (query->context)
         context_finish(query->context);
+    if (query->context && query->context->least_bytes)
+        metadata_warn(scan->metadata,
+                      "There were so many processes that the sizes of those under %s are left out.",
+                      human_size((int64_t)MIN(query->context->least_bytes, INT64_MAX)).text);
     finish_coverage(&pass);
     if (r >= 0 && query->needs & NEED_HOLDINGS)
         r = stored_held_finish(&pass.held, err);

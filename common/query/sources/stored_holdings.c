@@ -93,6 +93,8 @@ static void add_sizes(struct stored_held *held, const struct open_slice *open) {
                                        ? size_own_bytes(size)
                                        : size->inherited_bytes;
         size_add(&sized->last, size);
+        if (size->has_ended)
+            sized->ended_usec = size->time_usec;
     }
 }
 
@@ -110,8 +112,7 @@ void stored_held_add_slice(struct stored_held *held, struct block_worker *worker
     }
     vec_foreach(gap, &slice->catalog.holding_gaps) {
         if (is_wanted(query, gap->event))
-            (gap->partial ? metadata_add_partial_gap : metadata_add_gap)(
-                metadata, gap->since_usec, gap->until_usec, gap->cause);
+            metadata_add_partial_gap(metadata, gap->since_usec, gap->until_usec, gap->cause);
     }
     vec_foreach(file, &slice->files) {
         vec_foreach(entry, &file->index.blocks) {
@@ -141,6 +142,12 @@ static void count(struct stored_held *held, const struct open_holding *left) {
     struct sized_process *sized = table_find(&held->sizes, &left->pid);
     if (sized)
         sized->held_bytes += bytes;
+}
+
+/* A restart of perfd forgets what was held, and so the end of a process may have no releases. */
+static bool has_ended(const struct stored_held *held, const struct open_holding *left) {
+    const struct sized_process *sized = table_find(&held->sizes, &left->pid);
+    return sized && sized->ended_usec - held->plan->resolution_usec > left->time_usec;
 }
 
 /* The stacks stand for a sample of the pages, so they can also come to a little more than there is.
@@ -199,14 +206,15 @@ int stored_held_finish(struct stored_held *held, struct error *err) {
     for (enum holding_event event = 0; event < HOLDING_EVENTS; event++) {
         if (is_wanted(query, event) && held->plan->slices.len &&
             !(metadata->held_events & 1U << event))
-            return error_set(err, ERROR_FAILED,
+            return error_set(err, ERROR_NO_DATA,
                              "no stacks of %s memory were recorded; attach with %s for that",
                              holding_event_name(event), option_of(event));
     }
     uint64_t held_bytes = 0, found_bytes = 0;
     int64_t oldest_usec = INT64_MAX;
     vec_foreach(left, &held->open) {
-        if (!left->has_take || left->bytes <= 0 || left->cell.label == LABEL_FILTERED)
+        if (!left->has_take || left->bytes <= 0 || left->cell.label == LABEL_FILTERED ||
+            has_ended(held, left))
             continue;
         count(held, left);
         held_bytes += (uint64_t)left->bytes;

@@ -27,6 +27,7 @@ struct ended_process {
 struct sized_process {
     int32_t key;
     uint64_t earlier_bytes, held_bytes;
+    int64_t ended_usec; /* of the last with this pid that ended; else 0 */
     struct process_size last;
 };
 

@@ -92,6 +92,8 @@ int on_fault(struct bpf_perf_event_data *context) {
     scratch->kernel_bytes = 0;
     send_with_stack(context, scratch, OUTPUT_FAULTS,
                     limits_for(lanes, settings.outputs[OUTPUT_FAULTS].stack));
+    /* Less than for a wait, since the process has paid for a whole group of pages. */
+    charge_stack(this_cpu(), lanes, (scratch->next - scratch->start) / 8);
     return 0;
 }
 
