@@ -75,6 +75,16 @@ def probing(shared_daemon):
     return shared_daemon
 
 
+def warnings(daemon):
+    """Once every process has been searched, for which a start waits only so long."""
+
+    def settled():
+        shown = daemon.perfctl("status").stdout
+        return "once its files have been read" not in shown and shown
+
+    return wait_until(settled, "the processes' files have been read")
+
+
 @pytest.fixture(scope="module")
 def subjects(probing, programs):
     """All in the one session "all", since each start takes half a second to measure."""
@@ -86,6 +96,7 @@ def subjects(probing, programs):
                 started[name] = stack.enter_context(Workload(programs[program], env=environment))
         pids = (workload.pid for workload in started.values())
         probing.perfctl("attach", *pids, "--heap", "--name", "all", *UNLIMITED)
+        warnings(probing)
         yield started
 
 
@@ -177,7 +188,7 @@ def test_a_sample_inside_a_probed_function_keeps_its_callers(probing, subjects):
     assert all(stack[1] == "_start" for stack in stacks)
 
 
-def test_probes_that_cost_too_much_come_off_and_leave_a_gap(probing, launch):
+def test_probes_that_cost_too_much_come_off_and_leave_a_gap(probing, subjects, launch):
     workload, bystander = launch("leaky"), launch("leaky")
     shown = probing.perfctl("attach", workload.pid, "--heap", "--name", "slow").stdout
     assert re.search(r"allocator calls a second.* by about 0\.0%, and come off above 10%", shown)
@@ -212,6 +223,7 @@ def test_the_probes_follow_a_fork_an_exec_and_a_loaded_allocator(probing, launch
 def test_a_child_that_is_not_covered_loses_the_breakpoints_that_it_inherits(probing, launch):
     workload = launch("leaky")
     probing.attach(workload, "--heap", "--no-children")
+    wait_until(lambda: workload.ask("probed") == "1", "the probes are on")
     workload.ask("fork")
     wait_until(lambda: workload.ask("threads") and workload.ask("probed") == "0", "they are gone")
 
@@ -227,14 +239,18 @@ def test_a_process_without_its_first_thread_is_probed(probing, launch):
     assert held(probing, session)["by_realloc_of_nothing"] == MIB
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runtimes are read only on x86-64")
 def test_an_allocation_has_its_python_frames(probing):
     script = "def hoard(): return bytearray(1 << 20)\n"
     script += "kept = []\nprint('ready')\nwhile input():\n kept.append(hoard())\n print()"
     with Workload(sys.executable, "-uSc", script) as workload:
         session = probing.attach(workload, "--heap")
-        workload.ask("more")
-        if platform.machine() == "x86_64":
-            assert held(probing, session)["hoard"] >= MIB
+
+        def is_named():
+            workload.ask("more")
+            return held(probing, session).get("hoard", 0) >= MIB
+
+        wait_until(is_named, "its function is named")
 
 
 def test_a_user_probes_only_their_own_and_a_killed_daemon_leaves_nothing(probing, directory):
@@ -250,6 +266,7 @@ def test_a_user_probes_only_their_own_and_a_killed_daemon_leaves_nothing(probing
             daemon.socket.chmod(0o666)
             attach = perfctl, "attach", "--heap", "--comm", name, "--name", "own"
             run(*attach, env=daemon.environment, **as_user)
+            warnings(daemon)
             assert (own.ask("probed"), roots.ask("probed")) == ("1", "0")
         own.ask("rounds", 1)
         assert held(daemon, "own")["leak"] == BLOCK_BYTES
@@ -265,8 +282,8 @@ def test_a_user_gets_no_probes_by_default(daemon, directory):
     daemon.socket.chmod(0o666)
     program, perfctl = (shutil.copy(p, directory) for p in (WORKLOADS / "leaky", BUILD / "perfctl"))
     with Workload(program, **as_user) as own:
-        shown = run(perfctl, "attach", "--heap", own.pid, env=daemon.environment, **as_user)
-        assert "user-probes = yes" in shown.stderr
+        run(perfctl, "attach", "--heap", own.pid, env=daemon.environment, **as_user)
+        assert "user-probes = yes" in warnings(daemon)
 
 
 def test_what_heap_cannot_be_asked_for(shared_daemon):
@@ -294,10 +311,8 @@ def test_gos_own_profile_is_read_without_bpf(daemon, go, directory):
     """With this rate every block is sampled, so the sums are exact."""
     with Workload(go["go"], "2048") as workload:
         earlier = int(workload.ask("rounds", 2))
-        reply = daemon.json("attach", workload.pid, "--heap")
-        assert reply["heap_cost"]["go_processes"] == 1 and not reply["warnings"]
-        session = reply["session"]["name"]
-        assert held(daemon, session)["main.leak"] == earlier
+        session = daemon.attach(workload, "--heap")
+        wait_until(lambda: held(daemon, session).get("main.leak") == earlier, "its heap is read")
         assert "held already" in daemon.perfctl("report", session, "--heap").stdout
 
         daemon.perfctl("mark", "later", session)
@@ -330,5 +345,6 @@ def test_a_process_that_cannot_be_followed_is_named_with_the_reason(daemon, go, 
     reply = daemon.json("attach", *reasons, "--heap")
     assert "heap_cost" not in reply
     for pid, reason in reasons.items():
-        assert any(f"PID {pid} " in text and reason in text for text in reply["warnings"]), reply
-    assert any(reason in gaps(daemon, reply["session"]["name"]) for reason in reasons.values())
+        wait_until(lambda: re.search(f"PID {pid} .*{reason}", warnings(daemon)), reason)
+    session = reply["session"]["name"]
+    wait_until(lambda: re.search("|".join(reasons.values()), gaps(daemon, session)), "it is a gap")

@@ -11,7 +11,6 @@ def test_allocations_are_probed_and_the_probes_end_with_the_session(service):
         def held():
             return {row["sym"]: row["self"] for row in service.rows(session, "--heap")}
 
-        assert not reply["warnings"]
         wait_until(lambda: workload.ask("threads") and "in_thread" in held(), "the probes are on")
         kept = int(workload.ask("forms"))
         assert sum(size for name, size in held().items() if name.startswith("by_")) == kept
