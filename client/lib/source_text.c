@@ -19,6 +19,7 @@ struct source_file {
     struct buffer text;
     VEC(size_t) starts; /* of each line, and then of the end */
     int64_t modified_usec;
+    bool is_public;
     struct error why; /* of the first that was there and would not do */
 };
 
@@ -52,6 +53,7 @@ static const char *read_regular(int held, struct source_file *file) {
     if (memchr(file->text.data, 0, size_bytes))
         return "is no text";
     file->text.len = size_bytes;
+    file->is_public = status.st_mode & S_IROTH;
     file->modified_usec = CLAMP(status.st_mtim.tv_sec, 0, MAX_SECONDS) * USEC_PER_SEC;
     return NULL;
 }
@@ -67,6 +69,7 @@ struct search {
     const char *md5; /* or NULL */
     struct source_file found;
     bool is_over;
+    bool wants_public; /* unless a file has the MD5 */
 };
 
 /* Takes over `given_path`. The first that can be read is kept, unless a later one has the MD5. */
@@ -76,16 +79,21 @@ static void try_path(struct search *search, char *given_path) {
     const char *why = held >= 0                             ? read_regular(held, &file)
                       : !search->is_over && errno == EACCES ? "cannot be read"
                                                             : "";
+    bool is_compiled = !why && search->md5 && has_md5(&file, search->md5);
+    if (!why && search->wants_public && !file.is_public && !is_compiled)
+        why = "is private, and root reads such a file only in a directory that it names";
     if (why && why[0] && !search->found.why.message[0])
         error_set(&search->found.why, ERROR_FAILED, "%.500s %s", file.path, why);
     if (why)
         return;
-    search->is_over = !search->md5 || has_md5(&file, search->md5);
+    search->is_over = !search->md5 || is_compiled;
     if (search->is_over || !search->found.path)
         file = TAKE(search->found, file);
 }
 
+/* Any user's program can name any file as its source, and root's output gets passed on. */
 static void search_file(struct search *search, const char *name, const json_object *settings) {
+    search->wants_public = geteuid() == 0 && strstr(name, "..");
     const json_object *maps = json_get(settings, "source-map");
     for (size_t i = 0; i < json_length(maps); i++) {
         const char *map = json_object_get_string(json_at(maps, i));
@@ -103,6 +111,7 @@ static void search_file(struct search *search, const char *name, const json_obje
                      xasprintf("%s/%s", json_object_get_string(json_at(directories, i)), end));
     if (json_get(settings, "symfs") && name[0] == '/')
         try_path(search, xasprintf("%s%s", json_get_text(settings, "symfs", ""), name));
+    search->wants_public = geteuid() == 0;
     try_path(search, xstrdup(name));
 }
 

@@ -168,6 +168,10 @@ static void a_source_file_is_found_judged_and_kept_harmless(void **state) {
     assert_state(with_source(directory, "/build/binary.c", "", 0), "missing", "no text");
     assert_state(with_source(directory, "/build/absent.c", "", 0), "missing", "--source-dir");
 
+    AUTO_FREE char *own = xasprintf("%s/a.c", directory);
+    if (geteuid() == 0) /* file_replace() has made it private */
+        assert_state(with_source("/absent", own, "", 0), "missing", "is private");
+
     json_object *reply = with_source(directory, "/build/a.c", "", INT64_MAX);
     assert_int_equal(json_length(json_get(reply, "lines")), 3);
     assert_string_equal(shown(json_at(json_get(reply, "lines"), 0), "text"), "one");

@@ -61,7 +61,7 @@ static int compare_offsets(const void *a, const void *b, void *context) {
 
 static void find_pieces(struct snapshot_image_code *image, struct source *source,
                         const struct observer *observer, ranked_pieces *ranked) {
-    AUTO(vec_free) offset_list offsets = {};
+    AUTO(vec_free) snapshot_offsets offsets = {};
     vec_foreach(leaf, &image->leaves)
         vec_push(&offsets, leaf->key);
     vec_sort(&offsets, compare_offsets, NULL);

@@ -16,7 +16,7 @@ enum snapshot_code_choice {
     SNAPSHOT_CODE_NONE,
 };
 
-typedef VEC(uint64_t) offset_list;
+typedef VEC(uint64_t) snapshot_offsets;
 
 struct snapshot_image_code {
     uint32_t key; /* the path of its file in the snapshot, in `paths` */
@@ -26,8 +26,8 @@ struct snapshot_image_code {
         uint64_t samples;
     }) leaves;
     struct found_code found;
-    offset_list targets;      /* of its calls, which the file is to name too */
-    offset_list instructions; /* whose lines it is to have too */
+    snapshot_offsets targets;      /* of its calls, which the file is to name too */
+    snapshot_offsets instructions; /* whose lines it is to have too */
 };
 
 /* All zeroes is empty. */

@@ -56,12 +56,12 @@ static void pack_answer(struct source *source, const struct debug_lookup_request
 }
 
 static void add_addresses(const struct image *image, const uint64_t *offsets, size_t count,
-                          offset_list *addresses) {
+                          snapshot_offsets *addresses) {
     for (size_t i = 0; i < count; i++)
         vec_push(addresses, image_address(image, offsets[i]));
 }
 
-static void sort_distinct(offset_list *addresses) {
+static void sort_distinct(snapshot_offsets *addresses) {
     vec_sort(addresses, compare_addresses, NULL);
     size_t kept = 0;
     vec_foreach(address, addresses)
@@ -75,8 +75,8 @@ void snapshot_debug_pack(struct source *source, const struct code *code, const c
                          const struct snapshot_image_code *kept, struct archive_writer *writer,
                          struct output *output) {
     for (int wants_lines = 0; wants_lines <= 1; wants_lines++) {
-        const offset_list *more = wants_lines ? &kept->instructions : &kept->targets;
-        AUTO(vec_free) offset_list addresses = {};
+        const snapshot_offsets *more = wants_lines ? &kept->instructions : &kept->targets;
+        AUTO(vec_free) snapshot_offsets addresses = {};
         add_addresses(code->image, offsets, count, &addresses);
         add_addresses(code->image, more->items, more->len, &addresses);
         sort_distinct(&addresses);

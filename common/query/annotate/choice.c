@@ -89,7 +89,6 @@ void function_choice_match(const struct sampled_functions *functions, const stru
             ret->ids.len = 0;
         vec_push(&ret->ids, (uint32_t)(function - functions->all.items));
     }
-    ret->is_exact = best == FIT_EXACT;
     function_choice_sort(functions, ret);
 }
 

@@ -15,7 +15,6 @@ struct function_wish {
 /* All zeroes is empty. */
 struct function_choice {
     VEC(uint32_t) ids; /* the busiest first */
-    bool is_exact;     /* they have the very name, and do not merely fit it */
 };
 
 /* Sets `ret` to the functions with that name; or else those that it fits as a pattern, or without
