@@ -1,10 +1,13 @@
 #include "lib/diff_sides.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "lib/ask.h"
 #include "lib/session_copy.h"
 #include "protocol/answer_diff.h"
 #include "protocol/replies/diff.h"
+#include "store/layout.h"
 
 struct sides {
     struct invocation *invocation;
@@ -25,11 +28,23 @@ static const char *setting(const struct sides *sides, const char *name) {
     return json_get_text(sides->invocation->settings, name, NULL);
 }
 
-/* A session often has the name of its program, which may well lie in this directory. */
+static bool may_be_recording(const char *path) {
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return false;
+    if (!S_ISDIR(status.st_mode))
+        return !(status.st_mode & S_IXUSR) || strchr(path, '.');
+    AUTO_FREE char *slices = xasprintf("%s/" SLICES_DIR, path);
+    AUTO_FREE char *data = xasprintf("%s/data", path); /* of perf record --threads */
+    return access(slices, F_OK) == 0 || access(data, F_OK) == 0;
+}
+
+/* A session or a service often has the name of its program or its folder, which may well lie in
+ * this directory. */
 static bool is_file(struct invocation *invocation, const char *operand) {
     if (strchr(operand, '/') || streq(operand, "-"))
         return true;
-    if (access(operand, F_OK) < 0)
+    if (!may_be_recording(operand))
         return false;
     AUTO_JSON json_object *which = json_object_new_object();
     AUTO_JSON json_object *reply = NULL;

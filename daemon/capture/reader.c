@@ -159,7 +159,9 @@ static void *run(void *argument) {
         int timeout_ms =
             context->open ? (int)(MAX(reader->drain_ns - now_ns, 0) / NS_PER_MSEC) + 1 : -1;
         reader->round_ns = context->open ? monotonic_ns() : 0;
-        reader_unlock(reader);
+        if (context->tasks->map.queue->is_urgent || !context->live)
+            record_queue_send(context->tasks->map.queue);
+        pthread_mutex_unlock(&reader->lock);
 
         if (pause_ms)
             pause_ms = MAX(pause_ms, MIN((int)(reader->cpus / CPUS_PER_PAUSE_MS), timeout_ms));

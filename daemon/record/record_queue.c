@@ -135,6 +135,7 @@ static struct message *reserve(struct record_queue *queue, size_t data_bytes) {
 /* Returns where the caller is to put the `data_bytes`. */
 static uint8_t *add(struct record_queue *queue, const struct message *message, size_t data_bytes) {
     struct message *copy = reserve(queue, data_bytes);
+    queue->is_urgent = true;
     uint32_t size_bytes = copy->size_bytes;
     *copy = *message;
     copy->size_bytes = size_bytes;
@@ -350,6 +351,7 @@ void record_queue_forget(struct record_queue *queue, struct process *process) {
 }
 
 void record_queue_send(struct record_queue *queue) {
+    queue->is_urgent = false;
     /* Only the producer changes what this reads. */
     if (queue->filling->sent_bytes == queue->filled_bytes && !queue->forgotten)
         return;

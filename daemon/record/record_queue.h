@@ -226,6 +226,7 @@ struct record_queue {
     struct queue_chunk *filling;
     size_t filled_bytes;
     struct process *forgotten;
+    bool is_urgent; /* it has more than samples to send; those can wait for the next tick */
     bool dropped_sideband; /* for the producer to notice, repair and reset */
     session_mask shedding;
     struct shed {

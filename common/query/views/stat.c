@@ -212,6 +212,13 @@ int stat_build(struct stat_table *table, struct source *source, const struct que
         return 0;
     if (counting->counters.len == 0 && !options->beside_samples)
         estimate(table);
+    size_t unsupported = 0;
+    vec_foreach(counter, &counting->counters)
+        unsupported += (counter->flags & COUNTER_UNSUPPORTED) != 0;
+    if (counting->periods.len == 0 && unsupported && unsupported == counting->counters.len)
+        return error_set(err, ERROR_NO_DATA,
+                         "the machine could count none of these events; 'perfctl events' lists "
+                         "those that it has");
     if (counting->periods.len == 0)
         return error_set(err, ERROR_NO_DATA,
                          "no counts belong to that window; they are stored once a second, so ask "
