@@ -186,14 +186,17 @@ void record_queue_sample(struct record_queue *queue, session_mask sessions,
     const struct sample *raw = &sample->sample;
     int64_t time_ns = raw->origin.time_ns;
     bool is_wait = sample->value.type == VALUE_WAIT;
-    if (unlikely(is_over(queue, is_wait ? 1 : 3))) {
-        shed(queue, is_wait ? 0 : sessions, LOSS_SAMPLES, 1, time_ns);
-        shed_time(queue, is_wait ? 0 : sessions, time_ns, time_ns + NS_PER_USEC);
+    bool is_take = value_is_take(&sample->value);
+    /* What only ordinary users asked for never crowds out an administrator's samples. */
+    size_t whole_quarters = sessions & ~queue->restricted ? 2 : 1;
+    if (unlikely(is_over(queue, is_wait ? 1 : is_take ? 2 : whole_quarters + 1))) {
+        shed(queue, is_wait ? 0 : sessions, is_take ? LOSS_RECORDS : LOSS_SAMPLES, 1, time_ns);
+        shed_time(queue, is_wait || is_take ? 0 : sessions, time_ns, time_ns + NS_PER_USEC);
         shared_stack_abandon(sample->stack);
         return;
     }
     size_t stack_bytes = stack_bounds_trim(&queue->bounds, raw, sample->register_mask);
-    if (unlikely(is_over(queue, 2)) && stack_bytes > SHED_STACK_BYTES) {
+    if (unlikely(is_over(queue, whole_quarters)) && stack_bytes > SHED_STACK_BYTES) {
         shed(queue, sessions, LOSS_STACKS, 1, time_ns);
         stack_bytes = SHED_STACK_BYTES;
     }

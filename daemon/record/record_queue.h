@@ -2,7 +2,8 @@
  *
  * Its memory has a fixed limit, and the reader does not wait for room. As it fills, it sheds first
  * the stacks of waits, then the depth of stacks, then samples, and last all but the messages that a
- * caller waits for. Each session is then told what it lost, and when. */
+ * caller waits for. Ordinary users' samples go a step sooner. Each session is then told what it
+ * lost, and when. */
 #pragma once
 
 #include <pthread.h>
@@ -223,10 +224,11 @@ struct record_queue {
     struct stack_bounds bounds; /* which the consumer notes */
 
     /* The producer's. */
+    session_mask restricted; /* ordinary users' sessions, for the owner to set */
     struct queue_chunk *filling;
     size_t filled_bytes;
     struct process *forgotten;
-    bool is_urgent; /* it has more than samples to send; those can wait for the next tick */
+    bool is_urgent;        /* it has more than samples to send; those can wait for the next tick */
     bool dropped_sideband; /* for the producer to notice, repair and reset */
     session_mask shedding;
     struct shed {

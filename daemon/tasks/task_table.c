@@ -442,7 +442,7 @@ void task_table_add_target(struct task_table *tasks, unsigned slot, const struct
     tasks->by_container |= target_uses_containers(target) ? SLOT_MASK(slot) : 0;
     tasks->childless |= target->childless ? SLOT_MASK(slot) : 0;
     if (target->restricted) {
-        tasks->map.restricted |= SLOT_MASK(slot);
+        tasks->map.queue->restricted = tasks->map.restricted |= SLOT_MASK(slot);
         process_foreach(process, &tasks->map)
             process->barred |= SLOT_MASK(slot);
         task_table_want(tasks, REPAIR_THREADS);
@@ -468,7 +468,7 @@ void task_table_admit(struct task_table *tasks, unsigned slot) {
 void task_table_remove_target(struct task_table *tasks, unsigned slot, int64_t time_ns) {
     tasks->targets[slot] = NULL;
     tasks->selecting &= ~SLOT_MASK(slot);
-    tasks->map.restricted &= ~SLOT_MASK(slot);
+    tasks->map.queue->restricted = tasks->map.restricted &= ~SLOT_MASK(slot);
     tasks->by_container &= ~SLOT_MASK(slot);
     tasks->childless &= ~SLOT_MASK(slot);
     thread_map_leave(&tasks->map, SLOT_MASK(slot), tasks->selecting != 0, time_ns);

@@ -217,6 +217,8 @@ def test_an_unsupported_event_is_never_shown_as_zero(daemon, puppet):
     rows = csv.DictReader(daemon.perfctl("stat", session, "--csv").stdout.splitlines())
     (row,) = (row for row in rows if row["event"] == "instructions")
     assert (row["value"], row["status"]) == ("", "not_supported")
+    none = daemon.perfctl("stat", "-e", "instructions", "--", "true", status=4)
+    assert "could count none of these events" in none.stderr
 
 
 @pytest.mark.skipif(not HAS_PMU, reason="this machine has no hardware counters")

@@ -1,6 +1,7 @@
 """A name that is no session's is a service of the session `host`, which here covers only the
 test's own workloads."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -37,6 +38,8 @@ def test_every_query_finds_a_service_that_has_ended(daemon, directory, pids):
     assert "begin" in daemon.perfctl("marks", "shop").stdout
     sides = daemon.json("diff", "shop", "cart")
     assert [sides[side]["services"][0]["name"] for side in ("before", "after")] == ["shop", "cart"]
+    with contextlib.chdir(directory):  # which has their programs
+        assert daemon.json("diff", "shop", "cart")["before"]["services"]
     assert "Did you mean shop?" in daemon.perfctl("report", "shpo", status=1).stderr
 
     saved = directory / "saved.perfd"

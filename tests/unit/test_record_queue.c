@@ -81,6 +81,18 @@ static void it_sheds_depth_then_samples_then_task_records_and_says_so(void **sta
     assert_true(got.gap_until_ns > ROUNDS);
 }
 
+static void an_ordinary_users_samples_leave_room_for_an_administrators(void **state) {
+    AUTO(record_queue_free) struct record_queue queue;
+    record_queue_init(&queue, LIMIT_BYTES);
+    queue.restricted = SESSION;
+    struct sample_message sample = {.sample = {.stack = stack, .stack_bytes = sizeof(stack)}};
+    for (int round = 0; round < ROUNDS; round++)
+        record_queue_sample(&queue, SESSION, &sample);
+    record_queue_sample(&queue, SESSION | SLOT_MASK(0), &sample);
+    assert_true(queue.shed[__builtin_ctzll(SESSION)].counts[LOSS_SAMPLES] > 0);
+    assert_int_equal(queue.shed[0].counts[LOSS_SAMPLES], 0);
+}
+
 static size_t allocated_bytes(void) {
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
@@ -134,6 +146,7 @@ static void stacks_larger_than_a_chunk_arrive_whole_and_in_order(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_sheds_depth_then_samples_then_task_records_and_says_so),
+        cmocka_unit_test(an_ordinary_users_samples_leave_room_for_an_administrators),
         cmocka_unit_test(it_stays_within_its_limit_whatever_is_sent),
         cmocka_unit_test(stacks_larger_than_a_chunk_arrive_whole_and_in_order),
     };

@@ -19,6 +19,7 @@
 
 #define BATCH_SLICES_PER_WORKER 4
 #define RUNS_PER_WORKER 8
+#define ESTIMATE_MARGIN 2
 #define COARSE_GAP "only totals by process are kept of this time, without threads, CPUs or instants"
 #define NO_WALL_GAP "no wall time was recorded then"
 
@@ -263,6 +264,7 @@ static void plan_slice(struct pass *pass, struct open_slice *open) {
 
 static int run_job(struct scan *scan, struct block_worker *worker, unsigned index,
                    struct block_job *job, struct error *err) {
+    size_t cells_before = scan->histograms[index].cells.len;
     int r;
     if (job->entry->kind == BLOCK_SAMPLES)
         r = block_count(scan, worker, &scan->histograms[index], job);
@@ -275,7 +277,12 @@ static int run_job(struct scan *scan, struct block_worker *worker, unsigned inde
                                job->entry, &worker->reader);
     job->damaged = r == -EBADMSG;
     size_t most = scan->query->max_cells ?: COUNTING_MAX_CELLS;
-    if (r == -E2BIG || (scan->query->bucket_usec && scan->histograms[index].cells.len > most))
+    size_t cells = scan->histograms[index].cells.len;
+    /* Each block of totals has other stacks, so one shows if the slice has far too many. */
+    if (scan->query->max_cells && job->entry->kind == BLOCK_STACK_TOTALS)
+        cells = MAX(cells, (cells - cells_before) * job->file->index.blocks.len / scan->workers /
+                               ESTIMATE_MARGIN);
+    if (r == -E2BIG || (scan->query->bucket_usec && cells > most))
         return error_set(err, ERROR_LIMIT,
                          "there are over %zu counts to keep apart; ask for a shorter window, a "
                          "longer interval or fewer keys",
