@@ -7,7 +7,7 @@ vm_cache=$(realpath -m "$2")
 shift 2
 cd "$(dirname "$(readlink -f "$0")")/.."
 
-readonly all_checks=(glibc-2.34 debian-sid debian-13 debian-13-vm upgrade)
+readonly all_checks=(glibc-2.34 newest-gcc debian-13 debian-13-vm upgrade)
 readonly last_release=e3b8b3c
 read -ra build_packages < <(./dev packages debian | cut -d ' ' -f 4-)
 
@@ -31,19 +31,20 @@ inside() {
             DEBIAN_FRONTEND=noninteractive bash -ec "$2"' bash "$root" "$2"
 }
 
-# RHEL 9's C library, kernel headers and gcc. Only the other libraries' own files come from
-# this machine, so that none of its C library's can stand in for one that is missing.
-check_glibc-2.34() {
-    local tools=$scratch/glibc-2.34 package packages=(libzycore-dev)
+# build_with NAME GCC OPTIMIZATION: with that gcc of conda-forge's, against RHEL 9's C library and
+# kernel headers. Only the other libraries' own files come from this machine, so that none of its C
+# library's can stand in for one that is missing.
+build_with() {
+    local tools=$scratch/$1 package packages=(libzycore-dev)
     [[ -d $tools/conda-meta ]] || micromamba create --yes --prefix "$tools" \
-        --channel conda-forge sysroot_linux-64=2.34 gcc_impl_linux-64=11 >/dev/null
+        --channel conda-forge sysroot_linux-64=2.34 "gcc_impl_linux-64$2" >/dev/null
     for package in "${build_packages[@]}"; do
         [[ $package != *-dev || $package == libc6-dev ]] || packages+=("$package")
     done
     local others=$tools/others arch=x86_64-linux-gnu
     mkdir -p "$others"
     dpkg --listfiles "${packages[@]}" | grep -E '^/usr/(include/.*\.h|lib/.*\.(a|so))$' |
-        xargs cp --parents --dereference --target-directory "$others"
+        xargs cp --parents --dereference --preserve=timestamps --target-directory "$others"
     # Where Fedora and RHEL have them.
     mv "$others"/usr/include/libiberty/* "$others/usr/include/"
     [[ -e $tools/build/build.ninja ]] ||
@@ -51,17 +52,17 @@ check_glibc-2.34() {
             CFLAGS="-isystem $others/usr/include -isystem $others/usr/include/$arch" \
             LDFLAGS="-L$others/usr/lib/$arch -L$others/usr/lib -Wl,--allow-shlib-undefined" \
             meson setup "$tools/build" --fatal-meson-warnings -Dwerror=true -Dbpf=enabled \
-            -Dtests=false -Doptimization=0 -Ddebug=false
+            -Dtests=false "-Doptimization=$3" -Ddebug=false
     ninja -C "$tools/build" -k 0
 }
 
-# The newest gcc and C library. Some warnings need the optimizer.
-check_debian-sid() {
-    inside sid "apt-get update -qq
-        apt-get install -qq -y --no-install-recommends ${build_packages[*]} >/dev/null
-        gcc --version && ldd --version
-        meson setup --reconfigure build -Dwerror=true -Dbpf=enabled -Dtests=false -Ddebug=false
-        ninja -C build -k 0"
+check_glibc-2.34() {
+    build_with glibc-2.34 =11 0
+}
+
+# Some warnings need the optimizer.
+check_newest-gcc() {
+    build_with newest-gcc '>=16' 2
 }
 
 # The README's ways to try it and to install it. The package's build is the optimized one.

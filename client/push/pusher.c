@@ -220,8 +220,8 @@ static int64_t resume(struct pusher *pusher, const struct push_stream *stream) {
 /* Windows end at multiples of the interval, so that those of all hosts line up. A profile that is
  * larger than the rate limit's burst would never pass, so each try after one is half as long. */
 static int send_stream(struct pusher *pusher, const struct push_stream *stream, struct error *err) {
-    int64_t interval_usec =
-        MAX(pusher->interval_usec, stream->is_level ? LEVEL_LEAST_INTERVAL_USEC : 0);
+    int64_t interval_usec = stream->is_level ? MAX(pusher->interval_usec, LEVEL_LEAST_INTERVAL_USEC)
+                                             : pusher->interval_usec;
     int64_t length_usec = pusher->throttled_usec && !stream->is_level
                               ? MAX(pusher->throttled_usec / 2, SHORTEST_WINDOW_USEC)
                               : interval_usec;

@@ -3,6 +3,14 @@
 #include <xxhash.h>
 
 #define TRAILER_MAGIC "PERFDEND"
+
+/* Since version 15, gcc warns of an initializer that leaves no room for its NUL. */
+#if __has_attribute(nonstring)
+#define NONSTRING __attribute__((nonstring))
+#else
+#define NONSTRING
+#endif
+
 #define BLOCK_MAGIC "PFBK"
 
 /* The fastest regular level: the columns are small, and gain little from a search. */
@@ -17,7 +25,7 @@ enum {
 };
 
 struct block_file_header {
-    char magic[8];
+    char magic[8] NONSTRING;
     uint32_t version, compatible, incompatible, checksum;
 };
 
@@ -38,7 +46,7 @@ _Static_assert(SUMMARY_END_BYTES == sizeof(struct block_file_header) + sizeof(st
 
 struct trailer {
     uint64_t index_offset;
-    char magic[8];
+    char magic[8] NONSTRING;
 };
 
 static uint32_t header_checksum(const struct block_file_header *header) {

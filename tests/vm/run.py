@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 import engine
 import package
-from system import ROOT_DEVICE, Failure, host_release, make_disk, obtain, run
+from system import ROOT_DEVICE, Failure, copy_as_partition, host_release, make_disk, obtain, run
 
 TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
@@ -142,7 +142,7 @@ def run_tests(options: argparse.Namespace, rest: list[str], results: ElementTree
         if options.upgrade_from:
             add_earlier_release(payload, cache, options.upgrade_from)
         make_disk(payload, disk)
-        run("cp", "--sparse=always", system.root_disk, root_disk)
+        copy_as_partition(system.root_disk, root_disk)
         for name in ["upgraded"] if options.upgrade_from else options.boot or USUAL_BOOTS:
             boot(name, system.kernel, [root_disk, disk])
             results.extend(fetch_results(name, disk))

@@ -6,9 +6,11 @@ user's build directory.
 """
 
 import hashlib
+import os
 import platform
 import re
 import shutil
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,8 +25,11 @@ LIBRARIES = (
 # Those that have another name in a later release.
 RENAMED = {"trixie": {"libzydis4.0": "libzydis4.1", "libcapstone4": "libcapstone5"}}
 KERNEL_PACKAGE = "linux-image-cloud-amd64"
-# The cloud kernel has the NVMe driver and ext4 built in, so it needs no initrd.
-ROOT_DEVICE = "/dev/nvme0n1"
+# The cloud kernel has the NVMe driver and ext4 built in, so it needs no initrd. Later kernels
+# number the disks in the order of their answers, so the root is a partition, which has a fixed id.
+DISK_ID = 0x70657266
+ROOT_DEVICE = f"PARTUUID={DISK_ID:08x}-01"
+PARTITION_START = 1 << 20
 COMMAND_TIMEOUT_S = 900
 TESTS_UNIT = """\
 [Unit]
@@ -32,7 +37,7 @@ After=multi-user.target
 FailureAction=poweroff-force
 
 [Service]
-ExecStartPre=mount --mkdir /dev/nvme0n2 /payload
+ExecStartPre=mount --mkdir LABEL=payload /payload
 ExecStart=/payload/tests/guest/boot.sh
 StandardOutput=file:/dev/ttyS0
 """
@@ -68,7 +73,17 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
 
 def make_disk(tree: Path, disk: Path) -> None:
     """The file is sparse, so its size costs nothing."""
-    run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", tree, disk, "2G")
+    options = "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-L", tree.name
+    run("mke2fs", *options, "-d", tree, disk, "2G")
+
+
+def copy_as_partition(image: Path, disk: Path) -> None:
+    """Puts a master boot record before it, whose one partition is of the type Linux."""
+    sectors = PARTITION_START // 512, image.stat().st_size // 512
+    disk.write_bytes(struct.pack("<440xI2x4xB3xII48xH", DISK_ID, 0x83, *sectors, 0xAA55))
+    options = "bs=64K", "conv=sparse,notrunc", f"seek={PARTITION_START >> 16}"
+    run("dd", f"if={image}", f"of={disk}", *options)
+    os.truncate(disk, PARTITION_START + image.stat().st_size)
 
 
 def host_release() -> str:
