@@ -103,6 +103,16 @@ LINES = [
     (4, None, "annotate render_page shop --memory"),
     (4, None, "annotate render_page shop --heap"),
     (2, None, "annotate"),
+    (0, "Start", "attach {pid} --memory --name pages"),
+    (0, None, "run --memory true"),
+    (2, None, "attach {pid} --heap --max-slowdown much"),
+    (2, None, "run --heap --max-slowdown much true"),
+    (0, "Timeline", "timeline shop --memory"),
+    *[
+        (4, None, f"{query} shop {option}")
+        for query in ("report", "flame", "export", "top --refreshes 1", "diff --around deploy")
+        for option in ("--memory", "--heap")
+    ],
     (0, "Snapshot", "snapshot shop --no-code --output {scratch}/bare.perfd"),
     (0, "Timeline", "timeline shop --wall --idle"),
     (0, "Snapshot", "snapshot shop --titles --output {scratch}/titled.perfd"),
