@@ -15,10 +15,18 @@ enum { PARTIAL_REJECTED_PROFILES = 1, PARTIAL_MESSAGE };
 enum { STATUS_MESSAGE = 2 };
 // clang-format on
 
-static json_object *make_attributes(const json_object *settings) {
+/* Any user can give a session any name, and so must not pass for a service. `session` may be NULL.
+ */
+static json_object *make_attributes(const json_object *settings, const json_object *session) {
     const json_object *labels = json_get(settings, "label");
     const char *name = json_get_text(settings, "name", NULL);
     json_object *attributes = json_object_new_array();
+    int64_t uid = json_get_int(session, "uid", 0);
+    if (uid != 0 && uid != geteuid() && !json_get_bool(session, "declared", false)) {
+        AUTO_FREE char *own =
+            xasprintf("service.name=%s@%" PRId64, json_get_text(session, "name", ""), uid);
+        json_set_text(attributes, NULL, own);
+    }
     for (size_t i = 0; i < json_length(labels); i++)
         json_set_text(attributes, NULL, json_object_get_string(json_at(labels, i)));
     AUTO_FREE char *service = name ? xasprintf("service.name=%s", name) : NULL;
@@ -28,15 +36,16 @@ static json_object *make_attributes(const json_object *settings) {
 }
 
 static int check(const json_object *settings, struct error *err) {
-    AUTO_JSON json_object *attributes = make_attributes(settings);
+    AUTO_JSON json_object *attributes = make_attributes(settings, NULL);
     if (otlp_check_attributes(attributes, "", err) >= 0)
         return 0;
     return error_set(err, ERROR_INVALID, "--label: %s", err->message);
 }
 
-static void choose_format(json_object *parameters, const json_object *settings) {
+static void choose_format(json_object *parameters, const json_object *settings,
+                          const json_object *session) {
     json_set_text(parameters, "format", "otlp");
-    json_set(parameters, "attributes", make_attributes(settings));
+    json_set(parameters, "attributes", make_attributes(settings, session));
 }
 
 static bool fits(const struct buffer *body) {

@@ -25,7 +25,8 @@ struct push_protocol {
     int (*check)(const json_object *settings, struct error *err);
 
     /* Sets those parameters of Export that choose the format. */
-    void (*choose_format)(json_object *parameters, const json_object *settings);
+    void (*choose_format)(json_object *parameters, const json_object *settings,
+                          const json_object *session);
 
     /* False if servers usually refuse so large a body. */
     bool (*fits)(const struct buffer *body);

@@ -96,7 +96,7 @@ static int fetch(struct pusher *pusher, const struct push_stream *stream, struct
     json_set_bool(parameters, "lines", json_get_bool(settings, "lines", false));
     if (stream->flag)
         json_set_bool(parameters, stream->flag, true);
-    pusher->protocol->choose_format(parameters, settings);
+    pusher->protocol->choose_format(parameters, settings, stream->session);
     json_object *labels = json_set_array(parameters, "labels");
     if (json_get(settings, "thread-names"))
         json_set_text(labels, NULL, "comm");

@@ -7,7 +7,8 @@
 #define MAX_PLAIN_BYTES MIB
 
 /* Pyroscope keeps no addresses, but lines are found by them. */
-static void choose_format(json_object *parameters, const json_object *settings) {
+static void choose_format(json_object *parameters, const json_object *settings,
+                          const json_object *session) {
     json_set_text(parameters, "format", "pprof");
     json_set_bool(parameters, "addresses", json_get_bool(settings, "lines", false));
 }

@@ -1,7 +1,9 @@
 """OTLP's profiles, exported and pushed to a stand-in. tests/interop has the real Collector."""
 
 import json
+import os
 import re
+import shutil
 import socket
 from collections import Counter
 
@@ -140,6 +142,23 @@ def test_a_push_has_all_memory_that_is_held_and_not_only_the_newest(directory, l
     held = [profile for profile in receiver.profiles() if profile.type == "resident/bytes"][-1]
     assert held.time_ns >= before_usec * 1000 and held.duration_ns == 0
     assert held.by(lambda sample: sample.stack[0])[rows[0]["sym"]] == rows[0]["self"] > 12 << 20
+
+
+def test_a_users_session_does_not_pass_for_a_service(directory, receiver):
+    uid = 3_000_000 + os.getpid()  # nobody else on the machine has it
+    user = {"user": uid, "group": uid, "extra_groups": []}
+    directory.chmod(0o755)
+    for program in BUILD / "perfctl", WORKLOADS / "puppet":
+        shutil.copy(program, directory)
+    with Daemon(directory) as own, Workload(directory / "puppet", **user) as puppet:
+        own.socket.chmod(0o666)
+        attach = "attach", puppet.pid, "--name", "nginx"
+        run(directory / "perfctl", *attach, env=own.environment, cwd="/", **user)
+        puppet.ask("first", 200)
+        push(own, directory, receiver.url)
+        # A push takes this status for an empty window, as before a session turned on --off-cpu.
+        own.perfctl("export", "nginx", "--wall", "-o", directory / "x.otlp", status=4)
+    assert {one.resource["service.name"] for one in receiver.profiles()} == {f"nginx@{uid}"}
 
 
 def test_wrong_options_are_refused(daemon, directory, receiver):

@@ -7,23 +7,23 @@ from collections import Counter
 
 import pytest
 
-import chromium
+import browsers
 import otlp
 from harness import PATIENCE_S, wait_until
 from tools import ENVIRONMENT, TOOLS
 
 # Its button makes a file of the profile in speedscope's own format. This keeps that from the disk.
 EXPORT = """
-const done = arguments[0];
 HTMLAnchorElement.prototype.click = () => {};
-URL.createObjectURL = (blob) => void blob.text().then(done);
+const file = new Promise((resolve) => (URL.createObjectURL = resolve));
 [...document.querySelectorAll("div")].findLast((div) => div.textContent.endsWith("Export")).click();
+return (await file).text();
 """
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium.started() as driver:
+    with browsers.started("chromium") as driver:
         yield driver
 
 
@@ -33,10 +33,9 @@ def load_in_speedscope(browser, path):
     contents = base64.b64encode(path.read_bytes()).decode()
     loader.write_text(f"speedscope.loadFileFromBase64('{path.name}', '{contents}')")
     page = TOOLS / "node_modules/speedscope/dist/release/index.html"
-    browser.get("about:blank")
-    browser.get(f"{page.as_uri()}#localProfilePath={loader}")
-    wait_until(lambda: path.name in browser.title, "speedscope has loaded it")
-    saved = json.loads(browser.execute_async_script(EXPORT))
+    browser.open(f"{page.as_uri()}#localProfilePath={loader}")
+    wait_until(lambda: path.name in browser.evaluate("return document.title"), "it is loaded")
+    saved = json.loads(browser.evaluate(EXPORT))
     names, weights = [frame["name"] for frame in saved["shared"]["frames"]], Counter()
     for profile in saved["profiles"]:
         stack, before = [], 0

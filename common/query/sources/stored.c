@@ -508,9 +508,10 @@ static int stored_scan(struct source *source, struct scan *scan, struct error *e
     stored_held_free(&pass.held);
     if (!pass.had_tasks)
         metadata->vacant_target = unmatched_read_target(stored->tree, metadata);
-    if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0)
-        r = error_set(err, ERROR_FAILED,
-                      "no wall time was recorded; attach with --off-cpu for that");
+    if (r >= 0 && pass.lacks_wall_time && metadata->events.len == 0) {
+        error_set(err, ERROR_FAILED, "no wall time was recorded; attach with --off-cpu for that");
+        r = -ENOMSG;
+    }
 
     for (struct block_worker *worker = pass.workers; worker < pass.workers + scan->workers;
          worker++) {
