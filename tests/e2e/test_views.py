@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from flame_page import Page, browser
 from harness import BUILD, Workload, run
 from perf_tool import Tools, needs_perf, parse_script
 from programs import C_FLAGS, SHELL, SOURCES, ask_shell
 from readers import Pprof, import_script, json_lines, needs_pprof
+from web_page import Page, browser
 
 pytestmark = needs_pprof
 
@@ -20,7 +20,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 @pytest.fixture(scope="module")
 def driver():
-    with browser() as started:
+    with browser("chromium") as started:
         yield started
 
 
@@ -73,8 +73,8 @@ def check_views(perfctl, options, driver, directory):
     assert any(f" in {samples:,} samples;" in text.text for text in picture.iter(f"{SVG}text"))
 
     page = Page(driver, directory / "x.html")
-    assert f" in {samples:,} samples" in page.text("sides")
-    assert f"Samples {samples:,}" in page.hover("all") and page.box("all")["amount"] == total
+    assert f" in {samples:,} samples" in page.text("#summary")
+    assert f" {samples:,} samples" in page.hover("all") and page.box("all")["amount"] == total
     page.press("i")
     drawn = Counter()
     for box in page.boxes():
