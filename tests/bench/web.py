@@ -66,7 +66,7 @@ def measure_day(browser: browsers.Browser, address: str) -> None:
                 times[stage].append(browser.evaluate(script))
         for stage in stages:
             show(f"{page}: {stage}", times[stage])
-    hour = browser.evaluate("return app.model.range[0]") + HOUR_USEC
+    hour = (browser.evaluate("return app.model.range[0]") // HOUR_USEC + 1) * HOUR_USEC
     for name, offset, length in [
         ("a second", 7 * MINUTE_USEC, 10**6),
         ("five minutes", 5 * MINUTE_USEC, 5 * MINUTE_USEC),
@@ -76,7 +76,7 @@ def measure_day(browser: browsers.Browser, address: str) -> None:
         starts = (hour + run * HOUR_USEC + offset for run in range(RUNS))
         spent = [browser.evaluate(NEW_SPAN, start, start + length) for start in starts]
         show(f"a new span of {name}", spent)
-    if browser.evaluate("return document.querySelector('#failure, .notice.failed').textContent"):
+    if browser.evaluate("return !failure.hidden || !!document.querySelector('.notice.failed')"):
         raise subprocess.SubprocessError("the page has failed")
 
 
