@@ -15,6 +15,7 @@ from harness import BUILD, ROOT, Daemon, Workload, run
 
 SERVER = Path("/srv")
 KERNEL_FUNCTIONS = re.compile(r"text$|schedule|nanosleep|sigtimedwait|do_syscall|entry_SYSCALL")
+KEEP_ALL = [f"--keep{level}=3650d" for level in ("", "-samples", "-minutes")]
 BRIEFLY = "--at deploy --for 150ms"
 QUESTIONS = [
     "snapshot --limit 3",
@@ -26,7 +27,10 @@ QUESTIONS = [
     "stat --by thread,cpu",
     "stat --interval 2s --event context-switches",
     "stat --by core,socket --csv",
-    "timeline --interval 2s --limit 1",
+    "report --wall --sort comm,waker",
+    "report --memory --children --sort sym --limit 4",
+    "timeline --interval 2s --limit 0",
+    "timeline --memory --interval 2s --limit 0",
     "marks",
     "diff --around deploy --for 2s --limit 3",
     "export --format folded",
@@ -69,7 +73,8 @@ def record(daemon):
     with subprocess.Popen(build("shop")) as shop, Workload(build("generator")) as generator:
         jit_map = Path(f"/tmp/perf-{generator.pid}.map")
         jit_map.write_text(f"{int(generator.ask('anonymous')):x} 40 generated\n")
-        daemon.perfctl("attach", shop.pid, generator.pid, "--name=shop", "--count", "--off-cpu")
+        options = "--name=shop", "--count", "--off-cpu", "--memory", *KEEP_ALL
+        daemon.perfctl("attach", shop.pid, generator.pid, *options)
         daemon.perfctl("mark", "start")
         daemon.perfctl("trigger", "--when", "cpu > 10%", "--before", "1s", "--after", "1s")
         generator.ask("run", 300)
@@ -87,6 +92,15 @@ def record(daemon):
         jit_map.unlink()
 
 
+def leave_out_code(daemon):
+    """The sampled functions include the C library's, whose code is not the project's."""
+    for path in daemon.state_dir.rglob("*.code"):
+        path.unlink()
+    for path in daemon.state_dir.glob("snapshots/*.perfd"):
+        run(BUILD / "perfctl", "snapshot", "-i", path, "--no-code", "-o", SERVER / "bare.perfd")
+        shutil.move(SERVER / "bare.perfd", path)
+
+
 def main():
     release = promises.RELEASES / run(BUILD / "perfctl", "--version").stdout.split()[-1]
     release.mkdir(parents=True)
@@ -94,9 +108,12 @@ def main():
     snapshot = release / "shop.perfd"
     with Daemon(SERVER) as daemon:
         record(daemon)
-        daemon.perfctl("snapshot", "-o", snapshot)
+        daemon.perfctl("snapshot", "--no-code", "-o", snapshot)
         for name in "shop", "generator":
             (SERVER / name).unlink()
+    leave_out_code(daemon)
+    # The snapshot files have slices as they were recorded, and the store is to have the others.
+    run(BUILD / "tests/bench/make_history", "compact", daemon.state_dir / "sessions/shop")
     with Daemon(SERVER) as daemon:
         tables = {
             "answers": {q: promises.ask(daemon, q, "shop") for q in QUESTIONS},

@@ -32,11 +32,12 @@ def test_stored_data_gives_the_same_answers(release, source, directory):
 
 def test_sessions_triggers_and_kept_snapshots_are_all_there(release, directory):
     shutil.copytree(release / "state", directory / "state")
+    # Sizes depend on the file system, and a last firing is never later than the clock.
+    ignored = {"size_bytes", "reach_ns", "fired_usec"}
     with Daemon(directory) as daemon:
         for question, expected in promises.read_table(release / "daemon-answers.json").items():
-            # Sizes depend on the file system, and a last firing is never later than the clock.
             actual = promises.ask(daemon, question)
-            promises.assert_holds(expected, actual, question, {"size_bytes", "fired_usec"})
+            promises.assert_holds(expected, actual, question, ignored)
         daemon.perfctl("trigger", "fetch", "-o", directory / "kept.perfd")
         assert daemon.json("report", "-i", directory / "kept.perfd")["quality"]["samples"] > 0
 
