@@ -316,7 +316,7 @@ int locate(struct locator *locator, const struct mapped_file *file,
 }
 
 int locate_open(struct locator *locator, const struct mapped_file *file) {
-    struct location location;
+    struct location location = {.subject.fd = -1};
     int r = locate(locator, file, &(struct neighbours){}, &location, &(struct error){});
     if (r < 0)
         return r;

@@ -126,6 +126,8 @@ static void send(struct thread_map *map, const struct process *process, session_
                  int64_t time_ns) {
     const struct map_thread *first =
         thread_map_thread(map, process->pid) ?: thread_map_thread(map, process->first_tid);
+    if (!first)
+        return;
     const struct size_state *size = &process->size;
     struct size_message message = {
         .pid = process->pid,

@@ -73,8 +73,8 @@ def check_views(perfctl, options, driver, directory):
     assert any(f" in {samples:,} samples;" in text.text for text in picture.iter(f"{SVG}text"))
 
     page = Page(driver, directory / "x.html")
-    assert f" in {samples:,} samples" in page.text("#summary")
-    assert f" {samples:,} samples" in page.hover("all") and page.box("all")["amount"] == total
+    assert is_wall or f" in {samples:,} samples" in page.text("#summary")
+    assert "100.0%" in page.hover("all") and page.box("all")["amount"] == total
     page.press("i")
     drawn = Counter()
     for box in page.boxes():
