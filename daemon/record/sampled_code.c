@@ -2,7 +2,10 @@
 
 #include "elf/cfi.h"
 
-#define READ_EVERY_NS NS_PER_SEC
+/* A file's busy functions are met at once, and its rare ones keep coming. So the pause between two
+ * reads of it grows. */
+#define FIRST_PAUSE_NS NS_PER_SEC
+#define LONGEST_PAUSE_NS (16 * NS_PER_SEC)
 #define RETRY_NS (5 * NS_PER_SEC)
 #define AWAIT_NS (2 * NS_PER_SEC)
 
@@ -113,7 +116,8 @@ static void start_job(const struct sampled_code *code, struct sampled_image *ima
     image->job_bytes = TAKE(image->wanted_bytes, 0);
     image->job_wanted_ns = image->wanted_ns;
     image->started_ns = now_ns;
-    image->next_ns = now_ns + READ_EVERY_NS;
+    image->pause_ns = CLAMP(4 * image->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+    image->next_ns = now_ns + image->pause_ns;
 }
 
 /* After a failure, the next new stack in each function has it read by way of its own process. */

@@ -25,7 +25,7 @@ struct sampled_image {
 
     struct code_job *job;
     size_t job_bytes;
-    int64_t job_wanted_ns, started_ns, next_ns;
+    int64_t job_wanted_ns, started_ns, next_ns, pause_ns;
 };
 
 struct read_code {

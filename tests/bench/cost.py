@@ -33,7 +33,8 @@ def share_of_each_cpu(pid: int) -> float:
     """In percent, once the process has settled."""
 
     def cpu_ns() -> int:
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in threads_of(pid))
+        """The process's CPU clock, which keeps the time of threads that have ended."""
+        return time.clock_gettime_ns(~pid << 3 | 2)
 
     time.sleep(WARM_UP_S)
     before_ns = cpu_ns()
