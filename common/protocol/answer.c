@@ -261,7 +261,7 @@ static int answer_export(struct question *question, struct error *err) {
         r = profile_build(question->source, &question->query, &profile, err);
     /* A push meets windows from before wall time was turned on, and must go on past them. */
     if (r == -ENOMSG && format->write == export_otlp)
-        r = error_set(err, ERROR_NO_DATA, "%s", err->message);
+        return error_set(err, ERROR_NO_DATA, "%s", err->message);
     if (r >= 0)
         r = format->write(profile, &options, &output, err);
     if (r >= 0)
