@@ -66,6 +66,8 @@ static void start(struct host *host, const char *directory, uint32_t frequency_h
         r = capture_new(&(struct capture_options){.writer = host->writer,
                                                   .io_pool = io_pool_new(),
                                                   .pubsub = &host->pubsub,
+                                                  /* These processes have no memory to read. */
+                                                  .without_runtimes = true,
                                                   .sources = replay_sources(host->replay),
                                                   .cpus = HOST_CPUS},
                         &host->capture, &failure);
