@@ -3,6 +3,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+uint64_t file_size_or_zero(int fd) {
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
+}
+
 int file_write_all(int fd, const void *data, size_t size_bytes) {
     for (size_t done = 0; done < size_bytes;) {
         ssize_t n = write(fd, (const char *)data + done, size_bytes - done);

@@ -8,6 +8,9 @@
 
 DEFINE_AUTO(DIR *, closedir)
 
+/* 0 also if the size cannot be read, as for a negative `fd`. */
+uint64_t file_size_or_zero(int fd);
+
 int file_write_all(int fd, const void *data, size_t size_bytes);
 
 /* Replace the contents of `out` with all that can be read; -EFBIG if that is over `max_bytes`. */

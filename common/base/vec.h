@@ -74,3 +74,12 @@ static inline void vec_free(void *vec) {
 #define vec_sort(vec, compare, context)                                                            \
     ((vec)->len > 1 ? qsort_r((vec)->items, (vec)->len, vec_item_bytes(vec), compare, context)     \
                     : (void)0)
+
+/* For vec_sort: numbers in ascending order. */
+static inline int vec_compare_u64(const void *a, const void *b, void *context) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static inline int vec_compare_i64(const void *a, const void *b, void *context) {
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}

@@ -1,14 +1,8 @@
 #include "query/resolver.h"
 
-#include <sys/stat.h>
-
+#include "base/file.h"
 #include "debuginfo/code_read.h"
 #include "machine/disassembly.h"
-
-static uint64_t size_of(int fd) {
-    struct stat status;
-    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
-}
 
 static int shut_in(const struct resolver_sandbox *sandbox, uint64_t input_bytes,
                    struct error *err) {
@@ -24,7 +18,7 @@ static int answer_from_files(const struct resolver_batch *batch, const struct co
     search.wants_code = batch->job == RESOLVE_CODE;
     AUTO(debug_files_close) struct debug_files files;
     debug_find(&search, &files);
-    uint64_t input_bytes = size_of(files.fd) + size_of(files.alt_fd);
+    uint64_t input_bytes = file_size_or_zero(files.fd) + file_size_or_zero(files.alt_fd);
     vec_foreach(contents, &files.splits)
         input_bytes += contents->len;
     int r = shut_in(sandbox, input_bytes, err);

@@ -4,7 +4,6 @@
 #include "images/debug_query.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/cursor.h"
@@ -64,11 +63,6 @@ void debug_queries_free(struct debug_queries *debug_queries) {
     vec_free(&debug_queries->stuck.pids);
 }
 
-static uint64_t size_of(int fd) {
-    struct stat status;
-    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
-}
-
 int debug_query_confine(debug_parser *parser, int fd, const void *argument, struct buffer *out) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -79,7 +73,7 @@ int debug_query_confine(debug_parser *parser, int fd, const void *argument, stru
         if (dup2(fd, STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0)
             _exit(EXIT_FAILURE);
         closefrom(STDERR_FILENO); /* which, unlike close_range(), works before Linux 5.9 */
-        _exit(sandbox_enter(parent, size_of(STDIN_FILENO), NULL) < 0 ||
+        _exit(sandbox_enter(parent, file_size_or_zero(STDIN_FILENO), NULL) < 0 ||
               parser(STDIN_FILENO, argument, out) < 0 ||
               file_write_all(STDOUT_FILENO, out->data, out->len) < 0);
     }

@@ -55,16 +55,12 @@ static void add_leaves(struct snapshot_code *code, struct source *source,
     }
 }
 
-static int compare_offsets(const void *a, const void *b, void *context) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void find_pieces(struct snapshot_image_code *image, struct source *source,
                         const struct observer *observer, ranked_pieces *ranked) {
     AUTO(vec_free) snapshot_offsets offsets = {};
     vec_foreach(leaf, &image->leaves)
         vec_push(&offsets, leaf->key);
-    vec_sort(&offsets, compare_offsets, NULL);
+    vec_sort(&offsets, vec_compare_u64, NULL);
     code_lookup(source, &image->code, offsets.items, offsets.len, observer, &image->found);
     struct code_pieces *pieces = &image->found.pieces;
     size_t first = ranked->len;

@@ -2,10 +2,6 @@
 
 #include "symbolize/debug_lookup.h"
 
-static int compare_addresses(const void *a, const void *b, void *context) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* An answer that came from a snapshot file still has the texts of that file's other addresses. */
 static void drop_unused_texts(struct debug_answer *answer) {
     AUTO(vec_free) VEC(uint32_t *) uses = {};
@@ -62,7 +58,7 @@ static void add_addresses(const struct image *image, const uint64_t *offsets, si
 }
 
 static void sort_distinct(snapshot_offsets *addresses) {
-    vec_sort(addresses, compare_addresses, NULL);
+    vec_sort(addresses, vec_compare_u64, NULL);
     size_t kept = 0;
     vec_foreach(address, addresses)
         if (kept == 0 || *address != addresses->items[kept - 1])

@@ -115,10 +115,6 @@ static int choose(struct annotation *annotation, struct source *source, struct q
     return 0;
 }
 
-static int compare_positions(const void *a, const void *b, void *context) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 typedef TABLE(struct { uint64_t key; }) position_set;
 
 static void note_position(const void *context, uint64_t position, sum_indices *indices,
@@ -203,7 +199,7 @@ int annotation_build(struct annotation *annotation, struct source *source, struc
     AUTO(table_free) position_set positions = {};
     sampled_functions_count(&annotation->functions, id,
                             &(struct position_sums){note_position, &(position_set *){&positions}});
-    vec_sort(&positions, compare_positions, NULL); /* it is not looked up again */
+    vec_sort(&positions, vec_compare_u64, NULL); /* it is not looked up again */
     if (flags & LOCATION_LANGUAGE)
         add_language(annotation, &positions);
     else if (flags)

@@ -146,10 +146,6 @@ struct target {
     uint32_t sym;
 };
 
-static int compare_addresses(const void *a, const void *b, void *context) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* Names the targets outside the function, by its image, its file or a debug file. */
 static void name_targets(struct native *native) {
     struct annotation *annotation = native->annotation;
@@ -179,7 +175,7 @@ static void name_targets(struct native *native) {
             vec_push(&unnamed, target->key);
     }
     AUTO(debug_answer_source_free) struct debug_answer_source said = {};
-    vec_sort(&unnamed, compare_addresses, NULL);
+    vec_sort(&unnamed, vec_compare_u64, NULL);
     if (unnamed.len)
         ask_debug_files(native, false, unnamed.items, unnamed.len, &said);
     for (size_t i = 0; i < said.answer.places.len; i++) {
@@ -290,7 +286,7 @@ static void add_lines(struct native *native) {
         vec_push(&addresses, instruction->address);
     for (size_t i = 0; i < native->count; i++)
         vec_push(&addresses, image_address(native->code.image, native->positions[i]));
-    vec_sort(&addresses, compare_addresses, NULL);
+    vec_sort(&addresses, vec_compare_u64, NULL);
     AUTO(debug_answer_source_free) struct debug_answer_source said = {};
     bool is_whole = ask_debug_files(native, true, addresses.items, addresses.len, &said);
 

@@ -101,10 +101,6 @@ static void add_option(struct explainer *explainer, struct finding *finding, con
     vec_push(&finding->evidence, explainer_keep(explainer, value));
 }
 
-static int compare_pids(const void *a, const void *b, void *context) {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 static void add_scope(struct explainer *explainer, struct finding *finding) {
     const struct actor *actor = &explainer->actors.items[finding->actor];
     AUTO(buffer_free) struct buffer ids = {};
@@ -122,7 +118,7 @@ static void add_scope(struct explainer *explainer, struct finding *finding) {
         AUTO(vec_free) VEC(int64_t) pids = {};
         vec_foreach(pid, &actor->pids)
             vec_push(&pids, pid->key);
-        vec_sort(&pids, compare_pids, NULL);
+        vec_sort(&pids, vec_compare_i64, NULL);
         vec_foreach(pid, &pids)
             buffer_printf(&ids, "%s%" PRId64, ids.len ? "," : "", *pid);
         add_option(explainer, finding, "--pid", buffer_text(&ids));

@@ -249,10 +249,6 @@ static int read_steps(struct timeline *timeline, struct source *source, char **e
     return 0;
 }
 
-static int compare_instants(const void *a, const void *b, void *context) {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 static int read_twice(struct timeline *timeline, struct source *source,
                       const struct timeline_options *options, struct error *err) {
     AUTO_FREE char *event = NULL;
@@ -272,7 +268,7 @@ static int read_twice(struct timeline *timeline, struct source *source,
                 timeline->series.steps.items[i - 1].is_partial)
                 vec_push(&timeline->edges, series_time_usec(&timeline->series, i));
     }
-    vec_sort(&timeline->edges, compare_instants, NULL);
+    vec_sort(&timeline->edges, vec_compare_i64, NULL);
     timeline->query.bucket_edges = timeline->edges.items;
     timeline->query.bucket_edge_count = timeline->edges.len;
     r = build_stage(source, timeline->query, 0.5, 0.5, &timeline->profile, err);
