@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+MAX_REASON = 900
+
 
 class Outcome(IntEnum):
     PASSED = 0
@@ -58,8 +60,10 @@ def pytest_cases(path: Path) -> Iterator[Case]:
     for case in ElementTree.parse(path).iter("testcase"):
         name = f"{case.get('classname')}: {case.get('name')}"
         skipped = case.find("skipped")
-        if case.find("failure") is not None or case.find("error") is not None:
-            yield Case(name, Outcome.FAILED)
+        failures = case.findall("failure") + case.findall("error")
+        if failures:
+            message = " ".join(failures[0].get("message", "").split())
+            yield Case(name, Outcome.FAILED, message[:MAX_REASON])
         elif skipped is not None:
             yield Case(name, Outcome.SKIPPED, skipped.get("message", ""))
         else:

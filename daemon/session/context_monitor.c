@@ -100,7 +100,7 @@ void context_monitor_run(struct context_monitor *monitor, const struct monitored
                          int64_t now_ns) {
     if (!sessions->live)
         context_monitor_free(monitor);
-    if (!sessions->live || (now_ns < monitor->due_ns && !sessions->ending))
+    if (!sessions->live || (now_ns < monitor->due_ns && !sessions->urgent))
         return;
     monitor->due_ns = now_ns + ROUND_NS;
     if (!monitor->all.len) {
@@ -122,7 +122,7 @@ void context_monitor_run(struct context_monitor *monitor, const struct monitored
     want(&round, "", 0)->demand = (struct context_demand){round.sampled != 0, round.is_busy};
     drop_unwanted(monitor);
 
-    session_mask urgent = sessions->ending;
+    session_mask urgent = sessions->urgent;
     mask_foreach(slot, sessions->live)
         urgent |= recording_holds_kills(sessions->recordings[slot]) ? SLOT_MASK(slot) : 0;
     vec_foreach(entry, &monitor->all) {

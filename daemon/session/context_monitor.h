@@ -28,7 +28,7 @@ struct context_monitor {
 
 struct monitored_sessions {
     session_mask live, ordinary;
-    session_mask ending; /* these get a last reading at once */
+    session_mask urgent; /* these get a reading at once */
     struct recording *recordings[MAX_LIVE_SESSIONS];
 };
 

@@ -76,7 +76,7 @@ static void mark_deploys(struct session *session, int64_t now_ns) {
     }
 }
 
-void manager_read_context(struct manager *manager, const struct session *ending) {
+void manager_read_context(struct manager *manager, const struct session *urgent) {
     int64_t now_ns = monotonic_ns();
     struct monitored_sessions sessions = {};
     vec_foreach(entry, &manager->sessions) {
@@ -86,7 +86,7 @@ void manager_read_context(struct manager *manager, const struct session *ending)
         sessions.recordings[session->slot] = session->recording;
         sessions.live |= SLOT_MASK(session->slot);
         sessions.ordinary |= session_owner(session).is_ordinary ? SLOT_MASK(session->slot) : 0;
-        sessions.ending |= session == ending ? SLOT_MASK(session->slot) : 0;
+        sessions.urgent |= session == urgent ? SLOT_MASK(session->slot) : 0;
         mark_deploys(session, now_ns);
     }
     if (sessions.live && now_ns >= manager->monitor.due_ns)

@@ -127,9 +127,9 @@ bool manager_update_roots(struct manager *manager, struct session *session);
 void manager_discard(struct manager *manager, struct session *session);
 void manager_delete_removed(struct manager *manager);
 
-/* Reads the context that is due, and marks the deploys that have been noticed. `ending` is a
- * session that is about to stop, or NULL. */
-void manager_read_context(struct manager *manager, const struct session *ending);
+/* Reads the context that is due, and marks the deploys that have been noticed. `urgent` is a
+ * session whose context is read even if it is not due, or NULL. */
+void manager_read_context(struct manager *manager, const struct session *urgent);
 
 void manager_start_deferred(struct manager *manager);
 

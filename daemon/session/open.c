@@ -43,11 +43,42 @@ static int look_up(const struct lookup *lookup, const char *name, bool refreshes
     return r;
 }
 
+/* Needs either of the manager's locks. */
+static struct session *holder_of_kills(struct manager *manager, unsigned slot) {
+    vec_foreach(entry, &manager->sessions) {
+        struct session *session = *entry;
+        if (session->recording && session->slot == slot &&
+            recording_holds_kills(session->recording))
+            return session;
+    }
+    return NULL;
+}
+
+/* A death by SIGKILL is stored only once the counts of OOM kills have been read. Returns whether
+ * there was one to read them for. */
+static bool read_oom_counts(struct manager *manager, unsigned slot) {
+    pthread_mutex_lock(&manager->lock);
+    bool any = holder_of_kills(manager, slot);
+    pthread_mutex_unlock(&manager->lock);
+    if (!any)
+        return false;
+    pthread_mutex_lock(&manager->lifecycle);
+    manager_read_context(manager, holder_of_kills(manager, slot));
+    pthread_mutex_unlock(&manager->lifecycle);
+    return true;
+}
+
+/* Returns false if the session is no longer live. */
+static bool sync_recording(struct manager *manager, unsigned slot, size_t *ret_waiting) {
+    return capture_sync(manager->capture, slot, ret_waiting) &&
+           (!read_oom_counts(manager, slot) || capture_sync(manager->capture, slot, ret_waiting));
+}
+
 /* Has everything up to now put on disk. */
 static int flush(const struct lookup *lookup, struct view *view, size_t *ret_waiting,
                  struct error *err) {
     struct manager *manager = lookup->manager;
-    if (view->is_live && !capture_sync(manager->capture, view->slot, ret_waiting)) {
+    if (view->is_live && !sync_recording(manager, view->slot, ret_waiting)) {
         pthread_mutex_lock(&manager->lifecycle); /* it is stopping, and this waits for that */
         pthread_mutex_unlock(&manager->lifecycle);
     }

@@ -2,10 +2,12 @@
 
 import json
 import re
+import resource
 import shlex
+import signal
 import time
 
-from harness import BUILD, now_usec, run
+from harness import BUILD, need_connector, now_usec, run, wait_until
 from perf_writer import Event, Recording
 
 
@@ -40,6 +42,24 @@ def test_a_burst_is_one_finding_and_its_evidence_shows_the_function(daemon, pupp
 
     before = daemon.perfctl("explain", session, "--until", f"@{began_usec / 1e6 - 0.5:.3f}")
     assert "_second" not in before.stdout
+
+
+def test_a_kill_is_in_the_first_answer_that_has_a_later_crash(daemon, launch):
+    killed, survivor = launch("puppet"), launch("puppet")
+    crashed = launch("leaker", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)))
+    session = daemon.attach(killed, crashed.pid, survivor.pid, frequency_hz=999)
+    need_connector()
+    killed.ask("first", 50)
+    for workload, number in (killed, signal.SIGKILL), (crashed, signal.SIGSEGV):
+        workload.process.send_signal(number)
+        workload.process.wait()
+
+    def deaths():
+        findings = daemon.json("explain", session)["findings"]
+        pids = {finding["pid"] for finding in findings if finding["kind"] == "exit"}
+        return crashed.pid in pids and pids
+
+    assert wait_until(deaths, "the crash is found") == {killed.pid, crashed.pid}
 
 
 def test_nothing_unusual_is_an_answer(daemon, puppet):

@@ -189,7 +189,7 @@ static void without_a_cgroups_count_the_hosts_tells_even_as_the_session_ends(voi
     put_oom_kills(machine, "proc/vmstat", 3);
     run_seconds(machine, 2);
     put_oom_kills(machine, "proc/vmstat", 4);
-    machine->sessions.ending = RECORDED;
+    machine->sessions.urgent = RECORDED;
     context_monitor_run(&machine->monitor, &machine->sessions, machine->now_ns + 5000);
     die(machine, "hog", SIGKILL);
     const struct context *context = finish(machine);

@@ -26,10 +26,16 @@ def test_a_python_service_that_its_cgroup_killed_is_explained_down_to_its_functi
     systemctl("daemon-reload")
     session = service.json("attach", "--unit", unit.name, "--memory")["session"]["name"]
     systemctl("start", unit.name)
+
+    def explain_its_death():
+        """systemd may hear of the kill before the process has ended."""
+        findings = service.json("explain", session)["findings"]
+        return any(row["kind"] == "exit" or row.get("oom_kill") for row in findings) and findings
+
     try:
         wait_until(lambda: unit_property(unit.name, "Result") == "oom-kill", "it is killed")
-        findings = wait_until(lambda: service.json("explain", session)["findings"], "that is found")
-        assert findings[0]["kind"] == "memory" and findings[0]["oom_kill"], findings
+        findings = wait_until(explain_its_death, "that is found")
+        assert findings[0]["kind"] == "memory" and findings[0].get("oom_kill"), findings
         assert findings[0]["sym"] == "remember_order", findings
         assert "remember_order" in service.perfctl(*findings[0]["evidence"]).stdout
     finally:
