@@ -11,6 +11,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PERFD_BUILD_DIR", ROOT / "build")).resolve()
 WORKLOADS = BUILD / "tests/workloads"
@@ -39,6 +41,16 @@ def open_files(pid):
             with contextlib.suppress(FileNotFoundError):
                 paths.add(os.readlink(fd))
     return paths
+
+
+def need_connector():
+    """The kernel reports only to the initial namespaces, whose PID and user ones have fixed ids."""
+    listing = Path("/proc/net/connector")
+    namespaces = [os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("pid", "user")]
+    if namespaces != [0xEFFFFFFC, 0xEFFFFFFD] or not (
+        listing.exists() and "cn_proc" in listing.read_text()
+    ):
+        pytest.skip("this machine has no netlink process events here")
 
 
 def now_usec():

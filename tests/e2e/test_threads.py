@@ -8,24 +8,16 @@ import sys
 import pytest
 
 import storm
-from harness import PATIENCE_S, Daemon, open_files, run, wait_until
-
-# The kernel gives its first namespaces fixed inode numbers.
-INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}
-
-needs_connector = pytest.mark.skipif(
-    any(os.stat(f"/proc/self/ns/{kind}").st_ino != n for kind, n in INITIAL_NAMESPACES.items()),
-    reason="the proc connector is silent in this machine's namespaces",
-)
+from harness import PATIENCE_S, Daemon, need_connector, open_files, run, wait_until
 
 
-@needs_connector
 def test_thread_map_equals_proc_after_each_step_of_a_storm(daemon):
+    need_connector()
     assert {status["watcher"] for status in storm.follow_storm(daemon)} == {"connector"}
 
 
-@needs_connector
 def test_thread_map_is_repaired_after_the_connector_overflows(directory):
+    need_connector()
     with Daemon(directory, {"PERFD_CONNECTOR_BUFFER_BYTES": "4096"}) as daemon:
         statuses = storm.follow_storm(daemon, during_step=daemon.paused)
         wait_until(lambda: daemon.call("Status")["rescans"] > statuses[0]["rescans"], "it rescans")

@@ -19,6 +19,7 @@ from harness import (
     Daemon,
     VarlinkError,
     Workload,
+    need_connector,
     now_usec,
     run,
     wait_until,
@@ -92,16 +93,6 @@ def functions_in(daemon, number):
     daemon.perfctl("trigger", "fetch", number, "-o", path)
     report = daemon.json("report", "-i", path, "--sort", "sym", "--limit", 0)
     return {row["sym"] for row in report["events"][0]["rows"]}
-
-
-def need_connector():
-    """The kernel reports only to the initial namespaces, whose PID and user ones have fixed ids."""
-    listing = Path("/proc/net/connector")
-    namespaces = [os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("pid", "user")]
-    if namespaces != [0xEFFFFFFC, 0xEFFFFFFD] or not (
-        listing.exists() and "cn_proc" in listing.read_text()
-    ):
-        pytest.skip("this machine has no netlink process events here")
 
 
 def test_cpu_use_fires_and_its_snapshot_has_the_lead_up_and_outlives_the_session(daemon, puppet):
