@@ -1,32 +1,15 @@
 #include "elf/ranges.h"
 
-#define RADIX_BITS 11
-#define RADIX_MASK ((1U << RADIX_BITS) - 1)
+#include "base/radix_sort.h"
+
 #define GUIDE_MAX_HALVES UINT64_C(4)
 
-static void radix_sort(range_list *list) {
-    uint64_t varying = 0;
-    for (size_t i = 1; i < list->len; i++)
-        varying |= list->items[i].address ^ list->items[0].address;
+static uint64_t address_of(const void *range) {
+    return ((const struct range *)range)->address;
+}
 
-    struct range *from = list->items, *to = xreallocarray(NULL, list->len, sizeof(*to));
-    while (varying) {
-        int shift = __builtin_ctzll(varying);
-        varying &= ~((uint64_t)RADIX_MASK << shift);
-        uint32_t next[RADIX_MASK + 2] = {};
-        for (size_t i = 0; i < list->len; i++)
-            next[(from[i].address >> shift & RADIX_MASK) + 1]++;
-        for (size_t digit = 0; digit < RADIX_MASK; digit++)
-            next[digit + 1] += next[digit];
-        for (size_t i = 0; i < list->len; i++)
-            to[next[from[i].address >> shift & RADIX_MASK]++] = from[i];
-        struct range *spare = from;
-        from = to;
-        to = spare;
-    }
-    free(to);
-    list->items = from;
-    list->cap = list->len;
+static void radix_sort(range_list *list) {
+    vec_radix_sort(list, address_of);
 }
 
 /* The kernel's list, among others, is in order but for its end. */

@@ -6,6 +6,7 @@
  * are the ticks of the clock, so that a thread which is mostly asleep has a usual state too. */
 #include <math.h>
 
+#include "base/radix_sort.h"
 #include "query/explain/explainer.h"
 
 /* How far from its overall share towards all of the samples a function is supposed to have got. */
@@ -33,8 +34,18 @@ struct sum {
     int64_t since_usec, best_usec;
 };
 
+/* Upper bounds of a function's sums, which cost a tenth as much as those. They take each sample as
+ * a step of its own. The levels are padded to the width of a vector instruction. */
+#define LANES 4
+#define BOUND_SLACK 0.99
+struct bounds {
+    float score[LANES], best[LANES], hit[LANES];
+    double position; /* the trials up to its last hit */
+};
+
+/* Only for a function whose bounds reach the least score. */
 struct tracker {
-    double hits, slot_hits;
+    double slot_hits;
     double position; /* the trials up to its last hit */
     bool is_tracked;
     uint8_t strong_levels; /* a bit for each that has an excursion which chance does not explain */
@@ -52,8 +63,11 @@ struct search {
     struct items items;
     bool is_thread;
     double trials, least_score;
-    struct tracker *trackers; /* of each function; all zeroes between searches */
-    VEC(uint32_t) met, in_slot;
+    /* Of each function; all zeroes between searches. */
+    double *hits;
+    struct bounds *bounds;
+    struct tracker *trackers;
+    VEC(uint32_t) met, tracked, in_slot;
     VEC(struct excursion) excursions;
 };
 
@@ -61,30 +75,108 @@ static double ticks_in(const struct detail *detail, int64_t length_usec) {
     return (double)length_usec * NS_PER_USEC / detail->period;
 }
 
+static uint32_t first_level(const struct search *search) {
+    return search->is_thread ? LEVELS_TRIED - 1 : 0;
+}
+
+static double odds_of_hit(double share, uint32_t level) {
+    return (share + (1 - share) * rises[level]) / share;
+}
+
+/* The items that have one time. The order within a slot is not known. */
+struct slot {
+    struct items items;
+    double trials, position; /* the second counts all trials up to its end */
+};
+
+/* Starts from all zeroes. */
+static bool next_slot(const struct search *search, struct slot *slot) {
+    const struct item *first = slot->items.end ?: search->items.first, *end = first;
+    if (first == search->items.end)
+        return false;
+    int64_t last_usec = slot->items.end ? first[-1].time_usec : search->detail->since_usec;
+    for (slot->trials = 0; end < search->items.end && end->time_usec == first->time_usec; end++)
+        slot->trials += end->samples;
+    slot->items = (struct items){first, end};
+    slot->position += slot->trials;
+    /* The timer is unsteady, and slots are coarse, so a tick that seems to be missing is not. */
+    if (search->is_thread)
+        slot->position +=
+            MAX(ticks_in(search->detail, first->time_usec - last_usec) - slot->trials - 1.5, 0);
+    return true;
+}
+
 static void count_hits(struct search *search) {
     struct detail *detail = search->detail;
+    double *hits = search->hits;
     search->trials = 0;
     items_foreach(item, search->items) {
-        search->trials += item->samples;
+        double samples = item->samples;
+        search->trials += samples;
         detail_walk(detail, item);
-        vec_foreach(function, &detail->stack) {
-            if (search->trackers[*function].hits == 0)
-                vec_push(&search->met, *function);
-            search->trackers[*function].hits += item->samples;
+        vec_reserve(&search->met, search->met.len + detail->stack.len);
+        uint32_t *met = search->met.items + search->met.len;
+        const uint32_t *stack = detail->stack.items, *end = stack + detail->stack.len;
+        for (; stack < end && samples > 0; stack++) {
+            uint32_t function = *met = *stack;
+            met += !(hits[function] > 0); /* a branch would often be mispredicted */
+            hits[function] += samples;
         }
+        search->met.len = (size_t)(met - search->met.items);
     }
     if (search->is_thread)
         search->trials =
             MAX(search->trials, ticks_in(detail, detail->profile->metadata.recorded_usec));
+}
+
+static void find_bounds(struct search *search) {
+    struct bounds *all = search->bounds;
+    float miss[LANES] = {};
+    for (uint32_t i = 0; i < LEVELS_TRIED; i++)
+        miss[i] = (float)log(1 - rises[i]);
     vec_foreach(function, &search->met) {
-        struct tracker *tracker = &search->trackers[*function];
-        double share = tracker->hits / search->trials;
-        tracker->is_tracked =
-            share < MAX_SHARE && -log(share) * tracker->hits > search->least_score;
-        for (size_t i = 0; i < LEVELS_TRIED && tracker->is_tracked; i++)
-            tracker->sums[i] = (struct sum){.hit = log((share + (1 - share) * rises[i]) / share),
-                                            .miss = log(1 - rises[i])};
+        double share = search->hits[*function] / search->trials;
+        for (uint32_t i = first_level(search); i < LEVELS_TRIED && share < MAX_SHARE; i++)
+            all[*function].hit[i] = logf((float)odds_of_hit(share, i));
     }
+    for (struct slot slot = {}; next_slot(search, &slot);) {
+        double position = slot.position - slot.trials;
+        items_foreach(item, slot.items) {
+            double end = position + item->samples;
+            float samples = (float)item->samples;
+            detail_walk(search->detail, item);
+            const uint32_t *stack = search->detail->stack.items;
+            for (size_t depth = search->detail->stack.len; depth--;) {
+                struct bounds *bounds = &all[stack[depth]];
+                float missed = (float)(position - TAKE(bounds->position, end));
+                for (size_t i = 0; i < LANES; i++) {
+                    float left = bounds->score[i] + missed * miss[i];
+                    bounds->score[i] = (left > 0 ? left : 0) + samples * bounds->hit[i];
+                    bounds->best[i] = MAX(bounds->best[i], bounds->score[i]);
+                }
+            }
+            position = end;
+        }
+    }
+}
+
+static void choose_tracked(struct search *search) {
+    vec_foreach(function, &search->met) {
+        struct bounds bounds = TAKE(search->bounds[*function], (struct bounds){});
+        double hits = TAKE(search->hits[*function], 0), share = hits / search->trials;
+        float best = 0;
+        for (size_t i = 0; i < LANES; i++)
+            best = MAX(best, bounds.best[i]);
+        if (best < search->least_score * BOUND_SLACK || -log(share) * hits <= search->least_score)
+            continue;
+        struct tracker *tracker = &search->trackers[*function];
+        tracker->is_tracked = true;
+        for (uint32_t i = 0; i < LEVELS_TRIED; i++)
+            tracker->sums[i] =
+                (struct sum){.hit = log(odds_of_hit(share, i)), .miss = log(1 - rises[i])};
+        vec_push(&search->tracked, *function);
+    }
+    search->met.len = 0;
 }
 
 static void end_excursion(struct search *search, uint32_t function, uint32_t level) {
@@ -97,20 +189,20 @@ static void end_excursion(struct search *search, uint32_t function, uint32_t lev
     sum->score = sum->best = 0;
 }
 
-/* The slot's trials end at `position`. The order within it is not known, so it is one step. */
-static void add_slot(struct search *search, int64_t time_usec, double trials, double position) {
+static void add_slot(struct search *search, const struct slot *slot) {
+    int64_t time_usec = slot->items.first->time_usec;
     vec_foreach(function, &search->in_slot) {
         struct tracker *tracker = &search->trackers[*function];
         double hits = TAKE(tracker->slot_hits, 0);
-        double missed = position - trials - TAKE(tracker->position, position);
-        for (uint32_t i = search->is_thread ? LEVELS_TRIED - 1 : 0; i < LEVELS_TRIED; i++) {
+        double missed = slot->position - slot->trials - TAKE(tracker->position, slot->position);
+        for (uint32_t i = first_level(search); i < LEVELS_TRIED; i++) {
             struct sum *sum = &tracker->sums[i];
             sum->score += MAX(missed, 0) * sum->miss;
             if (sum->score <= MAX(sum->best - 2 * search->least_score, 0)) {
                 end_excursion(search, *function, i);
                 sum->since_usec = time_usec;
             }
-            sum->score += hits * sum->hit + (trials - hits) * sum->miss;
+            sum->score += hits * sum->hit + (slot->trials - hits) * sum->miss;
             if (sum->score > sum->best) {
                 sum->best = sum->score;
                 sum->best_usec = time_usec + search->detail->slot_usec;
@@ -121,27 +213,21 @@ static void add_slot(struct search *search, int64_t time_usec, double trials, do
 }
 
 static void sum_up(struct search *search) {
-    struct detail *detail = search->detail;
-    double position = 0, trials = 0;
-    int64_t last_usec = detail->since_usec;
-    items_foreach(item, search->items) {
-        trials += item->samples;
-        detail_walk(detail, item);
-        vec_foreach(function, &detail->stack) {
-            struct tracker *tracker = &search->trackers[*function];
-            if (tracker->is_tracked && tracker->slot_hits == 0)
-                vec_push(&search->in_slot, *function);
-            tracker->slot_hits += item->samples;
+    for (struct slot slot = {}; next_slot(search, &slot);) {
+        items_foreach(item, slot.items) {
+            detail_walk(search->detail, item);
+            vec_foreach(function, &search->detail->stack) {
+                struct tracker *tracker = &search->trackers[*function];
+                if (!tracker->is_tracked)
+                    continue;
+                if (tracker->slot_hits == 0)
+                    vec_push(&search->in_slot, *function);
+                tracker->slot_hits += item->samples;
+            }
         }
-        if (item + 1 < search->items.end && item[1].time_usec == item->time_usec)
-            continue;
-        /* The timer is unsteady, and slots are coarse, so a tick that seems to be missing is not.
-         */
-        double ticks = ticks_in(detail, item->time_usec - TAKE(last_usec, item->time_usec));
-        position += trials + (search->is_thread ? MAX(ticks - trials - 1.5, 0) : 0);
-        add_slot(search, item->time_usec, TAKE(trials, 0), position);
+        add_slot(search, &slot);
     }
-    vec_foreach(function, &search->met) {
+    vec_foreach(function, &search->tracked) {
         for (uint32_t i = 0; i < LEVELS_TRIED; i++)
             end_excursion(search, *function, i);
     }
@@ -266,24 +352,27 @@ static void search_items(struct search *search, struct items items, bool is_thre
     search->items = items;
     search->is_thread = is_thread;
     count_hits(search);
+    find_bounds(search);
+    choose_tracked(search);
+    if (!search->tracked.len)
+        return;
     sum_up(search);
     drop_lone_excursions(search);
-    vec_foreach(function, &search->met)
+    vec_foreach(function, &search->tracked)
         search->trackers[*function] = (struct tracker){};
-    search->met.len = 0;
+    search->tracked.len = 0;
     judge_recurrence(search);
     add_candidates(search);
 }
 
-static int compare_by_thread(const void *a, const void *b, void *context) {
-    const struct item *left = a, *right = b;
-    return COMPARE(left->tid, right->tid) ?: COMPARE(left->time_usec, right->time_usec);
+static uint64_t thread_of(const void *item) {
+    return (uint32_t)((const struct item *)item)->tid;
 }
 
 static void search_threads(struct search *search, struct items items) {
     AUTO(vec_free) VEC(struct item) sorted = {};
     items_foreach(item, items) vec_push(&sorted, *item);
-    vec_sort(&sorted, compare_by_thread, NULL);
+    vec_radix_sort(&sorted, thread_of);
     for (size_t first = 0, end = 0; first < sorted.len; first = end) {
         while (end < sorted.len && sorted.items[end].tid == sorted.items[first].tid)
             end++;
@@ -298,9 +387,12 @@ void find_bursts(struct explainer *explainer, struct detail *detail) {
     double tests = 1;
     vec_foreach(item, &detail->items)
         tests += item->samples * (double)(MIN(detail->functions.len, USUAL_DEPTH) * LEVELS_TRIED);
+    AUTO_FREE double *hits = xnew(double, detail->functions.len);
+    AUTO_FREE struct bounds *bounds = xnew(struct bounds, detail->functions.len);
     AUTO_FREE struct tracker *trackers = xnew(struct tracker, detail->functions.len);
-    struct search search = {explainer, detail, .least_score = log(tests) + SCORE_MARGIN,
-                            .trackers = trackers};
+    struct search search = {
+        explainer,    detail,           .least_score = log(tests) + SCORE_MARGIN,
+        .hits = hits, .bounds = bounds, .trackers = trackers};
     const struct item *end = detail->items.items + detail->items.len;
     for (struct items items = {.end = detail->items.items}; items.end != end;) {
         items = items_of_actor(items.end, end);
@@ -309,6 +401,7 @@ void find_bursts(struct explainer *explainer, struct detail *detail) {
             search_threads(&search, items);
     }
     vec_free(&search.met);
+    vec_free(&search.tracked);
     vec_free(&search.in_slot);
     vec_free(&search.excursions);
 }

@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 
 #include "analysis/wait_words.h"
+#include "base/radix_sort.h"
 #include "query/explain/explainer.h"
 
 /* Beyond this many functions, the paths that have been walked are forgotten. */
@@ -110,9 +111,12 @@ static void list_functions(struct detail *detail) {
     detail->of_path = xnew(uint32_t, profile->paths.len);
 }
 
-static int compare_items(const void *a, const void *b, void *context) {
-    const struct item *left = a, *right = b;
-    return COMPARE(left->actor, right->actor) ?: COMPARE(left->time_usec, right->time_usec);
+static uint64_t time_of(const void *item) {
+    return (uint64_t)((const struct item *)item)->time_usec ^ UINT64_C(1) << 63;
+}
+
+static uint64_t actor_of(const void *item) {
+    return ((const struct item *)item)->actor;
 }
 
 struct detail detail_make(struct explainer *explainer, const struct query *query,
@@ -125,6 +129,7 @@ struct detail detail_make(struct explainer *explainer, const struct query *query
         return detail;
     const struct event_info *info = &profile->metadata.events.items[event];
     detail.period = (double)MAX(info->total, 1) / (double)MAX(info->samples, 1);
+    vec_reserve(&detail.items, profile->cells.len);
     vec_foreach(cell, &profile->cells) {
         /* Samples count by their periods, so that the mean weight is 1. */
         if (cell->key.event == event)
@@ -133,7 +138,8 @@ struct detail detail_make(struct explainer *explainer, const struct query *query
                                      profile_label(profile, cell->key.label)->tid,
                                      (double)cell->period / detail.period});
     }
-    vec_sort(&detail.items, compare_items, NULL);
+    vec_radix_sort(&detail.items, time_of);
+    vec_radix_sort(&detail.items, actor_of);
     list_functions(&detail);
     return detail;
 }
@@ -156,7 +162,7 @@ struct items detail_items_of(const struct detail *detail, uint32_t actor) {
     return items;
 }
 
-static uint32_t walk_path(struct detail *detail, uint32_t path) {
+uint32_t detail_walk_path(struct detail *detail, uint32_t path) {
     if (detail->walked.len > MAX_WALKED) {
         detail->walked.len = 0;
         memset(detail->of_path, 0, detail->profile->paths.len * sizeof(*detail->of_path));
@@ -172,10 +178,4 @@ static uint32_t walk_path(struct detail *detail, uint32_t path) {
     }
     detail->walked.items[first - 1] = (uint32_t)detail->walked.len - first;
     return detail->of_path[path] = first;
-}
-
-void detail_walk(struct detail *detail, const struct item *item) {
-    uint32_t first = detail->of_path[item->path] ?: walk_path(detail, item->path);
-    detail->stack.items = &detail->walked.items[first];
-    detail->stack.len = detail->stack.items[-1];
 }

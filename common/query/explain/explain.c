@@ -293,6 +293,8 @@ static int search(struct explanation *explanation, struct source *source, const 
     AUTO(profile_freep) struct profile *totals = explainer_ask(&explainer, of_load);
     if (!totals)
         return explainer.result;
+    if (explanation->on_load)
+        explanation->on_load(explanation, &of_load, totals);
     choose_event(&explainer, totals);
     explainer.held_events = totals->metadata.held_events;
     if (only_memory) {

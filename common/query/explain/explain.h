@@ -74,6 +74,10 @@ struct explanation {
     VEC(struct finding) findings; /* the most important first, and the usual ones last */
     VEC(const char *) warnings;
     const char *unit; /* of the event */
+
+    /* The caller may set this, to be shown the load in buckets once it has been read. */
+    void (*on_load)(struct explanation *explanation, const struct query *query,
+                    const struct profile *profile);
 };
 
 void explanation_free(struct explanation *explanation);

@@ -147,8 +147,14 @@ struct detail detail_make(struct explainer *explainer, const struct query *query
 void detail_free(struct detail *detail);
 struct items detail_items_of(const struct detail *detail, uint32_t actor);
 
+uint32_t detail_walk_path(struct detail *detail, uint32_t path);
+
 /* Leaves the distinct functions of an item in `detail->stack`, from the leaf on. */
-void detail_walk(struct detail *detail, const struct item *item);
+static inline void detail_walk(struct detail *detail, const struct item *item) {
+    uint32_t first = detail->of_path[item->path] ?: detail_walk_path(detail, item->path);
+    detail->stack.items = &detail->walked.items[first];
+    detail->stack.len = detail->stack.items[-1];
+}
 
 static inline bool detail_stack_has(const struct detail *detail, uint32_t function) {
     bool has_it = false;

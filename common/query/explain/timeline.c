@@ -19,6 +19,7 @@
 
 void timeline_free(struct timeline *timeline) {
     profile_freep(&timeline->profile);
+    free(timeline->event_name);
     vec_free(&timeline->edges);
     series_free(&timeline->series);
     vec_free(&timeline->times);
@@ -220,9 +221,26 @@ static int build_stage(struct source *source, struct query query, double start, 
     return profile_build(source, &query, ret, err);
 }
 
-/* Names the event, unless it has no samples. */
-static int read_steps(struct timeline *timeline, struct source *source, char **event,
-                      struct error *err) {
+static void take_steps(struct timeline *timeline, const struct query *query,
+                       const struct profile *profile) {
+    if (!timeline->event_name && profile->samples)
+        timeline->event_name = xstrdup(main_event_name(profile));
+    add_steps(timeline, query, profile, timeline->event_name ?: "");
+    timeline->has_steps = true;
+}
+
+/* The search for findings has read the steps too, unless it also read the time around them. */
+static void take_load(struct explanation *explanation, const struct query *query,
+                      const struct profile *profile) {
+    struct timeline *timeline = container_of(explanation, struct timeline, explanation);
+    if (query->ignores_code && !(timeline->query.needs & (NEED_WALL | NEED_HOLDINGS)) &&
+        profile->metadata.since_usec >= timeline->query.since_usec &&
+        profile->metadata.until_usec <= timeline->query.until_usec &&
+        timeline->series.step_usec % query->bucket_usec == 0)
+        take_steps(timeline, query, profile);
+}
+
+static int read_steps(struct timeline *timeline, struct source *source, struct error *err) {
     struct query query = timeline->query;
     query.ignores_code = !query_filters_frames(&query) && !(query.needs & NEED_WALL);
     query.keeps_outside_stacks = true; /* or idle time would seem a peak where two parts meet */
@@ -241,20 +259,18 @@ static int read_steps(struct timeline *timeline, struct source *source, char **e
                         0.5 * (double)MIN(stride, count - first) / (double)count, &profile, err);
         if (r < 0 && err->kind != ERROR_NO_DATA)
             return r;
-        if (r >= 0 && !*event && profile->samples)
-            *event = xstrdup(main_event_name(profile));
         if (r >= 0)
-            add_steps(timeline, &query, profile, *event ?: "");
+            take_steps(timeline, &query, profile);
     }
     return 0;
 }
 
 static int read_twice(struct timeline *timeline, struct source *source,
                       const struct timeline_options *options, struct error *err) {
-    AUTO_FREE char *event = NULL;
-    int r = read_steps(timeline, source, &event, err);
-    if (r >= 0 && options->peaks)
-        r = explain(&timeline->explanation, source, &timeline->query, err);
+    timeline->explanation.on_load = take_load;
+    int r = options->peaks ? explain(&timeline->explanation, source, &timeline->query, err) : 0;
+    if (r >= 0 && !timeline->has_steps)
+        r = read_steps(timeline, source, err);
     if (r < 0)
         return r;
     choose_peaks(timeline, options->peaks);
@@ -277,7 +293,7 @@ static int read_twice(struct timeline *timeline, struct source *source,
     const struct metadata *metadata = &timeline->profile->metadata;
     timeline->event = profile_main_event(timeline->profile);
     vec_foreach(known, &metadata->events) {
-        if (event && streq(known->name, event))
+        if (timeline->event_name && streq(known->name, timeline->event_name))
             timeline->event = (uint32_t)(known - metadata->events.items);
     }
     return 0;

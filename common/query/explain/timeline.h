@@ -32,8 +32,10 @@ struct timeline {
     struct query query;      /* borrows the caller's filters */
     VEC(int64_t) edges;
     uint32_t event;
+    char *event_name; /* NULL while the steps have no samples */
 
     struct series series;
+    bool has_steps;               /* they have been read */
     int64_t column_usec;          /* a column starts with step 0 */
     VEC(struct wall_times) times; /* of each step, in wall time */
     bool counts_idle;
