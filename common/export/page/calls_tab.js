@@ -13,8 +13,7 @@ export class CallsTab {
     this.callees = new FlameGraph(app, element("callees"), "Callees", this);
     this.makeViews = memo((/** @type {Choice} */ choice, /** @type {number} */ top,
       /** @type {Uint8Array} */ isChosen) => {
-      const {tree} = choice,
-        nodes = tree.outermost(isChosen, top).filter(node => choice.hasAny(node, tree.endOf[node]));
+      const {tree} = choice, nodes = tree.outermost(isChosen, top).filter(node => choice.hasAny(node));
       const callees = Array.from(nodes);
       const frame = tree.frameOf[nodes[0]];
       this.callers.mustScroll = this.callees.mustScroll = true;

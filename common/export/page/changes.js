@@ -9,10 +9,11 @@ const FEWEST_SAMPLES = 8;
  * For two spans of one profile. A chain of frames without a fork is one test.
  * @param {Choice} choice
  */
-function compareSpans({tree: {parentOf, endOf}, sides: [before, after]}) {
+function compareSpans(choice) {
+  const {tree: {parentOf, endOf}, sides: [before, after]} = choice;
   /** @param {number} node */
-  const samples = node => (before.sums[endOf[node]] - before.sums[node]) * before.scale / before.worth +
-    (after.sums[endOf[node]] - after.sums[node]) * after.scale / after.worth;
+  const samples = node => choice.amountBelow(0, node) * before.scale / before.worth +
+    choice.amountBelow(1, node) * after.scale / after.worth;
   let tests = 1;
   for (let node = 1; node < endOf.length;) {
     const own = samples(node);

@@ -1,12 +1,13 @@
 /* A tree, weighed for one span of time or for the two sides of a comparison. */
 import {KIND} from "./profile.js";
+import {cellsBelow, stackEndsOf} from "./stack_ends.js";
 
 /**
  * @typedef {object} ChoiceSide
  * @property {Span} span
  * @property {number} first  Its columns.
  * @property {number} end
- * @property {Float64Array} sums  The amount of all nodes before each.
+ * @property {Float64Array} sums  The amount of all ends of stacks before each.
  * @property {number} scale  What makes its amounts comparable.
  * @property {number} worth  One sample, so scaled.
  */
@@ -48,6 +49,7 @@ export class Choice {
   constructor(profile, tree, spans) {
     this.profile = profile;
     this.tree = tree;
+    this.ends = stackEndsOf(profile, tree);
     const {comparison, sides} = profile.head;
     /** @type {ChoiceSide[]} */
     this.sides = comparison
@@ -73,12 +75,12 @@ export class Choice {
 
   /** @param {number} first @param {number} end */
   weigh(first, end) {
-    const {node, column, amount} = this.profile.cells, {nodeOfOriginal} = this.tree;
-    const sums = new Float64Array(this.tree.frameOf.length + 1);
-    for (let cell = 0; cell < node.length; cell++) {
+    const {column, amount} = this.profile.cells, {nodes, ofCell} = this.ends;
+    const sums = new Float64Array(nodes.length + 1);
+    for (let cell = 0; cell < ofCell.length; cell++) {
       // 1 or 0, from the signs: a branch here could not be predicted.
       const inside = ((first - 1 - column[cell]) & (column[cell] - end)) >>> 31;
-      sums[(nodeOfOriginal ? nodeOfOriginal[node[cell]] : node[cell]) + 1] += inside * amount[cell];
+      sums[ofCell[cell]] += inside * amount[cell];
     }
     sums[0] = 0; // of the stacks that were left out
     for (let at = 1; at < sums.length; at++) sums[at] += sums[at - 1];
@@ -86,12 +88,25 @@ export class Choice {
   }
 
   /**
-   * Whether any side has an amount in a range of nodes.
-   * @param {number} first @param {number} end
+   * Of a range of nodes.
+   * @param {number} side @param {number} first @param {number} end
    */
-  hasAny(first, end) {
-    const one = this.sides[0].sums, other = this.sides[this.sides.length - 1].sums;
-    return one[end] > one[first] || other[end] > other[first];
+  amount(side, first, end) {
+    const {sums} = this.sides[side], {before} = this.ends;
+    return sums[before[end]] - sums[before[first]];
+  }
+
+  /** @param {number} side @param {number} top */
+  amountBelow(side, top) {
+    return this.amount(side, top, this.tree.endOf[top]);
+  }
+
+  /**
+   * Whether any side has an amount in a subtree.
+   * @param {number} top
+   */
+  hasAny(top) {
+    return this.amountBelow(0, top) > 0 || (this.compares && this.amountBelow(1, top) > 0);
   }
 
   /**
@@ -99,24 +114,31 @@ export class Choice {
    * @param {number} top
    */
   leaves(top) {
-    const end = this.tree.endOf[top];
-    const nodes = new Int32Array(Math.min(end - top, this.profile.cells.node.length));
+    const {before, nodes} = this.ends, one = this.sides[0].sums, other = this.sides[this.sides.length - 1].sums;
+    const end = before[this.tree.endOf[top]], found = new Int32Array(end - before[top]);
     let count = 0;
-    for (let node = top; node < end; node++) if (this.hasAny(node, node + 1)) nodes[count++] = node;
-    return nodes.subarray(0, count);
+    for (let at = before[top]; at < end; at++)
+      if (one[at + 1] > one[at] || other[at + 1] > other[at]) found[count++] = nodes[at];
+    return found.subarray(0, count);
   }
 
   /**
-   * The stacks of one side that are in a mask of nodes, and in a second if that is given.
-   * @param {number} side @param {Uint8Array} mask @param {Uint8Array} [also]
+   * The stacks of one side that are in a mask of nodes of a subtree, and in a second if that is given.
+   * @param {number} side @param {number} top @param {Uint8Array} mask @param {Uint8Array} [also]
    */
-  summarise(side, mask, also = mask) {
+  summarise(side, top, mask, also = mask) {
     const {profile} = this, {node: nodes, column, amount: amounts, samples: counts} = profile.cells;
     const {nodeOfOriginal} = this.tree, {first, end} = this.sides[side];
     const states = profile.isWall ? wallStates(profile, profile.tree) : null;
     const byState = new Float64Array(WALL_STATES.length);
     let amount = 0, samples = 0;
-    for (let cell = 0; cell < nodes.length; cell++) {
+    if (profile.isUniform && profile.head.period) {
+      const {sums} = this.sides[side], {before, nodes: ends} = this.ends;
+      for (let at = before[top], last = before[this.tree.endOf[top]]; at < last; at++)
+        amount += (mask[ends[at]] & also[ends[at]]) * (sums[at + 1] - sums[at]);
+      return {amount, samples: Math.round(amount / profile.head.period), byState};
+    }
+    for (let [cell, last] = cellsBelow(profile, this.tree, top); cell < last; cell++) {
       const original = nodes[cell], node = nodeOfOriginal ? nodeOfOriginal[original] : original;
       if (node < 0 || !mask[node] || !also[node] || column[cell] < first || column[cell] >= end) continue;
       amount += amounts[cell];
@@ -132,14 +154,14 @@ export class Choice {
    * @param {number} top
    */
   byFrame(top) {
-    const {frameOf, endOf} = this.tree, count = this.profile.frames.length;
+    const {frameOf, endOf} = this.tree, {before} = this.ends, count = this.profile.frames.length;
     return this.sides.map(({sums}) => {
       const self = new Float64Array(count), total = new Float64Array(count), counted = new Int32Array(count);
       for (let node = Math.max(top, 1), end = endOf[top]; node < end; node++) {
         const frame = frameOf[node];
-        self[frame] += sums[node + 1] - sums[node];
+        self[frame] += sums[before[node + 1]] - sums[before[node]];
         if (node < counted[frame]) continue;
-        total[frame] += sums[endOf[node]] - sums[node];
+        total[frame] += sums[before[endOf[node]]] - sums[before[node]];
         counted[frame] = endOf[node];
       }
       return {self, total};

@@ -48,8 +48,8 @@ export class Details {
       profile.mask([{name, file}]));
     this.findMatches = memo((/** @type {Choice} */ choice, /** @type {Search} */ search,
       /** @type {number} */ top) => new Matches(choice, search, top));
-    this.summarise = memo((/** @type {Choice} */ choice, /** @type {Uint8Array} */ mask) =>
-      choice.sides.map((_, side) => choice.summarise(side, mask)));
+    this.summarise = memo((/** @type {Choice} */ choice, /** @type {number} */ top,
+      /** @type {Uint8Array} */ mask) => choice.sides.map((_, side) => choice.summarise(side, top, mask)));
     this.field = /** @type {HTMLInputElement} */ (element("search"));
     this.field.addEventListener("input", () => app.set({search: this.field.value}, !!app.state.search));
     listen("widths-before", () => app.set({widthsBefore: true}));
@@ -108,7 +108,7 @@ export class Details {
       const waiting = this.waitingNotice();
       return {notice: noticeOfSlot(app, model.choiceSlot, waiting.text) || waiting};
     }
-    if (!shown || !shown.choice.hasAny(shown.top, shown.choice.tree.endOf[shown.top])) return {lacks: zoomed};
+    if (!shown || !shown.choice.hasAny(shown.top)) return {lacks: zoomed};
     if (!state.sym && (tab instanceof SourceTab || tab instanceof CallsTab)) {
       const last = shown.choice.sides.length - 1;
       const [busiest] = functionRows(shown.choice, shown.top).slice().sort((a, b) => b.selves[last] - a.selves[last]);
@@ -160,15 +160,15 @@ export class Details {
     const {state, palette, model: {scope, search}} = this.app, mask = scope && scope.mask;
     fill(element("summary"), [shown && shown.choice, mask, palette], () => {
       if (!shown || !mask) return [];
-      const {choice} = shown, {head, isWall} = choice.profile, sums = this.summarise(choice, mask);
+      const {choice} = shown, {head, isWall} = choice.profile, sums = this.summarise(choice, shown.top, mask);
       if (choice.compares) {
         const change = changeOf(choice, sums.map(({amount}) => amount));
         return ["Before ", make("b", "", formatCompared(choice, change.before)), " · After ",
           make("b", "", formatCompared(choice, change.after)), " · ",
           make("b", !change.isReal ? "" : change.after > change.before ? "grew" : "shrank", formatVerdict(change))];
       }
-      const [{amount, samples, byState}] = sums, [{sums: all}] = choice.sides;
-      const share = amount < all[all.length - 1] ? ` (${formatShare(amount, all[all.length - 1])})` : "";
+      const [{amount, samples, byState}] = sums, all = choice.amountBelow(0, 0);
+      const share = amount < all ? ` (${formatShare(amount, all)})` : "";
       const what = MEASURE_WORDS.get(head.event) || (head.unit === "ns" ? "CPU time" : head.event);
       const whole = [make("b", "", formatAmount(amount, head.unit)), ` of ${what}${share}`];
       if (!isWall) return head.unit === "bytes" ? whole : [...whole, ` in ${formatCounted(samples, "sample")}`];
@@ -177,10 +177,11 @@ export class Details {
     });
     fill(element("matches"), [shown && shown.choice, mask, shown && shown.search, shown && shown.side], () => {
       if (!shown || !shown.search || !search || !mask) return [];
+      const {choice, side, top} = shown;
       const amount = state.inverted && state.tab === "flame" && state.callers.length
-        ? shown.choice.summarise(shown.side, mask, shown.search.mask).amount : shown.search.amounts[shown.side];
+        ? choice.summarise(side, top, mask, shown.search.mask).amount : shown.search.amounts[side];
       return search.problem ? [search.problem] : !amount ? ["No match"]
-        : [make("b", "", formatShare(amount, this.summarise(shown.choice, mask)[shown.side].amount)), " matched"];
+        : [make("b", "", formatShare(amount, this.summarise(choice, top, mask)[side].amount)), " matched"];
     });
   }
 

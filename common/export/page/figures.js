@@ -29,9 +29,9 @@ export function figureRows(choice, {amounts, selves}) {
     return [["Before", formatCompared(choice, change.before)], ["After", formatCompared(choice, change.after)],
       ["Change", formatVerdict(change)]];
   }
-  const {head, isUniform} = choice.profile, {sums} = choice.sides[0];
+  const {head, isUniform} = choice.profile, whole = choice.amountBelow(0, 0);
   /** @type {(label: string, amount: number) => string[]} */
-  const row = (label, amount) => [label, formatAmount(amount, head.unit), formatShare(amount, sums[sums.length - 1]),
+  const row = (label, amount) => [label, formatAmount(amount, head.unit), formatShare(amount, whole),
     ...isUniform && head.period ? [formatCounted(Math.round(amount / head.period), "sample")] : []];
   return [row("Total", amounts[0]), ...selves ? [row("Self", selves[0])] : []];
 }

@@ -105,7 +105,7 @@ export class FunctionsTab {
   draw({choice, top, search, isChosen}) {
     const {app, list} = this, {state, palette} = app;
     const isNew = fill(this.host, [choice, top, search, state.sort, palette, this.limit], () => {
-      const {sums} = choice.sides[0], columns = tableColumns(choice, palette, sums[choice.tree.endOf[top]] - sums[top]);
+      const columns = tableColumns(choice, palette, choice.amountBelow(0, top));
       const by = columns.find(({key}) => key === state.sort.replace(/^-/, "")) ||
         columns.find(({key}) => key === "self") || columns[0];
       const isReversed = state.sort.startsWith("-"), isUpwards = ["name", "file"].includes(by.key) !== isReversed;

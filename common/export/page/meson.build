@@ -8,6 +8,7 @@ page = custom_target(
     'address.js',
     'profile.js',
     'tree.js',
+    'stack_ends.js',
     'views.js',
     'choice.js',
     'changes.js',

@@ -6,7 +6,7 @@
 import {Choice} from "./choice.js";
 import {KIND, frameOfKey} from "./profile.js";
 import {Search} from "./search.js";
-import {CANDIDATE_PARTS, seriesOfBreakdown, seriesOfProfile, sumSlices} from "./series.js";
+import {CANDIDATE_PARTS, seriesOfBreakdown, seriesOfScope, sumSlices} from "./series.js";
 import {Slot, memo} from "./slot.js";
 import {reshapeTree} from "./tree.js";
 import {HOUR, SECOND} from "./units.js";
@@ -22,23 +22,27 @@ export function pathMasks(profile, keys) {
   return keys.map(key => profile.mask([frameOfKey(key)]));
 }
 
+/** @param {Profile} profile @param {Tree} tree @param {string[]} zoom @param {string[]} callers */
+function makeScope(profile, tree, zoom, callers) {
+  const top = tree.follow(pathMasks(profile, zoom));
+  const mask = top < 0 ? new Uint8Array(tree.frameOf.length) : tree.endingWith(pathMasks(profile, callers), top);
+  return {profile, tree, top, mask};
+}
+
 /** Each profile's tree as the state wants it, and the part of that which is zoomed in on. */
 function scoper() {
   const tree = memo((/** @type {Profile} */ profile, /** @type {string} */ focus,
     /** @type {string[]} */ hide, /** @type {boolean} */ fold) => reshapeTree(profile, {focus, hide, fold}));
-  const scope = memo((/** @type {Profile} */ profile, /** @type {Tree} */ shaped,
-    /** @type {string[]} */ zoom, /** @type {string[]} */ callers) => {
-    const top = shaped.follow(pathMasks(profile, zoom));
-    const mask = top < 0 ? new Uint8Array(shaped.frameOf.length)
-      : shaped.endingWith(pathMasks(profile, callers), top);
-    return {profile, tree: shaped, top, mask};
-  });
-  return (/** @type {Profile} */ profile, /** @type {State} */ state) => scope(profile,
-    tree(profile, state.focus, state.hide, state.fold), state.zoom,
-    state.inverted && state.tab === "flame" ? state.callers : []);
+  // The whole is kept apart, since it takes longest and is often gone back to.
+  const whole = memo(makeScope), part = memo(makeScope);
+  return (/** @type {Profile} */ profile, /** @type {State} */ state) => {
+    const callers = state.inverted && state.tab === "flame" ? state.callers : [];
+    return (state.zoom.length || callers.length ? part : whole)(
+      profile, tree(profile, state.focus, state.hide, state.fold), state.zoom, callers);
+  };
 }
 
-/** @typedef {ReturnType<ReturnType<typeof scoper>>} Scope  `top` is -1 if the tree lacks the zoom. */
+/** @typedef {ReturnType<typeof makeScope>} Scope  `top` is -1 if the tree lacks the zoom. */
 
 export class Model {
   /** @param {DataSource} source @param {() => void} onChange */
@@ -104,7 +108,8 @@ export class Model {
     this.makeSearch = memo((/** @type {Profile} */ profile, /** @type {string} */ text) =>
       text.trim() ? new Search(profile, text) : null);
     this.seriesOfBreakdown = memo(seriesOfBreakdown);
-    this.seriesOfProfile = memo(seriesOfProfile);
+    /** @type {WeakMap<Scope, Series | null>} */
+    this.seriesOfScopes = new WeakMap();
     this.markSlices = memo((/** @type {Scope} */ {profile, tree, top, mask},
       /** @type {StackPattern} */ {direction, frames}) => {
       const path = frames.map(frame => profile.mask([frame]));
@@ -112,7 +117,8 @@ export class Model {
       if (start < 0) return null;
       const own = direction === "through" ? tree.through(path[0], start)
         : tree.endingWith(direction === "up" ? path : [], start);
-      return sumSlices(profile, tree, direction === "through" ? own.map((bit, node) => bit & mask[node]) : own);
+      return sumSlices(profile, tree, start,
+        direction === "through" ? own.map((bit, node) => bit & mask[node]) : own);
     });
   }
 
@@ -281,7 +287,8 @@ export class Model {
   updateSeries() {
     const {whole, colours, axisScope} = this;
     if (axisScope) {
-      this.series = this.seriesOfProfile(axisScope.profile, axisScope.tree, axisScope.mask);
+      this.series = this.seriesOfScopes.get(axisScope) || seriesOfScope(axisScope);
+      this.seriesOfScopes.set(axisScope, this.series);
       return;
     }
     if (!whole.value) return;

@@ -44,6 +44,8 @@ export class Profile {
     /** @type {Map<string, number[]>} */
     this.framesByName = new Map();
     this.frames.forEach(({name}, id) => this.framesByName.set(name, [...this.named(name), id]));
+    /** @type {Int32Array | null} */
+    this.ranks = null;
 
     this.tree = new Tree(nodes, null);
     this.cells = {
@@ -85,6 +87,15 @@ export class Profile {
         if (count % 2) this.isUniform = false;
       }
     }
+  }
+
+  /** For each frame, its place in the order of their names. */
+  nameRanks() {
+    if (this.ranks) return this.ranks;
+    const {frames} = this, ranks = this.ranks = new Int32Array(frames.length);
+    [...frames.keys()].sort((a, b) => Number(frames[a].name > frames[b].name) - Number(frames[a].name < frames[b].name))
+      .forEach((frame, rank) => ranks[frame] = rank);
+    return ranks;
   }
 
   /** @param {string} name @returns {number[]} */

@@ -1,4 +1,5 @@
 /* The frames whose names match a search: text in any letter case, or a /pattern/. */
+import {lowerBound} from "./stack_ends.js";
 
 /** @type {WeakMap<Profile, string[]>} */
 const lowerNames = new WeakMap();
@@ -30,14 +31,14 @@ export class Search {
 export class Matches {
   /** @param {Choice} choice @param {Search} search @param {number} top */
   constructor(choice, {isMatch}, top) {
-    const {frameOf, parentOf, endOf} = choice.tree;
+    const {frameOf, parentOf} = choice.tree;
     let above = top;
     while (above && !isMatch[frameOf[above]]) above = parentOf[above];
     const nodes = above ? Int32Array.of(top) : choice.tree.outermost(isMatch, top);
-    const one = choice.sides[0].sums, other = choice.sides[choice.sides.length - 1].sums;
     let kept = 0, oneSum = 0, otherSum = 0;
     for (let at = 0; at < nodes.length; at++) {
-      const node = nodes[at], first = one[endOf[node]] - one[node], last = other[endOf[node]] - other[node];
+      const node = nodes[at], first = choice.amountBelow(0, node);
+      const last = choice.compares ? choice.amountBelow(1, node) : first;
       oneSum += first;
       otherSum += last;
       if (first || last) nodes[kept++] = node;
@@ -65,13 +66,7 @@ export class Matches {
    * @param {number} node
    */
   areBelow(node) {
-    const {nodes} = this;
-    let low = 0;
-    for (let high = nodes.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      if (nodes[middle] < node) low = middle + 1;
-      else high = middle;
-    }
+    const {nodes} = this, low = lowerBound(nodes, node);
     return low < nodes.length && nodes[low] < this.choice.tree.endOf[node];
   }
 }

@@ -1,6 +1,7 @@
 /* Use over time, in equal columns, from a Breakdown or from the slices of a profile. */
 import {recordedUsec, wallStates} from "./choice.js";
 import {KIND, isFunction} from "./profile.js";
+import {cellsBelow} from "./stack_ends.js";
 import {SECOND, formatCount, formatSize, threeDigits} from "./units.js";
 
 export const COLOURED_PARTS = 8;
@@ -128,12 +129,13 @@ function leafFrames(profile, tree) {
 }
 
 /**
- * For each slice, the amount of the stacks in a mask of nodes, or of all.
- * @param {Profile} profile @param {Tree} tree @param {Uint8Array | null} mask
+ * For each slice, the amount of the stacks in a mask of nodes of a subtree, or of all.
+ * @param {Profile} profile @param {Tree} tree @param {number} top @param {Uint8Array | null} mask
  */
-export function sumSlices({cells: {node, column, amount}, slices}, {nodeOfOriginal}, mask) {
+export function sumSlices(profile, tree, top, mask) {
+  const {cells: {node, column, amount}, slices} = profile, {nodeOfOriginal} = tree;
   const sums = new Float64Array(slices ? slices.count : 1);
-  for (let cell = 0; cell < node.length; cell++) {
+  for (let [cell, end] = cellsBelow(profile, tree, top); cell < end; cell++) {
     if (!mask || mask[nodeOfOriginal ? nodeOfOriginal[node[cell]] : node[cell]])
       sums[column[cell]] += amount[cell];
   }
@@ -143,23 +145,23 @@ export function sumSlices({cells: {node, column, amount}, slices}, {nodeOfOrigin
 /** @type {WeakMap<Profile, Float64Array>} */
 const totalsOfProfiles = new WeakMap();
 
-/** @param {Profile} profile @param {Tree} tree @param {Uint8Array} mask  The stacks that are shown. */
-export function seriesOfProfile(profile, tree, mask) {
+/** @param {import("./model.js").Scope} scope  The stacks that are shown. */
+export function seriesOfScope({profile, tree, top, mask}) {
   const {slices, frames, cells: {node, column, amount}, head} = profile;
   if (!slices) return null;
-  const totals = totalsOfProfiles.get(profile) || sumSlices(profile, tree, null);
+  const totals = totalsOfProfiles.get(profile) || sumSlices(profile, tree, 0, null);
   totalsOfProfiles.set(profile, totals);
   const series = new Series(slices.origin_usec, slices.step_usec, totals,
     {...head.sides[0], event: head.event, unit: head.unit, marks: slices.marks});
 
   const leaves = leafFrames(profile, tree), {nodeOfOriginal} = tree;
   const shown = series.shown = new Float64Array(slices.count), byFrame = new Float64Array(frames.length);
-  const frameOfCell = new Int32Array(node.length);
-  for (let cell = 0; cell < node.length; cell++) {
+  const [first, end] = cellsBelow(profile, tree, top), frameOfCell = new Int32Array(end - first);
+  for (let cell = first; cell < end; cell++) {
     const own = nodeOfOriginal ? nodeOfOriginal[node[cell]] : node[cell];
     if (own < 0 || !mask[own]) continue;
     shown[column[cell]] += amount[cell];
-    byFrame[frameOfCell[cell] = leaves[own]] += amount[cell];
+    byFrame[frameOfCell[cell - first] = leaves[own]] += amount[cell];
   }
   byFrame[0] = 0;
   const least = byFrame.slice().sort()[Math.max(frames.length - CANDIDATE_PARTS, 0)];
@@ -167,7 +169,7 @@ export function seriesOfProfile(profile, tree, mask) {
     .sort((a, b) => byFrame[b] - byFrame[a]).slice(0, CANDIDATE_PARTS);
   const rowOf = new Int32Array(frames.length), rows = new Float64Array((largest.length + 1) * slices.count);
   largest.forEach((frame, index) => rowOf[frame] = (index + 1) * slices.count);
-  for (let cell = 0; cell < node.length; cell++) rows[rowOf[frameOfCell[cell]] + column[cell]] += amount[cell];
+  for (let cell = first; cell < end; cell++) rows[rowOf[frameOfCell[cell - first]] + column[cell]] += amount[cell];
   series.parts = chooseParts(largest.map(
     frame => ({...frames[frame], values: rows.subarray(rowOf[frame], rowOf[frame] + slices.count)})));
   return series;

@@ -5,8 +5,9 @@ export class Box {
   /**
    * @param {Box | null} parent @param {number} frame
    * @param {number[]} amounts  For each side.
+   * @param {number} first @param {number} end  Its places in the view's `nodes`.
    */
-  constructor(parent, frame, amounts) {
+  constructor(parent, frame, amounts, first, end) {
     this.parent = parent;
     this.frame = frame;
     this.amounts = amounts;
@@ -14,9 +15,8 @@ export class Box {
     this.depth = parent ? parent.depth + 1 : 0;
     /** @type {Box[] | null} */
     this.children = null;
-    /** Its places in the view's `nodes`. */
-    this.first = 0;
-    this.end = 0;
+    this.first = first;
+    this.end = end;
   }
 
   /** From below the root down to this one. */
@@ -34,20 +34,22 @@ export class DownView {
   /** @param {Choice} choice @param {number} frame @param {number[]} tops */
   constructor(choice, frame, tops) {
     this.choice = choice;
-    /** @type {number[]} */
-    this.nodes = [];
-    this.root = this.makeBox(null, frame, tops);
+    this.nodes = [...tops];
+    this.root = this.makeBox(null, frame, 0);
   }
 
-  /** @param {Box | null} parent @param {number} frame @param {number[]} nodes */
-  makeBox(parent, frame, nodes) {
-    const {endOf} = this.choice.tree;
-    const box = new Box(parent, frame, this.choice.sides.map(
-      ({sums}) => nodes.reduce((sum, node) => sum + (sums[endOf[node]] - sums[node]), 0)));
-    box.first = this.nodes.length;
-    for (const node of nodes) this.nodes.push(node);
-    box.end = this.nodes.length;
-    return box;
+  /**
+   * For the last of `nodes`, from `first` on.
+   * @param {Box | null} parent @param {number} frame @param {number} first
+   */
+  makeBox(parent, frame, first) {
+    const {choice, nodes} = this;
+    let one = 0, other = 0;
+    for (let at = first; at < nodes.length; at++) {
+      one += choice.amountBelow(0, nodes[at]);
+      if (choice.compares) other += choice.amountBelow(1, nodes[at]);
+    }
+    return new Box(parent, frame, choice.compares ? [one, other] : [one], first, nodes.length);
   }
 
   /**
@@ -56,19 +58,26 @@ export class DownView {
    */
   children(box) {
     if (box.children) return box.children;
-    const {tree: {frameOf, endOf}, profile: {frames}} = this.choice;
-    /** @type {Map<number, number[]>} */
-    const byFrame = new Map();
+    const {choice, nodes} = this, {frameOf, endOf} = choice.tree, ranks = choice.profile.nameRanks();
+    /** @type {number[]} */
+    const callees = [];
+    let isSorted = true, lastRank = 0;
     for (let at = box.first; at < box.end; at++) {
-      for (let node = this.nodes[at] + 1; node < endOf[this.nodes[at]]; node = endOf[node]) {
-        if (!this.choice.hasAny(node, endOf[node])) continue;
-        const known = byFrame.get(frameOf[node]);
-        if (known) known.push(node);
-        else byFrame.set(frameOf[node], [node]);
+      for (let node = nodes[at] + 1, end = endOf[nodes[at]]; node < end; node = endOf[node]) {
+        if (!choice.hasAny(node)) continue;
+        callees.push(node);
+        isSorted = isSorted && ranks[frameOf[node]] >= lastRank;
+        lastRank = ranks[frameOf[node]];
       }
     }
-    box.children = [...byFrame].map(([frame, nodes]) => this.makeBox(box, frame, nodes));
-    return box.children.sort((a, b) => frames[a.frame].name < frames[b.frame].name ? -1 : 1);
+    if (!isSorted) callees.sort((a, b) => ranks[frameOf[a]] - ranks[frameOf[b]]);
+    box.children = [];
+    for (let at = 0; at < callees.length;) {
+      const frame = frameOf[callees[at]], first = nodes.length;
+      while (at < callees.length && frameOf[callees[at]] === frame) nodes.push(callees[at++]);
+      box.children.push(this.makeBox(box, frame, first));
+    }
+    return box.children;
   }
 
   /**
@@ -76,8 +85,8 @@ export class DownView {
    * @param {Box} box @param {number} side
    */
   self(box, side) {
-    const {sums} = this.choice.sides[side];
-    return this.nodes.slice(box.first, box.end).reduce((sum, node) => sum + (sums[node + 1] - sums[node]), 0);
+    return this.nodes.slice(box.first, box.end)
+      .reduce((sum, node) => sum + this.choice.amount(side, node, node + 1), 0);
   }
 
   /** @param {Box} box @param {Matches} matches */
@@ -107,14 +116,13 @@ export class UpView {
 
   /** @param {Box | null} parent @param {number} frame @param {number} first @param {number} end */
   makeBox(parent, frame, first, end) {
-    const {nodes, endOf} = this;
-    const box = new Box(parent, frame, this.choice.sides.map(({sums}) => {
+    const {nodes, endOf} = this, {before} = this.choice.ends;
+    return new Box(parent, frame, this.choice.sides.map(({sums}) => {
       let sum = 0;
       for (let at = first; at < end; at++)
-        sum += sums[endOf ? endOf[nodes[at]] : nodes[at] + 1] - sums[nodes[at]];
+        sum += sums[before[endOf ? endOf[nodes[at]] : nodes[at] + 1]] - sums[before[nodes[at]]];
       return sum;
-    }));
-    return Object.assign(box, {first, end});
+    }), first, end);
   }
 
   /**
@@ -125,10 +133,13 @@ export class UpView {
     if (box.children) return box.children;
     const {frameOf, parentOf} = this.choice.tree, {tally} = this;
     const nodes = this.nodes.slice(box.first, box.end), reached = this.reached.slice(box.first, box.end);
-    const frames = reached.map(node => frameOf[node]);
+    const frames = new Int32Array(reached.length);
     /** @type {number[]} */
     const met = [];
-    for (const frame of frames) if (frame && tally[frame]++ === 0) met.push(frame);
+    for (let at = 0; at < frames.length; at++) {
+      const frame = frames[at] = frameOf[reached[at]];
+      if (frame && tally[frame]++ === 0) met.push(frame);
+    }
     let end = box.first, ended = box.end;
     const firsts = met.map(frame => {
       const first = end;
