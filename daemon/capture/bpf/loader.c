@@ -126,6 +126,10 @@ int programs_attach(struct bpf_source *bpf, struct error *err) {
         {programs->on_interrupt, &links->on_interrupt, bpf->wall},
         {programs->on_rename, &links->on_rename, bpf->wall},
         {programs->on_page_alloc, &links->on_page_alloc, bpf->memory},
+#if FAULTS_HAVE_TRACEPOINTS
+        {programs->on_user_fault, &links->on_user_fault, bpf->memory},
+        {programs->on_kernel_fault, &links->on_kernel_fault, bpf->memory},
+#endif
         {programs->on_placement, &links->on_placement, bpf->memory},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {

@@ -104,11 +104,15 @@ static int open_interrupt(struct bpf_source *bpf, struct cpu_event *cpu_event) {
 }
 
 static int link_faults(struct bpf_source *bpf, struct cpu_event *cpu_event) {
+#if FAULTS_HAVE_TRACEPOINTS
+    return 0;
+#else
     struct attachment *attachment = cpu_event->attachment;
     int fd = bpf_link_create(bpf_program__fd(bpf->programs->progs.on_fault), cpu_event->fd,
                              BPF_PERF_EVENT, NULL);
     vec_push(&attachment->fds, fd);
     return MIN(fd, 0);
+#endif
 }
 
 static int attach(struct stream_program *program, struct cpu_event *cpu_event) {
@@ -265,6 +269,8 @@ int outputs_open(struct bpf_source *bpf, const struct capture_request *request,
         request->recorded[i].stream = (uint32_t)r;
     }
     struct stream_spec spec = stream_program_faults_spec();
+    if (FAULTS_HAVE_TRACEPOINTS) /* so only its rings are needed */
+        spec.attr.config = PERF_COUNT_SW_DUMMY;
     spec.program = &bpf->program;
     int r = request->memory ? perf_use_stream(bpf->perf, spec, NULL, 0, session, err) : 0;
     if (r < 0)

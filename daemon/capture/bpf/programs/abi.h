@@ -7,11 +7,13 @@
 #define PT_REGS_PC 16
 #define PT_REGS_SP 19
 #define RED_ZONE_BYTES 128
+#define FAULTS_HAVE_TRACEPOINTS 1
 #else
 #define PT_REGS_WORDS 34
 #define PT_REGS_PC 32
 #define PT_REGS_SP 31
 #define RED_ZONE_BYTES 0
+#define FAULTS_HAVE_TRACEPOINTS 0
 #endif
 
 /* Membership */
@@ -196,7 +198,7 @@ enum bpf_record_kind {
     BPF_RECORD_WAKER,
     BPF_RECORD_TIMES, /* with a stack, if the wait has just ended */
     BPF_RECORD_EXIT,  /* the last times */
-    BPF_RECORD_FAULT, /* that has mapped new memory */
+    BPF_RECORD_FAULT, /* that maps new memory */
     BPF_RECORD_MOVE,  /* of memory, by mremap */
     BPF_RECORD_ALLOCATION,
     BPF_RECORD_FREE,

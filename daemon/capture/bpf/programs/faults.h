@@ -1,9 +1,12 @@
 /* Finds who first touches the pages of a process, for --memory. docs/memory.md gives the design.
  *
- * The event of a minor fault comes after the kernel has handled it, and does not say what that
- * took. So another program notes each allocation of a new anonymous page, with its size. A fault
- * without one has mapped a file, copied a page after a fork, or changed a page's protection, and
- * has not made the process larger. */
+ * A fault has an address, but does not say what handling it takes. An allocation of a new anonymous
+ * page has a size, but no address. So whichever comes first leaves a note for the other. A fault
+ * without such an allocation maps a file, copies a page after a fork, or changes a page's
+ * protection, and does not make the process larger.
+ *
+ * x86 has tracepoints where a fault begins. Elsewhere there is only a perf event where it ends,
+ * which costs three times as much. */
 #pragma once
 
 #include "kernel/chosen_pages.h"
@@ -16,7 +19,7 @@
 #define GFP_ZERO 0x100
 #define GFP_NOMEMALLOC 0x80000
 
-#define ALLOCATION_SLOTS 1024
+#define FAULT_NOTES 1024
 #define HUGE_PAGE_BYTES (2 * 1024 * 1024)
 
 #ifdef __TARGET_ARCH_x86
@@ -29,38 +32,42 @@
 #define PT_REGS_ARGUMENT(n) (n)
 #endif
 
-/* By thread, since one can change its CPU while a huge page is cleared. Each fills a cache line. */
-struct allocation {
+/* By thread, since one can change its CPU during a fault. Each fills a cache line. */
+struct fault_note {
     __u64 faults; /* that the thread had taken before */
+    __u64 address;
     __u32 tid, order;
-    __u64 padding[6];
+    __u64 padding[5];
 };
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, ALLOCATION_SLOTS);
+    __uint(max_entries, FAULT_NOTES);
     __type(key, __u32);
-    __type(value, struct allocation);
-} allocations SEC(".maps");
+    __type(value, struct fault_note);
+} fault_notes SEC(".maps");
 
-static __always_inline struct allocation *allocation_of(struct task_struct *task) {
-    __u32 slot = (__u32)task->pid % ALLOCATION_SLOTS;
-    return bpf_map_lookup_elem(&allocations, &slot);
+static __always_inline struct fault_note *fault_note_of(struct task_struct *task) {
+    __u32 slot = (__u32)task->pid % FAULT_NOTES;
+    return bpf_map_lookup_elem(&fault_notes, &slot);
 }
 
-SEC("tp_btf/mm_page_alloc")
-int on_page_alloc(__u64 *context) {
-    __u32 order = (__u32)context[1], flags = (__u32)context[2];
-    if (!(flags & GFP_MOVABLE) || !(flags & (order ? GFP_NOMEMALLOC : GFP_ZERO)))
-        return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct allocation *allocation = allocation_of(task);
-    if (allocation) {
-        allocation->faults = task->min_flt;
-        allocation->tid = (__u32)task->pid;
-        allocation->order = order;
-    }
-    return 0;
+static __always_inline void leave_note(struct task_struct *task, __u64 address, __u32 order) {
+    struct fault_note *note = fault_note_of(task);
+    if (!note)
+        return;
+    note->faults = task->min_flt + task->maj_flt;
+    note->address = address;
+    note->tid = (__u32)task->pid;
+    note->order = order;
+}
+
+/* That of the thread's latest fault, which has been counted if it has ended. */
+static __always_inline const struct fault_note *find_note(struct task_struct *task,
+                                                          bool has_ended) {
+    const struct fault_note *note = fault_note_of(task);
+    bool is_own = note && note->tid == (__u32)task->pid;
+    return is_own && note->faults + has_ended == task->min_flt + task->maj_flt ? note : NULL;
 }
 
 /* The lanes that are to hear of the running task's memory now. */
@@ -69,23 +76,17 @@ static __always_inline lane_mask memory_lanes(struct task_struct *task, __u64 no
     return lanes && may_write(this_cpu(), lanes, now_ns) ? lanes : 0;
 }
 
-SEC("perf_event")
-int on_fault(struct bpf_perf_event_data *context) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    const struct allocation *allocation = allocation_of(task);
-    if (!allocation || allocation->tid != (__u32)task->pid ||
-        allocation->faults + 1 != task->min_flt)
-        return 0;
-    __u32 order = allocation->order;
-    __u64 first = context->address >> page_shift >> order << order, pages = 1ULL << order;
+static __always_inline void send_if_chosen(void *context, struct task_struct *task, __u64 address,
+                                           __u32 order) {
+    __u64 first = address >> page_shift >> order << order, pages = 1ULL << order;
     if (pages < PAGES_PER_GROUP && chosen_page(first / PAGES_PER_GROUP) - first >= pages)
-        return 0;
+        return;
 
     __u64 now_ns = bpf_ktime_get_ns();
     lane_mask lanes = memory_lanes(task, now_ns);
-    struct scratch *scratch = scratch_for(SCRATCH_SAMPLE);
+    struct scratch *scratch = scratch_for(SCRATCH_FAULT);
     if (!lanes || !scratch)
-        return 0;
+        return;
     fill_head(&scratch->record.head, BPF_RECORD_FAULT, task, now_ns);
     scratch->record.head.memory.address = first << page_shift;
     scratch->record.head.memory.size_bytes = pages << page_shift;
@@ -94,8 +95,49 @@ int on_fault(struct bpf_perf_event_data *context) {
                     limits_for(lanes, settings.outputs[OUTPUT_FAULTS].stack));
     /* Less than for a wait, since the process has paid for a whole group of pages. */
     charge_stack(this_cpu(), lanes, (scratch->next - scratch->start) / 8);
+}
+
+SEC("tp_btf/mm_page_alloc")
+int on_page_alloc(__u64 *context) {
+    __u32 order = (__u32)context[1], flags = (__u32)context[2];
+    if (!context[0] || !(flags & GFP_MOVABLE) || !(flags & (order ? GFP_NOMEMALLOC : GFP_ZERO)))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+#if FAULTS_HAVE_TRACEPOINTS
+    const struct fault_note *note = find_note(task, false);
+    if (note)
+        send_if_chosen(context, task, note->address, order);
+#else
+    leave_note(task, 0, order);
+#endif
     return 0;
 }
+
+#if FAULTS_HAVE_TRACEPOINTS
+SEC("tp_btf/page_fault_user")
+int on_user_fault(__u64 *context) {
+    leave_note(bpf_get_current_task_btf(), context[0], 0);
+    return 0;
+}
+
+/* One that may not be handled, as when a stack is copied, can come in the midst of another. */
+SEC("tp_btf/page_fault_kernel")
+int on_kernel_fault(__u64 *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!task->pagefault_disabled)
+        leave_note(task, context[0], 0);
+    return 0;
+}
+#else
+SEC("perf_event")
+int on_fault(struct bpf_perf_event_data *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct fault_note *note = find_note(task, true);
+    if (note)
+        send_if_chosen(context, task, context->address, note->order);
+    return 0;
+}
+#endif
 
 /* Nothing announces that mremap moves pages, and a program on system calls would slow them all. But
  * it looks for a place first, and that has a tracepoint, in which the call's arguments can be read.

@@ -158,6 +158,7 @@ struct task_struct {
     char comm[16];
     struct css_set *cgroups;
     struct uprobe_task *utask; /* only with CONFIG_UPROBES */
+    int pagefault_disabled;
     struct thread_struct thread;
 };
 

@@ -53,6 +53,7 @@ enum {
     SCRATCH_SAMPLE,
     SCRATCH_WAKER,
     SCRATCH_WAIT,
+    SCRATCH_FAULT,
     SCRATCHES
 };
 
