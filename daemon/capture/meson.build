@@ -1,5 +1,7 @@
 daemon_sources += files(
   'capture.c',
+  'capture_start.c',
+  'capture_status.c',
   'count_plan.c',
   'merge.c',
   'netlink_source.c',

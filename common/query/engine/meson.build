@@ -7,5 +7,6 @@ common_sources += files(
   'namesakes.c',
   'profile.c',
   'profile_merge.c',
+  'reduce.c',
   'unmatched.c',
 )
