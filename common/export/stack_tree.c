@@ -1,5 +1,7 @@
 #include "export/stack_tree.h"
 
+#include "base/radix_sort.h"
+
 #define NO_WORD UINT32_MAX
 
 struct placer {
@@ -70,23 +72,37 @@ static int compare_words_backwards(const void *a, const void *b, void *words) {
                   strings_text(words, *(const uint32_t *)a));
 }
 
-/* Files the nodes under their words, and then, from the last word back, under their parents. */
+struct ranked_node {
+    uint32_t rank, id, parent;
+};
+
+static uint64_t rank_of(const void *node) {
+    return ((const struct ranked_node *)node)->rank;
+}
+
+/* Files the nodes under their parents, from the last word back. */
 void stack_tree_link(struct stack_tree *tree) {
     struct word_node *nodes = tree->nodes.items;
-    AUTO_FREE uint32_t *first_of_word = xnew(uint32_t, tree->words.all.len);
-    for (uint32_t id = 1; id < tree->nodes.len; id++) {
-        nodes[id].next_sibling = first_of_word[nodes[id].key.word];
-        first_of_word[nodes[id].key.word] = id;
-    }
     AUTO(vec_free) VEC(uint32_t) order = {};
     for (uint32_t word = 0; word < tree->words.all.len; word++)
         vec_push(&order, word);
     vec_sort(&order, compare_words_backwards, &tree->words);
-    vec_foreach(word, &order) {
-        for (uint32_t id = first_of_word[*word], next; id; id = next) {
-            next = nodes[id].next_sibling;
-            nodes[id].next_sibling = nodes[nodes[id].key.parent].first_child;
-            nodes[nodes[id].key.parent].first_child = id;
-        }
+    AUTO_FREE uint32_t *ranks = xnew(uint32_t, order.len);
+    for (uint32_t rank = 0; rank < order.len; rank++)
+        ranks[order.items[rank]] = rank;
+
+    /* An only child needs no sorting, and most are. */
+    for (uint32_t id = 1; id < tree->nodes.len; id++)
+        nodes[id].next_sibling = TAKE(nodes[nodes[id].key.parent].first_child, id);
+    AUTO(vec_free) VEC(struct ranked_node) siblings = {};
+    for (uint32_t id = 1; id < tree->nodes.len; id++) {
+        struct word_key key = nodes[id].key;
+        if (nodes[id].next_sibling || nodes[key.parent].first_child != id)
+            vec_push(&siblings, {ranks[key.word], id, key.parent});
     }
+    vec_foreach(node, &siblings)
+        nodes[node->parent].first_child = STACK_TREE_ROOT;
+    vec_radix_sort(&siblings, rank_of);
+    vec_foreach(node, &siblings)
+        nodes[node->id].next_sibling = TAKE(nodes[node->parent].first_child, node->id);
 }

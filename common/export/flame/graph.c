@@ -1,5 +1,6 @@
 #include "export/flame/graph.h"
 
+#include "base/radix_sort.h"
 #include "base/text.h"
 #include "export/problems.h"
 #include "protocol/replies/replies.h"
@@ -129,13 +130,14 @@ json_object *flame_graph_add(struct flame_graph *graph, const struct profile *pr
     return describe(graph, profile, event, title);
 }
 
-static int compare_cells(const void *a, const void *b, void *context) {
-    const struct cell *left = a, *right = b;
-    return COMPARE(left->key.stack, right->key.stack)
-               ?: COMPARE(left->key.bucket, right->key.bucket);
+static uint64_t place_of(const void *cell) {
+    const struct cell_key *key = &((const struct cell *)cell)->key;
+    return (uint64_t)key->stack << 32 | key->bucket;
 }
 
 static void put_in_order(struct flame_graph *graph) {
+    hash_index_free(&graph->tree.nodes.index);
+    hash_index_free(&graph->cells.index);
     stack_tree_link(&graph->tree);
     const struct word_node *nodes = graph->tree.nodes.items;
     AUTO_FREE uint32_t *position = xnew(uint32_t, graph->tree.nodes.len);
@@ -156,7 +158,7 @@ static void put_in_order(struct flame_graph *graph) {
     }
     vec_foreach(cell, &graph->cells)
         cell->key.stack = position[cell->key.stack];
-    vec_sort(&graph->cells, compare_cells, NULL);
+    vec_radix_sort(&graph->cells, place_of);
 }
 
 int flame_graph_send(struct flame_graph *graph, flame_writer *write,
