@@ -234,6 +234,23 @@ static void a_crash_comes_before_throttling_and_has_its_last_work(void **state) 
     assert_non_null(strstr(shown(json_at(json_get(reply, "findings"), 0), "summary"), "SIGSEGV"));
 }
 
+static void put_oom_kill(struct slice_writer *writer, int64_t since_usec) {
+    if (since_usec == 2 * MINUTE)
+        slice_writer_death(writer,
+                           &(struct death){AT(150 * SECOND), task_of(CACHE), SIGKILL, 0, true});
+}
+
+static void an_oom_kill_without_stacks_of_memory_has_its_last_work(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 3 * MINUTE, put_oom_kill, WEB_AT_WORK,
+           {CACHE, "find<get<dispatch<main", 0.2, 0, 149500 * MSEC},
+           {CACHE, "restore<dispatch<main", 1, 149500 * MSEC, 150 * SECOND});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
+    assert_listed(reply, "findings", "memory cache.service restore");
+    assert_non_null(
+        strstr(shown(json_at(json_get(reply, "findings"), 0), "summary"), "last ran in restore"));
+}
+
 static void a_small_rise_is_a_regression_only_after_a_mark(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     RECORD(&store, 10 * MINUTE, NULL, WEB_AT_WORK, CACHE_AT_WORK,
@@ -260,6 +277,7 @@ int main(void) {
         cmocka_unit_test(hourly_work_is_usual_also_where_the_window_has_it_once),
         cmocka_unit_test(a_neighbour_that_takes_the_cpu_is_named_and_is_no_finding_of_its_own),
         cmocka_unit_test(a_crash_comes_before_throttling_and_has_its_last_work),
+        cmocka_unit_test(an_oom_kill_without_stacks_of_memory_has_its_last_work),
         cmocka_unit_test(a_small_rise_is_a_regression_only_after_a_mark),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

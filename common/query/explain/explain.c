@@ -188,7 +188,9 @@ static void follow_up(struct explainer *explainer) {
             refine_wait(explainer, finding);
         if (finding->is_oom_kill)
             find_fatal_growth(explainer, finding);
-        else if (finding->kind == FINDING_EXIT)
+        if (finding->holdings)
+            continue;
+        if (finding->kind == FINDING_EXIT)
             find_last_work(explainer, finding);
         else if (finding->kind == FINDING_DIP || (finding->is_for_cpu && !finding->is_proven))
             find_thief(explainer, finding);

@@ -224,7 +224,9 @@ void describe_memory(struct buffer *out, const struct finding *finding) {
                       size_of(finding->level).text, length.text);
     if (!finding->is_oom_kill)
         put_rate(out, finding);
-    if (finding->sym)
+    if (finding->sym && !finding->holdings)
+        buffer_printf(out, "; it last ran in %s", finding->sym);
+    else if (finding->sym)
         buffer_printf(out, "; %.0f%% of its new memory was %s in %s", finding->share * 100,
                       finding->holdings == NEED_HEAP ? "allocated" : "first touched", finding->sym);
     if (finding->limit_bytes)

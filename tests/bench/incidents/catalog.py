@@ -81,7 +81,7 @@ INCIDENTS = (
         one_request("/reload"),
     ),
     Incident(
-        Python, "memory", "exit", Cause(words=r"\bOOM\b|(out|lack) of memory|memory limit"),
+        Python, "memory", "exit memory", Cause(words=r"\bOOM\b|(out|lack) of memory|memory limit"),
         plants.memory_limit, is_sparse=True, controller="memory",
     ),
     Incident(
