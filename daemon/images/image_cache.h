@@ -33,10 +33,12 @@ struct image_cache_limits {
     int64_t retry_ns;     /* before a file that has failed gets another try */
     size_t pending;       /* requests, as a limit on user_shares; further ones fail */
     uint64_t owner_bytes; /* of the tables in use for the files of one owner other than root */
+    int64_t installed_ns; /* for which a file must be unchanged, to count as unlikely to change */
 };
 
 #define IMAGE_CACHE_DEFAULT_LIMITS                                                                 \
-    ((struct image_cache_limits){10 * NS_PER_SEC, 120 * NS_PER_SEC, 30 * NS_PER_SEC, 65536, GIB})
+    ((struct image_cache_limits){10 * NS_PER_SEC, 120 * NS_PER_SEC, 30 * NS_PER_SEC, 65536, GIB,   \
+                                 600 * NS_PER_SEC})
 
 struct image_cache_options {
     struct shared_files *files;
@@ -61,8 +63,8 @@ void image_cache_free(struct image_cache *cache);
 struct image_request *image_cache_get(struct image_cache *cache, const struct mapped_file *file);
 struct image_request *image_cache_get_kernel(struct image_cache *cache);
 
-/* Whether a file has been mapped and found unchanged so often of late that its request can wait
- * until a sample needs it. By then, that of a later mapping has mostly answered it. */
+/* Whether a new mapping's request can wait until a sample needs it, which for most never comes. It
+ * can if the file has been found unchanged many times of late, or is an old one that is known. */
 bool image_cache_may_postpone(struct image_cache *cache, const struct mapped_file *file);
 
 /* A new request in place of a failed one, if the cause may have passed by now; otherwise NULL. */

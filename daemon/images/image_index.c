@@ -12,6 +12,7 @@
 #define STREAK_LOOKS 16
 #define STREAK_PAUSE_NS (500 * NS_PER_MSEC)
 #define LOOK_EVERY_NS (100 * NS_PER_MSEC)
+#define INSTALLED_LOOK_EVERY_NS (60 * NS_PER_SEC)
 
 bool image_entry_is_settled(const struct image_entry *entry) {
     return entry->table || entry->failure.error;
@@ -116,17 +117,23 @@ void image_index_note_file(struct image_cache *cache, const struct mapped_file *
     struct known_file *known = table_put(&cache->known_files, &key, NULL);
     bool goes_on = location->same_until_ns - known->until_ns < STREAK_PAUSE_NS &&
                    streq(known->table.text, location->subject.key.text);
-    *known = (struct known_file){key, location->subject.key, location->same_since_ns,
+    *known = (struct known_file){key,
+                                 location->subject.key,
+                                 location->same_since_ns,
                                  location->same_until_ns,
-                                 goes_on ? MIN(known->streak + 1, STREAK_LOOKS) : 0};
+                                 goes_on ? MIN(known->streak + 1, STREAK_LOOKS) : 0,
+                                 location->age_ns > cache->options.limits.installed_ns};
 }
 
 bool image_cache_may_postpone(struct image_cache *cache, const struct mapped_file *file) {
     struct known_file_key key = known_file_key(file);
     pthread_mutex_lock(&cache->lock);
     const struct known_file *known = table_find(&cache->known_files, &key);
-    bool may = known && known->streak == STREAK_LOOKS && file->mapped_ns > known->until_ns &&
-               file->mapped_ns - known->until_ns < LOOK_EVERY_NS;
+    int64_t since_look_ns = known ? file->mapped_ns - known->until_ns : 0;
+    bool may =
+        since_look_ns > 0 &&
+        ((known->streak == STREAK_LOOKS && since_look_ns < LOOK_EVERY_NS) ||
+         (known->is_installed && since_look_ns < INSTALLED_LOOK_EVERY_NS && !file->from_proc));
     pthread_mutex_unlock(&cache->lock);
     return may;
 }

@@ -75,7 +75,8 @@ struct known_file {
     } key;
     struct table_key table;
     int64_t since_ns, until_ns;
-    unsigned streak; /* of looks that found it unchanged, each soon after the last */
+    unsigned streak;   /* of looks that found it unchanged, each soon after the last */
+    bool is_installed; /* it is old, and can be found after the process has gone */
 };
 
 /* A process through whose root the files of one mount could be reached. */

@@ -18,9 +18,11 @@
 #include "images/locate.h"
 
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
@@ -176,6 +178,17 @@ static bool has_same_contents(const struct search *search, const struct identity
            (identity->links == 0 || is_running_program(search, identity));
 }
 
+/* The path is a user's, and may lead into a file system that does not answer, so only names that
+ * the kernel has cached are followed. */
+static bool is_in_own_root(const struct subject *subject) {
+    struct open_how how = {O_PATH | O_CLOEXEC, 0, RESOLVE_CACHED | RESOLVE_NO_MAGICLINKS};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, subject->path, &how, sizeof(how));
+    struct statx st;
+    return fd >= 0 && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &st) == 0 &&
+           same_id((struct file_id){makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino},
+                   subject->identity.id);
+}
+
 static bool try_file(struct search *search, int dir_fd, const char *path, enum route route) {
     AUTO_CLOSE int fd =
         openat(dir_fd, path, O_PATH | O_CLOEXEC | (route == BY_MAPPING ? 0 : O_NOFOLLOW));
@@ -221,6 +234,7 @@ static bool try_file(struct search *search, int dir_fd, const char *path, enum r
         .through_process = route != BY_OTHER_ROOT,
         .same_since_ns = unique ? MAX(quiet_ns, search->began_ns - SAME_MOUNT_NS) : INT64_MAX,
         .same_until_ns = search->began_ns,
+        .age_ns = unique && is_in_own_root(&subject) ? search->began_ns - quiet_ns : 0,
     };
     return true;
 }

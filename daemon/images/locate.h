@@ -31,6 +31,9 @@ struct location {
     /* Any mapping with the same device, inode and path that was made between these two instants
      * (CLOCK_MONOTONIC) is of the same contents. The span may be empty. */
     int64_t same_since_ns, same_until_ns;
+    /* With that span: for how long the file has been unchanged, if perfd's own root has it under
+     * the same path, so that it can be found without the process. Otherwise 0. */
+    int64_t age_ns;
 };
 
 /* Waits for as long as the file system does. -ESTALE if the file was written to. */

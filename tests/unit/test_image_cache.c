@@ -366,6 +366,33 @@ static void only_a_file_that_is_mapped_again_and_again_is_postponed(void **state
     assert_fails(fixture, request(fixture, file), "changed");
 }
 
+/* Whether a mapping would be, that long after a look at its file. */
+static bool is_postponed_after(struct fixture *fixture, struct mapped_file file, int64_t wait_ns) {
+    file.from_proc = false;
+    file.mapped_ns = monotonic_ns();
+    assert_ready(fixture, request(fixture, file));
+    file.mapped_ns = monotonic_ns() + wait_ns;
+    return image_cache_may_postpone(fixture->cache, &file);
+}
+
+static void an_old_file_is_postponed_only_if_it_can_be_found_without_its_process(void **state) {
+    struct fixture *fixture = *state;
+    struct image_cache_limits limits = IMAGE_CACHE_DEFAULT_LIMITS;
+    limits.installed_ns = 0;
+    restart_cache(fixture, limits);
+    struct mapped_file file = map_new(fixture, "app"), hidden = map_new(fixture, "hidden");
+    hidden.path = "/only/in/its/container";
+    /* A cached lookup fails if anything is renamed or mounted meanwhile. */
+    for (int looks = 0; !is_postponed_after(fixture, file, NS_PER_SEC); looks++)
+        assert_true(looks < 100);
+    assert_false(is_postponed_after(fixture, file, 61 * NS_PER_SEC));
+    assert_false(is_postponed_after(fixture, hidden, NS_PER_SEC));
+
+    file.mapped_ns = monotonic_ns();
+    end_child(fixture, file.pid);
+    assert_names(fixture, request(fixture, file), "app");
+}
+
 static size_t count_descriptors_of(const char *prefix) {
     AUTO(closedirp) DIR *fds = file_open_dir(AT_FDCWD, "/proc/self/fd");
     size_t count = 0;
@@ -537,6 +564,7 @@ int main(int argc, char **argv) {
         FIXTURE_TEST(the_tables_of_one_owners_files_are_limited_together),
         FIXTURE_TEST(a_users_slow_files_hold_up_none_of_roots),
         FIXTURE_TEST(only_a_file_that_is_mapped_again_and_again_is_postponed),
+        FIXTURE_TEST(an_old_file_is_postponed_only_if_it_can_be_found_without_its_process),
         FIXTURE_TEST(an_urged_request_goes_first),
         FIXTURE_TEST(many_files_need_few_descriptors_and_leave_none_open),
         FIXTURE_TEST(a_file_system_that_never_answers_blocks_no_other),
