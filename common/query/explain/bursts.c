@@ -114,7 +114,7 @@ static void count_hits(struct search *search) {
         double samples = item->samples;
         search->trials += samples;
         detail_walk(detail, item);
-        vec_reserve(&search->met, search->met.len + detail->stack.len);
+        vec_reserve(&search->met, search->met.len + detail->stack.len + 1);
         uint32_t *met = search->met.items + search->met.len;
         const uint32_t *stack = detail->stack.items, *end = stack + detail->stack.len;
         for (; stack < end && samples > 0; stack++) {
@@ -384,6 +384,8 @@ static void search_threads(struct search *search, struct items items) {
 }
 
 void find_bursts(struct explainer *explainer, struct detail *detail) {
+    if (!detail->items.len)
+        return;
     double tests = 1;
     vec_foreach(item, &detail->items)
         tests += item->samples * (double)(MIN(detail->functions.len, USUAL_DEPTH) * LEVELS_TRIED);
