@@ -7,7 +7,7 @@ vm_cache=$(realpath -m "$2")
 shift 2
 cd "$(dirname "$(readlink -f "$0")")/.."
 
-readonly all_checks=(glibc-2.34 newest-gcc debian-13 debian-13-vm upgrade)
+readonly all_checks=(glibc-2.34 newest-gcc debian-13 debian-13-test debian-13-vm upgrade)
 readonly last_release=e3b8b3c
 read -ra build_packages < <(./dev packages debian | cut -d ' ' -f 4-)
 
@@ -75,6 +75,10 @@ check_debian-13() {
         rm -f ../perfd_*
         DEB_BUILD_OPTIONS="noautodbgsym parallel=$(nproc)" DEB_CFLAGS_APPEND="-g0 -Werror" \
             dpkg-buildpackage --build=binary --no-sign'
+}
+
+check_debian-13-test() {
+    inside trixie './dev test'
 }
 
 check_debian-13-vm() {

@@ -209,7 +209,7 @@ static void check_change(const struct change_case *row, uint64_t type) {
     struct record_layout layout = layout_of(type, 0);
     AUTO(buffer_free) struct buffer bytes = {};
     PUT(&bytes, 0);
-    buffer_put(&bytes, row->body, row->words * 8);
+    buffer_put(&bytes, row->body, MIN(row->words * 8, sizeof(row->body)));
     PUT_IF(&bytes, type & PERF_SAMPLE_TID, PAIR(13, 14));
     PUT_IF(&bytes, type & PERF_SAMPLE_TIME, 15);
     PUT_IF(&bytes, type & PERF_SAMPLE_ID, NOISE);
