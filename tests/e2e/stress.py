@@ -1,4 +1,4 @@
-"""Many things at once. `./dev stress` runs these under ThreadSanitizer, and then as released."""
+"""Many things at once. `./dev stress` runs these under each sanitizer, and then as released."""
 
 import contextlib
 import json
@@ -20,6 +20,8 @@ from harness import (
     stolen_ns,
     wait_until,
 )
+
+pytestmark = pytest.mark.source("bpf", "perf")
 
 DURATION_S = 20
 CLIENTS = 50

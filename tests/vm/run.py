@@ -16,14 +16,14 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from xml.etree import ElementTree
 
-import engine
+import extras
 import package
 from system import ROOT_DEVICE, Failure, copy_as_partition, host_release, make_disk, obtain, run
 
 TESTS = Path(__file__).resolve().parents[1]
 # Each is a folder of tests. boot.sh ends the first with a reboot, the rest with power cuts.
 # The numbers are CPUs. Several cost more than one, so only the tests that need them have them.
-BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3, "engine": 1, "upgraded": 1}
+BOOTS = {"installed": 1, "rebooted": 1, "repowered": 3, "engine": 1, "soaked": 1, "upgraded": 1}
 # The others take minutes, so they run only if --boot or --upgrade-from asks for them.
 USUAL_BOOTS = list(BOOTS)[:3]
 # With a host thread for each CPU, the kernel has hung on enabling a tracepoint.
@@ -33,7 +33,7 @@ ACCELERATOR = "-accel", "tcg,thread=single"
 COUNTED_CLOCK = "-icount", "shift=2"
 # A counted clock may run ahead of the host's, so each boot's begins well after the last one's.
 BOOT_INTERVAL = timedelta(minutes=10)
-BOOT_TIMEOUT_S = 900
+BOOT_TIMEOUT_S, SOAK_TIMEOUT_S = 900, 4 * 3600
 # What the tests run from the build directory. perfd and perfctl come from the package.
 PROGRAMS = (
     *(f"tests/workloads/{name}" for name in "puppet counted crowd shop sleepers waiter".split()),
@@ -106,8 +106,9 @@ def boot(name: str, kernel: Path, disks: list[Path]) -> None:
         file = str(disk).replace(",", ",,")
         command += ["-drive", f"id=d{number},if=none,format=raw,cache=unsafe,file={file}"]
         command += ["-device", f"nvme-ns,drive=d{number},nsid={number}"]
+    timeout_s = SOAK_TIMEOUT_S if name == "soaked" else BOOT_TIMEOUT_S
     try:
-        subprocess.run(command, stdin=subprocess.DEVNULL, timeout=BOOT_TIMEOUT_S, check=True)
+        subprocess.run(command, stdin=subprocess.DEVNULL, timeout=timeout_s, check=True)
     except subprocess.SubprocessError as error:
         raise Failure(f"the virtual machine did not finish: {error}") from None
 
@@ -137,8 +138,8 @@ def run_tests(options: argparse.Namespace, rest: list[str], results: ElementTree
         lintian = aside.submit(lint, packaging.result())
         payload, root_disk, disk = (Path(scratch, name) for name in ("payload", "root", "disk"))
         fill_payload(payload, options.build_dir, packaging.result(), rest)
-        if "engine" in (options.boot or ()):
-            engine.pack(system.root_disk, payload / "engine.tar")
+        for name in extras.PACKAGES.keys() & (options.boot or ()):
+            extras.pack(extras.PACKAGES[name], system.root_disk, payload / f"{name}.tar")
         if options.upgrade_from:
             add_earlier_release(payload, cache, options.upgrade_from)
         make_disk(payload, disk)
