@@ -221,6 +221,7 @@ static int open_format_1(struct slice *slice, struct tree *tree, int64_t since_u
         bool lacks_end = closed > 0 && !file->index.closed;
         is_cut |= lacks_end;
         slice->damaged_blocks += MAX(file->index.damaged, (unsigned)lacks_end);
+        choose_table(slice, &file->index); /* a forged file may have others */
         sampled_usec = MAX(sampled_usec, data_end_usec(&file->index));
         select_entries(&file->index, since_usec, until_usec, UINT64_MAX);
         vec_foreach(entry, &file->index.blocks)

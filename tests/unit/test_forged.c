@@ -1,7 +1,9 @@
 /* Recordings with the right checksums and absurd figures. ask() checks each reply against the
  * interface, and the sanitizers check the arithmetic. */
 #include "asking.h"
+#include "base/file.h"
 #include "export/problems.h"
+#include "store/slice.h"
 
 #define CENTURY_USEC (INT64_C(100) * 365 * 24 * 3600 * USEC_PER_SEC)
 
@@ -49,10 +51,44 @@ static void gaps_of_centuries_keep_their_sign(void **state) {
     assert_non_null(strstr(buffer_text(&text), "more gaps, of 106752d"));
 }
 
+static void write_block(const struct synthetic *store, struct slice_name name, const char *file,
+                        enum block_kind kind) {
+    char path[SLICE_PATH_BYTES];
+    slice_path(name, file, path);
+    struct block_writer writer = {};
+    AUTO(buffer_free) struct buffer payload = {}, bytes = {};
+    buffer_put_u8(&payload, 0);
+    block_file_add(&writer, NULL, kind, AT(0), AT(1), &payload, &bytes);
+    block_file_close(&writer, NULL, &bytes);
+    AUTO_CLOSE int fd = openat(store->fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(file_write_all(fd, bytes.data, bytes.len), 0);
+}
+
+static void a_slice_of_format_1_has_no_totals_to_cut(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    start_store(&store);
+    struct slice_name name = {1, AT(0), .is_directory = true};
+    char path[SLICE_PATH_BYTES];
+    slice_file_path(name, path);
+    close(file_make_dir(store.fd, SLICES_DIR));
+    close(file_make_dir(store.fd, path));
+    write_block(&store, name, "cpu-0", BLOCK_SAMPLES);
+    write_block(&store, name, "cpu-1", BLOCK_TASK_TOTALS);
+
+    AUTO(slice_free) struct slice slice = {name};
+    AUTO(block_reader_free) struct block_reader reader = {};
+    struct tree *tree = synthetic_tree(&store);
+    assert_int_equal(slice_open(&slice, tree, INT64_MIN, INT64_MAX, &reader, NULL), 0);
+    assert_int_equal(slice.files.items[0].index.blocks.len + slice.files.items[1].index.blocks.len,
+                     1);
+    tree->ops->free(tree);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_stop_at_the_largest_integer),
         cmocka_unit_test(gaps_of_centuries_keep_their_sign),
+        cmocka_unit_test(a_slice_of_format_1_has_no_totals_to_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
