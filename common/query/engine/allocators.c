@@ -71,11 +71,14 @@ bool allocators_include(const struct profile *profile, const struct code_locatio
                                            "runtime.heapSetType",
                                            "runtime.(*mspan)",
                                            "runtime.(*mcache)",
+                                           "node::NodeArrayBufferAllocator::",
+                                           "node::Buffer::",
                                            NULL};
-    if (location->flags & (LOCATION_MARKER | LOCATION_LANGUAGE))
-        return false;
+    static const char *const scripts[] = {"node:buffer", "node:internal/buffer", NULL};
     const char *name = profile_text(profile, location->sym);
     const char *path = profile_text(profile, location->dso), *slash = strrchr(path, '/');
+    if (location->flags & (LOCATION_MARKER | LOCATION_LANGUAGE))
+        return is_any(path, scripts);
     return location->flags & LOCATION_KERNEL || starts_with_any(slash ? slash + 1 : path, files) ||
            is_entry(name) || is_any(name, names) || starts_with_any(name, prefixes);
 }
