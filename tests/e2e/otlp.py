@@ -203,6 +203,7 @@ class Handler(BaseHTTPRequestHandler):
             server.taken.append(parse(gzip.decompress(body)))
         self.send_response(status)
         self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)
 

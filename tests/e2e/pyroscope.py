@@ -67,9 +67,11 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if status == 429:
             self.send_header("Retry-After", "2")
+        error = {"code": "unknown", "message": MESSAGES.get(answer)}
+        reply = json.dumps(error).encode() if answer in MESSAGES else b""
+        self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
-        if answer in MESSAGES:
-            self.wfile.write(json.dumps({"code": "unknown", "message": MESSAGES[answer]}).encode())
+        self.wfile.write(reply)
 
     def log_message(self, *arguments):
         pass

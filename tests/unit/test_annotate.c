@@ -54,8 +54,8 @@ static void aarch64_is_listed_with_its_atomics_and_hints(void **state) {
     assert_listing(EM_AARCH64, "3f 23 03 d5 20 00 e0 b8 41 fc e0 c8 20 80 a0 38 fc ff ff 17", 0,
                    "paciasp; ldaddal w0, w0, [x1]; casal x0, x1, [x2]; swpab w0, w0, [x1]; "
                    "b #0x1000");
-    assert_listing(EM_AARCH64, "e0 e3 18 25 c0 03 5f d6 01", 0,
-                   ".inst 0x2518e3e0; ret; .byte 0x01");
+    assert_listing(EM_AARCH64, "ff ff ff ff c0 03 5f d6 01", 0,
+                   ".inst 0xffffffff; ret; .byte 0x01");
 }
 
 static void data_between_instructions_puts_none_out_of_step(void **state) {

@@ -160,13 +160,13 @@ static void a_sizeless_symbol_does_not_cover_its_neighbour(void **state) {
 }
 
 static void a_debug_file_names_only_its_own_build(void **state) {
-    compile("-g -Wl,--build-id=0x1111 && objcopy --only-keep-debug full other.debug");
-    compile("-g -Wl,--build-id=0x2222 && objcopy --only-keep-debug full own.debug");
+    compile("-g -Wl,--build-id=0x11111111 && objcopy --only-keep-debug full other.debug");
+    compile("-g -Wl,--build-id=0x22222222 && objcopy --only-keep-debug full own.debug");
     run("strip -o stripped full");
     check_place("stripped", "own.debug", find("hidden"), "hidden");
     check_place("stripped", "other.debug", find("hidden"), NULL);
     AUTO(image_unrefp) struct image *image = open_image("stripped", NULL, FORM_TABLE);
-    assert_memory_equal(image_build_id(image), (&(struct build_id){{0x22, 0x22}, 2}),
+    assert_memory_equal(image_build_id(image), (&(struct build_id){{0x22, 0x22, 0x22, 0x22}, 4}),
                         sizeof(struct build_id));
 }
 
