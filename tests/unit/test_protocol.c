@@ -55,6 +55,17 @@ static void only_strict_json_is_read(void **state) {
     assert_int_equal(strict_parse_object("{\"a\":[-0.5e+3,0,null,\"\\u00e9\"]}", &object, NULL), 0);
 }
 
+static void text_beyond_ascii_is_taken_only_in_strings(void **state) {
+    AUTO_JSON json_object *object = NULL;
+    struct error err;
+    assert_int_equal(strict_parse_object("{\"a\":1}é", &object, &err), -EINVAL);
+    assert_int_equal(strict_parse_object("{\"é\":1é}", &object, &err), -EINVAL);
+    assert_int_equal(strict_parse_object("{\"é\":[1,]}", &object, &err), -EINVAL);
+    assert_non_null(strstr(err.message, "at byte 10:"));
+    assert_int_equal(strict_parse_object("{\"é\":\"…\\nñ\"} ", &object, &err), 0);
+    assert_string_equal(json_object_get_string(json_object_object_get(object, "é")), "…\nñ");
+}
+
 static void calls_are_checked_and_put_in_normal_form(void **state) {
     static const struct {
         const char *given, *blamed, *result;
@@ -129,6 +140,7 @@ int main(void) {
         cmocka_unit_test(messages_end_at_a_nul_a_newline_or_the_end),
         cmocka_unit_test(a_bad_message_costs_one_error),
         cmocka_unit_test(only_strict_json_is_read),
+        cmocka_unit_test(text_beyond_ascii_is_taken_only_in_strings),
         cmocka_unit_test(calls_are_checked_and_put_in_normal_form),
         cmocka_unit_test(every_error_is_in_the_interface_and_survives_the_trip),
         cmocka_unit_test(data_is_base64_or_valid_text),
