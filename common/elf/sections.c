@@ -93,10 +93,11 @@ Elf_Data *section_unpack(Elf *elf, const char *name, uint64_t max_bytes,
     GElf_Chdr packing;
     if (!gelf_getchdr(section, &packing) || packing.ch_size > max_bytes)
         return NULL;
-    if (packing.ch_type != COMPRESS_ZSTD)
-        return elf_compress(section, 0, 0) > 0 ? data_within(section, max_bytes) : NULL;
+    if (elf_compress(section, 0, 0) > 0)
+        return data_within(section, max_bytes);
+    /* libelf knows zstd only since 0.189. */
     cursor_take(&in, gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));
-    if (!unpack_zstd(in, packing.ch_size, data, unpacked))
+    if (packing.ch_type != COMPRESS_ZSTD || !unpack_zstd(in, packing.ch_size, data, unpacked))
         return NULL;
     header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     header.sh_size = packing.ch_size;
