@@ -27,7 +27,7 @@ if scdoc.found()
       page,
       input: page + '.scd',
       output: page,
-      command: scdoc,
+      command: [find_program('scdoc.sh'), scdoc],
       feed: true,
       capture: true,
       install: true,
