@@ -36,6 +36,8 @@ for archive in "$state"/archives/*.deb; do
     dpkg-deb --extract "$archive" "$root"
 done
 rm -r "$state"
+# Since Debian 13 packages have nothing in /lib, but their linker scripts still name it.
+[[ -e $root/lib ]] || ln -s usr/lib "$root/lib"
 
 # Absolute links would lead to the machine's own files.
 find "$root" -type l -lname '/*' | while read -r link; do

@@ -12,7 +12,8 @@ readonly last_release=e3b8b3c
 read -ra build_packages < <(./dev packages debian | cut -d ' ' -f 4-)
 
 # inside RELEASE SCRIPT: runs it in /src of that release, which is a copy of the working tree. Its
-# mounts are in a namespace of their own, and so cannot outlive it.
+# mounts are in a namespace of their own, and so cannot outlive it. In a mere chroot, other mount
+# namespaces would see its files under other paths.
 inside() {
     local root=$scratch/$1 mirror
     if [[ ! -e $root/src ]]; then
@@ -27,7 +28,8 @@ inside() {
     # shellcheck disable=SC2016
     unshare --mount bash -ec 'mount --bind "$1" "$1"
         for path in /dev /proc /sys; do mount --rbind "$path" "$1$path"; done
-        exec chroot "$1" env -i --chdir=/src PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 \
+        cd "$1" && pivot_root . mnt && umount --lazy mnt
+        exec env -i --chdir=/src PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 \
             DEBIAN_FRONTEND=noninteractive bash -ec "$2"' bash "$root" "$2"
 }
 

@@ -164,8 +164,7 @@ def test_a_stop_on_a_full_disk_outlasts_a_crash(directory, puppet):
     command = ["unshare", "--mount", "sh", "-c", mount, directory / "state"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
-        wrapper = ["nsenter", "--mount", "--root", "--wd", f"--target={holder.pid}"]
-        with Daemon(directory, wrapper=wrapper) as daemon:
+        with Daemon(directory, wrapper=["nsenter", "--mount", f"--target={holder.pid}"]) as daemon:
             session = daemon.attach(puppet)
             puppet.ask("first", 100)
             daemon.rows(session)

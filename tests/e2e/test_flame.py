@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, WORKLOADS, Workload, now_usec, run
+from harness import BUILD, WORKLOADS, Workload, now_usec, run, wait_until
 from perf_tool import Tools, needs_perf
 from web_page import BACKSPACE, DOWN, END, ENTER, ESCAPE, LEFT, RIGHT, SHIFT, UP, Page, browser
 
@@ -225,6 +225,7 @@ def test_reset_scrolls_back(page, driver):
 
 def test_on_a_narrow_screen_a_tap_shows_figures_and_the_help_fits(page, driver):
     driver.resize(400, 800)
+    wait_until(lambda: page.box("all")["width"] <= 400, "the graph is drawn again")
     page.wait_for("#summary", "samples")
     page.click_box("run_second", kind="touch")
     assert "Total" in page.text("#status-figures") and page.is_on_screen("#status-figures")

@@ -18,6 +18,8 @@ def build(directory, linker, *flags, compiler="gcc"):
     program = directory / "shop"
     folding = "-ffunction-sections", f"-fuse-ld={linker}", "-Wl,--icf=all"
     run(compiler, *C_FLAGS, *folding, *flags, SOURCES / "folded.c", "-o", program, cwd=directory)
+    if linker == "mold" and run("nm", program).stdout.count(" sell_") == 1:
+        pytest.skip("this mold keeps only one of the names of folded functions")
     assert address_of(program, "sell_apples") == address_of(program, "sell_pears")
     return program
 

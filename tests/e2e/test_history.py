@@ -52,7 +52,7 @@ def test_the_last_twentieth_of_a_disk_stays_free(directory, puppet):
     with contextlib.ExitStack() as stack:
         holder = stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE))
         assert holder.stdout.readline()
-        wrapper = ["nsenter", "--mount", "--root", "--wd", f"--target={holder.pid}"]
+        wrapper = ["nsenter", "--mount", f"--target={holder.pid}"]
         daemon = stack.enter_context(Daemon(directory, wrapper=wrapper))
         small_disk = Path(f"/proc/{holder.pid}/root{daemon.state_dir}")
         session = daemon.attach(puppet, "-F", 4999)

@@ -111,7 +111,7 @@ def stripped_go(tmp_path_factory):
     [
         ("work", ["main.work", "main.leaf"]),
         ("deep", ["main.deep", "main.work", "main.leaf"]),
-        ("dump", ["main.dump", "runtime.systemstack", "runtime.gentraceback"]),
+        ("dump", ["main.dump", "runtime.systemstack", "runtime.traceback1"]),
     ],
 )
 def test_a_stripped_go_program_has_names_and_whole_stacks(

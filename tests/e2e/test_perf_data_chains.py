@@ -282,4 +282,5 @@ def test_perfs_own_kernel_and_user_callchains_are_read(directory):
 
     assert {stack[1] for stack in record("--kernel-callchains")} == {CUT}
     entering = [s for s in record("--user-callchains") if s[-1].endswith("_[k]") and "main" in s]
-    assert any("read" in stack[-2] for stack in entering)
+    # Since glibc 2.41, read() makes its call in a function that it shares.
+    assert any("read" in stack[-2] or "syscall_cancel" in stack[-2] for stack in entering)

@@ -42,13 +42,14 @@ def test_all_covers_old_and_new_processes_and_kernel_threads(service, launch):
 
 
 def test_all_has_the_softirqs_of_an_idle_cpu_and_not_its_idling(service):
-    """What a closed file leaves to be freed is freed a little later, by a softirq."""
+    """What a closed pipe leaves to be freed is freed a little later, by a softirq."""
     session = service.json("attach", "--all", "-F", 299)["session"]["name"]
 
     def idle_stacks():
         for _ in range(10):
             for _ in range(300):
-                os.close(os.open("/dev/null", os.O_RDONLY))
+                for end in os.pipe():
+                    os.close(end)
             time.sleep(0.05)
         return [stack for stack, _ in service.stacks(session) if stack[0] == "swapper"]
 
