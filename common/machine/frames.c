@@ -289,8 +289,20 @@ static uint8_t signal_return_bytes(const struct code *code, uint32_t at) {
     return 0;
 }
 
-/* Reads the code from end to end, for the padding and the targets of calls. */
-static void event_list(struct analysis *analysis) {
+/* Whether the first two instructions make a frame record. */
+static bool begins_with_record(const struct analysis *analysis, uint32_t at) {
+    struct frame_shape shape = shape_at_entry(analysis->machine);
+    struct instruction instruction;
+    for (int i = 0; i < 2; i++, at += instruction.size_bytes)
+        if (at >= analysis->code->size_bytes || !decode_at(analysis, at, &instruction) ||
+            !shape_advance(analysis->machine, &shape, &instruction))
+            return false;
+    return shape_has_record(analysis->machine, &shape);
+}
+
+/* Reads the code from end to end, for the padding and the entries. A prologue after traps is one:
+ * V8 jumps to such code with arguments and a copy of the return address pushed. */
+static void find_entries(struct analysis *analysis) {
     const struct code *code = analysis->code;
     struct place *places = analysis->places;
     for (size_t i = 0; i < code->function_count; i++) {
@@ -314,6 +326,9 @@ static void event_list(struct analysis *analysis) {
             places[at].size_bytes = instruction.size_bytes;
             for (size_t i = 0; instruction.is_padding && i < instruction.size_bytes; i++)
                 places[at + i].marks |= MARK_PADDING;
+            if (instruction.flow == FLOW_TRAP && instruction.is_padding &&
+                begins_with_record(analysis, at + instruction.size_bytes))
+                places[at + instruction.size_bytes].marks |= MARK_ENTRY;
             if (instruction.flow == FLOW_CALL && find_target(analysis, &instruction, &target))
                 places[target].marks |= MARK_ENTRY;
             if (instruction.flow == FLOW_CALL && instruction.target)
@@ -371,7 +386,7 @@ void frames_derive(const struct code *code, frames_row_fn add_row, void *context
         FRAME_SIGNAL_RETURN; /* which agrees with any other */
     analysis.shapes.items[AT_ENTRY] = shape_at_entry(code->machine);
 
-    event_list(&analysis);
+    find_entries(&analysis);
     for (uint32_t at = 0; at < code->size_bytes; at++)
         if (analysis.places[at].marks & MARK_ENTRY && analysis.places[at].shape == UNVISITED)
             follow_entry(&analysis, at);

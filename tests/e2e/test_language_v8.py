@@ -348,4 +348,5 @@ def test_the_typescript_compiler_agrees_with_cpu_prof(daemon, directory, node):
     for name, count in theirs.most_common(40):
         if re.fullmatch(r"[a-z]\w+", name):
             assert abs(ours[name] / ours[root] - count / theirs[root]) < 0.15, name
-    assert whole >= 0.95 * len(samples)
+    is_stripped = not any("Builtins_" in name for sample in samples for name in names_of(sample))
+    assert whole >= (0.85 if is_stripped else 0.95) * len(samples)

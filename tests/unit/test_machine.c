@@ -228,6 +228,20 @@ static void any_bytes_are_covered_by_rows_in_order(void **state) {
     }
 }
 
+static void keep_depth(void *context, uint32_t end, const struct frame_shape *shape) {
+    if (shape && shape_has_record(&machine_x86_64, shape))
+        *(int32_t *)context = shape->anchor_depth;
+}
+
+static void a_prologue_after_traps_begins_a_function_however_it_is_reached(void **state) {
+    /* push %rcx; push 8(%rsp); jmp 1f; int3; 1: push %rbp; mov %rsp, %rbp; call *%rbx; ud2 */
+    static const char bytes[] = "\x51\xff\x74\x24\x08\xeb\x01\xcc\x55\x48\x89\xe5\xff\xd3\x0f\x0b";
+    struct code code = {&machine_x86_64, 0x1000, (const uint8_t *)bytes, sizeof(bytes) - 1};
+    int32_t depth = 0;
+    frames_derive(&code, keep_depth, &depth);
+    assert_int_equal(depth, 16);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(assembly_without_cfi_has_its_callers_at_every_instruction),
@@ -235,6 +249,7 @@ int main(void) {
         cmocka_unit_test(generated_code_that_cannot_be_read_is_right_or_truncated),
         cmocka_unit_test(derived_frames_are_those_that_the_compiler_described),
         cmocka_unit_test(any_bytes_are_covered_by_rows_in_order),
+        cmocka_unit_test(a_prologue_after_traps_begins_a_function_however_it_is_reached),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
