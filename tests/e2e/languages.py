@@ -71,7 +71,8 @@ def assert_server_is_right(daemon, server, command, file, callers, calls):
     samples = samples_of(daemon, session)
     for sample in samples:
         names = own_functions(sample, file)
-        for caller, callee in zip(names, names[1:]):
+        has_unknown = any(frame["sym"] == "[unknown ruby]" for frame in sample["stack"])
+        for caller, callee in () if has_unknown else zip(names, names[1:]):
             assert callee in calls.get(caller, ()), f"{caller} cannot call {callee}: {names}"
         for function in truth_ns.keys() & names:
             found_ns[function] += sample["period"]

@@ -371,7 +371,9 @@ def test_a_twig_page_agrees_with_its_clock_and_with_excimer(daemon, directory):
         print(f"{shares[0]:6.1%} {shares[1]:6.1%} by the page's clock: {name}")
         assert abs(shares[0] - shares[1]) < 2.5 / math.sqrt(len(samples)) + 0.02, name
 
-    top = [name for name, _ in theirs.most_common(25) if name and "{closure" not in name]
+    # Since Twig 3.9 a block is a generator, which Excimer leaves out while it yields from another.
+    top = [name for name, _ in theirs.most_common(25) if name]
+    top = [name for name in top if "{closure" not in name and "::block_" not in name]
     for name in top:
         shares = [counts[name] / counts["show_page"] for counts in (ours, theirs)]
         print(f"{shares[0]:6.1%} {shares[1]:6.1%} {name}")
