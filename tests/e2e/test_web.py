@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import ROOT, Daemon, Workload, now_usec, wait_until
-from web_page import DOWN, ENTER, ESCAPE, RIGHT, SHIFT, Page, Server, browser
+from web_page import DOWN, ENTER, ESCAPE, RIGHT, SHIFT, UP, Page, Server, browser
 
 # The two lines of the loop in which the workload burns its time.
 GUILTY = "for (int i = 0; i < 200000; i++)", '__asm__ volatile("");'
@@ -224,8 +224,8 @@ def test_a_lane_says_who_woke_its_thread_and_the_filter_offers_threads(driver, d
             if wait["waker"].startswith("indexer") and "mutex_lock" in wait.get("call", "")
         )
         page.tab_to("#lanes")
-        page.press(DOWN * (lane + 1))
-        page.wait_for("#tooltip", str(lanes[lane]["tid"]))
+        page.press(UP * len(lanes), DOWN * lane)
+        page.wait_for("#tooltip", f"holders {holders.pid} ")
         page.press(RIGHT * (wait + (lanes[lane]["waits"][0]["first_column"] > 0)))
         assert "Woken by indexer" in page.text("#tooltip")
         page.press(ENTER)

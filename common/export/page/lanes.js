@@ -71,10 +71,11 @@ export class Lanes {
       wait = waitAt(threads[lane], this.column);
     const down = {ArrowUp: -1, ArrowDown: 1}[key], column = Math.max(this.column, 0);
     if (down) {
-      const next = Math.min(Math.max(this.lane + down, 0), threads.length - 1);
-      element("lane-names").children[next].scrollIntoView({block: "nearest"});
+      this.lane = Math.min(Math.max(this.lane + down, 0), threads.length - 1);
+      this.column = column;
+      element("lane-names").children[this.lane].scrollIntoView({block: "nearest"});
       // After the scroll, which takes the tooltip away.
-      requestAnimationFrame(() => this.point(next, column));
+      requestAnimationFrame(() => this.point(this.lane, this.column));
     } else if (key === "ArrowRight" || key === "ArrowLeft") {
       const [next] = key === "ArrowRight" ? starts.filter(start => start > this.column)
         : starts.filter(start => start < this.column).reverse();
