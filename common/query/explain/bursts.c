@@ -95,6 +95,7 @@ static bool next_slot(const struct search *search, struct slot *slot) {
     if (first == search->items.end)
         return false;
     int64_t last_usec = slot->items.end ? first[-1].time_usec : search->detail->since_usec;
+    // NOLINTNEXTLINE(*NullDereference): there are items
     for (slot->trials = 0; end < search->items.end && end->time_usec == first->time_usec; end++)
         slot->trials += end->samples;
     slot->items = (struct items){first, end};
@@ -118,8 +119,8 @@ static void count_hits(struct search *search) {
         uint32_t *met = search->met.items + search->met.len;
         const uint32_t *stack = detail->stack.items, *end = stack + detail->stack.len;
         for (; stack < end && samples > 0; stack++) {
-            uint32_t function = *met = *stack;
-            met += !(hits[function] > 0); /* a branch would often be mispredicted */
+            uint32_t function = *met = *stack; // NOLINT(*NullDereference): room was reserved
+            met += !(hits[function] > 0);      /* a branch would often be mispredicted */
             hits[function] += samples;
         }
         search->met.len = (size_t)(met - search->met.items);
