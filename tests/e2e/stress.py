@@ -127,7 +127,7 @@ def test_stored_and_lost_samples_account_for_the_cpu_time_across_pauses(daemon, 
 
     def pause():
         with daemon.paused():
-            time.sleep(1.5)
+            time.sleep(4)  # for a ring to fill with small stacks
         time.sleep(0.5)
 
     def cpu_of_all_ns():

@@ -33,8 +33,10 @@ static void run(const char *command) {
 }
 
 static void need(const char *tool) {
-    AUTO_FREE char *command = xasprintf("command -v %s >/dev/null", tool);
-    if (system(command) != 0) {
+    char *command = xasprintf("command -v %s >/dev/null", tool);
+    int status = system(command);
+    free(command); /* skip() does not return */
+    if (status != 0) {
         print_message("%s is not installed\n", tool);
         skip();
     }

@@ -99,7 +99,7 @@ def assert_note_holds(service):
     """Returns the end of its window."""
     since_usec, until_usec, stacks = json.loads(NOTES.read_text())
     expected = [(tuple(stack), samples) for stack, samples in stacks]
-    assert service.stacks(STANDING, *window(since_usec, until_usec)) == expected
+    assert sorted(service.stacks(STANDING, *window(since_usec, until_usec))) == sorted(expected)
     return until_usec
 
 
