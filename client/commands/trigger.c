@@ -19,6 +19,7 @@ static const struct option_group add_options = {
     "Adding", add_rows,
     "A CONDITION is like 'cpu > 200% for 5s' (100% is one core), 'page-faults > 10k/s' (of an "
     "event that the session counts), 'psi.memory > 10%' (also psi.cpu and psi.io, some or full), "
+    "'memory > 2GiB' or 'memory > 10MiB/min' (a size or its growth), 'oom' (an OOM kill), "
     "'signal SEGV, ABRT' (a process is killed by one; 'signal' alone is any), or 'stall' (explain "
     "finds one; also its other kinds, and 'finding' is any)."};
 
