@@ -2,6 +2,7 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -106,6 +107,9 @@ static void set_up_process(void) {
 
     /* Our memory holds copies of other processes' stacks, which must never reach the disk. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){});
+    /* Where huge pages are always on, each thread's stack and heap would grow by 2 MiB at a time.
+     */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max; /* each event takes one for every CPU */

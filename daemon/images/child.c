@@ -40,6 +40,7 @@ int child_spawn(char *const *arguments, char *const *environment, const int *fds
 void child_yield(const char *name) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, name);
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     file_write_all(score_fd, "500", strlen("500"));
 }

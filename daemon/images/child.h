@@ -11,5 +11,6 @@ int child_spawn(char *const *arguments, char *const *environment, const int *fds
                 pid_t *ret);
 
 /* For a child whose work can be done again: names it, and has it end with the thread that started
- * it, and before the daemon on a host that runs out of memory. */
+ * it, and before the daemon on a host that runs out of memory. Unlike the daemon, it may have huge
+ * pages, since it is short-lived and fills what it allocates. */
 void child_yield(const char *name);

@@ -15,6 +15,7 @@ from machine import Service, systemctl, unit_property
 
 MINUTES, LOOKS = 60, 40
 SESSION = Path("/var/lib/perfd/sessions/host")
+LEVEL = "resident_bytes", "anonymous_bytes", "descriptors"
 SHORT_HISTORY = "keep-samples = 3m\nkeep-minutes = 15m\n"
 APPLICATION = """
 import json
@@ -55,6 +56,12 @@ def fetch_page():
         connection.close()
 
 
+def anonymous_bytes(pid):
+    """The heaps and stacks. The rest of what is resident is rings, and files that are mapped."""
+    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(text.partition("Anonymous:")[2].split()[0]) * 1024
+
+
 @pytest.fixture
 def servers():
     """gunicorn replaces its worker often, and PostgreSQL forks for each transaction."""
@@ -92,7 +99,8 @@ def test_memory_and_descriptors_level_off_and_nothing_is_lost(servers):
         assert service.json("report", unit, "--last", "80s")["quality"]["samples"]
         statuses.append(service.call("Status"))
         levels |= {Path(name).suffix for name in os.listdir(SESSION / "slices")}
-        print(*(statuses[-1][key] for key in ("resident_bytes", "descriptors", "samples")))
+        statuses[-1]["anonymous_bytes"] = anonymous_bytes(pid)
+        print(*(statuses[-1][key] for key in (*LEVEL, "samples")))
     assert unit_property("orders", "ActiveState") == "active"
 
     service.perfctl("stop", "host")
@@ -102,7 +110,7 @@ def test_memory_and_descriptors_level_off_and_nothing_is_lost(servers):
     assert (quality["samples"], quality["gaps"]) == (status["samples"], [])
     assert {".samples", ".minutes", ".hours"} <= levels
     quarter = LOOKS // 4
-    for key in "resident_bytes", "descriptors":
+    for key in LEVEL:
         peaks = [max(s[key] for s in statuses[at:at + quarter]) for at in range(0, LOOKS, quarter)]
         print(f"{key}, the most in each quarter of the run: {peaks}")
         assert peaks[3] < 1.1 * max(peaks[:2])
