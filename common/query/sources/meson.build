@@ -19,6 +19,7 @@ common_sources += files(
   'stored_coverage.c',
   'stored_holdings.c',
   'stored_modules.c',
+  'stored_pass.c',
   'stored_plan.c',
   'stored_stacks.c',
   'stored_wakers.c',
