@@ -1,4 +1,5 @@
 common_sources += files(
+  'finding_kinds.c',
   'noise.c',
   'peaks.c',
   'recurrence.c',

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
 
 #include "base/memory.h"
-#include <stdio.h>
 
 static int open_name(const struct path_walk *walk, int dir_fd, const char *name) {
     struct stat status;
@@ -45,6 +47,12 @@ int path_open(const struct path_walk *walk, const char *path) {
     while (depth)
         close(fds[depth--]);
     return r;
+}
+
+int path_open_cached(const char *path) {
+    struct open_how how = {O_PATH | O_CLOEXEC, 0, RESOLVE_CACHED | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return fd < 0 ? -errno : fd;
 }
 
 size_t path_length_undeleted(const char *path) {

@@ -1,4 +1,4 @@
-/* Paths that someone else controls. openat2() would walk them, but it cannot walk on another user's
+/* Paths that someone else controls. openat2() could walk them all, but not on another user's
  * behalf, and Linux has it only since 5.6. */
 #pragma once
 
@@ -18,6 +18,10 @@ struct path_walk {
 
 /* An O_PATH descriptor, or a negative errno. `path` starts at the root, with or without a slash. */
 int path_open(const struct path_walk *walk, const char *path);
+
+/* Likewise, but follows only names that the kernel has cached, so it never waits for a file system.
+ * Only -ENOENT says that there is no such file; any other error says nothing. */
+int path_open_cached(const char *path);
 
 /* The length of a mapping's path, less the kernel's " (deleted)". */
 size_t path_length_undeleted(const char *path);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "analysis/finding_kinds.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -25,9 +26,12 @@ static const struct comparison {
     {"\u2265", false, true}, {"\u2264", true, true}, {">", false, false}, {"<", true, false},
 };
 
-static const char *const finding_kinds[] = {"spike", "dip",    "shift",   "stall",
-                                            "wait",  "pause",  "starved", "regression",
-                                            "exit",  "memory", "oom",     NULL};
+/* After explain's kinds comes one that only a trigger has. */
+#define FINDING_OOM FINDING_KINDS
+
+static const char *finding_name(unsigned kind) {
+    return kind == FINDING_OOM ? "oom" : finding_kind_names[kind];
+}
 
 static uint64_t signal_bit(int number) {
     return UINT64_C(1) << (number - 1);
@@ -69,9 +73,9 @@ static int parse_signals(const char *at, struct condition *condition, struct buf
 
 /* Returns its bit, or 0. */
 static uint32_t scan_finding_kind(const char **at) {
-    for (unsigned i = 0; finding_kinds[i]; i++) {
-        AUTO_FREE char *plural = xasprintf("%ss", finding_kinds[i]);
-        if (scan_one_of(at, finding_kinds[i], plural))
+    for (unsigned i = 0; i <= FINDING_OOM; i++) {
+        AUTO_FREE char *plural = xasprintf("%ss", finding_name(i));
+        if (scan_one_of(at, finding_name(i), plural))
             return UINT32_C(1) << i;
     }
     return 0;
@@ -81,6 +85,12 @@ static bool names_findings(const char *at) {
     return scan_one_of(&at, "finding", "findings") || scan_finding_kind(&at);
 }
 
+static void put_findings(uint32_t findings, const char *separator, struct buffer *out) {
+    for (unsigned i = 0; i <= FINDING_OOM; i++)
+        if (findings & UINT32_C(1) << i)
+            buffer_printf(out, "%s%s", out->len ? separator : "", finding_name(i));
+}
+
 static int parse_findings(const char *at, struct condition *condition, struct buffer *usual,
                           struct error *err) {
     scan_one_of(&at, "finding", "findings");
@@ -88,19 +98,18 @@ static int parse_findings(const char *at, struct condition *condition, struct bu
         if (scan_word(&at, "for"))
             return error_set(err, ERROR_INVALID, "a finding takes no time; leave out 'for'");
         uint32_t bit = scan_finding_kind(&at);
-        if (!bit)
-            return error_set(
-                err, ERROR_INVALID,
-                "'%.40s' is no kind of finding; those are spike, dip, shift, stall, "
-                "wait, pause, starved, regression, exit, memory and oom, and 'finding' is any",
-                at);
+        if (!bit) {
+            AUTO(buffer_free) struct buffer kinds = {};
+            put_findings(UINT32_MAX, ", ", &kinds);
+            return error_set(err, ERROR_INVALID,
+                             "'%.40s' is no kind of finding; those are %s, and 'finding' is any",
+                             at, buffer_text(&kinds));
+        }
         condition->findings |= bit;
         if (!scan_char(&at, ',') && !scan_char(&at, '|'))
             scan_word(&at, "or");
     }
-    for (unsigned i = 0; finding_kinds[i]; i++)
-        if (condition->findings & UINT32_C(1) << i)
-            buffer_printf(usual, "%s%s", usual->len ? "," : "", finding_kinds[i]);
+    put_findings(condition->findings, ",", usual);
     buffer_put_text(usual, usual->len ? "" : "finding");
     condition->kind = CONDITION_FINDING;
     return 0;
@@ -366,9 +375,8 @@ bool condition_holds(const struct condition *condition, double value) {
 }
 
 bool condition_has_finding(const struct condition *condition, const char *kind, bool is_oom_kill) {
-    const char *kill = "oom", *end = "exit";
-    uint32_t kinds = scan_finding_kind(&kind) |
-                     (is_oom_kill ? scan_finding_kind(&kill) | scan_finding_kind(&end) : 0);
+    uint32_t kinds =
+        scan_finding_kind(&kind) | (is_oom_kill ? 1U << FINDING_OOM | 1U << FINDING_EXIT : 0);
     return !condition->findings || condition->findings & kinds;
 }
 

@@ -3,10 +3,8 @@
  * who must be able to change the code itself. */
 #include <elf.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/clock.h"
@@ -43,13 +41,6 @@ static int open_path(struct hunt *hunt, int root_fd, const char *path) {
         return file_access_open(&hunt->file_access, root_fd, path);
     return root_fd == hunt->own_root_fd ? open(path, O_PATH | O_CLOEXEC)
                                         : path_open(&(struct path_walk){root_fd}, path);
-}
-
-/* Where openat2() is forbidden, nothing is known. */
-static bool is_known_missing(const char *path) {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    return fd < 0 && errno == ENOENT;
 }
 
 static int reopen(int fd) {
@@ -97,7 +88,8 @@ bool debug_may_find(const struct debug_search *search) {
     AUTO(strings_free) struct strings paths = {};
     list_places(&paths, search);
     vec_foreach(path, &paths.all) {
-        if (!is_known_missing(path->text))
+        AUTO_CLOSE int fd = path_open_cached(path->text);
+        if (fd != -ENOENT)
             return true;
     }
     return false;

@@ -18,11 +18,9 @@
 #include "images/locate.h"
 
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
@@ -178,11 +176,9 @@ static bool has_same_contents(const struct search *search, const struct identity
            (identity->links == 0 || is_running_program(search, identity));
 }
 
-/* The path is a user's, and may lead into a file system that does not answer, so only names that
- * the kernel has cached are followed. */
+/* The path is a user's, and may lead into a file system that does not answer. */
 static bool is_in_own_root(const struct subject *subject) {
-    struct open_how how = {O_PATH | O_CLOEXEC, 0, RESOLVE_CACHED | RESOLVE_NO_MAGICLINKS};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, subject->path, &how, sizeof(how));
+    AUTO_CLOSE int fd = path_open_cached(subject->path);
     struct statx st;
     return fd >= 0 && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &st) == 0 &&
            same_id((struct file_id){makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino},

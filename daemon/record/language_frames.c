@@ -321,6 +321,24 @@ static struct unwind_frame note_of(struct language_frames *frames, enum language
     return (struct unwind_frame){0, entry->module};
 }
 
+struct notes {
+    struct unwind_frame all[2];
+    size_t count;
+};
+
+/* The frames that end a stack to say what it lacks. `cause` is NULL if it has the language's. */
+static struct notes notes_of(struct language_frames *frames, enum language language,
+                             const char *cause, const struct unwind_frame *natives, size_t count) {
+    struct notes notes = {};
+    const struct unwind_frame *second = find_runtime(frames, natives, natives + count, language);
+    if (cause)
+        notes.all[notes.count++] = note_of(frames, language, cause);
+    if (second)
+        notes.all[notes.count++] =
+            note_of(frames, module_of(frames, second->module)->language, SECOND_RUNTIME);
+    return notes;
+}
+
 static void add_address(struct join *join, uint64_t address, bool is_own) {
     const struct mapping *mapping = space_find(join->memory->space, address);
     add(join,
@@ -398,7 +416,6 @@ enum trace_end language_sample_join(struct language_frames *frames,
                                     const struct process_state *memory, struct tracer *tracer) {
     struct join join = {frames, sample, &message->sample, memory, tracer, sample->end};
     const struct runtime_answer *answer = sample->answer;
-    enum language language = sample->runtime->language;
     const char *failure = answer->has_come ? answer->failure : "perfd could not keep up";
     frames->frames.len = frames->is_own.len = tracer->root_link = 0;
     size_t kept = failure ? sample->count : sample->kernel_count;
@@ -409,13 +426,11 @@ enum trace_end language_sample_join(struct language_frames *frames,
     for (size_t i = 0;
          !failure && i < answer->entries.len && frames->frames.len < UNWIND_MAX_FRAMES; i++)
         take_entry(&join, &answer->entries.items[i]);
-    const struct unwind_frame *second = find_runtime(frames, sample->frames + sample->kernel_count,
-                                                     sample->frames + sample->count, language);
-    if (failure)
-        add(&join, note_of(frames, language, failure), true);
-    if (second)
-        add(&join, note_of(frames, module_of(frames, second->module)->language, SECOND_RUNTIME),
-            true);
+    struct notes notes =
+        notes_of(frames, sample->runtime->language, failure, sample->frames + sample->kernel_count,
+                 sample->count - sample->kernel_count);
+    for (size_t i = 0; i < notes.count; i++)
+        add(&join, notes.all[i], true);
 
     for (size_t i = 0; !join.has_language && i < frames->frames.len; i++)
         if (frames->is_own.items[i])
@@ -435,22 +450,15 @@ void language_frames_mark_own(const struct language_frames *frames, struct trace
         tracer->frames[i].module |= frames->is_own.items[i] ? MODULE_ID_IS_OWN : 0;
 }
 
-static void add_note(struct language_frames *frames, struct tracer *tracer, enum language language,
-                     const char *cause) {
-    struct unwind_frame note = note_of(frames, language, cause);
-    note.module |= MODULE_ID_IS_OWN;
-    if (tracer->count < ARRAY_LEN(tracer->frames))
-        tracer->frames[tracer->count++] = note;
-}
-
 void language_sample_note_refusal(struct language_frames *frames,
                                   const struct language_sample *sample, struct tracer *tracer) {
-    enum language language = sample->runtime->language;
-    const struct unwind_frame *second = find_runtime(frames, tracer->frames + tracer->kernel_count,
-                                                     tracer->frames + tracer->count, language);
-    add_note(frames, tracer, language, sample->refusal);
-    if (second)
-        add_note(frames, tracer, module_of(frames, second->module)->language, SECOND_RUNTIME);
+    struct notes notes =
+        notes_of(frames, sample->runtime->language, sample->refusal,
+                 tracer->frames + tracer->kernel_count, tracer->count - tracer->kernel_count);
+    for (size_t i = 0; i < notes.count && tracer->count < ARRAY_LEN(tracer->frames); i++) {
+        notes.all[i].module |= MODULE_ID_IS_OWN;
+        tracer->frames[tracer->count++] = notes.all[i];
+    }
 }
 
 const char *language_thread_name(const struct language_frames *frames, int32_t tid,

@@ -13,7 +13,7 @@ import pytest
 
 from conftest import why_no_bpf
 from harness import BUILD, WORKLOADS, Daemon, Workload, run, wait_until
-from programs import C_FLAGS, SOURCES
+from programs import C_FLAGS, SOURCES, need
 
 HEAP = SOURCES / "heap"
 LIBRARIES = Path("/usr/lib", f"{platform.machine()}-linux-gnu")
@@ -239,11 +239,30 @@ def test_a_process_without_its_first_thread_is_probed(probing, launch):
     assert held(probing, session)["by_realloc_of_nothing"] == MIB
 
 
+PYTHON_HOARDER = """
+def hoard(): return bytearray(1 << 20)
+kept = []
+print('ready')
+while input():
+    kept.append(hoard())
+    print()
+"""
+NODE_HOARDER = """
+const kept = [];
+function hoard() { return Buffer.alloc(1 << 20); }
+process.stdin.on("data", () => { kept.push(hoard()); console.log(); });
+console.log("ready");
+"""
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runtimes are read only on x86-64")
-def test_an_allocation_has_its_python_frames(probing):
-    script = "def hoard(): return bytearray(1 << 20)\n"
-    script += "kept = []\nprint('ready')\nwhile input():\n kept.append(hoard())\n print()"
-    with Workload(sys.executable, "-uSc", script) as workload:
+@pytest.mark.parametrize("language", ["python", "node"])
+def test_an_allocation_ends_at_the_languages_function_that_wanted_it(probing, language):
+    command = sys.executable, "-uSc", PYTHON_HOARDER
+    if language == "node":
+        need("node")
+        command = shutil.which("node"), "-e", NODE_HOARDER
+    with Workload(*command) as workload:
         session = probing.attach(workload, "--heap")
 
         def is_named():

@@ -34,7 +34,7 @@ static void every_spelling_gives_the_usual_one_which_reads_back(void **state) {
         {"signal 40", "signal 40"},
         {"Finding", "finding"},
         {"stall", "stall"},
-        {"finding exits or Stall, spike", "spike,stall,exit"},
+        {"finding exits or Stall, spike", "exit,stall,spike"},
         {"stalled-cycles > 5/s", "stalled-cycles > 5/s"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {

@@ -1,25 +1,8 @@
 /* Says what was unusual in a window, without being told when. docs/explain.md has the method. */
 #pragma once
 
+#include "analysis/finding_kinds.h"
 #include "query/profile.h"
-
-/* Where two describe one event, the earlier kind is kept. */
-enum finding_kind {
-    FINDING_EXIT,
-    FINDING_MEMORY,
-    FINDING_STARVED,
-    FINDING_PAUSE,
-    FINDING_REGRESSION,
-    FINDING_WAIT,
-    FINDING_STALL,
-    FINDING_SPIKE,
-    FINDING_SHIFT,
-    FINDING_DIP,
-    FINDING_KINDS,
-};
-
-/* As the interface spells them. */
-extern const char *const finding_kind_names[FINDING_KINDS];
 
 /* What a finding's `level` and `usual` are. */
 enum finding_measure {

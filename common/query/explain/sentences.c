@@ -5,9 +5,6 @@
 /* Of a service that is neither a unit nor a container, in a command. */
 #define MAX_LISTED_PIDS 16
 
-const char *const finding_kind_names[FINDING_KINDS] = {
-    "exit", "memory", "starved", "pause", "regression", "wait", "stall", "spike", "shift", "dip"};
-
 static void put_amount(struct buffer *out, const struct explainer *explainer,
                        const struct finding *finding, double amount) {
     if (finding->measure == MEASURE_SHARE)

@@ -6,7 +6,7 @@
  * protection, and does not make the process larger.
  *
  * x86 has tracepoints where a fault begins. Elsewhere there is only a perf event where it ends,
- * which costs three times as much. */
+ * which costs more. */
 #pragma once
 
 #include "kernel/chosen_pages.h"
