@@ -10,6 +10,11 @@
  * a header and of a call to zstd, while a query of one CPU still skips most blocks. */
 #define BLOCK_ROWS 1024
 
+/* A day's definitions can be more than a reader takes in one block. So a record has at most so
+ * many, and a block ends with the record that takes it past this size. */
+#define RECORD_DEFINITIONS 4096
+#define RECORDS_BYTES (BLOCK_MAX_BYTES / 4)
+
 /* A compacted slice is written once, in the background, and kept for long. */
 #define COMPACTED_COMPRESSION_LEVEL 6
 
@@ -175,7 +180,7 @@ uint32_t slice_writer_module(struct slice_writer *writer, const struct module *m
 }
 
 uint32_t slice_writer_task(struct slice_writer *writer, const struct task *task) {
-    /* The title and the owner tell tasks apart, but record_tasks() stores each by itself. */
+    /* The title and the owner tell tasks apart, but record_some_tasks() stores each by itself. */
     if (task->title)
         buffer_put(&writer->scratch, task->title, strnlen(task->title, TITLE_MAX_BYTES));
     buffer_put_string(&writer->scratch, "");
@@ -319,18 +324,28 @@ struct slice_load slice_writer_load(const struct slice_writer *writer) {
     };
 }
 
+static bool has_unwritten(const struct definitions *definitions) {
+    return definitions->written < definitions->items.all.len;
+}
+
+/* Puts the head of a record of the next definitions, and returns the id at which they end. */
+static size_t begin_definitions(struct slice_writer *writer,
+                                const struct definitions *definitions) {
+    size_t count = MIN(definitions->items.all.len - definitions->written, RECORD_DEFINITIONS);
+    buffer_put_varint(&writer->scratch, definitions->written);
+    buffer_put_varint(&writer->scratch, count);
+    return definitions->written + count;
+}
+
 static void record_definitions(struct slice_writer *writer, enum record_type type,
                                struct definitions *definitions) {
-    size_t count = definitions->items.all.len;
-    if (definitions->written == count)
-        return;
-    buffer_put_varint(&writer->scratch, definitions->written);
-    buffer_put_varint(&writer->scratch, count - definitions->written);
-    for (; definitions->written < count; definitions->written++) {
-        const struct string *item = &definitions->items.all.items[definitions->written];
-        buffer_put(&writer->scratch, item->text, item->length);
+    while (has_unwritten(definitions)) {
+        for (size_t end = begin_definitions(writer, definitions); definitions->written < end;) {
+            const struct string *item = &definitions->items.all.items[definitions->written++];
+            buffer_put(&writer->scratch, item->text, item->length);
+        }
+        end_record(writer, type);
     }
-    end_record(writer, type);
 }
 
 void slice_writer_reading(struct slice_writer *writer, const struct context_reading *reading) {
@@ -424,16 +439,12 @@ static void record_task_details(struct slice_writer *writer, enum record_type ty
     end_record(writer, type);
 }
 
-static void record_tasks(struct slice_writer *writer) {
+static void record_some_tasks(struct slice_writer *writer) {
     struct definitions *tasks = &writer->tasks;
-    size_t first = tasks->written, count = tasks->items.all.len;
-    if (first == count)
-        return;
+    size_t first = tasks->written;
     AUTO(buffer_free) struct buffer titles = {}, owners = {};
-    buffer_put_varint(&writer->scratch, first);
-    buffer_put_varint(&writer->scratch, count - first);
-    for (; tasks->written < count; tasks->written++) {
-        const struct string *item = &tasks->items.all.items[tasks->written];
+    for (size_t end = begin_definitions(writer, tasks); tasks->written < end;) {
+        const struct string *item = &tasks->items.all.items[tasks->written++];
         struct cursor rest = cursor_over(item->text, item->length);
         buffer_put_string(&titles, cursor_string(&rest));
         buffer_put_varint(&owners, cursor_varint(&rest));
@@ -473,12 +484,21 @@ static void record_stacks(struct slice_writer *writer) {
     end_record(writer, RECORD_STACKS);
 }
 
+static void encode_blocks(struct slice_writer *writer, enum block_kind kind, struct buffer *records,
+                          struct buffer *out) {
+    for (struct cursor rest = cursor_over(records->data, TAKE(records->len, 0)); rest.left;) {
+        struct buffer block = {(uint8_t *)rest.at};
+        for (; rest.left && block.len < RECORDS_BYTES; block.len = (size_t)(rest.at - block.data)) {
+            cursor_varint(&rest); /* its type */
+            cursor_take(&rest, cursor_varint(&rest));
+        }
+        block_file_add(&writer->file, writer->zstd, kind, 0, 0, &block, out);
+    }
+}
+
 static void encode_records(struct slice_writer *writer, struct buffer *out) {
-    if (writer->records.len)
-        block_file_add(&writer->file, writer->zstd, BLOCK_RECORDS, 0, 0, &writer->records, out);
-    if (writer->context.len)
-        block_file_add(&writer->file, writer->zstd, BLOCK_CONTEXT, 0, 0, &writer->context, out);
-    writer->records.len = writer->context.len = 0;
+    encode_blocks(writer, BLOCK_RECORDS, &writer->records, out);
+    encode_blocks(writer, BLOCK_CONTEXT, &writer->context, out);
 }
 
 /* Makes one block of the gathered runs, and forgets them. */
@@ -569,7 +589,8 @@ void slice_writer_encode_data(struct slice_writer *writer, struct buffer *out) {
     record_definitions(writer, RECORD_EVENTS, &writer->events);
     record_definitions(writer, RECORD_COUNTERS, &writer->counters);
     record_definitions(writer, RECORD_MODULES, &writer->modules);
-    record_tasks(writer);
+    while (has_unwritten(&writer->tasks))
+        record_some_tasks(writer);
     record_stacks(writer);
     encode_records(writer, out);
 

@@ -523,6 +523,35 @@ static void a_deleted_slice_of_samples_leaves_its_totals(void **state) {
     assert_same_answers(*state, &store, hours_between(1, 4.5), false);
 }
 
+/* As on a host that runs builds in containers. */
+static void a_days_tasks_may_take_more_than_a_block(void **state) {
+    enum {
+        TASKS = 9000,
+        CGROUP_BYTES = 4000,
+        RECORDED = 2
+    };
+    _Static_assert((size_t)RECORDED * TASKS * CGROUP_BYTES > BLOCK_MAX_BYTES,
+                   "or nothing is shown");
+    AUTO(synthetic_free) struct synthetic store;
+    synthetic_init(&store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
+    AUTO_FREE char *cgroup = xasprintf("/%0*d", CGROUP_BYTES, 0);
+    for (int32_t i = 0; i < RECORDED; i++) {
+        int64_t start_usec = FIRST_USEC + i * MINUTE_USEC;
+        struct slice_writer *writer = synthetic_writer(&store, start_usec, 0, "");
+        uint32_t event = slice_writer_event(writer, "cpu-clock", "ns");
+        for (int32_t pid = 1 + i * TASKS; pid <= (i + 1) * TASKS; pid++) {
+            uint32_t task = slice_writer_task(writer, &(struct task){pid, pid, 1, "cc", cgroup});
+            slice_writer_sample(writer, 0, &(struct stored_sample){start_usec, 1, event, task});
+        }
+        synthetic_finish(&store, writer, start_usec + MINUTE_USEC, SLICE_CLOSE);
+    }
+    settle(&store, lossless, END_USEC);
+    assert_int_equal(count_slices(&store, LEVEL_RECORDED), 0);
+    AUTO_JSON json_object *reply = ask(&store, "Report", "{'comms':['cc']}");
+    assert_int_equal(quality(reply, "damaged_blocks"), 0);
+    assert_int_equal(quality(reply, "samples"), RECORDED * TASKS);
+}
+
 static void the_reach_of_each_level_follows_from_its_rate(void **state) {
     struct slice_levels levels = {};
     vec_push(&levels.all, {{0, DAY_USEC, 0, false, LEVEL_HOURS, 9, DAY_USEC}, 10 * MIB});
@@ -558,6 +587,7 @@ int main(void) {
         cmocka_unit_test(expired_hours_are_deleted_within_the_hour),
         cmocka_unit_test(the_newest_slice_of_a_live_session_is_left_alone),
         cmocka_unit_test(a_deleted_slice_of_samples_leaves_its_totals),
+        cmocka_unit_test(a_days_tasks_may_take_more_than_a_block),
         cmocka_unit_test(the_reach_of_each_level_follows_from_its_rate),
     };
     return cmocka_run_group_tests(tests, record_truth, free_truth);
