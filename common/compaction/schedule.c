@@ -56,6 +56,19 @@ static bool is_live(const struct listed_slice *slice, enum slice_level level) {
     return slice->name.level == level && !slice->is_superseded;
 }
 
+bool schedule_trusts_clock(struct clock_trust *trust, const struct history_policy *policy,
+                           int64_t now_usec, int64_t now_ns, int64_t *due_usec) {
+    bool has_leapt = trust->trusted_usec && now_usec - trust->trusted_usec > LEAP_USEC &&
+                     age_usec(policy->keep_ns) > LEAP_USEC;
+    trust->leapt_ns = has_leapt ? trust->leapt_ns ?: now_ns : 0;
+    if (has_leapt && now_ns - trust->leapt_ns < DOUBT_NS) {
+        *due_usec = MIN(*due_usec, now_usec + MINUTE_USEC);
+        return false;
+    }
+    *trust = (struct clock_trust){now_usec};
+    return true;
+}
+
 void compaction_job_free(struct compaction_job *job) {
     vec_free(&job->inputs);
 }

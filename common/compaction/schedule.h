@@ -11,6 +11,22 @@ struct history_policy {
     bool is_recording;                        /* so the newest slice is left alone */
 };
 
+/* A session that keeps more than the first waits this long after a leap of as much, which gives NTP
+ * time to set right the clock of a machine that has just booted. */
+#define LEAP_USEC (7 * DAY_USEC)
+#define DOUBT_NS (HOUR_USEC * NS_PER_USEC)
+
+/* All zeroes trusts the next reading. */
+struct clock_trust {
+    int64_t trusted_usec; /* the last reading that was */
+    int64_t leapt_ns;     /* when a much later one was first seen, by the monotonic clock; or 0 */
+};
+
+/* False for a while after the clock has leapt far ahead, since a wrong reading would have all data
+ * expire. Nothing may then be deleted or compacted for its age, and `*due_usec` is lowered. */
+bool schedule_trusts_clock(struct clock_trust *trust, const struct history_policy *policy,
+                           int64_t now_usec, int64_t now_ns, int64_t *due_usec);
+
 /* Makes a slice of `level` from the first of `inputs`, and as many more as fit. */
 struct compaction_job {
     enum slice_level level;

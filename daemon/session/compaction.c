@@ -16,8 +16,9 @@ struct history_policy session_dir_history_policy(const struct session_dir *dir) 
     if (dir->policy.owner.is_ordinary)
         most_bytes = MIN(most_bytes, dirs->user_bytes);
     int64_t own_bytes = (int64_t)(usage->slice_bytes - usage->superseded_bytes);
+    int64_t spare_bytes = dirs->spare_bytes + (dir->policy.is_host ? 0 : dirs->yielded_bytes);
     policy.max_size_bytes =
-        MAX(MIN(most_bytes - (int64_t)usage->image_bytes, own_bytes + dirs->spare_bytes), 1);
+        MAX(MIN(most_bytes - (int64_t)usage->image_bytes, own_bytes + spare_bytes), 1);
     /* Its last slice may still be on its way to the disk. */
     policy.is_recording |= dir->output && slice_output_status(dir->output).waiting_bytes;
     return policy;
@@ -32,11 +33,16 @@ void compaction_collect(struct session_dirs *dirs) {
     if (!dir)
         return;
     dir->resting_usec = realtime_usec() + (r < 0 ? RETRY_USEC : 0);
-    AUTO_CLOSE int fd = state_dir_session(writer_state_dir(dirs->writer), dir->status.name);
+    struct state_dir *state = writer_state_dir(dirs->writer);
+    uint64_t before_bytes = dir->usage.slice_bytes;
+    AUTO_CLOSE int fd = state_dir_session(state, dir->status.name);
     if (fd >= 0 && usage_slices(&dir->usage) && usage_first_exists(&dir->usage, fd))
         usage_list(&dir->usage, fd);
     else
         session_dir_refresh(dir);
+    /* Within the disk's reserve, whatever is not given back is paid for with the oldest data. */
+    uint64_t made_bytes = dir->usage.slice_bytes - MIN(before_bytes, dir->usage.slice_bytes);
+    state_dir_give(state, dirs->reserved_bytes - MIN(made_bytes, dirs->reserved_bytes));
     session_dir_publish(dir);
 }
 
@@ -64,6 +70,9 @@ static int start(struct session_dir *dir, const struct compaction_job *job) {
     AUTO_CLOSE int fd = state_dir_session(state, dir->status.name);
     int r = fd < 0 ? fd : compactor_start(job, fd, dir->status.name, &dirs->compactor);
     dirs->compacted = r < 0 ? NULL : dir;
+    dirs->reserved_bytes = input_bytes;
+    if (r < 0)
+        state_dir_give(state, input_bytes);
     return r;
 }
 
@@ -77,7 +86,8 @@ int64_t compaction_start(struct session_dirs *dirs) {
     vec_foreach(entry, &dirs->all) {
         struct session_dir *dir = *entry;
         struct history_policy policy = session_dir_history_policy(dir);
-        if (!policy.keep_ns || dir->status.is_removed || dir->usage.superseded_bytes)
+        if (!policy.keep_ns || dir->status.is_removed || dir->usage.superseded_bytes ||
+            !schedule_trusts_clock(&dir->clock, &policy, now_usec, monotonic_ns(), &due_usec))
             continue;
         AUTO(compaction_job_free) struct compaction_job own = {};
         int64_t own_usec = schedule_compaction(&dir->usage.slices, &policy, now_usec, &own);

@@ -134,6 +134,8 @@ static int64_t maintain_stopped(struct manager *manager, struct session *session
     int64_t left_usec = end_usec + session->settings.keep_ns / NS_PER_USEC - realtime_usec();
     if (left_usec > 0)
         return after_usec(now_ns, left_usec);
+    if (session->settings.keep_ns > usec_to_ns(LEAP_USEC) && now_ns < DOUBT_NS)
+        return DOUBT_NS; /* after the boot */
     log_session(LOG_INFO, session->settings.name, "removed, since it keeps its data for %s",
                 human_duration(session->settings.keep_ns).text);
     manager_discard(manager, session);

@@ -94,6 +94,7 @@ static struct session_dir *choose(struct session_dirs *dirs, int64_t room_bytes)
     totals.most_bytes =
         MIN(dirs->total_bytes, stored_bytes + room_bytes - (dirs->compactor ? 0 : headroom_bytes));
     dirs->spare_bytes = totals.most_bytes - stored_bytes;
+    dirs->yielded_bytes = 0;
 
     struct session_dir *chosen = NULL;
     enum excess worst = EXCESS_NONE;
@@ -102,6 +103,8 @@ static struct session_dir *choose(struct session_dirs *dirs, int64_t room_bytes)
         struct principal owner = (*dir)->policy.owner;
         int64_t user_bytes =
             owner.is_ordinary ? table_put(&totals.of_user, &owner.uid, NULL)->size_bytes : 0;
+        if ((*dir)->policy.is_host)
+            dirs->yielded_bytes = MAX(counted_bytes(*dir) - MAX(totals.most_bytes, 0) / 2, 0);
         enum excess excess = judge(*dir, &totals, user_bytes);
         if (excess == EXCESS_NONE ||
             (chosen && (COMPARE(excess, worst)
@@ -158,10 +161,11 @@ static int expire(struct session_dirs *dirs, int64_t *due_usec) {
     for (size_t i = 0;; i++) {
         pthread_mutex_lock(&dirs->lock);
         struct session_dir *dir = i < dirs->all.len ? dirs->all.items[i] : NULL;
-        size_t position =
-            dir && !dir->status.is_removed
-                ? schedule_expiry(&dir->usage.slices, &dir->policy.history, now_usec, due_usec)
-                : SIZE_MAX;
+        const struct history_policy *policy = dir ? &dir->policy.history : NULL;
+        size_t position = SIZE_MAX;
+        if (dir && !dir->status.is_removed &&
+            schedule_trusts_clock(&dir->clock, policy, now_usec, monotonic_ns(), due_usec))
+            position = schedule_expiry(&dir->usage.slices, policy, now_usec, due_usec);
         pthread_mutex_unlock(&dirs->lock);
         if (!dir)
             return 0;
@@ -197,6 +201,17 @@ static int shrink(struct session_dirs *dirs) {
     return r < 0 ? r : dir != NULL;
 }
 
+static void collect_images(struct session_dirs *dirs) {
+    if (monotonic_ns() < dirs->collect_ns)
+        return;
+    dirs->cache_bytes = image_cache_collect(dirs->image_cache);
+    dirs->collect_ns = monotonic_ns();
+    pthread_mutex_lock(&dirs->lock);
+    vec_foreach(dir, &dirs->all)
+        dirs->collect_ns += usage_pause_ns(&(*dir)->usage);
+    pthread_mutex_unlock(&dirs->lock);
+}
+
 int retention_run(struct write_task *task) {
     struct session_dirs *dirs = container_of(task, struct session_dirs, retention);
     int64_t until_ns = monotonic_ns() + DELETION_STEP_NS, due_usec = INT64_MAX;
@@ -215,7 +230,7 @@ int retention_run(struct write_task *task) {
             return r;
     }
     if (!is_poll || !dirs->compactor)
-        dirs->cache_bytes = image_cache_collect(dirs->image_cache);
+        collect_images(dirs);
     int64_t next_usec = compaction_start(dirs);
     next_usec = MIN(next_usec, due_usec);
     if (atomic_exchange(&dirs->due_usec, next_usec) > next_usec)

@@ -79,6 +79,7 @@ struct session_dir *session_dir_load(struct session_dirs *dirs, const char *name
     /* Otherwise a session whose end cannot be read would expire by the time of its start. */
     if (!status->until_usec && usage_slices(&dir->usage))
         status->until_usec = vec_last(&dir->usage.slices.all)->name.start_usec;
+    dir->clock.trusted_usec = status->until_usec;
     dir->resting_usec = realtime_usec() + START_REST_USEC;
     session_dir_publish(dir);
     dir->marks = session_dir_count_marks(dir, fd);

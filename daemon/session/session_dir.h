@@ -26,7 +26,6 @@ struct retention_policy {
 
 struct session_dir_status {
     char name[SESSION_NAME_BYTES]; /* on disk */
-    size_t slices;
     uint64_t slice_bytes, image_bytes, last_sequence;
     int64_t since_usec;      /* the start of the first slice, or 0 */
     int64_t until_usec;      /* the end of what it is known to have recorded, or 0 */
@@ -59,6 +58,9 @@ struct session_dirs {
     pid_t compactor;               /* 0 unless one runs */
     struct session_dir *compacted; /* by that one; NULL once it is to be deleted */
     int64_t spare_bytes;           /* that all sessions together may still grow by */
+    int64_t yielded_bytes;         /* that the session of the host would give up to the others */
+    size_t reserved_bytes;         /* of the disk, for what the compactor writes */
+    int64_t collect_ns;            /* the image cache is not collected before this */
 
     pthread_mutex_t lock; /* never held during I/O; taken after the manager's */
     VEC(struct session_dir *) all;
@@ -72,6 +74,7 @@ struct session_dir {
     struct usage usage;
     int64_t resting_usec; /* it is not compacted before this */
     int64_t held_usec;    /* since when queries have kept a slice from being deleted, or 0 */
+    struct clock_trust clock;
 
     /* Under the lock. Only the writer changes `status.name`. */
     struct slice_output *output;

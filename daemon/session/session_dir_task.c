@@ -131,13 +131,12 @@ void session_dir_publish(struct session_dir *dir) {
     const struct usage *usage = &dir->usage;
     struct session_dir_status *status = &dir->status;
     pthread_mutex_lock(&dir->dirs->lock);
-    status->slices = usage_slices(usage);
     status->slice_bytes = usage->slice_bytes;
     status->image_bytes = usage->image_bytes;
     struct history_policy policy = session_dir_history_policy(dir);
     schedule_describe(&usage->slices, &policy, status->until_usec, status->levels);
     status->since_usec = usage_since_usec(usage);
-    if (status->slices)
+    if (usage_slices(usage))
         status->last_sequence =
             MAX(status->last_sequence, slice_last_sequence(&vec_last(&usage->slices.all)->name));
     pthread_mutex_unlock(&dir->dirs->lock);
@@ -154,7 +153,10 @@ static void measure(struct session_dir *dir, int fd) {
             dir->status.lost_since_usec = dir->status.since_usec;
         pthread_mutex_unlock(&dir->dirs->lock);
     }
-    (has_lost ? usage_list : usage_measure_images)(usage, fd);
+    if (has_lost)
+        usage_list(usage, fd);
+    else if (monotonic_ns() >= usage->measured_ns + usage_pause_ns(usage))
+        usage_measure_images(usage, fd);
     session_dir_publish(dir);
 }
 

@@ -9,12 +9,16 @@
 #define BLOCK_BYTES (4 * KIB)
 #define EXPIRED "expired"
 
+/* Up to this many images need no pause. It is some thousand times what a look at one takes. */
+#define FEW_IMAGES 1000
+#define PAUSE_PER_IMAGE_NS (10 * NS_PER_MSEC)
+
 /* A file counts in equal parts for each of its links but that of the image cache. */
-static uint64_t directory_bytes(int dir_fd, const char *path) {
+static uint64_t directory_bytes(int dir_fd, const char *path, size_t *count) {
     AUTO(closedirp) DIR *dir = file_open_dir(dir_fd, path);
     uint64_t total = 0;
     struct stat status;
-    for (const char *name; dir && (name = file_next_name(dir));)
+    for (const char *name; dir && (name = file_next_name(dir)); ++*count)
         if (fstatat(dirfd(dir), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             total += (uint64_t)status.st_blocks * 512 / (MAX(status.st_nlink, 2) - 1);
     return total;
@@ -50,7 +54,13 @@ static void relate(struct usage *usage) {
 }
 
 void usage_measure_images(struct usage *usage, int session_fd) {
-    usage->image_bytes = directory_bytes(session_fd, IMAGES_DIR);
+    usage->image_count = 0;
+    usage->image_bytes = directory_bytes(session_fd, IMAGES_DIR, &usage->image_count);
+    usage->measured_ns = monotonic_ns();
+}
+
+int64_t usage_pause_ns(const struct usage *usage) {
+    return usage->image_count > FEW_IMAGES ? (int64_t)usage->image_count * PAUSE_PER_IMAGE_NS : 0;
 }
 
 void usage_list(struct usage *usage, int session_fd) {
@@ -67,7 +77,7 @@ void usage_list(struct usage *usage, int session_fd) {
         struct stat status;
         if (find_slice(session_fd, *name, path, &status) >= 0)
             set_size(usage, vec_push(&usage->slices.all, {*name}),
-                     S_ISDIR(status.st_mode) ? directory_bytes(session_fd, path)
+                     S_ISDIR(status.st_mode) ? directory_bytes(session_fd, path, &(size_t){0})
                                              : (uint64_t)status.st_size);
     }
     relate(usage);

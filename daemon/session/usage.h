@@ -10,6 +10,8 @@ struct usage {
     uint64_t slice_bytes;
     uint64_t superseded_bytes; /* a part of that */
     uint64_t image_bytes; /* tables and JIT logs, each divided among the sessions that have it */
+    size_t image_count;
+    int64_t measured_ns; /* those two */
 };
 
 static inline size_t usage_slices(const struct usage *usage) {
@@ -21,6 +23,9 @@ int64_t usage_since_usec(const struct usage *usage);
 
 void usage_list(struct usage *usage, int session_fd);
 void usage_measure_images(struct usage *usage, int session_fd);
+
+/* A year can leave so many tables and JIT logs that looking at each is done less often. */
+int64_t usage_pause_ns(const struct usage *usage);
 
 /* The newest slice has this size now. */
 void usage_note_slice(struct usage *usage, struct slice_name name, uint64_t size_bytes);

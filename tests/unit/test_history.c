@@ -552,6 +552,25 @@ static void a_days_tasks_may_take_more_than_a_block(void **state) {
     assert_int_equal(quality(reply, "samples"), RECORDED * TASKS);
 }
 
+static bool trusts(struct clock_trust *trust, int64_t now_usec, int64_t uptime_usec) {
+    int64_t due_usec = INT64_MAX;
+    bool is_trusted =
+        schedule_trusts_clock(trust, &lossless, now_usec, usec_to_ns(uptime_usec), &due_usec);
+    assert_true(is_trusted || due_usec <= now_usec + MINUTE_USEC);
+    return is_trusted;
+}
+
+static void a_clock_that_has_leapt_is_believed_only_after_an_hour(void **state) {
+    struct clock_trust trust = {END_USEC};
+    int64_t wrong_usec = END_USEC + 500 * DAY_USEC;
+    assert_true(trusts(&trust, END_USEC + DAY_USEC, 1));
+    assert_false(trusts(&trust, wrong_usec, HOURS(1)));
+    assert_true(trusts(&trust, END_USEC + 2 * DAY_USEC, HOURS(1.5))); /* it has been set right */
+    assert_false(trusts(&trust, wrong_usec, HOURS(3)));
+    assert_false(trusts(&trust, wrong_usec, HOURS(3.9)));
+    assert_true(trusts(&trust, wrong_usec, HOURS(4.1)));
+}
+
 static void the_reach_of_each_level_follows_from_its_rate(void **state) {
     struct slice_levels levels = {};
     vec_push(&levels.all, {{0, DAY_USEC, 0, false, LEVEL_HOURS, 9, DAY_USEC}, 10 * MIB});
@@ -588,6 +607,7 @@ int main(void) {
         cmocka_unit_test(the_newest_slice_of_a_live_session_is_left_alone),
         cmocka_unit_test(a_deleted_slice_of_samples_leaves_its_totals),
         cmocka_unit_test(a_days_tasks_may_take_more_than_a_block),
+        cmocka_unit_test(a_clock_that_has_leapt_is_believed_only_after_an_hour),
         cmocka_unit_test(the_reach_of_each_level_follows_from_its_rate),
     };
     return cmocka_run_group_tests(tests, record_truth, free_truth);
