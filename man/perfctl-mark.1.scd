@@ -37,7 +37,7 @@ before, and so on.
 
 *perfd* adds the mark deploy:_SERVICE_ automatically when a container, a unit or a
 program executes a different build from the same path, and that build runs for 3
-seconds. It adds no such marks while the session has 5,000 marks.
+seconds. A session keeps the latest 5,000 marks whose names begin with deploy:.
 
 # SEE ALSO
 

@@ -6,6 +6,9 @@
 
 #define MAX_YOUNG_PROGRAMS 4096
 
+/* A session forgets the programs that it has not been told of for longest. */
+#define RETELL_NS (600 * NS_PER_SEC)
+
 /* The kernel maps a program before its loader, and /proc lists it before its libraries. */
 void programs_take_sideband(const struct sideband_message *sideband) {
     const struct sideband_record *record = &sideband->record;
@@ -77,7 +80,16 @@ static void release(struct sample_processor *processor, struct young_program *yo
     process_unref(processor, young->process);
 }
 
+static void forget_told(struct sample_processor *processor, session_mask sessions) {
+    struct process *process;
+    LIST_FOREACH(process, &processor->processes, link)
+        process->program.told &= ~sessions;
+}
+
 void programs_tick(struct sample_processor *processor, int64_t time_ns) {
+    if (time_ns >= processor->programs.retell_ns &&
+        TAKE(processor->programs.retell_ns, time_ns + RETELL_NS))
+        forget_told(processor, processor->live);
     __auto_type all = &processor->programs.young;
     size_t kept = 0;
     vec_foreach(young, all) {
@@ -90,9 +102,7 @@ void programs_tick(struct sample_processor *processor, int64_t time_ns) {
 }
 
 void programs_leave(struct sample_processor *processor, session_mask sessions) {
-    struct process *process;
-    LIST_FOREACH(process, &processor->processes, link)
-        process->program.told &= ~sessions;
+    forget_told(processor, sessions);
     vec_foreach(young, &processor->programs.young) {
         young->sessions &= ~sessions;
         if (!processor->live)

@@ -15,6 +15,7 @@ struct programs {
         session_mask sessions;
         char *cgroup;
     }) young;
+    int64_t retell_ns;
 };
 
 struct sample_processor;

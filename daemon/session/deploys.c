@@ -63,6 +63,17 @@ static char *mark_name(const char *service) {
     return name;
 }
 
+void deploys_trim_marks(struct catalog *marks) {
+    size_t deploys = 0, kept = 0;
+    vec_foreach(mark, &marks->marks)
+        deploys += after_prefix(mark->name, DEPLOY_MARK_PREFIX) != NULL;
+    vec_foreach(mark, &marks->marks) {
+        if (!after_prefix(mark->name, DEPLOY_MARK_PREFIX) || deploys-- <= MARKS_MAX / 2)
+            marks->marks.items[kept++] = *mark;
+    }
+    marks->marks.len = kept;
+}
+
 static struct known_program *find_or_add(struct deploys *deploys, struct known_program wanted) {
     struct known_program *oldest = NULL;
     vec_foreach(known, &deploys->programs) {

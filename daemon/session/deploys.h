@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "record/recording_context.h"
+#include "store/marks.h"
 
 #define DEPLOY_MARK_PREFIX "deploy:"
 
@@ -29,6 +30,9 @@ void deploys_free(struct deploys *deploys);
 
 void deploys_describe(const struct deploys *deploys, json_object *array);
 void deploys_parse(const json_object *array, struct deploys *deploys);
+
+/* Drops the first marks of deploys, so that those never take over half of the room for marks. */
+void deploys_trim_marks(struct catalog *marks);
 
 /* Returns the name of the mark to put at the program's start, to be freed; or NULL. With
  * `is_whole_host`, what users run in their logins is no service. */

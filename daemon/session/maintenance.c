@@ -72,7 +72,7 @@ static void mark_deploys(struct session *session, int64_t now_ns) {
             continue;
         int64_t time_ns = MAX(program->exec_ns, recording_sampled(session->recording, 0).since_ns);
         int64_t time_usec = (time_ns + clock_offset_ns(CLOCK_REALTIME)) / NS_PER_USEC + 1;
-        session_dir_offer_mark(session->dir, (struct catalog_mark){time_usec, name});
+        session_dir_mark(session->dir, (struct catalog_mark){time_usec, name}, NULL);
     }
 }
 

@@ -207,14 +207,6 @@ int session_dir_mark(struct session_dir *dir, struct catalog_mark mark, struct e
     return 0;
 }
 
-void session_dir_offer_mark(struct session_dir *dir, struct catalog_mark mark) {
-    lock(dir);
-    bool has_room = dir->marks < MARKS_MAX / 2;
-    unlock(dir);
-    if (has_room)
-        session_dir_mark(dir, mark, &(struct error){});
-}
-
 void session_dir_refresh(struct session_dir *dir) {
     writer_schedule(dir->dirs->writer, &dir->task);
 }

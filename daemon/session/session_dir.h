@@ -122,9 +122,6 @@ void session_dir_save(struct session_dir *dir, json_object *description,
                       struct retention_policy policy, enum save_kind kind);
 int session_dir_mark(struct session_dir *dir, struct catalog_mark mark, struct error *err);
 
-/* For a mark that nobody asked for. It is left out once the session has half the marks it may. */
-void session_dir_offer_mark(struct session_dir *dir, struct catalog_mark mark);
-
 /* Has its size measured, and whatever somebody has deleted noticed. */
 void session_dir_refresh(struct session_dir *dir);
 

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "images/image_cache.h"
+#include "session/deploys.h"
 #include "session/session_dir.h"
 #include "store/marks.h"
 
@@ -111,6 +112,7 @@ static int store_marks(struct session_dir *dir, int fd) {
         vec_push(&marks.marks, dir->new_marks.items[i]);
     pthread_mutex_unlock(&dir->dirs->lock);
 
+    deploys_trim_marks(&marks);
     AUTO(buffer_free) struct buffer file = {};
     marks_encode(&marks, &file);
     r = file_replace(fd, MARKS_FILE, file.data, file.len);

@@ -293,6 +293,17 @@ static void a_program_that_keeps_changing_is_held_to_a_rate(void **state) {
 
 #define machine_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void the_oldest_deploys_make_way_and_no_other_mark_does(void **state) {
+    AUTO(catalog_free) struct catalog marks = {};
+    vec_push(&marks.marks, {0, "incident"});
+    for (int64_t time_usec = 1; time_usec <= MARKS_MAX / 2 + 2; time_usec++)
+        vec_push(&marks.marks, {time_usec, "deploy:shop.service"});
+    deploys_trim_marks(&marks);
+    assert_int_equal(marks.marks.len, MARKS_MAX / 2 + 1);
+    assert_string_equal(marks.marks.items[0].name, "incident");
+    assert_int_equal(marks.marks.items[1].time_usec, 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         machine_test(throttling_by_an_ancestor_is_stored_for_its_own_second),
@@ -307,6 +318,7 @@ int main(void) {
         cmocka_unit_test(a_program_without_a_unit_is_its_own_service_but_not_in_a_login),
         cmocka_unit_test(a_deploy_while_the_daemon_was_down_is_marked),
         cmocka_unit_test(a_program_that_keeps_changing_is_held_to_a_rate),
+        cmocka_unit_test(the_oldest_deploys_make_way_and_no_other_mark_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
