@@ -26,13 +26,28 @@ void generated_code_end(struct process *process, int64_t time_ns) {
         perf_map_end(process->jit.map, time_ns);
 }
 
-void generated_code_reset(struct process *process, const struct process *parent, int64_t time_ns) {
+void generated_code_reset(struct process *process, int64_t time_ns) {
     generated_code_end(process, time_ns);
     jit_state_free(&process->jit);
     process->jit = (struct jit_state){.origin = {process->pid, time_ns}};
     process->execs++;
-    if (!parent || (!parent->jit.map && !parent->jit.origin.parent))
+}
+
+/* A session gets a log with the first sample in its code, or else here, since a child may run that
+ * code. Most short processes have neither, and so leave no file. */
+static void keep_for_children(struct generated_code *code, const struct jit_state *jit,
+                              session_mask sessions) {
+    mask_foreach(slot, jit->map && jit->has_forked ? sessions & code->live : 0)
+        recording_keep_map(code->recordings[slot], jit->map);
+}
+
+void generated_code_fork(struct generated_code *code, struct process *process,
+                         struct process *parent, int64_t time_ns) {
+    generated_code_reset(process, time_ns);
+    if (!parent->jit.map && !parent->jit.origin.parent)
         return;
+    if (parent->jit.map && !TAKE(parent->jit.has_forked, true))
+        keep_for_children(code, &parent->jit, parent->jit.following);
     struct perf_map_process *origin = &process->jit.origin;
     origin->parent = perf_map_ref(parent->jit.map ?: parent->jit.origin.parent);
     origin->forked_ns = parent->jit.map ? time_ns : parent->jit.origin.forked_ns;
@@ -54,9 +69,7 @@ void generated_code_follow(struct generated_code *code, struct process *process,
             if (r >= 0 && jit->ended_ns)
                 perf_map_end(jit->map, jit->ended_ns);
         }
-        /* Even if it is never sampled, as its children may run its code. */
-        if (jit->map)
-            recording_keep_map(code->recordings[slot], jit->map);
+        keep_for_children(code, jit, SLOT_MASK(slot));
         jit->following |= SLOT_MASK(slot);
     }
 }

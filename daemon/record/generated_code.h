@@ -14,8 +14,10 @@ struct generated_code {
     session_mask live;
 };
 
-/* The process begins a new program at `time_ns`: by exec, or by being forked from `parent`. */
-void generated_code_reset(struct process *process, const struct process *parent, int64_t time_ns);
+/* The process begins a new program at `time_ns`: by exec, or else by being forked. */
+void generated_code_reset(struct process *process, int64_t time_ns);
+void generated_code_fork(struct generated_code *code, struct process *process,
+                         struct process *parent, int64_t time_ns);
 
 /* At its exit. */
 void generated_code_end(struct process *process, int64_t time_ns);

@@ -26,9 +26,10 @@ struct jit_state {
     struct perf_map *map;   /* NULL unless it is followed */
     const char *failure;    /* why it is not, if that was tried */
     int64_t ended_ns;       /* 0 while the program runs */
-    session_mask following; /* the sessions that have its log */
+    session_mask following; /* the sessions that its log is kept for */
     session_mask expected;  /* and those that are to, as soon as they are live */
     bool generates_code;
+    bool has_forked;        /* while its map was followed */
     uint32_t module;        /* the last that was made for it, */
     uint64_t module_serial; /* unless that has been swept */
 };

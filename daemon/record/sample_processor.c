@@ -136,7 +136,7 @@ static void take_sideband(struct sample_processor *processor, const struct messa
     } else if (record->kind == SIDEBAND_EXEC) {
         samples_end_undescribed(processor, process, false);
         set_space(processor, process, NULL);
-        generated_code_reset(process, NULL, record->time_ns);
+        generated_code_reset(process, record->time_ns);
         language_frames_reset(&processor->languages, process, NULL);
         process->jit.origin.exec_ns = record->time_ns;
         end_holdings(processor, process->pid, record->time_ns);
@@ -144,12 +144,12 @@ static void take_sideband(struct sample_processor *processor, const struct messa
         set_space(processor, process, space_ref(parent->memory.space));
         process->memory.layout_id = parent->memory.layout_id;
         process->layout = parent->layout;
-        generated_code_reset(process, parent, record->time_ns);
+        generated_code_fork(&processor->generated, process, parent, record->time_ns);
         language_frames_reset(&processor->languages, process, parent);
     } else {
         set_space(processor, process, NULL);
         if (process->jit.ended_ns) /* it was taken for dead */
-            generated_code_reset(process, NULL, record->time_ns);
+            generated_code_reset(process, record->time_ns);
     }
     if (process)
         programs_take_sideband(&message->sideband);

@@ -302,6 +302,15 @@ def test_a_child_inherits_names_and_an_exec_starts_afresh(daemon, generator, dir
     assert generated(daemon, f"--input={directory}/saved", "--pid", child) == {"inherited"}
 
 
+def test_code_that_is_never_sampled_leaves_no_log(daemon, generator):
+    session = daemon.attach(generator)
+    announce(generator.map, generator.ask("anonymous"), "unused")
+    logs = f"images/jit-{generator.pid}-*"
+    wait_until(lambda: any(daemon.state_dir.glob(logs)), "its map is read")
+    daemon.perfctl("stop", session)
+    assert not any((daemon.state_dir / "sessions" / session).glob(logs))
+
+
 def test_names_outlive_the_process_its_map_and_other_sessions(daemon, generator):
     first = daemon.attach(generator, "--name", "first")
     address = generator.ask("anonymous")
