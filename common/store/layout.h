@@ -1,6 +1,8 @@
 /* The names and numbers of docs/format.md that the writer and the reader share. */
 #pragma once
 
+#include <string.h>
+
 #include "base/clock.h"
 
 #define SESSION_FILE "session.json"
@@ -20,6 +22,14 @@
 
 /* Nothing in a slice, as it was recorded, is this much later than its start. */
 #define STORE_SLICE_USEC (60 * USEC_PER_SEC)
+
+/* A module's key is the name of its table in IMAGES_DIR, or ends with this and that name. */
+#define KEY_NAME_SEPARATOR '='
+
+static inline const char *table_name_of_key(const char *key) {
+    const char *separator = strchr(key, KEY_NAME_SEPARATOR);
+    return separator ? separator + 1 : key;
+}
 
 enum record_type {
     RECORD_START = 1,

@@ -7,9 +7,10 @@
 #include "store/layout.h"
 #include "symbolize/debug_lookup.h"
 
-/* The key of a slice's excerpt is that of the table, a dot and a number. */
+/* The key of a slice's excerpt is that of the table, and numbers after dots. */
 char *code_lookup_path(const char *key) {
-    return xasprintf(IMAGES_DIR "/%.*s" CODE_FILE_SUFFIX, (int)strcspn(key, "./"), key);
+    const char *name = table_name_of_key(key);
+    return xasprintf(IMAGES_DIR "/%.*s" CODE_FILE_SUFFIX, (int)strcspn(name, "./"), name);
 }
 
 /* The fourth of the numbers that the key of a file's table starts with. */

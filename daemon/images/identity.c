@@ -8,6 +8,9 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/md5.h"
+#include "base/text.h"
+#include "store/layout.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 
@@ -105,6 +108,37 @@ struct table_key key_of_file(const struct identity *identity, const char *boot_i
              identity->id.device, identity->id.inode, identity->size_bytes,
              (uint64_t)identity->mtime_ns, (uint64_t)identity->ctime_ns, digest(rest));
     return key;
+}
+
+/* Only a file with the very same table can have the name, since no second input is known for a
+ * given MD5. The file's numbers keep apart the code of files that differ only in instructions. */
+struct table_key name_of_table(const struct subject *subject, const struct image *table) {
+    const struct identity *identity = &subject->identity;
+    if (subject->source != SOURCE_FILE || identity->traits & FS_OWN_TIMES)
+        return subject->key;
+    size_t size_bytes;
+    const void *bytes = image_table_mapping(table, &size_bytes);
+    struct md5 md5 = md5_of(bytes, size_bytes);
+    const uint64_t numbers[] = {identity->id.inode,           identity->size_bytes,
+                                identity->filesystem,         identity->owner,
+                                (uint64_t)identity->mtime_ns, (uint64_t)identity->ctime_ns};
+    AUTO(buffer_free) struct buffer text = {};
+    buffer_put(&text, &md5, sizeof(md5));
+    buffer_put(&text, numbers, sizeof(numbers));
+    md5 = md5_of(text.data, TAKE(text.len, 0));
+    text_append_hex(&text, md5.bytes, sizeof(md5.bytes));
+    struct table_key name = {};
+    memcpy(name.text, text.data, text.len);
+    return name;
+}
+
+struct table_key key_with_name(const struct table_key *key, const char *name) {
+    if (streq(key->text, name))
+        return *key;
+    struct table_key named = {};
+    snprintf(named.text, sizeof(named.text), "%.*s-%c%.32s",
+             (int)(strrchr(key->text, '-') - key->text), key->text, KEY_NAME_SEPARATOR, name);
+    return named;
 }
 
 struct table_key key_of_vdso(const char *boot_id) {

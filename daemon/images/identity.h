@@ -56,6 +56,14 @@ int64_t identity_quiet_since_ns(const struct identity *identity);
 
 /* debug_find() knows a file again by the five numbers that this starts with. */
 struct table_key key_of_file(const struct identity *identity, const char *boot_id);
+
+/* What to store a table under. That is its key, unless the key holds for only one mount. Each
+ * container of an image has a mount of its own, and they all get one name. */
+struct table_key name_of_table(const struct subject *subject, const struct image *table);
+
+/* The key for a module whose table has that name. It starts with the same five numbers. */
+struct table_key key_with_name(const struct table_key *key, const char *name);
+
 struct table_key key_of_vdso(const char *boot_id);
 
 /* Changes whenever a module or a BPF program is loaded or unloaded. Reads all of kallsyms. */

@@ -158,7 +158,7 @@ struct image *image_request_image(const struct image_request *request) {
 }
 
 const char *image_request_key(const struct image_request *request) {
-    return request->entry->subject.key.text;
+    return request->entry->module_key.text;
 }
 
 struct shared_file *image_request_file(const struct image_request *request) {

@@ -153,23 +153,55 @@ void image_index_free(struct image_cache *cache) {
         image_entry_unref(indexed->entry);
     table_free(&cache->index);
     table_free(&cache->known_files);
+    table_free(&cache->names);
 }
 
-/* Drops the table's entry if that is idle. One that is opened again before its file has gone is
- * stored again when a session links it. */
-static bool may_delete(void *context, const char *name) {
-    struct image_cache *cache = context;
+struct collection {
+    struct image_cache *cache;
+    TABLE(struct {
+        struct table_key key; /* a name, which several entries can have */
+        bool is_in_use;
+    }) tables;
+};
+
+static struct table_key padded(const char *name) {
     struct table_key key = {};
     memcpy(key.text, name, strnlen(name, sizeof(key.text) - 1));
+    return key;
+}
+
+static const char *name_of(const struct image_entry *entry) {
+    return entry->table ? shared_file_name(entry->table) : entry->subject.key.text;
+}
+
+/* Drops the table's entries if they are idle. One that is opened again before its file has gone is
+ * stored again when a session links it. */
+static bool may_delete(void *context, const char *name) {
+    struct collection *collection = context;
+    struct image_cache *cache = collection->cache;
+    struct table_key key = padded(name);
+    __auto_type table = table_find(&collection->tables, &key);
+    if (!table || table->is_in_use)
+        return !table;
     pthread_mutex_lock(&cache->lock);
-    struct indexed *indexed = table_find(&cache->index, &key);
-    bool is_unused = !indexed || is_idle(indexed->entry);
-    if (indexed && is_unused)
-        drop(cache, indexed);
+    for (size_t i = cache->index.len; i-- > 0;) {
+        struct indexed *indexed = &cache->index.items[i];
+        if (is_idle(indexed->entry) && streq(name_of(indexed->entry), name))
+            drop(cache, indexed);
+    }
     pthread_mutex_unlock(&cache->lock);
-    return is_unused;
+    return true;
 }
 
 uint64_t image_cache_collect(struct image_cache *cache) {
-    return shared_files_collect(cache->options.files, may_delete, cache);
+    struct collection collection = {cache};
+    pthread_mutex_lock(&cache->lock);
+    vec_foreach(indexed, &cache->index) {
+        struct table_key name = padded(name_of(indexed->entry));
+        table_put(&collection.tables, &name, NULL)->is_in_use |= !is_idle(indexed->entry);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    uint64_t kept_bytes = shared_files_collect(cache->options.files, may_delete, &collection);
+    table_free(&collection.tables);
+    return kept_bytes;
 }

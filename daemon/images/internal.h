@@ -55,7 +55,8 @@ struct image_entry {
     struct subject subject; /* its descriptors are open until a job has claimed and closed them */
     struct io_job load, build;
     struct shared_file *table;
-    struct image *image; /* the table's */
+    struct image *image;         /* the table's */
+    struct table_key module_key; /* likewise; it has the table's name */
     struct image_failure failure;
     struct image_request_list waiting;
     int64_t used_ns;
@@ -103,6 +104,10 @@ struct image_cache {
 
     TABLE(struct indexed) index;
     TABLE(struct known_file) known_files;
+    TABLE(struct {
+        struct table_key key;
+        struct table_key name;
+    }) names;       /* of the tables that were not stored under their keys */
     size_t tidy_at; /* entries */
 };
 

@@ -4,6 +4,9 @@
 
 #define LOAD_TIMEOUT_NS NS_PER_SEC
 
+/* A table whose name has been forgotten is built again. */
+#define MAX_NAMES 4096
+
 /* Root's files, other users' files and files that may never answer each have inspectors of their
  * own, so that one kind holds up no other. */
 #define LOCAL_INSPECTORS 2
@@ -28,10 +31,12 @@ static void settle(struct image_entry *entry, struct shared_file *table, int err
     struct image_cache *cache = entry->cache;
     pthread_mutex_lock(&cache->lock);
     if (!image_entry_is_settled(entry)) {
-        if (table)
+        if (table) {
             entry->image = shared_file_image(table);
-        else
+            entry->module_key = key_with_name(&entry->subject.key, shared_file_name(table));
+        } else {
             entry->failure = (struct image_failure){error, xstrdup(text), monotonic_ns()};
+        }
         entry->table = TAKE_PTR(table);
         image_requests_settle(&entry->waiting, entry->failure.error, text);
         backlog_of(cache, &entry->subject)->unsettled--;
@@ -67,8 +72,16 @@ static int make_table(struct image_entry *entry, struct shared_file **ret, struc
     struct launcher launcher = {&cache->stuck, &cache->stopping, cache->options.limits.inspect_ns};
     struct image *image;
     int r = launcher_make_table(&launcher, &entry->subject, &image, err);
-    if (r >= 0)
-        *ret = shared_file_new_table(cache->options.files, entry->subject.key.text, image);
+    if (r < 0)
+        return r;
+    struct table_key name = name_of_table(&entry->subject, image);
+    *ret = shared_file_new_table(cache->options.files, name.text, image);
+    pthread_mutex_lock(&cache->lock);
+    if (cache->names.len >= MAX_NAMES)
+        table_clear(&cache->names);
+    if (!streq(name.text, entry->subject.key.text))
+        table_put(&cache->names, &entry->subject.key, NULL)->name = name;
+    pthread_mutex_unlock(&cache->lock);
     return r;
 }
 
@@ -113,8 +126,11 @@ static void start_build(struct io_job *load_job) {
 
 static void load(struct io_job *job) {
     struct image_entry *entry = container_of(job, struct image_entry, load);
-    struct shared_file *table =
-        shared_file_open_table(entry->cache->options.files, entry->subject.key.text);
+    pthread_mutex_lock(&entry->cache->lock);
+    __auto_type named = table_find(&entry->cache->names, &entry->subject.key);
+    struct table_key name = named ? named->name : entry->subject.key;
+    pthread_mutex_unlock(&entry->cache->lock);
+    struct shared_file *table = shared_file_open_table(entry->cache->options.files, name.text);
     if (!table)
         return start_build(job);
     pthread_mutex_lock(&entry->cache->lock);

@@ -26,7 +26,8 @@ static struct slice_table *keep_table(struct slice_modules *slice, struct image_
     table->request = image_request_ref(request);
     if (shared_file_size(file) > slice->room_bytes) {
         slice->has_excerpts = true;
-        table->excerpt_key = xasprintf("%s.%" PRIu64, image_request_key(request), slice->sequence);
+        table->excerpt_key = xasprintf("%s.%" PRIu64 ".%zu", image_request_key(request),
+                                       slice->sequence, slice->tables.len);
     } else {
         slice->room_bytes -= shared_file_size(file);
         vec_push(&slice->part->files, {shared_file_ref(file)});

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "store/layout.h"
 #include "store/lease.h"
 #include "writer/state_dir.h"
 
@@ -39,7 +40,7 @@ static void append(struct state_dir *state, int fd, const struct code_addition *
 
 void code_output_store(struct state_dir *state, int images_fd, const struct code_addition *addition,
                        int64_t start_usec) {
-    AUTO_FREE char *name = xasprintf("%s" CODE_FILE_SUFFIX, addition->key);
+    AUTO_FREE char *name = xasprintf("%s" CODE_FILE_SUFFIX, table_name_of_key(addition->key));
     AUTO_CLOSE int fd =
         addition->pieces.all.len ? openat(images_fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd >= 0)

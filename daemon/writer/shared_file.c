@@ -137,16 +137,33 @@ void shared_file_unref(struct shared_file *file) {
     pthread_mutex_unlock(&files->lock);
 }
 
-/* The stored pages then take the place of those in memory, under the feet of the image's users. */
+/* MAP_FAILED, with errno, unless the file has the table's size. */
+static void *map_stored(const struct shared_file *table) {
+    AUTO_CLOSE int fd = openat(table->files->state->images_fd, table->charge.name,
+                               O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return MAP_FAILED;
+    errno = EIO;
+    return (uint64_t)status.st_size == table->size_bytes
+               ? mmap(NULL, table->size_bytes, PROT_READ, MAP_PRIVATE, fd, 0)
+               : MAP_FAILED;
+}
+
+/* The stored pages then take the place of those in memory, under the feet of the image's users.
+ * Another container of the same image may have had them stored already. */
 static int store_table(struct shared_file *table) {
-    int dir_fd = table->files->state->images_fd;
-    void *bytes = image_table_mapping(table->image, NULL);
+    void *bytes = image_table_mapping(table->image, NULL), *stored = map_stored(table);
     size_t size_bytes = table->size_bytes;
-    int r = file_replace(dir_fd, table->charge.name, bytes, size_bytes);
-    if (r < 0)
-        return r;
-    AUTO_CLOSE int fd = openat(dir_fd, table->charge.name, O_RDONLY | O_CLOEXEC);
-    void *stored = fd < 0 ? MAP_FAILED : mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+    int r;
+    if (stored == MAP_FAILED || memcmp(stored, bytes, size_bytes) != 0) {
+        if (stored != MAP_FAILED)
+            munmap(stored, size_bytes);
+        r = file_replace(table->files->state->images_fd, table->charge.name, bytes, size_bytes);
+        if (r < 0)
+            return r;
+        stored = map_stored(table);
+    }
     if (stored == MAP_FAILED)
         return -errno;
     if (mremap(stored, size_bytes, size_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, bytes) != MAP_FAILED)

@@ -82,7 +82,8 @@ static int store_files(const struct slice_output *output, const struct slice_par
     for (size_t i = 0; r >= 0 && i < part->files.len; i++) {
         const struct named_file *file = &part->files.items[i];
         if (!file->file)
-            r = file_replace(images_fd, file->key, file->bytes.data, file->bytes.len);
+            r = file_replace(images_fd, table_name_of_key(file->key), file->bytes.data,
+                             file->bytes.len);
         else if (file->only_if_linked)
             shared_file_extend_lease(file->file, part->name.start_usec);
         else

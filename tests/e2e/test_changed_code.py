@@ -128,8 +128,9 @@ def static_puppet(tmp_path_factory):
     return gcc(SOURCES / "puppet.c", tmp_path_factory.mktemp("static") / "puppet", "-static")
 
 
-@pytest.mark.parametrize("before_attach", [True, False])
-def test_names_outlive_a_container(daemon, launch, directory, static_puppet, before_attach):
+@pytest.fixture
+def container(directory, static_puppet):
+    """The command that runs the puppet in a new container, of directory / "image"."""
     unshare = "unshare", "--mount", "--pid", "--fork"
     need_to_run("namespaces and overlayfs", *unshare, "grep", "-q", "overlay", "/proc/filesystems")
     image, scratch = directory / "image", directory / "scratch"
@@ -137,15 +138,34 @@ def test_names_outlive_a_container(daemon, launch, directory, static_puppet, bef
     scratch.mkdir()
     # The host has another program at this path.
     shutil.copy(static_puppet, image / "bin/sh")
+    return *unshare, SOURCES / "container.sh", image, scratch, "/bin/sh"
+
+
+def test_containers_of_one_image_share_a_table(daemon, launch, directory, container):
+    shells = launch(SHELL), launch(SHELL)
+    session = daemon.attach(shells[0], shells[1].pid)
+    for shell, name in zip(shells, ["first", "second"]):
+        ask_shell(shell, "exec", *container)
+        shell.ask(name, SPIN_MS)
+    daemon.perfctl("snapshot", session, "-o", directory / "saved")
+    for source in session, f"--input={directory}/saved":
+        for function in "spin_first", "spin_second":
+            assert_whole(daemon.stacks(source), "_start", "main", function)
+    for images in daemon.state_dir / "images", daemon.state_dir / "sessions" / session / "images":
+        assert sum(b"spin_first" in table.read_bytes() for table in images.iterdir()) == 1
+
+
+@pytest.mark.parametrize("before_attach", [True, False])
+def test_names_outlive_a_container(daemon, launch, directory, container, before_attach):
     shell = launch(SHELL)
     session = None if before_attach else daemon.attach(shell)
-    ask_shell(shell, "exec", *unshare, SOURCES / "container.sh", image, scratch, "/bin/sh")
+    ask_shell(shell, "exec", *container)
     session = session or daemon.attach(shell)
     shell.ask("first", SPIN_MS)
     wait_until(lambda: "spin_first" in daemon.samples_by(session, "sym"), "the file is read")
     shell.ask("second", SPIN_MS)
     shell.finish()
     daemon.wait_until_stopped(session)
-    shutil.rmtree(image)
+    shutil.rmtree(directory / "image")
 
     assert_whole(daemon.stacks(session), "_start", "main", "spin_second")

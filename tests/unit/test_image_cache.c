@@ -19,8 +19,12 @@ static struct mapped_file map_new(struct fixture *fixture, const char *name) {
     return map_in_child(fixture, name);
 }
 
+static const char *name_of(const struct image_request *image_request) {
+    return shared_file_name(image_request_file(image_request));
+}
+
 static struct stat stat_table(const struct image_request *image_request) {
-    AUTO_FREE char *path = xasprintf(TABLES "/%s", image_request_key(image_request));
+    AUTO_FREE char *path = xasprintf(TABLES "/%s", name_of(image_request));
     struct stat st;
     assert_int_equal(stat(path, &st), 0);
     return st;
@@ -83,7 +87,7 @@ static void a_damaged_table_is_made_again_and_drafts_are_removed(void **state) {
     assert_ready(*state, image_request);
     assert_int_equal(count_tables(*state), 1);
     AUTO_CLOSE int dir_fd = file_make_dir(AT_FDCWD, TABLES);
-    assert_int_equal(file_replace(dir_fd, image_request_key(image_request), "damaged", 7), 0);
+    assert_int_equal(file_replace(dir_fd, name_of(image_request), "damaged", 7), 0);
     assert_int_equal(file_replace(dir_fd, ".draft-1", "half", 4), 0);
     restart_cache(*state, IMAGE_CACHE_DEFAULT_LIMITS);
     assert_names(*state, request(*state, file), "app");
@@ -202,7 +206,7 @@ static void a_table_is_made_again_if_opening_the_stored_one_hangs(void **state) 
     struct image_request *first = request(*state, file);
     assert_ready(*state, first);
     restart_cache(*state, IMAGE_CACHE_DEFAULT_LIMITS);
-    AUTO_FREE char *path = xasprintf(TABLES "/%s", image_request_key(first));
+    AUTO_FREE char *path = xasprintf(TABLES "/%s", name_of(first));
     assert_int_equal(unlink(path), 0);
     assert_int_equal(mkfifo("fifo", 0600), 0);
     assert_int_equal(link("fifo", path), 0);

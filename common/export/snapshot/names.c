@@ -12,15 +12,17 @@ struct module snapshot_names_add(struct snapshot_names *names, const struct modu
         jit_logs_load(&names->stored_logs, names->source->tree, &code);
         return snapshot_jit_add(&names->jit, &code, offset);
     }
-    struct packed_module_key key = {strings_intern(&names->texts, module->key), 0, module->kind};
+    struct packed_module_key key = {.kind = module->kind};
+    key.table = strings_intern(&names->texts, table_name_of_key(module->key));
     key.path = strings_intern(&names->texts, module->path);
+    key.key = strings_intern(&names->texts, module->key);
     table_intern(&table_put(&names->modules, &key, NULL)->offsets, &offset);
     return *module;
 }
 
 static int compare_tables(const void *a, const void *b, void *context) {
     const struct packed_module *left = a, *right = b;
-    return COMPARE(left->key.table, right->key.table) ?: COMPARE(left->key.path, right->key.path);
+    return COMPARE(left->key.table, right->key.table) ?: COMPARE(left->key.path, right->key.path) ?: COMPARE(left->key.key, right->key.key);
 }
 
 /* The modules from `first` up to `end` share one table. If the session lacks it, so does the file;
@@ -28,11 +30,11 @@ static int compare_tables(const void *a, const void *b, void *context) {
 static int pack_table(struct snapshot_names *names, const struct packed_module *first,
                       const struct packed_module *end, struct archive_writer *writer,
                       struct output *output, struct error *err) {
-    const char *key = strings_text(&names->texts, first->key.table);
-    AUTO_FREE char *path = xasprintf(IMAGES_DIR "/%s", key);
+    const char *name = strings_text(&names->texts, first->key.table);
+    AUTO_FREE char *path = xasprintf(IMAGES_DIR "/%s", name);
     AUTO(tree_file_release) struct tree_file table = {};
     struct tree *tree = names->source->tree;
-    int r = strchr(key, '/') ? -ENOENT : tree->ops->open(tree, path, &table);
+    int r = strchr(name, '/') ? -ENOENT : tree->ops->open(tree, path, &table);
     if (r < 0)
         return r == -ENOENT ? 0 : error_errno(err, r, "cannot read %s", path);
     AUTO(image_unrefp) struct image *image = NULL;
@@ -42,10 +44,11 @@ static int pack_table(struct snapshot_names *names, const struct packed_module *
     }
 
     AUTO(table_free) TABLE(struct { uint64_t key; }) all = {};
-    const struct snapshot_image_code *kept = snapshot_code_find(&names->code, key);
+    const struct snapshot_image_code *kept = snapshot_code_find(&names->code, name);
     vec_foreach(target, &kept->targets)
         table_intern(&all, target);
     for (const struct packed_module *frames = first; frames < end; frames++) {
+        const char *key = strings_text(&names->texts, frames->key.key);
         struct module module = {frames->key.kind, strings_text(&names->texts, frames->key.path),
                                 key, ""};
         vec_foreach(offset, &frames->offsets)

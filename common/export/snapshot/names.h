@@ -9,7 +9,7 @@
 
 struct packed_module {
     struct packed_module_key {
-        uint32_t table, path; /* texts */
+        uint32_t table, path, key; /* texts */
         uint32_t kind;
     } key;
     TABLE(struct { uint64_t key; }) offsets;

@@ -113,7 +113,7 @@ static void stored_load(struct source *source, uint32_t id, struct code *ret) {
                !entry->failure) {
         char path[PATH_MAX];
         struct error err;
-        snprintf(path, sizeof(path), IMAGES_DIR "/%s", module->key);
+        snprintf(path, sizeof(path), IMAGES_DIR "/%s", table_name_of_key(module->key));
         int r = strchr(module->key, '/')
                     ? -EINVAL
                     : stored->tree->ops->open(stored->tree, path, &entry->table);
