@@ -68,19 +68,39 @@ void *runtime_cache_find(struct runtime_process *process, struct runtime_key key
 void *runtime_cache_add(struct runtime_process *process, struct runtime_key key,
                         size_t size_bytes) {
     struct runtime_store *store = process->store;
-    if (size_bytes > RUNTIME_MAX_CACHED_BYTES || store->arena.total_bytes > 2 * STORE_MAX_BYTES)
+    if (size_bytes > RUNTIME_MAX_CACHED_BYTES ||
+        store->arena.total_bytes + store->cached_bytes > 2 * STORE_MAX_BYTES)
         return NULL;
     struct cache_key whole = {process->serial, key};
-    void *data = memset(arena_alloc(&store->arena, MAX(size_bytes, 1)), 0, size_bytes);
+    struct arena *arena = &table_put(&store->arenas, &process->serial, NULL)->arena;
+    size_t before_bytes = arena->total_bytes;
+    void *data = memset(arena_alloc(arena, size_bytes), 0, size_bytes);
+    store->cached_bytes += arena->total_bytes - before_bytes;
     return table_put(&store->cache, &whole, NULL)->data = data;
 }
 
 bool runtime_store_is_full(const struct runtime_store *store) {
     return store->functions.len > STORE_MAX_FUNCTIONS ||
-           store->arena.total_bytes + table_memory_bytes(&store->cache) > STORE_MAX_BYTES;
+           store->arena.total_bytes + store->cached_bytes + table_memory_bytes(&store->cache) >
+               STORE_MAX_BYTES;
+}
+
+void runtime_store_forget(struct runtime_store *store, uint64_t serial) {
+    __auto_type own = table_find(&store->arenas, &serial);
+    if (!own)
+        return;
+    for (size_t i = store->cache.len; i-- > 0;)
+        if (store->cache.items[i].key.serial == serial)
+            table_remove(&store->cache, &store->cache.items[i]);
+    store->cached_bytes -= own->arena.total_bytes;
+    arena_free(&own->arena);
+    table_remove(&store->arenas, own);
 }
 
 void runtime_store_free(struct runtime_store *store) {
+    vec_foreach(own, &store->arenas)
+        arena_free(&own->arena);
+    table_free(&store->arenas);
     arena_free(&store->arena);
     table_free(&store->functions);
     table_free(&store->cache);

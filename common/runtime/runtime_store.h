@@ -21,8 +21,16 @@ struct runtime_store {
         } key;
         void *data;
     }) cache;
+    TABLE(struct {
+        uint64_t key; /* a process's serial */
+        struct arena arena;
+    }) arenas; /* of what is cached */
+    size_t cached_bytes;
     uint32_t defined; /* functions that have an id */
 };
+
+/* Frees what is cached of a process. */
+void runtime_store_forget(struct runtime_store *store, uint64_t serial);
 
 bool runtime_store_is_full(const struct runtime_store *store);
 

@@ -379,7 +379,10 @@ static void resume(struct join *join, uint64_t return_address, uint64_t sp, uint
 }
 
 static void name_thread(struct language_frames *frames, int32_t tid, const char *name) {
-    if (frames->thread_names.len < MAX_THREAD_NAMES && strlen(name) > KERNEL_NAME_BYTES)
+    /* A name can come after its thread's exit. The living are named again by their samples. */
+    if (frames->thread_names.len >= MAX_THREAD_NAMES)
+        table_clear(&frames->thread_names);
+    if (strlen(name) > KERNEL_NAME_BYTES)
         snprintf(table_put(&frames->thread_names, &tid, NULL)->name, RUNTIME_THREAD_NAME_BYTES,
                  "%s", name);
 }

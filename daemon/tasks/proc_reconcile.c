@@ -102,6 +102,8 @@ static void reconcile(struct task_table *tasks, const struct proc_scan *scan,
     }
 }
 
+#define MAX_UNFOUND_CGROUPS 4096
+
 static void take_cgroups(struct task_table *tasks, struct cgroups *walked) {
     vec_foreach(thread, &tasks->map.threads)
         thread->traits.cgroup =
@@ -109,8 +111,11 @@ static void take_cgroups(struct task_table *tasks, struct cgroups *walked) {
     vec_foreach(former, &tasks->map.former)
         former->cgroup = cgroups_number(walked, cgroups_path(&tasks->cgroups, former->cgroup));
     /* An id that no walk finds must not ask for another each time that it is met. */
+    size_t unfound = 0;
+    vec_foreach(entry, &tasks->cgroups.by_id)
+        unfound += entry->number == 0;
     vec_foreach(entry, &tasks->cgroups.by_id) {
-        if (entry->number == 0)
+        if (entry->number == 0 && unfound-- <= MAX_UNFOUND_CGROUPS)
             table_put(&walked->by_id, &entry->key, NULL);
     }
     cgroups_free(&tasks->cgroups);

@@ -31,6 +31,15 @@ static void what_was_read_outlives_the_process(void **state) {
     assert_stack(&process, WHOLE);
 }
 
+static void nothing_stays_cached_of_a_process_that_has_gone(void **state) {
+    SAMPLED(process, true);
+    assert_stack(&process, WHOLE);
+    runtime_store_forget(&process.store, process.process.serial + 1);
+    assert_true(process.store.cache.len > 0);
+    runtime_store_forget(&process.store, process.process.serial);
+    assert_int_equal(process.store.cache.len + process.store.cached_bytes, 0);
+}
+
 static void names_that_the_probe_copied_need_no_process(void **state) {
     SAMPLED(process, false);
     memset(process.memory, 0, sizeof(process.memory));
@@ -111,6 +120,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_tier_has_its_lines_whether_names_are_copied_or_read_late),
         cmocka_unit_test(what_was_read_outlives_the_process),
+        cmocka_unit_test(nothing_stays_cached_of_a_process_that_has_gone),
         cmocka_unit_test(names_that_the_probe_copied_need_no_process),
         cmocka_unit_test(a_function_in_the_place_of_another_is_unknown),
         cmocka_unit_test(a_script_in_the_place_of_another_gives_no_names),

@@ -4,8 +4,9 @@
 #include "runtime/reader/go_heap.h"
 #include "runtime/reader/runtimes.h"
 
-/* Files that no process has any more are kept for the next, up to this many in all. */
-#define KEPT_FILES 16
+/* Files that no process has any more are kept for the next. Each may be a deleted one, whose
+ * blocks stay in use. */
+#define KEPT_FILES 4
 
 struct decoded_process {
     struct runtime_process process;
@@ -83,19 +84,27 @@ static struct runtime_file *use_file(struct decoding *decoding, int fd,
                                      const struct runtime_ops *ops) {
     struct stat status = {};
     fstat(fd, &status);
-    struct runtime_file *unused = NULL;
     vec_foreach(file, &decoding->files) {
         if ((*file)->ops == ops && is_same_file(&(*file)->status, &status)) {
             closep(&fd);
             return *file;
         }
-        unused = unused || (*file)->refs ? unused : *file;
-    }
-    if (unused && decoding->files.len >= KEPT_FILES) {
-        vec_remove(&decoding->files, unused);
-        runtime_file_free(unused);
     }
     return *vec_push(&decoding->files, runtime_file_open(fd, &status, ops));
+}
+
+static void release_file(struct decoding *decoding, struct runtime_file *file) {
+    struct runtime_file *oldest = NULL;
+    size_t unused = 0;
+    file->refs--;
+    vec_foreach(other, &decoding->files) {
+        if (!(*other)->refs && !unused++)
+            oldest = *other;
+    }
+    if (unused > KEPT_FILES) {
+        vec_remove(&decoding->files, oldest);
+        runtime_file_free(oldest);
+    }
 }
 
 static void forget(struct decoding *decoding, uint64_t serial) {
@@ -103,7 +112,8 @@ static void forget(struct decoding *decoding, uint64_t serial) {
     if (!entry)
         return;
     struct decoded_process *self = entry->process;
-    self->file->refs--;
+    runtime_store_forget(&decoding->store, serial);
+    release_file(decoding, self->file);
     closep(&self->memory_fd);
     free(self->process.state);
     free(self->failure);
