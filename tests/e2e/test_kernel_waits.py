@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,26 @@ def test_an_interrupt_is_a_waker_of_its_kind(daemon, sleepers, launch, command, 
     sleepers.ask(command)
     row = daemon.rows(session, "--sort", "waker", "--under", function)[0]
     assert row["waker_kind"] == kind and row["blocked"] > 150e6
+
+
+def test_a_thread_that_wakes_another_from_a_page_fault_is_the_waker(daemon):
+    """The child's fault is fatal, and ends its parent's wait."""
+    script = """
+import ctypes, os, resource, time
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+print("ready")
+input()
+if not (child := os.fork()):
+    time.sleep(0.2)
+    ctypes.string_at(8)
+print(os.waitpid(child, 0)[0])
+input()
+"""
+    with Workload(sys.executable, "-uSc", script) as parent:
+        session = daemon.attach(parent, "--off-cpu")
+        child = int(parent.ask("go"))
+        rows = daemon.rows(session, "--sort", "waker", "--pid", parent.pid)
+    assert sum(row["blocked"] for row in rows if row.get("waker_pid") == child) > 150e6
 
 
 def test_a_wait_that_is_open_at_the_stop_has_its_stack(daemon, launch):

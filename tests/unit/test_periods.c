@@ -124,14 +124,18 @@ static bool is_interrupt(const struct interrupt_code *code, uint64_t address) {
 static void an_idle_cpu_works_only_in_an_interrupt_or_a_softirq(void **state) {
     AUTO_CLOSE int fd = memfd_create("kallsyms", 0);
     dprintf(fd, "ffffffff81000000 T _stext\nffffffff81000000 T do_idle\n"
-                "ffffffff81000100 T __irqentry_text_start\nffffffff81000100 T common_interrupt\n"
+                "ffffffff81000100 T __irqentry_text_start\nffffffff81000100 T asm_exc_page_fault\n"
+                "ffffffff81000108 T asm_common_interrupt\n"
                 "ffffffff81000200 T __irqentry_text_end\nffffffff81000300 t handle_softirqs\n"
-                "ffffffff81000400 T default_idle\nffffffff81000500 T _etext\n");
+                "ffffffff81000400 T default_idle\nffffffff81000480 t fred_extint\n"
+                "ffffffff81000500 T _etext\n");
     lseek(fd, 0, SEEK_SET);
     AUTO(vec_free) struct interrupt_code code = {};
     assert_int_equal(interrupt_code_read(fd, &code, NULL), 0);
     assert_true(is_interrupt(&code, 0xffffffff81000110));
     assert_true(is_interrupt(&code, 0xffffffff810003ff));
+    assert_true(is_interrupt(&code, 0xffffffff81000490));
+    assert_false(is_interrupt(&code, 0xffffffff81000104));
     assert_false(is_interrupt(&code, 0xffffffff81000400));
     assert_false(is_interrupt(&code, 0xffffffff81000020));
 }

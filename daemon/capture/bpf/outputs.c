@@ -217,6 +217,8 @@ static void take(struct stream_program *program, struct cpu_event *cpu_event, si
         message.stack = waits_take(bpf, &head);
     if (sessions && is_part)
         stack_parts_add(parts, outputs_data(cpu_event, size_bytes));
+    else if (is_part) /* or its last record could be joined to another task's parts */
+        parts->count = parts->probed_count = 0;
     struct sample_room room;
     if (!sessions || is_part || !(is_sample || message.stack) ||
         !stack_record_parse(outputs_data(cpu_event, size_bytes), parts,

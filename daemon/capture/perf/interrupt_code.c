@@ -24,19 +24,28 @@ int interrupt_code_read(int kallsyms_fd, struct interrupt_code *ret, struct erro
     if (r < 0)
         return r;
     struct interrupt_code code = {};
-    struct code_range entries = {image_kernel_symbol(kernel, "__irqentry_text_start"),
-                                 image_kernel_symbol(kernel, "__irqentry_text_end")};
+    /* On x86 the section begins with the exceptions, and a page fault is its task's own work. */
+    uint64_t start = image_kernel_symbol(kernel, "asm_exc_xen_hypervisor_callback")
+                         ?: image_kernel_symbol(kernel, "asm_common_interrupt")
+                         ?: image_kernel_symbol(kernel, "__irqentry_text_start");
+    struct code_range entries = {start, image_kernel_symbol(kernel, "__irqentry_text_end")};
     if (entries.start && entries.end)
         vec_push(&code.ranges, entries);
     add_function(kernel, "__do_softirq", WORK_SOFTIRQ, &code);
     add_function(kernel, "handle_softirqs", WORK_SOFTIRQ, &code);
     if (!code.ranges.len)
         return error_set(err, ERROR_UNSUPPORTED, "the kernel does not list its interrupt handlers");
-    /* Several of each, since a function that ends in a jump is in no call chain. */
+    /* Several of each, since a function that ends in a jump is in no call chain. With the above, no
+     * architecture has more than MAX_CODE_RANGES. */
     static const struct {
         const char *name;
         enum interrupt_work work;
     } causes[] = {
+        /* The entries of aarch64, and of x86 with FRED, are outside that section. */
+        {"el0_interrupt", WORK_INTERRUPT},
+        {"el1_interrupt", WORK_INTERRUPT},
+        {"fred_extint", WORK_INTERRUPT},
+        {"common_interrupt", WORK_INTERRUPT},
         {"__hrtimer_run_queues", WORK_TIMER},
         {"hrtimer_interrupt", WORK_TIMER},
         {"call_timer_fn", WORK_TIMER},

@@ -17,10 +17,12 @@
  * transparent huge pages refuse the reserves. */
 #define GFP_MOVABLE 0x8
 #define GFP_ZERO 0x100
+#define GFP_NORETRY 0x10000
 #define GFP_NOMEMALLOC 0x80000
+#define GFP_THISNODE 0x200000
 
 #define FAULT_NOTES 1024
-#define HUGE_PAGE_BYTES (2 * 1024 * 1024)
+#define HUGE_PAGE_BYTES (1ULL << (2 * page_shift - 3))
 
 #ifdef __TARGET_ARCH_x86
 #define MREMAP_NUMBER 25
@@ -101,6 +103,9 @@ SEC("tp_btf/mm_page_alloc")
 int on_page_alloc(__u64 *context) {
     __u32 order = (__u32)context[1], flags = (__u32)context[2];
     if (!context[0] || !(flags & GFP_MOVABLE) || !(flags & (order ? GFP_NOMEMALLOC : GFP_ZERO)))
+        return 0;
+    /* NUMA balancing moves a huge page. A new one that wants this node does not retry. */
+    if (order && (flags & (GFP_THISNODE | GFP_NORETRY)) == GFP_THISNODE)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
 #if FAULTS_HAVE_TRACEPOINTS
