@@ -39,15 +39,18 @@ JNIEXPORT jlong Java_com_shop_Features_down(JNIEnv *env, jclass class, jlong x) 
 NEW_JVM = """
 #include <stdint.h>
 static int threads = 2, version = 99;
+static const char *description = "OpenJDK 64-Bit Server VM for linux-amd64 JRE (99+1)";
 static struct { const char *type, *field; uint64_t is_static; void *address; } entries[] = {
     {"Threads", "_number_of_threads", 1, &threads},
     {"Abstract_VM_Version", "_vm_major_version", 1, &version},
+    {"Abstract_VM_Version", "_s_internal_vm_info_string", 1, &description},
     {0},
 };
 void *gHotSpotVMStructs = entries;
 uint64_t gHotSpotVMStructEntryArrayStride = 32, gHotSpotVMStructEntryFieldNameOffset = 8,
     gHotSpotVMStructEntryIsStaticOffset = 16, gHotSpotVMStructEntryAddressOffset = 24;
 """
+JAVA_8 = NEW_JVM.replace("(99+1)", "(1.8.0_392-b08)").replace("99", "25")
 
 
 @pytest.fixture(params=versions("openjdk", "java"))
@@ -320,7 +323,9 @@ def test_bpf_is_not_needed(directory, start):
 
 
 @pytest.mark.parametrize(
-    "tables, words", [("", "this is another JVM"), (NEW_JVM, "this is 99")], ids=["other", "new"]
+    "tables, words",
+    [("", "this is another JVM"), (NEW_JVM, "this is 99"), (JAVA_8, "this is Java 8")],
+    ids=["other", "new", "old"],
 )
 def test_an_unsupported_jvm_is_named(daemon, directory, launch, tables, words):
     (directory / "jvm.c").write_text(tables + "void JNI_CreateJavaVM(void) {}")

@@ -160,6 +160,8 @@ static const char *walk(struct world *world, uint64_t pc, uint64_t caller_pc, bo
             end = stpcpy(stpcpy(end, name_of(world, entry.numbers[0])), " ");
         else if (entry.kind == ENTRY_TRUNCATED)
             end = stpcpy(end, "...");
+        else if (entry.kind == ENTRY_MISSING)
+            end = stpcpy(end, "!");
     return world->text;
 }
 
@@ -249,6 +251,13 @@ static void a_thread_of_a_library_has_no_frames(void **state) {
     assert_string_equal(walk(world, 1, 2, false), "");
 }
 
+/* As in a program that embeds PHP, and has its own copy of the interpreter's globals. */
+static void an_interpreter_without_a_frame_is_noted(void **state) {
+    take_sample(*state);
+    assert_string_equal(walk(*state, OTHER_SYMBOL, INTERPRETER, true), "!");
+    assert_string_equal(walk(*state, OTHER_SYMBOL, OTHER_SYMBOL, true), "");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -259,6 +268,7 @@ int main(void) {
         TEST(a_generator_that_is_being_resumed_has_no_old_caller),
         TEST(a_chain_that_ends_early_is_truncated),
         TEST(a_thread_of_a_library_has_no_frames),
+        TEST(an_interpreter_without_a_frame_is_noted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /* The decoder for V8, where the process changes between a sample and its reading. */
 #include "base/cleanup.h"
-#include "runtime/v8/source_index.h"
+#include "runtime/v8/script.h"
 #include "unit.h"
 #include "v8_process.h"
 
@@ -57,6 +57,17 @@ static void a_script_in_the_place_of_another_gives_no_names(void **state) {
     SAMPLED(process, true);
     v8_process_write(&process, process.script - 1 + V8_SCRIPT_ID, (uint64_t)78 << 32);
     assert_stack(&process, "? ? ?");
+}
+
+static void a_script_of_another_isolate_may_have_the_same_id(void **state) {
+    SAMPLED(process, true);
+    assert_stack(&process, WHOLE);
+    size_t at = process.used_bytes;
+    uint64_t other = V8_PROCESS_BASE + at + 1;
+    memmove(process.memory + at, process.memory + (process.script - 1 - V8_PROCESS_BASE), 72);
+    v8_process_write(&process, other - 1 + V8_SCRIPT_NAME, process.tax_name);
+    assert_non_null(strstr(v8_script(&process.process, 1, process.script, 77)->name, "shop"));
+    assert_string_equal(v8_script(&process.process, 1, other, 77)->name, "tax");
 }
 
 static void a_name_whose_memory_was_used_again_is_unknown(void **state) {
@@ -124,6 +135,7 @@ int main(void) {
         cmocka_unit_test(names_that_the_probe_copied_need_no_process),
         cmocka_unit_test(a_function_in_the_place_of_another_is_unknown),
         cmocka_unit_test(a_script_in_the_place_of_another_gives_no_names),
+        cmocka_unit_test(a_script_of_another_isolate_may_have_the_same_id),
         cmocka_unit_test(a_name_whose_memory_was_used_again_is_unknown),
         cmocka_unit_test(machine_code_that_was_replaced_gives_no_inlined_calls),
         cmocka_unit_test(a_frame_without_its_function_yet_is_its_callers_call),

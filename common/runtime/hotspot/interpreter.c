@@ -56,7 +56,7 @@ const struct jvm_method *jvm_interpreted_method(struct runtime_process *process,
     if (!runtime_stack_word(sample, fp + 8 * (uint64_t)JVM_SLOT_METHOD, &address) ||
         !runtime_stack_word(sample, fp + 8 * (uint64_t)JVM_SLOT_BYTECODE, &saved))
         return NULL;
-    const struct jvm_method *method = jvm_method_find(process, address);
+    const struct jvm_method *method = jvm_method_find(process, address, 0);
     /* A native method has no bytecodes, and saves either 0 or where they would be. */
     if (!method ||
         (saved - method->bytecodes > method->bytecode_bytes && (saved || method->bytecode_bytes)))

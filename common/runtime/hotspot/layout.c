@@ -204,6 +204,10 @@ static int check_build(struct runtime_process *process, const struct jvm_layout 
     char text[256];
     runtime_read_text(process, runtime_read_u64(process, layout->of[JVM_DESCRIPTION_AT]), text,
                       sizeof(text));
+    /* Up to Java 8, HotSpot had numbers of its own, and the last was 25. */
+    if (strstr(text, " JRE (1."))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "perfd reads HotSpot 11, 17, 21 and 25, and this is Java 8 or older");
     bool is_supported = false;
     for (size_t i = 0; i < ARRAY_LEN(supported_versions); i++)
         is_supported |= supported_versions[i] == layout->version;

@@ -133,13 +133,15 @@ static struct jvm_method *read_method(struct runtime_process *process, uint64_t 
     return kept;
 }
 
-const struct jvm_method *jvm_method_find(struct runtime_process *process, uint64_t address) {
+const struct jvm_method *jvm_method_find(struct runtime_process *process, uint64_t address,
+                                         int64_t since_ns) {
     const struct jvm_history *history = &jvm_of(process)->history;
     struct jvm_method *method =
         runtime_cache_find(process, (struct runtime_key){{JVM_CACHED_METHOD, address}});
     if (method && history->has_ended && !method->seen_ns)
         return method;
-    if (!method || !jvm_check_holds(history, method->check)) {
+    if (!method || !jvm_check_holds(history, method->check) ||
+        (method->check.time_ns < since_ns && !history->has_ended)) {
         if (!(method = read_method(process, address, method)))
             return NULL;
         jvm_history_update(process);

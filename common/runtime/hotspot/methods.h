@@ -14,8 +14,10 @@ struct jvm_method {
     } lines[]; /* in order */
 };
 
-/* The Method that was at `address` when the sample was taken, or NULL if that cannot be told. */
-const struct jvm_method *jvm_method_find(struct runtime_process *process, uint64_t address);
+/* The Method that was at `address` when the sample was taken, or NULL if that cannot be told.
+ * What was cached before `since_ns` is read again. */
+const struct jvm_method *jvm_method_find(struct runtime_process *process, uint64_t address,
+                                         int64_t since_ns);
 
 /* 0 if it is not known. */
 uint32_t jvm_method_line(const struct jvm_method *method, uint64_t bytecode_index);

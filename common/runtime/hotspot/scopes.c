@@ -98,8 +98,11 @@ bool jvm_site_add_frames(struct runtime_stack *stack, struct jvm_site *site) {
     bool has_name = false;
     for (size_t i = 0; site->is_sure && i < site->scope_count; i++) {
         struct jvm_scope *scope = &site->scopes[i];
+        /* A class that is redefined frees its methods, and up to 17 no counter shows that. */
         const struct jvm_method *method =
-            scope->function ? NULL : jvm_method_find(stack->process, scope->method);
+            scope->function
+                ? NULL
+                : jvm_method_find(stack->process, scope->method, site->blob->check.time_ns);
         if (method) {
             scope->function = method->function;
             scope->line = jvm_method_line(method, scope->bytecode_index);

@@ -12,6 +12,10 @@ static int detect(struct runtime_process *process, struct error *err) {
 /* Nothing is cached, so a sample that comes early, without native frames, needs no work. */
 static void walk(struct runtime_process *process, struct runtime_sample *sample,
                  struct runtime_stack *stack) {
+    const struct runtime_symbol *loop = &((const struct php_build *)process->state)->interpreter;
+    for (size_t i = 1; !sample->probed.left && i < sample->native_count; i++)
+        if (sample->natives[i].pc - loop->address < loop->size_bytes)
+            return stack_note_missing(stack, "perfd could not find the thread's PHP stack");
     struct php_frames frames;
     if (sample->native_count && php_frames_read(process, process->state, sample, &frames))
         php_join(process->state, &frames, sample, stack);

@@ -28,14 +28,15 @@ static bool next_instruction(struct code *code, struct instruction *ret) {
     return true;
 }
 
-/* rb_thread_current() begins by passing the slot of ruby_current_ec to __tls_get_addr(). */
+/* rb_thread_current() begins by passing the slot of ruby_current_ec to __tls_get_addr(). A
+ * call through a register is that of a TLS descriptor, whose slot has other contents. */
 static uint64_t find_context_slot(struct runtime_process *process) {
     struct code code;
     read_code(process, runtime_symbol(process, "rb_thread_current"), &code);
     uint64_t slot = 0;
     for (struct instruction in; next_instruction(&code, &in); slot = in.data_address)
         if (in.flow != FLOW_NEXT)
-            return in.flow == FLOW_CALL ? slot : 0;
+            return in.flow == FLOW_CALL && (in.target || in.data_address) ? slot : 0;
     return 0;
 }
 
@@ -149,7 +150,7 @@ int ruby_detect(struct runtime_process *process, struct error *err) {
         !agrees_with_code(process, ruby->layout))
         return error_set(err, ERROR_UNSUPPORTED,
                          "perfd cannot read this build of Ruby %s; it needs an optimized one, "
-                         "configured with --enable-shared",
+                         "configured with --enable-shared and without TLS descriptors",
                          version);
     ruby_probe_build(process->probe, ruby);
     return 0;

@@ -161,8 +161,12 @@ void ruby_walk(struct runtime_process *process, struct runtime_sample *sample,
                struct runtime_stack *stack) {
     for (size_t i = 0; i < sample->native_count; i++)
         sample->natives[i].is_own |= sample->natives[i].kind == NATIVE_GENERATED;
-    if (!sample->probed.left)
+    if (!sample->probed.left) {
+        for (size_t i = 1; i < sample->native_count; i++)
+            if (ruby_is_exec(process->state, &sample->natives[i]))
+                return stack_note_missing(stack, "perfd could not find the thread's Ruby stack");
         return;
+    }
     bool is_own_context = is_on_stack(sample, cursor_u64(&sample->probed));
     struct named_frame frames[MAX_FRAMES];
     size_t count = name_frames(process, sample, frames);

@@ -42,10 +42,16 @@ static bool is_script(struct runtime_process *process, uint64_t address, int32_t
 const struct v8_script *v8_script(struct runtime_process *process, int32_t tid, uint64_t address,
                                   int32_t id) {
     const struct v8_layout *layout = process->state;
-    struct runtime_key key = {{V8_CACHED_SCRIPT, (uint32_t)tid, (uint32_t)id}};
+    /* Each Isolate has its own ids, and a thread can run several. So the id alone serves only for a
+     * script that has moved or gone since the sample. */
+    struct runtime_key key = {{V8_CACHED_SCRIPT, (uint32_t)tid, (uint32_t)id, address}};
+    struct runtime_key id_key = {{V8_CACHED_LAST_SCRIPT, (uint32_t)tid, (uint32_t)id}};
     struct v8_script *script = runtime_cache_find(process, key);
-    if (script || !is_script(process, address, id))
+    if (script)
         return script;
+    struct v8_script **last = runtime_cache_find(process, id_key);
+    if (!is_script(process, address, id))
+        return last ? *last : NULL;
 
     char name[RUNTIME_PATH_BYTES] = "";
     uint64_t name_string = v8_field(process, address, V8_SCRIPT_NAME);
@@ -71,6 +77,8 @@ const struct v8_script *v8_script(struct runtime_process *process, int32_t tid, 
     if (script) {
         script->has_source = has_source;
         script->line_offset = line_offset;
+        if ((last = last ?: runtime_cache_add(process, id_key, sizeof(void *))))
+            *last = script;
     }
     return script;
 }

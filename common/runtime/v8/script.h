@@ -6,10 +6,10 @@
 /* A longer script has neither lines nor classes. */
 #define V8_MAX_SOURCE_CHARACTERS (12 * MIB)
 
-/* The first word of each key in the cache. The second is the thread, which stands for its Isolate.
- */
+/* The first word of each key in the cache. The second is the thread. */
 enum v8_cached {
     V8_CACHED_SCRIPT,
+    V8_CACHED_LAST_SCRIPT, /* a pointer to the last one with an id */
     V8_CACHED_FUNCTION,
     V8_CACHED_TABLE, /* found only through its function */
     V8_CACHED_NO_CODE,
