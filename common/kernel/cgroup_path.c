@@ -150,6 +150,7 @@ static bool take_machine(const char *parent, const char *name, const char *rest,
     bool has_payload = cgroup_path_matches("/payload", rest);
     bool is_machine = streq(parent, "machine.slice") && !after_prefix(name, "machine-qemu");
     if (!take_between(name, "systemd-nspawn@", ".service", ret) &&
+        !(is_machine && take_between(name, "container@", ".service", ret)) &&
         !(is_machine && take_between(name, "machine-", ".scope", ret)) &&
         !(is_machine && has_payload && take_between(name, "", ".scope", ret)))
         return false;
@@ -166,7 +167,9 @@ bool cgroup_path_container(const char *path, struct cgroup_container *ret) {
         const char *name = names[depth % 2].text, *parent = names[(depth + 1) % 2].text;
         if (depth == 1 && streq(parent, "user.slice") && take_between(name, "user-", ".slice", &id))
             text_to_u64(id.text, 10, UINT32_MAX - 1, &user);
-        bool has_id = take_id(name, &id);
+        /* With cgroupfs, podman names a pod's cgroup by the pod's bare id. */
+        bool is_pod = streq(parent, "libpod_parent") && !after_prefix(name, "libpod-");
+        bool has_id = !is_pod && take_id(name, &id);
         if (has_id || take_machine(parent, name, rest, &id)) {
             *ret = (struct cgroup_container){id, has_id, (uint32_t)user, (size_t)(rest - path)};
             return true;

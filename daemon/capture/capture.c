@@ -25,22 +25,15 @@ static bool wants_repair(const struct capture *capture) {
     return capture->tasks.wanted && capture->reader.context.live;
 }
 
-/* Such a session is asked by unit, so it must see services move into their cgroups. */
-static bool covers_everything(const struct task_table *tasks) {
-    bool any = false;
-    mask_foreach(slot, tasks->selecting)
-        any |= target_is_everything(tasks->targets[slot]);
-    return any;
-}
-
 static void on_drained(struct reader *reader) {
     struct capture *capture = container_of(reader, struct capture, reader);
     struct source_context *context = &reader->context;
     struct task_table *tasks = &capture->tasks;
     int64_t now_ns = reader->merge.horizon_ns;
     task_table_take_names(tasks);
-    bool blind = !tasks->map.hears_notices || tasks->map.restricted ||
-                 (!context->samples_cgroups && (capture->by_cgroup || covers_everything(tasks)));
+    bool blind =
+        !tasks->map.hears_notices || tasks->map.restricted ||
+        (!context->samples_cgroups && (capture->by_cgroup || task_table_covers_everything(tasks)));
     if (context->live && blind && now_ns > capture->rescan_ns) {
         capture->rescan_ns = now_ns + RESCAN_NS;
         task_table_want(tasks, REPAIR_THREADS);

@@ -79,7 +79,18 @@ static bool ask_docker(struct search *search, const char *data_root) {
 static bool ask_configured_docker(struct search *search, const char *settings_path) {
     AUTO_JSON json_object *settings = read_json(search, xstrdup(settings_path));
     const char *data_root = json_get_text(settings, "data-root", NULL);
-    return data_root && ask_docker(search, data_root);
+    if (!json_get_text(settings, "userns-remap", "")[0])
+        return data_root && ask_docker(search, data_root);
+    /* Everything then lies in a directory that is called UID.GID. */
+    data_root = data_root ?: "/var/lib/docker";
+    AUTO_CLOSE int held = path_open(&(struct path_walk){search->root_fd}, data_root);
+    AUTO(closedirp) DIR *dir = held < 0 ? NULL : file_open_dir(held, ".");
+    for (const char *name; dir && (name = file_next_name(dir));) {
+        AUTO_FREE char *remapped = xasprintf("%s/%s", data_root, name);
+        if (strchr(name, '.') && ask_docker(search, remapped))
+            return true;
+    }
+    return false;
 }
 
 /* A running container has a bundle in one of the runtime's namespaces. */

@@ -220,14 +220,21 @@ static void wake_dormant(struct thread_map *map, struct process *process, int64_
     process->dormant = 0;
 }
 
+bool task_table_covers_everything(const struct task_table *tasks) {
+    bool any = false;
+    mask_foreach(slot, tasks->selecting)
+        any |= target_is_everything(tasks->targets[slot]);
+    return any;
+}
+
 static void apply_cgroup(struct task_table *tasks, const struct sideband_record *sideband) {
     cgroups_add_announced(&tasks->cgroups, sideband->cgroup_id, sideband->text);
-    /* A runtime makes the cgroup well before it starts the program, whose name is then known. */
-    if (tasks->by_container)
-        container_cache_find(
-            tasks->containers,
-            cgroups_path(&tasks->cgroups, cgroups_find(&tasks->cgroups, sideband->cgroup_id)),
-            NULL);
+    /* A runtime makes the cgroup well before it starts the program, whose name is then known.
+     * containerd deletes the name as soon as the container exits. */
+    cgroup_number cgroup = cgroups_find(&tasks->cgroups, sideband->cgroup_id);
+    container_cache_find(
+        tasks->by_container || task_table_covers_everything(tasks) ? tasks->containers : NULL,
+        cgroups_path(&tasks->cgroups, cgroup), NULL);
     if (tasks->cgroups.by_id.len > 2 * tasks->walked_cgroups + CGROUP_GROWTH) {
         tasks->walked_cgroups = 0;
         task_table_want(tasks, REPAIR_DESCRIPTIONS);

@@ -129,3 +129,7 @@ void task_table_match(struct task_table *tasks, struct map_thread *thread);
 void task_table_set_cgroup(struct task_table *tasks, struct map_thread *thread,
                            cgroup_number cgroup);
 void task_table_rename(struct map_thread *thread, const char *comm, int64_t time_ns);
+
+/* Such a session is asked by unit and by container, so it must see tasks move into their cgroups.
+ */
+bool task_table_covers_everything(const struct task_table *tasks);

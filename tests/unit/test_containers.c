@@ -52,6 +52,11 @@ static void each_runtimes_cgroups_are_known(void **state) {
         {"/user.slice/user-7.slice/user@7.service/user.slice/libpod-" ID ".scope", SHORT_ID "@7"},
         {"/user.slice/user-7.slice/user@7.service/lxc.payload.box", "box@7"},
         {"/lxc.payload.box/system.slice/docker-" ID ".scope", "box"},
+        {"/libpod_parent/ffffffffffff0000000000000000000000000000000000000000000000000000/"
+         "libpod-" ID,
+         SHORT_ID},
+        {"/libpod_parent/libpod-" ID, SHORT_ID},
+        {"/machine.slice/container@box.service/payload/init.scope", "box"},
         {"/lxc/101/ns", "101"},
         {"/machine.slice/systemd-nspawn@box.service/payload", "box"},
         {"/machine.slice/machine-my\\x2dbox.scope/payload", "my-box"},
@@ -79,6 +84,7 @@ static void each_runtimes_files_give_the_names(void **state) {
          "web", "prod/shop-1", true},
         {"/var/lib/docker" DOCKER_CONFIG, "{'Name':'/liar','Config':{'Labels':" POD_LABELS "}}",
          "liar", ""},
+        {"/srv/docker/100000.100000" DOCKER_CONFIG, "{'Name':'/web'}", "web", ""},
         {"/run/containerd" BUNDLE, "{'annotations':{'nerdctl/name':'web'}}", "web", ""},
         {"/run/k3s/containerd" BUNDLE,
          "{'annotations':{'io.kubernetes.cri.container-name':'web',"
@@ -96,7 +102,9 @@ static void each_runtimes_files_give_the_names(void **state) {
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_FREE char *root = xasprintf("%s/%zu", (char *)*state, i);
-        put(root, "/etc/docker/daemon.json", "{'data-root':'/srv/docker'}");
+        put(root, "/etc/docker/daemon.json",
+            strstr(cases[i].path, "100000") ? "{'data-root':'/srv/docker','userns-remap':'default'}"
+                                            : "{'data-root':'/srv/docker'}");
         put(root, "/etc/containers/storage.conf",
             "[storage]\n# graphroot = '/x'\n graphroot = '/srv/storage'\n");
         put(root, cases[i].path, cases[i].text);
