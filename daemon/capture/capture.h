@@ -94,5 +94,6 @@ struct capture_status {
     struct population of_slot[MAX_LIVE_SESSIONS];
 };
 
-/* `warnings` may be NULL. */
-void capture_status(struct capture *capture, struct capture_status *ret, struct warnings *warnings);
+/* `warnings` may be NULL. They can name processes, so they are only about `sessions`. */
+void capture_status(struct capture *capture, struct capture_status *ret, session_mask sessions,
+                    struct warnings *warnings);

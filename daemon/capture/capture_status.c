@@ -87,7 +87,7 @@ static void count_members(const struct thread_map *map, struct capture_status *s
     }
 }
 
-void capture_status(struct capture *capture, struct capture_status *ret,
+void capture_status(struct capture *capture, struct capture_status *ret, session_mask sessions,
                     struct warnings *warnings) {
     const struct source_context *context = &capture->reader.context;
     AUTO(warnings_free) struct warnings unwanted = {};
@@ -95,7 +95,8 @@ void capture_status(struct capture *capture, struct capture_status *ret,
     size_t cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     capture_lock(capture);
     reader_drain(&capture->reader, false);
-    struct source_status sources = capture_describe_sources(capture, context->live, warnings);
+    struct source_status sources =
+        capture_describe_sources(capture, context->live & sessions, warnings);
     *ret = (struct capture_status){
         .watcher = !context->open                     ? WATCHER_IDLE
                    : capture->tasks.map.hears_notices ? WATCHER_CONNECTOR

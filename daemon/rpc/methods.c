@@ -27,7 +27,7 @@ static int method_remove(struct request *request, struct error *err) {
 static int method_list(struct request *request, struct error *err) {
     struct manager *manager = request->manager;
     struct capture_status status;
-    capture_status(manager->capture, &status, NULL);
+    capture_status(manager->capture, &status, 0, NULL);
     json_object *list = json_set_array(request->reply, "sessions");
     pthread_mutex_lock(&manager->lock);
     vec_foreach(session, &manager->sessions) {
@@ -42,7 +42,7 @@ static int method_describe(struct request *request, struct error *err) {
     struct manager *manager = request->manager;
     struct capture_status status;
     struct session *session = NULL;
-    capture_status(manager->capture, &status, NULL);
+    capture_status(manager->capture, &status, 0, NULL);
     pthread_mutex_lock(&manager->lock);
     int r = manager_find(manager, request->session, request->caller, &session, err);
     if (r >= 0)
@@ -96,7 +96,7 @@ static const struct method {
     {"List", method_list, .only_reads = true},
     {"Describe", method_describe, .only_reads = true},
     {"Threads", method_threads, .is_serial = true, .only_reads = true},
-    {"Status", method_status},
+    {"Status", method_status, .only_reads = true},
     {"Events", method_events},
     {"Mark", method_mark, confirm_mark},
     {"Doctor", method_doctor, confirm_doctor},

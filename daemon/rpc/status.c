@@ -50,6 +50,17 @@ static void add_sessions(json_object *reply, struct manager *manager) {
     json_set_uint(reply, "lost_records", all.lost_records);
 }
 
+static session_mask visible_sessions(const struct request *request) {
+    session_mask visible = 0;
+    pthread_mutex_lock(&request->manager->lock);
+    vec_foreach(session, &request->manager->sessions) {
+        if ((*session)->recording && access_may_see(request->caller, *session))
+            visible |= SLOT_MASK((*session)->slot);
+    }
+    pthread_mutex_unlock(&request->manager->lock);
+    return visible;
+}
+
 int method_status(struct request *request, struct error *err) {
     static const char *const watchers[] = {
         [WATCHER_IDLE] = "idle", [WATCHER_CONNECTOR] = "connector", [WATCHER_RESCAN] = "rescan"};
@@ -57,7 +68,7 @@ int method_status(struct request *request, struct error *err) {
     json_object *reply = request->reply;
     AUTO(warnings_free) struct warnings warnings = {};
     struct capture_status status;
-    capture_status(manager->capture, &status, &warnings);
+    capture_status(manager->capture, &status, visible_sessions(request), &warnings);
 
     json_set_text(reply, "version", PERFD_VERSION);
     json_set_int(reply, "pid", getpid());

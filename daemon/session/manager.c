@@ -194,7 +194,7 @@ bool manager_update_roots(struct manager *manager, struct session *session) {
 
 static void add_session(struct manager *manager, struct session *session, json_object *reply) {
     struct capture_status status;
-    capture_status(manager->capture, &status, NULL);
+    capture_status(manager->capture, &status, 0, NULL);
     pthread_mutex_lock(&manager->lock);
     json_set(reply, "session", session_describe(session, &status));
     pthread_mutex_unlock(&manager->lock);

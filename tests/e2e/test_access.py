@@ -167,3 +167,13 @@ def test_the_read_group_reads_every_session_and_changes_none(daemon, puppet):
         assert re.search("read-group|ptrace", perfctl(daemon, READER, *change, status=1)), change
     assert daemon.session("roots")["state"] == "recording" and len(kept()) == 1
     assert perfctl(daemon, BOB, "list")["sessions"] == []
+
+
+@pytest.mark.source("perf")
+def test_status_names_a_process_only_to_those_who_see_its_session(daemon, puppet):
+    def is_named(uid):
+        return f"PID {puppet.pid} " in " ".join(perfctl(daemon, uid, "status")["warnings"])
+
+    daemon.attach(puppet, "--heap")
+    wait_until(lambda: is_named(READER), "it says that this heap takes BPF")
+    assert not is_named(BOB)

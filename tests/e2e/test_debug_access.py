@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from debug_files import SPIN_MS, Program, hottest
-from harness import BUILD, Workload, run
+from harness import BUILD, Daemon, Workload, run, wait_until
 
 ALICE = 4_000_000 + os.getpid()
 AS_ALICE = {"user": ALICE, "group": ALICE, "extra_groups": []}
@@ -78,3 +78,26 @@ def test_a_user_gets_no_calls_from_a_dwo_file_that_is_closed_to_them(daemon, dir
         report = ask("report", "--inline", "--children")
     assert ("blend" in report) == (mode == 0o644)
     assert ("you may not read it" in report) == (mode == 0o600)
+
+
+@pytest.mark.parametrize("place", [close_the_file, leave_open])
+def test_the_read_group_gets_no_closed_names_from_a_triggers_snapshot(directory, place):
+    program = Program(directory)
+    perfctl = shutil.copy(BUILD / "perfctl", directory)
+    directory.chmod(0o777)
+    place(program, directory)
+
+    def is_kept():
+        workload.ask(SPIN_MS)
+        return any(kept["state"] == "kept" for kept in daemon.call("KeptSnapshots")["snapshots"])
+
+    with Daemon(directory, config=f"[daemon]\nread-group = {ALICE}\n") as daemon:
+        daemon.socket.chmod(0o666)
+        with Workload(program.path) as workload:
+            daemon.json("trigger", daemon.attach(workload), "--when", "cpu > 1%", "--after", "1s")
+            wait_until(is_kept, "the trigger has kept a snapshot")
+        options = {"env": daemon.environment, "cwd": directory, **AS_ALICE}
+        run(perfctl, "trigger", "fetch", "-o", "saved", **options)
+        shutil.rmtree(program.path.parent)
+        name = hottest(daemon, "-i", directory / "saved", "--inline")
+        assert name.startswith("server+") == (place is close_the_file)

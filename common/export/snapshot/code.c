@@ -11,6 +11,15 @@ struct ranked_piece {
 
 typedef VEC(struct ranked_piece) ranked_pieces;
 
+struct debug_resolver snapshot_code_resolver(struct debug_resolver makers,
+                                             enum snapshot_code_choice choice) {
+    if (choice == SNAPSHOT_CODE_PUBLIC) {
+        makers.is_restricted = true;
+        makers.uid = FILE_ACCESS_ANYONE;
+    }
+    return makers;
+}
+
 char *snapshot_imported_key(uint32_t module) {
     return xasprintf("imported-%" PRIu32, module);
 }
@@ -132,10 +141,7 @@ void snapshot_code_pack(struct snapshot_code *code, enum snapshot_code_choice ch
         return;
     add_leaves(code, source, profile);
     struct debug_resolver makers = source->resolver;
-    if (choice == SNAPSHOT_CODE_PUBLIC) {
-        source->resolver.is_restricted = true;
-        source->resolver.uid = FILE_ACCESS_ANYONE;
-    }
+    source->resolver = snapshot_code_resolver(makers, choice);
     AUTO(vec_free) ranked_pieces ranked = {};
     AUTO(vec_free) VEC(struct snapshot_image_code *) images = {};
     vec_foreach(image, &code->images)

@@ -51,3 +51,7 @@ const struct snapshot_image_code *snapshot_code_find(const struct snapshot_code 
                                                      const char *key);
 
 void snapshot_code_free(struct snapshot_code *code);
+
+/* A file with only public code is for others too, and so has only what anyone may read. */
+struct debug_resolver snapshot_code_resolver(struct debug_resolver makers,
+                                             enum snapshot_code_choice choice);

@@ -130,8 +130,11 @@ static int pack_session(struct packer *packer, struct source *source,
         r = r < 0 ? r : pack_slice(packer, planned, metadata, err);
     if (r >= 0)
         r = pack_code(packer, source, metadata, err);
+    struct debug_resolver makers = source->resolver;
+    source->resolver = snapshot_code_resolver(makers, packer->code);
     if (r >= 0)
         r = snapshot_names_pack(&packer->names, &packer->writer, packer->output, err);
+    source->resolver = makers;
     pack_import_notes(packer);
     pack_target(packer, metadata);
     return r < 0 ? r : pack_marks(packer, metadata, err);
