@@ -83,7 +83,8 @@ starts or resumes afterwards.
 *user-max-size* = _SIZE_
 	The disk space for one user's sessions together, including their symbol tables and
 	JIT logs (1G). It also limits the temporary file of an export that lists single
-	samples, which takes 40 bytes for each sample.
+	samples, which takes 40 bytes for each sample. Such an export fails if it would leave
+	less than 5% of the disk free.
 
 *user-max-frequency* = _HZ_
 	The highest sampling rate that a user may ask for (1000).

@@ -2,10 +2,21 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 uint64_t file_size_or_zero(int fd) {
     struct stat status;
     return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_size;
+}
+
+/* The size is as df(1) takes it. */
+int64_t file_bytes_above_reserve(int fd) {
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) < 0 || !disk.f_blocks)
+        return INT64_MAX / 4;
+    uint64_t blocks = disk.f_blocks - disk.f_bfree + disk.f_bavail;
+    return ((int64_t)disk.f_bavail - (int64_t)(blocks * DISK_RESERVE_PERCENT / 100) - 1) *
+           (int64_t)disk.f_frsize;
 }
 
 int file_write_all(int fd, const void *data, size_t size_bytes) {

@@ -11,6 +11,12 @@ DEFINE_AUTO(DIR *, closedir)
 /* 0 also if the size cannot be read, as for a negative `fd`. */
 uint64_t file_size_or_zero(int fd);
 
+/* The daemon leaves this much of a disk free. */
+#define DISK_RESERVE_PERCENT 5
+
+/* Of the disk that `fd` is on; less than 0 once the reserve has been broken into. */
+int64_t file_bytes_above_reserve(int fd);
+
 int file_write_all(int fd, const void *data, size_t size_bytes);
 
 /* Replace the contents of `out` with all that can be read; -EFBIG if that is over `max_bytes`. */

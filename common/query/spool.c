@@ -60,8 +60,13 @@ static void end_run(struct spool *spool, struct spool_shard *shard) {
         spool->failure = -E2BIG;
         return;
     }
+    size_t size_bytes = count * sizeof(struct spooled);
+    if (spool->leaves_reserve && file_bytes_above_reserve(spool->fd) < (int64_t)size_bytes) {
+        spool->failure = -ENOSPC;
+        return;
+    }
     const char *bytes = (const char *)shard->pending.items;
-    for (size_t done = 0, size_bytes = count * sizeof(struct spooled); done < size_bytes;) {
+    for (size_t done = 0; done < size_bytes;) {
         ssize_t written = pwrite(spool->fd, bytes + done, size_bytes - done,
                                  (off_t)(position * sizeof(struct spooled) + done));
         if (written < 0) {

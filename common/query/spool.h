@@ -41,6 +41,7 @@ struct spool {
     int fd;
     char *directory;
     uint64_t max_samples;
+    bool leaves_reserve; /* of the disk */
     _Atomic uint64_t count;
     atomic_int failure;
     unsigned shard_count;
@@ -50,8 +51,10 @@ struct spool {
 /* A NULL `directory` is TMPDIR, or else /var/tmp, since /tmp is often memory. */
 int spool_open(const char *directory, unsigned shards, struct spool **ret, struct error *err);
 
-/* Lowers the limit on the file's size, unless `max_bytes` is 0. */
+/* Lowers the limit on the file's size, and keeps it out of the disk's reserve, unless `max_bytes`
+ * is 0. */
 static inline void spool_limit(struct spool *spool, uint64_t max_bytes) {
+    spool->leaves_reserve = max_bytes != 0;
     if (max_bytes)
         spool->max_samples = MIN(spool->max_samples, max_bytes / sizeof(struct spooled));
 }

@@ -1,12 +1,8 @@
-/* Has the sessions of the triggers that wait for findings explained, one at a time. Each check is a
- * query of the trigger's owner, and serves all of their triggers on that session. The thread lasts
- * only while one is due. */
+/* Has the sessions of the triggers that wait for findings explained. Each check is a query of the
+ * trigger's owner, and serves all of their triggers on that session. */
 #include "trigger/internal.h"
 
-#include "base/pool.h"
-
 #define LEAST_REST_NS (10 * NS_PER_SEC)
-#define RETRY_NS NS_PER_SEC
 
 /* A check is followed by a rest of this many times its length, which bounds its share of a CPU. */
 #define REST_FACTOR 20
@@ -65,9 +61,9 @@ static void run_check(struct triggers *triggers, const struct trigger *first) {
     memcpy(check.session, first->settings.session, sizeof(check.session));
     check.since_usec = check.until_usec;
     vec_foreach(trigger, &triggers->trigger_list) {
-        (*trigger)->checks.is_served = serves(&check, *trigger);
-        if (!(*trigger)->checks.is_served)
+        if (!serves(&check, *trigger))
             continue;
+        (*trigger)->checks.is_served = true;
         check.since_usec = MIN(check.since_usec, (*trigger)->checks.until_usec);
         (*trigger)->checks.due_ns = 0;
     }
@@ -82,7 +78,8 @@ static void run_check(struct triggers *triggers, const struct trigger *first) {
     vec_foreach(entry, &triggers->trigger_list) {
         struct trigger *trigger = *entry;
         struct finding_checks *checks = &trigger->checks;
-        if (!TAKE(checks->is_served, false))
+        if (trigger->owner.is_ordinary != check.owner.is_ordinary ||
+            !TAKE(checks->is_served, false))
             continue;
         findings_take(&trigger->findings, &trigger->settings.condition, json_get(reply, "findings"),
                       check.since_usec);
@@ -97,39 +94,28 @@ static void run_check(struct triggers *triggers, const struct trigger *first) {
     timer_job_wake(&triggers->evaluation);
 }
 
-static const struct trigger *first_due(const struct triggers *triggers) {
+static const struct trigger *first_due(const struct triggers *triggers, bool of_users) {
     const struct trigger *first = NULL;
     vec_foreach(trigger, &triggers->trigger_list) {
-        if ((*trigger)->checks.due_ns &&
+        if ((*trigger)->checks.due_ns && (*trigger)->owner.is_ordinary == of_users &&
             (!first || (*trigger)->checks.due_ns < first->checks.due_ns))
             first = *trigger;
     }
     return triggers->is_quitting ? NULL : first;
 }
 
-static void *run(void *context) {
-    struct triggers *triggers = context;
-    pthread_mutex_lock(&triggers->lock);
-    for (const struct trigger *first;
-         (first = first_due(triggers)) && first->checks.due_ns <= monotonic_ns();)
+static int64_t first_due_ns(const struct triggers *triggers, bool of_users) {
+    const struct trigger *first = first_due(triggers, of_users);
+    return first ? first->checks.due_ns : TIMER_JOB_NEVER;
+}
+
+static void check_first(struct triggers *triggers, bool of_users) {
+    const struct trigger *first = first_due(triggers, of_users);
+    if (first)
         run_check(triggers, first);
-    triggers->is_checking = false;
-    pthread_cond_signal(&triggers->written);
-    timer_job_wake(&triggers->evaluation);
-    pthread_mutex_unlock(&triggers->lock);
-    return NULL;
 }
 
 int64_t finding_checks_poll(struct triggers *triggers) {
-    if (triggers->is_checking)
-        return TIMER_JOB_NEVER;
-    if (TAKE(triggers->has_checker, false))
-        pthread_join(triggers->checker, NULL);
-    const struct trigger *first = first_due(triggers);
-    int64_t now_ns = monotonic_ns();
-    if (!first || first->checks.due_ns > now_ns)
-        return first ? first->checks.due_ns : TIMER_JOB_NEVER;
-    triggers->is_checking = triggers->has_checker =
-        thread_start(&triggers->checker, "perfd-explain", run, triggers) >= 0;
-    return triggers->is_checking ? TIMER_JOB_NEVER : now_ns + RETRY_NS;
+    static const struct lane_work work = {"perfd-explain", first_due_ns, check_first};
+    return lanes_poll(triggers, &work, triggers->checkers);
 }

@@ -1,11 +1,12 @@
-/* What the parts of the triggers share. A timer job decides when they fire. A thread that lasts
- * only while a snapshot is due makes its file, so that one firing cannot hide the next. Another
- * looks for findings. The writer stores everything else. */
+/* What the parts of the triggers share. A timer job decides when they fire. Threads of their own
+ * make the snapshots' files, so that one firing cannot hide the next, and look for findings. The
+ * writer stores everything else. */
 #pragma once
 
 #include <strings.h>
 
 #include "trigger/findings.h"
+#include "trigger/lane.h"
 #include "trigger/metric.h"
 #include "trigger/snapshot_store.h"
 #include "trigger/triggers.h"
@@ -47,10 +48,9 @@ struct triggers {
     /* Of the rest. Never held during I/O; taken after the manager's `lifecycle`, and before its
      * `lock`. */
     pthread_mutex_t lock;
-    pthread_t snapshot_writer, checker;
-    bool has_thread, is_writing, has_checker, is_checking;
+    struct lane writers[2], checkers[2];
     atomic_bool cancels_check;
-    pthread_cond_t written; /* either thread is done */
+    pthread_cond_t lane_ended;
     bool is_list_unsaved;
     uint64_t changes, tried_changes;
     int result;                         /* of storing them */
@@ -110,12 +110,12 @@ void trigger_eval_refresh(struct triggers *triggers);
 /* For a trigger that waits for findings, whenever the state of its session has been read. */
 void finding_checks_follow(struct trigger *trigger, bool is_recording);
 
-/* Starts the thread if a check is due. Returns when to ask again. */
+/* Starts a thread if a check is due. Returns when to ask again. */
 int64_t finding_checks_poll(struct triggers *triggers);
 
 /* snapshot_writer.c */
 
-/* Starts the thread if a snapshot is due. Returns when to ask again. */
+/* Starts a thread if a snapshot is due. Returns when to ask again. */
 int64_t snapshot_writer_poll(struct triggers *triggers);
 
 void snapshot_writer_announce(struct triggers *triggers, enum notification_kind kind,

@@ -2,6 +2,7 @@ daemon_sources += files(
   'alarm.c',
   'finding_checks.c',
   'findings.c',
+  'lane.c',
   'memory_level.c',
   'metric.c',
   'pressure.c',

@@ -9,6 +9,12 @@
 #define RELIST_NS (60 * NS_PER_SEC)
 #define RELIST_MISSING_NS (3 * NS_PER_SEC)
 
+#define USER_MAX_CGROUPS 64
+
+static bool has_too_many(const struct pressure *pressure) {
+    return pressure->is_restricted && pressure->files.len > USER_MAX_CGROUPS;
+}
+
 static void forget_files(struct pressure *pressure) {
     vec_foreach(file, &pressure->files)
         free(file->path);
@@ -37,6 +43,7 @@ void pressure_aim(struct pressure *pressure, const struct target *target) {
     json_set(selectors, "units", json_object_get(json_get(all, "units")));
     struct error ignored;
     target_parse(selectors, &pressure->scope, &ignored);
+    pressure->is_restricted = target->restricted;
     if (covers(&pressure->scope, "/"))
         pressure_free(pressure);
 }
@@ -48,7 +55,7 @@ static void list_files(struct pressure *pressure, const char *resource) {
     cgroups_walk(&cgroups);
     vec_foreach(cgroup, &cgroups.paths.all) {
         const char *path = cgroup->text;
-        if (!covers(&pressure->scope, path))
+        if (has_too_many(pressure) || !covers(&pressure->scope, path))
             continue;
         AUTO_FREE char *parent = xasprintf("%.*s", (int)(strrchr(path, '/') - path), path);
         if (!covers(&pressure->scope, parent))
@@ -113,6 +120,10 @@ int pressure_read(struct pressure *pressure, const struct condition *condition, 
         list_files(pressure, condition->subject);
         count = add_worst(pressure, condition->is_full);
     }
+    if (has_too_many(pressure))
+        return error_set(err, ERROR_LIMIT,
+                         "a user's trigger follows at most %d cgroups; attach to one above them",
+                         USER_MAX_CGROUPS);
     if (count > 0)
         return 1;
     int r = check_kernel(host_path, err);

@@ -10,6 +10,7 @@
 struct pressure {
     const char *host_dir; /* NULL, but in tests */
     struct target scope;  /* only those selectors */
+    bool is_restricted;   /* an ordinary user's */
     VEC(struct pressure_file {
         char *path;
         int64_t stalled_usec; /* at the last reading; -1 before it */

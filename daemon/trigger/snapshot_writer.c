@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/human.h"
 #include "base/log.h"
-#include "base/pool.h"
 
 #define RETRY_NS NS_PER_SEC
 
@@ -130,37 +129,27 @@ static int64_t due_ns(const struct kept_snapshot *kept) {
     return kept ? MAX(kept->due_ns, kept->retry_ns) : TIMER_JOB_NEVER;
 }
 
-static const struct kept_snapshot *first_due(const struct triggers *triggers) {
+static const struct kept_snapshot *first_due(const struct triggers *triggers, bool of_users) {
     const struct kept_snapshot *first = NULL;
     vec_foreach(kept, &triggers->store.all) {
-        if (kept->state == KEPT_PENDING && due_ns(kept) < due_ns(first))
+        if (kept->state == KEPT_PENDING && kept->subject.owner.is_ordinary == of_users &&
+            due_ns(kept) < due_ns(first))
             first = kept;
     }
     return first;
 }
 
-static void *run(void *context) {
-    struct triggers *triggers = context;
-    pthread_mutex_lock(&triggers->lock);
-    for (const struct kept_snapshot *kept;
-         (kept = first_due(triggers)) && due_ns(kept) <= monotonic_ns();)
-        keep(triggers, *kept);
-    triggers->is_writing = false;
-    pthread_cond_signal(&triggers->written);
-    timer_job_wake(&triggers->evaluation);
-    pthread_mutex_unlock(&triggers->lock);
-    return NULL;
+static int64_t first_due_ns(const struct triggers *triggers, bool of_users) {
+    return due_ns(first_due(triggers, of_users));
+}
+
+static void keep_first(struct triggers *triggers, bool of_users) {
+    const struct kept_snapshot *first = first_due(triggers, of_users);
+    if (first)
+        keep(triggers, *first);
 }
 
 int64_t snapshot_writer_poll(struct triggers *triggers) {
-    if (triggers->is_writing)
-        return TIMER_JOB_NEVER;
-    if (TAKE(triggers->has_thread, false))
-        pthread_join(triggers->snapshot_writer, NULL);
-    int64_t now_ns = monotonic_ns(), next_ns = due_ns(first_due(triggers));
-    if (next_ns > now_ns)
-        return next_ns;
-    triggers->is_writing = triggers->has_thread =
-        thread_start(&triggers->snapshot_writer, "perfd-snapshot", run, triggers) >= 0;
-    return triggers->is_writing ? TIMER_JOB_NEVER : now_ns + RETRY_NS;
+    static const struct lane_work work = {"perfd-snapshot", first_due_ns, keep_first};
+    return lanes_poll(triggers, &work, triggers->writers);
 }

@@ -127,7 +127,7 @@ int triggers_new(struct manager *manager, struct query_processes *queries, struc
     triggers->evaluation.run = trigger_eval_run;
     triggers->storing.run = store;
     pthread_mutex_init(&triggers->lock, NULL);
-    pthread_cond_init(&triggers->written, NULL);
+    pthread_cond_init(&triggers->lane_ended, NULL);
     triggers->sessions = triggers->kills = (struct subscription){.kinds = NOTIFY_KILL,
                                                                  .limit_bytes = NOTIFY_BYTES,
                                                                  .wake = timer_job_wake,
@@ -171,18 +171,13 @@ bool triggers_close(struct triggers *triggers) {
         trigger_eval_round(triggers);
         snapshot_writer_poll(triggers);
     }
-    struct timespec until = timespec_from_ns(monotonic_ns() + CLOSING_NS);
-    int r = 0;
-    while ((triggers->is_writing || triggers->is_checking) && r == 0)
-        r = pthread_cond_clockwait(&triggers->written, &triggers->lock, CLOCK_MONOTONIC, &until);
-    if (r == 0 && TAKE(triggers->has_thread, false))
-        pthread_join(triggers->snapshot_writer, NULL);
-    if (r == 0 && TAKE(triggers->has_checker, false))
-        pthread_join(triggers->checker, NULL);
+    int64_t until_ns = monotonic_ns() + CLOSING_NS;
+    bool is_idle =
+        lanes_join(triggers->writers, until_ns) && lanes_join(triggers->checkers, until_ns);
     pubsub_unsubscribe(&manager->pubsub, &triggers->sessions);
     pubsub_unsubscribe(&manager->pubsub, &triggers->kills);
     pthread_mutex_unlock(&triggers->lock);
-    return r == 0;
+    return is_idle;
 }
 
 void triggers_free(struct triggers *triggers) {

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -64,18 +63,8 @@ void state_dir_repair(struct state_dir *state) {
     log_warning("%s had been removed, and was made again", state->path);
 }
 
-/* Less than 0 once the reserve has been broken into. The size is as df(1) takes it. */
-static int64_t bytes_above_reserve(const struct state_dir *state) {
-    struct statvfs disk;
-    if (fstatvfs(state->fd, &disk) < 0 || !disk.f_blocks)
-        return INT64_MAX / 4;
-    uint64_t blocks = disk.f_blocks - disk.f_bfree + disk.f_bavail;
-    return ((int64_t)disk.f_bavail - (int64_t)(blocks * DISK_RESERVE_PERCENT / 100) - 1) *
-           (int64_t)disk.f_frsize;
-}
-
 int64_t state_dir_room(struct state_dir *state) {
-    int64_t room_bytes = bytes_above_reserve(state);
+    int64_t room_bytes = file_bytes_above_reserve(state->fd);
     if (room_bytes > state->freed_bytes)
         state->freed_bytes = 0;
     return MAX(room_bytes, state->freed_bytes);
@@ -90,7 +79,7 @@ int state_dir_take(struct state_dir *state, size_t size_bytes) {
 }
 
 void state_dir_give(struct state_dir *state, size_t size_bytes) {
-    if (state->freed_bytes || bytes_above_reserve(state) < (int64_t)size_bytes)
+    if (state->freed_bytes || file_bytes_above_reserve(state->fd) < (int64_t)size_bytes)
         state->freed_bytes += (int64_t)size_bytes;
 }
 

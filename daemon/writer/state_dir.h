@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "proc/procfs.h"
 
 struct state_dir {
@@ -24,11 +25,8 @@ void state_dir_close(struct state_dir *state);
  * descriptors. For the writer's thread. */
 void state_dir_repair(struct state_dir *state);
 
-/* perfd leaves this much of a disk free. If others have taken some of that, it writes only as much
- * as it deletes, so that it neither adds to the shortage nor gives its history up to it. */
-#define DISK_RESERVE_PERCENT 5
-
-/* How much may be written now. */
+/* How much may be written now. If others have taken some of the disk's reserve, perfd writes only
+ * as much as it deletes, so that it neither adds to the shortage nor gives its history up to it. */
 int64_t state_dir_room(struct state_dir *state);
 
 /* Before each write of recorded data: 0, or -ENOSPC. */

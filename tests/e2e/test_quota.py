@@ -12,7 +12,8 @@ import sys
 import pytest
 
 from conftest import short_directory
-from harness import PATIENCE_S, ROOT, Daemon, VarlinkError, Workload, run, wait_until
+from harness import PATIENCE_S, ROOT, WORKLOADS, Daemon, VarlinkError, Workload, run, wait_until
+from programs import need_to_run
 
 # Nobody else on the machine has these.
 USERS = [40_000_000 + 16 * os.getpid() + n for n in range(10)]
@@ -273,3 +274,43 @@ def test_a_user_cannot_arm_a_declared_trigger_by_taking_its_sessions_name(direct
         daemon.call("Remove", session="web")
         start(daemon, 0, name="web")
         assert daemon.call("Triggers")["triggers"][0]["state"] == "armed"
+
+
+def test_a_users_slow_snapshot_does_not_hold_up_an_administrators(directory):
+    def states():
+        workload.ask("first", 50)
+        return [kept["state"] for kept in daemon.call("KeptSnapshots")["snapshots"]]
+
+    draft = directory.resolve() / "state/snapshots/1.draft"
+    wrapper = ["env", f"LD_PRELOAD={WORKLOADS / 'hanging_disk.so'}", f"HANGING_DISK={draft}",
+               "ASAN_OPTIONS=verify_asan_link_order=0"]
+    program = shutil.copy(WORKLOADS / "puppet", directory)
+    with open_daemon(directory, wrapper=wrapper) as daemon:
+        with Workload(program, user=ALICE, group=ALICE) as workload:
+            flag = draft.with_name("1.draft.hangs")
+            flag.touch()
+            try:
+                for uid, expected in (ALICE, ["pending"]), (0, ["pending", "kept"]):
+                    call(daemon, uid, "Start", pids=[workload.pid])
+                    call(daemon, uid, "Trigger", when="cpu > 2%", after_ns=0)
+                    wait_until(lambda: states() == expected, f"they are {expected}")
+            finally:
+                flag.unlink()
+
+
+def test_a_users_export_leaves_the_disks_reserve(directory, puppet):
+    need_to_run("a mount namespace", "unshare", "--mount", "true")
+    (directory / "state").mkdir()
+    mount = 'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", mount, directory / "state"]
+    with open_daemon(directory, f"read-group = {ALICE}", wrapper=wrapper) as daemon:
+        session = daemon.attach(puppet)
+        puppet.ask("first", 100)
+        daemon.call("Stop")
+        assert call(daemon, ALICE, "Export", session=session, format="script")
+        state = f"/proc/{daemon.process.pid}/root{daemon.state_dir}"
+        disk = os.statvfs(state)
+        with open(f"{state}/filler", "wb") as filler:
+            filler.write(bytes(disk.f_bavail * disk.f_frsize - MIB))
+        with pytest.raises(VarlinkError, match="No space"):
+            call(daemon, ALICE, "Export", session=session, format="script")
