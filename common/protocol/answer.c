@@ -309,9 +309,11 @@ static int answer_explain(struct question *question, struct error *err) {
         explain_profile(&explanation, question->source, query, profile);
     else if (r >= 0)
         r = explain(&explanation, question->source, query, err);
-    if (r >= 0)
-        add_explanation(question, profile, &explanation);
-    return r;
+    if (r < 0)
+        return r;
+    metadata_warn_of_other_events(&profile->metadata, profile_main_event(profile));
+    add_explanation(question, profile, &explanation);
+    return 0;
 }
 
 /* Leaves what is missing of the time, and nothing of the samples, which the sizes do not need. */

@@ -25,12 +25,15 @@ struct load {
     double swing;       /* over half an hour, as a share of `cores` */
 };
 
-static const char *const comms[] = {"", "cache", "web", "batch"};
-static const char *const cgroups[] = {"", "/cache.service", "/web.service", "/batch.service"};
+static const char *const comms[] = {"", "cache", "web", "batch", "web", "cache"};
+static const char *const cgroups[] = {
+    "", "/cache.service", "/web.service", "/batch.service", "/twin.service", "/session-1.scope"};
 enum {
     CACHE = 1,
     WEB,
-    BATCH
+    BATCH,
+    TWIN,
+    STRAY
 };
 
 #define CACHE_AT_WORK                                                                              \
@@ -86,10 +89,9 @@ static void put_load(struct synthetic *store, struct slice_writer *writer, const
 
 typedef void context_writer(struct slice_writer *writer, int64_t since_usec);
 
-static void record(struct synthetic *store, int64_t length_usec, const struct load *loads,
-                   context_writer *put_context) {
-    synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
-    for (int64_t usec = 0; usec < length_usec; usec += MINUTE) {
+static void record_between(struct synthetic *store, int64_t since_usec, int64_t until_usec,
+                           const struct load *loads, context_writer *put_context) {
+    for (int64_t usec = since_usec; usec < until_usec; usec += MINUTE) {
         struct slice_writer *writer = synthetic_writer(store, AT(usec), 0, "");
         slice_writer_event(writer, "cpu-clock", "ns");
         for (uint32_t i = 0; loads[i].pid; i++)
@@ -98,6 +100,12 @@ static void record(struct synthetic *store, int64_t length_usec, const struct lo
             put_context(writer, usec);
         synthetic_finish(store, writer, AT(usec + MINUTE), SLICE_CLOSE);
     }
+}
+
+static void record(struct synthetic *store, int64_t length_usec, const struct load *loads,
+                   context_writer *put_context) {
+    synthetic_init(store, SCRATCH_DIR, &(struct synthetic_plan){.functions = 1});
+    record_between(store, 0, length_usec, loads, put_context);
 }
 
 #define RECORD(store, length_usec, put_context, ...)                                               \
@@ -251,6 +259,14 @@ static void an_oom_kill_without_stacks_of_memory_has_its_last_work(void **state)
         strstr(shown(json_at(json_get(reply, "findings"), 0), "summary"), "last ran in restore"));
 }
 
+static void mark_deploy(const struct synthetic *store, int64_t usec) {
+    AUTO(catalog_free) struct catalog marks = {};
+    AUTO(buffer_free) struct buffer file = {};
+    vec_push(&marks.marks, {AT(usec), "deploy:web.service"});
+    marks_encode(&marks, &file);
+    assert_int_equal(file_replace(store->fd, MARKS_FILE, file.data, file.len), 0);
+}
+
 static void a_small_rise_is_a_regression_only_after_a_mark(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     RECORD(&store, 10 * MINUTE, NULL, WEB_AT_WORK, CACHE_AT_WORK,
@@ -258,14 +274,109 @@ static void a_small_rise_is_a_regression_only_after_a_mark(void **state) {
            {WEB, "copy<validate<handle<main", 0.05, 6 * MINUTE, HOUR});
     AUTO_JSON json_object *unmarked = ask(&store, "Explain", "{}");
     assert_listed(unmarked, "findings", "");
-    AUTO(catalog_free) struct catalog marks = {};
-    AUTO(buffer_free) struct buffer file = {};
-    vec_push(&marks.marks, {AT(6 * MINUTE), "deploy:web.service"});
-    marks_encode(&marks, &file);
-    assert_int_equal(file_replace(store.fd, MARKS_FILE, file.data, file.len), 0);
+    mark_deploy(&store, 6 * MINUTE);
     AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
     assert_listed(reply, "findings", "regression web.service validate");
     assert_during(reply, 0, 6 * MINUTE, 10 * MINUTE, SECOND);
+}
+
+static void a_warm_up_after_a_mark_is_no_regression_in_a_long_window(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 75 * MINUTE, NULL, WEB_AT_WORK, {CACHE, "get<main", 1, ALWAYS},
+           {BATCH, "squeeze<main", 1, ALWAYS},
+           {WEB, "copy<warm<main", 0.5, 30 * MINUTE, 32 * MINUTE});
+    mark_deploy(&store, 30 * MINUTE);
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
+    assert_listed(reply, "findings", "spike web.service warm");
+}
+
+static void a_spike_on_a_rising_load_is_not_hourly(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 155 * MINUTE, NULL, {WEB, "render<main", 0.4, ALWAYS, .swing = 0.8},
+           {WEB, "render<main", 1, 150 * MINUTE, 150 * MINUTE + 5 * SECOND});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{'last_ns':600000000000}");
+    assert_listed(reply, "findings", "spike web render");
+}
+
+static void hourly_work_of_another_program_excuses_nothing(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 150 * MINUTE, NULL, {WEB, "render<main", 0.02, ALWAYS},
+           {BATCH, "rotate<main", 0.5, 10 * MINUTE, 11 * MINUTE + 30 * SECOND, HOUR},
+           {WEB, "rotate<main", 0.5, 130 * MINUTE, 131 * MINUTE + 30 * SECOND});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{'pids':[%d]}", WEB);
+    assert_listed(reply, "findings", "spike web rotate");
+}
+
+static void a_service_that_has_ended_is_not_starved_by_its_successor(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 3 * MINUTE, NULL, {WEB, "render<main", 0.5, 0, 2 * MINUTE},
+           {BATCH, "squeeze<main", 0.5, 2 * MINUTE, HOUR});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
+    assert_null(strstr(json_format(reply), "starved"));
+}
+
+static void a_gap_does_not_make_a_steady_service_a_neighbour(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    const char *stack = "copy<render<handle<main";
+    const struct load loads[] = {{WEB, stack, 0.9, ALWAYS},
+                                 {WEB, stack, 0.1, 5 * MINUTE, 375 * SECOND, .is_exclusive = true},
+                                 {BATCH, "squeeze<main", 0.9, ALWAYS},
+                                 {}};
+    record(&store, 4 * MINUTE, loads, NULL);
+    record_between(&store, 5 * MINUTE, 10 * MINUTE, loads, NULL);
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
+    assert_listed(reply, "findings", "dip web.service render");
+}
+
+static void a_neighbour_that_runs_the_same_program_is_named_under_a_filter(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 2 * MINUTE, NULL, WEB_AT_WORK,
+           {WEB, "copy<render<handle<main", 0.1, MINUTE, 70 * SECOND, .is_exclusive = true},
+           {TWIN, "squeeze<main", 0.4, MINUTE, 70 * SECOND});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{'services':['web']}");
+    assert_string_equal(shown(json_at(json_get(reply, "findings"), 0), "neighbour"),
+                        "twin.service");
+}
+
+static void a_crash_is_that_of_its_service_and_not_of_a_namesake(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 3 * MINUTE, put_troubles, WEB_AT_WORK, CACHE_AT_WORK,
+           {STRAY, "get<main", 0.02, 2 * MINUTE, HOUR});
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{'jobs':1}");
+    assert_string_equal(shown(json_at(json_get(reply, "findings"), 0), "service"), "cache.service");
+}
+
+static void evidence_keeps_the_filters(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 2 * MINUTE, NULL, WEB_AT_WORK,
+           {WEB, "copy<resize<handle<main", 0.5, 30 * SECOND, 50 * SECOND});
+    AUTO_JSON json_object *reply =
+        ask(&store, "Explain", "{'under':['handle'],'events':['cpu-clock']}");
+    const char *evidence = shown(json_at(json_get(reply, "findings"), 0), "evidence");
+    assert_non_null(strstr(evidence, "--under"));
+    assert_non_null(strstr(evidence, "--event"));
+}
+
+static void put_sizes(struct slice_writer *writer, int64_t since_usec) {
+    struct task lost = {9, 9, 0, "cache", cgroups[CACHE]}, task = task_of(CACHE);
+    if (since_usec == 0)
+        slice_writer_size(writer, &lost, &(struct process_size){AT(0), 800 * MIB});
+    if (since_usec < 15 * MINUTE)
+        return;
+    uint64_t bytes = (uint64_t)(since_usec / MINUTE - 5) * 10 * MIB;
+    slice_writer_size(writer, &task, &(struct process_size){AT(since_usec), bytes});
+    slice_writer_reading(writer, &(struct context_reading){AT(since_usec), AT(since_usec + SECOND),
+                                                           cgroups[CACHE], .memory_bytes = bytes,
+                                                           .memory_limit_bytes = 1024 * MIB});
+}
+
+static void a_process_whose_exit_was_not_seen_takes_no_room(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    RECORD(&store, 30 * MINUTE, put_sizes, WEB_AT_WORK, CACHE_AT_WORK);
+    AUTO_JSON json_object *reply = ask(&store, "Explain", "{}");
+    assert_listed(reply, "findings", "memory cache.service -");
+    assert_true(json_get_int(json_at(json_get(reply, "findings"), 0), "time_left_ns", 0) >
+                HOUR * NS_PER_USEC);
 }
 
 int main(void) {
@@ -279,6 +390,15 @@ int main(void) {
         cmocka_unit_test(a_crash_comes_before_throttling_and_has_its_last_work),
         cmocka_unit_test(an_oom_kill_without_stacks_of_memory_has_its_last_work),
         cmocka_unit_test(a_small_rise_is_a_regression_only_after_a_mark),
+        cmocka_unit_test(a_warm_up_after_a_mark_is_no_regression_in_a_long_window),
+        cmocka_unit_test(a_spike_on_a_rising_load_is_not_hourly),
+        cmocka_unit_test(hourly_work_of_another_program_excuses_nothing),
+        cmocka_unit_test(a_service_that_has_ended_is_not_starved_by_its_successor),
+        cmocka_unit_test(a_gap_does_not_make_a_steady_service_a_neighbour),
+        cmocka_unit_test(a_neighbour_that_runs_the_same_program_is_named_under_a_filter),
+        cmocka_unit_test(a_crash_is_that_of_its_service_and_not_of_a_namesake),
+        cmocka_unit_test(evidence_keeps_the_filters),
+        cmocka_unit_test(a_process_whose_exit_was_not_seen_takes_no_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

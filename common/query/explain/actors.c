@@ -64,9 +64,14 @@ static uint32_t add_actor(struct explainer *explainer, const struct task *task, 
     __auto_type process = table_find(&explainer->processes, &task->pid);
     const char *comm = process && task->tid != task->pid ? strings_text(text, process->name)
                                                          : explainer_keep(explainer, task->comm);
-    const char *name = explainer->by_container && is_name(container) ? container
-                       : explainer->by_unit && is_service(unit)      ? unit
-                                                                     : comm;
+    /* The search for a neighbour meets tasks that the filters had left out. */
+    const struct actor *first = explainer->actors.len ? explainer->actors.items : NULL;
+    bool by_unit = explainer->by_unit || (first && !streq(unit ?: "", first->unit ?: ""));
+    bool by_container =
+        explainer->by_container || (first && !streq(container ?: "", first->container ?: ""));
+    const char *name = by_container && is_name(container) ? container
+                       : by_unit && is_service(unit)      ? unit
+                                                          : comm;
     uint32_t key = strings_intern(text, name);
     bool added;
     struct actor *actor = table_put(&explainer->actors, &key, &added);
@@ -101,7 +106,7 @@ uint32_t actor_of_task(struct explainer *explainer, const struct task *task) {
     const char *cgroup = explainer_keep(explainer, task->cgroup);
     uint32_t found = NO_ACTOR;
     vec_foreach(actor, &explainer->actors) {
-        bool has_name = streq(actor->comm, task->comm);
+        bool has_name = found == NO_ACTOR && streq(actor->comm, task->comm);
         if (actor->is_process ? has_name : table_find(&actor->cgroups, &cgroup) != NULL)
             found = (uint32_t)(actor - explainer->actors.items);
     }

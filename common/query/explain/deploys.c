@@ -100,17 +100,36 @@ static bool concerns(const struct explainer *explainer, const struct deploy *dep
     return !service || actor->is_process || after_prefix(actor_name(explainer, id), service);
 }
 
+static bool starts_with(const struct explainer *explainer, const struct finding *finding,
+                        const struct deploy *deploy) {
+    return finding->since_usec >= deploy->time_usec - MAX(explainer->step_usec, USEC_PER_SEC) &&
+           finding->since_usec <= deploy->time_usec + SOON_USEC;
+}
+
+/* Whether a spike that is known to have ended lasts into the last part of the detail. */
+static bool is_warm_up(const struct explainer *explainer, const struct detail *detail,
+                       const struct deploy *deploy, uint32_t actor) {
+    int64_t last_usec = detail->until_usec - (detail->until_usec - deploy->time_usec) / BLOCKS;
+    vec_foreach(finding, &explainer->candidates) {
+        if (finding->kind == FINDING_SPIKE && finding->actor == actor &&
+            starts_with(explainer, finding, deploy) && finding->until_usec > last_usec)
+            return detail->until_usec < explainer->query.until_usec && explainer->can_ask_again;
+    }
+    return false;
+}
+
 void find_regressions(struct explainer *explainer, struct detail *detail,
                       const struct deploy *deploy) {
-    if (deploy->time_usec <= detail->since_usec || deploy->time_usec >= detail->until_usec)
+    if (explainer->only_names || deploy->time_usec <= detail->since_usec ||
+        deploy->time_usec >= detail->until_usec)
         return;
-    int64_t slack_usec = (detail->until_usec - deploy->time_usec) / SLACK_PART;
+    int64_t end_usec = explainer->can_ask_again ? explainer->query.until_usec : detail->until_usec;
+    int64_t slack_usec = (end_usec - deploy->time_usec) / SLACK_PART;
     vec_foreach(finding, &explainer->candidates) {
         if ((finding->kind == FINDING_SPIKE || finding->kind == FINDING_SHIFT) &&
             concerns(explainer, deploy, finding->actor) &&
-            finding->since_usec >= deploy->time_usec - MAX(explainer->step_usec, USEC_PER_SEC) &&
-            finding->since_usec <= deploy->time_usec + SOON_USEC &&
-            finding->until_usec >= detail->until_usec - slack_usec) {
+            starts_with(explainer, finding, deploy) &&
+            finding->until_usec >= end_usec - slack_usec) {
             finding->kind = FINDING_REGRESSION;
             finding->detail = deploy->name;
         }
@@ -118,7 +137,8 @@ void find_regressions(struct explainer *explainer, struct detail *detail,
     const struct item *end = detail->items.items + detail->items.len;
     for (struct items items = {.end = detail->items.items}; items.end != end;) {
         items = items_of_actor(items.end, end);
-        if (concerns(explainer, deploy, items.first->actor))
+        if (concerns(explainer, deploy, items.first->actor) &&
+            !is_warm_up(explainer, detail, deploy, items.first->actor))
             test_actor(explainer, detail, items, deploy);
     }
 }

@@ -163,6 +163,7 @@ static void examine_parts(struct explainer *explainer, const struct profile *tot
             human_instant(since_usec).text);
 
     const struct event_info *event = &metadata->events.items[explainer_event(explainer, totals)];
+    explainer->only_names = true;
     for (size_t i = 0, examined = 0; i < explainer->candidates.len && examined < MAX_EXAMINED;
          i++) {
         struct finding finding = explainer->candidates.items[i];
@@ -173,6 +174,7 @@ static void examine_parts(struct explainer *explainer, const struct profile *tot
                        samples_per_usec * share);
         examined++;
     }
+    explainer->only_names = false;
     struct deploy deploys[MAX_DEPLOYS];
     for (size_t i = list_deploys(explainer, deploys); i-- > 0;)
         examine_around(explainer, NO_ACTOR, deploys[i].time_usec, HOUR_USEC, samples_per_usec);

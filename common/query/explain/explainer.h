@@ -38,6 +38,7 @@ struct explainer {
     struct source *source;
     struct query query; /* the caller's, with the window that is looked at */
     bool can_ask_again;
+    bool only_names; /* the detail ends with a candidate, and says nothing of later times */
     int64_t resolution_usec, step_usec; /* the second is that of the search of each load */
     const char *event;
     bool is_time; /* the event is CPU time */

@@ -77,7 +77,11 @@ static void find_limit(const struct explainer *explainer, const struct process_l
             continue;
         double room_bytes = (double)reading->memory_limit_bytes;
         vec_foreach(life, &lives->all) {
-            if (!life_last_size(life)->has_ended && is_within(life->task->cgroup, reading->cgroup))
+            /* No end is stored for a process that exited while perfd was not running. */
+            int64_t age_usec = finding->until_usec - life_last_size(life)->time_usec -
+                               MAX(explainer->resolution_usec, explainer->context.size_step_usec);
+            if (!life_last_size(life)->has_ended && age_usec <= SIZE_MAX_AGE_USEC &&
+                is_within(life->task->cgroup, reading->cgroup))
                 room_bytes -= (double)life_last_size(life)->anonymous_bytes;
         }
         int64_t left_usec = (int64_t)CLAMP(room_bytes / rate, 1, 3650.0 * DAY_USEC);

@@ -122,6 +122,27 @@ static void add_scope(struct explainer *explainer, struct finding *finding) {
     }
 }
 
+/* Those of the query that the scope has not replaced, and that the command can take. */
+static void add_filters(struct explainer *explainer, struct finding *finding) {
+    const struct query *query = &explainer->query;
+    for (enum filter_kind kind = 0; kind < FILTER_KINDS; kind++) {
+        AUTO_FREE char *option = xasprintf("--%s", filter_names[kind].option);
+        AUTO(buffer_free) struct buffer list = {};
+        bool is_wanted = kind != FILTER_SERVICES && (kind != FILTER_EVENTS || !finding->is_blocked);
+        vec_foreach(word, &finding->evidence)
+            is_wanted &= !streq(*word, option);
+        for (size_t i = 0; is_wanted && i < query_filter_length(query, kind); i++) {
+            buffer_put_text(&list, i ? "," : "");
+            if (filter_takes_numbers(kind))
+                buffer_printf(&list, "%" PRId64, query_numbers(query, kind)->sorted.items[i]);
+            else
+                buffer_put_text(&list, query_patterns(query, kind)->patterns.items[i]);
+        }
+        if (list.len)
+            add_option(explainer, finding, explainer_keep(explainer, option), buffer_text(&list));
+    }
+}
+
 static void add_evidence(struct explainer *explainer, struct finding *finding) {
     bool is_memory = finding->kind == FINDING_MEMORY;
     bool is_chart = finding->kind == FINDING_DIP || (is_memory && !finding->holdings) ||
@@ -151,17 +172,21 @@ static void add_evidence(struct explainer *explainer, struct finding *finding) {
     add_option(explainer, finding, "--at", at);
     add_option(explainer, finding, "--for", length);
     if (finding->neighbour) {
-        add_option(explainer, finding, "--sort", explainer->by_unit ? "unit,comm" : "comm,pid");
+        add_option(explainer, finding, "--sort",
+                   explainer->by_unit || is_service(finding->neighbour) ? "unit,comm" : "comm,pid");
         return;
     }
     add_scope(explainer, finding);
     if (is_memory)
         vec_push(&finding->evidence, finding->holdings == NEED_HEAP ? "--heap" : "--memory");
+    else
+        add_filters(explainer, finding);
     if (finding->is_blocked)
         vec_push(&finding->evidence, "--wall");
     else if (is_memory && !is_chart)
         vec_push(&finding->evidence, "-g");
-    else if (!is_chart)
+    else if (!is_chart && !explainer->query.syms.patterns.len &&
+             !explainer->query.dsos.patterns.len)
         vec_push(&finding->evidence, "--children");
     if (finding->kind == FINDING_PAUSE)
         add_option(explainer, finding, "--frames", "all");

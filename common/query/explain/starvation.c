@@ -6,6 +6,7 @@
 #define LEAST_STOLEN_CORES 0.25
 #define LEAST_PRESSURE_SHARE 0.2
 #define LEAST_NEIGHBOUR_CORES 0.2
+#define ENDED_SHARE 0.02
 #define MAX_STEPS 100000
 
 static bool is_within(const char *cgroup, const char *ancestor) {
@@ -113,8 +114,17 @@ static double *measure_rises(struct explainer *explainer, const struct finding *
     if (!profile)
         return NULL;
     AUTO_FREE uint32_t *actors = actors_of_labels(explainer, profile);
-    double before_ns =
-        (double)usec_to_ns(MAX(finding->since_usec - profile->metadata.since_usec, 1));
+    int64_t before_usec = finding->since_usec - profile->metadata.since_usec;
+    vec_foreach(gap, &profile->metadata.gaps) {
+        int64_t early_usec = MAX(MIN(gap->until_usec, finding->since_usec) - gap->since_usec, 0);
+        if (gap->partial || gap->host)
+            continue;
+        before_usec -= early_usec;
+        length_usec -= gap->until_usec - gap->since_usec - early_usec;
+    }
+    if (before_usec <= 0 || length_usec <= 0)
+        return NULL;
+    double before_ns = (double)usec_to_ns(before_usec);
     double *rises = xnew(double, explainer->actors.len);
     uint32_t event = explainer_event(explainer, profile);
     vec_foreach(cell, &profile->cells) {
@@ -138,11 +148,13 @@ void find_thief(struct explainer *explainer, struct finding *finding) {
             (neighbour == NO_ACTOR || rises[id] > rises[neighbour]))
             neighbour = id;
     }
-    /* A dip is for want of a CPU if the kernel says so, or if another took just what it lost. */
+    /* A dip is for want of a CPU if the kernel says so, or if another took just what it lost. One
+     * that has stopped altogether has rather been relieved by the other. */
+    bool has_ended = finding->level <= ENDED_SHARE * finding->usual;
     bool lacked_cpu =
         finding->kind != FINDING_DIP ||
-        (neighbour != NO_ACTOR &&
-         (whole < rises[neighbour] / 4 || pressure_in(explainer, finding) > LEAST_PRESSURE_SHARE));
+        (neighbour != NO_ACTOR && ((whole < rises[neighbour] / 4 && !has_ended) ||
+                                   pressure_in(explainer, finding) > LEAST_PRESSURE_SHARE));
     if (!lacked_cpu || (neighbour == NO_ACTOR && own >= LEAST_NEIGHBOUR_CORES))
         return;
     finding->kind = FINDING_STARVED;
