@@ -20,7 +20,7 @@ perfctl push host --otlp https://otel.example.org --follow
 Without a _SESSION_, it sends every session that you can see except *host*, which is
 sent only if you name it.
 
-If the server is busy or unreachable, *push* waits and tries again: four times, or
+If the server is busy or unreachable, *push* waits and tries again: three times, or
 indefinitely with *--follow*. A profile that is too large is sent in parts. A profile
 that the server rejects permanently is skipped, with a warning that gives its time, its
 number of samples and the server's reason.
@@ -43,7 +43,8 @@ Set PUSH_URL_OPTION=--otlp there to use OTLP. The service's user, perfd-push, is
 	Keep sending new data until SIGTERM or SIGINT.
 
 *--interval* _DURATION_
-	The length of one profile, from 1s to 10m. The default is 10s.
+	The length of one profile, from 1s to 10m and at most half of *--max-age*. The
+	default is 10s.
 
 *--max-age* _DURATION_
 	Skip data older than this, with a warning. The default is 55m.

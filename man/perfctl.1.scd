@@ -34,7 +34,8 @@ abbreviated.
 
 ## Querying a recording
 
-These commands take the options under *QUERIES*.
+These commands take the options under *QUERIES*, except that *marks* takes no filters,
+and *web* takes neither filters nor a window.
 
 *explain* [_SERVICE_]
 	Say what was unusual, when, and which function caused it. See *perfctl-explain*(1).
@@ -279,7 +280,7 @@ These options apply to *attach* and *run*. Defaults are in parentheses.
 	all.
 
 *--stack-size* _SIZE_
-	How much of a stack to copy for *dwarf* (48K). A deeper stack is marked as
+	How much of a stack to copy for *dwarf* (48K, and at most 64K). A deeper stack is marked as
 	truncated. With BPF, perfd copies all of a thread's stack that is in use, up to 1M,
 	or 128K for an ordinary user. _SIZE_ then applies only to other stacks, such as a
 	fiber's, except that a _SIZE_ below the default limits every copy.
@@ -300,7 +301,7 @@ These options apply to *attach* and *run*. Defaults are in parentheses.
 
 # QUERIES
 
-These options apply to every command that queries a recording. A query that takes over
+These options apply to the commands that query a recording. A query that takes over
 half a second shows its progress if standard error is a terminal. Ctrl-C cancels it.
 
 ## Source
@@ -343,7 +344,8 @@ end. The default is the whole recording.
 ## Filters
 
 Each filter takes a comma-separated list of at most 65,536 numbers or 1024 patterns, and
-may be repeated. A sample must match at least one item of every filter.
+may be repeated. *--service* takes at most 64 names. A sample must match at least one
+item of every filter.
 
 *-p*, *--pid*; *-t*, *--tid*; *-C*, *--cpu*
 	Select processes, threads or CPUs by number. CPUs may be ranges, as in 0,4-7.

@@ -98,11 +98,11 @@ starts or resumes afterwards.
 	The kernel memory for ring buffers on each CPU, for one user (96M) and for all users
 	(256M).
 
-	With BPF and the default stack size, a clock takes 1M at 99 Hz and 4M at 999 Hz,
+	With BPF and the default stack size, a clock takes 1M at 99 Hz and 2M at 999 Hz,
 	wall time and *--heap* take 4M each, and counters take nothing. Without BPF, a clock
 	takes 4M at 99 Hz and at most 8M up to 2000 Hz, a software event such as
 	*page-faults* takes 8M to 32M, each group of counters takes 8M, and wall time takes
-	12M.
+	12M. *--memory* takes 2M with BPF, and 8M without.
 
 *user-probes* = yes | no
 	Let the *--heap* of ordinary users probe their own processes (no). Its ring takes
@@ -179,7 +179,7 @@ needs at least one target. Only administrators and the *read-group* can read it.
 
 *unit*, *cgroup*, *container*, *pod*, *comm*, *uid* = _LIST_, *all* = yes
 	The targets, as for *perfctl attach*. Separate items with commas, or repeat the
-	line. Put a name that contains a space in quotes.
+	line. Put a name that contains a space in quotes. A session can have at most 256.
 
 *frequency*, *event*, *stacks*, *stack-size*, *keep*, *keep-samples*, *keep-minutes*, *max-size*
 	The same as the options of *perfctl attach*.
