@@ -27,7 +27,7 @@ static int read_name(json_object *parameters, const char *key, char name[SESSION
     if (text && (!session_name_is_valid(text) || (streq(key, "name") && text[0] == '@')))
         return error_parameter(err, key,
                                "\"%.80s\" cannot be a name; use up to 64 letters, digits and "
-                               "_.-+@, and start with a letter or a digit",
+                               "_.-+@, and start with none of .-@",
                                text);
     snprintf(name, SESSION_NAME_BYTES, "%s", text ?: "");
     return 0;
