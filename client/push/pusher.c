@@ -47,6 +47,7 @@ struct pusher {
     int64_t interval_usec, max_age_usec;
     sigset_t stoppers;      /* blocked, so that no profile is accepted and then not noted */
     unsigned failures;      /* since the last success */
+    int64_t ahead_usec;     /* the latest position that was found to be in the future */
     int64_t throttled_usec; /* the length of the window that the rate limit has just turned away */
     uint64_t profiles, samples, bytes, refused_samples, rejected_profiles;
 };
@@ -93,6 +94,7 @@ static int fetch(struct pusher *pusher, const struct push_stream *stream, struct
                  stream->is_level ? upload->until_usec - LEVEL_REACH_USEC : upload->since_usec);
     json_set_int(parameters, "until_usec", upload->until_usec);
     json_set_int(parameters, "jobs", 1);
+    json_set_bool(parameters, "complete", true);
     json_set_bool(parameters, "lines", json_get_bool(settings, "lines", false));
     if (stream->flag)
         json_set_bool(parameters, stream->flag, true);
@@ -102,6 +104,9 @@ static int fetch(struct pusher *pusher, const struct push_stream *stream, struct
         json_set_text(labels, NULL, "comm");
     struct observer observer = {.context = &upload->body, .write = collect};
     int r = ask_observed(pusher->invocation, "Export", parameters, &observer, ret_reply, err);
+    /* The name of a session that has just been removed is taken for a service of the host's. */
+    if (r >= 0 && json_get(*ret_reply, "services"))
+        json_object_put(TAKE_PTR(*ret_reply));
     return r < 0 && (err->kind == ERROR_NO_DATA || err->kind == ERROR_NO_SUCH_SESSION) ? 0 : r;
 }
 
@@ -129,15 +134,26 @@ static void upload_free(struct upload *upload) {
 }
 
 /* Returns 1 if it was taken, and 0 if it is empty. Fails as a protocol's send() does. */
-static int send_window(struct pusher *pusher, const struct push_stream *stream, int64_t since_usec,
-                       int64_t until_usec, int64_t *samples, struct error *err) {
+static int send_window(struct pusher *pusher, const struct push_stream *stream,
+                       struct attempt *window) {
+    int64_t since_usec = window->since_usec, until_usec = window->until_usec;
+    struct error *err = &window->failure;
     AUTO(upload_free) struct upload upload = {stream->session, since_usec, until_usec};
     AUTO_JSON json_object *reply = NULL;
     if (fetch(pusher, stream, &upload, &reply, err) < 0)
         return -EIO;
-    *samples = json_get_int(json_get(reply, "quality"), "samples", 0);
+    /* Where only totals are kept, the answer is for a whole minute or hour. */
+    const json_object *answered = stream->is_level ? NULL : json_get(reply, "window");
+    upload.until_usec = window->until_usec =
+        MAX(until_usec, json_get_int(answered, "until_usec", 0));
+    window->samples = json_get_int(json_get(reply, "quality"), "samples", 0);
     if (json_get_int(reply, "stacks", 0) == 0)
         return 0;
+    if (json_get_int(answered, "since_usec", since_usec) < since_usec) {
+        warn(pusher, stream, since_usec, window->until_usec,
+             " is not sent, since it is kept only in a total that begins earlier");
+        return 0;
+    }
     if ((!pusher->protocol->fits(&upload.body) || json_get_int(reply, "stacks", 0) > MAX_STACKS) &&
         can_be_halved(stream, until_usec - since_usec))
         return -EMSGSIZE;
@@ -155,7 +171,7 @@ static int send_window(struct pusher *pusher, const struct push_stream *stream, 
              upload.remark.message);
     pusher->failures = 0;
     pusher->profiles++;
-    pusher->samples += (uint64_t)*samples;
+    pusher->samples += (uint64_t)window->samples;
     pusher->bytes += upload.sent_bytes;
     pusher->rejected_profiles += upload.rejected_profiles;
     return 1;
@@ -210,6 +226,12 @@ static int64_t resume(struct pusher *pusher, const struct push_stream *stream) {
         MIN(realtime_usec() - pusher->max_age_usec, json_get_int(stream->session, "until_usec", 0));
     int64_t due_usec = sent_usec ?: kept_usec,
             since_usec = MAX(due_usec, MAX(kept_usec, young_usec));
+    if (sent_usec > MAX(realtime_usec(), pusher->ahead_usec)) {
+        warn(pusher, stream, realtime_usec(), sent_usec,
+             " will not be sent, since the clock was set back; delete %s to send everything again",
+             pusher->state.path);
+        pusher->ahead_usec = sent_usec;
+    }
     if (since_usec > due_usec)
         warn(pusher, stream, due_usec, since_usec, " is not sent, since it %s",
              young_usec > kept_usec ? "is older than --max-age" : "has been deleted");
@@ -236,15 +258,14 @@ static int send_stream(struct pusher *pusher, const struct push_stream *stream, 
         int64_t boundary_usec = since_usec - since_usec % interval_usec + interval_usec;
         int64_t until_usec = MIN(MIN(since_usec + length_usec, boundary_usec), end_usec);
         struct attempt window = {.since_usec = since_usec, .until_usec = until_usec};
-        window.code =
-            send_window(pusher, stream, since_usec, until_usec, &window.samples, &window.failure);
+        window.code = send_window(pusher, stream, &window);
         if (window.code == -EMSGSIZE && can_be_halved(stream, until_usec - since_usec)) {
             length_usec = (until_usec - since_usec + 1) / 2;
             continue;
         }
         r = settle(pusher, stream, &refusal, &window, err);
-        since_usec = until_usec;
-        if (since_usec == boundary_usec)
+        since_usec = window.until_usec;
+        if (since_usec >= boundary_usec)
             length_usec = MIN(2 * length_usec, interval_usec);
     }
     if (refusal.all.code != -EBADMSG) {

@@ -1,6 +1,7 @@
 #include "rpc/methods.h"
 
 #include "protocol/address.h"
+#include "query/sources/stored.h"
 
 /* The pauses between two looks at whether a change is on disk grow up to this. */
 #define CONFIRM_MAX_PAUSE_MS 50
@@ -229,6 +230,10 @@ static int run_query(void *context, struct call *call, const struct observer *ob
         r = open_recording(methods->manager, earlier_name, &caller, &earlier, err);
     if (r < 0)
         return r;
+    struct stored_options stored = stored_source_options(source);
+    const char *unwritten = stored.tail_cause ?: stored.warning;
+    if (unwritten && json_get_bool(parameters, "complete", false))
+        return error_set(err, ERROR_FAILED, "%s", unwritten);
     struct query_request query = {access_owner(&caller),
                                   manager_limits(methods->manager),
                                   call_method(call),

@@ -10,6 +10,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 from harness import Daemon, assert_whole, wait_until
+from pyroscope import Pyroscope
 
 KIB = 1024
 
@@ -75,6 +76,10 @@ def test_the_last_twentieth_of_a_disk_stays_free(directory, puppet):
             return "5% of the disk" in str(daemon.call("Doctor"))
 
         wait_until(is_refused, "perfd has no more room")
+        server = stack.enter_context(Pyroscope(directory))
+        daemon.environment["no_proxy"] = "*"
+        push = "push", "--url", server.url, "--state-dir", directory / "pushed"
+        assert "cannot write" in daemon.perfctl(*push, status=1).stderr
         # Its descriptions, which take a block or two, are written all the same.
         assert os.statvfs(small_disk).f_bavail >= disk.f_blocks // 20 - 4
         (small_disk / "other").unlink()

@@ -99,6 +99,21 @@ def test_it_is_pushed_only_by_name(directory, puppet):
         assert daemon.json(*push, "host")["samples"] > 0
 
 
+def test_it_is_not_pushed_in_place_of_a_session_that_is_removed(directory, puppet):
+    with Daemon(directory, config=HOST) as daemon, Pyroscope(directory) as server:
+        daemon.attach(puppet, "--name", NAME)
+        puppet.ask("first", 2200)
+
+        def remove_at_first_request(*connection):
+            del server.verify_request
+            return daemon.perfctl("remove", NAME)
+
+        server.verify_request = remove_at_first_request
+        daemon.environment["no_proxy"] = "*"
+        options = "--url", server.url, "--state-dir", directory / "pushed", "--interval", "1s"
+        assert daemon.json("push", *options)["profiles"] == 1
+
+
 def test_it_is_turned_off_by_the_configuration_and_keeps_its_data(directory, puppet):
     with Daemon(directory, config=HOST) as daemon:
         puppet.ask("first", 100)

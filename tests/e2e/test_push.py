@@ -259,3 +259,21 @@ def test_only_the_helper_loads_libcurl():
     assert "libcurl" in run("ldd", BUILD / "perfctl-push").stdout
     for program in "perfctl", "perfd":
         assert "libcurl" not in run("ldd", BUILD / program).stdout
+
+
+def test_a_total_is_sent_once_though_it_spans_several_windows(daemon, server, puppet):
+    session = daemon.attach(puppet, "--keep-samples", "1s")
+    puppet.ask("first", 2200)
+    daemon.perfctl("stop", session)
+    slices = daemon.state_dir / "sessions" / session / "slices"
+    wait_until(lambda: {p.suffix for p in slices.iterdir()} == {".minutes"}, "totals are left")
+    push(daemon, server, "--interval", "1s")
+    assert_received_once(server, daemon, session)
+
+
+def test_a_position_that_is_ahead_of_the_clock_is_told(recorded, server):
+    push(recorded, server)
+    (state,) = (p for p in (server.directory / "local/state").glob("push-*") if not p.suffix)
+    ahead = dict.fromkeys(json.loads(state.read_text()), now_usec() + 3600 * 10**6)
+    state.write_text(json.dumps(ahead))
+    assert "clock was set back" in push(recorded, server).stderr
