@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import xml.etree.ElementTree as xml
 from collections import Counter
@@ -236,3 +237,14 @@ def test_pprof_has_two_values_for_each_event(directory):
         event[field] for event in (clock, faults) for field in ("samples", "total")
     ]
     assert faults["samples"] and "-" not in "".join(profile.types)
+
+
+@needs_pprof
+def test_pprof_has_a_large_uid_as_the_report_does(daemon, directory):
+    uid = 3_000_000_000 + os.getpid()
+    directory.chmod(0o755)
+    with Workload(shutil.copy(WORKLOADS / "puppet", directory), user=uid) as puppet:
+        session = daemon.attach(puppet)
+        puppet.ask("first", 50)
+        daemon.perfctl("export", session, "--labels", "uid", "-o", directory / "x.pprof")
+    assert {one.labels["uid"] for one in Pprof(directory / "x.pprof").samples} == {str(uid)}

@@ -80,7 +80,9 @@ static void put_labels(struct writer *writer, uint32_t task_group) {
             const char *text = profile_text(writer->profile, (uint32_t)value);
             protobuf_put_number(message, LABEL_TEXT, dictionary_string(&writer->dictionary, text));
         } else {
-            protobuf_put_number(message, LABEL_NUMBER, (uint64_t)(int64_t)value);
+            bool is_unsigned = keys->all[i]->is_unsigned && value != -1;
+            protobuf_put_number(message, LABEL_NUMBER,
+                                is_unsigned ? (uint32_t)value : (uint64_t)(int64_t)value);
             protobuf_put_number(message, LABEL_UNIT, value ? 0 : key);
         }
         protobuf_end(message, label);
