@@ -187,6 +187,16 @@ static void otlp_names_each_service_container_and_pod(void **state) {
     }
 }
 
+static void the_columns_of_a_service_have_its_samples(void **state) {
+    AUTO_JSON json_object *reply = ask(*state, "Timeline", "{'services':['shop']}");
+    json_object *columns = json_get(reply, "columns");
+    int64_t samples = 0;
+    for (size_t i = 0; i < json_length(columns); i++)
+        samples += json_get_int(json_at(columns, i), "samples", 0);
+    assert_true(samples > 0);
+    assert_int_equal(samples, quality(reply, "samples"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_filter_keeps_its_tasks),
@@ -194,6 +204,7 @@ int main(void) {
         cmocka_unit_test(rows_have_their_unit_container_pod_and_user),
         cmocka_unit_test(a_name_that_matches_nothing_lists_the_near_ones),
         cmocka_unit_test(otlp_names_each_service_container_and_pod),
+        cmocka_unit_test(the_columns_of_a_service_have_its_samples),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

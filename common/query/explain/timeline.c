@@ -267,8 +267,11 @@ static int read_steps(struct timeline *timeline, struct source *source, struct e
 
 static int read_twice(struct timeline *timeline, struct source *source,
                       const struct timeline_options *options, struct error *err) {
-    timeline->explanation.on_load = take_load;
-    int r = options->peaks ? explain(&timeline->explanation, source, &timeline->query, err) : 0;
+    /* The search takes the names of services as they stand, so the steps settle them first. */
+    int r = timeline->query.services ? read_steps(timeline, source, err) : 0;
+    timeline->explanation.on_load = timeline->has_steps ? NULL : take_load;
+    if (r >= 0 && options->peaks)
+        r = explain(&timeline->explanation, source, &timeline->query, err);
     if (r >= 0 && !timeline->has_steps)
         r = read_steps(timeline, source, err);
     if (r < 0)
