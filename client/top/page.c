@@ -8,6 +8,7 @@
 #include "export/problems.h"
 #include "show/chart.h"
 #include "show/profile.h"
+#include "show/services.h"
 
 /* Below this width the columns that matter least are left out. */
 #define WIDE_COLUMNS 60
@@ -76,7 +77,9 @@ static void print_subject(struct screen *screen, const struct top *top) {
     const char *frames = json_get_text(top->parameters, "frames", "mixed");
     if (!streq(frames, "mixed"))
         screen_print(screen, STYLE_PLAIN, ", %s frames", frames);
-    screen_line(screen, STYLE_PLAIN, ", by %s", order_names[top->order]);
+    AUTO_FREE char *services = services_describe(top->reply);
+    screen_line(screen, STYLE_PLAIN, ", by %s%s%s", order_names[top->order], services ? "; " : "",
+                services ?: "");
 }
 
 void page_print_heading(struct screen *screen, const struct top *top) {

@@ -275,8 +275,12 @@ static int answer_export(struct question *question, struct error *err) {
 }
 
 static int answer_marks(struct question *question, struct error *err) {
-    return reply_add_marks(question->reply, question->source, question->query.since_usec,
-                           question->query.until_usec, err);
+    /* The window of a chart may have been widened. */
+    const json_object *window = json_get(question->reply, "window");
+    return reply_add_marks(
+        question->reply, question->source,
+        MIN(question->query.since_usec, json_get_int(window, "since_usec", INT64_MAX)),
+        MAX(question->query.until_usec, json_get_int(window, "until_usec", INT64_MIN)), err);
 }
 
 static void add_explanation(struct question *question, struct profile *profile,

@@ -1,5 +1,6 @@
 #include "protocol/answer_diff.h"
 
+#include "base/human.h"
 #include "export/flame/differential.h"
 #include "protocol/replies/diff.h"
 #include "protocol/replies/replies.h"
@@ -116,6 +117,28 @@ static int check_comparable(const struct diff_request *request, const struct dif
     return 0;
 }
 
+/* Windows that were asked for apart can be widened into the same minute or hour. */
+static int check_apart(const struct diff_request *request, struct diff *diff, struct error *err) {
+    const struct query *one = &request->queries[DIFF_BEFORE],
+                       *other = &request->queries[DIFF_AFTER];
+    const struct metadata *before = &diff->profiles[DIFF_BEFORE]->metadata;
+    struct metadata *after = &diff->profiles[DIFF_AFTER]->metadata;
+    int64_t since_usec = MAX(before->since_usec, after->since_usec);
+    int64_t until_usec = MIN(before->until_usec, after->until_usec);
+    if (since_usec >= until_usec || !(before->resolution_usec || after->resolution_usec) ||
+        MAX(one->since_usec, other->since_usec) < MIN(one->until_usec, other->until_usec))
+        return 0;
+    if (2 * (until_usec - since_usec) >=
+        MIN(before->until_usec - before->since_usec, after->until_usec - after->since_usec))
+        return error_set(err, ERROR_NO_DATA,
+                         "only totals are kept of that time, so both sides would hold %s; "
+                         "give longer windows, or ones that are further apart",
+                         human_span(since_usec, until_usec).text);
+    metadata_warn(after, "Both sides hold %s, so changes seem smaller than they were.",
+                  human_span(since_usec, until_usec).text);
+    return 0;
+}
+
 int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameters,
                 const struct observer *observer, json_object **ret_reply, struct error *err) {
     AUTO(diff_request_free) struct diff_request request = {parameters, observer, .fail_above = -1};
@@ -128,6 +151,8 @@ int answer_diff(struct source *const sources[DIFF_SIDES], json_object *parameter
         r = build_side(&request, &diff, DIFF_BEFORE, sources[DIFF_BEFORE], err);
     if (r >= 0)
         r = check_comparable(&request, &diff, err);
+    if (r >= 0)
+        r = check_apart(&request, &diff, err);
     if (r >= 0)
         r = diff_compare(&diff, err);
     if (r < 0)

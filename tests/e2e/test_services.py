@@ -34,7 +34,8 @@ def test_every_query_finds_a_service_that_has_ended(daemon, directory, pids):
     assert {stack[0] for stack, _ in daemon.stacks("cart")} == {"cart"}
     for query in "report", "timeline", "snapshot", "stat":
         assert "shop as the process name shop" in daemon.perfctl(query, "shop").stdout
-    assert "spin_second" not in daemon.perfctl("top", "shop", "--refreshes", 1).stdout
+    screen = daemon.perfctl("top", "shop", "--refreshes", 1).stdout
+    assert "spin_second" not in screen and "shop as the process name" in " ".join(screen.split())
     assert "begin" in daemon.perfctl("marks", "shop").stdout
     sides = daemon.json("diff", "shop", "cart")
     assert [sides[side]["services"][0]["name"] for side in ("before", "after")] == ["shop", "cart"]

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "compaction/compact.h"
 #include "protocol/answer.h"
+#include "protocol/answer_diff.h"
 #include "query/context.h"
 #include "query/profile.h"
 #include "store/marks.h"
@@ -332,6 +333,9 @@ static void a_window_in_totals_is_widened_and_says_so(void **state) {
         assert_string_equal(shown(got, "events"), shown(wanted, "events"));
         assert_non_null(strstr(shown(got, "quality"), "the window is wider"));
     }
+    AUTO_JSON json_object *chart =
+        ask_between(&store, "Timeline", "'peaks':0", hours_between(1.2, 1.3));
+    assert_non_null(strstr(shown(chart, "marks"), "deploy"));
 }
 
 static void columns_and_intervals_are_no_shorter_than_the_totals(void **state) {
@@ -592,6 +596,30 @@ static void the_reach_of_each_level_follows_from_its_rate(void **state) {
     vec_free(&levels.all);
 }
 
+static void sides_that_are_widened_into_each_other_say_so(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    record(&store);
+    coarsen(&store);
+    static const double edges[][3] = {{1.4, 1.5, 1.6}, {2.25, 2.505, 2.745}};
+    for (size_t i = 0; i < ARRAY_LEN(edges); i++) {
+        struct catalog_interval before = hours_between(edges[i][0], edges[i][1]);
+        struct catalog_interval after = hours_between(edges[i][1], edges[i][2]);
+        AUTO_FREE char *text =
+            xasprintf("{'before':{'since_usec':%" PRId64 ",'until_usec':%" PRId64 "},"
+                      "'after':{'since_usec':%" PRId64 ",'until_usec':%" PRId64 "}}",
+                      before.since_usec, before.until_usec, after.since_usec, after.until_usec);
+        AUTO_JSON json_object *parameters = json_tokener_parse(text);
+        AUTO_JSON json_object *reply = NULL;
+        AUTO(source_freep) struct source *source = synthetic_source(synthetic_tree(&store));
+        struct error err = {};
+        int r = answer_diff((struct source *[]){source, source}, parameters, &(struct observer){},
+                            &reply, &err);
+        assert_int_equal(r < 0, i == 0);
+        assert_non_null(
+            strstr(r < 0 ? err.message : shown(json_get(reply, "after"), "quality"), "oth sides"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compacted_samples_give_every_answer_as_before),
@@ -609,6 +637,7 @@ int main(void) {
         cmocka_unit_test(a_days_tasks_may_take_more_than_a_block),
         cmocka_unit_test(a_clock_that_has_leapt_is_believed_only_after_an_hour),
         cmocka_unit_test(the_reach_of_each_level_follows_from_its_rate),
+        cmocka_unit_test(sides_that_are_widened_into_each_other_say_so),
     };
     return cmocka_run_group_tests(tests, record_truth, free_truth);
 }
