@@ -76,6 +76,7 @@ static int answer_snapshot(struct question *question, struct error *err) {
     reply_add_common(question->reply, table.profile);
     reply_add_summary(question->reply, table.profile, (size_t)limit);
     reply_add_totals(question->reply, &table);
+    sizes_end_at_reboots(&context, &table.profile->metadata);
     reply_add_sizes(question->reply, &context, &table.profile->metadata, (size_t)limit);
     return 0;
 }
@@ -363,6 +364,10 @@ static int answer_sizes(struct question *question, struct error *err) {
         r = explain_memory(&explanation, source, &question->query, metadata, err);
     if (r < 0)
         return r;
+    sizes_end_at_reboots(&context, &wider->metadata);
+    if (query.bucket_usec >= HOUR_USEC || metadata->resolution_usec || context.size_step_usec)
+        metadata_warn(metadata, "Totals do not tell which processes were large at the same time, "
+                                "so a column's peak can be too low; ask for a shorter window.");
     forget_samples(profile, context.sizes.len);
     add_explanation(question, profile, &explanation);
     json_set_int(question->reply, "interval_ns", usec_to_ns(query.bucket_usec));

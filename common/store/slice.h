@@ -14,6 +14,7 @@ struct slice_names {
 int slice_list(struct tree *tree, struct slice_names *ret, struct error *err);
 
 #define DAMAGE_GAP "the recording of this time is damaged"
+#define REBOOT_GAP "reboot"
 
 /* A slice has one file. In format 1 it has one for each CPU, beside that of its catalog. */
 struct slice_file {

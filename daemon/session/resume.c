@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "proc/procfs.h"
 #include "session/launch.h"
+#include "store/slice.h"
 
 #define STAT_TIMEOUT_NS NS_PER_SEC
 
@@ -74,7 +75,7 @@ static void find_client(const struct manager *manager, struct session *session) 
 static const char *gap_cause(const struct manager *manager, const struct session *old) {
     return old->state != SESSION_RECORDING               ? "the session was stopped"
            : streq(old->boot_id, manager->state.boot_id) ? "daemon restart"
-                                                         : "reboot";
+                                                         : REBOOT_GAP;
 }
 
 /* All that can be checked without touching the session's directory. */

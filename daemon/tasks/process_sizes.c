@@ -186,7 +186,7 @@ void process_sizes_end(struct thread_map *map, struct process *process, int64_t 
 struct session_memory process_sizes_sum(const struct thread_map *map, unsigned slot) {
     struct session_memory sum = {.grown_bytes = map->grown_bytes[slot]};
     process_foreach(process, map) {
-        if (process->size.told & SLOT_MASK(slot))
+        if (process->size.told & sessions_of(map, process) & SLOT_MASK(slot))
             sum.bytes += process->size.anonymous_bytes + process->size.swapped_bytes;
     }
     return sum;

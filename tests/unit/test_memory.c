@@ -223,6 +223,7 @@ struct course {
     uint64_t (*mib_at)(int64_t second);
     uint64_t limit_bytes;
     bool has_stacks, is_killed;
+    int forks;
 };
 
 static json_object *explain_course(struct synthetic *store, struct course course) {
@@ -238,6 +239,9 @@ static json_object *explain_course(struct synthetic *store, struct course course
             if (at < start_usec)
                 continue;
             put_size(writer, at, bytes, false);
+            for (int32_t pid = PID + 1; pid <= PID + course.forks; pid++)
+                slice_writer_size(writer, &(struct task){pid, pid, 0, "shop", CGROUP},
+                                  &(struct process_size){AT(at), 100 * MIB, MIB});
             slice_writer_reading(
                 writer, &(struct context_reading){AT(at), AT(at + 1), CGROUP, .memory_bytes = bytes,
                                                   .memory_limit_bytes = course.limit_bytes});
@@ -316,6 +320,55 @@ static void an_oom_kill_is_told_with_what_had_grown_before_it(void **state) {
     assert_true(warns(report, "--until @1772334895.000000"));
 }
 
+static void short_columns_of_sizes_do_not_come_from_the_totals_of_hours(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    struct truth truth[HOLDINGS];
+    fill(&store, truth);
+    compact_until(&store, LEVEL_SAMPLES, ON_THE_HOUR);
+    struct tree *tree = synthetic_tree(&store);
+    AUTO(vec_free) struct slice_names names = {};
+    assert_int_equal(slice_list(tree, &names, NULL), 0);
+    AUTO(compaction_job_free) struct compaction_job job = {LEVEL_HOURS};
+    vec_push(&job.inputs, names.all.items[0]);
+    assert_int_equal(compact_in_place(tree, &job, NULL), 0);
+    tree->ops->free(tree);
+
+    AUTO_JSON json_object *reply =
+        ask(&store, "Breakdown", "{'by':'service','sizes':true,'interval_ns':60000000000}");
+    json_object *totals = json_get(json_get(reply, "whole"), "totals");
+    assert_int_equal(json_object_get_int64(json_at(totals, 10)), 111 * MIB);
+}
+
+static void no_memory_outlives_a_reboot(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    synthetic_init(&store, SCRATCH_DIR, &(struct synthetic_plan){});
+    struct slice_writer *writer = begin_minute(&store, 0, 1U << HOLDING_RESIDENT);
+    put_changes(writer, &(struct truth){SECOND, HOUR, 0, MIB}, 0, CHANGE_RELEASE);
+    put_size(writer, SECOND, 100 * MIB, false);
+    synthetic_finish(&store, writer, AT(MINUTE), SLICE_CLOSE);
+    writer = synthetic_writer(&store, AT(90 * SECOND), 0, "reboot");
+    slice_writer_event(writer, "cpu-clock", "ns");
+    slice_writer_begin_holdings(writer, 1U << HOLDING_RESIDENT);
+    slice_writer_size(writer, &(struct task){PID + 1, PID + 1, 0, "shop", CGROUP},
+                      &(struct process_size){AT(91 * SECOND), 70 * MIB});
+    synthetic_finish(&store, writer, AT(150 * SECOND), SLICE_CLOSE);
+
+    AUTO_JSON json_object *after = ask(&store, "Timeline", "{'memory':true,'last_ns':30000000000}");
+    assert_int_equal(json_get_int(json_get(after, "memory"), "anonymous_bytes", 0), 70 * MIB);
+    AUTO_JSON json_object *report = ask(&store, "Report", "{'memory':true}");
+    json_object *balance = json_get(json_get(report, "quality"), "balance");
+    assert_int_equal(json_get_int(balance, "anonymous_bytes", 0), 70 * MIB);
+    assert_int_equal(json_length(of_event(report, "rows")), 0);
+}
+
+static void what_forks_share_counts_once_against_the_limit(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    AUTO_JSON json_object *reply =
+        explain_course(&store, (struct course){2, leaking, 510 * MIB, true, .forks = 8});
+    json_object *finding = json_at(json_get(reply, "findings"), 0);
+    assert_in_range(json_get_int(finding, "time_left_ns", 0), 299 * NS_PER_SEC, 301 * NS_PER_SEC);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_window_has_what_it_took_and_still_holds_at_every_level),
@@ -324,6 +377,9 @@ int main(void) {
         cmocka_unit_test(steady_growth_is_found_with_its_function_and_the_time_left),
         cmocka_unit_test(only_growth_that_goes_on_is_a_finding),
         cmocka_unit_test(an_oom_kill_is_told_with_what_had_grown_before_it),
+        cmocka_unit_test(short_columns_of_sizes_do_not_come_from_the_totals_of_hours),
+        cmocka_unit_test(no_memory_outlives_a_reboot),
+        cmocka_unit_test(what_forks_share_counts_once_against_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* The thread map against a plain model, whoever tells of the tasks and whatever they leave out. */
 #include "images/inspector.h"
+#include "tasks/process_sizes.h"
 #include "world.h"
 
 #define SEEDS 8
@@ -100,6 +101,20 @@ static void nothing_is_kept_once_the_sessions_have_left(void **state) {
     assert_int_equal(map->threads.len + map->processes.len, 0);
 }
 
+static void a_process_that_has_left_is_not_in_the_sum_of_sizes(void **state) {
+    AUTO(world_free) struct world world;
+    world_init(&world, 0, 1, BY_RING);
+    world_scan(&world, WORLD_TARGET, RECORDED, 0);
+    struct thread_map *map = &world.pipeline.tasks.map;
+    unsigned slot = (unsigned)__builtin_ctzll(OTHER_SESSION);
+    thread_map_process(map, WORLD_TARGET)->size =
+        (struct size_state){.anonymous_bytes = MIB, .told = OTHER_SESSION};
+    thread_map_thread(map, WORLD_TARGET)->selecting = OTHER_SESSION;
+    assert_int_equal(process_sizes_sum(map, slot).bytes, MIB);
+    thread_map_thread(map, WORLD_TARGET)->selecting = 0;
+    assert_int_equal(process_sizes_sum(map, slot).bytes, 0);
+}
+
 int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], INSPECTOR_FLAG))
         return inspector_main(argc, argv);
@@ -111,6 +126,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_scan_repairs_what_was_lost),
         cmocka_unit_test(a_sample_from_a_thread_that_should_not_run_asks_for_a_scan),
         cmocka_unit_test(nothing_is_kept_once_the_sessions_have_left),
+        cmocka_unit_test(a_process_that_has_left_is_not_in_the_sum_of_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -84,6 +84,9 @@ static void find_limit(const struct explainer *explainer, const struct process_l
                 is_within(life->task->cgroup, reading->cgroup))
                 room_bytes -= (double)life_last_size(life)->anonymous_bytes;
         }
+        /* What a fork shares is in the size of each process, but in the cgroup's only once. */
+        room_bytes =
+            MAX(room_bytes, (double)reading->memory_limit_bytes - (double)reading->memory_bytes);
         int64_t left_usec = (int64_t)CLAMP(room_bytes / rate, 1, 3650.0 * DAY_USEC);
         if (finding->limit_bytes && left_usec >= finding->left_usec)
             continue;

@@ -144,6 +144,16 @@ static void count(struct stored_held *held, const struct open_holding *left) {
         sized->held_bytes += bytes;
 }
 
+/* When the window's last reboot was over; else 0. */
+static int64_t booted_usec(const struct metadata *metadata) {
+    int64_t usec = 0;
+    vec_foreach(gap, &metadata->gaps) {
+        if (streq(gap->cause, REBOOT_GAP) && gap->until_usec < metadata->until_usec)
+            usec = MAX(usec, gap->until_usec);
+    }
+    return usec;
+}
+
 /* A restart of perfd forgets what was held, and so the end of a process may have no releases. */
 static bool has_ended(const struct stored_held *held, const struct open_holding *left) {
     const struct sized_process *sized = table_find(&held->sizes, &left->pid);
@@ -158,8 +168,11 @@ static void balance(const struct stored_held *held) {
     if ((query->needs & NEED_HOLDINGS) != NEED_RESIDENT || query_filters_frames(query) ||
         query->tids.sorted.len)
         return;
+    const struct metadata *metadata = held->scan->metadata;
+    int64_t aged_usec = metadata->until_usec - SIZE_MAX_AGE_USEC - metadata->resolution_usec;
+    int64_t boot_usec = booted_usec(metadata);
     vec_foreach(sized, &held->sizes) {
-        if (sized->last.has_ended)
+        if (sized->last.has_ended || sized->last.time_usec < MAX(aged_usec, boot_usec))
             continue;
         uint64_t own_bytes = size_own_bytes(&sized->last);
         uint64_t rest_bytes = own_bytes - MIN(sized->held_bytes, own_bytes);
@@ -211,10 +224,10 @@ int stored_held_finish(struct stored_held *held, struct error *err) {
                              holding_event_name(event), option_of(event));
     }
     uint64_t held_bytes = 0, found_bytes = 0;
-    int64_t oldest_usec = INT64_MAX;
+    int64_t oldest_usec = INT64_MAX, boot_usec = booted_usec(metadata);
     vec_foreach(left, &held->open) {
         if (!left->has_take || left->bytes <= 0 || left->cell.label == LABEL_FILTERED ||
-            has_ended(held, left))
+            has_ended(held, left) || left->time_usec < boot_usec - held->plan->resolution_usec)
             continue;
         count(held, left);
         held_bytes += (uint64_t)left->bytes;

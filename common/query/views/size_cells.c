@@ -56,10 +56,12 @@ int size_cells_build(struct source *source, const struct query *query, struct pr
     reading.since_usec = metadata->since_usec - SIZE_MAX_AGE_USEC;
     reading.until_usec = metadata->until_usec;
     reading.context = &context;
+    reading.bucket_usec = MAX(query->bucket_usec, USEC_PER_SEC); /* so no coarser totals serve */
     r = profile_build(source, &reading, &wider, err);
     if (r < 0)
         return r;
 
+    sizes_end_at_reboots(&context, &wider->metadata);
     vec_foreach(event, &metadata->events)
         event->selected = false;
     uint32_t event = metadata_add_event(metadata, "size", "bytes");

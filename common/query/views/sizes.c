@@ -1,6 +1,7 @@
 #include "query/views/sizes.h"
 
 #include "base/clock.h"
+#include "store/slice.h"
 
 void process_lives_free(struct process_lives *lives) {
     vec_foreach(life, &lives->all)
@@ -142,4 +143,26 @@ struct size_columns size_columns_make(const struct context *context,
     }
     table_free(&summing.present);
     return columns;
+}
+
+void sizes_end_at_reboots(struct context *context, const struct metadata *metadata) {
+    vec_foreach(gap, &metadata->gaps) {
+        if (!streq(gap->cause, REBOOT_GAP) || gap->until_usec == metadata->until_usec)
+            continue;
+        AUTO(table_free)
+        TABLE(struct {
+            int32_t key;
+            struct process_size size;
+        }) last = {};
+        vec_foreach(size, &context->sizes) {
+            if (size->time_usec < gap->until_usec)
+                table_put(&last, &task_of(context, size)->pid, NULL)->size = *size;
+        }
+        vec_foreach(entry, &last) {
+            entry->size.time_usec = MAX(entry->size.time_usec, gap->since_usec);
+            if (!TAKE(entry->size.has_ended, true))
+                vec_push(&context->sizes, entry->size);
+        }
+        context_finish(context);
+    }
 }

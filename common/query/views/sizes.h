@@ -40,3 +40,6 @@ struct size_columns {
  * size that was last stored, until that is too old or a long gap begins. */
 struct size_columns size_columns_make(const struct context *context,
                                       const struct metadata *metadata, int64_t column_usec);
+
+/* Gives an end to the processes that a reboot within the metadata's window took along. */
+void sizes_end_at_reboots(struct context *context, const struct metadata *metadata);
