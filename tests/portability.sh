@@ -20,7 +20,7 @@ inside() {
         # shellcheck disable=SC2016
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
         unshare --mount mmdebstrap --quiet --mode=root --variant=apt --dpkgopt=force-unsafe-io \
-            "$1" "$root" "$mirror"
+            --include=mount "$1" "$root" "$mirror"
         mkdir "$root/src"
     fi
     git ls-files --cached --others --exclude-standard -z |
