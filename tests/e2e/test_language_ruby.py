@@ -339,8 +339,8 @@ def test_a_rack_app_agrees_with_rbspy(daemon, ruby, directory):
         pytest.skip("rbspy is not installed; ./dev runtimes installs it")
     output = directory / "spy.txt"
     options = "--silent", "--format", "collapsed", "--rate", "200", "--duration", "6"
-    # When it stops the process for each sample, its shares are further from the thread's own clock.
-    options += "--nonblocking", "--file", output, "--raw-file", directory / "spy.raw"
+    # With --nonblocking, it gives a fifth of a method's samples to the one that was called before.
+    options += "--file", output, "--raw-file", directory / "spy.raw"
     with Workload(ruby, *rack_options(), PROGRAMS / "shop_app.rb") as server:
         port = int(server.receive())
         session = daemon.attach(server, frequency_hz=499)
