@@ -95,14 +95,15 @@ struct jvm_site *jvm_site_find(struct runtime_process *process, uint64_t address
 }
 
 bool jvm_site_add_frames(struct runtime_stack *stack, struct jvm_site *site) {
+    /* A class that is redefined frees its methods, and up to 17 no counter shows that. */
+    bool is_counted = jvm_of(stack->process)->layout.version >= 21;
     bool has_name = false;
     for (size_t i = 0; site->is_sure && i < site->scope_count; i++) {
         struct jvm_scope *scope = &site->scopes[i];
-        /* A class that is redefined frees its methods, and up to 17 no counter shows that. */
         const struct jvm_method *method =
-            scope->function
-                ? NULL
-                : jvm_method_find(stack->process, scope->method, site->blob->check.time_ns);
+            scope->function ? NULL
+                            : jvm_method_find(stack->process, scope->method,
+                                              is_counted ? 0 : site->blob->check.time_ns);
         if (method) {
             scope->function = method->function;
             scope->line = jvm_method_line(method, scope->bytecode_index);
