@@ -186,6 +186,13 @@ def test_each_line_exits_and_replies_as_promised(perfctl):
         perfctl(*line)
 
 
+def without_evidence(reply):
+    """A finding's evidence is a command line, which repeats the options that were given."""
+    return json.loads(
+        json.dumps(reply), object_hook=lambda o: {k: o[k] for k in o if k != "evidence"}
+    )
+
+
 @pytest.mark.parametrize("query", QUERIES)
 def test_the_options_that_queries_share(perfctl, query):
     method, offered = QUERIES[query], long_options(query.split()[0])
@@ -194,7 +201,8 @@ def test_the_options_that_queries_share(perfctl, query):
         if options.split()[0] in offered:
             reply = perfctl(0, method, f"{query} shop {options}")
             if query not in ("marks", "stat"):
-                assert (reply == whole) == (options in NEUTRAL), options
+                is_same = without_evidence(reply) == without_evidence(whole)
+                assert is_same == (options in NEUTRAL), options
     perfctl(0, method, f"{query} {FROM_A_FILE}")
     perfctl(1, None, f"{query} no-such-session")
     perfctl(2, None, f"{query} shop --last soon")
