@@ -213,6 +213,27 @@ static void each_kind_of_waker_and_cause_has_its_frames(void **state) {
     assert_string_equal(shown(json_at(json_get(timeline, "columns"), 0), "total"), "28000");
 }
 
+static void a_peak_has_its_part_of_a_wait_that_reaches_beyond_it(void **state) {
+    AUTO(synthetic_free) struct synthetic store;
+    begin_store(&store);
+    struct slice_writer *writer = begin_slice(&store, 0, "");
+    const int64_t ends_usec[] = {0, 30 * SECOND - 1000, 34 * SECOND + 1000, SLICE};
+    for (size_t i = 0; i + 1 < ARRAY_LEN(ends_usec); i++) {
+        struct stored_span span = make_wait(writer, ends_usec[i], ends_usec[i + 1]);
+        span.state = i % 2 ? WALL_BLOCKED : WALL_RUNNING;
+        span.cause = i % 2 ? WAIT_DISK : WAIT_PLAIN;
+        slice_writer_span(writer, 0, &span);
+    }
+    synthetic_finish(&store, writer, AT(SLICE), SLICE_CLOSE);
+    AUTO_JSON json_object *reply = ask(&store, "Timeline", "{'wall':true}");
+    assert_int_equal(json_length(json_get(reply, "peaks")), 1);
+    json_object *peak = json_at(json_get(reply, "peaks"), 0);
+    assert_string_not_equal(shown(peak, "total"), "4002000000");
+    assert_int_equal(json_length(json_get(peak, "functions")), 1);
+    assert_string_equal(shown(json_at(json_get(peak, "functions"), 0), "self"),
+                        shown(peak, "total"));
+}
+
 static void a_wakers_frames_count_for_no_row_and_no_filter(void **state) {
     AUTO(synthetic_free) struct synthetic store;
     store_wait(&store, 1, 25 * SECOND);
@@ -322,6 +343,7 @@ int main(void) {
         cmocka_unit_test(the_end_of_a_later_wait_is_not_taken_for_this_ones),
         cmocka_unit_test(a_wakeup_in_a_damaged_slice_is_unknown),
         cmocka_unit_test(each_kind_of_waker_and_cause_has_its_frames),
+        cmocka_unit_test(a_peak_has_its_part_of_a_wait_that_reaches_beyond_it),
         cmocka_unit_test(a_wakers_frames_count_for_no_row_and_no_filter),
         cmocka_unit_test(a_snapshot_tells_who_ended_a_wait_after_it_and_no_more),
         cmocka_unit_test(merged_inputs_keep_their_wakers),

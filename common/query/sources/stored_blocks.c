@@ -191,8 +191,10 @@ int block_count(struct scan *scan, struct block_worker *worker, struct worker_hi
 
 /* Where the bucket that holds an instant ends. */
 static int64_t bucket_end_usec(const struct query *query, int64_t time_usec) {
-    if (!query->bucket_usec)
-        return INT64_MAX;
+    if (!query->bucket_usec) {
+        uint32_t passed = query_edges_passed(query, time_usec);
+        return passed < query->bucket_edge_count ? query->bucket_edges[passed] : INT64_MAX;
+    }
     int64_t passed_usec = MAX(time_usec - query->bucket_origin_usec, 0);
     return query->bucket_origin_usec + (passed_usec / query->bucket_usec + 1) * query->bucket_usec;
 }
