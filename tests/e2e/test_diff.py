@@ -49,7 +49,7 @@ def jobs(shared_daemon, tmp_path_factory):
 
 
 def test_a_job_that_does_52_percent_more_reads_so_and_its_cause_comes_first(shared_daemon, jobs):
-    reply = shared_daemon.json("diff", "old", "new")
+    reply = shared_daemon.json("diff", "old", "new", "--limit", 0)
     assert reply["basis"] == "total" and reply["whole"]["changed"]
     assert_only_second_grew(reply)
     for side, session in ("before", "old"), ("after", "new"):
@@ -107,7 +107,7 @@ def test_perf_data_of_another_build_and_rate_is_matched_by_name(shared_daemon, j
     renaming = "--redefine-sym=spin_second=spin_second.constprop.0"
     subprocess.run(["objcopy", renaming, WORKLOADS / "puppet", program], check=True)
     path = Tools(directory).record("a", "-e", "cpu-clock", orders=orders(SLOWER), command=[program])
-    reply = shared_daemon.json("diff", "old", path, "--sort", "dso,sym")
+    reply = shared_daemon.json("diff", "old", path, "--sort", "dso,sym", "--limit", 0)
     assert reply["basis"] == "total" and reply["rows"][0]["dso"] == "puppet"
     assert_only_second_grew(reply)
 

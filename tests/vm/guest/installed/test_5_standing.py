@@ -87,11 +87,12 @@ def test_the_watchdog_restarts_a_daemon_whose_reader_is_stuck_and_the_hole_is_a_
         stuck_usec = now_usec()
     wait_until(lambda: unit_property("perfd", "NRestarts") == "1", "it restarts")
     wait_until(lambda: journal("UNIT=perfd.service", "UNIT_RESULT=watchdog"), "systemd says why")
-    (gap,) = (gap for gap in service.gaps(STANDING) if gap["until_usec"] > stuck_usec)
-    assert gap["cause"] == "daemon restart"
+    *earlier, gap = gaps = [g for g in service.gaps(STANDING) if g["until_usec"] > stuck_usec]
+    assert gap["cause"] == "daemon restart", gaps
     # Another thread may have drained the rings meanwhile, to store a process's size.
-    if gap["since_usec"] > stuck_usec + 1_000_000:
-        between = "--since", f"@{stuck_usec / 1e6}", "--until", f"@{gap['since_usec'] / 1e6}"
+    assert all("rings were full" in other["cause"] for other in earlier), gaps
+    if (kept_usec := gaps[0]["since_usec"]) > stuck_usec + 1_000_000:
+        between = "--since", f"@{stuck_usec / 1e6}", "--until", f"@{kept_usec / 1e6}"
         service.wait_for_samples(STANDING, "spin_first", *between)
     service.wait_for_samples(STANDING, "spin_first", "--since", f"@{gap['until_usec'] / 1e6}")
 
