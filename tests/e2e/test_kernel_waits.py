@@ -76,6 +76,8 @@ def test_a_thread_that_is_woken_and_has_no_cpu_is_runnable(daemon, sleepers):
     session = daemon.attach(sleepers, "--off-cpu", frequency_hz=99)
     tid = int(sleepers.ask("withhold", 40))
     wait_until_asleep(sleepers.pid, tid)
+    asleep_usec = now_usec()
+    wait_until(lambda: now_usec() > asleep_usec + 20_000, "the wait is long enough to have a stack")
     since_usec = now_usec()
     if sleepers.ask("go") != "0":
         pytest.skip("this machine allows no real-time thread")
